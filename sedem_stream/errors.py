@@ -1,0 +1,21 @@
+"""What a model refuses, and why. Each message is fit to show to the caller."""
+
+
+class Refusal(Exception):
+    """A request that was turned down before it changed anything."""
+
+
+class InvalidInput(Refusal, ValueError):
+    """The samples, labels or settings are malformed, or do not fit the model."""
+
+
+class NotReady(Refusal):
+    """The model has no label to answer with."""
+
+
+class NotFound(Refusal, LookupError):
+    """Something that the request names does not exist."""
+
+
+class LimitExceeded(Refusal):
+    """The request is well formed, but past a documented limit."""
