@@ -1,0 +1,1 @@
+"""A classifier that learns from an endless labelled stream and serves while it learns."""
