@@ -1,0 +1,26 @@
+"""Data sets from files or by name, and the orders in which to stream them."""
+
+from sedem_stream.datasets.dataset import Dataset, Labels, Samples, as_batch, batches
+from sedem_stream.datasets.orders import (
+    blurry_order,
+    recurring_order,
+    shuffled_order,
+    split_order,
+    tasks_of,
+)
+from sedem_stream.datasets.sources import NAMES, load
+
+__all__ = [
+    "NAMES",
+    "Dataset",
+    "Labels",
+    "Samples",
+    "as_batch",
+    "batches",
+    "blurry_order",
+    "load",
+    "recurring_order",
+    "shuffled_order",
+    "split_order",
+    "tasks_of",
+]

@@ -1,0 +1,88 @@
+"""Where a data set comes from: a name, an `.npz` archive or a CSV file."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from sedem_stream.datasets.dataset import Dataset, Labels, Samples
+from sedem_stream.errors import InvalidInput
+
+_TORCHVISION = {"mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
+NAMES = (*_TORCHVISION, "segments")
+
+
+def load(source: str | Path, label: str | None = None) -> Dataset:
+    """Load one of `NAMES`, an `.npz` or a CSV, whose `label` column is by default the last.
+
+    A source without a test part has a fixed random fifth held out.
+    """
+    if source == "segments":
+        return _segments()
+    if isinstance(source, str) and source in _TORCHVISION:
+        return _download(source)
+    path = Path(source)
+    if not path.is_file():
+        raise InvalidInput(f"{source} is neither a file nor one of {', '.join(NAMES)}")
+    if path.suffix.lower() == ".npz":
+        return _archive(path)
+    return Dataset.holding_out(path.stem, *read_csv(path, label))
+
+
+def read_csv(path: Path, label: str | None = None) -> tuple[Samples, Labels]:
+    """Every row of a labelled CSV, in file order."""
+    from sedem_stream.datasets.tables import Table  # pandas is slow to import
+
+    table = Table.read(path)
+    column = table.label_column(label)
+    return table.samples(without=column), table.labels(column)
+
+
+def _segments() -> Dataset:
+    """UCI Image Segmentation, which river bundles: 2,310 rows of 18 numbers, 7 labels."""
+    from river.datasets import ImageSegments
+
+    rows, labels = zip(*ImageSegments(), strict=True)
+    x = np.array([list(row.values()) for row in rows])
+    return Dataset.holding_out("segments", x, np.array(labels))
+
+
+def _download(name: str) -> Dataset:
+    import torch.hub
+    import torchvision.datasets
+
+    folder = Path(torch.hub.get_dir()) / "datasets"
+    source = getattr(torchvision.datasets, _TORCHVISION[name])
+    try:
+        parts = [source(folder, train=train, download=True) for train in (True, False)]
+    except (OSError, RuntimeError) as error:
+        cause = " ".join(str(error).split())
+        raise InvalidInput(f"cannot download {name}; give an .npz instead. {cause}") from error
+    return Dataset(name, *(np.asarray(a) for part in parts for a in (part.data, part.targets)))
+
+
+def _archive(path: Path) -> Dataset:
+    try:
+        with zipfile.ZipFile(path), np.load(path) as archive:
+            arrays = dict(archive)
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise InvalidInput(f"cannot read {path} as a NumPy archive: {error}") from error
+
+    def part(x_name: str, y_name: str) -> tuple[Samples, Labels]:
+        if x_name not in arrays or y_name not in arrays:
+            raise InvalidInput(f"{path} needs {x_name} and {y_name}; it has {', '.join(arrays)}")
+        x, y = arrays[x_name], arrays[y_name]
+        if x.ndim < 2 or not len(x) or y.shape not in [(len(x),), (len(x), 1)]:
+            raise InvalidInput(
+                f"{path}: {x_name} has shape {x.shape} and {y_name} {y.shape}; "
+                "expected vectors or images, and one label for each"
+            )
+        if y.dtype.kind not in "iuU":
+            raise InvalidInput(f"{path}: {y_name} is {y.dtype}; labels are integers or strings")
+        return x, y.ravel()
+
+    if "x" in arrays:
+        return Dataset.holding_out(path.stem, *part("x", "y"))
+    if "x_test" not in arrays:
+        return Dataset.holding_out(path.stem, *part("x_train", "y_train"))
+    return Dataset(path.stem, *part("x_train", "y_train"), *part("x_test", "y_test"))

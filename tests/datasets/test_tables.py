@@ -1,0 +1,75 @@
+import pytest
+
+from sedem_stream.datasets.sources import read_csv
+from sedem_stream.errors import InvalidInput
+
+CLEAN = "width,height,kind\n1.5,2,007\n3,4e1,NA\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, label=None, encoding="utf-8"):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+        return read_csv(tmp_path / "table.csv", label)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace("\n", ",\n") + ",,,\n",
+        CLEAN.replace("kind", "KIND"),
+        "\ufeff" + CLEAN,
+        "kind,width,height\n007,1.5,2\nNA,3,40\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(read, text):
+    x, y = read(text, label="kind")
+    assert x.tolist() == [[1.5, 2], [3, 40]]
+    assert y.tolist() == ["007", "NA"]
+
+
+def test_plain_integer_labels_are_integers(read):
+    assert read("a,b\n1,10\n2,-3\n")[1].tolist() == [10, -3]
+
+
+def test_categories_and_gaps_make_rows(read):
+    x, _ = read("size,colour,y\n1,red,a\nN/A,,b\n")
+    assert x.tolist() == [{"size": 1.0, "colour": "red"}, {"size": None, "colour": None}]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "not a table"),
+        ("width,kind\n", "no rows"),
+        ("Parts list\n" + CLEAN, "header"),
+        ("Parts list,,\n" + CLEAN, "column 2 has no name"),
+        ("1.5,2,a\n3,4,b\n", "add a header"),
+        ("a,a,y\n1,2,3\n", "two columns are called 'a'"),
+        (CLEAN + "\n5,6,\n", "line 5: no label"),
+        (CLEAN + "5,6\n", "line 4: fewer fields"),
+        (CLEAN + CLEAN, "line 4: the header again"),
+        (CLEAN + "5,tall,x\n", "line 4: 'height' holds numbers, but 'tall'"),
+        ("a;y\n1,5;x\n2,5;y\n", "line 2: 'a' holds numbers, but '1,5'"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_the_cause(read, text, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read(text)
+
+
+def test_a_missing_label_column_lists_the_columns(read):
+    with pytest.raises(InvalidInput, match="width, height, kind"):
+        read(CLEAN, label="class")
+
+
+def test_another_encoding_is_named(read):
+    with pytest.raises(InvalidInput, match="UTF-8"):
+        read(CLEAN, encoding="utf-16")
