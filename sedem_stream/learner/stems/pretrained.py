@@ -1,0 +1,125 @@
+"""A frozen pretrained backbone as the image stem: any timm model, by name or from a folder."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.learner.state import stored
+
+# timm may change a bare name's default weights; a stored model needs them to stay.
+PINNED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+# Smaller images are enlarged to this, since a backbone knows objects at about its training size.
+SMALLEST_SIDE = 160
+# Pixels in one forward pass on a CPU, so that the activations stay near the cache.
+CPU_CHUNK_PIXELS = 4 * 224 * 224
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """The recipe for a backbone.
+
+    `name` is a timm model (`resnet18`), a Hugging Face repository (`hf-hub:owner/model`), or the
+    path of a folder with timm's `config.json` and weights (`./weights`).
+    """
+
+    name: str
+
+    def check(self, device: torch.device) -> None:
+        """Load the weights now, or refuse with the reason why they cannot be had."""
+        _load(self.name, torch.empty(0, device=device).device)
+
+    def working_size(self, native: tuple[int, int] | None) -> tuple[int, int]:
+        """The backbone's training size, or less for small images if it accepts other sizes."""
+        backbone = _load(self.name, torch.device("cpu"))
+        if native is None or backbone.size_is_fixed:
+            return backbone.size
+        height, width = (
+            min(max(side, SMALLEST_SIDE), trained)
+            for side, trained in zip(native, backbone.size, strict=True)
+        )
+        return height, width
+
+    def fit(self, pixels: Tensor, generator: torch.Generator) -> "PretrainedStem":
+        return PretrainedStem(self.name, _load(self.name, pixels.device).digest.clone())
+
+
+@stored
+@dataclass(frozen=True)
+class PretrainedStem:
+    """A reference to a backbone. The weights are not stored, so they are checked on restoring."""
+
+    name: str
+    digest: Tensor
+    """The weights' SHA-256, as bytes on the model's device."""
+
+    def __post_init__(self) -> None:
+        if not _load(self.name, self.digest.device).digest.equal(self.digest):
+            raise InvalidInput(
+                f"the weights of stem {self.name!r} are not those that the model was learned with"
+            )
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """The backbone's pooled features `[rows, width]`."""
+        return _load(self.name, self.digest.device)(pixels)
+
+
+@dataclass(frozen=True)
+class _Backbone:
+    network: nn.Module
+    digest: Tensor
+    mean: Tensor
+    deviation: Tensor
+    size: tuple[int, int]
+    size_is_fixed: bool
+
+    @torch.no_grad()
+    def __call__(self, pixels: Tensor) -> Tensor:
+        if len(self.mean) == 1:
+            pixels = pixels.mean(1, keepdim=True)
+        # Broadcasting gives a grey image the three channels of a colour backbone.
+        images = ((pixels - self.mean) / self.deviation).to(memory_format=torch.channels_last)
+        rows = max(CPU_CHUNK_PIXELS // pixels[0, 0].numel(), 1) if pixels.is_cpu else len(pixels)
+        return torch.cat([self.network(chunk) for chunk in images.split(rows)])
+
+
+@cache
+def _load(name: str, device: torch.device) -> _Backbone:
+    """The one copy of a backbone that all of a process's models on `device` share."""
+    import timm  # Takes seconds, and most models never need it.
+
+    try:
+        network = timm.create_model(_timm_name(name), pretrained=True, num_classes=0)
+    except Exception as error:  # timm, the hub and each weight format raise their own kinds.
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise InvalidInput(f"cannot load the weights of stem {name!r}: {reason}") from error
+    config = cast(dict[str, Any], network.pretrained_cfg)
+    _, height, width = config["input_size"]
+    mean, deviation = 255 * torch.tensor([config["mean"], config["std"]], device=device)
+    return _Backbone(
+        digest=_digest(network).to(device),
+        network=network.eval().to(device),
+        mean=mean.view(-1, 1, 1),
+        deviation=deviation.view(-1, 1, 1),
+        size=(height, width),
+        size_is_fixed=config.get("fixed_input_size", False),
+    )
+
+
+def _timm_name(name: str) -> str:
+    # A bare name never means a folder, or the working directory would decide what is loaded.
+    if ":" not in name and Path(name).name != name:
+        return f"local-dir:{Path(name).expanduser()}"
+    return PINNED.get(name, name)
+
+
+def _digest(network: nn.Module) -> Tensor:
+    digest = hashlib.sha256()
+    for _, weights in sorted(network.state_dict().items()):
+        digest.update(weights.flatten().view(torch.uint8).numpy())
+    return torch.tensor(list(digest.digest()), dtype=torch.uint8)
