@@ -1,0 +1,88 @@
+"""From checked inputs to features: the stem that suits them, with its output standardised."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.inputs import Layout
+from sedem_stream.learner.inputs.arrays import VectorLayout
+from sedem_stream.learner.inputs.images import ImageLayout
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.state import stored
+from sedem_stream.learner.stems.images import ImageStem, Pixels, Size, find_recipe, resize
+from sedem_stream.learner.stems.vectors import FourierStem, WideStem
+
+# Rows encoded at a time: it bounds a stem's working memory.
+CHUNK = 64
+# Features that vary less than this are as good as constant, and are not magnified.
+LEAST_SPREAD = 1e-4
+
+
+@stored
+@dataclass(frozen=True)
+class Resized:
+    """An image stem, behind the step that brings images to its working size."""
+
+    stem: ImageStem
+    size: Size
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        return self.stem(resize(pixels.float(), self.size))
+
+
+Stem = Resized | FourierStem | WideStem
+
+
+@stored
+@dataclass(frozen=True)
+class Encoder:
+    stem: Stem
+    centre: Tensor
+    spread: float
+    """One for all features, so that their relative sizes stay as the stem made them."""
+    shape: tuple[int, ...]
+    """Of one sample's features: `[width]`, or the image's when they are its pixels."""
+
+    @classmethod
+    def fit(cls, inputs: Tensor, layout: Layout, settings: Settings) -> Self:
+        """Fit, without labels, on the first samples of a stream."""
+        stem = _fit_stem(inputs, layout, settings)
+        features = torch.cat([stem(chunk) for chunk in inputs.split(CHUNK)])
+        if isinstance(stem, Resized) and isinstance(stem.stem, Pixels):
+            return cls(stem, torch.zeros_like(features[0]), 1.0, tuple(inputs.shape[1:]))
+        spread = float(features.var(0, correction=0).mean().sqrt())
+        spread = spread if spread > LEAST_SPREAD else 1.0
+        return cls(stem, features.mean(0), spread, (features.shape[1],))
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """float32 `[rows, width]`, on the model's device."""
+        chunks = [self.stem(chunk.to(self.centre.device)) for chunk in inputs.split(CHUNK)]
+        return (torch.cat(chunks) - self.centre) / self.spread
+
+    def adapted(self, inputs: Tensor) -> Self:
+        """Let columns that have only now begun to vary take their scale from `inputs`."""
+        if isinstance(self.stem, FourierStem):
+            return replace(self, stem=self.stem.adapted(inputs))
+        return self
+
+    def widened(self, columns: tuple[str, ...]) -> Self:
+        """Accept a table's new columns."""
+        assert isinstance(self.stem, FourierStem)
+        return replace(self, stem=self.stem.widened(columns))
+
+
+def _fit_stem(inputs: Tensor, layout: Layout, settings: Settings) -> Stem:
+    if isinstance(layout, ImageLayout):
+        recipe = find_recipe(settings.stem)
+        size = recipe.working_size(layout.native[1:] if layout.native else None)
+        generator = torch.Generator().manual_seed(settings.seed)
+        return Resized(recipe.fit(resize(inputs.float(), size), generator), size)
+    if isinstance(layout, VectorLayout):
+        if layout.width >= settings.wide_vector:
+            return WideStem.fit(inputs)
+        columns = tuple(map(str, range(layout.width)))
+    else:
+        columns = layout.columns
+    return FourierStem.fit(inputs, columns, settings.fourier_features, settings.seed)

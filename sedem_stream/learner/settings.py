@@ -1,0 +1,128 @@
+"""Every choice that shapes a model. A preset is one set of them."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.learner.state import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the `default` preset."""
+
+    seed: int = 0
+    step_size: int = 32
+    """Samples in one learning step, however the caller batches them."""
+
+    stem: str = "patches"
+    """For images: `patches`, `pyramid`, `pixels`, or a timm model's name or folder."""
+    warmup: int = 256
+    """The stem is fitted on this many samples, then frozen."""
+    wide_vector: int = 128
+    """Vectors at least this wide are used as they are; narrower ones get Fourier features."""
+    fourier_features: int = 1024
+
+    network: Literal["mlp", "published"] = "mlp"
+    """`published` is the paper's CNN for colour pixels, and the MLP for anything else."""
+    hidden_units: int = 200
+    mask_parents: int = 2
+    """Frozen experts whose features a new expert reuses through its knowledge mask."""
+    mask_head_start: float = 3.0
+    """The mask's first logit for the expert's own features; its parents' start at 0."""
+    learning_rate: float = 3e-4
+    minibatch: int = 64
+    updates_per_step: int = 1
+
+    selector: Literal["linear", "neural"] = "linear"
+    latents: int = 64
+    """Dimensions of a selector VAE's latent space."""
+    ridge: float = 0.03
+    """Added to the pooled covariance, as a share of its mean diagonal."""
+    direction_weight: float = 0.2
+    """The share of a component's own variance, beyond the pooled one, that its decoder keeps."""
+
+    buffer_capacity: int = 1000
+    """The paper's lambda."""
+    selection: Literal["novelty", "oldest", "reservoir", "mir", "cope"] = "novelty"
+    """How a full buffer picks the samples to evict."""
+
+    expansion: Literal["novelty", "published"] = "novelty"
+    diversity_threshold: float = 0.5
+    """The paper's beta: a larger one gives fewer experts."""
+    signal_interval: int = 1000
+    """Samples between measurements of the expansion signal."""
+    first_expert_samples: int = 7500
+    """Under `published` expansion, the age at which the first expert is frozen, untested."""
+    expert_patience: int = 3000
+    """Under `published` expansion, the least age at which a later expert is frozen."""
+
+    probe_capacity: int = 4096
+    """Samples held out, over all labels, to measure forgetting and to calibrate."""
+    sketch_capacity: int = 32768
+    """Rows of features kept, over all components, to describe their shapes."""
+    max_experts: int = 32
+    max_labels: int = 2000
+    max_looks: int = 4
+    """Components that drift may open for one label."""
+    max_label_length: int = 256
+    max_vector_width: int = 4096
+    """Also the most columns in a table."""
+    max_image_pixels: int = 64_000_000
+    """In one decoded image."""
+    max_batch_values: int = 1 << 28
+    """In one batch, once decoded and scaled to the stem's working size."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if expected := _unmet_expectation(field.name, field.type, value):
+                raise InvalidInput(f"setting {field.name} must be {expected}, not {value!r}")
+
+
+_MAY_BE_ZERO = {"seed", "mask_parents", "probe_capacity", "expert_patience"}
+
+
+def _unmet_expectation(name: str, kind: Any, value: object) -> str | None:
+    if get_origin(kind) is Literal:
+        return None if value in get_args(kind) else f"one of {', '.join(get_args(kind))}"
+    if kind is int:
+        least = 0 if name in _MAY_BE_ZERO else 1
+        return None if type(value) is int and value >= least else f"a whole number from {least} up"
+    if kind is float:
+        valid = isinstance(value, int | float) and 0 <= value < math.inf
+        return None if valid else "a number from 0 up"
+    return None if isinstance(value, str) and value else "a name"
+
+
+PRESETS = {
+    "default": Settings(),
+    "accurate": Settings(stem="pyramid", fourier_features=2048),
+    "paper": Settings(
+        step_size=10,
+        stem="pixels",
+        network="published",
+        mask_parents=Settings.max_experts,
+        mask_head_start=0.0,
+        learning_rate=1e-3,
+        selector="neural",
+        latents=50,
+        buffer_capacity=2000,
+        expansion="published",
+        diversity_threshold=0.8,
+        signal_interval=100,
+        probe_capacity=0,
+    ),
+}
+
+
+def preset(name: str = "default", **overrides: Any) -> Settings:
+    """The settings of a preset, with any of them replaced."""
+    if name not in PRESETS:
+        raise InvalidInput(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
+    if unknown := overrides.keys() - {field.name for field in dataclasses.fields(Settings)}:
+        raise InvalidInput(f"unknown setting {min(unknown)!r}")
+    return dataclasses.replace(PRESETS[name], **overrides)

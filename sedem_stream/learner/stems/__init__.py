@@ -1,0 +1,1 @@
+"""Stems: fixed maps from checked inputs to the features that every expert reads."""
