@@ -26,6 +26,21 @@ class Prediction:
 
 
 @dataclass(frozen=True)
+class Explanation:
+    """The answers that the model's parts give on their own."""
+
+    expert_ids: list[int]
+    expert_elbos: NDArray[np.float32]
+    """`[samples, experts]`."""
+    answers: list[list[Label]]
+    """For each expert, its answer to every sample."""
+    head_only: list[Label]
+    """The routed expert's head alone."""
+    selector_only: list[Label]
+    """The label of the component with the highest ELBO."""
+
+
+@dataclass(frozen=True)
 class LabelStatus:
     label: Label
     count: int

@@ -33,6 +33,8 @@ class Settings:
     """Frozen experts whose features a new expert reuses through its knowledge mask."""
     mask_head_start: float = 3.0
     """The mask's first logit for the expert's own features; its parents' start at 0."""
+    head_loss: Literal["balanced", "published"] = "balanced"
+    """`balanced` keeps a head from favouring the labels that are common or recent."""
     learning_rate: float = 3e-4
     minibatch: int = 64
     updates_per_step: int = 1
@@ -47,7 +49,7 @@ class Settings:
 
     buffer_capacity: int = 1000
     """The paper's lambda."""
-    selection: Literal["novelty", "oldest", "reservoir", "mir", "cope"] = "novelty"
+    selection: Literal["novelty", "published", "oldest", "reservoir", "mir", "cope"] = "novelty"
     """How a full buffer picks the samples to evict."""
 
     expansion: Literal["novelty", "published"] = "novelty"
@@ -107,10 +109,12 @@ PRESETS = {
         network="published",
         mask_parents=Settings.max_experts,
         mask_head_start=0.0,
+        head_loss="published",
         learning_rate=1e-3,
         selector="neural",
         latents=50,
         buffer_capacity=2000,
+        selection="published",
         expansion="published",
         diversity_threshold=0.8,
         signal_interval=100,

@@ -2,6 +2,7 @@
 
 A class marked `@stored` is a dataclass whose `init` fields are its whole state; anything else it
 holds is rebuilt in `__post_init__`. Class and field names are therefore part of the storage format.
+Stored tensors are never changed in place, so packing shares them, except under an `IN_PLACE` field.
 """
 
 import dataclasses
@@ -11,6 +12,9 @@ import torch
 from torch import Tensor
 
 T = TypeVar("T", bound=type)
+
+IN_PLACE = {"in_place": True}
+"""Metadata for a field whose tensors are updated in place, and so must be copied when packed."""
 
 _CLASSES: dict[str, type] = {}
 
@@ -22,40 +26,48 @@ def stored(cls: T) -> T:
 
 
 def pack(state: object) -> tuple[Any, dict[str, Tensor]]:
-    """Split `state` into a JSON tree and its tensors. A shared tensor is named once, not copied."""
+    """Split `state` into a JSON tree and CPU tensors that later learning leaves alone."""
     tensors: dict[str, Tensor] = {}
     names: dict[int, str] = {}
+    storages: set[int] = set()
 
-    def visit(value: Any, path: str) -> Any:
+    def visit(value: Any, path: str, copy: bool) -> Any:
         match value:
             case None | bool() | int() | float() | str():
                 return value
             case Tensor():
-                name = names.setdefault(id(value), path)
-                tensors[name] = value
-                return {"tensor": name}
+                if names.setdefault(id(value), path) == path:
+                    storage = value.untyped_storage()
+                    is_view = storage.nbytes() != value.nbytes or storage.data_ptr() in storages
+                    storages.add(storage.data_ptr())
+                    tensors[path] = value.to("cpu", copy=copy or is_view).contiguous()
+                return {"tensor": names[id(value)]}
             case torch.Generator():
-                return {"generator": visit(value.get_state(), path)}
+                tensors[path] = value.get_state()
+                return {"generator": path}
             case list():
-                return [visit(item, f"{path}.{index}") for index, item in enumerate(value)]
+                return [visit(item, f"{path}.{index}", copy) for index, item in enumerate(value)]
             case tuple():
-                return {"tuple": visit(list(value), path)}
+                return {"tuple": visit(list(value), path, copy)}
             case dict():
-                return {"keys": list(value), "values": visit(list(value.values()), path)}
+                return {"keys": list(value), "values": visit(list(value.values()), path, copy)}
         if _CLASSES.get(type(value).__name__) is not type(value):
             raise TypeError(f"{path} is a {type(value).__name__}, which is not marked as stored")
-        fields = [field.name for field in dataclasses.fields(value) if field.init]
-        return {
-            "class": type(value).__name__,
-            "fields": {name: visit(getattr(value, name), f"{path}.{name}") for name in fields},
+        fields = {
+            f.name: visit(
+                getattr(value, f.name), f"{path}.{f.name}", copy or f.metadata == IN_PLACE
+            )
+            for f in dataclasses.fields(value)
+            if f.init
         }
+        return {"class": type(value).__name__, "fields": fields}
 
-    return visit(state, "model"), tensors
+    return visit(state, "model", False), tensors
 
 
 def unpack(tree: Any, tensors: dict[str, Tensor], device: torch.device) -> Any:
     """Rebuild what `pack` split, on `device`. Random generators stay on the CPU."""
-    placed = {name: tensor.to(device) for name, tensor in tensors.items()}
+    placed = {name: tensor.to(device, copy=True) for name, tensor in tensors.items()}
 
     def visit(node: Any) -> Any:
         match node:
@@ -63,8 +75,8 @@ def unpack(tree: Any, tensors: dict[str, Tensor], device: torch.device) -> Any:
                 return [visit(item) for item in node]
             case {"tensor": name}:
                 return placed[name]
-            case {"generator": {"tensor": name}}:
-                return torch.Generator().set_state(tensors[name].cpu())
+            case {"generator": name}:
+                return torch.Generator().set_state(placed[name].cpu())
             case {"tuple": items}:
                 return tuple(visit(items))
             case {"keys": keys, "values": values}:

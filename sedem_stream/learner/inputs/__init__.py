@@ -9,7 +9,7 @@ from torch import Tensor
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner.inputs.arrays import VectorLayout, as_array
 from sedem_stream.learner.inputs.images import ImageLayout
-from sedem_stream.learner.inputs.tables import TableLayout
+from sedem_stream.learner.inputs.tables import TableLayout, with_missing_columns
 from sedem_stream.learner.settings import Settings
 
 Layout = VectorLayout | ImageLayout | TableLayout
@@ -34,6 +34,10 @@ def read_inputs(x: Any, layout: Layout | None, settings: Settings, *, may_grow: 
 
     With `may_grow`, a table may bring new columns, which the result's layout then includes.
     """
+    if isinstance(x, Inputs):
+        if layout is None or layout == x.layout:
+            return x
+        return _widened(x, _expect(layout, TableLayout, str(x.layout)))
     if isinstance(x, list | tuple) and x and isinstance(x[0], Mapping):
         table = _expect(layout or TableLayout(), TableLayout, "table rows")
         table = table.including(x, settings) if may_grow else table
@@ -49,6 +53,14 @@ def read_inputs(x: Any, layout: Layout | None, settings: Settings, *, may_grow: 
     given = f"images of shape {list(array.shape[1:])}"
     images = _expect(layout or ImageLayout.of(array, settings), ImageLayout, given)
     return Inputs(images.read(array, settings), images)
+
+
+def _widened(inputs: Inputs, layout: TableLayout) -> Inputs:
+    """Rows that were checked before the table gained columns."""
+    known = inputs.layout.columns if isinstance(inputs.layout, TableLayout) else None
+    if known is None or known != layout.columns[: len(known)]:
+        raise InvalidInput(f"the model takes {layout}, not {inputs.layout}")
+    return Inputs(with_missing_columns(inputs.values, len(layout.columns)), layout)
 
 
 def _expect(layout: Layout, kind: type[L], given: str) -> L:

@@ -9,6 +9,7 @@ from numbers import Real
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
@@ -23,6 +24,10 @@ def fingerprint(*names: str) -> float:
     """A 48-bit hash, which a float64 holds exactly. With it, categories need no dictionary."""
     digest = hashlib.blake2b(ascii(names).encode(), digest_size=6).digest()
     return float(int.from_bytes(digest))
+
+
+def with_missing_columns(cells: Tensor, columns: int) -> Tensor:
+    return F.pad(cells, (0, 0, 0, columns - cells.shape[1]), value=math.nan)
 
 
 @stored

@@ -87,7 +87,9 @@ class FourierStem:
     def fit(cls, cells: Tensor, columns: tuple[str, ...], features: int, seed: int) -> Self:
         present = ~cells.isnan().reshape(len(cells), len(columns), -1).all(2).all(0)
         length_scale = math.sqrt(max(int(present.sum()), 1))
-        return cls(columns, ColumnScales.fit(_numbers(cells)), length_scale, -(-features // 2), seed)
+        return cls(
+            columns, ColumnScales.fit(_numbers(cells)), length_scale, -(-features // 2), seed
+        )
 
     def adapted(self, cells: Tensor) -> Self:
         scaling = self.scaling.adapted(_numbers(cells))

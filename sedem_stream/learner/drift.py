@@ -1,0 +1,169 @@
+"""Drift: a label stops fitting its components, because its look or the right answer has changed.
+
+For each label, river's ADWIN watches how far its samples lie from it, relative to the nearest
+rival label. That also moves when the model does, so an alarm only starts an inquiry: the label's
+next samples are gathered, and where their mean lies decides what, if anything, has happened.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+from river.drift import ADWIN
+from torch import Tensor
+
+from sedem_stream.learner.expert import Activations
+from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.state import stored
+
+EVIDENCE_ROWS = 32
+# ADWIN cannot be stored, so it is rebuilt from this many of its inputs at most.
+HISTORY = 256
+# Its bound has a term meant for inputs near 1, which this scale makes negligible.
+MISFIT_SCALE = 10_000
+# A shift counts if it is this many standard errors,
+SIGNIFICANT = 5.0
+# and this share of the squared distance to the nearest rival.
+MATERIAL = 0.2
+# Samples have moved into a rival component if this share of them land in it,
+MOVED_SHARE = 1 / 3
+# their shift from it is below this share of their shift from home,
+MOVED_SHIFT = 0.25
+# and less than this share of the samples that it has lately won bore its label.
+ABANDONED = 0.3
+SUPPORT_DECAY = 0.9
+
+
+@dataclass(frozen=True)
+class NewLook:
+    label: int
+    features: Tensor
+
+
+@dataclass(frozen=True)
+class NewAnswer:
+    label: int
+    component: int
+
+
+@stored
+@dataclass
+class Alarm:
+    history: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._detector = ADWIN(clock=8)
+        for misfit in self.history:
+            self._detector.update(misfit)
+
+    def rings(self, misfit: int) -> bool:
+        """Whether the misfit has risen."""
+        if len(self.history) == HISTORY:
+            self._restart(self.history[HISTORY // 2 :])
+        self.history.append(misfit)
+        self._detector.update(misfit)
+        if not self._detector.drift_detected:
+            return False
+        risen = self._detector.estimation > sum(self.history) / len(self.history)
+        self._restart([])
+        return bool(risen)
+
+    def _restart(self, history: list[int]) -> None:
+        self.history = history
+        self.__post_init__()
+
+
+@stored
+@dataclass
+class DriftWatch:
+    alarms: dict[int, Alarm] = field(default_factory=dict)
+    inquiries: dict[int, list[Tensor]] = field(default_factory=dict)
+    """The features gathered so far, for each label under inquiry."""
+    support: dict[int, float] = field(default_factory=dict)
+    """For each component, the share of the samples it has lately won that bore its label."""
+
+    def observe(
+        self, features: Tensor, labels: Tensor, scores: Scores, roster: Roster, decoders: Decoders
+    ) -> Iterator[NewLook | NewAnswer]:
+        """Watch samples that `decoders` scored before learning them."""
+        winners = scores.elbos.argmax(1)
+        agreed = (roster.labels[winners] == labels).tolist()
+        for winner, agrees in zip(winners.tolist(), agreed, strict=True):
+            support = self.support.get(winner, 1.0)
+            self.support[winner] = SUPPORT_DECAY * support + (1 - SUPPORT_DECAY) * agrees
+
+        misfits = _misfits(scores.elbos, roster.labels == labels[:, None], decoders).tolist()
+        for row, (label, misfit) in enumerate(zip(labels.tolist(), misfits, strict=True)):
+            if label in self.inquiries:
+                self.inquiries[label].append(features[row].clone())
+            elif math.isfinite(misfit):
+                if label not in self.alarms:
+                    self.alarms[label] = Alarm()
+                if self.alarms[label].rings(round(MISFIT_SCALE * misfit)):
+                    self.inquire(label)
+
+        for label in [key for key, rows in self.inquiries.items() if len(rows) >= EVIDENCE_ROWS]:
+            evidence = torch.stack(self.inquiries.pop(label)[-EVIDENCE_ROWS:])
+            if finding := self._diagnose(label, evidence, roster, decoders):
+                yield finding
+
+    def inquire(self, label: int) -> None:
+        self.inquiries.setdefault(label, [])
+
+    def forget(self, label: int, components: list[int]) -> None:
+        self.alarms.pop(label, None)
+        self.inquiries.pop(label, None)
+        for component in components:
+            self.support.pop(component, None)
+
+    def _diagnose(
+        self, label: int, features: Tensor, roster: Roster, decoders: Decoders
+    ) -> NewLook | NewAnswer | None:
+        scores, centres = decoders.score(Activations(features), roster), decoders.centres
+        rivals = (roster.labels != label) & (roster.labels != NONE)
+
+        def shift(rows: Tensor, components: Tensor) -> tuple[float, float]:
+            squared, error = _mean_shift(scores.whitened[rows] - centres.means[components])
+            return squared - float(centres.errors[components].mean()), error
+
+        def spacing(component: Tensor, others: Tensor) -> float:
+            distances = (centres.means[others] - centres.means[component]).square().sum(1)
+            return float(distances.min()) if len(distances) else 0.0
+
+        winners = scores.elbos.argmax(1)
+        landing = winners.masked_fill(~rivals[winners], NONE)
+        host = landing[landing != NONE].mode().values if (landing != NONE).any() else None
+        homes = roster.best_own(roster.labels.new_full((len(features),), label), scores.elbos)
+        if has_home := bool(homes[0] != NONE):
+            moved, error = shift(homes != NONE, homes)
+            if moved < max(SIGNIFICANT * error, MATERIAL * spacing(homes.mode().values, rivals)):
+                return None
+
+        if host is not None and self.support.get(int(host), 1.0) < ABANDONED:
+            guests = landing == host
+            if guests.float().mean() >= MOVED_SHARE:
+                others = (roster.labels != NONE).index_fill(0, host, False)
+                from_home = shift(guests, homes[guests])[0] if has_home else spacing(host, others)
+                if shift(guests, landing[guests])[0] < MOVED_SHIFT * from_home:
+                    self.support[int(host)] = 1.0
+                    return NewAnswer(label, int(host))
+        return NewLook(label, features)
+
+
+def _misfits(elbos: Tensor, own: Tensor, decoders: Decoders) -> Tensor:
+    """Near 0 for a sample far closer to its label than to any other; NaN if the label is new."""
+    home = (-elbos.masked_fill(~own, -math.inf).amax(1)).clamp(min=1)
+    rival = (-elbos.masked_fill(own, -math.inf).amax(1)).clamp(min=1)
+    return home / (home + rival.where(rival.isfinite(), decoders.lone_rival(home)))
+
+
+def _mean_shift(residuals: Tensor) -> tuple[float, float]:
+    """An unbiased estimate of the squared length of the residuals' mean, and its standard error."""
+    pairs = len(residuals) * (len(residuals) - 1)
+    centred = residuals - residuals.mean(0)
+    squared = (residuals @ residuals.T).fill_diagonal_(0).sum() / pairs
+    variance = (centred @ centred.T).fill_diagonal_(0).square().sum() / pairs
+    return float(squared), float((2 * variance / pairs).sqrt())

@@ -1,0 +1,86 @@
+"""The model's record on samples that it has not learned: new arrivals, and its probes."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from river import metrics
+from torch import Tensor
+
+from sedem_stream.learner.calibration import Calibration, Trials
+from sedem_stream.learner.expert import Activations
+from sedem_stream.learner.probes import Probes
+from sedem_stream.learner.routing import Router
+from sedem_stream.learner.state import stored
+
+PREQUENTIAL_WINDOW = 1024
+# Probes speak for every label alike; until there are this many, recent arrivals make up the rest.
+CALIBRATION_TRIALS = 256
+# Probes are answered again after this many samples for each, which bounds the cost of doing so.
+SAMPLES_PER_PROBE = 6
+AUDIT_INTERVAL = 256
+CHUNK = 256
+
+
+@stored
+@dataclass(frozen=True)
+class Record:
+    recent: Trials | None = None
+    """The latest samples, each answered just before it was learned."""
+    probed: Trials | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+
+    @property
+    def prequential_accuracy(self) -> float | None:
+        if not self.recent:
+            return None
+        accuracy = metrics.Accuracy()
+        for pair in torch.stack([self.recent.truths, self.recent.answers], 1).tolist():
+            accuracy.update(*pair)
+        return float(accuracy.get())
+
+    @property
+    def recalls(self) -> dict[int, float]:
+        """For each label with probes, the share of them that were answered correctly."""
+        if not self.probed:
+            return {}
+        truths = self.probed.truths
+        totals = truths.bincount()
+        hits = truths[truths == self.probed.answers].bincount(minlength=len(totals))
+        counts = zip(hits.tolist(), totals.tolist(), strict=True)
+        return {label: hit / total for label, (hit, total) in enumerate(counts) if total}
+
+
+@stored
+@dataclass
+class Examiner:
+    probes: Probes
+    record: Record = field(default_factory=Record)
+    audit_at: int = 0
+
+    def note(self, trials: Trials) -> None:
+        recent = Trials.joined([self.record.recent, trials]) if self.record.recent else trials
+        self.record = replace(self.record, recent=recent[-PREQUENTIAL_WINDOW:])
+
+    def audit(self, router: Router, now: int) -> None:
+        """Answer the probes afresh, and recalibrate."""
+        recent, probed = self.record.recent, self._answer_probes(router)
+        parts = [probed] if probed else []
+        if recent and (missing := CALIBRATION_TRIALS - len(self.probes)) > 0:
+            parts.append(recent[recent.answerable][-missing:])
+        calibration = Calibration.fit(Trials.joined(parts)) if parts else Calibration()
+        self.record = Record(recent, probed, calibration)
+        soonest = min(now // 4, AUDIT_INTERVAL)
+        self.audit_at = now + max(SAMPLES_PER_PROBE * len(self.probes), soonest)
+
+    def _answer_probes(self, router: Router) -> Trials | None:
+        held, roster = self.probes.held, router.roster
+        if not len(self.probes):
+            return None
+        components = [component for component, rows in held.items() for _ in rows]
+        features = torch.cat(list(held.values())).split(CHUNK)
+        truths = roster.labels[components].split(CHUNK)
+
+        def answer(samples: Activations, truths: Tensor) -> Trials:
+            return Trials.of(router.route(samples, router.score(samples)), truths, roster.known)
+
+        return Trials.joined(list(map(answer, map(Activations, features), truths)))

@@ -1,0 +1,107 @@
+"""One expert: a feature extractor, a knowledge mask over its parents' features, and a head."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sedem_stream.learner.blend import Blend
+from sedem_stream.learner.networks import Network, Weights, dense
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.state import stored
+
+HEAD = ("head.weight", "head.bias")
+
+
+@dataclass
+class Activations:
+    """Some samples' stem features, and what each expert extracts from them, computed once."""
+
+    features: Tensor
+    extracted: dict[int, Tensor] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, rows: Tensor) -> "Activations":
+        extracted = {expert: values[rows] for expert, values in self.extracted.items()}
+        return Activations(self.features[rows], extracted)
+
+    def of(self, expert_id: int, network: Network, weights: Weights) -> Tensor:
+        if expert_id not in self.extracted:
+            self.extracted[expert_id] = network.extract(weights, self.features)
+        return self.extracted[expert_id]
+
+
+@stored
+@dataclass(frozen=True)
+class Expert:
+    id: int
+    born_at: int
+    network: Network
+    weights: Weights
+    parents: dict[int, Weights]
+    """The frozen experts that the knowledge mask reaches, by id."""
+    slots: Tensor
+    """The component behind each of the head's outputs."""
+    blend: Blend
+    samples: int = 0
+
+    @classmethod
+    def after(
+        cls,
+        elders: Sequence["Expert"],
+        network: Network,
+        now: int,
+        settings: Settings,
+        generator: torch.Generator,
+        device: torch.device,
+    ) -> Self:
+        """An untrained expert, whose mask reaches the latest of its `elders`."""
+        parents = elders[max(len(elders) - settings.mask_parents, 0) :]
+        weights = network.new_weights(generator) | {
+            "knowledge_mask": torch.tensor([0.0] * len(parents) + [settings.mask_head_start]),
+            "head.weight": torch.zeros(0, network.head_width),
+            "head.bias": torch.zeros(0),
+        }
+        return cls(
+            id=elders[-1].id + 1 if elders else 0,
+            born_at=now,
+            network=network,
+            weights={name: weight.to(device) for name, weight in weights.items()},
+            parents={parent.id: parent.weights for parent in parents},
+            slots=torch.zeros(0, dtype=torch.int64, device=device),
+            blend=Blend.prior(device),
+        )
+
+    def own_features(self, samples: Activations) -> Tensor:
+        return samples.of(self.id, self.network, self.weights)
+
+    def inherited_features(self, samples: Activations) -> dict[int, Tensor]:
+        return {id: samples.of(id, self.network, weights) for id, weights in self.parents.items()}
+
+    def logits(self, samples: Activations) -> Tensor:
+        """The head's output, `[rows, slots]`."""
+        return self.classify(self.weights, self.own_features(samples), samples)
+
+    def classify(self, weights: Weights, own: Tensor, samples: Activations) -> Tensor:
+        """The head's output under `weights`, given the features that they extract."""
+        features = torch.stack([*self.inherited_features(samples).values(), own], 2)
+        mixed = features @ weights["knowledge_mask"].softmax(0)
+        return dense(weights, "head", self.network.neck(weights, mixed))
+
+    def with_slot(self, component: int) -> Self:
+        weight, bias = (self.weights[name] for name in HEAD)
+        head = {"head.weight": F.pad(weight, (0, 0, 0, 1)), "head.bias": F.pad(bias, (0, 1))}
+        slots = F.pad(self.slots, (0, 1), value=component)
+        return replace(self, weights=self.weights | head, slots=slots)
+
+    def without(self, components: Tensor) -> Self:
+        kept = ~torch.isin(self.slots, components)
+        if kept.all():
+            return self
+        head = {name: self.weights[name][kept] for name in HEAD}
+        return replace(self, weights=self.weights | head, slots=self.slots[kept])

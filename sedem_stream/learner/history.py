@@ -1,0 +1,30 @@
+"""What has changed in the model's structure."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sedem_stream.learner.state import stored
+
+Kind = Literal["expansion", "merge", "new_look", "new_answer"]
+
+LATEST = 64
+
+
+@stored
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    at: int
+    expert: int
+    label: int | None = None
+
+
+@stored
+@dataclass(frozen=True)
+class History:
+    latest: tuple[Change, ...] = ()
+    totals: dict[str, int] = field(default_factory=dict)
+
+    def including(self, change: Change) -> "History":
+        totals = self.totals | {change.kind: self.totals.get(change.kind, 0) + 1}
+        return History((*self.latest, change)[-LATEST:], totals)

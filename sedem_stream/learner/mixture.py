@@ -1,0 +1,194 @@
+"""SEDEM itself: a growing mixture of experts that learns from stem features, a step at a time."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.calibration import Trials
+from sedem_stream.learner.drift import DriftWatch, NewAnswer, NewLook
+from sedem_stream.learner.examiner import Examiner
+from sedem_stream.learner.expansion import RULES, diversity, most_redundant
+from sedem_stream.learner.expert import Activations, Expert
+from sedem_stream.learner.history import Change, History, Kind
+from sedem_stream.learner.networks import network_for
+from sedem_stream.learner.probes import Probes
+from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.routing import Router, reweighed
+from sedem_stream.learner.selectors import Scores, Selector
+from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.selectors.linear import LinearSelector
+from sedem_stream.learner.selectors.neural import NeuralSelector
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.state import stored
+from sedem_stream.learner.trainer import Trainer
+
+
+@stored
+@dataclass
+class Mixture:
+    settings: Settings
+    roster: Roster
+    selector: Selector
+    trainer: Trainer
+    examiner: Examiner
+    drift: DriftWatch = field(default_factory=DriftWatch)
+    history: History = field(default_factory=History)
+    now: int = 0
+    """The samples seen before the step in hand."""
+    signal: float = 1.0
+    signal_at: int = 0
+    selector_loss: float | None = None
+
+    def __post_init__(self) -> None:
+        self._rule = RULES[self.settings.expansion](self.settings)
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], settings: Settings, device: torch.device) -> Self:
+        """One untrained expert, for stem features of `shape`."""
+        generator = torch.Generator().manual_seed(settings.seed)
+        network, width = network_for(shape, settings), math.prod(shape)
+        first = Expert.after([], network, 0, settings, generator, device)
+        selector: Selector = (
+            LinearSelector.blank(width, settings, device)
+            if settings.selector == "linear"
+            else NeuralSelector.blank(network.width, settings)
+        )
+        trainer = Trainer.of(first, width, settings, generator)
+        examiner = Examiner(Probes(settings.probe_capacity))
+        return cls(settings, Roster.of(first), selector, trainer, examiner)
+
+    @property
+    def router(self) -> Router:
+        return Router(self.roster, self.selector.scorer)
+
+    def step(self, features: Tensor, labels: Tensor, now: int) -> None:
+        """Learn from `features[rows, width]` with label ids `labels[rows]`."""
+        self.now, samples, before = now, Activations(features), self.router
+        scores = self._test(samples, labels)
+        self._expand_if_due(novel=bool(self._homeless(labels)))
+        components = self._assign(labels, scores)
+        learned = (components != NONE) & ~self.examiner.probes.hold_out(features, components)
+        self._learn(samples[learned], scores.whitened[learned], components[learned])
+        self._follow_drift(features, labels, scores, before)
+        if now >= self.examiner.audit_at:
+            self.examiner.audit(self.router, now)
+
+    def forget(self, label: int) -> None:
+        components = self.roster.components_of(label)
+        self.roster = self.roster.without(components)
+        self.selector.retain(self.roster)
+        self.trainer.erase(components)
+        self.drift.forget(label, components.tolist())
+        self.examiner.probes.erase(components.tolist())
+        self.examiner.audit(self.router, self.now)
+
+    def merge_label(self, label: int, into: int) -> None:
+        self.roster = self.roster.relabelled(self.roster.components_of(label), into)
+        self.drift.forget(label, [])
+        self.examiner.audit(self.router, self.now)
+
+    def _test(self, samples: Activations, labels: Tensor) -> Scores:
+        """Answer the samples before learning them, and keep the score."""
+        router = self.router
+        scores = router.score(samples)
+        if self.roster.known:
+            routing = router.route(samples, scores)
+            self.examiner.note(Trials.of(routing, labels, self.roster.known))
+            self.roster = reweighed(self.roster, routing, labels)
+        return scores
+
+    def _homeless(self, labels: Tensor) -> list[int]:
+        """The labels that need a component. One that drift has displaced waits for its inquiry."""
+        housed = self.roster.labels[self._rule.eligible(self.roster)].tolist()
+        return sorted(set(labels.tolist()).difference(housed, self.drift.inquiries))
+
+    def _expand_if_due(self, novel: bool) -> None:
+        buffer, routine = self.trainer.buffer, self.now >= self.signal_at
+        ripe = self._rule.is_ripe(self.roster, buffer, self.now, novel, routine)
+        if ripe or routine:
+            self.signal = diversity(self.roster, buffer)
+            self.signal_at = self.now + self.settings.signal_interval
+        if ripe and (
+            len(self.roster.experts) == 1 or self.signal >= self.settings.diversity_threshold
+        ):
+            self._expand()
+
+    def _expand(self) -> None:
+        settings, generator, elders = self.settings, self.trainer.generator, self.roster.experts
+        if settings.max_experts == 1:
+            return
+        features = self.trainer.buffer.features
+        expert = Expert.after(
+            elders, elders[-1].network, self.now, settings, generator, features.device
+        )
+        if len(elders) == settings.max_experts:
+            retiring, heir = most_redundant(self.roster)
+            self.roster = self.roster.merged(retiring, heir)
+            self.selector.retain(self.roster)
+            self._record("merge", retiring.id)
+        self.roster = self.roster.with_expert(expert)
+        self.trainer = Trainer.of(expert, features.shape[1], settings, generator)
+        self._record("expansion", expert.id)
+
+    def _assign(self, labels: Tensor, scores: Scores) -> Tensor:
+        """Each sample's component, opened in the newest expert if its label has none."""
+        for label in self._homeless(labels):
+            self._open(label)
+        components = self.roster.best_own(labels, scores.elbos, self._rule.eligible(self.roster))
+        scored = (components != NONE) & (components < scores.elbos.shape[1])
+        elbos = scores.elbos[scored, components[scored]]
+        if elbos.isfinite().any():
+            self.selector_loss = -float(elbos[elbos.isfinite()].mean())
+        return components
+
+    def _open(self, label: int) -> int:
+        roster, component = self.roster.opened(label)
+        self.roster = roster.with_expert(roster.newest.with_slot(component))
+        return component
+
+    def _learn(self, samples: Activations, whitened: Tensor, components: Tensor) -> None:
+        """Every sample reaches its component's sums; gradients reach the newest expert alone."""
+        if not len(samples):
+            return
+        self.selector.observe(samples.features, whitened, components)
+        newcomers = self.trainer.select(self.roster, samples, components)
+        expert = self.roster.newest
+        if own := int(torch.isin(components, expert.slots).sum()):
+            expert = self.trainer.train(expert, self.selector, newcomers)
+            self.roster = self.roster.with_expert(replace(expert, samples=expert.samples + own))
+
+    def _follow_drift(self, features: Tensor, labels: Tensor, scores: Scores, by: Router) -> None:
+        # Drift is judged by components' means, which the published method does not have or keep.
+        if self.settings.expansion == "published" or not isinstance(by.scorer, Decoders):
+            return
+        if not by.roster.known:
+            return
+        for finding in list(self.drift.observe(features, labels, scores, by.roster, by.scorer)):
+            match finding:
+                case NewLook(label, evidence):
+                    self._add_look(label, Activations(evidence))
+                case NewAnswer(label, component):
+                    self._change_answer(label, component)
+
+    def _add_look(self, label: int, evidence: Activations) -> None:
+        if len(self.roster.components_of(label)) >= self.settings.max_looks:
+            return
+        self._expand_if_due(novel=True)
+        whitened = self.router.score(evidence).whitened
+        components = self.roster.labels.new_full((len(evidence),), self._open(label))
+        self._learn(evidence, whitened, components)
+        self._record("new_look", self.roster.newest.id, label)
+
+    def _change_answer(self, label: int, component: int) -> None:
+        displaced = int(self.roster.labels[component])
+        self.roster = self.roster.relabelled(self.roster.labels.new_tensor([component]), label)
+        if displaced not in self.roster.known:
+            self.drift.inquire(displaced)
+        self._record("new_answer", int(self.roster.owners[component]), label)
+        self.examiner.audit_at = self.now
+
+    def _record(self, kind: Kind, expert: int, label: int | None = None) -> None:
+        self.history = self.history.including(Change(kind, self.now, expert, label))

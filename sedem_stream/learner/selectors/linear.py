@@ -1,0 +1,118 @@
+"""The default selector: linear VAEs, fitted in closed form from running sums.
+
+Means follow every sample. A component's directions and the pooled covariance cost far more to
+derive, so they advance at fixed sample counts, ever more rarely as their evidence grows.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.selectors.centres import Centres
+from sedem_stream.learner.selectors.covariance import PooledCovariance, whiten
+from sedem_stream.learner.selectors.decoders import Decoders, Shape
+from sedem_stream.learner.selectors.sums import Sums
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.state import stored
+
+# A component's waiting rows are folded once they equal those before them, within these bounds.
+FOLD_ROWS = (32, 256)
+# Or once it has had no sample for this long, if they are a fair share of what it knows.
+IDLE_SAMPLES = 512
+# Or, the longest queues first, when this many rows wait over all components.
+MOST_WAITING = 8192
+# The covariance is refactored when the stream has grown by a quarter, within these bounds.
+REFACTOR_SAMPLES = (256, 4096)
+# A direction needs this many samples, and directions are half trusted at the second count.
+SAMPLES_PER_DIRECTION = 4
+HALF_TRUSTED_AT = 200
+
+
+@stored
+@dataclass
+class LinearSelector:
+    settings: Settings
+    scorer: Decoders
+    covariance: PooledCovariance
+    sums: dict[int, Sums] = field(default_factory=dict)
+    refactor_at: int = 0
+
+    @classmethod
+    def blank(cls, width: int, settings: Settings, device: torch.device) -> Self:
+        decoders = Decoders(Centres.blank(width, device))
+        return cls(settings, decoders, PooledCovariance.blank(width, device))
+
+    def observe(self, features: Tensor, whitened: Tensor, components: Tensor) -> None:
+        self.scorer = self.scorer.including(whitened, components)
+        now = self.covariance.count
+        for component in components.unique().tolist():
+            if component not in self.sums:
+                self.sums[component] = Sums.blank(features.shape[1], features.device)
+            self.covariance.add(self.sums[component].add(features[components == component], now))
+        if self.covariance.count >= self.refactor_at:
+            self._refactor()
+        elif due := self._due_for_folding(now):
+            self._fold(due)
+
+    def train(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:
+        """The ELBO's optimum has a closed form, so there is no gradient to follow."""
+
+    def retain(self, roster: Roster) -> None:
+        vacant = roster.components_of(NONE)
+        gone = sorted(self.sums.keys() & vacant.tolist())
+        for component in gone:
+            del self.sums[component]
+        # Once added to the scatter, their residuals can no longer be told apart.
+        self.covariance.flush()
+        decoders = self.scorer.reshaped(dict.fromkeys(gone))
+        self.scorer = replace(decoders, centres=decoders.centres.without(vacant))
+
+    def _due_for_folding(self, now: int) -> list[int]:
+        fewest, most = FOLD_ROWS
+        queues = [(component, sums) for component, sums in self.sums.items() if sums.waiting]
+        queues.sort(key=lambda queue: -queue[1].backlog)
+        excess, due = sum(sums.backlog for _, sums in queues) - MOST_WAITING, []
+        for component, sums in queues:
+            idle = now - sums.last_seen >= IDLE_SAMPLES and sums.backlog >= max(8, sums.folded / 8)
+            if idle or excess > 0 or sums.backlog >= min(max(sums.folded, fewest), most):
+                due.append(component)
+                excess -= sums.backlog
+        return due
+
+    def _refactor(self) -> None:
+        old, factor = self.scorer, self.covariance.factor(self.settings.ridge)
+        means = torch.zeros_like(old.centres.means)
+        for component, sums in self.sums.items():
+            means[component] = sums.mean
+        recent = old.centres.recent if old.factor is None else old.centres.recent @ old.factor.T
+        centres = replace(old.centres, means=whiten(means, factor), recent=whiten(recent, factor))
+        self.scorer = Decoders(centres, factor)
+        self._fold(list(self.sums))
+
+        # Every sketch was just whitened anew; waiting as many samples keeps that cost per sample flat.
+        seen, (soonest, latest) = self.covariance.count, REFACTOR_SAMPLES
+        latest = max(latest, sum(len(sums.sketch) for sums in self.sums.values()))
+        self.refactor_at = seen + min(max(seen // 4, min(seen, soonest)), latest)
+
+    def _fold(self, components: list[int]) -> None:
+        share = max(self.settings.sketch_capacity // len(self.sums), 2)
+        size = min(2 * self.settings.latents, share)
+        shapes, spreads = {}, {}
+        for component in components:
+            sums = self.sums[component]
+            principal = sums.fold(self.scorer.factor, size)
+            shapes[component] = self._shape(principal[: size // 2], sums.count)
+            if 1 < sums.count <= len(principal):
+                spreads[component] = principal.square().sum() / (sums.count - 1)
+        decoders = self.scorer.reshaped(shapes)
+        self.scorer = replace(decoders, centres=decoders.centres.with_spreads(spreads))
+
+    def _shape(self, principal: Tensor, count: int) -> Shape | None:
+        principal = principal[: count // SAMPLES_PER_DIRECTION]
+        excess = principal.square().sum(1) / count - 1
+        trust = self.settings.direction_weight * count / (count + HALF_TRUSTED_AT)
+        wider = excess > 0
+        return Shape(principal[wider], 1 + trust * excess[wider]) if wider.any() else None

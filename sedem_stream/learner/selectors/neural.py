@@ -1,0 +1,98 @@
+"""The published selector: one neural VAE for each expert, over that expert's own features."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.expert import Activations
+from sedem_stream.learner.networks import Weights, dense, new_layer
+from sedem_stream.learner.optimizer import Adam
+from sedem_stream.learner.roster import Roster
+from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.state import stored
+
+# Bounds the posterior's log variance, so that a strange input cannot overflow it.
+LOG_VARIANCE_LIMIT = 20.0
+
+
+def elbo(vae: Weights, features: Tensor, noise: Tensor | float = 0.0) -> Tensor:
+    """The bound under squared error, `[rows]`. With no noise it decodes the posterior's mean."""
+    posterior = dense(vae, "posterior", dense(vae, "encoder", features).tanh())
+    mean, log_variance = posterior.chunk(2, 1)
+    log_variance = log_variance.clamp(-LOG_VARIANCE_LIMIT, LOG_VARIANCE_LIMIT)
+    latent = mean + noise * (log_variance / 2).exp()
+    decoded = dense(vae, "output", dense(vae, "decoder", latent).relu())
+    divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum(1) / 2
+    return -(decoded - features).square().sum(1) - divergence
+
+
+@stored
+@dataclass(frozen=True)
+class Vaes:
+    width: int
+    by_expert: dict[int, Weights] = field(default_factory=dict)
+
+    def score(self, samples: Activations, roster: Roster) -> Scores:
+        elbos = samples.features.new_full((len(samples), len(roster.labels)), -math.inf)
+        for expert in roster.experts:
+            owned = roster.owners == expert.id
+            features, vae = expert.own_features(samples), self.by_expert.get(expert.id)
+            bound = elbo(vae, features) if vae else -features.square().sum(1)
+            # The VAE knows no labels, so the expert's components share its likelihood evenly.
+            elbos[:, owned] = bound[:, None] - owned.sum().log()
+        return Scores(elbos, torch.zeros_like(elbos), samples.features)
+
+    def novelty(self, label_elbos: Tensor) -> Tensor:
+        magnitudes = -label_elbos.amax(1)
+        return magnitudes / (magnitudes + self.width)
+
+    def including(self, whitened: Tensor, components: Tensor) -> Self:
+        return self
+
+
+@stored
+@dataclass
+class NeuralSelector:
+    settings: Settings
+    scorer: Vaes
+    optimizer: Adam
+
+    @classmethod
+    def blank(cls, width: int, settings: Settings) -> Self:
+        return cls(settings, Vaes(width), Adam(settings.learning_rate))
+
+    def observe(self, features: Tensor, whitened: Tensor, components: Tensor) -> None:
+        """A neural VAE learns from the buffer alone."""
+
+    def train(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:
+        vae = self.scorer.by_expert.get(expert_id)
+        if vae is None:
+            vae = self._new_vae(generator, extracted.device)
+            self.optimizer = Adam(self.settings.learning_rate)
+        noise = torch.randn(len(extracted), self.settings.latents, generator=generator)
+        noise = noise.to(extracted.device)
+        vae, _ = self.optimizer.descend(vae, lambda trial: -elbo(trial, extracted, noise).mean())
+        self.scorer = Vaes(self.scorer.width, self.scorer.by_expert | {expert_id: vae})
+
+    def retain(self, roster: Roster) -> None:
+        ids = {expert.id for expert in roster.experts}
+        kept = {id: vae for id, vae in self.scorer.by_expert.items() if id in ids}
+        self.scorer = Vaes(self.scorer.width, kept)
+
+    def _new_vae(self, generator: torch.Generator, device: torch.device) -> Weights:
+        width, hidden, latents = (
+            self.scorer.width,
+            self.settings.hidden_units,
+            self.settings.latents,
+        )
+        weights = (
+            new_layer("encoder", (hidden, width), generator)
+            | new_layer("posterior", (2 * latents, hidden), generator)
+            | new_layer("decoder", (hidden, latents), generator)
+            | new_layer("output", (width, hidden), generator)
+        )
+        return {name: weight.to(device) for name, weight in weights.items()}
