@@ -8,7 +8,7 @@ from sedem_stream.datasets.orders import (
     split_order,
     tasks_of,
 )
-from sedem_stream.datasets.sources import NAMES, load
+from sedem_stream.datasets.sources import NAMES, load, load_whole
 
 __all__ = [
     "NAMES",
@@ -19,6 +19,7 @@ __all__ = [
     "batches",
     "blurry_order",
     "load",
+    "load_whole",
     "recurring_order",
     "shuffled_order",
     "split_order",

@@ -1,5 +1,6 @@
 """Labelled samples in two parts: one to learn, and one that is never learned."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -35,6 +36,11 @@ class Dataset:
         held = _choose(len(y), len(y) // 5)
         return cls(name, x[~held], y[~held], x[held], y[held])
 
+    @classmethod
+    def untested(cls, name: str, x: Samples, y: Labels) -> Self:
+        """With every sample in the training part."""
+        return cls(name, x, y, x[:0], y[:0])
+
     def for_validation(self) -> Self:
         """Leave the test part out, and score on a fifth of the training part instead."""
         return self.holding_out(self.name, self.x_train, self.y_train)
@@ -43,6 +49,19 @@ class Dataset:
         """Keep a random share of the training part, and all of the test part."""
         kept = _choose(len(self.y_train), max(1, round(fraction * len(self.y_train))))
         return replace(self, x_train=self.x_train[kept], y_train=self.y_train[kept])
+
+    def shortened(self, fraction: float) -> Self:
+        """Keep the start of the training part, and all of the test part."""
+        kept = max(1, round(fraction * len(self.y_train)))
+        return replace(self, x_train=self.x_train[:kept], y_train=self.y_train[:kept])
+
+    def digest(self) -> str:
+        """SHA-256 of the samples and labels."""
+        digest = hashlib.sha256()
+        for part in (self.x_train, self.y_train, self.x_test, self.y_test):
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(ascii(part.tolist()).encode() if part.dtype == object else part.tobytes())
+        return digest.hexdigest()
 
     @property
     def has_images(self) -> bool:

@@ -17,6 +17,12 @@ def load(source: str | Path, label: str | None = None) -> Dataset:
 
     A source without a test part has a fixed random fifth held out.
     """
+    data = load_whole(source, label)
+    return data if len(data.y_test) else data.for_validation()
+
+
+def load_whole(source: str | Path, label: str | None = None) -> Dataset:
+    """As `load`, but nothing is held out: the test part is the source's own, or empty."""
     if source == "segments":
         return _segments()
     if isinstance(source, str) and source in _TORCHVISION:
@@ -26,7 +32,7 @@ def load(source: str | Path, label: str | None = None) -> Dataset:
         raise InvalidInput(f"{source} is neither a file nor one of {', '.join(NAMES)}")
     if path.suffix.lower() == ".npz":
         return _archive(path)
-    return Dataset.holding_out(path.stem, *read_csv(path, label))
+    return Dataset.untested(path.stem, *read_csv(path, label))
 
 
 def read_csv(path: Path, label: str | None = None) -> tuple[Samples, Labels]:
@@ -44,7 +50,7 @@ def _segments() -> Dataset:
 
     rows, labels = zip(*ImageSegments(), strict=True)
     x = np.array([list(row.values()) for row in rows])
-    return Dataset.holding_out("segments", x, np.array(labels))
+    return Dataset.untested("segments", x, np.array(labels))
 
 
 def _download(name: str) -> Dataset:
@@ -82,7 +88,14 @@ def _archive(path: Path) -> Dataset:
         return x, y.ravel()
 
     if "x" in arrays:
-        return Dataset.holding_out(path.stem, *part("x", "y"))
+        return Dataset.untested(path.stem, *part("x", "y"))
     if "x_test" not in arrays:
-        return Dataset.holding_out(path.stem, *part("x_train", "y_train"))
-    return Dataset(path.stem, *part("x_train", "y_train"), *part("x_test", "y_test"))
+        return Dataset.untested(path.stem, *part("x_train", "y_train"))
+    data = Dataset(path.stem, *part("x_train", "y_train"), *part("x_test", "y_test"))
+    if data.x_train.shape[1:] != data.x_test.shape[1:]:
+        raise InvalidInput(
+            f"{path}: x_train has shape {data.x_train.shape}, but x_test {data.x_test.shape}"
+        )
+    if (data.y_train.dtype.kind == "U") != (data.y_test.dtype.kind == "U"):
+        raise InvalidInput(f"{path}: y_train and y_test must both be integers, or both strings")
+    return data

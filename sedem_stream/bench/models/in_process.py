@@ -1,0 +1,29 @@
+"""The learner, in the benchmark's own process."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from sedem_stream.bench.models import Answers, Growth, LabelledBatch, Model
+from sedem_stream.datasets.dataset import Batch
+from sedem_stream.learner import Learner
+
+
+class InProcess(Model):
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+
+    def learn(self, batches: Iterable[LabelledBatch]) -> None:
+        for x, labels in batches:
+            self._learner.learn(self._learner.accept(x, labels))
+
+    def predict(self, x: Batch) -> Answers:
+        return Answers.of(self._learner.snapshot().predict(x))
+
+    def copy(self) -> Self:
+        return type(self)(Learner.restore(*self._learner.export(), self._learner.device))
+
+    def growth(self) -> Growth:
+        return Growth.of(self._learner.snapshot().status)
+
+    def learner(self) -> Learner:
+        return self._learner

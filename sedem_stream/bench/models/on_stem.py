@@ -1,0 +1,162 @@
+"""Baselines that read a preset's stem and share its settings, but have no experts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sedem_stream.bench.models import Answers, LabelledBatch, Model
+from sedem_stream.datasets.dataset import Batch
+from sedem_stream.learner import Settings
+from sedem_stream.learner.encoder import Encoder
+from sedem_stream.learner.inputs import Layout, read_inputs
+
+
+class Classifier(ABC):
+    """Learns from features `[rows, width]` and label ids `[rows]`, counted up from 0."""
+
+    @abstractmethod
+    def learn(self, features: Tensor, ids: Tensor) -> None: ...
+
+    @abstractmethod
+    def logits(self, features: Tensor) -> Tensor: ...
+
+
+class OnStem(Model):
+    """A classifier behind a stem that is fitted as the learner's is, on the first samples."""
+
+    def __init__(self, build: Callable[[int, Settings], Classifier], settings: Settings) -> None:
+        self._build, self._settings = build, settings
+        self._ids: dict[int | str, int] = {}
+        self._layout: Layout | None = None
+        self._warmup: list[tuple[Tensor, Tensor]] = []
+        self._fitted: tuple[Encoder, Classifier] | None = None
+
+    def learn(self, batches: Iterable[LabelledBatch]) -> None:
+        for x, labels in batches:
+            values = self._read(x)
+            ids = torch.tensor([self._ids.setdefault(label, len(self._ids)) for label in labels])
+            if self._fitted:
+                encoder, classifier = self._fitted
+                encoder = encoder.adapted(values)
+                classifier.learn(encoder(values), ids)
+                self._fitted = encoder, classifier
+                continue
+            self._warmup.append((values, ids))
+            if sum(len(ids) for _, ids in self._warmup) >= self._settings.warmup:
+                self._fitted = self._fit()
+
+    def predict(self, x: Batch) -> Answers:
+        encoder, classifier = self._fitted or self._fit()
+        with torch.no_grad():
+            confidences, ids = classifier.logits(encoder(self._read(x))).softmax(1).max(1)
+        return Answers.by_confidence(np.array(list(self._ids))[ids.numpy()], confidences.numpy())
+
+    def _read(self, x: Batch) -> Tensor:
+        inputs = read_inputs(x, self._layout, self._settings, may_grow=self._layout is None)
+        self._layout = inputs.layout
+        return inputs.values
+
+    def _fit(self) -> tuple[Encoder, Classifier]:
+        assert self._layout is not None
+        values, ids = (torch.cat(parts) for parts in zip(*self._warmup, strict=True))
+        encoder = Encoder.fit(values[: self._settings.warmup], self._layout, self._settings)
+        features = encoder(values)
+        classifier = self._build(features.shape[1], self._settings)
+        classifier.learn(features, ids)
+        return encoder, classifier
+
+
+class StreamingLDA(Classifier):
+    """A mean for each label and one pooled covariance (Hayes and Kanan, 2020).
+
+    It is the default learner without its experts' networks and its components' own directions.
+    """
+
+    def __init__(self, width: int, settings: Settings) -> None:
+        self._ridge = settings.ridge
+        self._counts = torch.zeros(0)
+        self._sums = torch.zeros(0, width)
+        self._products = torch.zeros(width, width)
+        self._solved: tuple[Tensor, Tensor] | None = None
+
+    def learn(self, features: Tensor, ids: Tensor) -> None:
+        if (added := int(ids.max()) + 1 - len(self._counts)) > 0:
+            self._counts = F.pad(self._counts, (0, added))
+            self._sums = F.pad(self._sums, (0, 0, 0, added))
+        self._counts += ids.bincount(minlength=len(self._counts))
+        self._sums.index_add_(0, ids, features)
+        self._products.addmm_(features.T, features)
+        self._solved = None
+
+    def logits(self, features: Tensor) -> Tensor:
+        self._solved = self._solved or self._solve()
+        return F.linear(features, *self._solved)
+
+    def _solve(self) -> tuple[Tensor, Tensor]:
+        means, seen = self._sums / self._counts[:, None], self._counts.sum()
+        covariance = (self._products - means.T @ self._sums) / seen
+        ridge = self._ridge + len(covariance) / (10 * seen)  # As in the learner.
+        covariance.diagonal().add_(ridge * covariance.diagonal().mean() + 1e-6)
+        weights = torch.cholesky_solve(means.T, torch.linalg.cholesky(covariance)).T
+        return weights, -(weights * means).sum(1) / 2
+
+
+class Finetune(Classifier):
+    """An MLP with an expert's hidden layers, trained on each step's samples and nothing else."""
+
+    def __init__(self, width: int, settings: Settings) -> None:
+        self._settings, hidden = settings, settings.hidden_units
+        with torch.random.fork_rng([]):
+            torch.manual_seed(settings.seed)
+            self._body = nn.Sequential(
+                nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
+            )
+        self._head = torch.zeros(0, hidden + 1)
+        self._body_optimiser = self._adam(self._body.parameters())
+
+    def learn(self, features: Tensor, ids: Tensor) -> None:
+        if (added := int(ids.max()) + 1 - len(self._head)) > 0:
+            self._head = F.pad(self._head.detach(), (0, 0, 0, added)).requires_grad_()
+            self._head_optimiser = self._adam([self._head])
+        size = self._settings.step_size
+        for step in zip(features.split(size), ids.split(size), strict=True):
+            self._step(*step)
+
+    def logits(self, features: Tensor) -> Tensor:
+        return F.linear(self._body(features), self._head[:, :-1], self._head[:, -1])
+
+    def _step(self, features: Tensor, ids: Tensor) -> None:
+        F.cross_entropy(self.logits(features), ids).backward()
+        for optimiser in (self._body_optimiser, self._head_optimiser):
+            optimiser.step()
+            optimiser.zero_grad()
+
+    def _adam(self, parameters: Iterable[Tensor]) -> torch.optim.Adam:
+        return torch.optim.Adam(parameters, self._settings.learning_rate, fused=True)
+
+
+class Replay(Finetune):
+    """The same MLP, with each step joined by a minibatch from a reservoir sample of the stream."""
+
+    def __init__(self, width: int, settings: Settings) -> None:
+        super().__init__(width, settings)
+        self._random = np.random.default_rng(settings.seed)
+        self._features = torch.zeros(settings.buffer_capacity, width)
+        self._ids = torch.zeros(settings.buffer_capacity, dtype=torch.int64)
+        self._seen = 0
+
+    def _step(self, features: Tensor, ids: Tensor) -> None:
+        capacity = len(self._ids)
+        drawn = self._random.permutation(min(self._seen, capacity))[: self._settings.minibatch]
+        super()._step(
+            torch.cat([features, self._features[drawn]]), torch.cat([ids, self._ids[drawn]])
+        )
+        for row in range(len(ids)):
+            slot = self._seen if self._seen < capacity else self._random.integers(self._seen + 1)
+            if slot < capacity:
+                self._features[slot], self._ids[slot] = features[row], ids[row]
+            self._seen += 1

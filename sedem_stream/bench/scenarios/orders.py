@@ -1,0 +1,83 @@
+"""One pass over a data set, in one of four orders."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from sedem_stream.bench.models import Model
+from sedem_stream.bench.scoring import accuracies_by_part, accuracy, ask, calibration_error, percent
+from sedem_stream.bench.trial import Trial
+from sedem_stream.datasets import (
+    Dataset,
+    blurry_order,
+    recurring_order,
+    shuffled_order,
+    split_order,
+    tasks_of,
+)
+from sedem_stream.datasets.orders import Order
+
+# Stops along the stream for the plots, and the test samples that each stop scores.
+STOPS = 30
+EARLIEST_SAMPLES = 300
+ROUNDS = 3
+
+
+def split(trial: Trial, data: Dataset) -> None:
+    """Labels arrive a few at a time, and never return."""
+    order = split_order(data.y_train, _per_task(trial, data), trial.seed)
+    _one_pass(trial, data, order, sharp=True)
+
+
+def blurry(trial: Trial, data: Dataset) -> None:
+    """Tasks fade into each other, with no boundary to find."""
+    _one_pass(trial, data, blurry_order(data.y_train, _per_task(trial, data), trial.seed))
+
+
+def shuffled(trial: Trial, data: Dataset) -> None:
+    """Every label arrives from the start."""
+    _one_pass(trial, data, shuffled_order(data.y_train, trial.seed))
+
+
+def recurring(trial: Trial, data: Dataset) -> None:
+    """Three rounds of the tasks, each with a third of the samples."""
+    order = recurring_order(data.y_train, _per_task(trial, data), trial.seed, ROUNDS)
+    _one_pass(trial, data, order, sharp=True)
+    if experts := trial.traces.get("experts"):
+        trial.record(experts_before=experts[len(experts) // ROUNDS - 1][1])
+
+
+def _per_task(trial: Trial, data: Dataset) -> int:
+    return trial.protocol.labels_per_task(data.y_train)
+
+
+def _one_pass(trial: Trial, data: Dataset, order: Order, *, sharp: bool = False) -> None:
+    tasks = tasks_of(np.concatenate([data.y_train, data.y_test]), _per_task(trial, data))
+    train_tasks, test_tasks = np.split(tasks, [len(data.y_train)])
+    if sharp:
+        trial.shifts = (np.flatnonzero(np.diff(train_tasks[order])) + 1).tolist()
+    earliest = trial.random.permutation(np.flatnonzero(test_tasks == 0))[:EARLIEST_SAMPLES]
+
+    model = trial.new_model()
+    trial.expect(len(order))
+    stops = np.unique(np.ceil(np.linspace(0, len(order), STOPS + 1)).astype(int))
+    for start, stop in pairwise(stops):
+        trial.teach(model, data.x_train[order[start:stop]], data.y_train[order[start:stop]])
+        trial.trace(stop, earliest=accuracy(model, data.x_test[earliest], data.y_test[earliest]))
+        if growth := model.growth():
+            trial.trace(
+                stop, experts=growth.experts, signal=growth.signal, threshold=growth.threshold
+            )
+    _score(trial, model, data)
+    if learner := model.learner():
+        trial.record(**accuracies_by_part(learner, data.x_test, data.y_test, test_tasks))
+
+
+def _score(trial: Trial, model: Model, data: Dataset) -> None:
+    answers = ask(model, data.x_test)
+    right = answers.labels == data.y_test
+    trial.record(
+        accuracy=percent(right), calibration_error=calibration_error(answers.confidences, right)
+    )
+    trial.record_growth(model)
+    trial.record(**model.serving_figures())

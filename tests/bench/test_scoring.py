@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sedem_stream.bench.results import Run, summarise
+from sedem_stream.bench.scoring import auroc, calibration_error, grouped_accuracies
+
+scores = st.lists(st.integers(0, 5), min_size=1, max_size=20).map(np.array)
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(scores, scores)
+def test_auroc_is_the_share_of_pairs_in_the_right_order(familiar, strange):
+    pairs = np.sign(strange[:, None] - familiar) / 2 + 0.5
+    assert auroc(familiar, strange) == pytest.approx(pairs.mean())
+
+
+def test_over_and_under_confidence_do_not_cancel():
+    confidences = np.array([1.0, 1.0, 0.5, 0.5])
+    assert calibration_error(confidences, np.array([True, False, True, True])) == 0.5
+    assert calibration_error(confidences, np.array([True, True, True, False])) == 0
+
+
+def test_a_task_goes_whole_to_its_mean_elbo_winner_or_to_its_best_expert():
+    elbos = np.array([[1.0, 0], [0, 9], [0, 1], [0, 1]])
+    right = np.array([[True, False], [True, False], [False, True], [False, True]])
+    assert grouped_accuracies(elbos, right, tasks=np.array([0, 0, 1, 1])) == {
+        "accuracy_by_task_elbo": 50,
+        "accuracy_best_expert": 100,
+    }
+
+
+def test_spread_is_the_sample_deviation_and_absent_for_one_seed():
+    scored = [("a", 1), ("a", 2), ("a", 6), ("b", 5)]
+    summary = summarise([Run(name, 0, {"accuracy": value}, {}, []) for name, value in scored])
+    assert summary["a"]["accuracy"].mean == 3
+    assert summary["a"]["accuracy"].deviation == pytest.approx(7**0.5)
+    assert summary["b"]["accuracy"].deviation is None
