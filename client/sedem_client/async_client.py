@@ -1,0 +1,164 @@
+"""The asyncio client."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from typing import Any, Self, TypeVar
+
+import grpc
+
+from sedem_client import decoding
+from sedem_client.async_stream import AsyncLearnStream
+from sedem_client.calls import Calls, rows_from, writing_whole
+from sedem_client.connection import CHANNEL_OPTIONS, TLS, FilePath, Patience, credentials
+from sedem_client.encoding import encode_label
+from sedem_client.results import CheckpointInfo, Label, ModelInfo, Prediction, Receipt, Status
+from sedem_client.v1 import sedem_pb2 as pb
+from sedem_client.window import Window
+
+T = TypeVar("T")
+
+
+class AsyncClient(Calls):
+    """`Client`, with every method a coroutine. Create it inside the loop that will use it."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def wait_until_ready(self, seconds: float = 60.0) -> None:
+        patience = Patience(self.address, seconds)
+        await self._retry(lambda: self._health(b"", timeout=self._timeout), patience)
+
+    async def learn(self, x: Any, labels: Any) -> Receipt:
+        return decoding.receipt(await self._write(self._stub.Learn, self._learn_request(x, labels)))
+
+    async def learn_stream(
+        self,
+        batches: Iterable[tuple[Any, Any]] | AsyncIterable[tuple[Any, Any]],
+        *,
+        on_receipt: Callable[[Receipt], object] | None = None,
+        producer: str | None = None,
+    ) -> Receipt | None:
+        window = Window(on_receipt)
+        stream = AsyncLearnStream(
+            lambda: self._stub.LearnStream(metadata=self._metadata),
+            lambda: self._stream_patience(window.acknowledged),
+            window,
+        )
+        with self._producers.borrow(producer) as source:
+            await stream.run(
+                self._stream_request(batch, source, window.added) async for batch in _each(batches)
+            )
+        return window.last_receipt
+
+    async def predict(
+        self, x: Any, *, top_k: int = 1, false_alarm_rate: float | None = None, ids: Any = None
+    ) -> Prediction:
+        replies = []
+        for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids):
+            with rows_from(first):
+                replies.append(await self._call(self._stub.Predict, request))
+        return decoding.prediction(replies)
+
+    async def feedback(self, ids: Any, labels: Any) -> Receipt:
+        request = self._feedback_request(ids, labels)
+        return decoding.feedback_receipt(await self._write(self._stub.Feedback, request))
+
+    async def forget(self, label: Label) -> None:
+        request = pb.ForgetRequest(model=self.model, label=encode_label(label))
+        await self._write(self._stub.Forget, request)
+
+    async def rename(self, label: Label, new_label: Label) -> None:
+        old, new = encode_label(label), encode_label(new_label)
+        request = pb.RenameRequest(model=self.model, label=old, new_label=new)
+        await self._write(self._stub.Rename, request)
+
+    async def status(self) -> Status:
+        request = pb.StatusRequest(model=self.model)
+        return decoding.status(await self._call(self._stub.Status, request))
+
+    async def create_model(self, *, preset: str | None = None, stem: str | None = None) -> None:
+        request = pb.CreateModelRequest(model=self.model, preset=preset, stem=stem)
+        await self._call(self._stub.CreateModel, request)
+
+    async def list_models(self) -> list[ModelInfo]:
+        return decoding.models(await self._call(self._stub.ListModels, pb.ListModelsRequest()))
+
+    async def delete_model(self) -> None:
+        await self._call(self._stub.DeleteModel, pb.DeleteModelRequest(model=self.model))
+
+    async def create_checkpoint(self, name: str) -> CheckpointInfo:
+        request = pb.CreateCheckpointRequest(model=self.model, name=name)
+        reply = await self._call(self._stub.CreateCheckpoint, request)
+        return decoding.checkpoint(reply.checkpoint)
+
+    async def list_checkpoints(self) -> list[CheckpointInfo]:
+        request = pb.ListCheckpointsRequest(model=self.model)
+        reply = await self._call(self._stub.ListCheckpoints, request)
+        return [decoding.checkpoint(each) for each in reply.checkpoints]
+
+    async def delete_checkpoint(self, name: str) -> None:
+        request = pb.DeleteCheckpointRequest(model=self.model, name=name)
+        await self._call(self._stub.DeleteCheckpoint, request)
+
+    async def rollback(self, name: str) -> None:
+        await self._write(self._stub.Rollback, pb.RollbackRequest(model=self.model, name=name))
+
+    async def export_checkpoint(self, name: str, path: FilePath) -> None:
+        request = pb.ExportCheckpointRequest(model=self.model, name=name)
+
+        async def download() -> None:
+            with writing_whole(path) as file:
+                async for reply in self._stub.ExportCheckpoint(request, metadata=self._metadata):
+                    await asyncio.to_thread(file.write, reply.chunk)
+
+        await self._retry(download)
+
+    async def import_checkpoint(self, name: str, path: FilePath) -> CheckpointInfo:
+        upload = self._stub.ImportCheckpoint
+        reply = await self._retry(
+            lambda: upload(self._import_requests(name, path), metadata=self._metadata)
+        )
+        return decoding.checkpoint(reply.checkpoint)
+
+    def _open_channel(self, tls: TLS | None) -> grpc.aio.Channel:
+        if tls is None:
+            return grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
+        return grpc.aio.secure_channel(self.address, credentials(tls), CHANNEL_OPTIONS)
+
+    async def _write(self, method: Any, request: Any) -> Any:
+        with self._producers.borrow() as producer:
+            request.origin.CopyFrom(producer.next_origin())
+            return await self._call(method, request)
+
+    async def _call(self, method: Any, request: Any) -> Any:
+        return await self._retry(
+            lambda: method(request, metadata=self._metadata, timeout=self._timeout)
+        )
+
+    async def _retry(
+        self, attempt: Callable[[], Awaitable[T]], patience: Patience | None = None
+    ) -> T:
+        patience = patience or self._patience()
+        while True:
+            try:
+                reply = await attempt()
+            except grpc.RpcError as failure:
+                await asyncio.sleep(patience.pause_after(failure))
+            else:
+                self._has_answered = True
+                return reply
+
+
+async def _each(items: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:
+    if isinstance(items, AsyncIterable):
+        async for item in items:
+            yield item
+    else:
+        for item in items:
+            yield item

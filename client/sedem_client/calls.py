@@ -1,0 +1,132 @@
+"""What the two clients share: everything but the waiting."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, Patience
+from sedem_client.encoding import as_batch, encode_ids, encode_labels, encode_samples, parts
+from sedem_client.errors import SedemError, invalid
+from sedem_client.producers import Producer, Producers
+from sedem_client.v1 import sedem_pb2 as pb
+from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
+from sedem_client.window import in_batch
+
+CHUNK_BYTES = 1 << 20
+
+
+class Calls:
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        model: str = "default",
+        token: str | None = None,
+        *,
+        tls: TLS | None = None,
+        retry_for: float = 60.0,
+        timeout: float | None = None,
+    ) -> None:
+        """Connect at the first call.
+
+        A call to a daemon that is away is sent again for `retry_for` seconds, and no write is
+        applied twice. `timeout` is the deadline, in seconds, of each call that is not a stream.
+        """
+        if token and not (token.isascii() and token.isprintable()):
+            raise invalid("the token holds a line break or another character that no token has")
+        self.address, self.model = address, model
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._retry_for, self._timeout = retry_for, timeout
+        self._has_answered = False
+        self._producers = Producers()
+        self._channel = self._open_channel(tls)
+        self._stub = SedemServiceStub(self._channel)
+        # An empty request and an unread reply need no stubs: a daemon that answers is serving.
+        self._health = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+
+    def _open_channel(self, tls: TLS | None) -> Any:
+        raise NotImplementedError
+
+    def _patience(self) -> Patience:
+        limit = self._retry_for if self._has_answered else FIRST_CONTACT_SECONDS
+        return Patience(self.address, min(self._retry_for, limit))
+
+    def _stream_patience(self, acknowledged: int) -> Patience:
+        self._has_answered |= acknowledged > 0
+        return self._patience()
+
+    def _learn_request(self, x: Any, labels: Any) -> pb.LearnRequest:
+        samples = encode_samples(as_batch(x))
+        return pb.LearnRequest(model=self.model, samples=samples, labels=encode_labels(labels))
+
+    def _stream_request(
+        self, batch: tuple[Any, Any], producer: Producer, number: int
+    ) -> pb.LearnRequest:
+        try:
+            request = self._learn_request(*batch)
+        except SedemError as error:
+            raise in_batch(number, error) from None
+        request.origin.CopyFrom(producer.next_origin())
+        return request
+
+    def _feedback_request(self, ids: Any, labels: Any) -> pb.FeedbackRequest:
+        return pb.FeedbackRequest(
+            model=self.model, ids=encode_ids(ids), labels=encode_labels(labels)
+        )
+
+    def _predict_requests(
+        self, x: Any, top_k: int, false_alarm_rate: float | None, ids: Any
+    ) -> Iterator[tuple[int, pb.PredictRequest]]:
+        """The parts of a batch, each with its first row's number."""
+        batch, names = as_batch(x), [] if ids is None else encode_ids(ids)
+        if ids is not None and len(names) != len(batch):
+            raise invalid(f"the batch has {len(batch)} rows but {len(names)} ids")
+        if not 1 <= top_k < 2**32:
+            raise invalid(f"top_k must be a whole number from 1 up, not {top_k}")
+        for part in parts(batch):
+            with rows_from(part.start):
+                request = pb.PredictRequest(
+                    model=self.model,
+                    samples=encode_samples(batch[part]),
+                    top_k=top_k,
+                    false_alarm_rate=false_alarm_rate,
+                    ids=names[part],
+                )
+            yield part.start, request
+
+    def _import_requests(self, name: str, path: FilePath) -> Iterator[pb.ImportCheckpointRequest]:
+        # Opened here, since gRPC would hide an error that came from inside the iterator.
+        file = Path(path).open("rb")  # noqa: SIM115
+
+        def requests() -> Iterator[pb.ImportCheckpointRequest]:
+            with file:
+                yield pb.ImportCheckpointRequest(model=self.model, name=name)
+                while chunk := file.read(CHUNK_BYTES):
+                    yield pb.ImportCheckpointRequest(chunk=chunk)
+
+        return requests()
+
+
+@contextmanager
+def rows_from(first: int) -> Iterator[None]:
+    """Say where a part begins, since a refusal counts its rows from 0."""
+    try:
+        yield
+    except SedemError as error:
+        if not first:
+            raise
+        raise SedemError(error.code, f"in the part from row {first} on, {error}") from None
+
+
+@contextmanager
+def writing_whole(path: FilePath) -> Iterator[BinaryIO]:
+    """A file that replaces `path` only once the block has ended well."""
+    with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+        draft = Path(folder, "draft")
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)

@@ -1,0 +1,79 @@
+"""How to reach a daemon, and how long to keep trying."""
+
+import random
+import time
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from sedem_client.errors import SedemError
+
+FilePath = str | PathLike[str]
+
+CHANNEL_OPTIONS = [
+    # The daemon sets the limit, and names it when it refuses.
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    # gRPC's own back-off grows to two minutes, long after a daemon has restarted.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),
+    # A host that lost power closes no connection; only a ping finds out.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+# An address that has never answered is more likely mistyped than restarting.
+FIRST_CONTACT_SECONDS = 10.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+
+
+@dataclass(frozen=True)
+class TLS:
+    """Paths of PEM files. `TLS()` trusts the usual public authorities."""
+
+    ca: FilePath | None = None
+    """The authority that signed the daemon's certificate."""
+    certificate: FilePath | None = None
+    """With `key`, this client's identity, for mutual TLS."""
+    key: FilePath | None = None
+
+    def __post_init__(self) -> None:
+        if (self.certificate is None) != (self.key is None):
+            raise ValueError("a client certificate and its key must be given together")
+
+
+def credentials(tls: TLS) -> grpc.ChannelCredentials:
+    paths = tls.ca, tls.key, tls.certificate
+    return grpc.ssl_channel_credentials(*(Path(p).read_bytes() if p else None for p in paths))
+
+
+class Patience:
+    """Decides, for one call, whether a failure is worth another try."""
+
+    def __init__(self, address: str, seconds: float) -> None:
+        self._address = address
+        self._seconds = seconds
+        self._give_up_at: float | None = None
+        self._pause = FIRST_PAUSE
+
+    def pause_after(self, failure: Any) -> float:
+        """The seconds to wait before trying again after a gRPC error, or else a SedemError."""
+        code, details = failure.code(), failure.details() or ""
+        if code is not grpc.StatusCode.UNAVAILABLE and not _hides_its_status(code, details):
+            raise SedemError(code, details) from None
+        now = time.monotonic()
+        self._give_up_at = self._give_up_at or now + self._seconds
+        if now >= self._give_up_at:
+            message = f"the daemon at {self._address} is unavailable: {details}"
+            raise SedemError(grpc.StatusCode.UNAVAILABLE, message) from None
+        pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE)
+        return min(pause * random.uniform(0.5, 1), self._give_up_at - now)
+
+
+def _hides_its_status(code: grpc.StatusCode, details: str) -> bool:
+    """grpc.aio replaces a stream's real status with this one if a send races with its end."""
+    return code is grpc.StatusCode.INTERNAL and "execute_batch" in details

@@ -1,0 +1,62 @@
+"""The batches of a stream that have been sent and not yet acknowledged."""
+
+from collections import deque
+from collections.abc import Callable
+
+from sedem_client import decoding
+from sedem_client.errors import SedemError
+from sedem_client.results import Receipt
+from sedem_client.v1 import sedem_pb2 as pb
+
+# Enough in flight that the daemon never waits for the network, and little enough to resend.
+MAX_BATCHES = 256
+MAX_BYTES = 16 << 20
+
+
+class Window:
+    """Batches are numbered from 0, in the order in which they were added."""
+
+    def __init__(self, on_receipt: Callable[[Receipt], object] | None) -> None:
+        self.acknowledged = 0
+        self.closed = False
+        """No more batches will be added."""
+        self.last_receipt: Receipt | None = None
+        self._on_receipt = on_receipt
+        self._batches: deque[tuple[pb.LearnStreamRequest, int]] = deque()
+        self._bytes = 0
+
+    @property
+    def added(self) -> int:
+        return self.acknowledged + len(self._batches)
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._batches) < MAX_BATCHES and self._bytes < MAX_BYTES
+
+    @property
+    def finished(self) -> bool:
+        return self.closed and not self._batches
+
+    def add(self, batch: pb.LearnRequest) -> None:
+        size = batch.ByteSize()
+        self._batches.append((pb.LearnStreamRequest(batch=batch), size))
+        self._bytes += size
+
+    def may_send(self, number: int, resumed_at: int | None) -> bool:
+        """After a failure one batch goes alone, so that its refusal cannot race with a send."""
+        is_probing = resumed_at == self.acknowledged
+        return number < self.added and not (is_probing and number > self.acknowledged)
+
+    def request(self, number: int) -> pb.LearnStreamRequest:
+        return self._batches[number - self.acknowledged][0]
+
+    def acknowledge(self, reply: pb.LearnStreamResponse) -> None:
+        self._bytes -= self._batches.popleft()[1]
+        self.acknowledged += 1
+        self.last_receipt = decoding.receipt(reply.receipt)
+        if self._on_receipt:
+            self._on_receipt(self.last_receipt)
+
+
+def in_batch(number: int, error: SedemError) -> SedemError:
+    return SedemError(error.code, f"batch {number}: {error}")
