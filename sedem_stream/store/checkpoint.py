@@ -1,0 +1,120 @@
+"""A learner's whole state as one safetensors file.
+
+The file's metadata holds the format version, the state's JSON tree and a SHA-256 of everything
+else in the file. There is no pickle, so opening a stranger's checkpoint runs none of their code.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from sedem_stream.learner import Learner
+from sedem_stream.store.errors import Damaged, StorageFailure, check_format
+from sedem_stream.store.files import atomically
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class CheckpointInfo:
+    name: str
+    samples_seen: int
+    size_bytes: int
+    created_at: float
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Describe a checkpoint from its header alone."""
+        with _opened(path) as file:
+            metadata = file.metadata()
+            samples_seen, created_at = int(metadata["samples_seen"]), float(metadata["created_at"])
+        return cls(path.stem, samples_seen, path.stat().st_size, created_at)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A copy of a learner's state, which any thread may write while the learner moves on."""
+
+    tree: Any
+    tensors: dict[str, Tensor]
+    samples_seen: int
+    created_at: float = field(default_factory=time.time)
+
+    @classmethod
+    def of(cls, learner: Learner) -> Self:
+        tree, tensors = learner.export()
+        return cls(tree, tensors, learner.samples_seen)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with _opened(path) as file:
+            metadata = dict(file.metadata())
+            # torch's allocator aligns the copies, and alignment can change a product's rounding.
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+            if metadata.pop("sha256") != _digest(metadata, tensors):
+                raise Damaged(f"checkpoint {path.name} does not match its checksum")
+            tree = json.loads(metadata["state"])
+            return cls(tree, tensors, int(metadata["samples_seen"]), float(metadata["created_at"]))
+
+    def write(self, path: Path) -> None:
+        metadata = {
+            "sedem_format": str(FORMAT_VERSION),
+            "samples_seen": str(self.samples_seen),
+            "created_at": repr(self.created_at),
+            "state": json.dumps(self.tree, separators=(",", ":")),
+        }
+        metadata["sha256"] = _digest(metadata, self.tensors)
+        with atomically(path) as draft:
+            try:
+                save_file(self.tensors, draft, metadata)
+            except SafetensorError as error:
+                raise StorageFailure(f"the checkpoint could not be written: {error}") from error
+
+    def restore(self, device: torch.device) -> Learner:
+        return Learner.restore(self.tree, self.tensors, device)
+
+    def stems(self) -> set[str]:
+        """The stems that restoring would load, from the network or from a folder."""
+        stems, nodes = set(), [self.tree]
+        while nodes:
+            match node := nodes.pop():
+                case {"class": "Settings", "fields": {"stem": stem}}:
+                    stems.add(str(stem))
+                case {"class": "PretrainedStem" | "Pretrained", "fields": {"name": stem}}:
+                    stems.add(str(stem))
+            if isinstance(node, dict | list):
+                nodes.extend(node.values() if isinstance(node, dict) else node)
+        return stems
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if not path.is_file():
+        raise Damaged(f"checkpoint {path.name} is missing")
+    try:
+        # Read, not mapped: a mapped file would count as resident memory, and could vanish.
+        with safe_open(path, framework="pt", backend="pread") as file:
+            version = int((file.metadata() or {})["sedem_format"])
+            check_format(f"checkpoint {path.name}", version, FORMAT_VERSION)
+            yield file
+    except (SafetensorError, KeyError, ValueError, RecursionError) as error:
+        raise Damaged(f"{path.name} is damaged, or is not a sedem checkpoint") from error
+
+
+def _digest(metadata: dict[str, str], tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, str(tensor.dtype), list(tensor.shape)]).encode())
+        if tensor.numel():
+            digest.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

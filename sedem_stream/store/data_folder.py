@@ -1,0 +1,90 @@
+"""A daemon's folder: `sedem.json`, `lock`, and `models/NAME` for each model."""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure, check_format
+from sedem_stream.store.files import abandoned_staging, atomically, check_name, staging, sync
+from sedem_stream.store.model_folder import ModelFolder
+
+FORMAT_VERSION = 1
+
+
+class DataFolder:
+    """Held by one process at a time, until `close` or the process's end."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._models = path / "models"
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = (path / "lock").open("a")
+        try:
+            self._claim()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def models(self) -> list[ModelFolder]:
+        return [ModelFolder(path) for path in sorted(self._models.glob("[!.]*/"))]
+
+    def model(self, name: str) -> ModelFolder:
+        return ModelFolder(self._models / check_name("model", name))
+
+    @contextmanager
+    def creating(self, name: str) -> Iterator[ModelFolder]:
+        """Yield a new model's folder to fill. The model exists only once the block has ended."""
+        path = self.model(name).path
+        if path.exists():
+            raise AlreadyExists(f"there is already a model named {name!r}")
+        with atomically(path) as draft:
+            folder = ModelFolder(draft)
+            folder.create()
+            with closing(folder.database):
+                yield folder
+
+    def delete(self, name: str) -> None:
+        with self.staging() as private:
+            self.model(name).path.rename(private / name)
+            sync(self._models)
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """A private folder on the same disk as the models."""
+        with staging(self._models) as private:
+            yield private
+
+    def _claim(self) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StorageFailure(f"{self.path} is in use by another daemon") from None
+        marker = self.path / "sedem.json"
+        if marker.exists():
+            check_format(str(self.path), _read_version(marker), FORMAT_VERSION)
+        else:
+            self._begin(marker)
+        self._models.mkdir(mode=0o700, exist_ok=True)
+        sync(self.path)
+        for abandoned in abandoned_staging(self._models):
+            shutil.rmtree(abandoned, ignore_errors=True)
+
+    def _begin(self, marker: Path) -> None:
+        if self._models.exists():
+            raise StorageFailure(f"{self.path} has a models folder but no {marker.name}")
+        with atomically(marker) as draft:
+            draft.write_text(json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+        sync(self.path.parent)
+
+
+def _read_version(marker: Path) -> int:
+    try:
+        return int(json.loads(marker.read_text())["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise Damaged(f"{marker} does not hold a format version") from error

@@ -1,0 +1,27 @@
+"""What can go wrong with stored state. Each message is fit to show to the caller."""
+
+from sedem_stream.errors import Refusal
+
+
+class AlreadyExists(Refusal):
+    """The name is taken."""
+
+
+class StorageFailure(Refusal):
+    """The disk is full, or would not do what was asked."""
+
+
+class Damaged(Refusal):
+    """Stored state is missing, or does not match its checksum."""
+
+
+class NewerFormat(Refusal):
+    """Stored state was written by a later release."""
+
+
+def check_format(what: str, found: int, supported: int) -> None:
+    if found > supported:
+        raise NewerFormat(
+            f"{what} has format version {found}, and this release reads up to version "
+            f"{supported}; upgrade sedem-stream"
+        )

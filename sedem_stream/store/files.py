@@ -1,0 +1,64 @@
+"""File operations that survive a power cut, and names that cannot leave their folder."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.store.errors import StorageFailure
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_STAGING_PREFIX = ".staging-"
+
+
+def check_name(what: str, name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InvalidInput(
+            f"{what} name {name[:80]!r} must be 1 to 64 letters, digits, '.', '_' or '-', "
+            "and start with a letter or a digit"
+        )
+    return name
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    """Report the operating system's errors without the paths that they carry."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageFailure(f"the disk refused: {error.strerror}") from error
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A private folder inside `folder`, from which a rename is atomic. It is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder) as private:
+        yield Path(private)
+
+
+def abandoned_staging(folder: Path) -> list[Path]:
+    """The staging folders, at any depth, that a killed process left behind."""
+    return list(folder.rglob(f"{_STAGING_PREFIX}*"))
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a place to build a file or folder, which then appears at `path` whole or not at all."""
+    with staging(path.parent) as private:
+        draft = private / path.name
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Flush a file's contents, or a folder's entries, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,84 @@
+"""The numbered changes that lead from a checkpoint to the acknowledged state."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from typing import get_args
+
+from sedem_stream.store.changes import Change
+from sedem_stream.store.database import Database
+from sedem_stream.store.errors import Damaged
+from sedem_stream.store.samples import pack_samples, unpack_samples
+
+_KINDS = {kind.__name__: kind for kind in get_args(Change)}
+
+
+class Log:
+    """Positions count from 1, with no gaps."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def head(self) -> int:
+        """The latest change's position."""
+        return self._position("SELECT max(position) FROM log")
+
+    def last_beginning(self) -> int:
+        """The position of the latest change that needs no earlier state, or 0 if it was trimmed."""
+        return self._position("SELECT max(position) FROM log WHERE kind IN ('Start', 'Restore')")
+
+    def append(self, changes: list[Change]) -> int:
+        """Returns the bytes added."""
+        size = 0
+        with self._database.transaction() as connection:
+            for change in changes:
+                fields = dict(vars(change))
+                samples = pack_samples(fields.pop("samples")) if "samples" in fields else b""
+                kind, text = type(change).__name__, json.dumps(fields)
+                connection.execute(
+                    "INSERT INTO log (kind, crc32, fields, samples) VALUES (?, ?, ?, ?)",
+                    (kind, _crc32(kind, text, samples), text, samples),
+                )
+                size += len(text) + len(samples)
+        return size
+
+    def after(self, position: int) -> Iterator[Change]:
+        head = self.head()
+        if position > head:
+            raise Damaged(f"the model's log ends at entry {head}, before its checkpoint")
+        for later in range(position + 1, head + 1):
+            yield self._read(later)
+
+    def size_after(self, position: int) -> int:
+        """The bytes of the changes after `position`."""
+        query = "SELECT total(length(fields) + length(samples)) FROM log WHERE position > ?"
+        with self._database.transaction() as connection:
+            return int(connection.execute(query, (position,)).fetchone()[0])
+
+    def trim(self, position: int) -> None:
+        """Drop the changes up to `position`, which must be before the head."""
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM log WHERE position <= ?", (position,))
+
+    def _position(self, query: str) -> int:
+        with self._database.transaction() as connection:
+            return int(connection.execute(query).fetchone()[0] or 0)
+
+    def _read(self, position: int) -> Change:
+        query = "SELECT kind, crc32, fields, samples FROM log WHERE position = ?"
+        with self._database.transaction() as connection:
+            entry = connection.execute(query, (position,)).fetchone()
+        if entry is None:
+            raise Damaged(f"no sound checkpoint covers entry {position}, which has left the log")
+        kind, crc32, text, samples = entry
+        if crc32 != _crc32(kind, text, samples):
+            raise Damaged(f"entry {position} of the model's log does not match its checksum")
+        fields = json.loads(text)
+        if samples:
+            fields["samples"] = unpack_samples(samples)
+        change: Change = _KINDS[kind](**fields)
+        return change
+
+
+def _crc32(kind: str, fields: str, samples: bytes) -> int:
+    return zlib.crc32(samples, zlib.crc32(f"{kind}{fields}".encode()))

@@ -1,0 +1,58 @@
+"""The checkpoints that a user has named, which stay until the user deletes them."""
+
+from pathlib import Path
+
+from sedem_stream.errors import LimitExceeded, NotFound
+from sedem_stream.store.checkpoint import CheckpointInfo
+from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat
+from sedem_stream.store.files import check_name, sync
+
+
+class NamedCheckpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def describe(self) -> list[CheckpointInfo]:
+        """Oldest first."""
+        return sorted(map(_describe, self._files()), key=lambda info: info.created_at)
+
+    def find(self, name: str) -> Path:
+        path = self._path(name)
+        if not path.exists():
+            raise NotFound(f"there is no checkpoint named {name!r}")
+        return path
+
+    def vacancy(self, name: str, limit: int) -> Path:
+        """The path for a new checkpoint."""
+        path = self._path(name)
+        if path.exists():
+            raise AlreadyExists(f"there is already a checkpoint named {name!r}")
+        if len(self._files()) >= limit:
+            raise LimitExceeded(f"a model may have {limit} named checkpoints; delete one first")
+        return path
+
+    def adopt(self, name: str, file: Path, limit: int) -> CheckpointInfo:
+        """Move in a file from elsewhere on the same disk."""
+        path = self.vacancy(name, limit)
+        sync(file)
+        file.rename(path)
+        sync(self._folder)
+        return CheckpointInfo.read(path)
+
+    def delete(self, name: str) -> None:
+        self.find(name).unlink()
+        sync(self._folder)
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{check_name('checkpoint', name)}.safetensors"
+
+    def _files(self) -> list[Path]:
+        return list(self._folder.glob("*.safetensors"))
+
+
+def _describe(path: Path) -> CheckpointInfo:
+    try:
+        return CheckpointInfo.read(path)
+    except (Damaged, NewerFormat):
+        # It must still be listed: its owner needs the name to delete it.
+        return CheckpointInfo(path.stem, 0, path.stat().st_size, path.stat().st_mtime)

@@ -1,0 +1,68 @@
+"""From a model's folder to its learner: the latest sound checkpoint, then the log after it."""
+
+from dataclasses import dataclass
+
+import structlog
+import torch
+
+from sedem_stream.learner import Learner, Settings
+from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start
+from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.errors import Damaged
+from sedem_stream.store.model_folder import ModelFolder
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Recovered:
+    learner: Learner
+    position: int
+    """The last log entry that the learner has applied."""
+    checkpoint: int
+    """The position of the checkpoint that it began from; 0 for none."""
+
+
+def recover(folder: ModelFolder, device: torch.device) -> Recovered:
+    beginning = folder.log.last_beginning()
+    learner, checkpoint, damaged = None, 0, []
+    for position in folder.automatic_positions():
+        if position < beginning:
+            break
+        try:
+            learner = Checkpoint.read(folder.automatic(position)).restore(device)
+        except Damaged as error:
+            log.error("damaged checkpoint", model=folder.name, cause=str(error))
+            damaged.append(position)
+        else:
+            checkpoint = position
+            break
+
+    for change in folder.log.after(checkpoint or max(beginning - 1, 0)):
+        learner = _replay(change, learner, folder, device)
+    if learner is None:
+        raise Damaged("the model has neither a checkpoint nor a log")
+
+    for position in damaged:
+        kept = folder.set_aside(position)
+        log.warning("recovered from earlier state", model=folder.name, damaged_copy=str(kept))
+    return Recovered(learner, folder.log.head(), checkpoint)
+
+
+def _replay(
+    change: Change, learner: Learner | None, folder: ModelFolder, device: torch.device
+) -> Learner:
+    match change:
+        case Start(settings):
+            return Learner(Settings(**settings), device)
+        case Restore(position):
+            return Checkpoint.read(folder.restored(position)).restore(device)
+    assert learner is not None, "a log begins with a Start or a Restore"
+    match change:
+        case Learn(samples, labels):
+            learner.learn(learner.accept(samples, labels))
+        case Forget(label):
+            learner.forget(label)
+        case Rename(label, new_label):
+            learner.rename(label, new_label)
+    return learner

@@ -1,0 +1,78 @@
+"""The inputs of predictions whose labels are still to come."""
+
+import time
+from dataclasses import dataclass
+
+from sedem_stream.errors import LimitExceeded
+from sedem_stream.store.database import Database
+from sedem_stream.store.samples import Samples, pack_samples, unpack_samples
+
+
+@dataclass(frozen=True)
+class Retention:
+    """Past any of these, the oldest inputs go."""
+
+    inputs: int
+    size_bytes: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class WaitingInput:
+    arrival: int
+    """Unlike the caller's id, this is never used again."""
+    sample: Samples
+    """A batch of one."""
+
+
+class WaitingInputs:
+    def __init__(self, database: Database, retention: Retention) -> None:
+        self._database = database
+        self._retention = retention
+        self.count = 0
+        """As of the last `expire`."""
+
+    def keep(self, ids: list[str], samples: Samples) -> None:
+        now = time.time()
+        rows = [(id_, now, pack_samples(samples[i : i + 1])) for i, id_ in enumerate(ids)]
+        with self._database.transaction() as connection:
+            connection.executemany("DELETE FROM waiting WHERE id = ?", [(id_,) for id_ in ids])
+            connection.executemany(
+                "INSERT INTO waiting (id, received_at, sample) VALUES (?, ?, ?)", rows
+            )
+            self.expire()
+
+    def find(self, ids: list[str], max_bytes: int) -> dict[str, WaitingInput]:
+        """The inputs that are still waiting, by id."""
+        query = "SELECT arrival, sample FROM waiting WHERE id = ? AND received_at >= ?"
+        oldest = time.time() - self._retention.seconds
+        found, size = {}, 0
+        with self._database.transaction() as connection:
+            for id_ in ids:
+                for arrival, sample in connection.execute(query, (id_, oldest)).fetchall():
+                    found[id_] = WaitingInput(arrival, unpack_samples(sample))
+                    size += len(sample)
+                if size > max_bytes:
+                    raise LimitExceeded(
+                        f"the inputs of these ids come to over {max_bytes} bytes; send fewer ids"
+                    )
+        return found
+
+    def discard(self, arrivals: set[int]) -> None:
+        with self._database.transaction() as connection:
+            connection.executemany(
+                "DELETE FROM waiting WHERE arrival = ?", [(arrival,) for arrival in arrivals]
+            )
+
+    def expire(self) -> None:
+        retention = self._retention
+        with self._database.transaction() as connection:
+            oldest = time.time() - retention.seconds
+            connection.execute("DELETE FROM waiting WHERE received_at < ?", (oldest,))
+            while connection.execute(
+                "DELETE FROM waiting WHERE arrival = (SELECT min(arrival) FROM waiting) "
+                "AND (SELECT inputs > ? OR bytes > ? FROM waiting_totals)",
+                (retention.inputs, retention.size_bytes),
+            ).rowcount:
+                pass
+            (self.count,) = connection.execute("SELECT inputs FROM waiting_totals").fetchone()
