@@ -1,0 +1,1 @@
+"""Live models: each has one writer, and predictions read the snapshot that it last published."""

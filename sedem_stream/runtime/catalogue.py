@@ -1,0 +1,29 @@
+"""What the operator allows a new model to be made of."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.learner import PRESETS, Settings, preset
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    preset: str = "default"
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """Settings that replace any preset's."""
+    extra_stems: tuple[str, ...] = ()
+
+    def settings(self, preset_name: str = "", stem: str = "") -> Settings:
+        chosen = {"stem": self.require_stem(stem)} if stem else {}
+        return preset(preset_name or self.preset, **(self.overrides | chosen))
+
+    def require_stem(self, stem: str) -> str:
+        """A stem's name can mean a download or a folder, so a caller may only pick from a list."""
+        stems = {*(each.stem for each in PRESETS.values()), self.settings().stem, *self.extra_stems}
+        if stem not in stems:
+            raise InvalidInput(
+                f"stem {stem[:80]!r} is not on this daemon's list, which is: "
+                f"{', '.join(sorted(stems))}; the operator adds one with --allow-stem"
+            )
+        return stem

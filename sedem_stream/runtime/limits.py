@@ -1,0 +1,25 @@
+"""What a daemon will take on. Each is an option of `sedem serve`, described here."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+MIB = 1 << 20
+
+
+def _limit(default: float, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_message_mib: int = _limit(64, "Size of one request.")
+    max_batch_rows: int = _limit(65_536, "Samples in one request.")
+    max_models: int = _limit(16, "Models in this daemon.")
+    max_streams: int = _limit(512, "Streaming calls open at once.")
+    max_checkpoints: int = _limit(32, "Named checkpoints of one model.")
+    max_import_mib: int = _limit(4096, "Size of an imported checkpoint.")
+    max_waiting_inputs: int = _limit(1_000_000, "Inputs that one model keeps for feedback.")
+    max_waiting_mib: int = _limit(1024, "Their total size.")
+    max_waiting_days: float = _limit(7.0, "Their age.")
+    max_replay_seconds: float = _limit(10.0, "Learning between two automatic checkpoints.")
+    max_replay_mib: int = _limit(128, "Log written between two automatic checkpoints.")

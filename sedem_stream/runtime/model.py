@@ -1,0 +1,130 @@
+"""One live model, as the event loop sees it. Nothing here blocks the loop."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+import torch
+
+from sedem_stream.errors import Refusal
+from sedem_stream.learner import Snapshot
+from sedem_stream.learner.reports import Prediction, Status
+from sedem_stream.runtime.errors import Unloadable
+from sedem_stream.runtime.lane import Lane
+from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.predictor import Predictor, Query
+from sedem_stream.runtime.writer import Writer
+from sedem_stream.runtime.writes import Outcome, Write
+from sedem_stream.store.changes import Learn
+from sedem_stream.store.checkpoint import CheckpointInfo
+from sedem_stream.store.files import disk_errors
+from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.samples import Samples, size_of
+from sedem_stream.store.waiting import Retention, WaitingInputs
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+CHORE_SECONDS = 1.0
+DAY = 86_400
+
+
+class Model:
+    def __init__(self, folder: ModelFolder, device: torch.device, limits: Limits) -> None:
+        self.name, self.folder = folder.name, folder
+        self._limits = limits
+        retention = Retention(
+            limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
+        )
+        self.waiting = WaitingInputs(folder.database, retention)
+        self.writer = Writer(folder, self.waiting, device, limits)
+        self.predictor = Predictor(self.snapshot)
+        self.writes = Lane("write", self.writer.write)
+        self._keeping = Lane("keep", self._keep)
+        self._naming = asyncio.Lock()
+        self._chores: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        """A model that fails to load stays open, to say why and to be rolled back or deleted."""
+        await self.writes.call(self.writer.load)
+        self._chores = asyncio.create_task(self._do_chores())
+
+    async def close(self, refusal: Refusal, *, save: bool) -> None:
+        """Finish what is queued, and give later calls `refusal`."""
+        if self._chores:
+            self._chores.cancel()
+        async with self._naming:
+            await self.writes.close(refusal)
+        await self.predictor.close(refusal)
+        await self._keeping.close(refusal)
+        await asyncio.to_thread(self.writer.close, save=save)
+        await asyncio.to_thread(self.folder.database.close)
+
+    def snapshot(self) -> Snapshot:
+        if self.writer.snapshot is None:
+            raise Unloadable(f"the model could not be loaded: {self.writer.failure}")
+        return self.writer.snapshot
+
+    async def submit(self, write: Write) -> asyncio.Future[Outcome]:
+        """Queue a write. It is applied even if its caller leaves, so that none is overtaken."""
+        size = size_of(write.action.samples) if isinstance(write.action, Learn) else 0
+        return await self.writes.submit(write, size)
+
+    async def predict(self, query: Query, ids: list[str] | None = None) -> Prediction:
+        prediction = await self.predictor.predict(query)
+        if ids:
+            await (await self._keeping.submit((ids, query.samples), size_of(query.samples)))
+        return prediction
+
+    async def status(self) -> Status:
+        snapshot = self.snapshot()
+        return await asyncio.to_thread(lambda: snapshot.status)
+
+    async def create_checkpoint(self, name: str) -> CheckpointInfo:
+        async with self._naming:
+            path = self.folder.named.vacancy(name, self._limits.max_checkpoints)
+            checkpoint = await self.writes.call(self.writer.capture)
+            await on_disk(lambda: checkpoint.write(path))
+            log.info("checkpoint", model=self.name, name=name, samples=checkpoint.samples_seen)
+            return await on_disk(lambda: CheckpointInfo.read(path))
+
+    async def adopt_checkpoint(self, name: str, file: Path) -> CheckpointInfo:
+        async with self._naming:
+            limit = self._limits.max_checkpoints
+            return await on_disk(lambda: self.folder.named.adopt(name, file, limit))
+
+    async def list_checkpoints(self) -> list[CheckpointInfo]:
+        async with self._naming:
+            return await on_disk(self.folder.named.describe)
+
+    async def delete_checkpoint(self, name: str) -> None:
+        async with self._naming:
+            await on_disk(lambda: self.folder.named.delete(name))
+
+    def _keep(self, batches: list[tuple[list[str], Samples]]) -> list[None]:
+        with self.folder.database.transaction():
+            for ids, samples in batches:
+                self.waiting.keep(ids, samples)
+        return [None] * len(batches)
+
+    async def _do_chores(self) -> None:
+        while True:
+            # A full disk or a damaged log is reported by the calls that it refuses.
+            with suppress(Refusal):
+                await self._keeping.call(self.waiting.expire)
+            await asyncio.sleep(CHORE_SECONDS)
+            await self.writes.call(self.writer.rest)
+
+
+async def on_disk(operation: Callable[[], T]) -> T:
+    """Run a file operation off the loop. It ends before a cancellation releases any lock."""
+    running = asyncio.ensure_future(asyncio.to_thread(operation))
+    try:
+        with disk_errors():
+            return await asyncio.shield(running)
+    finally:
+        await asyncio.wait([running])

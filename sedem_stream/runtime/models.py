@@ -1,0 +1,187 @@
+"""A daemon's set of models."""
+
+import asyncio
+from collections.abc import AsyncIterable, Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+import torch
+
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
+from sedem_stream.learner import Learner, Settings, check_stem
+from sedem_stream.learner.reports import Status
+from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.errors import Unavailable
+from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.model import Model, on_disk
+from sedem_stream.store.changes import Learn, Restore, Start
+from sedem_stream.store.checkpoint import Checkpoint, CheckpointInfo
+from sedem_stream.store.data_folder import DataFolder
+from sedem_stream.store.errors import AlreadyExists, Damaged
+from sedem_stream.store.files import check_name, disk_errors
+from sedem_stream.store.model_folder import ModelFolder
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+DEFAULT = "default"
+
+
+class Models:
+    """Wherever a model is named, the empty name means `default`."""
+
+    def __init__(
+        self, data: DataFolder, catalogue: Catalogue, device: torch.device, limits: Limits
+    ) -> None:
+        self.device, self.limits = device, limits
+        self._data, self._catalogue = data, catalogue
+        self._models: dict[str, Model] = {}
+        self._changing = asyncio.Lock()
+
+    async def open(self) -> None:
+        await asyncio.gather(*map(self._open, self._data.models()))
+
+    async def close(self) -> None:
+        async with self._changing:
+            refusal = Unavailable("the daemon is stopping")
+            await asyncio.gather(*(model.close(refusal, save=True) for model in self.all()))
+
+    def all(self) -> list[Model]:
+        """By name. Any thread may ask."""
+        return sorted(self._models.copy().values(), key=lambda model: model.name)
+
+    def get(self, name: str) -> Model:
+        if model := self._models.get(name := _checked(name)):
+            return model
+        raise NotFound(f"there is no model named {name!r}; its first labelled batch creates it")
+
+    async def status(self, name: str) -> Status:
+        if _checked(name) == DEFAULT and DEFAULT not in self._models:
+            return await asyncio.to_thread(lambda: self._blank().snapshot().status)
+        return await self.get(name).status()
+
+    async def for_batch(self, name: str, batch: Learn) -> Model:
+        """The model, created if need be. A first batch that would be refused creates nothing."""
+        if model := self._models.get(name := _checked(name)):
+            return model
+        self._require_vacancy(name)
+        await asyncio.to_thread(lambda: self._blank().accept(batch.samples, batch.labels))
+        try:
+            return await self._start(name, self._catalogue.settings())
+        except AlreadyExists:
+            if name not in self._models:
+                raise
+            return self._models[name]
+
+    async def create(self, name: str, preset: str, stem: str) -> None:
+        self._require_vacancy(name := _checked(name))
+        settings = self._catalogue.settings(preset[:80], stem)
+        await asyncio.to_thread(check_stem, settings, self.device)
+        await self._start(name, settings)
+
+    async def delete(self, name: str) -> None:
+        async def remove() -> None:
+            model = self.get(name)
+            del self._models[model.name]
+            await model.close(NotFound(f"model {model.name!r} was deleted"), save=False)
+            try:
+                await on_disk(lambda: self._data.delete(model.name))
+            except Refusal:
+                await self._open(self._data.model(model.name))
+                raise
+            log.info("model deleted", model=model.name)
+
+        await self._change(remove)
+
+    async def import_checkpoint(
+        self, model: str, name: str, chunks: AsyncIterable[bytes]
+    ) -> CheckpointInfo:
+        check_name("checkpoint", name)
+        if existing := self._models.get(model := _checked(model)):
+            existing.folder.named.vacancy(name, self.limits.max_checkpoints)
+        else:
+            self._require_vacancy(model)
+        with disk_errors(), self._data.staging() as private:
+            file = private / f"{name}.safetensors"
+            await self._receive(chunks, file)
+            await asyncio.to_thread(self._try_out, file)
+            if model in self._models:
+                return await self._models[model].adopt_checkpoint(name, file)
+            info = CheckpointInfo.read(file)
+
+            def fill(folder: ModelFolder) -> None:
+                folder.keep_for_restore(file, 1)
+                folder.log.append([Restore(1)])
+                folder.named.adopt(name, file, self.limits.max_checkpoints)
+
+            await self._add(model, fill)
+            return info
+
+    async def _receive(self, chunks: AsyncIterable[bytes], path: Path) -> None:
+        limit = self.limits.max_import_mib
+        with path.open("wb") as file:
+            async for chunk in chunks:
+                if file.tell() + len(chunk) > limit * MIB:
+                    raise LimitExceeded(f"the checkpoint is larger than the limit of {limit} MiB")
+                await asyncio.to_thread(file.write, chunk)
+
+    def _try_out(self, file: Path) -> None:
+        try:
+            checkpoint = Checkpoint.read(file)
+        except Damaged as error:
+            raise InvalidInput(str(error)) from None
+        for stem in checkpoint.stems():
+            self._catalogue.require_stem(stem)
+        try:
+            checkpoint.restore(self.device).snapshot()
+        except Refusal:
+            raise
+        except Exception as error:
+            raise InvalidInput("the checkpoint does not hold a model that can be opened") from error
+
+    def _blank(self) -> Learner:
+        return Learner(self._catalogue.settings(), self.device)
+
+    async def _start(self, name: str, settings: Settings) -> Model:
+        return await self._add(name, lambda folder: folder.log.append([Start(asdict(settings))]))
+
+    async def _add(self, name: str, fill: Callable[[ModelFolder], object]) -> Model:
+        def build() -> None:
+            with self._data.creating(name) as folder:
+                fill(folder)
+
+        async def add() -> Model:
+            self._require_vacancy(name)
+            await on_disk(build)
+            log.info("model created", model=name)
+            return await self._open(self._data.model(name))
+
+        return await self._change(add)
+
+    async def _change(self, change: Callable[[], Awaitable[T]]) -> T:
+        """Change the set, one change at a time, and to the end even if the caller leaves."""
+
+        async def in_turn() -> T:
+            async with self._changing:
+                return await change()
+
+        return await asyncio.shield(in_turn())
+
+    async def _open(self, folder: ModelFolder) -> Model:
+        model = Model(folder, self.device, self.limits)
+        await model.open()
+        self._models[model.name] = model
+        return model
+
+    def _require_vacancy(self, name: str) -> None:
+        if name in self._models:
+            raise AlreadyExists(f"there is already a model named {name!r}")
+        if len(self._models) >= self.limits.max_models:
+            raise LimitExceeded(f"the daemon has its limit of {self.limits.max_models} models")
+
+
+def _checked(name: str) -> str:
+    return check_name("model", name or DEFAULT)

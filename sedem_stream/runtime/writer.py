@@ -1,0 +1,213 @@
+"""The one thread that changes a model.
+
+A group of writes is checked, learned, committed, published and then acknowledged. Learning comes
+before the commit so that the log holds only steps that have run to their end: one that raises, or
+that takes the process down, is never replayed. Whenever the learner is ahead of the log, or in no
+known state, it is thrown away and rebuilt from the disk.
+"""
+
+import time
+from dataclasses import replace
+
+import structlog
+import torch
+
+from sedem_stream.errors import Refusal
+from sedem_stream.learner import Learner, Snapshot
+from sedem_stream.learner.labels import read_labels
+from sedem_stream.runtime.autosave import Autosave
+from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
+from sedem_stream.runtime.group import Group, as_batches
+from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.writes import Action, Feedback, Outcome, Rollback, Write
+from sedem_stream.store.changes import Forget, Learn, Rename, Restore
+from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.errors import StorageFailure
+from sedem_stream.store.files import disk_errors
+from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.recovery import recover
+from sedem_stream.store.waiting import WaitingInputs
+
+log = structlog.get_logger()
+
+# Long enough to share a commit and a snapshot, short enough that acknowledgements keep flowing.
+GROUP_SECONDS = 0.05
+# A model that failed to load is tried again by a write, but not by every one.
+RELOAD_SECONDS = 10.0
+# After a full disk, writes wait for this much room: each failed commit costs a rebuild.
+ROOM_TO_RESUME = 4 * MIB
+
+
+class Writer:
+    def __init__(
+        self, folder: ModelFolder, waiting: WaitingInputs, device: torch.device, limits: Limits
+    ) -> None:
+        self.snapshot: Snapshot | None = None
+        """The acknowledged state, for any thread to read."""
+        self.stem = ""
+        self.failure: str | None = None
+        """Why the model could not be loaded."""
+        self.autosave = Autosave(folder, limits)
+        self._folder, self._waiting, self._device, self._limits = folder, waiting, device, limits
+        self._log = log.bind(model=folder.name)
+        self._learner: Learner | None = None
+        self._position = 0
+        self._reload_at = 0.0
+        self._disk_was_full = False
+
+    def load(self) -> None:
+        self._learner = None
+        self.autosave.wait()
+        began = time.monotonic()
+        try:
+            recovered = recover(self._folder, self._device)
+            unsaved_bytes = self._folder.log.size_after(recovered.checkpoint)
+            self._publish(recovered.learner, recovered.learner.snapshot())
+        except Exception as error:
+            is_foreseen = isinstance(error, Refusal)
+            self.failure = str(error) if is_foreseen else f"loading raised {type(error).__name__}"
+            self._reload_at = time.monotonic() + RELOAD_SECONDS
+            self._log.error("model failed to load", cause=self.failure, exc_info=not is_foreseen)
+            return
+        self._learner, self._position = recovered.learner, recovered.position
+        seconds, replayed = time.monotonic() - began, recovered.position - recovered.checkpoint
+        self.autosave.start_from(seconds if replayed else 0.0, unsaved_bytes)
+        samples = recovered.learner.samples_seen
+        self._log.info(
+            "model loaded", samples=samples, replayed=replayed, seconds=round(seconds, 2)
+        )
+
+    def write(self, writes: list[Write]) -> list[Outcome | Exception]:
+        began, group = time.monotonic(), Group(self._folder, self._waiting)
+        if self.failure and began >= self._reload_at:
+            self.load()
+        results: list[Outcome | Exception] = []
+        for write in writes:
+            results.append(self._attempt(write, group))
+            write.chain.is_broken |= isinstance(results[-1], Exception)
+            if self._learner is None or time.monotonic() - began > GROUP_SECONDS:
+                break
+        try:
+            self._commit(group, time.monotonic() - began)
+        except Exception as error:
+            failure = self._abandon(error)
+            self._disk_was_full = isinstance(error, StorageFailure)
+            results = [each if isinstance(each, Exception) else failure for each in results]
+            for write in writes[: len(results)]:
+                write.chain.is_broken = True
+        if self._learner is None and not self.failure:
+            self.load()
+        return results
+
+    def capture(self) -> Checkpoint:
+        """The acknowledged state."""
+        return Checkpoint.of(self._require_learner())
+
+    def rest(self) -> None:
+        if self._learner is not None and self.autosave.is_due():
+            self.autosave.begin(self._learner, self._position)
+
+    def close(self, *, save: bool) -> None:
+        self.autosave.wait()
+        if save and self._learner is not None and self.autosave.has_unsaved:
+            self.autosave.begin(self._learner, self._position)
+        self.autosave.close()
+
+    def _attempt(self, write: Write, group: Group) -> Outcome | Exception:
+        if write.chain.is_broken:
+            return Unavailable("an earlier batch of this stream failed")
+        applied = len(group.changes)
+        try:
+            last = group.last_write(write.origin.producer) if write.origin else None
+            if write.origin and last and write.origin.sequence <= last.sequence:
+                if write.origin.sequence == last.sequence:
+                    return replace(Outcome(**last.reply), duplicate=True)
+                return Outcome(last.reply["samples_seen"], duplicate=True)
+            if self._disk_was_full:
+                self._folder.database.check_room(ROOM_TO_RESUME)
+                self._disk_was_full = False
+            outcome = self._apply(write.action, group)
+        except Exception as error:
+            is_untouched = len(group.changes) == applied
+            if isinstance(error, Refusal) and is_untouched:
+                return error
+            del group.changes[applied:]
+            return self._abandon(error)
+        if write.origin:
+            group.record(write.origin, outcome)
+        return outcome
+
+    def _apply(self, action: Action, group: Group) -> Outcome:
+        if isinstance(action, Rollback):
+            return self._roll_back(action.name, group)
+        learner = self._require_learner()
+        match action:
+            case Learn():
+                return self._learn(learner, [action], group)
+            case Feedback(ids, labels):
+                read_labels(labels, len(ids), learner.settings.max_label_length)
+                inputs = group.inputs_for(action, self._limits.max_message_mib * MIB)
+                outcome = self._learn(learner, as_batches(action, inputs), group)
+                group.spent.update(kept.arrival for kept in inputs.values())
+                return replace(outcome, expired_ids=[id_ for id_ in ids if id_ not in inputs])
+            case Forget(label):
+                learner.forget(label)
+            case Rename(label, new_label):
+                learner.rename(label, new_label)
+        group.changes.append(action)
+        return Outcome(learner.samples_seen)
+
+    def _learn(self, learner: Learner, batches: list[Learn], group: Group) -> Outcome:
+        receipts = []
+        for batch in batches:
+            lesson = learner.accept(batch.samples, batch.labels)
+            # From here on the learner counts as touched, whatever is raised.
+            group.changes.append(batch)
+            receipts.append(learner.learn(lesson))
+        group.events += [event for receipt in receipts for event in receipt.events]
+        columns = [column for receipt in receipts for column in receipt.new_columns]
+        return Outcome(learner.samples_seen, new_columns=columns)
+
+    def _roll_back(self, name: str, group: Group) -> Outcome:
+        source = self._folder.named.find(name)
+        position = self._folder.log.head() + len(group.changes) + 1
+        with disk_errors():
+            self._folder.keep_for_restore(source, position)
+            self._learner = Checkpoint.read(source).restore(self._device)
+        self.failure = None
+        group.changes.append(Restore(position))
+        return Outcome(self._learner.samples_seen)
+
+    def _commit(self, group: Group, seconds: float) -> None:
+        if not group.changes and not group.last_writes:
+            return
+        learner, head = self._learner, self._folder.log.head()
+        snapshot = learner.snapshot() if learner is not None else None
+        size = group.commit()
+        if learner is not None and snapshot is not None:
+            self._publish(learner, snapshot)
+        self._position = head + len(group.changes)
+        group.report()
+        is_restored = any(isinstance(change, Restore) for change in group.changes)
+        self.autosave.count(seconds, size, urgent=is_restored)
+        self.rest()
+
+    def _publish(self, learner: Learner, snapshot: Snapshot) -> None:
+        self.snapshot, self.stem, self.failure = snapshot, learner.settings.stem, None
+
+    def _abandon(self, error: Exception) -> Exception:
+        """Drop the learner, and say why in words fit for the caller."""
+        self._learner = None
+        is_foreseen = isinstance(error, Refusal)
+        self._log.error("write failed", cause=str(error), exc_info=not is_foreseen and error)
+        if is_foreseen:
+            return error
+        # On a CPU, torch reports a failed allocation as a plain RuntimeError.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate" in str(error):
+            return OutOfMemory("the daemon ran out of memory; the model is as it was")
+        return StepFailed(f"learning raised {type(error).__name__}; the model is as it was")
+
+    def _require_learner(self) -> Learner:
+        if self._learner is None:
+            raise Unloadable(f"the model could not be loaded: {self.failure}")
+        return self._learner
