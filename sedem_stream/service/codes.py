@@ -1,0 +1,34 @@
+"""The one place where errors become status codes."""
+
+from grpc import StatusCode
+
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
+from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
+from sedem_stream.service.errors import Forbidden, Unauthenticated
+from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat, StorageFailure
+
+# gRPC drops a status whose text, once percent-encoded, outgrows 8 KiB.
+MAX_DETAILS = 600
+
+_CODES: dict[type, StatusCode] = {
+    InvalidInput: StatusCode.INVALID_ARGUMENT,
+    NotReady: StatusCode.FAILED_PRECONDITION,
+    NewerFormat: StatusCode.FAILED_PRECONDITION,
+    NotFound: StatusCode.NOT_FOUND,
+    AlreadyExists: StatusCode.ALREADY_EXISTS,
+    LimitExceeded: StatusCode.RESOURCE_EXHAUSTED,
+    StorageFailure: StatusCode.RESOURCE_EXHAUSTED,
+    OutOfMemory: StatusCode.RESOURCE_EXHAUSTED,
+    Damaged: StatusCode.DATA_LOSS,
+    Unloadable: StatusCode.DATA_LOSS,
+    Unavailable: StatusCode.UNAVAILABLE,
+    Unauthenticated: StatusCode.UNAUTHENTICATED,
+    Forbidden: StatusCode.PERMISSION_DENIED,
+    StepFailed: StatusCode.INTERNAL,
+}
+
+
+def status_of(error: Exception) -> tuple[StatusCode, str] | None:
+    """None for an error that nobody foresaw, whose text is not for the caller."""
+    codes = (_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
+    return next(((code, str(error)[:MAX_DETAILS]) for code in codes), None)

@@ -1,0 +1,76 @@
+"""From the runtime's values to replies."""
+
+from typing import Any
+
+from sedem_client.v1 import sedem_pb2 as pb
+from sedem_stream.learner.reports import Label, Prediction, Status
+from sedem_stream.runtime.model import Model
+from sedem_stream.runtime.writes import Outcome
+from sedem_stream.store.checkpoint import CheckpointInfo
+
+
+def label(value: Label) -> pb.Label:
+    return pb.Label(text=value) if isinstance(value, str) else pb.Label(number=value)
+
+
+def receipt(outcome: Outcome) -> pb.LearnResponse:
+    return pb.LearnResponse(
+        samples_seen=outcome.samples_seen,
+        duplicate=outcome.duplicate,
+        new_columns=outcome.new_columns,
+    )
+
+
+def answers(prediction: Prediction) -> pb.PredictResponse:
+    reply = pb.PredictResponse()
+    for best, confidence, expert, novelty, unknown, top_labels, probabilities in zip(
+        prediction.labels,
+        prediction.confidences.tolist(),
+        prediction.experts.tolist(),
+        prediction.novelty.tolist(),
+        prediction.unknown.tolist(),
+        prediction.top_labels,
+        prediction.top_probabilities.tolist(),
+        strict=True,
+    ):
+        answer = reply.predictions.add(
+            label=label(best),
+            confidence=confidence,
+            expert=expert,
+            novelty=novelty,
+            unknown=unknown,
+        )
+        for candidate, probability in zip(top_labels, probabilities, strict=True):
+            answer.top.add(label=label(candidate), probability=probability)
+    return reply
+
+
+def status(report: Status) -> pb.StatusResponse:
+    """The messages' fields are named as the reports' are."""
+    return pb.StatusResponse(
+        **_fields(
+            report,
+            labels=[_fields(each, label=label(each.label)) for each in report.labels],
+            experts=[_fields(each, labels=map(label, each.labels)) for each in report.experts],
+            events=[
+                _fields(each, label=None if each.label is None else label(each.label))
+                for each in report.events
+            ],
+        )
+    )
+
+
+def model_info(model: Model) -> pb.ModelInfo:
+    writer = model.writer
+    samples_seen = writer.snapshot.samples_seen if writer.snapshot else 0
+    return pb.ModelInfo(
+        name=model.name, stem=writer.stem, samples_seen=samples_seen, error=writer.failure
+    )
+
+
+def checkpoint_info(info: CheckpointInfo) -> pb.CheckpointInfo:
+    return pb.CheckpointInfo(**vars(info))
+
+
+def _fields(report: object, **converted: Any) -> dict[str, Any]:
+    return vars(report) | converted

@@ -1,0 +1,15 @@
+"""Refusals of the service's own."""
+
+from sedem_stream.errors import Refusal
+
+
+class Unauthenticated(Refusal):
+    """The call carries no token that the daemon knows."""
+
+
+class Forbidden(Refusal):
+    """The call needs more rights than its token has."""
+
+
+class CannotStart(Refusal):
+    """The daemon's options, or the machine, do not let it start."""

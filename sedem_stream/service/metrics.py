@@ -1,0 +1,123 @@
+"""Prometheus metrics. A model's are read from its status at each scrape, so the two agree."""
+
+from collections.abc import Iterator
+
+from grpc import StatusCode
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
+from prometheus_client.registry import Collector
+
+from sedem_stream.learner.reports import Status
+from sedem_stream.runtime.model import Model
+from sedem_stream.runtime.models import Models
+
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+# Each metric's help, by its name without `sedem_`. Those that end in `_total` are counters.
+_HELP = {
+    "model_info": "The model's device and image stem.",
+    "model_up": "1 if the model is loaded, 0 if its stored state could not be opened.",
+    "experts": "Experts in the model.",
+    "labels": "Labels in the model.",
+    "parameters": "Parameters of all experts.",
+    "buffer_samples": "Samples in the buffer.",
+    "buffer_capacity": "Samples that the buffer can hold.",
+    "samples_learned_total": "Samples learned.",
+    "expansions_total": "Experts added after the first.",
+    "expansion_signal": "The newest expert's least diversity from a frozen expert.",
+    "expansion_threshold": "The diversity at which the newest expert may be frozen.",
+    "prequential_accuracy": "Test-then-train accuracy on the labels now arriving.",
+    "retained_accuracy": "Accuracy on the held-out probes of every label.",
+    "worst_recall": "The lowest recall of any label on its probes.",
+    "loss": "The newest expert's latest loss, by part.",
+    "drifts_total": "Drifts detected, by kind.",
+    "predictions_total": "Samples answered since the daemon started.",
+    "unknown_predictions_total": "Samples flagged as unknown since the daemon started.",
+    "routed_queries_total": "Samples answered since the daemon started, by expert.",
+    "queue_depth": "Requests queued or being worked on, by queue.",
+    "waiting_inputs": "Inputs kept for feedback.",
+    "checkpoints_total": "Automatic checkpoints written since the daemon started.",
+    "checkpoint_failures_total": "Automatic checkpoints that failed since the daemon started.",
+}
+
+Reading = tuple[str, float | None, dict[str, str]]
+"""A metric's name, its value if it has been measured, and its labels besides `model`."""
+
+
+class CallMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.open_streams = Gauge("sedem_open_streams", "Streaming calls.", registry=registry)
+        self._calls = Counter(
+            "sedem_requests_total", "Finished calls.", ["method", "code"], registry=registry
+        )
+        self._seconds = Histogram(
+            "sedem_request_duration_seconds",
+            "Time to answer a call that is not a stream.",
+            ["method"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+
+    def count(self, method: str, code: StatusCode, seconds: float | None) -> None:
+        self._calls.labels(method, code.name).inc()
+        if seconds is not None:
+            self._seconds.labels(method).observe(seconds)
+
+
+class ModelMetrics(Collector):
+    def __init__(self, models: Models) -> None:
+        self._models = models
+
+    def collect(self) -> Iterator[Metric]:
+        families = {name: _family(name, text) for name, text in _HELP.items()}
+        for model in self._models.all():
+            for name, value, labels in self._readings(model):
+                if value is not None:
+                    families[name].add_sample(
+                        f"sedem_{name}", {"model": model.name, **labels}, value
+                    )
+        yield from families.values()
+
+    def _readings(self, model: Model) -> Iterator[Reading]:
+        writer, predictor = model.writer, model.predictor
+        yield "model_info", 1, {"device": str(self._models.device), "stem": writer.stem}
+        yield "model_up", float(writer.failure is None), {}
+        yield "queue_depth", len(model.writes), {"queue": "write"}
+        yield "queue_depth", len(predictor), {"queue": "predict"}
+        yield "predictions_total", predictor.answered, {}
+        yield "unknown_predictions_total", predictor.unknown, {}
+        yield "waiting_inputs", model.waiting.count, {}
+        yield "checkpoints_total", writer.autosave.saves, {}
+        yield "checkpoint_failures_total", writer.autosave.failures, {}
+        if snapshot := writer.snapshot:
+            yield from _status_readings(snapshot.status)
+            for expert in snapshot.status.experts:
+                yield (
+                    "routed_queries_total",
+                    predictor.routed[expert.id],
+                    {"expert": str(expert.id)},
+                )
+
+
+def _status_readings(status: Status) -> Iterator[Reading]:
+    figures = {
+        "experts": len(status.experts),
+        "labels": len(status.labels),
+        "parameters": sum(expert.parameters for expert in status.experts),
+        "buffer_samples": status.buffer_size,
+        "buffer_capacity": status.buffer_capacity,
+        "samples_learned_total": status.samples_seen,
+        "expansions_total": status.expansions,
+        "expansion_signal": status.expansion_signal,
+        "expansion_threshold": status.expansion_threshold,
+        "prequential_accuracy": status.prequential_accuracy,
+        "retained_accuracy": status.retained_accuracy,
+        "worst_recall": status.worst_recall,
+    }
+    yield from ((name, value, {}) for name, value in figures.items())
+    yield from (("loss", loss, {"part": part}) for part, loss in status.losses.items())
+    yield from (("drifts_total", count, {"kind": kind}) for kind, count in status.drifts.items())
+
+
+def _family(name: str, text: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"sedem_{name.removesuffix('_total')}", text, kind)
