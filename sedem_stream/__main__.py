@@ -1,0 +1,3 @@
+from sedem_stream.cli import main
+
+main(prog_name="sedem")

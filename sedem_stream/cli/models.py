@@ -1,0 +1,46 @@
+"""`sedem model`."""
+
+import click
+from rich.console import Console
+
+from sedem_client import Client
+from sedem_stream.cli.display import table
+from sedem_stream.cli.options import with_client
+
+
+@click.group()
+def model() -> None:
+    """Create, list and delete models."""
+
+
+@model.command()
+@click.argument("name")
+@click.option("--preset", metavar="default|accurate|paper", help="By default, the daemon's.")
+@click.option("--stem", metavar="NAME", help="An image stem from the daemon's list.")
+@with_client
+def create(client: Client, name: str, preset: str | None, stem: str | None) -> None:
+    """Create an empty model."""
+    client.model = name
+    client.create_model(preset=preset, stem=stem)
+    click.echo(f"Created model {name}.")
+
+
+@model.command("list")
+@with_client
+def list_models(client: Client) -> None:
+    """List the daemon's models."""
+    rows = [(m.name, m.stem, f"{m.samples_seen:,}", m.error or "ok") for m in client.list_models()]
+    Console().print(table(["model", "image stem", "samples", "state"], rows))
+
+
+@model.command()
+@click.argument("name")
+@click.confirmation_option(prompt="Delete the model and all its checkpoints?")
+@with_client
+def delete(client: Client, name: str) -> None:
+    """Delete a model, with its checkpoints."""
+    if not name:
+        raise click.UsageError("NAME is empty")
+    client.model = name
+    client.delete_model()
+    click.echo(f"Deleted model {name}.")

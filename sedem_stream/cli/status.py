@@ -1,0 +1,100 @@
+"""`sedem status` and `sedem health`."""
+
+import dataclasses
+import json
+import time
+from contextlib import suppress
+
+import click
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+
+from sedem_client import Client, Status
+from sedem_stream.cli.display import percent, some, table
+from sedem_stream.cli.options import with_client
+
+WATCH_SECONDS = 1.0
+LABELS_SHOWN, EVENTS_SHOWN = 30, 5
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print all of it as one line of JSON.")
+@click.option("--watch", is_flag=True, help="Refresh every second, until interrupted.")
+@with_client
+def status(client: Client, as_json: bool, watch: bool) -> None:
+    """Show a model's accuracy, experts and labels."""
+    if not watch:
+        _print(client, as_json)
+        return
+    with suppress(KeyboardInterrupt):
+        while as_json or not Console().is_terminal:
+            _print(client, as_json)
+            time.sleep(WATCH_SECONDS)
+        with Live(auto_refresh=False) as live:
+            while True:
+                live.update(_describe(client.model, client.status()), refresh=True)
+                time.sleep(WATCH_SECONDS)
+
+
+@click.command()
+@with_client
+def health(client: Client) -> None:
+    """Exit with 0 if the daemon is serving."""
+    click.echo(f"{client.address} is serving")
+
+
+def _print(client: Client, as_json: bool) -> None:
+    report = client.status()
+    if as_json:
+        click.echo(json.dumps({"model": client.model, **dataclasses.asdict(report)}))
+    else:
+        Console().print(_describe(client.model, report))
+
+
+def _describe(model: str, report: Status) -> RenderableType:
+    summary = {
+        "device": report.device,
+        "input": report.input or "none yet",
+        "samples seen": f"{report.samples_seen:,}",
+        "buffer": f"{report.buffer_size:,} of {report.buffer_capacity:,}",
+        "prequential accuracy": percent(report.prequential_accuracy),
+        "retained accuracy": percent(report.retained_accuracy),
+        "worst recall": percent(report.worst_recall),
+        "expansion signal": f"{report.expansion_signal:.2f} of {report.expansion_threshold:.2f}",
+        "drifts": some(f"{count} {kind}" for kind, count in report.drifts.items()) or "none",
+    }
+    parts: list[RenderableType] = [table(["model", model], summary.items())]
+    if report.labels:
+        parts += ["", _experts(report), "", _labels(report)]
+    if events := report.events[-EVENTS_SHOWN:]:
+        rows = [(f"{e.at:,}", e.kind, e.expert, "" if e.label is None else e.label) for e in events]
+        parts += ["", table(["at sample", "event", "expert", "label"], rows)]
+    return Group(*parts)
+
+
+def _experts(report: Status) -> RenderableType:
+    rows = [
+        (
+            expert.id,
+            "frozen" if expert.frozen else "learning",
+            f"{report.samples_seen - expert.born_at:,}",
+            f"{expert.samples:,}",
+            f"{expert.parameters:,}",
+            some(expert.labels),
+        )
+        for expert in report.experts
+    ]
+    return table(["expert", "state", "age", "samples", "parameters", "labels"], rows)
+
+
+def _labels(report: Status) -> RenderableType:
+    labels = list(report.labels)
+    if len(labels) > LABELS_SHOWN:
+        labels = sorted(labels, key=lambda label: report.recalls.get(label, 1.0))[:LABELS_SHOWN]
+    rows = [
+        (each, f"{report.labels[each]:,}", percent(report.recalls.get(each))) for each in labels
+    ]
+    result = table(["label", "samples", "recall"], rows)
+    if len(labels) < len(report.labels):
+        result.caption = f"the weakest of {len(report.labels):,}; --json lists all"
+    return result

@@ -1,0 +1,69 @@
+"""The learner in process, with the client's verbs."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from sedem_client.results import Event, Expert, Label, Prediction, Receipt, Status
+from sedem_stream import learner
+from sedem_stream.errors import NotFound
+from sedem_stream.store.checkpoint import Checkpoint
+
+
+class Sedem:
+    """A classifier that learns from a stream, one batch at a time, and keeps what it learned.
+
+    It takes what `sedem_client.Client` takes and returns what that returns. A refusal raises a
+    `sedem_stream.errors.Refusal`, and changes nothing. One thread at a time may use it.
+
+    >>> model = Sedem()
+    >>> model.learn([[0.0, 0.1], [0.1, 0.0], [5.0, 5.1], [5.1, 5.0]], ["low"] * 2 + ["high"] * 2)
+    Receipt(samples_seen=4, duplicate=False, new_columns=(), expired_ids=())
+    >>> model.predict([[0.05, 0.05], [5.0, 5.0]]).labels
+    ['low', 'high']
+    """
+
+    def __init__(self, preset: str = "default", *, device: str = "auto", **settings: Any) -> None:
+        """`settings` replace the preset's, such as `stem="resnet18"` or `seed=1`."""
+        chosen, place = learner.preset(preset, **settings), learner.find_device(device)
+        learner.check_stem(chosen, place)
+        self._learner = learner.Learner(chosen, place)
+
+    def learn(self, x: Any, labels: Any) -> Receipt:
+        receipt = self._learner.learn(self._learner.accept(x, labels))
+        return Receipt(receipt.samples_seen, new_columns=tuple(receipt.new_columns))
+
+    def predict(self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05) -> Prediction:
+        return Prediction(**vars(self._learner.snapshot().predict(x, top_k, false_alarm_rate)))
+
+    def forget(self, label: Label) -> None:
+        self._learner.forget(label)
+
+    def rename(self, label: Label, new_label: Label) -> None:
+        """Rename a label, or merge it into `new_label` if that exists."""
+        self._learner.rename(label, new_label)
+
+    def status(self) -> Status:
+        status = self._learner.snapshot().status
+        converted: dict[str, Any] = {
+            "labels": {each.label: each.count for each in status.labels},
+            "recalls": {
+                each.label: each.recall for each in status.labels if each.recall is not None
+            },
+            "experts": [Expert(**vars(expert)) for expert in status.experts],
+            "events": [Event(**vars(event)) for event in status.events],
+        }
+        return Status(**(vars(status) | converted))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file, whole or not at all, which a daemon can also import."""
+        Checkpoint.of(self._learner).write(Path(path))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], *, device: str = "auto") -> Self:
+        """Open what `save` or a daemon's export wrote, on any device."""
+        if not Path(path).is_file():
+            raise NotFound(f"there is no checkpoint file at {path}")
+        model = cls.__new__(cls)
+        model._learner = Checkpoint.read(Path(path)).restore(learner.find_device(device))
+        return model
