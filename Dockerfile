@@ -1,0 +1,29 @@
+# For a GPU: docker build --build-arg TORCH=cuda, and docker run --gpus all.
+FROM python:3.12-slim AS build
+ARG TORCH=cpu
+RUN python -m venv /opt/sedem
+ENV PATH=/opt/sedem/bin:$PATH PIP_NO_CACHE_DIR=1
+# torch's default Linux wheels carry CUDA, which is several gigabytes.
+RUN case "$TORCH" in \
+      cpu) pip install --index-url https://download.pytorch.org/whl/cpu torch torchvision ;; \
+      cuda) pip install torch torchvision ;; \
+      *) echo "TORCH must be cpu or cuda" >&2; exit 1 ;; \
+    esac
+COPY . /src
+RUN pip install /src
+
+FROM python:3.12-slim
+RUN useradd --uid 10001 --create-home sedem && install -d -o sedem -m 700 /data
+COPY --from=build /opt/sedem /opt/sedem
+USER 10001
+# The daemon refuses to listen here until it has SEDEM_TOKEN_FILE or SEDEM_ALLOW_ANONYMOUS=1.
+ENV PATH=/opt/sedem/bin:$PATH \
+    SEDEM_LISTEN=0.0.0.0:50051 \
+    SEDEM_METRICS_LISTEN=0.0.0.0:9464 \
+    SEDEM_DATA_DIR=/data \
+    SEDEM_LOG_FORMAT=json
+VOLUME /data
+EXPOSE 50051 9464
+HEALTHCHECK --interval=15s --start-period=60s CMD ["sedem", "health"]
+ENTRYPOINT ["sedem"]
+CMD ["serve"]

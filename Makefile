@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+# Stubs must not be newer than the oldest protobuf that they run on, so their compiler is pinned.
+PROTOC := .tools/protoc
+STUBS ?= client
+
+.PHONY: demo test install lint stubs check-stubs
+
+demo: install  ## Watch a daemon learn; ARGS="--data mnist" picks the data.
+	$(BIN)/sedem demo $(ARGS)
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+lint: install check-stubs
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+stubs: $(PROTOC)/.installed  ## After a change to the .proto file.
+	$(PROTOC)/bin/python -m grpc_tools.protoc -Isedem_client=proto/sedem \
+		--python_out=$(STUBS) --pyi_out=$(STUBS) --grpc_python_out=$(STUBS) \
+		sedem_client/v1/sedem.proto
+
+check-stubs:
+	rm -rf build/stubs && mkdir -p build/stubs
+	$(MAKE) stubs STUBS=build/stubs
+	diff -r -x __init__.py -x __pycache__ build/stubs/sedem_client/v1 client/sedem_client/v1
+
+$(PROTOC)/.installed:
+	$(PYTHON) -m venv $(PROTOC)
+	$(PROTOC)/bin/pip install --quiet --disable-pip-version-check grpcio-tools==1.71.0
+	touch $@
