@@ -57,7 +57,7 @@ def test_a_table_with_categories_and_gaps_is_streamed_whole(measure, tmp_path):
     ]
     scores = means(measure("prequential", tmp_path / "rows.csv", *baselines), "prequential")
     assert scores["last-label"] == 90
-    assert min(scores.values()) > 50
+    assert min(scores[name] for name in ("default", "river-knn", "lda")) > 75
 
 
 @pytest.mark.parametrize(

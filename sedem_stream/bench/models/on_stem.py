@@ -1,18 +1,21 @@
 """Baselines that read a preset's stem and share its settings, but have no experts."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from sedem_stream.bench.models import Answers, LabelledBatch, Model
 from sedem_stream.datasets.dataset import Batch
 from sedem_stream.learner import Settings
 from sedem_stream.learner.encoder import Encoder
 from sedem_stream.learner.inputs import Layout, read_inputs
+from sedem_stream.learner.networks import Weights, dense, network_for
+from sedem_stream.learner.optimizer import Adam
 
 
 class Classifier(ABC):
@@ -28,7 +31,9 @@ class Classifier(ABC):
 class OnStem(Model):
     """A classifier behind a stem that is fitted as the learner's is, on the first samples."""
 
-    def __init__(self, build: Callable[[int, Settings], Classifier], settings: Settings) -> None:
+    def __init__(
+        self, build: Callable[[tuple[int, ...], Settings], Classifier], settings: Settings
+    ) -> None:
         self._build, self._settings = build, settings
         self._ids: dict[int | str, int] = {}
         self._layout: Layout | None = None
@@ -64,9 +69,8 @@ class OnStem(Model):
         assert self._layout is not None
         values, ids = (torch.cat(parts) for parts in zip(*self._warmup, strict=True))
         encoder = Encoder.fit(values[: self._settings.warmup], self._layout, self._settings)
-        features = encoder(values)
-        classifier = self._build(features.shape[1], self._settings)
-        classifier.learn(features, ids)
+        classifier = self._build(encoder.shape, self._settings)
+        classifier.learn(encoder(values), ids)
         return encoder, classifier
 
 
@@ -76,8 +80,8 @@ class StreamingLDA(Classifier):
     It is the default learner without its experts' networks and its components' own directions.
     """
 
-    def __init__(self, width: int, settings: Settings) -> None:
-        self._ridge = settings.ridge
+    def __init__(self, shape: tuple[int, ...], settings: Settings) -> None:
+        self._ridge, width = settings.ridge, math.prod(shape)
         self._counts = torch.zeros(0)
         self._sums = torch.zeros(0, width)
         self._products = torch.zeros(width, width)
@@ -106,46 +110,44 @@ class StreamingLDA(Classifier):
 
 
 class Finetune(Classifier):
-    """An MLP with an expert's hidden layers, trained on each step's samples and nothing else."""
+    """One expert's network, trained on each step's samples and nothing else."""
 
-    def __init__(self, width: int, settings: Settings) -> None:
-        self._settings, hidden = settings, settings.hidden_units
-        with torch.random.fork_rng([]):
-            torch.manual_seed(settings.seed)
-            self._body = nn.Sequential(
-                nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
-            )
-        self._head = torch.zeros(0, hidden + 1)
-        self._body_optimiser = self._adam(self._body.parameters())
+    def __init__(self, shape: tuple[int, ...], settings: Settings) -> None:
+        self._settings, self._network = settings, network_for(shape, settings)
+        self._optimizer = Adam(settings.learning_rate)
+        self._weights = self._network.new_weights(torch.Generator().manual_seed(settings.seed))
+        self._weights["head.weight"] = torch.zeros(0, self._network.head_width)
+        self._weights["head.bias"] = torch.zeros(0)
 
     def learn(self, features: Tensor, ids: Tensor) -> None:
-        if (added := int(ids.max()) + 1 - len(self._head)) > 0:
-            self._head = F.pad(self._head.detach(), (0, 0, 0, added)).requires_grad_()
-            self._head_optimiser = self._adam([self._head])
+        if (added := int(ids.max()) + 1 - len(self._weights["head.bias"])) > 0:
+            self._weights["head.weight"] = F.pad(self._weights["head.weight"], (0, 0, 0, added))
+            self._weights["head.bias"] = F.pad(self._weights["head.bias"], (0, added))
         size = self._settings.step_size
         for step in zip(features.split(size), ids.split(size), strict=True):
             self._step(*step)
 
     def logits(self, features: Tensor) -> Tensor:
-        return F.linear(self._body(features), self._head[:, :-1], self._head[:, -1])
+        return self._forward(self._weights, features, training=False)
+
+    def _forward(self, weights: Weights, features: Tensor, *, training: bool) -> Tensor:
+        extracted = self._network.extract(weights, features, training)
+        return dense(weights, "head", self._network.neck(weights, extracted))
 
     def _step(self, features: Tensor, ids: Tensor) -> None:
-        F.cross_entropy(self.logits(features), ids).backward()
-        for optimiser in (self._body_optimiser, self._head_optimiser):
-            optimiser.step()
-            optimiser.zero_grad()
-
-    def _adam(self, parameters: Iterable[Tensor]) -> torch.optim.Adam:
-        return torch.optim.Adam(parameters, self._settings.learning_rate, fused=True)
+        self._weights, _ = self._optimizer.descend(
+            self._weights,
+            lambda weights: F.cross_entropy(self._forward(weights, features, training=True), ids),
+        )
 
 
 class Replay(Finetune):
-    """The same MLP, with each step joined by a minibatch from a reservoir sample of the stream."""
+    """The same network, with each step joined by a minibatch from a reservoir of the stream."""
 
-    def __init__(self, width: int, settings: Settings) -> None:
-        super().__init__(width, settings)
+    def __init__(self, shape: tuple[int, ...], settings: Settings) -> None:
+        super().__init__(shape, settings)
         self._random = np.random.default_rng(settings.seed)
-        self._features = torch.zeros(settings.buffer_capacity, width)
+        self._features = torch.zeros(settings.buffer_capacity, math.prod(shape))
         self._ids = torch.zeros(settings.buffer_capacity, dtype=torch.int64)
         self._seen = 0
 

@@ -14,30 +14,31 @@ class RowByRow(Model):
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
         self._latest: int | str | None = None
+        self._categories: dict[str, float] = {}
 
     def learn(self, batches: Iterable[LabelledBatch]) -> None:
         for x, labels in batches:
-            for row, label in zip(_rows(x), labels, strict=True):
+            for row, label in zip(self._rows(x), labels, strict=True):
                 self._classifier.learn_one(row, label)
             self._latest = labels[-1]
 
     def predict(self, x: Batch) -> Answers:
         # A river model that knows too little gives no probabilities.
-        found = [self._classifier.predict_proba_one(row) or {self._latest: 0} for row in _rows(x)]
+        found = [
+            self._classifier.predict_proba_one(row) or {self._latest: 0} for row in self._rows(x)
+        ]
         labels = [max(shares, key=shares.__getitem__) for shares in found]
         confidences = [max(shares.values()) for shares in found]
         return Answers.by_confidence(np.array(labels), np.array(confidences, float))
 
-
-def _rows(x: Batch) -> list[dict[Any, Any]]:
-    """Rows of numbers only: a category becomes a column of its own, and a gap is left out."""
-    if isinstance(x, list):
-        return [
-            dict(
-                (f"{name}={cell}", 1.0) if isinstance(cell, str) else (name, cell)
-                for name, cell in row.items()
-                if cell is not None
-            )
-            for row in x
-        ]
-    return [dict(enumerate(row)) for row in x.tolist()]
+    def _rows(self, x: Batch) -> list[dict[Any, Any]]:
+        """Rows of numbers: each category is a column of zeros and ones, and a gap is left out."""
+        if not isinstance(x, list):
+            return [dict(enumerate(row)) for row in x.tolist()]
+        rows = []
+        for row in x:
+            ones = {f"{name}={cell}": 1.0 for name, cell in row.items() if isinstance(cell, str)}
+            self._categories |= dict.fromkeys(ones, 0.0)
+            numbers = {name: cell for name, cell in row.items() if isinstance(cell, int | float)}
+            rows.append(numbers | self._categories | ones)
+        return rows

@@ -31,7 +31,7 @@ class Served(Model):
         with ExitStack() as held:
             self._folder = Path(held.enter_context(TemporaryDirectory(prefix="sedem-bench-")))
             self._daemon = held.enter_context(
-                DaemonProcess(f"--data-dir={self._folder / 'data'}", f"--device={device}", *choices)
+                DaemonProcess("--data-dir", self._folder / "data", "--device", device, *choices)
             )
             self._client = held.enter_context(Client(self._daemon.address))
             self._asker = Asker(self._client)
