@@ -1,0 +1,116 @@
+"""A layer of convolution filters, learned without labels by clustering whitened patches.
+
+Coates and Ng, "Learning Feature Representations with K-means", 2012.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sedem_stream.learner.state import stored
+from sedem_stream.learner.stems.pooling import Pooling
+
+# Patches drawn for each filter to be learned; more gain nothing.
+PATCHES_PER_FILTER = 128
+CLUSTERING_ROUNDS = 10
+# Responses computed at a time on a CPU, so that they stay in its second-level cache.
+CPU_CHUNK_VALUES = 300_000
+
+
+@dataclass(frozen=True)
+class FilterPlan:
+    """How to learn a `FilterBank`. Its numbers are relative, so the input's scale is free."""
+
+    count: int
+    side: int
+    centred: bool
+    """Whether a patch's own mean is ignored, as brightness should be."""
+    contrast_floor: float
+    """Patches with less than this share of the mean energy are not raised to full contrast."""
+    whitening_ridge: float
+    """As a share of the patches' mean variance."""
+    threshold: float
+    """What a response must pass, in standard deviations."""
+
+
+@stored
+@dataclass(frozen=True)
+class FilterBank:
+    weights: Tensor
+    """`[side, side, channels, count]`, with the centring and whitening folded in."""
+    bias: Tensor
+    centred: bool
+    energy_floor: float
+
+    @classmethod
+    def fit(cls, maps: Tensor, plan: FilterPlan, generator: torch.Generator) -> Self:
+        """Learn from `[rows, channels, height, width]`, which must not be flat throughout."""
+        wanted = PATCHES_PER_FILTER * plan.count
+        windows = _windows(maps, plan.side).permute(3, 4, 5, 0, 1, 2)
+        places = [torch.randint(n, (2 * wanted,), generator=generator) for n in windows.shape[:3]]
+        patches = windows[*places].flatten(1)
+        if plan.centred:
+            patches -= patches.mean(1, keepdim=True)
+        energy = patches.square().sum(1)
+        floor = plan.contrast_floor * float(energy.mean())
+        patches *= (energy + floor).rsqrt()[:, None]
+        # Drawn by contrast, or a plain background would claim most of the filters.
+        patches = patches[patches.norm(dim=1).multinomial(wanted, True, generator=generator)]
+
+        mean = patches.mean(0)
+        patches -= mean
+        variances, axes = torch.linalg.eigh(patches.T.cov())
+        whiten = axes * (variances + plan.whitening_ridge * variances.mean()).rsqrt()
+        weights = whiten @ _cluster_directions(patches @ whiten, plan.count).T
+        if plan.centred:
+            weights -= weights.mean(0)
+        weights /= (patches @ weights).std()
+        bias = -(mean @ weights) - plan.threshold
+        return cls(weights.view(*windows.shape[3:], -1), bias, plan.centred, floor)
+
+    def __call__(self, maps: Tensor, pooling: Pooling) -> Tensor:
+        """Pooled, rectified responses at unit contrast: `[rows, cells, cells, count]`."""
+        gains = self._energies(maps).add_(self.energy_floor).rsqrt_().unsqueeze(3)
+        _, down, across, _ = gains.shape
+        count, filters = len(self.bias), self.weights.flatten(0, 2)
+        rows = max(CPU_CHUNK_VALUES // (down * across * count), 1) if maps.is_cpu else len(maps)
+        windows, pooled = _windows(maps, len(self.weights)), []
+        # With so few channels, one product beats a library convolution, most of all on one image.
+        for chunk, gain in zip(windows.split(rows, 3), gains.split(rows), strict=True):
+            responses = (chunk.reshape(len(filters), -1).T @ filters).view(-1, down, across, count)
+            pooled.append(pooling(torch.addcmul(self.bias, responses, gain, out=responses).relu_()))
+        return torch.cat(pooled)
+
+    def _energies(self, maps: Tensor) -> Tensor:
+        """Every patch's sum of squares, with no copy of the patches: `[rows, down, across]`."""
+        side = len(self.weights)
+
+        def patch_sums(values: Tensor) -> Tensor:
+            return values.sum(1).unfold(1, side, 1).sum(3).unfold(2, side, 1).sum(3)
+
+        if not self.centred:
+            return patch_sums(maps.square())
+        maps = maps.double()  # The difference cancels most digits on a bright, plain background.
+        means = patch_sums(maps).square_().div_(side * side * maps.shape[1])
+        return patch_sums(maps.square()).sub_(means).float()
+
+
+def _windows(maps: Tensor, side: int) -> Tensor:
+    """A view of every patch, in the order that copies fastest.
+
+    `[side, side, channels, rows, down, across]`
+    """
+    return maps.unfold(2, side, 1).unfold(3, side, 1).permute(4, 5, 1, 0, 2, 3)
+
+
+def _cluster_directions(points: Tensor, count: int) -> Tensor:
+    """Spherical k-means, started from the first points: `[count, width]` of unit length."""
+    directions = F.normalize(points[:count])
+    for _ in range(CLUSTERING_ROUNDS):
+        likeness, nearest = (points @ directions.T).max(1)
+        # Adding to the old direction keeps a cluster that won no point where it was.
+        directions = F.normalize(directions.index_add(0, nearest, points * likeness[:, None]))
+    return directions
