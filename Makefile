@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 # Stubs must not be newer than the oldest protobuf that they run on, so their compiler is pinned.
 PROTOC := .tools/protoc
 STUBS ?= client
+# The tests start many daemons, and torch imports three times as fast from cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test install lint stubs check-stubs
 

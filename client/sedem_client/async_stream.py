@@ -82,9 +82,10 @@ class AsyncLearnStream:
             while True:
                 await self._until(can_go_on)
                 if all_sent():
-                    return await call.done_writing()
+                    break
                 await call.write(window.request(number))
                 number += 1
+            await call.done_writing()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():

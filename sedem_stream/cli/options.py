@@ -3,19 +3,21 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from sedem_client import TLS, Client
 from sedem_stream.service.tokens import read_token_file
 
+Command = TypeVar("Command", bound=Callable[..., None])
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 # A person is waiting, so a daemon that is not there is reported at once.
 FIRST_CONTACT_SECONDS = 2.0
 
 
-def option(flag: str, *names: str, **attributes: Any) -> Callable[[Any], Any]:
+def option(flag: str, *names: str, **attributes: Any) -> Callable[[Command], Command]:
     """An option that is also an environment variable: `--data-dir` is `SEDEM_DATA_DIR`."""
     variable = "SEDEM_" + flag.removeprefix("--").replace("-", "_").upper()
     shown: dict[str, Any] = {"envvar": variable, "show_default": True}

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 import signal
 import sys
 import tomllib
@@ -109,10 +110,15 @@ def serve(**options: Any) -> None:
 
     # Importing torch takes seconds, in which there is nothing to drain.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    # What it makes lives for ever. Searching it for garbage would slow the start, and later stop
+    # every thread for a tenth of a second at a time.
+    gc.disable()
     from sedem_stream.runtime.catalogue import Catalogue
     from sedem_stream.service import daemon
     from sedem_stream.service.logs import configure_logging
 
+    gc.freeze()
+    gc.enable()
     configure_logging(as_json=options["log_format"] == "json")
     config = daemon.Config(
         listen=listen,

@@ -19,7 +19,7 @@ def pack_samples(samples: Samples) -> bytes:
     if isinstance(samples, np.ndarray):
         header, data = {"dtype": samples.dtype.str, "shape": samples.shape}, [samples.tobytes()]
     elif isinstance(samples[0], bytes):
-        data = cast(list[bytes], samples)
+        data = samples
         header = {"sizes": [len(photo) for photo in data]}
     else:
         header, data = {"rows": samples}, []

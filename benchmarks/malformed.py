@@ -1,0 +1,224 @@
+"""Send a daemon malformed requests. It must refuse each for a named cause, and change nothing.
+
+python -m benchmarks.malformed [--requests 10000]
+"""
+
+import io
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+import grpc
+import numpy as np
+from PIL import Image
+
+from benchmarks.workload import WIDTH, contents, draw
+from sedem_client import Client
+from sedem_client.encoding import encode_labels, encode_samples
+from sedem_client.v1 import sedem_pb2 as pb
+from sedem_stream.service.process import DaemonProcess
+from sedem_stream.store.checkpoint import Checkpoint
+
+ROWS = 4
+MODELS = ("vectors", "photos", "table")
+METHODS = pb.DESCRIPTOR.services_by_name["SedemService"].methods_by_name
+REFUSALS = {"INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED"}
+BAD_NAMES = ["../up", "a/b", ".", "..", ".hidden", "nul\0", "é", "x" * 65, "x" * 20_000, " "]
+
+
+def sound_samples(model: str, rng: np.random.Generator) -> list | np.ndarray:
+    if model == "vectors":
+        return draw([0, 1], ROWS, rng)[0]
+    if model == "table":
+        return [{"size": rng.normal(), "colour": "red"} for _ in range(ROWS)]
+    files = [io.BytesIO() for _ in range(ROWS)]
+    for file, kind in zip(files, ["PNG", "JPEG"] * ROWS, strict=False):
+        Image.fromarray(rng.integers(0, 256, (16, 16, 3), np.uint8)).save(file, kind)
+    return [file.getvalue() for file in files]
+
+
+class Faults:
+    """Makes requests that are sound but for one fault, so that each gets as deep as it can."""
+
+    def __init__(self, seed: int) -> None:
+        self._random, self._rng = random.Random(seed), np.random.default_rng(seed)
+        self._sound = {model: encode_samples(sound_samples(model, self._rng)) for model in MODELS}
+
+    def request(self) -> tuple[str, bytes]:
+        makers = [self._learn, self._predict, self._correction, self._admin, self._garbage]
+        return self._random.choices(makers, [8, 5, 2, 2, 3])[0]()
+
+    def _learn(self) -> tuple[str, bytes]:
+        model, pick = self._random.choice(MODELS), self._random.choice
+        request = pb.LearnRequest(
+            model=model, samples=self._sound[model], labels=encode_labels(["new"] * ROWS)
+        )
+        label = request.labels[self._random.randrange(ROWS)]
+        self._one_of(
+            *[lambda: self._spoil(request.samples, model)] * 8,
+            request.labels.pop,
+            lambda: request.labels.add(number=1),
+            label.Clear,
+            lambda: setattr(label, "text", pick(["", "é" * 5000])),
+            lambda: setattr(request, "model", pick(BAD_NAMES)),
+            lambda: request.origin.CopyFrom(pb.Origin(producer="p", sequence=pick([0, -1]))),
+            lambda: request.origin.CopyFrom(pb.Origin(producer=pick(["", "p" * 999]), sequence=1)),
+        )
+        stream = "LearnStream", pb.LearnStreamRequest(batch=request).SerializeToString()
+        return pick([("Learn", request.SerializeToString()), stream])
+
+    def _predict(self) -> tuple[str, bytes]:
+        model, pick = self._random.choice(MODELS), self._random.choice
+        request = pb.PredictRequest(model=model, samples=self._sound[model])
+        self._one_of(
+            *[lambda: self._spoil(request.samples, model)] * 6,
+            lambda: setattr(request, "model", pick([*BAD_NAMES, "absent"])),
+            lambda: setattr(request, "top_k", 2**32 - 1),
+            lambda: setattr(request, "false_alarm_rate", pick([-1, 0, 1, np.nan, np.inf])),
+            lambda: request.ids.extend(pick([["a"], ["a"] * ROWS, ["", "a", "b", "c"]])),
+        )
+        stream = "PredictStream", pb.PredictStreamRequest(batch=request).SerializeToString()
+        return pick([("Predict", request.SerializeToString()), stream])
+
+    def _correction(self) -> tuple[str, bytes]:
+        model, pick = self._random.choice(MODELS), self._random.choice
+        known, bad = (
+            pb.Label(number=0),
+            pick([pb.Label(), pb.Label(text=""), pb.Label(text="x" * 999)]),
+        )
+        absent = pb.Label(number=self._random.randrange(2, 2**63))
+        request = pick(
+            [
+                pb.ForgetRequest(model=model, label=pick([bad, absent])),
+                pb.RenameRequest(model=model, label=pick([bad, absent]), new_label=known),
+                pb.RenameRequest(model=model, label=known, new_label=bad),
+                pb.FeedbackRequest(model=model, ids=["0", "1"], labels=[known, bad]),
+                pb.FeedbackRequest(
+                    model=model, ids=pick([[], ["0"], ["0", "0"]]), labels=[known] * 2
+                ),
+            ]
+        )
+        return type(request).__name__.removesuffix("Request"), request.SerializeToString()
+
+    def _admin(self) -> tuple[str, bytes]:
+        model, pick = self._random.choice(MODELS), self._random.choice
+        bad, chunk = pick(BAD_NAMES), self._random.randbytes(self._random.randrange(200))
+        request = pick(
+            [
+                pb.StatusRequest(model=bad),
+                pb.CreateModelRequest(model=bad),
+                pb.CreateModelRequest(model="new", preset=bad),
+                pb.CreateModelRequest(model="new", stem=bad),
+                pb.DeleteModelRequest(model=pick([bad, "absent"])),
+                pb.CreateCheckpointRequest(model=model, name=pick([bad, ""])),
+                pb.ListCheckpointsRequest(model=bad),
+                pb.DeleteCheckpointRequest(model=model, name=pick([bad, "absent"])),
+                pb.RollbackRequest(model=model, name=pick([bad, "absent"])),
+                pb.ExportCheckpointRequest(model=model, name=pick([bad, "absent"])),
+                pb.ImportCheckpointRequest(model=pick([model, "new"]), name="in", chunk=chunk),
+            ]
+        )
+        return type(request).__name__.removesuffix("Request"), request.SerializeToString()
+
+    def _garbage(self) -> tuple[str, bytes]:
+        """Not a message at all: it begins with a tag of a wire type that does not exist."""
+        noise = self._random.randbytes(self._random.randrange(100))
+        return self._random.choice(list(METHODS)), b"\x0f" + noise
+
+    def _spoil(self, samples: pb.Samples, model: str) -> None:
+        pick, row = self._random.choice, self._random.randrange(ROWS)
+        other = self._sound[pick([name for name in MODELS if name != model])]
+        own = {"vectors": self._spoil_tensor, "photos": self._spoil_photo, "table": self._spoil_row}
+        self._one_of(
+            samples.Clear, lambda: samples.CopyFrom(other), *[lambda: own[model](samples, row)] * 6
+        )
+
+    def _spoil_tensor(self, samples: pb.Samples, row: int) -> None:
+        tensor, pick = samples.tensor, self._random.choice
+        values = np.zeros((ROWS, WIDTH))
+        values[row, self._random.randrange(WIDTH)] = pick([np.nan, np.inf, -np.inf, 1e300])
+        shape = [pick([0, 1, 5, 2**31, 2**32 - 1]) for _ in range(self._random.randrange(7))]
+        self._one_of(
+            lambda: samples.CopyFrom(encode_samples(values)),
+            lambda: samples.CopyFrom(encode_samples(np.zeros((ROWS, WIDTH + pick([-1, 1, 5000]))))),
+            lambda: tensor.CopyFrom(pb.Tensor(data_type=tensor.data_type, shape=shape)),
+            lambda: setattr(tensor, "data", tensor.data[: -self._random.randint(1, 40)]),
+            lambda: setattr(tensor, "data_type", pick([0, 1, 5, 99, -1])),
+        )
+
+    def _spoil_photo(self, samples: pb.Samples, row: int) -> None:
+        file = samples.photos.files[row]
+        cut = file[: self._random.randrange(len(file) // 2)]
+        samples.photos.files[row] = self._random.choice([cut, file[::-1], b"GIF89a" + file])
+
+    def _spoil_row(self, samples: pb.Samples, row: int) -> None:
+        table, cells = samples.table, samples.table.rows[row].cells
+        self._one_of(
+            cells.pop,
+            cells.add,
+            lambda: table.ClearField(self._random.choice(["rows", "columns"])),
+            lambda: table.columns.__setitem__(1, self._random.choice(["size", "x" * 999])),
+            lambda: setattr(cells[0], "number", self._random.choice([np.inf, -1e300])),
+        )
+
+    def _one_of(self, *faults: Callable[[], object]) -> None:
+        self._random.choice(faults)()
+
+
+@dataclass(frozen=True)
+class Report:
+    codes: Counter[str]
+    unchanged: bool
+
+    @property
+    def passed(self) -> bool:
+        return self.unchanged and self.codes.keys() <= REFUSALS
+
+
+def run(address: str, requests: int, seed: int = 0) -> Report:
+    for model in MODELS:
+        with Client(address, model) as client:
+            samples = sound_samples(model, np.random.default_rng(seed))
+            client.learn(samples, [0, 1] * (ROWS // 2))
+            client.predict(samples, ids=range(ROWS))
+    before, faults, codes = _state(address), Faults(seed), Counter[str]()
+    with grpc.insecure_channel(address) as channel:
+        for _ in range(requests):
+            method, message = faults.request()
+            # On the wire, every call is a stream.
+            call = channel.stream_stream(f"/sedem.v1.SedemService/{method}")(iter([message]))
+            with suppress(grpc.RpcError):
+                list(call)
+            codes[call.code().name] += 1
+    return Report(codes, _state(address) == before)
+
+
+def _state(address: str) -> list[object]:
+    """Every byte that the models hold, and what the daemon lists."""
+    state: list[object] = []
+    for model in MODELS:
+        with Client(address, model) as client, tempfile.TemporaryDirectory() as folder:
+            state += [client.list_models(), client.list_checkpoints()]
+            client.create_checkpoint("state")
+            client.export_checkpoint("state", path := Path(folder, "state"))
+            client.delete_checkpoint("state")
+            state.append(contents(Checkpoint.read(path)))
+    return state
+
+
+@click.command()
+@click.option("--requests", default=10_000)
+@click.option("--seed", default=0)
+def main(requests: int, seed: int) -> None:
+    with DaemonProcess() as daemon:
+        click.echo(report := run(daemon.address, requests, seed))
+    raise SystemExit(not report.passed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+import os
+import uuid
+
+import grpc
+import pytest
+
+from sedem_client import Client
+from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
+from sedem_stream.service.process import DaemonProcess
+from tests.streams import SMALL_OPTIONS, blobs
+
+# Daemons run beside the tests, and torch's threads spin when they outnumber the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("daemon")
+
+
+@pytest.fixture(scope="session")
+def daemon(data_dir):
+    """One real daemon for all the tests that leave it running. Each takes a model of its own."""
+    with DaemonProcess("--data-dir", data_dir, "--max-models", 1000, *SMALL_OPTIONS) as process:
+        yield process
+        assert not process.events("call failed")
+
+
+@pytest.fixture
+def connect(daemon):
+    """Makes clients, each of a model that does not exist yet."""
+    clients = []
+
+    def connect():
+        clients.append(Client(daemon.address, f"m{uuid.uuid4().hex[:12]}", retry_for=0))
+        return clients[-1]
+
+    yield connect
+    for client in clients:
+        with client:
+            if client.model in [model.name for model in client.list_models()]:
+                client.delete_model()
+
+
+@pytest.fixture
+def client(connect):
+    return connect()
+
+
+@pytest.fixture
+def taught(client):
+    """A client whose model knows "cat" and "dog", from 100 samples."""
+    client.learn(*blobs(["cat", "dog"], 100))
+    return client
+
+
+@pytest.fixture
+def channel(daemon):
+    with grpc.insecure_channel(daemon.address) as channel:
+        yield channel
+
+
+@pytest.fixture
+def stub(channel):
+    return SedemServiceStub(channel)
