@@ -1,4 +1,4 @@
-"""The newest expert's memory: the samples that it trains on, and that its diversity is tested on."""
+"""The newest expert's memory: the samples on which it trains, and its diversity is tested."""
 
 from dataclasses import dataclass, field
 from typing import Self

@@ -8,6 +8,7 @@ next samples are gathered, and where their mean lies decides what, if anything, 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import median
 
 import torch
 from river.drift import ADWIN
@@ -28,6 +29,9 @@ MISFIT_SCALE = 10_000
 SIGNIFICANT = 5.0
 # and this share of the squared distance to the nearest rival.
 MATERIAL = 0.2
+# In a time series or a video, neighbouring samples always stray together. It must also be this
+# many times their usual shift; recent means follow anything less.
+UNUSUAL = 10.0
 # Samples have moved into a rival component if this share of them land in it,
 MOVED_SHARE = 1 / 3
 # their shift from it is below this share of their shift from home,
@@ -53,14 +57,18 @@ class NewAnswer:
 @dataclass
 class Alarm:
     history: list[int] = field(default_factory=list)
+    strays: list[float] = field(default_factory=list)
+    """The squared shift that each recent sample shared with its label's others in the step."""
 
     def __post_init__(self) -> None:
         self._detector = ADWIN(clock=8)
         for misfit in self.history:
             self._detector.update(misfit)
 
-    def rings(self, misfit: int) -> bool:
+    def rings(self, misfit: int, stray: float) -> bool:
         """Whether the misfit has risen."""
+        self.strays.append(stray)
+        del self.strays[:-HISTORY]
         if len(self.history) == HISTORY:
             self._restart(self.history[HISTORY // 2 :])
         self.history.append(misfit)
@@ -96,13 +104,14 @@ class DriftWatch:
             self.support[winner] = SUPPORT_DECAY * support + (1 - SUPPORT_DECAY) * agrees
 
         misfits = _misfits(scores.elbos, roster.labels == labels[:, None], decoders).tolist()
+        strays = _strays(scores, labels, roster, decoders).tolist()
         for row, (label, misfit) in enumerate(zip(labels.tolist(), misfits, strict=True)):
             if label in self.inquiries:
                 self.inquiries[label].append(features[row].clone())
             elif math.isfinite(misfit):
                 if label not in self.alarms:
                     self.alarms[label] = Alarm()
-                if self.alarms[label].rings(round(MISFIT_SCALE * misfit)):
+                if self.alarms[label].rings(round(MISFIT_SCALE * misfit), strays[row]):
                     self.inquire(label)
 
         for label in [key for key, rows in self.inquiries.items() if len(rows) >= EVIDENCE_ROWS]:
@@ -139,7 +148,9 @@ class DriftWatch:
         homes = roster.best_own(roster.labels.new_full((len(features),), label), scores.elbos)
         if has_home := bool(homes[0] != NONE):
             moved, error = shift(homes != NONE, homes)
-            if moved < max(SIGNIFICANT * error, MATERIAL * spacing(homes.mode().values, rivals)):
+            usual = median(self.alarms[label].strays) if label in self.alarms else 0.0
+            nearest = spacing(homes.mode().values, rivals)
+            if moved < max(SIGNIFICANT * error, MATERIAL * nearest, UNUSUAL * usual):
                 return None
 
         if host is not None and self.support.get(int(host), 1.0) < ABANDONED:
@@ -158,6 +169,13 @@ def _misfits(elbos: Tensor, own: Tensor, decoders: Decoders) -> Tensor:
     home = (-elbos.masked_fill(~own, -math.inf).amax(1)).clamp(min=1)
     rival = (-elbos.masked_fill(own, -math.inf).amax(1)).clamp(min=1)
     return home / (home + rival.where(rival.isfinite(), decoders.lone_rival(home)))
+
+
+def _strays(scores: Scores, labels: Tensor, roster: Roster, decoders: Decoders) -> Tensor:
+    """Each residual's mean product with its label's others: about zero if they are independent."""
+    residuals = scores.whitened - decoders.centres.means[roster.best_own(labels, scores.elbos)]
+    companions = (labels[:, None] == labels).fill_diagonal_(False)
+    return (residuals @ residuals.T * companions).sum(1) / companions.sum(1).clamp(min=1)
 
 
 def _mean_shift(residuals: Tensor) -> tuple[float, float]:

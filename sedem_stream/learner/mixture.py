@@ -117,9 +117,12 @@ class Mixture:
             self._expand()
 
     def _expand(self) -> None:
-        settings, generator, elders = self.settings, self.trainer.generator, self.roster.experts
-        if settings.max_experts == 1:
+        if self.settings.max_experts == 1:
             return
+        self.roster = self.roster.with_expert(
+            self.trainer.finish(self.roster.newest, self.selector)
+        )
+        settings, generator, elders = self.settings, self.trainer.generator, self.roster.experts
         features = self.trainer.buffer.features
         expert = Expert.after(
             elders, elders[-1].network, self.now, settings, generator, features.device
@@ -176,6 +179,7 @@ class Mixture:
     def _add_look(self, label: int, evidence: Activations) -> None:
         if len(self.roster.components_of(label)) >= self.settings.max_looks:
             return
+        self.roster = self.roster.unblended(label)
         self._expand_if_due(novel=True)
         whitened = self.router.score(evidence).whitened
         components = self.roster.labels.new_full((len(evidence),), self._open(label))
@@ -185,6 +189,7 @@ class Mixture:
     def _change_answer(self, label: int, component: int) -> None:
         displaced = int(self.roster.labels[component])
         self.roster = self.roster.relabelled(self.roster.labels.new_tensor([component]), label)
+        self.roster = self.roster.unblended(label)
         if displaced not in self.roster.known:
             self.drift.inquire(displaced)
         self._record("new_answer", int(self.roster.owners[component]), label)

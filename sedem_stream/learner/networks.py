@@ -32,6 +32,14 @@ def dense(weights: Weights, name: str, inputs: Tensor) -> Tensor:
     return F.linear(inputs, weights[f"{name}.weight"], weights[f"{name}.bias"])
 
 
+def on_one_scale(outputs: Tensor) -> Tensor:
+    """Standardise each sample's outputs, or the smallest features would win every ELBO contest.
+
+    The authors' scripts get this from batch statistics at test time, which one query does not have.
+    """
+    return F.layer_norm(outputs, outputs.shape[1:])
+
+
 @stored
 @dataclass(frozen=True)
 class Mlp:
@@ -53,6 +61,17 @@ class Mlp:
 
     def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
         return mixed
+
+
+@stored
+@dataclass(frozen=True)
+class NormalisedMlp(Mlp):
+    """The paper's network for anything but colour images."""
+
+    def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
+        for name in ("first", "second"):
+            features = on_one_scale(dense(weights, name, features)).relu()
+        return features
 
 
 @stored
@@ -87,7 +106,8 @@ class Cnn:
             maps = F.max_pool2d(maps, 2, ceil_mode=True)
             norm = (weights[f"{name}.{part}"] for part in ("mean", "variance", "gain", "bias"))
             mean, variance, gain, bias = norm
-            maps = F.batch_norm(maps, mean, variance, gain, bias, training and len(maps) > 1).relu()
+            maps = F.batch_norm(maps, mean, variance, gain, bias, training and len(maps) > 1)
+            maps = (on_one_scale(maps) if name == "second" else maps).relu()
         return maps.flatten(1)
 
     def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
@@ -99,6 +119,8 @@ Network = Mlp | Cnn
 
 def network_for(shape: tuple[int, ...], settings: Settings) -> Network:
     """The network for stem features of `shape`."""
-    if settings.network == "published" and len(shape) == 3 and shape[0] > 1:
+    if settings.network != "published":
+        return Mlp(math.prod(shape), settings.hidden_units)
+    if len(shape) == 3 and shape[0] > 1:
         return Cnn(shape)
-    return Mlp(math.prod(shape), settings.hidden_units)
+    return NormalisedMlp(math.prod(shape), settings.hidden_units)

@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.learner.blend import Blend
 from sedem_stream.learner.expert import Expert
 from sedem_stream.learner.state import stored
 
@@ -81,6 +82,14 @@ class Roster:
 
     def relabelled(self, components: Tensor, label: int) -> Self:
         return replace(self, labels=self.labels.index_fill(0, components, label))
+
+    def unblended(self, label: int) -> Self:
+        """Reset the blend of each expert that knows `label`, after drift has misled them."""
+        prior = Blend.prior(self.labels.device)
+        experts = (
+            replace(e, blend=prior) if label in self.labels_of(e) else e for e in self.experts
+        )
+        return replace(self, experts=tuple(experts))
 
     def merged(self, retiring: Expert, heir: Expert) -> Self:
         """Retire an expert's network. Its components, and so its labels, pass to `heir`."""

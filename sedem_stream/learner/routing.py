@@ -85,10 +85,11 @@ class Router:
         if len(expert.slots) > 1:
             head = expert.logits(samples)
             objections[:, expert.slots] = head - head.amax(1, keepdim=True)
-        elbos, magnitudes = scores.elbos[:, components], scores.magnitudes
+        elbos = scores.elbos[:, components]
+        overall = scores.relative(elbos)
         sources = [
-            (elbos - elbos.amax(1, keepdim=True)) / magnitudes,
-            scores.recency[:, components] / magnitudes,
+            overall,
+            scores.relative(elbos + scores.recency[:, components]) - overall,
             objections[:, components].clamp(min=-STRONGEST_OBJECTION),
         ]
         return Opinion(expert, components, torch.stack(sources, 2))
@@ -114,6 +115,5 @@ def _log_sum_exp(elbos: Tensor, owned: Tensor) -> Tensor:
 
 def _among_all(opinion: Opinion, scores: Scores) -> Tensor:
     """Logits for every component: the answering expert's own, then the rest by their ELBOs."""
-    best = scores.elbos[:, opinion.components].amax(1, keepdim=True)
-    logits = opinion.expert.blend.weights[0] * (scores.elbos - best) / scores.magnitudes
+    logits = opinion.expert.blend.weights[0] * scores.relative(scores.elbos)
     return logits.clamp_(max=-TIE_BREAK).index_copy_(1, opinion.components, opinion.logits)

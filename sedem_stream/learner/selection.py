@@ -1,4 +1,4 @@
-"""Sample selection: each policy gives the buffered samples priorities, and the lowest are evicted."""
+"""Sample selection: a policy gives each buffered sample a priority, and the lowest are evicted."""
 
 import math
 from collections.abc import Callable
@@ -13,6 +13,8 @@ from sedem_stream.learner.roster import Roster
 
 # An expert that has no output for a sample's label is taken to give it this probability.
 LEAST_PROBABILITY = 1e-3
+# This share of the buffer is split evenly among its components, for their latest samples.
+RESERVED_SHARE = 0.25
 # As in MIR itself, interference is measured on a random few.
 MIR_CANDIDATES = 50
 
@@ -45,10 +47,13 @@ class Overflow:
 
 
 def novelty(overflow: Overflow) -> Tensor:
-    """The paper's policy, but equally novel samples go from the most crowded component first."""
+    """The paper's policy, except that no component is crowded out, lest the head forget it."""
     buffer = overflow.buffer
     newness = torch.arange(len(buffer), device=buffer.places.device)
-    return buffer.surprise.double() - 1e-9 * _rank_in_component(buffer, newness)
+    ranks = _rank_in_component(buffer, newness)
+    reserved = ranks < RESERVED_SHARE * buffer.capacity // len(buffer.components.unique())
+    # Among equally novel samples, the fullest component gives way first.
+    return (buffer.surprise.double() - 1e-9 * ranks).masked_fill(reserved, math.inf)
 
 
 def published(overflow: Overflow) -> Tensor:

@@ -38,6 +38,8 @@ class Settings:
     learning_rate: float = 3e-4
     minibatch: int = 64
     updates_per_step: int = 1
+    final_passes: int = 0
+    """Passes over its buffer that an expert makes just before it is frozen."""
 
     selector: Literal["linear", "neural"] = "linear"
     latents: int = 64
@@ -85,7 +87,7 @@ class Settings:
                 raise InvalidInput(f"setting {field.name} must be {expected}, not {value!r}")
 
 
-_MAY_BE_ZERO = {"seed", "mask_parents", "probe_capacity", "expert_patience"}
+_MAY_BE_ZERO = {"seed", "final_passes", "mask_parents", "probe_capacity", "expert_patience"}
 
 
 def _unmet_expectation(name: str, kind: Any, value: object) -> str | None:
@@ -110,14 +112,15 @@ PRESETS = {
         mask_parents=Settings.max_experts,
         mask_head_start=0.0,
         head_loss="published",
-        learning_rate=1e-3,
+        learning_rate=1e-4,
+        final_passes=16,
         selector="neural",
         latents=50,
         buffer_capacity=2000,
         selection="published",
         expansion="published",
         diversity_threshold=0.8,
-        signal_interval=100,
+        signal_interval=200,
         probe_capacity=0,
     ),
 }

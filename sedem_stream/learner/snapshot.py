@@ -94,6 +94,7 @@ class Snapshot:
         """Check a query, or refuse it. The result can stand in for `x`."""
         return read_inputs(x, self._ready().layout, self.settings, may_grow=False)
 
+    @torch.inference_mode()
     def predict(self, x: Any, top_k: int = 1, false_alarm_rate: float = 0.05) -> Prediction:
         """Answer each sample alone. `unknown` is set for that share of known labels' samples."""
         if top_k < 1:

@@ -32,6 +32,7 @@ def pack(state: object) -> tuple[Any, dict[str, Tensor]]:
     storages: set[int] = set()
 
     def visit(value: Any, path: str, copy: bool) -> Any:
+        kind = type(value)
         match value:
             case None | bool() | int() | float() | str():
                 return value
@@ -51,16 +52,16 @@ def pack(state: object) -> tuple[Any, dict[str, Tensor]]:
                 return {"tuple": visit(list(value), path, copy)}
             case dict():
                 return {"keys": list(value), "values": visit(list(value.values()), path, copy)}
-        if _CLASSES.get(type(value).__name__) is not type(value):
-            raise TypeError(f"{path} is a {type(value).__name__}, which is not marked as stored")
+        if _CLASSES.get(kind.__name__) is not kind:
+            raise TypeError(f"{path} is a {kind.__name__}, which is not marked as stored")
         fields = {
             f.name: visit(
                 getattr(value, f.name), f"{path}.{f.name}", copy or f.metadata == IN_PLACE
             )
-            for f in dataclasses.fields(value)
+            for f in dataclasses.fields(kind)
             if f.init
         }
-        return {"class": type(value).__name__, "fields": fields}
+        return {"class": kind.__name__, "fields": fields}
 
     return visit(state, "model", False), tensors
 

@@ -68,6 +68,15 @@ class Trainer:
             rows = rows[:0]
         return expert
 
+    def finish(self, expert: Expert, selector: Selector) -> Expert:
+        """The last passes of an expert that is about to be frozen."""
+        own = torch.isin(self.buffer.components, expert.slots).nonzero()[:, 0]
+        for _ in range(self.settings.final_passes if len(own) else 0):
+            shuffled = own[torch.randperm(len(own), generator=self.generator).to(own.device)]
+            for rows in shuffled.split(self.settings.minibatch):
+                expert = self._update(expert, selector, rows)
+        return expert
+
     def erase(self, components: Tensor) -> None:
         self.buffer.erase(components)
         self.optimizer = Adam(self.settings.learning_rate)

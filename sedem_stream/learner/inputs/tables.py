@@ -62,7 +62,7 @@ class TableLayout:
         return TableLayout((*self.columns, *map(str, added)))
 
     def read(self, rows: Sequence[object], settings: Settings) -> Tensor:
-        """float64 `[rows, columns, 2]`: each cell's number and its category's fingerprint, or NaN."""
+        """float64 `[rows, columns, 2]`: each cell's number and category fingerprint, or NaN."""
         require_batch_size(len(rows) * len(self.columns) * 2, settings)
         cells = np.full((len(rows), len(self.columns), 2), np.nan)
         for index, row in enumerate(rows):
@@ -89,6 +89,6 @@ def _read_cell(value: object, column: str, row: int) -> tuple[float, float]:
             f"row {row} has a {type(value).__name__} in column {column!r}; "
             "cells are numbers, strings or None"
         )
-    if abs(value) > LARGEST_VALUE:
+    if value < -LARGEST_VALUE or LARGEST_VALUE < value:
         raise InvalidInput(f"row {row} has a number in column {column!r} that float32 cannot hold")
     return float(value), math.nan

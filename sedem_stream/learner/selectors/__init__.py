@@ -22,10 +22,13 @@ class Scores:
     def __getitem__(self, rows: Tensor) -> "Scores":
         return Scores(self.elbos[rows], self.recency[rows], self.whitened[rows])
 
-    @property
-    def magnitudes(self) -> Tensor:
-        """`[rows, 1]`: how far each row lies from everything. ELBOs' gaps grow in step with it."""
-        return (-self.elbos.amax(1, keepdim=True)).clamp(min=1)
+    def relative(self, elbos: Tensor) -> Tensor:
+        """Minus the log of each of `elbos` over its row's best.
+
+        A sample far from everything has wide gaps between its ELBOs, yet deserves no confidence.
+        """
+        best = self.elbos.amax(1, keepdim=True)
+        return -((best - elbos) / (-best).clamp(min=1)).clamp(min=-0.9).log1p()
 
 
 class Scorer(Protocol):

@@ -11,7 +11,7 @@ from torch import Tensor
 from sedem_stream.learner.state import stored
 
 # A recent mean forgets half of what it knew in this many samples of its component.
-HALF_LIFE = 100
+HALF_LIFE = 24
 DECAY = 0.5 ** (1 / HALF_LIFE)
 RECENT_SAMPLES = (1 + DECAY) / (1 - DECAY)
 # A spread follows about this many samples, since the whitening changes under it.

@@ -12,7 +12,7 @@ from sedem_stream.learner.state import IN_PLACE, stored
 BATCH = 256
 # The scatter is symmetric: only the panels of this height that reach its diagonal are updated.
 PANEL = 256
-# Features have unit variance overall. This floor holds when each label has just one distinct sample.
+# Features have unit variance overall. This floor holds when each label has one distinct sample.
 LEAST_VARIANCE = 1e-3
 
 

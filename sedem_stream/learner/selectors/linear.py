@@ -92,7 +92,7 @@ class LinearSelector:
         self.scorer = Decoders(centres, factor)
         self._fold(list(self.sums))
 
-        # Every sketch was just whitened anew; waiting as many samples keeps that cost per sample flat.
+        # Refactoring whitens every sketch anew. Waiting as many samples keeps that cost flat.
         seen, (soonest, latest) = self.covariance.count, REFACTOR_SAMPLES
         latest = max(latest, sum(len(sums.sketch) for sums in self.sums.values()))
         self.refactor_at = seen + min(max(seen // 4, min(seen, soonest)), latest)

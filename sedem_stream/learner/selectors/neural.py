@@ -17,6 +17,8 @@ from sedem_stream.learner.state import stored
 
 # Bounds the posterior's log variance, so that a strange input cannot overflow it.
 LOG_VARIANCE_LIMIT = 20.0
+# Faster than the extractor's, so that a VAE keeps up with the features that it models.
+LEARNING_RATE = 1e-3
 
 
 def elbo(vae: Weights, features: Tensor, noise: Tensor | float = 0.0) -> Tensor:
@@ -63,7 +65,7 @@ class NeuralSelector:
 
     @classmethod
     def blank(cls, width: int, settings: Settings) -> Self:
-        return cls(settings, Vaes(width), Adam(settings.learning_rate))
+        return cls(settings, Vaes(width), Adam(LEARNING_RATE))
 
     def observe(self, features: Tensor, whitened: Tensor, components: Tensor) -> None:
         """A neural VAE learns from the buffer alone."""
@@ -72,7 +74,7 @@ class NeuralSelector:
         vae = self.scorer.by_expert.get(expert_id)
         if vae is None:
             vae = self._new_vae(generator, extracted.device)
-            self.optimizer = Adam(self.settings.learning_rate)
+            self.optimizer = Adam(LEARNING_RATE)
         noise = torch.randn(len(extracted), self.settings.latents, generator=generator)
         noise = noise.to(extracted.device)
         vae, _ = self.optimizer.descend(vae, lambda trial: -elbo(trial, extracted, noise).mean())

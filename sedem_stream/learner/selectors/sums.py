@@ -37,7 +37,7 @@ class Sums:
         centre = rows.mean(0)
         shift = centre - self.mean
         old_share = self.count / (self.count + len(rows))
-        residuals = rows - (centre - old_share**0.5 * shift.float())
+        residuals: Tensor = rows - (centre - old_share**0.5 * shift.float())
         self.mean = self.mean + (1 - old_share) * shift
         self.count += len(rows)
         self.waiting.append(residuals)

@@ -22,6 +22,8 @@ TRIMMED = 0.1
 DEPARTURE_TO_DEVIATION = 1.5
 # Scaled values are linear up to about here and logarithmic beyond, which tames skewed columns.
 LINEAR_RANGE = 4.0
+# Frequencies range over these multiples of the base one, so that no single length scale must suit.
+BANDS = (0.7, 2.8)
 # A wide vector is shortened to this root mean square, so that one wild row cannot skew the sums.
 LONGEST_ROW = 8.0
 
@@ -108,8 +110,13 @@ class FourierStem:
                 holds = phases.new_zeros(len(cells), len(categories))
                 holds[rows, which] = 1
                 phases += holds @ self._draws(categories.tolist())
-        phases /= self.length_scale
+        phases *= self._bandwidths
         return torch.cat([phases.cos(), phases.sin()], 1)
+
+    @cached_property
+    def _bandwidths(self) -> Tensor:
+        bands = torch.from_numpy(np.geomspace(*BANDS, self.frequencies) / self.length_scale)
+        return bands.float().to(self.scaling.centres.device)
 
     @cached_property
     def _column_draws(self) -> Tensor:
