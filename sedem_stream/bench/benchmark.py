@@ -55,10 +55,6 @@ class Benchmark:
             raise InvalidInput(f"{data.name} holds images; river's baselines take tables only")
         return cls(scenario, data, protocol, contenders, seeds)
 
-    @property
-    def name(self) -> str:
-        return f"{self.scenario}-{self.data.name}" if self.data else self.scenario
-
     def run(self, folder: RunFolder, progress: Progress, *, resume: bool) -> list[Run]:
         runs: list[Run] = []
         planned = list(product(self.contenders, self.seeds))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sedem_stream.bench.models import Answers, Model
 from sedem_stream.datasets import Labels, Samples, as_batch
@@ -16,8 +16,8 @@ QUERY_ROWS = 250
 CALIBRATION_BINS = 15
 
 
-def percent(hits: ArrayLike) -> float:
-    return 100 * float(np.mean(hits)) if np.size(hits) else np.nan
+def percent(hits: NDArray[np.bool_]) -> float:
+    return 100 * float(hits.mean()) if len(hits) else np.nan
 
 
 def ask(model: Model, x: Samples) -> Answers:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, SupportsFloat
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class Trial:
         self.learning_seconds += seconds
         return seconds
 
-    def record(self, **figures: float) -> None:
+    def record(self, **figures: SupportsFloat) -> None:
         """Keep figures, each named in `figures.TITLES`. NaN stands for not measurable."""
         self.figures |= {name: float(v) for name, v in figures.items() if math.isfinite(v)}
 

@@ -11,7 +11,6 @@ import click
 
 from sedem_stream.bench.scenarios import SCENARIOS
 from sedem_stream.bench.trial import Protocol
-from sedem_stream.errors import Refusal
 
 # Wide enough that a table sent to a file keeps one line for each row.
 FILE_WIDTH = 1000
@@ -127,9 +126,8 @@ _COMMON = [
 
 
 def _run(
-    scenario: str,
+    command: str,
     *,
-    appendix: bool = False,
     source: str | None = None,
     label: str | None = None,
     presets: Sequence[str],
@@ -150,32 +148,28 @@ def _run(
     from sedem_stream.bench.results import RunFolder, summarise, write_json
     from sedem_stream.bench.table import tabulate
 
+    appendix = command == "appendix"
+    scenario = "split" if appendix else command
     settings = {name: value for name, (value,) in overrides} | ({"stem": stem} if stem else {})
-    try:
-        contenders = line_up(
-            presets,
-            settings,
-            lambda base: [*(appendix_sweeps(base) if appendix else []), *sweeps],
-            [*(["finetune", "replay", "lda"] if appendix else []), *baselines],
-        )
-        benchmark = Benchmark.prepare(
-            scenario, source, label, Protocol(**protocol), contenders, seeds
-        )
-        with Progress(console=Console(stderr=True, highlight=False), transient=True) as progress:
-            runs = benchmark.run(RunFolder(out / "runs"), progress, resume=resume)
-        Console(width=None if Console().is_terminal else FILE_WIDTH).print(
-            tabulate(summarise(runs))
-        )
-        written = [out / f"{benchmark.name}.json"]
-        write_json(written[0], benchmark.report(runs))
-        if find_spec("matplotlib"):
-            from sedem_stream.bench.plots import draw
+    contenders = line_up(
+        presets,
+        settings,
+        lambda base: [*(appendix_sweeps(base) if appendix else []), *sweeps],
+        [*(["finetune", "replay", "lda"] if appendix else []), *baselines],
+    )
+    benchmark = Benchmark.prepare(scenario, source, label, Protocol(**protocol), contenders, seeds)
+    with Progress(console=Console(stderr=True, highlight=False), transient=True) as progress:
+        runs = benchmark.run(RunFolder(out / "runs"), progress, resume=resume)
+    Console(width=None if Console().is_terminal else FILE_WIDTH).print(tabulate(summarise(runs)))
+    name = f"{command}-{benchmark.data.name}" if benchmark.data else command
+    written = [out / f"{name}.json"]
+    write_json(written[0], benchmark.report(runs))
+    if find_spec("matplotlib"):
+        from sedem_stream.bench.plots import draw
 
-            written += draw(runs, out, benchmark.name)
-        else:
-            click.echo("No plots: install the `bench` extra, then add --resume.", err=True)
-    except (Refusal, OSError) as error:
-        raise click.ClickException(str(error)) from error
+        written += draw(runs, out, name)
+    else:
+        click.echo("No plots: install the `bench` extra, then add --resume.", err=True)
     click.echo(f"Wrote {', '.join(map(str, written))}", err=True)
 
 
@@ -199,6 +193,6 @@ for _name, _scenario in SCENARIOS.items():
 _add(
     "appendix",
     "The split scenario with the paper's ablations, sweeps and baselines.",
-    partial(_run, "split", appendix=True),
+    partial(_run, "appendix"),
     [*_DATA, _PER_TASK, *_COMMON],
 )

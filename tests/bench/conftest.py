@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from sedem_stream.cli.bench import bench
+from sedem_stream.cli import main
 
 SMALL = ["--set=fourier_features=64", "--set=hidden_units=32", "--set=buffer_capacity=64"]
 
@@ -23,7 +23,7 @@ def blobs(tmp_path_factory):
 def invoke(tmp_path):
     def invoke(scenario, *arguments):
         command = [scenario, "--seeds=0", f"--out={tmp_path}", *SMALL, *map(str, arguments)]
-        return CliRunner().invoke(bench, command, catch_exceptions=False)
+        return CliRunner().invoke(main, ["bench", *command], catch_exceptions=False)
 
     return invoke
 

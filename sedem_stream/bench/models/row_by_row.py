@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 from river.base import Classifier
+from river.compose import Pipeline
 
 from sedem_stream.bench.models import Answers, LabelledBatch, Model
 from sedem_stream.datasets.dataset import Batch
 
 
 class RowByRow(Model):
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier | Pipeline) -> None:
         self._classifier = classifier
-        self._latest: int | str | None = None
+        self._latest: int | str = ""
         self._categories: dict[str, float] = {}
 
     def learn(self, batches: Iterable[LabelledBatch]) -> None:

@@ -75,4 +75,4 @@ def _turned(images: Samples) -> Samples:
 
 
 def _swapped(labels: Labels, pair: Labels) -> Labels:
-    return np.select([labels == pair[0], labels == pair[1]], pair[::-1].tolist(), labels)
+    return np.where(labels == pair[0], pair[1], np.where(labels == pair[1], pair[0], labels))

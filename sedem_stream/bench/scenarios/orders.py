@@ -1,6 +1,6 @@
 """One pass over a data set, in one of four orders."""
 
-from itertools import pairwise
+import math
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from sedem_stream.datasets import (
 )
 from sedem_stream.datasets.orders import Order
 
-# Stops along the stream for the plots, and the test samples that each stop scores.
-STOPS = 30
-EARLIEST_SAMPLES = 300
+# The stream is scored on the earliest labels after each of this many legs, on so many samples.
+LEGS, EARLIEST_SAMPLES = 30, 300
+# Samples between readings of the expansion signal, whose peaks are narrow.
+READING_INTERVAL = 200
 ROUNDS = 3
 
 
@@ -43,8 +44,9 @@ def recurring(trial: Trial, data: Dataset) -> None:
     """Three rounds of the tasks, each with a third of the samples."""
     order = recurring_order(data.y_train, _per_task(trial, data), trial.seed, ROUNDS)
     _one_pass(trial, data, order, sharp=True)
-    if experts := trial.traces.get("experts"):
-        trial.record(experts_before=experts[len(experts) // ROUNDS - 1][1])
+    if trace := trial.traces.get("experts"):
+        first_round = [count for at, count in trace if at <= math.ceil(len(order) / ROUNDS)]
+        trial.record(experts_before=first_round[-1])
 
 
 def _per_task(trial: Trial, data: Dataset) -> int:
@@ -60,14 +62,14 @@ def _one_pass(trial: Trial, data: Dataset, order: Order, *, sharp: bool = False)
 
     model = trial.new_model()
     trial.expect(len(order))
-    stops = np.unique(np.ceil(np.linspace(0, len(order), STOPS + 1)).astype(int))
-    for start, stop in pairwise(stops):
-        trial.teach(model, data.x_train[order[start:stop]], data.y_train[order[start:stop]])
-        trial.trace(stop, earliest=accuracy(model, data.x_test[earliest], data.y_test[earliest]))
-        if growth := model.growth():
-            trial.trace(
-                stop, experts=growth.experts, signal=growth.signal, threshold=growth.threshold
-            )
+    seen = 0
+    for leg in np.array_split(order, min(LEGS, len(order))):
+        for rows in np.array_split(leg, max(1, len(leg) // READING_INTERVAL)):
+            trial.teach(model, data.x_train[rows], data.y_train[rows])
+            seen += len(rows)
+            if now := model.growth():
+                trial.trace(seen, experts=now.experts, signal=now.signal, threshold=now.threshold)
+        trial.trace(seen, earliest=accuracy(model, data.x_test[earliest], data.y_test[earliest]))
     _score(trial, model, data)
     if learner := model.learner():
         trial.record(**accuracies_by_part(learner, data.x_test, data.y_test, test_tasks))

@@ -31,7 +31,8 @@ def few_shot(trial: Trial, data: Dataset) -> None:
     start = trial.new_model()
     _teach_labels(trial, start, data, common)
 
-    recalls, losses = [], []
+    recalls: list[list[float]] = []
+    losses = []
     for label, model in _leave_each_out(trial, start, data, latecomers):
         own = data.y_test == label
         others = data.x_test[~own], data.y_test[~own]
