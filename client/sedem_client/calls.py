@@ -15,7 +15,8 @@ from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_client.window import in_batch
 
-CHUNK_BYTES = 1 << 20
+# Within the smallest message limit that a daemon can have.
+CHUNK_BYTES = 1 << 19
 
 
 class Calls:

@@ -76,4 +76,4 @@ class Patience:
 
 def _hides_its_status(code: grpc.StatusCode, details: str) -> bool:
     """grpc.aio replaces a stream's real status with this one if a send races with its end."""
-    return code is grpc.StatusCode.INTERNAL and "execute_batch" in details
+    return code is grpc.StatusCode.INTERNAL and details == "Internal error from Core"

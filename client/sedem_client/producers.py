@@ -1,7 +1,8 @@
 """The numbering by which a daemon recognises a write that is sent again."""
 
+import os
 import uuid
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,7 +23,8 @@ class Producers:
     """A producer's writes must arrive in order, so calls that overlap each borrow their own."""
 
     def __init__(self) -> None:
-        self._idle: deque[Producer] = deque()
+        # By process: a forked child that shared a producer would have its writes taken for resends.
+        self._idle: defaultdict[int, deque[Producer]] = defaultdict(deque)
 
     @contextmanager
     def borrow(self, name: str | None = None) -> Iterator[Producer]:
@@ -30,11 +32,12 @@ class Producers:
         if name is not None:
             yield Producer(name)
             return
+        idle = self._idle[os.getpid()]
         try:
-            producer = self._idle.pop()
+            producer = idle.pop()
         except IndexError:
             producer = Producer(uuid.uuid4().hex)
         try:
             yield producer
         finally:
-            self._idle.append(producer)
+            idle.append(producer)

@@ -78,7 +78,7 @@ class Checkpoint:
             try:
                 save_file(self.tensors, draft, metadata)
             except SafetensorError as error:
-                raise StorageFailure(f"the checkpoint could not be written: {error}") from error
+                raise StorageFailure(f"the disk refused the checkpoint: {error}") from error
 
     def restore(self, device: torch.device) -> Learner:
         return Learner.restore(self.tree, self.tensors, device)
