@@ -1,0 +1,69 @@
+"""A model's writer and its folder, with no daemon around them."""
+
+from dataclasses import asdict
+
+import torch
+
+from benchmarks.workload import contents
+from sedem_stream.learner import Learner, preset
+from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.writer import Writer
+from sedem_stream.runtime.writes import Write
+from sedem_stream.store.changes import Learn, Start
+from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.waiting import Retention, WaitingInputs
+from tests.streams import SMALL, blobs
+
+CPU = torch.device("cpu")
+SETTINGS = preset(**SMALL)
+NEVER_SAVING = Limits(max_replay_seconds=1e9)
+
+
+def lesson(label, rows=20, seed=0):
+    return Learn(*blobs([label], rows, seed))
+
+
+def state_after(*lessons):
+    learner = Learner(SETTINGS, CPU)
+    for each in lessons:
+        learner.learn(learner.accept(each.samples, each.labels))
+    return contents(Checkpoint.of(learner))
+
+
+class Rig:
+    def __init__(self, path, limits=NEVER_SAVING):
+        self.folder, self._limits = ModelFolder(path), limits
+        self.folder.create()
+        self.folder.log.append([Start(asdict(SETTINGS))])
+        self.start()
+
+    def start(self):
+        self.folder.database.close()
+        self.folder = ModelFolder(self.folder.path)
+        self.waiting = WaitingInputs(self.folder.database, Retention(100, 1 << 20, 3600))
+        self.writer = Writer(self.folder, self.waiting, CPU, self._limits)
+        self.writer.load()
+
+    def crash(self):
+        self.writer.close(save=False)
+        self.folder.database.close()
+
+    def restart(self):
+        self.crash()
+        self.start()
+
+    def save(self):
+        """Stopping cleanly writes an automatic checkpoint."""
+        self.writer.close(save=True)
+        self.start()
+
+    def write(self, *writes):
+        """As few groups as the writer will take."""
+        writes, results = [w if isinstance(w, Write) else Write(w) for w in writes], []
+        while len(results) < len(writes):
+            results += self.writer.write(writes[len(results) :])
+        return results
+
+    def state(self):
+        return contents(self.writer.capture())

@@ -1,0 +1,80 @@
+import asyncio
+import threading
+
+import pytest
+
+from sedem_stream.errors import NotFound
+from sedem_stream.runtime.errors import Unavailable
+from sedem_stream.runtime.lane import QUEUE_BYTES, QUEUE_JOBS, WAITING_BYTES, Lane
+
+
+class HeldWork:
+    """Records each group, and finishes none until released."""
+
+    def __init__(self):
+        self.groups, self.began, self.release = [], threading.Event(), threading.Event()
+
+    def __call__(self, jobs):
+        self.groups.append(jobs)
+        self.began.set()
+        self.release.wait(60)
+        return [ValueError(job) if job == "bad" else job for job in jobs]
+
+
+def with_a_busy_lane(scenario, **options):
+    async def run():
+        work = HeldWork()
+        lane = Lane("test", work, **options)
+        await lane.submit("first", 0)
+        await asyncio.to_thread(work.began.wait)
+        try:
+            await scenario(lane, work)
+        finally:
+            work.release.set()
+            await lane.close(NotFound("closed"))
+        return work.groups
+
+    return asyncio.run(run())
+
+
+def test_a_lone_job_starts_alone_and_those_that_come_meanwhile_share_a_group():
+    async def scenario(lane, work):
+        futures = [await lane.submit(job, 0) for job in (1, "bad", 3)]
+        work.release.set()
+        one, bad, three = await asyncio.gather(*futures, return_exceptions=True)
+        assert (one, type(bad), three) == (1, ValueError, 3)
+
+    assert with_a_busy_lane(scenario) == [["first"], [1, "bad", 3]]
+
+
+def test_a_full_queue_makes_callers_wait_in_turn():
+    async def scenario(lane, work):
+        callers = [asyncio.create_task(lane.submit(n, 0)) for n in range(3 * QUEUE_JOBS)]
+        await asyncio.sleep(0.01)
+        assert len(lane) == QUEUE_JOBS
+        work.release.set()
+        await asyncio.gather(*callers)
+
+    done = [job for group in with_a_busy_lane(scenario) for job in group]
+    assert done == ["first", *range(3 * QUEUE_JOBS)]
+
+
+def test_a_flood_is_told_to_come_back():
+    async def scenario(lane, work):
+        await lane.submit("fills the queue", QUEUE_BYTES)
+        waiting = asyncio.create_task(lane.submit("waits", WAITING_BYTES))
+        await asyncio.sleep(0)
+        with pytest.raises(Unavailable):
+            await lane.submit("refused", 1)
+        work.release.set()
+        await waiting
+
+    assert with_a_busy_lane(scenario)[-1] == ["waits"]
+
+
+@pytest.mark.parametrize("may_skip", [True, False])
+def test_a_job_whose_caller_left_is_dropped_only_if_allowed(may_skip):
+    async def scenario(lane, work):
+        (await lane.submit("abandoned", 0)).cancel()
+
+    assert (["abandoned"] in with_a_busy_lane(scenario, may_skip=may_skip)) is not may_skip

@@ -1,0 +1,48 @@
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from sedem_stream.store import producers
+from sedem_stream.store.database import Database
+from sedem_stream.store.producers import LastWrite, Producers
+from sedem_stream.store.waiting import Retention, WaitingInputs
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database(tmp_path / "log.sqlite")) as database:
+        database.create()
+        yield database
+
+
+def test_every_commit_is_synced(database):
+    with database.transaction() as connection:
+        assert connection.execute("PRAGMA synchronous").fetchone() == (2,)
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_waiting_inputs_are_bounded_in_size(database):
+    waiting = WaitingInputs(database, Retention(inputs=100, size_bytes=2500, seconds=60))
+    waiting.keep(list("abcde"), np.zeros((5, 1000), np.uint8))
+    assert list(waiting.find(list("abcde"), 1 << 20)) == ["d", "e"]
+
+
+def test_waiting_inputs_expire(database, monkeypatch):
+    waiting = WaitingInputs(database, Retention(inputs=100, size_bytes=1 << 20, seconds=60))
+    waiting.keep(["a"], [b"photo"])
+    assert waiting.find(["a"], 1 << 20)["a"].sample == [b"photo"]
+    later = time.time() + 61
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert waiting.find(["a"], 1 << 20) == {}
+    waiting.expire()
+    assert waiting.count == 0
+
+
+def test_the_longest_silent_producer_is_the_one_dropped(database, monkeypatch):
+    monkeypatch.setattr(producers, "MAX_PRODUCERS", 2)
+    known = Producers(database)
+    for sequence, name in enumerate("abac"):
+        known.record(name, LastWrite(sequence, {}))
+    assert [known.last_write(name) for name in "abc"] == [LastWrite(2, {}), None, LastWrite(3, {})]
