@@ -20,7 +20,7 @@ class AsyncLearnStream:
         self._connect, self._patience, self._window = connect, patience, window
         self._changed = asyncio.Event()
 
-    async def run(self, batches: AsyncIterable[pb.LearnRequest]) -> None:
+    async def run(self, batches: AsyncIterable[pb.LearnStreamRequest]) -> None:
         feeding = asyncio.create_task(self._feed(batches))
         try:
             await self._deliver()
@@ -28,7 +28,7 @@ class AsyncLearnStream:
         finally:
             feeding.cancel()
 
-    async def _feed(self, batches: AsyncIterable[pb.LearnRequest]) -> None:
+    async def _feed(self, batches: AsyncIterable[pb.LearnStreamRequest]) -> None:
         try:
             async for batch in batches:
                 self._window.add(batch)

@@ -58,18 +58,24 @@ class Calls:
         self._has_answered |= acknowledged > 0
         return self._patience()
 
-    def _learn_request(self, x: Any, labels: Any) -> pb.LearnRequest:
-        samples = encode_samples(as_batch(x))
-        return pb.LearnRequest(model=self.model, samples=samples, labels=encode_labels(labels))
+    def _learn_request(
+        self, x: Any, labels: Any, into: pb.LearnRequest | None = None
+    ) -> pb.LearnRequest:
+        request = pb.LearnRequest() if into is None else into
+        request.model = self.model
+        encode_samples(as_batch(x), request.samples)
+        request.labels.extend(encode_labels(labels))
+        return request
 
     def _stream_request(
         self, batch: tuple[Any, Any], producer: Producer, number: int
-    ) -> pb.LearnRequest:
+    ) -> pb.LearnStreamRequest:
+        (x, labels), request = batch, pb.LearnStreamRequest()
         try:
-            request = self._learn_request(*batch)
+            self._learn_request(x, labels, request.batch)
         except SedemError as error:
             raise in_batch(number, error) from None
-        request.origin.CopyFrom(producer.next_origin())
+        request.batch.origin.CopyFrom(producer.next_origin())
         return request
 
     def _feedback_request(self, ids: Any, labels: Any) -> pb.FeedbackRequest:
@@ -87,14 +93,11 @@ class Calls:
         if not 1 <= top_k < 2**32:
             raise invalid(f"top_k must be a whole number from 1 up, not {top_k}")
         for part in parts(batch):
+            request = pb.PredictRequest(
+                model=self.model, top_k=top_k, false_alarm_rate=false_alarm_rate, ids=names[part]
+            )
             with rows_from(part.start):
-                request = pb.PredictRequest(
-                    model=self.model,
-                    samples=encode_samples(batch[part]),
-                    top_k=top_k,
-                    false_alarm_rate=false_alarm_rate,
-                    ids=names[part],
-                )
+                encode_samples(batch[part], request.samples)
             yield part.start, request
 
     def _import_requests(self, name: str, path: FilePath) -> Iterator[pb.ImportCheckpointRequest]:

@@ -62,15 +62,20 @@ def parts(batch: Batch) -> Iterator[slice]:
     yield from (slice(start, start + rows) for start in range(0, len(batch), rows))
 
 
-def encode_samples(batch: Batch) -> pb.Samples:
+def encode_samples(batch: Batch, into: pb.Samples | None = None) -> pb.Samples:
+    """Filling a request's own field spares a copy of the data for each message around it."""
+    samples = pb.Samples() if into is None else into
     if isinstance(batch, np.ndarray):
-        data_type = _data_type(batch)
-        data = batch.astype(DTYPES[data_type], copy=False).tobytes()
-        return pb.Samples(tensor=pb.Tensor(data_type=data_type, shape=batch.shape, data=data))
-    if isinstance(batch[0], Mapping):
-        return pb.Samples(table=_table(batch))
-    _require_all(batch, (bytes, bytearray), "encoded images")
-    return pb.Samples(photos=pb.Photos(files=map(bytes, batch)))
+        tensor = samples.tensor
+        tensor.data_type = _data_type(batch)
+        tensor.shape.extend(batch.shape)
+        tensor.data = batch.astype(DTYPES[tensor.data_type], copy=False).tobytes()
+    elif isinstance(batch[0], Mapping):
+        _fill_table(samples.table, batch)
+    else:
+        _require_all(batch, (bytes, bytearray), "encoded images")
+        samples.photos.files.extend(map(bytes, batch))
+    return samples
 
 
 def encode_label(label: object, subject: str = "the label") -> pb.Label:
@@ -105,16 +110,15 @@ def _data_type(array: NDArray[Any]) -> Any:
     return _EXACT.get(array.dtype) or _WIDENED[array.dtype.kind]
 
 
-def _table(rows: Sequence[Any]) -> pb.Table:
+def _fill_table(table: pb.Table, rows: Sequence[Any]) -> None:
     _require_all(rows, (Mapping,), "table rows")
     columns = list(dict.fromkeys(name for row in rows for name in row))
     for name in columns:
         if not isinstance(name, str):
             raise invalid(f"the table has a column name that is not text: {name!r}")
-    table = pb.Table(columns=[_text(name, "a column's name") for name in columns])
+    table.columns.extend(_text(name, "a column's name") for name in columns)
     for index, row in enumerate(rows):
         table.rows.add(cells=[_cell(row.get(name), name, index) for name in columns])
-    return table
 
 
 def _cell(value: object, column: str, row: int) -> pb.Cell:

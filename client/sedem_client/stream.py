@@ -27,7 +27,7 @@ class LearnStream:
         self._ended = False
         self._failure: BaseException | None = None
 
-    def run(self, batches: Iterable[pb.LearnRequest]) -> None:
+    def run(self, batches: Iterable[pb.LearnStreamRequest]) -> None:
         threading.Thread(target=self._deliver, name="sedem-stream", daemon=True).start()
         try:
             try:
@@ -41,7 +41,7 @@ class LearnStream:
         finally:
             self._end(None)
 
-    def _add(self, batch: pb.LearnRequest) -> None:
+    def _add(self, batch: pb.LearnStreamRequest) -> None:
         with self._changed:
             self._window.add(batch)
             self._changed.notify_all()

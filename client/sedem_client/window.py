@@ -37,9 +37,9 @@ class Window:
     def finished(self) -> bool:
         return self.closed and not self._batches
 
-    def add(self, batch: pb.LearnRequest) -> None:
-        size = batch.ByteSize()
-        self._batches.append((pb.LearnStreamRequest(batch=batch), size))
+    def add(self, request: pb.LearnStreamRequest) -> None:
+        size = request.ByteSize()
+        self._batches.append((request, size))
         self._bytes += size
 
     def may_send(self, number: int, resumed_at: int | None) -> bool:
