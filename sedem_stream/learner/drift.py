@@ -138,10 +138,6 @@ class DriftWatch:
             squared, error = _mean_shift(scores.whitened[rows] - centres.means[components])
             return squared - float(centres.errors[components].mean()), error
 
-        def spacing(component: Tensor, others: Tensor) -> float:
-            distances = (centres.means[others] - centres.means[component]).square().sum(1)
-            return float(distances.min()) if len(distances) else 0.0
-
         winners = scores.elbos.argmax(1)
         landing = winners.masked_fill(~rivals[winners], NONE)
         host = landing[landing != NONE].mode().values if (landing != NONE).any() else None
@@ -149,15 +145,22 @@ class DriftWatch:
         if has_home := bool(homes[0] != NONE):
             moved, error = shift(homes != NONE, homes)
             usual = median(self.alarms[label].strays) if label in self.alarms else 0.0
-            nearest = spacing(homes.mode().values, rivals)
-            if moved < max(SIGNIFICANT * error, MATERIAL * nearest, UNUSUAL * usual):
+            if moved < max(SIGNIFICANT * error, UNUSUAL * usual):
+                return None
+            # Whitening may already have absorbed the shift, so raw features get a say too.
+            views = (scores.whitened, centres.means), (features, decoders.unwhiten(centres.means))
+            if not any(_is_material(rows, means, homes, rivals) for rows, means in views):
                 return None
 
         if host is not None and self.support.get(int(host), 1.0) < ABANDONED:
             guests = landing == host
             if guests.float().mean() >= MOVED_SHARE:
                 others = (roster.labels != NONE).index_fill(0, host, False)
-                from_home = shift(guests, homes[guests])[0] if has_home else spacing(host, others)
+                from_home = (
+                    shift(guests, homes[guests])[0]
+                    if has_home
+                    else _spacing(centres.means, host, others)
+                )
                 if shift(guests, landing[guests])[0] < MOVED_SHIFT * from_home:
                     self.support[int(host)] = 1.0
                     return NewAnswer(label, int(host))
@@ -176,6 +179,17 @@ def _strays(scores: Scores, labels: Tensor, roster: Roster, decoders: Decoders) 
     residuals = scores.whitened - decoders.centres.means[roster.best_own(labels, scores.elbos)]
     companions = (labels[:, None] == labels).fill_diagonal_(False)
     return (residuals @ residuals.T * companions).sum(1) / companions.sum(1).clamp(min=1)
+
+
+def _is_material(rows: Tensor, means: Tensor, homes: Tensor, rivals: Tensor) -> bool:
+    moved, _ = _mean_shift(rows - means[homes])
+    return moved >= MATERIAL * _spacing(means, homes.mode().values, rivals)
+
+
+def _spacing(means: Tensor, component: Tensor, others: Tensor) -> float:
+    """The squared distance from a component's mean to the nearest of the others'."""
+    distances = (means[others] - means[component]).square().sum(1)
+    return float(distances.min()) if len(distances) else 0.0
 
 
 def _mean_shift(residuals: Tensor) -> tuple[float, float]:

@@ -39,7 +39,7 @@ class Model:
 
 
 class Learner:
-    """Not thread safe. The same settings and samples give the same model, however batched."""
+    """Not thread safe. How samples are batched changes the model by rounding errors alone."""
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.device = settings, device

@@ -170,6 +170,8 @@ class Mixture:
         if not by.roster.known:
             return
         for finding in list(self.drift.observe(features, labels, scores, by.roster, by.scorer)):
+            self.examiner.probes.retract(self.roster.components_of(finding.label).tolist())
+            self.roster = self.roster.unblended(finding.label)
             match finding:
                 case NewLook(label, evidence):
                     self._add_look(label, Activations(evidence))
@@ -179,7 +181,6 @@ class Mixture:
     def _add_look(self, label: int, evidence: Activations) -> None:
         if len(self.roster.components_of(label)) >= self.settings.max_looks:
             return
-        self.roster = self.roster.unblended(label)
         self._expand_if_due(novel=True)
         whitened = self.router.score(evidence).whitened
         components = self.roster.labels.new_full((len(evidence),), self._open(label))
@@ -188,6 +189,7 @@ class Mixture:
 
     def _change_answer(self, label: int, component: int) -> None:
         displaced = int(self.roster.labels[component])
+        self.examiner.probes.retract([component])
         self.roster = self.roster.relabelled(self.roster.labels.new_tensor([component]), label)
         self.roster = self.roster.unblended(label)
         if displaced not in self.roster.known:

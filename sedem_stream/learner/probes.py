@@ -13,6 +13,8 @@ FIRST = 100
 # From then on it gives every so-many-th, whatever the sample looks like, until it has its share.
 INTERVAL = 50
 MOST_PER_COMPONENT = 64
+# Drift takes up to about this many intervals to find.
+SUSPECT = 2
 
 
 @stored
@@ -35,6 +37,11 @@ class Probes:
                 if count > FIRST and count % INTERVAL == 1:
                     taken[row] = self._take(component, features[row : row + 1])
         return taken
+
+    def retract(self, components: list[int]) -> None:
+        """Drop the latest probes, which may have been taken after drift had begun."""
+        for component in self.held.keys() & components:
+            self.held[component] = self.held[component][:-SUSPECT].clone()
 
     def erase(self, components: list[int]) -> None:
         for component in components:

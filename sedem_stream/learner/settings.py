@@ -126,7 +126,7 @@ PRESETS = {
 }
 
 
-def preset(name: str = "default", **overrides: Any) -> Settings:
+def preset(name: str = "default", /, **overrides: Any) -> Settings:
     """The settings of a preset, with any of them replaced."""
     if name not in PRESETS:
         raise InvalidInput(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")

@@ -82,6 +82,9 @@ class Decoders:
         """Stands in for a second label while there is none: one unit further on each axis."""
         return magnitudes + self.centres.means.shape[1] / 2
 
+    def unwhiten(self, rows: Tensor) -> Tensor:
+        return rows if self.factor is None else rows @ self.factor.T
+
     def including(self, whitened: Tensor, components: Tensor) -> Self:
         centres, blocks = self.centres.including(whitened, components), dict(self.blocks)
         for index, touched in _by_block(components.unique().tolist()).items():

@@ -87,7 +87,7 @@ class LinearSelector:
         means = torch.zeros_like(old.centres.means)
         for component, sums in self.sums.items():
             means[component] = sums.mean
-        recent = old.centres.recent if old.factor is None else old.centres.recent @ old.factor.T
+        recent = old.unwhiten(old.centres.recent)
         centres = replace(old.centres, means=whiten(means, factor), recent=whiten(recent, factor))
         self.scorer = Decoders(centres, factor)
         self._fold(list(self.sums))
