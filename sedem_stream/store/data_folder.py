@@ -4,7 +4,7 @@ import fcntl
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure, check_format
@@ -74,6 +74,9 @@ class DataFolder:
         sync(self.path)
         for abandoned in abandoned_staging(self._models):
             shutil.rmtree(abandoned, ignore_errors=True)
+        for model in self.models():
+            with suppress(OSError):  # That model's own calls will say what is wrong.
+                model.add_missing_folders()
 
     def _begin(self, marker: Path) -> None:
         if self._models.exists():

@@ -27,9 +27,13 @@ class ModelFolder:
         self.named = NamedCheckpoints(path / "named")
 
     def create(self) -> None:
-        for part in ("automatic", "restored", "named"):
-            (self.path / part).mkdir(parents=True)
+        self.add_missing_folders()
         self.database.create()
+
+    def add_missing_folders(self) -> None:
+        """Some ways of copying a folder drop the empty ones inside it."""
+        for part in ("automatic", "restored", "named"):
+            (self.path / part).mkdir(parents=True, exist_ok=True)
 
     def automatic_positions(self) -> list[int]:
         """Newest first."""
