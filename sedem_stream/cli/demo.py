@@ -1,6 +1,7 @@
 """`sedem demo`."""
 
 import math
+import signal
 from typing import Any
 
 import click
@@ -47,6 +48,8 @@ def demo(data: str, preset: str, device: str) -> None:
         options += ["--set", f"buffer_capacity={max(buffer, BATCH_SIZE)}"]
         console.print(f"For so short a stream, its buffer is cut to {max(buffer, BATCH_SIZE)}.")
 
+    # Unwinding stops the daemon, which dying at once would leave behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with DaemonProcess(*options) as daemon, Client(daemon.address) as client:
         console.print(f"Daemon at {daemon.address}, metrics at {daemon.metrics_url}\n")
         rows = _teach(client, dataset, tasks, console)

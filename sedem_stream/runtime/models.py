@@ -44,10 +44,10 @@ class Models:
     async def open(self) -> None:
         await asyncio.gather(*map(self._open, self._data.models()))
 
-    async def close(self) -> None:
+    async def close(self, *, save: bool = True) -> None:
         async with self._changing:
             refusal = Unavailable("the daemon is stopping")
-            await asyncio.gather(*(model.close(refusal, save=True) for model in self.all()))
+            await asyncio.gather(*(model.close(refusal, save=save) for model in self.all()))
 
     def all(self) -> list[Model]:
         """By name. Any thread may ask."""

@@ -65,7 +65,7 @@ async def serve(config: Config) -> None:
         log.info("starting", data_dir=str(data.path), device=str(device), threads=threads)
 
         models = Models(data, config.catalogue, device, config.limits)
-        stack.push_async_callback(models.close)
+        stack.push_async_callback(models.close, save=config.data_dir is not None)
         await models.open()
         registry.register(ModelMetrics(models))
         health_service = await _add_services(server, Servicer(models, config.tokens, stopping))

@@ -8,7 +8,14 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure, check_format
-from sedem_stream.store.files import abandoned_staging, atomically, check_name, staging, sync
+from sedem_stream.store.files import (
+    abandoned_staging,
+    atomically,
+    check_name,
+    remove_atomically,
+    staging,
+    sync,
+)
 from sedem_stream.store.model_folder import ModelFolder
 
 FORMAT_VERSION = 1
@@ -50,9 +57,7 @@ class DataFolder:
                 yield folder
 
     def delete(self, name: str) -> None:
-        with self.staging() as private:
-            self.model(name).path.rename(private / name)
-            sync(self._models)
+        remove_atomically(self.model(name).path)
 
     @contextmanager
     def staging(self) -> Iterator[Path]:

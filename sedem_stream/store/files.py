@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,6 +55,13 @@ def atomically(path: Path) -> Iterator[Path]:
         sync(draft)
         draft.replace(path)
     sync(path.parent)
+
+
+def remove_atomically(folder: Path) -> None:
+    """It makes no new file or folder, so it works on the full disk that it may be meant to free."""
+    doomed = folder.rename(folder.with_name(f"{_STAGING_PREFIX}{uuid.uuid4().hex}"))
+    sync(folder.parent)
+    shutil.rmtree(doomed, ignore_errors=True)
 
 
 def sync(path: Path) -> None:

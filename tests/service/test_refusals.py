@@ -1,8 +1,11 @@
 """Bad input is refused whole, with its cause, and changes nothing."""
 
+import io
+
 import grpc
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks import malformed
 from sedem_client import Client
@@ -53,6 +56,14 @@ def test_a_refused_first_batch_creates_no_model(client, data_dir):
         client.learn(holding(np.nan), [1, 2, 3])
     assert client.model not in [model.name for model in client.list_models()]
     assert not (data_dir / "models" / client.model).exists()
+
+
+def test_limits_on_width_and_on_decoded_pixels(client):
+    with refused("RESOURCE_EXHAUSTED", "width 5000; the limit is 4096"):
+        client.learn(np.zeros((1, 5000)), [1])
+    Image.new("1", (9000, 9000)).save(small_file := io.BytesIO(), "PNG")
+    with refused("RESOURCE_EXHAUSTED", "row 0 has 81000000 pixels"):
+        client.learn([small_file.getvalue()], [1])
 
 
 def test_one_enormous_value_is_contained(taught):
