@@ -20,8 +20,9 @@ PRIOR_DEVIATIONS = (30.0, 10.0, 0.2)
 LEAST_WEIGHTS = (1.0, 0.0, 0.01)
 # The share of past evidence kept at each update.
 MEMORY = 0.99
-# An answer less likely than this is probably mislabelled, and counts for less.
-NOISE = 0.01
+# A truth less likely than this counts for less. It is mislabelled or out of reach, and plain log
+# loss would trade right answers on close calls for a little less surprise on such samples.
+NOISE = 0.25
 
 
 @stored
@@ -34,6 +35,11 @@ class Blend:
     @classmethod
     def prior(cls, device: torch.device) -> Self:
         return cls(torch.tensor(PRIOR_WEIGHTS, device=device), torch.zeros(3, 3, device=device))
+
+    def inherited(self) -> "Blend":
+        """A new expert's start. The selector is shared, so its weight carries over."""
+        prior = Blend.prior(self.weights.device)
+        return Blend(torch.cat([self.weights[:1], prior.weights[1:]]), prior.information)
 
     def updated(self, evidence: Tensor, candidates: Tensor, correct: Tensor) -> "Blend":
         """Learn from `evidence[row, candidate, source]`; `correct[row, candidate]` is the truth."""

@@ -74,7 +74,7 @@ class Expert:
             weights={name: weight.to(device) for name, weight in weights.items()},
             parents={parent.id: parent.weights for parent in parents},
             slots=torch.zeros(0, dtype=torch.int64, device=device),
-            blend=Blend.prior(device),
+            blend=elders[-1].blend.inherited() if elders else Blend.prior(device),
         )
 
     def own_features(self, samples: Activations) -> Tensor:

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from sedem_stream.errors import InvalidInput, LimitExceeded
+from tests.learner.teaching import accuracy, same_state, small_learner, teach
+
+
+def orders(count, seed=0, kinds=("book", "lamp")):
+    """Rows whose label needs both a category and a number with a very long tail."""
+    rng = np.random.default_rng(seed)
+    rows, labels = [], []
+    for _ in range(count):
+        kind, dear = str(rng.choice(kinds)), rng.random() < 0.5
+        price = float(np.exp(rng.normal(7 if dear else 3, 0.5)))
+        rows.append({"kind": kind, "price": price, "age": rng.choice([None, rng.normal()])})
+        labels.append(f"{'dear' if dear else 'cheap'} {kind}")
+    return rows, labels
+
+
+@pytest.fixture
+def learner():
+    learner = small_learner()
+    teach(learner, *orders(600))
+    return learner
+
+
+def test_categories_skewed_numbers_and_gaps_are_learned(learner):
+    assert accuracy(learner, *orders(200, seed=1)) > 0.95
+
+
+def test_column_order_and_the_way_a_gap_is_written_do_not_matter(learner):
+    rows, labels = orders(600)
+    other = small_learner()
+    for index, row in enumerate(rows):
+        rows[index] = dict(reversed(row.items()))
+        if row["age"] is None:
+            rows[index]["age"] = [float("nan"), ""][index % 2]
+    teach(other, rows, labels)
+    assert same_state(learner.export(), other.export())
+
+
+def test_an_absent_column_is_missing_and_an_unknown_one_is_named(learner):
+    row, snapshot = {"kind": "book", "price": 20}, learner.snapshot()
+    assert snapshot.predict([row]).novelty == snapshot.predict([row | {"age": None}]).novelty
+    with pytest.raises(InvalidInput, match="row 1 has the unknown column 'prise'"):
+        snapshot.predict([row, {"prise": 20}])
+
+
+def test_late_categories_and_columns_are_learned_without_harm(learner):
+    old, checked_before = orders(200, seed=1), learner.snapshot().accept(orders(5, seed=1)[0])
+    rows, labels = orders(300, seed=2, kinds=["sofa"])
+    rows = [row | {"seats": 2 + index % 3} for index, row in enumerate(rows)]
+    assert learner.learn(learner.accept(rows[:200], labels[:200])).new_columns == ["seats"]
+    assert accuracy(learner, rows[200:], labels[200:]) > 0.9
+    assert accuracy(learner, *old) > 0.95
+    snapshot = learner.snapshot()
+    assert snapshot.predict(checked_before).labels == snapshot.predict(old[0][:5]).labels
+
+
+def test_a_column_may_arrive_during_warm_up():
+    learner = small_learner()
+    teach(learner, [{"a": 1}, {"a": 2}, {"a": 3}], [0, 0, 0])
+    teach(learner, [{"b": "x"}] * 70, [1] * 70, batch=9)
+    assert learner.snapshot().predict([{"a": 2}, {"b": "x"}]).labels == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"price": [1]}, "row 1 has a list in column 'price'"),
+        ({"price": float("inf")}, "row 1 has a number in column 'price'"),
+        ({3: 1}, "row 1 has a column name that is not text"),
+        ("price", "row 1 is a str"),
+    ],
+)
+def test_a_bad_row_is_named(learner, row, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        learner.accept([{"price": 1}, row], ["a", "b"])
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(LimitExceeded, match="3 columns; the limit is 2"):
+        small_learner(max_vector_width=2).accept([{"a": 1, "b": 2, "c": 3}], [0])

@@ -1,0 +1,91 @@
+"""Small learners and generated streams for the learner's tests."""
+
+import zlib
+
+import numpy as np
+import torch
+
+from sedem_stream.learner import Learner, preset
+
+CPU = torch.device("cpu")
+WIDTH = 12
+SMALL = {
+    "fourier_features": 192,
+    "hidden_units": 24,
+    "latents": 8,
+    "buffer_capacity": 96,
+    "warmup": 64,
+    "final_passes": 0,
+    "signal_interval": 64,
+    "first_expert_samples": 150,
+    "expert_patience": 150,
+}
+
+
+def small_learner(name="default", device=CPU, **overrides):
+    return Learner(preset(name, **SMALL | overrides), device)
+
+
+def centre(name, width=WIDTH):
+    return 2 * np.random.default_rng(zlib.crc32(str(name).encode())).normal(size=width)
+
+
+def clusters(names, rows, seed=0, spread=0.5, width=WIDTH):
+    """Shuffled samples around a fixed point for each name, and their names."""
+    rng = np.random.default_rng(seed)
+    labels = [names[index % len(names)] for index in rng.permutation(rows)]
+    points = np.stack([centre(label, width) for label in labels])
+    return points + spread * rng.normal(size=points.shape), labels
+
+
+def pictures(names, rows, seed=0, channels=3):
+    """Noisy 12x12 images of stripes, at an angle for each name."""
+    rng = np.random.default_rng(seed)
+    labels = [names[index % len(names)] for index in rng.permutation(rows)]
+    angles = np.array([0.7 * label for label in labels])[:, None, None]
+    down, across = np.mgrid[:12, :12]
+    waves = np.sin(1.3 * (np.cos(angles) * down + np.sin(angles) * across))[..., None]
+    noise = rng.normal(size=(rows, 12, 12, channels))
+    return (128 + 80 * waves + 20 * noise).clip(0, 255).astype(np.uint8), labels
+
+
+def teach(learner, x, labels, batch=50):
+    """Teach in batches, and return the events that they caused."""
+    events = []
+    for at in range(0, len(labels), batch):
+        events += learner.learn(learner.accept(x[at : at + batch], labels[at : at + batch])).events
+    return events
+
+
+def teach_tasks(learner, tasks, rows=256, make=clusters, seed=0):
+    return [
+        event
+        for index, task in enumerate(tasks)
+        for event in teach(learner, *make(task, rows, seed + index))
+    ]
+
+
+def accuracy(learner, x, labels):
+    answers = learner.snapshot().predict(x).labels
+    return np.mean([answer == label for answer, label in zip(answers, labels, strict=True)])
+
+
+def mixture_of(learner):
+    return learner._model.mixture
+
+
+def reloaded(learner, device=CPU):
+    return Learner.restore(*learner.export(), device)
+
+
+def same_state(first, second):
+    """Whether two exports are equal, bit for bit."""
+    (tree, tensors), (other_tree, others) = first, second
+    return tree == other_tree and all(
+        tensor.numpy().tobytes() == others[name].numpy().tobytes()
+        for name, tensor in tensors.items()
+    )
+
+
+def stored_bytes(learner):
+    return sum(tensor.nbytes for tensor in learner.export()[1].values())

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from tests.learner.teaching import (
+    accuracy,
+    clusters,
+    reloaded,
+    same_state,
+    small_learner,
+    teach,
+    teach_tasks,
+)
+
+LABELS = ["a", "b", "c", "d"]
+
+
+@pytest.fixture
+def learner():
+    learner = small_learner()
+    teach(learner, *clusters(LABELS, 800))
+    return learner
+
+
+def relabelled(names, rows, seed):
+    """Samples of each key's cluster, under its value as their label."""
+    x, looks = clusters(list(names), rows, seed)
+    return x, [names[look] for look in looks]
+
+
+def drifts(events):
+    return sorted((event.kind, event.label) for event in events if event.label is not None)
+
+
+def test_a_new_look_goes_to_a_new_expert_and_the_old_look_stays_known(learner):
+    turned = {"a turned": "a", "b turned": "b"}
+    events = teach(learner, *relabelled(turned, 400, seed=1))
+    assert drifts(events) == [("new_look", "a"), ("new_look", "b")]
+    assert accuracy(learner, *clusters(LABELS, 200, seed=2)) > 0.98
+    x, labels = relabelled(turned, 100, seed=3)
+    assert accuracy(learner, x, labels) > 0.98
+    assert set(learner.snapshot().predict(x).experts) == {1}
+
+
+def test_swapped_answers_are_followed_and_other_labels_are_unharmed(learner):
+    swapped = {"a": "b", "b": "a", "c": "c", "d": "d"}
+    events = teach(learner, *relabelled(swapped, 800, seed=1))
+    assert drifts(events) == [("new_answer", "a"), ("new_answer", "b")]
+    assert accuracy(learner, *relabelled(swapped, 200, seed=2)) > 0.98
+    status = learner.snapshot().status
+    assert (len(status.experts), status.worst_recall) == (1, 1)
+
+
+def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
+    teach(learner, *relabelled({"a": "b", "b": "b", "c": "c"}, 600, seed=1))
+    assert accuracy(learner, *relabelled({"a": "b", "b": "b"}, 100, seed=2)) > 0.98
+    teach(learner, *relabelled({"elsewhere": "a"}, 1, seed=3))
+    assert accuracy(learner, *relabelled({"elsewhere": "a"}, 1, seed=3)) == 1
+    for seed in range(4, 10):
+        teach(learner, *relabelled({"elsewhere": "a", "c": "c"}, 16, seed))
+        assert accuracy(learner, *relabelled({"elsewhere": "a"}, 50, seed=99)) > 0.9
+
+
+def test_a_restart_in_the_middle_of_drift_changes_nothing(learner):
+    x, labels = relabelled({"a": "b", "b": "a", "new": "c"}, 400, seed=1)
+    restarted = reloaded(learner)
+    teach(learner, x, labels, batch=40)
+    for at in range(0, 400, 40):
+        teach(restarted, x[at : at + 40], labels[at : at + 40])
+        restarted = reloaded(restarted)
+    assert sum(learner.snapshot().status.drifts.values()) == 3
+    assert same_state(learner.export(), restarted.export())
+
+
+def test_returning_classes_go_to_their_experts_and_add_none():
+    learner, tasks = small_learner(), [[0, 1], [2, 3], [4, 5]]
+    teach_tasks(learner, tasks)
+    assert teach_tasks(learner, 2 * tasks, seed=10) == []
+    assert set(learner.snapshot().predict(clusters([2, 3], 50, seed=99)[0]).experts) == {1}
+
+
+def test_noisy_labels_are_no_drift(learner):
+    x, labels = clusters(LABELS, 2000, seed=1)
+    rng = np.random.default_rng(0)
+    noisy = [rng.choice(LABELS) if rng.random() < 0.1 else label for label in labels]
+    assert teach(learner, x, noisy) == []
+    assert accuracy(learner, *clusters(LABELS, 200, seed=2)) > 0.98

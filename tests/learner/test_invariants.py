@@ -1,0 +1,148 @@
+"""What must hold under every preset, for every kind of input."""
+
+import copy
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+
+from sedem_stream.errors import NotReady
+from sedem_stream.learner import PRESETS, Learner
+from tests.learner.teaching import (
+    CPU,
+    clusters,
+    pictures,
+    same_state,
+    small_learner,
+    stored_bytes,
+    teach,
+    teach_tasks,
+)
+
+
+def table(names, rows, seed=0):
+    x, labels = clusters(names, rows, seed)
+    cells = [{"a": row[0], "b": row[1], "sign": "+" if row[2] > 0 else None} for row in x]
+    return cells, labels
+
+
+CASES = [(name, clusters) for name in PRESETS]
+CASES += [("default", table), ("default", pictures), ("paper", pictures)]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: f"{case[0]}-{case[1].__name__}", scope="module")
+def case(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def export(case):
+    """A model with frozen experts and rows that wait for their step."""
+    name, make = case
+    learner = small_learner(name, warmup=32, minibatch=16)
+    teach_tasks(learner, [[0, 1], [2, 3]], rows=153, make=make)
+    assert len(learner.snapshot().status.experts) > 1
+    return learner.export()
+
+
+@pytest.fixture
+def learner(export):
+    return Learner.restore(*export, CPU)
+
+
+@pytest.fixture
+def make(case):
+    return case[1]
+
+
+def answers(snapshot, x):
+    prediction = snapshot.predict(x, top_k=3)
+    return prediction.top_labels, prediction.top_probabilities.tolist(), prediction.novelty.tolist()
+
+
+def test_predicting_changes_nothing(learner, make):
+    x, before = make(range(6), 20, seed=8)[0], copy.deepcopy(learner.export())
+    first = answers(learner.snapshot(), x)
+    assert all(answers(learner.snapshot(), x) == first for _ in range(3))
+    assert same_state(before, learner.export())
+
+
+def test_an_answer_does_not_depend_on_its_batch(learner, make):
+    x, snapshot = make(range(4), 8, seed=8)[0], learner.snapshot()
+    together = snapshot.predict(x)
+    alone = [snapshot.predict(x[row : row + 1]) for row in range(8)]
+    assert [each.labels[0] for each in alone] == together.labels
+    assert np.allclose([each.confidences[0] for each in alone], together.confidences, atol=1e-3)
+
+
+def test_a_seed_fixes_the_model_and_saving_on_the_way_changes_nothing(case, learner, make):
+    twin = small_learner(case[0], warmup=32, minibatch=16)
+    teach_tasks(twin, [[0, 1], [2, 3]], rows=153, make=make)
+    tree, tensors = learner.export()
+    tensors = safetensors.torch.load(safetensors.torch.save(tensors))
+    learner = Learner.restore(json.loads(json.dumps(tree, allow_nan=False)), tensors, CPU)
+    for each in (learner, twin):
+        teach(each, *make([1, 4], 70, seed=5))
+    assert same_state(learner.export(), twin.export())
+
+
+def test_snapshots_and_exports_outlive_later_learning(learner, make):
+    x, snapshot, export = make(range(4), 20, seed=8)[0], learner.snapshot(), learner.export()
+    before, copied = answers(Learner.restore(*export, CPU).snapshot(), x), copy.deepcopy(export)
+    teach(learner, *make([0, 5], 70, seed=6))
+    learner.forget(1)
+    assert answers(snapshot, x) == before != answers(learner.snapshot(), x)
+    assert same_state(export, copied)
+
+
+def test_probabilities_are_ordered_and_sum_to_one(learner, make):
+    prediction = learner.snapshot().predict(make(range(6), 30, seed=8)[0], top_k=99)
+    assert prediction.top_probabilities.shape == (30, 4)
+    assert np.allclose(prediction.top_probabilities.sum(1), 1, atol=1e-4)
+    assert (np.diff(prediction.top_probabilities) <= 0).all()
+    assert ((prediction.novelty >= 0) & (prediction.novelty <= 1)).all()
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_inputs_are_not_aliased(name):
+    learner, (x, labels) = small_learner(name), clusters([0, 1], 7)
+    teach(learner, x, labels)
+    before = copy.deepcopy(learner.export())
+    x[:] = 0
+    assert same_state(before, learner.export())
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_it_answers_from_the_first_sample_on(name):
+    learner, (x, _) = small_learner(name), clusters([0], 40)
+    with pytest.raises(NotReady):
+        learner.snapshot().predict(x)
+    for row in range(40):
+        teach(learner, x[row : row + 1], ["only"])
+        prediction = learner.snapshot().predict(100 * x[:2])
+        assert prediction.labels == ["only", "only"]
+        assert np.isfinite(prediction.novelty).all()
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_batch_size_does_not_change_what_is_learned(name):
+    x, labels = clusters([0, 1], 200, spread=2)
+    later, later_labels = clusters([2, 3], 200, spread=2)
+    queries, outcomes = clusters(range(4), 400, seed=3, spread=2)[0], []
+    for batch in (1, 7, 400):
+        learner = small_learner(name)
+        teach(learner, np.concatenate([x, later]), labels + later_labels, batch)
+        outcomes.append(np.array(learner.snapshot().predict(queries).labels))
+    assert all(np.mean(outcome == outcomes[0]) >= 0.995 for outcome in outcomes)
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_memory_and_experts_stay_bounded_under_random_labels(name):
+    learner = small_learner(name, max_experts=3, probe_capacity=20, step_size=32)
+    rng, sizes = np.random.default_rng(0), []
+    for _ in range(4):
+        teach(learner, rng.normal(size=(1500, 12)), rng.integers(3, size=1500))
+        sizes.append(stored_bytes(learner))
+    assert len(learner.snapshot().status.experts) <= 3
+    assert sizes[-1] < 1.5 * sizes[1]
