@@ -72,10 +72,14 @@ class Expert:
             born_at=now,
             network=network,
             weights={name: weight.to(device) for name, weight in weights.items()},
-            parents={parent.id: parent.weights for parent in parents},
+            parents={parent.id: parent.extractor for parent in parents},
             slots=torch.zeros(0, dtype=torch.int64, device=device),
             blend=elders[-1].blend.inherited() if elders else Blend.prior(device),
         )
+
+    @property
+    def extractor(self) -> Weights:
+        return {name: weight for name, weight in self.weights.items() if name not in HEAD}
 
     def own_features(self, samples: Activations) -> Tensor:
         return samples.of(self.id, self.network, self.weights)

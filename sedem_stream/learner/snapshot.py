@@ -77,7 +77,11 @@ class Snapshot:
     ) -> Self:
         if intake is None or mixture is None:
             return cls(settings, device, progress, None)
-        answerer = Answerer(intake.layout, intake.encoder, mixture.router, intake.waiting_features)
+        waiting = intake.waiting_features
+        for label, rows in mixture.displaced.items():
+            labels = torch.full((len(rows),), label, device=device)
+            waiting = Rows(torch.stack(rows), labels).after(waiting)
+        answerer = Answerer(intake.layout, intake.encoder, mixture.router, waiting)
         return cls(settings, device, progress, answerer)
 
     @property

@@ -51,7 +51,8 @@ def test_swapped_answers_are_followed_and_other_labels_are_unharmed(learner):
 
 
 def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
-    teach(learner, *relabelled({"a": "b", "b": "b", "c": "c"}, 600, seed=1))
+    events = teach(learner, *relabelled({"a": "b", "b": "b", "c": "c"}, 600, seed=1))
+    assert drifts(events) == [("new_answer", "b")]
     assert accuracy(learner, *relabelled({"a": "b", "b": "b"}, 100, seed=2)) > 0.98
     teach(learner, *relabelled({"elsewhere": "a"}, 1, seed=3))
     assert accuracy(learner, *relabelled({"elsewhere": "a"}, 1, seed=3)) == 1

@@ -45,7 +45,7 @@ def test_gradients_change_the_newest_expert_alone(name):
     assert len(frozen) == 2
     for expert, weights in zip(frozen, before, strict=False):
         assert all(expert.weights[key].equal(weights[key]) for key in weights)
-        assert all(newest.parents[expert.id][key].equal(weights[key]) for key in weights)
+        assert all(newest.parents[expert.id][key].equal(weights[key]) for key in expert.extractor)
     assert not any(newest.weights[key].equal(before[-1][key]) for key in newest.weights)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from typing import cast
 
 import numpy as np
 import torch
@@ -89,6 +90,6 @@ def _read_cell(value: object, column: str, row: int) -> tuple[float, float]:
             f"row {row} has a {type(value).__name__} in column {column!r}; "
             "cells are numbers, strings or None"
         )
-    if value < -LARGEST_VALUE or LARGEST_VALUE < value:
+    if abs(cast(float, value)) > LARGEST_VALUE:
         raise InvalidInput(f"row {row} has a number in column {column!r} that float32 cannot hold")
     return float(value), math.nan
