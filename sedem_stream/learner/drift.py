@@ -14,8 +14,8 @@ import torch
 from river.drift import ADWIN
 from torch import Tensor
 
-from sedem_stream.learner.expert import Activations
-from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.diagnosis import LANDED, Evidence
+from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.decoders import Decoders
 from sedem_stream.learner.state import stored
@@ -25,18 +25,7 @@ EVIDENCE_ROWS = 32
 HISTORY = 256
 # Its bound has a term meant for inputs near 1, which this scale makes negligible.
 MISFIT_SCALE = 10_000
-# A shift counts if it is this many standard errors,
-SIGNIFICANT = 5.0
-# and this share of the squared distance to the nearest rival.
-MATERIAL = 0.2
-# In a time series or a video, neighbouring samples always stray together. It must also be this
-# many times their usual shift; recent means follow anything less.
-UNUSUAL = 10.0
-# Samples have moved into a rival component if this share of them land in it,
-MOVED_SHARE = 1 / 3
-# their shift from it is below this share of their shift from home,
-MOVED_SHIFT = 0.25
-# and less than this share of the samples that it has lately won bore its label.
+# A component is abandoned if under this share of the samples it has lately won bore its label.
 ABANDONED = 0.3
 SUPPORT_DECAY = 0.9
 
@@ -115,8 +104,8 @@ class DriftWatch:
                     self.inquire(label)
 
         for label in [key for key, rows in self.inquiries.items() if len(rows) >= EVIDENCE_ROWS]:
-            evidence = torch.stack(self.inquiries.pop(label)[-EVIDENCE_ROWS:])
-            if finding := self._diagnose(label, evidence, roster, decoders):
+            latest = torch.stack(self.inquiries.pop(label)[-EVIDENCE_ROWS:])
+            if finding := self._conclude(Evidence(label, latest, roster, decoders)):
                 yield finding
 
     def inquire(self, label: int) -> None:
@@ -128,43 +117,23 @@ class DriftWatch:
         for component in components:
             self.support.pop(component, None)
 
-    def _diagnose(
-        self, label: int, features: Tensor, roster: Roster, decoders: Decoders
-    ) -> NewLook | NewAnswer | None:
-        scores, centres = decoders.score(Activations(features), roster), decoders.centres
-        rivals = (roster.labels != label) & (roster.labels != NONE)
-
-        def shift(rows: Tensor, components: Tensor) -> tuple[float, float]:
-            squared, error = _mean_shift(scores.whitened[rows] - centres.means[components])
-            return squared - float(centres.errors[components].mean()), error
-
-        winners = scores.elbos.argmax(1)
-        landing = winners.masked_fill(~rivals[winners], NONE)
-        host = landing[landing != NONE].mode().values if (landing != NONE).any() else None
-        homes = roster.best_own(roster.labels.new_full((len(features),), label), scores.elbos)
-        if has_home := bool(homes[0] != NONE):
-            moved, error = shift(homes != NONE, homes)
-            usual = median(self.alarms[label].strays) if label in self.alarms else 0.0
-            if moved < max(SIGNIFICANT * error, UNUSUAL * usual):
-                return None
-            # Whitening may already have absorbed the shift, so raw features get a say too.
-            views = (scores.whitened, centres.means), (features, decoders.unwhiten(centres.means))
-            if not any(_is_material(rows, means, homes, rivals) for rows, means in views):
-                return None
-
-        if host is not None and self.support.get(int(host), 1.0) < ABANDONED:
-            guests = landing == host
-            if guests.float().mean() >= MOVED_SHARE:
-                others = (roster.labels != NONE).index_fill(0, host, False)
-                from_home = (
-                    shift(guests, homes[guests])[0]
-                    if has_home
-                    else _spacing(centres.means, host, others)
-                )
-                if shift(guests, landing[guests])[0] < MOVED_SHIFT * from_home:
-                    self.support[int(host)] = 1.0
-                    return NewAnswer(label, int(host))
-        return NewLook(label, features)
+    def _conclude(self, evidence: Evidence) -> NewLook | NewAnswer | None:
+        label, alarm = evidence.label, self.alarms.get(evidence.label)
+        if not evidence.has_left_home(usual_shift=median(alarm.strays) if alarm else 0.0):
+            return None
+        hosts = evidence.hosts()
+        if hosts is None:
+            return NewLook(label, evidence.features)
+        host = int(hosts.mode().values)
+        settled = (hosts == host).sum() >= LANDED * EVIDENCE_ROWS
+        if settled and self.support.get(host, 1.0) < ABANDONED:
+            self.support[host] = 1.0
+            return NewAnswer(label, host)
+        if label not in evidence.roster.known:
+            return NewLook(label, evidence.features)
+        # The look still answers to its own label, so these are wrong labels, or it is too soon.
+        self.inquire(label)
+        return None
 
 
 def _misfits(elbos: Tensor, own: Tensor, decoders: Decoders) -> Tensor:
@@ -179,23 +148,3 @@ def _strays(scores: Scores, labels: Tensor, roster: Roster, decoders: Decoders) 
     residuals = scores.whitened - decoders.centres.means[roster.best_own(labels, scores.elbos)]
     companions = (labels[:, None] == labels).fill_diagonal_(False)
     return (residuals @ residuals.T * companions).sum(1) / companions.sum(1).clamp(min=1)
-
-
-def _is_material(rows: Tensor, means: Tensor, homes: Tensor, rivals: Tensor) -> bool:
-    moved, _ = _mean_shift(rows - means[homes])
-    return moved >= MATERIAL * _spacing(means, homes.mode().values, rivals)
-
-
-def _spacing(means: Tensor, component: Tensor, others: Tensor) -> float:
-    """The squared distance from a component's mean to the nearest of the others'."""
-    distances = (means[others] - means[component]).square().sum(1)
-    return float(distances.min()) if len(distances) else 0.0
-
-
-def _mean_shift(residuals: Tensor) -> tuple[float, float]:
-    """An unbiased estimate of the squared length of the residuals' mean, and its standard error."""
-    pairs = len(residuals) * (len(residuals) - 1)
-    centred = residuals - residuals.mean(0)
-    squared = (residuals @ residuals.T).fill_diagonal_(0).sum() / pairs
-    variance = (centred @ centred.T).fill_diagonal_(0).square().sum() / pairs
-    return float(squared), float((2 * variance / pairs).sqrt())

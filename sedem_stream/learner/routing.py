@@ -12,6 +12,8 @@ from sedem_stream.learner.selectors import Scorer, Scores
 
 # A head's objection to a label counts for at most this many nats, so that it cannot bury one.
 STRONGEST_OBJECTION = 6.0
+# A label that is this rare in a step, beside the commonest, is a stray and not one now arriving.
+ARRIVING_SHARE = 1 / 6
 # Keeps other experts' labels strictly behind the answer.
 TIE_BREAK = 1e-3
 
@@ -100,7 +102,9 @@ def reweighed(roster: Roster, routing: Routing, labels: Tensor) -> Roster:
     for rows, opinion in routing.opinions:
         correct = roster.labels[opinion.components] == labels[rows, None]
         # Only labels now arriving compete, or a source would earn trust by forgetting the others.
-        candidates, judged = correct.any(0), correct.any(1)
+        counts = correct.sum(0)
+        candidates = counts > ARRIVING_SHARE * counts.max()
+        judged = (correct & candidates).any(1)
         if len(labels[rows][judged].unique()) > 1:
             expert = opinion.expert
             blend = expert.blend.updated(opinion.evidence[judged], candidates, correct[judged])

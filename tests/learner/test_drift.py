@@ -79,6 +79,15 @@ def test_returning_classes_go_to_their_experts_and_add_none():
     assert set(learner.snapshot().predict(clusters([2, 3], 50, seed=99)[0]).experts) == {1}
 
 
+def test_wrong_labels_in_a_class_ordered_stream_neither_drift_nor_bury_old_classes():
+    learner, rng = small_learner(), np.random.default_rng(0)
+    for task in ([0, 1], [2, 3], [4, 5]):
+        x, labels = clusters(task, 2500)
+        teach(learner, x, np.where(rng.random(2500) < 0.1, rng.integers(6, size=2500), labels))
+    assert not {0, 1} & {event.label for event in learner.snapshot().status.events}
+    assert accuracy(learner, *clusters(range(6), 300, seed=2)) > 0.98
+
+
 def test_noisy_labels_are_no_drift(learner):
     x, labels = clusters(LABELS, 2000, seed=1)
     rng = np.random.default_rng(0)

@@ -1,0 +1,99 @@
+"""What has happened to a label, judged by where the mean of its latest samples lies."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.expert import Activations
+from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.selectors.decoders import Decoders
+
+# A squared shift counts if it is this many standard errors,
+SIGNIFICANT = 5.0
+# this share of the squared distance to the nearest rival,
+MATERIAL = 0.2
+# and this many times the usual one: in a time series or a video, neighbours always stray together.
+UNUSUAL = 10.0
+# Samples are another label's look if this share of them land in other labels' components,
+LANDED = 1 / 3
+# and their squared shift from those is below this share of their shift from home.
+AT_EASE = 0.25
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A label's latest samples, against the model."""
+
+    label: int
+    features: Tensor
+    roster: Roster
+    decoders: Decoders
+
+    def has_left_home(self, usual_shift: float) -> bool:
+        if self._homes is None:
+            return True
+        shift, error = self._shift(torch.ones_like(self._homes, dtype=torch.bool), self._homes)
+        if shift < max(SIGNIFICANT * error, UNUSUAL * usual_shift):
+            return False
+        # Whitening may already have absorbed the shift, so the raw features get a say too.
+        means, home = self.decoders.centres.means, self._homes.mode().values
+        views = (self._scores.whitened, means), (self.features, self.decoders.unwhiten(means))
+        return any(
+            _mean_shift(rows - centres[self._homes])[0]
+            >= MATERIAL * _spacing(centres, home, self._rivals)
+            for rows, centres in views
+        )
+
+    def hosts(self) -> Tensor | None:
+        """If the samples look just like other labels', the component of each that landed in one."""
+        winners = self._scores.elbos.argmax(1)
+        landed = self._rivals[winners]
+        if landed.float().mean() < LANDED:
+            return None
+        hosts = winners[landed]
+        if self._homes is None:
+            host = hosts.mode().values
+            others = self._rivals.index_fill(0, host, False)
+            from_home = _spacing(self.decoders.centres.means, host, others)
+        else:
+            from_home, _ = self._shift(landed, self._homes[landed])
+        return hosts if self._shift(landed, hosts)[0] < AT_EASE * from_home else None
+
+    def _shift(self, rows: Tensor, components: Tensor) -> tuple[float, float]:
+        centres = self.decoders.centres
+        shift, error = _mean_shift(self._scores.whitened[rows] - centres.means[components])
+        return shift - float(centres.errors[components].mean()) / len(components.unique()), error
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return self.decoders.score(Activations(self.features), self.roster)
+
+    @cached_property
+    def _homes(self) -> Tensor | None:
+        """The label's own component that fits each sample best, if it has any."""
+        if self.label not in self.roster.known:
+            return None
+        labels = self.roster.labels.new_full((len(self.features),), self.label)
+        return self.roster.best_own(labels, self._scores.elbos)
+
+    @cached_property
+    def _rivals(self) -> Tensor:
+        return (self.roster.labels != self.label) & (self.roster.labels != NONE)
+
+
+def _spacing(means: Tensor, component: Tensor, others: Tensor) -> float:
+    """The squared distance from a component's mean to the nearest of the others'."""
+    distances = (means[others] - means[component]).square().sum(1)
+    return float(distances.min()) if len(distances) else 0.0
+
+
+def _mean_shift(residuals: Tensor) -> tuple[float, float]:
+    """An unbiased estimate of the squared length of the residuals' mean, and its standard error."""
+    pairs = len(residuals) * (len(residuals) - 1)
+    centred = residuals - residuals.mean(0)
+    shift = (residuals @ residuals.T).fill_diagonal_(0).sum() / pairs
+    variance = (centred @ centred.T).fill_diagonal_(0).square().sum() / pairs
+    return float(shift), float((2 * variance / pairs).sqrt())
