@@ -13,7 +13,7 @@ from torch import Tensor
 from sedem_stream.learner.state import stored
 from sedem_stream.learner.stems.pooling import Pooling
 
-# Patches drawn for each filter to be learned; more gain nothing.
+# The most patches drawn for each filter to be learned.
 PATCHES_PER_FILTER = 128
 CLUSTERING_ROUNDS = 10
 # Responses computed at a time on a CPU, so that they stay in its second-level cache.
@@ -48,8 +48,9 @@ class FilterBank:
     @classmethod
     def fit(cls, maps: Tensor, plan: FilterPlan, generator: torch.Generator) -> Self:
         """Learn from `[rows, channels, height, width]`, which must not be flat throughout."""
-        wanted = PATCHES_PER_FILTER * plan.count
         windows = _windows(maps, plan.side).permute(3, 4, 5, 0, 1, 2)
+        wanted = min(PATCHES_PER_FILTER * plan.count, 2 * windows.shape[:3].numel())
+        wanted = max(wanted, plan.count)
         places = [torch.randint(n, (2 * wanted,), generator=generator) for n in windows.shape[:3]]
         patches = windows[*places].flatten(1)
         if plan.centred:
