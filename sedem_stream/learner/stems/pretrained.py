@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sedem_stream.errors import InvalidInput
@@ -65,18 +66,19 @@ class PretrainedStem:
             )
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """The backbone's pooled features `[rows, width]`."""
+        """Features `[rows, width]` of images `[rows, channels, height, width]`."""
         return _load(self.name, self.digest.device)(pixels)
 
 
 @dataclass(frozen=True)
 class _Backbone:
-    network: nn.Module
+    network: Any
     digest: Tensor
     mean: Tensor
     deviation: Tensor
     size: tuple[int, int]
     size_is_fixed: bool
+    has_stages: bool
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> Tensor:
@@ -85,7 +87,19 @@ class _Backbone:
         # Broadcasting gives a grey image the three channels of a colour backbone.
         images = ((pixels - self.mean) / self.deviation).to(memory_format=torch.channels_last)
         rows = max(CPU_CHUNK_PIXELS // pixels[0, 0].numel(), 1) if pixels.is_cpu else len(pixels)
-        return torch.cat([self.network(chunk) for chunk in images.split(rows)])
+        return torch.cat([self._features(chunk) for chunk in images.split(rows)])
+
+    def _features(self, images: Tensor) -> Tensor:
+        """The last stage is tuned to the labels of pretraining, so the one before it joins in."""
+        if not self.has_stages:
+            return cast(Tensor, self.network(images))
+        last, (earlier,) = self.network.forward_intermediates(
+            images, indices=[-2], stop_early=False
+        )
+        stages = earlier.mean((2, 3)), self.network.forward_head(last)
+        # Stages differ in scale, and their rectified activations are skewed.
+        roots = [stage.sign() * stage.abs().sqrt() for stage in stages]
+        return torch.cat([F.layer_norm(root, root.shape[1:]) for root in roots], 1)
 
 
 @cache
@@ -93,8 +107,14 @@ def _load(name: str, device: torch.device) -> _Backbone:
     """The one copy of a backbone that all of a process's models on `device` share."""
     import timm  # Takes seconds, and most models never need it.
 
+    source = _timm_name(name)
+    if ":" not in source and not timm.is_model(source):
+        raise InvalidInput(
+            f"unknown stem {name!r}; use patches, pyramid, pixels, the name of a timm model, "
+            f"or a folder's path such as ./{name}"
+        )
     try:
-        network = timm.create_model(_timm_name(name), pretrained=True, num_classes=0)
+        network = timm.create_model(source, pretrained=True, num_classes=0)
     except Exception as error:  # timm, the hub and each weight format raise their own kinds.
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise InvalidInput(f"cannot load the weights of stem {name!r}: {reason}") from error
@@ -103,12 +123,21 @@ def _load(name: str, device: torch.device) -> _Backbone:
     mean, deviation = 255 * torch.tensor([config["mean"], config["std"]], device=device)
     return _Backbone(
         digest=_digest(network).to(device),
-        network=network.eval().to(device),
+        network=network.eval().to(device, memory_format=torch.channels_last),  # type: ignore[call-overload]
         mean=mean.view(-1, 1, 1),
         deviation=deviation.view(-1, 1, 1),
         size=(height, width),
         size_is_fixed=config.get("fixed_input_size", False),
+        has_stages=_has_stages(network),
     )
+
+
+def _has_stages(network: Any) -> bool:
+    """Whether its maps shrink stage by stage, as a ResNet's do and a plain transformer's do not."""
+    if not hasattr(network, "forward_intermediates"):
+        return False
+    reductions = [stage["reduction"] for stage in network.feature_info]
+    return len(reductions) > 1 and reductions[-2] < reductions[-1]
 
 
 def _timm_name(name: str) -> str:
