@@ -20,7 +20,8 @@ from sedem_client import Client, Receipt
 from sedem_stream.service.process import DaemonProcess
 
 ROWS, BATCHES_PER_TASK = 10, 300
-LONGEST_LIFE_SECONDS = 0.6
+# A life is counted in batches, so that a slow machine gets as far into the stream as a fast one.
+LONGEST_LIFE, LONGEST_DELAY_SECONDS = 120, 0.1
 # Checkpoints come so often that many kills land in the middle of one.
 OPTIONS = ("--max-replay-seconds", "0.1")
 
@@ -29,6 +30,7 @@ OPTIONS = ("--max-replay-seconds", "0.1")
 class Report:
     kills: int
     samples: int
+    experts: int
     resent_batches: int
     """Learned before a kill, but acknowledged only after it."""
     miscounted_batches: int
@@ -56,11 +58,13 @@ def run(kills: int, seed: int = 0, *options: str) -> Report:
         batches = list(islice(endless(seed, ROWS, BATCHES_PER_TASK), len(receipts)))
         undisturbed.learn_stream(batches)
         sent = Counter(label for _, labels in batches for label in labels)
-        counted = Counter(killed.status().labels)
+        status = killed.status()
+        counted = Counter(status.labels)
         ours, theirs = killed.predict(queries), undisturbed.predict(queries)
     return Report(
         kills=kills,
         samples=sent.total(),
+        experts=len(status.experts),
         resent_batches=sum(receipt.duplicate for receipt in receipts),
         miscounted_batches=sum(
             not receipt.duplicate and receipt.samples_seen != ROWS * place
@@ -83,10 +87,10 @@ def _stream_through_kills(
         stream = pool.submit(client.learn_stream, batches, on_receipt=receipts.append)
         try:
             for _ in range(kills):
-                before = len(receipts)
-                while len(receipts) == before and not stream.done():
+                end_of_life = len(receipts) + moments.randint(1, LONGEST_LIFE)
+                while len(receipts) < end_of_life and not stream.done():
                     time.sleep(0.01)
-                time.sleep(moments.uniform(0, LONGEST_LIFE_SECONDS))
+                time.sleep(moments.uniform(0, LONGEST_DELAY_SECONDS))
                 daemon.kill()
                 daemon.start()
         finally:
