@@ -19,7 +19,7 @@ class Settings:
     """Samples in one learning step, however the caller batches them."""
 
     stem: str = "patches"
-    """For images: `patches`, `pyramid`, `pixels`, or a timm model's name or folder."""
+    """For images: `patches`, `mirrored`, `pixels`, or a timm model's name or folder."""
     warmup: int = 256
     """The stem is fitted on this many samples, then frozen."""
     wide_vector: int = 128
@@ -104,7 +104,7 @@ def _unmet_expectation(name: str, kind: Any, value: object) -> str | None:
 
 PRESETS = {
     "default": Settings(),
-    "accurate": Settings(stem="pyramid", fourier_features=2048),
+    "accurate": Settings(stem="mirrored", fourier_features=2048),
     "paper": Settings(
         step_size=10,
         stem="pixels",

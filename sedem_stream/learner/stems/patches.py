@@ -121,7 +121,7 @@ _PARTS = FilterPlan(
 )
 RECIPES = {
     "patches": PatchRecipe(_EDGES, _PARTS, part_inputs=32),
-    "pyramid": PatchRecipe(
+    "mirrored": PatchRecipe(
         replace(_EDGES, count=144, side=4),
         replace(_PARTS, count=352),
         part_inputs=48,

@@ -110,7 +110,7 @@ def _load(name: str, device: torch.device) -> _Backbone:
     source = _timm_name(name)
     if ":" not in source and not timm.is_model(source):
         raise InvalidInput(
-            f"unknown stem {name!r}; use patches, pyramid, pixels, the name of a timm model, "
+            f"unknown stem {name!r}; use patches, mirrored, pixels, the name of a timm model, "
             f"or a folder's path such as ./{name}"
         )
     try:

@@ -86,7 +86,7 @@ def test_plain_images_are_told_apart_by_brightness(name):
 
 def test_the_mirrored_stem_brings_mirror_images_closer_but_keeps_them_apart():
     images = noise(8)
-    mirrored = RECIPES["pyramid"].fit(images, seeded())
+    mirrored = RECIPES["mirrored"].fit(images, seeded())
 
     def gap(stem):
         """The distance to an image's mirror image, over that to another image."""

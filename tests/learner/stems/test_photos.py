@@ -48,7 +48,7 @@ FORMS = {
 }
 
 
-@pytest.fixture(scope="module", params=["patches", "pyramid", "pixels", "pretrained"])
+@pytest.fixture(scope="module", params=["patches", "mirrored", "pixels", "pretrained"])
 def snapshot(request, backbone):
     rng, labels = np.random.default_rng(0), SIDES * 6
     stem = backbone if request.param == "pretrained" else request.param
