@@ -10,10 +10,10 @@ from tests.streams import blobs, refused
 def test_a_model_takes_the_preset_and_the_stem_that_it_was_created_with(connect):
     paper, mirrored = connect(), connect()
     paper.create_model(preset="paper")
-    pyramid.create_model(stem="mirrored")
+    mirrored.create_model(stem="mirrored")
     listed = paper.list_models()
     assert ModelInfo(paper.model, "pixels", 0, None) in listed
-    assert ModelInfo(pyramid.model, "mirrored", 0, None) in listed
+    assert ModelInfo(mirrored.model, "mirrored", 0, None) in listed
     with refused("ALREADY_EXISTS"):
         paper.create_model()
 
