@@ -21,5 +21,5 @@ class Limits:
     max_waiting_inputs: int = _limit(1_000_000, "Inputs that one model keeps for feedback.")
     max_waiting_mib: int = _limit(1024, "Their total size.")
     max_waiting_days: float = _limit(7.0, "Their age.")
-    max_replay_seconds: float = _limit(10.0, "Learning between two automatic checkpoints.")
+    max_replay_seconds: float = _limit(30.0, "Learning between two automatic checkpoints.")
     max_replay_mib: int = _limit(128, "Log written between two automatic checkpoints.")

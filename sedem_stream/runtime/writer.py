@@ -19,6 +19,7 @@ from sedem_stream.runtime.autosave import Autosave
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
 from sedem_stream.runtime.group import Group, as_batches
 from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.schedule import Backlog
 from sedem_stream.runtime.writes import Action, Feedback, Outcome, Rollback, Write
 from sedem_stream.store.changes import Forget, Learn, Rename, Restore
 from sedem_stream.store.checkpoint import Checkpoint
@@ -71,8 +72,10 @@ class Writer:
             return
         self._learner, self._position = recovered.learner, recovered.position
         seconds, replayed = time.monotonic() - began, recovered.position - recovered.checkpoint
-        self.autosave.start_from(seconds if replayed else 0.0, unsaved_bytes)
         samples = recovered.learner.samples_seen
+        self.autosave.backlog = Backlog(samples)
+        if replayed:
+            self.autosave.backlog.add(seconds, unsaved_bytes, time.monotonic())
         self._log.info(
             "model loaded", samples=samples, replayed=replayed, seconds=round(seconds, 2)
         )
@@ -104,7 +107,7 @@ class Writer:
         return Checkpoint.of(self._require_learner())
 
     def rest(self) -> None:
-        if self._learner is not None and self.autosave.is_due():
+        if self._learner is not None and self.autosave.is_due(self._learner.samples_seen):
             self.autosave.begin(self._learner, self._position)
 
     def close(self, *, save: bool) -> None:
@@ -189,7 +192,7 @@ class Writer:
         self._position = head + len(group.changes)
         group.report()
         is_restored = any(isinstance(change, Restore) for change in group.changes)
-        self.autosave.count(seconds, size, urgent=is_restored)
+        self.autosave.backlog.add(seconds, size, time.monotonic(), has_rollback=is_restored)
         self.rest()
 
     def _publish(self, learner: Learner, snapshot: Snapshot) -> None:

@@ -1,6 +1,15 @@
+import math
+
 import pytest
 
+from sedem_stream.runtime import schedule
 from tests.runtime.rig import Rig
+
+
+@pytest.fixture(autouse=True)
+def no_checkpoints_by_the_clock(monkeypatch):
+    monkeypatch.setattr(schedule, "LEAST_SECONDS", math.inf)
+    monkeypatch.setattr(schedule, "IDLE_SECONDS", math.inf)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.streams import SMALL, blobs
 
 CPU = torch.device("cpu")
 SETTINGS = preset(**SMALL)
-NEVER_SAVING = Limits(max_replay_seconds=1e9)
+LIMITS = Limits()
 
 
 def lesson(label, rows=20, seed=0):
@@ -32,7 +32,7 @@ def state_after(*lessons):
 
 
 class Rig:
-    def __init__(self, path, limits=NEVER_SAVING):
+    def __init__(self, path, limits=LIMITS):
         self.folder, self._limits = ModelFolder(path), limits
         self.folder.create()
         self.folder.log.append([Start(asdict(SETTINGS))])

@@ -42,7 +42,7 @@ async def teach(models, name, batch):
 def run(tmp_path, monkeypatch):
     async def stalled(kind, method, start, meanwhile):
         with closing(DataFolder(tmp_path)) as data:
-            models = Models(data, Catalogue(overrides=SMALL), CPU, Limits(max_replay_seconds=1e9))
+            models = Models(data, Catalogue(overrides=SMALL), CPU, Limits())
             await teach(models, "busy", lesson("cat"))
             stall = Stall(monkeypatch, kind, method)
             started = asyncio.create_task(start(models))

@@ -1,0 +1,45 @@
+"""When an automatic checkpoint is worth its cost."""
+
+from dataclasses import dataclass
+
+from sedem_stream.runtime.limits import MIB, Limits
+
+# A young model is saved whenever it has grown by this share, so that a restart takes a small part
+# of the time that learning took; but not for less work than a start takes anyway.
+GROWTH, LEAST_SECONDS = 0.05, 3.0
+# A pause this long is used to save, once this share of either limit has been reached.
+IDLE_SECONDS, IDLE_SHARE = 2.0, 0.03
+# A trickle is saved too, so that its raw inputs leave the log.
+STALE_SECONDS = 600.0
+
+
+@dataclass
+class Backlog:
+    """What a restart would have to replay. Times are on the monotonic clock."""
+
+    saved_samples: int = 0
+    seconds: float = 0.0
+    size: int = 0
+    first_write: float = 0.0
+    last_write: float = 0.0
+    has_rollback: bool = False
+
+    def add(self, seconds: float, size: int, now: float, *, has_rollback: bool = False) -> None:
+        self.first_write, self.last_write = self.first_write if self.size else now, now
+        self.seconds += seconds
+        self.size += size
+        self.has_rollback |= has_rollback
+
+    def is_due(self, samples_seen: int, limits: Limits, now: float) -> bool:
+        if not self.size:
+            return False
+        share = max(
+            self.seconds / limits.max_replay_seconds, self.size / (limits.max_replay_mib * MIB)
+        )
+        has_grown = samples_seen >= (1 + GROWTH) * self.saved_samples
+        return (
+            self.has_rollback
+            or share >= (IDLE_SHARE if now - self.last_write > IDLE_SECONDS else 1)
+            or (has_grown and self.seconds >= LEAST_SECONDS)
+            or now - self.first_write > STALE_SECONDS
+        )
