@@ -11,9 +11,7 @@ import click
 
 from sedem_stream.bench.scenarios import SCENARIOS
 from sedem_stream.bench.trial import Protocol
-
-# Wide enough that a table sent to a file keeps one line for each row.
-FILE_WIDTH = 1000
+from sedem_stream.cli.speed import FILE_WIDTH, speed
 
 
 @click.group()
@@ -196,3 +194,4 @@ _add(
     partial(_run, "appendix"),
     [*_DATA, _PER_TASK, *_COMMON],
 )
+bench.add_command(speed)

@@ -1,0 +1,49 @@
+"""The default preset, in process and in a daemon with its log on disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+import torch
+
+from sedem_client import Client
+from sedem_stream.bench.speed.ratios import seconds
+from sedem_stream.datasets import Dataset, Labels, Samples, batches, split_order
+from sedem_stream.learner import Learner, preset
+from sedem_stream.service.process import DaemonProcess
+
+LARGE_BATCH, SMALL_BATCH = 256, 10
+PER_TASK = 2
+
+
+def split_stream(data: Dataset) -> tuple[Samples, Labels]:
+    order = split_order(data.y_train, PER_TASK)
+    return data.x_train[order], data.y_train[order]
+
+
+@contextmanager
+def durable_daemon(device: torch.device) -> Iterator[DaemonProcess]:
+    with (
+        TemporaryDirectory(prefix="sedem-speed-") as folder,
+        DaemonProcess("--data-dir", folder, "--device", device) as daemon,
+    ):
+        yield daemon
+
+
+def learn_in_process(
+    x: Samples, y: Labels, batch: int, device: torch.device
+) -> tuple[Learner, float]:
+    """The learner, and its samples a second."""
+    learner = Learner(preset(), device)
+
+    def learn() -> None:
+        for samples, labels in batches(x, y, batch):
+            learner.learn(learner.accept(samples, labels))
+
+    return learner, len(y) / seconds(learn)
+
+
+def learn_over_grpc(x: Samples, y: Labels, batch: int, device: torch.device) -> float:
+    """Samples a second, to the last acknowledgement."""
+    with durable_daemon(device) as daemon, Client(daemon.address) as client:
+        return len(y) / seconds(lambda: client.learn_stream(batches(x, y, batch)))
