@@ -58,8 +58,9 @@ class Encoder:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """float32 `[rows, width]`, on the model's device."""
-        chunks = [self.stem(chunk.to(self.centre.device)) for chunk in inputs.split(CHUNK)]
-        return (torch.cat(chunks) - self.centre) / self.spread
+        if len(inputs) > CHUNK:
+            return torch.cat([self(chunk) for chunk in inputs.split(CHUNK)])
+        return (self.stem(inputs.to(self.centre.device)) - self.centre).div_(self.spread)
 
     def adapted(self, inputs: Tensor) -> Self:
         """Let columns that have only now begun to vary take their scale from `inputs`."""

@@ -13,6 +13,9 @@ from sedem_stream.learner.networks import Network, Weights, dense
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.state import stored
 
+RowIndex = Tensor | slice
+ALL = slice(None)
+
 HEAD = ("head.weight", "head.bias")
 
 
@@ -26,7 +29,9 @@ class Activations:
     def __len__(self) -> int:
         return len(self.features)
 
-    def __getitem__(self, rows: Tensor) -> "Activations":
+    def __getitem__(self, rows: RowIndex) -> "Activations":
+        if rows is ALL:
+            return self
         extracted = {expert: values[rows] for expert, values in self.extracted.items()}
         return Activations(self.features[rows], extracted)
 

@@ -74,7 +74,8 @@ class Mixture:
         """Learn from `features[rows, width]` with label ids `labels[rows]`."""
         self.now, samples, before = now, Activations(features), self.router
         scores = self._test(samples, labels)
-        self._expand_if_due(novel=bool(self._homeless(labels)))
+        if self._expand_if_due(novel=bool(self._homeless(labels))):
+            samples = Activations(features)  # The frozen expert's last passes changed its features.
         components = self._assign(labels, scores)
         learned = (components != NONE) & ~self.examiner.probes.hold_out(features, components)
         self._learn(samples[learned], scores.whitened[learned], components[learned])
@@ -111,23 +112,21 @@ class Mixture:
         housed = self.roster.labels[self._rule.eligible(self.roster)].tolist()
         return sorted(set(labels.tolist()).difference(housed, self.drift.inquiries))
 
-    def _expand_if_due(self, novel: bool) -> None:
+    def _expand_if_due(self, novel: bool) -> bool:
         buffer, routine = self.trainer.buffer, self.now >= self.signal_at
         ripe = self._rule.is_ripe(self.roster, buffer, self.now, novel, routine)
         if ripe or routine:
             self.signal = diversity(self.roster, buffer)
             self.signal_at = self.now + self.settings.signal_interval
-        if ripe and (
-            len(self.roster.experts) == 1 or self.signal >= self.settings.diversity_threshold
-        ):
+        is_first = len(self.roster.experts) == 1
+        is_diverse = is_first or self.signal >= self.settings.diversity_threshold
+        if due := ripe and is_diverse and self.settings.max_experts > 1:
             self._expand()
+        return due
 
     def _expand(self) -> None:
-        if self.settings.max_experts == 1:
-            return
-        self.roster = self.roster.with_expert(
-            self.trainer.finish(self.roster.newest, self.selector)
-        )
+        finished = self.trainer.finish(self.roster.newest, self.selector)
+        self.roster = self.roster.with_expert(finished)
         settings, generator, elders = self.settings, self.trainer.generator, self.roster.experts
         features = self.trainer.buffer.features
         expert = Expert.after(

@@ -44,11 +44,30 @@ class Roster:
         """The labels that have a component, in order of id."""
         return sorted(set(self.labels.tolist()) - {NONE})
 
+    @cached_property
+    def expert_ids(self) -> Tensor:
+        return self.owners.new_tensor([expert.id for expert in self.experts])
+
+    def components_in(self, expert: Expert) -> Tensor:
+        return (self.owners == expert.id).nonzero()[:, 0]
+
     def labels_of(self, expert: Expert) -> set[int]:
         return set(self.labels[self.owners == expert.id].tolist())
 
     def components_of(self, label: int) -> Tensor:
         return (self.labels == label).nonzero()[:, 0]
+
+    def by_expert(self, elbos: Tensor) -> Tensor:
+        """Each expert's ELBO, `[rows, experts]`: the log-sum-exp of its components'."""
+        members, padding = self._members
+        return elbos[:, members].add_(padding).logsumexp(2)
+
+    @cached_property
+    def _members(self) -> tuple[Tensor, Tensor]:
+        """Each expert's components, `[experts, most]`, and minus infinity where it has fewer."""
+        owned = (self.owners == self.expert_ids[:, None]).float()
+        is_member, members = owned.topk(int(owned.sum(1).max()))
+        return members, is_member.log()
 
     def by_label(self, scores: Tensor) -> Tensor:
         """The best of `scores[row, component]` for each known label, `[rows, known]`."""

@@ -1,17 +1,18 @@
 """Answering: the expert with the highest ELBO takes each sample, and its head has a say."""
 
-import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.expert import Activations, Expert
+from sedem_stream.learner.expert import ALL, Activations, Expert, RowIndex
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.selectors import Scorer, Scores
 
 # A head's objection to a label counts for at most this many nats, so that it cannot bury one.
 STRONGEST_OBJECTION = 6.0
+# With a lead of this many nats to spare, the runner-up's probability is too small to refine.
+DECISIVE = 8.0
 # A label that is this rare in a step, beside the commonest, is a stray and not one now arriving.
 ARRIVING_SHARE = 1 / 6
 # Keeps other experts' labels strictly behind the answer.
@@ -40,7 +41,7 @@ class Routing:
     """`[rows, experts]`."""
     experts: Tensor
     """The id of the expert that answers each row."""
-    opinions: list[tuple[Tensor, Opinion]]
+    opinions: list[tuple[RowIndex, Opinion]]
     """Each answering expert's rows, and its opinion of them."""
     logits: Tensor
     """`[rows, known labels]`. The answer's is zero, and the others' are lower."""
@@ -59,21 +60,17 @@ class Router:
     def route(self, samples: Activations, scores: Scores) -> Routing:
         """Answer `samples`. The roster must know at least one label."""
         roster = self.roster
-        ids = roster.owners.new_tensor([expert.id for expert in roster.experts])
-        owned = roster.owners == ids[:, None]
-        expert_elbos = _log_sum_exp(scores.elbos, owned)
+        expert_elbos = roster.by_expert(scores.elbos)
         winners = expert_elbos.argmax(1)
-
-        logits, opinions = torch.empty_like(scores.elbos), []
-        for winner in winners.unique().tolist():
-            rows = (winners == winner).nonzero()[:, 0]
+        logits, opinions = scores.relative(scores.elbos), []
+        for winner, rows in _groups(winners):
             opinion = self.consult(roster.experts[winner], samples[rows], scores[rows])
-            logits[rows] = _among_all(opinion, scores[rows])
+            logits[rows] = _among_all(opinion, logits[rows])
             opinions.append((rows, opinion))
         return Routing(
             scores=scores,
             expert_elbos=expert_elbos,
-            experts=ids[winners],
+            experts=roster.expert_ids[winners],
             opinions=opinions,
             logits=roster.by_label(logits),
             answers=roster.labels[logits.argmax(1)],
@@ -81,20 +78,23 @@ class Router:
         )
 
     def consult(self, expert: Expert, samples: Activations, scores: Scores) -> Opinion:
-        components = (self.roster.owners == expert.id).nonzero()[:, 0]
-        # A component that the head was never trained on meets no objection from it.
-        objections = torch.zeros_like(scores.elbos)
-        if len(expert.slots) > 1:
-            head = expert.logits(samples)
-            objections[:, expert.slots] = head - head.amax(1, keepdim=True)
+        components = self.roster.components_in(expert)
         elbos = scores.elbos[:, components]
         overall = scores.relative(elbos)
-        sources = [
-            overall,
-            scores.relative(elbos + scores.recency[:, components]) - overall,
-            objections[:, components].clamp(min=-STRONGEST_OBJECTION),
-        ]
-        return Opinion(expert, components, torch.stack(sources, 2))
+        recent = scores.relative(elbos + scores.recency[:, components]) - overall
+        evidence = torch.stack([overall, recent, torch.zeros_like(overall)], 2)
+        if len(expert.slots) > 1 and (rows := _close_calls(evidence, expert)) is not None:
+            evidence[rows, :, 2] = self.objections(expert, samples[rows])
+        return Opinion(expert, components, evidence)
+
+    def objections(self, expert: Expert, samples: Activations) -> Tensor:
+        """How far the head puts each of the expert's components below its favourite."""
+        # A component that the head was never trained on meets no objection from it.
+        objections = samples.features.new_zeros(len(samples), len(self.roster.labels))
+        if len(expert.slots):
+            head = expert.logits(samples)
+            objections[:, expert.slots] = head - head.amax(1, keepdim=True)
+        return objections[:, self.roster.components_in(expert)].clamp_(min=-STRONGEST_OBJECTION)
 
 
 def reweighed(roster: Roster, routing: Routing, labels: Tensor) -> Roster:
@@ -112,12 +112,22 @@ def reweighed(roster: Roster, routing: Routing, labels: Tensor) -> Roster:
     return roster
 
 
-def _log_sum_exp(elbos: Tensor, owned: Tensor) -> Tensor:
-    """Each expert's ELBO, `[rows, experts]`, from its components'."""
-    return elbos[:, None].masked_fill(~owned, -math.inf).logsumexp(2)
+def _groups(winners: Tensor) -> list[tuple[int, RowIndex]]:
+    places = set(winners.tolist())
+    if len(places) == 1:
+        return [(places.pop(), ALL)]
+    return [(place, (winners == place).nonzero()[:, 0]) for place in sorted(places)]
 
 
-def _among_all(opinion: Opinion, scores: Scores) -> Tensor:
+def _close_calls(evidence: Tensor, expert: Expert) -> RowIndex | None:
+    """The rows on which the head could matter. It costs more than the rest of an answer."""
+    weights = expert.blend.weights
+    best, second = (evidence @ weights).topk(2).values.unbind(1)
+    rows = (best - second < DECISIVE + STRONGEST_OBJECTION * weights[2]).nonzero()[:, 0]
+    return None if not len(rows) else ALL if len(rows) == len(evidence) else rows
+
+
+def _among_all(opinion: Opinion, relative_elbos: Tensor) -> Tensor:
     """Logits for every component: the answering expert's own, then the rest by their ELBOs."""
-    logits = opinion.expert.blend.weights[0] * scores.relative(scores.elbos)
+    logits = opinion.expert.blend.weights[0] * relative_elbos
     return logits.clamp_(max=-TIE_BREAK).index_copy_(1, opinion.components, opinion.logits)

@@ -109,9 +109,8 @@ class Snapshot:
         known = answerer.roster.known
 
         def summarise(routing: Routing) -> tuple[Tensor, ...]:
-            logits, columns = routing.logits.topk(min(top_k, len(known)))
-            total = (calibration.sharpness * routing.logits).logsumexp(1, keepdim=True)
-            probabilities = (calibration.sharpness * logits - total).exp()
+            columns = routing.logits.topk(min(top_k, len(known))).indices
+            probabilities = (calibration.sharpness * routing.logits).softmax(1).gather(1, columns)
             return probabilities, columns, routing.experts, routing.novelty
 
         parts = [summarise(routing) for _, routing in answerer.route(self.accept(x))]
@@ -143,7 +142,10 @@ class Snapshot:
             answers.append(
                 torch.stack([each.components[each.logits.argmax(1)] for each in opinions])
             )
-            by_head = [each.components[each.evidence[..., -1].argmax(1)] for each in opinions]
+            by_head = [
+                each.components[router.objections(each.expert, samples).argmax(1)]
+                for each in opinions
+            ]
             heads.append(torch.stack(by_head).gather(0, elbos[-1].argmax(1)[None])[0])
             selectors.append(routing.scores.elbos.argmax(1))
 

@@ -58,6 +58,8 @@ class ImageLayout:
             raise InvalidInput(f"the model takes {self}, not of {_describe(array.shape[1:])}")
         _require_pixels(math.prod(array.shape[2:]), "each image", settings)
         require_batch_size(len(array) * math.prod(self.shape), settings)
+        if array.dtype == np.uint8 and array.shape[1:] == self.shape:
+            return torch.from_numpy(array.copy())
         rule = "pixels are integers from 0 to 255, or floats from 0 to 1"
         if array.dtype.kind == "f":
             require_range(array, -FLOAT_SLACK, 1 + FLOAT_SLACK, rule)

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.expert import Activations
+from sedem_stream.learner.expert import ALL, Activations, RowIndex
 from sedem_stream.learner.roster import Roster
 
 
@@ -19,7 +19,9 @@ class Scores:
     whitened: Tensor
     """The samples in the selector's own coordinates."""
 
-    def __getitem__(self, rows: Tensor) -> "Scores":
+    def __getitem__(self, rows: RowIndex) -> "Scores":
+        if rows is ALL:
+            return self
         return Scores(self.elbos[rows], self.recency[rows], self.whitened[rows])
 
     def relative(self, elbos: Tensor) -> Tensor:
