@@ -1,11 +1,13 @@
 """Where a data set comes from: a name, an `.npz` archive or a CSV file."""
 
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from sedem_stream.datasets.dataset import Dataset, Labels, Samples
+from sedem_stream.datasets.files import Reading, Table, table_records
 from sedem_stream.errors import InvalidInput
 
 _TORCHVISION = {"mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
@@ -36,12 +38,20 @@ def load_whole(source: str | Path, label: str | None = None) -> Dataset:
 
 
 def read_csv(path: Path, label: str | None = None) -> tuple[Samples, Labels]:
-    """Every row of a labelled CSV, in file order."""
-    from sedem_stream.datasets.tables import Table  # pandas is slow to import
-
-    table = Table.read(path)
-    column = table.label_column(label)
-    return table.samples(without=column), table.labels(column)
+    """Every row of a labelled table, in file order: a matrix if every cell is a number."""
+    reading = Reading("learn", label)
+    records = table_records(path, reading)
+    if label is None and (first := next(iter(records), None)):
+        reading = replace(reading, label=next(reversed(first[1]), None))
+    batches = list(Table(str(path), records, reading, path=path).batches())
+    # NumPy turns all of them into text if one is.
+    y = np.array([label for batch in batches for label in batch.labels])
+    if isinstance(batches[0].x, np.ndarray):
+        return np.concatenate([batch.x for batch in batches]), y
+    rows = [row for batch in batches for row in batch.x]
+    if all(isinstance(cell, float) for row in rows for cell in row.values()):
+        return np.array([list(row.values()) for row in rows]), y
+    return np.array(rows, dtype=object), y
 
 
 def _segments() -> Dataset:

@@ -1,0 +1,107 @@
+"""The arrays of an `.npz` file, read a batch at a time."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import repeat
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from sedem_stream.datasets.files.cells import LARGEST, label_of
+from sedem_stream.datasets.files.columns import find
+from sedem_stream.datasets.files.source import Batch, Reading, Source, listing, producer_name
+from sedem_stream.errors import InvalidInput
+
+BATCH_ROWS, BATCH_BYTES = 256, 1 << 20
+TRAIN, TEST, WHOLE = ("x_train", "y_train"), ("x_test", "y_test"), ("x", "y")
+
+
+class Archive(Source):
+    """`learn` takes the training part, and `predict` and `evaluate` the test part."""
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self._path = path
+        with self._opened() as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+        parts = [WHOLE, TRAIN] if reading.purpose == "learn" else [WHOLE, TEST, TRAIN]
+        found = [(x, find(reading.label or y, names)) for n, y in parts if (x := find(n, names))]
+        if not found or (reading.needs_labels and not found[0][1]):
+            wanted = ", or ".join(f"{x} and {reading.label or y}" for x, y in parts)
+            raise InvalidInput(f"{path} needs {wanted}; it has {listing(names)}")
+        self._x, self._y = found[0]
+        if self._x.lower() != "x":
+            reading.tell(f"{path}: reading {self._x}")
+        self.has_labels = self._y is not None
+        self._check(reading)
+
+    def batches(self) -> Iterator[Batch]:
+        labels = self._chunks(self._y) if self._y else repeat(None)
+        first = 1
+        for x, y in zip(self._chunks(self._x), labels, strict=False):
+            cells = [None] * len(x) if y is None else y.ravel().tolist()
+            yield Batch(x, list(range(first, first + len(x))), list(map(label_of, cells)))
+            first += len(x)
+
+    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
+        yield producer_name(self._path, self._x, self._y, self._rows), self.batches()
+
+    def _check(self, reading: Reading) -> None:
+        """Read it all once, so that a faulty file teaches nothing."""
+        with self._array(self._x) as (_, shape, dtype, _):
+            if not 2 <= len(shape) <= 4 or 0 in shape or dtype.kind not in "biuf":
+                raise self._fault(self._x, f"is {dtype} of shape {shape}, not vectors or images")
+            self.total = shape[0]
+            row_bytes = math.prod(shape[1:]) * dtype.itemsize
+            self._rows = max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes))
+        if self._y:
+            with self._array(self._y) as (_, shape, dtype, _):
+                if shape not in [(self.total,), (self.total, 1)] or dtype.kind not in "biufU":
+                    expected = f"{self.total} integers or strings"
+                    raise self._fault(self._y, f"is {dtype} of shape {shape}, not {expected}")
+        for batch in self.batches():
+            finite = (np.abs(batch.x) <= np.float64(LARGEST)).reshape(len(batch.x), -1).all(1)
+            if not finite.all():
+                row = batch.ids[finite.argmin()]
+                raise self._fault(self._x, f"has NaN or a value beyond float32 in row {row}")
+            if reading.needs_labels and None in batch.labels:
+                row = batch.ids[batch.labels.index(None)]
+                raise self._fault(self._y, f"has no label in row {row}")
+
+    def _chunks(self, name: str) -> Iterator[NDArray[Any]]:
+        with self._array(name) as (file, (total, *row), dtype, by_columns):
+            if by_columns:
+                # Its rows are scattered over the whole file.
+                whole = np.frombuffer(file.read(), dtype).reshape((total, *row), order="F")
+                yield from np.split(whole, range(self._rows, total, self._rows))
+                return
+            for start in range(0, total, self._rows):
+                shape = (min(self._rows, total - start), *row)
+                data = file.read(math.prod(shape) * dtype.itemsize)
+                yield np.frombuffer(data, dtype).reshape(shape)
+
+    @contextmanager
+    def _array(self, name: str) -> Iterator[tuple[IO[bytes], tuple[int, ...], np.dtype[Any], bool]]:
+        with self._opened() as archive, archive.open(f"{name}.npy") as file:
+            is_first = npy.read_magic(file) == (1, 0)
+            read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+            shape, by_columns, dtype = read_header(file)
+            yield file, shape, dtype, by_columns
+
+    @contextmanager
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                yield archive
+        except InvalidInput:
+            raise
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InvalidInput(f"cannot read {self._path} as a NumPy archive: {error}") from None
+
+    def _fault(self, array: str | None, cause: str) -> InvalidInput:
+        return InvalidInput(f"{self._path}: {array} {cause}")

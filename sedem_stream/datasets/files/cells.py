@@ -1,0 +1,131 @@
+"""One cell of a table.
+
+A cell's value depends on its text and the file's decimal mark alone, never on the rest of its
+column. A file of one row is therefore read just as the file that the model learned from was.
+"""
+
+import math
+import re
+from decimal import Decimal
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from sedem_stream.datasets.files.source import Label
+
+
+class Form(Enum):
+    MISSING = auto()
+    NUMBER = auto()
+    """Needs no decimal mark: 12, 1e3, true, or a typed number."""
+    POINT = auto()
+    COMMA = auto()
+    POINT_OR_THOUSANDS = auto()
+    """1.234"""
+    COMMA_OR_THOUSANDS = auto()
+    """1,234"""
+    QUANTITY = auto()
+    """A number with a currency, a unit or brackets."""
+    TEXT = auto()
+    UNUSABLE = auto()
+
+
+Shape = tuple[int, ...]
+"""The form of a cell that holds a whole vector or image."""
+
+LARGEST = float(np.finfo(np.float32).max)
+_MISSING = {"", "?", "#n/a", "n/a", "na", "<na>", "nan", "null", r"\n"}
+_TRUTHS = {"true": 1.0, "false": 0.0}
+# Only these survive a round trip through int, so the labels "007" and "+7" stay text.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_QUANTITY = re.compile(r"[-+−(]?(?:[$€£¥]\s?)?-?\d[\d,.'’\s]*[-%$€£¥)]?")
+_THOUSANDS = " \u00a0\u202f'’"
+
+
+def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{other}{_THOUSANDS}][0-9]{{3}})+"
+    return re.compile(rf"[-+−]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?")
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_TO_PYTHON = {
+    mark: str.maketrans(mark + "−", ".-", other + _THOUSANDS) for mark, other in (".,", ",.")
+}
+
+
+def form_of(cell: Any) -> Form | Shape:
+    match cell:
+        case str():
+            return _form_of_text(cell)
+        case None:
+            return Form.MISSING
+        case float() if math.isnan(cell):
+            return Form.MISSING
+        case int() | float() | Decimal():
+            return Form.NUMBER if -LARGEST <= cell <= LARGEST else Form.UNUSABLE
+        case list():
+            return _shape_of(cell)
+        case dict() | bytes():
+            return Form.UNUSABLE
+    return Form.TEXT
+
+
+def value_of(cell: Any, mark: str) -> float | str | None:
+    """A number, a category, or None for a missing value."""
+    if isinstance(cell, str):
+        return _value_of_text(cell, mark)
+    if isinstance(cell, int | float | Decimal):
+        return None if math.isnan(cell) else float(cell)
+    return None if cell is None else str(cell)
+
+
+def label_of(cell: Any) -> Label | None:
+    """A plain integer as one, and anything else as written."""
+    if isinstance(cell, float) and (cell.is_integer() or math.isnan(cell)):
+        # pandas stores integers as floats as soon as one is missing.
+        cell = None if math.isnan(cell) else int(cell)
+    text = "" if cell is None else str(cell).strip()
+    return int(text) if _INTEGER.fullmatch(text) else text or None
+
+
+@lru_cache(maxsize=4096)
+def _form_of_text(text: str) -> Form:
+    text = text.strip().lower()
+    if text in _MISSING:
+        return Form.MISSING
+    by_point, by_comma = _number(text, "."), _number(text, ",")
+    if by_point is None and by_comma is None:
+        return Form.QUANTITY if _QUANTITY.fullmatch(text) else Form.TEXT
+    if abs(by_point or by_comma or 0) > LARGEST:
+        return Form.UNUSABLE
+    if by_point is None or by_comma is None:
+        return Form.COMMA if by_point is None else Form.POINT
+    if by_point == by_comma:
+        return Form.NUMBER
+    return Form.POINT_OR_THOUSANDS if "." in text else Form.COMMA_OR_THOUSANDS
+
+
+@lru_cache(maxsize=4096)
+def _value_of_text(text: str, mark: str) -> float | str | None:
+    text = text.strip()
+    if text.lower() in _MISSING:
+        return None
+    number = _number(text.lower(), mark)
+    return text if number is None else number
+
+
+def _number(text: str, mark: str) -> float | None:
+    if _NUMBERS[mark].fullmatch(text):
+        return float(text.translate(_TO_PYTHON[mark]))
+    return _TRUTHS.get(text)
+
+
+def _shape_of(cell: list[Any]) -> Form | Shape:
+    try:
+        array = np.array(cell)
+    except ValueError:
+        return Form.UNUSABLE
+    usable = array.size and array.dtype.kind in "biuf" and (np.abs(array) <= LARGEST).all()
+    return array.shape if usable else Form.UNUSABLE

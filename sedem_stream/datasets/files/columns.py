@@ -1,0 +1,104 @@
+"""The part that each of a table's columns plays."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from sedem_stream.datasets.files.source import Reading, listing
+from sedem_stream.datasets.files.survey import Survey
+from sedem_stream.errors import InvalidInput
+
+LABEL_NAMES = ("label", "class", "target")
+# After `id`, the names under which pandas saves its row numbers.
+ID_NAMES = ("id", "", "Unnamed: 0", "__index_level_0__")
+# From here on the learner does better with a vector than with named columns.
+WIDE = 128
+
+
+def find(name: str, names: Collection[str]) -> str | None:
+    """The one of `names` that differs from `name` in nothing but letter case and spacing."""
+    if name in names:
+        return name
+    matches = [each for each in names if _folded(each) == _folded(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def require(file: str, name: str, names: Collection[str]) -> str:
+    if (found := find(name, names)) is None:
+        raise InvalidInput(f"{file} has no column {name!r}; it has {listing(names)}")
+    return found
+
+
+def label_column(file: str, names: Collection[str], reading: Reading) -> str | None:
+    if reading.label is not None and (reading.needs_labels or find(reading.label, names)):
+        return require(file, reading.label, names)
+    usual = (name for name in LABEL_NAMES if find(name, reading.model_columns) is None)
+    if (found := _first_of(usual, names)) is None and reading.needs_labels:
+        raise InvalidInput(f"give --label with one of the columns of {file}: {listing(names)}")
+    return found
+
+
+def id_column(file: str, names: Collection[str], reading: Reading) -> str | None:
+    return _first_of(ID_NAMES, names) if reading.id is None else require(file, reading.id, names)
+
+
+def input_columns(survey: Survey, label: str | None, reading: Reading) -> list[str]:
+    file, names = survey.name, survey.columns
+    ids = {find(name, names) for name in ID_NAMES if find(name, reading.model_columns) is None}
+    ids |= {require(file, reading.id, names)} if reading.id is not None else set()
+    left_out = {label, *ids, *(require(file, name, names) for name in reading.ignore)}
+    if not (inputs := [name for name in names if name not in left_out]):
+        raise InvalidInput(f"{file} has no column to use as input; it has {listing(names)}")
+    vectors = [name for name in inputs if names[name].shapes]
+    if len(vectors) > 1:
+        raise InvalidInput(f"{file} has lists in {listing(vectors)}; --ignore all but one")
+    if vectors and len(inputs) > 1:
+        others = listing(name for name in inputs if name not in vectors)
+        reading.tell(f"{file}: the input is {vectors[0]!r}; left out: {others}")
+    return vectors or inputs
+
+
+def as_one_vector(survey: Survey, inputs: list[str], reading: Reading) -> list[str] | None:
+    """The columns in a vector's order, if the model takes one or they spell out an embedding."""
+    numbered = [re.fullmatch(r"(\D*)(\d{1,9})", name.casefold()) for name in inputs]
+    series = {match[1] if match else None for match in numbered}
+    is_series = len(series) == 1 and None not in series
+    is_embedding = is_series and len(inputs) >= WIDE and all(map(survey.is_complete, inputs))
+    if not reading.model_takes_vectors and (reading.model_columns or not is_embedding):
+        return None
+    if gaps := [name for name in inputs if not survey.is_complete(name)]:
+        raise InvalidInput(
+            f"the model takes vectors, but {survey.name} has text or gaps in {listing(gaps)}"
+        )
+    places = {match.string: int(match[2]) for match in numbered if match}
+    return sorted(inputs, key=lambda name: places[name.casefold()]) if is_series else inputs
+
+
+def as_the_model_names_them(file: str, inputs: list[str], reading: Reading) -> dict[str, str]:
+    """The name to send for each column that is to be sent."""
+    known = dict.fromkeys(reading.model_columns)
+    if not known:
+        return {name: name for name in inputs}
+    spellings = {_folded(name): name for name in known if name not in inputs}
+    sent = {name: name if name in known else spellings.pop(_folded(name), None) for name in inputs}
+    new = [name for name, match in sent.items() if match is None]
+    absent = list(spellings.values())
+    if new and absent:
+        raise InvalidInput(
+            f"{file} lacks the model's {listing(absent)}, but has {listing(new)}; "
+            "rename those, --ignore them, or add the model's as empty columns"
+        )
+    if absent:
+        reading.tell(f"{file} lacks {listing(absent)}, which the model will take as missing")
+    if reading.purpose == "learn":
+        return {name: match or name for name, match in sent.items()}
+    if new:
+        reading.tell(f"{file}: left out {listing(new)}, which the model has not learned")
+    return {name: match for name, match in sent.items() if match is not None}
+
+
+def _first_of(wanted: Iterable[str], names: Collection[str]) -> str | None:
+    return next((found for name in wanted if (found := find(name, names)) is not None), None)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()

@@ -1,0 +1,75 @@
+"""Lines of UTF-8 text, from a file that can be read again or a pipe that may never end."""
+
+import codecs
+import io
+import select
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from sedem_stream.errors import InvalidInput, LimitExceeded
+
+BLOCK_BYTES = 1 << 16
+# A vector of the greatest width takes a hundredth of this.
+LONGEST_LINE = 1 << 24
+# Enough to see past a title, and to tell the separator.
+OPENING_LINES = 100
+# A pipe that is silent for this long has what came so far sent on.
+PAUSE_SECONDS = 0.3
+
+
+class Lines:
+    def __init__(self, name: str, origin: Path | io.BufferedIOBase) -> None:
+        self.name = name
+        self._origin = origin
+        self._unread = deque[str]()
+        self._pipe = None if isinstance(origin, Path) else self._decode(origin)
+        self.opening: list[str] = []
+        """The first lines, which iterating also yields."""
+        filled = 0
+        for line in self._pipe or self:
+            self.opening.append(line)
+            filled += bool(line.strip())
+            has_row = filled > 1 or line.lstrip().startswith("{")
+            if filled == OPENING_LINES or (has_row and self.is_paused()):
+                break
+        if self._pipe:
+            self._unread.extendleft(reversed(self.opening))
+
+    def __iter__(self) -> Iterator[str]:
+        if isinstance(self._origin, Path):
+            self._unread.clear()
+            with self._origin.open("rb") as file:
+                yield from self._decode(file)
+        elif self._pipe:
+            yield from chain(self._drain(), self._pipe)
+
+    def is_paused(self) -> bool:
+        """Whether the next line has yet to be written."""
+        if isinstance(self._origin, Path) or self._unread or self._origin.seekable():
+            return False
+        return not select.select([self._origin], [], [], PAUSE_SECONDS)[0]
+
+    def _drain(self) -> Iterator[str]:
+        while self._unread:
+            yield self._unread.popleft()
+
+    def _decode(self, stream: io.BufferedIOBase) -> Iterator[str]:
+        # TextIOWrapper would hide whether it holds more lines, which `is_paused` must know.
+        utf8 = codecs.getincrementaldecoder("utf-8-sig")()
+        decoder, rest, block = io.IncrementalNewlineDecoder(utf8, translate=True), "", b"more"
+        while block:
+            block = stream.read1(BLOCK_BYTES)
+            try:
+                *whole, start = decoder.decode(block, final=not block).split("\n")
+            except UnicodeError:
+                raise InvalidInput(f"{self.name} is not UTF-8 text; save it as CSV UTF-8") from None
+            for line in whole:
+                self._unread.append(f"{rest}{line}\n")
+                rest = ""
+            if len(rest := rest + start) > LONGEST_LINE:
+                raise LimitExceeded(f"{self.name} has a line of over {LONGEST_LINE} characters")
+            if rest and not block:
+                self._unread.append(rest)
+            yield from self._drain()

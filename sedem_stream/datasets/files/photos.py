@@ -1,0 +1,135 @@
+"""A folder of photos, with one folder in it for each label."""
+
+import hashlib
+import io
+import os
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from sedem_stream.datasets.files.cells import label_of
+from sedem_stream.datasets.files.source import Batch, Label, Reading, Source, listing
+from sedem_stream.errors import InvalidInput
+
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"]
+SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
+# A photo past these, or in another format, is sent as a PNG of this side: no stem works on more.
+MOST_PIXELS, MOST_BYTES, SHRUNK_SIDE = 64_000_000, 32 << 20, 1024
+# A model remembers 100,000 producers, so only up to here can each photo be one.
+MOST_NAMED_SINGLY = 25_000
+
+
+class Photos(Source):
+    id_heading = "path"
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        """`path` may also be one photo."""
+        self._root, self._tell = path, reading.tell
+        self._files = list(self._walk(path, reading.needs_labels)) if path.is_dir() else [path]
+        self.total = len(self._files)
+        folders = {self._folder(file) for file in self._files}
+        self.has_labels = bool(folders - {None})
+        if reading.needs_labels and not self.has_labels:
+            raise InvalidInput(f"{path} must hold one folder of photos for each label")
+        if not self._files:
+            raise InvalidInput(f"{path} holds no photos")
+        is_nested = all(len(file.relative_to(path).parts) > 2 for file in self._files)
+        if reading.needs_labels and is_nested:
+            self._require_labels_on_top(sorted(map(str, folders)))
+
+    def batches(self) -> Iterator[Batch]:
+        return self._batched(self._files, BATCH_PHOTOS)
+
+    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
+        """Mixed, so that the stem is fitted on every label.
+
+        Each photo is named by itself, so a folder that has grown teaches only what is new.
+        """
+        files = sorted(self._files, key=lambda file: hashlib.sha256(self._place(file)).digest())
+        size = 1 if len(files) <= MOST_NAMED_SINGLY else BATCH_PHOTOS
+        for batch in self._batched(files, size):
+            digest = hashlib.sha256()
+            for file, data in zip(batch.ids, batch.x, strict=True):
+                digest.update(self._place(Path(file)) + b"\0" + data)
+            yield f"photo-{digest.hexdigest()}", [batch]
+
+    def _walk(self, folder: Path, needs_labels: bool) -> Iterator[Path]:
+        try:
+            entries = sorted(folder.iterdir())
+        except OSError as error:
+            self._tell(f"skipped {folder}: {error.strerror}")
+            return
+        for entry in entries:
+            if entry.name.startswith((".", "__MACOSX")):
+                self._tell(f"skipped {entry}: hidden")
+            elif entry.is_dir():
+                if entry.resolve() not in (above.resolve() for above in entry.parents):
+                    yield from self._walk(entry, needs_labels)
+            elif entry.suffix.lower() not in SUFFIXES or not entry.is_file():
+                self._tell(f"skipped {entry}: not a photo, or not in {listing(FORMATS)}")
+            elif needs_labels and folder == self._root:
+                self._tell(f"skipped {entry}: not in a label's folder")
+            else:
+                yield entry
+
+    def _require_labels_on_top(self, folders: list[str]) -> None:
+        if len(folders) == 1 or SPLITS.issuperset(map(str.lower, folders)):
+            raise InvalidInput(
+                f"the labels would be {listing(folders)}, which hold only further folders; "
+                f"give a folder such as {self._root / folders[0]}"
+            )
+
+    def _batched(self, files: list[Path], most: int) -> Iterator[Batch]:
+        batch, size, readable = Batch([], [], []), 0, 0
+        for file in files:
+            try:
+                data = _sendable(file)
+            except Exception as error:  # Pillow reports damaged files with many types of exception.
+                cause = getattr(error, "strerror", None) or "not a readable image"
+                self._tell(f"skipped {file}: {cause}")
+                continue
+            batch.x.append(data)
+            batch.ids.append(str(file))
+            batch.labels.append(self._label(file))
+            size, readable = size + len(data), readable + 1
+            if len(batch.x) == most or size > BATCH_BYTES:
+                yield batch
+                batch, size = Batch([], [], []), 0
+        if batch.x:
+            yield batch
+        if not readable:
+            raise InvalidInput(f"{self._root} has no readable photo")
+
+    def _place(self, file: Path) -> bytes:
+        return os.fsencode(file.relative_to(self._root))
+
+    def _folder(self, file: Path) -> str | None:
+        parts = file.relative_to(self._root).parts
+        return parts[0] if len(parts) > 1 else None
+
+    def _label(self, file: Path) -> Label | None:
+        name = os.fsencode(self._folder(file) or "").decode(errors="backslashreplace")
+        # macOS stores an accent apart from its letter.
+        return label_of(unicodedata.normalize("NFC", name))
+
+
+def _sendable(file: Path) -> bytes:
+    """A JPEG or PNG that is known to decode, so that one bad file cannot fail a whole batch."""
+    with warnings.catch_warnings(action="ignore"), Image.open(file, formats=FORMATS) as image:
+        fits = image.width * image.height <= MOST_PIXELS and file.stat().st_size <= MOST_BYTES
+        if fits and image.format in ("JPEG", "MPO", "PNG"):
+            image.draft(None, (1, 1))
+            image.load()
+            return file.read_bytes()
+        image.draft(None, (SHRUNK_SIDE, SHRUNK_SIDE))
+        upright = ImageOps.exif_transpose(image)
+        if not upright.mode.startswith("I;16"):
+            upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
+            upright.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
+        upright.save(png := io.BytesIO(), "PNG", compress_level=1)
+        return png.getvalue()

@@ -1,0 +1,71 @@
+"""What every kind of file becomes: batches, each sample with its name and perhaps its label."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+Label = int | str
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Why a file is read, what its user says of it, and what the model already takes."""
+
+    purpose: Literal["learn", "predict", "evaluate"]
+    label: str | None = None
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    mixed: tuple[str, ...] = ()
+    """Columns in which text among the numbers is meant."""
+    decimal: str | None = None
+    model_columns: tuple[str, ...] = ()
+    model_takes_vectors: bool = False
+    tell: Callable[[str], object] = lambda note: None
+    """Hears of everything that is left out."""
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.purpose != "predict"
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Any
+    ids: list[Any]
+    labels: list[Label | None]
+
+
+class Source(ABC):
+    id_heading = "row"
+    total: int | None = None
+    """Samples in all; None for a pipe."""
+    has_labels = False
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """In the order of the input."""
+
+    @abstractmethod
+    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
+        """Runs of batches to learn, each under a producer name that its content fixes.
+
+        The daemon skips a batch by its name and number, so a name must always stand for the
+        same batches. A pipe has no name.
+        """
+
+
+def producer_name(path: Path, *choices: object) -> str:
+    """For a file, and the choices that decide its batches."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(ascii(choices).encode())
+    return f"file-{digest.hexdigest()}"
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    texts = [str(name)[:40] for name in names]
+    shown = texts if len(texts) <= most else [*texts[: most - 2], "...", texts[-1]]
+    return ", ".join(shown)

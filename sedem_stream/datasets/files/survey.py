@@ -1,0 +1,131 @@
+"""What a table's columns hold, and whether that can be read in one way only."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sedem_stream.datasets.files.cells import Form, Shape, form_of, label_of
+from sedem_stream.datasets.files.records import Record
+from sedem_stream.errors import InvalidInput, LimitExceeded
+
+# Four times what a model takes by default.
+MOST_COLUMNS = 16_384
+_WITH_MARK = {Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS}
+_NUMERIC = {Form.NUMBER, Form.QUANTITY, *_WITH_MARK}
+
+
+@dataclass
+class Column:
+    counts: Counter[Form | Shape] = field(default_factory=Counter)
+    firsts: dict[Form | Shape, tuple[int, Any]] = field(default_factory=dict)
+    """Each form's first line and cell, earliest first."""
+    absent_from: int = 0
+    """A line that lacks the column altogether, as one of JSON Lines may."""
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [form for form in self.counts if isinstance(form, tuple)]
+
+    @property
+    def is_numeric(self) -> bool:
+        present = self.counts.total() - self.counts[Form.MISSING]
+        return 2 * sum(self.counts[form] for form in _NUMERIC) >= present
+
+
+class Survey:
+    """Its size depends on the columns alone, however many rows it has seen."""
+
+    def __init__(self, name: str, unit: str) -> None:
+        self.name, self._unit = name, unit
+        self.rows = 0
+        self.columns: dict[str, Column] = {}
+        self._last_line = 0
+
+    def add(self, record: Record) -> None:
+        line, row = record
+        self.rows += 1
+        if row.keys() != self.columns.keys():
+            self._note_keys(line, row)
+        for name, cell in row.items():
+            column, form = self.columns[name], form_of(cell)
+            column.counts[form] += 1
+            if form not in column.firsts:
+                column.firsts[form] = line, cell
+        self._last_line = line
+
+    def is_complete(self, name: str) -> bool:
+        """Whether every row has a number in this column."""
+        counts = self.columns[name].counts
+        return sum(counts[form] for form in {Form.NUMBER, *_WITH_MARK}) == self.rows
+
+    def decimal_mark(self, names: Iterable[str], separator: str | None) -> str | None:
+        """As the columns of numbers show it, or None if none of them has a mark."""
+        columns = [self.columns[name] for name in names if self.columns[name].is_numeric]
+        points, commas = (sum(c.counts[f] for c in columns) for f in (Form.POINT, Form.COMMA))
+        if points or commas:
+            return "," if commas > points else "."
+        # Semicolons come from the regions in which a point may well mark thousands.
+        doubts = [Form.COMMA_OR_THOUSANDS, *[Form.POINT_OR_THOUSANDS] * (separator == ";")]
+        for line, cell in (c.firsts[form] for c in columns for form in doubts if c.counts[form]):
+            raise self.fault(
+                line,
+                f"{cell!r} could have decimals or thousands; "
+                "give --decimal-mark point or --decimal-mark comma",
+            )
+        return "." if any(c.counts[Form.POINT_OR_THOUSANDS] for c in columns) else None
+
+    def check_feature(self, name: str, mark: str, *, may_mix: bool) -> None:
+        column = self.columns[name]
+        if column.counts[Form.UNUSABLE]:
+            line, cell = column.firsts[Form.UNUSABLE]
+            raise self.fault(
+                line,
+                f"{name!r} holds {_brief(cell)}, which is neither text, nor a number or a list of "
+                "numbers within float32; mend it, or give --ignore with the column",
+            )
+        if column.shapes and len(column.firsts) > 1:
+            line, cell = next(at for f, at in column.firsts.items() if f != column.shapes[0])
+            shape = list(column.shapes[0])
+            raise self.fault(line, f"{name!r} holds lists of shape {shape}, but not {_brief(cell)}")
+        if column.shapes and column.counts.total() < self.rows:
+            raise self.fault(column.absent_from, f"no list in {name!r}")
+        # As categories, numbers would lose their order without anyone noticing.
+        strays = (Form.TEXT, Form.QUANTITY, Form.COMMA if mark == "." else Form.POINT)
+        found = [first for form, first in column.firsts.items() if form in strays]
+        if found and column.is_numeric and not may_mix:
+            line, cell = found[0]
+            raise self.fault(
+                line,
+                f"{name!r} holds numbers, but {_brief(cell)} is not a plain one; write it as "
+                f"1234{mark}5, leave it empty, or give --mixed or --ignore with the column",
+            )
+
+    def check_label(self, record: Record, name: str) -> None:
+        line, cell = record[0], record[1].get(name)
+        if label_of(cell) is None:
+            raise self.fault(line, f"no label in {name!r}")
+        if isinstance(cell, list | dict | bytes):
+            raise self.fault(line, f"the label in {name!r} is {_brief(cell)}; give one value")
+
+    def fault(self, line: int, cause: str) -> InvalidInput:
+        return InvalidInput(f"{self.name}, {self._unit} {line}: {cause}")
+
+    def _note_keys(self, line: int, row: dict[str, Any]) -> None:
+        absent = self.columns.keys() - row.keys()
+        for name in absent:
+            self.columns[name].absent_from = line
+        if not (new := [name for name in row if name not in self.columns]):
+            return
+        if len(self.columns) + len(new) > MOST_COLUMNS:
+            raise LimitExceeded(f"{self.name} has over {MOST_COLUMNS} columns")
+        spellings = {name.casefold(): name for name in absent}
+        for name in new:
+            if earlier := spellings.get(name.casefold()):
+                raise self.fault(line, f"{name!r} is spelled {earlier!r} elsewhere")
+            self.columns[name] = Column(absent_from=self._last_line)
+
+
+def _brief(cell: object) -> str:
+    text = repr(cell)
+    return text if len(text) <= 40 else f"{text[:37]}..."

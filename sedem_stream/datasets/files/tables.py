@@ -1,0 +1,123 @@
+"""A table of any format as batches. What could be read in two ways is refused, with its line.
+
+A file is checked to its end before its first batch, so a faulty one teaches nothing. A pipe is
+checked as it comes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sedem_stream.datasets.files import columns
+from sedem_stream.datasets.files.cells import label_of, value_of
+from sedem_stream.datasets.files.records import Delimited, Record, Records
+from sedem_stream.datasets.files.source import Batch, Reading, Source, producer_name
+from sedem_stream.datasets.files.survey import Survey
+from sedem_stream.errors import InvalidInput
+
+# Of the widest tables and vectors, this many rows still fit a request several times over.
+BATCH_ROWS = 256
+_TOTALS = {"total", "totals", "total:", "grand total", "sum"}
+
+
+class Table(Source):
+    def __init__(
+        self,
+        name: str,
+        records: Records,
+        reading: Reading,
+        *,
+        path: Path | None,
+        is_paused: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`path` is None for a pipe, whose records come only once."""
+        self._records, self._reading, self._path = records, reading, path
+        self._is_paused, self._mark = is_paused, reading.decimal
+        self._survey, self._rows_sent = Survey(name, records.unit), 0
+        self._chunks = self._chunked(records)
+        if not (first := next(self._chunks, None)):
+            raise InvalidInput(f"{name} has no rows under a header")
+        self._chunks = chain([first], self._chunks)
+
+        names = dict.fromkeys(name for _, row in first for name in row)
+        self._label = columns.label_column(name, names, reading)
+        self._id = columns.id_column(name, names, reading)
+        self.has_labels = self._label is not None
+        self.id_heading = "row" if self._id is None else "id"
+        if path:
+            self._check_whole(chain.from_iterable(self._chunks))
+            self.total = self._survey.rows
+
+    def batches(self) -> Iterator[Batch]:
+        if self._path:
+            # Rows that were appended since the check have not been checked.
+            self._chunks, self._rows_sent = self._chunked(islice(self._records, self.total)), 0
+        for chunk in self._chunks:
+            if not self._path:
+                self._check(chunk)
+            yield self._batch(chunk)
+
+    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
+        name = producer_name(self._path, self._label, BATCH_ROWS) if self._path else None
+        yield name, self.batches()
+
+    def _chunked(self, records: Iterable[Record]) -> Iterator[list[Record]]:
+        chunk = []
+        for record in records:
+            chunk.append(record)
+            if len(chunk) == BATCH_ROWS or self._is_paused():
+                yield chunk
+                chunk = []
+        if chunk:
+            yield chunk
+
+    def _check_whole(self, records: Iterable[Record]) -> None:
+        """Also refuse a spreadsheet's row of totals, which would pass for a sample."""
+        totals, last = 0, (0, False)
+
+        def watched() -> Iterator[Record]:
+            nonlocal totals, last
+            for line, row in records:
+                last = line, str(next(iter(row.values()), "")).strip().lower() in _TOTALS
+                totals += last[1]
+                yield line, row
+
+        self._check(watched())
+        if last[1] and totals == 1 and self._survey.rows > 2:
+            raise self._survey.fault(last[0], "this looks like a row of totals; remove it")
+
+    def _check(self, records: Iterable[Record]) -> None:
+        survey, reading = self._survey, self._reading
+        for record in records:
+            survey.add(record)
+            if reading.needs_labels and self._label is not None:
+                survey.check_label(record, self._label)
+        inputs = columns.input_columns(survey, self._label, reading)
+        self._list_column = inputs[0] if survey.columns[inputs[0]].shapes else None
+        self._vector = None if self._list_column else columns.as_one_vector(survey, inputs, reading)
+        self._sent = columns.as_the_model_names_them(survey.name, inputs, reading)
+        separator = self._records.separator if isinstance(self._records, Delimited) else None
+        self._mark = self._mark or survey.decimal_mark(self._sent, separator)
+        mixed = {columns.require(survey.name, name, survey.columns) for name in reading.mixed}
+        for name in self._sent:
+            survey.check_feature(name, self._mark or ".", may_mix=name in mixed)
+
+    def _batch(self, chunk: list[Record]) -> Batch:
+        rows, first = [row for _, row in chunk], self._rows_sent + 1
+        self._rows_sent += len(rows)
+        ids: list[Any] = list(range(first, first + len(rows)))
+        if self._id is not None:
+            ids = [label_of(row.get(self._id)) for row in rows]
+        labels = [None if self._label is None else label_of(row.get(self._label)) for row in rows]
+        return Batch(self._inputs(rows), ids, labels)
+
+    def _inputs(self, rows: list[dict[str, Any]]) -> Any:
+        mark, sent = self._mark or ".", self._sent.items()
+        if self._list_column:
+            return np.array([row[self._list_column] for row in rows])
+        if self._vector:
+            return np.array([[value_of(row[name], mark) for name in self._vector] for row in rows])
+        return [{to: value_of(row.get(name), mark) for name, to in sent} for row in rows]

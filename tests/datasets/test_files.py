@@ -1,0 +1,195 @@
+import csv
+import io
+import json
+import os
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sedem_stream.datasets.files import Reading, open_source
+from sedem_stream.errors import InvalidInput
+
+ROWS = [
+    {"id": "a-1", "size": 1.5, "colour": "red", "new": True, "label": "007"},
+    {"id": "a-2", "size": None, "colour": None, "new": False, "label": "7"},
+]
+
+
+def read(path, purpose="learn", **choices):
+    with open_source(path, Reading(purpose, **choices)) as source:
+        batches = list(source.batches())
+    x = [row if isinstance(row, dict) else row.tolist() for batch in batches for row in batch.x]
+    return x, [y for b in batches for y in b.labels], [id_ for b in batches for id_ in b.ids]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(text):
+        (tmp_path / "table.txt").write_text(text)
+        return tmp_path / "table.txt"
+
+    return saved
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.csv", lambda frame, path: frame.to_csv(path)),
+        ("a.tsv", lambda frame, path: frame.to_csv(path, sep="\t", decimal=",", index=False)),
+        ("a.jsonl", lambda frame, path: frame.to_json(path, orient="records", lines=True)),
+        ("a.PARQUET", lambda frame, path: frame.set_axis([5, 3]).to_parquet(path)),
+    ],
+)
+def test_every_format_gives_the_same_rows(tmp_path, name, save):
+    save(pd.DataFrame(ROWS), tmp_path / name)
+    assert read(tmp_path / name) == (
+        [{"size": 1.5, "colour": "red", "new": 1}, {"size": None, "colour": None, "new": 0}],
+        ["007", 7],
+        ["a-1", "a-2"],
+    )
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.none() | st.floats(-1e30, 1e30),
+            st.text('xyé,;\t|" \n', max_size=6).map("a{}z".format),
+        ),
+        min_size=1,
+        max_size=5,
+    ),
+    separator=st.sampled_from(",;\t|"),
+    mark=st.sampled_from(".,"),
+    title=st.sampled_from(["", "Parts\n", "Parts\n\nMay 2024\n"]),
+)
+def test_a_table_survives_any_dialect(tmp_path_factory, rows, separator, mark, title):
+    writer = csv.writer(text := io.StringIO(), delimiter=separator)
+    writer.writerow(["size", "weight", "label"])
+    for size, label in rows:
+        cells = ["" if size is None else repr(size), "0.5"]
+        writer.writerow([*(cell.replace(".", mark) for cell in cells), label])
+    path = tmp_path_factory.getbasetemp() / "dialect.csv"
+    path.write_text(title + text.getvalue())
+    x, labels, _ = read(path)
+    assert [(row["size"], label) for row, label in zip(x, labels, strict=True)] == rows
+
+
+def test_thousands_marks_follow_the_decimal_mark(saved):
+    assert read(saved("a;b;label\n1.234;2,5;x\n"))[0] == [{"a": 1234, "b": 2.5}]
+    assert read(saved('a,b,label\n"1,234",2.5,x\n'))[0] == [{"a": 1234, "b": 2.5}]
+    assert read(saved("a;label\n1,234;x\n"), decimal=",")[0] == [{"a": 1.234}]
+
+
+def test_a_mixed_column_keeps_its_numbers_and_its_text(saved):
+    x, _, _ = read(saved("rooms,label\n1,a\n2,a\n4+,b\n"), mixed=("Rooms",))
+    assert [row["rooms"] for row in x] == [1, 2, "4+"]
+
+
+def test_columns_take_the_models_spelling(saved):
+    notes = []
+    model = {"model_columns": ("Sepal length", "age"), "tell": notes.append}
+    x, _, ids = read(saved(" SEPAL_LENGTH ,age,species\n1,2,x\n"), "predict", **model)
+    assert (x, ids) == ([{"Sepal length": 1, "age": 2}], [1])
+    assert "left out species" in notes[0]
+    with pytest.raises(InvalidInput, match="lacks the model's age, but has years"):
+        read(saved("sepal length,years\n1,2\n"), "predict", **model)
+
+
+def test_a_list_is_a_vector(saved):
+    lines = [json.dumps({"text": "hi", "embedding": [1, n / 2], "label": n}) for n in range(2)]
+    assert read(saved("\n".join(lines)))[0] == [[1, 0], [1, 0.5]]
+    with pytest.raises(InvalidInput, match=r"line 3: 'embedding' holds lists of shape \[2\]"):
+        read(saved("\n".join([*lines, '{"embedding": [1], "label": 0}'])))
+    with pytest.raises(InvalidInput, match="line 3: no list in 'embedding'"):
+        read(saved("\n".join([*lines, '{"label": 0}'])))
+
+
+def test_many_numbered_columns_are_a_vector_in_their_numbers_order(saved):
+    order = sorted(range(128), key=str)
+    text = ",".join(f"e{n}" for n in order) + ",label\n" + ",".join(map(str, order)) + ",x\n"
+    assert read(saved(text))[0] == [list(range(128))]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a": 1, "label": 1}\n{"a": 1, "label"\n', "line 2: not one JSON object"),
+        ('[\n  {"a": 1, "label": 1}\n]', "JSON Lines has one on each line"),
+        ('{"a": {"b": 1}, "label": 1}', "line 1: 'a' holds {'b': 1}"),
+        ('{"a": 1, "label": [1, 2]}', "give one value"),
+        ('{"a": 1, "label": 1}\n{"A": 1, "label": 1}', "line 2: 'A' is spelled 'a' elsewhere"),
+        ("a,kind\n1,x\n", "give --label with one of .*: a, kind"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_the_cause(saved, text, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read(saved(text))
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.npz", "a.xlsx", "a.csv.gz", "a.png"])
+def test_a_file_that_is_not_what_it_says_is_named(tmp_path, name):
+    (tmp_path / name).write_text("nonsense")
+    with pytest.raises(InvalidInput, match=name):
+        read(tmp_path / name, "predict")
+
+
+def test_a_pipe_is_passed_on_before_it_ends():
+    def follow(path):
+        with open_source(path, Reading("learn")) as source:
+            yield from source.batches()
+
+    reader, writer = os.pipe()
+    batches = follow(Path(f"/dev/fd/{reader}"))
+    with ThreadPoolExecutor() as pool, os.fdopen(writer, "wb", buffering=0) as pipe:
+        pipe.write(b"a,label\n1,x\n2,")
+        assert pool.submit(next, batches).result(30).labels == ["x"]
+        pipe.write(b"y\n")
+        assert pool.submit(next, batches).result(30).ids == [2]
+        pipe.write(b"tall,z\n")
+        with pytest.raises(InvalidInput, match="line 4: 'a' holds numbers"):
+            pool.submit(next, batches).result(30)
+    os.close(reader)
+
+
+def test_memory_does_not_grow_with_a_tables_length(saved):
+    def peak(rows):
+        path = saved("a,label\n" + "".join(f"{n % 99},{'x' * 200}\n" for n in range(rows)))
+        tracemalloc.start()
+        with open_source(path, Reading("learn")) as source:
+            assert sum(len(batch.ids) for batch in source.batches()) == rows
+        highest = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return highest
+
+    assert peak(10_000) < 1.5 * peak(1000)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", "CF")
+def test_an_archive_has_a_part_for_each_purpose(tmp_path, save, order):
+    x, y = np.arange(1200.0).reshape(300, 2, 2).copy(order), np.arange(300) % 3
+    save(tmp_path / "a.npz", x_train=x, y_train=y[:, None], x_test=x[:2], y_test=["007", "b"])
+    assert read(tmp_path / "a.npz")[:2] == (x.tolist(), y.tolist())
+    assert read(tmp_path / "a.npz", "evaluate") == (x[:2].tolist(), ["007", "b"], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"images": [[1]]}, "needs x and y, or x_train and y_train; it has images"),
+        ({"x": [[1], [np.nan]], "y": [0, 1]}, "NaN .* in row 2"),
+        ({"x": [[1], [2]], "y": [0]}, "not 2 integers or strings"),
+        ({"x": [[1]], "y": np.array([{}])}, "y is object"),
+    ],
+)
+def test_a_faulty_archive_is_refused_with_the_cause(tmp_path, arrays, cause):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(InvalidInput, match=cause):
+        read(tmp_path / "a.npz")
