@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sedem_stream.classifier import SedemClassifier
     from sedem_stream.in_process import Sedem
 
-__all__ = ["Sedem"]
+__all__ = ["Sedem", "SedemClassifier"]
 
 # Imported at first use: they need torch, which takes seconds, and `sedem --help` does not.
-_HOMES = {"Sedem": "sedem_stream.in_process"}
+_HOMES = {"Sedem": "sedem_stream.in_process", "SedemClassifier": "sedem_stream.classifier"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,53 @@
+import pickle
+
+import pandas as pd
+import pytest
+from river import checks, compose, datasets, evaluate, metrics, preprocessing
+
+from sedem_stream import SedemClassifier
+from sedem_stream.errors import InvalidInput
+from tests.streams import SMALL, blobs
+
+
+@pytest.fixture
+def model():
+    return SedemClassifier(**SMALL)
+
+
+def test_rivers_checks_pass_with_none_skipped(model):
+    assert not model._unit_test_skips()
+    checks.check_estimator(model)
+
+
+def test_a_pipeline_is_scored_progressively(model):
+    pipeline = compose.Discard("hue-mean") | preprocessing.StandardScaler() | model
+    stream = datasets.ImageSegments().take(300)
+    assert evaluate.progressive_val_score(stream, pipeline, metrics.Accuracy()).get() > 0.6
+
+
+def test_frames_keep_their_index_and_their_labels(model):
+    x, names = blobs(["a", "b"], 60)
+    frame = pd.DataFrame(x, range(100, 160)).assign(colour=pd.array(["red", pd.NA] * 30))
+    labels = pd.Series([{"a": 0.5, "b": 1.5}[name] for name in names], frame.index)
+    assert model.predict_many(frame).tolist() == [None] * 60
+    model.learn_many(frame, labels)
+    pd.testing.assert_series_equal(model.predict_many(frame), labels)
+
+
+def test_a_pickled_model_goes_on_learning_alike(model):
+    rows = list(datasets.ImageSegments().take(100))
+    for x, y in rows[:50]:
+        model.learn_one(x, y)
+    copy = pickle.loads(pickle.dumps(model))
+    for x, y in rows[50:]:
+        model.learn_one(x, y)
+        copy.learn_one(x, y)
+    assert copy.predict_proba_one(rows[0][0]) == model.predict_proba_one(rows[0][0])
+
+
+def test_a_refused_sample_leaves_no_label(model):
+    model.learn_one({"a": 1}, True)
+    model.learn_one({}, True)
+    with pytest.raises(InvalidInput, match="list in column 'b'"):
+        model.learn_one({"b": [1]}, False)
+    assert model.predict_proba_one({"b": 1}) == {True: 1}
