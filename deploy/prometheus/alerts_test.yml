@@ -1,0 +1,123 @@
+# promtool test rules alerts_test.yml. Beside each series that must fire is one that must not.
+rule_files: [alerts.yml]
+
+tests:
+  - name: a daemon that stays away, but not one that restarts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="sedem", instance="a"}', values: 1 0x5}
+      - {series: 'up{job="sedem", instance="b"}', values: 1 1 1 1 0 0}
+      - {series: 'up{job="other", instance="c"}', values: 0x5}
+    alert_rule_test:
+      - alertname: SedemDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: sedem, instance: a}
+            exp_annotations: {summary: The daemon at a does not answer.}
+
+  - name: a model that cannot be loaded
+    interval: 1m
+    input_series:
+      - {series: 'sedem_model_up{model="a"}', values: 0x1}
+      - {series: 'sedem_model_up{model="b"}', values: 1x1}
+    alert_rule_test:
+      - alertname: SedemModelUnloadable
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: a}
+            exp_annotations: {summary: Model a cannot be loaded; `sedem model list` says why.}
+
+  - name: a first failure and a further one, but not an old one or a caller's mistake
+    interval: 1m
+    input_series:
+      - {series: 'sedem_requests_total{instance="a", code="INTERNAL"}', values: _x18 1x2}
+      - {series: 'sedem_requests_total{instance="b", code="DATA_LOSS"}', values: 1x17 2x2}
+      - {series: 'sedem_requests_total{instance="c", code="INTERNAL"}', values: 1x20}
+      - {series: 'sedem_requests_total{instance="c", code="INVALID_ARGUMENT"}', values: 0+9x20}
+    alert_rule_test:
+      - alertname: SedemCallsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "Calls to a hit a fault, a limit or a full disk."}
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations: {summary: "Calls to b hit a fault, a limit or a full disk."}
+
+  - name: checkpoints that fail now, but not ones that once did
+    interval: 1m
+    input_series:
+      - {series: 'sedem_checkpoint_failures_total{model="a"}', values: 0x25 1x5}
+      - {series: 'sedem_checkpoint_failures_total{model="b"}', values: 0 1x30}
+    alert_rule_test:
+      - alertname: SedemCheckpointsFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: a}
+            exp_annotations: {summary: "Model a cannot write checkpoints, so its log is growing."}
+
+  - name: slow predictions, but not slow lessons
+    interval: 1m
+    input_series:
+      - series: sedem_request_duration_seconds_bucket{instance="a", method="Predict", le="1.0"}
+        values: 0+90x20
+      - series: sedem_request_duration_seconds_bucket{instance="a", method="Predict", le="2.5"}
+        values: 0+100x20
+      - series: sedem_request_duration_seconds_bucket{instance="a", method="Predict", le="+Inf"}
+        values: 0+100x20
+      - series: sedem_request_duration_seconds_bucket{instance="b", method="Learn", le="2.5"}
+        values: 0x20
+      - series: sedem_request_duration_seconds_bucket{instance="b", method="Learn", le="+Inf"}
+        values: 0+100x20
+    alert_rule_test:
+      - alertname: SedemSlowPredictions
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: Over 1% of predictions at a take more than a second.}
+
+  - name: accuracy that fell, but not accuracy that was always low or only dipped
+    interval: 1m
+    input_series:
+      - {series: 'sedem_retained_accuracy{model="a"}', values: 0.9x60 0.7x20}
+      - {series: 'sedem_retained_accuracy{model="b"}', values: 0.5x81}
+      - {series: 'sedem_prequential_accuracy{model="a"}', values: 0.9x75 0.3x5}
+      - {series: 'sedem_prequential_accuracy{model="b"}', values: 0.9x60 0.5x20}
+    alert_rule_test:
+      - alertname: SedemForgetting
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: a}
+            exp_annotations: {summary: Model a has lost ten points of retained accuracy in a day.}
+      - alertname: SedemAccuracyDropped
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: b}
+            exp_annotations: {summary: Model b is 15 points below its usual accuracy on new samples.}
+
+  - name: many unknowns, but not the usual share or a handful of queries
+    interval: 1m
+    input_series:
+      - {series: 'sedem_predictions_total{model="a"}', values: 0+100x30}
+      - {series: 'sedem_unknown_predictions_total{model="a"}', values: 0+40x30}
+      - {series: 'sedem_predictions_total{model="b"}', values: 0+100x30}
+      - {series: 'sedem_unknown_predictions_total{model="b"}', values: 0+5x30}
+      - {series: 'sedem_predictions_total{model="c"}', values: 0+1x30}
+      - {series: 'sedem_unknown_predictions_total{model="c"}', values: 0+1x30}
+    alert_rule_test:
+      - alertname: SedemManyUnknowns
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: a}
+            exp_annotations: {summary: Over a quarter of the queries to model a are unknown to it.}
+
+  - name: a changed answer, but not a changed look
+    interval: 1m
+    input_series:
+      - {series: 'sedem_drifts_total{model="a", kind="new_answer"}', values: 0 0 1 1}
+      - {series: 'sedem_drifts_total{model="b", kind="new_look"}', values: 0 0 1 1}
+    alert_rule_test:
+      - alertname: SedemAnswerChanged
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: info, model: a, kind: new_answer}
+            exp_annotations: {summary: Model a now gives another label to samples that it knew.}

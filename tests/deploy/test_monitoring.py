@@ -1,0 +1,99 @@
+"""The files in deploy/, against a real Prometheus that scrapes a real daemon."""
+
+import json
+import math
+import re
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+import pytest
+import yaml
+
+from tests.streams import blobs, refused
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+RULES = DEPLOY / "prometheus/alerts.yml"
+DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/sedem.json").read_text())
+
+pytestmark = pytest.mark.skipif(not shutil.which("prometheus"), reason="needs Prometheus")
+
+
+def promtool(*words, input=None):
+    result = subprocess.run(["promtool", *words], input=input, capture_output=True)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode()
+
+
+@pytest.fixture
+def busy(client):
+    """Each call makes traffic of every kind that a panel shows."""
+
+    def busy():
+        client.learn(*blobs(["cat", "dog"], 100))
+        client.predict(blobs(["cat", "dog"], 10, seed=1)[0])
+        with refused("INVALID_ARGUMENT"):
+            client.predict([[1.0]])
+
+    client.learn(*blobs(["cat", "dog"], 1500))
+    busy()
+    return busy
+
+
+@pytest.fixture
+def prometheus(daemon, tmp_path):
+    """With the shipped configuration, but for the target's address and a quicker pace."""
+    config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
+    config["global"]["scrape_interval"] = "1s"
+    config["rule_files"] = [str(RULES)]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [daemon.metrics_address]}]
+    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = "{}:{}".format(*free.getsockname())
+    flags = [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data"]
+    with subprocess.Popen(["prometheus", *flags, f"--web.listen-address={address}"]) as process:
+        yield f"http://{address}/api/v1"
+        process.kill()
+
+
+def has_data(prometheus, query):
+    with suppress(OSError), urlopen(f"{prometheus}/query?{urlencode({'query': query})}") as reply:
+        series = json.load(reply)["data"]["result"]
+        return any(math.isfinite(float(each["value"][1])) for each in series)
+    return False
+
+
+def test_the_configuration_and_the_rules_pass_promtool():
+    promtool("check", "config", DEPLOY / "prometheus/prometheus.yml")
+    promtool("test", "rules", DEPLOY / "prometheus/alerts_test.yml")
+    tested = re.findall(r"alertname: (\w+)", (DEPLOY / "prometheus/alerts_test.yml").read_text())
+    assert set(tested) == set(re.findall(r"alert: (\w+)", RULES.read_text()))
+
+
+def test_the_metrics_pass_promtool_and_include_those_of_the_rules(daemon, busy):
+    with urlopen(daemon.metrics_url) as reply:
+        page = reply.read()
+    promtool("check", "metrics", input=page)
+    served = set(re.findall(r"^\w+", page.decode(), re.MULTILINE))
+    assert set(re.findall(r"sedem_\w+", RULES.read_text())) <= served
+
+
+def test_every_panels_query_returns_data(prometheus, client, busy):
+    empty = [
+        target["expr"].replace("$model", client.model).replace("$__rate_interval", "1m")
+        for panel in DASHBOARD["panels"]
+        for target in panel["targets"]
+    ]
+    (variable,) = DASHBOARD["templating"]["list"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
+    empty.append(f'{metric}{{{label}="{client.model}"}}')
+    deadline = time.monotonic() + 90
+    while empty and time.monotonic() < deadline:
+        busy()
+        time.sleep(0.5)
+        empty = [query for query in empty if not has_data(prometheus, query)]
+    assert not empty
