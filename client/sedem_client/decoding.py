@@ -66,6 +66,7 @@ def status(reply: pb.StatusResponse) -> Status:
         losses=dict(sorted(reply.losses.items())),
         drifts=dict(sorted(reply.drifts.items())),
         events=[_event(each) for each in reply.events],
+        columns=tuple(reply.columns),
     )
 
 

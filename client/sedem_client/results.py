@@ -85,6 +85,8 @@ class Status:
     drifts: dict[str, int]
     events: list[Event]
     """The latest, oldest first."""
+    columns: tuple[str, ...] = ()
+    """Of a model that takes table rows."""
 
 
 @dataclass(frozen=True)

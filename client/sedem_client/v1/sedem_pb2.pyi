@@ -234,7 +234,7 @@ class StatusRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -265,6 +265,7 @@ class StatusResponse(_message.Message):
     LOSSES_FIELD_NUMBER: _ClassVar[int]
     DRIFTS_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -281,7 +282,8 @@ class StatusResponse(_message.Message):
     losses: _containers.ScalarMap[str, float]
     drifts: _containers.ScalarMap[str, int]
     events: _containers.RepeatedCompositeFieldContainer[Event]
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LabelStatus(_message.Message):
     __slots__ = ("label", "count", "recall")
