@@ -34,7 +34,7 @@ class Pooling:
 
     def __call__(self, maps: Tensor) -> Tensor:
         """`[rows, height, width, channels]` to `[rows, cells, cells, channels]`."""
-        return self.across @ (self.down @ maps.flatten(2)).unflatten(2, maps.shape[2:])
+        return self.across @ (self.down @ maps.flatten(2)).view(len(maps), -1, *maps.shape[2:])
 
 
 @stored
