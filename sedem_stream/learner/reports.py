@@ -96,6 +96,8 @@ class Status:
     """Drifts so far, by kind: `new_look` and `new_answer`."""
     events: list[Event]
     """The latest events, oldest first."""
+    columns: tuple[str, ...] = ()
+    """Of a model that takes table rows."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A model at one moment. It never changes, so predictions need no lock and never wait."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.learner.encoder import Encoder
 from sedem_stream.learner.expert import Activations
 from sedem_stream.learner.inputs import Inputs, Layout, read_inputs
+from sedem_stream.learner.inputs.tables import TableLayout
 from sedem_stream.learner.intake import Intake, Rows
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.reports import Explanation, Label, Prediction, Status
@@ -88,11 +89,17 @@ class Snapshot:
     def samples_seen(self) -> int:
         return self._progress.samples_seen
 
+    @property
+    def layout(self) -> Layout | None:
+        return self._answerer.layout if self._answerer else None
+
     @cached_property
     def status(self) -> Status:
         answerer = self._answerer
         input, roster = (str(answerer.layout), answerer.roster) if answerer else (None, None)
-        return self._progress.status(self.settings, str(self.device), input, roster)
+        status = self._progress.status(self.settings, str(self.device), input, roster)
+        layout = self.layout
+        return replace(status, columns=layout.columns if isinstance(layout, TableLayout) else ())
 
     def accept(self, x: Any) -> Inputs:
         """Check a query, or refuse it. The result can stand in for `x`."""

@@ -27,6 +27,15 @@ def fingerprint(*names: str) -> float:
     return float(int.from_bytes(digest))
 
 
+def identities(columns: Sequence[str]) -> list[str]:
+    """The names to hash. Letter case changes no model, unless it alone tells two columns apart."""
+    firsts: dict[str, str] = {}
+    return [
+        name.casefold() if firsts.setdefault(name.casefold(), name) == name else f"{name}\0"
+        for name in columns
+    ]
+
+
 def with_missing_columns(cells: Tensor, columns: int) -> Tensor:
     return F.pad(cells, (0, 0, 0, columns - cells.shape[1]), value=math.nan)
 
@@ -44,10 +53,15 @@ class TableLayout:
     def _places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.columns)}
 
+    @cached_property
+    def _identities(self) -> list[str]:
+        return identities(self.columns)
+
     def including(self, rows: Sequence[object], settings: Settings) -> "TableLayout":
         """This layout, with any column that `rows` bring for the first time."""
         names = {name for row in rows if isinstance(row, Mapping) for name in row}
-        added = sorted(name for name in names - self._places.keys() if isinstance(name, str))
+        new = (name for name in names - self._places.keys() if isinstance(name, str))
+        added = sorted(new, key=lambda name: (name.casefold(), name))
         if not added:
             return self
         width = len(self.columns) + len(added)
@@ -74,17 +88,18 @@ class TableLayout:
                     raise InvalidInput(f"row {index} has a column name that is not text: {name!r}")
                 if name not in self._places:
                     raise InvalidInput(f"row {index} has the unknown column {name!r}")
-                cells[index, self._places[name]] = _read_cell(value, name, index)
+                place = self._places[name]
+                cells[index, place] = _read_cell(value, name, self._identities[place], index)
         if not self.columns:
             raise InvalidInput("the batch is empty: its rows have no columns")
         return torch.from_numpy(cells)
 
 
-def _read_cell(value: object, column: str, row: int) -> tuple[float, float]:
+def _read_cell(value: object, column: str, identity: str, row: int) -> tuple[float, float]:
     if value is None:
         return math.nan, math.nan
     if isinstance(value, str):
-        return math.nan, fingerprint(str(column), str(value)) if value else math.nan
+        return math.nan, fingerprint(identity, str(value)) if value else math.nan
     if not isinstance(value, float | int | Real | np.bool_):
         raise InvalidInput(
             f"row {row} has a {type(value).__name__} in column {column!r}; "

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.inputs.tables import CATEGORY, NUMBER, fingerprint
+from sedem_stream.learner.inputs.tables import CATEGORY, NUMBER, fingerprint, identities
 from sedem_stream.learner.state import stored
 
 # A column's scale is settled by this many departures from its centre.
@@ -120,7 +120,7 @@ class FourierStem:
 
     @cached_property
     def _column_draws(self) -> Tensor:
-        return self._draws([fingerprint(name) for name in self.columns])
+        return self._draws([fingerprint(name) for name in identities(self.columns)])
 
     def _draws(self, keys: list[float]) -> Tensor:
         draws = [_normal_draws(int(key), self.seed, self.frequencies) for key in keys]
@@ -130,7 +130,7 @@ class FourierStem:
 @stored
 @dataclass(frozen=True)
 class WideStem:
-    """Wide vectors, such as embeddings, as they are: only centred, with oversized columns shrunk."""
+    """Wide vectors, such as embeddings, as they are: centred, with oversized columns shrunk."""
 
     centres: Tensor
     scales: Tensor
