@@ -20,7 +20,8 @@ from sedem_stream.learner import Learner, Settings, find_device
 from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
 
-SECONDS_BETWEEN_QUERIES = 0.1
+# Seldom enough that the queries add little to the cost of learning.
+SECONDS_BETWEEN_QUERIES = 1.0
 CHECKPOINT = "bench"
 
 
