@@ -1,0 +1,47 @@
+"""What the first release wrote must open in every later one."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+from sedem_client import Client
+from sedem_stream.learner import preset
+from sedem_stream.learner.inputs import read_inputs
+from sedem_stream.learner.state import unpack
+from sedem_stream.service.process import DaemonProcess
+from sedem_stream.store.checkpoint import Checkpoint
+from tests.store.version_1.make import HERE, MODELS, QUERY_LABELS, photos, samples
+
+
+@pytest.fixture(scope="module")
+def upgraded(tmp_path_factory):
+    data = shutil.copytree(HERE / "data", tmp_path_factory.mktemp("version_1") / "data")
+    with DaemonProcess("--data-dir", data, "--device", "cpu") as daemon:
+        yield daemon
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_answers_as_it_did_and_goes_on_learning(upgraded, model):
+    expected = json.loads((HERE / "expected.json").read_text())[model]
+    with Client(upgraded.address, model) as client:
+        assert client.status().labels == dict(expected["counts"])
+        prediction = client.predict(samples(model, QUERY_LABELS, 4))
+        assert prediction.labels == expected["labels"]
+        assert prediction.confidences == pytest.approx(expected["confidences"], abs=0.02)
+
+        batch = samples(model, ["sixsix"] * 70, 5), ["sixsix"] * 70
+        assert client.learn_stream([batch], producer="p").duplicate
+        assert client.feedback(range(12), QUERY_LABELS).expired_ids == ()
+        assert client.learn(*batch).samples_seen == 249 + 12 + 70
+        if model == "vectors":
+            client.rollback("named")
+            assert list(client.status().labels) == [1, "bb", "ccc", "dddd"]
+
+
+def test_the_image_stem_gives_the_features_that_it_did():
+    stored = Checkpoint.read(HERE / "image_stem.safetensors")
+    encoder, features = unpack(stored.tree, stored.tensors, torch.device("cpu"))
+    pixels = read_inputs(photos()[:1], None, preset(), may_grow=True).values
+    assert torch.cosine_similarity(encoder(pixels), features) > 0.99
