@@ -1,6 +1,7 @@
 """`sedem bench`: one subcommand for each scenario."""
 
 import json
+import signal
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from importlib.util import find_spec
@@ -146,6 +147,8 @@ def _run(
     from sedem_stream.bench.results import RunFolder, summarise, write_json
     from sedem_stream.bench.table import tabulate
 
+    # As on Ctrl-C, so that a daemon and its folder do not outlive the benchmark.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     appendix = command == "appendix"
     scenario = "split" if appendix else command
     settings = {name: value for name, (value,) in overrides} | ({"stem": stem} if stem else {})
