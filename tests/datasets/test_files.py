@@ -102,6 +102,14 @@ def test_columns_take_the_models_spelling(saved):
         read(saved("sepal length,years\n1,2\n"), "predict", **model)
 
 
+def test_slips_of_spelling_and_free_text_are_noted(saved):
+    notes = []
+    rows = "".join(f"red,part {n},x\n" for n in range(300))
+    read(saved(f"colour,name,label\n{rows}Red.,a,x\n"), tell=notes.append)
+    assert "line 302: 'Red.' and 'red' are two categories of 'colour'" in notes[0]
+    assert "'name' has many different texts" in notes[1]
+
+
 def test_a_list_is_a_vector(saved):
     lines = [json.dumps({"text": "hi", "embedding": [1, n / 2], "label": n}) for n in range(2)]
     assert read(saved("\n".join(lines)))[0] == [[1, 0], [1, 0.5]]

@@ -135,9 +135,11 @@ Records = Delimited | JsonLines | Parquet
 
 
 def records_in(lines: Lines, tell: Callable[[str], object]) -> Records:
-    """The text says which format it is in, since a pipe has no suffix."""
-    start = "".join(lines.opening).lstrip()
-    return JsonLines(lines) if re.match(r"\{|\[\s*[\[{]", start) else Delimited(lines, tell)
+    """A pipe has no suffix, so its text must say which format it is in."""
+    is_named_so = lines.name.lower().endswith((".jsonl", ".ndjson", ".json"))
+    if is_named_so or re.match(r"\s*(\{|\[\s*[\[{])", "".join(lines.opening)):
+        return JsonLines(lines)
+    return Delimited(lines, tell)
 
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:

@@ -1,7 +1,8 @@
 """What a table's columns hold, and whether that can be read in one way only."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,8 @@ from sedem_stream.errors import InvalidInput, LimitExceeded
 
 # Four times what a model takes by default.
 MOST_COLUMNS = 16_384
+# Of a column's categories, enough are kept to tell slips of spelling, and free text.
+CATEGORIES_KEPT, CATEGORY_LENGTH = 200, 100
 _WITH_MARK = {Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS}
 _NUMERIC = {Form.NUMBER, Form.QUANTITY, *_WITH_MARK}
 
@@ -22,6 +25,8 @@ class Column:
     """Each form's first line and cell, earliest first."""
     absent_from: int = 0
     """A line that lacks the column altogether, as one of JSON Lines may."""
+    categories: dict[str, int] = field(default_factory=dict)
+    """The earliest ones, each with its first line."""
 
     @property
     def shapes(self) -> list[Shape]:
@@ -52,6 +57,8 @@ class Survey:
             column.counts[form] += 1
             if form not in column.firsts:
                 column.firsts[form] = line, cell
+            if form is Form.TEXT and len(column.categories) < CATEGORIES_KEPT:
+                column.categories.setdefault(str(cell).strip()[:CATEGORY_LENGTH], line)
         self._last_line = line
 
     def is_complete(self, name: str) -> bool:
@@ -101,6 +108,17 @@ class Survey:
                 f"1234{mark}5, leave it empty, or give --mixed or --ignore with the column",
             )
 
+    def remarks(self, name: str) -> Iterator[str]:
+        """What may well be meant, and so is not refused."""
+        column, spellings = self.columns[name], dict[str, str]()
+        for text, line in column.categories.items():
+            folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+            if (first := spellings.setdefault(folded, text)) != text:
+                yield f"{self._place(line)}: {text!r} and {first!r} are two categories of {name!r}"
+                break
+        if len(column.categories) == CATEGORIES_KEPT:
+            yield f"{self.name}: {name!r} has many different texts; --ignore it unless they recur"
+
     def check_label(self, record: Record, name: str) -> None:
         line, cell = record[0], record[1].get(name)
         if label_of(cell) is None:
@@ -109,7 +127,10 @@ class Survey:
             raise self.fault(line, f"the label in {name!r} is {_brief(cell)}; give one value")
 
     def fault(self, line: int, cause: str) -> InvalidInput:
-        return InvalidInput(f"{self.name}, {self._unit} {line}: {cause}")
+        return InvalidInput(f"{self._place(line)}: {cause}")
+
+    def _place(self, line: int) -> str:
+        return f"{self.name}, {self._unit} {line}"
 
     def _note_keys(self, line: int, row: dict[str, Any]) -> None:
         absent = self.columns.keys() - row.keys()

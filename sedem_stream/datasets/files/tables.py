@@ -39,7 +39,7 @@ class Table(Source):
         self._survey, self._rows_sent = Survey(name, records.unit), 0
         self._chunks = self._chunked(records)
         if not (first := next(self._chunks, None)):
-            raise InvalidInput(f"{name} has no rows under a header")
+            raise InvalidInput(f"{name} has no rows")
         self._chunks = chain([first], self._chunks)
 
         names = dict.fromkeys(name for _, row in first for name in row)
@@ -104,6 +104,8 @@ class Table(Source):
         mixed = {columns.require(survey.name, name, survey.columns) for name in reading.mixed}
         for name in self._sent:
             survey.check_feature(name, self._mark or ".", may_mix=name in mixed)
+            for remark in survey.remarks(name):
+                reading.tell(remark)
 
     def _batch(self, chunk: list[Record]) -> Batch:
         rows, first = [row for _, row in chunk], self._rows_sent + 1
