@@ -13,6 +13,9 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 COMMANDS = {
     "serve": "serve",
     "demo": "demo",
+    "learn": "learn",
+    "predict": "predict",
+    "evaluate": "evaluate",
     "status": "status",
     "health": "status",
     "forget": "labels",

@@ -1,0 +1,89 @@
+"""`sedem learn`."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+
+from sedem_client import Client, Receipt, SedemError
+from sedem_stream.cli.display import some
+from sedem_stream.cli.files import FORMATS, note, progress, with_source
+from sedem_stream.datasets.files import Batch, Photos, Source
+
+# These see a photo as a few dozen pixels a side, and know nothing of the world.
+UNTRAINED_STEMS = ("patches", "mirrored", "pixels")
+
+
+@dataclass
+class Tally:
+    advance: Callable[[int], None]
+    learned: int = 0
+    skipped: int = 0
+    _in_flight: deque[int] = field(default_factory=deque)
+
+    def sending(self, batches: Iterable[Batch]) -> Iterator[tuple[Any, Any]]:
+        for batch in batches:
+            self._in_flight.append(len(batch.ids))
+            yield batch.x, batch.labels
+
+    def count(self, receipt: Receipt) -> None:
+        rows = self._in_flight.popleft()
+        self.advance(rows)
+        if receipt.duplicate:
+            self.skipped += rows
+            return
+        self.learned += rows
+        if receipt.new_columns:
+            note(f"the model has gained the columns {some(receipt.new_columns)}")
+
+
+@click.command(epilog=FORMATS)
+@click.option("--again", is_flag=True, help="Also teach what the model has learned before.")
+@with_source
+def learn(client: Client, source: Source, again: bool) -> None:
+    """Teach a model the labelled samples in PATH.
+
+    Run again, it skips what it has taught, so an interrupted run resumes.
+    """
+    with progress("Learning", source) as advance:
+        tally = Tally(advance)
+        try:
+            for name, batches in source.lessons():
+                client.learn_stream(
+                    tally.sending(batches), on_receipt=tally.count, producer=None if again else name
+                )
+        except (SedemError, ValueError) as error:
+            done = tally.learned + tally.skipped
+            so_far = f" (the first {done:,} samples are learned)" if done else ""
+            raise click.ClickException(str(error).removeprefix("batch 0: ") + so_far) from error
+
+    status = client.status()
+    click.echo(
+        f"Learned {tally.learned:,} samples. Model {client.model} has seen "
+        f"{status.samples_seen:,}; labels: {len(status.labels):,}; experts: {len(status.experts)}."
+    )
+    if tally.skipped:
+        click.echo(f"Skipped {tally.skipped:,} that it had already learned; --again teaches them.")
+    _note_twins(map(str, status.labels))
+    if isinstance(source, Photos) and tally.learned:
+        _suggest_stem(client)
+
+
+def _note_twins(labels: Iterable[str]) -> None:
+    spellings: dict[str, str] = {}
+    for label in labels:
+        first = spellings.setdefault(label.casefold().removesuffix(".0"), label)
+        # Single letters are an alphabet, in which case is meant.
+        if first != label and len(label) > 1:
+            note(f"{first!r} and {label!r} are two labels; `sedem rename` merges them")
+            return
+
+
+def _suggest_stem(client: Client) -> None:
+    if any(m.name == client.model and m.stem in UNTRAINED_STEMS for m in client.list_models()):
+        note(
+            "photos are learned far better through a pretrained stem: "
+            "start the daemon with `--stem resnet18`, and teach a new model"
+        )
