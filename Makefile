@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 # Stubs must not be newer than the oldest protobuf that they run on, so their compiler is pinned.
 PROTOC := .tools/protoc
 STUBS ?= client
+# The client alone, beside Triton's, whose stubs and protobuf release clash with the daemon's.
+CLIENTS := .tools/clients
 # The tests start many daemons, and torch imports three times as fast from cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -12,7 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: install  ## Watch a daemon learn; ARGS="--data mnist" picks the data.
 	$(BIN)/sedem demo $(ARGS)
 
-test: install
+test: install $(CLIENTS)/.installed
 	$(BIN)/pytest $(ARGS)
 
 install: $(VENV)/.installed
@@ -36,6 +38,11 @@ check-stubs:
 	rm -rf build/stubs && mkdir -p build/stubs
 	$(MAKE) stubs STUBS=build/stubs
 	diff -r -x __init__.py -x __pycache__ build/stubs/sedem_client/v1 client/sedem_client/v1
+
+$(CLIENTS)/.installed: client/pyproject.toml $(wildcard client/sedem_client/*.py client/sedem_client/v1/*.py)
+	$(PYTHON) -m venv $(CLIENTS)
+	$(CLIENTS)/bin/pip install --quiet --disable-pip-version-check ./client 'tritonclient[grpc]'
+	touch $@
 
 $(PROTOC)/.installed:
 	$(PYTHON) -m venv $(PROTOC)

@@ -12,6 +12,7 @@ import prometheus_client
 import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
+from open_inference.grpc.service import add_GRPCInferenceServiceServicer_to_server
 
 from sedem_client.v1 import sedem_pb2, sedem_pb2_grpc
 from sedem_stream.learner import check_stem, find_device
@@ -19,6 +20,7 @@ from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.process import tune_process
+from sedem_stream.service import open_inference
 from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import Gate
 from sedem_stream.service.listening import Address, ServerTLS, bind
@@ -68,6 +70,8 @@ async def serve(config: Config) -> None:
         stack.push_async_callback(models.close, save=config.data_dir is not None)
         await models.open()
         registry.register(ModelMetrics(models))
+        inference = open_inference.OpenInference(models, stopping)
+        add_GRPCInferenceServiceServicer_to_server(inference, server)
         health_service = await _add_services(server, Servicer(models, config.tokens, stopping))
         await server.start()
         log.info("ready", listen=str(address), metrics_listen=str(metrics_address))
@@ -101,7 +105,7 @@ async def _add_services(server: grpc.aio.Server, servicer: Servicer) -> health.a
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     await health_service.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
     reflection.enable_server_reflection(
-        [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [SERVICE, open_inference.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     return health_service
 

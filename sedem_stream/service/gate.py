@@ -25,6 +25,7 @@ READS = (
     "/sedem.v1.SedemService/Predict",
     "/sedem.v1.SedemService/Status",
     "/sedem.v1.SedemService/List",
+    "/inference.GRPCInferenceService/",
     "/grpc.reflection.",
 )
 

@@ -1,0 +1,166 @@
+"""Predictions over the Open Inference Protocol, for KServe's and Triton's clients."""
+
+import asyncio
+import math
+from importlib.metadata import version
+from typing import Any
+
+from numpy.typing import NDArray
+from open_inference.grpc import protocol as oip
+
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady, Refusal
+from sedem_stream.learner.inputs import Layout
+from sedem_stream.learner.inputs.arrays import VectorLayout
+from sedem_stream.learner.inputs.tables import TableLayout
+from sedem_stream.learner.reports import Prediction
+from sedem_stream.runtime.model import Model
+from sedem_stream.runtime.models import Models
+from sedem_stream.runtime.predictor import Query
+from sedem_stream.service import tensors
+from sedem_stream.service.decoding import MAX_CELLS
+from sedem_stream.store.samples import Samples
+
+SERVICE = oip.DESCRIPTOR.services_by_name["GRPCInferenceService"].full_name
+# A model that learns all the time has no versions, but some clients insist on naming one.
+VERSION = "1"
+# Each output's datatype, and its field of `Prediction`.
+OUTPUTS = {
+    "label": ("BYTES", "labels"),
+    "confidence": ("FP32", "confidences"),
+    "novelty": ("FP32", "novelty"),
+    "unknown": ("BOOL", "unknown"),
+    "expert": ("INT64", "experts"),
+}
+# Converting a larger request would hold up the other calls, so it moves to a thread.
+INLINE_VALUES = 4096
+
+Metadata = oip.ModelMetadataResponse.TensorMetadata
+
+
+class OpenInference:
+    def __init__(self, models: Models, stopping: asyncio.Event) -> None:
+        self._models, self._stopping = models, stopping
+
+    async def ServerLive(self, request: Any, context: Any) -> oip.ServerLiveResponse:
+        return oip.ServerLiveResponse(live=True)
+
+    async def ServerReady(self, request: Any, context: Any) -> oip.ServerReadyResponse:
+        return oip.ServerReadyResponse(ready=not self._stopping.is_set())
+
+    async def ServerMetadata(self, request: Any, context: Any) -> oip.ServerMetadataResponse:
+        return oip.ServerMetadataResponse(name="sedem-stream", version=version("sedem-stream"))
+
+    async def ModelReady(
+        self, request: oip.ModelReadyRequest, context: Any
+    ) -> oip.ModelReadyResponse:
+        try:
+            status = await self._model(request.name, request.version).status()
+        except Refusal:
+            return oip.ModelReadyResponse(ready=False)
+        return oip.ModelReadyResponse(ready=bool(status.labels))
+
+    async def ModelMetadata(
+        self, request: oip.ModelMetadataRequest, context: Any
+    ) -> oip.ModelMetadataResponse:
+        model = self._model(request.name, request.version)
+        return oip.ModelMetadataResponse(
+            name=model.name,
+            versions=[VERSION],
+            platform="sedem",
+            inputs=_describe(_layout(model)),
+            outputs=[_metadata(name, datatype, [-1]) for name, (datatype, _) in OUTPUTS.items()],
+        )
+
+    async def ModelInfer(
+        self, request: oip.ModelInferRequest, context: Any
+    ) -> oip.ModelInferResponse:
+        model = self._model(request.model_name, request.model_version)
+        names = list(dict.fromkeys(output.name for output in request.outputs)) or list(OUTPUTS)
+        if unknown := [name for name in names if name not in OUTPUTS]:
+            raise InvalidInput(f"no output is named {unknown[0][:80]!r}; see {', '.join(OUTPUTS)}")
+        layout = _layout(model)
+        if _count_values(request, layout, self._models.limits.max_batch_rows) <= INLINE_VALUES:
+            samples = _samples(request, layout)
+        else:
+            samples = await asyncio.to_thread(_samples, request, layout)
+        return _response(model.name, request.id, names, await model.predict(Query(samples)))
+
+    def _model(self, name: str, version: str) -> Model:
+        if version not in ("", VERSION):
+            raise NotFound(f"a model has one version, {VERSION}, which is always its latest state")
+        return self._models.get(name)
+
+
+def _layout(model: Model) -> Layout:
+    if (layout := model.snapshot().layout) is None:
+        raise NotReady("the model has no label to answer with; teach it one first")
+    return layout
+
+
+def _describe(layout: Layout) -> list[Metadata]:
+    if isinstance(layout, VectorLayout):
+        return [_metadata("input", "FP32", [-1, layout.width])]
+    if isinstance(layout, TableLayout):
+        return [_metadata(column, "FP64", [-1]) for column in layout.columns]
+    if layout.native is None:
+        return [_metadata("input", "BYTES", [-1])]
+    channels, height, width = layout.native
+    return [_metadata("input", "UINT8", [-1, height, width, channels])]
+
+
+def _metadata(name: str, datatype: str, shape: list[int]) -> Metadata:
+    return Metadata(name=name, datatype=datatype, shape=shape)
+
+
+def _count_values(request: oip.ModelInferRequest, layout: Layout, max_rows: int) -> int:
+    """Judge the shapes, before any value is decoded."""
+    inputs, is_table = request.inputs, isinstance(layout, TableLayout)
+    most = len(layout.columns) if isinstance(layout, TableLayout) else 1
+    if not 1 <= len(inputs) <= most or len({each.name for each in inputs}) < len(inputs):
+        wanted = "one input for each column" if is_table else "one input"
+        raise InvalidInput(f"the model takes {layout}, as {wanted}; the request has {len(inputs)}")
+    if len(request.raw_input_contents) not in (0, len(inputs)):
+        raise InvalidInput("raw_input_contents must have one entry for each input, or none")
+    for each in inputs:
+        subject = f"input {each.name[:80]!r} has shape {each.shape[:8]}"
+        if not 1 <= len(each.shape) <= 4 or min(each.shape) < 1:
+            raise InvalidInput(f"{subject}; it needs 1 to 4 axes, none of them empty")
+        if each.shape[0] > max_rows:
+            raise LimitExceeded(f"{subject}; the limit is {max_rows} rows")
+        if is_table and math.prod(each.shape) != each.shape[0]:
+            raise InvalidInput(f"{subject}, but the model takes {layout}: send each by its name")
+        if each.datatype == "BYTES" and math.prod(each.shape) != each.shape[0]:
+            raise InvalidInput(f"{subject}; BYTES must have one value for each row")
+        if each.shape[0] != inputs[0].shape[0]:
+            raise InvalidInput(f"{subject}, but the first has {inputs[0].shape[0]} rows")
+    values = sum(math.prod(each.shape) for each in inputs)
+    if is_table and values > MAX_CELLS:
+        raise LimitExceeded(f"the table has {values} cells; the limit is {MAX_CELLS} a request")
+    return values
+
+
+def _samples(request: oip.ModelInferRequest, layout: Layout) -> Samples:
+    raws: list[bytes | None] = [*request.raw_input_contents] or [None] * len(request.inputs)
+    arrays = {t.name: tensors.decode(t, raw) for t, raw in zip(request.inputs, raws, strict=True)}
+    if isinstance(layout, TableLayout):
+        columns = [_cells(name, array) for name, array in arrays.items()]
+        return [dict(zip(arrays, row, strict=True)) for row in zip(*columns, strict=True)]
+    (array,) = arrays.values()
+    return array.ravel().tolist() if array.dtype == object else array
+
+
+def _cells(name: str, array: NDArray[Any]) -> list[Any]:
+    cells: list[Any] = array.ravel().tolist()
+    try:
+        return [cell.decode() for cell in cells] if array.dtype == object else cells
+    except UnicodeError:
+        raise InvalidInput(f"input {name[:80]!r} holds a category that is not UTF-8") from None
+
+
+def _response(model: str, id: str, names: list[str], answers: Prediction) -> oip.ModelInferResponse:
+    response = oip.ModelInferResponse(model_name=model, model_version=VERSION, id=id)
+    for name in names:
+        datatype, field = OUTPUTS[name]
+        response.outputs.add(name=name, datatype=datatype, shape=[len(answers.labels)])
+        response.raw_output_contents.append(tensors.encode(getattr(answers, field), datatype))
+    return response
