@@ -1,0 +1,99 @@
+"""Every `sh` and `python` example of the README and docs/, page by page, on a real daemon.
+
+A page starts in a folder that holds the files of `workplace`. A block that follows the line
+`<!-- not run: REASON -->` is left out.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from river.datasets import ImageSegments
+
+from tests.photos import write_photos
+from tests.streams import blobs
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"(<!-- not run: .*?-->\s*)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Installing, containers and grpcurl are left out. Of the commands that run long or for ever, the
+# options are checked; they have tests of their own.
+PRELUDE = r"""
+set -euo pipefail
+for name in cd docker git grpcurl make pip pytest source .ci/run; do eval "$name() { :; }"; done
+python() {
+  case "$*" in
+    "-m venv"*) ;;
+    "server.py"*) sedem serve "${@:2}" ;;
+    "-m benchmarks."*) test -f "$REPOSITORY/${2//.//}.py" ;;
+    *) command python "$@" ;;
+  esac
+}
+python3() { python "$@"; }
+sedem() {
+  case "$*" in
+    serve* | demo* | bench* | *--watch*) command sedem "$@" --help ;;
+    *) command sedem "$@" ;;
+  esac
+}
+"""
+
+
+def examples(page):
+    blocks = BLOCK.findall(page.read_text())
+    return [(kind, code) for skip, kind, code in blocks if kind in ("sh", "python") and not skip]
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch, client):
+    """The files that examples take their reader to have. Models that they make are deleted."""
+    write_photos(tmp_path / "photos", ["bolt", "nut"], 3)
+    write_photos(tmp_path / "new-photos", ["bolt", "nut"], 1, seed=1)
+    rows = pd.DataFrame(x | {"label": y} for x, y in ImageSegments().take(200))
+    rows[:150].to_csv(tmp_path / "parts.csv", index=False)
+    rows[150:].to_csv(tmp_path / "new-parts.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("SEDEM_ADDRESS", client.address)
+    monkeypatch.setenv("REPOSITORY", str(ROOT))
+    earlier = {model.name for model in client.list_models()}
+    yield
+    for name in {model.name for model in client.list_models()} - earlier:
+        client.model = name
+        client.delete_model()
+
+
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+def test_a_pages_examples_run(page, workplace, client):
+    if page.name == "operations.md":
+        client.model = "default"
+        client.learn(*blobs(["cat"], 1))
+    variables = {}
+    for kind, code in examples(page):
+        code = code.replace("127.0.0.1:50051", client.address)
+        if kind == "python" and "import tritonclient" not in code:
+            exec(compile(code, page.name, "exec"), variables)
+            continue
+        if kind == "python":
+            command = [ROOT / ".tools/clients/bin/python", "-c", code]
+            if not command[0].exists():
+                pytest.skip("`make test` installs Triton's client, which this page uses")
+        else:
+            command = ["bash", "-c", PRELUDE + code.replace(".venv/bin/", "") + "wait"]
+        result = subprocess.run(command, input="", capture_output=True, text=True)
+        assert result.returncode == 0, f"{code}\n{result.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
