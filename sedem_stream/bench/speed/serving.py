@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import grpc
 import numpy as np
@@ -34,7 +35,7 @@ def measure(data: Dataset, device: torch.device, calls: int) -> Iterator[Ratio]:
         grpc.insecure_channel(echo_address) as channel,
         ThreadPoolExecutor(1) as background,
     ):
-        echo = channel.unary_unary(METHOD)
+        echo: Any = channel.unary_unary(METHOD)
 
         def timed_run(first: int) -> list[tuple[float, float]]:
             run = queries.take(range(first, first + RUN), axis=0, mode="wrap")
@@ -71,6 +72,6 @@ async def _concurrent_rates(address: str, echo_address: str, queries: Samples) -
         return len(queries) / (time.perf_counter() - start)
 
     async with AsyncClient(address) as client, grpc.aio.insecure_channel(echo_address) as channel:
-        echo = channel.unary_unary(METHOD)
+        echo: Any = channel.unary_unary(METHOD)
         ours = await rate(lambda image: client.predict(image[None]))
         return [ours, await rate(lambda image: echo(image.tobytes()))]

@@ -84,7 +84,8 @@ class ImageLayout:
             image.draft(None, (2 * max(self.shape),) * 2)
             image = ImageOps.exif_transpose(image)
             if image.mode == "I;16":
-                return np.asarray(np.right_shift(image, 8))[None, None]
+                deep: NDArray[np.uint16] = np.asarray(image)
+                return deep[None, None] >> 8
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
         except LimitExceeded:
             raise
