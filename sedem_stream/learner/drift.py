@@ -25,9 +25,8 @@ EVIDENCE_ROWS = 32
 HISTORY = 256
 # Its bound has a term meant for inputs near 1, which this scale makes negligible.
 MISFIT_SCALE = 10_000
-# A component is abandoned if under this share of the samples it has lately won bore its label.
-ABANDONED = 0.3
-SUPPORT_DECAY = 0.9
+# A component keeps its label if, during an inquiry, it wins this many samples that bear it.
+CONFIRMATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -75,49 +74,58 @@ class Alarm:
 
 @stored
 @dataclass
+class Inquiry:
+    began: int
+    features: list[Tensor] = field(default_factory=list)
+
+
+@stored
+@dataclass
 class DriftWatch:
     alarms: dict[int, Alarm] = field(default_factory=dict)
-    inquiries: dict[int, list[Tensor]] = field(default_factory=dict)
-    """The features gathered so far, for each label under inquiry."""
-    support: dict[int, float] = field(default_factory=dict)
-    """For each component, the share of the samples it has lately won that bore its label."""
+    inquiries: dict[int, Inquiry] = field(default_factory=dict)
+    confirmed: dict[int, list[int]] = field(default_factory=dict)
+    """For each component, the latest steps in which it won a sample that bore its label."""
+    steps: int = 0
 
     def observe(
         self, features: Tensor, labels: Tensor, scores: Scores, roster: Roster, decoders: Decoders
     ) -> Iterator[NewLook | NewAnswer]:
         """Watch samples that `decoders` scored before learning them."""
+        self.steps += 1
         winners = scores.elbos.argmax(1)
-        agreed = (roster.labels[winners] == labels).tolist()
-        for winner, agrees in zip(winners.tolist(), agreed, strict=True):
-            support = self.support.get(winner, 1.0)
-            self.support[winner] = SUPPORT_DECAY * support + (1 - SUPPORT_DECAY) * agrees
+        for winner in winners[roster.labels[winners] == labels].tolist():
+            self.confirmed[winner] = [*self.confirmed.get(winner, []), self.steps][-CONFIRMATIONS:]
 
         misfits = _misfits(scores.elbos, roster.labels == labels[:, None], decoders).tolist()
         strays = _strays(scores, labels, roster, decoders).tolist()
         for row, (label, misfit) in enumerate(zip(labels.tolist(), misfits, strict=True)):
             if label in self.inquiries:
-                self.inquiries[label].append(features[row].clone())
+                self.inquiries[label].features.append(features[row].clone())
             elif math.isfinite(misfit):
                 if label not in self.alarms:
                     self.alarms[label] = Alarm()
                 if self.alarms[label].rings(round(MISFIT_SCALE * misfit), strays[row]):
                     self.inquire(label)
 
-        for label in [key for key, rows in self.inquiries.items() if len(rows) >= EVIDENCE_ROWS]:
-            latest = torch.stack(self.inquiries.pop(label)[-EVIDENCE_ROWS:])
-            if finding := self._conclude(Evidence(label, latest, roster, decoders)):
-                yield finding
+        for label, inquiry in list(self.inquiries.items()):
+            if len(inquiry.features) >= EVIDENCE_ROWS:
+                del self.inquiries[label]
+                latest = torch.stack(inquiry.features[-EVIDENCE_ROWS:])
+                evidence = Evidence(label, latest, roster, decoders)
+                if finding := self._conclude(evidence, inquiry.began):
+                    yield finding
 
     def inquire(self, label: int) -> None:
-        self.inquiries.setdefault(label, [])
+        self.inquiries.setdefault(label, Inquiry(began=self.steps))
 
     def forget(self, label: int, components: list[int]) -> None:
         self.alarms.pop(label, None)
         self.inquiries.pop(label, None)
         for component in components:
-            self.support.pop(component, None)
+            self.confirmed.pop(component, None)
 
-    def _conclude(self, evidence: Evidence) -> NewLook | NewAnswer | None:
+    def _conclude(self, evidence: Evidence, began: int) -> NewLook | NewAnswer | None:
         label, alarm = evidence.label, self.alarms.get(evidence.label)
         if not evidence.has_left_home(usual_shift=median(alarm.strays) if alarm else 0.0):
             return None
@@ -126,8 +134,9 @@ class DriftWatch:
             return NewLook(label, evidence.features)
         host = int(hosts.mode().values)
         settled = (hosts == host).sum() >= LANDED * EVIDENCE_ROWS
-        if settled and self.support.get(host, 1.0) < ABANDONED:
-            self.support[host] = 1.0
+        if settled and sum(step > began for step in self.confirmed.get(host, [])) < CONFIRMATIONS:
+            # Its new label has just been confirmed, so no inquiry now open may claim it too.
+            self.confirmed[host] = [self.steps] * CONFIRMATIONS
             return NewAnswer(label, host)
         if label not in evidence.roster.known:
             return NewLook(label, evidence.features)

@@ -68,7 +68,8 @@ class Mixture:
     def displaced(self) -> dict[int, list[Tensor]]:
         """The features of labels that drift has left with no component, until its inquiry ends."""
         known, inquiries = self.roster.known, self.drift.inquiries
-        return {label: rows for label, rows in inquiries.items() if rows and label not in known}
+        gathered = {label: inquiry.features for label, inquiry in inquiries.items()}
+        return {label: rows for label, rows in gathered.items() if rows and label not in known}
 
     def step(self, features: Tensor, labels: Tensor, now: int) -> None:
         """Learn from `features[rows, width]` with label ids `labels[rows]`."""
