@@ -48,8 +48,9 @@ def _draw_trace(axes: Axes, runs: Sequence[Run], trace: str) -> None:
             continue
         at = [samples for samples, _ in own[0].traces[trace]]
         values = np.array([np.interp(at, *np.transpose(run.traces[trace])) for run in own])
-        colour, dashes = f"C{place}", "-" if place < 10 else "--"
-        axes.plot(at, values.mean(0), dashes, color=colour, label=contender, linewidth=2)
+        # There are ten colours. Where lines coincide, the earlier contender stays on top.
+        colour, dashes, depth = f"C{place}", "-" if place < 10 else "--", 2 + 1 / (1 + place)
+        axes.plot(at, values.mean(0), dashes, color=colour, label=contender, lw=2, zorder=depth)
         axes.fill_between(at, values.min(0), values.max(0), color=colour, alpha=0.15, linewidth=0)
         if trace == "signal":
             threshold = own[0].traces["threshold"][0][1]
