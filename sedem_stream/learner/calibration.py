@@ -12,10 +12,13 @@ from torch import Tensor
 from sedem_stream.learner.routing import Routing
 from sedem_stream.learner.state import stored
 
-# Labels beyond the likeliest few hold too little probability to move the fit.
-TOP_LABELS = 16
-# The sharpness is searched over these powers of two, under a weak pull towards 1.
-EXPONENTS = torch.linspace(-4, 4, 65)
+# A trial keeps the logits of its 16 likeliest labels. The rest, which add up when labels are many,
+# fall into ever wider bands of rank, and the middle one stands for each band.
+BAND_EDGES = torch.cat([torch.arange(16), torch.logspace(4, 12, 33, base=2).round().long()])
+BAND_MIDDLES = (BAND_EDGES[:-1] + BAND_EDGES[1:]) // 2
+# The grid of the fit, which has a weak pull towards 1 on both axes.
+SHARPNESSES = torch.logspace(-4, 4, 49, base=2)
+POWERS = (1.0, 0.8, 0.64, 0.5, 0.4)
 # No answer is taken to be surer than this, so one mislabelled sample cannot set the sharpness.
 CERTAINTY = 0.995
 
@@ -28,14 +31,15 @@ class Trials:
     truths: Tensor
     answers: Tensor
     logits: Tensor
-    """`[rows, TOP_LABELS]`, best first."""
+    """`[rows, bands]`, best first."""
     novelty: Tensor
     answerable: Tensor
     """Whether the model knew the true label at all."""
 
     @classmethod
     def of(cls, routing: Routing, truths: Tensor, known: list[int]) -> Self:
-        logits = F.pad(routing.logits, (0, TOP_LABELS), value=-math.inf).topk(TOP_LABELS).values
+        ranked = F.pad(routing.logits.sort(descending=True).values, (0, 1), value=-math.inf)
+        logits = ranked[:, BAND_MIDDLES.clamp(max=len(known))]
         answerable = torch.isin(truths, truths.new_tensor(known))
         return cls(truths, routing.answers, logits, routing.novelty, answerable)
 
@@ -53,8 +57,11 @@ class Trials:
 @stored
 @dataclass(frozen=True)
 class Calibration:
+    """Temperature scaling (Guo et al., 2017), on a power of each label's gap to the answer."""
+
     sharpness: float = 1.0
-    """Multiplies the logits: an inverse temperature (Guo et al., 2017)."""
+    power: float = 1.0
+    """Below 1, it trusts narrow gaps more and wide ones less."""
     novelties: Tensor | None = None
     """Of samples of known labels, ascending."""
 
@@ -62,12 +69,22 @@ class Calibration:
     def fit(cls, trials: Trials) -> Self:
         if not len(trials):
             return cls()
-        exponents = EXPONENTS.to(trials.logits.device)
-        confidences = (2 ** exponents[:, None, None] * trials.logits).softmax(2)[..., 0]
-        confidences = confidences.clamp(max=CERTAINTY)
-        likelihoods = confidences.where(trials.answers == trials.truths, 1 - confidences)
-        best = (likelihoods.log().sum(1) - exponents.square()).argmax()
-        return cls(float(2 ** exponents[best]), trials.novelty.sort().values)
+        used = trials.logits.isfinite().any(0)
+        gaps, right = trials.logits[:, used].abs(), trials.answers == trials.truths
+        sharpnesses, widths = SHARPNESSES.to(gaps), BAND_EDGES.diff().to(gaps)[used]
+
+        def merits(power: float) -> Tensor:
+            # The answer's own gap is zero, so its probability is one over the sum.
+            totals = (-sharpnesses[:, None, None] * gaps**power).exp_() @ widths
+            confidences = totals.reciprocal().clamp(max=CERTAINTY)
+            likelihoods = confidences.where(right, 1 - confidences).log().sum(1)
+            return likelihoods - sharpnesses.log2().square() - math.log2(power) ** 2
+
+        row, column = divmod(int(torch.stack(list(map(merits, POWERS))).argmax()), len(sharpnesses))
+        return cls(float(sharpnesses[column]), POWERS[row], trials.novelty.sort().values)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return (-self.sharpness * logits.abs() ** self.power).softmax(1)
 
     def threshold(self, false_alarm_rate: float) -> float:
         """The novelty that this share of known labels' samples exceed."""

@@ -48,6 +48,10 @@ class Roster:
     def expert_ids(self) -> Tensor:
         return self.owners.new_tensor([expert.id for expert in self.experts])
 
+    @cached_property
+    def usual_elbo_weight(self) -> Tensor:
+        return torch.stack([expert.blend.weights for expert in self.experts])[:, 0].mean()
+
     def components_in(self, expert: Expert) -> Tensor:
         return (self.owners == expert.id).nonzero()[:, 0]
 

@@ -17,6 +17,8 @@ DECISIVE = 8.0
 ARRIVING_SHARE = 1 / 6
 # Keeps other experts' labels strictly behind the answer.
 TIE_BREAK = 1e-3
+# Beyond this factor, two experts' weights differ in earnest: one of them leans on other sources.
+MOST_RESCALING = 4.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Router:
         logits, opinions = scores.relative(scores.elbos), []
         for winner, rows in _groups(winners):
             opinion = self.consult(roster.experts[winner], samples[rows], scores[rows])
-            logits[rows] = _among_all(opinion, logits[rows])
+            logits[rows] = _among_all(opinion, logits[rows], roster.usual_elbo_weight)
             opinions.append((rows, opinion))
         return Routing(
             scores=scores,
@@ -127,7 +129,10 @@ def _close_calls(evidence: Tensor, expert: Expert) -> RowIndex | None:
     return None if not len(rows) else ALL if len(rows) == len(evidence) else rows
 
 
-def _among_all(opinion: Opinion, relative_elbos: Tensor) -> Tensor:
+def _among_all(opinion: Opinion, relative_elbos: Tensor, usual_weight: Tensor) -> Tensor:
     """Logits for every component: the answering expert's own, then the rest by their ELBOs."""
-    logits = opinion.expert.blend.weights[0] * relative_elbos
-    return logits.clamp_(max=-TIE_BREAK).index_copy_(1, opinion.components, opinion.logits)
+    weight = opinion.expert.blend.weights[0]
+    logits = (weight * relative_elbos).clamp_(max=-TIE_BREAK)
+    logits.index_copy_(1, opinion.components, opinion.logits)
+    # Each expert fits its weights among its own labels. One calibration needs them on one scale.
+    return logits * (usual_weight / weight).clamp(1 / MOST_RESCALING, MOST_RESCALING)

@@ -117,7 +117,7 @@ class Snapshot:
 
         def summarise(routing: Routing) -> tuple[Tensor, ...]:
             columns = routing.logits.topk(min(top_k, len(known))).indices
-            probabilities = (calibration.sharpness * routing.logits).softmax(1).gather(1, columns)
+            probabilities = calibration.probabilities(routing.logits).gather(1, columns)
             return probabilities, columns, routing.experts, routing.novelty
 
         parts = [summarise(routing) for _, routing in answerer.route(self.accept(x))]
@@ -140,19 +140,17 @@ class Snapshot:
         """What every expert, and each part of the routed one, would have answered."""
         answerer = self._ready()
         router, roster = answerer.router, answerer.roster
-        experts = [expert for expert in roster.experts if roster.labels_of(expert)]
         places = [place for place, each in enumerate(roster.experts) if roster.labels_of(each)]
+        experts = [roster.experts[place] for place in places]
         elbos, answers, heads, selectors = [], [], [], []
         for samples, routing in answerer.route(self.accept(x)):
-            opinions = [router.consult(expert, samples, routing.scores) for expert in experts]
+            blended, by_head = [], []
+            for expert in experts:
+                opinion = router.consult(expert, samples, routing.scores)
+                blended.append(opinion.components[opinion.logits.argmax(1)])
+                by_head.append(opinion.components[router.objections(expert, samples).argmax(1)])
             elbos.append(routing.expert_elbos[:, places])
-            answers.append(
-                torch.stack([each.components[each.logits.argmax(1)] for each in opinions])
-            )
-            by_head = [
-                each.components[router.objections(each.expert, samples).argmax(1)]
-                for each in opinions
-            ]
+            answers.append(torch.stack(blended))
             heads.append(torch.stack(by_head).gather(0, elbos[-1].argmax(1)[None])[0])
             selectors.append(routing.scores.elbos.argmax(1))
 
