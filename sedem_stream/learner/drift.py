@@ -25,6 +25,9 @@ EVIDENCE_ROWS = 32
 HISTORY = 256
 # Its bound has a term meant for inputs near 1, which this scale makes negligible.
 MISFIT_SCALE = 10_000
+# Independent samples stray with their neighbours half of the time. A label whose samples do so this
+# often has no settled looks to keep apart, and one component with a recent mean follows it better.
+WANDERING = 0.75
 # A component keeps its label if, during an inquiry, it wins this many samples that bear it.
 CONFIRMATIONS = 6
 
@@ -52,6 +55,10 @@ class Alarm:
         self._detector = ADWIN(clock=8)
         for misfit in self.history:
             self._detector.update(misfit)
+
+    @property
+    def wanders(self) -> bool:
+        return sum(stray > 0 for stray in self.strays) > WANDERING * len(self.strays)
 
     def rings(self, misfit: int, stray: float) -> bool:
         """Whether the misfit has risen."""
@@ -131,7 +138,8 @@ class DriftWatch:
             return None
         hosts = evidence.hosts()
         if hosts is None:
-            return NewLook(label, evidence.features)
+            is_wandering = alarm is not None and alarm.wanders and label in evidence.roster.known
+            return None if is_wandering else NewLook(label, evidence.features)
         host = int(hosts.mode().values)
         settled = (hosts == host).sum() >= LANDED * EVIDENCE_ROWS
         if settled and sum(step > began for step in self.confirmed.get(host, [])) < CONFIRMATIONS:
