@@ -94,3 +94,12 @@ def test_noisy_labels_are_no_drift(learner):
     noisy = [rng.choice(LABELS) if rng.random() < 0.1 else label for label in labels]
     assert teach(learner, x, noisy) == []
     assert accuracy(learner, *clusters(LABELS, 200, seed=2)) > 0.98
+
+
+def test_a_wandering_label_keeps_one_look_and_is_followed():
+    learner, rng = small_learner(), np.random.default_rng(0)
+    for day in range(24):
+        x, labels = clusters(["a", "b"], 64, seed=day)
+        x += 0.4 * rng.normal(size=12) + (day >= 16) * 3 * np.eye(12)[:4].sum(0)
+        assert teach(learner, x[:48], labels[:48]) == []
+    assert accuracy(learner, x[48:], labels[48:]) > 0.9
