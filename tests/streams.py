@@ -36,6 +36,12 @@ def accuracy(model, x, labels):
     return np.mean([a == b for a, b in zip(model.predict(x).labels, labels, strict=True)])
 
 
+def answers(model, x):
+    """Every field of a prediction, in a form that `==` compares bit for bit."""
+    fields = vars(model.predict(x, top_k=3)).values()
+    return [each.tolist() if isinstance(each, np.ndarray) else each for each in fields]
+
+
 @contextmanager
 def refused(code, match=None):
     with pytest.raises(SedemError, match=match) as caught:

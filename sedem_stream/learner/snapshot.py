@@ -19,12 +19,16 @@ from sedem_stream.learner.reports import Explanation, Label, Prediction, Status
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.routing import Router, Routing
 from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.state import pack, stored, unpack
 from sedem_stream.learner.status import Progress
 
 # Rows routed at a time: it bounds the working memory of a large request.
 CHUNK = 256
 
+stored(Router)
 
+
+@stored
 @dataclass(frozen=True)
 class Answerer:
     """The mixture's last step, plus the samples that wait for its next one.
@@ -53,6 +57,10 @@ class Answerer:
         scores = self.committed.score(Activations(self.waiting.values))
         components = self.roster.best_own(self.waiting.labels, scores.elbos)
         return Router(self.roster, self.committed.scorer.including(scores.whitened, components))
+
+    def settled(self) -> Self:
+        """The same answers, with the waiting samples counted in and no longer held."""
+        return replace(self, committed=self.router, waiting=None)
 
     def route(self, inputs: Inputs) -> Iterator[tuple[Activations, Routing]]:
         for chunk in inputs.values.split(CHUNK):
@@ -83,6 +91,17 @@ class Snapshot:
             labels = torch.full((len(rows),), label, device=device)
             waiting = Rows(torch.stack(rows), labels).after(waiting)
         answerer = Answerer(intake.layout, intake.encoder, mixture.router, waiting)
+        return cls(settings, device, progress, answerer)
+
+    def export(self) -> tuple[Any, dict[str, Tensor]]:
+        """What answers and the status need, as a JSON tree and CPU tensors. It cannot learn."""
+        answerer = self._answerer.settled() if self._answerer else None
+        return pack((self.settings, self._progress, answerer))
+
+    @classmethod
+    def restore(cls, tree: Any, tensors: dict[str, Tensor], device: torch.device) -> Self:
+        """Shares the `tensors` that are on `device` already, since a snapshot changes none."""
+        settings, progress, answerer = unpack(tree, tensors, device, copy=False)
         return cls(settings, device, progress, answerer)
 
     @property

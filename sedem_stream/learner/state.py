@@ -66,9 +66,9 @@ def pack(state: object) -> tuple[Any, dict[str, Tensor]]:
     return visit(state, "model", False), tensors
 
 
-def unpack(tree: Any, tensors: dict[str, Tensor], device: torch.device) -> Any:
+def unpack(tree: Any, tensors: dict[str, Tensor], device: torch.device, copy: bool = True) -> Any:
     """Rebuild what `pack` split, on `device`. Random generators stay on the CPU."""
-    placed = {name: tensor.to(device, copy=True) for name, tensor in tensors.items()}
+    placed = {name: tensor.to(device, copy=copy) for name, tensor in tensors.items()}
 
     def visit(node: Any) -> Any:
         match node:

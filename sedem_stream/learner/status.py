@@ -13,6 +13,7 @@ from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.reports import Event, ExpertStatus, Label, LabelStatus, Status
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.state import stored
 
 
 def describe_changes(changes: Iterable[Change], labels: dict[int, Label]) -> list[Event]:
@@ -24,6 +25,7 @@ def describe_changes(changes: Iterable[Change], labels: dict[int, Label]) -> lis
     ]
 
 
+@stored
 @dataclass(frozen=True)
 class Progress:
     samples_seen: int

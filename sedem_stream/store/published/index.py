@@ -1,0 +1,53 @@
+"""What a writer has published, and who that writer is."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from sedem_stream.store.errors import Damaged, check_format
+from sedem_stream.store.files import check_name
+from sedem_stream.store.published.location import INDEX, Location
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    version: int
+    manifest: str
+    as_of: float
+    """The last time, by the writer's clock, at which the model was known to be this snapshot."""
+
+
+@dataclass(frozen=True)
+class Index:
+    data_folder: str
+    """The identity of the writer's data folder, which owns the URL."""
+    run: str
+    """Differs at each start of a writer, and so tells a folder from its copy."""
+    interval: float
+    last_version: int
+    """Over all models, so that a model that is deleted and made again repeats no version."""
+    models: dict[str, Entry]
+
+    @classmethod
+    def read(cls, location: Location) -> Self | None:
+        if (data := location.read_index()) is None:
+            return None
+        try:
+            fields = json.loads(data)
+            check_format(INDEX, fields["format_version"], FORMAT_VERSION)
+            models = {
+                check_name("model", name): Entry(
+                    int(entry["version"]), str(entry["manifest"]), float(entry["as_of"])
+                )
+                for name, entry in fields["models"].items()
+            }
+            interval, last_version = float(fields["interval"]), int(fields["last_version"])
+            return cls(fields["data_folder"], fields["run"], interval, last_version, models)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise Damaged(f"{INDEX} is damaged, or is not a sedem index") from error
+
+    def write(self, location: Location) -> None:
+        fields = {"format_version": FORMAT_VERSION} | asdict(self)
+        location.write_index(json.dumps(fields, indent=1).encode() + b"\n")

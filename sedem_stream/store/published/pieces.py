@@ -1,0 +1,106 @@
+"""A snapshot as pieces: a JSON manifest, and the bytes of each large tensor. There is no pickle."""
+
+import base64
+import json
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from sedem_stream.errors import Refusal
+from sedem_stream.learner import Snapshot
+from sedem_stream.store.errors import Damaged
+from sedem_stream.store.published.location import Location, digest_of
+
+# A tensor below this size is not worth a request of its own, and travels in the manifest.
+INLINE_BYTES = 4096
+RELEASE = version("sedem-stream")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    manifest: str
+    pieces: dict[str, bytes | memoryview]
+    """By digest, the manifest among them. They share the snapshot's memory."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        state, tensors = snapshot.export()
+        pieces: dict[str, bytes | memoryview] = {}
+        described: dict[str, dict[str, Any]] = {}
+        for name, tensor in tensors.items():
+            data = _memory(tensor)
+            described[name] = {"dtype": str(tensor.dtype), "shape": tensor.shape}
+            if len(data) < INLINE_BYTES:
+                described[name]["base64"] = base64.b64encode(data).decode()
+            else:
+                described[name]["piece"] = digest = digest_of(data)
+                pieces[digest] = data
+        contents = {"release": RELEASE, "state": state, "tensors": described}
+        manifest = json.dumps(contents, separators=(",", ":")).encode()
+        digest = digest_of(manifest)
+        return cls(digest, pieces | {digest: manifest})
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces.values()))
+
+
+def pieces_of(location: Location, manifest: str) -> set[str]:
+    """The digests that a published snapshot needs."""
+    tensors = json.loads(location.read_piece(manifest))["tensors"].values()
+    return {manifest, *(each["piece"] for each in tensors if "piece" in each)}
+
+
+class Assembler:
+    """Loads one model's snapshots in turn, and fetches only what the last attempt lacked."""
+
+    def __init__(self, location: Location, device: torch.device) -> None:
+        self._location, self._device = location, device
+        self._held: dict[str, Tensor] = {}
+
+    def load(self, manifest: str) -> Snapshot:
+        data, release = self._location.read_piece(manifest), "unknown"
+        try:
+            contents = json.loads(data)
+            release = contents["release"]
+            tensors = self._tensors(contents["tensors"])
+            snapshot = Snapshot.restore(contents["state"], tensors, self._device)
+            # One that cannot even describe itself must not replace a good one.
+            _ = snapshot.status
+        except Refusal:
+            raise
+        except Exception as error:
+            raise Damaged(
+                f"release {RELEASE} cannot open this snapshot of release {release} ({error!r}); "
+                "upgrade the replicas before their writer"
+            ) from error
+        return snapshot
+
+    def _tensors(self, described: dict[str, Any]) -> dict[str, Tensor]:
+        keys = {name: json.dumps(description) for name, description in described.items()}
+        self._held = {key: self._held[key] for key in keys.values() if key in self._held}
+        for name, key in keys.items():
+            if key not in self._held:
+                self._held[key] = self._fetch(described[name])
+        return {name: self._held[key] for name, key in keys.items()}
+
+    def _fetch(self, description: dict[str, Any]) -> Tensor:
+        if "piece" in description:
+            data = self._location.read_piece(description["piece"])
+        else:
+            data = base64.b64decode(description["base64"])
+        # torch's allocator aligns the copy, and alignment can change a product's rounding.
+        dtype = getattr(torch, description["dtype"].removeprefix("torch."))
+        tensor = torch.empty(description["shape"], dtype=dtype)
+        _memory(tensor)[:] = data
+        return tensor.to(self._device)
+
+
+def _memory(tensor: Tensor) -> memoryview:
+    """The bytes of a contiguous CPU tensor, not copied."""
+    if not tensor.numel():
+        return memoryview(bytearray())
+    return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().data
