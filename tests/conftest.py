@@ -4,6 +4,7 @@ import uuid
 import grpc
 import pytest
 
+from benchmarks.fleet import s3_bucket
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.service.process import DaemonProcess
@@ -24,6 +25,45 @@ def daemon(data_dir):
     with DaemonProcess("--data-dir", data_dir, "--max-models", 1000, *SMALL_OPTIONS) as process:
         yield process
         assert not process.events("call failed")
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    return tmp_path_factory.mktemp("published")
+
+
+@pytest.fixture(scope="session")
+def writer(published):
+    """A daemon that publishes, shared as `daemon` is."""
+    options = "--publish", published, "--publish-interval", 0.5, "--max-models", 1000
+    with DaemonProcess(*options, *SMALL_OPTIONS) as process:
+        yield process
+        assert not process.events("publishing failed")
+
+
+@pytest.fixture(scope="session")
+def replica(writer, published):
+    with DaemonProcess("--follow", published) as process:
+        yield process
+        assert not process.events("call failed")
+
+
+@pytest.fixture
+def pair(writer, replica):
+    """Clients of one new model, at its writer and at the replica."""
+    model = f"m{uuid.uuid4().hex[:12]}"
+    with (
+        Client(writer.address, model, retry_for=0) as writing,
+        Client(replica.address, model, retry_for=0) as reading,
+    ):
+        yield writing, reading
+
+
+@pytest.fixture(scope="session")
+def bucket():
+    """The URL of a bucket on a real S3 server, which the environment now points at."""
+    with s3_bucket() as url:
+        yield url
 
 
 @pytest.fixture

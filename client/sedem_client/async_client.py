@@ -9,7 +9,14 @@ import grpc
 from sedem_client import decoding
 from sedem_client.async_stream import AsyncLearnStream
 from sedem_client.calls import Calls, rows_from, writing_whole
-from sedem_client.connection import CHANNEL_OPTIONS, TLS, FilePath, Patience, credentials
+from sedem_client.connection import (
+    CHANNEL_OPTIONS,
+    TLS,
+    FilePath,
+    Patience,
+    credentials,
+    require_serving,
+)
 from sedem_client.encoding import encode_label
 from sedem_client.results import CheckpointInfo, Label, ModelInfo, Prediction, Receipt, Status
 from sedem_client.v1 import sedem_pb2 as pb
@@ -31,8 +38,10 @@ class AsyncClient(Calls):
         await self._channel.close()
 
     async def wait_until_ready(self, seconds: float = 60.0) -> None:
-        patience = Patience(self.address, seconds)
-        await self._retry(lambda: self._health(b"", timeout=self._timeout), patience)
+        async def check() -> None:
+            require_serving(await self._health(b"", timeout=self._timeout))
+
+        await self._retry(check, Patience(self.address, seconds))
 
     async def learn(self, x: Any, labels: Any) -> Receipt:
         return decoding.receipt(await self._write(self._stub.Learn, self._learn_request(x, labels)))

@@ -44,7 +44,7 @@ class Calls:
         self._producers = Producers()
         self._channel = self._open_channel(tls)
         self._stub = SedemServiceStub(self._channel)
-        # An empty request and an unread reply need no stubs: a daemon that answers is serving.
+        # An empty request and a reply of two bytes need no stubs.
         self._health = self._channel.unary_unary("/grpc.health.v1.Health/Check")
 
     def _open_channel(self, tls: TLS | None) -> Any:

@@ -8,7 +8,14 @@ import grpc
 
 from sedem_client import decoding
 from sedem_client.calls import Calls, rows_from, writing_whole
-from sedem_client.connection import CHANNEL_OPTIONS, TLS, FilePath, Patience, credentials
+from sedem_client.connection import (
+    CHANNEL_OPTIONS,
+    TLS,
+    FilePath,
+    Patience,
+    credentials,
+    require_serving,
+)
 from sedem_client.encoding import encode_label
 from sedem_client.results import CheckpointInfo, Label, ModelInfo, Prediction, Receipt, Status
 from sedem_client.stream import LearnStream
@@ -34,9 +41,9 @@ class Client(Calls):
         self._channel.close()
 
     def wait_until_ready(self, seconds: float = 60.0) -> None:
-        """Return once the daemon answers, or raise after `seconds`."""
+        """Return once the daemon is serving, or raise after `seconds`."""
         patience = Patience(self.address, seconds)
-        self._retry(lambda: self._health(b"", timeout=self._timeout), patience)
+        self._retry(lambda: require_serving(self._health(b"", timeout=self._timeout)), patience)
 
     def learn(self, x: Any, labels: Any) -> Receipt:
         """Return when the batch is on disk and visible to `predict`."""

@@ -29,6 +29,8 @@ CHANNEL_OPTIONS = [
 # An address that has never answered is more likely mistyped than restarting.
 FIRST_CONTACT_SECONDS = 10.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+# A grpc.health.v1.HealthCheckResponse whose status is SERVING.
+SERVING = b"\x08\x01"
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,19 @@ class Patience:
             raise SedemError(grpc.StatusCode.UNAVAILABLE, message) from None
         pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE)
         return min(pause * random.uniform(0.5, 1), self._give_up_at - now)
+
+
+class _NotServing(grpc.RpcError):
+    def code(self) -> grpc.StatusCode:
+        return grpc.StatusCode.UNAVAILABLE
+
+    def details(self) -> str:
+        return "it is stopping, or is a replica with no snapshot yet"
+
+
+def require_serving(health_reply: bytes) -> None:
+    if health_reply != SERVING:
+        raise _NotServing
 
 
 def _hides_its_status(code: grpc.StatusCode, details: str) -> bool:

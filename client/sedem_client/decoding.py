@@ -72,7 +72,13 @@ def status(reply: pb.StatusResponse) -> Status:
 
 def models(reply: pb.ListModelsResponse) -> list[ModelInfo]:
     return [
-        ModelInfo(each.name, each.stem, each.samples_seen, _optional(each, "error"))
+        ModelInfo(
+            each.name,
+            each.stem,
+            each.samples_seen,
+            _optional(each, "error"),
+            _optional(each, "snapshot_version"),
+        )
         for each in reply.models
     ]
 

@@ -95,7 +95,9 @@ class ModelInfo:
     stem: str
     samples_seen: int
     error: str | None
-    """Why the model could not be loaded."""
+    """Why the model, or on a replica its latest snapshot, could not be loaded."""
+    snapshot_version: int | None = None
+    """The snapshot that a replica serves, or that a writer last published."""
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,11 @@ def create(client: Client, name: str, preset: str | None, stem: str | None) -> N
 @with_client
 def list_models(client: Client) -> None:
     """List the daemon's models."""
-    rows = [(m.name, m.stem, f"{m.samples_seen:,}", m.error or "ok") for m in client.list_models()]
-    Console().print(table(["model", "image stem", "samples", "state"], rows))
+    rows = [
+        (m.name, m.stem, f"{m.samples_seen:,}", m.snapshot_version or "", m.error or "ok")
+        for m in client.list_models()
+    ]
+    Console().print(table(["model", "image stem", "samples", "snapshot", "state"], rows))
 
 
 @model.command()

@@ -3,6 +3,9 @@
 import asyncio
 import dataclasses
 import gc
+import importlib.util
+import math
+import re
 import signal
 import sys
 import tomllib
@@ -15,8 +18,10 @@ import click
 from sedem_stream.cli.options import FILE, option
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
+from sedem_stream.service import logs
 from sedem_stream.service.listening import Address, ServerTLS
 from sedem_stream.service.tokens import Tokens, read_token_file
+from sedem_stream.store.published.location import Location
 
 _FILE_SETTINGS = "sedem.settings"
 
@@ -89,6 +94,23 @@ def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
 @option("--tls-cert", type=FILE, help="The daemon's certificate chain, in PEM.")
 @option("--tls-key", type=FILE, help="Its private key.")
 @option("--tls-client-ca", type=FILE, help="Admit only clients whose certificate this signed.")
+@option("--publish", metavar="URL", help="Publish snapshots to this folder or object store.")
+@option(
+    "--publish-interval",
+    type=click.FloatRange(0.05, 86_400),
+    default=10.0,
+    metavar="SECONDS",
+    help="Between publications.",
+)
+@option("--follow", metavar="URL", help="Be a read-only replica of the writer that publishes here.")
+@option(
+    "--ray",
+    is_flag=False,
+    flag_value="local",
+    metavar="[ADDRESS]",
+    help="With --follow: run replicas on Ray Serve, on this machine or on that cluster.",
+)
+@option("--replicas", default="2:32", metavar="MIN[:MAX]", help="With --ray: autoscaling's bounds.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @_limit_options
 def serve(**options: Any) -> None:
@@ -100,13 +122,24 @@ def serve(**options: Any) -> None:
     listen, metrics_listen = map(Address.parse, (options["listen"], options["metrics_listen"]))
     if options["ephemeral"] and options["data_dir"]:
         raise InvalidInput("--ephemeral and --data-dir exclude each other")
-    if not (options["token_file"] or options["allow_anonymous"] or listen.is_loopback()):
+    # A cluster's proxies listen on every interface.
+    on_cluster = options["ray"] not in (None, "local")
+    if not (options["token_file"] or options["allow_anonymous"]) and (
+        on_cluster or not listen.is_loopback()
+    ):
+        harm = "query" if options["follow"] else "change or delete"
         raise InvalidInput(
-            f"anyone who can reach {listen} could change or delete every model; "
-            "give --token-file, or --allow-anonymous if that is meant"
+            f"anyone who can reach {'the cluster' if on_cluster else listen} could {harm} every "
+            "model; give --token-file, or --allow-anonymous if that is meant"
         )
     tokens = Tokens(read_token_file(options["token_file"]) if options["token_file"] else {})
     tls, overrides = _tls(options), _overrides(options)
+    limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
+    publish, follow = _locations(options)
+    logs.configure_logging(as_json=options["log_format"] == "json")
+    if options["ray"]:
+        _serve_on_ray(options, follow, listen, metrics_listen, tokens, limits)
+        return
 
     # Importing torch takes seconds, in which there is nothing to drain.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -115,11 +148,9 @@ def serve(**options: Any) -> None:
     gc.disable()
     from sedem_stream.runtime.catalogue import Catalogue
     from sedem_stream.service import daemon
-    from sedem_stream.service.logs import configure_logging
 
     gc.freeze()
     gc.enable()
-    configure_logging(as_json=options["log_format"] == "json")
     config = daemon.Config(
         listen=listen,
         metrics_listen=metrics_listen,
@@ -127,11 +158,54 @@ def serve(**options: Any) -> None:
         device=options["device"],
         threads=options["threads"],
         catalogue=Catalogue(options["preset"], overrides, options["allow_stem"]),
-        limits=Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)}),
+        limits=limits,
         tokens=tokens,
         tls=tls,
+        publish=publish,
+        publish_interval=options["publish_interval"],
+        follow=follow,
     )
     asyncio.run(daemon.serve(config))
+
+
+def _locations(options: dict[str, Any]) -> tuple[Location | None, Location | None]:
+    publish, follow = options["publish"], options["follow"]
+    if "" in (publish, follow):
+        raise InvalidInput("the URL of --publish or --follow is empty")
+    if math.isnan(options["publish_interval"]):
+        raise InvalidInput("--publish-interval must be a number")
+    if publish and follow:
+        raise InvalidInput("--publish is for a writer, and --follow for a replica; give one")
+    return Location(publish) if publish else None, Location(follow) if follow else None
+
+
+def _serve_on_ray(
+    options: dict[str, Any],
+    follow: Location | None,
+    listen: Address,
+    metrics_listen: Address,
+    tokens: Tokens,
+    limits: Limits,
+) -> None:
+    if not follow:
+        raise InvalidInput("--ray needs --follow: Ray may run a process twice, so never a writer")
+    if options["tls_cert"]:
+        raise InvalidInput("Ray's gRPC proxy has no TLS; put a gateway that has in front of it")
+    bounds = re.fullmatch(r"([1-9]\d*)(?::([1-9]\d*))?", options["replicas"])
+    if not bounds or (fewest := int(bounds[1])) > (most := int(bounds[2] or fewest)):
+        raise InvalidInput(f"--replicas takes MIN or MIN:MAX, from 1, not {options['replicas']!r}")
+    if not importlib.util.find_spec("ray"):
+        raise InvalidInput("--ray needs the `ray` extra: in a clone, pip install '.[ray]'")
+    from sedem_stream.on_ray.launch import launch
+    from sedem_stream.on_ray.recipe import Recipe
+
+    device, threads, as_json = (
+        options["device"],
+        options["threads"],
+        options["log_format"] == "json",
+    )
+    recipe = Recipe(follow.url, tokens, limits, device, threads or 1, as_json, (fewest, most))
+    launch(recipe, options["ray"], listen, metrics_listen)
 
 
 def _tls(options: dict[str, Any]) -> ServerTLS | None:

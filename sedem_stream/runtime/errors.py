@@ -17,3 +17,11 @@ class OutOfMemory(StepFailed):
 
 class Unloadable(Refusal):
     """The model's stored state could not be opened."""
+
+
+class ReadOnly(Refusal):
+    """The call is for a model's writer, and this is a replica."""
+
+
+class Contested(Refusal):
+    """Another writer publishes at the URL."""

@@ -28,6 +28,11 @@ class Group:
     spent: set[int] = field(default_factory=set)
     """The arrival numbers of the waiting inputs that now have a label."""
 
+    @property
+    def is_milestone(self) -> bool:
+        """It holds an expansion, a drift, a correction or a rollback."""
+        return bool(self.events) or not all(isinstance(each, Learn) for each in self.changes)
+
     def last_write(self, producer: str) -> LastWrite | None:
         return self.last_writes.get(producer) or self.folder.producers.last_write(producer)
 

@@ -34,14 +34,20 @@ DAY = 86_400
 
 
 class Model:
-    def __init__(self, folder: ModelFolder, device: torch.device, limits: Limits) -> None:
+    def __init__(
+        self,
+        folder: ModelFolder,
+        device: torch.device,
+        limits: Limits,
+        on_milestone: Callable[[], None],
+    ) -> None:
         self.name, self.folder = folder.name, folder
         self._limits = limits
         retention = Retention(
             limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
         )
         self.waiting = WaitingInputs(folder.database, retention)
-        self.writer = Writer(folder, self.waiting, device, limits)
+        self.writer = Writer(folder, self.waiting, device, limits, on_milestone)
         self.predictor = Predictor(self.snapshot)
         self.writes = Lane("write", self.writer.write)
         self._keeping = Lane("keep", self._keep)

@@ -1,6 +1,7 @@
 """A daemon's set of models."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterable, Awaitable, Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +11,7 @@ import structlog
 import torch
 
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
-from sedem_stream.learner import Learner, Settings, check_stem
+from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
 from sedem_stream.learner.reports import Status
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
@@ -37,6 +38,8 @@ class Models:
         self, data: DataFolder, catalogue: Catalogue, device: torch.device, limits: Limits
     ) -> None:
         self.device, self.limits = device, limits
+        self.milestone = threading.Event()
+        """Set by a change that replicas should not wait an interval for."""
         self._data, self._catalogue = data, catalogue
         self._models: dict[str, Model] = {}
         self._changing = asyncio.Lock()
@@ -53,19 +56,23 @@ class Models:
         """By name. Any thread may ask."""
         return sorted(self._models.copy().values(), key=lambda model: model.name)
 
+    def snapshots(self) -> dict[str, Snapshot | None]:
+        """None for a model that could not be loaded. Any thread may ask."""
+        return {model.name: model.writer.snapshot for model in self.all()}
+
     def get(self, name: str) -> Model:
-        if model := self._models.get(name := _checked(name)):
+        if model := self._models.get(name := model_name(name)):
             return model
         raise NotFound(f"there is no model named {name!r}; its first labelled batch creates it")
 
     async def status(self, name: str) -> Status:
-        if _checked(name) == DEFAULT and DEFAULT not in self._models:
+        if model_name(name) == DEFAULT and DEFAULT not in self._models:
             return await asyncio.to_thread(lambda: self._blank().snapshot().status)
         return await self.get(name).status()
 
     async def for_batch(self, name: str, batch: Learn) -> Model:
         """The model, created if need be. A first batch that would be refused creates nothing."""
-        if model := self._models.get(name := _checked(name)):
+        if model := self._models.get(name := model_name(name)):
             return model
         self._require_vacancy(name)
         await asyncio.to_thread(lambda: self._blank().accept(batch.samples, batch.labels))
@@ -77,7 +84,7 @@ class Models:
             return self._models[name]
 
     async def create(self, name: str, preset: str, stem: str) -> None:
-        self._require_vacancy(name := _checked(name))
+        self._require_vacancy(name := model_name(name))
         settings = self._catalogue.settings(preset[:80], stem)
         await asyncio.to_thread(check_stem, settings, self.device)
         await self._start(name, settings)
@@ -93,6 +100,7 @@ class Models:
                 await self._open(self._data.model(model.name))
                 raise
             log.info("model deleted", model=model.name)
+            self.milestone.set()
 
         await self._change(remove)
 
@@ -100,7 +108,7 @@ class Models:
         self, model: str, name: str, chunks: AsyncIterable[bytes]
     ) -> CheckpointInfo:
         check_name("checkpoint", name)
-        if existing := self._models.get(model := _checked(model)):
+        if existing := self._models.get(model := model_name(model)):
             existing.folder.named.vacancy(name, self.limits.max_checkpoints)
         else:
             self._require_vacancy(model)
@@ -171,7 +179,7 @@ class Models:
         return await asyncio.shield(in_turn())
 
     async def _open(self, folder: ModelFolder) -> Model:
-        model = Model(folder, self.device, self.limits)
+        model = Model(folder, self.device, self.limits, self.milestone.set)
         await model.open()
         self._models[model.name] = model
         return model
@@ -183,5 +191,5 @@ class Models:
             raise LimitExceeded(f"the daemon has its limit of {self.limits.max_models} models")
 
 
-def _checked(name: str) -> str:
+def model_name(name: str) -> str:
     return check_name("model", name or DEFAULT)

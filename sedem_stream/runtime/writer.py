@@ -7,6 +7,7 @@ known state, it is thrown away and rebuilt from the disk.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import structlog
@@ -40,8 +41,15 @@ ROOM_TO_RESUME = 4 * MIB
 
 
 class Writer:
+    """`on_milestone` is called after a commit that did more than refine the model."""
+
     def __init__(
-        self, folder: ModelFolder, waiting: WaitingInputs, device: torch.device, limits: Limits
+        self,
+        folder: ModelFolder,
+        waiting: WaitingInputs,
+        device: torch.device,
+        limits: Limits,
+        on_milestone: Callable[[], None] = lambda: None,
     ) -> None:
         self.snapshot: Snapshot | None = None
         """The acknowledged state, for any thread to read."""
@@ -50,6 +58,7 @@ class Writer:
         """Why the model could not be loaded."""
         self.autosave = Autosave(folder, limits)
         self._folder, self._waiting, self._device, self._limits = folder, waiting, device, limits
+        self._on_milestone = on_milestone
         self._log = log.bind(model=folder.name)
         self._learner: Learner | None = None
         self._position = 0
@@ -191,6 +200,8 @@ class Writer:
             self._publish(learner, snapshot)
         self._position = head + len(group.changes)
         group.report()
+        if group.is_milestone:
+            self._on_milestone()
         is_restored = any(isinstance(change, Restore) for change in group.changes)
         self.autosave.backlog.add(seconds, size, time.monotonic(), has_rollback=is_restored)
         self.rest()

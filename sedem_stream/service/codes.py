@@ -3,7 +3,7 @@
 from grpc import StatusCode
 
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
-from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
+from sedem_stream.runtime.errors import OutOfMemory, ReadOnly, StepFailed, Unavailable, Unloadable
 from sedem_stream.service.errors import Forbidden, Unauthenticated
 from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat, StorageFailure
 
@@ -14,6 +14,7 @@ _CODES: dict[type, StatusCode] = {
     InvalidInput: StatusCode.INVALID_ARGUMENT,
     NotReady: StatusCode.FAILED_PRECONDITION,
     NewerFormat: StatusCode.FAILED_PRECONDITION,
+    ReadOnly: StatusCode.FAILED_PRECONDITION,
     NotFound: StatusCode.NOT_FOUND,
     AlreadyExists: StatusCode.ALREADY_EXISTS,
     LimitExceeded: StatusCode.RESOURCE_EXHAUSTED,

@@ -12,22 +12,24 @@ import prometheus_client
 import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
-from open_inference.grpc.service import add_GRPCInferenceServiceServicer_to_server
 
-from sedem_client.v1 import sedem_pb2, sedem_pb2_grpc
+from sedem_client.v1 import sedem_pb2
 from sedem_stream.learner import check_stem, find_device
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.process import tune_process
+from sedem_stream.runtime.publisher import Publisher
+from sedem_stream.runtime.replica import Replica
 from sedem_stream.service import open_inference
 from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import Gate
 from sedem_stream.service.listening import Address, ServerTLS, bind
 from sedem_stream.service.metrics import CallMetrics, ModelMetrics
-from sedem_stream.service.servicer import Servicer
+from sedem_stream.service.roles import Role, as_replica, as_writer
 from sedem_stream.service.tokens import Tokens
 from sedem_stream.store.data_folder import DataFolder
+from sedem_stream.store.published.location import Location
 
 log = structlog.get_logger()
 
@@ -48,6 +50,10 @@ class Config:
     limits: Limits
     tokens: Tokens
     tls: ServerTLS | None
+    publish: Location | None
+    publish_interval: float
+    follow: Location | None
+    """If given, the daemon is a replica, and has no data folder."""
 
 
 async def serve(config: Config) -> None:
@@ -56,31 +62,67 @@ async def serve(config: Config) -> None:
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop_signal, stopping.set)
     threads, device = tune_process(config.threads), find_device(config.device)
-    check_stem(config.catalogue.settings(), device)
+    if not config.follow:
+        check_stem(config.catalogue.settings(), device)
 
     async with AsyncExitStack() as stack:
         registry = prometheus_client.CollectorRegistry()
         server = _server(config, CallMetrics(registry))
-        address = bind(server, config.listen, config.tls)
-        metrics_address = _serve_metrics(registry, config.metrics_listen, stack)
-        data = _claim_folder(config.data_dir, stack)
-        log.info("starting", data_dir=str(data.path), device=str(device), threads=threads)
-
-        models = Models(data, config.catalogue, device, config.limits)
-        stack.push_async_callback(models.close, save=config.data_dir is not None)
-        await models.open()
-        registry.register(ModelMetrics(models))
-        inference = open_inference.OpenInference(models, stopping)
-        add_GRPCInferenceServiceServicer_to_server(inference, server)
-        health_service = await _add_services(server, Servicer(models, config.tokens, stopping))
-        await server.start()
-        log.info("ready", listen=str(address), metrics_listen=str(metrics_address))
-
-        await stopping.wait()
-        log.info("stopping")
-        await health_service.enter_graceful_shutdown()
-        await server.stop(GRACE_SECONDS)
+        addresses = {
+            "listen": str(bind(server, config.listen, config.tls)),
+            "metrics_listen": str(_serve_metrics(registry, config.metrics_listen, stack)),
+        }
+        if config.follow:
+            log.info("starting", follow=config.follow.url, device=str(device), threads=threads)
+            replica = Replica(config.follow, device, config.limits)
+            replica.routine.start()
+            stack.push_async_callback(replica.close)
+            role = as_replica(replica, config.tokens, stopping)
+        else:
+            data = _claim_folder(config.data_dir, stack)
+            log.info("starting", data_dir=str(data.path), device=str(device), threads=threads)
+            models = Models(data, config.catalogue, device, config.limits)
+            stack.push_async_callback(models.close, save=config.data_dir is not None)
+            await models.open()
+            role = as_writer(models, _publish(config, data, models, stack), config.tokens, stopping)
+        registry.register(ModelMetrics(role.readings))
+        await _run(server, role, addresses)
     log.info("stopped")
+
+
+async def _run(server: grpc.aio.Server, role: Role, addresses: dict[str, str]) -> None:
+    role.add_to(server)
+    health_service = _add_standard_services(server)
+    await _set_health(health_service, role.ready.is_set())
+    await server.start()
+
+    async def announce() -> None:
+        if not role.ready.is_set():
+            log.info("waiting for a snapshot", **addresses)
+        await role.ready.wait()
+        await _set_health(health_service, True)
+        log.info("ready", **addresses)
+
+    announcing = asyncio.create_task(announce())
+    await role.stopping.wait()
+    announcing.cancel()
+    log.info("stopping")
+    await health_service.enter_graceful_shutdown()
+    await server.stop(GRACE_SECONDS)
+
+
+def _publish(
+    config: Config, data: DataFolder, models: Models, stack: AsyncExitStack
+) -> Publisher | None:
+    if not config.publish:
+        return None
+    log.info("publishing", url=config.publish.url, interval=config.publish_interval)
+    publisher = Publisher(
+        config.publish, config.publish_interval, data.identity(), models.snapshots, models.milestone
+    )
+    publisher.routine.start()
+    stack.push_async_callback(asyncio.to_thread, publisher.routine.stop, last_turn=True)
+    return publisher
 
 
 def _server(config: Config, metrics: CallMetrics) -> grpc.aio.Server:
@@ -99,15 +141,19 @@ def _server(config: Config, metrics: CallMetrics) -> grpc.aio.Server:
     return grpc.aio.server(interceptors=[gate], options=options)
 
 
-async def _add_services(server: grpc.aio.Server, servicer: Servicer) -> health.aio.HealthServicer:
-    sedem_pb2_grpc.add_SedemServiceServicer_to_server(servicer, server)
+def _add_standard_services(server: grpc.aio.Server) -> health.aio.HealthServicer:
     health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
-    await health_service.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
     reflection.enable_server_reflection(
         [SERVICE, open_inference.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     return health_service
+
+
+async def _set_health(health_service: health.aio.HealthServicer, is_ready: bool) -> None:
+    statuses = health_pb2.HealthCheckResponse
+    for name in (health.OVERALL_HEALTH, SERVICE):
+        await health_service.set(name, statuses.SERVING if is_ready else statuses.NOT_SERVING)
 
 
 def _serve_metrics(

@@ -5,6 +5,8 @@ from typing import Any
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.learner.reports import Label, Prediction, Status
 from sedem_stream.runtime.model import Model
+from sedem_stream.runtime.publisher import Publisher
+from sedem_stream.runtime.replica import FollowedModel
 from sedem_stream.runtime.writes import Outcome
 from sedem_stream.store.checkpoint import CheckpointInfo
 
@@ -60,12 +62,25 @@ def status(report: Status) -> pb.StatusResponse:
     )
 
 
-def model_info(model: Model) -> pb.ModelInfo:
+def model_info(model: Model, publisher: Publisher | None) -> pb.ModelInfo:
     writer = model.writer
-    samples_seen = writer.snapshot.samples_seen if writer.snapshot else 0
     return pb.ModelInfo(
-        name=model.name, stem=writer.stem, samples_seen=samples_seen, error=writer.failure
+        name=model.name,
+        stem=writer.stem,
+        samples_seen=writer.snapshot.samples_seen if writer.snapshot else 0,
+        error=writer.failure,
+        snapshot_version=publisher.version_of(model.name) if publisher else None,
     )
+
+
+def followed_model_info(model: FollowedModel) -> pb.ModelInfo:
+    failure = model.failure
+    info = pb.ModelInfo(name=model.name, error=str(failure) if failure else None)
+    if served := model.served:
+        entry, snapshot = served
+        info.stem, info.samples_seen = snapshot.settings.stem, snapshot.samples_seen
+        info.snapshot_version = entry.version
+    return info
 
 
 def checkpoint_info(info: CheckpointInfo) -> pb.CheckpointInfo:

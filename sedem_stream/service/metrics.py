@@ -1,14 +1,19 @@
 """Prometheus metrics. A model's are read from its status at each scrape, so the two agree."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
 from prometheus_client.registry import Collector
 
+from sedem_stream.learner import Snapshot
 from sedem_stream.learner.reports import Status
 from sedem_stream.runtime.model import Model
 from sedem_stream.runtime.models import Models
+from sedem_stream.runtime.predictor import Predictor
+from sedem_stream.runtime.publisher import Publisher
+from sedem_stream.runtime.replica import FollowedModel, Replica
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
@@ -37,10 +42,16 @@ _HELP = {
     "waiting_inputs": "Inputs kept for feedback.",
     "checkpoints_total": "Automatic checkpoints written since the daemon started.",
     "checkpoint_failures_total": "Automatic checkpoints that failed since the daemon started.",
+    "snapshot_version": "The snapshot that a replica serves, or that a writer last published.",
+    "publication_bytes": "Bytes that the latest publication uploaded.",
+    "published_bytes_total": "Bytes uploaded since the daemon started.",
+    "publish_failures_total": "Rounds of publishing that failed since the daemon started.",
+    "replica_lag_seconds": "Time since the writer last confirmed the served snapshot as current.",
+    "follow_failures_total": "Times that the replica could not catch up, since it started.",
 }
 
 Reading = tuple[str, float | None, dict[str, str]]
-"""A metric's name, its value if it has been measured, and its labels besides `model`."""
+"""A metric's name, its value if it has been measured, and its labels."""
 
 
 class CallMetrics:
@@ -64,48 +75,80 @@ class CallMetrics:
 
 
 class ModelMetrics(Collector):
-    def __init__(self, models: Models) -> None:
-        self._models = models
+    def __init__(self, readings: Callable[[], Iterator[Reading]]) -> None:
+        self._readings = readings
 
     def collect(self) -> Iterator[Metric]:
         families = {name: _family(name, text) for name, text in _HELP.items()}
-        for model in self._models.all():
-            for name, value, labels in self._readings(model):
-                if value is not None:
-                    families[name].add_sample(
-                        f"sedem_{name}", {"model": model.name, **labels}, value
-                    )
-        yield from families.values()
+        for name, value, labels in self._readings():
+            if value is not None:
+                families[name].add_sample(f"sedem_{name}", labels, value)
+        yield from (family for family in families.values() if family.samples)
 
-    def _readings(self, model: Model) -> Iterator[Reading]:
-        writer, predictor = model.writer, model.predictor
-        yield "model_info", 1, {"device": str(self._models.device), "stem": writer.stem}
-        yield "model_up", float(writer.failure is None), {}
-        yield "queue_depth", len(model.writes), {"queue": "write"}
-        yield "queue_depth", len(predictor), {"queue": "predict"}
-        yield "predictions_total", predictor.answered, {}
-        yield "unknown_predictions_total", predictor.unknown, {}
-        yield "waiting_inputs", model.waiting.count, {}
-        yield "checkpoints_total", writer.autosave.saves, {}
-        yield "checkpoint_failures_total", writer.autosave.failures, {}
-        if snapshot := writer.snapshot:
-            yield from _status_readings(snapshot.status)
-            for expert in snapshot.status.experts:
-                yield (
-                    "routed_queries_total",
-                    predictor.routed[expert.id],
-                    {"expert": str(expert.id)},
-                )
+
+def writer_readings(models: Models, publisher: Publisher | None) -> Iterator[Reading]:
+    for model in models.all():
+        yield from _of(model.name, _written(model, str(models.device)))
+    if publisher:
+        yield "publish_failures_total", publisher.routine.failures, {}
+        for name, ledger in publisher.ledgers.items():
+            yield "snapshot_version", ledger.version, {"model": name}
+            yield "publication_bytes", ledger.latest_bytes, {"model": name}
+            yield "published_bytes_total", ledger.total_bytes, {"model": name}
+
+
+def replica_readings(replica: Replica) -> Iterator[Reading]:
+    """How learning goes is left to the writer, or every replica would repeat its alerts."""
+    yield "follow_failures_total", replica.routine.failures, {}
+    for model in replica.all():
+        yield from _of(model.name, _followed(model, str(replica.device)))
+
+
+def _of(model: str, readings: Iterator[Reading]) -> Iterator[Reading]:
+    return ((name, value, {"model": model, **labels}) for name, value, labels in readings)
+
+
+def _written(model: Model, device: str) -> Iterator[Reading]:
+    writer = model.writer
+    yield "model_info", 1, {"device": device, "stem": writer.stem}
+    yield "model_up", float(writer.failure is None), {}
+    yield "queue_depth", len(model.writes), {"queue": "write"}
+    yield "waiting_inputs", model.waiting.count, {}
+    yield "checkpoints_total", writer.autosave.saves, {}
+    yield "checkpoint_failures_total", writer.autosave.failures, {}
+    yield from _serving_readings(model.predictor, snapshot := writer.snapshot)
+    if snapshot:
+        yield from _status_readings(snapshot.status)
+
+
+def _followed(model: FollowedModel, device: str) -> Iterator[Reading]:
+    entry, snapshot = model.served or (None, None)
+    yield "model_up", float(snapshot is not None), {}
+    yield from _serving_readings(model.predictor, snapshot)
+    if entry and snapshot:
+        yield "model_info", 1, {"device": device, "stem": snapshot.settings.stem}
+        yield "snapshot_version", entry.version, {}
+        yield "replica_lag_seconds", max(time.time() - entry.as_of, 0), {}
+
+
+def _serving_readings(predictor: Predictor, snapshot: Snapshot | None) -> Iterator[Reading]:
+    yield "queue_depth", len(predictor), {"queue": "predict"}
+    yield "predictions_total", predictor.answered, {}
+    yield "unknown_predictions_total", predictor.unknown, {}
+    if snapshot:
+        status = snapshot.status
+        yield "samples_learned_total", status.samples_seen, {}
+        yield "labels", len(status.labels), {}
+        yield "experts", len(status.experts), {}
+        for expert in status.experts:
+            yield "routed_queries_total", predictor.routed[expert.id], {"expert": str(expert.id)}
 
 
 def _status_readings(status: Status) -> Iterator[Reading]:
     figures = {
-        "experts": len(status.experts),
-        "labels": len(status.labels),
         "parameters": sum(expert.parameters for expert in status.experts),
         "buffer_samples": status.buffer_size,
         "buffer_capacity": status.buffer_capacity,
-        "samples_learned_total": status.samples_seen,
         "expansions_total": status.expansions,
         "expansion_signal": status.expansion_signal,
         "expansion_threshold": status.expansion_threshold,

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -16,6 +17,7 @@ from sedem_stream.learner.reports import Prediction
 from sedem_stream.runtime.model import Model
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.predictor import Query
+from sedem_stream.runtime.replica import FollowedModel, Replica
 from sedem_stream.service import tensors
 from sedem_stream.service.decoding import MAX_CELLS
 from sedem_stream.store.samples import Samples
@@ -38,14 +40,14 @@ Metadata = oip.ModelMetadataResponse.TensorMetadata
 
 
 class OpenInference:
-    def __init__(self, models: Models, stopping: asyncio.Event) -> None:
-        self._models, self._stopping = models, stopping
+    def __init__(self, models: Models | Replica, is_ready: Callable[[], bool]) -> None:
+        self._models, self._is_ready = models, is_ready
 
     async def ServerLive(self, request: Any, context: Any) -> oip.ServerLiveResponse:
         return oip.ServerLiveResponse(live=True)
 
     async def ServerReady(self, request: Any, context: Any) -> oip.ServerReadyResponse:
-        return oip.ServerReadyResponse(ready=not self._stopping.is_set())
+        return oip.ServerReadyResponse(ready=self._is_ready())
 
     async def ServerMetadata(self, request: Any, context: Any) -> oip.ServerMetadataResponse:
         return oip.ServerMetadataResponse(name="sedem-stream", version=version("sedem-stream"))
@@ -85,13 +87,13 @@ class OpenInference:
             samples = await asyncio.to_thread(_samples, request, layout)
         return _response(model.name, request.id, names, await model.predict(Query(samples)))
 
-    def _model(self, name: str, version: str) -> Model:
+    def _model(self, name: str, version: str) -> Model | FollowedModel:
         if version not in ("", VERSION):
             raise NotFound(f"a model has one version, {VERSION}, which is always its latest state")
         return self._models.get(name)
 
 
-def _layout(model: Model) -> Layout:
+def _layout(model: Model | FollowedModel) -> Layout:
     if (layout := model.snapshot().layout) is None:
         raise NotReady("the model has no label to answer with; teach it one first")
     return layout

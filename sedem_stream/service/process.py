@@ -40,8 +40,8 @@ class DaemonProcess:
     def metrics_url(self) -> str:
         return f"http://{self.metrics_address}/metrics"
 
-    def start(self) -> Self:
-        """Return when the daemon is ready."""
+    def start(self, until: str = "ready") -> Self:
+        """Return when the daemon has logged that event."""
         command = [sys.executable, "-m", "sedem_stream", "serve", "--log-format", "json"]
         command += ["--listen", self.address, "--metrics-listen", self.metrics_address]
         command += self.options if "--data-dir" in self.options else ["--ephemeral", *self.options]
@@ -50,7 +50,7 @@ class DaemonProcess:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(command, stderr=self._log, env=environment)
         try:
-            ready = self._await_ready()
+            ready = self._await(until)
         except BaseException:
             self.kill()
             raise
@@ -76,12 +76,13 @@ class DaemonProcess:
         lines = []
         for line in self.output().splitlines():
             with suppress(ValueError):
-                lines.append(json.loads(line))
-        return [line for line in lines if isinstance(line, dict) and line.get("event") == name]
+                # Ray puts the name of a replica before each of its lines.
+                lines.append(json.loads(line[line.index("{") :]))
+        return [line for line in lines if line.get("event") == name]
 
-    def _await_ready(self) -> dict[str, Any]:
+    def _await(self, event: str) -> dict[str, Any]:
         deadline = time.monotonic() + START_SECONDS
-        while not (ready := self.events("ready")):
+        while not (ready := self.events(event)):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 last_line = self.output().strip().rpartition("\n")[2]
                 raise CannotStart(f"the daemon did not start: {last_line.removeprefix('Error: ')}")

@@ -1,9 +1,9 @@
-"""SedemService's methods. `proto/sedem/v1/sedem.proto` says what each does."""
+"""A writer's SedemService. `proto/sedem/v1/sedem.proto` says what each method does."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import Any
 
 from sedem_client.calls import CHUNK_BYTES
 from sedem_client.v1 import sedem_pb2 as pb
@@ -11,23 +11,23 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.lane import QUEUE_JOBS
 from sedem_stream.runtime.model import on_disk
 from sedem_stream.runtime.models import DEFAULT, Models
+from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.writes import Action, Chain, Outcome, Rollback, Write
 from sedem_stream.service import decoding, encoding
 from sedem_stream.service.pipeline import pipeline
+from sedem_stream.service.reads import Reads, convert
 from sedem_stream.service.tokens import Tokens
 from sedem_stream.store.changes import Forget, Rename
 
-T = TypeVar("T")
 
-# Converting more objects than this would hold up the other calls, so it moves to a thread.
-INLINE_OBJECTS = 512
-PREDICTIONS_AHEAD = 16
+class Servicer(Reads):
+    _models: Models
 
-
-class Servicer:
-    def __init__(self, models: Models, tokens: Tokens, stopping: asyncio.Event) -> None:
-        self._models, self._tokens, self._stopping = models, tokens, stopping
-        self._max_rows = models.limits.max_batch_rows
+    def __init__(
+        self, models: Models, publisher: Publisher | None, tokens: Tokens, stopping: asyncio.Event
+    ) -> None:
+        super().__init__(models, tokens, stopping)
+        self._publisher = publisher
 
     async def Learn(self, request: pb.LearnRequest, context: Any) -> pb.LearnResponse:
         return encoding.receipt(await (await self._start_learning(request, Chain())))
@@ -47,28 +47,8 @@ class Servicer:
             async for outcome in outcomes:
                 yield pb.LearnStreamResponse(receipt=encoding.receipt(outcome))
 
-    async def Predict(self, request: pb.PredictRequest, context: Any) -> pb.PredictResponse:
-        if request.ids:
-            self._tokens.require(context.invocation_metadata(), write=True)
-        objects = decoding.objects_in(request.samples)
-        query, ids = await _convert(objects, decoding.query, request, self._max_rows)
-        prediction = await self._models.get(request.model).predict(query, ids)
-        return await _convert(prediction.top_probabilities.size, encoding.answers, prediction)
-
-    async def PredictStream(
-        self, requests: AsyncIterator[pb.PredictStreamRequest], context: Any
-    ) -> AsyncIterator[pb.PredictStreamResponse]:
-        async def start(request: pb.PredictStreamRequest) -> asyncio.Future[pb.PredictResponse]:
-            return asyncio.create_task(self.Predict(request.batch, context))
-
-        async with aclosing(
-            pipeline(requests, start, PREDICTIONS_AHEAD, self._stopping)
-        ) as replies:
-            async for answers in replies:
-                yield pb.PredictStreamResponse(answers=answers)
-
     async def Feedback(self, request: pb.FeedbackRequest, context: Any) -> pb.FeedbackResponse:
-        feedback = await _convert(len(request.ids), decoding.feedback, request, self._max_rows)
+        feedback = await convert(len(request.ids), decoding.feedback, request, self._max_rows)
         outcome = await self._write(request, feedback)
         return pb.FeedbackResponse(
             samples_seen=outcome.samples_seen,
@@ -85,10 +65,6 @@ class Servicer:
         await self._write(request, Rename(decoding.label(request.label), new_label))
         return pb.RenameResponse()
 
-    async def Status(self, request: pb.StatusRequest, context: Any) -> pb.StatusResponse:
-        status = await self._models.status(request.model)
-        return await _convert(len(status.labels), encoding.status, status)
-
     async def CreateModel(
         self, request: pb.CreateModelRequest, context: Any
     ) -> pb.CreateModelResponse:
@@ -98,7 +74,8 @@ class Servicer:
     async def ListModels(
         self, request: pb.ListModelsRequest, context: Any
     ) -> pb.ListModelsResponse:
-        return pb.ListModelsResponse(models=map(encoding.model_info, self._models.all()))
+        infos = (encoding.model_info(model, self._publisher) for model in self._models.all())
+        return pb.ListModelsResponse(models=infos)
 
     async def DeleteModel(
         self, request: pb.DeleteModelRequest, context: Any
@@ -153,16 +130,10 @@ class Servicer:
         self, request: pb.LearnRequest, chain: Chain
     ) -> asyncio.Future[Outcome]:
         objects = decoding.objects_in(request.samples)
-        batch = await _convert(objects, decoding.batch, request, self._max_rows)
+        batch = await convert(objects, decoding.batch, request, self._max_rows)
         write = Write(batch, decoding.origin(request), chain)
         return await (await self._models.for_batch(request.model, batch)).submit(write)
 
     async def _write(self, request: Any, action: Action) -> Outcome:
         write = Write(action, decoding.origin(request))
         return await (await self._models.get(request.model).submit(write))
-
-
-async def _convert(objects: int, function: Callable[..., T], *arguments: Any) -> T:
-    if objects <= INLINE_OBJECTS:
-        return function(*arguments)
-    return await asyncio.to_thread(function, *arguments)

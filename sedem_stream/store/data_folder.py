@@ -1,8 +1,9 @@
-"""A daemon's folder: `sedem.json`, `lock`, and `models/NAME` for each model."""
+"""A daemon's folder: `sedem.json`, `lock`, `identity`, and `models/NAME` for each model."""
 
 import fcntl
 import json
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -37,6 +38,14 @@ class DataFolder:
 
     def close(self) -> None:
         self._lock.close()
+
+    def identity(self) -> str:
+        """A random name, made at first need, that outlives the process."""
+        path = self.path / "identity"
+        if not path.exists():
+            with atomically(path) as draft:
+                draft.write_text(uuid.uuid4().hex + "\n")
+        return path.read_text().strip()
 
     def models(self) -> list[ModelFolder]:
         return [ModelFolder(path) for path in sorted(self._models.glob("[!.]*/"))]

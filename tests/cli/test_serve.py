@@ -44,6 +44,12 @@ def test_the_defaults_are_loopback_and_persistent(configure):
     assert configure("--ephemeral").data_dir is None
 
 
+def test_a_folder_to_publish_in_is_made_absolute_and_not_yet_touched(configure, tmp_path):
+    config = configure(SEDEM_PUBLISH="out", SEDEM_PUBLISH_INTERVAL="2.5")
+    assert (config.publish.url, config.publish_interval) == (str(tmp_path / "out"), 2.5)
+    assert not (tmp_path / "out").exists()
+
+
 def test_every_option_is_a_variable():
     assert all(option.envvar == f"SEDEM_{option.name.upper()}" for option in serve.params)
 
@@ -87,6 +93,17 @@ def test_listening_beyond_loopback_needs_tokens_or_a_flag(configure, address):
         ("--config file", "lisen = 1", "'lisen'"),
         ("--config file", "listen: 1", "not valid TOML"),
         ("--config file", "max-models = 1.5", "not a valid integer"),
+        ("--publish here --follow there", None, "give one"),
+        ("--publish=", None, "is empty"),
+        ("--publish s4://bucket", None, "Protocol not known: s4"),
+        ("--follow s3://key:secret@bucket", None, "give credentials and options in the env"),
+        ("--publish-interval 0", None, "not in the range"),
+        ("--publish-interval nan", None, "must be a number"),
+        ("--ray", None, "--ray needs --follow"),
+        ("--follow here --ray --replicas 3:2", None, "MIN or MIN:MAX"),
+        ("--follow here --ray --replicas 0", None, "MIN or MIN:MAX"),
+        ("--follow here --ray --tls-cert file --tls-key file", "", "has no TLS"),
+        ("--follow here --ray 127.0.0.1:1", None, "reach the cluster could query every model"),
         ("--tls-cert file", "", "both --tls-cert and --tls-key"),
         ("--tls-cert file --tls-key file", "not PEM", "must be PEM"),
     ],

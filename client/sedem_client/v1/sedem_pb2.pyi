@@ -348,16 +348,18 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[ModelInfo, _Mapping]]] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
-    __slots__ = ("name", "stem", "samples_seen", "error")
+    __slots__ = ("name", "stem", "samples_seen", "error", "snapshot_version")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STEM_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_VERSION_FIELD_NUMBER: _ClassVar[int]
     name: str
     stem: str
     samples_seen: int
     error: str
-    def __init__(self, name: _Optional[str] = ..., stem: _Optional[str] = ..., samples_seen: _Optional[int] = ..., error: _Optional[str] = ...) -> None: ...
+    snapshot_version: int
+    def __init__(self, name: _Optional[str] = ..., stem: _Optional[str] = ..., samples_seen: _Optional[int] = ..., error: _Optional[str] = ..., snapshot_version: _Optional[int] = ...) -> None: ...
 
 class DeleteModelRequest(_message.Message):
     __slots__ = ("model",)

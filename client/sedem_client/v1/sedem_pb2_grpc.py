@@ -31,6 +31,9 @@ class SedemServiceStub(object):
     Every request names a model; an empty name means "default". A refused request changes nothing,
     and its status message names the cause. A reply to a write means that the write is on disk and
     visible to Predict. Where the daemon has tokens, send "authorization: Bearer TOKEN".
+
+    A read-only replica serves Predict and PredictStream without ids, Status and ListModels, from its
+    writer's latest published snapshots. It refuses all else with FAILED_PRECONDITION.
     """
 
     def __init__(self, channel):
@@ -132,6 +135,9 @@ class SedemServiceServicer(object):
     Every request names a model; an empty name means "default". A refused request changes nothing,
     and its status message names the cause. A reply to a write means that the write is on disk and
     visible to Predict. Where the daemon has tokens, send "authorization: Bearer TOKEN".
+
+    A read-only replica serves Predict and PredictStream without ids, Status and ListModels, from its
+    writer's latest published snapshots. It refuses all else with FAILED_PRECONDITION.
     """
 
     def Learn(self, request, context):
@@ -357,6 +363,9 @@ class SedemService(object):
     Every request names a model; an empty name means "default". A refused request changes nothing,
     and its status message names the cause. A reply to a write means that the write is on disk and
     visible to Predict. Where the daemon has tokens, send "authorization: Bearer TOKEN".
+
+    A read-only replica serves Predict and PredictStream without ids, Status and ListModels, from its
+    writer's latest published snapshots. It refuses all else with FAILED_PRECONDITION.
     """
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""The pieces at a URL, as their writer keeps them: none missing, and none for longer than needed."""
+"""The pieces at a URL, as their writer keeps them: none missing, and none for too long."""
 
 import time
 from contextlib import suppress

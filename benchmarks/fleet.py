@@ -1,0 +1,89 @@
+"""What the checks of replicas share: an S3 server on loopback, and ways to watch replicas."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+from unittest.mock import patch
+from urllib.request import Request, urlopen
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from sedem_client import Client, SedemError
+from sedem_stream.service.process import DaemonProcess
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 120.0
+
+
+def eventually(condition: Callable[[], T], pause: float = 0.02) -> T:
+    """The first true result. A refused call or connection counts as false."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(SedemError, OSError):
+            if result := condition():
+                return result
+        time.sleep(pause)
+    raise TimeoutError(f"still not so after {PATIENCE_SECONDS} seconds")
+
+
+@contextmanager
+def s3_bucket() -> Iterator[str]:
+    """Start moto's server, and point this process and its children at it, and at nothing else."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        host, port = free.getsockname()
+    environment = {
+        "AWS_ENDPOINT_URL": f"http://{host}:{port}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    command = [sys.executable, "-m", "moto.server", "--host", host, "--port", str(port)]
+    with (
+        patch.dict(os.environ, environment),
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server,
+    ):
+        try:
+            creation = Request(f"http://{host}:{port}/snapshots", method="PUT")
+            eventually(lambda: urlopen(creation).status == 200, pause=0.2)
+            yield "s3://snapshots"
+        finally:
+            server.kill()
+
+
+def version_at(client: Client) -> int | None:
+    return next((m.snapshot_version for m in client.list_models() if m.name == client.model), None)
+
+
+def caught_up(writer: Client, replica: Client) -> bool:
+    """Whether the replica that answers has all that the writer has learned."""
+    return version_at(replica) == version_at(writer) and replica.status() == writer.status()
+
+
+def by_replica(fleet: DaemonProcess, name: str, model: str) -> dict[str, float]:
+    """One of our metrics, for each replica on a local Ray."""
+    with urlopen(fleet.metrics_url) as page:
+        lines = [line for line in page.read().decode().splitlines() if f"ray_{name}{{" in line]
+    return {
+        sample.labels["replica"]: sample.value
+        for family in text_string_to_metric_families("\n".join(lines) + "\n")
+        for sample in family.samples
+        if sample.labels["model"] == model
+    }
+
+
+def processes_of(daemon: DaemonProcess, title: str = "") -> list[psutil.Process]:
+    """The daemon and all that it started, or those of them that Ray gave this title."""
+    found, root = [], psutil.Process(daemon.pid)
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            if title in " ".join(process.cmdline()):
+                found.append(process)
+    return found

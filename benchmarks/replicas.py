@@ -1,0 +1,161 @@
+"""A writer and two replicas on a local Ray: do they agree, keep up, and outlive two kills?
+
+python -m benchmarks.replicas [--store folder|s3] [--data segments] [--interval 5]
+"""
+
+import os
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+import numpy as np
+
+from benchmarks.fleet import by_replica, caught_up, eventually, processes_of, s3_bucket, version_at
+from sedem_client import Client, Prediction, SedemError
+from sedem_stream.datasets import as_batch, batches, load, split_order
+from sedem_stream.service.process import DaemonProcess
+
+REPLICA = "ray::ServeReplica"
+CALLERS, QUERY_ROWS, LATE_LABELS = 4, 50, 3
+SECONDS_AFTER_A_KILL = 10.0
+
+
+@contextmanager
+def steady_load(client: Client, x: Any) -> Iterator[Counter[str]]:
+    """Predict from several threads while the block runs, and count the outcomes by status code."""
+    outcomes, lock, done = Counter[str](), threading.Lock(), threading.Event()
+
+    def call() -> None:
+        while not done.is_set():
+            try:
+                client.predict(x)
+                outcome = "OK"
+            except SedemError as error:
+                outcome = error.code.name
+            with lock:
+                outcomes[outcome] += 1
+
+    with ThreadPoolExecutor(CALLERS) as pool:
+        callers = [pool.submit(call) for _ in range(CALLERS)]
+        try:
+            yield outcomes
+        finally:
+            done.set()
+    for caller in callers:
+        caller.result()
+
+
+def times_loaded(fleet: DaemonProcess, model: str, samples: int) -> list[str]:
+    """When each replica began to serve the model at this count of samples."""
+    lines = fleet.events("snapshot loaded")
+    return [e["timestamp"] for e in lines if (e["model"], e["samples"]) == (model, samples)]
+
+
+def seconds_until_served(fleet: DaemonProcess, writing: Client, x: Any, labels: Any) -> float:
+    """From the acknowledgement of a batch until both replicas serve it."""
+    samples, began = writing.learn(x, labels).samples_seen, time.monotonic()
+    eventually(lambda: len(times_loaded(fleet, writing.model, samples)) >= 2, pause=0.05)
+    return time.monotonic() - began
+
+
+def _are_same(first: Prediction, second: Prediction) -> bool:
+    return all(map(np.array_equal, vars(first).values(), vars(second).values()))
+
+
+def _agree(fleet: DaemonProcess, writing: Client, reading: Client, x: Any) -> bool:
+    eventually(lambda: len(times_loaded(fleet, "default", writing.status().samples_seen)) >= 2)
+    parts = [as_batch(x[at : at + QUERY_ROWS]) for at in range(0, len(x), QUERY_ROWS)]
+    same = sum(_are_same(*(c.predict(part, top_k=3) for c in (writing, reading))) for part in parts)
+
+    def answered() -> list[float] | None:
+        counts = list(by_replica(fleet, "sedem_predictions_total", "default").values())
+        return counts if sum(counts) == len(x) else None
+
+    shares = eventually(answered, pause=1)
+    click.echo(
+        f"version {version_at(writing)} at the writer, {version_at(reading)} at the replicas: "
+        f"{same} of {len(parts)} batches ({len(x)} samples) equal in every field; "
+        f"the replicas answered {' and '.join(f'{share:.0f}' for share in shares)}"
+    )
+    return same == len(parts) and len(shares) == 2 and min(shares) > 0
+
+
+def _outlive(
+    fleet: DaemonProcess, writer: DaemonProcess, writing: Client, reading: Client, batch: Any
+) -> bool:
+    x = batch[0][:1]
+    with (
+        Client(fleet.address, retry_for=0) as impatient,
+        steady_load(reading, x) as outcomes,
+        steady_load(impatient, x) as unretried,
+    ):
+        time.sleep(SECONDS_AFTER_A_KILL / 2)
+        counts, began = [outcomes["OK"]], time.monotonic()
+        processes_of(fleet, REPLICA)[0].kill()
+        time.sleep(SECONDS_AFTER_A_KILL)
+        counts.append(outcomes["OK"])
+        writer.kill()
+        time.sleep(SECONDS_AFTER_A_KILL)
+        eventually(lambda: len(fleet.events("replica ready")) == 3, pause=0.5)
+        click.echo(f"the killed replica had been replaced {time.monotonic() - began:.0f} s later")
+    failed = outcomes.total() - outcomes["OK"]
+    click.echo(
+        f"a client that retries: {failed} of {outcomes.total()} calls failed; "
+        f"{counts[0]} came before the replica's kill and {outcomes['OK'] - counts[1]} after the "
+        f"writer's. One that does not: {dict(unretried)}"
+    )
+    writer.start()
+    writing.learn(*batch)
+    eventually(lambda: caught_up(writing, reading), pause=0.5)
+    click.echo(f"the restarted writer's next batch is served, as version {version_at(reading)}")
+    return not failed and outcomes["OK"] > counts[1] > counts[0]
+
+
+@click.command()
+@click.option("--store", type=click.Choice(["folder", "s3"]), default="folder")
+@click.option("--data", default="segments")
+@click.option("--samples", default=10_000, help="The most to teach.")
+@click.option("--interval", default=5.0)
+def main(store: str, data: str, samples: int, interval: float) -> None:
+    # With equal thread counts, the writer and the replicas round alike.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    dataset = load(data)
+    dataset = dataset.thinned(min(1, samples / len(dataset.y_train)))
+    x, y = dataset.x_train, dataset.y_train
+    late = np.unique(y)[-LATE_LABELS:]
+    early = np.array([row for row in split_order(y, 2) if y[row] not in late])
+    with ExitStack() as stack:
+        enter = stack.enter_context
+        folder = enter(tempfile.TemporaryDirectory())
+        url = enter(s3_bucket()) if store == "s3" else f"{folder}/published"
+        publishing = "--publish", url, "--publish-interval", interval
+        writer = enter(DaemonProcess("--data-dir", f"{folder}/data", *publishing))
+        fleet = enter(DaemonProcess("--follow", url, "--ray", "--replicas", 2))
+        writing, reading = enter(Client(writer.address)), enter(Client(fleet.address))
+        writing.learn_stream(batches(x[early], y[early], 64))
+        passed = _agree(fleet, writing, reading, dataset.x_test[:2000])
+
+        for label in late.tolist():
+            taught = x[y == label][:64]
+            seconds = seconds_until_served(fleet, writing, as_batch(taught), [label] * len(taught))
+            unseen = as_batch(dataset.x_test[dataset.y_test == label][:200])
+            recall = np.mean(np.equal(reading.predict(unseen).labels, label))
+            line = writer.events("published")[-1]
+            click.echo(
+                f"label {label}: served after {seconds / interval:.2f} intervals, with recall "
+                f"{recall:.0%}; {line['uploaded_bytes']:,} of {line['snapshot_bytes']:,} bytes "
+                "uploaded"
+            )
+            passed &= seconds <= 2 * interval and recall > 0
+        passed &= _outlive(fleet, writer, writing, reading, next(batches(x[early], y[early], 8)))
+    raise SystemExit(not passed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""A daemon's replica, gate and servicers inside a Ray actor, with Ray in place of gRPC's server."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import prometheus_client
+import structlog
+from google.protobuf.empty_pb2 import Empty
+from grpc import StatusCode
+from grpc_health.v1 import health_pb2
+
+from sedem_stream.errors import LimitExceeded
+from sedem_stream.learner import find_device
+from sedem_stream.on_ray.mirror import mirror
+from sedem_stream.on_ray.proxy import FROM_REPLICA, HEALTH_CHECK
+from sedem_stream.on_ray.recipe import Recipe
+from sedem_stream.runtime.limits import MIB
+from sedem_stream.runtime.process import tune_process
+from sedem_stream.runtime.replica import Replica
+from sedem_stream.service.gate import Gate
+from sedem_stream.service.logs import configure_logging
+from sedem_stream.service.metrics import CallMetrics, ModelMetrics
+from sedem_stream.service.roles import as_replica
+from sedem_stream.store.published.location import Location
+
+log = structlog.get_logger()
+
+
+@dataclass
+class _Context:
+    """What the gate and the servicers use of gRPC's context."""
+
+    ray_context: Any
+    replies: asyncio.Queue[Any] = field(default_factory=asyncio.Queue)
+
+    def invocation_metadata(self) -> Any:
+        return self.ray_context.invocation_metadata()
+
+    async def write(self, reply: Any) -> None:
+        self.replies.put_nowait(reply)
+
+    async def abort(self, code: StatusCode, details: str) -> None:
+        self.ray_context.set_code(code)
+        self.ray_context.set_details(FROM_REPLICA + details)
+        self.replies.put_nowait(Empty())
+
+
+@dataclass(frozen=True)
+class _CallDetails:
+    method: str
+    invocation_metadata: Any
+
+
+class Host:
+    def __init__(self, recipe: Recipe) -> None:
+        configure_logging(as_json=recipe.log_as_json)
+        tune_process(recipe.threads)
+        # Ray sets a GPU aside only for a replica that asked for one.
+        device = find_device("cpu" if recipe.device == "auto" else recipe.device)
+        self._replica = Replica(Location(recipe.follow), device, recipe.limits)
+        role = as_replica(self._replica, recipe.tokens, asyncio.Event())
+
+        prometheus_client.disable_created_metrics()
+        self._registry = prometheus_client.CollectorRegistry()
+        self._registry.register(ModelMetrics(role.readings))
+        self._gate = Gate(recipe.tokens, CallMetrics(self._registry), recipe.limits.max_streams)
+        self._services: list[Any] = []
+        role.add_to(self)
+
+    def add_generic_rpc_handlers(self, services: Sequence[Any]) -> None:
+        self._services += services
+
+    def add_registered_method_handlers(self, service: str, handlers: Any) -> None:
+        """Generated code gives a server the same handlers in both ways."""
+
+    async def start(self) -> None:
+        self._mirroring = asyncio.create_task(mirror(self._registry))
+        self._replica.routine.start()
+        await self._replica.ready.wait()
+        log.info("replica ready", pid=os.getpid())
+
+    async def close(self) -> None:
+        self._mirroring.cancel()
+        await self._replica.close()
+
+    def entry_point(self, method: Any) -> Callable[..., Any]:
+        """Ray reads a function's shape, and the name `grpc_context`, from its signature."""
+        path = f"/{method.containing_service.full_name}/{method.name}"
+
+        async def check(request: bytes) -> health_pb2.HealthCheckResponse:
+            """Only a replica that is ready gets calls."""
+            return health_pb2.HealthCheckResponse(status=health_pb2.HealthCheckResponse.SERVING)
+
+        async def unary(request: Any, grpc_context: Any) -> Any:
+            return await self._handle(path, request, _Context(grpc_context)) or Empty()
+
+        async def streamed(request: Any, grpc_context: Any) -> AsyncIterator[Any]:
+            context = _Context(grpc_context)
+            handling = asyncio.create_task(self._handle(path, request, context))
+            handling.add_done_callback(lambda _: context.replies.put_nowait(None))
+            try:
+                while (reply := await context.replies.get()) is not None:
+                    yield reply
+                handling.result()
+            finally:
+                handling.cancel()
+
+        return check if method is HEALTH_CHECK else streamed if method.server_streaming else unary
+
+    async def _handle(self, path: str, request: Any, context: _Context) -> Any:
+        details = _CallDetails(path, context.invocation_metadata())
+        gated = await self._gate.intercept_service(self._find_handler, details)
+        behaviours = gated.unary_unary, gated.unary_stream, gated.stream_unary, gated.stream_stream
+        return await next(filter(None, behaviours))(request, context)
+
+    async def _find_handler(self, details: _CallDetails) -> Any:
+        handler = next(filter(None, (service.service(details) for service in self._services)))
+        limit = self._replica.limits.max_message_mib
+
+        def parse(message: bytes) -> Any:
+            if len(message) > limit * MIB:
+                raise LimitExceeded(f"the request is larger than the limit of {limit} MiB")
+            return handler.request_deserializer(message)
+
+        return handler._replace(request_deserializer=parse)

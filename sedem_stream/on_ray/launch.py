@@ -1,0 +1,91 @@
+"""`sedem serve --follow URL --ray`: deploy the replicas, and remove them on SIGTERM or SIGINT."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+
+import structlog
+
+from sedem_stream.on_ray import proxy
+from sedem_stream.on_ray.local import local_environment, start_local
+from sedem_stream.on_ray.recipe import Recipe
+from sedem_stream.service.errors import CannotStart
+from sedem_stream.service.listening import Address
+
+log = structlog.get_logger()
+
+LOCAL = "local"
+APPLICATION = "sedem"
+
+
+def launch(recipe: Recipe, cluster: str, listen: Address, metrics_listen: Address) -> None:
+    """On a cluster, every node's proxy takes the port of `listen`, and metrics are Ray's affair."""
+    if cluster == LOCAL:
+        if not metrics_listen.is_loopback():
+            raise CannotStart("a local Ray serves its metrics on loopback only")
+        listen, metrics_listen = _vacant(listen), _vacant(metrics_listen)
+        os.environ.update(local_environment(listen, recipe.limits))
+    elif not listen.port:
+        raise CannotStart("on a cluster, --listen must name its port")
+    import ray
+
+    log.info("starting", follow=recipe.follow, ray=cluster)
+    with ExitStack() as stack:
+        stack.callback(log.info, "stopped")
+        stack.callback(ray.shutdown)
+        addresses = {"listen": str(listen)}
+        if cluster == LOCAL:
+            cores = max(os.cpu_count() or 1, recipe.replicas[0] * recipe.threads)
+            start_local(cores, metrics_listen.port)
+            addresses["metrics_listen"] = str(metrics_listen)
+        else:
+            ray.init(cluster, logging_level=logging.WARNING)
+        # After Ray has started, since it sets a handler of its own.
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop_signal, lambda *_: sys.exit(0))
+        _deploy(recipe, listen.port, stack)
+        log.info("ready", **addresses)
+        while True:
+            signal.pause()
+
+
+def _deploy(recipe: Recipe, port: int, stack: ExitStack) -> None:
+    from ray import serve
+
+    from sedem_stream.on_ray.deployment import bind
+
+    # With several, the proxy would need every call to name its application.
+    if running := serve.status().applications:
+        raise CannotStart(
+            f"the replicas must be the only Serve application, but {min(running)!r} is running"
+        )
+    stack.callback(serve.shutdown)
+    try:
+        serve.start(
+            # Serve always opens an HTTP port, for which we have no use.
+            http_options={"port": 0},
+            grpc_options={
+                "port": port,
+                "grpc_servicer_functions": [f"{proxy.__name__}.{proxy.add_services.__name__}"],
+            },
+            logging_config={"enable_access_log": False},
+        )
+        log.info("waiting for a snapshot")
+        serve.run(bind(recipe), name=APPLICATION)
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise CannotStart(f"Ray could not start the replicas: {cause}") from error
+
+
+def _vacant(address: Address) -> Address:
+    """Ray can neither pick a port nor say plainly that one is taken."""
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        with socket.create_server((address.host, address.port), family=family) as probe:
+            return replace(address, port=probe.getsockname()[1])
+    except OSError as error:
+        raise CannotStart(f"cannot listen on {address}: {os.strerror(error.errno or 0)}") from None

@@ -1,0 +1,67 @@
+"""A private Ray on this machine, which listens on loopback and contacts nothing else."""
+
+import logging
+import os
+import secrets
+from importlib import import_module
+from typing import Any
+from unittest.mock import patch
+
+from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.service.listening import Address
+
+_LISTEN = "_SEDEM_PROXY_LISTEN"
+
+
+def local_environment(listen: Address, limits: Limits) -> dict[str, str]:
+    """Ray reads these at its import, and its processes inherit them."""
+    largest_message = max(limits.max_message_mib, Limits.max_message_mib) * MIB
+    return {
+        _LISTEN: str(listen),
+        # Despite its name, this is the switch that keeps a node on loopback, on Linux too.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Ray's ports run whatever code they are sent, so they are closed to other users as well.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "RAY_AUTH_SKIP_METRICS": "1",
+        "RAY_SERVE_GRPC_MAX_MESSAGE_SIZE": str(min(largest_message, 2**31 - 1)),
+        # Otherwise replicas would yield to every other process, and lines of their logs be dropped.
+        "RAY_worker_niceness": "0",
+        "RAY_DEDUP_LOGS": "0",
+        # Nothing of ours blocks a loop, so these threads would only add to each call's cost.
+        "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+        "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    }
+
+
+def start_local(cpus: int, metrics_port: int) -> None:
+    import ray
+
+    # Even with no dashboard and usage statistics off, the dashboard's process asks the metadata
+    # addresses of three clouds where it is running. Serve has no need of that process.
+    with patch("ray._private.node.Node.start_api_server"):
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            logging_level=logging.WARNING,
+            runtime_env={"worker_process_setup_hook": f"{__name__}.{confine.__name__}"},
+            _metrics_export_port=metrics_port,
+        )
+
+
+def confine() -> None:
+    """Run in each of Ray's workers. Serve binds its proxy, and a port of each replica, to every
+    interface, and has no setting for either.
+    """
+    listen = Address.parse(os.environ[_LISTEN])
+    server_class = import_module("grpc.aio._server").Server
+    add_port = server_class.add_insecure_port
+
+    def add_confined_port(server: Any, address: str) -> int:
+        port = Address.parse(address).port
+        confined = listen if port == listen.port else Address("127.0.0.1", port)
+        return int(add_port(server, str(confined)))
+
+    server_class.add_insecure_port = add_confined_port

@@ -1,0 +1,49 @@
+"""What a replica is made from. Ray sends it to every node that runs one."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.runtime.limits import Limits
+from sedem_stream.service.tokens import Tokens, read_token_file
+from sedem_stream.store.published.location import Location
+
+_LIMITS = {limit.name for limit in dataclasses.fields(Limits)}
+_ARGUMENTS = {"follow", "token_file", "allow_anonymous", "device", "threads", *_LIMITS}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    follow: str
+    tokens: Tokens
+    """It holds digests, so Ray stores no token."""
+    limits: Limits = field(default_factory=Limits)
+    device: str = "auto"
+    threads: int = 1
+    log_as_json: bool = True
+    replicas: tuple[int, int] = (2, 32)
+    """The fewest and the most."""
+
+    @classmethod
+    def of(cls, arguments: dict[str, Any]) -> Self:
+        """From an application's `args` in a Serve config, named as `sedem serve`'s options are."""
+        options = {key.replace("-", "_"): value for key, value in arguments.items()}
+        if unknown := options.keys() - _ARGUMENTS:
+            raise InvalidInput(f"the application takes no argument {min(unknown)!r}")
+        if not options.get("follow"):
+            raise InvalidInput("the application needs the argument 'follow'")
+        token_file = options.get("token_file")
+        if not token_file and str(options.get("allow_anonymous")).lower() != "true":
+            raise InvalidInput(
+                "anyone who can reach the cluster could query every model; give the argument "
+                "'token-file', or 'allow-anonymous: true' if that is meant"
+            )
+        return cls(
+            Location(options["follow"]).url,
+            Tokens(read_token_file(Path(token_file)) if token_file else {}),
+            Limits(**{name: int(options[name]) for name in options.keys() & _LIMITS}),
+            options.get("device", cls.device),
+            int(options.get("threads", cls.threads)),
+        )
