@@ -1,4 +1,5 @@
 # For a GPU: docker build --build-arg TORCH=cuda, and docker run --gpus all.
+# For deploy/kubernetes: docker build --build-arg EXTRAS=ray,s3.
 FROM python:3.12-slim AS build
 ARG TORCH=cpu
 RUN python -m venv /opt/sedem
@@ -10,9 +11,15 @@ RUN case "$TORCH" in \
       *) echo "TORCH must be cpu or cuda" >&2; exit 1 ;; \
     esac
 COPY . /src
-RUN pip install /src
+ARG EXTRAS=""
+RUN pip install "/src${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.12-slim
+ARG EXTRAS=""
+# KubeRay's readiness probe of a worker runs wget.
+RUN case "$EXTRAS" in *ray*) \
+      apt-get update && apt-get install -y --no-install-recommends wget && rm -r /var/lib/apt/lists ;; \
+    esac
 RUN useradd --uid 10001 --create-home sedem && install -d -o sedem -m 700 /data
 COPY --from=build /opt/sedem /opt/sedem
 USER 10001

@@ -73,3 +73,26 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Model {{ $labels.model }} now gives another label to samples that it knew.
+
+  - name: sedem-replicas
+    rules:
+      - alert: SedemPublishingFailing
+        expr: increase(sedem_publish_failures_total[1m]) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The writer at {{ $labels.instance }} cannot publish; its log says why.
+
+      - alert: SedemFollowingFailing
+        expr: count by (job) (increase(sedem_follow_failures_total[1m]) > 0)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the replicas cannot load the latest snapshots; their logs say why."
+
+      # Raise this with a --publish-interval of over two minutes.
+      - alert: SedemReplicasStale
+        expr: max by (model) (sedem_replica_lag_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: A replica of model {{ $labels.model }} is over five minutes out of date.

@@ -121,3 +121,36 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, model: a, kind: new_answer}
             exp_annotations: {summary: Model a now gives another label to samples that it knew.}
+
+  - name: a store that keeps failing, but not one that failed once
+    interval: 15s
+    input_series:
+      - {series: 'sedem_publish_failures_total{instance="a"}', values: 0+1x20}
+      - {series: 'sedem_publish_failures_total{instance="b"}', values: 0x17 1x2}
+      - {series: 'sedem_follow_failures_total{job="r", instance="c"}', values: 0+15x20}
+      - {series: 'sedem_follow_failures_total{job="r", instance="d"}', values: 3x20}
+    alert_rule_test:
+      - alertname: SedemPublishingFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The writer at a cannot publish; its log says why.}
+      - alertname: SedemFollowingFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: r}
+            exp_annotations:
+              summary: 1 of the replicas cannot load the latest snapshots; their logs say why.
+
+  - name: one replica that falls behind, but not those that keep up
+    interval: 1m
+    input_series:
+      - {series: 'sedem_replica_lag_seconds{model="a", instance="c"}', values: 5+60x6}
+      - {series: 'sedem_replica_lag_seconds{model="a", instance="d"}', values: 5x6}
+      - {series: 'sedem_replica_lag_seconds{model="b", instance="d"}', values: 15x6}
+    alert_rule_test:
+      - alertname: SedemReplicasStale
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: a}
+            exp_annotations: {summary: A replica of model a is over five minutes out of date.}

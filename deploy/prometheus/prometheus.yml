@@ -9,3 +9,10 @@ scrape_configs:
   - job_name: sedem
     static_configs:
       - targets: ["sedem:9464"]
+
+  - job_name: sedem-replicas
+    static_configs:
+      # Each replica's port 9464, or the metrics port of each node of their Ray cluster.
+      - targets: []
+    metric_relabel_configs:
+      - {source_labels: [__name__], regex: "ray_(sedem_.*)", target_label: __name__}

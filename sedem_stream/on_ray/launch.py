@@ -7,6 +7,7 @@ import socket
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -37,23 +38,27 @@ def launch(recipe: Recipe, cluster: str, listen: Address, metrics_listen: Addres
     with ExitStack() as stack:
         stack.callback(log.info, "stopped")
         stack.callback(ray.shutdown)
-        addresses = {"listen": str(listen)}
         if cluster == LOCAL:
             cores = max(os.cpu_count() or 1, recipe.replicas[0] * recipe.threads)
             start_local(cores, metrics_listen.port)
-            addresses["metrics_listen"] = str(metrics_listen)
         else:
-            ray.init(cluster, logging_level=logging.WARNING)
+            try:
+                ray.init(cluster, logging_level=logging.WARNING)
+            except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+                raise CannotStart(f"cannot join the Ray cluster at {cluster}: {error}") from error
         # After Ray has started, since it sets a handler of its own.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: sys.exit(0))
-        _deploy(recipe, listen.port, stack)
-        log.info("ready", **addresses)
+        _deploy(recipe, listen.port, stack, is_local=cluster == LOCAL)
+        if cluster == LOCAL:
+            log.info("ready", listen=str(listen), metrics_listen=str(metrics_listen))
+        else:
+            log.info("ready", listen=f"0.0.0.0:{listen.port}", metrics_listen=None)
         while True:
             signal.pause()
 
 
-def _deploy(recipe: Recipe, port: int, stack: ExitStack) -> None:
+def _deploy(recipe: Recipe, port: int, stack: ExitStack, *, is_local: bool) -> None:
     from ray import serve
 
     from sedem_stream.on_ray.deployment import bind
@@ -63,7 +68,6 @@ def _deploy(recipe: Recipe, port: int, stack: ExitStack) -> None:
         raise CannotStart(
             f"the replicas must be the only Serve application, but {min(running)!r} is running"
         )
-    stack.callback(serve.shutdown)
     try:
         serve.start(
             # Serve always opens an HTTP port, for which we have no use.
@@ -74,6 +78,8 @@ def _deploy(recipe: Recipe, port: int, stack: ExitStack) -> None:
             },
             logging_config={"enable_access_log": False},
         )
+        # Both let calls finish. A cluster must also be rid of our proxies.
+        stack.callback(partial(serve.delete, APPLICATION) if is_local else serve.shutdown)
         log.info("waiting for a snapshot")
         serve.run(bind(recipe), name=APPLICATION)
     except RuntimeError as error:

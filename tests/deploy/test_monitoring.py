@@ -1,4 +1,4 @@
-"""The files in deploy/, against a real Prometheus that scrapes a real daemon."""
+"""The files in deploy/, against a real Prometheus that scrapes a real writer and replica."""
 
 import json
 import math
@@ -15,6 +15,7 @@ from urllib.request import urlopen
 import pytest
 import yaml
 
+from benchmarks.fleet import eventually
 from tests.streams import blobs, refused
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -30,12 +31,14 @@ def promtool(*words, input=None):
 
 
 @pytest.fixture
-def busy(client):
+def busy(pair):
     """Each call makes traffic of every kind that a panel shows."""
+    client, reading = pair
 
     def busy():
         client.learn(*blobs(["cat", "dog"], 100))
         client.predict(blobs(["cat", "dog"], 10, seed=1)[0])
+        eventually(lambda: reading.predict(blobs(["cat"], 10)[0]))
         with refused("INVALID_ARGUMENT"):
             client.predict([[1.0]])
 
@@ -45,12 +48,13 @@ def busy(client):
 
 
 @pytest.fixture
-def prometheus(daemon, tmp_path):
-    """With the shipped configuration, but for the target's address and a quicker pace."""
+def prometheus(writer, replica, tmp_path):
+    """With the shipped configuration, but for the targets' addresses and a quicker pace."""
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"]["scrape_interval"] = "1s"
     config["rule_files"] = [str(RULES)]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [daemon.metrics_address]}]
+    for job, daemon in zip(config["scrape_configs"], (writer, replica), strict=True):
+        job["static_configs"] = [{"targets": [daemon.metrics_address]}]
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = "{}:{}".format(*free.getsockname())
@@ -74,15 +78,18 @@ def test_the_configuration_and_the_rules_pass_promtool():
     assert set(tested) == set(re.findall(r"alert: (\w+)", RULES.read_text()))
 
 
-def test_the_metrics_pass_promtool_and_include_those_of_the_rules(daemon, busy):
-    with urlopen(daemon.metrics_url) as reply:
-        page = reply.read()
-    promtool("check", "metrics", input=page)
-    served = set(re.findall(r"^\w+", page.decode(), re.MULTILINE))
+def test_the_metrics_pass_promtool_and_include_those_of_the_rules(writer, replica, busy):
+    served = set()
+    for daemon in (writer, replica):
+        with urlopen(daemon.metrics_url) as reply:
+            page = reply.read()
+        promtool("check", "metrics", input=page)
+        served.update(re.findall(r"^\w+", page.decode(), re.MULTILINE))
     assert set(re.findall(r"sedem_\w+", RULES.read_text())) <= served
 
 
-def test_every_panels_query_returns_data(prometheus, client, busy):
+def test_every_panels_query_returns_data(prometheus, pair, busy):
+    client, _ = pair
     empty = [
         target["expr"].replace("$model", client.model).replace("$__rate_interval", "1m")
         for panel in DASHBOARD["panels"]
