@@ -4,20 +4,19 @@ The sources are the selector's ELBO, the same ELBO's gain under recent means, an
 Their weights are an online logistic regression, fitted by Newton steps that slowly forget.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from sedem_stream.learner.device import Floats, Mask
 from sedem_stream.learner.state import stored
 
 # The prior trusts the selector, which is sound from the first sample; the others earn their weight.
-PRIOR_WEIGHTS = (50.0, 0.0, 0.05)
-PRIOR_DEVIATIONS = (30.0, 10.0, 0.2)
+PRIOR_WEIGHTS = np.array([50.0, 0.0, 0.05])
+PRIOR_DEVIATIONS = np.array([30.0, 10.0, 0.2])
 # Positive, so that a selector that cannot tell an expert's labels apart leaves them to the head.
-LEAST_WEIGHTS = (1.0, 0.0, 0.01)
+LEAST_WEIGHTS = np.array([1.0, 0.0, 0.01])
 # The share of past evidence kept at each update.
 MEMORY = 0.99
 # A truth less likely than this counts for less. It is mislabelled or out of reach, and plain log
@@ -28,36 +27,31 @@ NOISE = 0.25
 @stored
 @dataclass(frozen=True)
 class Blend:
-    weights: Tensor
-    information: Tensor
+    weights: Floats
+    information: Floats
     """The decayed Hessian of the log loss."""
 
     @classmethod
-    def prior(cls, device: torch.device) -> Self:
-        return cls(torch.tensor(PRIOR_WEIGHTS, device=device), torch.zeros(3, 3, device=device))
+    def prior(cls) -> Self:
+        return cls(PRIOR_WEIGHTS, np.zeros((3, 3)))
 
     def inherited(self) -> "Blend":
         """A new expert's start. The selector is shared, so its weight carries over."""
-        prior = Blend.prior(self.weights.device)
-        return Blend(torch.cat([self.weights[:1], prior.weights[1:]]), prior.information)
+        return Blend(np.concatenate([self.weights[:1], PRIOR_WEIGHTS[1:]]), np.zeros((3, 3)))
 
-    def updated(self, evidence: Tensor, candidates: Tensor, correct: Tensor) -> "Blend":
+    def updated(self, evidence: Floats, correct: Mask) -> "Blend":
         """Learn from `evidence[row, candidate, source]`; `correct[row, candidate]` is the truth."""
-        logits = (evidence @ self.weights).masked_fill(~candidates, -math.inf)
-        truth = logits.masked_fill(~correct, -math.inf).argmax(1)
-        rows = torch.arange(len(truth), device=truth.device)
-        probabilities = logits.softmax(1)
-        credence = probabilities[rows, truth] / (probabilities[rows, truth] + NOISE)
+        logits = evidence @ self.weights
+        truths = np.arange(len(logits)), np.where(correct, logits, -np.inf).argmax(1)
+        probabilities = np.exp(logits - logits.max(1, keepdims=True))
+        probabilities /= probabilities.sum(1, keepdims=True)
+        credence = probabilities[truths] / (probabilities[truths] + NOISE)
 
         centred = evidence - probabilities[:, None] @ evidence
         weighted = centred * (probabilities * credence[:, None])[..., None]
-        information = MEMORY * self.information + weighted.flatten(0, 1).T @ centred.flatten(0, 1)
+        information = MEMORY * self.information + weighted.reshape(-1, 3).T @ centred.reshape(-1, 3)
 
-        prior, deviations, least = evidence.new_tensor(
-            [PRIOR_WEIGHTS, PRIOR_DEVIATIONS, LEAST_WEIGHTS]
-        )
-        gradient = credence @ centred[rows, truth]
-        gradient += (1 - MEMORY) * (prior - self.weights) / deviations**2
-        curvature = information.double() + torch.diag(deviations**-2)
-        step = torch.linalg.solve(curvature, gradient.double()).float()
-        return Blend((self.weights + step).maximum(least), information)
+        precision = PRIOR_DEVIATIONS**-2
+        pull = (1 - MEMORY) * precision * (PRIOR_WEIGHTS - self.weights)
+        step = np.linalg.solve(information + np.diag(precision), credence @ centred[truths] + pull)
+        return Blend(np.maximum(self.weights + step, LEAST_WEIGHTS), information)

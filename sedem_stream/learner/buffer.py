@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.device import Floats, Ids, Mask, to_device
 from sedem_stream.learner.expert import Activations, Expert
 from sedem_stream.learner.state import IN_PLACE, stored
 
@@ -19,57 +21,55 @@ class Buffer:
     features: Tensor = field(metadata=IN_PLACE)
     inherited: dict[int, Tensor] = field(metadata=IN_PLACE)
     """What the expert's frozen parents extract from each sample, which never changes."""
-    places: Tensor
-    components: Tensor
-    surprise: Tensor
+    places: Ids
+    components: Ids
+    surprise: Floats
     """Each sample's mean cross-entropy under the frozen experts."""
-    lottery: Tensor
+    lottery: Floats
     """A uniform random number for each sample."""
 
     @classmethod
     def empty(cls, expert: Expert, width: int, capacity: int, most_added: int) -> Self:
         """A buffer for `expert`, with room to hold `most_added` newcomers until it has evicted."""
-        rows, nothing = capacity + most_added, expert.slots[:0]
-        features = torch.zeros(rows, width, device=nothing.device)
+        rows = capacity + most_added
+        features = torch.zeros(rows, width, device=expert.weights["head.bias"].device)
         inherited = {id: features.new_zeros(rows, expert.network.width) for id in expert.parents}
-        return cls(
-            capacity, features, inherited, nothing, nothing, nothing.float(), nothing.float()
-        )
+        ids, values = np.zeros(0, np.int64), np.zeros(0, np.float32)
+        return cls(capacity, features, inherited, ids, ids, values, values)
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, rows: Tensor | slice) -> Activations:
+    def __getitem__(self, rows: Ids | slice) -> Activations:
         return Activations(self.features, self.inherited)[self.places[rows]]
 
-    def add(
-        self, samples: Activations, components: Tensor, surprise: Tensor, lottery: Tensor
-    ) -> None:
+    def add(self, samples: Activations, components: Ids, surprise: Floats, lottery: Floats) -> None:
         places = self._free_places()[: len(samples)]
-        self.features[places] = samples.features
+        index = to_device(places, self.features.device)
+        self.features.index_copy_(0, index, samples.features)
         for parent, features in self.inherited.items():
-            features[places] = samples.extracted[parent]
-        self.places = torch.cat([self.places, places])
-        self.components = torch.cat([self.components, components])
-        self.surprise = torch.cat([self.surprise, surprise])
-        self.lottery = torch.cat([self.lottery, lottery])
+            features.index_copy_(0, index, samples.extracted[parent])
+        self.places = np.concatenate([self.places, places])
+        self.components = np.concatenate([self.components, components])
+        self.surprise = np.concatenate([self.surprise, surprise])
+        self.lottery = np.concatenate([self.lottery, lottery])
 
-    def evict(self, priorities: Tensor) -> Tensor:
+    def evict(self, priorities: Floats) -> Mask:
         """Keep the highest `priorities`, the newer among equals, and say which were kept."""
-        kept = torch.ones_like(priorities, dtype=torch.bool)
+        kept = np.ones(len(self), bool)
         kept[priorities.argsort(stable=True)[: -self.capacity]] = False
         self._keep(kept)
         return kept
 
-    def erase(self, components: Tensor) -> None:
-        self._keep(~torch.isin(self.components, components))
+    def erase(self, components: Ids) -> None:
+        self._keep(~np.isin(self.components, components))
+        free = to_device(self._free_places(), self.features.device)
         for features in (self.features, *self.inherited.values()):
-            features[self._free_places()] = 0
+            features.index_fill_(0, free, 0)
 
-    def _keep(self, kept: Tensor) -> None:
+    def _keep(self, kept: Mask) -> None:
         self.places, self.components = self.places[kept], self.components[kept]
         self.surprise, self.lottery = self.surprise[kept], self.lottery[kept]
 
-    def _free_places(self) -> Tensor:
-        free = self.places.new_ones(len(self.features), dtype=torch.bool)
-        return free.index_fill_(0, self.places, False).nonzero()[:, 0]
+    def _free_places(self) -> Ids:
+        return np.flatnonzero(np.bincount(self.places, minlength=len(self.features)) == 0)

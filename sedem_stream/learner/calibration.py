@@ -5,22 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
 
+from sedem_stream.learner.device import Floats, Ids, Mask
 from sedem_stream.learner.routing import Routing
 from sedem_stream.learner.state import stored
 
 # A trial keeps the logits of its 16 likeliest labels. The rest, which add up when labels are many,
 # fall into ever wider bands of rank, and the middle one stands for each band.
-BAND_EDGES = torch.cat([torch.arange(16), torch.logspace(4, 12, 33, base=2).round().long()])
+BAND_EDGES = np.concatenate([np.arange(16), np.logspace(4, 12, 33, base=2).round().astype(int)])
 BAND_MIDDLES = (BAND_EDGES[:-1] + BAND_EDGES[1:]) // 2
 # The grid of the fit, which has a weak pull towards 1 on both axes.
-SHARPNESSES = torch.logspace(-4, 4, 49, base=2)
+SHARPNESSES = np.logspace(-4, 4, 49, base=2, dtype=np.float32)
 POWERS = (1.0, 0.8, 0.64, 0.5, 0.4)
 # No answer is taken to be surer than this, so one mislabelled sample cannot set the sharpness.
 CERTAINTY = 0.995
+# Odds longer than this many nats would be subnormal floats, which are slow.
+HOPELESS = 70.0
 
 
 @stored
@@ -28,29 +29,30 @@ CERTAINTY = 0.995
 class Trials:
     """Answers to samples that the model had not learned, oldest first."""
 
-    truths: Tensor
-    answers: Tensor
-    logits: Tensor
+    truths: Ids
+    answers: Ids
+    logits: Floats
     """`[rows, bands]`, best first."""
-    novelty: Tensor
-    answerable: Tensor
+    novelty: Floats
+    answerable: Mask
     """Whether the model knew the true label at all."""
 
     @classmethod
-    def of(cls, routing: Routing, truths: Tensor, known: list[int]) -> Self:
-        ranked = F.pad(routing.logits.sort(descending=True).values, (0, 1), value=-math.inf)
-        logits = ranked[:, BAND_MIDDLES.clamp(max=len(known))]
-        answerable = torch.isin(truths, truths.new_tensor(known))
-        return cls(truths, routing.answers, logits, routing.novelty, answerable)
+    def of(cls, routing: Routing, truths: Ids, known: Ids) -> Self:
+        logits = np.full((len(truths), len(BAND_MIDDLES)), -np.inf, np.float32)
+        ranks = BAND_MIDDLES[: BAND_MIDDLES.searchsorted(len(known))]
+        logits[:, : len(ranks)] = np.sort(routing.logits)[:, -1 - ranks]
+        answers = known[routing.logits.argmax(1)]
+        return cls(truths, answers, logits, routing.novelty, np.isin(truths, known))
 
     @classmethod
     def joined(cls, parts: Sequence["Trials"]) -> Self:
-        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.truths)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Trials":
+    def __getitem__(self, rows: Mask | slice) -> "Trials":
         return Trials(*(part[rows] for part in vars(self).values()))
 
 
@@ -62,29 +64,30 @@ class Calibration:
     sharpness: float = 1.0
     power: float = 1.0
     """Below 1, it trusts narrow gaps more and wide ones less."""
-    novelties: Tensor | None = None
+    novelties: Floats | None = None
     """Of samples of known labels, ascending."""
 
     @classmethod
     def fit(cls, trials: Trials) -> Self:
         if not len(trials):
             return cls()
-        used = trials.logits.isfinite().any(0)
-        gaps, right = trials.logits[:, used].abs(), trials.answers == trials.truths
-        sharpnesses, widths = SHARPNESSES.to(gaps), BAND_EDGES.diff().to(gaps)[used]
+        used = np.isfinite(trials.logits).any(0)
+        gaps, right = np.abs(trials.logits[:, used]), trials.answers == trials.truths
+        widths = np.diff(BAND_EDGES)[used].astype(np.float32)
 
-        def merits(power: float) -> Tensor:
+        def merits(power: float) -> Floats:
             # The answer's own gap is zero, so its probability is one over the sum.
-            totals = (-sharpnesses[:, None, None] * gaps**power).exp_() @ widths
-            confidences = totals.reciprocal().clamp(max=CERTAINTY)
-            likelihoods = confidences.where(right, 1 - confidences).log().sum(1)
-            return likelihoods - sharpnesses.log2().square() - math.log2(power) ** 2
+            totals = _odds(SHARPNESSES[:, None, None] * gaps**power) @ widths
+            confidences = np.minimum(1 / totals, CERTAINTY)
+            likelihoods = np.log(np.where(right, confidences, 1 - confidences)).sum(1)
+            return likelihoods - np.square(np.log2(SHARPNESSES)) - math.log2(power) ** 2
 
-        row, column = divmod(int(torch.stack(list(map(merits, POWERS))).argmax()), len(sharpnesses))
-        return cls(float(sharpnesses[column]), POWERS[row], trials.novelty.sort().values)
+        row, column = divmod(int(np.argmax(list(map(merits, POWERS)))), len(SHARPNESSES))
+        return cls(float(SHARPNESSES[column]), POWERS[row], np.sort(trials.novelty))
 
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return (-self.sharpness * logits.abs() ** self.power).softmax(1)
+    def probabilities(self, logits: Floats) -> Floats:
+        odds = _odds(self.sharpness * np.abs(logits) ** self.power)
+        return odds / odds.sum(1, keepdims=True)
 
     def threshold(self, false_alarm_rate: float) -> float:
         """The novelty that this share of known labels' samples exceed."""
@@ -92,3 +95,7 @@ class Calibration:
             return math.inf
         rank = math.ceil((len(self.novelties) + 1) * (1 - false_alarm_rate))
         return float(self.novelties[min(rank, len(self.novelties)) - 1])
+
+
+def _odds(nats_behind: Floats) -> Floats:
+    return np.exp(-np.minimum(nats_behind, HOPELESS))

@@ -1,10 +1,25 @@
-"""Where a model's tensors live."""
+"""Where a model's values live.
+
+Features and weights are tensors on the model's device. Whatever is counted in labels, components or
+experts is a NumPy array on the host: it is small, it decides what happens next, and an operation on
+it costs a third of a tensor's. Values cross only through this module.
+"""
 
 import re
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from sedem_stream.errors import InvalidInput
+
+Ids = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
 
 
 def find_device(name: str = "auto") -> torch.device:
@@ -18,3 +33,40 @@ def find_device(name: str = "auto") -> torch.device:
     if index >= present:
         raise InvalidInput(f"device {name} is missing: torch finds {present} CUDA devices here")
     return torch.device("cuda", index)
+
+
+def to_host(tensor: Tensor) -> NDArray[Any]:
+    """Waits for the device. On a CPU, the two share memory."""
+    return tensor.cpu().numpy()
+
+
+def to_device(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
+    """Does not wait. On a CPU, the two share memory."""
+    tensor = values if isinstance(values, Tensor) else torch.from_numpy(values)
+    if device.type != "cuda":
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def take(tensor: Tensor, rows: Ids) -> Tensor:
+    return tensor.index_select(0, to_device(rows, tensor.device))
+
+
+def mark_work(device: torch.device) -> torch.cuda.Event | None:
+    """The point that this thread's queue of work on a GPU has reached."""
+    return torch.cuda.current_stream(device).record_event() if device.type == "cuda" else None
+
+
+def beside_learning(
+    device: torch.device, after: torch.cuda.Event | None
+) -> AbstractContextManager[None]:
+    """Work in this block waits for the marked work alone, and not for what was queued later."""
+    if after is None:
+        return nullcontext()
+    _prediction_stream(device).wait_event(after)
+    return torch.cuda.stream(_prediction_stream(device))
+
+
+@cache
+def _prediction_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device, priority=-1)

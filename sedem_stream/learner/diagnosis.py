@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
+import numpy as np
 from torch import Tensor
 
+from sedem_stream.learner.device import Ids, Mask, take
 from sedem_stream.learner.expert import Activations
-from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.decoders import Decoders
 
@@ -35,58 +37,62 @@ class Evidence:
     def has_left_home(self, usual_shift: float) -> bool:
         if self._homes is None:
             return True
-        shift, error = self._shift(torch.ones_like(self._homes, dtype=torch.bool), self._homes)
+        shift, error = self._shift(np.arange(len(self._homes)), self._homes)
         if shift < max(SIGNIFICANT * error, UNUSUAL * usual_shift):
             return False
         # Whitening may already have absorbed the shift, so the raw features get a say too.
-        means, home = self.decoders.centres.means, self._homes.mode().values
+        means, home = self.decoders.centres.means, commonest(self._homes)
         views = (self._scores.whitened, means), (self.features, self.decoders.unwhiten(means))
         return any(
-            _mean_shift(rows - centres[self._homes])[0]
+            _mean_shift(rows - take(centres, self._homes))[0]
             >= MATERIAL * _spacing(centres, home, self._rivals)
             for rows, centres in views
         )
 
-    def hosts(self) -> Tensor | None:
+    def hosts(self) -> Ids | None:
         """If the samples look just like other labels', the component of each that landed in one."""
         winners = self._scores.elbos.argmax(1)
-        landed = self._rivals[winners]
-        if landed.float().mean() < LANDED:
+        landed = np.flatnonzero(self._rivals[winners])
+        if len(landed) < LANDED * len(winners):
             return None
         hosts = winners[landed]
         if self._homes is None:
-            host = hosts.mode().values
-            others = self._rivals.index_fill(0, host, False)
+            host = commonest(hosts)
+            others = self._rivals & (np.arange(len(self._rivals)) != host)
             from_home = _spacing(self.decoders.centres.means, host, others)
         else:
             from_home, _ = self._shift(landed, self._homes[landed])
         return hosts if self._shift(landed, hosts)[0] < AT_EASE * from_home else None
 
-    def _shift(self, rows: Tensor, components: Tensor) -> tuple[float, float]:
+    def _shift(self, rows: Ids, components: Ids) -> tuple[float, float]:
         centres = self.decoders.centres
-        shift, error = _mean_shift(self._scores.whitened[rows] - centres.means[components])
-        return shift - float(centres.errors[components].mean()) / len(components.unique()), error
+        residuals = take(self._scores.whitened, rows) - take(centres.means, components)
+        shift, error = _mean_shift(residuals)
+        return shift - float(centres.errors[components].mean()) / len(set(components)), error
 
     @cached_property
     def _scores(self) -> Scores:
         return self.decoders.score(Activations(self.features), self.roster)
 
     @cached_property
-    def _homes(self) -> Tensor | None:
+    def _homes(self) -> Ids | None:
         """The label's own component that fits each sample best, if it has any."""
         if self.label not in self.roster.known:
             return None
-        labels = self.roster.labels.new_full((len(self.features),), self.label)
-        return self.roster.best_own(labels, self._scores.elbos)
+        return self.roster.best_own(np.full(len(self.features), self.label), self._scores.elbos)
 
     @cached_property
-    def _rivals(self) -> Tensor:
-        return (self.roster.labels != self.label) & (self.roster.labels != NONE)
+    def _rivals(self) -> Mask:
+        return ~np.isin(self.roster.labels, [self.label, NONE])
 
 
-def _spacing(means: Tensor, component: Tensor, others: Tensor) -> float:
+def commonest(ids: Ids) -> int:
+    return int(np.bincount(ids).argmax())
+
+
+def _spacing(means: Tensor, component: int, others: Mask) -> float:
     """The squared distance from a component's mean to the nearest of the others'."""
-    distances = (means[others] - means[component]).square().sum(1)
+    distances = (take(means, np.flatnonzero(others)) - means[component]).square().sum(1)
     return float(distances.min()) if len(distances) else 0.0
 
 

@@ -5,16 +5,19 @@ rival label. That also moves when the model does, so an alarm only starts an inq
 next samples are gathered, and where their mean lies decides what, if anything, has happened.
 """
 
-import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import median
 
+import numpy as np
 import torch
 from river.drift import ADWIN
 from torch import Tensor
 
-from sedem_stream.learner.diagnosis import LANDED, Evidence
+from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.learner.diagnosis import LANDED, Evidence, commonest
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.decoders import Decoders
@@ -71,7 +74,8 @@ class Alarm:
         if not self._detector.drift_detected:
             return False
         risen = self._detector.estimation > sum(self.history) / len(self.history)
-        self._restart([])
+        # After a fall, the inputs since are the baseline against which a rise will show.
+        self._restart([] if risen else self.history[-int(self._detector.width) :])
         return bool(risen)
 
     def _restart(self, history: list[int]) -> None:
@@ -95,26 +99,41 @@ class DriftWatch:
     """For each component, the latest steps in which it won a sample that bore its label."""
     steps: int = 0
 
-    def observe(
-        self, features: Tensor, labels: Tensor, scores: Scores, roster: Roster, decoders: Decoders
-    ) -> Iterator[NewLook | NewAnswer]:
-        """Watch samples that `decoders` scored before learning them."""
-        self.steps += 1
-        winners = scores.elbos.argmax(1)
-        for winner in winners[roster.labels[winners] == labels].tolist():
-            self.confirmed[winner] = [*self.confirmed.get(winner, []), self.steps][-CONFIRMATIONS:]
+    def watch(
+        self,
+        features: Tensor,
+        labels: Ids,
+        scores: Scores,
+        roster: Roster,
+        decoders: Decoders,
+        at_least: int,
+    ) -> int:
+        """Watch samples that `decoders` scored before learning them, and return how many.
 
-        misfits = _misfits(scores.elbos, roster.labels == labels[:, None], decoders).tolist()
-        strays = _strays(scores, labels, roster, decoders).tolist()
-        for row, (label, misfit) in enumerate(zip(labels.tolist(), misfits, strict=True)):
+        An alarm ends the watch once it has seen `at_least`, so that drift spoils few samples.
+        """
+        homes = roster.best_own(labels, scores.elbos)
+        misfits = _misfits(scores.elbos, homes, roster, decoders).tolist()
+        strays = _strays(scores.whitened, homes, labels, decoders).tolist()
+        self.steps += 1
+        watched = len(labels)
+        for row, (label, home) in enumerate(zip(labels.tolist(), homes.tolist(), strict=True)):
+            if row == watched:
+                break
             if label in self.inquiries:
                 self.inquiries[label].features.append(features[row].clone())
-            elif math.isfinite(misfit):
+            elif home != NONE:
                 if label not in self.alarms:
                     self.alarms[label] = Alarm()
-                if self.alarms[label].rings(round(MISFIT_SCALE * misfit), strays[row]):
+                if self.alarms[label].rings(round(MISFIT_SCALE * misfits[row]), strays[row]):
                     self.inquire(label)
+                    watched = min(watched, max(row + 1, at_least))
+        winners = scores.elbos[:watched].argmax(1)
+        self._confirm(winners[roster.labels[winners] == labels[:watched]])
+        return watched
 
+    def findings(self, roster: Roster, decoders: Decoders) -> Iterator[NewLook | NewAnswer]:
+        """Close the inquiries that have enough evidence."""
         for label, inquiry in list(self.inquiries.items()):
             if len(inquiry.features) >= EVIDENCE_ROWS:
                 del self.inquiries[label]
@@ -122,6 +141,13 @@ class DriftWatch:
                 evidence = Evidence(label, latest, roster, decoders)
                 if finding := self._conclude(evidence, inquiry.began):
                     yield finding
+
+    def is_restless(self, labels: Ids) -> bool:
+        """Whether any of `labels` may be on the move."""
+        return any(
+            label in self.inquiries or (label in self.alarms and self.alarms[label].wanders)
+            for label in set(labels.tolist())
+        )
 
     def inquire(self, label: int) -> None:
         self.inquiries.setdefault(label, Inquiry(began=self.steps))
@@ -132,15 +158,20 @@ class DriftWatch:
         for component in components:
             self.confirmed.pop(component, None)
 
+    def _confirm(self, winners: Ids) -> None:
+        for winner, wins in Counter(winners.tolist()).items():
+            steps = self.confirmed.get(winner, []) + [self.steps] * wins
+            self.confirmed[winner] = steps[-CONFIRMATIONS:]
+
     def _conclude(self, evidence: Evidence, began: int) -> NewLook | NewAnswer | None:
-        label, alarm = evidence.label, self.alarms.get(evidence.label)
-        if not evidence.has_left_home(usual_shift=median(alarm.strays) if alarm else 0.0):
+        label, alarm = evidence.label, self.alarms.get(evidence.label, Alarm())
+        if not evidence.has_left_home(usual_shift=median(alarm.strays) if alarm.wanders else 0.0):
             return None
         hosts = evidence.hosts()
         if hosts is None:
-            is_wandering = alarm is not None and alarm.wanders and label in evidence.roster.known
+            is_wandering = alarm.wanders and label in evidence.roster.known
             return None if is_wandering else NewLook(label, evidence.features)
-        host = int(hosts.mode().values)
+        host = commonest(hosts)
         settled = (hosts == host).sum() >= LANDED * EVIDENCE_ROWS
         if settled and sum(step > began for step in self.confirmed.get(host, [])) < CONFIRMATIONS:
             # Its new label has just been confirmed, so no inquiry now open may claim it too.
@@ -153,15 +184,21 @@ class DriftWatch:
         return None
 
 
-def _misfits(elbos: Tensor, own: Tensor, decoders: Decoders) -> Tensor:
-    """Near 0 for a sample far closer to its label than to any other; NaN if the label is new."""
-    home = (-elbos.masked_fill(~own, -math.inf).amax(1)).clamp(min=1)
-    rival = (-elbos.masked_fill(own, -math.inf).amax(1)).clamp(min=1)
-    return home / (home + rival.where(rival.isfinite(), decoders.lone_rival(home)))
+def _misfits(elbos: Floats, homes: Ids, roster: Roster, decoders: Decoders) -> Floats:
+    """Near 0 for a sample far closer to its label than to any other."""
+    home = np.where(homes == NONE, 1, np.maximum(-elbos[np.arange(len(homes)), homes], 1))
+    own = roster.labels == roster.labels[homes, None]
+    rival = np.maximum(-np.where(own, -np.inf, elbos).max(1), 1)
+    return home / (home + np.where(rival < np.inf, rival, decoders.lone_rival(home)))
 
 
-def _strays(scores: Scores, labels: Tensor, roster: Roster, decoders: Decoders) -> Tensor:
+def _strays(whitened: Tensor, homes: Ids, labels: Ids, decoders: Decoders) -> Floats:
     """Each residual's mean product with its label's others: about zero if they are independent."""
-    residuals = scores.whitened - decoders.centres.means[roster.best_own(labels, scores.elbos)]
-    companions = (labels[:, None] == labels).fill_diagonal_(False)
-    return (residuals @ residuals.T * companions).sum(1) / companions.sum(1).clamp(min=1)
+    centres = decoders.centres
+    residuals = take(centres.means, np.maximum(homes, 0)).sub_(whitened)
+    distinct, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    members = to_device((distinct[:, None] == labels).astype(np.float32), whitened.device)
+    others = take(members @ residuals, which).sub_(residuals)
+    products = to_host(others.mul_(residuals).sum(1)) / np.maximum(counts[which] - 1, 1)
+    # The error of a young component's mean is common to all its residuals.
+    return np.where(counts[which] > 1, products - centres.errors[homes], 0)

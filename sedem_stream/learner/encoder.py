@@ -14,8 +14,8 @@ from sedem_stream.learner.state import stored
 from sedem_stream.learner.stems.images import ImageStem, Pixels, Size, find_recipe, resize
 from sedem_stream.learner.stems.vectors import FourierStem, WideStem
 
-# Rows encoded at a time: it bounds a stem's working memory.
-CHUNK = 64
+# Images encoded at a time, on a CPU and on a GPU: it bounds a stem's working memory.
+CHUNK, GPU_CHUNK = 64, 256
 # Features that vary less than this are as good as constant, and are not magnified.
 LEAST_SPREAD = 1e-4
 
@@ -29,6 +29,8 @@ class Resized:
     size: Size
 
     def __call__(self, pixels: Tensor) -> Tensor:
+        if pixels.shape[0] > (chunk := CHUNK if pixels.is_cpu else GPU_CHUNK):
+            return torch.cat([self(part) for part in pixels.split(chunk)])
         return self.stem(resize(pixels.float(), self.size))
 
 
@@ -49,7 +51,7 @@ class Encoder:
     def fit(cls, inputs: Tensor, layout: Layout, settings: Settings) -> Self:
         """Fit, without labels, on the first samples of a stream."""
         stem = _fit_stem(inputs, layout, settings)
-        features = torch.cat([stem(chunk) for chunk in inputs.split(CHUNK)])
+        features = stem(inputs)
         if isinstance(stem, Resized) and isinstance(stem.stem, Pixels):
             return cls(stem, torch.zeros_like(features[0]), 1.0, tuple(inputs.shape[1:]))
         spread = float(features.var(0, correction=0).mean().sqrt())
@@ -57,10 +59,12 @@ class Encoder:
         return cls(stem, features.mean(0), spread, (features.shape[1],))
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """float32 `[rows, width]`, on the model's device."""
-        if len(inputs) > CHUNK:
-            return torch.cat([self(chunk) for chunk in inputs.split(CHUNK)])
-        return (self.stem(inputs.to(self.centre.device)) - self.centre).div_(self.spread)
+        """float32 `[rows, width]`, from inputs on the model's device."""
+        return (self.stem(inputs) - self.centre).div_(self.spread)
+
+    @property
+    def adapts(self) -> bool:
+        return isinstance(self.stem, FourierStem)
 
     def adapted(self, inputs: Tensor) -> Self:
         """Let columns that have only now begun to vary take their scale from `inputs`."""

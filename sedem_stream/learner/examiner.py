@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 from river import metrics
-from torch import Tensor
 
 from sedem_stream.learner.calibration import Calibration, Trials
+from sedem_stream.learner.device import Ids
 from sedem_stream.learner.expert import Activations
 from sedem_stream.learner.probes import Probes
 from sedem_stream.learner.routing import Router
@@ -34,7 +35,7 @@ class Record:
         if not self.recent:
             return None
         accuracy = metrics.Accuracy()
-        for pair in torch.stack([self.recent.truths, self.recent.answers], 1).tolist():
+        for pair in np.stack([self.recent.truths, self.recent.answers], 1).tolist():
             accuracy.update(*pair)
         return float(accuracy.get())
 
@@ -44,8 +45,8 @@ class Record:
         if not self.probed:
             return {}
         truths = self.probed.truths
-        totals = truths.bincount()
-        hits = truths[truths == self.probed.answers].bincount(minlength=len(totals))
+        totals = np.bincount(truths)
+        hits = np.bincount(truths[truths == self.probed.answers], minlength=len(totals))
         counts = zip(hits.tolist(), totals.tolist(), strict=True)
         return {label: hit / total for label, (hit, total) in enumerate(counts) if total}
 
@@ -76,11 +77,11 @@ class Examiner:
         held, roster = self.probes.held, router.roster
         if not len(self.probes):
             return None
-        components = [component for component, rows in held.items() for _ in rows]
+        components = np.repeat(list(held), [len(rows) for rows in held.values()])
         features = torch.cat(list(held.values())).split(CHUNK)
-        truths = roster.labels[components].split(CHUNK)
+        truths = np.split(roster.labels[components], range(CHUNK, len(components), CHUNK))
 
-        def answer(samples: Activations, truths: Tensor) -> Trials:
+        def answer(samples: Activations, truths: Ids) -> Trials:
             return Trials.of(router.route(samples, router.score(samples)), truths, roster.known)
 
         return Trials.joined(list(map(answer, map(Activations, features), truths)))

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from sedem_stream.learner.buffer import Buffer
+from sedem_stream.learner.device import Ids, Mask, to_host
 from sedem_stream.learner.expert import Activations, Expert
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.settings import Settings
@@ -23,15 +23,15 @@ def diversity(roster: Roster, buffer: Buffer) -> float:
     if not rivals or not len(buffer):
         return 1.0
 
-    def answers(expert: Expert, samples: Activations) -> Tensor:
-        return roster.labels[expert.slots[expert.logits(samples).argmax(1)]]
+    def answers(expert: Expert, samples: Activations) -> Ids:
+        return roster.labels[expert.slots[to_host(expert.logits(samples).argmax(1))]]
 
     chunks = (buffer[at : at + CHUNK] for at in range(0, len(buffer), CHUNK))
     differing = [
-        torch.stack([answers(rival, samples) for rival in rivals]) != answers(newest, samples)
+        np.stack([answers(rival, samples) for rival in rivals]) != answers(newest, samples)
         for samples in chunks
     ]
-    return float(torch.cat(differing, 1).float().mean(1).min())
+    return float(np.concatenate(differing, 1).mean(1).min())
 
 
 def most_redundant(roster: Roster) -> tuple[Expert, Expert]:
@@ -52,9 +52,9 @@ class OnNovelty:
 
     settings: Settings
 
-    def eligible(self, roster: Roster) -> Tensor:
+    def eligible(self, roster: Roster) -> Mask:
         """The components that may take a sample: any, since a frozen expert's sums still grow."""
-        return torch.ones_like(roster.owners, dtype=torch.bool)
+        return np.ones(len(roster.owners), bool)
 
     def is_ripe(self, roster: Roster, buffer: Buffer, now: int, novel: bool, routine: bool) -> bool:
         """Whether the diversity test should decide now. `routine` is true every so often."""
@@ -67,7 +67,7 @@ class AsPublished:
 
     settings: Settings
 
-    def eligible(self, roster: Roster) -> Tensor:
+    def eligible(self, roster: Roster) -> Mask:
         return roster.owners == roster.newest.id
 
     def is_ripe(self, roster: Roster, buffer: Buffer, now: int, novel: bool, routine: bool) -> bool:

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.blend import Blend
+from sedem_stream.learner.device import Ids, take
 from sedem_stream.learner.networks import Network, Weights, dense
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.state import stored
-
-RowIndex = Tensor | slice
-ALL = slice(None)
 
 HEAD = ("head.weight", "head.bias")
 
@@ -27,13 +26,12 @@ class Activations:
     extracted: dict[int, Tensor] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.features)
+        return self.features.shape[0]
 
-    def __getitem__(self, rows: RowIndex) -> "Activations":
-        if rows is ALL:
-            return self
-        extracted = {expert: values[rows] for expert, values in self.extracted.items()}
-        return Activations(self.features[rows], extracted)
+    def __getitem__(self, rows: Ids) -> "Activations":
+        """A copy of some rows."""
+        extracted = {expert: take(values, rows) for expert, values in self.extracted.items()}
+        return Activations(take(self.features, rows), extracted)
 
     def of(self, expert_id: int, network: Network, weights: Weights) -> Tensor:
         if expert_id not in self.extracted:
@@ -50,7 +48,7 @@ class Expert:
     weights: Weights
     parents: dict[int, Weights]
     """The frozen experts that the knowledge mask reaches, by id."""
-    slots: Tensor
+    slots: Ids
     """The component behind each of the head's outputs."""
     blend: Blend
     samples: int = 0
@@ -78,8 +76,8 @@ class Expert:
             network=network,
             weights={name: weight.to(device) for name, weight in weights.items()},
             parents={parent.id: parent.extractor for parent in parents},
-            slots=torch.zeros(0, dtype=torch.int64, device=device),
-            blend=elders[-1].blend.inherited() if elders else Blend.prior(device),
+            slots=np.zeros(0, np.int64),
+            blend=elders[-1].blend.inherited() if elders else Blend.prior(),
         )
 
     @property
@@ -98,19 +96,18 @@ class Expert:
 
     def classify(self, weights: Weights, own: Tensor, samples: Activations) -> Tensor:
         """The head's output under `weights`, given the features that they extract."""
-        features = torch.stack([*self.inherited_features(samples).values(), own], 2)
-        mixed = features @ weights["knowledge_mask"].softmax(0)
+        features = torch.stack([*self.inherited_features(samples).values(), own])
+        mixed = (weights["knowledge_mask"].softmax(0) @ features.flatten(1)).view_as(own)
         return dense(weights, "head", self.network.neck(weights, mixed))
 
     def with_slot(self, component: int) -> Self:
         weight, bias = (self.weights[name] for name in HEAD)
         head = {"head.weight": F.pad(weight, (0, 0, 0, 1)), "head.bias": F.pad(bias, (0, 1))}
-        slots = F.pad(self.slots, (0, 1), value=component)
-        return replace(self, weights=self.weights | head, slots=slots)
+        return replace(self, weights=self.weights | head, slots=np.append(self.slots, component))
 
-    def without(self, components: Tensor) -> Self:
-        kept = ~torch.isin(self.slots, components)
-        if kept.all():
+    def without(self, components: Ids) -> Self:
+        kept = np.flatnonzero(~np.isin(self.slots, components))
+        if len(kept) == len(self.slots):
             return self
-        head = {name: self.weights[name][kept] for name in HEAD}
+        head = {name: take(self.weights[name], kept) for name in HEAD}
         return replace(self, weights=self.weights | head, slots=self.slots[kept])

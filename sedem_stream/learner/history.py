@@ -25,6 +25,10 @@ class History:
     latest: tuple[Change, ...] = ()
     totals: dict[str, int] = field(default_factory=dict)
 
+    def since(self, earlier: "History") -> tuple[Change, ...]:
+        added = sum(self.totals.values()) - sum(earlier.totals.values())
+        return self.latest[-added:] if added else ()
+
     def including(self, change: Change) -> "History":
         totals = self.totals | {change.kind: self.totals.get(change.kind, 0) + 1}
         return History((*self.latest, change)[-LATEST:], totals)

@@ -1,12 +1,14 @@
 """From callers' batches, of any size, to the learner's steps of stem features."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.device import Ids, take
 from sedem_stream.learner.encoder import Encoder
 from sedem_stream.learner.inputs import Layout
 from sedem_stream.learner.inputs.tables import TableLayout, with_missing_columns
@@ -20,23 +22,24 @@ class Rows:
     """Samples, as checked inputs or as features, and their label ids."""
 
     values: Tensor
-    labels: Tensor
+    labels: Ids
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Rows":
+    def __getitem__(self, rows: slice) -> "Rows":
         return Rows(self.values[rows], self.labels[rows])
 
     def after(self, earlier: "Rows | None") -> "Rows":
         """A copy, so that a few rows do not keep a large batch alive."""
         parts = [earlier, self] if earlier else [self]
-        return Rows(torch.cat([p.values for p in parts]), torch.cat([p.labels for p in parts]))
+        return Rows(torch.cat([p.values for p in parts]), np.concatenate([p.labels for p in parts]))
 
     def relabelled(self, label: int, into: int | None) -> "Rows":
         if into is None:
-            return self[self.labels != label]
-        return replace(self, labels=self.labels.masked_fill(self.labels == label, into))
+            kept = np.flatnonzero(self.labels != label)
+            return Rows(take(self.values, kept), self.labels[kept])
+        return replace(self, labels=np.where(self.labels == label, into, self.labels))
 
     def widened(self, columns: int) -> Self:
         return replace(self, values=with_missing_columns(self.values, columns))
@@ -52,8 +55,9 @@ class Intake:
     early: Rows | None
     """Every sample so far, until the stem is fitted for good."""
     waiting: Rows | None = None
-    """Inputs that do not fill a step yet."""
-    waiting_features: Rows | None = None
+    """Features that do not fill a step yet."""
+    waiting_inputs: Rows | None = None
+    """Their inputs, if the stem adapts to them."""
 
     @classmethod
     def begin(cls, rows: Rows, layout: Layout, settings: Settings) -> Self:
@@ -71,19 +75,23 @@ class Intake:
             return None
         return rows.after(self.early)
 
-    def steps(self, rows: Rows) -> Iterator[tuple[Rows, int]]:
+    def steps(self, rows: Rows, length_for: Callable[[Ids], int]) -> Iterator[tuple[Rows, int]]:
         """The steps that `rows` complete, each with the count of rows that come after it."""
         if self.fitted_on < self.settings.warmup:
             self.early = rows.after(self.early)
         while len(rows):
-            room = self.settings.step_size - len(self.waiting or ())
-            taken, rows = rows[:room], rows[room:]
-            features = Rows(self.encoder(taken.values), taken.labels).after(self.waiting_features)
-            self.waiting, self.waiting_features = taken.after(self.waiting), features
-            if len(features) == self.settings.step_size:
-                self.encoder = self.encoder.adapted(self.waiting.values)
-                self.waiting = self.waiting_features = None
-                yield features, len(rows)
+            waiting = self.waiting.labels if self.waiting else rows.labels[:0]
+            length = length_for(
+                np.concatenate([waiting, rows.labels[: self.settings.longest_step]])
+            )
+            if (room := length - len(waiting)) > 0:
+                self._admit(rows[:room])
+                rows = rows[room:]
+            if self.waiting and len(self.waiting) >= length:
+                if self.waiting_inputs:
+                    self.encoder = self.encoder.adapted(self.waiting_inputs.values)
+                step, self.waiting, self.waiting_inputs = self.waiting, None, None
+                yield step, len(rows)
 
     def widen(self, layout: Layout) -> list[str]:
         """Take on a table's new columns, and name them."""
@@ -92,18 +100,24 @@ class Intake:
         added = layout.columns[len(self.layout.columns) :]
         if added:
             self.layout, self.encoder = layout, self.encoder.widened(layout.columns)
-            self.early, self.waiting = (
+            self.early, self.waiting_inputs = (
                 None if rows is None else rows.widened(len(layout.columns))
-                for rows in (self.early, self.waiting)
+                for rows in (self.early, self.waiting_inputs)
             )
         return list(added)
 
     def relabel(self, label: int, into: int | None) -> None:
         """Give the kept samples of `label` another label, or with None drop them."""
-        self.early, self.waiting, self.waiting_features = (
+        self.early, self.waiting, self.waiting_inputs = (
             None if rows is None else rows.relabelled(label, into)
-            for rows in (self.early, self.waiting, self.waiting_features)
+            for rows in (self.early, self.waiting, self.waiting_inputs)
         )
+
+    def _admit(self, rows: Rows) -> None:
+        features = Rows(self.encoder(rows.values), rows.labels.copy())
+        self.waiting = features.after(self.waiting) if self.waiting else features
+        if self.encoder.adapts:
+            self.waiting_inputs = rows.after(self.waiting_inputs)
 
 
 def _fitting_size(rows: int, settings: Settings) -> int:

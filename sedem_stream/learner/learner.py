@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sedem_stream.errors import LimitExceeded
+from sedem_stream.learner.device import to_device
+from sedem_stream.learner.history import Change
 from sedem_stream.learner.inputs import Inputs, read_inputs
 from sedem_stream.learner.intake import Intake, Rows
 from sedem_stream.learner.labels import Vocabulary, read_label, read_labels
@@ -68,8 +71,8 @@ class Learner:
         """If this raises, as it may for lack of memory, the learner must be restored."""
         self._snapshot, before = None, self.samples_seen
         self.samples_seen += len(lesson)
-        ids = torch.tensor([self._vocabulary.count(label) for label in lesson.labels])
-        rows = Rows(lesson.inputs.values.to(self.device), ids.to(self.device))
+        ids = np.array([self._vocabulary.count(label) for label in lesson.labels])
+        rows = Rows(to_device(lesson.inputs.values, self.device), ids)
         layout = lesson.inputs.layout
 
         new_columns = self._model.intake.widen(layout) if self._model else []
@@ -80,12 +83,12 @@ class Learner:
             self._model = Model(intake, mixture)
         assert self._model is not None
 
-        mixture, changes = self._model.mixture, []
-        for step, still_to_come in self._model.intake.steps(rows):
-            seen, earlier = self.samples_seen - still_to_come, mixture.history.latest
-            mixture.step(step.values, step.labels, seen - len(step))
-            if seen > before and mixture.history.latest is not earlier:
-                changes += [change for change in mixture.history.latest if change not in earlier]
+        mixture, changes = self._model.mixture, list[Change]()
+        for step, still_to_come in self._model.intake.steps(rows, mixture.step_length):
+            seen, earlier = self.samples_seen - still_to_come, mixture.history
+            mixture.learn(step.values, step.labels, seen - len(step))
+            if seen > before:
+                changes += mixture.history.since(earlier)
         events = describe_changes(changes, self._vocabulary.labels)
         return Receipt(self.samples_seen, events, new_columns)
 

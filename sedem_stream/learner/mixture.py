@@ -4,18 +4,22 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sedem_stream.learner.calibration import Trials
+from sedem_stream.learner.device import Ids, take
 from sedem_stream.learner.drift import DriftWatch, NewAnswer, NewLook
 from sedem_stream.learner.examiner import Examiner
 from sedem_stream.learner.expansion import RULES, diversity, most_redundant
 from sedem_stream.learner.expert import Activations, Expert
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.history import Change, History, Kind
 from sedem_stream.learner.networks import network_for
+from sedem_stream.learner.pace import step_length
 from sedem_stream.learner.probes import Probes
-from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.routing import Router, reweighed
 from sedem_stream.learner.selectors import Scores, Selector
 from sedem_stream.learner.selectors.decoders import Decoders
@@ -38,6 +42,8 @@ class Mixture:
     history: History = field(default_factory=History)
     now: int = 0
     """The samples seen before the step in hand."""
+    calm: int = 0
+    """Samples since a label was last new or restless."""
     signal: float = 1.0
     signal_at: int = 0
     selector_loss: float | None = None
@@ -71,18 +77,38 @@ class Mixture:
         gathered = {label: inquiry.features for label, inquiry in inquiries.items()}
         return {label: rows for label, rows in gathered.items() if rows and label not in known}
 
-    def step(self, features: Tensor, labels: Tensor, now: int) -> None:
-        """Learn from `features[rows, width]` with label ids `labels[rows]`."""
+    def step_length(self, upcoming: Ids) -> int:
+        return step_length(upcoming, self.roster.known, self.calm, self.settings)
+
+    def learn(self, features: Tensor, labels: Ids, now: int) -> None:
+        """Take one step's samples. If drift cuts it short, the rest go in short steps."""
+        size = self.settings.step_size
+        for start in range(self.step(features, labels, now), len(labels), size):
+            self.step(features[start : start + size], labels[start : start + size], now + start)
+
+    def step(self, features: Tensor, labels: Ids, now: int) -> int:
+        """Learn from `features[rows, width]` with label ids `labels[rows]`; return how many."""
         self.now, samples, before = now, Activations(features), self.router
-        scores = self._test(samples, labels)
-        if self._expand_if_due(novel=bool(self._homeless(labels))):
-            samples = Activations(features)  # The frozen expert's last passes changed its features.
+        scores = before.score(samples)
+        if (rows := self._watch(features, labels, scores)) < len(labels):
+            samples, labels, scores = (
+                Activations(features[:rows]),
+                labels[:rows],
+                scores.first(rows),
+            )
+        self._test(samples, labels, scores)
+        homeless = self._homeless(labels)
+        if self._expand_if_due(novel=bool(homeless)):
+            samples = Activations(samples.features)  # The last passes changed what was extracted.
         components = self._assign(labels, scores)
-        learned = (components != NONE) & ~self.examiner.probes.hold_out(features, components)
-        self._learn(samples[learned], scores.whitened[learned], components[learned])
-        self._follow_drift(features, labels, scores, before)
+        probes = self.examiner.probes.hold_out(samples.features, components)
+        learned = np.flatnonzero((components != NONE) & ~probes)
+        self._learn(samples[learned], take(scores.whitened, learned), components[learned])
+        self._follow_drift(before)
+        self.calm = 0 if homeless or self.drift.is_restless(labels) else self.calm + rows
         if now >= self.examiner.audit_at:
             self.examiner.audit(self.router, now)
+        return rows
 
     def forget(self, label: int) -> None:
         components = self.roster.components_of(label)
@@ -98,17 +124,22 @@ class Mixture:
         self.drift.forget(label, [])
         self.examiner.audit(self.router, self.now)
 
-    def _test(self, samples: Activations, labels: Tensor) -> Scores:
+    def _watch(self, features: Tensor, labels: Ids, scores: Scores) -> int:
+        # Drift is judged by components' means, which the published method does not have or keep.
+        decoders, size = self.selector.scorer, self.settings.step_size
+        is_blind = self.settings.expansion == "published" or not len(self.roster.known)
+        if is_blind or not isinstance(decoders, Decoders):
+            return len(labels)
+        return self.drift.watch(features, labels, scores, self.roster, decoders, at_least=size)
+
+    def _test(self, samples: Activations, labels: Ids, scores: Scores) -> None:
         """Answer the samples before learning them, and keep the score."""
-        router = self.router
-        scores = router.score(samples)
-        if self.roster.known:
-            routing = router.route(samples, scores)
+        if len(self.roster.known):
+            routing = self.router.route(samples, scores)
             self.examiner.note(Trials.of(routing, labels, self.roster.known))
             self.roster = reweighed(self.roster, routing, labels)
-        return scores
 
-    def _homeless(self, labels: Tensor) -> list[int]:
+    def _homeless(self, labels: Ids) -> list[int]:
         """The labels that need a component. One that drift has displaced waits for its inquiry."""
         housed = self.roster.labels[self._rule.eligible(self.roster)].tolist()
         return sorted(set(labels.tolist()).difference(housed, self.drift.inquiries))
@@ -142,15 +173,15 @@ class Mixture:
         self.trainer = Trainer.of(expert, features.shape[1], settings, generator)
         self._record("expansion", expert.id)
 
-    def _assign(self, labels: Tensor, scores: Scores) -> Tensor:
+    def _assign(self, labels: Ids, scores: Scores) -> Ids:
         """Each sample's component, opened in the newest expert if its label has none."""
         for label in self._homeless(labels):
             self._open(label)
         components = self.roster.best_own(labels, scores.elbos, self._rule.eligible(self.roster))
         scored = (components != NONE) & (components < scores.elbos.shape[1])
         elbos = scores.elbos[scored, components[scored]]
-        if elbos.isfinite().any():
-            self.selector_loss = -float(elbos[elbos.isfinite()].mean())
+        if len(elbos := elbos[np.isfinite(elbos)]):
+            self.selector_loss = -float(elbos.mean())
         return components
 
     def _open(self, label: int) -> int:
@@ -158,24 +189,21 @@ class Mixture:
         self.roster = roster.with_expert(roster.newest.with_slot(component))
         return component
 
-    def _learn(self, samples: Activations, whitened: Tensor, components: Tensor) -> None:
+    def _learn(self, samples: Activations, whitened: Tensor, components: Ids) -> None:
         """Every sample reaches its component's sums; gradients reach the newest expert alone."""
         if not len(samples):
             return
         self.selector.observe(samples.features, whitened, components)
         newcomers = self.trainer.select(self.roster, samples, components)
         expert = self.roster.newest
-        if own := int(torch.isin(components, expert.slots).sum()):
+        if own := int(np.isin(components, expert.slots).sum()):
             expert = self.trainer.train(expert, self.selector, newcomers)
             self.roster = self.roster.with_expert(replace(expert, samples=expert.samples + own))
 
-    def _follow_drift(self, features: Tensor, labels: Tensor, scores: Scores, by: Router) -> None:
-        # Drift is judged by components' means, which the published method does not have or keep.
-        if self.settings.expansion == "published" or not isinstance(by.scorer, Decoders):
+    def _follow_drift(self, before: Router) -> None:
+        if not isinstance(before.scorer, Decoders):
             return
-        if not by.roster.known:
-            return
-        for finding in list(self.drift.observe(features, labels, scores, by.roster, by.scorer)):
+        for finding in list(self.drift.findings(before.roster, before.scorer)):
             self.examiner.probes.retract(self.roster.components_of(finding.label).tolist())
             self.roster = self.roster.unblended(finding.label)
             match finding:
@@ -189,14 +217,14 @@ class Mixture:
             return
         self._expand_if_due(novel=True)
         whitened = self.router.score(evidence).whitened
-        components = self.roster.labels.new_full((len(evidence),), self._open(label))
+        components = np.full(len(evidence), self._open(label))
         self._learn(evidence, whitened, components)
         self._record("new_look", self.roster.newest.id, label)
 
     def _change_answer(self, label: int, component: int) -> None:
         displaced = int(self.roster.labels[component])
         self.examiner.probes.retract([component])
-        self.roster = self.roster.relabelled(self.roster.labels.new_tensor([component]), label)
+        self.roster = self.roster.relabelled(np.array([component]), label)
         self.roster = self.roster.unblended(label)
         if displaced not in self.roster.known:
             self.drift.inquire(displaced)

@@ -42,8 +42,10 @@ class Adam:
     """For each weight, its gradient's running mean and mean square, and its count of updates."""
     updates: int = 0
 
-    def descend(self, weights: Weights, loss: Callable[[Weights], Tensor]) -> tuple[Weights, float]:
-        """New weights, one update down `loss`, and the loss before it."""
+    def descend(
+        self, weights: Weights, loss: Callable[[Weights], Tensor], stride: float = 1.0
+    ) -> tuple[Weights, Tensor]:
+        """New weights, one update of `stride` times the rate down `loss`, and the loss before."""
         weights = {name: weight.clone() for name, weight in weights.items()}
         grads, value = gradients(weights, loss)
         moments = (self._moments_for(name, grad) for name, grad in grads.items())
@@ -59,7 +61,7 @@ class Adam:
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self.learning_rate,
+            lr=stride * self.learning_rate,
             weight_decay=0.0,
             eps=1e-8,
             maximize=False,
@@ -68,7 +70,7 @@ class Adam:
         if self.updates % FLUSH_INTERVAL == 0:
             for moment in means + squares:
                 moment.masked_fill_(moment.abs() < NEGLIGIBLE, 0)
-        return weights, float(value)
+        return weights, value
 
     def _moments_for(self, name: str, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         # A head changes shape when it gains a label, and then starts afresh.

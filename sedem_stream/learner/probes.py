@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.roster import NONE
+from sedem_stream.learner.device import Ids, Mask
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.state import stored
 
 # A component gives up no sample before it has had this many, so a few-shot label loses nothing.
@@ -28,9 +30,9 @@ class Probes:
     def __len__(self) -> int:
         return sum(map(len, self.held.values()))
 
-    def hold_out(self, features: Tensor, components: Tensor) -> Tensor:
+    def hold_out(self, features: Tensor, components: Ids) -> Mask:
         """Take some samples as probes, and say which."""
-        taken = torch.zeros_like(components, dtype=torch.bool)
+        taken = np.zeros(len(components), bool)
         for row, component in enumerate(components.tolist()):
             if component != NONE:
                 count = self.offered[component] = self.offered.get(component, 0) + 1

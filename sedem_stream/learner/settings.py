@@ -16,7 +16,9 @@ class Settings:
 
     seed: int = 0
     step_size: int = 32
-    """Samples in one learning step, however the caller batches them."""
+    """Samples in the shortest learning step, however the caller batches them."""
+    longest_step: int = 256
+    """Steps grow to this while the stream is calm."""
 
     stem: str = "patches"
     """For images: `patches`, `mirrored`, `pixels`, or a timm model's name or folder."""
@@ -107,6 +109,7 @@ PRESETS = {
     "accurate": Settings(stem="mirrored", fourier_features=2048),
     "paper": Settings(
         step_size=10,
+        longest_step=10,
         stem="pixels",
         network="published",
         mask_parents=Settings.max_experts,

@@ -1,14 +1,17 @@
 """A model at one moment. It never changes, so predictions need no lock and never wait."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sedem_stream.errors import InvalidInput, NotReady
+from sedem_stream.learner.device import Floats, Ids, beside_learning, mark_work, to_device
 from sedem_stream.learner.encoder import Encoder
 from sedem_stream.learner.expert import Activations
 from sedem_stream.learner.inputs import Inputs, Layout, read_inputs
@@ -24,8 +27,6 @@ from sedem_stream.learner.status import Progress
 
 # Rows routed at a time: it bounds the working memory of a large request.
 CHUNK = 256
-
-stored(Router)
 
 
 @stored
@@ -46,7 +47,7 @@ class Answerer:
     def roster(self) -> Roster:
         roster = self.committed.roster
         labels = self.waiting.labels.tolist() if self.waiting else []
-        for label in sorted(set(labels).difference(roster.known)):
+        for label in sorted(set(labels).difference(roster.known.tolist())):
             roster, _ = roster.opened(label)
         return roster
 
@@ -54,16 +55,21 @@ class Answerer:
     def router(self) -> Router:
         if not self.waiting:
             return self.committed
-        scores = self.committed.score(Activations(self.waiting.values))
-        components = self.roster.best_own(self.waiting.labels, scores.elbos)
-        return Router(self.roster, self.committed.scorer.including(scores.whitened, components))
+        roster, features, labels = self.roster, self.waiting.values, self.waiting.labels
+        elbos: Floats = np.zeros((len(labels), 0))
+        # Scoring is dear, and needed only to choose among the looks of one label.
+        if roster.by_label.sizes[roster.known.searchsorted(labels)].max() > 1:
+            elbos = self.committed.score(Activations(features)).elbos
+        components = roster.best_own(labels, elbos)
+        return Router(roster, self.committed.scorer.anticipating(features, components))
 
     def settled(self) -> Self:
         """The same answers, with the waiting samples counted in and no longer held."""
         return replace(self, committed=self.router, waiting=None)
 
     def route(self, inputs: Inputs) -> Iterator[tuple[Activations, Routing]]:
-        for chunk in inputs.values.split(CHUNK):
+        for start in range(0, len(inputs), CHUNK):
+            chunk = to_device(inputs.values[start : start + CHUNK], self.encoder.centre.device)
             samples = Activations(self.encoder(chunk))
             yield samples, self.router.route(samples, self.router.score(samples))
 
@@ -74,6 +80,10 @@ class Snapshot:
     device: torch.device
     _progress: Progress
     _answerer: Answerer | None
+    _learned: torch.cuda.Event | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_learned", mark_work(self.device))
 
     @classmethod
     def of(
@@ -86,17 +96,17 @@ class Snapshot:
     ) -> Self:
         if intake is None or mixture is None:
             return cls(settings, device, progress, None)
-        waiting = intake.waiting_features
+        waiting = intake.waiting
         for label, rows in mixture.displaced.items():
-            labels = torch.full((len(rows),), label, device=device)
-            waiting = Rows(torch.stack(rows), labels).after(waiting)
+            waiting = Rows(torch.stack(rows), np.full(len(rows), label)).after(waiting)
         answerer = Answerer(intake.layout, intake.encoder, mixture.router, waiting)
         return cls(settings, device, progress, answerer)
 
     def export(self) -> tuple[Any, dict[str, Tensor]]:
         """What answers and the status need, as a JSON tree and CPU tensors. It cannot learn."""
-        answerer = self._answerer.settled() if self._answerer else None
-        return pack((self.settings, self._progress, answerer))
+        with beside_learning(self.device, self._learned):
+            answerer = self._answerer.settled() if self._answerer else None
+            return pack((self.settings, self._progress, answerer))
 
     @classmethod
     def restore(cls, tree: Any, tensors: dict[str, Tensor], device: torch.device) -> Self:
@@ -132,19 +142,18 @@ class Snapshot:
         if not 0 < false_alarm_rate < 1:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
         answerer, calibration = self._ready(), self._progress.record.calibration
-        known = answerer.roster.known
+        roster, names = answerer.roster, self._progress.labels
 
-        def summarise(routing: Routing) -> tuple[Tensor, ...]:
-            columns = routing.logits.topk(min(top_k, len(known))).indices
-            probabilities = calibration.probabilities(routing.logits).gather(1, columns)
-            return probabilities, columns, routing.experts, routing.novelty
+        def summarise(routing: Routing) -> tuple[NDArray[Any], ...]:
+            columns = (-routing.logits).argsort(stable=True)[:, :top_k]
+            rows = np.arange(len(columns))[:, None]
+            probabilities = calibration.probabilities(routing.logits)[rows, columns]
+            return probabilities, columns, roster.by_owner.keys[routing.places], routing.novelty
 
-        parts = [summarise(routing) for _, routing in answerer.route(self.accept(x))]
-        probabilities, columns, experts, novelty = (
-            torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True)
-        )
-        names = self._progress.labels
-        top_labels = [[names[known[column]] for column in row] for row in columns.tolist()]
+        with beside_learning(self.device, self._learned):
+            parts = [summarise(routing) for _, routing in answerer.route(self.accept(x))]
+        probabilities, columns, experts, novelty = map(np.concatenate, zip(*parts, strict=True))
+        top_labels = [[names[label] for label in row] for row in roster.known[columns].tolist()]
         return Prediction(
             labels=[row[0] for row in top_labels],
             confidences=probabilities[:, 0].copy(),
@@ -159,32 +168,31 @@ class Snapshot:
         """What every expert, and each part of the routed one, would have answered."""
         answerer = self._ready()
         router, roster = answerer.router, answerer.roster
-        places = [place for place, each in enumerate(roster.experts) if roster.labels_of(each)]
-        experts = [roster.experts[place] for place in places]
         elbos, answers, heads, selectors = [], [], [], []
         for samples, routing in answerer.route(self.accept(x)):
             blended, by_head = [], []
-            for expert in experts:
-                opinion = router.consult(expert, samples, routing.scores)
-                blended.append(opinion.components[opinion.logits.argmax(1)])
-                by_head.append(opinion.components[router.objections(expert, samples).argmax(1)])
-            elbos.append(routing.expert_elbos[:, places])
-            answers.append(torch.stack(blended))
-            heads.append(torch.stack(by_head).gather(0, elbos[-1].argmax(1)[None])[0])
-            selectors.append(routing.scores.elbos.argmax(1))
+            for place, (_, components) in enumerate(roster.by_owner):
+                own = router.route(samples, routing.scores, np.full(len(samples), place))
+                blended.append(roster.known[own.logits.argmax(1)])
+                objections = router.objections(roster.serving[place], samples)[:, components]
+                by_head.append(roster.labels[components[objections.argmax(1)]])
+            elbos.append(router.expert_elbos(routing.scores))
+            answers.append(np.stack(blended))
+            heads.append(np.stack(by_head)[routing.places, np.arange(len(samples))])
+            selectors.append(roster.labels[routing.scores.elbos.argmax(1)])
 
-        def named(components: Tensor) -> list[Label]:
-            return [self._progress.labels[label] for label in roster.labels[components].tolist()]
+        def named(labels: Ids) -> list[Label]:
+            return [self._progress.labels[label] for label in labels.tolist()]
 
         return Explanation(
-            expert_ids=[expert.id for expert in experts],
-            expert_elbos=torch.cat(elbos).cpu().numpy(),
-            answers=[named(row) for row in torch.cat(answers, 1)],
-            head_only=named(torch.cat(heads)),
-            selector_only=named(torch.cat(selectors)),
+            expert_ids=[expert.id for expert in roster.serving],
+            expert_elbos=np.concatenate(elbos),
+            answers=[named(row) for row in np.concatenate(answers, 1)],
+            head_only=named(np.concatenate(heads)),
+            selector_only=named(np.concatenate(selectors)),
         )
 
     def _ready(self) -> Answerer:
-        if self._answerer is None or not self._answerer.roster.known:
+        if self._answerer is None or not len(self._answerer.roster.known):
             raise NotReady("the model has no label to answer with; teach it one first")
         return self._answerer

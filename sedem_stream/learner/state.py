@@ -6,8 +6,10 @@ Stored tensors are never changed in place, so packing shares them, except under 
 """
 
 import dataclasses
+from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,6 +45,9 @@ def pack(state: object) -> tuple[Any, dict[str, Tensor]]:
                     storages.add(storage.data_ptr())
                     tensors[path] = value.to("cpu", copy=copy or is_view).contiguous()
                 return {"tensor": names[id(value)]}
+            case np.ndarray():
+                tensors[path] = torch.from_numpy(value.copy())
+                return {"array": path}
             case torch.Generator():
                 tensors[path] = value.get_state()
                 return {"generator": path}
@@ -67,17 +72,19 @@ def pack(state: object) -> tuple[Any, dict[str, Tensor]]:
 
 
 def unpack(tree: Any, tensors: dict[str, Tensor], device: torch.device, copy: bool = True) -> Any:
-    """Rebuild what `pack` split, on `device`. Random generators stay on the CPU."""
-    placed = {name: tensor.to(device, copy=copy) for name, tensor in tensors.items()}
+    """Rebuild what `pack` split, on `device`. Arrays and random generators stay on the host."""
+    placed = cache(lambda name: tensors[name].to(device, copy=copy))
 
     def visit(node: Any) -> Any:
         match node:
             case list():
                 return [visit(item) for item in node]
             case {"tensor": name}:
-                return placed[name]
+                return placed(name)
+            case {"array": name}:
+                return tensors[name].cpu().numpy().copy()
             case {"generator": name}:
-                return torch.Generator().set_state(placed[name].cpu())
+                return torch.Generator().set_state(tensors[name].cpu().clone())
             case {"tuple": items}:
                 return tuple(visit(items))
             case {"keys": keys, "values": values}:

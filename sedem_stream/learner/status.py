@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Self
 
+from torch import Tensor
+
 from sedem_stream.learner.examiner import Record
 from sedem_stream.learner.expert import Expert
 from sedem_stream.learner.history import Change, History
@@ -35,7 +37,7 @@ class Progress:
     history: History = field(default_factory=History)
     buffer_size: int = 0
     signal: float = 0.0
-    losses: dict[str, float | None] = field(default_factory=dict)
+    losses: dict[str, Tensor | float | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, samples_seen: int, vocabulary: Vocabulary, mixture: Mixture | None) -> Self:
@@ -74,7 +76,7 @@ class Progress:
             prequential_accuracy=self.record.prequential_accuracy,
             retained_accuracy=fmean(recalls.values()) if recalls else None,
             worst_recall=min(recalls.values(), default=None),
-            losses={part: loss for part, loss in self.losses.items() if loss is not None},
+            losses={part: float(loss) for part, loss in self.losses.items() if loss is not None},
             drifts={kind: totals.get(kind, 0) for kind in ("new_look", "new_answer")},
             events=describe_changes(self.history.latest, self.labels),
         )

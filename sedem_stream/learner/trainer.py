@@ -1,15 +1,16 @@
 """Training the newest expert, by gradient, on its buffer."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.buffer import Buffer
+from sedem_stream.learner.device import Floats, Ids, to_device, to_host
 from sedem_stream.learner.drift import EVIDENCE_ROWS
 from sedem_stream.learner.expert import Activations, Expert
 from sedem_stream.learner.networks import Weights
@@ -33,18 +34,18 @@ class Trainer:
     generator: torch.Generator
     buffer: Buffer
     optimizer: Adam
-    loss: float | None = None
+    loss: Tensor | None = None
 
     @classmethod
     def of(cls, expert: Expert, width: int, settings: Settings, generator: torch.Generator) -> Self:
-        most_added = max(settings.step_size, EVIDENCE_ROWS)
+        most_added = max(settings.step_size, settings.longest_step, EVIDENCE_ROWS)
         buffer = Buffer.empty(expert, width, settings.buffer_capacity, most_added)
         return cls(settings, generator, buffer, Adam(settings.learning_rate))
 
-    def select(self, roster: Roster, samples: Activations, components: Tensor) -> int:
+    def select(self, roster: Roster, samples: Activations, components: Ids) -> int:
         """Offer samples to the buffer, and return how many of them it keeps."""
         roster.newest.inherited_features(samples)
-        lottery = torch.rand(len(samples), generator=self.generator).to(components.device)
+        lottery = to_host(torch.rand(len(samples), generator=self.generator))
         novelty = surprise(roster, samples, roster.labels[components])
         self.buffer.add(samples, components, novelty, lottery)
         if len(self.buffer) <= self.buffer.capacity:
@@ -56,61 +57,66 @@ class Trainer:
 
     def train(self, expert: Expert, selector: Selector, newcomers: int) -> Expert:
         """Update `expert` and its selector. The first minibatch leads with the newcomers."""
-        own = torch.isin(self.buffer.components, expert.slots).nonzero()[:, 0]
+        own = self._rows_of(expert)
         if not len(own):
             return expert
-        rows = own[own >= len(self.buffer) - newcomers][-self.settings.minibatch :]
+        size = self.settings.minibatch + max(newcomers - self.settings.step_size, 0)
+        rows = own[own >= len(self.buffer) - newcomers][-size:]
         for _ in range(self.settings.updates_per_step):
-            drawn = torch.randint(
-                len(own), (self.settings.minibatch - len(rows),), generator=self.generator
-            )
-            expert = self._update(expert, selector, torch.cat([rows, own[drawn.to(own.device)]]))
+            drawn = to_host(torch.randint(len(own), (size - len(rows),), generator=self.generator))
+            expert = self._update(expert, selector, np.concatenate([rows, own[drawn]]))
             rows = rows[:0]
         return expert
 
     def finish(self, expert: Expert, selector: Selector) -> Expert:
         """The last passes of an expert that is about to be frozen."""
-        own = torch.isin(self.buffer.components, expert.slots).nonzero()[:, 0]
-        for _ in range(self.settings.final_passes if len(own) else 0):
-            shuffled = own[torch.randperm(len(own), generator=self.generator).to(own.device)]
-            for rows in shuffled.split(self.settings.minibatch):
-                expert = self._update(expert, selector, rows)
+        own, size = self._rows_of(expert), self.settings.minibatch
+        for _ in range(self.settings.final_passes):
+            shuffled = own[to_host(torch.randperm(len(own), generator=self.generator))]
+            for start in range(0, len(own), size):
+                expert = self._update(expert, selector, shuffled[start : start + size])
         return expert
 
-    def erase(self, components: Tensor) -> None:
+    def erase(self, components: Ids) -> None:
         self.buffer.erase(components)
         self.optimizer = Adam(self.settings.learning_rate)
 
-    def _update(self, expert: Expert, selector: Selector, rows: Tensor) -> Expert:
+    def _update(self, expert: Expert, selector: Selector, rows: Ids) -> Expert:
         samples, targets = self.buffer[rows], self._targets(expert, rows)
         # Adding the minibatch's log prior leaves the head itself without one (Ren et al., 2020).
-        counts = targets.bincount(minlength=len(expert.slots))
-        prior = counts.log() if self.settings.head_loss == "balanced" else 0.0
+        is_balanced = self.settings.head_loss == "balanced"
+        prior = F.one_hot(targets, len(expert.slots)).sum(0).log() if is_balanced else 0.0
 
         def loss(weights: Weights) -> Tensor:
             own = expert.network.extract(weights, samples.features, training=True)
             samples.extracted[expert.id] = own.detach()
             return F.cross_entropy(expert.classify(weights, own, samples) + prior, targets)
 
-        weights, self.loss = self.optimizer.descend(expert.weights, loss)
+        # Adam's best rate grows with the root of the minibatch (Malladi et al., 2022).
+        stride = max(len(rows) / self.settings.minibatch, 1) ** 0.5
+        weights, self.loss = self.optimizer.descend(expert.weights, loss, stride)
         selector.train(expert.id, samples.extracted[expert.id], self.generator)
         return replace(expert, weights=weights)
 
-    def _interference(self, expert: Expert, newcomers: int, rows: Tensor) -> Tensor:
-        def losses(weights: Weights, rows: Tensor) -> Tensor:
+    def _interference(self, expert: Expert, newcomers: int, rows: Ids) -> Floats:
+        def losses(weights: Weights, rows: Ids) -> Tensor:
             samples = self.buffer[rows]
             own = expert.network.extract(weights, samples.features)
             logits = expert.classify(weights, own, samples)
             return F.cross_entropy(logits, self._targets(expert, rows), reduction="none")
 
-        own = torch.isin(self.buffer.components, expert.slots)
-        if not own.any():
+        own = self._rows_of(expert)
+        if not len(own):
             return self.buffer.surprise[rows]
-        latest = torch.arange(len(self.buffer) - newcomers, len(self.buffer), device=rows.device)
-        grads, _ = gradients(expert.weights, lambda w: (losses(w, latest) * own[latest]).mean())
+        latest = own[own >= len(self.buffer) - newcomers]
+        grads, _ = gradients(expert.weights, lambda w: losses(w, latest).sum() / newcomers)
         trial = {name: expert.weights[name] - TRIAL_RATE * grad for name, grad in grads.items()}
         harm = losses(expert.weights | trial, rows) - losses(expert.weights, rows)
-        return harm.masked_fill(~own[rows], -math.inf)
+        return np.where(np.isin(rows, own), to_host(harm), -np.inf)
 
-    def _targets(self, expert: Expert, rows: Tensor) -> Tensor:
-        return (self.buffer.components[rows, None] == expert.slots).byte().argmax(1)
+    def _rows_of(self, expert: Expert) -> Ids:
+        return np.flatnonzero(np.isin(self.buffer.components, expert.slots))
+
+    def _targets(self, expert: Expert, rows: Ids) -> Tensor:
+        slots = (self.buffer.components[rows, None] == expert.slots).argmax(1)
+        return to_device(slots, self.buffer.features.device)

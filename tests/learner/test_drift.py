@@ -41,6 +41,14 @@ def test_a_new_look_goes_to_a_new_expert_and_the_old_look_stays_known(learner):
     assert set(learner.snapshot().predict(x).experts) == {1}
 
 
+@pytest.mark.parametrize("seed", [1, 9, 10, 13])
+def test_a_new_look_is_found_although_a_young_model_soon_absorbs_it(seed):
+    learner = small_learner(seed=seed, buffer_capacity=300)
+    teach(learner, *clusters(LABELS, 800, seed=100 + seed))
+    events = teach(learner, *relabelled({"a turned": "a", "b turned": "b"}, 400, seed))
+    assert drifts(events) == [("new_look", "a"), ("new_look", "b")]
+
+
 def test_swapped_answers_are_followed_and_other_labels_are_unharmed(learner):
     swapped = {"a": "b", "b": "a", "c": "c", "d": "d"}
     events = teach(learner, *relabelled(swapped, 800, seed=1))

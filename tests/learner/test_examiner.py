@@ -61,5 +61,6 @@ def test_probes_are_never_learned_and_cost_a_small_label_nothing():
     mixture, status = mixture_of(learner), learner.snapshot().status
     learned = sorted(sums.count for sums in mixture.selector.sums.values())
     assert learned[0] == 80
-    assert 0 < len(mixture.examiner.probes) == 1280 - sum(learned) <= 6
+    waiting = len(learner._model.intake.waiting or ())
+    assert 0 < len(mixture.examiner.probes) == 1280 - waiting - sum(learned) <= 6
     assert {entry.label for entry in status.labels if entry.recall is None} == {"small"}

@@ -70,9 +70,9 @@ def test_eviction_keeps_the_samples_that_frozen_experts_find_novel(selection, le
     learner = small_learner(selection=selection)
     teach_tasks(learner, [["old", "older"], ["new", "newer"], ["old", "older"]])
     mixture = mixture_of(learner)
-    novel = torch.isin(mixture.trainer.buffer.components, mixture.roster.newest.slots)
+    novel = np.isin(mixture.trainer.buffer.components, mixture.roster.newest.slots)
     assert len(novel) == learner.settings.buffer_capacity
-    assert least <= novel.float().mean() <= most
+    assert least <= novel.mean() <= most
 
 
 @pytest.mark.parametrize(
@@ -83,8 +83,8 @@ def test_every_policy_keeps_the_buffer_true_to_its_samples(selection):
     teach_tasks(learner, [[0, 1], [0, 2, 3]])
     mixture = mixture_of(learner)
     buffer, router = mixture.trainer.buffer, mixture.router
-    assert len(buffer) == len(buffer.places.unique()) == buffer.capacity
-    assert router.score(buffer[:]).elbos.argmax(1).equal(buffer.components)
+    assert len(buffer) == len(set(buffer.places)) == buffer.capacity
+    assert (router.score(buffer[:]).elbos.argmax(1) == buffer.components).all()
     fresh = mixture.roster.newest.inherited_features(Activations(buffer[:].features))
     torch.testing.assert_close(buffer[:].extracted, fresh)
 
@@ -93,7 +93,7 @@ def test_cope_balances_classes_and_a_reservoir_mirrors_the_stream():
     def share_of_rare(selection):
         learner = small_learner(selection=selection)
         teach(learner, *clusters(["rare"] + ["common"] * 7, 960))
-        counts = mixture_of(learner).trainer.buffer.components.bincount()
+        counts = np.bincount(mixture_of(learner).trainer.buffer.components)
         return counts.min() / counts.sum()
 
     assert share_of_rare("cope") == 0.5
@@ -110,7 +110,8 @@ def teach_at(learner, place):
     return learner.snapshot().status
 
 
-@pytest.mark.parametrize(("beta", "experts"), [(0.5, 2), (0.0, 3)])
+# A head that has just gained a label may favour it, and so differ on half of two labels' samples.
+@pytest.mark.parametrize(("beta", "experts"), [(0.7, 2), (0.0, 3)])
 def test_the_diversity_test_refuses_a_redundant_expert_unless_beta_is_low(beta, experts):
     learner = small_learner(diversity_threshold=beta, learning_rate=0.003)
     teach_at(learner, 0)

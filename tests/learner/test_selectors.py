@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +11,7 @@ from torch.distributions import MultivariateNormal
 
 from sedem_stream.learner import preset
 from sedem_stream.learner.expert import Activations
-from sedem_stream.learner.selectors.centres import Centres
+from sedem_stream.learner.selectors.centres import DECAY, Centres
 from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance, whiten
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.sums import Sums
@@ -29,14 +31,47 @@ def test_sums_hold_the_exact_mean_and_scatter_however_rows_are_batched(sizes):
     sums, centres = Sums.blank(6, CPU), Centres.blank(6, CPU)
     for batch in rows.split(sizes):
         sums.add(batch, now=0)
-        centres = centres.including(batch, torch.zeros(len(batch), dtype=torch.int64))
+        centres = centres.moved(batch, np.zeros(len(batch), int))
     sums.fold(None, size=6)
     centred = rows - rows.mean(0)
     close = {"atol": 1e-3, "rtol": 1e-3}
     torch.testing.assert_close(sums.mean.float(), rows.mean(0), **close)
     torch.testing.assert_close(sums.sketch.T @ sums.sketch, centred.T @ centred, **close)
     torch.testing.assert_close(centres.means[0], rows.mean(0), **close)
-    torch.testing.assert_close(centres.spreads[0], rows.var(0).sum(), **close)
+    weights = DECAY ** torch.arange(len(rows)).flip(0)
+    torch.testing.assert_close(centres.points[0, 1], weights @ rows / weights.sum(), **close)
+
+
+@pytest.mark.parametrize("batch", [1, 7, 200])
+def test_a_spread_estimates_the_trace_of_the_covariance(batch):
+    rows, centres = 5 + normal(200, 300), Centres.blank(300, CPU)
+    for part in rows.split(batch):
+        components = np.zeros(len(part), int)
+        centres = centres.moved(part, components).measured(part, components)
+    assert centres.spreads[0] == pytest.approx(float(rows.var(0).sum()), rel=0.01)
+
+
+def test_a_sketch_of_many_rows_keeps_their_longest_directions():
+    rows, sums = normal(600, 100) * 0.8 ** torch.arange(100).flip(0), Sums.blank(100, CPU)
+    for batch in rows.split(200):
+        sums.add(batch, now=0)
+        _, lengths = sums.fold(None, size=16)
+    exact = torch.linalg.svdvals(rows - rows.mean(0))
+    assert lengths[:8] == pytest.approx(exact[:8].numpy(), rel=0.01)
+
+
+def test_anticipated_samples_score_as_learned_ones_do():
+    selector, components = LinearSelector.blank(10, preset(latents=3), CPU), np.arange(32) % 3
+    for seed in range(6):
+        rows = normal(32, 10, seed=seed).cumsum(1)
+        selector.observe(rows, whiten(rows, selector.scorer.factor), components)
+    decoders, rows, queries = selector.scorer, 1 + normal(32, 10), Activations(normal(20, 10))
+    learned = decoders.including(whiten(rows, decoders.factor), components + 1)
+    anticipated = decoders.anticipating(rows, components + 1)
+    first, second = (each.score(queries, roster=None) for each in (learned, anticipated))
+    assert first.elbos.shape == (20, 4)
+    np.testing.assert_allclose(first.elbos, second.elbos, atol=1e-3)
+    np.testing.assert_allclose(first.recency, second.recency, atol=1e-3)
 
 
 def test_a_mean_still_moves_after_a_billion_samples():
@@ -58,18 +93,20 @@ def test_whitening_undoes_the_pooled_covariance_across_panels():
 
 def test_the_elbo_is_the_decoders_exact_log_density():
     width, selector = 10, LinearSelector.blank(10, preset(latents=3), CPU)
-    components = torch.arange(32) % 2
+    components = np.arange(32) % 2
     stretch = torch.ones(2, width).index_fill(1, torch.tensor([0]), 4.0)
     stretch[1] = stretch[1].flip(0)
     for seed in range(21):
-        rows = normal(32, width, seed=seed) * stretch[components] + 3 * components[:, None]
+        rows = (
+            normal(32, width, seed=seed) * stretch[components]
+            + 3 * torch.tensor(components)[:, None]
+        )
         selector.observe(rows, whiten(rows, selector.scorer.factor), components)
 
     decoders, queries = selector.scorer, 2 * normal(50, width, seed=99)
     elbos = decoders.score(Activations(queries), roster=None).elbos
     for component in (0, 1):
-        block = decoders.blocks[0]
-        loadings = block.loadings[block.owners == component]
+        loadings = decoders.blocks[0].shapes[component].loadings
         assert len(loadings) > 0
         precision = torch.eye(width) - loadings.T @ loadings
         covariance = decoders.factor @ precision.inverse() @ decoders.factor.T
@@ -77,4 +114,4 @@ def test_the_elbo_is_the_decoders_exact_log_density():
         density = MultivariateNormal(mean, (covariance + covariance.T) / 2).log_prob(queries)
         constant = decoders.factor.diagonal().log().sum() + width / 2 * math.log(2 * math.pi)
         expected = density + constant + decoders.centres.errors[component] / 2
-        torch.testing.assert_close(elbos[:, component], expected, atol=1e-3, rtol=1e-3)
+        np.testing.assert_allclose(elbos[:, component], expected, atol=1e-3, rtol=1e-3)

@@ -26,7 +26,7 @@ class Inputs:
     layout: Layout
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self.values.shape[0]
 
 
 def read_inputs(x: Any, layout: Layout | None, settings: Settings, *, may_grow: bool) -> Inputs:

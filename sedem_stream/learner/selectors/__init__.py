@@ -3,34 +3,40 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.expert import ALL, Activations, RowIndex
+from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.learner.expert import Activations
 from sedem_stream.learner.roster import Roster
+
+# Bounds on a distance over the best one's. They keep its log finite, even for a vacant component.
+NEAREST, FURTHEST = 0.1, 1e30
 
 
 @dataclass(frozen=True)
 class Scores:
-    elbos: Tensor
+    elbos: Floats
     """`[rows, components]`, without the constant term; minus infinity for a vacant component."""
-    recency: Tensor
+    recency: Floats
     """What each ELBO would gain if its component remembered only its recent samples."""
     whitened: Tensor
     """The samples in the selector's own coordinates."""
 
-    def __getitem__(self, rows: RowIndex) -> "Scores":
-        if rows is ALL:
-            return self
-        return Scores(self.elbos[rows], self.recency[rows], self.whitened[rows])
+    def first(self, rows: int) -> "Scores":
+        return Scores(self.elbos[:rows], self.recency[:rows], self.whitened[:rows])
 
-    def relative(self, elbos: Tensor) -> Tensor:
-        """Minus the log of each of `elbos` over its row's best.
+    def relative(self) -> tuple[Floats, Floats]:
+        """Minus the log of each ELBO over its row's best, and what `recency` adds to that.
 
         A sample far from everything has wide gaps between its ELBOs, yet deserves no confidence.
         """
-        best = self.elbos.amax(1, keepdim=True)
-        return -((best - elbos) / (-best).clamp(min=1)).clamp(min=-0.9).log1p()
+        best = self.elbos.max(1, keepdims=True)
+        magnitudes = np.maximum(-best, 1)
+        ratios = np.minimum((best - self.elbos) / magnitudes + 1, FURTHEST)
+        recent_ratios = np.maximum(ratios - self.recency / magnitudes, NEAREST)
+        return -np.log(ratios), np.log(ratios / recent_ratios)
 
 
 class Scorer(Protocol):
@@ -38,10 +44,10 @@ class Scorer(Protocol):
 
     def score(self, samples: Activations, roster: Roster) -> Scores: ...
 
-    def novelty(self, label_elbos: Tensor) -> Tensor:
+    def novelty(self, label_elbos: Floats) -> Floats:
         """From 0 to 1 for each row; higher is stranger."""
 
-    def including(self, whitened: Tensor, components: Tensor) -> "Scorer":
+    def anticipating(self, features: Tensor, components: Ids) -> "Scorer":
         """A scorer that has also seen these samples, as far as that can be done at once."""
 
 
@@ -51,7 +57,7 @@ class Selector(Protocol):
     @property
     def scorer(self) -> Scorer: ...
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Tensor) -> None:
+    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
         """Learn from samples as they arrive."""
 
     def train(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:

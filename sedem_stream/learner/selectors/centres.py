@@ -4,16 +4,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.learner.groups import Groups
+from sedem_stream.learner.selectors.covariance import whiten
 from sedem_stream.learner.state import stored
 
 # A recent mean forgets half of what it knew in this many samples of its component.
 HALF_LIFE = 24
 DECAY = 0.5 ** (1 / HALF_LIFE)
-RECENT_SAMPLES = (1 + DECAY) / (1 - DECAY)
 # A spread follows about this many samples, since the whitening changes under it.
 SPREAD_WINDOW = 256
 # A component's own spread is mixed with this many samples' worth of the usual one.
@@ -23,68 +26,70 @@ SPREAD_PRIOR = 2
 @stored
 @dataclass(frozen=True)
 class Centres:
-    counts: Tensor
-    means: Tensor
-    recent: Tensor
-    """Like `means`, `[components, width]`, but forgetting."""
-    spreads: Tensor
+    counts: Ids
+    points: Tensor
+    """`[components, 2, width]`: the mean of all samples, and a mean that forgets."""
+    spreads: Floats
     """The trace of each component's covariance."""
 
     @classmethod
     def blank(cls, width: int, device: torch.device) -> Self:
-        rows = torch.zeros(0, width, device=device)
-        return cls(rows.new_zeros(0, dtype=torch.int64), rows, rows, rows.new_zeros(0))
+        return cls(np.zeros(0, np.int64), torch.zeros(0, 2, width, device=device), np.zeros(0))
 
-    def including(self, rows: Tensor, components: Tensor) -> "Centres":
-        room = max(int(components.max()) + 1 - len(self.counts), 0)
-        counts, spreads = (F.pad(each, (0, room)) for each in (self.counts, self.spreads))
-        means, recent = (F.pad(each, (0, 0, 0, room)) for each in (self.means, self.recent))
+    @property
+    def means(self) -> Tensor:
+        return self.points[:, 0]
 
-        touched, which, added = components.unique(return_inverse=True, return_counts=True)
-        members = F.one_hot(which).T.to(rows.dtype)
-        centres = members @ rows / added[:, None]
-        before = counts[touched]
-        share = added / (before + added)
-        shifts = centres - means[touched]
-        scatter = members @ (rows - centres[which]).square().sum(1)
-        scatter += before * share * shifts.square().sum(1)
-        old_freedom = (before - 1).clamp(0, SPREAD_WINDOW)
-        freedom = (old_freedom + added - (before == 0).long()).clamp(min=1)
+    def moved(self, rows: Tensor, components: Ids, factor: Tensor | None = None) -> "Centres":
+        """With `rows` in the counts and the means. `factor` whitens them, if they need it."""
+        groups, device = Groups.by(components), rows.device
+        room = max(int(groups.keys[-1]) + 1 - len(self.counts), 0)
+        counts = np.append(self.counts, np.zeros(room, np.int64))
+        counts[groups.keys] += groups.sizes
 
-        counts[touched] += added
-        spreads[touched] = (old_freedom * spreads[touched] + scatter) / freedom
-        means[touched] += share[:, None] * shifts
-        recent[touched] = recent[touched].lerp(centres, share.maximum(1 - DECAY**added)[:, None])
-        return Centres(counts, means, recent, spreads)
+        # A mean is its samples' weighted sum, and whitening is linear: only sums need it.
+        totals = counts[components]
+        recent_shares = (1 - DECAY) * DECAY ** groups.counts_after() / (1 - DECAY**totals)
+        members = groups.keys[:, None, None] == components
+        shares = (members * np.stack([1 / totals, recent_shares])).astype(np.float32)
+        added = whiten(to_device(shares.reshape(-1, len(rows)), device) @ rows, factor)
+        points = F.pad(self.points, (0, 0, 0, 0, 0, room))
+        kept = take(points, groups.keys) * to_device(1 - shares.sum(2, keepdims=True), device)
+        points.index_copy_(0, to_device(groups.keys, device), kept.add_(added.view_as(kept)))
+        return Centres(counts, points, np.append(self.spreads, np.zeros(room)))
 
-    def without(self, components: Tensor) -> "Centres":
-        parts = (self.counts, self.means, self.recent, self.spreads)
-        return Centres(*(part.index_fill(0, components, 0) for part in parts))
+    def measured(self, whitened: Tensor, components: Ids) -> Self:
+        """With samples that are in the means already counted in the spreads too."""
+        squares = to_host(take(self.means, components).sub_(whitened).square_().sum(1))
+        added, scatter = (np.bincount(components, w, len(self.counts)) for w in (None, squares))
+        freedom = added * (1 - 1 / np.maximum(self.counts, 1))
+        old_freedom = np.minimum(np.maximum(self.counts - added - 1, 0), SPREAD_WINDOW)
+        spreads = (old_freedom * self.spreads + scatter) / np.maximum(old_freedom + freedom, 0.5)
+        return replace(self, spreads=spreads)
 
-    def with_spreads(self, spreads: dict[int, Tensor]) -> Self:
-        updated = self.spreads.clone()
-        for component, spread in spreads.items():
-            updated[component] = spread
+    def without(self, components: Ids) -> "Centres":
+        kept = ~np.isin(np.arange(len(self.counts)), components)
+        points = self.points.index_fill(0, to_device(components, self.points.device), 0)
+        return Centres(self.counts * kept, points, self.spreads * kept)
+
+    def with_spreads(self, spreads: dict[int, float]) -> Self:
+        updated = self.spreads.copy()
+        updated[list(spreads)] = list(spreads.values())
         return replace(self, spreads=updated)
 
-    def closeness(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Minus half the squared distance to each true mean, and its gain under the recent one."""
-        overall = torch.addmm(self._constants[0], rows, self.means.T)
-        recent = torch.addmm(self._constants[1], rows, self.recent.T)
-        return overall - rows.square().sum(1, keepdim=True) / 2, recent - overall
-
     @cached_property
-    def errors(self) -> Tensor:
+    def errors(self) -> Floats:
         """Each mean's expected squared error, which makes it look further away than it is."""
-        freedom = (self.counts - 1).clamp(0, SPREAD_WINDOW)
-        usual = (freedom * self.spreads).sum() / freedom.sum().clamp(min=1)
+        freedom = np.minimum(np.maximum(self.counts - 1, 0), SPREAD_WINDOW)
+        usual = (freedom * self.spreads).sum() / max(freedom.sum(), 1)
         spreads = (freedom * self.spreads + SPREAD_PRIOR * usual) / (freedom + SPREAD_PRIOR)
-        return spreads / self.counts.clamp(min=1)
+        return spreads / np.maximum(self.counts, 1)
 
     @cached_property
-    def _constants(self) -> tuple[Tensor, Tensor]:
-        recent_errors = self.errors * (self.counts / RECENT_SAMPLES).clamp(min=1)
-        return (
-            (self.errors - self.means.norm(dim=1).square()) / 2,
-            (recent_errors - self.recent.norm(dim=1).square()) / 2,
-        )
+    def handicaps(self) -> Floats:
+        """`[components, 2]`: each point's squared length, less its expected squared error."""
+        counts = np.maximum(self.counts, 1)
+        faded = DECAY**counts
+        recent_counts = (1 + DECAY) / (1 - DECAY) * (1 - faded) / (1 + faded)
+        errors = np.stack([self.errors, self.errors * counts / recent_counts], 1)
+        return to_host(torch.linalg.vector_norm(self.points, dim=2)) ** 2 - errors

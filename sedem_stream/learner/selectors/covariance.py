@@ -21,8 +21,7 @@ def whiten(rows: Tensor, factor: Tensor | None) -> Tensor:
     if factor is None:
         return rows
     # A triangular solve reads half of what a product with the inverse would.
-    whitened: Tensor = torch.linalg.solve_triangular(factor.T, rows, upper=True, left=False)
-    return whitened.contiguous()
+    return torch.linalg.solve_triangular(factor, rows.T, upper=False).T.contiguous()
 
 
 @stored
@@ -53,10 +52,9 @@ class PooledCovariance:
     def factor(self, ridge: float) -> Tensor:
         """The lower Cholesky factor, under a ridge that is larger while samples are few."""
         self.flush()
-        covariance = self.scatter.tril().div_(self.count)
-        covariance += covariance.tril(-1).T
+        covariance = self.scatter / self.count
         variances = covariance.diagonal()
         share = ridge + len(covariance) / (10 * self.count)
         variances += max(share, LEAST_VARIANCE) * variances.mean().clamp(min=LEAST_VARIANCE)
-        upper: Tensor = torch.linalg.cholesky(covariance, upper=True)
-        return upper.T.contiguous()
+        # The factorisation reads one triangle, and in this order it transposes nothing.
+        return torch.linalg.cholesky(covariance.T, upper=True).T.contiguous()

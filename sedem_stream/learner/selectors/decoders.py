@@ -9,49 +9,25 @@ Its best encoder is linear too and the bound is tight (Tipping and Bishop, 1999;
 where B, the loadings, are A's directions, each scaled by sqrt(1 - 1 / its variance).
 """
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
 from typing import Self
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.learner.device import Floats, Ids, take, to_host
 from sedem_stream.learner.expert import Activations
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.selectors import Scores
-from sedem_stream.learner.selectors.centres import Centres
+from sedem_stream.learner.selectors.centres import SPREAD_WINDOW, Centres
 from sedem_stream.learner.selectors.covariance import whiten
+from sedem_stream.learner.selectors.loadings import Block, Shape
 from sedem_stream.learner.state import stored
 
 # Components whose loadings share a matrix. A change copies one block; snapshots share the rest.
 BLOCK = 16
-
-
-@dataclass(frozen=True)
-class Shape:
-    """One component's own directions, `[rank, width]` and orthogonal, and their variances."""
-
-    directions: Tensor
-    variances: Tensor
-
-
-@stored
-@dataclass(frozen=True)
-class Block:
-    loadings: Tensor
-    owners: Tensor
-    """The component of each row of `loadings`."""
-    log_variances: Tensor
-    offsets: Tensor
-    """Each loading's product with its component's mean."""
-
-    def centred_on(self, means: Tensor, touched: list[int]) -> Self:
-        products = self.loadings @ means[touched].T
-        own = self.owners[:, None] == self.owners.new_tensor(touched)
-        return replace(self, offsets=(products * own).sum(1).where(own.any(1), self.offsets))
 
 
 @stored
@@ -62,57 +38,77 @@ class Decoders:
     blocks: dict[int, Block] = field(default_factory=dict)
 
     def score(self, samples: Activations, roster: Roster) -> Scores:
-        whitened = whiten(samples.features, self.factor)
-        closeness, recency = self.centres.closeness(whitened)
-        gains = whitened.new_zeros(len(self.centres.counts), len(whitened))
-        for block in self.blocks.values():
-            projected = torch.addmm(block.offsets[:, None], block.loadings, whitened.T, beta=-1)
-            gains.index_add_(0, block.owners, projected.square_() - block.log_variances[:, None])
-        elbos = (closeness + gains.T / 2).masked_fill_(self._vacant, -math.inf)
-        return Scores(elbos, recency, whitened)
+        whitened, count = whiten(samples.features, self.factor), len(self.centres.counts)
+        parts = [
+            torch.linalg.vector_norm(whitened, dim=1, keepdim=True),
+            whitened @ self._points,
+            *(block.explained(whitened) for block in self.blocks.values()),
+        ]
+        table = to_host(torch.cat(parts, 1))
+        closeness = table[:, 1 : 1 + 2 * count] - self._handicaps
+        overall, recent = closeness[:, 0::2], closeness[:, 1::2]
+        elbos = overall - self._penalties - table[:, :1] ** 2 / 2
+        elbos[:, self._shaped] += table[:, 1 + 2 * count :] / 2
+        return Scores(elbos, recent - overall, whitened)
 
-    def novelty(self, label_elbos: Tensor) -> Tensor:
+    def novelty(self, label_elbos: Floats) -> Floats:
         """A strange sample is about as far from the second-best label as from the best."""
-        best = -label_elbos.topk(min(2, label_elbos.shape[1])).values
-        nearest = best[:, 0].clamp(min=1)
-        rival = best[:, 1].clamp(min=1) if best.shape[1] > 1 else self.lone_rival(nearest)
-        return nearest / rival
+        if label_elbos.shape[1] == 1:
+            nearest = np.maximum(-label_elbos[:, 0], 1)
+            return nearest / self.lone_rival(nearest)
+        two = np.maximum(np.partition(-label_elbos, 1)[:, :2], 1)
+        return two[:, 0] / two[:, 1]
 
-    def lone_rival(self, magnitudes: Tensor) -> Tensor:
+    def lone_rival(self, magnitudes: Floats) -> Floats:
         """Stands in for a second label while there is none: one unit further on each axis."""
-        return magnitudes + self.centres.means.shape[1] / 2
+        return magnitudes + self.centres.points.shape[2] / 2
 
     def unwhiten(self, rows: Tensor) -> Tensor:
         return rows if self.factor is None else rows @ self.factor.T
 
-    def including(self, whitened: Tensor, components: Tensor) -> Self:
-        centres, blocks = self.centres.including(whitened, components), dict(self.blocks)
-        for index, touched in _by_block(components.unique().tolist()).items():
-            if index in blocks:
-                blocks[index] = blocks[index].centred_on(centres.means, touched)
-        return replace(self, centres=centres, blocks=blocks)
+    def including(self, whitened: Tensor, components: Ids) -> Self:
+        centres = self.centres.moved(whitened, components).measured(whitened, components)
+        return self._centred_on(centres, components)
+
+    def anticipating(self, features: Tensor, components: Ids) -> Self:
+        centres = self.centres.moved(features, components, self.factor)
+        # Whitening a sample is dear, and an older component's spread hardly moves an ELBO.
+        if len(young := np.flatnonzero(centres.counts[components] < SPREAD_WINDOW)):
+            whitened = whiten(take(features, young), self.factor)
+            centres = centres.measured(whitened, components[young])
+        return self._centred_on(centres, components)
 
     def reshaped(self, shapes: dict[int, Shape | None]) -> Self:
         """Give these components new directions, or none."""
         blocks = dict(self.blocks)
-        for index, touched in _by_block(sorted(shapes)).items():
-            parts = [self._block_of(c, shape) for c in touched if (shape := shapes[c])]
-            if old := blocks.pop(index, None):
-                kept = ~torch.isin(old.owners, old.owners.new_tensor(touched))
-                parts.append([part[kept] for part in vars(old).values()])
-            if parts:
-                blocks[index] = Block(*map(torch.cat, zip(*parts, strict=True)))
+        for index in sorted({component // BLOCK for component in shapes}):
+            old = blocks.pop(index).shapes if index in blocks else {}
+            merged = {c: s for c, s in (old | shapes).items() if s and c // BLOCK == index}
+            if merged:
+                blocks[index] = Block.of(merged, self.centres.means)
         return replace(self, blocks=blocks)
 
-    def _block_of(self, component: int, shape: Shape) -> list[Tensor]:
-        loadings = F.normalize(shape.directions) * (1 - 1 / shape.variances).sqrt()[:, None]
-        owners = torch.full_like(shape.variances, component, dtype=torch.int64)
-        return [loadings, owners, shape.variances.log(), loadings @ self.centres.means[component]]
+    def _centred_on(self, centres: Centres, components: Ids) -> Self:
+        moved, blocks = set(components.tolist()), dict(self.blocks)
+        for index in {component // BLOCK for component in moved} & blocks.keys():
+            blocks[index] = blocks[index].centred_on(centres.means, moved)
+        return replace(self, centres=centres, blocks=blocks)
 
     @cached_property
-    def _vacant(self) -> Tensor:
-        return self.centres.counts == 0
+    def _points(self) -> Tensor:
+        return self.centres.points.flatten(0, 1).T
 
+    @cached_property
+    def _handicaps(self) -> Floats:
+        return (self.centres.handicaps.ravel() / 2).astype(np.float32)
 
-def _by_block(components: list[int]) -> dict[int, list[int]]:
-    return {index: list(group) for index, group in groupby(components, lambda c: c // BLOCK)}
+    @cached_property
+    def _shaped(self) -> Ids:
+        return np.array([c for block in self.blocks.values() for c in block.components], np.int64)
+
+    @cached_property
+    def _penalties(self) -> Floats:
+        penalties = np.where(self.centres.counts > 0, np.float32(0), np.inf)
+        for block in self.blocks.values():
+            penalties[block.components] = block.penalties / 2
+        return penalties

@@ -7,13 +7,17 @@ derive, so they advance at fixed sample counts, ever more rarely as their eviden
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.roster import NONE, Roster
+from sedem_stream.learner.device import Floats, Ids, take, to_device
+from sedem_stream.learner.groups import NONE, Groups
+from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.selectors.centres import Centres
 from sedem_stream.learner.selectors.covariance import PooledCovariance, whiten
-from sedem_stream.learner.selectors.decoders import Decoders, Shape
+from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.selectors.loadings import Shape
 from sedem_stream.learner.selectors.sums import Sums
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.state import stored
@@ -45,13 +49,13 @@ class LinearSelector:
         decoders = Decoders(Centres.blank(width, device))
         return cls(settings, decoders, PooledCovariance.blank(width, device))
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Tensor) -> None:
+    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
         self.scorer = self.scorer.including(whitened, components)
         now = self.covariance.count
-        for component in components.unique().tolist():
+        for component, rows in Groups.by(components):
             if component not in self.sums:
                 self.sums[component] = Sums.blank(features.shape[1], features.device)
-            self.covariance.add(self.sums[component].add(features[components == component], now))
+            self.covariance.add(self.sums[component].add(take(features, rows), now))
         if self.covariance.count >= self.refactor_at:
             self._refactor()
         elif due := self._due_for_folding(now):
@@ -84,12 +88,12 @@ class LinearSelector:
 
     def _refactor(self) -> None:
         old, factor = self.scorer, self.covariance.factor(self.settings.ridge)
-        means = torch.zeros_like(old.centres.means)
+        points = torch.zeros_like(old.centres.points)
         for component, sums in self.sums.items():
-            means[component] = sums.mean
-        recent = old.unwhiten(old.centres.recent)
-        centres = replace(old.centres, means=whiten(means, factor), recent=whiten(recent, factor))
-        self.scorer = Decoders(centres, factor)
+            points[component, 0] = sums.mean
+        points[:, 1] = old.unwhiten(old.centres.points[:, 1])
+        points = whiten(points.flatten(0, 1), factor).view_as(points)
+        self.scorer = Decoders(replace(old.centres, points=points), factor)
         self._fold(list(self.sums))
 
         # Refactoring whitens every sketch anew. Waiting as many samples keeps that cost flat.
@@ -103,16 +107,18 @@ class LinearSelector:
         shapes, spreads = {}, {}
         for component in components:
             sums = self.sums[component]
-            principal = sums.fold(self.scorer.factor, size)
-            shapes[component] = self._shape(principal[: size // 2], sums.count)
-            if 1 < sums.count <= len(principal):
-                spreads[component] = principal.square().sum() / (sums.count - 1)
+            principal, lengths = sums.fold(self.scorer.factor, size)
+            shapes[component] = self._shape(principal, lengths[: size // 2], sums.count)
+            if 1 < sums.count <= len(lengths):
+                spreads[component] = float(lengths @ lengths) / (sums.count - 1)
         decoders = self.scorer.reshaped(shapes)
         self.scorer = replace(decoders, centres=decoders.centres.with_spreads(spreads))
 
-    def _shape(self, principal: Tensor, count: int) -> Shape | None:
-        principal = principal[: count // SAMPLES_PER_DIRECTION]
-        excess = principal.square().sum(1) / count - 1
+    def _shape(self, principal: Tensor, lengths: Floats, count: int) -> Shape | None:
+        rank = min(np.count_nonzero(lengths**2 > count), count // SAMPLES_PER_DIRECTION)
+        if not rank:
+            return None
         trust = self.settings.direction_weight * count / (count + HALF_TRUSTED_AT)
-        wider = excess > 0
-        return Shape(principal[wider], 1 + trust * excess[wider]) if wider.any() else None
+        variances = 1 + trust * np.maximum(lengths[:rank] ** 2 / count - 1, 0)
+        scales = to_device(np.sqrt(1 - 1 / variances) / lengths[:rank], principal.device)
+        return Shape(principal[:rank] * scales[:, None], float(np.log(variances).sum()))

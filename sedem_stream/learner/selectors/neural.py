@@ -1,12 +1,13 @@
 """The published selector: one neural VAE for each expert, over that expert's own features."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.device import Floats, Ids, to_device, to_host
 from sedem_stream.learner.expert import Activations
 from sedem_stream.learner.networks import Weights, dense, new_layer
 from sedem_stream.learner.optimizer import Adam
@@ -39,20 +40,19 @@ class Vaes:
     by_expert: dict[int, Weights] = field(default_factory=dict)
 
     def score(self, samples: Activations, roster: Roster) -> Scores:
-        elbos = samples.features.new_full((len(samples), len(roster.labels)), -math.inf)
-        for expert in roster.experts:
-            owned = roster.owners == expert.id
+        elbos = np.full((len(samples), len(roster.labels)), -np.inf, np.float32)
+        for expert, (_, owned) in zip(roster.serving, roster.by_owner, strict=True):
             features, vae = expert.own_features(samples), self.by_expert.get(expert.id)
             bound = elbo(vae, features) if vae else -features.square().sum(1)
             # The VAE knows no labels, so the expert's components share its likelihood evenly.
-            elbos[:, owned] = bound[:, None] - owned.sum().log()
-        return Scores(elbos, torch.zeros_like(elbos), samples.features)
+            elbos[:, owned] = to_host(bound)[:, None] - np.log(len(owned))
+        return Scores(elbos, np.zeros_like(elbos), samples.features)
 
-    def novelty(self, label_elbos: Tensor) -> Tensor:
-        magnitudes = -label_elbos.amax(1)
+    def novelty(self, label_elbos: Floats) -> Floats:
+        magnitudes = -label_elbos.max(1)
         return magnitudes / (magnitudes + self.width)
 
-    def including(self, whitened: Tensor, components: Tensor) -> Self:
+    def anticipating(self, features: Tensor, components: Ids) -> Self:
         return self
 
 
@@ -67,7 +67,7 @@ class NeuralSelector:
     def blank(cls, width: int, settings: Settings) -> Self:
         return cls(settings, Vaes(width), Adam(LEARNING_RATE))
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Tensor) -> None:
+    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
         """A neural VAE learns from the buffer alone."""
 
     def train(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:
@@ -76,7 +76,7 @@ class NeuralSelector:
             vae = self._new_vae(generator, extracted.device)
             self.optimizer = Adam(LEARNING_RATE)
         noise = torch.randn(len(extracted), self.settings.latents, generator=generator)
-        noise = noise.to(extracted.device)
+        noise = to_device(noise, extracted.device)
         vae, _ = self.optimizer.descend(vae, lambda trial: -elbo(trial, extracted, noise).mean())
         self.scorer = Vaes(self.scorer.width, self.scorer.by_expert | {expert_id: vae})
 

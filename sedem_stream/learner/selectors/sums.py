@@ -4,10 +4,15 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.learner.device import Floats, to_device, to_host
 from sedem_stream.learner.selectors.covariance import whiten
 from sedem_stream.learner.state import stored
+
+# With this many times the sketch's rows, finding every direction costs more than it is worth.
+MANY_ROWS = 1.25
 
 
 @stored
@@ -44,16 +49,30 @@ class Sums:
         self.last_seen = now
         return residuals
 
-    def fold(self, factor: Tensor | None, size: int) -> Tensor:
-        """Fold the waiting rows into a sketch of `size` rows at most, and return it whitened.
+    def fold(self, factor: Tensor | None, size: int) -> tuple[Tensor, Floats]:
+        """Fold the waiting rows into a sketch of `size` rows at most.
 
-        The result's rows are orthogonal, longest first: the component's principal directions.
+        Returns the longer half of its whitened principal directions, and every one's length.
         """
-        rows = torch.cat([self.sketch, *self.waiting])
+        rows = torch.cat([self.sketch, *self.waiting]) if self.waiting else self.sketch
         whitened = whiten(rows, factor)
-        # float32 eigensolvers can fail to converge on the repeated rows that real streams hold.
-        _, mixes = torch.linalg.eigh((whitened @ whitened.T).double())
-        mixes = mixes[:, -size:].flip(1).T.float()
-        self.sketch, self.waiting, self.folded = mixes @ rows, [], self.count
-        principal: Tensor = mixes @ whitened
-        return principal
+        squares, mixes = _principal_mixes((whitened @ whitened.T).cpu(), size)
+        mixes = to_device(mixes, rows.device)
+        self.sketch = mixes @ rows if len(rows) > size else rows
+        self.waiting, self.folded = [], self.count
+        return mixes[: size // 2] @ whitened, to_host(squares.clamp(min=0).sqrt())
+
+
+def _principal_mixes(gram: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues of `gram`, descending, and their eigenvectors as rows."""
+    basis = None
+    if len(gram) > MANY_ROWS * size:
+        # Subspace iteration (Halko et al., 2011), from a start to which every row contributes.
+        start = F.pad(gram, (0, -len(gram) % size)).unflatten(1, (-1, size)).sum(1)
+        basis = torch.linalg.qr(gram @ start).Q
+        gram = basis.T @ gram @ basis
+    # float32 eigensolvers can fail to converge on the repeated rows that real streams hold.
+    values, vectors = (
+        part[..., -size:].flip(-1).float() for part in torch.linalg.eigh(gram.double())
+    )
+    return values, (vectors if basis is None else basis @ vectors).T

@@ -3,6 +3,7 @@
 Coates and Ng, "Learning Feature Representations with K-means", 2012.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -74,29 +75,20 @@ class FilterBank:
 
     def __call__(self, maps: Tensor, pooling: Pooling) -> Tensor:
         """Pooled, rectified responses at unit contrast: `[rows, cells, cells, count]`."""
-        gains = self._energies(maps).add_(self.energy_floor).rsqrt_().unsqueeze(3)
-        _, down, across, _ = gains.shape
-        count, filters = len(self.bias), self.weights.flatten(0, 2)
-        rows = max(CPU_CHUNK_VALUES // (down * across * count), 1) if maps.is_cpu else len(maps)
-        windows, pooled = _windows(maps, len(self.weights)), []
+        side, _, _, count = self.weights.shape
+        rows, _, height, width = maps.shape
+        grid = (height - side + 1, width - side + 1, count)
+        if maps.is_cpu and rows > (chunk := max(CPU_CHUNK_VALUES // math.prod(grid), 1)):
+            return torch.cat([self(part, pooling) for part in maps.split(chunk)])
         # With so few channels, one product beats a library convolution, most of all on one image.
-        for chunk, gain in zip(windows.split(rows, 3), gains.split(rows), strict=True):
-            responses = (chunk.reshape(len(filters), -1).T @ filters).view(-1, down, across, count)
-            pooled.append(pooling(torch.addcmul(self.bias, responses, gain, out=responses).relu_()))
-        return torch.cat(pooled)
-
-    def _energies(self, maps: Tensor) -> Tensor:
-        """Every patch's sum of squares, with no copy of the patches: `[rows, down, across]`."""
-        side = len(self.weights)
-
-        def patch_sums(values: Tensor) -> Tensor:
-            return values.sum(1).unfold(1, side, 1).sum(3).unfold(2, side, 1).sum(3)
-
-        if not self.centred:
-            return patch_sums(maps.square())
-        maps = maps.double()  # The difference cancels most digits on a bright, plain background.
-        means = patch_sums(maps).square_().div_(side * side * maps.shape[1])
-        return patch_sums(maps.square()).sub_(means).float()
+        filters = self.weights.view(-1, count)
+        patches = _windows(maps, side).reshape(filters.shape[0], -1)
+        if self.centred:
+            patches -= patches.mean(0)
+        responses = patches.T @ filters
+        gains = patches.square_().sum(0).add_(self.energy_floor).rsqrt_().unsqueeze(1)
+        torch.addcmul(self.bias, responses, gains, out=responses)
+        return pooling(responses.relu_().view(rows, *grid))
 
 
 def _windows(maps: Tensor, side: int) -> Tensor:

@@ -34,7 +34,8 @@ class Pooling:
 
     def __call__(self, maps: Tensor) -> Tensor:
         """`[rows, height, width, channels]` to `[rows, cells, cells, channels]`."""
-        return self.across @ (self.down @ maps.flatten(2)).view(len(maps), -1, *maps.shape[2:])
+        rows, _, width, channels = maps.shape
+        return self.across @ (self.down @ maps.flatten(2)).view(rows, -1, width, channels)
 
 
 @stored

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -39,17 +39,17 @@ class ColumnScales:
     centres: Tensor
     departures: Tensor
     """`[DEPARTURES, columns]`, the first ones seen."""
+    scales: Tensor = field(init=False)
+
+    def __post_init__(self) -> None:
+        bound = self.departures.nanquantile(1 - TRIMMED, dim=0, interpolation="lower")
+        typical = self.departures.where(self.departures <= bound, math.nan).nanmean(0)
+        object.__setattr__(self, "scales", DEPARTURE_TO_DEVIATION * typical)
 
     @classmethod
     def fit(cls, numbers: Tensor) -> Self:
         blank = numbers.new_full((DEPARTURES + 1, numbers.shape[1]), math.nan)
         return cls(blank[0].clone(), blank[1:].clone()).adapted(numbers)
-
-    @cached_property
-    def scales(self) -> Tensor:
-        bound = self.departures.nanquantile(1 - TRIMMED, dim=0, interpolation="lower")
-        typical = self.departures.where(self.departures <= bound, math.nan).nanmean(0)
-        return DEPARTURE_TO_DEVIATION * typical
 
     def adapted(self, numbers: Tensor) -> Self:
         centres = self.centres.where(~self.centres.isnan(), numbers.nanmedian(0).values)

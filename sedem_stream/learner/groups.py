@@ -1,0 +1,44 @@
+"""Rows or components, grouped by an id that each carries."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sedem_stream.learner.device import Floats, Ids
+
+NONE = -1
+"""In place of a component, a label or an expert."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    keys: Ids
+    """The distinct ids, ascending, without NONE."""
+    members: Ids
+    """Group after group, each in its first order."""
+    starts: Ids
+    sizes: Ids
+
+    @classmethod
+    def by(cls, ids: Ids) -> Self:
+        members = ids.argsort(stable=True)[np.count_nonzero(ids == NONE) :]
+        ordered = ids[members]
+        starts = np.flatnonzero(ordered != np.concatenate([[NONE], ordered[:-1]]))
+        return cls(ordered[starts], members, starts, np.append(starts, len(members))[1:] - starts)
+
+    def __iter__(self) -> Iterator[tuple[int, Ids]]:
+        for key, start, size in zip(self.keys.tolist(), self.starts, self.sizes, strict=True):
+            yield key, self.members[start : start + size]
+
+    def reduce(self, operation: np.ufunc, values: Floats) -> Floats:
+        """`[rows, groups]`, from `values[row, member]`."""
+        return operation.reduceat(values.take(self.members, 1), self.starts, 1)
+
+    def counts_after(self) -> Ids:
+        """For each member, in first order, how many of its group follow it. None may be NONE."""
+        counts = np.empty_like(self.members)
+        counts[self.members] = (self.starts + self.sizes - 1).repeat(self.sizes)
+        counts[self.members] -= np.arange(len(counts))
+        return counts

@@ -1,0 +1,45 @@
+"""Tensors stay on the model's device and arrays on the host, which a CPU alone would not show."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.learner.elsewhere import pretend_accelerator
+from tests.learner.teaching import CPU, clusters, pictures, small_learner, teach, teach_tasks
+
+
+def table(names, rows, seed=0):
+    x, labels = clusters(names, rows, seed)
+    return [dict(zip("abcdefghijkl", row, strict=True), kind="k") for row in x], labels
+
+
+def test_the_pretend_accelerator_refuses_to_mix():
+    with pretend_accelerator() as device:
+        remote = torch.ones(2, device=device)
+        for local in (torch.ones(2), np.ones(2)):
+            with pytest.raises((AssertionError, RuntimeError)):
+                remote + local
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "settings"),
+    [
+        ("default", table, {}),
+        ("default", pictures, {"selection": "mir"}),
+        ("paper", pictures, {"step_size": 50, "final_passes": 1}),
+    ],
+)
+def test_a_model_lives_its_whole_life_on_another_device(name, make, settings):
+    def life(device):
+        learner = small_learner(name, device, warmup=32, **settings)
+        events = teach_tasks(learner, [[0, 1], [2, 3]], rows=203, make=make)
+        x, looks = make([0, 1, 4], 300, seed=5)
+        events += teach(learner, x, [{0: 1, 1: 0, 4: 2}[look] for look in looks])
+        learner.forget(3)
+        snapshot, x = learner.snapshot(), make(range(5), 20, seed=9)[0]
+        answers = snapshot.predict(x).labels, snapshot.explain(x).head_only
+        return events, answers, snapshot.status.experts
+
+    with pretend_accelerator() as device:
+        elsewhere = life(device)
+    assert elsewhere == life(CPU)
