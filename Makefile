@@ -6,18 +6,22 @@ PROTOC := .tools/protoc
 STUBS ?= client
 # The client alone, beside Triton's, whose stubs and protobuf release clash with the daemon's.
 CLIENTS := .tools/clients
+# An S3 server, apart, since pip searches dozens of releases to fit its boto3 to s3fs's botocore.
+S3 := .tools/s3
 # The tests start many daemons, and torch imports three times as fast from cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test install lint stubs check-stubs
+.PHONY: demo test install s3-server lint stubs check-stubs
 
 demo: install  ## Watch a daemon learn; ARGS="--data mnist" picks the data.
 	$(BIN)/sedem demo $(ARGS)
 
-test: install $(CLIENTS)/.installed
+test: install s3-server $(CLIENTS)/.installed
 	$(BIN)/pytest $(ARGS)
 
 install: $(VENV)/.installed
+
+s3-server: $(S3)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -42,6 +46,11 @@ check-stubs:
 $(CLIENTS)/.installed: client/pyproject.toml $(wildcard client/sedem_client/*.py client/sedem_client/v1/*.py)
 	$(PYTHON) -m venv $(CLIENTS)
 	$(CLIENTS)/bin/pip install --quiet --disable-pip-version-check ./client 'tritonclient[grpc]'
+	touch $@
+
+$(S3)/.installed:
+	$(PYTHON) -m venv $(S3)
+	$(S3)/bin/pip install --quiet --disable-pip-version-check 'moto[s3]>=5.1' flask-cors
 	touch $@
 
 $(PROTOC)/.installed:

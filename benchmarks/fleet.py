@@ -3,10 +3,10 @@
 import os
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 from unittest.mock import patch
 from urllib.request import Request, urlopen
@@ -20,6 +20,7 @@ from sedem_stream.service.process import DaemonProcess
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 120.0
+S3_SERVER = Path(__file__).parents[1] / ".tools/s3/bin/moto_server"
 
 
 def eventually(condition: Callable[[], T], pause: float = 0.02) -> T:
@@ -45,7 +46,7 @@ def s3_bucket() -> Iterator[str]:
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
-    command = [sys.executable, "-m", "moto.server", "--host", host, "--port", str(port)]
+    command = [str(S3_SERVER), "--host", host, "--port", str(port)]
     with (
         patch.dict(os.environ, environment),
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server,

@@ -1,6 +1,8 @@
 """A writer and two replicas on a local Ray: do they agree, keep up, and outlive two kills?
 
 python -m benchmarks.replicas [--store folder|s3] [--data segments] [--interval 5]
+
+`--store s3` needs `make s3-server`.
 """
 
 import os

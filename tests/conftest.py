@@ -4,7 +4,7 @@ import uuid
 import grpc
 import pytest
 
-from benchmarks.fleet import s3_bucket
+from benchmarks.fleet import S3_SERVER, s3_bucket
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.service.process import DaemonProcess
@@ -62,6 +62,8 @@ def pair(writer, replica):
 @pytest.fixture(scope="session")
 def bucket():
     """The URL of a bucket on a real S3 server, which the environment now points at."""
+    if not S3_SERVER.exists():
+        pytest.skip("`make test` installs the S3 server")
     with s3_bucket() as url:
         yield url
 

@@ -199,12 +199,15 @@ def _serve_on_ray(
     from sedem_stream.on_ray.launch import launch
     from sedem_stream.on_ray.recipe import Recipe
 
-    device, threads, as_json = (
-        options["device"],
-        options["threads"],
-        options["log_format"] == "json",
+    recipe = Recipe(
+        follow=follow.url,
+        tokens=tokens,
+        limits=limits,
+        device=options["device"],
+        threads=options["threads"] or Recipe.threads,
+        log_as_json=options["log_format"] == "json",
+        replicas=(fewest, most),
     )
-    recipe = Recipe(follow.url, tokens, limits, device, threads or 1, as_json, (fewest, most))
     launch(recipe, options["ray"], listen, metrics_listen)
 
 

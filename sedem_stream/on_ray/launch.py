@@ -27,7 +27,7 @@ def launch(recipe: Recipe, cluster: str, listen: Address, metrics_listen: Addres
     """On a cluster, every node's proxy takes the port of `listen`, and metrics are Ray's affair."""
     if cluster == LOCAL:
         if not metrics_listen.is_loopback():
-            raise CannotStart("a local Ray serves its metrics on loopback only")
+            raise CannotStart("with a local Ray, --metrics-listen must be on loopback")
         listen, metrics_listen = _vacant(listen), _vacant(metrics_listen)
         os.environ.update(local_environment(listen, recipe.limits))
     elif not listen.port:

@@ -76,4 +76,4 @@ def _settle_status(context: Any) -> None:
         StatusCode.NOT_FOUND,
     ):
         context.set_code(StatusCode.UNAVAILABLE)
-        context.set_details(f"no replica answered: {details.strip().splitlines()[0]}")
+        context.set_details("no replica answered: " + details.strip().partition("\n")[0])

@@ -1,6 +1,7 @@
 """A writer, an S3 server, and two replicas on a real local Ray. The tests share all four."""
 
 import tempfile
+import threading
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -159,16 +160,27 @@ def test_the_writer_has_loaded_no_ray_and_the_proxy_no_torch(writer, fleet):
     assert [has_loaded(each, "_raylet") for each in (core, proxy)] == [False, True]
 
 
-def test_a_replicas_death_is_unavailable_which_a_client_retries(fleet, reading):
+def test_a_replicas_death_is_unavailable_which_a_client_retries(fleet, reading, channel):
     """Last, since it leaves the fleet a replica short."""
-    with (
-        Client(fleet.address, token="reader", retry_for=0) as impatient,
-        steady_load(reading, QUERIES) as outcomes,
-        steady_load(impatient, QUERIES) as unretried,
-    ):
-        eventually(lambda: outcomes["OK"] > 20)
-        processes_of(fleet, REPLICA)[0].kill()
-        before = outcomes["OK"]
-        eventually(lambda: outcomes["OK"] > before + 50)
+    request, killed = pb.PredictStreamRequest(), threading.Event()
+    encode_samples(QUERIES, request.batch.samples)
+
+    def requests():
+        yield request
+        killed.wait()
+
+    # Open streams are calls that are sure to be in progress, on both replicas.
+    streams = [
+        SedemServiceStub(channel).PredictStream(requests(), metadata=TOKEN) for _ in range(16)
+    ]
+    try:
+        assert all(next(stream).answers.predictions for stream in streams)
+        with steady_load(reading, QUERIES) as outcomes:
+            eventually(lambda: outcomes["OK"] > 20)
+            processes_of(fleet, REPLICA)[0].kill()
+            before = outcomes["OK"]
+            eventually(lambda: outcomes["OK"] > before + 50)
+    finally:
+        killed.set()
     assert outcomes.keys() == {"OK"}
-    assert unretried.keys() <= {"OK", "UNAVAILABLE"}
+    assert {stream.code().name for stream in streams} == {"OK", "UNAVAILABLE"}
