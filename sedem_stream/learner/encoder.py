@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.inputs import Layout
+from sedem_stream.learner.inputs import Inputs, Layout
 from sedem_stream.learner.inputs.arrays import VectorLayout
 from sedem_stream.learner.inputs.images import ImageLayout
 from sedem_stream.learner.settings import Settings
@@ -16,6 +16,8 @@ from sedem_stream.learner.stems.vectors import FourierStem, WideStem
 
 # Images encoded at a time, on a CPU and on a GPU: it bounds a stem's working memory.
 CHUNK, GPU_CHUNK = 64, 256
+# Up to this many images are encoded as one batch, ahead of the steps that they fall into.
+WHOLE_BATCH = 2048
 # Features that vary less than this are as good as constant, and are not magnified.
 LEAST_SPREAD = 1e-4
 
@@ -66,6 +68,10 @@ class Encoder:
     def adapts(self) -> bool:
         return isinstance(self.stem, FourierStem)
 
+    def takes_whole(self, rows: int) -> bool:
+        """Whether a batch's features can be made before any of it is learned."""
+        return isinstance(self.stem, Resized) and rows <= WHOLE_BATCH
+
     def adapted(self, inputs: Tensor) -> Self:
         """Let columns that have only now begun to vary take their scale from `inputs`."""
         if isinstance(self.stem, FourierStem):
@@ -76,6 +82,15 @@ class Encoder:
         """Accept a table's new columns."""
         assert isinstance(self.stem, FourierStem)
         return replace(self, stem=self.stem.widened(columns))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A checked batch with its features, which stand for as long as the model keeps `encoder`."""
+
+    inputs: Inputs
+    encoder: Encoder
+    features: Tensor
 
 
 def _fit_stem(inputs: Tensor, layout: Layout, settings: Settings) -> Stem:

@@ -75,18 +75,21 @@ class Intake:
             return None
         return rows.after(self.early)
 
-    def steps(self, rows: Rows, length_for: Callable[[Ids], int]) -> Iterator[tuple[Rows, int]]:
+    def steps(
+        self, rows: Rows, features: Tensor | None, length_for: Callable[[Ids], int]
+    ) -> Iterator[tuple[Rows, int]]:
         """The steps that `rows` complete, each with the count of rows that come after it."""
         if self.fitted_on < self.settings.warmup:
             self.early = rows.after(self.early)
+        if is_encoded := self.encoder.takes_whole(len(rows)):
+            rows = replace(rows, values=self.encoder(rows.values) if features is None else features)
         while len(rows):
             waiting = self.waiting.labels if self.waiting else rows.labels[:0]
-            length = length_for(
-                np.concatenate([waiting, rows.labels[: self.settings.longest_step]])
-            )
+            upcoming = np.concatenate([waiting, rows.labels[: self.settings.longest_step]])
+            length = length_for(upcoming)
             if (room := length - len(waiting)) > 0:
-                self._admit(rows[:room])
-                rows = rows[room:]
+                taken, rows = rows[:room], rows[room:]
+                self.waiting = (taken if is_encoded else self._encoded(taken)).after(self.waiting)
             if self.waiting and len(self.waiting) >= length:
                 if self.waiting_inputs:
                     self.encoder = self.encoder.adapted(self.waiting_inputs.values)
@@ -113,11 +116,10 @@ class Intake:
             for rows in (self.early, self.waiting, self.waiting_inputs)
         )
 
-    def _admit(self, rows: Rows) -> None:
-        features = Rows(self.encoder(rows.values), rows.labels.copy())
-        self.waiting = features.after(self.waiting) if self.waiting else features
+    def _encoded(self, rows: Rows) -> Rows:
         if self.encoder.adapts:
             self.waiting_inputs = rows.after(self.waiting_inputs)
+        return replace(rows, values=self.encoder(rows.values))
 
 
 def _fitting_size(rows: int, settings: Settings) -> int:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner.device import to_device
+from sedem_stream.learner.encoder import Encoded
 from sedem_stream.learner.history import Change
 from sedem_stream.learner.inputs import Inputs, read_inputs
 from sedem_stream.learner.intake import Intake, Rows
@@ -27,6 +28,7 @@ class Lesson:
 
     inputs: Inputs
     labels: list[Label]
+    features: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -51,8 +53,14 @@ class Learner:
         self._model: Model | None = None
         self._snapshot: Snapshot | None = None
 
-    def accept(self, x: Any, labels: Any) -> Lesson:
-        """Check a batch, or refuse it whole. Learn the lesson before accepting another."""
+    def accept(self, x: Any, labels: Any, encoded: Encoded | None = None) -> Lesson:
+        """Check a batch, or refuse it whole. Learn the lesson before accepting another.
+
+        What a snapshot has `encoded` of `x` saves time, and changes nothing.
+        """
+        features = None
+        if encoded and self._model and encoded.encoder is self._model.intake.encoder:
+            x, features = encoded.inputs, encoded.features
         layout = self._model.intake.layout if self._model else None
         inputs = read_inputs(x, layout, self.settings, may_grow=True)
         labels = read_labels(labels, len(inputs), self.settings.max_label_length)
@@ -65,7 +73,7 @@ class Learner:
                 f"label {new[room]!r} of row {labels.index(new[room])} is past the limit of "
                 f"{self.settings.max_labels} labels; forget one, or raise max_labels"
             )
-        return Lesson(inputs, labels)
+        return Lesson(inputs, labels, features)
 
     def learn(self, lesson: Lesson) -> Receipt:
         """If this raises, as it may for lack of memory, the learner must be restored."""
@@ -73,18 +81,18 @@ class Learner:
         self.samples_seen += len(lesson)
         ids = np.array([self._vocabulary.count(label) for label in lesson.labels])
         rows = Rows(to_device(lesson.inputs.values, self.device), ids)
-        layout = lesson.inputs.layout
+        layout, features = lesson.inputs.layout, lesson.features
 
         new_columns = self._model.intake.widen(layout) if self._model else []
         replay = self._model.intake.outgrown_by(rows) if self._model else rows
         if replay is not None:
-            rows, intake = replay, Intake.begin(replay, layout, self.settings)
+            rows, features, intake = replay, None, Intake.begin(replay, layout, self.settings)
             mixture = Mixture.blank(intake.encoder.shape, self.settings, self.device)
             self._model = Model(intake, mixture)
         assert self._model is not None
 
         mixture, changes = self._model.mixture, list[Change]()
-        for step, still_to_come in self._model.intake.steps(rows, mixture.step_length):
+        for step, still_to_come in self._model.intake.steps(rows, features, mixture.step_length):
             seen, earlier = self.samples_seen - still_to_come, mixture.history
             mixture.learn(step.values, step.labels, seen - len(step))
             if seen > before:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.learner.device import Floats, Ids, beside_learning, mark_work, to_device
-from sedem_stream.learner.encoder import Encoder
+from sedem_stream.learner.encoder import Encoded, Encoder
 from sedem_stream.learner.expert import Activations
 from sedem_stream.learner.inputs import Inputs, Layout, read_inputs
 from sedem_stream.learner.inputs.tables import TableLayout
@@ -133,6 +133,16 @@ class Snapshot:
     def accept(self, x: Any) -> Inputs:
         """Check a query, or refuse it. The result can stand in for `x`."""
         return read_inputs(x, self._ready().layout, self.settings, may_grow=False)
+
+    def can_encode(self, rows: int) -> bool:
+        return self._answerer is not None and self._answerer.encoder.takes_whole(rows)
+
+    def encode(self, x: Any) -> Encoded:
+        """Do the part of learning a batch that needs no writer. Only if `can_encode` it."""
+        assert self._answerer is not None
+        encoder = self._answerer.encoder
+        inputs = read_inputs(x, self.layout, self.settings, may_grow=False)
+        return Encoded(inputs, encoder, encoder(to_device(inputs.values, self.device)))
 
     @torch.inference_mode()
     def predict(self, x: Any, top_k: int = 1, false_alarm_rate: float = 0.05) -> Prediction:

@@ -41,7 +41,7 @@ class Predictor:
         prediction = await (await lane.submit(query, size_of(query.samples)))
         self.routed.update(prediction.experts.tolist())
         self.answered += len(prediction.labels)
-        self.unknown += int(prediction.unknown.sum())
+        self.unknown += sum(prediction.unknown.tolist())
         return prediction
 
     async def close(self, refusal: Refusal) -> None:

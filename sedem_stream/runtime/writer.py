@@ -9,6 +9,7 @@ known state, it is thrown away and rebuilt from the disk.
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 
 import structlog
 import torch
@@ -20,6 +21,7 @@ from sedem_stream.runtime.autosave import Autosave
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
 from sedem_stream.runtime.group import Group, as_batches
 from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.lookahead import Lookahead
 from sedem_stream.runtime.schedule import Backlog
 from sedem_stream.runtime.writes import Action, Feedback, Outcome, Rollback, Write
 from sedem_stream.store.changes import Forget, Learn, Rename, Restore
@@ -61,6 +63,7 @@ class Writer:
         self._on_milestone = on_milestone
         self._log = log.bind(model=folder.name)
         self._learner: Learner | None = None
+        self._lookahead = Lookahead()
         self._position = 0
         self._reload_at = 0.0
         self._disk_was_full = False
@@ -94,8 +97,10 @@ class Writer:
         if self.failure and began >= self._reload_at:
             self.load()
         results: list[Outcome | Exception] = []
-        for write in writes:
+        for index, write in enumerate(writes):
+            self._lookahead.begin(self.snapshot, islice(writes, index + 1, None))
             results.append(self._attempt(write, group))
+            self._lookahead.drop(write.action)
             write.chain.is_broken |= isinstance(results[-1], Exception)
             if self._learner is None or time.monotonic() - began > GROUP_SECONDS:
                 break
@@ -120,6 +125,7 @@ class Writer:
             self.autosave.begin(self._learner, self._position)
 
     def close(self, *, save: bool) -> None:
+        self._lookahead.close()
         self.autosave.wait()
         if save and self._learner is not None and self.autosave.has_unsaved:
             self.autosave.begin(self._learner, self._position)
@@ -172,7 +178,7 @@ class Writer:
     def _learn(self, learner: Learner, batches: list[Learn], group: Group) -> Outcome:
         receipts = []
         for batch in batches:
-            lesson = learner.accept(batch.samples, batch.labels)
+            lesson = learner.accept(batch.samples, batch.labels, self._lookahead.result(batch))
             # From here on the learner counts as touched, whatever is raised.
             group.changes.append(batch)
             receipts.append(learner.learn(lesson))

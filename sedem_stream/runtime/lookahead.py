@@ -1,0 +1,44 @@
+"""Images that wait for the writer are decoded and encoded meanwhile, on a second thread.
+
+That is half of the work of learning them, and the only part that can be done out of turn.
+"""
+
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+
+from sedem_stream.learner import Encoded, Snapshot
+from sedem_stream.runtime.writes import Action, Write
+from sedem_stream.store.changes import Learn
+
+# Enough to keep the thread busy while the writer refactors a covariance.
+ROWS_AHEAD, WRITES_AHEAD = 768, 64
+
+
+class Lookahead:
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "encode")
+        # Each entry holds its batch, so that no other can take its id.
+        self._begun: dict[int, tuple[Learn, Future[Encoded]]] = {}
+
+    def begin(self, snapshot: Snapshot | None, upcoming: Iterable[Write]) -> None:
+        rows = 0
+        for write in islice(upcoming, WRITES_AHEAD):
+            batch = write.action
+            if snapshot is None or rows >= ROWS_AHEAD or not isinstance(batch, Learn):
+                return
+            rows += len(batch.labels)
+            if id(batch) not in self._begun and snapshot.can_encode(len(batch.labels)):
+                self._begun[id(batch)] = batch, self._thread.submit(snapshot.encode, batch.samples)
+
+    def result(self, batch: Learn) -> Encoded | None:
+        """None if the writer must do it: a bad batch is then refused in its turn."""
+        _, work = self._begun.get(id(batch), (batch, None))
+        return None if work is None or work.exception() else work.result()
+
+    def drop(self, action: Action) -> None:
+        if begun := self._begun.pop(id(action), None):
+            begun[1].cancel()
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)

@@ -1,0 +1,36 @@
+"""Images are encoded ahead of their turn, and the model is the one that the log replays."""
+
+import threading
+
+import numpy as np
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.learner.encoder import Encoder
+from sedem_stream.store.changes import Learn
+from tests.learner.teaching import pictures
+from tests.runtime.rig import state_after
+
+BATCHES = [Learn(*pictures([0, 1], 30, seed)) for seed in range(6)]
+
+
+def test_batches_encoded_on_another_thread_are_learned_bit_for_bit(rig, monkeypatch):
+    threads, encode = set(), Encoder.__call__
+
+    def recorded(encoder, inputs):
+        threads.add(threading.current_thread())
+        return encode(encoder, inputs)
+
+    monkeypatch.setattr(Encoder, "__call__", recorded)
+    # The stem is fitted again after the first batch, which outdates what was encoded by then.
+    rig.write(BATCHES[0])
+    rig.write(*BATCHES[1:])
+    assert len(threads) == 2
+    assert rig.state() == state_after(*BATCHES)
+
+
+def test_a_bad_batch_is_refused_in_its_turn(rig):
+    rig.write(*BATCHES[:3])
+    bad = Learn(np.zeros((2, 5, 5), np.uint8), [0, 1])
+    first, refusal, last = rig.write(BATCHES[3], bad, BATCHES[4])
+    assert isinstance(refusal, InvalidInput) and "5x5" in str(refusal)
+    assert (first.samples_seen, last.samples_seen) == (120, 150)
