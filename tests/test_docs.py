@@ -59,6 +59,7 @@ def workplace(tmp_path, monkeypatch, client):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("SEDEM_ADDRESS", client.address)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("REPOSITORY", str(ROOT))
     earlier = {model.name for model in client.list_models()}
     yield

@@ -41,6 +41,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Whatever a user can mend is reported as one line."""
         from sedem_client import SedemError
+        from sedem_stream.cli.display import plain
         from sedem_stream.errors import Refusal
 
         try:
@@ -48,7 +49,7 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except (Refusal, SedemError, OSError) as error:
-            raise click.ClickException(" ".join(str(error).splitlines())) from error
+            raise click.ClickException(plain(" ".join(str(error).splitlines())).plain) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -56,7 +56,7 @@ def _option(*names: str, **details: Any) -> Callable[[Any], Any]:
 
 _DATA = [
     click.argument("source", metavar="DATA"),
-    _option("--label", metavar="COLUMN", help="A CSV's label column; by default the last."),
+    _option("--label", metavar="COLUMN", help="By default as for `learn`, or else a CSV's last."),
     _option("--validation", is_flag=True, help="Score on part of the training data, for tuning."),
 ]
 _ORDER = _option("--order", type=click.Choice(["split", "shuffled"]), default=Protocol.order)

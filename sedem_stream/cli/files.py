@@ -28,7 +28,7 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     purpose: Any = command.__name__
 
     @click.argument("path", type=click.Path(exists=True, allow_dash=True, path_type=Path))
-    @_column("--label", "The labels. By default a column called label, class or target.")
+    @_column("--label", "The labels. By default the column called label, class or target.")
     @_column("--id", "Names the rows, and is not learned. By default a column called id.")
     @_column("--ignore", "Leave a column out.", multiple=True)
     @_column("--mixed", "Take the text among a column's numbers as categories.", multiple=True)
@@ -50,6 +50,7 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
             model_takes_vectors=bool(status and (status.input or "").startswith("vectors")),
             # A pipe is checked again for each batch, with the same findings.
             tell=functools.lru_cache(note),
+            ledger=Path(click.get_app_dir("sedem"), "tables"),
         )
         with open_source(path, chosen) as source:
             command(client, source, **options)

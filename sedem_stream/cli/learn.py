@@ -1,5 +1,6 @@
 """`sedem learn`."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from sedem_client import Client, Receipt, SedemError
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import FORMATS, note, progress, with_source
 from sedem_stream.datasets.files import Batch, Photos, Source
+from sedem_stream.errors import Refusal
 
 # These see a photo as a few dozen pixels a side, and know nothing of the world.
 UNTRAINED_STEMS = ("patches", "mirrored", "pixels")
@@ -38,6 +40,11 @@ class Tally:
         if receipt.new_columns:
             note(f"the model has gained the columns {some(receipt.new_columns)}")
 
+    def explain(self, error: Exception) -> str:
+        """The user chose no batches, so the place of a fault is given in samples."""
+        cause, done = re.sub(r"^batch \d+: ", "", str(error)), self.learned + self.skipped
+        return f"{done:,} samples are learned, but among the next, {cause}" if done else cause
+
 
 @click.command(epilog=FORMATS)
 @click.option("--again", is_flag=True, help="Also teach what the model has learned before.")
@@ -45,7 +52,8 @@ class Tally:
 def learn(client: Client, source: Source, again: bool) -> None:
     """Teach a model the labelled samples in PATH.
 
-    Run again, it skips what it has taught, so an interrupted run resumes.
+    Run again, it skips what it has taught: an interrupted run resumes, and of a table or a folder
+    that has grown, only the new samples are taught.
     """
     with progress("Learning", source) as advance:
         tally = Tally(advance)
@@ -54,10 +62,8 @@ def learn(client: Client, source: Source, again: bool) -> None:
                 client.learn_stream(
                     tally.sending(batches), on_receipt=tally.count, producer=None if again else name
                 )
-        except (SedemError, ValueError) as error:
-            done = tally.learned + tally.skipped
-            so_far = f" (the first {done:,} samples are learned)" if done else ""
-            raise click.ClickException(str(error).removeprefix("batch 0: ") + so_far) from error
+        except (SedemError, Refusal) as error:
+            raise Refusal(tally.explain(error)) from error
 
     status = client.status()
     click.echo(

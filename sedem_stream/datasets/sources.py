@@ -1,6 +1,7 @@
 """Where a data set comes from: a name, an `.npz` archive or a CSV file."""
 
 import zipfile
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sedem_stream.datasets.dataset import Dataset, Labels, Samples
 from sedem_stream.datasets.files import Reading, Table, table_records
+from sedem_stream.datasets.files.columns import usual_labels
 from sedem_stream.errors import InvalidInput
 
 _TORCHVISION = {"mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
@@ -15,9 +17,10 @@ NAMES = (*_TORCHVISION, "segments")
 
 
 def load(source: str | Path, label: str | None = None) -> Dataset:
-    """Load one of `NAMES`, an `.npz` or a CSV, whose `label` column is by default the last.
+    """Load one of `NAMES`, an `.npz` or a CSV.
 
-    A source without a test part has a fixed random fifth held out.
+    A CSV's `label` column is by default the one that `learn` would take, or else the last. A source
+    without a test part has a fixed random fifth held out.
     """
     data = load_whole(source, label)
     return data if len(data.y_test) else data.for_validation()
@@ -41,9 +44,9 @@ def read_csv(path: Path, label: str | None = None) -> tuple[Samples, Labels]:
     """Every row of a labelled table, in file order: a matrix if every cell is a number."""
     reading = Reading("learn", label)
     records = table_records(path, reading)
-    if label is None and (first := next(iter(records), None)):
+    if label is None and (first := next(iter(records), None)) and not usual_labels(first[1]):
         reading = replace(reading, label=next(reversed(first[1]), None))
-    batches = list(Table(str(path), records, reading, path=path).batches())
+    batches = list(Table(str(path), records, reading).batches())
     # NumPy turns all of them into text if one is.
     y = np.array([label for batch in batches for label in batch.labels])
     if isinstance(batches[0].x, np.ndarray):
@@ -81,7 +84,7 @@ def _archive(path: Path) -> Dataset:
     try:
         with zipfile.ZipFile(path), np.load(path) as archive:
             arrays = dict(archive)
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InvalidInput(f"cannot read {path} as a NumPy archive: {error}") from error
 
     def part(x_name: str, y_name: str) -> tuple[Samples, Labels]:

@@ -13,6 +13,8 @@ from sedem_stream.datasets.files import Reading, open_source, photos
 from tests.photos import write_photos
 from tests.streams import WIDTH, blobs
 
+KIND = ("--label", "kind")
+
 
 def as_csv(labels, rows, seed=0):
     x, chosen = blobs(labels, rows, seed)
@@ -33,7 +35,7 @@ def table(tmp_path):
 
 
 def test_a_table_is_learned_and_predicted_in_order(run, table):
-    assert "Learned 600 samples" in run("learn", table, "--label", "kind").stdout
+    assert "Learned 600 samples" in run("learn", table, *KIND).stdout
     result = run("predict", table)
     assert [row["prediction"] for row in rows_of(result)] == ["007", "7", "bolt"] * 200
     assert [row["row"] for row in rows_of(result)] == [str(n) for n in range(1, 601)]
@@ -45,18 +47,18 @@ def test_an_export_teaches_what_the_clean_file_does(run, table, connect):
     export = table.with_name("export.csv")
     export.write_text(f"\ufeffParts, May\n\n{header.upper().replace(';', ' ; ')}\n;;\n{rows}")
     other = ("--model", connect().model)
-    run("learn", table, "--label", "kind")
-    run("learn", export, "--label", "kind", *other)
+    run("learn", table, *KIND)
+    run("learn", export, *KIND, *other)
     clean = run("predict", table).stdout
     assert run("predict", export).stdout == clean
     assert run("predict", table, *other).stdout == clean
 
 
 def test_a_file_is_taught_once_unless_asked(run, table, client):
-    run("learn", table, "--label", "kind")
+    run("learn", table, *KIND)
     assert "Skipped 600" in run("learn", table, "--label", "KIND").stdout
     assert client.status().samples_seen == 600
-    run("learn", table, "--label", "kind", "--again")
+    run("learn", table, *KIND, "--again")
     assert client.status().samples_seen == 1200
 
 
@@ -65,26 +67,66 @@ def test_an_interrupted_run_resumes(run, table, client):
         ((name, batches),) = source.lessons()
         first = next(batches)
     client.learn_stream([(first.x, first.labels)], producer=name)
-    assert "Learned 344 samples" in run("learn", table, "--label", "kind").stdout
+    assert "Learned 344 samples" in run("learn", table, *KIND).stdout
     assert client.status().labels == {"007": 200, 7: 200, "bolt": 200}
+
+
+def test_a_table_that_has_grown_teaches_only_its_new_rows(run, table, client, connect):
+    run("learn", table, *KIND)
+    for label, seen in [("nut", 600), ("washer", 630)]:
+        table.write_text(table.read_text() + as_csv([label], 30).partition("\n")[2])
+        assert re.search(f"Learned 30 .*\nSkipped {seen} ", run("learn", table, *KIND).stdout)
+    assert client.status().labels == {"007": 200, 7: 200, "bolt": 200, "nut": 30, "washer": 30}
+    assert "Learned 660" in run("learn", table, *KIND, "--model", connect().model).stdout
+
+
+def test_a_table_whose_old_rows_have_changed_is_a_new_table(run, table):
+    run("learn", table, *KIND)
+    table.write_text(table.read_text().removesuffix("bolt\n") + "nut\n")
+    assert "Learned 600" in run("learn", table, *KIND).stdout
+
+
+def test_teaching_a_tables_head_elsewhere_does_not_make_the_table_new(run, table, connect):
+    head = table.with_name("head.csv")
+    head.write_text("".join(table.read_text().splitlines(keepends=True)[:50]))
+    run("learn", table, *KIND)
+    run("learn", head, *KIND, "--model", connect().model)
+    assert "Learned 0 samples" in run("learn", table, *KIND).stdout
+
+
+def test_without_a_ledger_a_table_is_still_taught_once(run, table, tmp_path):
+    (tmp_path / ".config").touch()
+    assert "cannot write" in run("learn", table, *KIND).stderr
+    assert "Skipped 600" in run("learn", table, *KIND).stdout
+
+
+def test_a_refusal_midway_is_placed_by_samples(run):
+    text = as_csv(["a"], 256) + as_csv(["b", "c" * 999], 2).partition("\n")[2]
+    assert run("learn", "-", *KIND, input=text, status=1).stderr.startswith(
+        "Error: 256 samples are learned, but among the next, the label of row 1 has 999 characters"
+    )
+
+
+def test_an_error_shows_a_files_control_codes_as_text(run):
+    assert r"\x1b]0;x\x07" in run("learn", "-", input="a,\x1b]0;x\x07\n1,2\n", status=1).stderr
 
 
 def test_a_fault_at_the_end_teaches_nothing(run, table, client):
     table.write_text(table.read_text() + "1,2\n")
-    result = run("learn", table, "--label", "kind", status=1)
+    result = run("learn", table, *KIND, status=1)
     assert re.fullmatch(r"Error: .*parts.csv, line 602: fewer fields .*\n", result.stderr)
     assert client.model not in [model.name for model in client.list_models()]
 
 
 def test_standard_input(run):
-    run("learn", "-", "--label", "kind", input=as_csv(["a", "b"], 300))
+    run("learn", "-", *KIND, input=as_csv(["a", "b"], 300))
     row = dict(zip((f"f{n}" for n in range(WIDTH)), blobs(["b"], 1)[0][0].tolist(), strict=True))
     answer = json.loads(run("predict", "-", "--json", input=json.dumps(row | {"id": "01"})).stdout)
     assert (answer["id"], answer["prediction"]) == ("01", "b")
 
 
 def test_a_table_can_query_a_model_of_vectors(run, taught):
-    result = run("predict", "-", "--label", "kind", input=as_csv(["cat", "dog"], 2, seed=1))
+    result = run("predict", "-", *KIND, input=as_csv(["cat", "dog"], 2, seed=1))
     assert [(row["prediction"], row["label"]) for row in rows_of(result)] == [
         ("cat", "cat"),
         ("dog", "dog"),
@@ -93,7 +135,7 @@ def test_a_table_can_query_a_model_of_vectors(run, taught):
 
 def test_a_spreadsheet_runs_no_label(run):
     labels = ["=1+1", "@A1", "-2+3", "-1", 'a,"b']
-    run("learn", "-", "--label", "kind", input=as_csv(labels, 100))
+    run("learn", "-", *KIND, input=as_csv(labels, 100))
     query = as_csv(labels, 5)
     shown = [row["prediction"] for row in rows_of(run("predict", "-", input=query))]
     assert shown == ["'=1+1", "'@A1", "'-2+3", "-1", 'a,"b']
@@ -103,7 +145,7 @@ def test_a_spreadsheet_runs_no_label(run):
 def test_evaluate_scores_each_label_and_learns_nothing(run, taught, tmp_path):
     text = as_csv(["cat", "dog"], 8, seed=1).replace("dog", r"$\x$", 1)
     picture = tmp_path / "confusion.png"
-    result = run("evaluate", "-", "--label", "kind", "--confusion", picture, input=text)
+    result = run("evaluate", "-", *KIND, "--confusion", picture, input=text)
     assert re.search(r"\$\\x\$ +1 +0.0% +dog \(1\)\s+cat +4 +100.0%", result.stdout)
     assert "Accuracy: 87.5% of 8 samples" in result.stdout
     assert r"has not learned $\x$" in result.stderr

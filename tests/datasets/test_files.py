@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sedem_stream.datasets.files import Reading, open_source
+from sedem_stream.datasets.files.records import Parquet
 from sedem_stream.errors import InvalidInput
 
 ROWS = [
@@ -110,6 +113,13 @@ def test_slips_of_spelling_and_free_text_are_noted(saved):
     assert "'name' has many different texts" in notes[1]
 
 
+def test_numbers_with_a_unit_are_noted(saved):
+    notes = []
+    read(saved("weight,place,label\n5 kg,1st,x\n6.5 kg,2nd,y\n"), tell=notes.append)
+    (note,) = notes
+    assert "'weight' is read as categories; for numbers, remove its 'kg'" in note
+
+
 def test_a_list_is_a_vector(saved):
     lines = [json.dumps({"text": "hi", "embedding": [1, n / 2], "label": n}) for n in range(2)]
     assert read(saved("\n".join(lines)))[0] == [[1, 0], [1, 0.5]]
@@ -134,6 +144,7 @@ def test_many_numbered_columns_are_a_vector_in_their_numbers_order(saved):
         ('{"a": 1, "label": [1, 2]}', "give one value"),
         ('{"a": 1, "label": 1}\n{"A": 1, "label": 1}', "line 2: 'A' is spelled 'a' elsewhere"),
         ("a,kind\n1,x\n", "give --label with one of .*: a, kind"),
+        ("age,class,target\n1,first,0\n", "give --label with one of .*: class, target"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_cause(saved, text, cause):
@@ -177,6 +188,23 @@ def test_memory_does_not_grow_with_a_tables_length(saved):
         return highest
 
     assert peak(10_000) < 1.5 * peak(1000)
+
+
+def test_a_parquet_row_group_is_not_held_whole(tmp_path):
+    column = np.random.default_rng(0).random(2_000_000)
+    pq.write_table(pa.table({"a": column}), tmp_path / "a.parquet", row_group_size=len(column))
+    before, records = pa.total_allocated_bytes(), iter(Parquet(tmp_path / "a.parquet"))
+    assert next(records) == (1, {"a": column[0]})
+    assert pa.total_allocated_bytes() - before < column.nbytes / 2
+
+
+@pytest.mark.parametrize(
+    "cells", [pa.array([2**62], pa.timestamp("us")), pa.array([b"\xff"]).view(pa.string())]
+)
+def test_a_parquet_cell_that_python_cannot_hold_is_refused(tmp_path, cells):
+    pq.write_table(pa.table({"a": cells, "label": [1]}), tmp_path / "a.parquet")
+    with pytest.raises(InvalidInput, match=r"cannot read .* as Parquet"):
+        read(tmp_path / "a.parquet")
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

@@ -46,6 +46,11 @@ def test_plain_integer_labels_are_integers(read):
     assert read("a,b\n1,10\n2,-3\n")[1].tolist() == [10, -3]
 
 
+def test_a_column_called_label_is_the_label_wherever_it_stands(read):
+    x, y = read("Label,a,b\ncat,1,2\n")
+    assert (x.tolist(), y.tolist()) == ([[1, 2]], ["cat"])
+
+
 def test_categories_and_gaps_make_rows(read):
     x, _ = read("size,colour,y\n1,red,a\nN/A,,b\n")
     assert x.tolist() == [{"size": 1.0, "colour": "red"}, {"size": None, "colour": None}]

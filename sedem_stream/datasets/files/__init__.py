@@ -35,7 +35,7 @@ def open_source(path: Path, reading: Reading) -> Iterator[Source]:
     elif suffix == ".npz":
         yield Archive(path, reading)
     else:
-        yield Table(str(path), table_records(path, reading), reading, path=path)
+        yield Table(str(path), table_records(path, reading), reading)
 
 
 def table_records(path: Path, reading: Reading) -> Records:
@@ -51,5 +51,4 @@ def table_records(path: Path, reading: Reading) -> Records:
 
 def _piped(name: str, pipe: io.BufferedIOBase, reading: Reading) -> Table:
     lines = Lines(name, pipe)
-    records = records_in(lines, reading.tell)
-    return Table(name, records, reading, path=None, is_paused=lines.is_paused)
+    return Table(name, records_in(lines, reading.tell), reading, lines)

@@ -1,5 +1,6 @@
 """The arrays of an `.npz` file, read a batch at a time."""
 
+import hashlib
 import math
 import zipfile
 import zlib
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from sedem_stream.datasets.files.cells import LARGEST, label_of
 from sedem_stream.datasets.files.columns import find
-from sedem_stream.datasets.files.source import Batch, Reading, Source, listing, producer_name
+from sedem_stream.datasets.files.source import Batch, Reading, Source, listing
 from sedem_stream.errors import InvalidInput
 
 BATCH_ROWS, BATCH_BYTES = 256, 1 << 20
@@ -49,7 +50,10 @@ class Archive(Source):
             first += len(x)
 
     def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
-        yield producer_name(self._path, self._x, self._y, self._rows), self.batches()
+        with self._path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        digest.update(ascii((self._x, self._y, self._rows)).encode())
+        yield f"file-{digest.hexdigest()}", self.batches()
 
     def _check(self, reading: Reading) -> None:
         """Read it all once, so that a faulty file teaches nothing."""

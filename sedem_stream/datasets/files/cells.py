@@ -27,7 +27,7 @@ class Form(Enum):
     COMMA_OR_THOUSANDS = auto()
     """1,234"""
     QUANTITY = auto()
-    """A number with a currency, a unit or brackets."""
+    """A number with a currency, a percent sign or brackets."""
     TEXT = auto()
     UNUSABLE = auto()
 

@@ -31,14 +31,21 @@ def require(file: str, name: str, names: Collection[str]) -> str:
 def label_column(file: str, names: Collection[str], reading: Reading) -> str | None:
     if reading.label is not None and (reading.needs_labels or find(reading.label, names)):
         return require(file, reading.label, names)
-    usual = (name for name in LABEL_NAMES if find(name, reading.model_columns) is None)
-    if (found := _first_of(usual, names)) is None and reading.needs_labels:
-        raise InvalidInput(f"give --label with one of the columns of {file}: {listing(names)}")
-    return found
+    usual = [name for name in usual_labels(names) if find(name, reading.model_columns) is None]
+    if len(usual) != 1 and reading.needs_labels:
+        choices = listing(usual or names)
+        raise InvalidInput(f"give --label with one of these columns of {file}: {choices}")
+    return usual[0] if len(usual) == 1 else None
+
+
+def usual_labels(names: Collection[str]) -> list[str]:
+    return _among(LABEL_NAMES, names)
 
 
 def id_column(file: str, names: Collection[str], reading: Reading) -> str | None:
-    return _first_of(ID_NAMES, names) if reading.id is None else require(file, reading.id, names)
+    if reading.id is not None:
+        return require(file, reading.id, names)
+    return next(iter(_among(ID_NAMES, names)), None)
 
 
 def input_columns(survey: Survey, label: str | None, reading: Reading) -> list[str]:
@@ -96,8 +103,8 @@ def as_the_model_names_them(file: str, inputs: list[str], reading: Reading) -> d
     return {name: match for name, match in sent.items() if match is not None}
 
 
-def _first_of(wanted: Iterable[str], names: Collection[str]) -> str | None:
-    return next((found for name in wanted if (found := find(name, names)) is not None), None)
+def _among(wanted: Iterable[str], names: Collection[str]) -> list[str]:
+    return [found for name in wanted if (found := find(name, names)) is not None]
 
 
 def _folded(name: str) -> str:

@@ -18,6 +18,8 @@ Record = tuple[int, dict[str, Any]]
 # The comma is last, to lose a tie: it is also a decimal mark.
 SEPARATORS = "\t;|,"
 PARQUET_ROWS = 256
+# Without a buffer, Arrow reads each column of a row group whole, which is often the whole file.
+PARQUET_BUFFER_BYTES = 1 << 16
 
 
 def tidy(name: str) -> str:
@@ -121,13 +123,15 @@ class Parquet:
         import pyarrow.parquet
 
         try:
-            with pyarrow.parquet.ParquetFile(self._path, pre_buffer=False) as file:
+            with pyarrow.parquet.ParquetFile(
+                self._path, buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False
+            ) as file:
                 names = list(map(tidy, file.schema_arrow.names))
                 _require_distinct(self._path, names)
                 batches = file.iter_batches(PARQUET_ROWS)
                 rows = (row for each in batches for row in each.rename_columns(names).to_pylist())
                 yield from enumerate(rows, 1)
-        except pyarrow.ArrowException as error:
+        except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
             raise InvalidInput(f"cannot read {self._path} as Parquet: {error}") from None
 
 

@@ -1,6 +1,5 @@
 """What every kind of file becomes: batches, each sample with its name and perhaps its label."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -25,6 +24,8 @@ class Reading:
     model_takes_vectors: bool = False
     tell: Callable[[str], object] = lambda note: None
     """Hears of everything that is left out."""
+    ledger: Path | None = None
+    """Where `learn` notes how long a table was, to know its old rows once it has grown."""
 
     @property
     def needs_labels(self) -> bool:
@@ -55,14 +56,6 @@ class Source(ABC):
         The daemon skips a batch by its name and number, so a name must always stand for the
         same batches. A pipe has no name.
         """
-
-
-def producer_name(path: Path, *choices: object) -> str:
-    """For a file, and the choices that decide its batches."""
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(ascii(choices).encode())
-    return f"file-{digest.hexdigest()}"
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -1,5 +1,6 @@
 """What a table's columns hold, and whether that can be read in one way only."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ MOST_COLUMNS = 16_384
 CATEGORIES_KEPT, CATEGORY_LENGTH = 200, 100
 _WITH_MARK = {Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS}
 _NUMERIC = {Form.NUMBER, Form.QUANTITY, *_WITH_MARK}
+_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s?(\D{1,6})")
 
 
 @dataclass
@@ -36,6 +38,12 @@ class Column:
     def is_numeric(self) -> bool:
         present = self.counts.total() - self.counts[Form.MISSING]
         return 2 * sum(self.counts[form] for form in _NUMERIC) >= present
+
+    @property
+    def unit(self) -> str | None:
+        """The `kg` of a column of `5 kg` and `12 kg`, which may be meant as numbers or as sizes."""
+        units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, self.categories)}
+        return units.pop() if len(units) == 1 and len(self.categories) > 1 else None
 
 
 class Survey:
@@ -116,7 +124,9 @@ class Survey:
             if (first := spellings.setdefault(folded, text)) != text:
                 yield f"{self._place(line)}: {text!r} and {first!r} are two categories of {name!r}"
                 break
-        if len(column.categories) == CATEGORIES_KEPT:
+        if unit := column.unit:
+            yield f"{self.name}: {name!r} is read as categories; for numbers, remove its {unit!r}"
+        elif len(column.categories) == CATEGORIES_KEPT:
             yield f"{self.name}: {name!r} has many different texts; --ignore it unless they recur"
 
     def check_label(self, record: Record, name: str) -> None:

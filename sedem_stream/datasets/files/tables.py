@@ -4,17 +4,18 @@ A file is checked to its end before its first batch, so a faulty one teaches not
 checked as it comes.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sedem_stream.datasets.files import columns
 from sedem_stream.datasets.files.cells import label_of, value_of
+from sedem_stream.datasets.files.instalments import instalments
+from sedem_stream.datasets.files.lines import Lines
 from sedem_stream.datasets.files.records import Delimited, Record, Records
-from sedem_stream.datasets.files.source import Batch, Reading, Source, producer_name
+from sedem_stream.datasets.files.source import Batch, Reading, Source
 from sedem_stream.datasets.files.survey import Survey
 from sedem_stream.errors import InvalidInput
 
@@ -25,17 +26,11 @@ _TOTALS = {"total", "totals", "total:", "grand total", "sum"}
 
 class Table(Source):
     def __init__(
-        self,
-        name: str,
-        records: Records,
-        reading: Reading,
-        *,
-        path: Path | None,
-        is_paused: Callable[[], bool] = lambda: False,
+        self, name: str, records: Records, reading: Reading, pipe: Lines | None = None
     ) -> None:
-        """`path` is None for a pipe, whose records come only once."""
-        self._records, self._reading, self._path = records, reading, path
-        self._is_paused, self._mark = is_paused, reading.decimal
+        """The records of a `pipe` come only once."""
+        self._records, self._reading, self._pipe = records, reading, pipe
+        self._mark = reading.decimal
         self._survey, self._rows_sent = Survey(name, records.unit), 0
         self._chunks = self._chunked(records)
         if not (first := next(self._chunks, None)):
@@ -47,28 +42,37 @@ class Table(Source):
         self._id = columns.id_column(name, names, reading)
         self.has_labels = self._label is not None
         self.id_heading = "row" if self._id is None else "id"
-        if path:
+        if not pipe:
             self._check_whole(chain.from_iterable(self._chunks))
             self.total = self._survey.rows
 
     def batches(self) -> Iterator[Batch]:
-        if self._path:
-            # Rows that were appended since the check have not been checked.
-            self._chunks, self._rows_sent = self._chunked(islice(self._records, self.total)), 0
+        if not self._pipe:
+            yield from map(self._batch, self._chunked(self._checked_records()))
+            return
         for chunk in self._chunks:
-            if not self._path:
-                self._check(chunk)
+            self._check(chunk)
             yield self._batch(chunk)
 
     def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
-        name = producer_name(self._path, self._label, BATCH_ROWS) if self._path else None
-        yield name, self.batches()
+        if self._pipe:
+            yield None, self.batches()
+            return
+        runs = instalments(self._checked_records(), (self._label, BATCH_ROWS), self._reading)
+        records = self._checked_records()
+        for run in runs:
+            yield run.name, map(self._batch, self._chunked(islice(records, run.stop - run.start)))
+
+    def _checked_records(self) -> Iterator[Record]:
+        """A file from its start, without the rows that were appended since the check."""
+        self._rows_sent = 0
+        return islice(self._records, self.total)
 
     def _chunked(self, records: Iterable[Record]) -> Iterator[list[Record]]:
         chunk = []
         for record in records:
             chunk.append(record)
-            if len(chunk) == BATCH_ROWS or self._is_paused():
+            if len(chunk) == BATCH_ROWS or (self._pipe and self._pipe.is_paused()):
                 yield chunk
                 chunk = []
         if chunk:
