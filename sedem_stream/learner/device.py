@@ -2,7 +2,7 @@
 
 Features and weights are tensors on the model's device. Whatever is counted in labels, components or
 experts is a NumPy array on the host: it is small, it decides what happens next, and an operation on
-it costs a third of a tensor's. Values cross only through this module.
+it costs a third of a tensor's.
 """
 
 import re
@@ -35,6 +35,12 @@ def find_device(name: str = "auto") -> torch.device:
     return torch.device("cuda", index)
 
 
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Suspend any autocast that a caller has on, such as for the network behind its embeddings."""
+    kind = "cuda" if device.type == "cuda" else "cpu"
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
+
+
 def to_host(tensor: Tensor) -> NDArray[Any]:
     """Waits for the device. On a CPU, the two share memory."""
     return tensor.cpu().numpy()
@@ -63,8 +69,9 @@ def beside_learning(
     """Work in this block waits for the marked work alone, and not for what was queued later."""
     if after is None:
         return nullcontext()
-    _prediction_stream(device).wait_event(after)
-    return torch.cuda.stream(_prediction_stream(device))
+    stream = _prediction_stream(device)
+    stream.wait_event(after)
+    return torch.cuda.stream(stream)
 
 
 @cache

@@ -23,6 +23,7 @@ from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.decoders import Decoders
 from sedem_stream.learner.state import stored
 
+# Samples of its label that an inquiry gathers before it concludes.
 EVIDENCE_ROWS = 32
 # ADWIN cannot be stored, so it is rebuilt from this many of its inputs at most.
 HISTORY = 256

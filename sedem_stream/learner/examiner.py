@@ -18,7 +18,9 @@ PREQUENTIAL_WINDOW = 1024
 CALIBRATION_TRIALS = 256
 # Probes are answered again after this many samples for each, which bounds the cost of doing so.
 SAMPLES_PER_PROBE = 6
+# With few probes, they are answered when the stream has grown by a quarter, or by this many.
 AUDIT_INTERVAL = 256
+# Probes routed at a time: it bounds the working memory.
 CHUNK = 256
 
 

@@ -65,8 +65,9 @@ class Expert:
     ) -> Self:
         """An untrained expert, whose mask reaches the latest of its `elders`."""
         parents = elders[max(len(elders) - settings.mask_parents, 0) :]
+        mask = [0.0] * len(parents) + [settings.mask_head_start]
         weights = network.new_weights(generator) | {
-            "knowledge_mask": torch.tensor([0.0] * len(parents) + [settings.mask_head_start]),
+            "knowledge_mask": torch.tensor(mask, dtype=torch.float32),
             "head.weight": torch.zeros(0, network.head_width),
             "head.bias": torch.zeros(0),
         }

@@ -1,12 +1,11 @@
 """What has changed in the model's structure."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
+from sedem_stream.learner.reports import Kind
 from sedem_stream.learner.state import stored
 
-Kind = Literal["expansion", "merge", "new_look", "new_answer"]
-
+# Changes kept in full; older ones are only counted.
 LATEST = 64
 
 

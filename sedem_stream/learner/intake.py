@@ -123,4 +123,5 @@ class Intake:
 
 
 def _fitting_size(rows: int, settings: Settings) -> int:
-    return settings.warmup if rows >= settings.warmup else 1 << rows.bit_length() - 1
+    """The warm-up, or short of it the largest power of two."""
+    return settings.warmup if rows >= settings.warmup else 1 << (rows.bit_length() - 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sedem_stream.errors import InvalidInput, NotFound
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.learner.reports import Label
 from sedem_stream.learner.state import stored
 
@@ -59,6 +59,18 @@ class Vocabulary:
         if label not in self:
             raise NotFound(f"the model has no label {label!r}")
         return self._ids[str(label)]
+
+    def require_room(self, labels: list[Label], limit: int) -> None:
+        """Refuse the first of a batch's `labels` that would be one too many, naming its row."""
+        new = set[str]()
+        for row, label in enumerate(labels):
+            if label not in self:
+                new.add(str(label))
+                if len(self.labels) + len(new) > limit:
+                    raise LimitExceeded(
+                        f"label {label!r} of row {row} is past the limit of {limit} labels; "
+                        "forget one, or raise max_labels"
+                    )
 
     def count(self, label: Label) -> int:
         """Count one sample of `label`, adding the label if it is new, and return its id."""

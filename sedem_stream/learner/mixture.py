@@ -15,10 +15,11 @@ from sedem_stream.learner.examiner import Examiner
 from sedem_stream.learner.expansion import RULES, diversity, most_redundant
 from sedem_stream.learner.expert import Activations, Expert
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.history import Change, History, Kind
+from sedem_stream.learner.history import Change, History
 from sedem_stream.learner.networks import network_for
 from sedem_stream.learner.pace import step_length
 from sedem_stream.learner.probes import Probes
+from sedem_stream.learner.reports import Kind
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.routing import Router, reweighed
 from sedem_stream.learner.selectors import Scores, Selector
@@ -88,27 +89,20 @@ class Mixture:
 
     def step(self, features: Tensor, labels: Ids, now: int) -> int:
         """Learn from `features[rows, width]` with label ids `labels[rows]`; return how many."""
-        self.now, samples, before = now, Activations(features), self.router
-        scores = before.score(samples)
-        if (rows := self._watch(features, labels, scores)) < len(labels):
-            samples, labels, scores = (
-                Activations(features[:rows]),
-                labels[:rows],
-                scores.first(rows),
-            )
+        self.now, before = now, self.router
+        samples, labels, scores = self._watch(Activations(features), labels)
         self._test(samples, labels, scores)
-        homeless = self._homeless(labels)
-        if self._expand_if_due(novel=bool(homeless)):
+        novel = bool(self._homeless(labels))
+        if self._expand_if_due(novel):
             samples = Activations(samples.features)  # The last passes changed what was extracted.
         components = self._assign(labels, scores)
-        probes = self.examiner.probes.hold_out(samples.features, components)
-        learned = np.flatnonzero((components != NONE) & ~probes)
-        self._learn(samples[learned], take(scores.whitened, learned), components[learned])
+        kept = self._hold_out_probes(samples, components)
+        self._select_and_train(samples[kept], take(scores.whitened, kept), components[kept])
         self._follow_drift(before)
-        self.calm = 0 if homeless or self.drift.is_restless(labels) else self.calm + rows
+        self.calm = 0 if novel or self.drift.is_restless(labels) else self.calm + len(labels)
         if now >= self.examiner.audit_at:
             self.examiner.audit(self.router, now)
-        return rows
+        return len(labels)
 
     def forget(self, label: int) -> None:
         components = self.roster.components_of(label)
@@ -124,13 +118,16 @@ class Mixture:
         self.drift.forget(label, [])
         self.examiner.audit(self.router, self.now)
 
-    def _watch(self, features: Tensor, labels: Ids, scores: Scores) -> int:
+    def _watch(self, samples: Activations, labels: Ids) -> tuple[Activations, Ids, Scores]:
+        """Score the samples, and watch them for drift. An alarm leaves out the later ones."""
+        scores, decoders = self.router.score(samples), self.selector.scorer
         # Drift is judged by components' means, which the published method does not have or keep.
-        decoders, size = self.selector.scorer, self.settings.step_size
         is_blind = self.settings.expansion == "published" or not len(self.roster.known)
         if is_blind or not isinstance(decoders, Decoders):
-            return len(labels)
-        return self.drift.watch(features, labels, scores, self.roster, decoders, at_least=size)
+            return samples, labels, scores
+        features, size = samples.features, self.settings.step_size
+        rows = self.drift.watch(features, labels, scores, self.roster, decoders, at_least=size)
+        return Activations(features[:rows]), labels[:rows], scores.first(rows)
 
     def _test(self, samples: Activations, labels: Ids, scores: Scores) -> None:
         """Answer the samples before learning them, and keep the score."""
@@ -140,9 +137,11 @@ class Mixture:
             self.roster = reweighed(self.roster, routing, labels)
 
     def _homeless(self, labels: Ids) -> list[int]:
-        """The labels that need a component. One that drift has displaced waits for its inquiry."""
+        """The labels that need a component."""
         housed = self.roster.labels[self._rule.eligible(self.roster)].tolist()
-        return sorted(set(labels.tolist()).difference(housed, self.drift.inquiries))
+        # A displaced label waits for its inquiry, which cannot end with no component to judge by.
+        displaced = self.drift.inquiries if len(self.roster.known) else {}
+        return sorted(set(labels.tolist()).difference(housed, displaced))
 
     def _expand_if_due(self, novel: bool) -> bool:
         buffer, routine = self.trainer.buffer, self.now >= self.signal_at
@@ -189,7 +188,12 @@ class Mixture:
         self.roster = roster.with_expert(roster.newest.with_slot(component))
         return component
 
-    def _learn(self, samples: Activations, whitened: Tensor, components: Ids) -> None:
+    def _hold_out_probes(self, samples: Activations, components: Ids) -> Ids:
+        """The rows that are left to learn."""
+        probes = self.examiner.probes.hold_out(samples.features, components)
+        return np.flatnonzero((components != NONE) & ~probes)
+
+    def _select_and_train(self, samples: Activations, whitened: Tensor, components: Ids) -> None:
         """Every sample reaches its component's sums; gradients reach the newest expert alone."""
         if not len(samples):
             return
@@ -218,7 +222,7 @@ class Mixture:
         self._expand_if_due(novel=True)
         whitened = self.router.score(evidence).whitened
         components = np.full(len(evidence), self._open(label))
-        self._learn(evidence, whitened, components)
+        self._select_and_train(evidence, whitened, components)
         self._record("new_look", self.roster.newest.id, label)
 
     def _change_answer(self, label: int, component: int) -> None:

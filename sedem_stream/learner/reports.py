@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Label = int | str
+Kind = Literal["expansion", "merge", "new_look", "new_answer"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class ExpertStatus:
 class Event:
     """A change in the model's structure."""
 
-    kind: Literal["expansion", "merge", "new_look", "new_answer"]
+    kind: Kind
     at: int
     """The model's sample count when it happened."""
     expert: int

@@ -75,6 +75,18 @@ class Router:
             scores, places, evidence, roster.by_label.reduce(np.maximum, logits), novelty
         )
 
+    def opinions(self, samples: Activations, routing: Routing) -> tuple[Floats, Ids, Ids, Ids]:
+        """For each row: every expert's ELBO and label; the routed head's label; the selector's."""
+        roster, scores, blended, by_head = self.roster, routing.scores, [], []
+        for place, (_, components) in enumerate(roster.by_owner):
+            alone = self.route(samples, scores, np.full(len(samples), place))
+            blended.append(roster.known[alone.logits.argmax(1)])
+            objections = self.objections(roster.serving[place], samples)[:, components]
+            by_head.append(roster.labels[components[objections.argmax(1)]])
+        heads = np.stack(by_head)[routing.places, np.arange(len(samples))]
+        selected = roster.labels[scores.elbos.argmax(1)]
+        return self.expert_elbos(scores), np.stack(blended, 1), heads, selected
+
     def objections(self, expert: Expert, samples: Activations) -> Floats:
         """How far the head puts each component below its favourite; 0 for one it never learned."""
         objections = np.zeros((len(samples), len(self.roster.labels)), np.float32)

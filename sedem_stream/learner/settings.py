@@ -16,7 +16,7 @@ class Settings:
 
     seed: int = 0
     step_size: int = 32
-    """Samples in the shortest learning step, however the caller batches them."""
+    """Samples in a learning step while the stream is changing, however the caller batches them."""
     longest_step: int = 256
     """Steps grow to this while the stream is calm."""
 
@@ -92,15 +92,17 @@ class Settings:
 _MAY_BE_ZERO = {"seed", "final_passes", "mask_parents", "probe_capacity", "expert_patience"}
 
 
-def _unmet_expectation(name: str, kind: Any, value: object) -> str | None:
+def _unmet_expectation(name: str, kind: Any, value: Any) -> str | None:
     if get_origin(kind) is Literal:
         return None if value in get_args(kind) else f"one of {', '.join(get_args(kind))}"
     if kind is int:
         least = 0 if name in _MAY_BE_ZERO else 1
-        return None if type(value) is int and value >= least else f"a whole number from {least} up"
+        if type(value) is not int or value < least:
+            return f"a whole number from {least} up"
+        return None if value < 2**63 else "a whole number that fits 64 bits"
     if kind is float:
-        valid = isinstance(value, int | float) and 0 <= value < math.inf
-        return None if valid else "a number from 0 up"
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        return None if is_number and 0 <= value < math.inf else "a number from 0 up"
     return None if isinstance(value, str) and value else "a name"
 
 

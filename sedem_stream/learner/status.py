@@ -10,8 +10,10 @@ from torch import Tensor
 from sedem_stream.learner.examiner import Record
 from sedem_stream.learner.expert import Expert
 from sedem_stream.learner.history import Change, History
+from sedem_stream.learner.inputs import Layout
+from sedem_stream.learner.inputs.tables import TableLayout
 from sedem_stream.learner.labels import Vocabulary
-from sedem_stream.learner.mixture import Mixture
+from sedem_stream.learner.model import Model
 from sedem_stream.learner.reports import Event, ExpertStatus, Label, LabelStatus, Status
 from sedem_stream.learner.roster import Roster
 from sedem_stream.learner.settings import Settings
@@ -40,10 +42,11 @@ class Progress:
     losses: dict[str, Tensor | float | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, samples_seen: int, vocabulary: Vocabulary, mixture: Mixture | None) -> Self:
+    def of(cls, samples_seen: int, vocabulary: Vocabulary, model: Model | None) -> Self:
         labels, counts = dict(vocabulary.labels), dict(vocabulary.counts)
-        if mixture is None:
+        if model is None:
             return cls(samples_seen, labels, counts)
+        mixture = model.mixture
         return cls(
             samples_seen,
             labels,
@@ -56,12 +59,12 @@ class Progress:
         )
 
     def status(
-        self, settings: Settings, device: str, input: str | None, roster: Roster | None
+        self, settings: Settings, device: str, layout: Layout | None, roster: Roster | None
     ) -> Status:
         recalls, totals = self.record.recalls, self.history.totals
         return Status(
             device=device,
-            input=input,
+            input=str(layout) if layout else None,
             samples_seen=self.samples_seen,
             labels=[
                 LabelStatus(label, self.counts[id], recalls.get(id))
@@ -79,6 +82,7 @@ class Progress:
             losses={part: float(loss) for part, loss in self.losses.items() if loss is not None},
             drifts={kind: totals.get(kind, 0) for kind in ("new_look", "new_answer")},
             events=describe_changes(self.history.latest, self.labels),
+            columns=layout.columns if isinstance(layout, TableLayout) else (),
         )
 
     def _describe(self, expert: Expert, roster: Roster) -> ExpertStatus:

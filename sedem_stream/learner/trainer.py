@@ -38,6 +38,7 @@ class Trainer:
 
     @classmethod
     def of(cls, expert: Expert, width: int, settings: Settings, generator: torch.Generator) -> Self:
+        # Samples join a step at a time, or as the evidence for a new look.
         most_added = max(settings.step_size, settings.longest_step, EVIDENCE_ROWS)
         buffer = Buffer.empty(expert, width, settings.buffer_capacity, most_added)
         return cls(settings, generator, buffer, Adam(settings.learning_rate))

@@ -38,6 +38,13 @@ def clusters(names, rows, seed=0, spread=0.5, width=WIDTH):
     return points + spread * rng.normal(size=points.shape), labels
 
 
+def table(names, rows, seed=0):
+    """The clusters as rows, beside a category that is sometimes missing."""
+    x, labels = clusters(names, rows, seed)
+    cells = [dict(zip("abcdefghijkl", row, strict=True)) for row in x]
+    return [row | {"sign": "+" if row["c"] > 0 else None} for row in cells], labels
+
+
 def pictures(names, rows, seed=0, channels=3):
     """Noisy 12x12 images of stripes, at an angle for each name."""
     rng = np.random.default_rng(seed)

@@ -69,6 +69,15 @@ def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
         assert accuracy(learner, *relabelled({"elsewhere": "a"}, 50, seed=99)) > 0.9
 
 
+def test_a_label_with_no_look_left_is_learned_again_when_the_others_are_forgotten(learner):
+    teach(learner, *relabelled({"a": "b", "b": "b", "c": "c"}, 600, seed=1))
+    for label in "bcd":
+        learner.forget(label)
+    teach(learner, *clusters(["a"], 320, seed=2))
+    teach(learner, *clusters(["b"], 32, seed=3))
+    assert accuracy(learner, *clusters(["a", "b"], 100, seed=4)) > 0.98
+
+
 def test_a_restart_in_the_middle_of_drift_changes_nothing(learner):
     x, labels = relabelled({"a": "b", "b": "a", "new": "c"}, 400, seed=1)
     restarted = reloaded(learner)

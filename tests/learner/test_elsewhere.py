@@ -5,12 +5,7 @@ import pytest
 import torch
 
 from tests.learner.elsewhere import pretend_accelerator
-from tests.learner.teaching import CPU, clusters, pictures, small_learner, teach, teach_tasks
-
-
-def table(names, rows, seed=0):
-    x, labels = clusters(names, rows, seed)
-    return [dict(zip("abcdefghijkl", row, strict=True), kind="k") for row in x], labels
+from tests.learner.teaching import CPU, pictures, small_learner, table, teach, teach_tasks
 
 
 def test_the_pretend_accelerator_refuses_to_mix():

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from sedem_stream.learner import PRESETS
+from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance
 from tests.learner.teaching import (
     CPU,
     accuracy,
@@ -15,6 +16,7 @@ from tests.learner.teaching import (
     pictures,
     reloaded,
     small_learner,
+    table,
     teach,
     teach_tasks,
 )
@@ -50,10 +52,18 @@ def test_a_model_moves_between_devices_and_goes_on_learning(name, source, target
     assert set(moved.snapshot().predict(pictures([4], 1)[0], top_k=9).top_labels[0]) == {1, 2, 3, 4}
 
 
+def test_the_gpu_factors_a_scatter_of_which_one_triangle_is_kept():
+    rows, factors = torch.randn(2000, 2 * PANEL, generator=torch.Generator().manual_seed(0)), []
+    for device in (CPU, CUDA):
+        covariance = PooledCovariance.blank(2 * PANEL, device)
+        covariance.add(rows.to(device))
+        factors.append(covariance.factor(ridge=0.03).cpu())
+    torch.testing.assert_close(*factors, atol=1e-3, rtol=0)
+
+
 def test_tables_and_drift_run_on_the_gpu():
     def rows(seed, swap=False):
-        x, labels = clusters([0, 1], 600, seed)
-        cells = [dict(zip("abcdefghijkl", row, strict=True), kind="k") for row in x]
+        cells, labels = table([0, 1], 600, seed)
         return cells, [label ^ swap for label in labels]
 
     learner = small_learner(device=CUDA)

@@ -2,10 +2,13 @@
 
 import copy
 import json
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
 import safetensors.torch
+import torch
 
 from sedem_stream.errors import NotReady
 from sedem_stream.learner import PRESETS, Learner
@@ -13,19 +16,14 @@ from tests.learner.teaching import (
     CPU,
     clusters,
     pictures,
+    reloaded,
     same_state,
     small_learner,
     stored_bytes,
+    table,
     teach,
     teach_tasks,
 )
-
-
-def table(names, rows, seed=0):
-    x, labels = clusters(names, rows, seed)
-    cells = [{"a": row[0], "b": row[1], "sign": "+" if row[2] > 0 else None} for row in x]
-    return cells, labels
-
 
 CASES = [(name, clusters) for name in PRESETS]
 CASES += [("default", table), ("default", pictures), ("paper", pictures)]
@@ -99,6 +97,7 @@ def test_snapshots_and_exports_outlive_later_learning(learner, make):
 def test_probabilities_are_ordered_and_sum_to_one(learner, make):
     prediction = learner.snapshot().predict(make(range(6), 30, seed=8)[0], top_k=99)
     assert prediction.top_probabilities.shape == (30, 4)
+    assert prediction.top_probabilities.dtype == prediction.novelty.dtype == np.float32
     assert np.allclose(prediction.top_probabilities.sum(1), 1, atol=1e-4)
     assert (np.diff(prediction.top_probabilities) <= 0).all()
     assert ((prediction.novelty >= 0) & (prediction.novelty <= 1)).all()
@@ -111,6 +110,26 @@ def test_inputs_are_not_aliased(name):
     before = copy.deepcopy(learner.export())
     x[:] = 0
     assert same_state(before, learner.export())
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu")]
+)
+def test_a_callers_torch_mode_changes_nothing(mode):
+    def life(mode):
+        with mode():
+            learner = small_learner(selection="mir")
+            teach_tasks(learner, [[0, 1], [2, 3, 4]], rows=150)
+            learner = reloaded(learner)
+            learner.forget(2)
+            learner.rename(0, 1)
+            answered = answers(learner.snapshot(), clusters(range(5), 20)[0])
+        teach(learner, *clusters([3, 4], 200))
+        return answered, learner.export()
+
+    (answered, state), (expected, expected_state) = life(mode), life(nullcontext)
+    assert answered == expected
+    assert same_state(state, expected_state)
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -53,3 +53,12 @@ def test_batches_do_not_move_the_steps(tasks, batch):
     x, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
     batched = steps_of(lambda learner: teach(learner, x, labels, batch))
     assert batched == steps_of(lambda learner: teach(learner, x, labels, len(labels)))
+
+
+def test_a_step_that_the_next_batch_ends_is_reported_with_that_batch():
+    learner = small_learner(buffer_capacity=300)
+    teach(learner, *clusters(["a", "b"], 1000))
+    assert teach(learner, clusters(["turned"], 100)[0], ["a"] * 100) == []
+    events = teach(learner, *clusters(["new"], 1))
+    assert "new_look" in {event.kind for event in learner.snapshot().status.events}
+    assert events == learner.snapshot().status.events

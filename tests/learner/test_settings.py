@@ -3,6 +3,7 @@ import torch
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import find_device, preset
+from tests.learner.teaching import accuracy, clusters, small_learner, teach_tasks
 
 
 @pytest.mark.parametrize(
@@ -12,12 +13,30 @@ from sedem_stream.learner import find_device, preset
         ("default", {"lambda": 3}, "unknown setting 'lambda'"),
         ("default", {"buffer_capacity": 0}, "buffer_capacity must be a whole number from 1 up"),
         ("default", {"ridge": float("nan")}, "ridge must be a number"),
+        ("default", {"ridge": True}, "ridge must be a number"),
+        ("default", {"seed": 2**64}, "seed must be a whole number that fits 64 bits"),
         ("paper", {"selection": "best"}, "selection must be one of novelty, "),
     ],
 )
 def test_bad_settings_are_named(name, overrides, cause):
     with pytest.raises(InvalidInput, match=cause):
         preset(name, **overrides)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"mask_head_start": 3, "ridge": 0, "direction_weight": 1},
+        {"buffer_capacity": 1, "latents": 1, "minibatch": 1, "probe_capacity": 0},
+        {"step_size": 1, "longest_step": 1, "sketch_capacity": 1, "mask_parents": 0},
+        {"step_size": 100, "longest_step": 10, "buffer_capacity": 8, "selection": "mir"},
+    ],
+    ids=["whole numbers for floats", "least room", "shortest steps", "steps past the buffer"],
+)
+def test_settings_at_their_limits_still_learn(overrides):
+    learner = small_learner(**{"warmup": 256} | overrides)
+    teach_tasks(learner, [[0, 1], [2, 3]], rows=150)
+    assert accuracy(learner, *clusters(range(4), 100, seed=9)) > 0.95
 
 
 def test_auto_takes_cuda_where_there_is_one():

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import cast
 
 import numpy as np
 import torch
@@ -105,6 +104,10 @@ def _read_cell(value: object, column: str, identity: str, row: int) -> tuple[flo
             f"row {row} has a {type(value).__name__} in column {column!r}; "
             "cells are numbers, strings or None"
         )
-    if abs(cast(float, value)) > LARGEST_VALUE:
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if abs(number) > LARGEST_VALUE:
         raise InvalidInput(f"row {row} has a number in column {column!r} that float32 cannot hold")
-    return float(value), math.nan
+    return number, math.nan

@@ -69,6 +69,8 @@ def test_a_column_may_arrive_during_warm_up():
     [
         ({"price": [1]}, "row 1 has a list in column 'price'"),
         ({"price": float("inf")}, "row 1 has a number in column 'price'"),
+        ({"price": np.float16("inf")}, "row 1 has a number in column 'price'"),
+        ({"price": 10**400}, "row 1 has a number in column 'price'"),
         ({3: 1}, "row 1 has a column name that is not text"),
         ("price", "row 1 is a str"),
     ],
