@@ -57,7 +57,7 @@ def run(kills: int, seed: int = 0, *options: str) -> Report:
         receipts = _stream_through_kills(daemon, killed, kills, seed)
         batches = list(islice(endless(seed, ROWS, BATCHES_PER_TASK), len(receipts)))
         undisturbed.learn_stream(batches)
-        sent = Counter(label for _, labels in batches for label in labels)
+        sent = Counter[int | str](label for _, labels in batches for label in labels)
         status = killed.status()
         counted = Counter(status.labels)
         ours, theirs = killed.predict(queries), undisturbed.predict(queries)

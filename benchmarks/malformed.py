@@ -1,4 +1,4 @@
-"""Send a daemon malformed requests. It must refuse each for a named cause, and change nothing.
+"""Send a daemon malformed requests. It must refuse each as the caller's fault, and change nothing.
 
 python -m benchmarks.malformed [--requests 10000]
 """
@@ -11,10 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 import grpc
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from benchmarks.workload import WIDTH, contents, draw
@@ -31,7 +33,7 @@ REFUSALS = {"INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED"}
 BAD_NAMES = ["../up", "a/b", ".", "..", ".hidden", "nul\0", "é", "x" * 65, "x" * 20_000, " "]
 
 
-def sound_samples(model: str, rng: np.random.Generator) -> list | np.ndarray:
+def sound_samples(model: str, rng: np.random.Generator) -> list[Any] | NDArray[np.float32]:
     if model == "vectors":
         return draw([0, 1], ROWS, rng)[0]
     if model == "table":
@@ -191,7 +193,8 @@ def run(address: str, requests: int, seed: int = 0) -> Report:
         for _ in range(requests):
             method, message = faults.request()
             # On the wire, every call is a stream.
-            call = channel.stream_stream(f"/sedem.v1.SedemService/{method}")(iter([message]))
+            send: Any = channel.stream_stream(f"/sedem.v1.SedemService/{method}")
+            call = send(iter([message]))
             with suppress(grpc.RpcError):
                 list(call)
             codes[call.code().name] += 1

@@ -17,10 +17,13 @@ import numpy as np
 
 from benchmarks.workload import folder_bytes
 from sedem_client import Client
+from sedem_stream.bench.usage import peak_megabytes
 from sedem_stream.datasets import as_batch, batches, load, split_order
 from sedem_stream.service.process import DaemonProcess
 
 PROBE_SECONDS = 0.1
+# A restart passes within this share of the learning time, with this share of answers unchanged.
+LONGEST_RESTART, LEAST_AGREEMENT = 0.1, 0.999
 
 
 @contextmanager
@@ -43,11 +46,6 @@ def _predicting(client: Client, sample: Any) -> Iterator[list[float]]:
         probing.result()
 
 
-def _peak_megabytes(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
 @click.command()
 @click.option("--data", default="cifar100")
 @click.option("--per-task", default=5)
@@ -68,29 +66,28 @@ def main(data: str, per_task: int) -> None:
         learning = time.perf_counter() - began
         answers, saves = client.predict(queries).labels, daemon.events("checkpoint")
         median, longest = 1000 * np.quantile(latencies, [0.5, 1])
-        click.echo(
-            f"learning: {learning:.1f} s, peak {_peak_megabytes(daemon.pid):.0f} MB resident"
-        )
+        click.echo(f"learning: {learning:.1f} s, peak {peak_megabytes(daemon.pid):.0f} MB resident")
         click.echo(f"checkpoints, in seconds: {[save['seconds'] for save in saves]}")
         click.echo(
             f"{len(latencies)} predictions: median {median:.0f} ms, longest {longest:.0f} ms"
         )
 
-        shares = []
+        passed = True
         for name, end in (("kill -9", daemon.kill), ("SIGTERM", daemon.stop)):
             end()
             began = time.perf_counter()
             (loaded,) = daemon.start().events("model loaded")
             seconds = time.perf_counter() - began
-            shares.append(seconds / learning)
+            share = seconds / learning
             agreement = np.mean(np.equal(client.predict(queries).labels, answers))
+            passed &= bool(share < LONGEST_RESTART and agreement >= LEAST_AGREEMENT)
             click.echo(
-                f"after {name}: ready in {seconds:.1f} s ({shares[-1]:.1%}), of which loading "
+                f"after {name}: ready in {seconds:.1f} s ({share:.1%}), of which loading "
                 f"{loaded['seconds']} s with {loaded['replayed']} entries replayed; "
                 f"{agreement:.1%} of answers as before"
             )
         click.echo(f"on disk: {folder_bytes(Path(folder)) / 1e6:.0f} MB")
-    raise SystemExit(max(shares) >= 0.1)
+    raise SystemExit(not passed)
 
 
 if __name__ == "__main__":

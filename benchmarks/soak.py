@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 from benchmarks.workload import LABELS, Batch, draw, folder_bytes, metric
-from sedem_client import Client
+from sedem_client import Client, Receipt
 from sedem_stream.service.process import DaemonProcess
 
 ROWS = 10
@@ -32,14 +32,14 @@ class Load:
         self.end = self._began + seconds
 
     def stream(self, seed: int) -> int:
-        receipts = []
+        receipts: list[Receipt] = []
         with self._client() as client:
             client.learn_stream(self._batches(seed), on_receipt=receipts.append)
         return ROWS * len(receipts)
 
     def learn(self, seed: int) -> int:
         with self._client() as client:
-            return sum(ROWS for batch in self._batches(seed) if client.learn(*batch))
+            return ROWS * len([client.learn(*batch) for batch in self._batches(seed)])
 
     def label_late(self, seed: int) -> int:
         learned = 0
@@ -87,14 +87,16 @@ def main(minutes: float, rate: float) -> None:
         runs = [pool.submit(role, seed) for seed, role in enumerate(roles, 1)]
         usage = []
         while time.monotonic() < load.end:
-            memory = metric(daemon.metrics_url, "process_resident_memory_bytes")
-            usage.append((memory, folder_bytes(Path(folder))))
+            resident = metric(daemon.metrics_url, "process_resident_memory_bytes")
+            usage.append((resident, folder_bytes(Path(folder))))
             time.sleep(SAMPLE_SECONDS)
         counts = [run.result() for run in runs]
         seen, checkpoints = client.status().samples_seen, len(daemon.events("checkpoint"))
         calls = metric(daemon.metrics_url, "sedem_requests_total")
-        failed = calls - metric(daemon.metrics_url, "sedem_requests_total", code="OK")
+        answered = metric(daemon.metrics_url, "sedem_requests_total", code="OK")
 
+    assert calls and answered
+    failed = calls - answered
     acknowledged = first + sum(counts[:4])
     click.echo(f"{calls:.0f} calls, {failed:.0f} failed; {checkpoints} checkpoints")
     click.echo(f"{acknowledged} acknowledged, {seen} learned, {sum(counts[4:])} predicted")

@@ -7,13 +7,12 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
-from urllib.request import urlopen
 
 import numpy as np
 from numpy.typing import NDArray
-from prometheus_client.parser import text_string_to_metric_families
 from safetensors.torch import save
 
+from sedem_stream.bench.scraping import scrape
 from sedem_stream.store.checkpoint import Checkpoint
 
 Batch = tuple[NDArray[np.float32], list[int]]
@@ -52,8 +51,6 @@ def folder_bytes(folder: Path) -> int:
 
 def metric(url: str, name: str, **labels: str) -> float | None:
     """The sum of the samples that have these labels, or None if there is none."""
-    with urlopen(url) as page:
-        families = text_string_to_metric_families(page.read().decode())
-    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    samples = [sample for sample in scrape(url) if sample.name == name]
     values = [sample.value for sample in samples if labels.items() <= sample.labels.items()]
     return sum(values) if values else None

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Literal, SupportsFloat
+from typing import SupportsFloat
 
 import numpy as np
 
 from sedem_stream.bench.models import LabelledBatch, Model
 from sedem_stream.bench.usage import cpu_seconds
-from sedem_stream.datasets import Labels, Samples, batches, shuffled_order, split_order
+from sedem_stream.datasets import Labels, Samples, batches, split_order
 from sedem_stream.datasets.orders import Order
 
 # The paper's 5 tasks of 2 labels and 20 tasks of 5 both follow from these.
@@ -23,8 +23,6 @@ class Protocol:
     """How the data is streamed. It is the same for every contender."""
 
     per_task: int | None = None
-    order: Literal["split", "shuffled"] = "split"
-    """In the scenarios that are about something other than order."""
     batch_size: int = 100
     fraction: float = 1.0
     validation: bool = False
@@ -61,8 +59,7 @@ class Trial:
         return model
 
     def order(self, labels: Labels) -> Order:
-        if self.protocol.order == "shuffled":
-            return shuffled_order(labels, self.seed)
+        """Task by task, for the scenarios that are about something other than order."""
         return split_order(labels, self.protocol.labels_per_task(labels), self.seed)
 
     def teach(self, model: Model, x: Samples, y: Labels) -> float:

@@ -12,7 +12,8 @@ import click
 
 from sedem_stream.bench.scenarios import SCENARIOS
 from sedem_stream.bench.trial import Protocol
-from sedem_stream.cli.speed import FILE_WIDTH, speed
+from sedem_stream.cli.display import print_unwrapped
+from sedem_stream.cli.speed import speed
 
 
 @click.group()
@@ -59,7 +60,6 @@ _DATA = [
     _option("--label", metavar="COLUMN", help="By default as for `learn`, or else a CSV's last."),
     _option("--validation", is_flag=True, help="Score on part of the training data, for tuning."),
 ]
-_ORDER = _option("--order", type=click.Choice(["split", "shuffled"]), default=Protocol.order)
 _PER_TASK = _option(
     "--per-task",
     type=click.IntRange(1),
@@ -161,7 +161,7 @@ def _run(
     benchmark = Benchmark.prepare(scenario, source, label, Protocol(**protocol), contenders, seeds)
     with Progress(console=Console(stderr=True, highlight=False), transient=True) as progress:
         runs = benchmark.run(RunFolder(out / "runs"), progress, resume=resume)
-    Console(width=None if Console().is_terminal else FILE_WIDTH).print(tabulate(summarise(runs)))
+    print_unwrapped(tabulate(summarise(runs)))
     name = f"{command}-{benchmark.data.name}" if benchmark.data else command
     written = [out / f"{name}.json"]
     write_json(written[0], benchmark.report(runs))
@@ -187,7 +187,6 @@ for _name, _scenario in SCENARIOS.items():
         [
             *(_DATA if _scenario.data != "generated" else []),
             *([_PER_TASK] if _scenario.data == "held out" else []),
-            *([_ORDER] if _scenario.takes_order else []),
             *_COMMON,
         ],
     )

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 
 from rich import box
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+FILE_WIDTH = 1000
 
 
 def plain(value: object) -> Text:
@@ -19,6 +22,11 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
     for row in rows:
         result.add_row(*map(plain, row))
     return result
+
+
+def print_unwrapped(table: Table) -> None:
+    """Sent to a file, the table keeps one line for each row."""
+    Console(width=None if Console().is_terminal else FILE_WIDTH).print(table)
 
 
 def percent(share: float | None) -> str:

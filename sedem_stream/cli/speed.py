@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from sedem_stream.cli.display import print_unwrapped
+
 PARTS = ("learning", "serving", "tables", "scaling")
 CALLS = 2000
-# Wide enough that a table sent to a file keeps one line for each row.
-FILE_WIDTH = 1000
 
 
 @click.command(context_settings={"show_default": True})
@@ -38,8 +38,6 @@ def speed(
     out: Path,
 ) -> None:
     """The default preset's speeds, each beside a reference. Run it on an idle machine."""
-    from rich.console import Console
-
     from sedem_stream.bench.results import write_json
     from sedem_stream.bench.speed import learning, scaling, serving, tables
     from sedem_stream.bench.speed.ratios import tabulate
@@ -68,4 +66,4 @@ def speed(
         click.echo(f"Measuring {part} on {where}", err=True)
         ratios += list(measurement)
         write_json(out / "speed.json", {"device": str(where), "ratios": ratios})
-    Console(width=None if Console().is_terminal else FILE_WIDTH).print(tabulate(ratios))
+    print_unwrapped(tabulate(ratios))

@@ -71,7 +71,7 @@ def test_split_shows_forgetting_against_the_true_shifts():
 
 def test_new_look_scores_both_looks_after_teaching_both():
     assert run("new-look", images())[0].figures["accuracy_upright"] == 100
-    forgetful = run("new-look", images(), memory=100, order="shuffled")[0].figures
+    forgetful = run("new-look", images(), memory=100, per_task=6)[0].figures
     assert forgetful["accuracy_before"] == forgetful["accuracy_turned"] == 100
     assert forgetful["accuracy_upright"] < 50
 
@@ -125,6 +125,11 @@ def test_noisy_labels_differ_from_the_clean_run_in_labels_alone():
 def test_generated_streams_scale_with_the_fraction():
     assert len(run("random-labels", fraction=0.001)[1][0].y) == 500
     assert np.bincount(run("many-labels", fraction=0.01)[1][0].y).tolist() == [30] * 10
+
+
+def test_a_model_in_process_gets_no_memory_figure():
+    figures = run("random-labels", fraction=0.001)[0].figures
+    assert not figures.keys() & {"memory", "memory_first_tenth"}
 
 
 def test_prequential_predicts_a_row_before_learning_it():

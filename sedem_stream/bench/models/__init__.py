@@ -1,6 +1,7 @@
 """What a scenario may ask of a model, be it the learner, a daemon or a baseline."""
 
 import copy
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -78,6 +79,10 @@ class Model(ABC):
 
     def serving_figures(self) -> dict[str, float]:
         return {}
+
+    def peak_megabytes(self) -> float:
+        """NaN in the benchmark's own process, whose peak includes the data and all earlier runs."""
+        return math.nan
 
     @property
     def pid(self) -> int:

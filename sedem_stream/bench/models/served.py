@@ -8,12 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
-from urllib.request import ProxyHandler, build_opener
-
-from prometheus_client.parser import text_string_to_metric_families
 
 from sedem_client import Client, SedemError
 from sedem_stream.bench.models import Answers, Growth, LabelledBatch, Model
+from sedem_stream.bench.scraping import scrape
 from sedem_stream.bench.usage import peak_megabytes
 from sedem_stream.datasets.dataset import Batch
 from sedem_stream.learner import Learner, Settings, find_device
@@ -77,12 +75,15 @@ class Served(Model):
 
     def serving_figures(self) -> dict[str, float]:
         return {
-            "memory": peak_megabytes(self.pid),
+            "memory": self.peak_megabytes(),
             "predictions_answered": len(self._asker.seconds),
             "predictions_failed": self._asker.failures,
             "slowest_prediction_ms": 1000 * max(self._asker.seconds, default=float("nan")),
             "metrics_mismatches": len(self._metrics_unlike_status()),
         }
+
+    def peak_megabytes(self) -> float:
+        return peak_megabytes(self.pid)
 
     @property
     def pid(self) -> int:
@@ -109,10 +110,7 @@ class Served(Model):
             "sedem_expansion_signal": status.expansion_signal,
             "sedem_prequential_accuracy": status.prequential_accuracy,
         }
-        # The daemon is on loopback, where the environment's proxy could not reach it.
-        with build_opener(ProxyHandler({})).open(self._daemon.metrics_url) as page:
-            families = text_string_to_metric_families(page.read().decode())
-        scraped = {sample.name: sample.value for family in families for sample in family.samples}
+        scraped = {sample.name: sample.value for sample in scrape(self._daemon.metrics_url)}
         return [name for name, value in expected.items() if scraped.get(name) != value]
 
 

@@ -14,7 +14,6 @@ class Scenario:
     run: Callable[[Trial, Dataset], None] | Callable[[Trial], None]
     data: Literal["held out", "whole", "generated"] = "held out"
     """Whether it takes a data set with a test part, one without, or none."""
-    takes_order: bool = False
 
 
 SCENARIOS = {
@@ -22,14 +21,14 @@ SCENARIOS = {
     "blurry": Scenario(orders.blurry),
     "shuffled": Scenario(orders.shuffled),
     "recurring": Scenario(orders.recurring),
-    "new-look": Scenario(drift.new_look, takes_order=True),
+    "new-look": Scenario(drift.new_look),
     "swap": Scenario(drift.swap),
-    "few-shot": Scenario(scarcity.few_shot, takes_order=True),
-    "rare": Scenario(scarcity.rare, takes_order=True),
-    "unknown": Scenario(scarcity.unknown, takes_order=True),
-    "noisy-labels": Scenario(strain.noisy_labels, takes_order=True),
+    "few-shot": Scenario(scarcity.few_shot),
+    "rare": Scenario(scarcity.rare),
+    "unknown": Scenario(scarcity.unknown),
+    "noisy-labels": Scenario(strain.noisy_labels),
     "random-labels": Scenario(strain.random_labels, "generated"),
-    "many-labels": Scenario(strain.many_labels, "generated", takes_order=True),
+    "many-labels": Scenario(strain.many_labels, "generated"),
     "prequential": Scenario(tables.prequential, "whole"),
     "late-column": Scenario(tables.late_column, "generated"),
 }

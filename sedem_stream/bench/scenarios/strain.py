@@ -8,7 +8,6 @@ import numpy as np
 from sedem_stream.bench.models import Model
 from sedem_stream.bench.scoring import accuracy
 from sedem_stream.bench.trial import Trial
-from sedem_stream.bench.usage import peak_megabytes
 from sedem_stream.datasets import Dataset, Labels, Samples
 
 NOISY_SHARE = 0.1
@@ -45,7 +44,7 @@ def random_labels(trial: Trial) -> None:
         x = trial.random.standard_normal((tenth, RANDOM_WIDTH), np.float32)
         seconds = trial.teach(model, x, trial.random.integers(RANDOM_LABELS, size=tenth))
         speeds.append(tenth / seconds if seconds else np.nan)
-        peaks.append(peak_megabytes(model.pid))
+        peaks.append(model.peak_megabytes())
         trial.trace(part * tenth, speed=speeds[-1], memory=peaks[-1])
     trial.record(
         speed_first_tenth=speeds[0],
@@ -75,14 +74,14 @@ def many_labels(trial: Trial) -> None:
         for chunk in np.array_split(labels, 10):  # Keeps the images out of the memory figure.
             trial.teach(model, images(chunk), chunk)
         times.append(_median_milliseconds(model, images(labels[:TIMED_PREDICTIONS])))
-        peaks.append(peak_megabytes(model.pid))
+        peaks.append(model.peak_megabytes())
         trial.trace(part * len(labels), prediction_ms=times[-1], memory=peaks[-1])
     trial.record(
         accuracy=accuracy(model, images(np.arange(count)), np.arange(count)),
         prediction_ms_first_tenth=times[0],
         prediction_ms=times[-1],
         memory_first_tenth=peaks[0],
-        memory=peak_megabytes(model.pid),
+        memory=model.peak_megabytes(),
     )
     trial.record_growth(model)
 

@@ -44,9 +44,10 @@ def measure(data: Dataset, device: torch.device, calls: int) -> Iterator[Ratio]:
             return list(zip(ours, echoes, strict=True))
 
         client.learn(x[:LARGE_BATCH], y[:LARGE_BATCH])
-        busy = timed_run(0)
+        timed_run(0)  # Left out: the first calls connect, and nothing is being learned yet.
         rest = batches(x[LARGE_BATCH:], y[LARGE_BATCH:], LARGE_BATCH)
         learning = background.submit(client.learn_stream, rest)
+        busy = timed_run(0)
         while not learning.done():
             busy += timed_run(len(busy))
         learning.result()
