@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from river import base
 
 from sedem_stream import learner
+from sedem_stream.errors import InvalidInput
 from sedem_stream.store.checkpoint import FORMAT_VERSION
 from sedem_stream.store.errors import check_format
 
@@ -52,7 +53,7 @@ class SedemClassifier(base.MiniBatchClassifier):
 
     def learn_many(self, X: pd.DataFrame, y: pd.Series[Any]) -> None:
         if len(X) or len(y):
-            self._learn(_rows_of(X), y.tolist())
+            self._learn(_rows_of(X), _cells_of(y))
 
     def predict_proba_one(self, x: dict[Hashable, Any], **kwargs: Any) -> dict[Any, float]:
         return dict(zip(self._labels, self._probabilities([x])[0].tolist(), strict=True))
@@ -84,6 +85,9 @@ class SedemClassifier(base.MiniBatchClassifier):
 
     def _learn(self, xs: Iterable[Mapping[Hashable, Any]], ys: list[Any]) -> None:
         rows = [{str(name): value for name, value in x.items()} or self._blank() for x in xs]
+        # NaN differs from itself, so each one would become a label of its own.
+        if gaps := [row for row, y in enumerate(ys) if y is None or y != y]:
+            raise InvalidInput(f"the label of row {gaps[0]} is missing")
         labels = self._labels.copy()
         numbers = [labels.setdefault(y, len(labels)) for y in ys]
         self._learner.learn(self._learner.accept(rows, numbers))
@@ -108,5 +112,11 @@ class SedemClassifier(base.MiniBatchClassifier):
 
 
 def _rows_of(X: pd.DataFrame) -> list[dict[Hashable, Any]]:
-    cells = X.astype(object).where(X.notna(), None).to_numpy().tolist()
-    return [dict(zip(X.columns, row, strict=True)) for row in cells]
+    if not X.columns.is_unique:
+        raise InvalidInput(f"two columns are called {X.columns[X.columns.duplicated()][0]!r}")
+    return [dict(zip(X.columns, row, strict=True)) for row in _cells_of(X)]
+
+
+def _cells_of(data: pd.DataFrame | pd.Series[Any]) -> list[Any]:
+    """With None for each of pandas' kinds of gap."""
+    return list(np.where(data.isna(), np.array(None), data.astype(object)).tolist())

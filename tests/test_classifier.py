@@ -1,10 +1,11 @@
+import doctest
 import pickle
 
 import pandas as pd
 import pytest
 from river import checks, compose, datasets, evaluate, metrics, preprocessing
 
-from sedem_stream import SedemClassifier
+from sedem_stream import SedemClassifier, classifier
 from sedem_stream.errors import InvalidInput
 from tests.streams import SMALL, blobs
 
@@ -12,6 +13,12 @@ from tests.streams import SMALL, blobs
 @pytest.fixture
 def model():
     return SedemClassifier(**SMALL)
+
+
+def test_the_example_runs():
+    results = doctest.testmod(classifier)
+    assert results.attempted
+    assert not results.failed
 
 
 def test_rivers_checks_pass_with_none_skipped(model):
@@ -43,6 +50,20 @@ def test_a_pickled_model_goes_on_learning_alike(model):
         model.learn_one(x, y)
         copy.learn_one(x, y)
     assert copy.predict_proba_one(rows[0][0]) == model.predict_proba_one(rows[0][0])
+
+
+@pytest.mark.parametrize("dtype", [float, "Int64", "category"])
+def test_a_missing_label_is_refused(model, dtype):
+    with pytest.raises(InvalidInput, match="label of row 1 is missing"):
+        model.learn_many(pd.DataFrame({"a": [1, 2]}), pd.Series([1, None], dtype=dtype))
+    with pytest.raises(InvalidInput, match="missing"):
+        model.learn_one({"a": 1}, float("nan"))
+    assert model.predict_proba_one({"a": 1}) == {}
+
+
+def test_two_columns_of_one_name_are_refused(model):
+    with pytest.raises(InvalidInput, match="two columns are called 'a'"):
+        model.learn_many(pd.DataFrame([[1, 2]], columns=["a", "a"]), pd.Series([1]))
 
 
 def test_a_refused_sample_leaves_no_label(model):
