@@ -28,9 +28,7 @@ BUFFERS_PER_TASK, LARGEST_BUFFER = 3, 1000
     show_default=True,
     help="An .npz or CSV file, or mnist, cifar10 or cifar100, which are downloaded.",
 )
-@click.option("--preset", default="default", show_default=True, metavar="default|accurate|paper")
-@click.option("--device", default="auto", show_default=True, metavar="auto|cpu|cuda[:N]")
-def demo(data: str, preset: str, device: str) -> None:
+def demo(data: str) -> None:
     """Start a daemon and watch it learn classes in turn."""
     console, dataset = Console(highlight=False), load(data)
     labels = np.unique(dataset.y_train)
@@ -42,11 +40,11 @@ def demo(data: str, preset: str, device: str) -> None:
             f"sent once, {per_task} classes at a time. The daemon is not told when they change."
         )
     )
-    options = ["--preset", preset, "--device", device]
-    buffer = len(dataset.y_train) * per_task // len(labels) // BUFFERS_PER_TASK
+    options = []
+    buffer = max(len(dataset.y_train) * per_task // len(labels) // BUFFERS_PER_TASK, BATCH_SIZE)
     if buffer < LARGEST_BUFFER:
-        options += ["--set", f"buffer_capacity={max(buffer, BATCH_SIZE)}"]
-        console.print(f"For so short a stream, its buffer is cut to {max(buffer, BATCH_SIZE)}.")
+        options += ["--set", f"buffer_capacity={buffer}"]
+        console.print(f"For so short a stream, its buffer is cut to {buffer}.")
 
     # Unwinding stops the daemon, which dying at once would leave behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

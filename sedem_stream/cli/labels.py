@@ -4,6 +4,7 @@ import click
 
 from sedem_client import Client
 from sedem_stream.cli.options import with_client
+from sedem_stream.datasets.files.cells import label_of
 
 
 @click.command()
@@ -21,5 +22,7 @@ def forget(client: Client, label: str) -> None:
 @with_client
 def rename(client: Client, label: str, new_label: str) -> None:
     """Rename a label, or merge it into another."""
-    client.rename(label, new_label)
+    # As `learn` reads it, so that a program that expects integer labels still gets them.
+    number = label_of(new_label)
+    client.rename(label, number if isinstance(number, int) else new_label)
     click.echo(f"{label!r} is now {new_label!r}.")

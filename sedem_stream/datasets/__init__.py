@@ -8,10 +8,9 @@ from sedem_stream.datasets.orders import (
     split_order,
     tasks_of,
 )
-from sedem_stream.datasets.sources import NAMES, load, load_whole
+from sedem_stream.datasets.sources import load, load_whole
 
 __all__ = [
-    "NAMES",
     "Dataset",
     "Labels",
     "Samples",

@@ -12,12 +12,7 @@ def tasks_of(labels: ArrayLike, per_task: int) -> NDArray[np.intp]:
 
 
 def split_order(labels: ArrayLike, per_task: int, seed: int = 0) -> Order:
-    """One task after another, each shuffled within itself.
-
-    >>> labels = np.array([3, 0, 2, 1, 0, 3])
-    >>> (labels[split_order(labels, per_task=2)] // 2).tolist()
-    [0, 0, 0, 1, 1, 1]
-    """
+    """One task after another, each shuffled within itself."""
     tasks = tasks_of(labels, per_task)
     return np.argsort(tasks + np.random.default_rng(seed).random(len(tasks)))
 

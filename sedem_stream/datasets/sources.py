@@ -13,11 +13,11 @@ from sedem_stream.datasets.files.columns import usual_labels
 from sedem_stream.errors import InvalidInput
 
 _TORCHVISION = {"mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
-NAMES = (*_TORCHVISION, "segments")
+_NAMES = (*_TORCHVISION, "segments")
 
 
 def load(source: str | Path, label: str | None = None) -> Dataset:
-    """Load one of `NAMES`, an `.npz` or a CSV.
+    """Load a data set by name, an `.npz` or a CSV.
 
     A CSV's `label` column is by default the one that `learn` would take, or else the last. A source
     without a test part has a fixed random fifth held out.
@@ -34,7 +34,7 @@ def load_whole(source: str | Path, label: str | None = None) -> Dataset:
         return _download(source)
     path = Path(source)
     if not path.is_file():
-        raise InvalidInput(f"{source} is neither a file nor one of {', '.join(NAMES)}")
+        raise InvalidInput(f"{source} is neither a file nor one of {', '.join(_NAMES)}")
     if path.suffix.lower() == ".npz":
         return _archive(path)
     return Dataset.untested(path.stem, *read_csv(path, label))

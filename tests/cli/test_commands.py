@@ -6,21 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from sedem_stream.cli import main
 from tests.streams import blobs
 
 
 @pytest.fixture
-def sedem(client):
-    def run(*words, status=0):
-        variables = {"SEDEM_ADDRESS": client.address, "SEDEM_MODEL": client.model}
-        result = CliRunner().invoke(main, [*map(str, words)], env=variables, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    return run
+def sedem(run):
+    return lambda *words, **expected: run(*words, **expected).output
 
 
 def test_help_does_not_import_torch():
@@ -54,7 +46,8 @@ def test_forget_and_rename(sedem, taught):
     taught.learn(*blobs([7], 1))
     sedem("forget", 7)
     sedem("rename", "cat", "lion")
-    assert list(taught.status().labels) == ["lion", "dog"]
+    sedem("rename", "dog", 8)
+    assert list(taught.status().labels) == ["lion", 8]
 
 
 def test_models(sedem, client):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from sedem_stream.datasets.files import Reading, open_source
 from sedem_stream.datasets.files.records import Parquet
@@ -159,6 +160,15 @@ def test_a_file_that_is_not_what_it_says_is_named(tmp_path, name):
         read(tmp_path / name, "predict")
 
 
+def test_a_photo_of_floats_is_skipped_and_not_read_as_black(tmp_path):
+    Image.new("F", (8, 8), 0.9).save(tmp_path / "depth.tif")
+    Image.new("I;16", (8, 8), 900).save(tmp_path / "scan.tif")
+    notes = []
+    with open_source(tmp_path, Reading("predict", tell=notes.append)) as source:
+        assert [batch.ids for batch in source.batches()] == [[str(tmp_path / "scan.tif")]]
+    assert "depth.tif: its pixels have no fixed range" in notes[0]
+
+
 def test_a_pipe_is_passed_on_before_it_ends():
     def follow(path):
         with open_source(path, Reading("learn")) as source:
@@ -214,6 +224,12 @@ def test_an_archive_has_a_part_for_each_purpose(tmp_path, save, order):
     save(tmp_path / "a.npz", x_train=x, y_train=y[:, None], x_test=x[:2], y_test=["007", "b"])
     assert read(tmp_path / "a.npz")[:2] == (x.tolist(), y.tolist())
     assert read(tmp_path / "a.npz", "evaluate") == (x[:2].tolist(), ["007", "b"], [1, 2])
+
+
+def test_a_column_cannot_be_left_out_of_an_archive(tmp_path):
+    np.savez(tmp_path / "a.npz", x=[[1, 2]], y=[0])
+    with pytest.raises(InvalidInput, match="not a table"):
+        read(tmp_path / "a.npz", ignore=("0",))
 
 
 @pytest.mark.parametrize(

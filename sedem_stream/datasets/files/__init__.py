@@ -28,11 +28,13 @@ def open_source(path: Path, reading: Reading) -> Iterator[Source]:
     if str(path) == "-":
         yield _piped("standard input", cast(io.BufferedIOBase, sys.stdin.buffer), reading)
     elif path.is_dir() or suffix in SUFFIXES:
+        _refuse_column_options(path, reading)
         yield Photos(path, reading)
     elif not path.is_file():
         with path.open("rb") as pipe:
             yield _piped(str(path), pipe, reading)
     elif suffix == ".npz":
+        _refuse_column_options(path, reading)
         yield Archive(path, reading)
     else:
         yield Table(str(path), table_records(path, reading), reading)
@@ -47,6 +49,11 @@ def table_records(path: Path, reading: Reading) -> Records:
     if suffix in (".parquet", ".pq"):
         return Parquet(path)
     return records_in(Lines(str(path), path), reading.tell)
+
+
+def _refuse_column_options(path: Path, reading: Reading) -> None:
+    if reading.id or reading.ignore or reading.mixed:
+        raise InvalidInput(f"{path} is not a table, so --id, --ignore and --mixed do not apply")
 
 
 def _piped(name: str, pipe: io.BufferedIOBase, reading: Reading) -> Table:

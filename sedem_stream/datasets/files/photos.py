@@ -89,6 +89,9 @@ class Photos(Source):
         for file in files:
             try:
                 data = _sendable(file)
+            except InvalidInput as error:
+                self._tell(f"skipped {file}: {error}")
+                continue
             except Exception as error:  # Pillow reports damaged files with many types of exception.
                 cause = getattr(error, "strerror", None) or "not a readable image"
                 self._tell(f"skipped {file}: {cause}")
@@ -121,6 +124,9 @@ class Photos(Source):
 def _sendable(file: Path) -> bytes:
     """A JPEG or PNG that is known to decode, so that one bad file cannot fail a whole batch."""
     with warnings.catch_warnings(action="ignore"), Image.open(file, formats=FORMATS) as image:
+        if image.mode in ("F", "I"):
+            # Pillow would clip them, mostly to all black or all white.
+            raise InvalidInput("its pixels have no fixed range; save it with 8 or 16 bits")
         fits = image.width * image.height <= MOST_PIXELS and file.stat().st_size <= MOST_BYTES
         if fits and image.format in ("JPEG", "MPO", "PNG"):
             image.draft(None, (1, 1))
