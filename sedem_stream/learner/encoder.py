@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.device import Mask, to_host
 from sedem_stream.learner.inputs import Inputs, Layout
 from sedem_stream.learner.inputs.arrays import VectorLayout
 from sedem_stream.learner.inputs.images import ImageLayout
@@ -71,6 +72,11 @@ class Encoder:
     def takes_whole(self, rows: int) -> bool:
         """Whether a batch's features can be made before any of it is learned."""
         return isinstance(self.stem, Resized) and rows <= WHOLE_BATCH
+
+    def unreadable(self, inputs: Tensor) -> Mask:
+        """The rows that the stem can read only in part until it has adapted to them."""
+        assert isinstance(self.stem, FourierStem)
+        return to_host(self.stem.unreadable(inputs))
 
     def adapted(self, inputs: Tensor) -> Self:
         """Let columns that have only now begun to vary take their scale from `inputs`."""

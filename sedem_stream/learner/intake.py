@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Ids, take
 from sedem_stream.learner.encoder import Encoder
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inputs import Layout
 from sedem_stream.learner.inputs.tables import TableLayout, with_missing_columns
 from sedem_stream.learner.settings import Settings
@@ -84,10 +85,8 @@ class Intake:
         if is_encoded := self.encoder.takes_whole(len(rows)):
             rows = replace(rows, values=self.encoder(rows.values) if features is None else features)
         while len(rows):
-            waiting = self.waiting.labels if self.waiting else rows.labels[:0]
-            upcoming = np.concatenate([waiting, rows.labels[: self.settings.longest_step]])
-            length = length_for(upcoming)
-            if (room := length - len(waiting)) > 0:
+            length = length_for(self._upcoming(rows[: self.settings.longest_step]))
+            if (room := length - len(self.waiting or ())) > 0:
                 taken, rows = rows[:room], rows[room:]
                 self.waiting = (taken if is_encoded else self._encoded(taken)).after(self.waiting)
             if self.waiting and len(self.waiting) >= length:
@@ -115,6 +114,13 @@ class Intake:
             None if rows is None else rows.relabelled(label, into)
             for rows in (self.early, self.waiting, self.waiting_inputs)
         )
+
+    def _upcoming(self, rows: Rows) -> Ids:
+        """The next step's labels. A row that the stem cannot read yet is as strange as NONE."""
+        if not self.encoder.adapts:
+            return np.concatenate([part.labels for part in (self.waiting, rows) if part])
+        rows = rows.after(self.waiting_inputs)
+        return np.where(self.encoder.unreadable(rows.values), NONE, rows.labels)
 
     def _encoded(self, rows: Rows) -> Rows:
         if self.encoder.adapts:

@@ -37,6 +37,12 @@ def test_drift_cuts_a_long_step_short():
     assert 2000 < min(end for end in ends if end > 2000) <= 2032
 
 
+def test_a_column_that_begins_to_vary_begins_a_short_step():
+    x, labels = clusters(["a", "b"], 1300)
+    x[:1001, 0] = 0
+    assert steps_of(lambda learner: teach(learner, x, labels))[1001] == 32
+
+
 def test_a_stream_that_is_seen_to_wander_keeps_to_short_steps():
     def lesson(learner):
         x, labels = clusters(["a", "b"], 1280)

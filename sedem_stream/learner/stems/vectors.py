@@ -61,6 +61,10 @@ class ColumnScales:
         seen_first = stacked.isnan().argsort(dim=0, stable=True)[:DEPARTURES]
         return replace(self, centres=centres, departures=stacked.gather(0, seen_first))
 
+    def unreadable(self, numbers: Tensor) -> Tensor:
+        """The rows in which a column varies that has no scale yet."""
+        return ((numbers != self.centres) & ~numbers.isnan() & self.scales.isnan()).any(1)
+
     def widened(self, columns: int) -> Self:
         padding = (0, columns - len(self.centres))
         return replace(
@@ -96,6 +100,9 @@ class FourierStem:
     def adapted(self, cells: Tensor) -> Self:
         scaling = self.scaling.adapted(_numbers(cells))
         return self if scaling is self.scaling else replace(self, scaling=scaling)
+
+    def unreadable(self, cells: Tensor) -> Tensor:
+        return self.scaling.unreadable(_numbers(cells))
 
     def widened(self, columns: tuple[str, ...]) -> Self:
         return replace(self, columns=columns, scaling=self.scaling.widened(len(columns)))
