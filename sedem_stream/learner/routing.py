@@ -118,6 +118,7 @@ def reweighed(roster: Roster, routing: Routing, labels: Ids) -> Roster:
         judged = correct[:, arriving].any(1)
         if len(set(labels[rows[judged]].tolist())) > 1:
             evidence = routing.evidence[:, rows[judged, None], components[arriving]]
-            blend = expert.blend.updated(np.moveaxis(evidence, 0, 2), correct[judged][:, arriving])
+            truth = correct[judged][:, arriving]
+            blend = expert.blend.updated(np.moveaxis(evidence, 0, 2), truth, len(labels))
             roster = roster.with_expert(replace(expert, blend=blend))
     return roster

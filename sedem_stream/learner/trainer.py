@@ -1,5 +1,6 @@
 """Training the newest expert, by gradient, on its buffer."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -23,6 +24,8 @@ from sedem_stream.learner.state import stored
 
 # The size of MIR's trial step of plain gradient descent.
 TRIAL_RATE = 0.1
+# A long step makes an update for each so many newcomers. Fewer updates leave the head weaker.
+NEWCOMERS_PER_UPDATE = 64
 
 
 @stored
@@ -57,16 +60,16 @@ class Trainer:
         return int(kept[-len(samples) :].sum())
 
     def train(self, expert: Expert, selector: Selector, newcomers: int) -> Expert:
-        """Update `expert` and its selector. The first minibatch leads with the newcomers."""
-        own = self._rows_of(expert)
+        """Update `expert` and its selector, on the newcomers joined by samples from the buffer."""
+        own, settings = self._rows_of(expert), self.settings
         if not len(own):
             return expert
-        size = self.settings.minibatch + max(newcomers - self.settings.step_size, 0)
-        rows = own[own >= len(self.buffer) - newcomers][-size:]
-        for _ in range(self.settings.updates_per_step):
-            drawn = to_host(torch.randint(len(own), (size - len(rows),), generator=self.generator))
-            expert = self._update(expert, selector, np.concatenate([rows, own[drawn]]))
-            rows = rows[:0]
+        turns = max(math.ceil(newcomers / max(NEWCOMERS_PER_UPDATE, settings.step_size)), 1)
+        size = settings.minibatch + max(math.ceil(newcomers / turns) - settings.step_size, 0)
+        for latest in np.array_split(own[own >= len(self.buffer) - newcomers], turns):
+            for rows in [latest[-size:]] + [latest[:0]] * (settings.updates_per_step - 1):
+                drawn = torch.randint(len(own), (size - len(rows),), generator=self.generator)
+                expert = self._update(expert, selector, np.append(rows, own[to_host(drawn)]))
         return expert
 
     def finish(self, expert: Expert, selector: Selector) -> Expert:

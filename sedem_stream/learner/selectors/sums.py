@@ -75,4 +75,6 @@ def _principal_mixes(gram: Tensor, size: int) -> tuple[Tensor, Tensor]:
     values, vectors = (
         part[..., -size:].flip(-1).float() for part in torch.linalg.eigh(gram.double())
     )
-    return values, (vectors if basis is None else basis @ vectors).T
+    vectors = vectors if basis is None else basis @ vectors
+    # A rounding error can flip the solver's signs, and the next start depends on them.
+    return values, vectors.where(vectors.pow(3).sum(0) >= 0, -vectors).T
