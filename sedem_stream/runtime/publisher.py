@@ -4,6 +4,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import structlog
@@ -11,10 +12,10 @@ import structlog
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.errors import Contested
 from sedem_stream.runtime.routine import Routine
-from sedem_stream.store.errors import Damaged
+from sedem_stream.store.errors import Damaged, StorageFailure
 from sedem_stream.store.published.index import Entry, Index
 from sedem_stream.store.published.location import INDEX, Location
-from sedem_stream.store.published.pieces import Parcel, pieces_of
+from sedem_stream.store.published.pieces import Parcel
 from sedem_stream.store.published.stock import Stock
 
 log = structlog.get_logger()
@@ -30,9 +31,7 @@ class Ledger:
     snapshot: Snapshot
     parcel: Parcel
     version: int | None = None
-    publications: int = 0
     total_bytes: int = 0
-    latest_bytes: int | None = None
     unreported_bytes: int = 0
 
 
@@ -52,6 +51,8 @@ class Publisher:
         self._location, self._snapshots, self._stock = location, snapshots, Stock(location)
         self._index = Index(data_folder, uuid.uuid4().hex, interval, 0, {})
         self._has_published = False
+        self._in_place: set[str] = set()
+        """The manifests that the index at the URL was last seen to name."""
 
     def version_of(self, name: str) -> int | None:
         return ledger.version if (ledger := self.ledgers.get(name)) else None
@@ -64,31 +65,38 @@ class Publisher:
         self.ledgers = {
             name: self._ledger(name, snapshot) for name, snapshot in snapshots.items() if snapshot
         }
+        try:
+            self._upload()
+            self._write_index(snapshots.keys() - self.ledgers.keys(), began)
+        except StorageFailure:
+            # Otherwise a store that has filled up would stay full.
+            with suppress(StorageFailure):
+                self._prune()
+            raise
+        self._report(time.time() - began)
+        self._prune()
+
+    def _upload(self) -> None:
         for ledger in self.ledgers.values():
             for digest, data in ledger.parcel.pieces.items():
                 uploaded = self._stock.supply(digest, data)
                 ledger.total_bytes += uploaded
                 ledger.unreported_bytes += uploaded
 
+    def _write_index(self, unloadable: set[str], as_of: float) -> None:
         # Again, since the uploads may have taken long enough for another writer to start.
         self._claim()
         # Replicas go on serving a model that its writer cannot load.
-        kept = {
-            name: entry
-            for name, entry in self._index.models.items()
-            if name in snapshots and name not in self.ledgers
-        }
-        entries = {name: self._entry(name, began) for name in self.ledgers}
+        kept = {name: entry for name, entry in self._index.models.items() if name in unloadable}
+        entries = {name: self._entry(name, as_of) for name in self.ledgers}
         self._index = replace(self._index, models=kept | entries)
-        needed = {digest for ledger in self.ledgers.values() for digest in ledger.parcel.pieces}
-        self._stock.note_use(needed)
         self._index.write(self._location)
-        self._has_published = True
-        self._report(entries, time.time() - began)
+        self._has_published, self._in_place = True, self._index.manifests
 
-        for entry in kept.values():
-            needed |= pieces_of(self._location, entry.manifest)
-        self._stock.prune(needed)
+    def _prune(self) -> None:
+        """A write of the index that failed may still have taken effect, so both count."""
+        parcels = (ledger.parcel for ledger in self.ledgers.values())
+        self._stock.prune(self._in_place | self._index.manifests, parcels)
 
     def _period(self) -> float:
         interval = self._index.interval
@@ -101,7 +109,10 @@ class Publisher:
         except Damaged as error:
             log.warning("replacing the index", cause=str(error))
             return
-        if found is None or found.run == self._index.run:
+        if found is None:
+            return
+        self._in_place = found.manifests
+        if found.run == self._index.run:
             return
         # An empty daemon that took over would make every replica drop its models.
         if found.data_folder != self._index.data_folder:
@@ -130,20 +141,18 @@ class Publisher:
         self._index = replace(self._index, last_version=self._index.last_version + 1)
         return Entry(self._index.last_version, manifest, as_of)
 
-    def _report(self, entries: dict[str, Entry], seconds: float) -> None:
-        for name, entry in entries.items():
-            ledger = self.ledgers[name]
+    def _report(self, seconds: float) -> None:
+        for name, ledger in self.ledgers.items():
+            entry = self._index.models[name]
             if ledger.version == entry.version and not ledger.unreported_bytes:
                 continue
-            ledger.latest_bytes, ledger.unreported_bytes = ledger.unreported_bytes, 0
-            ledger.publications += 1
             log.info(
                 "published",
                 model=name,
                 version=entry.version,
                 samples=ledger.snapshot.samples_seen,
-                uploaded_bytes=ledger.latest_bytes,
+                uploaded_bytes=ledger.unreported_bytes,
                 snapshot_bytes=ledger.parcel.size,
                 seconds=round(seconds, 2),
             )
-            ledger.version = entry.version
+            ledger.version, ledger.unreported_bytes = entry.version, 0

@@ -14,6 +14,8 @@ log = structlog.get_logger()
 STOP_SECONDS = 5.0
 # A failure that lasts is logged again this often.
 REMINDER_SECONDS = 60.0
+# Wakings start turns no closer together than this, since replicas would not look any sooner.
+LEAST_GAP_SECONDS = 1.0
 
 
 class Routine:
@@ -31,7 +33,8 @@ class Routine:
         """Of the latest turn."""
         self._name, self._task, self._period = name, task, period
         self._wake = wake or threading.Event()
-        self._is_stopping = self._has_last_turn = False
+        self._stopping = threading.Event()
+        self._has_last_turn = False
         self._remind_at = 0.0
         self._thread = threading.Thread(target=self._repeat, name=name, daemon=True)
 
@@ -39,15 +42,18 @@ class Routine:
         self._thread.start()
 
     def stop(self, *, last_turn: bool) -> None:
-        self._has_last_turn, self._is_stopping = last_turn, True
+        self._has_last_turn = last_turn
+        self._stopping.set()
         self._wake.set()
         self._thread.join(STOP_SECONDS)
 
     def _repeat(self) -> None:
-        while not self._is_stopping:
+        while not self._stopping.is_set():
             began = time.monotonic()
             self._take_turn()
-            self._wake.wait(began + self._period() - time.monotonic())
+            period = self._period()
+            self._stopping.wait(began + min(period, LEAST_GAP_SECONDS) - time.monotonic())
+            self._wake.wait(began + period - time.monotonic())
             self._wake.clear()
         if self._has_last_turn:
             self._take_turn()

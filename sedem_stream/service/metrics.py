@@ -43,7 +43,6 @@ _HELP = {
     "checkpoints_total": "Automatic checkpoints written since the daemon started.",
     "checkpoint_failures_total": "Automatic checkpoints that failed since the daemon started.",
     "snapshot_version": "The snapshot that a replica serves, or that a writer last published.",
-    "publication_bytes": "Bytes that the latest publication uploaded.",
     "published_bytes_total": "Bytes uploaded since the daemon started.",
     "publish_failures_total": "Rounds of publishing that failed since the daemon started.",
     "replica_lag_seconds": "Time since the writer last confirmed the served snapshot as current.",
@@ -93,7 +92,6 @@ def writer_readings(models: Models, publisher: Publisher | None) -> Iterator[Rea
         yield "publish_failures_total", publisher.routine.failures, {}
         for name, ledger in publisher.ledgers.items():
             yield "snapshot_version", ledger.version, {"model": name}
-            yield "publication_bytes", ledger.latest_bytes, {"model": name}
             yield "published_bytes_total", ledger.total_bytes, {"model": name}
 
 

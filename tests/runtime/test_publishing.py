@@ -97,11 +97,12 @@ def test_only_what_changed_is_uploaded_or_fetched(site, ages, monkeypatch):
     site.publish(a=ages[1])
     site.replica.catch_up()
     ledger, first = site.writer.ledgers["a"], Parcel.of(ages[1])
-    assert ledger.latest_bytes == first.size == sum(site.location.piece_sizes().values())
+    assert ledger.total_bytes == first.size == sum(site.location.piece_sizes().values())
 
     site.publish(a=ages[2])
     new = {d: data for d, data in Parcel.of(ages[2]).pieces.items() if d not in first.pieces}
-    assert 0 < ledger.latest_bytes == sum(map(len, new.values())) < ledger.parcel.size / 2
+    uploaded = ledger.total_bytes - first.size
+    assert 0 < uploaded == sum(map(len, new.values())) < ledger.parcel.size / 2
     fetched, read = [], Location.read_piece
     monkeypatch.setattr(Location, "read_piece", lambda s, d: fetched.append(d) or read(s, d))
     site.replica.catch_up()
@@ -156,6 +157,52 @@ def test_a_model_that_its_writer_cannot_load_stays_published(folder, ages, monke
     folder.publish(a=None)
     folder.replica.catch_up()
     assert Index.read(folder.location).models == before
+    assert folder.serves("a", ages[1])
+
+
+def test_a_lost_manifest_of_such_a_model_does_not_stop_the_pruning(folder, ages, monkeypatch):
+    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    folder.publish(a=ages[1], b=ages[0])
+    folder.location.delete_piece(Parcel.of(ages[1]).manifest)
+    folder.writer = folder.new_writer()
+    folder.publish(a=None, b=ages[2])
+    assert folder.location.piece_sizes().keys() == Parcel.of(ages[2]).pieces.keys()
+
+
+def test_a_store_that_has_filled_up_is_pruned_and_publishing_resumes(folder, ages, monkeypatch):
+    for age in ages[:3]:
+        folder.publish(a=age)
+    room, write = sum(folder.location.piece_sizes().values()), Location.write_piece
+
+    def within_room(location, digest, data):
+        if sum(location.piece_sizes().values()) + len(data) > room:
+            raise StorageFailure("full")
+        write(location, digest, data)
+
+    monkeypatch.setattr(Location, "write_piece", within_room)
+    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    with pytest.raises(StorageFailure, match="full"):
+        folder.publish(a=ages[3])
+    folder.replica.catch_up()
+    assert folder.serves("a", ages[2])
+    folder.publish()
+    folder.replica.catch_up()
+    assert folder.serves("a", ages[3])
+
+
+def test_an_index_that_was_written_in_spite_of_an_error_keeps_its_pieces(folder, ages, monkeypatch):
+    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    folder.publish(a=ages[0])
+    write = Location.write_index
+
+    def losing_the_reply(location, data):
+        write(location, data)
+        raise StorageFailure("timed out")
+
+    monkeypatch.setattr(Location, "write_index", losing_the_reply)
+    with pytest.raises(StorageFailure, match="timed out"):
+        folder.publish(a=ages[1])
+    folder.replica.catch_up()
     assert folder.serves("a", ages[1])
 
 
@@ -261,6 +308,19 @@ def test_a_store_that_hangs_does_not_keep_the_daemon_from_stopping(monkeypatch):
     assert stuck._thread.is_alive()
     assert stuck._thread.daemon
     released.set()
+
+
+def test_a_burst_of_milestones_does_not_publish_without_pause(monkeypatch):
+    monkeypatch.setattr(routine, "LEAST_GAP_SECONDS", 3600)
+    wake, turns = threading.Event(), threading.Semaphore(0)
+    eager = routine.Routine("test", lambda: (wake.set(), turns.release()), lambda: 3600, wake)
+    eager.start()
+    try:
+        assert turns.acquire(timeout=60)
+        assert not turns.acquire(timeout=0.05)
+    finally:
+        eager.stop(last_turn=True)
+    assert turns.acquire(blocking=False)
 
 
 STEPS = st.tuples(

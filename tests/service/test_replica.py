@@ -101,7 +101,6 @@ def test_the_log_and_the_metrics_give_versions_bytes_and_lag(taught_pair, writer
     lines = [line for line in writer.events("published") if line["model"] == model]
     assert lines[-1]["version"] == version
     uploads = [line["uploaded_bytes"] for line in lines]
-    assert metric(writer.metrics_url, "sedem_publication_bytes", model=model) == uploads[-1]
     assert metric(writer.metrics_url, "sedem_published_bytes_total", model=model) == sum(uploads)
     for daemon in (writer, replica):
         assert metric(daemon.metrics_url, "sedem_snapshot_version", model=model) == version

@@ -30,6 +30,10 @@ class Index:
     """Over all models, so that a model that is deleted and made again repeats no version."""
     models: dict[str, Entry]
 
+    @property
+    def manifests(self) -> set[str]:
+        return {entry.manifest for entry in self.models.values()}
+
     @classmethod
     def read(cls, location: Location) -> Self | None:
         if (data := location.read_index()) is None:

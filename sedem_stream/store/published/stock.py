@@ -1,10 +1,12 @@
 """The pieces at a URL, as their writer keeps them: none missing, and none for too long."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.published.location import Location
+from sedem_stream.store.published.pieces import Parcel, pieces_of
 
 # A piece outlives the last index that named it by this long, for replicas that are still reading.
 GRACE_SECONDS = 60.0
@@ -24,6 +26,7 @@ class Stock:
 
     def supply(self, digest: str, data: bytes | memoryview) -> int:
         """Returns the bytes that had to be uploaded."""
+        self._unused_since.pop(digest, None)
         if self._sizes.get(digest) == len(data) and self._is_sound(digest):
             return 0
         self._location.write_piece(digest, data)
@@ -31,15 +34,14 @@ class Stock:
         self._sound.add(digest)
         return len(data)
 
-    def note_use(self, needed: set[str]) -> None:
-        """Call before writing an index, since a write that fails may still have taken effect."""
-        for digest in needed:
-            self._unused_since.pop(digest, None)
-
-    def prune(self, needed: set[str]) -> None:
-        """Call once an index that names only `needed` is in place."""
-        now = time.monotonic()
-        unused = self._sizes.keys() - needed
+    def prune(self, manifests: set[str], parcels: Iterable[Parcel]) -> None:
+        """Keep the snapshots that the index may name, and those that it is about to."""
+        needed = {digest for parcel in parcels for digest in parcel.pieces}
+        for manifest in manifests - needed:
+            # Without its manifest, no replica can load a snapshot.
+            with suppress(Damaged):
+                needed |= pieces_of(self._location, manifest)
+        now, unused = time.monotonic(), self._sizes.keys() - needed
         self._unused_since = {digest: self._unused_since.get(digest, now) for digest in unused}
         for digest, since in self._unused_since.items():
             if now - since >= GRACE_SECONDS:
