@@ -27,8 +27,10 @@ class Lookahead:
             batch = write.action
             if snapshot is None or rows >= ROWS_AHEAD or not isinstance(batch, Learn):
                 return
+            if not snapshot.can_encode(len(batch.labels)):
+                return
             rows += len(batch.labels)
-            if id(batch) not in self._begun and snapshot.can_encode(len(batch.labels)):
+            if id(batch) not in self._begun:
                 self._begun[id(batch)] = batch, self._thread.submit(snapshot.encode, batch.samples)
 
     def result(self, batch: Learn) -> Encoded | None:

@@ -7,7 +7,7 @@ known state, it is thrown away and rebuilt from the disk.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -98,8 +98,7 @@ class Writer:
             self.load()
         results: list[Outcome | Exception] = []
         for index, write in enumerate(writes):
-            self._lookahead.begin(self.snapshot, islice(writes, index + 1, None))
-            results.append(self._attempt(write, group))
+            results.append(self._attempt(write, group, islice(writes, index + 1, None)))
             self._lookahead.drop(write.action)
             write.chain.is_broken |= isinstance(results[-1], Exception)
             if self._learner is None or time.monotonic() - began > GROUP_SECONDS:
@@ -131,7 +130,9 @@ class Writer:
             self.autosave.begin(self._learner, self._position)
         self.autosave.close()
 
-    def _attempt(self, write: Write, group: Group) -> Outcome | Exception:
+    def _attempt(
+        self, write: Write, group: Group, upcoming: Iterable[Write]
+    ) -> Outcome | Exception:
         if write.chain.is_broken:
             return Unavailable("an earlier batch of this stream failed")
         applied = len(group.changes)
@@ -144,6 +145,8 @@ class Writer:
             if self._disk_was_full:
                 self._folder.database.check_room(ROOM_TO_RESUME)
                 self._disk_was_full = False
+            # Only now, since what follows a resent write is most likely resent too.
+            self._lookahead.begin(self.snapshot, upcoming)
             outcome = self._apply(write.action, group)
         except Exception as error:
             is_untouched = len(group.changes) == applied

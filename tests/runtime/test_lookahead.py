@@ -1,12 +1,17 @@
 """Images are encoded ahead of their turn, and the model is the one that the log replays."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
+from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner.encoder import Encoder
-from sedem_stream.store.changes import Learn
+from sedem_stream.runtime.errors import StepFailed
+from sedem_stream.runtime.writes import Origin, Write
+from sedem_stream.store.changes import Learn, Rename
 from tests.learner.teaching import pictures
 from tests.runtime.rig import state_after
 
@@ -34,3 +39,21 @@ def test_a_bad_batch_is_refused_in_its_turn(rig):
     first, refusal, last = rig.write(BATCHES[3], bad, BATCHES[4])
     assert isinstance(refusal, InvalidInput) and "5x5" in str(refusal)
     assert (first.samples_seen, last.samples_seen) == (120, 150)
+
+
+def test_a_stream_that_resumes_encodes_none_of_the_batches_that_it_skips(rig, monkeypatch):
+    writes = [Write(batch, Origin("file", number)) for number, batch in enumerate(BATCHES, 1)]
+    rig.write(*writes)
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", submit := Mock())
+    assert all(outcome.duplicate for outcome in rig.write(*writes))
+    submit.assert_not_called()
+
+
+def test_a_thread_that_cannot_start_leaves_the_model_as_its_log_has_it(rig, monkeypatch):
+    rig.write(BATCHES[0])
+    refusal = RuntimeError("can't start new thread")
+    with monkeypatch.context() as patch, capture_logs():
+        patch.setattr(ThreadPoolExecutor, "submit", Mock(side_effect=refusal))
+        _, failure, _ = rig.write(BATCHES[1], Rename(0, 0), BATCHES[2])
+    assert isinstance(failure, StepFailed)
+    assert rig.state() == state_after(*BATCHES[:3])
