@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure, check_format
 from sedem_stream.store.files import (
+    NAME,
     abandoned_staging,
     atomically,
     check_name,
@@ -48,7 +49,9 @@ class DataFolder:
         return path.read_text().strip()
 
     def models(self) -> list[ModelFolder]:
-        return [ModelFolder(path) for path in sorted(self._models.glob("[!.]*/"))]
+        """A folder with a name that no model can have is somebody else's."""
+        folders = sorted(self._models.glob("*/"))
+        return [ModelFolder(path) for path in folders if NAME.fullmatch(path.name)]
 
     def model(self, name: str) -> ModelFolder:
         return ModelFolder(self._models / check_name("model", name))

@@ -36,3 +36,13 @@ def test_what_a_killed_daemon_was_writing_is_removed(tmp_path):
     (draft := tmp_path / "models" / "m" / "automatic" / ".staging-abc").mkdir(parents=True)
     DataFolder(tmp_path).close()
     assert not draft.exists()
+
+
+def test_a_folder_whose_name_no_model_can_have_is_left_alone(tmp_path):
+    """It could be neither called nor deleted, and replicas would refuse an index that named it."""
+    DataFolder(tmp_path).close()
+    for name in ("parts", "parts (copy)"):
+        (tmp_path / "models" / name).mkdir()
+    with closing(DataFolder(tmp_path)) as data:
+        assert [model.name for model in data.models()] == ["parts"]
+    assert not list((tmp_path / "models" / "parts (copy)").iterdir())
