@@ -9,6 +9,7 @@ from typing import TypeVar
 import structlog
 import torch
 
+from sedem_client import CheckpointInfo
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
 from sedem_stream.learner.reports import Prediction, Status
@@ -19,7 +20,7 @@ from sedem_stream.runtime.predictor import Predictor, Query
 from sedem_stream.runtime.writer import Writer
 from sedem_stream.runtime.writes import Outcome, Write
 from sedem_stream.store.changes import Learn
-from sedem_stream.store.checkpoint import CheckpointInfo
+from sedem_stream.store.checkpoint import read_info
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.samples import Samples, size_of
@@ -96,7 +97,7 @@ class Model:
             checkpoint = await self.writes.call(self.writer.capture)
             await on_disk(lambda: checkpoint.write(path))
             log.info("checkpoint", model=self.name, name=name, samples=checkpoint.samples_seen)
-            return await on_disk(lambda: CheckpointInfo.read(path))
+            return await on_disk(lambda: read_info(path))
 
     async def adopt_checkpoint(self, name: str, file: Path) -> CheckpointInfo:
         async with self._naming:

@@ -10,6 +10,7 @@ from typing import TypeVar
 import structlog
 import torch
 
+from sedem_client import CheckpointInfo
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
 from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
 from sedem_stream.learner.reports import Status
@@ -18,7 +19,7 @@ from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.model import Model, on_disk
 from sedem_stream.store.changes import Learn, Restore, Start
-from sedem_stream.store.checkpoint import Checkpoint, CheckpointInfo
+from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.errors import AlreadyExists, Damaged
 from sedem_stream.store.files import check_name, disk_errors
@@ -118,7 +119,7 @@ class Models:
             await asyncio.to_thread(self._try_out, file)
             if model in self._models:
                 return await self._models[model].adopt_checkpoint(name, file)
-            info = CheckpointInfo.read(file)
+            info = read_info(file)
 
             def fill(folder: ModelFolder) -> None:
                 folder.keep_for_restore(file, 1)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from sedem_client import CheckpointInfo
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.learner.reports import Label, Prediction, Status
 from sedem_stream.runtime.model import Model
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import FollowedModel
 from sedem_stream.runtime.writes import Outcome
-from sedem_stream.store.checkpoint import CheckpointInfo
 
 
 def label(value: Label) -> pb.Label:

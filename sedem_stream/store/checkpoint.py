@@ -18,27 +18,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from sedem_client import CheckpointInfo
 from sedem_stream.learner import Learner
 from sedem_stream.store.errors import Damaged, StorageFailure, check_format
 from sedem_stream.store.files import atomically
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class CheckpointInfo:
-    name: str
-    samples_seen: int
-    size_bytes: int
-    created_at: float
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        """Describe a checkpoint from its header alone."""
-        with _opened(path) as file:
-            metadata = file.metadata()
-            samples_seen, created_at = int(metadata["samples_seen"]), float(metadata["created_at"])
-        return cls(path.stem, samples_seen, path.stat().st_size, created_at)
 
 
 @dataclass(frozen=True)
@@ -95,6 +80,14 @@ class Checkpoint:
             if isinstance(node, dict | list):
                 nodes.extend(node.values() if isinstance(node, dict) else node)
         return stems
+
+
+def read_info(path: Path) -> CheckpointInfo:
+    """Describe a checkpoint from its header alone."""
+    with _opened(path) as file:
+        metadata = file.metadata()
+        samples_seen, created_at = int(metadata["samples_seen"]), float(metadata["created_at"])
+    return CheckpointInfo(path.stem, samples_seen, path.stat().st_size, created_at)
 
 
 @contextmanager

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from sedem_client import CheckpointInfo
 from sedem_stream.errors import LimitExceeded, NotFound
-from sedem_stream.store.checkpoint import CheckpointInfo
+from sedem_stream.store.checkpoint import read_info
 from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat
 from sedem_stream.store.files import check_name, sync
 
@@ -37,7 +38,7 @@ class NamedCheckpoints:
         sync(file)
         file.rename(path)
         sync(self._folder)
-        return CheckpointInfo.read(path)
+        return read_info(path)
 
     def delete(self, name: str) -> None:
         self.find(name).unlink()
@@ -52,7 +53,7 @@ class NamedCheckpoints:
 
 def _describe(path: Path) -> CheckpointInfo:
     try:
-        return CheckpointInfo.read(path)
+        return read_info(path)
     except (Damaged, NewerFormat):
         # It must still be listed: its owner needs the name to delete it.
         return CheckpointInfo(path.stem, 0, path.stat().st_size, path.stat().st_mtime)
