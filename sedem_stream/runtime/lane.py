@@ -50,7 +50,8 @@ class Lane(Generic[Job, Result]):
         self._bytes = self._waiting_jobs = self._waiting_bytes = 0
         self._turn = asyncio.Lock()
         self._shrank = asyncio.Event()
-        self._draining: asyncio.Task[None] | None = None
+        self._idle = asyncio.Event()
+        self._idle.set()
         self._closed: Refusal | None = None
 
     def __len__(self) -> int:
@@ -58,23 +59,14 @@ class Lane(Generic[Job, Result]):
 
     async def submit(self, job: Job, size: int) -> asyncio.Future[Result]:
         """Wait for room, in turn, and return the job's future result."""
-        if self._waiting_jobs >= WAITING_JOBS or self._waiting_bytes >= WAITING_BYTES:
-            raise Unavailable("the model has too many requests waiting; try again")
-        self._waiting_jobs += 1
-        self._waiting_bytes += size
-        try:
-            async with self._turn:
-                while len(self._queue) >= QUEUE_JOBS or self._bytes >= QUEUE_BYTES:
-                    self._shrank.clear()
-                    await self._shrank.wait()
-        finally:
-            self._waiting_jobs -= 1
-            self._waiting_bytes -= size
+        if self._waiting_jobs or self._is_full:
+            await self._wait_for_room(size)
         self._require_open()
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._queue.append(_Ticket(job, size, result))
         self._bytes += size
-        self._draining = self._draining or asyncio.create_task(self._drain())
+        if self._idle.is_set():
+            self._start_group()
         return result
 
     async def call(self, function: Callable[[], T]) -> T:
@@ -85,34 +77,59 @@ class Lane(Generic[Job, Result]):
     async def close(self, refusal: Refusal) -> None:
         """Finish the queued jobs, and give later ones `refusal`."""
         self._closed = refusal
-        if self._draining:
-            await self._draining
+        await self._idle.wait()
         await asyncio.to_thread(self._thread.shutdown)
 
     def _require_open(self) -> None:
         if self._closed:
             raise type(self._closed)(*self._closed.args)
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        while self._queue:
-            if self._may_skip and self._queue[0].result.cancelled():
-                self._pop()
-                continue
+    @property
+    def _is_full(self) -> bool:
+        return len(self._queue) >= QUEUE_JOBS or self._bytes >= QUEUE_BYTES
+
+    async def _wait_for_room(self, size: int) -> None:
+        if self._waiting_jobs >= WAITING_JOBS or self._waiting_bytes >= WAITING_BYTES:
+            raise Unavailable("the model has too many requests waiting; try again")
+        self._waiting_jobs += 1
+        self._waiting_bytes += size
+        try:
+            async with self._turn:
+                while self._is_full:
+                    self._shrank.clear()
+                    await self._shrank.wait()
+        finally:
+            self._waiting_jobs -= 1
+            self._waiting_bytes -= size
+
+    def _start_group(self) -> None:
+        """By callbacks, since a task would cost each group two more turns of the loop."""
+        while self._may_skip and self._queue and self._queue[0].result.cancelled():
+            self._pop()
+        if self._queue:
             jobs = [ticket.job for ticket in self._queue]
-            try:
-                results = await loop.run_in_executor(self._thread, self._work, jobs)
-            except Exception as error:
-                results = [error] * len(jobs)
-            for result in results:
-                future = self._pop().result
-                if future.cancelled():
-                    continue
-                if isinstance(result, Exception):
-                    future.set_exception(result)
-                else:
-                    future.set_result(result)
-        self._draining = None
+            self._thread.submit(self._run_group, jobs, asyncio.get_running_loop())
+            self._idle.clear()
+        else:
+            self._idle.set()
+
+    def _run_group(self, jobs: list[Job], loop: asyncio.AbstractEventLoop) -> None:
+        try:
+            results = self._work(jobs)
+        except Exception as error:
+            results = [error] * len(jobs)
+        loop.call_soon_threadsafe(self._end_group, results)
+
+    def _end_group(self, results: Sequence[Result | Exception]) -> None:
+        for result in results:
+            future = self._pop().result
+            if future.cancelled():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
+        self._start_group()
 
     def _pop(self) -> _Ticket[Job, Result]:
         ticket = self._queue.popleft()

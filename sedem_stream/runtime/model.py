@@ -19,7 +19,6 @@ from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.predictor import Predictor, Query
 from sedem_stream.runtime.writer import Writer
 from sedem_stream.runtime.writes import Outcome, Write
-from sedem_stream.store.changes import Learn
 from sedem_stream.store.checkpoint import read_info
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder
@@ -78,8 +77,7 @@ class Model:
 
     async def submit(self, write: Write) -> asyncio.Future[Outcome]:
         """Queue a write. It is applied even if its caller leaves, so that none is overtaken."""
-        size = size_of(write.action.samples) if isinstance(write.action, Learn) else 0
-        return await self.writes.submit(write, size)
+        return await self.writes.submit(write, write.size)
 
     async def predict(self, query: Query, ids: list[str] | None = None) -> Prediction:
         prediction = await self.predictor.predict(query)

@@ -61,8 +61,7 @@ class Predictor:
             if rows >= GROUP_ROWS:
                 break
         for options, members in alike.items():
-            if members:
-                results |= zip(members, _together(snapshot, members, *options), strict=True)
+            results |= zip(members, _together(snapshot, members, *options), strict=True)
         return [results[index] for index in range(len(results))]
 
 

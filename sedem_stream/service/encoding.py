@@ -12,7 +12,8 @@ from sedem_stream.runtime.writes import Outcome
 
 
 def label(value: Label) -> pb.Label:
-    return pb.Label(text=value) if isinstance(value, str) else pb.Label(number=value)
+    _fill(message := pb.Label(), value)
+    return message
 
 
 def receipt(outcome: Outcome) -> pb.LearnResponse:
@@ -36,14 +37,11 @@ def answers(prediction: Prediction) -> pb.PredictResponse:
         strict=True,
     ):
         answer = reply.predictions.add(
-            label=label(best),
-            confidence=confidence,
-            expert=expert,
-            novelty=novelty,
-            unknown=unknown,
+            confidence=confidence, expert=expert, novelty=novelty, unknown=unknown
         )
+        _fill(answer.label, best)
         for candidate, probability in zip(top_labels, probabilities, strict=True):
-            answer.top.add(label=label(candidate), probability=probability)
+            _fill(answer.top.add(probability=probability).label, candidate)
     return reply
 
 
@@ -85,6 +83,14 @@ def followed_model_info(model: FollowedModel) -> pb.ModelInfo:
 
 def checkpoint_info(info: CheckpointInfo) -> pb.CheckpointInfo:
     return pb.CheckpointInfo(**vars(info))
+
+
+def _fill(message: pb.Label, value: Label) -> None:
+    """In place, which spares a message and its copy for each label of a reply."""
+    if isinstance(value, str):
+        message.text = value
+    else:
+        message.number = value
 
 
 def _fields(report: object, **converted: Any) -> dict[str, Any]:

@@ -41,26 +41,28 @@ class Gate(grpc.aio.ServerInterceptor):
     def __init__(self, tokens: Tokens, metrics: CallMetrics, max_streams: int) -> None:
         self._tokens, self._metrics, self._max_streams = tokens, metrics, max_streams
         self._open_streams = 0
+        self._gated: dict[str, Any] = {}
         metrics.open_streams.set_function(lambda: self._open_streams)
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
     ) -> Any:
         path = handler_call_details.method
-        handler = await continuation(handler_call_details)
-        if handler is None or path.startswith(HEALTH):
-            return handler
-        method = path.rpartition("/")[2]
+        if path not in self._gated:
+            handler = await continuation(handler_call_details)
+            if handler is None or path.startswith(HEALTH):
+                return handler
+            # Requests arrive as bytes, since gRPC reports one that it cannot parse as UNKNOWN.
+            self._gated[path] = _HANDLERS[handler.request_streaming, handler.response_streaming](
+                partial(self._serve, _method(path), handler), None, handler.response_serializer
+            )
         try:
             metadata = handler_call_details.invocation_metadata
             self._tokens.require(metadata, write=not path.startswith(READS))
         except Exception as error:
             # Handled as a stream, the call is refused before its message is read.
-            return _HANDLERS[True, True](partial(self._turn_away, method, error))
-        # Requests arrive as bytes, since gRPC reports one that it cannot parse as UNKNOWN.
-        return _HANDLERS[handler.request_streaming, handler.response_streaming](
-            partial(self._serve, method, handler), None, handler.response_serializer
-        )
+            return _HANDLERS[True, True](partial(self._turn_away, _method(path), error))
+        return self._gated[path]
 
     async def _turn_away(self, method: str, error: Exception, _: Any, context: Any) -> None:
         code, details = _status(method, error)
@@ -97,6 +99,10 @@ class Gate(grpc.aio.ServerInterceptor):
                     await context.write(response)
         finally:
             self._open_streams -= 1
+
+
+def _method(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def _parse(handler: Any, message: bytes) -> Any:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
@@ -56,21 +57,23 @@ Reading = tuple[str, float | None, dict[str, str]]
 class CallMetrics:
     def __init__(self, registry: CollectorRegistry) -> None:
         self.open_streams = Gauge("sedem_open_streams", "Streaming calls.", registry=registry)
-        self._calls = Counter(
+        calls = Counter(
             "sedem_requests_total", "Finished calls.", ["method", "code"], registry=registry
         )
-        self._seconds = Histogram(
+        seconds = Histogram(
             "sedem_request_duration_seconds",
             "Time to answer a call that is not a stream.",
             ["method"],
             buckets=_BUCKETS,
             registry=registry,
         )
+        # Finding a series by its labels costs more than adding to it.
+        self._calls, self._seconds = cache(calls.labels), cache(seconds.labels)
 
     def count(self, method: str, code: StatusCode, seconds: float | None) -> None:
-        self._calls.labels(method, code.name).inc()
+        self._calls(method, code.name).inc()
         if seconds is not None:
-            self._seconds.labels(method).observe(seconds)
+            self._seconds(method).observe(seconds)
 
 
 class ModelMetrics(Collector):

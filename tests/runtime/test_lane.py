@@ -1,11 +1,14 @@
 import asyncio
 import threading
 
+import numpy as np
 import pytest
 
 from sedem_stream.errors import NotFound
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.lane import QUEUE_BYTES, QUEUE_JOBS, WAITING_BYTES, Lane
+from sedem_stream.runtime.writes import Feedback, Write
+from sedem_stream.store.changes import Learn
 
 
 class HeldWork:
@@ -70,6 +73,12 @@ def test_a_flood_is_told_to_come_back():
         await waiting
 
     assert with_a_busy_lane(scenario)[-1] == ["waits"]
+
+
+def test_labels_and_ids_count_towards_a_queues_bytes():
+    texts = ["x" * 200] * 10
+    assert Write(Learn(np.zeros((10, 1), np.uint8), texts)).size == 2010
+    assert Write(Feedback(texts, [7] * 10)).size == 2000
 
 
 @pytest.mark.parametrize("may_skip", [True, False])
