@@ -66,7 +66,7 @@ class AsyncClient(Calls):
         return window.last_receipt
 
     async def predict(
-        self, x: Any, *, top_k: int = 1, false_alarm_rate: float | None = None, ids: Any = None
+        self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05, ids: Any = None
     ) -> Prediction:
         replies = []
         for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids):

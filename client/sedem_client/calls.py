@@ -84,7 +84,7 @@ class Calls:
         )
 
     def _predict_requests(
-        self, x: Any, top_k: int, false_alarm_rate: float | None, ids: Any
+        self, x: Any, top_k: int, false_alarm_rate: float, ids: Any
     ) -> Iterator[tuple[int, pb.PredictRequest]]:
         """The parts of a batch, each with its first row's number."""
         batch, names = as_batch(x), [] if ids is None else encode_ids(ids)

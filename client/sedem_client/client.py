@@ -73,11 +73,11 @@ class Client(Calls):
         return window.last_receipt
 
     def predict(
-        self, x: Any, *, top_k: int = 1, false_alarm_rate: float | None = None, ids: Any = None
+        self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05, ids: Any = None
     ) -> Prediction:
         """Answer each sample. With `ids`, the daemon keeps the inputs for `feedback`.
 
-        `false_alarm_rate`, by default 0.05, is the share of familiar inputs flagged as unknown.
+        `false_alarm_rate` is the share of familiar inputs flagged as unknown.
         """
         replies = []
         for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids):
