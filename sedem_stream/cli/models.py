@@ -1,10 +1,9 @@
 """`sedem model`."""
 
 import click
-from rich.console import Console
 
 from sedem_client import Client
-from sedem_stream.cli.display import table
+from sedem_stream.cli.display import print_unwrapped, table
 from sedem_stream.cli.options import with_client
 
 
@@ -33,7 +32,7 @@ def list_models(client: Client) -> None:
         (m.name, m.stem, f"{m.samples_seen:,}", m.snapshot_version or "", m.error or "ok")
         for m in client.list_models()
     ]
-    Console().print(table(["model", "image stem", "samples", "snapshot", "state"], rows))
+    print_unwrapped(table(["model", "image stem", "samples", "snapshot", "state"], rows))
 
 
 @model.command()

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from sedem_stream.cli.options import FILE, option
 from sedem_stream.errors import InvalidInput
@@ -24,6 +25,16 @@ from sedem_stream.service.tokens import Tokens, read_token_file
 from sedem_stream.store.published.location import Location
 
 _FILE_SETTINGS = "sedem.settings"
+_WRITERS_OPTIONS = ("data_dir", "preset", "stem", "allow_stem", "set")
+
+
+class _Range(click.FloatRange):
+    """NaN is outside no range, and would turn off whatever is compared with it."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("it must be a number", param, ctx)
+        return number
 
 
 def _read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
@@ -51,7 +62,7 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
 
 def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
     for limit in reversed(dataclasses.fields(Limits)):
-        kind = click.IntRange(1) if limit.type is int else click.FloatRange(0, min_open=True)
+        kind = click.IntRange(1) if limit.type is int else _Range(0, min_open=True)
         flag = "--" + limit.name.replace("_", "-")
         command = option(flag, type=kind, default=limit.default, metavar="N", **limit.metadata)(
             command
@@ -97,7 +108,7 @@ def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
 @option("--publish", metavar="URL", help="Publish snapshots to this folder or object store.")
 @option(
     "--publish-interval",
-    type=click.FloatRange(0.05, 86_400),
+    type=_Range(0.05, 86_400),
     default=10.0,
     metavar="SECONDS",
     help="Between publications.",
@@ -122,6 +133,7 @@ def serve(**options: Any) -> None:
     listen, metrics_listen = map(Address.parse, (options["listen"], options["metrics_listen"]))
     if options["ephemeral"] and options["data_dir"]:
         raise InvalidInput("--ephemeral and --data-dir exclude each other")
+    _refuse_idle_flags(options)
     # A cluster's proxies listen on every interface.
     on_cluster = options["ray"] not in (None, "local")
     if not (options["token_file"] or options["allow_anonymous"]) and (
@@ -168,12 +180,21 @@ def serve(**options: Any) -> None:
     asyncio.run(daemon.serve(config))
 
 
+def _refuse_idle_flags(options: dict[str, Any]) -> None:
+    """Only flags, since a writer and its replicas may share their variables or their file."""
+    idle = {name: "on a replica" for name in _WRITERS_OPTIONS if options["follow"]}
+    for name, needed in (("publish_interval", "publish"), ("replicas", "ray")):
+        if not options[needed]:
+            idle[name] = f"without --{needed}"
+    for name, where in idle.items():
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise InvalidInput(f"--{name.replace('_', '-')} does nothing {where}")
+
+
 def _locations(options: dict[str, Any]) -> tuple[Location | None, Location | None]:
     publish, follow = options["publish"], options["follow"]
     if "" in (publish, follow):
         raise InvalidInput("the URL of --publish or --follow is empty")
-    if math.isnan(options["publish_interval"]):
-        raise InvalidInput("--publish-interval must be a number")
     if publish and follow:
         raise InvalidInput("--publish is for a writer, and --follow for a replica; give one")
     return Location(publish) if publish else None, Location(follow) if follow else None

@@ -1,6 +1,5 @@
 """What a replica is made from. Ray sends it to every node that runs one."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +9,8 @@ from sedem_stream.runtime.limits import Limits
 from sedem_stream.service.tokens import Tokens, read_token_file
 from sedem_stream.store.published.location import Location
 
-_LIMITS = {limit.name for limit in dataclasses.fields(Limits)}
+# The others bound what only a writer does.
+_LIMITS = {"max_message_mib", "max_batch_rows", "max_streams"}
 _ARGUMENTS = {"follow", "token_file", "allow_anonymous", "device", "threads", *_LIMITS}
 
 
@@ -31,7 +31,9 @@ class Recipe:
         """From an application's `args` in a Serve config, named as `sedem serve`'s options are."""
         options = {key.replace("-", "_"): value for key, value in arguments.items()}
         if unknown := options.keys() - _ARGUMENTS:
-            raise InvalidInput(f"the application takes no argument {min(unknown)!r}")
+            raise InvalidInput(
+                f"the application takes no argument {min(unknown).replace('_', '-')!r}"
+            )
         if not options.get("follow"):
             raise InvalidInput("the application needs the argument 'follow'")
         token_file = options.get("token_file")
@@ -43,7 +45,14 @@ class Recipe:
         return cls(
             Location(options["follow"]).url,
             Tokens(read_token_file(Path(token_file)) if token_file else {}),
-            Limits(**{name: int(options[name]) for name in options.keys() & _LIMITS}),
+            Limits(**{name: _count(name, options[name]) for name in options.keys() & _LIMITS}),
             options.get("device", cls.device),
-            int(options.get("threads", cls.threads)),
+            _count("threads", options.get("threads", cls.threads)),
         )
+
+
+def _count(name: str, value: object) -> int:
+    if not str(value).isdecimal() or int(str(value)) < 1:
+        argument = name.replace("_", "-")
+        raise InvalidInput(f"{argument!r} must be a whole number from 1 up, not {value!r}")
+    return int(str(value))

@@ -50,6 +50,10 @@ def test_a_folder_to_publish_in_is_made_absolute_and_not_yet_touched(configure, 
     assert not (tmp_path / "out").exists()
 
 
+def test_a_replica_may_share_its_writers_variables(configure):
+    assert configure("--follow", "here", SEDEM_DATA_DIR="/data", SEDEM_PRESET="paper").follow
+
+
 def test_every_option_is_a_variable():
     assert all(option.envvar == f"SEDEM_{option.name.upper()}" for option in serve.params)
 
@@ -99,6 +103,10 @@ def test_listening_beyond_loopback_needs_tokens_or_a_flag(configure, address):
         ("--follow s3://key:secret@bucket", None, "give credentials and options in the env"),
         ("--publish-interval 0", None, "not in the range"),
         ("--publish-interval nan", None, "must be a number"),
+        ("--max-waiting-days nan", None, "must be a number"),
+        ("--publish-interval 5", None, "--publish-interval does nothing without --publish"),
+        ("--follow here --replicas 4", None, "--replicas does nothing without --ray"),
+        ("--follow here --data-dir there", None, "--data-dir does nothing on a replica"),
         ("--ray", None, "--ray needs --follow"),
         ("--follow here --ray --replicas 3:2", None, "MIN or MIN:MAX"),
         ("--follow here --ray --replicas 0", None, "MIN or MIN:MAX"),

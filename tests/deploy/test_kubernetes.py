@@ -70,6 +70,9 @@ def test_the_serve_config_builds_our_application(tmp_path):
         ({"follow": "here"}, "anyone who can reach the cluster"),
         ({"follow": "here", "allow-anonymous": "false"}, "anyone who can reach the cluster"),
         ({"follow": "here", "publish": "there"}, "no argument 'publish'"),
+        ({"follow": "here", "max-checkpoints": 1}, "no argument 'max-checkpoints'"),
+        ({"follow": "here", "allow-anonymous": True, "threads": 0}, "'threads' must be a whole"),
+        ({"follow": "here", "allow-anonymous": True, "max-streams": "1k"}, "not '1k'"),
     ],
 )
 def test_a_mistake_in_the_arguments_is_named(arguments, cause):
