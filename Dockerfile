@@ -1,15 +1,11 @@
-# For a GPU: docker build --build-arg TORCH=cuda, and docker run --gpus all.
+# torch's default Linux wheels carry CUDA, which is several gigabytes; docker run --gpus all uses it.
+# For a smaller image: docker build --build-arg TORCH_INDEX=URL, PyTorch's index of CPU wheels.
 # For deploy/kubernetes: docker build --build-arg EXTRAS=ray,s3.
 FROM python:3.12-slim AS build
-ARG TORCH=cpu
 RUN python -m venv /opt/sedem
 ENV PATH=/opt/sedem/bin:$PATH PIP_NO_CACHE_DIR=1
-# torch's default Linux wheels carry CUDA, which is several gigabytes.
-RUN case "$TORCH" in \
-      cpu) pip install --index-url https://download.pytorch.org/whl/cpu torch torchvision ;; \
-      cuda) pip install torch torchvision ;; \
-      *) echo "TORCH must be cpu or cuda" >&2; exit 1 ;; \
-    esac
+ARG TORCH_INDEX=""
+RUN pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision
 COPY . /src
 ARG EXTRAS=""
 RUN pip install "/src${EXTRAS:+[$EXTRAS]}"

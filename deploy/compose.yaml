@@ -6,7 +6,7 @@ x-service: &service
 
 x-daemon: &daemon
   <<: *service
-  ports: ["${SEDEM_PUBLISH_ON:-127.0.0.1}:50051:50051"]
+  ports: ["${SEDEM_HOST_IP:-127.0.0.1}:50051:50051"]
   volumes: ["models:/data"]
   secrets: [tokens]
   environment:
@@ -18,14 +18,14 @@ services:
   sedem:
     <<: *daemon
     profiles: [cpu]
-    build: ..
+    build:
+      context: ..
+      args: [TORCH_INDEX]
 
   sedem-gpu:
     <<: *daemon
     profiles: [gpu]
-    build:
-      context: ..
-      args: {TORCH: cuda}
+    build: ..
     command: [serve, --device, cuda]
     networks:
       default:
