@@ -18,6 +18,7 @@ from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.model import Model, on_disk
+from sedem_stream.runtime.process import release_free_memory
 from sedem_stream.store.changes import Learn, Restore, Start
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder
@@ -102,6 +103,7 @@ class Models:
                 raise
             log.info("model deleted", model=model.name)
             self.milestone.set()
+            await asyncio.to_thread(release_free_memory)
 
         await self._change(remove)
 

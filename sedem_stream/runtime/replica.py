@@ -56,6 +56,12 @@ class FollowedModel:
     async def status(self) -> Status:
         return self.snapshot().status
 
+    async def close(self, refusal: Refusal) -> None:
+        """Answer what is queued, and then free the tensors without waiting for the collector."""
+        await self.predictor.close(refusal)
+        self.served = None
+        self._assembler.clear()
+
     def follow(self, entry: Entry) -> None:
         """Serve `entry`, or else go on with the last good one."""
         if self.served and self.served[0].manifest == entry.manifest:
@@ -96,7 +102,7 @@ class Replica:
     async def close(self) -> None:
         await asyncio.to_thread(self.routine.stop, last_turn=False)
         for model in self.all():
-            await model.predictor.close(Unavailable("the replica is stopping"))
+            await model.close(Unavailable("the replica is stopping"))
 
     def all(self) -> list[FollowedModel]:
         """By name. Any thread may ask."""
@@ -128,7 +134,7 @@ class Replica:
         self._models = models
         for name in before.keys() - models.keys():
             log.info("model deleted", model=name)
-            closing = before[name].predictor.close(NotFound(f"model {name!r} was deleted"))
+            closing = before[name].close(NotFound(f"model {name!r} was deleted"))
             asyncio.run_coroutine_threadsafe(closing, self._loop)
 
         if not models or any(model.served for model in models.values()):

@@ -46,6 +46,8 @@ class Routine:
         self._stopping.set()
         self._wake.set()
         self._thread.join(STOP_SECONDS)
+        if self._thread.is_alive():
+            log.warning(f"{self._name} was left unfinished", waited_seconds=STOP_SECONDS)
 
     def _repeat(self) -> None:
         while not self._stopping.is_set():

@@ -129,6 +129,8 @@ class Writer:
         if save and self._learner is not None and self.autosave.has_unsaved:
             self.autosave.begin(self._learner, self._position)
         self.autosave.close()
+        # The garbage collector counts objects, not bytes, and would leave these for a long time.
+        self._learner = self.snapshot = None
 
     def _attempt(
         self, write: Write, group: Group, upcoming: Iterable[Write]

@@ -1,3 +1,4 @@
+import gc
 import math
 
 import pytest
@@ -10,6 +11,13 @@ from tests.runtime.rig import Rig
 def no_checkpoints_by_the_clock(monkeypatch):
     monkeypatch.setattr(schedule, "LEAST_SECONDS", math.inf)
     monkeypatch.setattr(schedule, "IDLE_SECONDS", math.inf)
+
+
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

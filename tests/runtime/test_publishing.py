@@ -1,15 +1,18 @@
 """A publisher and a replica, turn by turn, through a real folder and a real S3 server."""
 
 import asyncio
+import gc
 import json
 import threading
 import uuid
+import weakref
 from pathlib import Path
 
 import fsspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput, NotFound
 from sedem_stream.runtime import replica as following
@@ -134,6 +137,22 @@ def test_versions_rise_through_a_rollback_a_restart_and_a_deletion(folder, ages)
         folder.replica.get("a")
     folder.publish(a=ages[0])
     assert folder.versions() == {"a": 4, "b": 2}
+
+
+def test_a_replica_frees_a_deleted_model_at_once(folder, ages, no_collector):
+    async def finish_closing():
+        await asyncio.sleep(0)
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    folder.publish(a=ages[1])
+    folder.replica.catch_up()
+    gc.collect(0)  # What loading left behind.
+    tensor = weakref.ref(folder.replica.get("a").snapshot()._answerer.encoder.centre)
+    del folder.models["a"]
+    folder.publish()
+    folder.replica.catch_up()
+    folder.run(finish_closing())
+    assert tensor() is None
 
 
 def test_pieces_are_pruned_after_their_grace_and_no_other_file_is(site, ages, monkeypatch):
@@ -304,7 +323,9 @@ def test_a_store_that_hangs_does_not_keep_the_daemon_from_stopping(monkeypatch):
     stuck = routine.Routine("test", lambda: (entered.set(), released.wait()), lambda: 1.0)
     stuck.start()
     entered.wait()
-    stuck.stop(last_turn=True)
+    with capture_logs() as lines:
+        stuck.stop(last_turn=True)
+    assert [line["event"] for line in lines] == ["test was left unfinished"]
     assert stuck._thread.is_alive()
     assert stuck._thread.daemon
     released.set()

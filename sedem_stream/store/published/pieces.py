@@ -79,6 +79,9 @@ class Assembler:
             ) from error
         return snapshot
 
+    def clear(self) -> None:
+        self._held = {}
+
     def _tensors(self, described: dict[str, Any]) -> dict[str, Tensor]:
         keys = {name: json.dumps(description) for name, description in described.items()}
         self._held = {key: self._held[key] for key in keys.values() if key in self._held}
