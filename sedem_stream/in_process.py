@@ -57,6 +57,7 @@ class Sedem:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, whole or not at all, which a daemon can also import."""
+        Path(path).parent.stat()  # Names a missing folder, and not a draft inside it.
         Checkpoint.of(self._learner).write(Path(path))
 
     @classmethod

@@ -39,6 +39,12 @@ def test_what_is_not_a_checkpoint_is_refused(tmp_path):
         Sedem.load(tmp_path / "pickled")
 
 
+def test_saving_into_a_missing_folder_names_it(tmp_path):
+    with pytest.raises(FileNotFoundError) as caught:
+        Sedem(**SMALL).save(tmp_path / "absent" / "model")
+    assert caught.value.filename == str(tmp_path / "absent")
+
+
 def test_an_unknown_setting_is_named():
     with pytest.raises(InvalidInput, match="'sed'"):
         Sedem(sed=1)

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, Patience
-from sedem_client.encoding import as_batch, encode_ids, encode_labels, encode_samples, parts
+from sedem_client.encoding import (
+    as_batch,
+    encode_ids,
+    encode_labels,
+    encode_samples,
+    parts,
+    valid_text,
+)
 from sedem_client.errors import SedemError, invalid
 from sedem_client.producers import Producer, Producers
 from sedem_client.v1 import sedem_pb2 as pb
@@ -37,7 +44,7 @@ class Calls:
         """
         if token and not (token.isascii() and token.isprintable()):
             raise invalid("the token holds a line break or another character that no token has")
-        self.address, self.model = address, model
+        self.address, self.model = address, valid_text(model, "the model's name")
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._retry_for, self._timeout = retry_for, timeout
         self._has_answered = False
@@ -127,7 +134,7 @@ def rows_from(first: int) -> Iterator[None]:
 @contextmanager
 def writing_whole(path: FilePath) -> Iterator[BinaryIO]:
     """A file that replaces `path` only once the block has ended well."""
-    with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+    with tempfile.TemporaryDirectory(dir=Path(path).parent.resolve(strict=True)) as folder:
         draft = Path(folder, "draft")
         with draft.open("wb") as file:
             yield file

@@ -80,7 +80,7 @@ def encode_samples(batch: Batch, into: pb.Samples | None = None) -> pb.Samples:
 
 def encode_label(label: object, subject: str = "the label") -> pb.Label:
     if isinstance(label, str):
-        return pb.Label(text=_text(label, subject))
+        return pb.Label(text=valid_text(label, subject))
     if not isinstance(label, int | np.integer | np.bool_):
         raise invalid(f"{subject} is a {type(label).__name__}; labels are ints or strings")
     if not -(2**63) <= int(label) < 2**63:
@@ -94,7 +94,7 @@ def encode_labels(labels: Any) -> list[pb.Label]:
 
 
 def encode_ids(ids: Any) -> list[str]:
-    return [_text(str(id_), "an id") for id_ in _one_for_each_row(ids, "ids")]
+    return [valid_text(str(id_), "an id") for id_ in _one_for_each_row(ids, "ids")]
 
 
 def _one_for_each_row(values: Any, what: str) -> Iterable[Any]:
@@ -116,7 +116,7 @@ def _fill_table(table: pb.Table, rows: Sequence[Any]) -> None:
     for name in columns:
         if not isinstance(name, str):
             raise invalid(f"the table has a column name that is not text: {name!r}")
-    table.columns.extend(_text(name, "a column's name") for name in columns)
+    table.columns.extend(valid_text(name, "a column's name") for name in columns)
     for index, row in enumerate(rows):
         table.rows.add(cells=[_cell(row.get(name), name, index) for name in columns])
 
@@ -125,7 +125,7 @@ def _cell(value: object, column: str, row: int) -> pb.Cell:
     if value is None:
         return pb.Cell()
     if isinstance(value, str):
-        return pb.Cell(category=_text(value, f"row {row}"))
+        return pb.Cell(category=valid_text(value, f"row {row}"))
     if not isinstance(value, float | int | Real | np.bool_):
         raise invalid(
             f"row {row} has a {type(value).__name__} in column {column!r}; "
@@ -143,7 +143,7 @@ def _require_all(rows: Sequence[Any], kinds: tuple[type, ...], what: str) -> Non
             raise invalid(f"row {index} is a {type(row).__name__} among {what}")
 
 
-def _text(text: str, subject: str) -> str:
+def valid_text(text: str, subject: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:

@@ -19,6 +19,11 @@ def test_the_client_needs_neither_torch_nor_the_daemon_s_package():
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
+def test_a_model_name_that_is_not_unicode_is_refused():
+    with pytest.raises(SedemError, match="model's name holds text that is not valid Unicode"):
+        Client(model="caf\udce9")
+
+
 def test_an_absent_daemon_is_named():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -1,7 +1,6 @@
 """A publisher and a replica, turn by turn, through a real folder and a real S3 server."""
 
 import asyncio
-import gc
 import json
 import threading
 import uuid
@@ -146,7 +145,6 @@ def test_a_replica_frees_a_deleted_model_at_once(folder, ages, no_collector):
 
     folder.publish(a=ages[1])
     folder.replica.catch_up()
-    gc.collect(0)  # What loading left behind.
     tensor = weakref.ref(folder.replica.get("a").snapshot()._answerer.encoder.centre)
     del folder.models["a"]
     folder.publish()
