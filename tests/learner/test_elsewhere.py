@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from sedem_stream.learner.stems import filters
 from tests.learner.elsewhere import pretend_accelerator
 from tests.learner.teaching import CPU, pictures, small_learner, table, teach, teach_tasks
 
@@ -24,7 +25,10 @@ def test_the_pretend_accelerator_refuses_to_mix():
         ("paper", pictures, {"step_size": 50, "final_passes": 1}),
     ],
 )
-def test_a_model_lives_its_whole_life_on_another_device(name, make, settings):
+def test_a_model_lives_its_whole_life_on_another_device(name, make, settings, monkeypatch):
+    # Only a CPU works in chunks, and some BLAS builds round by a product's size.
+    monkeypatch.setattr(filters, "CPU_CHUNK_VALUES", 2**40)
+
     def life(device):
         learner = small_learner(name, device, warmup=32, **settings)
         events = teach_tasks(learner, [[0, 1], [2, 3]], rows=203, make=make)
@@ -32,7 +36,8 @@ def test_a_model_lives_its_whole_life_on_another_device(name, make, settings):
         events += teach(learner, x, [{0: 1, 1: 0, 4: 2}[look] for look in looks])
         learner.forget(3)
         snapshot, x = learner.snapshot(), make(range(5), 20, seed=9)[0]
-        answers = snapshot.predict(x).labels, snapshot.explain(x).head_only
+        prediction = snapshot.predict(x)
+        answers = prediction.labels, prediction.novelty.tolist(), snapshot.explain(x).head_only
         return events, answers, snapshot.status.experts
 
     with pretend_accelerator() as device:
