@@ -22,14 +22,30 @@ def upgraded(tmp_path_factory):
         yield daemon
 
 
+@pytest.fixture(scope="module")
+def replica():
+    with DaemonProcess("--follow", HERE / "published", "--device", "cpu") as daemon:
+        yield daemon
+
+
+def assert_answers_as_it_did(client):
+    expected = json.loads((HERE / "expected.json").read_text())[client.model]
+    assert client.status().labels == dict(expected["counts"])
+    prediction = client.predict(samples(client.model, QUERY_LABELS, 4))
+    assert prediction.labels == expected["labels"]
+    assert prediction.confidences == pytest.approx(expected["confidences"], abs=0.02)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_replica_serves_what_was_published(replica, model):
+    with Client(replica.address, model) as client:
+        assert_answers_as_it_did(client)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_a_model_answers_as_it_did_and_goes_on_learning(upgraded, model):
-    expected = json.loads((HERE / "expected.json").read_text())[model]
     with Client(upgraded.address, model) as client:
-        assert client.status().labels == dict(expected["counts"])
-        prediction = client.predict(samples(model, QUERY_LABELS, 4))
-        assert prediction.labels == expected["labels"]
-        assert prediction.confidences == pytest.approx(expected["confidences"], abs=0.02)
+        assert_answers_as_it_did(client)
 
         batch = samples(model, ["sixsix"] * 70, 5), ["sixsix"] * 70
         assert client.learn_stream([batch], producer="p").duplicate

@@ -6,10 +6,12 @@ folders, and a change that cannot open it needs a migration.
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.fleet import eventually
 from sedem_client import Client
 from sedem_stream.learner import preset
 from sedem_stream.learner.encoder import Encoder
@@ -89,6 +91,13 @@ def _write_folder(data):
     return expected
 
 
+def _publish(data, url):
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(data, Path(folder, "data"))
+        with DaemonProcess("--data-dir", copy, "--device", "cpu", "--publish", url) as daemon:
+            eventually(lambda: len(daemon.events("published")) == len(MODELS))
+
+
 def _write_image_stem(path):
     """A whole model with the default image stem would be tens of megabytes; this is the stem."""
     inputs = read_inputs(photos(), None, preset(), may_grow=True)
@@ -97,7 +106,9 @@ def _write_image_stem(path):
 
 
 if __name__ == "__main__":
-    shutil.rmtree(HERE / "data", ignore_errors=True)
+    for name in ("data", "published"):
+        shutil.rmtree(HERE / name, ignore_errors=True)
     expected = _write_folder(HERE / "data")
+    _publish(HERE / "data", HERE / "published")
     (HERE / "expected.json").write_text(json.dumps(expected) + "\n")
     _write_image_stem(HERE / "image_stem.safetensors")
