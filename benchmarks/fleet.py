@@ -23,7 +23,7 @@ PATIENCE_SECONDS = 120.0
 S3_SERVER = Path(__file__).parents[1] / ".tools/s3/bin/moto_server"
 
 
-def eventually(condition: Callable[[], T], pause: float = 0.02) -> T:
+def eventually(condition: Callable[[], T | None], pause: float = 0.02) -> T:
     """The first true result. A refused call or connection counts as false."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
