@@ -64,6 +64,15 @@ class Examiner:
         recent = Trials.joined([self.record.recent, trials]) if self.record.recent else trials
         self.record = replace(self.record, recent=recent[-PREQUENTIAL_WINDOW:])
 
+    def is_due(self, now: int, arriving: Ids) -> bool:
+        """An audit stands for long, so it waits a little for the `arriving` components to mature.
+
+        Over its first few samples, a component claims many of other labels'.
+        """
+        if now < self.audit_at:
+            return False
+        return now >= self.audit_at + len(self.probes) or not self.probes.any_young(arriving)
+
     def audit(self, router: Router, now: int) -> None:
         """Answer the probes afresh, and recalibrate."""
         recent, probed = self.record.recent, self._answer_probes(router)

@@ -100,7 +100,7 @@ class Mixture:
         self._select_and_train(samples[kept], take(scores.whitened, kept), components[kept])
         self._follow_drift(before)
         self.calm = 0 if novel or self.drift.is_restless(labels) else self.calm + len(labels)
-        if now >= self.examiner.audit_at:
+        if self.examiner.is_due(now, components):
             self.examiner.audit(self.router, now)
         return len(labels)
 

@@ -40,6 +40,10 @@ class Probes:
                     taken[row] = self._take(component, features[row : row + 1])
         return taken
 
+    def any_young(self, components: Ids) -> bool:
+        """Whether one of them has had too few samples to give up a probe."""
+        return any(self.offered[each] <= FIRST for each in set(components.tolist()) - {NONE})
+
     def retract(self, components: list[int]) -> None:
         """Drop the latest probes, which may have been taken after drift had begun."""
         for component in self.held.keys() & components:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from sedem_stream.errors import InvalidInput
-from tests.learner.teaching import clusters, mixture_of, small_learner, teach, teach_tasks
+from sedem_stream.learner.probes import FIRST
+from tests.learner.teaching import centre, clusters, mixture_of, small_learner, teach, teach_tasks
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,25 @@ def test_retained_accuracy_shows_a_loss_that_prequential_accuracy_hides():
     status = learner.snapshot().status
     assert status.prequential_accuracy > 0.98
     assert status.worst_recall < 0.7 and status.retained_accuracy < 0.9
+
+
+@pytest.mark.parametrize(
+    ("newcomers", "waits_for"),
+    [(["new"] * 400, FIRST), ([row // 8 for row in range(400)], 256)],
+    ids=["until it has settled", "but not for ever"],
+)
+def test_probes_are_not_answered_while_a_new_label_is_rough(newcomers, waits_for):
+    learner = small_learner(longest_step=32)
+    teach(learner, *clusters(list("abcd"), 14_016), batch=2000)
+    examiner, began = mixture_of(learner).examiner, learner.samples_seen
+    assert len(examiner.probes) == 256
+    examiner.audit_at, probed = began, examiner.record.probed
+    for at in range(0, 400, 32):
+        labels = newcomers[at : at + 32]
+        teach(learner, np.stack([centre(label) for label in labels]), labels)
+        if examiner.record.probed is not probed:
+            break
+    assert waits_for < learner.samples_seen - began <= waits_for + 32
 
 
 def test_probes_are_never_learned_and_cost_a_small_label_nothing():
