@@ -74,6 +74,23 @@ def test_anticipated_samples_score_as_learned_ones_do():
     np.testing.assert_allclose(first.recency, second.recency, atol=1e-3)
 
 
+def test_a_large_new_component_enters_the_covariance_early_and_once():
+    selector = LinearSelector.blank(10, preset(), CPU)
+
+    def refactors_on(component, spread):
+        rows = spread * normal(32, 10, seed=selector.covariance.count)
+        before = selector.scorer.factor
+        selector.observe(rows, whiten(rows, before), np.full(32, component))
+        return selector.scorer.factor is not before
+
+    while not (refactors_on(0, spread=1) and selector.covariance.count > 1500):
+        pass
+    narrow = selector.scorer.factor.diagonal()
+    early = [refactors_on(1, spread=10) for _ in range(10)]
+    assert early.count(True) == 1
+    assert (selector.scorer.factor.diagonal() > 2 * narrow).all()
+
+
 def test_a_mean_still_moves_after_a_billion_samples():
     sums = Sums(torch.ones(2, dtype=torch.float64), torch.zeros(0, 2), count=10**9)
     sums.add(torch.full((1, 2), 2.0), now=0)

@@ -30,6 +30,9 @@ IDLE_SAMPLES = 512
 MOST_WAITING = 8192
 # The covariance is refactored when the stream has grown by a quarter, within these bounds.
 REFACTOR_SAMPLES = (256, 4096)
+# Or sooner, for a component that it has hardly met: at this many samples, and this share of all.
+NEWCOMER_SAMPLES = 128
+NEWCOMER_SHARE = 1 / 16
 # A direction needs this many samples, and directions are half trusted at the second count.
 SAMPLES_PER_DIRECTION = 4
 HALF_TRUSTED_AT = 200
@@ -56,7 +59,7 @@ class LinearSelector:
             if component not in self.sums:
                 self.sums[component] = Sums.blank(features.shape[1], features.device)
             self.covariance.add(self.sums[component].add(take(features, rows), now))
-        if self.covariance.count >= self.refactor_at:
+        if self.covariance.count >= self.refactor_at or self._has_newcomer(components):
             self._refactor()
         elif due := self._due_for_folding(now):
             self._fold(due)
@@ -73,6 +76,12 @@ class LinearSelector:
         self.covariance.flush()
         decoders = self.scorer.reshaped(dict.fromkeys(gone))
         self.scorer = replace(decoders, centres=decoders.centres.without(vacant))
+
+    def _has_newcomer(self, components: Ids) -> bool:
+        """Whether the factor lacks most of a large component, whose samples then look strange."""
+        large = max(NEWCOMER_SAMPLES, NEWCOMER_SHARE * self.covariance.count)
+        arriving = (self.sums[component] for component in set(components.tolist()))
+        return any(sums.count >= max(large, 4 * sums.factored) for sums in arriving)
 
     def _due_for_folding(self, now: int) -> list[int]:
         fewest, most = FOLD_ROWS
@@ -91,6 +100,7 @@ class LinearSelector:
         points = torch.zeros_like(old.centres.points)
         for component, sums in self.sums.items():
             points[component, 0] = sums.mean
+            sums.factored = sums.count
         points[:, 1] = old.unwhiten(old.centres.points[:, 1])
         points = whiten(points.flatten(0, 1), factor).view_as(points)
         self.scorer = Decoders(replace(old.centres, points=points), factor)

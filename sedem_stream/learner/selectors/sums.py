@@ -26,6 +26,8 @@ class Sums:
     waiting: list[Tensor] = field(default_factory=list)
     """Residuals that are not in the sketch yet."""
     folded: int = 0
+    factored: int = 0
+    """Its count when the pooled covariance was last factored."""
     last_seen: int = 0
 
     @classmethod
