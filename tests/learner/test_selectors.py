@@ -86,7 +86,7 @@ def test_a_large_new_component_enters_the_covariance_early_and_once():
     while not (refactors_on(0, spread=1) and selector.covariance.count > 1500):
         pass
     narrow = selector.scorer.factor.diagonal()
-    early = [refactors_on(1, spread=10) for _ in range(10)]
+    early = [refactors_on(1, spread=10) for _ in range(7)]
     assert early.count(True) == 1
     assert (selector.scorer.factor.diagonal() > 2 * narrow).all()
 

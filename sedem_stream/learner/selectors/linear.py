@@ -81,7 +81,7 @@ class LinearSelector:
         """Whether the factor lacks most of a large component, whose samples then look strange."""
         large = max(NEWCOMER_SAMPLES, NEWCOMER_SHARE * self.covariance.count)
         arriving = (self.sums[component] for component in set(components.tolist()))
-        return any(sums.count >= max(large, 4 * sums.factored) for sums in arriving)
+        return any(sums.count >= max(large, 2 * sums.factored) for sums in arriving)
 
     def _due_for_folding(self, now: int) -> list[int]:
         fewest, most = FOLD_ROWS
