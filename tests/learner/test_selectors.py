@@ -74,7 +74,7 @@ def test_anticipated_samples_score_as_learned_ones_do():
     np.testing.assert_allclose(first.recency, second.recency, atol=1e-3)
 
 
-def test_a_large_new_component_enters_the_covariance_early_and_once():
+def test_a_large_new_component_enters_the_covariance_each_time_it_doubles():
     selector = LinearSelector.blank(10, preset(), CPU)
 
     def refactors_on(component, spread):
@@ -86,8 +86,8 @@ def test_a_large_new_component_enters_the_covariance_early_and_once():
     while not (refactors_on(0, spread=1) and selector.covariance.count > 1500):
         pass
     narrow = selector.scorer.factor.diagonal()
-    early = [refactors_on(1, spread=10) for _ in range(7)]
-    assert early.count(True) == 1
+    counts = [count for count in range(32, 321, 32) if refactors_on(1, spread=10)]
+    assert counts == [128, 256]
     assert (selector.scorer.factor.diagonal() > 2 * narrow).all()
 
 

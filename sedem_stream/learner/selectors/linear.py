@@ -30,7 +30,7 @@ IDLE_SAMPLES = 512
 MOST_WAITING = 8192
 # The covariance is refactored when the stream has grown by a quarter, within these bounds.
 REFACTOR_SAMPLES = (256, 4096)
-# Or sooner, for a component that it has hardly met: at this many samples, and this share of all.
+# Or sooner, when a component has doubled and holds this many samples and this share of all.
 NEWCOMER_SAMPLES = 128
 NEWCOMER_SHARE = 1 / 16
 # A direction needs this many samples, and directions are half trusted at the second count.
