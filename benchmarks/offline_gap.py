@@ -16,8 +16,7 @@ from sedem_client import Client
 from sedem_stream.datasets import as_batch, batches, load, split_order
 from sedem_stream.datasets.dataset import Dataset, Samples
 from sedem_stream.learner import Settings, preset
-from sedem_stream.learner.encoder import Encoder
-from sedem_stream.learner.inputs import read_inputs
+from sedem_stream.learner.inputs import Schema, read_batch
 from sedem_stream.service.process import DaemonProcess
 
 BATCH = 256
@@ -48,13 +47,14 @@ def stem_features(data: Dataset, settings: Settings, per_task: int) -> Dataset:
     if data.x_train.ndim == 2:
         return data
     warmup = data.x_train[split_order(data.y_train, per_task)[: settings.warmup]]
-    first = read_inputs(as_batch(warmup), None, settings, may_grow=True)
-    encoder = Encoder.fit(first.values, first.layout, settings)
+    first = read_batch(as_batch(warmup), settings)
+    schema = Schema.of(first, settings)
+    encoder = schema.fit_encoder(schema.read(first, settings), settings)
 
     def encode(samples: Samples) -> Samples:
-        parts = (as_batch(samples[at : at + BATCH]) for at in range(0, len(samples), BATCH))
-        inputs = (read_inputs(part, first.layout, settings, may_grow=False) for part in parts)
-        return torch.cat([encoder(each.values) for each in inputs]).numpy()
+        whole = read_batch(as_batch(samples), settings)
+        parts = (whole[at : at + BATCH] for at in range(0, len(whole), BATCH))
+        return torch.cat([encoder(schema.read(part, settings)) for part in parts]).numpy()
 
     return Dataset(data.name, encode(data.x_train), data.y_train, encode(data.x_test), data.y_test)
 

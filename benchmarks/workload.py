@@ -37,7 +37,7 @@ def endless(seed: int, rows: int, batches_per_task: int) -> Iterator[Batch]:
 
 def contents(checkpoint: Checkpoint) -> str:
     """Equal for two checkpoints only if the models are, bit for bit."""
-    state = json.dumps(checkpoint.tree).encode() + save(checkpoint.tensors)
+    state = json.dumps(checkpoint.state.tree).encode() + save(checkpoint.state.tensors)
     return hashlib.sha256(state).hexdigest()
 
 

@@ -6,14 +6,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import safetensors.torch
 from numpy.typing import NDArray
 from river import base
 
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput
-from sedem_stream.store.checkpoint import FORMAT_VERSION
-from sedem_stream.store.errors import check_format
+from sedem_stream.store.format.pickling import pickled, unpickled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,16 +70,11 @@ class SedemClassifier(base.MiniBatchClassifier):
         return pd.Series([labels[n] for n in self._probabilities(_rows_of(X)).argmax(1)], X.index)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The learner goes as in a checkpoint, which later releases and other devices open."""
-        tree, tensors = self._learner.export()
-        return vars(self) | {"_learner": (FORMAT_VERSION, tree, safetensors.torch.save(tensors))}
+        return vars(self) | {"_learner": pickled(self._learner)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        version, tree, tensors = state["_learner"]
-        check_format("the pickled model", version, FORMAT_VERSION)
-        device = learner.find_device(self.device)
-        self._learner = learner.Learner.restore(tree, safetensors.torch.load(tensors), device)
+        self._learner = unpickled(state["_learner"], learner.find_device(self.device))
 
     def _learn(self, xs: Iterable[Mapping[Hashable, Any]], ys: list[Any]) -> None:
         rows = [{str(name): value for name, value in x.items()} or self._blank() for x in xs]

@@ -1,13 +1,15 @@
 """The learner in process, with the client's verbs."""
 
+import copy
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from sedem_client.results import Event, Expert, Label, Prediction, Receipt, Status
+from sedem_client.results import Label, Prediction, Receipt, Status
 from sedem_stream import learner
 from sedem_stream.errors import NotFound
 from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.format.pickling import Pickled, pickled, unpickled
 
 
 class Sedem:
@@ -30,11 +32,10 @@ class Sedem:
         self._learner = learner.Learner(chosen, place)
 
     def learn(self, x: Any, labels: Any) -> Receipt:
-        receipt = self._learner.learn(self._learner.accept(x, labels))
-        return Receipt(receipt.samples_seen, new_columns=tuple(receipt.new_columns))
+        return self._learner.learn(self._learner.accept(x, labels)).receipt
 
     def predict(self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05) -> Prediction:
-        return Prediction(**vars(self._learner.snapshot().predict(x, top_k, false_alarm_rate)))
+        return self._learner.snapshot().predict(x, top_k, false_alarm_rate)
 
     def forget(self, label: Label) -> None:
         self._learner.forget(label)
@@ -44,16 +45,7 @@ class Sedem:
         self._learner.rename(label, new_label)
 
     def status(self) -> Status:
-        status = self._learner.snapshot().status
-        converted: dict[str, Any] = {
-            "labels": {each.label: each.count for each in status.labels},
-            "recalls": {
-                each.label: each.recall for each in status.labels if each.recall is not None
-            },
-            "experts": [Expert(**vars(expert)) for expert in status.experts],
-            "events": [Event(**vars(event)) for event in status.events],
-        }
-        return Status(**(vars(status) | converted))
+        return copy.deepcopy(self._learner.snapshot().status)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, whole or not at all, which a daemon can also import."""
@@ -68,3 +60,9 @@ class Sedem:
         model = cls.__new__(cls)
         model._learner = Checkpoint.read(Path(path)).restore(learner.find_device(device))
         return model
+
+    def __getstate__(self) -> tuple[str, Pickled]:
+        return str(self._learner.device), pickled(self._learner)
+
+    def __setstate__(self, state: tuple[str, Pickled]) -> None:
+        self._learner = unpickled(state[1], learner.find_device(state[0]))

@@ -9,17 +9,18 @@ from typing import Any, BinaryIO
 
 from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, Patience
 from sedem_client.encoding import (
-    as_batch,
     encode_ids,
     encode_labels,
     encode_samples,
     parts,
+    refusing_malformed,
     valid_text,
 )
 from sedem_client.errors import SedemError, invalid
 from sedem_client.producers import Producer, Producers
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
+from sedem_client.values import as_batch
 from sedem_client.window import in_batch
 
 # Within the smallest message limit that a daemon can have.
@@ -70,7 +71,7 @@ class Calls:
     ) -> pb.LearnRequest:
         request = pb.LearnRequest() if into is None else into
         request.model = self.model
-        encode_samples(as_batch(x), request.samples)
+        encode_samples(x, request.samples)
         request.labels.extend(encode_labels(labels))
         return request
 
@@ -94,7 +95,8 @@ class Calls:
         self, x: Any, top_k: int, false_alarm_rate: float, ids: Any
     ) -> Iterator[tuple[int, pb.PredictRequest]]:
         """The parts of a batch, each with its first row's number."""
-        batch, names = as_batch(x), [] if ids is None else encode_ids(ids)
+        with refusing_malformed():
+            batch, names = as_batch(x), [] if ids is None else encode_ids(ids)
         if ids is not None and len(names) != len(batch):
             raise invalid(f"the batch has {len(batch)} rows but {len(names)} ids")
         if not 1 <= top_k < 2**32:

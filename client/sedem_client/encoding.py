@@ -1,15 +1,17 @@
-"""From Python values to messages. The daemon judges them; this refuses only what cannot travel."""
+"""From batches to messages. The daemon judges them; this refuses only what cannot travel."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Real
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sedem_client.batch import INPUT, NO_CATEGORY, Array, Batch, MalformedBatch, Photos, Table
 from sedem_client.errors import invalid
 from sedem_client.v1 import sedem_pb2 as pb
+from sedem_client.values import as_batch, as_label, as_labels, one_for_each_row
 
 DTYPES: dict[int, np.dtype[Any]] = {
     pb.DATA_TYPE_UINT8: np.dtype("u1"),
@@ -31,116 +33,52 @@ _WIDENED = {
 PART_ROWS = 1024
 PART_BYTES = 8 << 20
 
-Batch = NDArray[Any] | Sequence[Any]
-"""A numeric array, or a list of encoded images or of table rows."""
 
-
-def as_batch(x: Any) -> Batch:
-    if isinstance(x, list | tuple) and x and isinstance(x[0], Mapping | bytes | bytearray):
-        return x
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
     try:
-        array = np.asarray(x)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise invalid(f"the batch is not one rectangular array: {error}") from None
-    if array.dtype.kind not in _WIDENED:
-        raise invalid(f"the batch has dtype {array.dtype}; it must hold real numbers")
-    if not array.ndim:
-        raise invalid("the batch is a single number; send one row for each sample")
-    return array
+        yield
+    except MalformedBatch as error:
+        raise invalid(str(error)) from None
 
 
 def parts(batch: Batch) -> Iterator[slice]:
-    """Cut a batch into requests. One that is malformed stays whole, for the daemon to describe."""
-    if isinstance(batch, np.ndarray):
-        if batch.ndim < 2 or not batch.size:
-            yield slice(0, len(batch))
-            return
-        row_bytes = batch[0].size * DTYPES[_data_type(batch)].itemsize
-    else:
-        row_bytes = max(len(row) if isinstance(row, bytes | bytearray) else 1 for row in batch)
-    rows = min(PART_ROWS, math.ceil(PART_BYTES / max(row_bytes, 1)))
-    yield from (slice(start, start + rows) for start in range(0, len(batch), rows))
+    """Cut a batch into requests."""
+    start = 0
+    while start < len(batch):
+        rows = min(PART_ROWS, len(batch) - start)
+        while rows > 1 and _bytes_sent(batch[start : start + rows]) > PART_BYTES:
+            rows //= 2
+        yield slice(start, start := start + rows)
 
 
-def encode_samples(batch: Batch, into: pb.Samples | None = None) -> pb.Samples:
+@refusing_malformed()
+def encode_samples(x: Any, into: pb.Samples | None = None) -> pb.Samples:
     """Filling a request's own field spares a copy of the data for each message around it."""
     samples = pb.Samples() if into is None else into
-    if isinstance(batch, np.ndarray):
-        tensor = samples.tensor
-        tensor.data_type = _data_type(batch)
-        tensor.shape.extend(batch.shape)
-        tensor.data = batch.astype(DTYPES[tensor.data_type], copy=False).tobytes()
-    elif isinstance(batch[0], Mapping):
-        _fill_table(samples.table, batch)
-    else:
-        _require_all(batch, (bytes, bytearray), "encoded images")
-        samples.photos.files.extend(map(bytes, batch))
+    match as_batch(x).fields[INPUT]:
+        case Array() as array:
+            _fill_tensor(samples.tensor, array)
+        case Photos(files):
+            samples.photos.files.extend(files)
+        case Table() as table:
+            _fill_table(samples.table, table)
     return samples
 
 
-def encode_label(label: object, subject: str = "the label") -> pb.Label:
-    if isinstance(label, str):
-        return pb.Label(text=valid_text(label, subject))
-    if not isinstance(label, int | np.integer | np.bool_):
-        raise invalid(f"{subject} is a {type(label).__name__}; labels are ints or strings")
-    if not -(2**63) <= int(label) < 2**63:
-        raise invalid(f"{subject} does not fit 64 bits; send it as a string")
-    return pb.Label(number=int(label))
+@refusing_malformed()
+def encode_label(label: object) -> pb.Label:
+    return _label(as_label(label), "the label")
 
 
+@refusing_malformed()
 def encode_labels(labels: Any) -> list[pb.Label]:
-    rows = enumerate(_one_for_each_row(labels, "labels"))
-    return [encode_label(label, f"the label of row {row}") for row, label in rows]
+    return [_label(label, f"the label of row {row}") for row, label in enumerate(as_labels(labels))]
 
 
+@refusing_malformed()
 def encode_ids(ids: Any) -> list[str]:
-    return [valid_text(str(id_), "an id") for id_ in _one_for_each_row(ids, "ids")]
-
-
-def _one_for_each_row(values: Any, what: str) -> Iterable[Any]:
-    values = values.tolist() if hasattr(values, "tolist") else values
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise invalid(f"{what} must be a sequence, with one for each row")
-    return values
-
-
-def _data_type(array: NDArray[Any]) -> Any:
-    if array.dtype == np.uint64 and array.max(initial=0) >= 2**63:
-        return pb.DATA_TYPE_FLOAT64
-    return _EXACT.get(array.dtype) or _WIDENED[array.dtype.kind]
-
-
-def _fill_table(table: pb.Table, rows: Sequence[Any]) -> None:
-    _require_all(rows, (Mapping,), "table rows")
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    for name in columns:
-        if not isinstance(name, str):
-            raise invalid(f"the table has a column name that is not text: {name!r}")
-    table.columns.extend(valid_text(name, "a column's name") for name in columns)
-    for index, row in enumerate(rows):
-        table.rows.add(cells=[_cell(row.get(name), name, index) for name in columns])
-
-
-def _cell(value: object, column: str, row: int) -> pb.Cell:
-    if value is None:
-        return pb.Cell()
-    if isinstance(value, str):
-        return pb.Cell(category=valid_text(value, f"row {row}"))
-    if not isinstance(value, float | int | Real | np.bool_):
-        raise invalid(
-            f"row {row} has a {type(value).__name__} in column {column!r}; "
-            "cells are numbers, strings or None"
-        )
-    try:
-        return pb.Cell(number=float(value))
-    except OverflowError:
-        raise invalid(f"row {row} has too large a number in column {column!r}") from None
-
-
-def _require_all(rows: Sequence[Any], kinds: tuple[type, ...], what: str) -> None:
-    for index, row in enumerate(rows):
-        if not isinstance(row, kinds):
-            raise invalid(f"row {index} is a {type(row).__name__} among {what}")
+    return [valid_text(str(id_), "an id") for id_ in one_for_each_row(ids, "ids")]
 
 
 def valid_text(text: str, subject: str) -> str:
@@ -149,3 +87,38 @@ def valid_text(text: str, subject: str) -> str:
     except UnicodeEncodeError:
         raise invalid(f"{subject} holds text that is not valid Unicode") from None
     return text
+
+
+def _bytes_sent(batch: Batch) -> int:
+    if isinstance(field := batch.fields[INPUT], Array):
+        return field.values.size * DTYPES[_data_type(field.values)].itemsize
+    return field.nbytes
+
+
+def _label(label: int | str, subject: str) -> pb.Label:
+    if isinstance(label, str):
+        return pb.Label(text=valid_text(label, subject))
+    return pb.Label(number=label)
+
+
+def _fill_tensor(tensor: pb.Tensor, array: Array) -> None:
+    tensor.data_type = _data_type(array.values)
+    tensor.shape.extend(array.values.shape)
+    tensor.data = array.values.astype(DTYPES[tensor.data_type], copy=False).tobytes()
+
+
+def _data_type(array: NDArray[Any]) -> Any:
+    if array.dtype == np.uint64 and array.max() >= 2**63:
+        return pb.DATA_TYPE_FLOAT64
+    return _EXACT.get(array.dtype) or _WIDENED[array.dtype.kind]
+
+
+def _fill_table(message: pb.Table, table: Table) -> None:
+    message.columns.extend(valid_text(name, "a column's name") for name in table.columns)
+    for row, (numbers, codes) in enumerate(zip(table.numbers, table.codes, strict=True)):
+        add_cell = message.rows.add().cells.add
+        for number, code in zip(numbers.tolist(), codes.tolist(), strict=True):
+            if code != NO_CATEGORY:
+                add_cell(category=valid_text(table.categories[code], f"row {row}"))
+            else:
+                add_cell(number=None if math.isnan(number) else number)

@@ -7,6 +7,7 @@ it costs a third of a tensor's.
 
 import re
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import is_dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -21,11 +22,18 @@ Ids = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
+CPU = torch.device("cpu")
+IN_PLACE = {"in_place": True}
+"""Metadata for a field whose tensors are updated in place, and so must be copied to be kept.
+
+Every other tensor of a model is replaced and never changed, so snapshots and checkpoints share it.
+"""
+
 
 def find_device(name: str = "auto") -> torch.device:
     """Resolve `auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes CUDA where there is one."""
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
+        return CPU
     match = re.fullmatch(r"auto|cuda(?::(\d+))?", name)
     if match is None:
         raise InvalidInput(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
@@ -52,6 +60,15 @@ def to_device(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda":
         return tensor.to(device)
     return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def copied_to(device: torch.device, value: Any) -> Any:
+    """A tensor, or a dataclass of them, copied to `device`."""
+    if isinstance(value, Tensor):
+        return value.to(device, copy=True).contiguous()
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    return replace(value, **{name: copied_to(device, part) for name, part in vars(value).items()})
 
 
 def take(tensor: Tensor, rows: Ids) -> Tensor:

@@ -3,79 +3,104 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.answerer import Answerer
-from sedem_stream.learner.device import full_precision, to_device
-from sedem_stream.learner.encoder import Encoded
-from sedem_stream.learner.inputs import Inputs, read_inputs
-from sedem_stream.learner.intake import Rows
-from sedem_stream.learner.labels import Vocabulary, read_label, read_labels
-from sedem_stream.learner.model import Model
-from sedem_stream.learner.reports import Label, Receipt
+from sedem_client.results import Event, Label, Receipt
+from sedem_stream.learner.device import CPU, full_precision, to_device
+from sedem_stream.learner.evaluation.status import Statistics
+from sedem_stream.learner.events import named
+from sedem_stream.learner.inputs import Schema, read_batch
+from sedem_stream.learner.inputs.labels import Vocabulary, read_label, read_labels
+from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.snapshot import Snapshot
-from sedem_stream.learner.state import pack, unpack
-from sedem_stream.learner.status import Progress, describe_changes
+from sedem_stream.learner.snapshot import Encoded, Snapshot
+from sedem_stream.learner.stream.rows import Rows
+
+State = tuple[Settings, int, Vocabulary, Pipeline | None]
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LabelledBatch:
     """A batch that has passed every check."""
 
-    inputs: Inputs
+    schema: Schema
+    inputs: dict[str, Tensor]
     labels: list[Label]
     features: Tensor | None = None
 
-    def __len__(self) -> int:
-        return len(self.labels)
+
+class Learned(NamedTuple):
+    receipt: Receipt
+    events: list[Event]
 
 
 class Learner:
-    """Not thread safe. How samples are batched changes the model by rounding errors alone."""
+    """Not thread safe. How samples are batched changes the model by rounding errors alone.
 
-    def __init__(self, settings: Settings, device: torch.device) -> None:
+    >>> learner = Learner(Settings())
+    >>> batch = learner.accept([[0.0, 0.1], [5.0, 5.1]], ["low", "high"])
+    >>> learner.learn(batch).receipt.samples_seen
+    2
+    >>> learner.snapshot().predict([[4.9, 5.0]]).labels
+    ['high']
+
+    Ye and Bors, "Self-Evolved Dynamic Expansion Model for Task-Free Continual Learning", ICCV 2023.
+    """
+
+    def __init__(self, settings: Settings, device: torch.device = CPU) -> None:
         self.settings, self.device = settings, device
         self.samples_seen = 0
         self._vocabulary = Vocabulary()
-        self._model: Model | None = None
+        self._pipeline: Pipeline | None = None
         self._snapshot: Snapshot | None = None
 
-    def accept(self, x: Any, labels: Any, encoded: Encoded | None = None) -> Lesson:
-        """Check a batch, or refuse it whole. Learn the lesson before accepting another.
+    @classmethod
+    def from_state(cls, state: State, device: torch.device) -> Self:
+        learner = cls(state[0], device)
+        _, learner.samples_seen, learner._vocabulary, learner._pipeline = state
+        return learner
+
+    @property
+    def state(self) -> State:
+        """All that there is to store. Learning changes it."""
+        return self.settings, self.samples_seen, self._vocabulary, self._pipeline
+
+    def accept(self, x: Any, labels: Any, encoded: Encoded | None = None) -> LabelledBatch:
+        """Check a batch, or refuse it whole. Learn the result before accepting another.
 
         What a snapshot has `encoded` of `x` saves time, and changes nothing.
         """
-        features = None
-        if encoded and self._model and encoded.encoder is self._model.intake.encoder:
-            x, features = encoded.inputs, encoded.features
-        layout = self._model.intake.layout if self._model else None
-        inputs = read_inputs(x, layout, self.settings, may_grow=True)
-        labels = read_labels(labels, len(inputs), self.settings.max_label_length)
-        self._vocabulary.require_room(labels, self.settings.max_labels)
-        return Lesson(inputs, labels, features)
+        settings, batcher = self.settings, self._pipeline and self._pipeline.batcher
+        batch = read_batch(x, settings)
+        schema = batcher.schema if batcher else Schema.of(batch, settings)
+        schema = schema.admit(batch, settings, may_grow=True)
+        labels = read_labels(labels, len(batch), settings.max_label_length)
+        self._vocabulary.require_room(labels, settings.max_labels)
+        if encoded and batcher and encoded.encoder is batcher.encoder:
+            return LabelledBatch(schema, encoded.inputs, labels, encoded.features)
+        return LabelledBatch(schema, schema.read(batch, settings), labels)
 
-    def learn(self, lesson: Lesson) -> Receipt:
+    def learn(self, batch: LabelledBatch) -> Learned:
         """If this raises, as it may for lack of memory, the learner must be restored."""
-        layout = lesson.inputs.layout
+        pipeline = self._pipeline
         with self._changing():
-            self.samples_seen += len(lesson)
-            ids = np.array([self._vocabulary.count(label) for label in lesson.labels])
-            rows = Rows(to_device(lesson.inputs.values, self.device), ids)
-            new_columns = self._model.intake.widen(layout) if self._model else []
-            stream = self._model.intake.outgrown_by(rows) if self._model else rows
+            self.samples_seen += len(batch.labels)
+            ids = np.array([self._vocabulary.count(label) for label in batch.labels])
+            inputs = {name: to_device(each, self.device) for name, each in batch.inputs.items()}
+            rows = Rows(ids, inputs, batch.features)
+            new_columns = pipeline.batcher.widen(batch.schema) if pipeline else ()
+            stream = pipeline.batcher.outgrown_by(rows) if pipeline else rows
             if stream is None:
-                changes = self._started.learn(rows, lesson.features, self.samples_seen)
+                events = self._started.learn(rows, self.samples_seen)
             else:
-                self._model = Model.begin(stream, layout, self.settings)
-                replayed = len(stream) - len(rows)
-                changes = self._model.learn(stream, None, self.samples_seen, replayed)
-        events = describe_changes(changes, self._vocabulary.labels)
-        return Receipt(self.samples_seen, events, new_columns)
+                self._pipeline = Pipeline.begin(stream, batch.schema, self.settings)
+                events = self._pipeline.learn(stream, self.samples_seen, len(stream) - len(rows))
+        receipt = Receipt(self.samples_seen, new_columns=new_columns)
+        return Learned(receipt, named(events, self._vocabulary.labels))
 
     def forget(self, label: Label) -> None:
         label_id = self._id_of(label)
@@ -97,28 +122,15 @@ class Learner:
     def snapshot(self) -> Snapshot:
         """The model as it is now, for any thread to read while learning goes on."""
         if self._snapshot is None:
-            answerer = Answerer.of(self._model) if self._model else None
-            progress = Progress.of(self.samples_seen, self._vocabulary, self._model)
-            self._snapshot = Snapshot(self.settings, self.device, progress, answerer)
+            model = self._pipeline.for_inference() if self._pipeline else None
+            statistics = Statistics.of(self.samples_seen, self._vocabulary, self._pipeline)
+            self._snapshot = Snapshot(self.settings, self.device, statistics, model)
         return self._snapshot
 
-    def export(self) -> tuple[Any, dict[str, Tensor]]:
-        """The whole state, as a JSON tree and CPU tensors that later learning leaves alone."""
-        return pack((self.settings, self.samples_seen, self._vocabulary, self._model))
-
-    @classmethod
-    def restore(cls, tree: Any, tensors: dict[str, Tensor], device: torch.device) -> Self:
-        # Under a caller's inference mode, the buffer would be made so that it cannot change.
-        with torch.inference_mode(False):
-            settings, *state = unpack(tree, tensors, device)
-        learner = cls(settings, device)
-        learner.samples_seen, learner._vocabulary, learner._model = state
-        return learner
-
     @property
-    def _started(self) -> Model:
-        assert self._model is not None
-        return self._model
+    def _started(self) -> Pipeline:
+        assert self._pipeline is not None
+        return self._pipeline
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

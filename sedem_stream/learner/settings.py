@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.state import stored
 
 
-@stored
 @dataclass(frozen=True)
 class Settings:
     """The defaults are the `default` preset."""
@@ -88,6 +86,11 @@ class Settings:
             if expected := _unmet_expectation(field.name, field.type, value):
                 raise InvalidInput(f"setting {field.name} must be {expected}, not {value!r}")
 
+    @property
+    def watches_for_drift(self) -> bool:
+        """Drift is judged by components' means, which the paper's method does not have or keep."""
+        return self.selector == "linear" and self.expansion != "published"
+
 
 _MAY_BE_ZERO = {"seed", "final_passes", "mask_parents", "probe_capacity", "expert_patience"}
 
@@ -132,7 +135,12 @@ PRESETS = {
 
 
 def preset(name: str = "default", /, **overrides: Any) -> Settings:
-    """The settings of a preset, with any of them replaced."""
+    """The settings of a preset, with any of them replaced.
+
+    >>> settings = preset("accurate", seed=7)
+    >>> settings.stem, settings.seed
+    ('mirrored', 7)
+    """
     if name not in PRESETS:
         raise InvalidInput(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
     if unknown := overrides.keys() - {field.name for field in dataclasses.fields(Settings)}:

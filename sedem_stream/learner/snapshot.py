@@ -8,71 +8,94 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from sedem_client.batch import Batch
+from sedem_client.results import Prediction, Status
 from sedem_stream.errors import InvalidInput, NotReady
-from sedem_stream.learner.answerer import Answerer
-from sedem_stream.learner.device import Ids, beside_learning, full_precision, mark_work, to_device
-from sedem_stream.learner.encoder import Encoded
-from sedem_stream.learner.inputs import Inputs, Layout, read_inputs
-from sedem_stream.learner.reports import Explanation, Label, Prediction, Status
-from sedem_stream.learner.routing import Routing
+from sedem_stream.learner.device import beside_learning, full_precision, mark_work, to_device
+from sedem_stream.learner.evaluation.status import Statistics
+from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.inference.explanation import Explanation, explain
+from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.inputs import Schema, read_batch
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.state import pack, unpack
-from sedem_stream.learner.status import Progress
+from sedem_stream.learner.stems.encoder import Encoder
+
+State = tuple[Settings, Statistics, InferenceModel | None]
+
+# Rows decoded and answered at a time: it bounds the working memory of a large request.
+CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A checked batch with its features, which stand for as long as the model keeps `encoder`."""
+
+    inputs: dict[str, Tensor]
+    encoder: Encoder
+    features: Tensor
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """It answers as the learner did when it was taken, whatever is learned afterwards.
+
+    >>> from sedem_stream.learner import Learner
+    >>> learner = Learner(Settings())
+    >>> _ = learner.learn(learner.accept([[0.0], [0.1], [5.0], [5.1]], ["low"] * 2 + ["high"] * 2))
+    >>> snapshot = learner.snapshot()
+    >>> learner.forget("high")
+    >>> snapshot.predict([[4.9]], top_k=2).top_labels
+    [['high', 'low']]
+    """
+
     settings: Settings
     device: torch.device
-    _progress: Progress
-    _answerer: Answerer | None
+    _statistics: Statistics
+    _model: InferenceModel | None
     _learned: torch.cuda.Event | None = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_learned", mark_work(self.device))
 
-    def export(self) -> tuple[Any, dict[str, Tensor]]:
-        """What answers and the status need, as a JSON tree and CPU tensors. It cannot learn."""
-        with self._reading():
-            answerer = self._answerer.settled() if self._answerer else None
-            return pack((self.settings, self._progress, answerer))
-
     @classmethod
-    def restore(cls, tree: Any, tensors: dict[str, Tensor], device: torch.device) -> Self:
-        """Shares the `tensors` that are on `device` already, since a snapshot changes none."""
-        settings, progress, answerer = unpack(tree, tensors, device, copy=False)
-        return cls(settings, device, progress, answerer)
+    def from_state(cls, state: State, device: torch.device) -> Self:
+        settings, statistics, model = state
+        return cls(settings, device, statistics, model)
+
+    @contextmanager
+    def state(self) -> Iterator[State]:
+        """What answers and the status need, to be read within the block. It cannot learn."""
+        with self._reading():
+            yield self.settings, self._statistics, self._model and self._model.settled()
 
     @property
     def samples_seen(self) -> int:
-        return self._progress.samples_seen
+        return self._statistics.samples_seen
 
     @property
-    def layout(self) -> Layout | None:
-        return self._answerer.layout if self._answerer else None
+    def schema(self) -> Schema | None:
+        return self._model.schema if self._model else None
 
     @cached_property
     def status(self) -> Status:
-        roster = self._answerer.roster if self._answerer else None
+        table = self._model.table if self._model else None
         with self._reading():
-            return self._progress.status(self.settings, str(self.device), self.layout, roster)
+            return self._statistics.status(self.settings, str(self.device), self.schema, table)
 
-    def accept(self, x: Any) -> Inputs:
-        """Check a query, or refuse it. The result can stand in for `x`."""
-        return read_inputs(x, self._ready().layout, self.settings, may_grow=False)
+    def accept(self, x: Any) -> Batch:
+        """Check a query's kind and shape, or refuse it."""
+        schema, batch = self._ready().schema, read_batch(x, self.settings)
+        schema.admit(batch, self.settings, may_grow=False)
+        return batch
 
     def can_encode(self, rows: int) -> bool:
-        return self._answerer is not None and self._answerer.encoder.takes_whole(rows)
+        return self._model is not None and self._model.encoder.takes_whole(rows)
 
-    def encode(self, x: Any) -> Encoded:
+    def encode(self, batch: Batch) -> Encoded:
         """Do the part of learning a batch that needs no writer. Only if `can_encode` it."""
-        assert self._answerer is not None
-        encoder = self._answerer.encoder
-        inputs = read_inputs(x, self.layout, self.settings, may_grow=False)
-        return Encoded(inputs, encoder, encoder(to_device(inputs.values, self.device)))
+        return self._encode(self.accept(batch), first_row=0)
 
     @torch.inference_mode()
     def predict(self, x: Any, top_k: int = 1, false_alarm_rate: float = 0.05) -> Prediction:
@@ -81,19 +104,11 @@ class Snapshot:
             raise InvalidInput(f"top_k must be at least 1, not {top_k}")
         if not 0 < false_alarm_rate < 1:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
-        answerer, calibration = self._ready(), self._progress.record.calibration
-        roster, names = answerer.roster, self._progress.labels
-
-        def summarise(routing: Routing) -> tuple[NDArray[Any], ...]:
-            columns = (-routing.logits).argsort(stable=True)[:, :top_k]
-            rows = np.arange(len(columns))[:, None]
-            probabilities = calibration.probabilities(routing.logits)[rows, columns]
-            return probabilities, columns, roster.by_owner.keys[routing.places], routing.novelty
-
+        model, calibration = self._ready(), self._statistics.evaluation.calibration
         with self._reading():
-            parts = [summarise(routing) for _, routing in answerer.route(self.accept(x))]
-        probabilities, columns, experts, novelty = map(np.concatenate, zip(*parts, strict=True))
-        top_labels = [[names[label] for label in row] for row in roster.known[columns].tolist()]
+            parts = [model.router.answer(each, calibration, top_k) for each in self._chunks(x)]
+        labels, probabilities, experts, novelty = map(np.concatenate, zip(*parts, strict=True))
+        top_labels = [[self._statistics.labels[label] for label in row] for row in labels.tolist()]
         return Prediction(
             labels=[row[0] for row in top_labels],
             confidences=probabilities[:, 0].copy(),
@@ -106,21 +121,19 @@ class Snapshot:
 
     def explain(self, x: Any) -> Explanation:
         """What every expert, and each part of the routed one, would have answered."""
-        answerer = self._ready()
         with self._reading():
-            parts = [answerer.router.opinions(*each) for each in answerer.route(self.accept(x))]
-        elbos, answers, heads, selectors = map(np.concatenate, zip(*parts, strict=True))
+            return explain(self._ready().router, self._chunks(x), self._statistics.labels)
 
-        def named(labels: Ids) -> list[Label]:
-            return [self._progress.labels[label] for label in labels.tolist()]
+    def _chunks(self, x: Any) -> Iterator[Activations]:
+        batch = self.accept(x)
+        for start in range(0, len(batch), CHUNK):
+            yield Activations(self._encode(batch[start : start + CHUNK], start).features)
 
-        return Explanation(
-            expert_ids=[expert.id for expert in answerer.roster.serving],
-            expert_elbos=elbos,
-            answers=[named(column) for column in answers.T],
-            head_only=named(heads),
-            selector_only=named(selectors),
-        )
+    def _encode(self, batch: Batch, first_row: int) -> Encoded:
+        model = self._ready()
+        inputs = model.schema.read(batch, self.settings, first_row)
+        on_device = {name: to_device(values, self.device) for name, values in inputs.items()}
+        return Encoded(inputs, model.encoder, model.encoder(on_device))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -128,7 +141,7 @@ class Snapshot:
         with beside_learning(self.device, self._learned), full_precision(self.device):
             yield
 
-    def _ready(self) -> Answerer:
-        if self._answerer is None or not len(self._answerer.roster.known):
+    def _ready(self) -> InferenceModel:
+        if self._model is None or not len(self._model.table.known):
             raise NotReady("the model has no label to answer with; teach it one first")
-        return self._answerer
+        return self._model

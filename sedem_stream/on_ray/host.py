@@ -78,7 +78,7 @@ class Host:
 
     async def start(self) -> None:
         self._mirroring = asyncio.create_task(mirror(self._registry))
-        self._replica.routine.start()
+        self._replica.task.start()
         await self._replica.ready.wait()
         log.info("replica ready", pid=os.getpid())
 

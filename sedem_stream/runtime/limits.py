@@ -3,7 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sedem_stream.errors import InvalidInput, LimitExceeded
+
 MIB = 1 << 20
+MAX_ID_LENGTH = 256
+# Rows times top_k: it bounds the size of a reply.
+MAX_CANDIDATES = 1 << 20
+# A table's cell takes many times the memory, and the time, that its bytes in a message suggest.
+MAX_CELLS = 1 << 22
 
 
 def _limit(default: float, help: str) -> Any:
@@ -23,3 +30,12 @@ class Limits:
     max_waiting_days: float = _limit(7.0, "Their age.")
     max_replay_seconds: float = _limit(30.0, "Learning between two automatic checkpoints.")
     max_replay_mib: int = _limit(128, "Log written between two automatic checkpoints.")
+
+    def require_rows(self, rows: int, columns: int = 0) -> None:
+        """`columns` are a table's."""
+        if not rows:
+            raise InvalidInput("the batch is empty")
+        if rows > self.max_batch_rows:
+            raise LimitExceeded(f"the batch has {rows} rows; the limit is {self.max_batch_rows}")
+        if (cells := rows * columns) > MAX_CELLS:
+            raise LimitExceeded(f"the table has {cells} cells; the limit is {MAX_CELLS} a request")

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from sedem_stream.learner import Encoded, Snapshot
-from sedem_stream.runtime.writes import Action, Write
+from sedem_stream.runtime.requests import Action, Write
 from sedem_stream.store.changes import Learn
 
 # Enough to keep the thread busy while the writer refactors a covariance.

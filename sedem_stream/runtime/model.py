@@ -1,7 +1,7 @@
 """One live model, as the event loop sees it. Nothing here blocks the loop."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -10,19 +10,19 @@ import structlog
 import torch
 
 from sedem_client import CheckpointInfo
+from sedem_client.calls import CHUNK_BYTES
+from sedem_client.results import ModelInfo, Prediction, Receipt, Status
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.reports import Prediction, Status
+from sedem_stream.runtime.batching_queue import BatchingQueue
 from sedem_stream.runtime.errors import Unloadable
-from sedem_stream.runtime.lane import Lane
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.predictor import Predictor, Query
+from sedem_stream.runtime.predictor import Predictor
+from sedem_stream.runtime.requests import Query, Write
 from sedem_stream.runtime.writer import Writer
-from sedem_stream.runtime.writes import Outcome, Write
 from sedem_stream.store.checkpoint import read_info
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder
-from sedem_stream.store.samples import Samples, size_of
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
 log = structlog.get_logger()
@@ -33,7 +33,7 @@ CHORE_SECONDS = 1.0
 DAY = 86_400
 
 
-class Model:
+class LiveModel:
     def __init__(
         self,
         folder: ModelFolder,
@@ -49,8 +49,8 @@ class Model:
         self.waiting = WaitingInputs(folder.database, retention)
         self.writer = Writer(folder, self.waiting, device, limits, on_milestone)
         self.predictor = Predictor(self.snapshot)
-        self.writes = Lane("write", self.writer.write)
-        self._keeping = Lane("keep", self._keep)
+        self.writes = BatchingQueue("write", self.writer.write)
+        self._keeping = BatchingQueue("keep", self._keep)
         self._naming = asyncio.Lock()
         self._chores: asyncio.Task[None] | None = None
 
@@ -75,14 +75,19 @@ class Model:
             raise Unloadable(f"the model could not be loaded: {self.writer.failure}")
         return self.writer.snapshot
 
-    async def submit(self, write: Write) -> asyncio.Future[Outcome]:
+    def info(self, published_version: int | None) -> ModelInfo:
+        writer, snapshot = self.writer, self.writer.snapshot
+        samples_seen = snapshot.samples_seen if snapshot else 0
+        return ModelInfo(self.name, writer.stem, samples_seen, writer.failure, published_version)
+
+    async def submit(self, write: Write) -> asyncio.Future[Receipt]:
         """Queue a write. It is applied even if its caller leaves, so that none is overtaken."""
         return await self.writes.submit(write, write.size)
 
-    async def predict(self, query: Query, ids: list[str] | None = None) -> Prediction:
+    async def predict(self, query: Query) -> Prediction:
         prediction = await self.predictor.predict(query)
-        if ids:
-            await (await self._keeping.submit((ids, query.samples), size_of(query.samples)))
+        if query.ids:
+            await (await self._keeping.submit(query, query.samples.nbytes))
         return prediction
 
     async def status(self) -> Status:
@@ -110,11 +115,16 @@ class Model:
         async with self._naming:
             await on_disk(lambda: self.folder.named.delete(name))
 
-    def _keep(self, batches: list[tuple[list[str], Samples]]) -> list[None]:
+    async def read_checkpoint(self, name: str) -> AsyncGenerator[bytes]:
+        with await on_disk(lambda: self.folder.named.find(name).open("rb")) as file:
+            while chunk := await on_disk(lambda: file.read(CHUNK_BYTES)):
+                yield chunk
+
+    def _keep(self, queries: list[Query]) -> list[None]:
         with self.folder.database.transaction():
-            for ids, samples in batches:
-                self.waiting.keep(ids, samples)
-        return [None] * len(batches)
+            for query in queries:
+                self.waiting.keep(query.ids, query.samples)
+        return [None] * len(queries)
 
     async def _do_chores(self) -> None:
         while True:

@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,13 +10,13 @@ import structlog
 import torch
 
 from sedem_client import CheckpointInfo
+from sedem_client.results import Status
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
 from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
-from sedem_stream.learner.reports import Status
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.model import Model, on_disk
+from sedem_stream.runtime.model import LiveModel, on_disk
 from sedem_stream.runtime.process import release_free_memory
 from sedem_stream.store.changes import Learn, Restore, Start
 from sedem_stream.store.checkpoint import Checkpoint, read_info
@@ -43,7 +42,7 @@ class Models:
         self.milestone = threading.Event()
         """Set by a change that replicas should not wait an interval for."""
         self._data, self._catalogue = data, catalogue
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, LiveModel] = {}
         self._changing = asyncio.Lock()
 
     async def open(self) -> None:
@@ -54,7 +53,7 @@ class Models:
             refusal = Unavailable("the daemon is stopping")
             await asyncio.gather(*(model.close(refusal, save=save) for model in self.all()))
 
-    def all(self) -> list[Model]:
+    def all(self) -> list[LiveModel]:
         """By name. Any thread may ask."""
         return sorted(self._models.copy().values(), key=lambda model: model.name)
 
@@ -62,7 +61,7 @@ class Models:
         """None for a model that could not be loaded. Any thread may ask."""
         return {model.name: model.writer.snapshot for model in self.all()}
 
-    def get(self, name: str) -> Model:
+    def get(self, name: str) -> LiveModel:
         if model := self._models.get(name := model_name(name)):
             return model
         raise NotFound(f"there is no model named {name!r}; its first labelled batch creates it")
@@ -72,7 +71,7 @@ class Models:
             return await asyncio.to_thread(lambda: self._blank().snapshot().status)
         return await self.get(name).status()
 
-    async def for_batch(self, name: str, batch: Learn) -> Model:
+    async def for_batch(self, name: str, batch: Learn) -> LiveModel:
         """The model, created if need be. A first batch that would be refused creates nothing."""
         if model := self._models.get(name := model_name(name)):
             return model
@@ -144,7 +143,7 @@ class Models:
             checkpoint = Checkpoint.read(file)
         except Damaged as error:
             raise InvalidInput(str(error)) from None
-        for stem in checkpoint.stems():
+        for stem in checkpoint.state.stems():
             self._catalogue.require_stem(stem)
         try:
             checkpoint.restore(self.device).snapshot()
@@ -156,15 +155,15 @@ class Models:
     def _blank(self) -> Learner:
         return Learner(self._catalogue.settings(), self.device)
 
-    async def _start(self, name: str, settings: Settings) -> Model:
-        return await self._add(name, lambda folder: folder.log.append([Start(asdict(settings))]))
+    async def _start(self, name: str, settings: Settings) -> LiveModel:
+        return await self._add(name, lambda folder: folder.log.append([Start(settings)]))
 
-    async def _add(self, name: str, fill: Callable[[ModelFolder], object]) -> Model:
+    async def _add(self, name: str, fill: Callable[[ModelFolder], object]) -> LiveModel:
         def build() -> None:
             with self._data.creating(name) as folder:
                 fill(folder)
 
-        async def add() -> Model:
+        async def add() -> LiveModel:
             self._require_vacancy(name)
             await on_disk(build)
             log.info("model created", model=name)
@@ -181,8 +180,8 @@ class Models:
 
         return await asyncio.shield(in_turn())
 
-    async def _open(self, folder: ModelFolder) -> Model:
-        model = Model(folder, self.device, self.limits, self.milestone.set)
+    async def _open(self, folder: ModelFolder) -> LiveModel:
+        model = LiveModel(folder, self.device, self.limits, self.milestone.set)
         await model.open()
         self._models[model.name] = model
         return model

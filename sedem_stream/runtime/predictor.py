@@ -1,27 +1,19 @@
 """Predictions, from whichever snapshot is the latest when their turn comes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from itertools import accumulate, pairwise
 
-import torch
-
+from sedem_client.batch import Batch
+from sedem_client.results import Prediction
 from sedem_stream.errors import Refusal
-from sedem_stream.learner import Inputs, Snapshot
-from sedem_stream.learner.reports import Prediction
-from sedem_stream.runtime.lane import Lane
-from sedem_stream.store.samples import Samples, size_of
+from sedem_stream.learner import Snapshot
+from sedem_stream.runtime.batching_queue import BatchingQueue
+from sedem_stream.runtime.requests import Query
 
-# Queries are joined up to this many rows. A larger one takes a lane of its own, so that someone
+# Queries are joined up to this many rows. A larger one takes a queue of its own, so that someone
 # scoring a whole file does not hold up the callers who are waiting for one answer.
 GROUP_ROWS = 64
-
-
-@dataclass(frozen=True)
-class Query:
-    samples: Samples
-    top_k: int = 1
-    false_alarm_rate: float = 0.05
 
 
 class Predictor:
@@ -30,15 +22,15 @@ class Predictor:
         """Samples answered, by expert."""
         self.answered = self.unknown = 0
         self._latest = latest
-        self._quick = Lane("predict", self._answer, may_skip=True)
-        self._bulk = Lane("predict-bulk", self._answer, may_skip=True)
+        self._quick = BatchingQueue("predict", self._answer, may_skip=True)
+        self._bulk = BatchingQueue("predict-bulk", self._answer, may_skip=True)
 
     def __len__(self) -> int:
         return len(self._quick) + len(self._bulk)
 
     async def predict(self, query: Query) -> Prediction:
-        lane = self._quick if len(query.samples) <= GROUP_ROWS else self._bulk
-        prediction = await (await lane.submit(query, size_of(query.samples)))
+        queue = self._quick if len(query.samples) <= GROUP_ROWS else self._bulk
+        prediction = await (await queue.submit(query, query.samples.nbytes))
         self.routed.update(prediction.experts.tolist())
         self.answered += len(prediction.labels)
         self.unknown += sum(prediction.unknown.tolist())
@@ -50,32 +42,27 @@ class Predictor:
 
     def _answer(self, queries: list[Query]) -> list[Prediction | Exception]:
         snapshot, rows = self._latest(), 0
-        results: dict[int, Prediction | Exception] = {}
-        alike: defaultdict[tuple[int, float], dict[int, Inputs]] = defaultdict(dict)
+        alike: defaultdict[Hashable, dict[int, Query]] = defaultdict(dict)
         for index, query in enumerate(queries):
-            try:
-                alike[query.top_k, query.false_alarm_rate][index] = snapshot.accept(query.samples)
-            except Exception as error:
-                results[index] = error
-            rows += len(query.samples)
-            if rows >= GROUP_ROWS:
+            alike[query.samples.form, query.top_k, query.false_alarm_rate][index] = query
+            if (rows := rows + len(query.samples)) >= GROUP_ROWS:
                 break
-        for options, members in alike.items():
-            results |= zip(members, _together(snapshot, members, *options), strict=True)
+        results: dict[int, Prediction | Exception] = {}
+        for members in alike.values():
+            results |= zip(members, _together(snapshot, list(members.values())), strict=True)
         return [results[index] for index in range(len(results))]
 
 
-def _together(
-    snapshot: Snapshot, members: dict[int, Inputs], top_k: int, false_alarm_rate: float
-) -> list[Prediction]:
-    """One snapshot accepted them all, so they have one layout."""
-    first, *others = members.values()
+def _together(snapshot: Snapshot, queries: list[Query]) -> list[Prediction | Exception]:
+    """If one of them is at fault, each is answered alone."""
+    first, *others = queries
+    try:
+        samples = Batch.joined([query.samples for query in queries]) if others else first.samples
+        whole = snapshot.predict(samples, first.top_k, first.false_alarm_rate)
+    except Exception as error:
+        return [_together(snapshot, [query])[0] for query in queries] if others else [error]
     if not others:
-        return [snapshot.predict(first, top_k, false_alarm_rate)]
-    joined = Inputs(torch.cat([inputs.values for inputs in members.values()]), first.layout)
-    whole = vars(snapshot.predict(joined, top_k, false_alarm_rate))
-    parts, start = [], 0
-    for inputs in members.values():
-        rows = slice(start, start := start + len(inputs))
-        parts.append(Prediction(**{name: column[rows] for name, column in whole.items()}))
-    return parts
+        return [whole]
+    ends = accumulate((len(query.samples) for query in queries), initial=0)
+    columns = vars(whole).items()
+    return [Prediction(**{name: each[a:b] for name, each in columns}) for a, b in pairwise(ends)]

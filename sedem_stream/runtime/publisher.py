@@ -11,12 +11,12 @@ import structlog
 
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.errors import Contested
-from sedem_stream.runtime.routine import Routine
+from sedem_stream.runtime.periodic_task import PeriodicTask
 from sedem_stream.store.errors import Damaged, StorageFailure
 from sedem_stream.store.published.index import Entry, Index
 from sedem_stream.store.published.location import INDEX, Location
-from sedem_stream.store.published.pieces import Parcel
-from sedem_stream.store.published.stock import Stock
+from sedem_stream.store.published.piece_store import PieceStore
+from sedem_stream.store.published.pieces import SnapshotPieces
 
 log = structlog.get_logger()
 
@@ -25,11 +25,11 @@ RETRY_SECONDS = 10.0
 
 
 @dataclass
-class Ledger:
+class PublishedModel:
     """One model's publications since the daemon started."""
 
     snapshot: Snapshot
-    parcel: Parcel
+    contents: SnapshotPieces
     version: int | None = None
     total_bytes: int = 0
     unreported_bytes: int = 0
@@ -46,28 +46,29 @@ class Publisher:
         snapshots: Callable[[], dict[str, Snapshot | None]],
         milestone: threading.Event | None = None,
     ) -> None:
-        self.routine = Routine("publishing", self.publish, self._period, milestone)
-        self.ledgers: dict[str, Ledger] = {}
-        self._location, self._snapshots, self._stock = location, snapshots, Stock(location)
+        self.task = PeriodicTask("publishing", self.publish, self._period, milestone)
+        self.published: dict[str, PublishedModel] = {}
+        self._location, self._snapshots, self._pieces = location, snapshots, PieceStore(location)
         self._index = Index(data_folder, uuid.uuid4().hex, interval, 0, {})
         self._has_published = False
         self._in_place: set[str] = set()
         """The manifests that the index at the URL was last seen to name."""
 
-    def version_of(self, name: str) -> int | None:
-        return ledger.version if (ledger := self.ledgers.get(name)) else None
+    @property
+    def versions(self) -> dict[str, int | None]:
+        return {name: model.version for name, model in self.published.items()}
 
     def publish(self) -> None:
         """Pieces first and the index last. An unchanged model only has its time renewed."""
         self._claim()
-        self._stock.count()
+        self._pieces.count()
         began, snapshots = time.time(), self._snapshots()
-        self.ledgers = {
-            name: self._ledger(name, snapshot) for name, snapshot in snapshots.items() if snapshot
+        self.published = {
+            name: self._packed(name, snapshot) for name, snapshot in snapshots.items() if snapshot
         }
         try:
             self._upload()
-            self._write_index(snapshots.keys() - self.ledgers.keys(), began)
+            self._write_index(snapshots.keys() - self.published.keys(), began)
         except StorageFailure:
             # Otherwise a store that has filled up would stay full.
             with suppress(StorageFailure):
@@ -77,30 +78,30 @@ class Publisher:
         self._prune()
 
     def _upload(self) -> None:
-        for ledger in self.ledgers.values():
-            for digest, data in ledger.parcel.pieces.items():
-                uploaded = self._stock.supply(digest, data)
-                ledger.total_bytes += uploaded
-                ledger.unreported_bytes += uploaded
+        for model in self.published.values():
+            for digest, data in model.contents.pieces.items():
+                uploaded = self._pieces.supply(digest, data)
+                model.total_bytes += uploaded
+                model.unreported_bytes += uploaded
 
     def _write_index(self, unloadable: set[str], as_of: float) -> None:
         # Again, since the uploads may have taken long enough for another writer to start.
         self._claim()
         # Replicas go on serving a model that its writer cannot load.
         kept = {name: entry for name, entry in self._index.models.items() if name in unloadable}
-        entries = {name: self._entry(name, as_of) for name in self.ledgers}
+        entries = {name: self._entry(name, as_of) for name in self.published}
         self._index = replace(self._index, models=kept | entries)
         self._index.write(self._location)
         self._has_published, self._in_place = True, self._index.manifests
 
     def _prune(self) -> None:
         """A write of the index that failed may still have taken effect, so both count."""
-        parcels = (ledger.parcel for ledger in self.ledgers.values())
-        self._stock.prune(self._in_place | self._index.manifests, parcels)
+        contents = (model.contents for model in self.published.values())
+        self._pieces.prune(self._in_place | self._index.manifests, contents)
 
     def _period(self) -> float:
         interval = self._index.interval
-        return min(interval, RETRY_SECONDS) if self.routine.failure else interval
+        return min(interval, RETRY_SECONDS) if self.task.failure else interval
 
     def _claim(self) -> None:
         """Take up where the index leaves off, unless it is another writer's."""
@@ -128,31 +129,31 @@ class Publisher:
         last_version = max(found.last_version, self._index.last_version)
         self._index = replace(self._index, last_version=last_version, models=found.models)
 
-    def _ledger(self, name: str, snapshot: Snapshot) -> Ledger:
-        ledger = self.ledgers.get(name) or Ledger(snapshot, Parcel.of(snapshot))
-        if ledger.snapshot is not snapshot:
-            ledger.parcel, ledger.snapshot = Parcel.of(snapshot), snapshot
-        return ledger
+    def _packed(self, name: str, snapshot: Snapshot) -> PublishedModel:
+        model = self.published.get(name) or PublishedModel(snapshot, SnapshotPieces.of(snapshot))
+        if model.snapshot is not snapshot:
+            model.contents, model.snapshot = SnapshotPieces.of(snapshot), snapshot
+        return model
 
     def _entry(self, name: str, as_of: float) -> Entry:
-        manifest, last = self.ledgers[name].parcel.manifest, self._index.models.get(name)
+        manifest, last = self.published[name].contents.manifest, self._index.models.get(name)
         if last and last.manifest == manifest:
             return replace(last, as_of=as_of)
         self._index = replace(self._index, last_version=self._index.last_version + 1)
         return Entry(self._index.last_version, manifest, as_of)
 
     def _report(self, seconds: float) -> None:
-        for name, ledger in self.ledgers.items():
+        for name, model in self.published.items():
             entry = self._index.models[name]
-            if ledger.version == entry.version and not ledger.unreported_bytes:
+            if model.version == entry.version and not model.unreported_bytes:
                 continue
             log.info(
                 "published",
                 model=name,
                 version=entry.version,
-                samples=ledger.snapshot.samples_seen,
-                uploaded_bytes=ledger.unreported_bytes,
-                snapshot_bytes=ledger.parcel.size,
+                samples=model.snapshot.samples_seen,
+                uploaded_bytes=model.unreported_bytes,
+                snapshot_bytes=model.contents.size,
                 seconds=round(seconds, 2),
             )
-            ledger.version, ledger.unreported_bytes = entry.version, 0
+            model.version, model.unreported_bytes = entry.version, 0

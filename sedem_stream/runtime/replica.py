@@ -6,14 +6,15 @@ import time
 import structlog
 import torch
 
+from sedem_client.results import ModelInfo, Prediction, Status
 from sedem_stream.errors import NotFound, Refusal
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.reports import Prediction, Status
 from sedem_stream.runtime.errors import ReadOnly, Unavailable, Unloadable
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import model_name
-from sedem_stream.runtime.predictor import Predictor, Query
-from sedem_stream.runtime.routine import Routine
+from sedem_stream.runtime.periodic_task import PeriodicTask
+from sedem_stream.runtime.predictor import Predictor
+from sedem_stream.runtime.requests import Query
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.published.index import Entry, Index
 from sedem_stream.store.published.location import INDEX, Location
@@ -45,8 +46,16 @@ class FollowedModel:
         kind = Unavailable if isinstance(self.failure, StorageFailure) else Unloadable
         raise kind(f"the replica could not load the model: {self.failure}")
 
-    async def predict(self, query: Query, ids: list[str] | None = None) -> Prediction:
-        if ids:
+    def info(self) -> ModelInfo:
+        error = str(self.failure) if self.failure else None
+        if not (served := self.served):
+            return ModelInfo(self.name, "", 0, error)
+        entry, snapshot = served
+        stem = snapshot.settings.stem
+        return ModelInfo(self.name, stem, snapshot.samples_seen, error, entry.version)
+
+    async def predict(self, query: Query) -> Prediction:
+        if query.ids:
             raise ReadOnly(
                 "this is a read-only replica, which keeps no inputs for feedback; predict without "
                 "ids, or send the call to the model's writer"
@@ -94,13 +103,13 @@ class Replica:
         self.device, self.limits = device, limits
         self.ready = asyncio.Event()
         """Set for good once the replica serves a model, or has seen that its writer has none."""
-        self.routine = Routine("following", self.catch_up, lambda: self._poll_seconds)
+        self.task = PeriodicTask("following", self.catch_up, lambda: self._poll_seconds)
         self._location, self._loop = location, asyncio.get_running_loop()
         self._models: dict[str, FollowedModel] | None = None
         self._poll_seconds = POLL_SECONDS[1] / POLLS_PER_INTERVAL
 
     async def close(self) -> None:
-        await asyncio.to_thread(self.routine.stop, last_turn=False)
+        await asyncio.to_thread(self.task.stop, last_turn=False)
         for model in self.all():
             await model.close(Unavailable("the replica is stopping"))
 
@@ -111,7 +120,7 @@ class Replica:
     def get(self, name: str) -> FollowedModel:
         name, models = model_name(name), self._models
         if models is None:
-            cause = self.routine.failure or "it is loading"
+            cause = self.task.failure or "it is loading"
             raise Unavailable(f"the replica has no snapshot yet: {cause}")
         if name not in models:
             raise NotFound(f"the replica's writer has published no model named {name!r}")

@@ -14,16 +14,17 @@ from itertools import islice
 import structlog
 import torch
 
+from sedem_client.results import Receipt
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Learner, Snapshot
-from sedem_stream.learner.labels import read_labels
+from sedem_stream.learner.inputs.labels import read_labels
 from sedem_stream.runtime.autosave import Autosave
+from sedem_stream.runtime.commit import PendingCommit, as_batches
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
-from sedem_stream.runtime.group import Group, as_batches
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
+from sedem_stream.runtime.requests import Action, Feedback, Rollback, Write
 from sedem_stream.runtime.schedule import Backlog
-from sedem_stream.runtime.writes import Action, Feedback, Outcome, Rollback, Write
 from sedem_stream.store.changes import Forget, Learn, Rename, Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
@@ -92,11 +93,11 @@ class Writer:
             "model loaded", samples=samples, replayed=replayed, seconds=round(seconds, 2)
         )
 
-    def write(self, writes: list[Write]) -> list[Outcome | Exception]:
-        began, group = time.monotonic(), Group(self._folder, self._waiting)
+    def write(self, writes: list[Write]) -> list[Receipt | Exception]:
+        began, group = time.monotonic(), PendingCommit(self._folder, self._waiting)
         if self.failure and began >= self._reload_at:
             self.load()
-        results: list[Outcome | Exception] = []
+        results: list[Receipt | Exception] = []
         for index, write in enumerate(writes):
             results.append(self._attempt(write, group, islice(writes, index + 1, None)))
             self._lookahead.drop(write.action)
@@ -133,8 +134,8 @@ class Writer:
         self._learner = self.snapshot = None
 
     def _attempt(
-        self, write: Write, group: Group, upcoming: Iterable[Write]
-    ) -> Outcome | Exception:
+        self, write: Write, group: PendingCommit, upcoming: Iterable[Write]
+    ) -> Receipt | Exception:
         if write.chain.is_broken:
             return Unavailable("an earlier batch of this stream failed")
         applied = len(group.changes)
@@ -142,14 +143,14 @@ class Writer:
             last = group.last_write(write.origin.producer) if write.origin else None
             if write.origin and last and write.origin.sequence <= last.sequence:
                 if write.origin.sequence == last.sequence:
-                    return replace(Outcome(**last.reply), duplicate=True)
-                return Outcome(last.reply["samples_seen"], duplicate=True)
+                    return replace(last.receipt, duplicate=True)
+                return Receipt(last.receipt.samples_seen, duplicate=True)
             if self._disk_was_full:
                 self._folder.database.check_room(ROOM_TO_RESUME)
                 self._disk_was_full = False
             # Only now, since what follows a resent write is most likely resent too.
             self._lookahead.begin(self.snapshot, upcoming)
-            outcome = self._apply(write.action, group)
+            receipt = self._apply(write.action, group)
         except Exception as error:
             is_untouched = len(group.changes) == applied
             if isinstance(error, Refusal) and is_untouched:
@@ -157,10 +158,10 @@ class Writer:
             del group.changes[applied:]
             return self._abandon(error)
         if write.origin:
-            group.record(write.origin, outcome)
-        return outcome
+            group.record(write.origin, receipt)
+        return receipt
 
-    def _apply(self, action: Action, group: Group) -> Outcome:
+    def _apply(self, action: Action, group: PendingCommit) -> Receipt:
         if isinstance(action, Rollback):
             return self._roll_back(action.name, group)
         learner = self._require_learner()
@@ -170,28 +171,29 @@ class Writer:
             case Feedback(ids, labels):
                 read_labels(labels, len(ids), learner.settings.max_label_length)
                 inputs = group.inputs_for(action, self._limits.max_message_mib * MIB)
-                outcome = self._learn(learner, as_batches(action, inputs), group)
+                receipt = self._learn(learner, as_batches(action, inputs), group)
                 group.spent.update(kept.arrival for kept in inputs.values())
-                return replace(outcome, expired_ids=[id_ for id_ in ids if id_ not in inputs])
+                return replace(receipt, expired_ids=tuple(id_ for id_ in ids if id_ not in inputs))
             case Forget(label):
                 learner.forget(label)
             case Rename(label, new_label):
                 learner.rename(label, new_label)
         group.changes.append(action)
-        return Outcome(learner.samples_seen)
+        return Receipt(learner.samples_seen)
 
-    def _learn(self, learner: Learner, batches: list[Learn], group: Group) -> Outcome:
-        receipts = []
+    def _learn(self, learner: Learner, batches: list[Learn], group: PendingCommit) -> Receipt:
+        events, new_columns = [], tuple[str, ...]()
         for batch in batches:
-            lesson = learner.accept(batch.samples, batch.labels, self._lookahead.result(batch))
+            accepted = learner.accept(batch.samples, batch.labels, self._lookahead.result(batch))
             # From here on the learner counts as touched, whatever is raised.
             group.changes.append(batch)
-            receipts.append(learner.learn(lesson))
-        group.events += [event for receipt in receipts for event in receipt.events]
-        columns = [column for receipt in receipts for column in receipt.new_columns]
-        return Outcome(learner.samples_seen, new_columns=columns)
+            receipt, more_events = learner.learn(accepted)
+            events += more_events
+            new_columns += receipt.new_columns
+        group.events += events
+        return Receipt(learner.samples_seen, new_columns=new_columns)
 
-    def _roll_back(self, name: str, group: Group) -> Outcome:
+    def _roll_back(self, name: str, group: PendingCommit) -> Receipt:
         source = self._folder.named.find(name)
         position = self._folder.log.head() + len(group.changes) + 1
         with disk_errors():
@@ -199,9 +201,9 @@ class Writer:
             self._learner = Checkpoint.read(source).restore(self._device)
         self.failure = None
         group.changes.append(Restore(position))
-        return Outcome(self._learner.samples_seen)
+        return Receipt(self._learner.samples_seen)
 
-    def _commit(self, group: Group, seconds: float) -> None:
+    def _commit(self, group: PendingCommit, seconds: float) -> None:
         if not group.changes and not group.last_writes:
             return
         learner, head = self._learner, self._folder.log.head()

@@ -2,6 +2,7 @@
 
 from grpc import StatusCode
 
+from sedem_client.batch import MalformedBatch
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
 from sedem_stream.runtime.errors import OutOfMemory, ReadOnly, StepFailed, Unavailable, Unloadable
 from sedem_stream.service.errors import Forbidden, Unauthenticated
@@ -12,6 +13,7 @@ MAX_DETAILS = 600
 
 _CODES: dict[type, StatusCode] = {
     InvalidInput: StatusCode.INVALID_ARGUMENT,
+    MalformedBatch: StatusCode.INVALID_ARGUMENT,
     NotReady: StatusCode.FAILED_PRECONDITION,
     NewerFormat: StatusCode.FAILED_PRECONDITION,
     ReadOnly: StatusCode.FAILED_PRECONDITION,

@@ -75,7 +75,7 @@ async def serve(config: Config) -> None:
         if config.follow:
             log.info("starting", follow=config.follow.url, device=str(device), threads=threads)
             replica = Replica(config.follow, device, config.limits)
-            replica.routine.start()
+            replica.task.start()
             stack.push_async_callback(replica.close)
             role = as_replica(replica, config.tokens, stopping)
         else:
@@ -120,8 +120,8 @@ def _publish(
     publisher = Publisher(
         config.publish, config.publish_interval, data.identity(), models.snapshots, models.milestone
     )
-    publisher.routine.start()
-    stack.push_async_callback(asyncio.to_thread, publisher.routine.stop, last_turn=True)
+    publisher.task.start()
+    stack.push_async_callback(asyncio.to_thread, publisher.task.stop, last_turn=True)
     return publisher
 
 

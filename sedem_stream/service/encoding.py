@@ -1,14 +1,9 @@
-"""From the runtime's values to replies."""
+"""From the core's results to replies."""
 
 from typing import Any
 
-from sedem_client import CheckpointInfo
+from sedem_client.results import Label, Prediction, Receipt, Status
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_stream.learner.reports import Label, Prediction, Status
-from sedem_stream.runtime.model import Model
-from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.replica import FollowedModel
-from sedem_stream.runtime.writes import Outcome
 
 
 def label(value: Label) -> pb.Label:
@@ -16,11 +11,15 @@ def label(value: Label) -> pb.Label:
     return message
 
 
-def receipt(outcome: Outcome) -> pb.LearnResponse:
+def receipt(done: Receipt) -> pb.LearnResponse:
     return pb.LearnResponse(
-        samples_seen=outcome.samples_seen,
-        duplicate=outcome.duplicate,
-        new_columns=outcome.new_columns,
+        samples_seen=done.samples_seen, duplicate=done.duplicate, new_columns=done.new_columns
+    )
+
+
+def feedback_receipt(done: Receipt) -> pb.FeedbackResponse:
+    return pb.FeedbackResponse(
+        samples_seen=done.samples_seen, duplicate=done.duplicate, expired_ids=done.expired_ids
     )
 
 
@@ -46,43 +45,21 @@ def answers(prediction: Prediction) -> pb.PredictResponse:
 
 
 def status(report: Status) -> pb.StatusResponse:
-    """The messages' fields are named as the reports' are."""
-    return pb.StatusResponse(
-        **_fields(
-            report,
-            labels=[_fields(each, label=label(each.label)) for each in report.labels],
-            experts=[_fields(each, labels=map(label, each.labels)) for each in report.experts],
-            events=[
-                _fields(each, label=None if each.label is None else label(each.label))
-                for each in report.events
-            ],
-        )
+    """The messages' fields are named as the results' are."""
+    fields = _fields(
+        report,
+        labels=[
+            {"label": label(each), "count": count, "recall": report.recalls.get(each)}
+            for each, count in report.labels.items()
+        ],
+        experts=[_fields(each, labels=map(label, each.labels)) for each in report.experts],
+        events=[
+            _fields(each, label=None if each.label is None else label(each.label))
+            for each in report.events
+        ],
     )
-
-
-def model_info(model: Model, publisher: Publisher | None) -> pb.ModelInfo:
-    writer = model.writer
-    return pb.ModelInfo(
-        name=model.name,
-        stem=writer.stem,
-        samples_seen=writer.snapshot.samples_seen if writer.snapshot else 0,
-        error=writer.failure,
-        snapshot_version=publisher.version_of(model.name) if publisher else None,
-    )
-
-
-def followed_model_info(model: FollowedModel) -> pb.ModelInfo:
-    failure = model.failure
-    info = pb.ModelInfo(name=model.name, error=str(failure) if failure else None)
-    if served := model.served:
-        entry, snapshot = served
-        info.stem, info.samples_seen = snapshot.settings.stem, snapshot.samples_seen
-        info.snapshot_version = entry.version
-    return info
-
-
-def checkpoint_info(info: CheckpointInfo) -> pb.CheckpointInfo:
-    return pb.CheckpointInfo(**vars(info))
+    del fields["recalls"]
+    return pb.StatusResponse(**fields)
 
 
 def _fill(message: pb.Label, value: Label) -> None:

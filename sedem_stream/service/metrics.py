@@ -8,9 +8,9 @@ from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
 from prometheus_client.registry import Collector
 
+from sedem_client.results import Status
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.reports import Status
-from sedem_stream.runtime.model import Model
+from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.publisher import Publisher
@@ -92,15 +92,15 @@ def writer_readings(models: Models, publisher: Publisher | None) -> Iterator[Rea
     for model in models.all():
         yield from _of(model.name, _written(model, str(models.device)))
     if publisher:
-        yield "publish_failures_total", publisher.routine.failures, {}
-        for name, ledger in publisher.ledgers.items():
-            yield "snapshot_version", ledger.version, {"model": name}
-            yield "published_bytes_total", ledger.total_bytes, {"model": name}
+        yield "publish_failures_total", publisher.task.failures, {}
+        for name, published in publisher.published.items():
+            yield "snapshot_version", published.version, {"model": name}
+            yield "published_bytes_total", published.total_bytes, {"model": name}
 
 
 def replica_readings(replica: Replica) -> Iterator[Reading]:
     """How learning goes is left to the writer, or every replica would repeat its alerts."""
-    yield "follow_failures_total", replica.routine.failures, {}
+    yield "follow_failures_total", replica.task.failures, {}
     for model in replica.all():
         yield from _of(model.name, _followed(model, str(replica.device)))
 
@@ -109,7 +109,7 @@ def _of(model: str, readings: Iterator[Reading]) -> Iterator[Reading]:
     return ((name, value, {"model": model, **labels}) for name, value, labels in readings)
 
 
-def _written(model: Model, device: str) -> Iterator[Reading]:
+def _written(model: LiveModel, device: str) -> Iterator[Reading]:
     writer = model.writer
     yield "model_info", 1, {"device": device, "stem": writer.stem}
     yield "model_up", float(writer.failure is None), {}

@@ -9,18 +9,16 @@ from typing import Any
 from numpy.typing import NDArray
 from open_inference.grpc import protocol as oip
 
-from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady, Refusal
-from sedem_stream.learner.inputs import Layout
-from sedem_stream.learner.inputs.arrays import VectorLayout
-from sedem_stream.learner.inputs.tables import TableLayout
-from sedem_stream.learner.reports import Prediction
-from sedem_stream.runtime.model import Model
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.predictor import Query
-from sedem_stream.runtime.replica import FollowedModel, Replica
+from sedem_client.batch import Array, Batch, Photos
+from sedem_client.results import Prediction
+from sedem_client.values import as_table
+from sedem_stream.errors import InvalidInput, NotFound, Refusal
+from sedem_stream.learner.inputs import Schema
+from sedem_stream.runtime.core import Reads
+from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.models import model_name
+from sedem_stream.runtime.requests import Query
 from sedem_stream.service import tensors
-from sedem_stream.service.decoding import MAX_CELLS
-from sedem_stream.store.samples import Samples
 
 SERVICE = oip.DESCRIPTOR.services_by_name["GRPCInferenceService"].full_name
 # A model that learns all the time has no versions, but some clients insist on naming one.
@@ -40,8 +38,8 @@ Metadata = oip.ModelMetadataResponse.TensorMetadata
 
 
 class OpenInference:
-    def __init__(self, models: Models | Replica, is_ready: Callable[[], bool]) -> None:
-        self._models, self._is_ready = models, is_ready
+    def __init__(self, core: Reads, is_ready: Callable[[], bool]) -> None:
+        self._core, self._is_ready = core, is_ready
 
     async def ServerLive(self, request: Any, context: Any) -> oip.ServerLiveResponse:
         return oip.ServerLiveResponse(live=True)
@@ -56,7 +54,7 @@ class OpenInference:
         self, request: oip.ModelReadyRequest, context: Any
     ) -> oip.ModelReadyResponse:
         try:
-            status = await self._model(request.name, request.version).status()
+            status = await self._core.status(_model(request.name, request.version))
         except Refusal:
             return oip.ModelReadyResponse(ready=False)
         return oip.ModelReadyResponse(ready=bool(status.labels))
@@ -64,91 +62,76 @@ class OpenInference:
     async def ModelMetadata(
         self, request: oip.ModelMetadataRequest, context: Any
     ) -> oip.ModelMetadataResponse:
-        model = self._model(request.name, request.version)
+        model = _model(request.name, request.version)
         return oip.ModelMetadataResponse(
-            name=model.name,
+            name=model,
             versions=[VERSION],
             platform="sedem",
-            inputs=_describe(_layout(model)),
+            inputs=_describe(self._core.schema(model)),
             outputs=[_metadata(name, datatype, [-1]) for name, (datatype, _) in OUTPUTS.items()],
         )
 
     async def ModelInfer(
         self, request: oip.ModelInferRequest, context: Any
     ) -> oip.ModelInferResponse:
-        model = self._model(request.model_name, request.model_version)
+        model = _model(request.model_name, request.model_version)
         names = list(dict.fromkeys(output.name for output in request.outputs)) or list(OUTPUTS)
         if unknown := [name for name in names if name not in OUTPUTS]:
             raise InvalidInput(f"no output is named {unknown[0][:80]!r}; see {', '.join(OUTPUTS)}")
-        layout = _layout(model)
-        if _count_values(request, layout, self._models.limits.max_batch_rows) <= INLINE_VALUES:
-            samples = _samples(request, layout)
+        schema = self._core.schema(model)
+        if _count_values(request, schema, self._core.limits) <= INLINE_VALUES:
+            samples = _samples(request, schema)
         else:
-            samples = await asyncio.to_thread(_samples, request, layout)
-        return _response(model.name, request.id, names, await model.predict(Query(samples)))
-
-    def _model(self, name: str, version: str) -> Model | FollowedModel:
-        if version not in ("", VERSION):
-            raise NotFound(f"a model has one version, {VERSION}, which is always its latest state")
-        return self._models.get(name)
+            samples = await asyncio.to_thread(_samples, request, schema)
+        return _response(model, request.id, names, await self._core.predict(model, Query(samples)))
 
 
-def _layout(model: Model | FollowedModel) -> Layout:
-    if (layout := model.snapshot().layout) is None:
-        raise NotReady("the model has no label to answer with; teach it one first")
-    return layout
+def _model(name: str, version: str) -> str:
+    if version not in ("", VERSION):
+        raise NotFound(f"a model has one version, {VERSION}, which is always its latest state")
+    return model_name(name)
 
 
-def _describe(layout: Layout) -> list[Metadata]:
-    if isinstance(layout, VectorLayout):
-        return [_metadata("input", "FP32", [-1, layout.width])]
-    if isinstance(layout, TableLayout):
-        return [_metadata(column, "FP64", [-1]) for column in layout.columns]
-    if layout.native is None:
-        return [_metadata("input", "BYTES", [-1])]
-    channels, height, width = layout.native
-    return [_metadata("input", "UINT8", [-1, height, width, channels])]
+def _describe(schema: Schema) -> list[Metadata]:
+    specs = (spec for name, layout in schema.fields.items() for spec in layout.specs(name))
+    return [_metadata(name, datatype, [-1, *shape]) for name, datatype, shape in specs]
 
 
 def _metadata(name: str, datatype: str, shape: list[int]) -> Metadata:
     return Metadata(name=name, datatype=datatype, shape=shape)
 
 
-def _count_values(request: oip.ModelInferRequest, layout: Layout, max_rows: int) -> int:
+def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits) -> int:
     """Judge the shapes, before any value is decoded."""
-    inputs, is_table = request.inputs, isinstance(layout, TableLayout)
-    most = len(layout.columns) if isinstance(layout, TableLayout) else 1
+    inputs, is_table = request.inputs, bool(schema.columns)
+    most = len(schema.columns) or 1
     if not 1 <= len(inputs) <= most or len({each.name for each in inputs}) < len(inputs):
         wanted = "one input for each column" if is_table else "one input"
-        raise InvalidInput(f"the model takes {layout}, as {wanted}; the request has {len(inputs)}")
+        raise InvalidInput(f"the model takes {schema}, as {wanted}; the request has {len(inputs)}")
     if len(request.raw_input_contents) not in (0, len(inputs)):
         raise InvalidInput("raw_input_contents must have one entry for each input, or none")
     for each in inputs:
         subject = f"input {each.name[:80]!r} has shape {each.shape[:8]}"
         if not 1 <= len(each.shape) <= 4 or min(each.shape) < 1:
             raise InvalidInput(f"{subject}; it needs 1 to 4 axes, none of them empty")
-        if each.shape[0] > max_rows:
-            raise LimitExceeded(f"{subject}; the limit is {max_rows} rows")
+        limits.require_rows(each.shape[0], len(inputs) if is_table else 0)
         if is_table and math.prod(each.shape) != each.shape[0]:
-            raise InvalidInput(f"{subject}, but the model takes {layout}: send each by its name")
+            raise InvalidInput(f"{subject}, but the model takes {schema}: send each by its name")
         if each.datatype == "BYTES" and math.prod(each.shape) != each.shape[0]:
             raise InvalidInput(f"{subject}; BYTES must have one value for each row")
         if each.shape[0] != inputs[0].shape[0]:
             raise InvalidInput(f"{subject}, but the first has {inputs[0].shape[0]} rows")
-    values = sum(math.prod(each.shape) for each in inputs)
-    if is_table and values > MAX_CELLS:
-        raise LimitExceeded(f"the table has {values} cells; the limit is {MAX_CELLS} a request")
-    return values
+    return sum(math.prod(each.shape) for each in inputs)
 
 
-def _samples(request: oip.ModelInferRequest, layout: Layout) -> Samples:
+def _samples(request: oip.ModelInferRequest, schema: Schema) -> Batch:
     raws: list[bytes | None] = [*request.raw_input_contents] or [None] * len(request.inputs)
     arrays = {t.name: tensors.decode(t, raw) for t, raw in zip(request.inputs, raws, strict=True)}
-    if isinstance(layout, TableLayout):
+    if schema.columns:
         columns = [_cells(name, array) for name, array in arrays.items()]
-        return [dict(zip(arrays, row, strict=True)) for row in zip(*columns, strict=True)]
+        return Batch.of(as_table(list(arrays), zip(*columns, strict=True), len(columns[0])))
     (array,) = arrays.values()
-    return array.ravel().tolist() if array.dtype == object else array
+    return Batch.of(Photos(array.ravel().tolist()) if array.dtype == object else Array(array))
 
 
 def _cells(name: str, array: NDArray[Any]) -> list[Any]:

@@ -1,17 +1,17 @@
-"""The changes that make up a model's history. Their class and field names are stored."""
+"""The changes that make up a model's history."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from sedem_stream.learner.reports import Label
-from sedem_stream.store.samples import Samples
+from sedem_client.batch import Batch
+from sedem_client.results import Label
+from sedem_stream.learner import Settings
 
 
 @dataclass(frozen=True)
 class Start:
     """Begin with an empty learner."""
 
-    settings: dict[str, Any]
+    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Restore:
 
 @dataclass(frozen=True)
 class Learn:
-    samples: Samples
+    samples: Batch
     labels: list[Label]
 
 

@@ -20,25 +20,23 @@ from torch import Tensor
 
 from sedem_client import CheckpointInfo
 from sedem_stream.learner import Learner
-from sedem_stream.store.errors import Damaged, StorageFailure, check_format
+from sedem_stream.store.errors import Damaged, StorageFailure
 from sedem_stream.store.files import atomically
-
-FORMAT_VERSION = 1
+from sedem_stream.store.format import VERSION, check_version
+from sedem_stream.store.format.codec import Packed
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     """A copy of a learner's state, which any thread may write while the learner moves on."""
 
-    tree: Any
-    tensors: dict[str, Tensor]
+    state: Packed
     samples_seen: int
     created_at: float = field(default_factory=time.time)
 
     @classmethod
     def of(cls, learner: Learner) -> Self:
-        tree, tensors = learner.export()
-        return cls(tree, tensors, learner.samples_seen)
+        return cls(Packed.of(learner.state), learner.samples_seen)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -48,38 +46,26 @@ class Checkpoint:
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
             if metadata.pop("sha256") != _digest(metadata, tensors):
                 raise Damaged(f"checkpoint {path.name} does not match its checksum")
-            tree = json.loads(metadata["state"])
-            return cls(tree, tensors, int(metadata["samples_seen"]), float(metadata["created_at"]))
+            version, tree = int(metadata["sedem_format"]), json.loads(metadata["state"])
+            state = Packed.stored(f"checkpoint {path.name}", version, tree, tensors)
+            return cls(state, int(metadata["samples_seen"]), float(metadata["created_at"]))
 
     def write(self, path: Path) -> None:
         metadata = {
-            "sedem_format": str(FORMAT_VERSION),
+            "sedem_format": str(VERSION),
             "samples_seen": str(self.samples_seen),
             "created_at": repr(self.created_at),
-            "state": json.dumps(self.tree, separators=(",", ":")),
+            "state": json.dumps(self.state.tree, separators=(",", ":")),
         }
-        metadata["sha256"] = _digest(metadata, self.tensors)
+        metadata["sha256"] = _digest(metadata, self.state.tensors)
         with atomically(path) as draft:
             try:
-                save_file(self.tensors, draft, metadata)
+                save_file(self.state.tensors, draft, metadata)
             except SafetensorError as error:
                 raise StorageFailure(f"the disk refused the checkpoint: {error}") from error
 
     def restore(self, device: torch.device) -> Learner:
-        return Learner.restore(self.tree, self.tensors, device)
-
-    def stems(self) -> set[str]:
-        """The stems that restoring would load, from the network or from a folder."""
-        stems, nodes = set(), [self.tree]
-        while nodes:
-            match node := nodes.pop():
-                case {"class": "Settings", "fields": {"stem": stem}}:
-                    stems.add(str(stem))
-                case {"class": "PretrainedStem" | "Pretrained", "fields": {"name": stem}}:
-                    stems.add(str(stem))
-            if isinstance(node, dict | list):
-                nodes.extend(node.values() if isinstance(node, dict) else node)
-        return stems
+        return Learner.from_state(self.state.unpack(device), device)
 
 
 def read_info(path: Path) -> CheckpointInfo:
@@ -98,9 +84,9 @@ def _opened(path: Path) -> Iterator[Any]:
         # Read, not mapped: a mapped file would count as resident memory, and could vanish.
         with safe_open(path, framework="pt", backend="pread") as file:
             version = int((file.metadata() or {})["sedem_format"])
-            check_format(f"checkpoint {path.name}", version, FORMAT_VERSION)
+            check_version(f"checkpoint {path.name}", version)
             yield file
-    except (SafetensorError, KeyError, ValueError, RecursionError) as error:
+    except (SafetensorError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise Damaged(f"{path.name} is damaged, or is not a sedem checkpoint") from error
 
 

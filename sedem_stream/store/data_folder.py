@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure, check_format
+from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure
 from sedem_stream.store.files import (
     NAME,
     abandoned_staging,
@@ -18,9 +18,8 @@ from sedem_stream.store.files import (
     staging,
     sync,
 )
+from sedem_stream.store.format import VERSION, check_version
 from sedem_stream.store.model_folder import ModelFolder
-
-FORMAT_VERSION = 1
 
 
 class DataFolder:
@@ -83,10 +82,13 @@ class DataFolder:
         except BlockingIOError:
             raise StorageFailure(f"{self.path} is in use by another daemon") from None
         marker = self.path / "sedem.json"
-        if marker.exists():
-            check_format(str(self.path), _read_version(marker), FORMAT_VERSION)
-        else:
-            self._begin(marker)
+        if not marker.exists() and self._models.exists():
+            raise StorageFailure(f"{self.path} has a models folder but no {marker.name}")
+        version = _read_version(marker) if marker.exists() else 0
+        check_version(str(self.path), version)
+        # Before anything is added that an earlier release would misread.
+        if version < VERSION:
+            self._mark(marker)
         self._models.mkdir(mode=0o700, exist_ok=True)
         sync(self.path)
         for abandoned in abandoned_staging(self._models):
@@ -95,11 +97,9 @@ class DataFolder:
             with suppress(OSError):  # That model's own calls will say what is wrong.
                 model.add_missing_folders()
 
-    def _begin(self, marker: Path) -> None:
-        if self._models.exists():
-            raise StorageFailure(f"{self.path} has a models folder but no {marker.name}")
+    def _mark(self, marker: Path) -> None:
         with atomically(marker) as draft:
-            draft.write_text(json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+            draft.write_text(json.dumps({"format_version": VERSION}) + "\n")
         sync(self.path.parent)
 
 

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sedem_stream.errors import NotFound
-from sedem_stream.store.errors import Damaged, StorageFailure, check_format
-
-FORMAT_VERSION = 1
+from sedem_stream.store.errors import Damaged, StorageFailure
+from sedem_stream.store.format import VERSION, check_version
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
@@ -44,7 +43,7 @@ CREATE TRIGGER waiting_shrank AFTER DELETE ON waiting BEGIN
     UPDATE waiting_totals SET inputs = inputs - 1, bytes = bytes - length(old.sample);
 END;
 CREATE TABLE ballast (zeros BLOB NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = {VERSION};
 COMMIT;
 """
 
@@ -112,7 +111,7 @@ class Database:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if not version:
                 raise Damaged("the model's log is empty")
-            check_format("the model's log", version, FORMAT_VERSION)
+            check_version("the model's log", version)
         except BaseException:
             connection.close()
             raise

@@ -17,11 +17,3 @@ class Damaged(Refusal):
 
 class NewerFormat(Refusal):
     """Stored state was written by a later release."""
-
-
-def check_format(what: str, found: int, supported: int) -> None:
-    if found > supported:
-        raise NewerFormat(
-            f"{what} has format version {found}, and this release reads up to version "
-            f"{supported}; upgrade sedem-stream"
-        )

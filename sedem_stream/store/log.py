@@ -1,16 +1,15 @@
 """The numbered changes that lead from a checkpoint to the acknowledged state."""
 
-import json
 import zlib
 from collections.abc import Iterator
-from typing import get_args
+from typing import Any
 
 from sedem_stream.store.changes import Change
 from sedem_stream.store.database import Database
 from sedem_stream.store.errors import Damaged
-from sedem_stream.store.samples import pack_samples, unpack_samples
-
-_KINDS = {kind.__name__: kind for kind in get_args(Change)}
+from sedem_stream.store.format import version_1
+from sedem_stream.store.format.codec import dumps, loads
+from sedem_stream.store.format.tags import TAGS
 
 
 class Log:
@@ -32,14 +31,12 @@ class Log:
         size = 0
         with self._database.transaction() as connection:
             for change in changes:
-                fields = dict(vars(change))
-                samples = pack_samples(fields.pop("samples")) if "samples" in fields else b""
-                kind, text = type(change).__name__, json.dumps(fields)
+                kind, data = TAGS[type(change)], dumps(change)
                 connection.execute(
-                    "INSERT INTO log (kind, crc32, fields, samples) VALUES (?, ?, ?, ?)",
-                    (kind, _crc32(kind, text, samples), text, samples),
+                    "INSERT INTO log (kind, crc32, fields, samples) VALUES (?, ?, '', ?)",
+                    (kind, _crc32(kind, "", data), data),
                 )
-                size += len(text) + len(samples)
+                size += len(data)
         return size
 
     def after(self, position: int) -> Iterator[Change]:
@@ -70,15 +67,14 @@ class Log:
             entry = connection.execute(query, (position,)).fetchone()
         if entry is None:
             raise Damaged(f"no sound checkpoint covers entry {position}, which has left the log")
-        kind, crc32, text, samples = entry
-        if crc32 != _crc32(kind, text, samples):
+        kind, crc32, text, data = entry
+        if crc32 != _crc32(kind, text, data):
             raise Damaged(f"entry {position} of the model's log does not match its checksum")
-        fields = json.loads(text)
-        if samples:
-            fields["samples"] = unpack_samples(samples)
-        change: Change = _KINDS[kind](**fields)
+        # Only version 1 has text, and it kept an entry's samples apart from its other fields.
+        value: Any = loads(data) if data else None
+        change: Change = version_1.change(kind, text, value) if text else value
         return change
 
 
-def _crc32(kind: str, fields: str, samples: bytes) -> int:
-    return zlib.crc32(samples, zlib.crc32(f"{kind}{fields}".encode()))
+def _crc32(kind: str, fields: str, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(f"{kind}{fields}".encode()))

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from sedem_client.results import Receipt
 from sedem_stream.store.database import Database
 
 MAX_PRODUCERS = 100_000
@@ -13,7 +14,8 @@ MAX_PRODUCERS = 100_000
 @dataclass(frozen=True)
 class LastWrite:
     sequence: int
-    reply: dict[str, Any]
+    receipt: Receipt
+    """Kept so that a resend gets the same answer."""
 
 
 class Producers:
@@ -24,7 +26,7 @@ class Producers:
         query = "SELECT sequence, reply FROM producers WHERE id = ?"
         with self._database.transaction() as connection:
             row = connection.execute(query, (producer,)).fetchone()
-        return LastWrite(row[0], json.loads(row[1])) if row else None
+        return LastWrite(row[0], _receipt(row[1])) if row else None
 
     def record(self, producer: str, write: LastWrite) -> None:
         with self._database.transaction() as connection:
@@ -32,7 +34,7 @@ class Producers:
             is_new = not earlier.rowcount
             connection.execute(
                 "INSERT INTO producers (id, sequence, reply) VALUES (?, ?, ?)",
-                (producer, write.sequence, json.dumps(write.reply)),
+                (producer, write.sequence, json.dumps(vars(write.receipt))),
             )
             if is_new:
                 connection.execute(
@@ -40,3 +42,10 @@ class Producers:
                     "ORDER BY recency LIMIT max(0, (SELECT count(*) FROM producers) - ?))",
                     (MAX_PRODUCERS,),
                 )
+
+
+def _receipt(text: str) -> Receipt:
+    fields: dict[str, Any] = json.loads(text)
+    for name in ("new_columns", "expired_ids"):
+        fields[name] = tuple(fields[name])
+    return Receipt(**fields)

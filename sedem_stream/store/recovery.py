@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import structlog
 import torch
 
-from sedem_stream.learner import Learner, Settings
+from sedem_stream.learner import Learner
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import Damaged
@@ -54,7 +54,7 @@ def _replay(
 ) -> Learner:
     match change:
         case Start(settings):
-            return Learner(Settings(**settings), device)
+            return Learner(settings, device)
         case Restore(position):
             return Checkpoint.read(folder.restored(position)).restore(device)
     assert learner is not None, "a log begins with a Start or a Restore"

@@ -3,9 +3,10 @@
 import time
 from dataclasses import dataclass
 
+from sedem_client.batch import Batch
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.store.database import Database
-from sedem_stream.store.samples import Samples, pack_samples, unpack_samples
+from sedem_stream.store.format.codec import dumps, loads
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Retention:
 class WaitingInput:
     arrival: int
     """Unlike the caller's id, this is never used again."""
-    sample: Samples
+    sample: Batch
     """A batch of one."""
 
 
@@ -32,9 +33,9 @@ class WaitingInputs:
         self.count = 0
         """As of the last `expire`."""
 
-    def keep(self, ids: list[str], samples: Samples) -> None:
+    def keep(self, ids: list[str], samples: Batch) -> None:
         now = time.time()
-        rows = [(id_, now, pack_samples(samples[i : i + 1])) for i, id_ in enumerate(ids)]
+        rows = [(id_, now, dumps(samples[i : i + 1])) for i, id_ in enumerate(ids)]
         with self._database.transaction() as connection:
             connection.executemany("DELETE FROM waiting WHERE id = ?", [(id_,) for id_ in ids])
             connection.executemany(
@@ -50,7 +51,7 @@ class WaitingInputs:
         with self._database.transaction() as connection:
             for id_ in ids:
                 for arrival, sample in connection.execute(query, (id_, oldest)).fetchall():
-                    found[id_] = WaitingInput(arrival, unpack_samples(sample))
+                    found[id_] = WaitingInput(arrival, loads(sample))
                     size += len(sample)
                 if size > max_bytes:
                     raise LimitExceeded(

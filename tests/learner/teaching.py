@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from sedem_stream.learner import Learner, preset
+from sedem_stream.store.format.codec import Packed
 
 CPU = torch.device("cpu")
 WIDTH = 12
@@ -78,16 +79,28 @@ def accuracy(learner, x, labels):
 
 
 def mixture_of(learner):
-    return learner._model.mixture
+    return pipeline_of(learner).mixture
+
+
+def pipeline_of(learner):
+    return learner.state[-1]
+
+
+def exported(learner):
+    return Packed.of(learner.state)
+
+
+def restored(packed, device=CPU):
+    return Learner.from_state(packed.unpack(device), device)
 
 
 def reloaded(learner, device=CPU):
-    return Learner.restore(*learner.export(), device)
+    return restored(exported(learner), device)
 
 
 def same_state(first, second):
     """Whether two exports are equal, bit for bit."""
-    (tree, tensors), (other_tree, others) = first, second
+    (tree, tensors), (other_tree, others) = (vars(each).values() for each in (first, second))
     return tree == other_tree and all(
         tensor.numpy().tobytes() == others[name].numpy().tobytes()
         for name, tensor in tensors.items()
@@ -95,4 +108,4 @@ def same_state(first, second):
 
 
 def stored_bytes(learner):
-    return sum(tensor.nbytes for tensor in learner.export()[1].values())
+    return sum(tensor.nbytes for tensor in exported(learner).tensors.values())

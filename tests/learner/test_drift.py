@@ -4,6 +4,7 @@ import pytest
 from tests.learner.teaching import (
     accuracy,
     clusters,
+    exported,
     reloaded,
     same_state,
     small_learner,
@@ -86,7 +87,7 @@ def test_a_restart_in_the_middle_of_drift_changes_nothing(learner):
         teach(restarted, x[at : at + 40], labels[at : at + 40])
         restarted = reloaded(restarted)
     assert sum(learner.snapshot().status.drifts.values()) == 3
-    assert same_state(learner.export(), restarted.export())
+    assert same_state(exported(learner), exported(restarted))
 
 
 def test_returning_classes_go_to_their_experts_and_add_none():

@@ -37,7 +37,7 @@ def test_the_gpu_learns_what_the_cpu_does(make):
     assert teach_tasks(cpu, TASKS, make=make) == teach_tasks(gpu, TASKS, make=make)
     assert agreement(cpu, gpu, make(range(4), 200, seed=9)[0]) > 0.98
     assert gpu.snapshot().status.device == "cuda:0"
-    assert all(weight.is_cuda for weight in mixture_of(gpu).roster.newest.weights.values())
+    assert all(weight.is_cuda for weight in mixture_of(gpu).table.newest.weights.values())
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -11,12 +11,14 @@ import safetensors.torch
 import torch
 
 from sedem_stream.errors import NotReady
-from sedem_stream.learner import PRESETS, Learner
+from sedem_stream.learner import PRESETS
+from sedem_stream.store.format.codec import Packed
 from tests.learner.teaching import (
-    CPU,
     clusters,
+    exported,
     pictures,
     reloaded,
+    restored,
     same_state,
     small_learner,
     stored_bytes,
@@ -41,12 +43,12 @@ def export(case):
     learner = small_learner(name, warmup=32, minibatch=16)
     teach_tasks(learner, [[0, 1], [2, 3]], rows=153, make=make)
     assert len(learner.snapshot().status.experts) > 1
-    return learner.export()
+    return exported(learner)
 
 
 @pytest.fixture
 def learner(export):
-    return Learner.restore(*export, CPU)
+    return restored(export)
 
 
 @pytest.fixture
@@ -60,10 +62,10 @@ def answers(snapshot, x):
 
 
 def test_predicting_changes_nothing(learner, make):
-    x, before = make(range(6), 20, seed=8)[0], copy.deepcopy(learner.export())
+    x, before = make(range(6), 20, seed=8)[0], copy.deepcopy(exported(learner))
     first = answers(learner.snapshot(), x)
     assert all(answers(learner.snapshot(), x) == first for _ in range(3))
-    assert same_state(before, learner.export())
+    assert same_state(before, exported(learner))
 
 
 def test_an_answer_does_not_depend_on_its_batch(learner, make):
@@ -77,17 +79,17 @@ def test_an_answer_does_not_depend_on_its_batch(learner, make):
 def test_a_seed_fixes_the_model_and_saving_on_the_way_changes_nothing(case, learner, make):
     twin = small_learner(case[0], warmup=32, minibatch=16)
     teach_tasks(twin, [[0, 1], [2, 3]], rows=153, make=make)
-    tree, tensors = learner.export()
+    tree, tensors = vars(exported(learner)).values()
     tensors = safetensors.torch.load(safetensors.torch.save(tensors))
-    learner = Learner.restore(json.loads(json.dumps(tree, allow_nan=False)), tensors, CPU)
+    learner = restored(Packed(json.loads(json.dumps(tree, allow_nan=False)), tensors))
     for each in (learner, twin):
         teach(each, *make([1, 4], 70, seed=5))
-    assert same_state(learner.export(), twin.export())
+    assert same_state(exported(learner), exported(twin))
 
 
 def test_snapshots_and_exports_outlive_later_learning(learner, make):
-    x, snapshot, export = make(range(4), 20, seed=8)[0], learner.snapshot(), learner.export()
-    before, copied = answers(Learner.restore(*export, CPU).snapshot(), x), copy.deepcopy(export)
+    x, snapshot, export = make(range(4), 20, seed=8)[0], learner.snapshot(), exported(learner)
+    before, copied = answers(restored(export).snapshot(), x), copy.deepcopy(export)
     teach(learner, *make([0, 5], 70, seed=6))
     learner.forget(1)
     assert answers(snapshot, x) == before != answers(learner.snapshot(), x)
@@ -107,9 +109,9 @@ def test_probabilities_are_ordered_and_sum_to_one(learner, make):
 def test_inputs_are_not_aliased(name):
     learner, (x, labels) = small_learner(name), clusters([0, 1], 7)
     teach(learner, x, labels)
-    before = copy.deepcopy(learner.export())
+    before = copy.deepcopy(exported(learner))
     x[:] = 0
-    assert same_state(before, learner.export())
+    assert same_state(before, exported(learner))
 
 
 @pytest.mark.parametrize(
@@ -125,7 +127,7 @@ def test_a_callers_torch_mode_changes_nothing(mode):
             learner.rename(0, 1)
             answered = answers(learner.snapshot(), clusters(range(5), 20)[0])
         teach(learner, *clusters([3, 4], 200))
-        return answered, learner.export()
+        return answered, exported(learner)
 
     (answered, state), (expected, expected_state) = life(mode), life(nullcontext)
     assert answered == expected

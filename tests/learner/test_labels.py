@@ -9,7 +9,9 @@ from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
 from tests.learner.teaching import (
     accuracy,
     clusters,
+    exported,
     mixture_of,
+    pipeline_of,
     reloaded,
     same_state,
     small_learner,
@@ -19,7 +21,7 @@ from tests.learner.teaching import (
 
 
 def counts(learner):
-    return {entry.label: entry.count for entry in learner.snapshot().status.labels}
+    return learner.snapshot().status.labels
 
 
 def test_labels_come_back_as_first_given_also_after_a_restart():
@@ -85,7 +87,7 @@ def test_forgetting_erases_the_labels_samples_and_its_empty_expert():
     mixture = mixture_of(learner)
     buffer = mixture.trainer.buffer
     assert [expert.labels for expert in learner.snapshot().status.experts] == [["b"]]
-    assert mixture.examiner.probes.held.keys() == mixture.selector.sums.keys() == {1}
+    assert pipeline_of(learner).evaluator.probes.held.keys() == mixture.selector.sums.keys() == {1}
     assert buffer.features.any(1).sum() == len(buffer) < buffer.capacity
     learner.forget("b")
     with pytest.raises(NotReady):
@@ -105,14 +107,14 @@ def test_labels_can_be_renamed_and_merged():
 def test_a_refused_change_leaves_the_model_as_it_was():
     learner = small_learner(max_labels=2)
     teach(learner, *clusters(["a", "b"], 40))
-    before = learner.export()
+    before = exported(learner)
     with pytest.raises(LimitExceeded, match="'c' of row 1 is past the limit of 2 labels"):
         learner.accept(np.zeros((2, 12)), ["a", "c"])
     with pytest.raises(NotFound, match="'c'"):
         learner.forget("c")
     with pytest.raises(InvalidInput, match="empty"):
         learner.rename("a", "")
-    assert same_state(before, learner.export())
+    assert same_state(before, exported(learner))
 
 
 @pytest.mark.parametrize("cap", [1, 2, 4])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sedem_stream.learner.expert import Activations
+from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.selectors.neural import elbo
 from tests.learner.teaching import (
     accuracy,
@@ -38,9 +38,9 @@ def test_an_expert_is_born_at_each_boundary_and_no_task_is_forgotten():
 def test_gradients_change_the_newest_expert_alone(name):
     learner = small_learner(name, max_experts=3, expert_patience=200)
     teach_tasks(learner, TASKS)
-    before = [copy_weights(expert) for expert in mixture_of(learner).roster.experts]
+    before = [copy_weights(expert) for expert in mixture_of(learner).table.experts]
     teach(learner, *clusters(range(6), 128, seed=7))
-    *frozen, newest = mixture_of(learner).roster.experts
+    *frozen, newest = mixture_of(learner).table.experts
 
     assert len(frozen) == 2
     for expert, weights in zip(frozen, before, strict=False):
@@ -53,7 +53,7 @@ def test_gradients_change_the_newest_expert_alone(name):
 def test_the_mask_is_trained_and_feeds_parents_features_to_the_head(name):
     learner = small_learner(name, max_experts=3)
     teach_tasks(learner, TASKS)
-    expert = mixture_of(learner).roster.newest
+    expert = mixture_of(learner).table.newest
     start = torch.tensor([0, 0, learner.settings.mask_head_start])
     assert (expert.weights["knowledge_mask"] != start).all()
 
@@ -70,7 +70,7 @@ def test_eviction_keeps_the_samples_that_frozen_experts_find_novel(selection, le
     learner = small_learner(selection=selection)
     teach_tasks(learner, [["old", "older"], ["new", "newer"], ["old", "older"]])
     mixture = mixture_of(learner)
-    novel = np.isin(mixture.trainer.buffer.components, mixture.roster.newest.slots)
+    novel = np.isin(mixture.trainer.buffer.components, mixture.table.newest.slots)
     assert len(novel) == learner.settings.buffer_capacity
     assert least <= novel.mean() <= most
 
@@ -85,7 +85,7 @@ def test_every_policy_keeps_the_buffer_true_to_its_samples(selection):
     buffer, router = mixture.trainer.buffer, mixture.router
     assert len(buffer) == len(set(buffer.places)) == buffer.capacity
     assert (router.score(buffer[:]).elbos.argmax(1) == buffer.components).all()
-    fresh = mixture.roster.newest.inherited_features(Activations(buffer[:].features))
+    fresh = mixture.table.newest.inherited_features(Activations(buffer[:].features))
     torch.testing.assert_close(buffer[:].extracted, fresh)
 
 
@@ -158,14 +158,14 @@ def test_the_published_selector_climbs_the_elbo_and_sends_no_gradient_into_its_e
         return learner
 
     # With the minibatch all newcomers, only the selector's gradient could tell these apart.
-    first, second = (mixture_of(trained(latents)).roster.newest.weights for latents in (2, 8))
+    first, second = (mixture_of(trained(latents)).table.newest.weights for latents in (2, 8))
     assert all(first[key].equal(second[key]) for key in first)
 
     learner = trained(8)
     young = mixture_of(learner).selector.scorer.by_expert[0]
     teach(learner, *clusters([0, 1], 1500, seed=1))
     mixture = mixture_of(learner)
-    extracted = mixture.roster.newest.own_features(mixture.trainer.buffer[:])
+    extracted = mixture.table.newest.own_features(mixture.trainer.buffer[:])
     assert (
         elbo(mixture.selector.scorer.by_expert[0], extracted).mean() > elbo(young, extracted).mean()
     )

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from torch.distributions import MultivariateNormal
 
 from sedem_stream.learner import preset
-from sedem_stream.learner.expert import Activations
+from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.selectors import Arrivals, TrainingData
 from sedem_stream.learner.selectors.centres import DECAY, Centres
 from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance, whiten
 from sedem_stream.learner.selectors.linear import LinearSelector
@@ -22,6 +23,11 @@ BATCHES = st.lists(st.integers(1, 20), min_size=2, max_size=8)
 
 def normal(*shape, seed=0):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def observe(selector, rows, components):
+    arrivals = Arrivals(rows, whiten(rows, selector.scorer.factor), components)
+    selector.learn(TrainingData(arrivals, 0, []), generator=None)
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -61,26 +67,26 @@ def test_a_sketch_of_many_rows_keeps_their_longest_directions():
 
 
 def test_anticipated_samples_score_as_learned_ones_do():
-    selector, components = LinearSelector.blank(10, preset(latents=3), CPU), np.arange(32) % 3
+    selector, components = LinearSelector.blank(10, None, preset(latents=3), CPU), np.arange(32) % 3
     for seed in range(6):
         rows = normal(32, 10, seed=seed).cumsum(1)
-        selector.observe(rows, whiten(rows, selector.scorer.factor), components)
+        observe(selector, rows, components)
     decoders, rows, queries = selector.scorer, 1 + normal(32, 10), Activations(normal(20, 10))
     learned = decoders.including(whiten(rows, decoders.factor), components + 1)
     anticipated = decoders.anticipating(rows, components + 1)
-    first, second = (each.score(queries, roster=None) for each in (learned, anticipated))
+    first, second = (each.score(queries, table=None) for each in (learned, anticipated))
     assert first.elbos.shape == (20, 4)
     np.testing.assert_allclose(first.elbos, second.elbos, atol=1e-3)
     np.testing.assert_allclose(first.recency, second.recency, atol=1e-3)
 
 
 def test_a_large_new_component_enters_the_covariance_each_time_it_doubles():
-    selector = LinearSelector.blank(10, preset(), CPU)
+    selector = LinearSelector.blank(10, None, preset(), CPU)
 
     def refactors_on(component, spread):
         rows = spread * normal(32, 10, seed=selector.covariance.count)
         before = selector.scorer.factor
-        selector.observe(rows, whiten(rows, before), np.full(32, component))
+        observe(selector, rows, np.full(32, component))
         return selector.scorer.factor is not before
 
     while not (refactors_on(0, spread=1) and selector.covariance.count > 1500):
@@ -109,7 +115,7 @@ def test_whitening_undoes_the_pooled_covariance_across_panels():
 
 
 def test_the_elbo_is_the_decoders_exact_log_density():
-    width, selector = 10, LinearSelector.blank(10, preset(latents=3), CPU)
+    width, selector = 10, LinearSelector.blank(10, None, preset(latents=3), CPU)
     components = np.arange(32) % 2
     stretch = torch.ones(2, width).index_fill(1, torch.tensor([0]), 4.0)
     stretch[1] = stretch[1].flip(0)
@@ -118,10 +124,10 @@ def test_the_elbo_is_the_decoders_exact_log_density():
             normal(32, width, seed=seed) * stretch[components]
             + 3 * torch.tensor(components)[:, None]
         )
-        selector.observe(rows, whiten(rows, selector.scorer.factor), components)
+        observe(selector, rows, components)
 
     decoders, queries = selector.scorer, 2 * normal(50, width, seed=99)
-    elbos = decoders.score(Activations(queries), roster=None).elbos
+    elbos = decoders.score(Activations(queries), table=None).elbos
     for component in (0, 1):
         loadings = decoders.blocks[0].shapes[component].loadings
         assert len(loadings) > 0

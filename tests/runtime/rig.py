@@ -1,14 +1,13 @@
 """A model's writer and its folder, with no daemon around them."""
 
-from dataclasses import asdict
-
 import torch
 
 from benchmarks.workload import contents
+from sedem_client.values import as_batch
 from sedem_stream.learner import Learner, preset
 from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.requests import Write
 from sedem_stream.runtime.writer import Writer
-from sedem_stream.runtime.writes import Write
 from sedem_stream.store.changes import Learn, Start
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.model_folder import ModelFolder
@@ -21,7 +20,11 @@ LIMITS = Limits()
 
 
 def lesson(label, rows=20, seed=0):
-    return Learn(*blobs([label], rows, seed))
+    return learning(*blobs([label], rows, seed))
+
+
+def learning(x, labels):
+    return Learn(as_batch(x), labels)
 
 
 def state_after(*lessons):
@@ -35,7 +38,7 @@ class Rig:
     def __init__(self, path, limits=LIMITS):
         self.folder, self._limits = ModelFolder(path), limits
         self.folder.create()
-        self.folder.log.append([Start(asdict(SETTINGS))])
+        self.folder.log.append([Start(SETTINGS)])
         self.start()
 
     def start(self):

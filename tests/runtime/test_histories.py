@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from benchmarks.workload import contents
 from sedem_stream.errors import NotFound
 from sedem_stream.learner import Learner
-from sedem_stream.runtime.writes import Origin, Rollback, Write
+from sedem_stream.runtime.requests import Origin, Rollback, Write
 from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
 from tests.runtime.rig import CPU, SETTINGS, Rig, lesson

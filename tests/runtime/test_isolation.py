@@ -7,12 +7,11 @@ from contextlib import closing
 import pytest
 
 from sedem_stream.learner import Learner
+from sedem_stream.runtime.batching_queue import QUEUE_JOBS
 from sedem_stream.runtime.catalogue import Catalogue
-from sedem_stream.runtime.lane import QUEUE_JOBS
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.predictor import Query
-from sedem_stream.runtime.writes import Write
+from sedem_stream.runtime.requests import Query, Write
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.data_folder import DataFolder
 from tests.runtime.rig import CPU, lesson
@@ -61,7 +60,7 @@ def test_a_step_and_a_full_queue_hold_up_neither_predictions_nor_another_model(r
     async def meanwhile(models, busy):
         for _ in range(QUEUE_JOBS - 1):
             await busy.submit(Write(lesson("dog", 1)))
-        prediction = await busy.predict(Query(lesson("dog", 1).samples), ["kept"])
+        prediction = await busy.predict(Query(lesson("dog", 1).samples, ids=["kept"]))
         assert (prediction.labels, (await busy.status()).samples_seen) == (["cat"], 20)
         assert (await teach(models, "other", lesson("fox"))).samples_seen == 20
 

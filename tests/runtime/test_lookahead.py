@@ -8,14 +8,14 @@ import numpy as np
 from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.encoder import Encoder
+from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.runtime.errors import StepFailed
-from sedem_stream.runtime.writes import Origin, Write
-from sedem_stream.store.changes import Learn, Rename
+from sedem_stream.runtime.requests import Origin, Write
+from sedem_stream.store.changes import Rename
 from tests.learner.teaching import pictures
-from tests.runtime.rig import state_after
+from tests.runtime.rig import learning, state_after
 
-BATCHES = [Learn(*pictures([0, 1], 30, seed)) for seed in range(6)]
+BATCHES = [learning(*pictures([0, 1], 30, seed)) for seed in range(6)]
 
 
 def test_batches_encoded_on_another_thread_are_learned_bit_for_bit(rig, monkeypatch):
@@ -35,7 +35,7 @@ def test_batches_encoded_on_another_thread_are_learned_bit_for_bit(rig, monkeypa
 
 def test_a_bad_batch_is_refused_in_its_turn(rig):
     rig.write(*BATCHES[:3])
-    bad = Learn(np.zeros((2, 5, 5), np.uint8), [0, 1])
+    bad = learning(np.zeros((2, 5, 5), np.uint8), [0, 1])
     first, refusal, last = rig.write(BATCHES[3], bad, BATCHES[4])
     assert isinstance(refusal, InvalidInput) and "5x5" in str(refusal)
     assert (first.samples_seen, last.samples_seen) == (120, 150)

@@ -14,17 +14,17 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput, NotFound
+from sedem_stream.runtime import periodic_task
 from sedem_stream.runtime import replica as following
-from sedem_stream.runtime import routine
 from sedem_stream.runtime.errors import Contested, Unavailable, Unloadable
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import Replica
 from sedem_stream.store.errors import Damaged, NewerFormat, StorageFailure
-from sedem_stream.store.published import stock
+from sedem_stream.store.published import piece_store
 from sedem_stream.store.published.index import Index
 from sedem_stream.store.published.location import INDEX, Location
-from sedem_stream.store.published.pieces import Parcel
+from sedem_stream.store.published.pieces import SnapshotPieces
 from tests.learner.teaching import CPU, clusters, small_learner, teach
 from tests.streams import answers
 
@@ -98,13 +98,15 @@ def site(request):
 def test_only_what_changed_is_uploaded_or_fetched(site, ages, monkeypatch):
     site.publish(a=ages[1])
     site.replica.catch_up()
-    ledger, first = site.writer.ledgers["a"], Parcel.of(ages[1])
+    ledger, first = site.writer.published["a"], SnapshotPieces.of(ages[1])
     assert ledger.total_bytes == first.size == sum(site.location.piece_sizes().values())
 
     site.publish(a=ages[2])
-    new = {d: data for d, data in Parcel.of(ages[2]).pieces.items() if d not in first.pieces}
+    new = {
+        d: data for d, data in SnapshotPieces.of(ages[2]).pieces.items() if d not in first.pieces
+    }
     uploaded = ledger.total_bytes - first.size
-    assert 0 < uploaded == sum(map(len, new.values())) < ledger.parcel.size / 2
+    assert 0 < uploaded == sum(map(len, new.values())) < ledger.contents.size / 2
     fetched, read = [], Location.read_piece
     monkeypatch.setattr(Location, "read_piece", lambda s, d: fetched.append(d) or read(s, d))
     site.replica.catch_up()
@@ -121,7 +123,7 @@ def test_an_idle_or_restarted_writer_renews_the_time_and_nothing_else(folder, ag
         entry, _ = folder.replica.get("a").served
         assert (entry.version, entry.manifest) == (before.version, before.manifest)
         assert entry.as_of > before.as_of
-    assert writer.ledgers["a"].total_bytes == 0
+    assert writer.published["a"].total_bytes == 0
 
 
 def test_versions_rise_through_a_rollback_a_restart_and_a_deletion(folder, ages):
@@ -145,7 +147,7 @@ def test_a_replica_frees_a_deleted_model_at_once(folder, ages, no_collector):
 
     folder.publish(a=ages[1])
     folder.replica.catch_up()
-    tensor = weakref.ref(folder.replica.get("a").snapshot()._answerer.encoder.centre)
+    tensor = weakref.ref(folder.replica.get("a").snapshot()._model.encoder.fields["input"].centre)
     del folder.models["a"]
     folder.publish()
     folder.replica.catch_up()
@@ -157,9 +159,9 @@ def test_pieces_are_pruned_after_their_grace_and_no_other_file_is(site, ages, mo
     site.publish(a=ages[0])
     site.overwrite("pieces/notes.txt", b"somebody's")
     site.publish(a=ages[1])
-    old, new = Parcel.of(ages[0]).pieces.keys(), Parcel.of(ages[1]).pieces.keys()
+    old, new = SnapshotPieces.of(ages[0]).pieces.keys(), SnapshotPieces.of(ages[1]).pieces.keys()
     assert site.location.piece_sizes().keys() == old | new
-    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(piece_store, "GRACE_SECONDS", 0)
     site.publish()
     assert site.location.piece_sizes().keys() == new
     with fsspec.open(f"{site.url}/pieces/notes.txt") as notes:
@@ -167,7 +169,7 @@ def test_pieces_are_pruned_after_their_grace_and_no_other_file_is(site, ages, mo
 
 
 def test_a_model_that_its_writer_cannot_load_stays_published(folder, ages, monkeypatch):
-    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(piece_store, "GRACE_SECONDS", 0)
     folder.publish(a=ages[1])
     before = Index.read(folder.location).models
     folder.writer = folder.new_writer()
@@ -178,12 +180,12 @@ def test_a_model_that_its_writer_cannot_load_stays_published(folder, ages, monke
 
 
 def test_a_lost_manifest_of_such_a_model_does_not_stop_the_pruning(folder, ages, monkeypatch):
-    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(piece_store, "GRACE_SECONDS", 0)
     folder.publish(a=ages[1], b=ages[0])
-    folder.location.delete_piece(Parcel.of(ages[1]).manifest)
+    folder.location.delete_piece(SnapshotPieces.of(ages[1]).manifest)
     folder.writer = folder.new_writer()
     folder.publish(a=None, b=ages[2])
-    assert folder.location.piece_sizes().keys() == Parcel.of(ages[2]).pieces.keys()
+    assert folder.location.piece_sizes().keys() == SnapshotPieces.of(ages[2]).pieces.keys()
 
 
 def test_a_store_that_has_filled_up_is_pruned_and_publishing_resumes(folder, ages, monkeypatch):
@@ -197,7 +199,7 @@ def test_a_store_that_has_filled_up_is_pruned_and_publishing_resumes(folder, age
         write(location, digest, data)
 
     monkeypatch.setattr(Location, "write_piece", within_room)
-    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(piece_store, "GRACE_SECONDS", 0)
     with pytest.raises(StorageFailure, match="full"):
         folder.publish(a=ages[3])
     folder.replica.catch_up()
@@ -208,7 +210,7 @@ def test_a_store_that_has_filled_up_is_pruned_and_publishing_resumes(folder, age
 
 
 def test_an_index_that_was_written_in_spite_of_an_error_keeps_its_pieces(folder, ages, monkeypatch):
-    monkeypatch.setattr(stock, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(piece_store, "GRACE_SECONDS", 0)
     folder.publish(a=ages[0])
     write = Location.write_index
 
@@ -228,8 +230,10 @@ def test_a_damaged_piece_is_refused_and_can_be_mended(folder, ages, remedy):
     folder.publish(a=ages[0])
     folder.replica.catch_up()
     folder.publish(a=ages[1], b=ages[0])
-    parcel = Parcel.of(ages[1])
-    digest = min(parcel.pieces.keys() - Parcel.of(ages[0]).pieces.keys() - {parcel.manifest})
+    parcel = SnapshotPieces.of(ages[1])
+    digest = min(
+        parcel.pieces.keys() - SnapshotPieces.of(ages[0]).pieces.keys() - {parcel.manifest}
+    )
     folder.overwrite(f"pieces/{digest}", bytes(len(parcel.pieces[digest])))
 
     newcomer = folder.new_replica()
@@ -253,7 +257,7 @@ def test_a_damaged_piece_is_refused_and_can_be_mended(folder, ages, remedy):
 @pytest.mark.parametrize(
     ("index", "refusal"),
     [
-        (b'{"format_version": 2}', NewerFormat),
+        (b'{"format_version": 99}', NewerFormat),
         (b"", Damaged),
         (b"[]", Damaged),
         (b'{"format_version": 1, "models": {"../a": {}}}', Damaged),
@@ -267,7 +271,7 @@ def test_an_index_that_cannot_be_read_changes_no_replica(folder, ages, index, re
         folder.replica.catch_up()
     assert folder.serves("a", ages[0])
     if refusal is NewerFormat:
-        with pytest.raises(NewerFormat, match="format version 2"):
+        with pytest.raises(NewerFormat, match="format version 99"):
             folder.publish()
         assert folder.location.read_index() == index
     else:
@@ -296,7 +300,7 @@ def test_of_two_copies_of_a_data_folder_the_earlier_gives_way(folder, ages):
 
 
 def test_before_its_first_snapshot_a_replica_says_why_it_has_none(site):
-    site.replica.routine._take_turn()
+    site.replica.task._take_turn()
     with pytest.raises(Unavailable, match="no snapshot yet: nothing is published"):
         site.replica.get("a")
     site.run(asyncio.sleep(0))
@@ -316,9 +320,11 @@ def test_a_url_with_a_secret_is_refused_without_being_quoted(url):
 
 
 def test_a_store_that_hangs_does_not_keep_the_daemon_from_stopping(monkeypatch):
-    monkeypatch.setattr(routine, "STOP_SECONDS", 0.01)
+    monkeypatch.setattr(periodic_task, "STOP_SECONDS", 0.01)
     entered, released = threading.Event(), threading.Event()
-    stuck = routine.Routine("test", lambda: (entered.set(), released.wait()), lambda: 1.0)
+    stuck = periodic_task.PeriodicTask(
+        "test", lambda: (entered.set(), released.wait()), lambda: 1.0
+    )
     stuck.start()
     entered.wait()
     with capture_logs() as lines:
@@ -330,9 +336,11 @@ def test_a_store_that_hangs_does_not_keep_the_daemon_from_stopping(monkeypatch):
 
 
 def test_a_burst_of_milestones_does_not_publish_without_pause(monkeypatch):
-    monkeypatch.setattr(routine, "LEAST_GAP_SECONDS", 3600)
+    monkeypatch.setattr(periodic_task, "LEAST_GAP_SECONDS", 3600)
     wake, turns = threading.Event(), threading.Semaphore(0)
-    eager = routine.Routine("test", lambda: (wake.set(), turns.release()), lambda: 3600, wake)
+    eager = periodic_task.PeriodicTask(
+        "test", lambda: (wake.set(), turns.release()), lambda: 3600, wake
+    )
     eager.start()
     try:
         assert turns.acquire(timeout=60)
@@ -364,7 +372,7 @@ def test_wherever_a_writer_is_cut_off_a_new_replica_finds_whole_snapshots(
     with asyncio.Runner() as runner, pytest.MonkeyPatch.context() as patch:
         site = Site(str(tmp_path_factory.mktemp("torn")), runner)
         site.publish()
-        patch.setattr(stock, "GRACE_SECONDS", 0)
+        patch.setattr(piece_store, "GRACE_SECONDS", 0)
         patch.setattr(Location, "write_piece", tearing)
         published = {}
         for chosen, torn, restarts in steps:

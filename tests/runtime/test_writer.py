@@ -4,12 +4,14 @@ import pytest
 from structlog.testing import capture_logs
 
 from benchmarks.workload import contents
+from sedem_client import Receipt
+from sedem_client.values import as_batch
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import Learner
 from sedem_stream.runtime import writer
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unloadable
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.writes import Feedback, Origin, Outcome, Rollback, Write
+from sedem_stream.runtime.requests import Feedback, Origin, Rollback, Write
 from sedem_stream.store import checkpoint
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.log import Log
@@ -54,7 +56,7 @@ def flip_a_bit(path):
 def test_a_step_that_raises_is_undone_and_never_replayed(rig, monkeypatch, error, refusal):
     poison(monkeypatch, error)
     before, failed, after = rig.write(A, lesson("poison"), B)
-    assert (before, type(failed), after) == (Outcome(50), refusal, Outcome(100))
+    assert (before, type(failed), after) == (Receipt(50), refusal, Receipt(100))
     assert "secret" not in str(failed)
     assert rig.state() == state_after(A, B)
     rig.restart()
@@ -64,11 +66,11 @@ def test_a_step_that_raises_is_undone_and_never_replayed(rig, monkeypatch, error
 def test_feedback_that_fails_halfway_is_undone_whole(rig, monkeypatch):
     poison(monkeypatch, MemoryError())
     x, _ = blobs(["a"], 1)
-    rig.waiting.keep(["narrow"], x)
-    rig.waiting.keep(["wide"], x.astype(float))
+    rig.waiting.keep(["narrow"], as_batch(x))
+    rig.waiting.keep(["wide"], as_batch(x.astype(float)))
     rig.write(A, Feedback(["narrow", "wide"], ["a", "poison"]))
     assert rig.state() == state_after(A)
-    assert rig.write(Feedback(["narrow", "wide"], ["a", "a"])) == [Outcome(52)]
+    assert rig.write(Feedback(["narrow", "wide"], ["a", "a"])) == [Receipt(52)]
 
 
 def test_a_failed_commit_fails_its_whole_group_which_can_be_sent_again(rig, monkeypatch):
@@ -122,7 +124,7 @@ def test_a_model_with_no_sound_checkpoint_says_so_and_can_be_rolled_back(rig):
 def test_a_damaged_log_entry_is_never_learned(rig):
     rig.write(A, B)
     with rig.folder.database.transaction() as connection:
-        connection.execute("UPDATE log SET fields = replace(fields, '\"b\"', '\"x\"')")
+        connection.execute("UPDATE log SET samples = zeroblob(length(samples)) WHERE position = 3")
     rig.restart()
     assert "entry 3 of the model's log does not match its checksum" in rig.writer.failure
 
@@ -130,10 +132,10 @@ def test_a_damaged_log_entry_is_never_learned(rig):
 def test_a_checkpoint_of_a_newer_release_is_refused_not_skipped(rig, monkeypatch):
     rig.write(A)
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "FORMAT_VERSION", 2)
+        patch.setattr(checkpoint, "VERSION", 99)
         rig.writer.close(save=True)
     rig.start()
-    assert "format version 2" in rig.writer.failure
+    assert "format version 99" in rig.writer.failure
 
 
 def test_the_log_is_trimmed_as_checkpoints_are_written(tmp_path):

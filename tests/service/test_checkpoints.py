@@ -10,6 +10,7 @@ from sedem_client import SedemError
 from sedem_stream import Sedem
 from sedem_stream.store import checkpoint as checkpoint_format
 from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.format.codec import Packed
 from tests.streams import SMALL, accuracy, blobs, in_batches, refused
 
 QUERIES = blobs(["cat", "dog", "bird"], 30, seed=9)[0]
@@ -115,14 +116,14 @@ def test_a_damaged_import_is_refused(client, saved):
 
 
 def test_a_sound_file_that_holds_no_model_is_refused(client, saved):
-    replace(Checkpoint.read(saved), tree={"tuple": [1, 2]}).write(saved)
+    replace(Checkpoint.read(saved), state=Packed({"tuple": [1, 2]}, {})).write(saved)
     with refused("INVALID_ARGUMENT", "does not hold a model"):
         client.import_checkpoint("in", saved)
 
 
 def test_an_import_from_a_newer_release_is_refused_by_version(client, saved, monkeypatch):
     checkpoint = Checkpoint.read(saved)
-    monkeypatch.setattr(checkpoint_format, "FORMAT_VERSION", 99)
+    monkeypatch.setattr(checkpoint_format, "VERSION", 99)
     checkpoint.write(saved)
     with refused("FAILED_PRECONDITION", "format version 99.*upgrade"):
         client.import_checkpoint("in", saved)
@@ -132,6 +133,8 @@ def test_an_import_from_a_newer_release_is_refused_by_version(client, saved, mon
 def test_an_import_cannot_name_a_stem_of_its_own(client, saved, tmp_path, stored, field):
     checkpoint = Checkpoint.read(saved)
     naming = {"class": stored, "fields": {field: str(tmp_path / "weights")}}
-    replace(checkpoint, tree=[checkpoint.tree, naming]).write(saved)
+    replace(
+        checkpoint, state=replace(checkpoint.state, tree=[checkpoint.state.tree, naming])
+    ).write(saved)
     with refused("INVALID_ARGUMENT", "not on this daemon's list"):
         client.import_checkpoint("in", saved)

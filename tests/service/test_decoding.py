@@ -7,11 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from sedem_client.batch import NO_CATEGORY, MalformedBatch
 from sedem_client.encoding import DTYPES, encode_labels, encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.runtime.limits import Limits
 from sedem_stream.service import decoding
-from sedem_stream.store.samples import pack_samples, unpack_samples
+from sedem_stream.store.format.codec import dumps, loads
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 
@@ -26,27 +28,35 @@ rows = st.lists(st.dictionaries(st.text(), cells, min_size=1, max_size=3), min_s
 def travelled(samples):
     """Over the wire, into the log, and out again."""
     message = pb.Samples.FromString(encode_samples(samples).SerializeToString())
-    return unpack_samples(pack_samples(decoding.samples(message, 100)))
+    return loads(dumps(decoding.samples(message, Limits()))).fields["input"]
 
 
 @seeded
 @given(tensors)
 def test_a_tensor_arrives_bit_for_bit(x):
-    arrived = travelled(x.T)
+    arrived = travelled(x.T).values
     assert (arrived.dtype, arrived.shape, arrived.tobytes()) == (x.dtype, x.T.shape, x.T.tobytes())
 
 
 @seeded
 @given(photos)
 def test_photos_arrive_unchanged(files):
-    assert travelled(files) == files
+    assert travelled(files).files == files
 
 
 @seeded
 @given(rows)
 def test_rows_arrive_with_absent_cells_missing(table):
-    missing = dict.fromkeys(name for row in table for name in row)
-    assert travelled(table) == [missing | row for row in table]
+    arrived = travelled(table)
+    assert set(arrived.columns) == {name for row in table for name in row}
+    for row, numbers, codes in zip(table, arrived.numbers, arrived.codes, strict=True):
+        cells = zip(arrived.columns, numbers.tolist(), codes.tolist(), strict=True)
+        present = {
+            name: number if code == NO_CATEGORY else arrived.categories[code]
+            for name, number, code in cells
+            if code != NO_CATEGORY or not np.isnan(number)
+        }
+        assert present == {name: cell for name, cell in row.items() if cell not in (None, "")}
 
 
 @seeded
@@ -63,7 +73,7 @@ def test_labels_keep_their_type(labels):
 )
 def test_any_tensor_is_refused_or_is_exactly_its_bytes(data_type, shape, data):
     message = pb.Samples(tensor=pb.Tensor(data_type=data_type, shape=shape, data=data))
-    with suppress(InvalidInput, LimitExceeded):
-        decoded = decoding.samples(message, 100)
+    with suppress(InvalidInput, MalformedBatch, LimitExceeded):
+        decoded = decoding.samples(message, Limits()).fields["input"].values
         assert (list(decoded.shape), decoded.nbytes) == (shape, len(data))
         assert np.prod(shape) > 0

@@ -13,8 +13,8 @@ def test_a_folder_is_held_by_one_daemon_at_a_time(tmp_path):
 
 
 def test_a_folder_of_a_newer_release_is_refused(tmp_path):
-    (tmp_path / "sedem.json").write_text('{"format_version": 2}')
-    with pytest.raises(NewerFormat, match="format version 2"):
+    (tmp_path / "sedem.json").write_text('{"format_version": 99}')
+    with pytest.raises(NewerFormat, match="format version 99"):
         DataFolder(tmp_path)
 
 

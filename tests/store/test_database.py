@@ -4,6 +4,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from sedem_client import Receipt
+from sedem_client.values import as_batch
 from sedem_stream.store import producers
 from sedem_stream.store.database import Database
 from sedem_stream.store.producers import LastWrite, Producers
@@ -24,15 +26,15 @@ def test_every_commit_is_synced(database):
 
 
 def test_waiting_inputs_are_bounded_in_size(database):
-    waiting = WaitingInputs(database, Retention(inputs=100, size_bytes=2500, seconds=60))
-    waiting.keep(list("abcde"), np.zeros((5, 1000), np.uint8))
+    waiting = WaitingInputs(database, Retention(inputs=100, size_bytes=3500, seconds=60))
+    waiting.keep(list("abcde"), as_batch(np.zeros((5, 1000), np.uint8)))
     assert list(waiting.find(list("abcde"), 1 << 20)) == ["d", "e"]
 
 
 def test_waiting_inputs_expire(database, monkeypatch):
     waiting = WaitingInputs(database, Retention(inputs=100, size_bytes=1 << 20, seconds=60))
-    waiting.keep(["a"], [b"photo"])
-    assert waiting.find(["a"], 1 << 20)["a"].sample == [b"photo"]
+    waiting.keep(["a"], as_batch([b"photo"]))
+    assert waiting.find(["a"], 1 << 20)["a"].sample == as_batch([b"photo"])
     later = time.time() + 61
     monkeypatch.setattr(time, "time", lambda: later)
     assert waiting.find(["a"], 1 << 20) == {}
@@ -44,5 +46,9 @@ def test_the_longest_silent_producer_is_the_one_dropped(database, monkeypatch):
     monkeypatch.setattr(producers, "MAX_PRODUCERS", 2)
     known = Producers(database)
     for sequence, name in enumerate("abac"):
-        known.record(name, LastWrite(sequence, {}))
-    assert [known.last_write(name) for name in "abc"] == [LastWrite(2, {}), None, LastWrite(3, {})]
+        known.record(name, LastWrite(sequence, Receipt(0)))
+    assert [known.last_write(name) for name in "abc"] == [
+        LastWrite(2, Receipt(0)),
+        None,
+        LastWrite(3, Receipt(0)),
+    ]

@@ -8,8 +8,16 @@ import pytest
 from sedem_stream.errors import NotReady
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.published.location import Location
-from sedem_stream.store.published.pieces import INLINE_BYTES, Assembler, Parcel
-from tests.learner.teaching import CPU, clusters, pictures, small_learner, teach, teach_tasks
+from sedem_stream.store.published.pieces import INLINE_BYTES, Assembler, SnapshotPieces
+from tests.learner.teaching import (
+    CPU,
+    clusters,
+    exported,
+    pictures,
+    small_learner,
+    teach,
+    teach_tasks,
+)
 from tests.streams import answers
 
 
@@ -24,7 +32,7 @@ def location(tmp_path):
 
 
 def put(location, snapshot):
-    parcel = Parcel.of(snapshot)
+    parcel = SnapshotPieces.of(snapshot)
     for digest, data in parcel.pieces.items():
         location.write_piece(digest, data)
     return parcel
@@ -57,8 +65,9 @@ def test_a_model_with_no_label_is_one_still(location):
 def test_it_holds_no_buffer_and_no_waiting_sample():
     learner = small_learner()
     teach(learner, *clusters([0, 1], 205))
-    assert '"Rows"' in json.dumps(learner.export()[0])
-    state = json.dumps(learner.snapshot().export()[0])
+    assert '"Rows"' in json.dumps(exported(learner).tree)
+    parcel = SnapshotPieces.of(learner.snapshot())
+    state = parcel.pieces[parcel.manifest].decode()
     assert not [name for name in ("Rows", "Buffer", "Probes", "Adam") if f'"{name}"' in state]
 
 
@@ -67,15 +76,18 @@ def test_a_frozen_network_is_the_same_piece_in_every_snapshot():
     teach_tasks(learner, [[0, 1], [2, 3]])
     before = learner.snapshot()
     teach(learner, *clusters([2, 3], 64, seed=5))
-    frozen = before._answerer.roster.experts[0].weights.values()
+    frozen = before._model.table.experts[0].weights.values()
     large = [each.numpy().tobytes() for each in frozen if each.nbytes >= INLINE_BYTES]
-    shared = Parcel.of(before).pieces.keys() & Parcel.of(learner.snapshot()).pieces.keys()
+    shared = (
+        SnapshotPieces.of(before).pieces.keys()
+        & SnapshotPieces.of(learner.snapshot()).pieces.keys()
+    )
     assert large
     assert {hashlib.sha256(each).hexdigest() for each in large} <= shared
 
 
 def test_a_class_from_a_later_release_is_refused_with_both_releases(location):
-    parcel = Parcel.of(small_learner().snapshot())
+    parcel = SnapshotPieces.of(small_learner().snapshot())
     contents = json.loads(parcel.pieces[parcel.manifest]) | {"release": "9.0"}
     manifest = json.dumps(contents).replace('"Progress"', '"Later"').encode()
     location.write_piece(digest := hashlib.sha256(manifest).hexdigest(), manifest)

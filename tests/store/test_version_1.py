@@ -7,9 +7,6 @@ import pytest
 import torch
 
 from sedem_client import Client
-from sedem_stream.learner import preset
-from sedem_stream.learner.inputs import read_inputs
-from sedem_stream.learner.state import unpack
 from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
 from tests.store.version_1.make import HERE, MODELS, QUERY_LABELS, photos, samples
@@ -58,6 +55,6 @@ def test_a_model_answers_as_it_did_and_goes_on_learning(upgraded, model):
 
 def test_the_image_stem_gives_the_features_that_it_did():
     stored = Checkpoint.read(HERE / "image_stem.safetensors")
-    encoder, features = unpack(stored.tree, stored.tensors, torch.device("cpu"))
-    pixels = read_inputs(photos()[:1], None, preset(), may_grow=True).values
+    encoder, features = stored.state.unpack()
+    pixels = {"input": torch.from_numpy(photos()[:1]).permute(0, 3, 1, 2)}
     assert torch.cosine_similarity(encoder(pixels), features) > 0.99

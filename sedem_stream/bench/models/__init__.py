@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sedem_client import Prediction, Status
 from sedem_stream.datasets.dataset import Batch, Labels
 
 if TYPE_CHECKING:
-    import sedem_client
     from sedem_stream.learner import Learner
-    from sedem_stream.learner.reports import Prediction, Status
 
 LabelledBatch = tuple[Batch, list[int | str]]
 
@@ -29,7 +28,7 @@ class Answers:
     unknown: NDArray[np.bool_] | None = None
 
     @classmethod
-    def of(cls, found: "Prediction | sedem_client.Prediction") -> Self:
+    def of(cls, found: Prediction) -> Self:
         return cls(np.array(found.labels), found.confidences, found.novelty, found.unknown)
 
     @classmethod
@@ -49,7 +48,7 @@ class Growth:
     drifts: int
 
     @classmethod
-    def of(cls, status: "Status | sedem_client.Status") -> Self:
+    def of(cls, status: Status) -> Self:
         return cls(
             len(status.experts),
             sum(expert.parameters for expert in status.experts),

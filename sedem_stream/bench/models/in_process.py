@@ -6,6 +6,7 @@ from typing import Self
 from sedem_stream.bench.models import Answers, Growth, LabelledBatch, Model
 from sedem_stream.datasets.dataset import Batch
 from sedem_stream.learner import Learner
+from sedem_stream.store.checkpoint import Checkpoint
 
 
 class InProcess(Model):
@@ -20,7 +21,7 @@ class InProcess(Model):
         return Answers.of(self._learner.snapshot().predict(x))
 
     def copy(self) -> Self:
-        return type(self)(Learner.restore(*self._learner.export(), self._learner.device))
+        return type(self)(Checkpoint.of(self._learner).restore(self._learner.device))
 
     def growth(self) -> Growth:
         return Growth.of(self._learner.snapshot().status)

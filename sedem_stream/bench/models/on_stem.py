@@ -12,10 +12,10 @@ from torch import Tensor
 from sedem_stream.bench.models import Answers, LabelledBatch, Model
 from sedem_stream.datasets.dataset import Batch
 from sedem_stream.learner import Settings
-from sedem_stream.learner.encoder import Encoder
-from sedem_stream.learner.inputs import Layout, read_inputs
-from sedem_stream.learner.networks import Weights, dense, network_for
-from sedem_stream.learner.optimizer import Adam
+from sedem_stream.learner.experts.networks import Weights, dense, network_for
+from sedem_stream.learner.inputs import Schema, read_batch
+from sedem_stream.learner.stems.encoder import Encoder
+from sedem_stream.learner.training.optimizer import Adam
 
 
 class Classifier(ABC):
@@ -36,8 +36,8 @@ class OnStem(Model):
     ) -> None:
         self._build, self._settings = build, settings
         self._ids: dict[int | str, int] = {}
-        self._layout: Layout | None = None
-        self._warmup: list[tuple[Tensor, Tensor]] = []
+        self._schema: Schema | None = None
+        self._warmup: list[tuple[dict[str, Tensor], Tensor]] = []
         self._fitted: tuple[Encoder, Classifier] | None = None
 
     def learn(self, batches: Iterable[LabelledBatch]) -> None:
@@ -60,15 +60,17 @@ class OnStem(Model):
             confidences, ids = classifier.logits(encoder(self._read(x))).softmax(1).max(1)
         return Answers.by_confidence(np.array(list(self._ids))[ids.numpy()], confidences.numpy())
 
-    def _read(self, x: Batch) -> Tensor:
-        inputs = read_inputs(x, self._layout, self._settings, may_grow=self._layout is None)
-        self._layout = inputs.layout
-        return inputs.values
+    def _read(self, x: Batch) -> dict[str, Tensor]:
+        batch = read_batch(x, self._settings)
+        self._schema = self._schema or Schema.of(batch, self._settings)
+        return self._schema.admit(batch, self._settings, may_grow=False).read(batch, self._settings)
 
     def _fit(self) -> tuple[Encoder, Classifier]:
-        assert self._layout is not None
-        values, ids = (torch.cat(parts) for parts in zip(*self._warmup, strict=True))
-        encoder = Encoder.fit(values[: self._settings.warmup], self._layout, self._settings)
+        assert self._schema is not None
+        inputs, ids = [part[0] for part in self._warmup], torch.cat([p[1] for p in self._warmup])
+        values = {name: torch.cat([each[name] for each in inputs]) for name in inputs[0]}
+        first = {name: each[: self._settings.warmup] for name, each in values.items()}
+        encoder = self._schema.fit_encoder(first, self._settings)
         classifier = self._build(encoder.shape, self._settings)
         classifier.learn(encoder(values), ids)
         return encoder, classifier

@@ -1,69 +1,89 @@
-"""The edge: whatever a caller sends is checked here, once, and becomes one tensor."""
+"""The edge: a batch is checked here, once, and each of its fields becomes one tensor."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
-from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.inputs.arrays import VectorLayout, as_array
+from sedem_client.batch import Batch, MalformedBatch
+from sedem_client.values import TooManyCells, as_batch
+from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.learner.inputs.images import ImageLayout
-from sedem_stream.learner.inputs.tables import TableLayout, with_missing_columns
+from sedem_stream.learner.inputs.layout import Layout
+from sedem_stream.learner.inputs.tables import TableLayout
+from sedem_stream.learner.inputs.vectors import VectorLayout
 from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.stems.encoder import Encoder
 
-Layout = VectorLayout | ImageLayout | TableLayout
-"""The kind and shape of a model's input, which its first batch fixes."""
-
-L = TypeVar("L", VectorLayout, ImageLayout, TableLayout)
+# Each kind of field, with the layout that it starts. Nothing else in the learner lists the kinds.
+LAYOUTS: dict[str, type[Layout]] = {
+    kind: layout for layout in (VectorLayout, ImageLayout, TableLayout) for kind in layout.kinds
+}
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """Checked samples. They share no memory with what the caller sent."""
+class Schema:
+    """The fields of a model's input, which its first batch fixes."""
 
-    values: Tensor
-    layout: Layout
+    fields: dict[str, Layout]
 
-    def __len__(self) -> int:
-        return self.values.shape[0]
+    @classmethod
+    def of(cls, batch: Batch, settings: Settings) -> "Schema":
+        fields = batch.fields.items()
+        return Schema({name: LAYOUTS[field.kind].of(field, settings) for name, field in fields})
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.fields.values()))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(column for layout in self.fields.values() for column in layout.columns)
+
+    def admit(self, batch: Batch, settings: Settings, *, may_grow: bool) -> "Schema":
+        """Refuse a batch of the wrong kind or shape, before any of it is decoded.
+
+        With `may_grow`, a table may bring new columns, which the result then includes.
+        """
+        if batch.fields.keys() != self.fields.keys() or any(
+            batch.fields[name].kind not in layout.kinds for name, layout in self.fields.items()
+        ):
+            raise InvalidInput(f"the model takes {self}, not {batch}")
+        fields = {
+            name: layout.admit(batch.fields[name], settings, may_grow=may_grow)
+            for name, layout in self.fields.items()
+        }
+        values = len(batch) * sum(layout.values_per_row for layout in fields.values())
+        if values > settings.max_batch_values:
+            raise LimitExceeded(
+                f"the batch decodes to {values} values; the limit is {settings.max_batch_values}, "
+                "so send fewer rows at a time"
+            )
+        return Schema(fields)
+
+    def read(self, batch: Batch, settings: Settings, first_row: int = 0) -> dict[str, Tensor]:
+        """Decode an admitted batch, or its rows from `first_row`, into memory of its own."""
+        fields = self.fields.items()
+        return {name: each.read(batch.fields[name], settings, first_row) for name, each in fields}
+
+    def fit_encoder(self, inputs: dict[str, Tensor], settings: Settings) -> Encoder:
+        """Fit, without labels, on the first samples of a stream."""
+        fields = self.fields.items()
+        return Encoder({name: each.fit_encoder(inputs[name], settings) for name, each in fields})
 
 
-def read_inputs(x: Any, layout: Layout | None, settings: Settings, *, may_grow: bool) -> Inputs:
-    """Check `x` against `layout`, or take the layout from `x` if there is none yet.
-
-    With `may_grow`, a table may bring new columns, which the result's layout then includes.
-    """
-    if isinstance(x, Inputs):
-        if layout is None or layout == x.layout:
-            return x
-        return _widened(x, _expect(layout, TableLayout, str(x.layout)))
-    if isinstance(x, list | tuple) and x and isinstance(x[0], Mapping):
-        table = _expect(layout or TableLayout(), TableLayout, "table rows")
-        table = table.including(x, settings) if may_grow else table
-        return Inputs(table.read(x, settings), table)
-    if isinstance(x, list | tuple) and x and isinstance(x[0], bytes | bytearray):
-        images = _expect(layout or ImageLayout.for_photos(settings), ImageLayout, "encoded images")
-        return Inputs(images.decode(x, settings), images)
-    array = as_array(x)
-    if array.ndim == 2:
-        given = f"vectors of width {array.shape[1]}"
-        vectors = _expect(layout or VectorLayout.of(array, settings), VectorLayout, given)
-        return Inputs(vectors.read(array), vectors)
-    given = f"images of shape {list(array.shape[1:])}"
-    images = _expect(layout or ImageLayout.of(array, settings), ImageLayout, given)
-    return Inputs(images.read(array, settings), images)
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    try:
+        yield
+    except TooManyCells as error:
+        raise LimitExceeded(str(error)) from None
+    except MalformedBatch as error:
+        raise InvalidInput(str(error)) from None
 
 
-def _widened(inputs: Inputs, layout: TableLayout) -> Inputs:
-    """Rows that were checked before the table gained columns."""
-    known = inputs.layout.columns if isinstance(inputs.layout, TableLayout) else None
-    if known is None or known != layout.columns[: len(known)]:
-        raise InvalidInput(f"the model takes {layout}, not {inputs.layout}")
-    return Inputs(with_missing_columns(inputs.values, len(layout.columns)), layout)
-
-
-def _expect(layout: Layout, kind: type[L], given: str) -> L:
-    if not isinstance(layout, kind):
-        raise InvalidInput(f"the model takes {layout}, not {given}")
-    return layout
+@refusing_malformed()
+def read_batch(x: Any, settings: Settings) -> Batch:
+    """`x` is a batch already, or whatever a client takes."""
+    return as_batch(x, settings.max_batch_values // 2)

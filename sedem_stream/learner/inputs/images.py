@@ -2,9 +2,9 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from sedem_client.batch import Array, Photos
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.learner.inputs.arrays import require_batch_size, require_range
+from sedem_stream.learner.inputs.layout import TensorSpec, require_range
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.state import stored
-from sedem_stream.learner.stems.images import find_recipe, resize
+from sedem_stream.learner.stems.encoder import FieldEncoder
+from sedem_stream.learner.stems.images import Resized, find_recipe, resize
 
 Shape = tuple[int, int, int]
 
@@ -28,55 +29,63 @@ CHUNK_VALUES = 1 << 20
 FLOAT_SLACK = 0.01
 
 
-@stored
 @dataclass(frozen=True)
 class ImageLayout:
-    """Both readers return uint8 `[rows, *shape]`."""
-
     shape: Shape
     """Channels, height and width as kept: at most the stem's working size."""
     native: Shape | None
     """What arrays must measure. None if the model began with files, which come in any size."""
+    kinds: ClassVar[tuple[str, ...]] = ("images", "photos")
+    columns = ()
 
     @classmethod
-    def of(cls, array: NDArray[Any], settings: Settings) -> Self:
-        channels, height, width = _channels_first(array).shape[1:]
-        rows, columns = find_recipe(settings.stem).working_size((height, width))
+    def of(cls, field: Array | Photos, settings: Settings) -> Self:
+        recipe = find_recipe(settings.stem)
+        if isinstance(field, Photos):
+            return cls((3, *recipe.working_size(None)), None)
+        channels, height, width = _channels_first(field).shape[1:]
+        rows, columns = recipe.working_size((height, width))
         shape = (3 if channels >= 3 else 1, min(height, rows), min(width, columns))
         return cls(shape, (channels, height, width))
-
-    @classmethod
-    def for_photos(cls, settings: Settings) -> Self:
-        return cls((3, *find_recipe(settings.stem).working_size(None)), None)
 
     def __str__(self) -> str:
         return f"images of {_describe(self.native)}" if self.native else "images of any size"
 
-    def read(self, array: NDArray[Any], settings: Settings) -> Tensor:
-        array = _channels_first(array)
-        if self.native not in (None, array.shape[1:]):
-            raise InvalidInput(f"the model takes {self}, not of {_describe(array.shape[1:])}")
-        _require_pixels(math.prod(array.shape[2:]), "each image", settings)
-        require_batch_size(len(array) * math.prod(self.shape), settings)
-        if array.dtype == np.uint8 and array.shape[1:] == self.shape:
-            return torch.from_numpy(array.copy())
-        rule = "pixels are integers from 0 to 255, or floats from 0 to 1"
-        if array.dtype.kind == "f":
-            require_range(array, -FLOAT_SLACK, 1 + FLOAT_SLACK, rule)
-        else:
-            require_range(array, 0, 255, rule)
-        rows = max(1, CHUNK_VALUES // array[0].size)
-        return torch.cat([self._fit(array[at : at + rows]) for at in range(0, len(array), rows)])
+    @property
+    def values_per_row(self) -> int:
+        return math.prod(self.shape)
 
-    def decode(self, files: Sequence[object], settings: Settings) -> Tensor:
-        require_batch_size(len(files) * math.prod(self.shape), settings)
-        photos = (self._open(file, f"row {row}", settings) for row, file in enumerate(files))
-        return torch.cat([self._fit(photo) for photo in photos])
+    def specs(self, name: str) -> list[TensorSpec]:
+        if self.native is None:
+            return [TensorSpec(name, "BYTES")]
+        channels, height, width = self.native
+        return [TensorSpec(name, "UINT8", (height, width, channels))]
 
-    def _open(self, file: object, subject: str, settings: Settings) -> NDArray[Any]:
+    def admit(self, field: Array | Photos, settings: Settings, *, may_grow: bool) -> Self:
+        if isinstance(field, Array):
+            shape = _channels_first(field).shape[1:]
+            if self.native not in (None, shape):
+                raise InvalidInput(f"the model takes {self}, not of {_describe(shape)}")
+            _require_pixels(math.prod(shape[1:]), "each image", settings)
+        return self
+
+    def read(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
+        """uint8 `[rows, *shape]`."""
+        if isinstance(field, Photos):
+            files = enumerate(field.files, first_row)
+            parts = (self._decode(file, f"row {row}", settings) for row, file in files)
+            return torch.cat(list(map(self._fit, parts)))
+        return torch.cat(list(map(self._fit, _checked_chunks(_channels_first(field), first_row))))
+
+    def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
+        recipe = find_recipe(settings.stem)
+        size = recipe.working_size(self.native[1:] if self.native else None)
+        generator = torch.Generator().manual_seed(settings.seed)
+        stem = Resized(recipe.fit(resize(values.float(), size), generator), size)
+        return FieldEncoder.fit(stem, values)
+
+    def _decode(self, file: bytes, subject: str, settings: Settings) -> NDArray[Any]:
         """One upright image, `[1, channels, height, width]`."""
-        if not isinstance(file, bytes | bytearray):
-            raise InvalidInput(f"{subject} is a {type(file).__name__} among encoded images")
         try:
             image: Image.Image = Image.open(io.BytesIO(file), formats=["JPEG", "PNG"])
             _require_pixels(image.width * image.height, subject, settings)
@@ -96,6 +105,8 @@ class ImageLayout:
         return np.asarray(image).transpose(2, 0, 1)[None]
 
     def _fit(self, array: NDArray[Any]) -> Tensor:
+        if array.dtype == np.uint8 and array.shape[1:] == self.shape:
+            return torch.from_numpy(array.copy())
         channels, height, width = self.shape
         pixels = torch.from_numpy(array.astype(np.float32, order="C"))
         if array.dtype.kind in "fb":
@@ -109,16 +120,24 @@ class ImageLayout:
         return pixels.round().clamp(0, 255).to(torch.uint8)
 
 
-def _channels_first(array: NDArray[Any]) -> NDArray[Any]:
+def _checked_chunks(array: NDArray[Any], first_row: int) -> Iterator[NDArray[Any]]:
+    if array.dtype != np.uint8:
+        low, high = (-FLOAT_SLACK, 1 + FLOAT_SLACK) if array.dtype.kind == "f" else (0, 255)
+        rule = "pixels are integers from 0 to 255, or floats from 0 to 1"
+        require_range(array, low, high, rule, first_row)
+    rows = max(1, CHUNK_VALUES // array[0].size)
+    return (array[at : at + rows] for at in range(0, len(array), rows))
+
+
+def _channels_first(field: Array) -> NDArray[Any]:
+    array = field.values
     if array.ndim == 3:
         return array[:, None]
     if array.shape[3] <= MAX_CHANNELS:
         return array.transpose(0, 3, 1, 2)
     if array.shape[1] <= MAX_CHANNELS:
         return array
-    raise InvalidInput(
-        f"images of shape {list(array.shape[1:])} have no axis of 1 to {MAX_CHANNELS} channels"
-    )
+    raise InvalidInput(f"{field} have no axis of 1 to {MAX_CHANNELS} channels")
 
 
 def _require_pixels(pixels: int, subject: str, settings: Settings) -> None:

@@ -1,18 +1,19 @@
 """Selectors: the VAEs whose ELBOs say which expert a sample belongs to."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids
-from sedem_stream.learner.expert import Activations
-from sedem_stream.learner.roster import Roster
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.experts.networks import Network
+from sedem_stream.learner.settings import Settings
 
-# Bounds on a distance over the best one's. They keep its log finite, even for a vacant component.
-NEAREST, FURTHEST = 0.1, 1e30
+if TYPE_CHECKING:
+    from sedem_stream.learner.selectors.decoders import Decoders
 
 
 @dataclass(frozen=True)
@@ -27,41 +28,54 @@ class Scores:
     def first(self, rows: int) -> "Scores":
         return Scores(self.elbos[:rows], self.recency[:rows], self.whitened[:rows])
 
-    def relative(self) -> tuple[Floats, Floats]:
-        """Minus the log of each ELBO over its row's best, and what `recency` adds to that.
 
-        A sample far from everything has wide gaps between its ELBOs, yet deserves no confidence.
-        """
-        best = self.elbos.max(1, keepdims=True)
-        magnitudes = np.maximum(-best, 1)
-        ratios = np.minimum((best - self.elbos) / magnitudes + 1, FURTHEST)
-        recent_ratios = np.maximum(ratios - self.recency / magnitudes, NEAREST)
-        return -np.log(ratios), np.log(ratios / recent_ratios)
+class Arrivals(NamedTuple):
+    """Samples that no part of the model has learned before."""
+
+    features: Tensor
+    whitened: Tensor
+    components: Ids
+
+
+class TrainingData(NamedTuple):
+    """What the mixture has just trained on."""
+
+    arrivals: Arrivals | None
+    """None in an expert's last passes over its buffer."""
+    expert: int
+    minibatches: list[Tensor]
+    """What that expert, the newest, extracted from each minibatch of its buffer."""
 
 
 class Scorer(Protocol):
     """A selector at one moment. It never changes, so any thread may use it."""
 
-    def score(self, samples: Activations, roster: Roster) -> Scores: ...
+    @property
+    def gaussians(self) -> "Decoders | None":
+        """The components as Gaussians, if it has a closed form.
+
+        Only then can a sample count before its step, or drift be judged by the components' means.
+        """
+
+    def score(self, samples: Activations, table: ComponentTable) -> Scores: ...
 
     def novelty(self, label_elbos: Floats) -> Floats:
         """From 0 to 1 for each row; higher is stranger."""
 
-    def anticipating(self, features: Tensor, components: Ids) -> "Scorer":
-        """A scorer that has also seen these samples, as far as that can be done at once."""
-
 
 class Selector(Protocol):
-    """A selector as it learns: from every sample once, or by gradient from the buffer."""
+    """A selector as it learns."""
+
+    @classmethod
+    def blank(
+        cls, width: int, network: Network, settings: Settings, device: torch.device
+    ) -> "Selector":
+        """For stem features of `width`, and experts of that `network`."""
 
     @property
     def scorer(self) -> Scorer: ...
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
-        """Learn from samples as they arrive."""
+    def learn(self, data: TrainingData, generator: torch.Generator) -> None: ...
 
-    def train(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:
-        """Learn from what the newest expert extracts from a minibatch of its buffer."""
-
-    def retain(self, roster: Roster) -> None:
-        """Drop whatever belongs to components and experts that `roster` no longer has."""
+    def retain(self, table: ComponentTable) -> None:
+        """Drop whatever belongs to components and experts that `table` no longer has."""

@@ -12,7 +12,6 @@ from torch import Tensor
 from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.covariance import whiten
-from sedem_stream.learner.state import stored
 
 # A recent mean forgets half of what it knew in this many samples of its component.
 HALF_LIFE = 24
@@ -23,7 +22,6 @@ SPREAD_WINDOW = 256
 SPREAD_PRIOR = 2
 
 
-@stored
 @dataclass(frozen=True)
 class Centres:
     counts: Ids
@@ -86,7 +84,7 @@ class Centres:
         return spreads / np.maximum(self.counts, 1)
 
     @cached_property
-    def handicaps(self) -> Floats:
+    def offsets(self) -> Floats:
         """`[components, 2]`: each point's squared length, less its expected squared error."""
         counts = np.maximum(self.counts, 1)
         faded = DECAY**counts

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.state import IN_PLACE, stored
+from sedem_stream.learner.device import IN_PLACE
 
 # Residuals are added this many at a time, since a thin product is bound by memory, not arithmetic.
 BATCH = 256
@@ -24,7 +24,6 @@ def whiten(rows: Tensor, factor: Tensor | None) -> Tensor:
     return torch.linalg.solve_triangular(factor, rows.T, upper=False).T.contiguous()
 
 
-@stored
 @dataclass
 class PooledCovariance:
     scatter: Tensor = field(metadata=IN_PLACE)

@@ -18,48 +18,50 @@ import torch
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, take, to_host
-from sedem_stream.learner.expert import Activations
-from sedem_stream.learner.roster import Roster
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.centres import SPREAD_WINDOW, Centres
 from sedem_stream.learner.selectors.covariance import whiten
 from sedem_stream.learner.selectors.loadings import Block, Shape
-from sedem_stream.learner.state import stored
 
 # Components whose loadings share a matrix. A change copies one block; snapshots share the rest.
 BLOCK = 16
 
 
-@stored
 @dataclass(frozen=True)
 class Decoders:
     centres: Centres
     factor: Tensor | None = None
     blocks: dict[int, Block] = field(default_factory=dict)
 
-    def score(self, samples: Activations, roster: Roster) -> Scores:
+    @property
+    def gaussians(self) -> Self:
+        return self
+
+    def score(self, samples: Activations, table: ComponentTable) -> Scores:
         whitened, count = whiten(samples.features, self.factor), len(self.centres.counts)
         parts = [
             torch.linalg.vector_norm(whitened, dim=1, keepdim=True),
             whitened @ self._points,
             *(block.explained(whitened) for block in self.blocks.values()),
         ]
-        table = to_host(torch.cat(parts, 1))
-        closeness = table[:, 1 : 1 + 2 * count] - self._handicaps
+        products = to_host(torch.cat(parts, 1))
+        closeness = products[:, 1 : 1 + 2 * count] - self._offsets
         overall, recent = closeness[:, 0::2], closeness[:, 1::2]
-        elbos = overall - self._penalties - table[:, :1] ** 2 / 2
-        elbos[:, self._shaped] += table[:, 1 + 2 * count :] / 2
+        elbos = overall - self._penalties - products[:, :1] ** 2 / 2
+        elbos[:, self._shaped] += products[:, 1 + 2 * count :] / 2
         return Scores(elbos, recent - overall, whitened)
 
     def novelty(self, label_elbos: Floats) -> Floats:
         """A strange sample is about as far from the second-best label as from the best."""
         if label_elbos.shape[1] == 1:
             nearest = np.maximum(-label_elbos[:, 0], 1)
-            return nearest / self.lone_rival(nearest)
+            return nearest / self.imagined_rival(nearest)
         two = np.maximum(np.partition(-label_elbos, 1)[:, :2], 1)
         return two[:, 0] / two[:, 1]
 
-    def lone_rival(self, magnitudes: Floats) -> Floats:
+    def imagined_rival(self, magnitudes: Floats) -> Floats:
         """Stands in for a second label while there is none: one unit further on each axis."""
         return magnitudes + self.centres.points.shape[2] / 2
 
@@ -71,6 +73,7 @@ class Decoders:
         return self._centred_on(centres, components)
 
     def anticipating(self, features: Tensor, components: Ids) -> Self:
+        """With these samples in the means too, which is as much as can be learned at once."""
         centres = self.centres.moved(features, components, self.factor)
         # Whitening a sample is dear, and an older component's spread hardly moves an ELBO.
         if len(young := np.flatnonzero(centres.counts[components] < SPREAD_WINDOW)):
@@ -99,8 +102,8 @@ class Decoders:
         return self.centres.points.flatten(0, 1).T
 
     @cached_property
-    def _handicaps(self) -> Floats:
-        return (self.centres.handicaps.ravel() / 2).astype(np.float32)
+    def _offsets(self) -> Floats:
+        return (self.centres.offsets.ravel() / 2).astype(np.float32)
 
     @cached_property
     def _shaped(self) -> Ids:

@@ -12,15 +12,16 @@ import torch
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, take, to_device
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.groups import NONE, Groups
-from sedem_stream.learner.roster import Roster
+from sedem_stream.learner.selectors import TrainingData
 from sedem_stream.learner.selectors.centres import Centres
 from sedem_stream.learner.selectors.covariance import PooledCovariance, whiten
 from sedem_stream.learner.selectors.decoders import Decoders
 from sedem_stream.learner.selectors.loadings import Shape
 from sedem_stream.learner.selectors.sums import Sums
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.state import stored
 
 # A component's waiting rows are folded once they equal those before them, within these bounds.
 FOLD_ROWS = (32, 256)
@@ -38,7 +39,6 @@ SAMPLES_PER_DIRECTION = 4
 HALF_TRUSTED_AT = 200
 
 
-@stored
 @dataclass
 class LinearSelector:
     settings: Settings
@@ -48,11 +48,15 @@ class LinearSelector:
     refactor_at: int = 0
 
     @classmethod
-    def blank(cls, width: int, settings: Settings, device: torch.device) -> Self:
+    def blank(cls, width: int, network: Network, settings: Settings, device: torch.device) -> Self:
         decoders = Decoders(Centres.blank(width, device))
         return cls(settings, decoders, PooledCovariance.blank(width, device))
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+    def learn(self, data: TrainingData, generator: torch.Generator) -> None:
+        """From each sample once: the ELBO's optimum has a closed form, and needs no replay."""
+        if data.arrivals is None:
+            return
+        features, whitened, components = data.arrivals
         self.scorer = self.scorer.including(whitened, components)
         now = self.covariance.count
         for component, rows in Groups.by(components):
@@ -64,11 +68,8 @@ class LinearSelector:
         elif due := self._due_for_folding(now):
             self._fold(due)
 
-    def train(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:
-        """The ELBO's optimum has a closed form, so there is no gradient to follow."""
-
-    def retain(self, roster: Roster) -> None:
-        vacant = roster.components_of(NONE)
+    def retain(self, table: ComponentTable) -> None:
+        vacant = table.components_of(NONE)
         gone = sorted(self.sums.keys() & vacant.tolist())
         for component in gone:
             del self.sums[component]

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, to_device
-from sedem_stream.learner.state import stored
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,6 @@ class Shape:
     """The sum of the logs of those variances."""
 
 
-@stored
 @dataclass(frozen=True)
 class Block:
     components: Ids

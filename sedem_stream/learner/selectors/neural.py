@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, to_device, to_host
-from sedem_stream.learner.expert import Activations
-from sedem_stream.learner.networks import Weights, dense, new_layer
-from sedem_stream.learner.optimizer import Adam
-from sedem_stream.learner.roster import Roster
-from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.device import Floats, to_device, to_host
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.experts.networks import Network, Weights, dense, new_layer
+from sedem_stream.learner.selectors import Scores, TrainingData
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.state import stored
+from sedem_stream.learner.training.optimizer import Adam
 
 # Bounds the posterior's log variance, so that a strange input cannot overflow it.
 LOG_VARIANCE_LIMIT = 20.0
@@ -33,15 +32,15 @@ def elbo(vae: Weights, features: Tensor, noise: Tensor | float = 0.0) -> Tensor:
     return -(decoded - features).square().sum(1) - divergence
 
 
-@stored
 @dataclass(frozen=True)
 class Vaes:
     width: int
     by_expert: dict[int, Weights] = field(default_factory=dict)
+    gaussians = None
 
-    def score(self, samples: Activations, roster: Roster) -> Scores:
-        elbos = np.full((len(samples), len(roster.labels)), -np.inf, np.float32)
-        for expert, (_, owned) in zip(roster.serving, roster.by_owner, strict=True):
+    def score(self, samples: Activations, table: ComponentTable) -> Scores:
+        elbos = np.full((len(samples), len(table.labels)), -np.inf, np.float32)
+        for expert, (_, owned) in zip(table.serving, table.by_owner, strict=True):
             features, vae = expert.own_features(samples), self.by_expert.get(expert.id)
             bound = elbo(vae, features) if vae else -features.square().sum(1)
             # The VAE knows no labels, so the expert's components share its likelihood evenly.
@@ -52,11 +51,7 @@ class Vaes:
         magnitudes = -label_elbos.max(1)
         return magnitudes / (magnitudes + self.width)
 
-    def anticipating(self, features: Tensor, components: Ids) -> Self:
-        return self
 
-
-@stored
 @dataclass
 class NeuralSelector:
     settings: Settings
@@ -64,13 +59,20 @@ class NeuralSelector:
     optimizer: Adam
 
     @classmethod
-    def blank(cls, width: int, settings: Settings) -> Self:
-        return cls(settings, Vaes(width), Adam(LEARNING_RATE))
+    def blank(cls, width: int, network: Network, settings: Settings, device: torch.device) -> Self:
+        return cls(settings, Vaes(network.width), Adam(LEARNING_RATE))
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
-        """A neural VAE learns from the buffer alone."""
+    def learn(self, data: TrainingData, generator: torch.Generator) -> None:
+        """By gradient, from what the newest expert extracts from its buffer."""
+        for extracted in data.minibatches:
+            self._update(data.expert, extracted, generator)
 
-    def train(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:
+    def retain(self, table: ComponentTable) -> None:
+        ids = {expert.id for expert in table.experts}
+        kept = {id: vae for id, vae in self.scorer.by_expert.items() if id in ids}
+        self.scorer = Vaes(self.scorer.width, kept)
+
+    def _update(self, expert_id: int, extracted: Tensor, generator: torch.Generator) -> None:
         vae = self.scorer.by_expert.get(expert_id)
         if vae is None:
             vae = self._new_vae(generator, extracted.device)
@@ -79,11 +81,6 @@ class NeuralSelector:
         noise = to_device(noise, extracted.device)
         vae, _ = self.optimizer.descend(vae, lambda trial: -elbo(trial, extracted, noise).mean())
         self.scorer = Vaes(self.scorer.width, self.scorer.by_expert | {expert_id: vae})
-
-    def retain(self, roster: Roster) -> None:
-        ids = {expert.id for expert in roster.experts}
-        kept = {id: vae for id, vae in self.scorer.by_expert.items() if id in ids}
-        self.scorer = Vaes(self.scorer.width, kept)
 
     def _new_vae(self, generator: torch.Generator, device: torch.device) -> Weights:
         width, hidden, latents = (

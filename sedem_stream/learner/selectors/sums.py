@@ -9,13 +9,11 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Floats, to_device, to_host
 from sedem_stream.learner.selectors.covariance import whiten
-from sedem_stream.learner.state import stored
 
 # With this many times the sketch's rows, finding every direction costs more than it is worth.
 MANY_ROWS = 1.25
 
 
-@stored
 @dataclass
 class Sums:
     mean: Tensor

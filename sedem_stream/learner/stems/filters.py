@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.state import stored
 from sedem_stream.learner.stems.pooling import Pooling
 
 # The most patches drawn for each filter to be learned.
@@ -37,7 +36,6 @@ class FilterPlan:
     """What a response must pass, in standard deviations."""
 
 
-@stored
 @dataclass(frozen=True)
 class FilterBank:
     weights: Tensor

@@ -1,4 +1,4 @@
-"""What an image stem is, and how a name selects one."""
+"""How a name selects an image stem, and the size at which that stem reads images."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,27 +8,39 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.state import stored
+from sedem_stream.learner.stems import Stem
 from sedem_stream.learner.stems.patches import RECIPES
 from sedem_stream.learner.stems.pretrained import Pretrained
 
 Size = tuple[int, int]
 
-
-class ImageStem(Protocol):
-    def __call__(self, pixels: Tensor) -> Tensor:
-        """Features `[rows, width]` of float images `[rows, channels, *working size]` on 0..255."""
+# Images encoded at a time, on a CPU and on a GPU: it bounds a stem's working memory.
+CHUNK, GPU_CHUNK = 64, 256
 
 
 class ImageRecipe(Protocol):
+    """How to make a stem of float images `[rows, channels, *working size]` on 0..255."""
+
     def working_size(self, native: Size | None) -> Size:
         """The size at which the stem reads images of size `native`, or of any size for None."""
 
-    def fit(self, pixels: Tensor, generator: torch.Generator) -> ImageStem:
+    def fit(self, pixels: Tensor, generator: torch.Generator) -> Stem[Tensor]:
         """A stem for the stream that begins with `pixels`."""
 
 
-@stored
+@dataclass(frozen=True)
+class Resized:
+    """An image stem, behind the step that brings images to its working size."""
+
+    stem: Stem[Tensor]
+    size: Size
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        if pixels.shape[0] > (chunk := CHUNK if pixels.is_cpu else GPU_CHUNK):
+            return torch.cat([self(part) for part in pixels.split(chunk)])
+        return self.stem(resize(pixels.float(), self.size))
+
+
 @dataclass(frozen=True)
 class Pixels:
     """No stem at all, as in the paper: experts read the pixels. It is its own recipe."""
@@ -38,23 +50,24 @@ class Pixels:
         height, width = native or (largest, largest)
         return min(height, largest), min(width, largest)
 
-    def fit(self, pixels: Tensor, generator: torch.Generator) -> ImageStem:
-        return self
+    def fit(self, pixels: Tensor, generator: torch.Generator) -> "Pixels":
+        return Pixels()
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        return pixels.flatten(1) / 255
+        return pixels / 255
+
+
+BUILT_IN: dict[str, ImageRecipe] = {**RECIPES, "pixels": Pixels()}
 
 
 def find_recipe(name: str) -> ImageRecipe:
-    if name == "pixels":
-        return Pixels()
-    return RECIPES[name] if name in RECIPES else Pretrained(name)
+    return BUILT_IN.get(name) or Pretrained(name)
 
 
 def check_stem(settings: Settings, device: torch.device) -> None:
     """Load the stem's weights, if it has any, so that missing ones are refused up front."""
-    if isinstance(recipe := find_recipe(settings.stem), Pretrained):
-        recipe.check(device)
+    if settings.stem not in BUILT_IN:
+        Pretrained(settings.stem).check(device)
 
 
 def resize(pixels: Tensor, size: Size) -> Tensor:

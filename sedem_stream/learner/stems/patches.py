@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.state import pack, stored, unpack
+from sedem_stream.learner.device import copied_to
 from sedem_stream.learner.stems.filters import FilterBank, FilterPlan
 from sedem_stream.learner.stems.pooling import Pooling, Projection
 
@@ -28,7 +28,6 @@ COLOUR_WEIGHT = 1 / 255
 DIFFERENCE_STRIDE = 5
 
 
-@stored
 @dataclass(frozen=True)
 class PatchStem:
     """Edges, parts made of edges, and colours, each pooled over a coarse grid."""
@@ -53,7 +52,6 @@ class PatchStem:
         return torch.cat([block.flatten(1) for block in blocks], 1)
 
 
-@stored
 @dataclass(frozen=True)
 class MirroredStem:
     """Sums the features of an image and its mirror image, so that one sample teaches both.
@@ -93,7 +91,7 @@ class PatchRecipe:
         part_grid = Pooling.over([MAP_CELLS - self.parts.side + 1] * 2, PART_CELLS)
         colour_grid = Pooling.over(pixels.shape[2:], EDGE_CELLS)
         stem = PatchStem(edges, to_map, edge_grid, to_parts, parts, part_grid, colour_grid)
-        stem = unpack(*pack(stem), pixels.device)
+        stem = copied_to(pixels.device, stem)
         return MirroredStem(stem) if self.mirrored else stem
 
 

@@ -8,13 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.state import stored
-
 # A pooling window's standard deviation, in cells. Overlapping windows tolerate small shifts.
 POOLING_BLUR = 0.42
 
 
-@stored
 @dataclass(frozen=True)
 class Pooling:
     """Gaussian-weighted means over a square grid of cells."""
@@ -38,7 +35,6 @@ class Pooling:
         return self.across @ (self.down @ maps.flatten(2)).view(rows, -1, width, channels)
 
 
-@stored
 @dataclass(frozen=True)
 class Projection:
     """Onto the channels' principal axes, half whitened."""

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.state import stored
 
 # timm may change a bare name's default weights; a stored model needs them to stay.
 PINNED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
@@ -50,7 +49,6 @@ class Pretrained:
         return PretrainedStem(self.name, _load(self.name, pixels.device).digest.clone())
 
 
-@stored
 @dataclass(frozen=True)
 class PretrainedStem:
     """A reference to a backbone. The weights are not stored, so they are checked on restoring."""

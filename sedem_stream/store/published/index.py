@@ -4,11 +4,10 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from sedem_stream.store.errors import Damaged, check_format
+from sedem_stream.store.errors import Damaged
 from sedem_stream.store.files import check_name
+from sedem_stream.store.format import VERSION, check_version
 from sedem_stream.store.published.location import INDEX, Location
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Index:
             return None
         try:
             fields = json.loads(data)
-            check_format(INDEX, fields["format_version"], FORMAT_VERSION)
+            check_version(INDEX, fields["format_version"])
             models = {
                 check_name("model", name): Entry(
                     int(entry["version"]), str(entry["manifest"]), float(entry["as_of"])
@@ -53,5 +52,5 @@ class Index:
             raise Damaged(f"{INDEX} is damaged, or is not a sedem index") from error
 
     def write(self, location: Location) -> None:
-        fields = {"format_version": FORMAT_VERSION} | asdict(self)
+        fields = {"format_version": VERSION} | asdict(self)
         location.write_index(json.dumps(fields, indent=1).encode() + b"\n")

@@ -12,6 +12,8 @@ from torch import Tensor
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
 from sedem_stream.store.errors import Damaged
+from sedem_stream.store.format import VERSION
+from sedem_stream.store.format.codec import Packed
 from sedem_stream.store.published.location import Location, digest_of
 
 # A tensor below this size is not worth a request of its own, and travels in the manifest.
@@ -20,17 +22,18 @@ RELEASE = version("sedem-stream")
 
 
 @dataclass(frozen=True)
-class Parcel:
+class SnapshotPieces:
     manifest: str
     pieces: dict[str, bytes | memoryview]
     """By digest, the manifest among them. They share the snapshot's memory."""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
-        state, tensors = snapshot.export()
+        with snapshot.state() as state:
+            packed = Packed.of(state)
         pieces: dict[str, bytes | memoryview] = {}
         described: dict[str, dict[str, Any]] = {}
-        for name, tensor in tensors.items():
+        for name, tensor in packed.tensors.items():
             data = _memory(tensor)
             described[name] = {"dtype": str(tensor.dtype), "shape": tensor.shape}
             if len(data) < INLINE_BYTES:
@@ -38,7 +41,12 @@ class Parcel:
             else:
                 described[name]["piece"] = digest = digest_of(data)
                 pieces[digest] = data
-        contents = {"release": RELEASE, "state": state, "tensors": described}
+        contents = {
+            "release": RELEASE,
+            "format_version": VERSION,
+            "state": packed.tree,
+            "tensors": described,
+        }
         manifest = json.dumps(contents, separators=(",", ":")).encode()
         digest = digest_of(manifest)
         return cls(digest, pieces | {digest: manifest})
@@ -67,7 +75,10 @@ class Assembler:
             contents = json.loads(data)
             release = contents["release"]
             tensors = self._tensors(contents["tensors"])
-            snapshot = Snapshot.restore(contents["state"], tensors, self._device)
+            version = contents.get("format_version", 1)
+            packed = Packed.stored("the snapshot", version, contents["state"], tensors)
+            # A snapshot changes no tensor, so it shares those that the last one had.
+            snapshot = Snapshot.from_state(packed.unpack(self._device, copy=False), self._device)
             # One that cannot even describe itself must not replace a good one.
             _ = snapshot.status
         except Refusal:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.learner import preset
-from sedem_stream.learner.inputs import read_inputs
+from sedem_stream.learner.inputs import Schema, read_batch
 from tests.learner.teaching import pictures
 
 X = pictures([0, 1], 3)[0]
@@ -14,8 +14,9 @@ X = pictures([0, 1], 3)[0]
 
 def read(x, like=None, **overrides):
     settings = preset(**overrides)
-    layout = None if like is None else read_inputs(like, None, settings, may_grow=True).layout
-    return read_inputs(x, layout, settings, may_grow=True).values
+    batch = read_batch(x, settings)
+    schema = Schema.of(batch if like is None else read_batch(like, settings), settings)
+    return schema.admit(batch, settings, may_grow=True).read(batch, settings)["input"]
 
 
 def png(pixels):

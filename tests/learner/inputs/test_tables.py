@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from tests.learner.teaching import accuracy, same_state, small_learner, teach
+from tests.learner.teaching import accuracy, exported, same_state, small_learner, teach
 
 
 def orders(count, seed=0, kinds=("book", "lamp")):
@@ -36,7 +36,7 @@ def test_column_order_and_the_way_a_gap_is_written_do_not_matter(learner):
         if row["age"] is None:
             rows[index]["age"] = [float("nan"), ""][index % 2]
     teach(other, rows, labels)
-    assert same_state(learner.export(), other.export())
+    assert same_state(exported(learner), exported(other))
 
 
 def test_an_absent_column_is_missing_and_an_unknown_one_is_named(learner):
@@ -50,7 +50,7 @@ def test_late_categories_and_columns_are_learned_without_harm(learner):
     old, checked_before = orders(200, seed=1), learner.snapshot().accept(orders(5, seed=1)[0])
     rows, labels = orders(300, seed=2, kinds=["sofa"])
     rows = [row | {"seats": 2 + index % 3} for index, row in enumerate(rows)]
-    assert learner.learn(learner.accept(rows[:200], labels[:200])).new_columns == ["seats"]
+    assert learner.learn(learner.accept(rows[:200], labels[:200])).receipt.new_columns == ("seats",)
     assert accuracy(learner, rows[200:], labels[200:]) > 0.9
     assert accuracy(learner, *old) > 0.95
     snapshot = learner.snapshot()

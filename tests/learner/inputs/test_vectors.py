@@ -19,7 +19,7 @@ def with_value(value):
         (np.zeros((3, 13)), "width 12, not of width 13"),
         (np.zeros((3, 11)), "width 12, not of width 11"),
         (np.zeros((0, 12)), "empty"),
-        (np.zeros(3), r"shape \[3\]"),
+        (np.zeros(3), r"shape is \[3\]"),
         (np.zeros((3, 12), complex), "dtype complex128"),
         ([[1], [1, 2], [3]], "rectangular"),
         (np.zeros((3, 8, 8)), "takes vectors of width 12, not images"),

@@ -2,10 +2,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from sedem_stream.learner.state import pack, unpack
 from sedem_stream.learner.stems.filters import FilterBank, FilterPlan
 from sedem_stream.learner.stems.patches import RECIPES
 from sedem_stream.learner.stems.pooling import Pooling
+from sedem_stream.store.format.codec import Packed
 
 every_recipe = pytest.mark.parametrize("name", RECIPES)
 
@@ -54,7 +54,7 @@ def test_a_rows_features_do_not_depend_on_its_batch(name):
 def test_a_seed_fixes_the_stem_and_storing_keeps_it(name):
     images = noise(4)
     first, again, other = (RECIPES[name].fit(images, seeded(seed)) for seed in (0, 0, 1))
-    assert unpack(*pack(again), torch.device("cpu"))(images).equal(first(images))
+    assert Packed.of(again).unpack()(images).equal(first(images))
     assert not other(images).allclose(first(images))
 
 

@@ -6,9 +6,9 @@ import torch
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import check_stem, preset
-from sedem_stream.learner.state import pack, unpack
 from sedem_stream.learner.stems import pretrained
 from sedem_stream.learner.stems.pretrained import Pretrained
+from sedem_stream.store.format.codec import Packed
 
 CPU = torch.device("cpu")
 
@@ -61,14 +61,14 @@ def test_small_images_are_enlarged_less_where_the_network_allows(save_backbone):
 def test_a_stored_stem_opens_with_its_own_weights_and_no_others(save_backbone):
     folder, images = save_backbone("test_resnet"), noise(1, 3, (64, 64))
     stem = fitted(folder)
-    state, features = pack(stem), stem(images)
+    state, features = Packed.of(stem), stem(images)
     pretrained._load.cache_clear()
-    assert unpack(*state, CPU)(images).equal(features)
+    assert state.unpack()(images).equal(features)
 
     shutil.copy(save_backbone("test_resnet", seed=1) / "model.safetensors", folder)
     pretrained._load.cache_clear()
     with pytest.raises(InvalidInput, match="not those that the model was learned with"):
-        unpack(*state, CPU)
+        state.unpack()
 
 
 def test_an_unknown_name_is_refused_with_the_choices():

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from sedem_stream.learner.stems.vectors import WideStem
+from sedem_stream.learner.stems.wide import WideStem
 
 
 def embeddings(rows=256, seed=0):

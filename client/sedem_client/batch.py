@@ -1,0 +1,208 @@
+"""A batch of samples, as named fields that each hold one part of every sample.
+
+Callers' values and requests become a `Batch` once. It is queued, logged and read by the stems as it
+is. A new kind of input is a further kind of `Field`.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+INPUT = "input"
+"""The name of a batch's only field."""
+NO_CATEGORY = -1
+# About what Python spends on a string or a bytes object, beyond its contents.
+_OBJECT_BYTES = 64
+
+
+class MalformedBatch(ValueError):
+    """The values are no batch of any kind."""
+
+
+class Field(Protocol):
+    """What one stem reads of each sample. Its text says what it holds, for messages."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def form(self) -> Hashable:
+        """Fields of equal form can be joined."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice) -> Self: ...
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Array:
+    """Vectors or images."""
+
+    values: NDArray[Any]
+
+    def __post_init__(self) -> None:
+        require_shape(self.values.shape)
+
+    @property
+    def kind(self) -> str:
+        return "vectors" if self.values.ndim == 2 else "images"
+
+    @property
+    def form(self) -> Hashable:
+        return self.values.dtype.str, self.values.shape[1:]
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def __str__(self) -> str:
+        shape = list(self.values.shape[1:])
+        return f"vectors of width {shape[0]}" if len(shape) == 1 else f"images of shape {shape}"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> "Array":
+        return Array(self.values[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Array"]) -> "Array":
+        return Array(np.concatenate([part.values for part in parts]))
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Encoded images, of any sizes."""
+
+    files: list[bytes]
+    kind = form = "photos"
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(len, self.files)) + _OBJECT_BYTES * len(self.files)
+
+    def __str__(self) -> str:
+        return "encoded images"
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, rows: slice) -> "Photos":
+        return Photos(self.files[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Photos"]) -> "Photos":
+        return Photos([file for part in parts for file in part.files])
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of numbers and categories. They are one field, since one stem reads them all.
+
+    A cell with neither a number nor a category is missing.
+    """
+
+    columns: tuple[str, ...]
+    numbers: NDArray[np.float64]
+    """`[rows, columns]`; NaN where a cell holds no number."""
+    codes: NDArray[np.int32]
+    """`[rows, columns]`: each cell's place in `categories`, or NO_CATEGORY."""
+    categories: tuple[str, ...]
+    kind = form = "table"
+
+    @classmethod
+    def blank(cls, rows: int, columns: Sequence[str]) -> "Table":
+        shape = rows, len(columns)
+        numbers, codes = np.full(shape, np.nan), np.full(shape, NO_CATEGORY, np.int32)
+        return Table(tuple(columns), numbers, codes, ())
+
+    @property
+    def nbytes(self) -> int:
+        texts = *self.columns, *self.categories
+        text_bytes = sum(map(len, texts)) + _OBJECT_BYTES * len(texts)
+        return self.numbers.nbytes + self.codes.nbytes + text_bytes
+
+    def __str__(self) -> str:
+        return "table rows"
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "Table":
+        """With the categories of these rows alone."""
+        codes = self.codes[rows].copy()
+        if len(codes) == len(self):
+            return self
+        holds = codes != NO_CATEGORY
+        used, codes[holds] = np.unique(codes[holds], return_inverse=True)
+        categories = tuple(self.categories[code] for code in used.tolist())
+        return Table(self.columns, self.numbers[rows], codes, categories)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        """A column that a part lacks is missing in its rows."""
+        places = _numbered([name for part in parts for name in part.columns])
+        codes = _numbered([category for part in parts for category in part.categories])
+        whole, end = Table.blank(sum(map(len, parts)), list(places)), 0
+        for part in parts:
+            cells = slice(end, end := end + len(part)), [places[name] for name in part.columns]
+            recoding = np.array([*(codes[category] for category in part.categories), NO_CATEGORY])
+            whole.numbers[cells], whole.codes[cells] = part.numbers, recoding[part.codes]
+        return Table(whole.columns, whole.numbers, whole.codes, tuple(codes))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """It has at least one field, and its fields have one length, which is not zero."""
+
+    fields: dict[str, Field]
+
+    @classmethod
+    def of(cls, field: Field) -> "Batch":
+        return Batch({INPUT: field})
+
+    @property
+    def form(self) -> Hashable:
+        """Batches of equal form can be joined."""
+        return tuple((name, field.form) for name, field in self.fields.items())
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly what it takes in memory."""
+        return sum(field.nbytes for field in self.fields.values())
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.fields.values()))
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fields.values())))
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        return Batch({name: field[rows] for name, field in self.fields.items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Batch"]) -> "Batch":
+        fields = parts[0].fields.items()
+        return Batch({name: kind.joined([p.fields[name] for p in parts]) for name, kind in fields})
+
+
+def require_shape(shape: Sequence[int]) -> None:
+    if not 2 <= len(shape) <= 4 or 0 in shape:
+        problem = "is empty" if 0 in shape else "has the wrong number of axes"
+        raise MalformedBatch(
+            f"the batch {problem}: its shape is {list(shape[:8])}; send [N, D] vectors, or "
+            "[N, H, W], [N, H, W, C] or [N, C, H, W] images"
+        )
+
+
+def _numbered(names: list[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(dict.fromkeys(names))}

@@ -1,0 +1,216 @@
+"""Drift: a label stops fitting its components, because its look or the right answer has changed.
+
+For each label, river's ADWIN watches how far its samples lie from it, relative to the nearest
+rival label. That also moves when the model does, so it only raises a warning: the label's next
+samples are gathered in a window, and where their mean lies decides what, if anything, has happened.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+import torch
+from river.drift import ADWIN
+from torch import Tensor
+
+from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.learner.drift.diagnosis import LANDED, Diagnosis, commonest
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.inference.router import Router
+from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.selectors.decoders import Decoders
+
+# Samples of its label that a window gathers before the verdict.
+WINDOW_ROWS = 32
+# ADWIN cannot be stored, so it is rebuilt from this many of its inputs at most.
+HISTORY = 256
+# Its bound has a term meant for inputs near 1, which this scale makes negligible.
+MISFIT_SCALE = 10_000
+# Independent samples shift with their neighbours half of the time. A label whose samples do so this
+# often has no settled looks to keep apart, and one component with a recent mean follows it better.
+AUTOCORRELATED = 0.75
+# A component keeps its label if, while a window is open, it wins this many samples that bear it.
+CONFIRMATIONS = 6
+
+
+@dataclass(frozen=True)
+class NewLook:
+    label: int
+    features: Tensor
+
+
+@dataclass(frozen=True)
+class NewAnswer:
+    label: int
+    component: int
+
+
+@dataclass
+class LabelDetector:
+    history: list[int] = field(default_factory=list)
+    shared_shifts: list[float] = field(default_factory=list)
+    """The squared shift that each recent sample shared with its label's others in the step."""
+
+    def __post_init__(self) -> None:
+        self._detector = ADWIN(clock=8)
+        for misfit in self.history:
+            self._detector.update(misfit)
+
+    @property
+    def is_autocorrelated(self) -> bool:
+        return sum(shift > 0 for shift in self.shared_shifts) > AUTOCORRELATED * len(
+            self.shared_shifts
+        )
+
+    def update(self, misfit: int, shared_shift: float) -> bool:
+        """Whether the misfit has risen."""
+        self.shared_shifts.append(shared_shift)
+        del self.shared_shifts[:-HISTORY]
+        if len(self.history) == HISTORY:
+            self._restart(self.history[HISTORY // 2 :])
+        self.history.append(misfit)
+        self._detector.update(misfit)
+        if not self._detector.drift_detected:
+            return False
+        risen = self._detector.estimation > sum(self.history) / len(self.history)
+        # After a fall, the inputs since are the baseline against which a rise will show.
+        self._restart([] if risen else self.history[-int(self._detector.width) :])
+        return bool(risen)
+
+    def _restart(self, history: list[int]) -> None:
+        self.history = history
+        self.__post_init__()
+
+
+@dataclass
+class WarningWindow:
+    began: int
+    features: list[Tensor] = field(default_factory=list)
+
+
+@dataclass
+class DriftMonitor:
+    detectors: dict[int, LabelDetector] = field(default_factory=dict)
+    windows: dict[int, WarningWindow] = field(default_factory=dict)
+    confirmed: dict[int, list[int]] = field(default_factory=dict)
+    """For each component, the latest steps in which it won a sample that bore its label."""
+    steps: int = 0
+
+    def watch(
+        self, features: Tensor, labels: Ids, scores: Scores, router: Router, at_least: int
+    ) -> int:
+        """Watch samples that `router` scored before learning them, and return how many.
+
+        A warning ends the watch once it has seen `at_least`, so that drift spoils few samples.
+        """
+        table, decoders = router.table, _gaussians(router)
+        own = table.best_own(labels, scores.elbos)
+        misfits = _misfits(scores.elbos, own, table, decoders).tolist()
+        shared_shifts = _shared_shifts(scores.whitened, own, labels, decoders).tolist()
+        self.steps += 1
+        watched = len(labels)
+        for row, (label, component) in enumerate(zip(labels.tolist(), own.tolist(), strict=True)):
+            if row == watched:
+                break
+            if label in self.windows:
+                self.windows[label].features.append(features[row].clone())
+            elif component != NONE:
+                if label not in self.detectors:
+                    self.detectors[label] = LabelDetector()
+                if self.detectors[label].update(
+                    round(MISFIT_SCALE * misfits[row]), shared_shifts[row]
+                ):
+                    self.open_window(label)
+                    watched = min(watched, max(row + 1, at_least))
+        winners = scores.elbos[:watched].argmax(1)
+        self._confirm(winners[table.labels[winners] == labels[:watched]])
+        return watched
+
+    def verdicts(self, router: Router) -> list[NewLook | NewAnswer]:
+        """Close the windows that are full. `router` has not learned the step that filled them."""
+        verdicts = []
+        for label, window in list(self.windows.items()):
+            if len(window.features) >= WINDOW_ROWS:
+                del self.windows[label]
+                latest = torch.stack(window.features[-WINDOW_ROWS:])
+                diagnosis = Diagnosis(label, latest, router.table, _gaussians(router))
+                if verdict := self._conclude(diagnosis, window.began):
+                    verdicts.append(verdict)
+        return verdicts
+
+    def gathered_for_unknown(self, known: Ids) -> dict[int, list[Tensor]]:
+        """The features of labels that drift has left with no component, until their verdicts."""
+        gathered = {label: window.features for label, window in self.windows.items()}
+        return {label: rows for label, rows in gathered.items() if rows and label not in known}
+
+    def suspects_any(self, labels: Ids) -> bool:
+        """Whether any of `labels` may be on the move."""
+        return any(
+            label in self.windows
+            or (label in self.detectors and self.detectors[label].is_autocorrelated)
+            for label in set(labels.tolist())
+        )
+
+    def open_window(self, label: int) -> None:
+        self.windows.setdefault(label, WarningWindow(began=self.steps))
+
+    def forget(self, label: int, components: list[int]) -> None:
+        self.detectors.pop(label, None)
+        self.windows.pop(label, None)
+        for component in components:
+            self.confirmed.pop(component, None)
+
+    def _confirm(self, winners: Ids) -> None:
+        for winner, wins in Counter(winners.tolist()).items():
+            steps = self.confirmed.get(winner, []) + [self.steps] * wins
+            self.confirmed[winner] = steps[-CONFIRMATIONS:]
+
+    def _conclude(self, diagnosis: Diagnosis, began: int) -> NewLook | NewAnswer | None:
+        label, detector = diagnosis.label, self.detectors.get(diagnosis.label, LabelDetector())
+        if not diagnosis.has_moved(
+            usual_shift=median(detector.shared_shifts) if detector.is_autocorrelated else 0.0
+        ):
+            return None
+        captors = diagnosis.captors()
+        if captors is None:
+            is_following = detector.is_autocorrelated and label in diagnosis.table.known
+            return None if is_following else NewLook(label, diagnosis.features)
+        captor = commonest(captors)
+        settled = (captors == captor).sum() >= LANDED * WINDOW_ROWS
+        if settled and sum(step > began for step in self.confirmed.get(captor, [])) < CONFIRMATIONS:
+            # Its new label has just been confirmed, so no window now open may claim it too.
+            self.confirmed[captor] = [self.steps] * CONFIRMATIONS
+            return NewAnswer(label, captor)
+        if label not in diagnosis.table.known:
+            return NewLook(label, diagnosis.features)
+        # The look still answers to its own label, so these are wrong labels, or it is too soon.
+        self.open_window(label)
+        return None
+
+
+def _gaussians(router: Router) -> Decoders:
+    assert router.scorer.gaussians, "only a linear selector is watched for drift"
+    return router.scorer.gaussians
+
+
+def _misfits(elbos: Floats, own: Ids, table: ComponentTable, decoders: Decoders) -> Floats:
+    """Near 0 for a sample far closer to its label than to any other."""
+    distance = np.where(own == NONE, 1, np.maximum(-elbos[np.arange(len(own)), own], 1))
+    same_label = table.labels == table.labels[own, None]
+    rival = np.maximum(-np.where(same_label, -np.inf, elbos).max(1), 1)
+    rival = np.where(rival < np.inf, rival, decoders.imagined_rival(distance))
+    return distance / (distance + rival)
+
+
+def _shared_shifts(whitened: Tensor, own: Ids, labels: Ids, decoders: Decoders) -> Floats:
+    """Each residual's mean product with its label's others: about zero if they are independent."""
+    centres = decoders.centres
+    residuals = take(centres.means, np.maximum(own, 0)).sub_(whitened)
+    distinct, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    members = to_device((distinct[:, None] == labels).astype(np.float32), whitened.device)
+    others = take(members @ residuals, which).sub_(residuals)
+    products = to_host(others.mul_(residuals).sum(1)) / np.maximum(counts[which] - 1, 1)
+    # The error of a young component's mean is common to all its residuals.
+    return np.where(counts[which] > 1, products - centres.errors[own], 0)

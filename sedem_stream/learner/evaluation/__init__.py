@@ -1,0 +1,1 @@
+"""How well the model does on samples that it has not learned."""

@@ -1,0 +1,122 @@
+"""The shapes of experts' networks, as functions of plain dictionaries of weights.
+
+An update makes a new dictionary, so a snapshot can share the old one with no lock and no copy.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sedem_stream.learner.settings import Settings
+
+Weights = dict[str, Tensor]
+
+# Weights whose names end so are batch statistics, which no gradient changes.
+STATISTICS = (".mean", ".variance")
+
+
+def new_layer(name: str, shape: tuple[int, ...], generator: torch.Generator) -> Weights:
+    """A dense or convolutional layer of `shape[0]` outputs, drawn as torch's own layers are."""
+    bound = math.prod(shape[1:]) ** -0.5
+    return {
+        f"{name}.weight": torch.empty(shape).uniform_(-bound, bound, generator=generator),
+        f"{name}.bias": torch.zeros(shape[0]),
+    }
+
+
+def dense(weights: Weights, name: str, inputs: Tensor) -> Tensor:
+    return F.linear(inputs, weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+
+def on_one_scale(outputs: Tensor) -> Tensor:
+    """Standardise each sample's outputs, or the smallest features would win every ELBO contest.
+
+    The authors' scripts get this from batch statistics at test time, which one query does not have.
+    """
+    return F.layer_norm(outputs, outputs.shape[1:])
+
+
+@dataclass(frozen=True)
+class Mlp:
+    """Two hidden layers give the expert's features, and its head reads them directly."""
+
+    inputs: int
+    width: int
+
+    @property
+    def head_width(self) -> int:
+        return self.width
+
+    def new_weights(self, generator: torch.Generator) -> Weights:
+        first = new_layer("first", (self.width, self.inputs), generator)
+        return first | new_layer("second", (self.width, self.width), generator)
+
+    def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
+        return dense(weights, "second", dense(weights, "first", features).relu()).relu()
+
+    def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
+        return mixed
+
+
+@dataclass(frozen=True)
+class NormalisedMlp(Mlp):
+    """The paper's network for anything but colour images."""
+
+    def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
+        for name in ("first", "second"):
+            features = on_one_scale(dense(weights, name, features)).relu()
+        return features
+
+
+@dataclass(frozen=True)
+class Cnn:
+    """The paper's network for colour images: two convolutions, and a wide layer after the mask."""
+
+    shape: tuple[int, ...]
+    channels: tuple[int, int] = (32, 64)
+    head_width: int = 1024
+
+    @property
+    def width(self) -> int:
+        _, rows, columns = self.shape
+        return self.channels[1] * math.ceil(rows / 4) * math.ceil(columns / 4)
+
+    def new_weights(self, generator: torch.Generator) -> Weights:
+        weights = new_layer("neck", (self.head_width, self.width), generator)
+        inputs = self.shape[0]
+        for name, outputs in zip(("first", "second"), self.channels, strict=True):
+            weights |= new_layer(name, (outputs, inputs, 5, 5), generator)
+            weights[f"{name}.mean"] = torch.zeros(outputs)
+            weights[f"{name}.variance"] = torch.ones(outputs)
+            weights[f"{name}.gain"] = torch.ones(outputs)
+            inputs = outputs
+        return weights
+
+    def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
+        maps = features.view(-1, *self.shape).contiguous(memory_format=torch.channels_last)
+        for name in ("first", "second"):
+            maps = F.conv2d(maps, weights[f"{name}.weight"], padding=2)
+            maps = F.max_pool2d(maps, 2, ceil_mode=True)
+            norm = (weights[f"{name}.{part}"] for part in ("mean", "variance", "gain", "bias"))
+            mean, variance, gain, bias = norm
+            maps = F.batch_norm(maps, mean, variance, gain, bias, training and len(maps) > 1)
+            maps = (on_one_scale(maps) if name == "second" else maps).relu()
+        return maps.flatten(1)
+
+    def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
+        return dense(weights, "neck", mixed).relu()
+
+
+Network = Mlp | Cnn
+
+
+def network_for(shape: tuple[int, ...], settings: Settings) -> Network:
+    """The network for stem features of `shape`."""
+    if settings.network != "published":
+        return Mlp(math.prod(shape), settings.hidden_units)
+    if len(shape) == 3 and shape[0] > 1:
+        return Cnn(shape)
+    return NormalisedMlp(math.prod(shape), settings.hidden_units)

@@ -1,0 +1,1 @@
+"""From features to an answer. `Router.answer` is the whole way."""

@@ -1,0 +1,58 @@
+"""Vectors of one width."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_client.batch import Array
+from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.learner.inputs.layout import LARGEST_VALUE, TensorSpec, require_range
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.stems.encoder import FieldEncoder
+from sedem_stream.learner.stems.fourier import fit_fourier
+from sedem_stream.learner.stems.wide import WideStem
+
+
+@dataclass(frozen=True)
+class VectorLayout:
+    width: int
+    kinds: ClassVar[tuple[str, ...]] = ("vectors",)
+    columns = ()
+
+    @classmethod
+    def of(cls, field: Array, settings: Settings) -> Self:
+        width = field.values.shape[1]
+        if width > settings.max_vector_width:
+            raise LimitExceeded(
+                f"the vectors have width {width}; the limit is {settings.max_vector_width}"
+            )
+        return cls(width)
+
+    def __str__(self) -> str:
+        return f"vectors of width {self.width}"
+
+    @property
+    def values_per_row(self) -> int:
+        return self.width
+
+    def specs(self, name: str) -> list[TensorSpec]:
+        return [TensorSpec(name, "FP32", (self.width,))]
+
+    def admit(self, field: Array, settings: Settings, *, may_grow: bool) -> Self:
+        if (width := field.values.shape[1]) != self.width:
+            raise InvalidInput(f"the model takes {self}, not of width {width}")
+        return self
+
+    def read(self, field: Array, settings: Settings, first_row: int) -> Tensor:
+        """float64 `[rows, width]`: float32 would blur a timestamp or a large id."""
+        rule = "values must be finite in float32"
+        require_range(field.values, -LARGEST_VALUE, LARGEST_VALUE, rule, first_row)
+        return torch.from_numpy(field.values.astype(np.float64, order="C"))
+
+    def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
+        if self.width >= settings.wide_vector:
+            return FieldEncoder.fit(WideStem.fit(values), values)
+        return fit_fourier(values, tuple(map(str, range(self.width))), settings)

@@ -1,0 +1,85 @@
+"""From checked inputs to features: each field through its stem, with the output standardised."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.device import Mask, to_host
+from sedem_stream.learner.stems import Stem
+from sedem_stream.learner.stems.scaling import ColumnScaler
+
+# Up to this many samples are encoded as one batch, ahead of the steps that they fall into.
+WHOLE_BATCH = 2048
+# Features that vary less than this are as good as constant, and are not magnified.
+LEAST_SPREAD = 1e-4
+
+
+@dataclass(frozen=True)
+class FieldEncoder:
+    scaler: ColumnScaler | None
+    """Comes before a stem that reads columns."""
+    stem: Stem[Any]
+    centre: Tensor
+    spread: float
+    """One for all features, so that their relative sizes stay as the stem made them."""
+    shape: tuple[int, ...]
+    """Of one sample's features: `[width]`, or the image's when they are its pixels."""
+
+    @classmethod
+    def fit(cls, stem: Stem[Any], values: Tensor, scaler: ColumnScaler | None = None) -> Self:
+        features = stem(scaler(values) if scaler else values)
+        shape = tuple(features.shape[1:])
+        if len(shape) > 1:
+            # Pixels keep the scale on which the paper's networks read them.
+            return cls(scaler, stem, torch.zeros_like(features[0].flatten()), 1.0, shape)
+        spread = float(features.var(0, correction=0).mean().sqrt())
+        return cls(scaler, stem, features.mean(0), spread if spread > LEAST_SPREAD else 1.0, shape)
+
+    def __call__(self, values: Tensor) -> Tensor:
+        features = self.stem(self.scaler(values) if self.scaler else values)
+        return (features.flatten(1) - self.centre).div_(self.spread)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A sample's features are those of its fields, side by side."""
+
+    fields: dict[str, FieldEncoder]
+
+    def __call__(self, inputs: dict[str, Tensor]) -> Tensor:
+        """float32 `[rows, width]`, from inputs on the model's device."""
+        parts = [encoder(inputs[name]) for name, encoder in self.fields.items()]
+        return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        first, *others = self.fields.values()
+        return (sum(len(each.centre) for each in self.fields.values()),) if others else first.shape
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.fields.values())).centre.device
+
+    @property
+    def scalers(self) -> dict[str, ColumnScaler]:
+        return {name: each.scaler for name, each in self.fields.items() if each.scaler}
+
+    def takes_whole(self, rows: int) -> bool:
+        """Whether a batch's features can be made before any of it is learned."""
+        return not self.scalers and rows <= WHOLE_BATCH
+
+    def unreadable(self, inputs: dict[str, Tensor]) -> Mask:
+        """The rows that a scaler can read only in part until it has adapted to them."""
+        masks = [scaler.unreadable(inputs[name]) for name, scaler in self.scalers.items()]
+        return to_host(torch.stack(masks).any(0))
+
+    def adapted(self, inputs: dict[str, Tensor]) -> "Encoder":
+        return self.with_scalers(
+            {name: scaler.adapted(inputs[name]) for name, scaler in self.scalers.items()}
+        )
+
+    def with_scalers(self, scalers: dict[str, ColumnScaler]) -> "Encoder":
+        changed = {name: replace(self.fields[name], scaler=new) for name, new in scalers.items()}
+        return Encoder(self.fields | changed) if changed else self

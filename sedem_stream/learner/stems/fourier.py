@@ -1,0 +1,63 @@
+"""The stem for tables and narrow vectors: random Fourier features (Rahimi and Recht, 2007)."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.stems.encoder import FieldEncoder
+from sedem_stream.learner.stems.hashing import fingerprint, identities, normal_draws
+from sedem_stream.learner.stems.scaling import ColumnScaler, ScaledCells
+
+# Frequencies range over these multiples of the base one, so that no single length scale must suit.
+BANDS = (0.7, 2.8)
+
+
+@dataclass(frozen=True)
+class FourierStem:
+    """Every column and category draws its frequencies from a hash of its name.
+
+    One that first appears late therefore leaves the features of earlier rows as they were.
+    """
+
+    length_scale: float
+    frequencies: int
+    seed: int
+
+    def __call__(self, cells: ScaledCells) -> Tensor:
+        device = cells.numbers.device
+        column_draws, bandwidths = _constants(self, cells.columns, device)
+        phases = cells.numbers @ column_draws
+        if cells.categories is not None:
+            rows, columns = (~cells.categories.isnan()).nonzero(as_tuple=True)
+            if len(rows):
+                categories, which = cells.categories[rows, columns].unique(return_inverse=True)
+                holds = phases.new_zeros(len(phases), len(categories))
+                holds[rows, which] = 1
+                phases += holds @ self.draws(categories.tolist()).to(device)
+        phases *= bandwidths
+        return torch.cat([phases.cos(), phases.sin()], 1)
+
+    def draws(self, keys: Iterable[float]) -> Tensor:
+        return torch.stack([normal_draws(int(key), self.seed, self.frequencies) for key in keys])
+
+
+def fit_fourier(cells: Tensor, columns: tuple[str, ...], settings: Settings) -> FieldEncoder:
+    present = ~cells.isnan().reshape(len(cells), len(columns), -1).all(2).all(0)
+    length_scale = math.sqrt(max(int(present.sum()), 1))
+    stem = FourierStem(length_scale, math.ceil(settings.fourier_features / 2), settings.seed)
+    return FieldEncoder.fit(stem, cells, ColumnScaler.fit(cells, columns))
+
+
+@lru_cache(maxsize=32)
+def _constants(
+    stem: FourierStem, columns: tuple[str, ...], device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """Each column's frequencies, and each frequency's bandwidth."""
+    bands = torch.from_numpy(np.geomspace(*BANDS, stem.frequencies) / stem.length_scale)
+    return stem.draws(map(fingerprint, identities(columns))).to(device), bands.float().to(device)

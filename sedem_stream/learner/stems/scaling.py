@@ -1,0 +1,89 @@
+"""Robust scaling of columns: the one stage before a stem that goes on following the stream."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+# A table's cells are `[rows, columns, 2]`, and a vector's `[rows, columns]`.
+NUMBER, CATEGORY = 0, 1
+# A column's scale is settled by this many deviations from its centre.
+DEVIATIONS = 256
+# The largest deviations are left out of the scale, so that outliers and long tails do not set it.
+TRIMMED = 0.1
+# The trimmed mean absolute deviation of a normal column is 0.66 of its standard deviation.
+TO_STANDARD_DEVIATION = 1.5
+# Scaled values are linear up to about here and logarithmic beyond, which tames skewed columns.
+LINEAR_RANGE = 4.0
+
+
+class ScaledCells(NamedTuple):
+    columns: tuple[str, ...]
+    numbers: Tensor
+    """float32 `[rows, columns]`; zero where a cell holds none."""
+    categories: Tensor | None
+    """A table's fingerprints, `[rows, columns]`; NaN where a cell holds none."""
+
+
+@dataclass(frozen=True)
+class ColumnScaler:
+    """Each column's median, and its typical deviation from it. NaN stands for not seen yet.
+
+    A column that has never varied reads as zero, and gets its scale once it does.
+    """
+
+    columns: tuple[str, ...]
+    centres: Tensor
+    deviations: Tensor
+    """`[DEVIATIONS, columns]`, the first ones seen."""
+    scales: Tensor = field(init=False)
+
+    def __post_init__(self) -> None:
+        bound = self.deviations.nanquantile(1 - TRIMMED, dim=0, interpolation="lower")
+        typical = self.deviations.where(self.deviations <= bound, math.nan).nanmean(0)
+        object.__setattr__(self, "scales", TO_STANDARD_DEVIATION * typical)
+
+    @classmethod
+    def fit(cls, cells: Tensor, columns: tuple[str, ...] = ()) -> Self:
+        blank = cells.new_full((DEVIATIONS + 1, cells.shape[1]), math.nan)
+        return cls(columns, blank[0].clone(), blank[1:].clone()).adapted(cells)
+
+    def __call__(self, cells: Tensor) -> ScaledCells:
+        scaled = ((_numbers(cells) - self.centres) / self.scales).nan_to_num()
+        numbers = (LINEAR_RANGE * (scaled / LINEAR_RANGE).asinh()).float()
+        return ScaledCells(self.columns, numbers, cells[..., CATEGORY] if cells.ndim == 3 else None)
+
+    def adapted(self, cells: Tensor) -> Self:
+        """Let the columns whose scale is not settled yet take it from `cells`."""
+        numbers = _numbers(cells)
+        centres = self.centres.where(~self.centres.isnan(), numbers.nanmedian(0).values)
+        fresh = (numbers - centres).abs()
+        wanted = (fresh > 0) & self.deviations[-1].isnan()
+        if not wanted.any() and centres.isnan().equal(self.centres.isnan()):
+            return self
+        stacked = torch.cat([self.deviations, fresh.where(wanted, math.nan)])
+        seen_first = stacked.isnan().argsort(dim=0, stable=True)[:DEVIATIONS]
+        return replace(self, centres=centres, deviations=stacked.gather(0, seen_first))
+
+    def unreadable(self, cells: Tensor) -> Tensor:
+        """The rows in which a column varies that has no scale yet."""
+        numbers = _numbers(cells)
+        return ((numbers != self.centres) & ~numbers.isnan() & self.scales.isnan()).any(1)
+
+    def widened(self, columns: tuple[str, ...]) -> Self:
+        padding = (0, len(columns) - len(self.centres))
+        centres, deviations = (
+            F.pad(each, padding, value=math.nan) for each in (self.centres, self.deviations)
+        )
+        return replace(self, columns=columns, centres=centres, deviations=deviations)
+
+
+def with_missing_columns(cells: Tensor, columns: int) -> Tensor:
+    return F.pad(cells, (0, 0, 0, columns - cells.shape[1]), value=math.nan)
+
+
+def _numbers(cells: Tensor) -> Tensor:
+    return cells[..., NUMBER] if cells.ndim == 3 else cells

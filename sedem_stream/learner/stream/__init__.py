@@ -1,0 +1,1 @@
+"""From callers' batches, of any size, to the steps in which the learner takes them."""

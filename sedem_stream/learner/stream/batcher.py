@@ -1,0 +1,97 @@
+"""From callers' batches, of any size, to the learner's steps of stem features."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sedem_stream.learner.device import Ids
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.inputs import Schema
+from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.stems.encoder import Encoder
+from sedem_stream.learner.stream.rows import Rows
+
+
+@dataclass
+class StepBatcher:
+    settings: Settings
+    schema: Schema
+    encoder: Encoder
+    fitted_on: int
+    warmup: Rows | None = None
+    """Every sample so far, until the stem is fitted for good."""
+    waiting: Rows | None = None
+    """Features that do not fill a step yet, with the inputs that a scaler will adapt to."""
+
+    @classmethod
+    def begin(cls, rows: Rows, schema: Schema, settings: Settings) -> Self:
+        """Fit the stem on as many of the stream's first `rows` as its schedule allows."""
+        count = _fitting_size(len(rows), settings)
+        return cls(settings, schema, schema.fit_encoder(rows[:count].inputs, settings), count)
+
+    def outgrown_by(self, rows: Rows) -> Rows | None:
+        """The whole stream, if with `rows` it has doubled and the stem should be fitted again."""
+        if self.warmup is None:
+            return None
+        if _fitting_size(len(self.warmup) + len(rows), self.settings) <= self.fitted_on:
+            return None
+        return replace(rows, features=None).after(self.warmup)
+
+    def steps(self, rows: Rows, length_for: Callable[[Ids], int]) -> Iterator[tuple[Rows, int]]:
+        """The steps that `rows` complete, each with the count of rows that come after it."""
+        if self.fitted_on < self.settings.warmup:
+            self.warmup = replace(rows, features=None).after(self.warmup)
+        if self.encoder.takes_whole(len(rows)):
+            rows = self._encoded(rows)
+        while len(rows):
+            length = length_for(self._upcoming(rows[: self.settings.longest_step]))
+            if (room := length - len(self.waiting or ())) > 0:
+                taken, rows = rows[:room], rows[room:]
+                self.waiting = self._encoded(taken).after(self.waiting)
+            if self.waiting and len(self.waiting) >= length:
+                step, self.waiting = self.waiting, None
+                self.encoder = self.encoder.adapted(step.inputs)
+                yield step, len(rows)
+
+    def widen(self, schema: Schema) -> tuple[str, ...]:
+        """Take on the columns that `schema` adds, and name them."""
+        added: tuple[str, ...] = ()
+        for name, layout in schema.fields.items():
+            if new := layout.columns[len(self.schema.fields[name].columns) :]:
+                scaler = self.encoder.scalers[name].widened(layout.columns)
+                self.encoder = self.encoder.with_scalers({name: scaler})
+                self._edit_kept(Rows.widened, name, len(layout.columns))
+                added += new
+        self.schema = schema
+        return added
+
+    def relabel(self, label: int, into: int | None) -> None:
+        """Give the kept samples of `label` another label, or with None drop them."""
+        self._edit_kept(Rows.relabelled, label, into)
+
+    def _edit_kept(self, edit: Callable[..., Rows], *arguments: object) -> None:
+        self.warmup, self.waiting = (
+            None if rows is None else edit(rows, *arguments) for rows in (self.warmup, self.waiting)
+        )
+
+    def _upcoming(self, rows: Rows) -> Ids:
+        """The next step's labels. A row that the stem cannot read yet is as strange as NONE."""
+        parts = [part for part in (self.waiting, rows) if part]
+        if not self.encoder.scalers:
+            return np.concatenate([part.labels for part in parts])
+        return np.concatenate(
+            [np.where(self.encoder.unreadable(part.inputs), NONE, part.labels) for part in parts]
+        )
+
+    def _encoded(self, rows: Rows) -> Rows:
+        features = self.encoder(rows.inputs) if rows.features is None else rows.features
+        return Rows(
+            rows.labels, {name: rows.inputs[name] for name in self.encoder.scalers}, features
+        )
+
+
+def _fitting_size(rows: int, settings: Settings) -> int:
+    """The warm-up, or short of it the largest power of two."""
+    return settings.warmup if rows >= settings.warmup else 1 << (rows.bit_length() - 1)

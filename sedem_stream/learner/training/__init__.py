@@ -1,0 +1,1 @@
+"""Training the newest expert on its buffer."""

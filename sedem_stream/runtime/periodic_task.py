@@ -1,0 +1,75 @@
+"""A task that is done again and again against a store, on a thread of its own."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import structlog
+
+from sedem_stream.errors import Refusal
+
+log = structlog.get_logger()
+
+# How long a stopping daemon waits for a store. The thread is then left behind.
+STOP_SECONDS = 5.0
+# A failure that lasts is logged again this often.
+REMINDER_SECONDS = 60.0
+# Wakings start turns no closer together than this, since replicas would not look any sooner.
+LEAST_GAP_SECONDS = 1.0
+
+
+class PeriodicTask:
+    """`task` runs every `period()` seconds, from start to start, and whenever `wake` is set."""
+
+    def __init__(
+        self,
+        name: str,
+        task: Callable[[], None],
+        period: Callable[[], float],
+        wake: threading.Event | None = None,
+    ) -> None:
+        self.failures = 0
+        self.failure: Exception | None = None
+        """Of the latest turn."""
+        self._name, self._task, self._period = name, task, period
+        self._wake = wake or threading.Event()
+        self._stopping = threading.Event()
+        self._has_last_turn = False
+        self._remind_at = 0.0
+        self._thread = threading.Thread(target=self._repeat, name=name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, *, last_turn: bool) -> None:
+        self._has_last_turn = last_turn
+        self._stopping.set()
+        self._wake.set()
+        self._thread.join(STOP_SECONDS)
+        if self._thread.is_alive():
+            log.warning(f"{self._name} was left unfinished", waited_seconds=STOP_SECONDS)
+
+    def _repeat(self) -> None:
+        while not self._stopping.is_set():
+            began = time.monotonic()
+            self._take_turn()
+            period = self._period()
+            self._stopping.wait(began + min(period, LEAST_GAP_SECONDS) - time.monotonic())
+            self._wake.wait(began + period - time.monotonic())
+            self._wake.clear()
+        if self._has_last_turn:
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        try:
+            self._task()
+        except Exception as error:
+            if str(error) != str(self.failure) or time.monotonic() >= self._remind_at:
+                trace = not isinstance(error, Refusal)
+                log.error(f"{self._name} failed", cause=str(error), exc_info=trace)
+                self._remind_at = time.monotonic() + REMINDER_SECONDS
+            self.failure, self.failures = error, self.failures + 1
+        else:
+            if self.failure:
+                log.info(f"{self._name} resumed")
+            self.failure = None

@@ -1,0 +1,115 @@
+"""What callers ask of a model, and the rules that hold whichever transport they use."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sedem_client.batch import Batch
+from sedem_client.results import Label
+from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.runtime.limits import MAX_CANDIDATES, MAX_ID_LENGTH, Limits
+from sedem_stream.store.changes import Forget, Learn, Rename
+
+
+@dataclass(frozen=True)
+class Query:
+    samples: Batch
+    top_k: int = 1
+    false_alarm_rate: float = 0.05
+    ids: list[str] = field(default_factory=list)
+    """If given, one for each sample: the inputs are kept for feedback."""
+
+    def __post_init__(self) -> None:
+        if not 0 < (rate := self.false_alarm_rate) < 1:
+            raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {rate}")
+        if self.ids and len(self.ids) != len(self.samples):
+            raise InvalidInput(f"the batch has {len(self.samples)} rows but {len(self.ids)} ids")
+        _check_ids(self.ids)
+
+
+@dataclass(frozen=True)
+class Feedback:
+    ids: list[str]
+    labels: list[Label]
+
+    def __post_init__(self) -> None:
+        if len(self.labels) != len(self.ids):
+            raise InvalidInput(f"there are {len(self.ids)} ids but {len(self.labels)} labels")
+        _check_ids(self.ids)
+
+
+@dataclass(frozen=True)
+class Rollback:
+    name: str
+
+
+Action = Learn | Feedback | Forget | Rename | Rollback
+
+
+@dataclass(frozen=True)
+class Origin:
+    producer: str
+    sequence: int
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.producer) <= MAX_ID_LENGTH or self.sequence < 1:
+            raise InvalidInput(
+                f"an origin needs a producer of 1 to {MAX_ID_LENGTH} characters "
+                "and a sequence from 1"
+            )
+
+
+@dataclass
+class Chain:
+    """The writes of one stream. Once one has failed, those queued behind it are not applied."""
+
+    model: str = ""
+    is_broken: bool = False
+
+
+@dataclass(frozen=True)
+class Write:
+    action: Action
+    origin: Origin | None = None
+    chain: Chain = field(default_factory=Chain)
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds while it is queued."""
+        match self.action:
+            case Learn(samples, labels):
+                return samples.nbytes + _text_size(labels)
+            case Feedback(ids, labels):
+                return _text_size(ids) + _text_size(labels)
+        return 0
+
+
+def check_limits(request: Query | Action, limits: Limits) -> None:
+    match request:
+        case Learn(samples):
+            limits.require_rows(len(samples))
+        case Feedback(ids):
+            limits.require_rows(len(ids))
+        case Query(samples, top_k):
+            limits.require_rows(len(samples))
+            if (candidates := len(samples) * top_k) > MAX_CANDIDATES:
+                raise LimitExceeded(
+                    f"rows times top_k is {candidates}; the limit is {MAX_CANDIDATES}"
+                )
+
+
+def require_distinct(names: Sequence[str], what: str) -> None:
+    if len(set(names)) < len(names):
+        ((name, count),) = Counter(names).most_common(1)
+        raise InvalidInput(f"{what} {name[:80]!r} is given {count} times")
+
+
+def _check_ids(ids: list[str]) -> None:
+    for row, id_ in enumerate(ids):
+        if not 1 <= len(id_) <= MAX_ID_LENGTH:
+            raise InvalidInput(f"the id of row {row} must have 1 to {MAX_ID_LENGTH} characters")
+    require_distinct(ids, "id")
+
+
+def _text_size(values: Sequence[Label]) -> int:
+    return sum(len(value) for value in values if isinstance(value, str))

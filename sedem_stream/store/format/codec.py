@@ -1,0 +1,148 @@
+"""A value as a JSON tree and named tensors, and back."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.device import CPU, IN_PLACE
+from sedem_stream.store.format import VERSION, check_version, version_1
+from sedem_stream.store.format.tags import RECORDS, STEM_KEYS, TAGS
+
+# For each earlier version, what rewrites its trees as the next one's.
+UPGRADES = {1: version_1.upgraded}
+
+
+@dataclass(frozen=True)
+class Packed:
+    """In today's format. Its tensors are on the CPU, and later learning leaves them alone."""
+
+    tree: Any
+    tensors: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, value: object) -> Self:
+        packer = _Packer()
+        return cls(packer.visit(value, "model", copy=False), packer.tensors)
+
+    @classmethod
+    def stored(cls, what: str, version: int, tree: Any, tensors: dict[str, Tensor]) -> Self:
+        """From what any release up to this one wrote."""
+        check_version(what, version)
+        for earlier in range(version, VERSION):
+            tree = UPGRADES[earlier](tree)
+        return cls(tree, tensors)
+
+    def unpack(self, device: torch.device = CPU, *, copy: bool = True) -> Any:
+        """The value, with its tensors on `device`. Arrays and generators stay on the host."""
+        # Under a caller's inference mode, a buffer would be made so that it cannot change.
+        with torch.inference_mode(False):
+            return _Unpacker(self.tensors, device, copy).visit(self.tree)
+
+    def stems(self) -> set[str]:
+        """The stems that unpacking would load, from the network or from a folder."""
+        stems, nodes = set(), [self.tree]
+        while nodes:
+            match node := nodes.pop():
+                case {"class": str(tag), "fields": dict(fields)} if STEM_KEYS.get(tag) in fields:
+                    stems.add(str(fields[STEM_KEYS[tag]]))
+            if isinstance(node, dict | list):
+                nodes.extend(node.values() if isinstance(node, dict) else node)
+        return stems
+
+
+def dumps(value: object) -> bytes:
+    """For the database: a line of JSON, then the tensors."""
+    packed = Packed.of(value)
+    header = json.dumps({"version": VERSION, "tree": packed.tree}, ensure_ascii=False)
+    arrays = {name: tensor.numpy() for name, tensor in packed.tensors.items()}
+    return b"".join([header.encode(), b"\n", safetensors.numpy.save(arrays)])
+
+
+def loads(data: bytes) -> Any:
+    line, _, rest = data.partition(b"\n")
+    header = json.loads(line)
+    if "version" not in header:
+        return version_1.samples(header, rest)
+    tensors = {name: torch.from_numpy(each) for name, each in safetensors.numpy.load(rest).items()}
+    return Packed.stored("the model's log", header["version"], header["tree"], tensors).unpack()
+
+
+# Classes, since a recursive closure is a cycle that would hold a whole model until a collection.
+class _Packer:
+    def __init__(self) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self._names: dict[int, str] = {}
+        self._storages: set[int] = set()
+
+    def visit(self, value: Any, path: str, copy: bool) -> Any:
+        match value:
+            case None | bool() | int() | float() | str():
+                return value
+            case Tensor():
+                return {"tensor": self._name(value, path, copy)}
+            case np.ndarray():
+                self.tensors[path] = torch.from_numpy(value.copy())
+                return {"array": path}
+            case bytes():
+                self.tensors[path] = torch.from_numpy(np.frombuffer(value, np.uint8).copy())
+                return {"bytes": path}
+            case torch.Generator():
+                self.tensors[path] = value.get_state()
+                return {"generator": path}
+            case list():
+                return [self.visit(item, f"{path}.{at}", copy) for at, item in enumerate(value)]
+            case tuple():
+                return {"tuple": self.visit(list(value), path, copy)}
+            case dict():
+                return {"keys": list(value), "values": self.visit(list(value.values()), path, copy)}
+        if (tag := TAGS.get(type(value))) is None:
+            raise TypeError(f"{path} is a {type(value).__name__}, which has no tag")
+        in_place = {each.name for each in dataclasses.fields(value) if each.metadata == IN_PLACE}
+        fields = {
+            key: self.visit(getattr(value, name), f"{path}.{key}", copy or name in in_place)
+            for key, name in RECORDS[tag].attributes.items()
+        }
+        return {"class": tag, "fields": fields}
+
+    def _name(self, tensor: Tensor, path: str, copy: bool) -> str:
+        """A tensor is kept once, under the first path that leads to it."""
+        if self._names.setdefault(id(tensor), path) == path:
+            storage = tensor.untyped_storage()
+            is_view = storage.nbytes() != tensor.nbytes or storage.data_ptr() in self._storages
+            self._storages.add(storage.data_ptr())
+            self.tensors[path] = tensor.to("cpu", copy=copy or is_view).contiguous()
+        return self._names[id(tensor)]
+
+
+class _Unpacker:
+    def __init__(self, tensors: dict[str, Tensor], device: torch.device, copy: bool) -> None:
+        self._tensors = tensors
+        self._placed = cache(lambda name: tensors[name].to(device, copy=copy))
+
+    def visit(self, node: Any) -> Any:
+        match node:
+            case list():
+                return [self.visit(item) for item in node]
+            case {"tensor": name}:
+                return self._placed(name)
+            case {"array": name}:
+                return self._tensors[name].cpu().numpy().copy()
+            case {"bytes": name}:
+                return self._tensors[name].cpu().numpy().tobytes()
+            case {"generator": name}:
+                return torch.Generator().set_state(self._tensors[name].cpu().clone())
+            case {"tuple": items}:
+                return tuple(self.visit(items))
+            case {"keys": keys, "values": values}:
+                return dict(zip(keys, self.visit(values), strict=True))
+            case {"class": tag, "fields": fields}:
+                kind, attributes = RECORDS[tag]
+                return kind(**{attributes[key]: self.visit(each) for key, each in fields.items()})
+        return node

@@ -1,0 +1,101 @@
+"""Format version 1, in which a model had one input and the log held samples as they were sent."""
+
+import json
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from sedem_client.batch import INPUT, Array, Batch, Photos
+from sedem_client.values import as_batch
+from sedem_stream.store.format.tags import RECORDS
+
+Fields = dict[str, Any]
+
+
+def upgraded(node: Any) -> Any:
+    """A tree as version 2 has it, rewritten from the leaves up. Its tensors stay as they are."""
+    match node:
+        case list():
+            return list(map(upgraded, node))
+        case {"class": tag, "fields": fields}:
+            return _record(tag, **_REWRITES.get(tag, dict)(**upgraded(fields)))
+        case dict():
+            return {key: upgraded(value) for key, value in node.items()}
+    return node
+
+
+def change(kind: str, text: str, batch: Batch | None) -> Any:
+    """A log entry, whose other fields were plain JSON."""
+    fields = json.loads(text) | ({"samples": batch} if batch else {})
+    if "settings" in fields:
+        fields["settings"] = _built("Settings", fields["settings"])
+    return _built(kind, fields)
+
+
+def samples(header: Fields, data: bytes) -> Batch:
+    if "dtype" in header:
+        return Batch.of(Array(np.frombuffer(data, header["dtype"]).reshape(header["shape"])))
+    if "sizes" in header:
+        bounds = pairwise(accumulate(header["sizes"], initial=0))
+        return Batch.of(Photos([data[begin:end] for begin, end in bounds]))
+    return as_batch(header["rows"])
+
+
+def _model(intake: Any, mixture: Any) -> Fields:
+    moved = {key: mixture["fields"].pop(key) for key in ("examiner", "drift", "calm")}
+    return {"intake": intake, "mixture": mixture, **moved}
+
+
+def _intake(layout: Any, early: Any, waiting: Any, waiting_inputs: Any, **rest: Any) -> Fields:
+    return rest | {
+        "schema": _schema(layout),
+        "early": _rows(inputs=early),
+        "waiting": _rows(inputs=waiting_inputs, features=waiting),
+    }
+
+
+def _answerer(layout: Any, waiting: Any, **rest: Any) -> Fields:
+    return rest | {"schema": _schema(layout), "waiting": _rows(features=waiting)}
+
+
+def _encoder(stem: Any, **rest: Any) -> Fields:
+    if scaler := stem["fields"].pop("scaling", None):
+        scaler["fields"]["columns"] = stem["fields"].pop("columns")
+    return {"fields": _by_field(_record("FieldEncoder", scaler=scaler, stem=stem, **rest))}
+
+
+_REWRITES: dict[str, Callable[..., Fields]] = {
+    "Model": _model,
+    "Intake": _intake,
+    "Answerer": _answerer,
+    "Encoder": _encoder,
+}
+
+
+def _schema(layout: Any) -> Any:
+    return _record("Schema", fields=_by_field(layout))
+
+
+def _rows(inputs: Any = None, features: Any = None) -> Any:
+    """Version 1 kept the same samples' inputs and features apart, each with the labels."""
+    if not (either := features or inputs):
+        return None
+    fields = {"labels": either["fields"]["labels"]}
+    if inputs:
+        fields["inputs"] = _by_field(inputs["fields"]["values"])
+    return _record("Rows", **fields, features=features and features["fields"]["values"])
+
+
+def _by_field(node: Any) -> Any:
+    return {"keys": [INPUT], "values": [node]}
+
+
+def _record(tag: str, /, **fields: Any) -> Any:
+    return {"class": tag, "fields": fields}
+
+
+def _built(tag: str, fields: Fields) -> Any:
+    kind, attributes = RECORDS[tag]
+    return kind(**{attributes[key]: value for key, value in fields.items()})

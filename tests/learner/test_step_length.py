@@ -1,0 +1,70 @@
+"""Steps lengthen while a stream is calm, and shorten as soon as it is not."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sedem_stream.learner.pipeline import Pipeline
+from tests.learner.teaching import clusters, small_learner, teach, teach_tasks
+
+
+def steps_of(lesson):
+    """Each step that `lesson(learner)` causes, as its first sample's number and its length."""
+    steps, step = {}, Pipeline._advance
+
+    def recorded(pipeline, rows, now):
+        steps[now] = step(pipeline, rows, now)
+        return steps[now]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Pipeline, "_advance", recorded)
+        lesson(small_learner(buffer_capacity=300, warmup=1))
+    return steps
+
+
+def test_steps_grow_until_a_new_label_begins_a_short_one():
+    steps = steps_of(lambda learner: teach_tasks(learner, [[0, 1], [2, 3]], rows=1501))
+    assert (steps[0], max(steps.values()), steps[1501]) == (32, 256, 32)
+
+
+def test_drift_cuts_a_long_step_short():
+    def lesson(learner):
+        teach(learner, *clusters(["a", "b"], 2000))
+        teach(learner, clusters(["turned"], 300)[0], ["a"] * 300)
+
+    ends = [start + length for start, length in steps_of(lesson).items()]
+    assert 2000 < min(end for end in ends if end > 2000) <= 2032
+
+
+def test_a_column_that_begins_to_vary_begins_a_short_step():
+    x, labels = clusters(["a", "b"], 1300)
+    x[:1001, 0] = 0
+    assert steps_of(lambda learner: teach(learner, x, labels))[1001] == 32
+
+
+def test_a_stream_that_is_seen_to_wander_keeps_to_short_steps():
+    def lesson(learner):
+        x, labels = clusters(["a", "b"], 1280)
+        walk = 0.1 * np.random.default_rng(0).normal(size=x.shape).cumsum(0)
+        teach(learner, x + walk, labels)
+
+    assert {length for start, length in steps_of(lesson).items() if start > 800} == {32}
+
+
+@settings(derandomize=True, deadline=None, max_examples=8)
+@given(st.lists(st.integers(1, 400), min_size=2, max_size=3), st.integers(3, 500))
+def test_batches_do_not_move_the_steps(tasks, batch):
+    parts = [clusters([task], rows) for task, rows in enumerate(tasks)]
+    x, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
+    batched = steps_of(lambda learner: teach(learner, x, labels, batch))
+    assert batched == steps_of(lambda learner: teach(learner, x, labels, len(labels)))
+
+
+def test_a_step_that_the_next_batch_ends_is_reported_with_that_batch():
+    learner = small_learner(buffer_capacity=300)
+    teach(learner, *clusters(["a", "b"], 1000))
+    assert teach(learner, clusters(["turned"], 100)[0], ["a"] * 100) == []
+    events = teach(learner, *clusters(["new"], 1))
+    assert "new_look" in {event.kind for event in learner.snapshot().status.events}
+    assert events == learner.snapshot().status.events
