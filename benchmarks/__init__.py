@@ -1,1 +1,1 @@
-"""Long checks of the daemon's guarantees. The test suite runs short versions of them."""
+"""Measurements that `sedem bench` does not make. Run each with `python -m`, in a clone."""

@@ -18,7 +18,7 @@ from typing import Any
 import click
 import psutil
 
-from benchmarks.fleet import processes_of
+from reliability.fleet import processes_of
 from sedem_client import AsyncClient, Client
 from sedem_stream.datasets import as_batch, batches, load, split_order
 from sedem_stream.service.process import DaemonProcess

@@ -4,7 +4,7 @@ import uuid
 import grpc
 import pytest
 
-from benchmarks.fleet import S3_SERVER, s3_bucket
+from reliability.fleet import S3_SERVER, s3_bucket
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.service.process import DaemonProcess

@@ -29,7 +29,7 @@ python() {
   case "$*" in
     "-m venv"*) ;;
     "server.py"*) sedem serve "${@:2}" ;;
-    "-m benchmarks."*) test -f "$REPOSITORY/${2//.//}.py" ;;
+    "-m benchmarks."* | "-m reliability."*) test -f "$REPOSITORY/${2//.//}.py" ;;
     *) command python "$@" ;;
   esac
 }

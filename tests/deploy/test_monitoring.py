@@ -15,7 +15,7 @@ from urllib.request import urlopen
 import pytest
 import yaml
 
-from benchmarks.fleet import eventually
+from reliability.fleet import eventually
 from tests.streams import blobs, refused
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

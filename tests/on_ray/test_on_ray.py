@@ -14,8 +14,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from open_inference.grpc import protocol as oip
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
-from benchmarks.fleet import by_replica, eventually, processes_of, version_at
-from benchmarks.replicas import REPLICA, seconds_until_served, steady_load, times_loaded
+from reliability.fleet import by_replica, eventually, processes_of, version_at
+from reliability.replicas import REPLICA, seconds_until_served, steady_load, times_loaded
 from sedem_client import Client
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import torch
 
-from benchmarks.workload import contents
+from reliability.workload import contents
 from sedem_stream.learner import Learner, preset
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.writer import Writer

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from benchmarks.workload import contents
+from reliability.workload import contents
 from sedem_stream.errors import NotFound
 from sedem_stream.learner import Learner
 from sedem_stream.runtime.writes import Origin, Rollback, Write

@@ -3,7 +3,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from benchmarks.workload import contents
+from reliability.workload import contents
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import Learner
 from sedem_stream.runtime import writer

@@ -12,8 +12,8 @@ from itertools import repeat
 import grpc
 import pytest
 
-from benchmarks import crashes
-from benchmarks.workload import metric
+from reliability import crashes
+from reliability.workload import metric
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.service.daemon import GRACE_SECONDS

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from benchmarks.workload import metric
+from reliability.workload import metric
 from tests.streams import blobs, refused
 
 

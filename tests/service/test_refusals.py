@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import malformed
+from reliability import malformed
 from sedem_client import Client
 from sedem_client.v1 import sedem_pb2 as pb
 from tests.streams import WIDTH, accuracy, blobs, refused

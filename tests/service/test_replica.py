@@ -10,8 +10,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from open_inference.grpc import protocol as oip
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
-from benchmarks.fleet import caught_up, eventually, version_at
-from benchmarks.workload import metric
+from reliability.fleet import caught_up, eventually, version_at
+from reliability.workload import metric
 from sedem_client import Client
 from sedem_stream.service.process import DaemonProcess
 from tests.learner.stems.conftest import backbone, save_backbone  # noqa: F401

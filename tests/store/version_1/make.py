@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.fleet import eventually
+from reliability.fleet import eventually
 from sedem_client import Client
 from sedem_stream.learner import preset
 from sedem_stream.learner.encoder import Encoder

@@ -1,6 +1,6 @@
 """Send a daemon malformed requests. It must refuse each as the caller's fault, and change nothing.
 
-python -m benchmarks.malformed [--requests 10000]
+python -m reliability.malformed [--requests 10000]
 """
 
 import io
@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmarks.workload import WIDTH, contents, draw
+from reliability.workload import WIDTH, contents, draw
 from sedem_client import Client
 from sedem_client.encoding import encode_labels, encode_samples
 from sedem_client.v1 import sedem_pb2 as pb

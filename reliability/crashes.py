@@ -1,6 +1,6 @@
 """Kill a daemon again and again under a stream, and compare its model with an undisturbed one.
 
-python -m benchmarks.crashes [--kills 100]
+python -m reliability.crashes [--kills 100]
 """
 
 import random
@@ -15,7 +15,7 @@ from itertools import islice, takewhile
 import click
 import numpy as np
 
-from benchmarks.workload import LABELS, draw, endless
+from reliability.workload import LABELS, draw, endless
 from sedem_client import Client, Receipt
 from sedem_stream.service.process import DaemonProcess
 

@@ -1,6 +1,6 @@
 """Four writers and four readers at a steady rate: memory and disk must stay flat, and no call fail.
 
-python -m benchmarks.soak [--minutes 20]
+python -m reliability.soak [--minutes 20]
 """
 
 import tempfile
@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.workload import LABELS, Batch, draw, folder_bytes, metric
+from reliability.workload import LABELS, Batch, draw, folder_bytes, metric
 from sedem_client import Client, Receipt
 from sedem_stream.service.process import DaemonProcess
 

@@ -1,6 +1,6 @@
 """A writer and two replicas on a local Ray: do they agree, keep up, and outlive two kills?
 
-python -m benchmarks.replicas [--store folder|s3] [--data segments] [--interval 5]
+python -m reliability.replicas [--store folder|s3] [--data segments] [--interval 5]
 
 `--store s3` needs `make s3-server`.
 """
@@ -18,7 +18,7 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmarks.fleet import by_replica, caught_up, eventually, processes_of, s3_bucket, version_at
+from reliability.fleet import by_replica, caught_up, eventually, processes_of, s3_bucket, version_at
 from sedem_client import Client, Prediction, SedemError
 from sedem_stream.datasets import as_batch, batches, load, split_order
 from sedem_stream.service.process import DaemonProcess

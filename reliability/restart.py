@@ -1,6 +1,6 @@
 """Learn a split data set, then time a restart after a kill and another after a clean stop.
 
-python -m benchmarks.restart [--data cifar100] [--per-task 5]
+python -m reliability.restart [--data cifar100] [--per-task 5]
 """
 
 import tempfile
@@ -15,7 +15,7 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmarks.workload import folder_bytes
+from reliability.workload import folder_bytes
 from sedem_client import Client
 from sedem_stream.bench.usage import peak_megabytes
 from sedem_stream.datasets import as_batch, batches, load, split_order
