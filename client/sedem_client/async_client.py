@@ -13,7 +13,7 @@ from sedem_client.connection import (
     CHANNEL_OPTIONS,
     TLS,
     FilePath,
-    Patience,
+    RetryPolicy,
     credentials,
     require_serving,
 )
@@ -41,7 +41,7 @@ class AsyncClient(Calls):
         async def check() -> None:
             require_serving(await self._health(b"", timeout=self._timeout))
 
-        await self._retry(check, Patience(self.address, seconds))
+        await self._retry(check, RetryPolicy(self.address, seconds))
 
     async def learn(self, x: Any, labels: Any) -> Receipt:
         return decoding.receipt(await self._write(self._stub.Learn, self._learn_request(x, labels)))
@@ -56,7 +56,7 @@ class AsyncClient(Calls):
         window = Window(on_receipt)
         stream = AsyncLearnStream(
             lambda: self._stub.LearnStream(metadata=self._metadata),
-            lambda: self._stream_patience(window.acknowledged),
+            lambda: self._stream_retry_policy(window.acknowledged),
             window,
         )
         with self._producers.borrow(producer) as source:
@@ -151,14 +151,14 @@ class AsyncClient(Calls):
         )
 
     async def _retry(
-        self, attempt: Callable[[], Awaitable[T]], patience: Patience | None = None
+        self, attempt: Callable[[], Awaitable[T]], policy: RetryPolicy | None = None
     ) -> T:
-        patience = patience or self._patience()
+        policy = policy or self._retry_policy()
         while True:
             try:
                 reply = await attempt()
             except grpc.RpcError as failure:
-                await asyncio.sleep(patience.pause_after(failure))
+                await asyncio.sleep(policy.pause_after(failure))
             else:
                 self._has_answered = True
                 return reply

@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from sedem_client.connection import Patience
+from sedem_client.connection import RetryPolicy
 from sedem_client.errors import SedemError
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.window import Window, in_batch
@@ -15,9 +15,9 @@ from sedem_client.window import Window, in_batch
 
 class AsyncLearnStream:
     def __init__(
-        self, connect: Callable[[], Any], patience: Callable[[], Patience], window: Window
+        self, connect: Callable[[], Any], retry_policy: Callable[[], RetryPolicy], window: Window
     ) -> None:
-        self._connect, self._patience, self._window = connect, patience, window
+        self._connect, self._retry_policy, self._window = connect, retry_policy, window
         self._changed = asyncio.Event()
 
     async def run(self, batches: AsyncIterable[pb.LearnStreamRequest]) -> None:
@@ -41,7 +41,7 @@ class AsyncLearnStream:
             self._changed.set()
 
     async def _deliver(self) -> None:
-        window, patience, resumed_at = self._window, self._patience(), None
+        window, policy, resumed_at = self._window, self._retry_policy(), None
         while True:
             await self._until(lambda: window.added > window.acknowledged or window.closed)
             if window.finished:
@@ -50,9 +50,9 @@ class AsyncLearnStream:
             try:
                 await self._exchange(resumed_at)
             except grpc.RpcError as failure:
-                patience = self._patience() if window.acknowledged > first else patience
+                policy = self._retry_policy() if window.acknowledged > first else policy
                 try:
-                    await asyncio.sleep(patience.pause_after(failure))
+                    await asyncio.sleep(policy.pause_after(failure))
                 except SedemError as error:
                     raise in_batch(window.acknowledged, error) from None
             resumed_at = window.acknowledged

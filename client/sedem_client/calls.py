@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, Patience
+from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, RetryPolicy
 from sedem_client.encoding import (
     as_batch,
     encode_ids,
@@ -57,13 +57,13 @@ class Calls:
     def _open_channel(self, tls: TLS | None) -> Any:
         raise NotImplementedError
 
-    def _patience(self) -> Patience:
+    def _retry_policy(self) -> RetryPolicy:
         limit = self._retry_for if self._has_answered else FIRST_CONTACT_SECONDS
-        return Patience(self.address, min(self._retry_for, limit))
+        return RetryPolicy(self.address, min(self._retry_for, limit))
 
-    def _stream_patience(self, acknowledged: int) -> Patience:
+    def _stream_retry_policy(self, acknowledged: int) -> RetryPolicy:
         self._has_answered |= acknowledged > 0
-        return self._patience()
+        return self._retry_policy()
 
     def _learn_request(
         self, x: Any, labels: Any, into: pb.LearnRequest | None = None

@@ -12,7 +12,7 @@ from sedem_client.connection import (
     CHANNEL_OPTIONS,
     TLS,
     FilePath,
-    Patience,
+    RetryPolicy,
     credentials,
     require_serving,
 )
@@ -42,8 +42,8 @@ class Client(Calls):
 
     def wait_until_ready(self, seconds: float = 60.0) -> None:
         """Return once the daemon is serving, or raise after `seconds`."""
-        patience = Patience(self.address, seconds)
-        self._retry(lambda: require_serving(self._health(b"", timeout=self._timeout)), patience)
+        policy = RetryPolicy(self.address, seconds)
+        self._retry(lambda: require_serving(self._health(b"", timeout=self._timeout)), policy)
 
     def learn(self, x: Any, labels: Any) -> Receipt:
         """Return when the batch is on disk and visible to `predict`."""
@@ -65,7 +65,7 @@ class Client(Calls):
         window = Window(on_receipt)
         stream = LearnStream(
             lambda requests: self._stub.LearnStream(requests, metadata=self._metadata),
-            lambda: self._stream_patience(window.acknowledged),
+            lambda: self._stream_retry_policy(window.acknowledged),
             window,
         )
         with self._producers.borrow(producer) as source:
@@ -164,13 +164,13 @@ class Client(Calls):
     def _call(self, method: Any, request: Any) -> Any:
         return self._retry(lambda: method(request, metadata=self._metadata, timeout=self._timeout))
 
-    def _retry(self, attempt: Callable[[], T], patience: Patience | None = None) -> T:
-        patience = patience or self._patience()
+    def _retry(self, attempt: Callable[[], T], policy: RetryPolicy | None = None) -> T:
+        policy = policy or self._retry_policy()
         while True:
             try:
                 reply = attempt()
             except grpc.RpcError as failure:
-                time.sleep(patience.pause_after(failure))
+                time.sleep(policy.pause_after(failure))
             else:
                 self._has_answered = True
                 return reply

@@ -53,7 +53,7 @@ def credentials(tls: TLS) -> grpc.ChannelCredentials:
     return grpc.ssl_channel_credentials(*(Path(p).read_bytes() if p else None for p in paths))
 
 
-class Patience:
+class RetryPolicy:
     """Decides, for one call, whether a failure is worth another try."""
 
     def __init__(self, address: str, seconds: float) -> None:

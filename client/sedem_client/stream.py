@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from sedem_client.connection import Patience
+from sedem_client.connection import RetryPolicy
 from sedem_client.errors import SedemError
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.window import Window, in_batch
@@ -18,9 +18,9 @@ from sedem_client.window import Window, in_batch
 
 class LearnStream:
     def __init__(
-        self, connect: Callable[[Any], Any], patience: Callable[[], Patience], window: Window
+        self, connect: Callable[[Any], Any], retry_policy: Callable[[], RetryPolicy], window: Window
     ) -> None:
-        self._connect, self._patience, self._window = connect, patience, window
+        self._connect, self._retry_policy, self._window = connect, retry_policy, window
         self._changed = threading.Condition()
         self._call: Any = None
         self._attempt = 0
@@ -72,7 +72,7 @@ class LearnStream:
             self._end(error)
 
     def _deliver_until_finished(self) -> None:
-        window, patience = self._window, self._patience()
+        window, policy = self._window, self._retry_policy()
         while call := self._open():
             first = window.acknowledged
             try:
@@ -81,9 +81,9 @@ class LearnStream:
                         window.acknowledge(reply)
                         self._changed.notify_all()
             except grpc.RpcError as failure:
-                patience = self._patience() if window.acknowledged > first else patience
+                policy = self._retry_policy() if window.acknowledged > first else policy
                 try:
-                    pause = patience.pause_after(failure)
+                    pause = policy.pause_after(failure)
                 except SedemError as error:
                     raise in_batch(window.acknowledged, error) from None
                 with self._changed:
