@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 from unittest.mock import patch
-from urllib.request import Request, urlopen
+from urllib.request import Request
 
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from sedem_client import Client, SedemError
+from sedem_stream.bench.scraping import read_local
 from sedem_stream.service.process import DaemonProcess
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ def s3_bucket() -> Iterator[str]:
         "AWS_SECRET_ACCESS_KEY": "test",
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
+        "no_proxy": f"{host},{os.environ.get('no_proxy', '')}".rstrip(","),
     }
     command = [str(S3_SERVER), "--host", host, "--port", str(port)]
     with (
@@ -53,7 +55,7 @@ def s3_bucket() -> Iterator[str]:
     ):
         try:
             creation = Request(f"http://{host}:{port}/snapshots", method="PUT")
-            eventually(lambda: urlopen(creation).status == 200, pause=0.2)
+            eventually(lambda: read_local(creation) is not None, pause=0.2)
             yield "s3://snapshots"
         finally:
             server.kill()
@@ -70,8 +72,7 @@ def caught_up(writer: Client, replica: Client) -> bool:
 
 def by_replica(fleet: DaemonProcess, name: str, model: str) -> dict[str, float]:
     """One of our metrics, for each replica on a local Ray."""
-    with urlopen(fleet.metrics_url) as page:
-        lines = [line for line in page.read().decode().splitlines() if f"ray_{name}{{" in line]
+    lines = [line for line in read_local(fleet.metrics_url).splitlines() if f"ray_{name}{{" in line]
     return {
         sample.labels["replica"]: sample.value
         for family in text_string_to_metric_families("\n".join(lines) + "\n")

@@ -21,6 +21,7 @@ from PIL import Image
 
 from reliability.workload import WIDTH, contents, draw
 from sedem_client import Client
+from sedem_client.connection import channel_options
 from sedem_client.encoding import encode_labels, encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.service.process import DaemonProcess
@@ -189,7 +190,7 @@ def run(address: str, requests: int, seed: int = 0) -> Report:
             client.learn(samples, [0, 1] * (ROWS // 2))
             client.predict(samples, ids=range(ROWS))
     before, faults, codes = _state(address), Faults(seed), Counter[str]()
-    with grpc.insecure_channel(address) as channel:
+    with grpc.insecure_channel(address, channel_options(address)) as channel:
         for _ in range(requests):
             method, message = faults.request()
             # On the wire, every call is a stream.

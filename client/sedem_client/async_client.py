@@ -10,10 +10,10 @@ from sedem_client import decoding
 from sedem_client.async_stream import AsyncLearnStream
 from sedem_client.calls import Calls, rows_from, writing_whole
 from sedem_client.connection import (
-    CHANNEL_OPTIONS,
     TLS,
     FilePath,
     RetryPolicy,
+    channel_options,
     credentials,
     require_serving,
 )
@@ -136,9 +136,10 @@ class AsyncClient(Calls):
         return decoding.checkpoint(reply.checkpoint)
 
     def _open_channel(self, tls: TLS | None) -> grpc.aio.Channel:
+        options = channel_options(self.address)
         if tls is None:
-            return grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
-        return grpc.aio.secure_channel(self.address, credentials(tls), CHANNEL_OPTIONS)
+            return grpc.aio.insecure_channel(self.address, options)
+        return grpc.aio.secure_channel(self.address, credentials(tls), options)
 
     async def _write(self, method: Any, request: Any) -> Any:
         with self._producers.borrow() as producer:

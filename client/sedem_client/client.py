@@ -9,10 +9,10 @@ import grpc
 from sedem_client import decoding
 from sedem_client.calls import Calls, rows_from, writing_whole
 from sedem_client.connection import (
-    CHANNEL_OPTIONS,
     TLS,
     FilePath,
     RetryPolicy,
+    channel_options,
     credentials,
     require_serving,
 )
@@ -152,9 +152,10 @@ class Client(Calls):
         return decoding.checkpoint(reply.checkpoint)
 
     def _open_channel(self, tls: TLS | None) -> grpc.Channel:
+        options = channel_options(self.address)
         if tls is None:
-            return grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
-        return grpc.secure_channel(self.address, credentials(tls), CHANNEL_OPTIONS)
+            return grpc.insecure_channel(self.address, options)
+        return grpc.secure_channel(self.address, credentials(tls), options)
 
     def _write(self, method: Any, request: Any) -> Any:
         with self._producers.borrow() as producer:

@@ -1,8 +1,10 @@
 """How to reach a daemon, and how long to keep trying."""
 
 import random
+import re
 import time
 from dataclasses import dataclass
+from ipaddress import ip_address
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from sedem_client.errors import SedemError
 
 FilePath = str | PathLike[str]
 
-CHANNEL_OPTIONS = [
+_CHANNEL_OPTIONS = [
     # The daemon sets the limit, and names it when it refuses.
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
@@ -46,6 +48,23 @@ class TLS:
     def __post_init__(self) -> None:
         if (self.certificate is None) != (self.key is None):
             raise ValueError("a client certificate and its key must be given together")
+
+
+def channel_options(address: str) -> list[tuple[str, int]]:
+    # gRPC sends even loopback through `https_proxy`, whose loopback is another machine's.
+    return [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not _is_this_machine(address)))]
+
+
+def _is_this_machine(address: str) -> bool:
+    """By its spelling alone, since behind a proxy a name may not resolve."""
+    target = re.sub(r"^(dns|ipv4|ipv6):(//[^/]*/|/)?", "", address.lower())
+    with_port = re.fullmatch(r"\[(.*)\](?::\w+)?|([^:]*):\w+", target)
+    host = (with_port[1] or with_port[2] or "") if with_port else target
+    try:
+        ip = ip_address(host.removeprefix("::ffff:"))
+    except ValueError:
+        return host.removesuffix(".").rpartition(".")[2] == "localhost"
+    return ip.is_loopback or ip.is_unspecified
 
 
 def credentials(tls: TLS) -> grpc.ChannelCredentials:

@@ -1,13 +1,17 @@
 """A local daemon's metrics, as Prometheus would read them."""
 
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 
+def read_local(request: str | Request) -> str:
+    """From a server on loopback, which the environment's proxy could not reach."""
+    with build_opener(ProxyHandler({})).open(request) as page:
+        return str(page.read().decode())
+
+
 def scrape(url: str) -> list[Sample]:
-    # The daemon is on loopback, where the environment's proxy could not reach it.
-    with build_opener(ProxyHandler({})).open(url) as page:
-        families = text_string_to_metric_families(page.read().decode())
+    families = text_string_to_metric_families(read_local(url))
     return [sample for family in families for sample in family.samples]
