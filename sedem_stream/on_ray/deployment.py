@@ -33,14 +33,11 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     return bind(Recipe.of(arguments))
 
 
-def bind(recipe: Recipe) -> serve.Application:
+def bind(recipe: Recipe, gpus: float = 0) -> serve.Application:
     fewest, most = recipe.replicas
     deployment = serve.deployment(
         SedemReplica,
-        ray_actor_options={
-            "num_cpus": recipe.threads,
-            "num_gpus": int(recipe.device.startswith("cuda")),
-        },
+        ray_actor_options=recipe.actor_options(gpus),
         autoscaling_config={
             "min_replicas": fewest,
             "max_replicas": most,

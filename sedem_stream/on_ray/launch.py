@@ -59,10 +59,15 @@ def launch(recipe: Recipe, cluster: str, listen: Address, metrics_listen: Addres
 
 
 def _deploy(recipe: Recipe, port: int, stack: ExitStack, *, is_local: bool) -> None:
-    from ray import serve
+    from ray import cluster_resources, serve
 
     from sedem_stream.on_ray.deployment import bind
 
+    gpus = cluster_resources().get("GPU", 0)
+    if recipe.needs_gpu and not gpus:
+        if is_local:
+            raise CannotStart(f"device {recipe.device} is missing: Ray finds no GPU here")
+        log.warning("the cluster has no GPU; the replicas wait until it gains some")
     # With several, the proxy would need every call to name its application.
     if running := serve.status().applications:
         raise CannotStart(
@@ -81,7 +86,7 @@ def _deploy(recipe: Recipe, port: int, stack: ExitStack, *, is_local: bool) -> N
         # Both let calls finish. A cluster must also be rid of our proxies.
         stack.callback(partial(serve.delete, APPLICATION) if is_local else serve.shutdown)
         log.info("waiting for a snapshot")
-        serve.run(bind(recipe), name=APPLICATION)
+        serve.run(bind(recipe, gpus), name=APPLICATION)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise CannotStart(f"Ray could not start the replicas: {cause}") from error

@@ -1,5 +1,6 @@
 """What a replica is made from. Ray sends it to every node that runs one."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +26,18 @@ class Recipe:
     log_as_json: bool = True
     replicas: tuple[int, int] = (2, 32)
     """The fewest and the most."""
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+    def actor_options(self, gpus: float = 0) -> dict[str, float]:
+        """What a replica asks of a Ray that has so many GPUs, if that is known.
+
+        Ray waits for ever for what it lacks, so the fewest replicas share the GPUs that there are.
+        """
+        sharers = math.ceil(self.replicas[0] / gpus) if gpus else 1
+        return {"num_cpus": self.threads, "num_gpus": 1 / sharers if self.needs_gpu else 0}
 
     @classmethod
     def of(cls, arguments: dict[str, Any]) -> Self:
