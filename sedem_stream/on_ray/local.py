@@ -3,9 +3,10 @@
 import logging
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
-from unittest.mock import patch
 
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.service.listening import Address
@@ -16,8 +17,11 @@ _LISTEN = "_SEDEM_PROXY_LISTEN"
 def local_environment(listen: Address, limits: Limits) -> dict[str, str]:
     """Ray reads these at its import, and its processes inherit them."""
     largest_message = max(limits.max_message_mib, Limits.max_message_mib) * MIB
+    unproxied = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")  # noqa: SIM112
     return {
         _LISTEN: str(listen),
+        # Otherwise Ray's workers would send their metrics to `https_proxy`, and none would arrive.
+        "no_grpc_proxy": f"127.0.0.1,localhost,{unproxied}".rstrip(","),
         # Despite its name, this is the switch that keeps a node on loopback, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -38,9 +42,7 @@ def local_environment(listen: Address, limits: Limits) -> dict[str, str]:
 def start_local(cpus: int, metrics_port: int) -> None:
     import ray
 
-    # Even with no dashboard and usage statistics off, the dashboard's process asks the metadata
-    # addresses of three clouds where it is running. Serve has no need of that process.
-    with patch("ray._private.node.Node.start_api_server"):
+    with _without_api_server():
         ray.init(
             "local",
             num_cpus=cpus,
@@ -49,6 +51,21 @@ def start_local(cpus: int, metrics_port: int) -> None:
             runtime_env={"worker_process_setup_hook": f"{__name__}.{confine.__name__}"},
             _metrics_export_port=metrics_port,
         )
+
+
+@contextmanager
+def _without_api_server() -> Iterator[None]:
+    """Even with no dashboard and usage statistics off, that process asks the metadata addresses of
+    three clouds where it is running. Serve has no need of it, and Ray no setting to leave it out.
+    """
+    node_class = import_module("ray._private.node").Node
+    # Read first, so that a Ray which has renamed the method fails here and starts nothing.
+    start_api_server = node_class.start_api_server
+    node_class.start_api_server = lambda *_, **__: None
+    try:
+        yield
+    finally:
+        node_class.start_api_server = start_api_server
 
 
 def confine() -> None:

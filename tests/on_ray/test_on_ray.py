@@ -17,10 +17,12 @@ from open_inference.grpc.service import GRPCInferenceServiceStub
 from reliability.fleet import by_replica, eventually, processes_of, version_at
 from reliability.replicas import REPLICA, seconds_until_served, steady_load, times_loaded
 from sedem_client import Client
+from sedem_client.connection import channel_options
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.service.process import DaemonProcess
+from tests.client.proxy import RefusingProxy
 from tests.streams import SMALL_OPTIONS, WIDTH, accuracy, answers, blobs, refused
 
 # Long beside the work of a publication, so that a busy machine does not decide the outcome.
@@ -44,9 +46,16 @@ def writing(writer):
 
 
 @pytest.fixture(scope="module")
-def fleet(bucket, writing):
+def web_proxy():
+    with RefusingProxy() as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def fleet(bucket, writing, web_proxy):
     # Ray's socket paths would not fit under pytest's folder.
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        web_proxy.put_in_environment(patch)
         patch.setenv("RAY_TMPDIR", folder)
         patch.setenv("RAY_metrics_report_interval_ms", "1000")
         (tokens := Path(folder, "tokens")).write_text("reader read-only\nowner\n")
@@ -67,7 +76,7 @@ def reading(fleet):
 
 @pytest.fixture
 def channel(fleet):
-    with grpc.insecure_channel(fleet.address) as channel:
+    with grpc.insecure_channel(fleet.address, channel_options(fleet.address)) as channel:
         yield channel
 
 
@@ -149,6 +158,10 @@ def test_every_port_is_on_loopback_and_no_dashboard_runs(fleet):
     assert hosts
     assert all(ip_address(host.removeprefix("::ffff:")).is_loopback for host in hosts)
     assert not processes_of(fleet, "dashboard.py")
+
+
+def test_nothing_is_sent_to_the_environments_proxy(fleet, web_proxy):
+    assert web_proxy.targets == []
 
 
 def test_the_writer_has_loaded_no_ray_and_the_proxy_no_torch(writer, fleet):
