@@ -68,8 +68,9 @@ groups:
         annotations:
           summary: Over a quarter of the queries to model {{ $labels.model }} are unknown to it.
 
+      # A rollback lowers this counter, and increase() would count all that is left as new.
       - alert: SedemAnswerChanged
-        expr: increase(sedem_drifts_total{kind="new_answer"}[30m]) > 0
+        expr: sedem_drifts_total{kind="new_answer"} > min_over_time(sedem_drifts_total[30m])
         labels: {severity: info}
         annotations:
           summary: Model {{ $labels.model }} now gives another label to samples that it knew.

@@ -122,6 +122,20 @@ tests:
           - exp_labels: {severity: info, model: a, kind: new_answer}
             exp_annotations: {summary: Model a now gives another label to samples that it knew.}
 
+  - name: a changed answer after a rollback, but not a rollback or an old change
+    interval: 10m
+    input_series:
+      - {series: 'sedem_drifts_total{model="a", kind="new_answer"}', values: 3 3 3 1 2 2}
+      - {series: 'sedem_drifts_total{model="b", kind="new_answer"}', values: 3 3 3 3 2 2}
+      - {series: 'sedem_drifts_total{model="c", kind="new_answer"}', values: 1 1 1 1 2 1}
+      - {series: 'sedem_drifts_total{model="d", kind="new_answer"}', values: 0 1 1 1 1 1}
+    alert_rule_test:
+      - alertname: SedemAnswerChanged
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: info, model: a, kind: new_answer}
+            exp_annotations: {summary: Model a now gives another label to samples that it knew.}
+
   - name: a store that keeps failing, but not one that failed once
     interval: 15s
     input_series:

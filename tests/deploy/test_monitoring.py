@@ -10,12 +10,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
-from urllib.request import urlopen
 
 import pytest
 import yaml
 
 from reliability.fleet import eventually
+from sedem_stream.bench.scraping import read_local
 from tests.streams import blobs, refused
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -65,8 +65,9 @@ def prometheus(writer, replica, tmp_path):
 
 
 def has_data(prometheus, query):
-    with suppress(OSError), urlopen(f"{prometheus}/query?{urlencode({'query': query})}") as reply:
-        series = json.load(reply)["data"]["result"]
+    with suppress(OSError):
+        reply = read_local(f"{prometheus}/query?{urlencode({'query': query})}")
+        series = json.loads(reply)["data"]["result"]
         return any(math.isfinite(float(each["value"][1])) for each in series)
     return False
 
@@ -81,11 +82,27 @@ def test_the_configuration_and_the_rules_pass_promtool():
 def test_the_metrics_pass_promtool_and_include_those_of_the_rules(writer, replica, busy):
     served = set()
     for daemon in (writer, replica):
-        with urlopen(daemon.metrics_url) as reply:
-            page = reply.read()
-        promtool("check", "metrics", input=page)
-        served.update(re.findall(r"^\w+", page.decode(), re.MULTILINE))
+        page = read_local(daemon.metrics_url)
+        promtool("check", "metrics", input=page.encode())
+        served.update(re.findall(r"^\w+", page, re.MULTILINE))
     assert set(re.findall(r"sedem_\w+", RULES.read_text())) <= served
+
+
+def test_a_rollback_is_no_burst_of_learning_on_the_dashboard(tmp_path):
+    (panel,) = (each for each in DASHBOARD["panels"] if each["title"] == "Throughput")
+    query = panel["targets"][0]["expr"].replace("$model", "a").replace("$__rate_interval", "2m")
+    labels = '{job="sedem", model="a"}'
+    history = "9000+600x4 6000+600x4"
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": f"sedem_samples_learned_total{labels}", "values": history}],
+        "promql_expr_test": [
+            {"expr": query, "eval_time": at, "exp_samples": [{"labels": labels, "value": rate}]}
+            for at, rate in (("4m", 10), ("5m", 0), ("9m", 10))
+        ],
+    }
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"tests": [case]}))
+    promtool("test", "rules", tmp_path / "test.yml")
 
 
 def test_every_panels_query_returns_data(prometheus, pair, busy):
