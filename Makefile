@@ -10,23 +10,35 @@ CLIENTS := .tools/clients
 S3 := .tools/s3
 # The tests start many daemons, and torch imports three times as fast from cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
+# Few of the installed modules are ever imported, and Python compiles those when they are.
+INSTALL := pip install --disable-pip-version-check --no-compile
 
 .PHONY: demo test install s3-server lint stubs check-stubs
 
-demo: install  ## Watch a daemon learn; ARGS="--data mnist" picks the data.
+demo: $(VENV)/.runtime  ## Watch a daemon learn; ARGS="--data mnist" picks the data.
 	$(BIN)/sedem demo $(ARGS)
 
+# The tests' own channels and requests must not go to a proxy.
 test: install s3-server $(CLIENTS)/.installed
-	$(BIN)/pytest $(ARGS)
+	no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest $(ARGS)
 
 install: $(VENV)/.installed
 
 s3-server: $(S3)/.installed
 
-$(VENV)/.installed: pyproject.toml
+# An older pip shows no progress while it unpacks, which for torch takes minutes.
+$(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/$(INSTALL) 'pip>=25.1'
 	touch $@
+
+$(VENV)/.runtime: pyproject.toml | $(VENV)/.created
+	$(BIN)/$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/.created
+	$(BIN)/$(INSTALL) --editable '.[dev]'
+	touch $@ $(VENV)/.runtime
 
 lint: install check-stubs
 	$(BIN)/ruff check
@@ -45,15 +57,15 @@ check-stubs:
 
 $(CLIENTS)/.installed: client/pyproject.toml $(wildcard client/sedem_client/*.py client/sedem_client/v1/*.py)
 	$(PYTHON) -m venv $(CLIENTS)
-	$(CLIENTS)/bin/pip install --quiet --disable-pip-version-check ./client 'tritonclient[grpc]'
+	$(CLIENTS)/bin/$(INSTALL) ./client 'tritonclient[grpc]'
 	touch $@
 
 $(S3)/.installed:
 	$(PYTHON) -m venv $(S3)
-	$(S3)/bin/pip install --quiet --disable-pip-version-check 'moto[s3]>=5.1' flask-cors
+	$(S3)/bin/$(INSTALL) 'moto[s3]>=5.1' flask-cors
 	touch $@
 
 $(PROTOC)/.installed:
 	$(PYTHON) -m venv $(PROTOC)
-	$(PROTOC)/bin/pip install --quiet --disable-pip-version-check grpcio-tools==1.71.0
+	$(PROTOC)/bin/$(INSTALL) grpcio-tools==1.71.0
 	touch $@
