@@ -6,22 +6,25 @@ A page starts in a folder that holds the files of `workplace`. A block that foll
 
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from river.datasets import ImageSegments
 
+from tests import scaled_down
 from tests.photos import write_photos
 from tests.streams import blobs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .*?-->\s*)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-# Installing, containers and grpcurl are left out. Of the commands that run long or for ever, the
-# options are checked; they have tests of their own.
+# Installing, containers and grpcurl are left out. `serve` and `bench` are noted in a file, and
+# run once their block has ended.
 PRELUDE = r"""
 set -euo pipefail
 for name in cd docker git grpcurl make pip pytest source .ci/run; do eval "$name() { :; }"; done
@@ -36,7 +39,7 @@ python() {
 python3() { python "$@"; }
 sedem() {
   case "$*" in
-    serve* | demo* | bench* | *--watch*) command sedem "$@" --help ;;
+    serve* | bench*) printf '%q ' "$@" >>"$NOTED" && echo >>"$NOTED" ;;
     *) command sedem "$@" ;;
   esac
 }
@@ -61,15 +64,29 @@ def workplace(tmp_path, monkeypatch, client):
     monkeypatch.setenv("SEDEM_ADDRESS", client.address)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("REPOSITORY", str(ROOT))
+    monkeypatch.setenv("NOTED", str(tmp_path / "noted"))
     earlier = {model.name for model in client.list_models()}
-    yield
+    # Ray's socket paths would not fit under pytest's folder.
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("RAY_TMPDIR", folder)
+        yield
     for name in {model.name for model in client.list_models()} - earlier:
         client.model = name
         client.delete_model()
 
 
+def run_noted(request):
+    noted = Path(os.environ["NOTED"])
+    commands = [shlex.split(line) for line in noted.read_text().splitlines()]
+    for name, *words in commands:
+        if name == "bench":
+            scaled_down.bench(*words)
+    daemons = [words for name, *words in commands if name == "serve"]
+    scaled_down.serve(daemons, bucket=lambda: request.getfixturevalue("bucket"))
+
+
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, workplace, client):
+def test_a_pages_examples_run(page, workplace, client, request):
     if page.name == "operations.md":
         client.model = "default"
         client.learn(*blobs(["cat"], 1))
@@ -85,8 +102,10 @@ def test_a_pages_examples_run(page, workplace, client):
                 pytest.skip("`make test` installs Triton's client, which this page uses")
         else:
             command = ["bash", "-c", PRELUDE + code.replace(".venv/bin/", "") + "wait"]
+        Path(os.environ["NOTED"]).write_text("")
         result = subprocess.run(command, input="", capture_output=True, text=True)
         assert result.returncode == 0, f"{code}\n{result.stderr}"
+        run_noted(request)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
