@@ -10,10 +10,10 @@ from sedem_client import decoding
 from sedem_client.async_stream import AsyncLearnStream
 from sedem_client.calls import Calls, rows_from, writing_whole
 from sedem_client.connection import (
-    CHANNEL_OPTIONS,
     TLS,
     FilePath,
-    Patience,
+    RetryPolicy,
+    channel_options,
     credentials,
     require_serving,
 )
@@ -41,7 +41,7 @@ class AsyncClient(Calls):
         async def check() -> None:
             require_serving(await self._health(b"", timeout=self._timeout))
 
-        await self._retry(check, Patience(self.address, seconds))
+        await self._retry(check, RetryPolicy(self.address, seconds))
 
     async def learn(self, x: Any, labels: Any) -> Receipt:
         return decoding.receipt(await self._write(self._stub.Learn, self._learn_request(x, labels)))
@@ -56,7 +56,7 @@ class AsyncClient(Calls):
         window = Window(on_receipt)
         stream = AsyncLearnStream(
             lambda: self._stub.LearnStream(metadata=self._metadata),
-            lambda: self._stream_patience(window.acknowledged),
+            lambda: self._stream_retry_policy(window.acknowledged),
             window,
         )
         with self._producers.borrow(producer) as source:
@@ -136,9 +136,10 @@ class AsyncClient(Calls):
         return decoding.checkpoint(reply.checkpoint)
 
     def _open_channel(self, tls: TLS | None) -> grpc.aio.Channel:
+        options = channel_options(self.address)
         if tls is None:
-            return grpc.aio.insecure_channel(self.address, CHANNEL_OPTIONS)
-        return grpc.aio.secure_channel(self.address, credentials(tls), CHANNEL_OPTIONS)
+            return grpc.aio.insecure_channel(self.address, options)
+        return grpc.aio.secure_channel(self.address, credentials(tls), options)
 
     async def _write(self, method: Any, request: Any) -> Any:
         with self._producers.borrow() as producer:
@@ -151,14 +152,14 @@ class AsyncClient(Calls):
         )
 
     async def _retry(
-        self, attempt: Callable[[], Awaitable[T]], patience: Patience | None = None
+        self, attempt: Callable[[], Awaitable[T]], policy: RetryPolicy | None = None
     ) -> T:
-        patience = patience or self._patience()
+        policy = policy or self._retry_policy()
         while True:
             try:
                 reply = await attempt()
             except grpc.RpcError as failure:
-                await asyncio.sleep(patience.pause_after(failure))
+                await asyncio.sleep(policy.pause_after(failure))
             else:
                 self._has_answered = True
                 return reply

@@ -2,7 +2,7 @@
 
 import torch
 
-from benchmarks.workload import contents
+from reliability.workload import contents
 from sedem_client.values import as_batch
 from sedem_stream.learner import Learner, preset
 from sedem_stream.runtime.limits import Limits

@@ -3,7 +3,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from benchmarks.workload import contents
+from reliability.workload import contents
 from sedem_client import Receipt
 from sedem_client.values import as_batch
 from sedem_stream.errors import LimitExceeded
