@@ -11,7 +11,7 @@ from sedem_client import Client
 from sedem_stream.cli.confusion import Confusion
 from sedem_stream.cli.display import percent, some, table
 from sedem_stream.cli.files import FORMATS, note, progress, with_source
-from sedem_stream.datasets.files import Source
+from sedem_stream.ingest import Source
 
 PICTURES = (".png", ".svg", ".pdf")
 

@@ -16,7 +16,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from sedem_client import Client, SedemError, Status
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.options import Command, with_client
-from sedem_stream.datasets.files import Reading, Source, open_source
+from sedem_stream.ingest import ReadOptions, Source, open_source
 
 FORMATS = """PATH is a folder of photos with one folder in it for each label; a CSV, TSV, Parquet,
 JSON Lines or .npz file; or - for CSV, TSV or JSON Lines on standard input."""
@@ -37,25 +37,25 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     )
     @with_client
     @functools.wraps(command)
-    def reading(client: Client, path: Path, decimal_mark: str | None, **options: Any) -> None:
+    def opened(client: Client, path: Path, decimal_mark: str | None, **options: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # Whatever the locale; and a file's name need not be valid Unicode.
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         status = _status(client) if purpose == "learn" else client.status()
-        chosen = Reading(
+        chosen = ReadOptions(
             purpose,
             **{name: options.pop(name) for name in ("label", "id", "ignore", "mixed")},
             decimal=_MARKS.get(decimal_mark or ""),
             model_columns=status.columns if status else (),
             model_takes_vectors=bool(status and (status.input or "").startswith("vectors")),
             # A pipe is checked again for each batch, with the same findings.
-            tell=functools.lru_cache(note),
+            note=functools.lru_cache(note),
             ledger=Path(click.get_app_dir("sedem"), "tables"),
         )
         with open_source(path, chosen) as source:
             command(client, source, **options)
 
-    return reading
+    return opened
 
 
 def note(text: str) -> None:

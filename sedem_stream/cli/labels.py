@@ -4,7 +4,7 @@ import click
 
 from sedem_client import Client
 from sedem_stream.cli.options import with_client
-from sedem_stream.datasets.files.cells import label_of
+from sedem_stream.ingest.cells import label_of
 
 
 @click.command()

@@ -11,21 +11,21 @@ import click
 from sedem_client import Client, Receipt, SedemError
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import FORMATS, note, progress, with_source
-from sedem_stream.datasets.files import Batch, Photos, Source
 from sedem_stream.errors import Refusal
+from sedem_stream.ingest import Photos, Source, SourceBatch
 
 # These see a photo as a few dozen pixels a side, and know nothing of the world.
 UNTRAINED_STEMS = ("patches", "mirrored", "pixels")
 
 
 @dataclass
-class Tally:
+class UploadProgress:
     advance: Callable[[int], None]
     learned: int = 0
     skipped: int = 0
     _in_flight: deque[int] = field(default_factory=deque)
 
-    def sending(self, batches: Iterable[Batch]) -> Iterator[tuple[Any, Any]]:
+    def sending(self, batches: Iterable[SourceBatch]) -> Iterator[tuple[Any, Any]]:
         for batch in batches:
             self._in_flight.append(len(batch.ids))
             yield batch.x, batch.labels
@@ -56,24 +56,26 @@ def learn(client: Client, source: Source, again: bool) -> None:
     that has grown, only the new samples are taught.
     """
     with progress("Learning", source) as advance:
-        tally = Tally(advance)
+        upload = UploadProgress(advance)
         try:
-            for name, batches in source.lessons():
+            for name, batches in source.producer_streams():
                 client.learn_stream(
-                    tally.sending(batches), on_receipt=tally.count, producer=None if again else name
+                    upload.sending(batches),
+                    on_receipt=upload.count,
+                    producer=None if again else name,
                 )
         except (SedemError, Refusal) as error:
-            raise Refusal(tally.explain(error)) from error
+            raise Refusal(upload.explain(error)) from error
 
     status = client.status()
     click.echo(
-        f"Learned {tally.learned:,} samples. Model {client.model} has seen "
+        f"Learned {upload.learned:,} samples. Model {client.model} has seen "
         f"{status.samples_seen:,}; labels: {len(status.labels):,}; experts: {len(status.experts)}."
     )
-    if tally.skipped:
-        click.echo(f"Skipped {tally.skipped:,} that it had already learned; --again teaches them.")
+    if upload.skipped:
+        click.echo(f"Skipped {upload.skipped:,} that it had already learned; --again teaches them.")
     _note_twins(map(str, status.labels))
-    if isinstance(source, Photos) and tally.learned:
+    if isinstance(source, Photos) and upload.learned:
         _suggest_stem(client)
 
 

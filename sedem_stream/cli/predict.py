@@ -12,7 +12,7 @@ import click
 from sedem_client import Client, Prediction
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.files import FORMATS, progress, with_source
-from sedem_stream.datasets.files import Batch, Source
+from sedem_stream.ingest import Source, SourceBatch
 
 # What a spreadsheet would run. A sign alone, or before a number, is harmless.
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
@@ -39,7 +39,7 @@ def predict(client: Client, source: Source, as_json: bool) -> None:
             advance(len(batch.ids))
 
 
-def _rows(source: Source, batch: Batch, answers: Prediction) -> Iterator[dict[str, Any]]:
+def _rows(source: Source, batch: SourceBatch, answers: Prediction) -> Iterator[dict[str, Any]]:
     columns = {
         source.id_heading: batch.ids,
         "prediction": answers.labels,

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from sedem_stream.datasets.dataset import Dataset, Labels, Samples
-from sedem_stream.datasets.files import Reading, Table, table_records
-from sedem_stream.datasets.files.columns import usual_labels
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import ReadOptions, Table, table_records
+from sedem_stream.ingest.columns import usual_labels
 
 _TORCHVISION = {"mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
 _NAMES = (*_TORCHVISION, "segments")
@@ -42,11 +42,11 @@ def load_whole(source: str | Path, label: str | None = None) -> Dataset:
 
 def read_csv(path: Path, label: str | None = None) -> tuple[Samples, Labels]:
     """Every row of a labelled table, in file order: a matrix if every cell is a number."""
-    reading = Reading("learn", label)
-    records = table_records(path, reading)
+    options = ReadOptions("learn", label)
+    records = table_records(path, options)
     if label is None and (first := next(iter(records), None)) and not usual_labels(first[1]):
-        reading = replace(reading, label=next(reversed(first[1]), None))
-    batches = list(Table(str(path), records, reading).batches())
+        options = replace(options, label=next(reversed(first[1]), None))
+    batches = list(Table(str(path), records, options).batches())
     # NumPy turns all of them into text if one is.
     y = np.array([label for batch in batches for label in batch.labels])
     if isinstance(batches[0].x, np.ndarray):

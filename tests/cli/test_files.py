@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sedem_stream.datasets.files import Reading, open_source, photos
+from sedem_stream.ingest import ReadOptions, open_source, photos
 from tests.photos import write_photos
 from tests.streams import WIDTH, blobs
 
@@ -63,8 +63,8 @@ def test_a_file_is_taught_once_unless_asked(run, table, client):
 
 
 def test_an_interrupted_run_resumes(run, table, client):
-    with open_source(table, Reading("learn", "kind")) as source:
-        ((name, batches),) = source.lessons()
+    with open_source(table, ReadOptions("learn", "kind")) as source:
+        ((name, batches),) = source.producer_streams()
         first = next(batches)
     client.learn_stream([(first.x, first.labels)], producer=name)
     assert "Learned 344 samples" in run("learn", table, *KIND).stdout

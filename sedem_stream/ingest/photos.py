@@ -10,9 +10,9 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from sedem_stream.datasets.files.cells import label_of
-from sedem_stream.datasets.files.source import Batch, Label, Reading, Source, listing
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.cells import label_of
+from sedem_stream.ingest.source import Label, ReadOptions, Source, SourceBatch, listing
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
 FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"]
@@ -27,25 +27,25 @@ MOST_NAMED_SINGLY = 25_000
 class Photos(Source):
     id_heading = "path"
 
-    def __init__(self, path: Path, reading: Reading) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         """`path` may also be one photo."""
-        self._root, self._tell = path, reading.tell
-        self._files = list(self._walk(path, reading.needs_labels)) if path.is_dir() else [path]
+        self._root, self._note = path, options.note
+        self._files = list(self._walk(path, options.needs_labels)) if path.is_dir() else [path]
         self.total = len(self._files)
         folders = {self._folder(file) for file in self._files}
         self.has_labels = bool(folders - {None})
-        if reading.needs_labels and not self.has_labels:
+        if options.needs_labels and not self.has_labels:
             raise InvalidInput(f"{path} must hold one folder of photos for each label")
         if not self._files:
             raise InvalidInput(f"{path} holds no photos")
         is_nested = all(len(file.relative_to(path).parts) > 2 for file in self._files)
-        if reading.needs_labels and is_nested:
+        if options.needs_labels and is_nested:
             self._require_labels_on_top(sorted(map(str, folders)))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[SourceBatch]:
         return self._batched(self._files, BATCH_PHOTOS)
 
-    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
+    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
         """Mixed, so that the stem is fitted on every label.
 
         Each photo is named by itself, so a folder that has grown teaches only what is new.
@@ -62,18 +62,18 @@ class Photos(Source):
         try:
             entries = sorted(folder.iterdir())
         except OSError as error:
-            self._tell(f"skipped {folder}: {error.strerror}")
+            self._note(f"skipped {folder}: {error.strerror}")
             return
         for entry in entries:
             if entry.name.startswith((".", "__MACOSX")):
-                self._tell(f"skipped {entry}: hidden")
+                self._note(f"skipped {entry}: hidden")
             elif entry.is_dir():
                 if entry.resolve() not in (above.resolve() for above in entry.parents):
                     yield from self._walk(entry, needs_labels)
             elif entry.suffix.lower() not in SUFFIXES or not entry.is_file():
-                self._tell(f"skipped {entry}: not a photo, or not in {listing(FORMATS)}")
+                self._note(f"skipped {entry}: not a photo, or not in {listing(FORMATS)}")
             elif needs_labels and folder == self._root:
-                self._tell(f"skipped {entry}: not in a label's folder")
+                self._note(f"skipped {entry}: not in a label's folder")
             else:
                 yield entry
 
@@ -84,17 +84,17 @@ class Photos(Source):
                 f"give a folder such as {self._root / folders[0]}"
             )
 
-    def _batched(self, files: list[Path], most: int) -> Iterator[Batch]:
-        batch, size, readable = Batch([], [], []), 0, 0
+    def _batched(self, files: list[Path], most: int) -> Iterator[SourceBatch]:
+        batch, size, readable = SourceBatch([], [], []), 0, 0
         for file in files:
             try:
                 data = _sendable(file)
             except InvalidInput as error:
-                self._tell(f"skipped {file}: {error}")
+                self._note(f"skipped {file}: {error}")
                 continue
             except Exception as error:  # Pillow reports damaged files with many types of exception.
                 cause = getattr(error, "strerror", None) or "not a readable image"
-                self._tell(f"skipped {file}: {cause}")
+                self._note(f"skipped {file}: {cause}")
                 continue
             batch.x.append(data)
             batch.ids.append(str(file))
@@ -102,7 +102,7 @@ class Photos(Source):
             size, readable = size + len(data), readable + 1
             if len(batch.x) == most or size > BATCH_BYTES:
                 yield batch
-                batch, size = Batch([], [], []), 0
+                batch, size = SourceBatch([], [], []), 0
         if batch.x:
             yield batch
         if not readable:

@@ -10,7 +10,7 @@ Label = int | str
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """Why a file is read, what its user says of it, and what the model already takes."""
 
     purpose: Literal["learn", "predict", "evaluate"]
@@ -22,7 +22,7 @@ class Reading:
     decimal: str | None = None
     model_columns: tuple[str, ...] = ()
     model_takes_vectors: bool = False
-    tell: Callable[[str], object] = lambda note: None
+    note: Callable[[str], object] = lambda note: None
     """Hears of everything that is left out."""
     ledger: Path | None = None
     """Where `learn` notes how long a table was, to know its old rows once it has grown."""
@@ -33,7 +33,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Batch:
+class SourceBatch:
     x: Any
     ids: list[Any]
     labels: list[Label | None]
@@ -46,12 +46,12 @@ class Source(ABC):
     has_labels = False
 
     @abstractmethod
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[SourceBatch]:
         """In the order of the input."""
 
     @abstractmethod
-    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
-        """Runs of batches to learn, each under a producer name that its content fixes.
+    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
+        """Streams of batches to learn, each under a producer name that its content fixes.
 
         The daemon skips a batch by its name and number, so a name must always stand for the
         same batches. A pipe has no name.

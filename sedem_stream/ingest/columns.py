@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable
 
-from sedem_stream.datasets.files.source import Reading, listing
-from sedem_stream.datasets.files.survey import Survey
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.profile import TableProfile
+from sedem_stream.ingest.source import ReadOptions, listing
 
 LABEL_NAMES = ("label", "class", "target")
 # After `id`, the names under which pandas saves its row numbers.
@@ -28,11 +28,11 @@ def require(file: str, name: str, names: Collection[str]) -> str:
     return found
 
 
-def label_column(file: str, names: Collection[str], reading: Reading) -> str | None:
-    if reading.label is not None and (reading.needs_labels or find(reading.label, names)):
-        return require(file, reading.label, names)
-    usual = [name for name in usual_labels(names) if find(name, reading.model_columns) is None]
-    if len(usual) != 1 and reading.needs_labels:
+def label_column(file: str, names: Collection[str], options: ReadOptions) -> str | None:
+    if options.label is not None and (options.needs_labels or find(options.label, names)):
+        return require(file, options.label, names)
+    usual = [name for name in usual_labels(names) if find(name, options.model_columns) is None]
+    if len(usual) != 1 and options.needs_labels:
         choices = listing(usual or names)
         raise InvalidInput(f"give --label with one of these columns of {file}: {choices}")
     return usual[0] if len(usual) == 1 else None
@@ -42,17 +42,17 @@ def usual_labels(names: Collection[str]) -> list[str]:
     return _among(LABEL_NAMES, names)
 
 
-def id_column(file: str, names: Collection[str], reading: Reading) -> str | None:
-    if reading.id is not None:
-        return require(file, reading.id, names)
+def id_column(file: str, names: Collection[str], options: ReadOptions) -> str | None:
+    if options.id is not None:
+        return require(file, options.id, names)
     return next(iter(_among(ID_NAMES, names)), None)
 
 
-def input_columns(survey: Survey, label: str | None, reading: Reading) -> list[str]:
-    file, names = survey.name, survey.columns
-    ids = {find(name, names) for name in ID_NAMES if find(name, reading.model_columns) is None}
-    ids |= {require(file, reading.id, names)} if reading.id is not None else set()
-    left_out = {label, *ids, *(require(file, name, names) for name in reading.ignore)}
+def input_columns(profile: TableProfile, label: str | None, options: ReadOptions) -> list[str]:
+    file, names = profile.name, profile.columns
+    ids = {find(name, names) for name in ID_NAMES if find(name, options.model_columns) is None}
+    ids |= {require(file, options.id, names)} if options.id is not None else set()
+    left_out = {label, *ids, *(require(file, name, names) for name in options.ignore)}
     if not (inputs := [name for name in names if name not in left_out]):
         raise InvalidInput(f"{file} has no column to use as input; it has {listing(names)}")
     vectors = [name for name in inputs if names[name].shapes]
@@ -60,29 +60,31 @@ def input_columns(survey: Survey, label: str | None, reading: Reading) -> list[s
         raise InvalidInput(f"{file} has lists in {listing(vectors)}; --ignore all but one")
     if vectors and len(inputs) > 1:
         others = listing(name for name in inputs if name not in vectors)
-        reading.tell(f"{file}: the input is {vectors[0]!r}; left out: {others}")
+        options.note(f"{file}: the input is {vectors[0]!r}; left out: {others}")
     return vectors or inputs
 
 
-def as_one_vector(survey: Survey, inputs: list[str], reading: Reading) -> list[str] | None:
+def vector_columns(
+    profile: TableProfile, inputs: list[str], options: ReadOptions
+) -> list[str] | None:
     """The columns in a vector's order, if the model takes one or they spell out an embedding."""
     numbered = [re.fullmatch(r"(\D*)(\d{1,9})", name.casefold()) for name in inputs]
     series = {match[1] if match else None for match in numbered}
     is_series = len(series) == 1 and None not in series
-    is_embedding = is_series and len(inputs) >= WIDE and all(map(survey.is_complete, inputs))
-    if not reading.model_takes_vectors and (reading.model_columns or not is_embedding):
+    is_embedding = is_series and len(inputs) >= WIDE and all(map(profile.is_complete, inputs))
+    if not options.model_takes_vectors and (options.model_columns or not is_embedding):
         return None
-    if gaps := [name for name in inputs if not survey.is_complete(name)]:
+    if gaps := [name for name in inputs if not profile.is_complete(name)]:
         raise InvalidInput(
-            f"the model takes vectors, but {survey.name} has text or gaps in {listing(gaps)}"
+            f"the model takes vectors, but {profile.name} has text or gaps in {listing(gaps)}"
         )
     places = {match.string: int(match[2]) for match in numbered if match}
     return sorted(inputs, key=lambda name: places[name.casefold()]) if is_series else inputs
 
 
-def as_the_model_names_them(file: str, inputs: list[str], reading: Reading) -> dict[str, str]:
+def model_column_names(file: str, inputs: list[str], options: ReadOptions) -> dict[str, str]:
     """The name to send for each column that is to be sent."""
-    known = dict.fromkeys(reading.model_columns)
+    known = dict.fromkeys(options.model_columns)
     if not known:
         return {name: name for name in inputs}
     spellings = {_folded(name): name for name in known if name not in inputs}
@@ -95,11 +97,11 @@ def as_the_model_names_them(file: str, inputs: list[str], reading: Reading) -> d
             "rename those, --ignore them, or add the model's as empty columns"
         )
     if absent:
-        reading.tell(f"{file} lacks {listing(absent)}, which the model will take as missing")
-    if reading.purpose == "learn":
+        options.note(f"{file} lacks {listing(absent)}, which the model will take as missing")
+    if options.purpose == "learn":
         return {name: match or name for name, match in sent.items()}
     if new:
-        reading.tell(f"{file}: left out {listing(new)}, which the model has not learned")
+        options.note(f"{file}: left out {listing(new)}, which the model has not learned")
     return {name: match for name, match in sent.items() if match is not None}
 
 

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from sedem_stream.datasets.files.cells import LARGEST, label_of
-from sedem_stream.datasets.files.columns import find
-from sedem_stream.datasets.files.source import Batch, Reading, Source, listing
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.cells import LARGEST, label_of
+from sedem_stream.ingest.columns import find
+from sedem_stream.ingest.source import ReadOptions, Source, SourceBatch, listing
 
 BATCH_ROWS, BATCH_BYTES = 256, 1 << 20
 TRAIN, TEST, WHOLE = ("x_train", "y_train"), ("x_test", "y_test"), ("x", "y")
@@ -26,40 +26,40 @@ TRAIN, TEST, WHOLE = ("x_train", "y_train"), ("x_test", "y_test"), ("x", "y")
 class Archive(Source):
     """`learn` takes the training part, and `predict` and `evaluate` the test part."""
 
-    def __init__(self, path: Path, reading: Reading) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path = path
         with self._opened() as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist()]
-        parts = [WHOLE, TRAIN] if reading.purpose == "learn" else [WHOLE, TEST, TRAIN]
-        found = [(x, find(reading.label or y, names)) for n, y in parts if (x := find(n, names))]
-        if not found or (reading.needs_labels and not found[0][1]):
-            wanted = ", or ".join(f"{x} and {reading.label or y}" for x, y in parts)
+        parts = [WHOLE, TRAIN] if options.purpose == "learn" else [WHOLE, TEST, TRAIN]
+        found = [(x, find(options.label or y, names)) for n, y in parts if (x := find(n, names))]
+        if not found or (options.needs_labels and not found[0][1]):
+            wanted = ", or ".join(f"{x} and {options.label or y}" for x, y in parts)
             raise InvalidInput(f"{path} needs {wanted}; it has {listing(names)}")
         self._x, self._y = found[0]
         if self._x.lower() != "x":
-            reading.tell(f"{path}: reading {self._x}")
+            options.note(f"{path}: reading {self._x}")
         self.has_labels = self._y is not None
-        self._check(reading)
+        self._check(options)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[SourceBatch]:
         labels = self._chunks(self._y) if self._y else repeat(None)
         first = 1
         for x, y in zip(self._chunks(self._x), labels, strict=False):
             cells = [None] * len(x) if y is None else y.ravel().tolist()
-            yield Batch(x, list(range(first, first + len(x))), list(map(label_of, cells)))
+            yield SourceBatch(x, list(range(first, first + len(x))), list(map(label_of, cells)))
             first += len(x)
 
-    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
+    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
         with self._path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
         digest.update(ascii((self._x, self._y, self._rows)).encode())
         yield f"file-{digest.hexdigest()}", self.batches()
 
-    def _check(self, reading: Reading) -> None:
+    def _check(self, options: ReadOptions) -> None:
         """Read it all once, so that a faulty file teaches nothing."""
         with self._array(self._x) as (_, shape, dtype, _):
             if not 2 <= len(shape) <= 4 or 0 in shape or dtype.kind not in "biuf":
-                raise self._fault(self._x, f"is {dtype} of shape {shape}, not vectors or images")
+                raise self._error(self._x, f"is {dtype} of shape {shape}, not vectors or images")
             self.total = shape[0]
             row_bytes = math.prod(shape[1:]) * dtype.itemsize
             self._rows = max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes))
@@ -67,15 +67,15 @@ class Archive(Source):
             with self._array(self._y) as (_, shape, dtype, _):
                 if shape not in [(self.total,), (self.total, 1)] or dtype.kind not in "biufU":
                     expected = f"{self.total} integers or strings"
-                    raise self._fault(self._y, f"is {dtype} of shape {shape}, not {expected}")
+                    raise self._error(self._y, f"is {dtype} of shape {shape}, not {expected}")
         for batch in self.batches():
             finite = (np.abs(batch.x) <= np.float64(LARGEST)).reshape(len(batch.x), -1).all(1)
             if not finite.all():
                 row = batch.ids[finite.argmin()]
-                raise self._fault(self._x, f"has NaN or a value beyond float32 in row {row}")
-            if reading.needs_labels and None in batch.labels:
+                raise self._error(self._x, f"has NaN or a value beyond float32 in row {row}")
+            if options.needs_labels and None in batch.labels:
                 row = batch.ids[batch.labels.index(None)]
-                raise self._fault(self._y, f"has no label in row {row}")
+                raise self._error(self._y, f"has no label in row {row}")
 
     def _chunks(self, name: str) -> Iterator[NDArray[Any]]:
         with self._array(name) as (file, (total, *row), dtype, by_columns):
@@ -107,5 +107,5 @@ class Archive(Source):
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise InvalidInput(f"cannot read {self._path} as a NumPy archive: {error}") from None
 
-    def _fault(self, array: str | None, cause: str) -> InvalidInput:
+    def _error(self, array: str | None, cause: str) -> InvalidInput:
         return InvalidInput(f"{self._path}: {array} {cause}")

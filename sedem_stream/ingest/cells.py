@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from sedem_stream.datasets.files.source import Label
+from sedem_stream.ingest.source import Label
 
 
-class Form(Enum):
+class CellType(Enum):
     MISSING = auto()
     NUMBER = auto()
     """Needs no decimal mark: 12, 1e3, true, or a typed number."""
@@ -33,7 +33,7 @@ class Form(Enum):
 
 
 Shape = tuple[int, ...]
-"""The form of a cell that holds a whole vector or image."""
+"""The type of a cell that holds a whole vector or image."""
 
 LARGEST = float(np.finfo(np.float32).max)
 _MISSING = {"", "?", "#n/a", "n/a", "na", "<na>", "nan", "null", r"\n"}
@@ -55,21 +55,21 @@ _TO_PYTHON = {
 }
 
 
-def form_of(cell: Any) -> Form | Shape:
+def type_of(cell: Any) -> CellType | Shape:
     match cell:
         case str():
-            return _form_of_text(cell)
+            return _type_of_text(cell)
         case None:
-            return Form.MISSING
+            return CellType.MISSING
         case float() if math.isnan(cell):
-            return Form.MISSING
+            return CellType.MISSING
         case int() | float() | Decimal():
-            return Form.NUMBER if -LARGEST <= cell <= LARGEST else Form.UNUSABLE
+            return CellType.NUMBER if -LARGEST <= cell <= LARGEST else CellType.UNUSABLE
         case list():
             return _shape_of(cell)
         case dict() | bytes():
-            return Form.UNUSABLE
-    return Form.TEXT
+            return CellType.UNUSABLE
+    return CellType.TEXT
 
 
 def value_of(cell: Any, mark: str) -> float | str | None:
@@ -91,20 +91,20 @@ def label_of(cell: Any) -> Label | None:
 
 
 @lru_cache(maxsize=4096)
-def _form_of_text(text: str) -> Form:
+def _type_of_text(text: str) -> CellType:
     text = text.strip().lower()
     if text in _MISSING:
-        return Form.MISSING
+        return CellType.MISSING
     by_point, by_comma = _number(text, "."), _number(text, ",")
     if by_point is None and by_comma is None:
-        return Form.QUANTITY if _QUANTITY.fullmatch(text) else Form.TEXT
+        return CellType.QUANTITY if _QUANTITY.fullmatch(text) else CellType.TEXT
     if abs(by_point or by_comma or 0) > LARGEST:
-        return Form.UNUSABLE
+        return CellType.UNUSABLE
     if by_point is None or by_comma is None:
-        return Form.COMMA if by_point is None else Form.POINT
+        return CellType.COMMA if by_point is None else CellType.POINT
     if by_point == by_comma:
-        return Form.NUMBER
-    return Form.POINT_OR_THOUSANDS if "." in text else Form.COMMA_OR_THOUSANDS
+        return CellType.NUMBER
+    return CellType.POINT_OR_THOUSANDS if "." in text else CellType.COMMA_OR_THOUSANDS
 
 
 @lru_cache(maxsize=4096)
@@ -122,10 +122,10 @@ def _number(text: str, mark: str) -> float | None:
     return _TRUTHS.get(text)
 
 
-def _shape_of(cell: list[Any]) -> Form | Shape:
+def _shape_of(cell: list[Any]) -> CellType | Shape:
     try:
         array = np.array(cell)
     except ValueError:
-        return Form.UNUSABLE
+        return CellType.UNUSABLE
     usable = array.size and array.dtype.kind in "biuf" and (np.abs(array) <= LARGEST).all()
-    return array.shape if usable else Form.UNUSABLE
+    return array.shape if usable else CellType.UNUSABLE

@@ -7,24 +7,29 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sedem_stream.datasets.files.cells import Form, Shape, form_of, label_of
-from sedem_stream.datasets.files.records import Record
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.ingest.cells import CellType, Shape, label_of, type_of
+from sedem_stream.ingest.records import Record
 
 # Four times what a model takes by default.
 MOST_COLUMNS = 16_384
 # Of a column's categories, enough are kept to tell slips of spelling, and free text.
 CATEGORIES_KEPT, CATEGORY_LENGTH = 200, 100
-_WITH_MARK = {Form.POINT, Form.COMMA, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS}
-_NUMERIC = {Form.NUMBER, Form.QUANTITY, *_WITH_MARK}
+_WITH_MARK = {
+    CellType.POINT,
+    CellType.COMMA,
+    CellType.POINT_OR_THOUSANDS,
+    CellType.COMMA_OR_THOUSANDS,
+}
+_NUMERIC = {CellType.NUMBER, CellType.QUANTITY, *_WITH_MARK}
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s?(\D{1,6})")
 
 
 @dataclass
-class Column:
-    counts: Counter[Form | Shape] = field(default_factory=Counter)
-    firsts: dict[Form | Shape, tuple[int, Any]] = field(default_factory=dict)
-    """Each form's first line and cell, earliest first."""
+class ColumnProfile:
+    counts: Counter[CellType | Shape] = field(default_factory=Counter)
+    first_seen: dict[CellType | Shape, tuple[int, Any]] = field(default_factory=dict)
+    """Each type's first line and cell, earliest first."""
     absent_from: int = 0
     """A line that lacks the column altogether, as one of JSON Lines may."""
     categories: dict[str, int] = field(default_factory=dict)
@@ -32,12 +37,12 @@ class Column:
 
     @property
     def shapes(self) -> list[Shape]:
-        return [form for form in self.counts if isinstance(form, tuple)]
+        return [cell_type for cell_type in self.counts if isinstance(cell_type, tuple)]
 
     @property
     def is_numeric(self) -> bool:
-        present = self.counts.total() - self.counts[Form.MISSING]
-        return 2 * sum(self.counts[form] for form in _NUMERIC) >= present
+        present = self.counts.total() - self.counts[CellType.MISSING]
+        return 2 * sum(self.counts[cell_type] for cell_type in _NUMERIC) >= present
 
     @property
     def unit(self) -> str | None:
@@ -46,13 +51,13 @@ class Column:
         return units.pop() if len(units) == 1 and len(self.categories) > 1 else None
 
 
-class Survey:
+class TableProfile:
     """Its size depends on the columns alone, however many rows it has seen."""
 
     def __init__(self, name: str, unit: str) -> None:
         self.name, self._unit = name, unit
         self.rows = 0
-        self.columns: dict[str, Column] = {}
+        self.columns: dict[str, ColumnProfile] = {}
         self._last_line = 0
 
     def add(self, record: Record) -> None:
@@ -61,62 +66,78 @@ class Survey:
         if row.keys() != self.columns.keys():
             self._note_keys(line, row)
         for name, cell in row.items():
-            column, form = self.columns[name], form_of(cell)
-            column.counts[form] += 1
-            if form not in column.firsts:
-                column.firsts[form] = line, cell
-            if form is Form.TEXT and len(column.categories) < CATEGORIES_KEPT:
+            column, cell_type = self.columns[name], type_of(cell)
+            column.counts[cell_type] += 1
+            if cell_type not in column.first_seen:
+                column.first_seen[cell_type] = line, cell
+            if cell_type is CellType.TEXT and len(column.categories) < CATEGORIES_KEPT:
                 column.categories.setdefault(str(cell).strip()[:CATEGORY_LENGTH], line)
         self._last_line = line
 
     def is_complete(self, name: str) -> bool:
         """Whether every row has a number in this column."""
         counts = self.columns[name].counts
-        return sum(counts[form] for form in {Form.NUMBER, *_WITH_MARK}) == self.rows
+        return sum(counts[cell_type] for cell_type in {CellType.NUMBER, *_WITH_MARK}) == self.rows
 
     def decimal_mark(self, names: Iterable[str], separator: str | None) -> str | None:
         """As the columns of numbers show it, or None if none of them has a mark."""
         columns = [self.columns[name] for name in names if self.columns[name].is_numeric]
-        points, commas = (sum(c.counts[f] for c in columns) for f in (Form.POINT, Form.COMMA))
+        points, commas = (
+            sum(c.counts[f] for c in columns) for f in (CellType.POINT, CellType.COMMA)
+        )
         if points or commas:
             return "," if commas > points else "."
         # Semicolons come from the regions in which a point may well mark thousands.
-        doubts = [Form.COMMA_OR_THOUSANDS, *[Form.POINT_OR_THOUSANDS] * (separator == ";")]
-        for line, cell in (c.firsts[form] for c in columns for form in doubts if c.counts[form]):
-            raise self.fault(
+        ambiguous = [
+            CellType.COMMA_OR_THOUSANDS,
+            *[CellType.POINT_OR_THOUSANDS] * (separator == ";"),
+        ]
+        for line, cell in (
+            c.first_seen[cell_type]
+            for c in columns
+            for cell_type in ambiguous
+            if c.counts[cell_type]
+        ):
+            raise self.error_at(
                 line,
                 f"{cell!r} could have decimals or thousands; "
                 "give --decimal-mark point or --decimal-mark comma",
             )
-        return "." if any(c.counts[Form.POINT_OR_THOUSANDS] for c in columns) else None
+        return "." if any(c.counts[CellType.POINT_OR_THOUSANDS] for c in columns) else None
 
     def check_feature(self, name: str, mark: str, *, may_mix: bool) -> None:
         column = self.columns[name]
-        if column.counts[Form.UNUSABLE]:
-            line, cell = column.firsts[Form.UNUSABLE]
-            raise self.fault(
+        if column.counts[CellType.UNUSABLE]:
+            line, cell = column.first_seen[CellType.UNUSABLE]
+            raise self.error_at(
                 line,
                 f"{name!r} holds {_brief(cell)}, which is neither text, nor a number or a list of "
                 "numbers within float32; mend it, or give --ignore with the column",
             )
-        if column.shapes and len(column.firsts) > 1:
-            line, cell = next(at for f, at in column.firsts.items() if f != column.shapes[0])
+        if column.shapes and len(column.first_seen) > 1:
+            line, cell = next(at for f, at in column.first_seen.items() if f != column.shapes[0])
             shape = list(column.shapes[0])
-            raise self.fault(line, f"{name!r} holds lists of shape {shape}, but not {_brief(cell)}")
+            raise self.error_at(
+                line, f"{name!r} holds lists of shape {shape}, but not {_brief(cell)}"
+            )
         if column.shapes and column.counts.total() < self.rows:
-            raise self.fault(column.absent_from, f"no list in {name!r}")
+            raise self.error_at(column.absent_from, f"no list in {name!r}")
         # As categories, numbers would lose their order without anyone noticing.
-        strays = (Form.TEXT, Form.QUANTITY, Form.COMMA if mark == "." else Form.POINT)
-        found = [first for form, first in column.firsts.items() if form in strays]
+        misfits = (
+            CellType.TEXT,
+            CellType.QUANTITY,
+            CellType.COMMA if mark == "." else CellType.POINT,
+        )
+        found = [first for cell_type, first in column.first_seen.items() if cell_type in misfits]
         if found and column.is_numeric and not may_mix:
             line, cell = found[0]
-            raise self.fault(
+            raise self.error_at(
                 line,
                 f"{name!r} holds numbers, but {_brief(cell)} is not a plain one; write it as "
                 f"1234{mark}5, leave it empty, or give --mixed or --ignore with the column",
             )
 
-    def remarks(self, name: str) -> Iterator[str]:
+    def warnings(self, name: str) -> Iterator[str]:
         """What may well be meant, and so is not refused."""
         column, spellings = self.columns[name], dict[str, str]()
         for text, line in column.categories.items():
@@ -132,11 +153,11 @@ class Survey:
     def check_label(self, record: Record, name: str) -> None:
         line, cell = record[0], record[1].get(name)
         if label_of(cell) is None:
-            raise self.fault(line, f"no label in {name!r}")
+            raise self.error_at(line, f"no label in {name!r}")
         if isinstance(cell, list | dict | bytes):
-            raise self.fault(line, f"the label in {name!r} is {_brief(cell)}; give one value")
+            raise self.error_at(line, f"the label in {name!r} is {_brief(cell)}; give one value")
 
-    def fault(self, line: int, cause: str) -> InvalidInput:
+    def error_at(self, line: int, cause: str) -> InvalidInput:
         return InvalidInput(f"{self._place(line)}: {cause}")
 
     def _place(self, line: int) -> str:
@@ -153,8 +174,8 @@ class Survey:
         spellings = {name.casefold(): name for name in absent}
         for name in new:
             if earlier := spellings.get(name.casefold()):
-                raise self.fault(line, f"{name!r} is spelled {earlier!r} elsewhere")
-            self.columns[name] = Column(absent_from=self._last_line)
+                raise self.error_at(line, f"{name!r} is spelled {earlier!r} elsewhere")
+            self.columns[name] = ColumnProfile(absent_from=self._last_line)
 
 
 def _brief(cell: object) -> str:

@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from sedem_stream.datasets.files import Reading, open_source
-from sedem_stream.datasets.files.records import Parquet
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import ReadOptions, open_source
+from sedem_stream.ingest.records import Parquet
 
 ROWS = [
     {"id": "a-1", "size": 1.5, "colour": "red", "new": True, "label": "007"},
@@ -26,7 +26,7 @@ ROWS = [
 
 
 def read(path, purpose="learn", **choices):
-    with open_source(path, Reading(purpose, **choices)) as source:
+    with open_source(path, ReadOptions(purpose, **choices)) as source:
         batches = list(source.batches())
     x = [row if isinstance(row, dict) else row.tolist() for batch in batches for row in batch.x]
     return x, [y for b in batches for y in b.labels], [id_ for b in batches for id_ in b.ids]
@@ -98,7 +98,7 @@ def test_a_mixed_column_keeps_its_numbers_and_its_text(saved):
 
 def test_columns_take_the_models_spelling(saved):
     notes = []
-    model = {"model_columns": ("Sepal length", "age"), "tell": notes.append}
+    model = {"model_columns": ("Sepal length", "age"), "note": notes.append}
     x, _, ids = read(saved(" SEPAL_LENGTH ,age,species\n1,2,x\n"), "predict", **model)
     assert (x, ids) == ([{"Sepal length": 1, "age": 2}], [1])
     assert "left out species" in notes[0]
@@ -109,14 +109,14 @@ def test_columns_take_the_models_spelling(saved):
 def test_slips_of_spelling_and_free_text_are_noted(saved):
     notes = []
     rows = "".join(f"red,part {n},x\n" for n in range(300))
-    read(saved(f"colour,name,label\n{rows}Red.,a,x\n"), tell=notes.append)
+    read(saved(f"colour,name,label\n{rows}Red.,a,x\n"), note=notes.append)
     assert "line 302: 'Red.' and 'red' are two categories of 'colour'" in notes[0]
     assert "'name' has many different texts" in notes[1]
 
 
 def test_numbers_with_a_unit_are_noted(saved):
     notes = []
-    read(saved("weight,place,label\n5 kg,1st,x\n6.5 kg,2nd,y\n"), tell=notes.append)
+    read(saved("weight,place,label\n5 kg,1st,x\n6.5 kg,2nd,y\n"), note=notes.append)
     (note,) = notes
     assert "'weight' is read as categories; for numbers, remove its 'kg'" in note
 
@@ -164,14 +164,14 @@ def test_a_photo_of_floats_is_skipped_and_not_read_as_black(tmp_path):
     Image.new("F", (8, 8), 0.9).save(tmp_path / "depth.tif")
     Image.new("I;16", (8, 8), 900).save(tmp_path / "scan.tif")
     notes = []
-    with open_source(tmp_path, Reading("predict", tell=notes.append)) as source:
+    with open_source(tmp_path, ReadOptions("predict", note=notes.append)) as source:
         assert [batch.ids for batch in source.batches()] == [[str(tmp_path / "scan.tif")]]
     assert "depth.tif: its pixels have no fixed range" in notes[0]
 
 
 def test_a_pipe_is_passed_on_before_it_ends():
     def follow(path):
-        with open_source(path, Reading("learn")) as source:
+        with open_source(path, ReadOptions("learn")) as source:
             yield from source.batches()
 
     reader, writer = os.pipe()
@@ -191,7 +191,7 @@ def test_memory_does_not_grow_with_a_tables_length(saved):
     def peak(rows):
         path = saved("a,label\n" + "".join(f"{n % 99},{'x' * 200}\n" for n in range(rows)))
         tracemalloc.start()
-        with open_source(path, Reading("learn")) as source:
+        with open_source(path, ReadOptions("learn")) as source:
             assert sum(len(batch.ids) for batch in source.batches()) == rows
         highest = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

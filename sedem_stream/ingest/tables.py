@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from sedem_stream.datasets.files import columns
-from sedem_stream.datasets.files.cells import label_of, value_of
-from sedem_stream.datasets.files.instalments import instalments
-from sedem_stream.datasets.files.lines import Lines
-from sedem_stream.datasets.files.records import Delimited, Record, Records
-from sedem_stream.datasets.files.source import Batch, Reading, Source
-from sedem_stream.datasets.files.survey import Survey
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import columns
+from sedem_stream.ingest.cells import label_of, value_of
+from sedem_stream.ingest.lines import Lines
+from sedem_stream.ingest.profile import TableProfile
+from sedem_stream.ingest.records import Delimited, Record, Records
+from sedem_stream.ingest.row_ranges import row_ranges
+from sedem_stream.ingest.source import ReadOptions, Source, SourceBatch
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256
@@ -26,27 +26,27 @@ _TOTALS = {"total", "totals", "total:", "grand total", "sum"}
 
 class Table(Source):
     def __init__(
-        self, name: str, records: Records, reading: Reading, pipe: Lines | None = None
+        self, name: str, records: Records, options: ReadOptions, pipe: Lines | None = None
     ) -> None:
         """The records of a `pipe` come only once."""
-        self._records, self._reading, self._pipe = records, reading, pipe
-        self._mark = reading.decimal
-        self._survey, self._rows_sent = Survey(name, records.unit), 0
+        self._records, self._options, self._pipe = records, options, pipe
+        self._mark = options.decimal
+        self._profile, self._rows_sent = TableProfile(name, records.unit), 0
         self._chunks = self._chunked(records)
         if not (first := next(self._chunks, None)):
             raise InvalidInput(f"{name} has no rows")
         self._chunks = chain([first], self._chunks)
 
         names = dict.fromkeys(name for _, row in first for name in row)
-        self._label = columns.label_column(name, names, reading)
-        self._id = columns.id_column(name, names, reading)
+        self._label = columns.label_column(name, names, options)
+        self._id = columns.id_column(name, names, options)
         self.has_labels = self._label is not None
         self.id_heading = "row" if self._id is None else "id"
         if not pipe:
             self._check_whole(chain.from_iterable(self._chunks))
-            self.total = self._survey.rows
+            self.total = self._profile.rows
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[SourceBatch]:
         if not self._pipe:
             yield from map(self._batch, self._chunked(self._checked_records()))
             return
@@ -54,14 +54,17 @@ class Table(Source):
             self._check(chunk)
             yield self._batch(chunk)
 
-    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
+    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
         if self._pipe:
             yield None, self.batches()
             return
-        runs = instalments(self._checked_records(), (self._label, BATCH_ROWS), self._reading)
+        ranges = row_ranges(self._checked_records(), (self._label, BATCH_ROWS), self._options)
         records = self._checked_records()
-        for run in runs:
-            yield run.name, map(self._batch, self._chunked(islice(records, run.stop - run.start)))
+        for row_range in ranges:
+            yield (
+                row_range.name,
+                map(self._batch, self._chunked(islice(records, row_range.stop - row_range.start))),
+            )
 
     def _checked_records(self) -> Iterator[Record]:
         """A file from its start, without the rows that were appended since the check."""
@@ -90,35 +93,37 @@ class Table(Source):
                 yield line, row
 
         self._check(watched())
-        if last[1] and totals == 1 and self._survey.rows > 2:
-            raise self._survey.fault(last[0], "this looks like a row of totals; remove it")
+        if last[1] and totals == 1 and self._profile.rows > 2:
+            raise self._profile.error_at(last[0], "this looks like a row of totals; remove it")
 
     def _check(self, records: Iterable[Record]) -> None:
-        survey, reading = self._survey, self._reading
+        profile, options = self._profile, self._options
         for record in records:
-            survey.add(record)
-            if reading.needs_labels and self._label is not None:
-                survey.check_label(record, self._label)
-        inputs = columns.input_columns(survey, self._label, reading)
-        self._list_column = inputs[0] if survey.columns[inputs[0]].shapes else None
-        self._vector = None if self._list_column else columns.as_one_vector(survey, inputs, reading)
-        self._sent = columns.as_the_model_names_them(survey.name, inputs, reading)
+            profile.add(record)
+            if options.needs_labels and self._label is not None:
+                profile.check_label(record, self._label)
+        inputs = columns.input_columns(profile, self._label, options)
+        self._list_column = inputs[0] if profile.columns[inputs[0]].shapes else None
+        self._vector = (
+            None if self._list_column else columns.vector_columns(profile, inputs, options)
+        )
+        self._sent = columns.model_column_names(profile.name, inputs, options)
         separator = self._records.separator if isinstance(self._records, Delimited) else None
-        self._mark = self._mark or survey.decimal_mark(self._sent, separator)
-        mixed = {columns.require(survey.name, name, survey.columns) for name in reading.mixed}
+        self._mark = self._mark or profile.decimal_mark(self._sent, separator)
+        mixed = {columns.require(profile.name, name, profile.columns) for name in options.mixed}
         for name in self._sent:
-            survey.check_feature(name, self._mark or ".", may_mix=name in mixed)
-            for remark in survey.remarks(name):
-                reading.tell(remark)
+            profile.check_feature(name, self._mark or ".", may_mix=name in mixed)
+            for warning in profile.warnings(name):
+                options.note(warning)
 
-    def _batch(self, chunk: list[Record]) -> Batch:
+    def _batch(self, chunk: list[Record]) -> SourceBatch:
         rows, first = [row for _, row in chunk], self._rows_sent + 1
         self._rows_sent += len(rows)
         ids: list[Any] = list(range(first, first + len(rows)))
         if self._id is not None:
             ids = [label_of(row.get(self._id)) for row in rows]
         labels = [None if self._label is None else label_of(row.get(self._label)) for row in rows]
-        return Batch(self._inputs(rows), ids, labels)
+        return SourceBatch(self._inputs(rows), ids, labels)
 
     def _inputs(self, rows: list[dict[str, Any]]) -> Any:
         mark, sent = self._mark or ".", self._sent.items()

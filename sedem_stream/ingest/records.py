@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sedem_stream.datasets.files.cells import Form, form_of
-from sedem_stream.datasets.files.lines import Lines
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.cells import CellType, type_of
+from sedem_stream.ingest.lines import Lines
 
 Record = tuple[int, dict[str, Any]]
 
@@ -22,7 +22,7 @@ PARQUET_ROWS = 256
 PARQUET_BUFFER_BYTES = 1 << 16
 
 
-def tidy(name: str) -> str:
+def clean_name(name: str) -> str:
     return " ".join(name.replace("\ufeff", "").split())
 
 
@@ -31,7 +31,7 @@ class Delimited:
 
     unit = "line"
 
-    def __init__(self, lines: Lines, tell: Callable[[str], object]) -> None:
+    def __init__(self, lines: Lines, note: Callable[[str], object]) -> None:
         self._lines, self._name = lines, lines.name
         openings = {separator: _split(lines.opening, separator) for separator in SEPARATORS}
         self.separator = max(openings, key=lambda separator: _regularity(openings[separator]))
@@ -42,8 +42,8 @@ class Delimited:
         fullest = max(_filled(row) for _, row in rows if len(row) == width)
         self._header_line, header = next(each for each in rows if _filled(each[1]) * 2 > fullest)
         if self._header_line != rows[0][0]:
-            tell(f"{self._name}: line {self._header_line} is taken as the header")
-        self._header = list(map(tidy, header))
+            note(f"{self._name}: line {self._header_line} is taken as the header")
+        self._header = list(map(clean_name, header))
         self._check_header()
 
     def __iter__(self) -> Iterator[Record]:
@@ -52,13 +52,15 @@ class Delimited:
         places = [place for place, name in enumerate(header) if name or not place]
         for line, row in self._rows():
             if len(row) <= places[-1]:
-                raise self._fault(line, f"fewer fields than the header on line {self._header_line}")
+                raise self._error(line, f"fewer fields than the header on line {self._header_line}")
             if len(row) > len(places) and (stray := _unnamed(row, places)):
-                raise self._fault(
+                raise self._error(
                     line, f"column {stray} has no name in the header on line {self._header_line}"
                 )
-            if tidy(row[places[-1]]) in names and all(tidy(row[p]) == header[p] for p in places):
-                raise self._fault(line, "the header again; remove it")
+            if clean_name(row[places[-1]]) in names and all(
+                clean_name(row[p]) == header[p] for p in places
+            ):
+                raise self._error(line, "the header again; remove it")
             yield line, {header[place]: row[place] for place in places}
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -73,19 +75,19 @@ class Delimited:
                     yield line, row
                 line = self._header_line + reader.line_num + 1
         except csv.Error as error:
-            raise self._fault(line, f"a quotation mark is out of place ({error})") from None
+            raise self._error(line, f"a quotation mark is out of place ({error})") from None
 
     def _check_header(self) -> None:
         names = [name for name in self._header if name]
-        numbers = [name for name in names if form_of(name) not in (Form.TEXT, Form.MISSING)]
+        numbers = [name for name in names if type_of(name) not in (CellType.TEXT, CellType.MISSING)]
         # pandas and NumPy number unnamed columns from zero.
         if len(numbers) * 2 > len(names) and numbers != [str(n) for n in range(len(numbers))]:
-            raise self._fault(self._header_line, "it holds numbers; add a header above it")
+            raise self._error(self._header_line, "it holds numbers; add a header above it")
         if "\0" in "".join(names):
             raise InvalidInput(f"{self._name} is not UTF-8 text; save it as CSV UTF-8")
         _require_distinct(self._name, names)
 
-    def _fault(self, line: int, cause: str) -> InvalidInput:
+    def _error(self, line: int, cause: str) -> InvalidInput:
         return InvalidInput(f"{self._name}, line {line}: {cause}")
 
 
@@ -100,7 +102,7 @@ class JsonLines:
             if not line.strip():
                 continue
             try:
-                row = json.loads(line, object_pairs_hook=_tidied)
+                row = json.loads(line, object_pairs_hook=_with_clean_names)
                 if not isinstance(row, dict):
                     raise ValueError(f"it holds a {type(row).__name__}")
             except (ValueError, RecursionError) as error:
@@ -126,7 +128,7 @@ class Parquet:
             with pyarrow.parquet.ParquetFile(
                 self._path, buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False
             ) as file:
-                names = list(map(tidy, file.schema_arrow.names))
+                names = list(map(clean_name, file.schema_arrow.names))
                 _require_distinct(self._path, names)
                 batches = file.iter_batches(PARQUET_ROWS)
                 rows = (row for each in batches for row in each.rename_columns(names).to_pylist())
@@ -138,12 +140,12 @@ class Parquet:
 Records = Delimited | JsonLines | Parquet
 
 
-def records_in(lines: Lines, tell: Callable[[str], object]) -> Records:
+def records_in(lines: Lines, note: Callable[[str], object]) -> Records:
     """A pipe has no suffix, so its text must say which format it is in."""
     is_named_so = lines.name.lower().endswith((".jsonl", ".ndjson", ".json"))
     if is_named_so or re.match(r"\s*(\{|\[\s*[\[{])", "".join(lines.opening)):
         return JsonLines(lines)
-    return Delimited(lines, tell)
+    return Delimited(lines, note)
 
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
@@ -170,8 +172,8 @@ def _unnamed(row: list[str], places: list[int]) -> int | None:
     return min((place + 1 for place in filled.difference(places)), default=None)
 
 
-def _tidied(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    row = {tidy(name): cell for name, cell in pairs}
+def _with_clean_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    row = {clean_name(name): cell for name, cell in pairs}
     if len(row) < len(pairs):
         raise ValueError("it has a key twice")
     return row
