@@ -1,5 +1,6 @@
 """Where a data set comes from: a name, an `.npz` archive or a CSV file."""
 
+import warnings
 import zipfile
 import zlib
 from dataclasses import replace
@@ -46,7 +47,10 @@ def read_csv(path: Path, label: str | None = None) -> tuple[Samples, Labels]:
     records = table_records(path, options)
     if label is None and (first := next(iter(records), None)) and not usual_labels(first[1]):
         options = replace(options, label=next(reversed(first[1]), None))
-    batches = list(Table(str(path), records, options).batches())
+    table = Table(str(path), records, options)
+    if table.unlabelled:
+        warnings.warn(f"{path}: rows with no label are left out: {table.unlabelled}", stacklevel=2)
+    batches = list(table.batches())
     # NumPy turns all of them into text if one is.
     y = np.array([label for batch in batches for label in batch.labels])
     if isinstance(batches[0].x, np.ndarray):

@@ -9,11 +9,13 @@ from typing import cast
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.archives import Archive
+from sedem_stream.ingest.compression import OPENERS, check_compressed
 from sedem_stream.ingest.lines import Lines
 from sedem_stream.ingest.photos import SUFFIXES, Photos
 from sedem_stream.ingest.records import Parquet, Records, records_in
-from sedem_stream.ingest.source import ReadOptions, Source, SourceBatch
+from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Source, SourceBatch
 from sedem_stream.ingest.tables import Table
+from sedem_stream.ingest.workbooks import Workbook
 
 __all__ = [
     "Photos",
@@ -25,8 +27,10 @@ __all__ = [
     "table_records",
 ]
 
-_SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+_PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
+_TEXT = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_OTHER_ARCHIVES = (".zip", ".zst", ".7z", ".rar", ".tar", ".tgz")
 
 
 @contextmanager
@@ -45,18 +49,42 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
         _refuse_column_options(path, options)
         yield Archive(path, options)
     else:
-        yield Table(str(path), table_records(path, options), options)
+        yield _table(path, options)
 
 
 def table_records(path: Path, options: ReadOptions) -> Records:
     suffix = path.suffix.lower()
-    if suffix in _SPREADSHEETS:
-        raise InvalidInput(f"{path} is a spreadsheet; save it as CSV UTF-8")
-    if suffix in _COMPRESSED:
-        raise InvalidInput(f"{path} is compressed; unpack it, or pipe its text in and give -")
-    if suffix in (".parquet", ".pq"):
+    if suffix in _PARQUET:
         return Parquet(path)
+    if suffix in _WORKBOOKS:
+        return Workbook(path, options.note)
+    if _inner_suffix(path) in _OTHER_SPREADSHEETS:
+        raise InvalidInput(f"{path} is another kind of spreadsheet; save it as .xlsx")
+    if _inner_suffix(path) in _OTHER_ARCHIVES or (
+        suffix in OPENERS and _inner_suffix(path) in (*_PARQUET, *_WORKBOOKS, ".npz")
+    ):
+        raise InvalidInput(f"{path} is an archive; unpack it")
+    if suffix in OPENERS:
+        check_compressed(path)
     return records_in(Lines(str(path), path), options.note)
+
+
+def _table(path: Path, options: ReadOptions) -> Table:
+    """Any file may hold a table. If one with an unknown name does not, that is the likely cause."""
+    try:
+        return Table(str(path), table_records(path, options), options)
+    except InvalidInput as error:
+        suffix = _inner_suffix(path)
+        if suffix in (*_TEXT, *_PARQUET, *_WORKBOOKS) or FORMATS_READ in str(error):
+            raise
+        raise InvalidInput(
+            f"{path} is not a table that can be read ({error}). {FORMATS_READ}"
+        ) from None
+
+
+def _inner_suffix(path: Path) -> str:
+    """The `.csv` of `parts.csv.gz`."""
+    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
 def _refuse_column_options(path: Path, options: ReadOptions) -> None:

@@ -27,7 +27,7 @@ class Archive(Source):
     """`learn` takes the training part, and `predict` and `evaluate` the test part."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self._path = path
+        self._path, self._needs_labels = path, options.needs_labels
         with self._opened() as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist()]
         parts = [WHOLE, TRAIN] if options.purpose == "learn" else [WHOLE, TEST, TRAIN]
@@ -45,8 +45,11 @@ class Archive(Source):
         labels = self._chunks(self._y) if self._y else repeat(None)
         first = 1
         for x, y in zip(self._chunks(self._x), labels, strict=False):
-            cells = [None] * len(x) if y is None else y.ravel().tolist()
-            yield SourceBatch(x, list(range(first, first + len(x))), list(map(label_of, cells)))
+            read = [None] * len(x) if y is None else list(map(label_of, y.ravel().tolist()))
+            kept = [at for at, y in enumerate(read) if y is not None or not self._needs_labels]
+            if ids := [first + at for at in kept]:
+                places = [f"row {row} of {self._path}" for row in ids]
+                yield SourceBatch(x[kept], ids, [read[at] for at in kept], places)
             first += len(x)
 
     def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
@@ -68,14 +71,20 @@ class Archive(Source):
                 if shape not in [(self.total,), (self.total, 1)] or dtype.kind not in "biufU":
                     expected = f"{self.total} integers or strings"
                     raise self._error(self._y, f"is {dtype} of shape {shape}, not {expected}")
+        kept = 0
         for batch in self.batches():
             finite = (np.abs(batch.x) <= np.float64(LARGEST)).reshape(len(batch.x), -1).all(1)
             if not finite.all():
                 row = batch.ids[finite.argmin()]
                 raise self._error(self._x, f"has NaN or a value beyond float32 in row {row}")
-            if options.needs_labels and None in batch.labels:
-                row = batch.ids[batch.labels.index(None)]
-                raise self._error(self._y, f"has no label in row {row}")
+            kept += len(batch.ids)
+        if not kept:
+            raise self._error(self._y, "holds no label")
+        if missing := self.total - kept:
+            options.note(
+                f"{self._path}: left out {missing:,} of {self.total:,} rows, with no label"
+            )
+        self.total = kept
 
     def _chunks(self, name: str) -> Iterator[NDArray[Any]]:
         with self._array(name) as (file, (total, *row), dtype, by_columns):

@@ -32,11 +32,16 @@ class CellType(Enum):
     UNUSABLE = auto()
 
 
+class Quoted(str):
+    """A CSV cell in quotation marks, by which R tells the text `"NA"` from a gap."""
+
+
 Shape = tuple[int, ...]
 """The type of a cell that holds a whole vector or image."""
 
+LONGEST_CACHED = 200
 LARGEST = float(np.finfo(np.float32).max)
-_MISSING = {"", "?", "#n/a", "n/a", "na", "<na>", "nan", "null", r"\n"}
+GAP_WORDS = {"", "?", "#n/a", "n/a", "na", "<na>", "nan", "null", r"\n"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 # Only these survive a round trip through int, so the labels "007" and "+7" stay text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -58,7 +63,7 @@ _TO_PYTHON = {
 def type_of(cell: Any) -> CellType | Shape:
     match cell:
         case str():
-            return _type_of_text(cell)
+            return _cached_type(cell) if len(cell) <= LONGEST_CACHED else _type_of_text(cell)
         case None:
             return CellType.MISSING
         case float() if math.isnan(cell):
@@ -75,7 +80,7 @@ def type_of(cell: Any) -> CellType | Shape:
 def value_of(cell: Any, mark: str) -> float | str | None:
     """A number, a category, or None for a missing value."""
     if isinstance(cell, str):
-        return _value_of_text(cell, mark)
+        return (_cached_value if len(cell) <= LONGEST_CACHED else _value_of_text)(cell, mark)
     if isinstance(cell, int | float | Decimal):
         return None if math.isnan(cell) else float(cell)
     return None if cell is None else str(cell)
@@ -90,10 +95,9 @@ def label_of(cell: Any) -> Label | None:
     return int(text) if _INTEGER.fullmatch(text) else text or None
 
 
-@lru_cache(maxsize=4096)
 def _type_of_text(text: str) -> CellType:
     text = text.strip().lower()
-    if text in _MISSING:
+    if text in GAP_WORDS:
         return CellType.MISSING
     by_point, by_comma = _number(text, "."), _number(text, ",")
     if by_point is None and by_comma is None:
@@ -107,13 +111,15 @@ def _type_of_text(text: str) -> CellType:
     return CellType.POINT_OR_THOUSANDS if "." in text else CellType.COMMA_OR_THOUSANDS
 
 
-@lru_cache(maxsize=4096)
 def _value_of_text(text: str, mark: str) -> float | str | None:
     text = text.strip()
-    if text.lower() in _MISSING:
+    if text.lower() in GAP_WORDS:
         return None
     number = _number(text.lower(), mark)
     return text if number is None else number
+
+
+_cached_type, _cached_value = lru_cache(4096)(_type_of_text), lru_cache(4096)(_value_of_text)
 
 
 def _number(text: str, mark: str) -> float | None:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Iterable
 
+from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.profile import TableProfile
-from sedem_stream.ingest.source import ReadOptions, listing
+from sedem_stream.ingest.source import LABEL_NAMES, ReadOptions, listing
 
-LABEL_NAMES = ("label", "class", "target")
 # After `id`, the names under which pandas saves its row numbers.
 ID_NAMES = ("id", "", "Unnamed: 0", "__index_level_0__")
 # From here on the learner does better with a vector than with named columns.
@@ -18,7 +18,7 @@ def find(name: str, names: Collection[str]) -> str | None:
     """The one of `names` that differs from `name` in nothing but letter case and spacing."""
     if name in names:
         return name
-    matches = [each for each in names if _folded(each) == _folded(name)]
+    matches = [each for each in names if fold_name(each) == fold_name(name)]
     return matches[0] if len(matches) == 1 else None
 
 
@@ -34,7 +34,8 @@ def label_column(file: str, names: Collection[str], options: ReadOptions) -> str
     usual = [name for name in usual_labels(names) if find(name, options.model_columns) is None]
     if len(usual) != 1 and options.needs_labels:
         choices = listing(usual or names)
-        raise InvalidInput(f"give --label with one of these columns of {file}: {choices}")
+        hint = "" if usual else "; if those are data, add a header"
+        raise InvalidInput(f"give --label with one of these columns of {file}: {choices}{hint}")
     return usual[0] if len(usual) == 1 else None
 
 
@@ -87,10 +88,13 @@ def model_column_names(file: str, inputs: list[str], options: ReadOptions) -> di
     known = dict.fromkeys(options.model_columns)
     if not known:
         return {name: name for name in inputs}
-    spellings = {_folded(name): name for name in known if name not in inputs}
-    sent = {name: name if name in known else spellings.pop(_folded(name), None) for name in inputs}
+    spellings = {fold_name(name): name for name in known if name not in inputs}
+    sent = {
+        name: name if name in known else spellings.pop(fold_name(name), None) for name in inputs
+    }
     new = [name for name, match in sent.items() if match is None]
-    absent = list(spellings.values())
+    # A pipe whose first dates were gaps has left an empty column beside their parts.
+    absent = [name for name in spellings.values() if date_columns(name)[0] not in known]
     if new and absent:
         raise InvalidInput(
             f"{file} lacks the model's {listing(absent)}, but has {listing(new)}; "
@@ -109,5 +113,5 @@ def _among(wanted: Iterable[str], names: Collection[str]) -> list[str]:
     return [found for name in wanted if (found := find(name, names)) is not None]
 
 
-def _folded(name: str) -> str:
+def fold_name(name: str) -> str:
     return re.sub(r"[\s_]+", " ", name).strip().casefold()

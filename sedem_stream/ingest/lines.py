@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.ingest.compression import open_bytes
 
 BLOCK_BYTES = 1 << 16
 # A vector of the greatest width takes a hundredth of this.
@@ -40,7 +41,7 @@ class Lines:
     def __iter__(self) -> Iterator[str]:
         if isinstance(self._origin, Path):
             self._unread.clear()
-            with self._origin.open("rb") as file:
+            with open_bytes(self._origin) as file:
                 yield from self._decode(file)
         elif self._pipe:
             yield from chain(self._drain(), self._pipe)

@@ -3,25 +3,51 @@
 import hashlib
 import io
 import os
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
+from pillow_heif import register_heif_opener
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.cells import label_of
 from sedem_stream.ingest.source import Label, ReadOptions, Source, SourceBatch, listing
 
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
-FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"]
-SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".heic",
+    ".heif",
+}
+FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "HEIF"]
+# `train`, `test1`, `seg_train` and `val2017`, but not `trainers`.
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|dev|eval)(?:ing|_?set)?(?![a-z])")
 BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
 # A photo past these, or in another format, is sent as a PNG of this side: no stem works on more.
 MOST_PIXELS, MOST_BYTES, SHRUNK_SIDE = 64_000_000, 32 << 20, 1024
 # A model remembers 100,000 producers, so only up to here can each photo be one.
 MOST_NAMED_SINGLY = 25_000
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+register_heif_opener()
 
 
 class Photos(Source):
@@ -38,8 +64,7 @@ class Photos(Source):
             raise InvalidInput(f"{path} must hold one folder of photos for each label")
         if not self._files:
             raise InvalidInput(f"{path} holds no photos")
-        is_nested = all(len(file.relative_to(path).parts) > 2 for file in self._files)
-        if options.needs_labels and is_nested:
+        if options.needs_labels:
             self._require_labels_on_top(sorted(map(str, folders)))
 
     def batches(self) -> Iterator[SourceBatch]:
@@ -78,14 +103,27 @@ class Photos(Source):
                 yield entry
 
     def _require_labels_on_top(self, folders: list[str]) -> None:
-        if len(folders) == 1 or SPLITS.issuperset(map(str.lower, folders)):
+        """A label's folder may have subfolders, and a label may be `train`, so it takes both."""
+        flat = {file.parent.name for file in self._files if file.parent.parent == self._root}
+        nested = [folder for folder in folders if folder not in flat]
+        splits = {name: found[1] for name in folders if (found := _SPLIT.search(name.lower()))}
+        kinds = set(splits.values())
+        is_split = len(kinds) > 1 and (
+            any(name in splits for name in nested)
+            or ("train" in kinds and len(splits) == len(folders))
+        )
+        if is_split or len(folders) == len(nested) == 1:
+            best = max(nested, key=lambda name: splits.get(name) == "train", default=None)
+            example = f", such as {self._root / best}" if best else ""
             raise InvalidInput(
-                f"the labels would be {listing(folders)}, which hold only further folders; "
-                f"give a folder such as {self._root / folders[0]}"
+                f"the labels would be {listing(folders)}; "
+                f"give a folder that holds one folder for each label{example}"
             )
+        if nested:
+            self._note(f"only the top folders are labels, not those within {listing(nested)}")
 
     def _batched(self, files: list[Path], most: int) -> Iterator[SourceBatch]:
-        batch, size, readable = SourceBatch([], [], []), 0, 0
+        batch, size, readable = SourceBatch([], [], [], []), 0, 0
         for file in files:
             try:
                 data = _sendable(file)
@@ -98,11 +136,12 @@ class Photos(Source):
                 continue
             batch.x.append(data)
             batch.ids.append(str(file))
+            batch.places.append(str(file))
             batch.labels.append(self._label(file))
             size, readable = size + len(data), readable + 1
             if len(batch.x) == most or size > BATCH_BYTES:
                 yield batch
-                batch, size = SourceBatch([], [], []), 0
+                batch, size = SourceBatch([], [], [], []), 0
         if batch.x:
             yield batch
         if not readable:
@@ -133,9 +172,16 @@ def _sendable(file: Path) -> bytes:
             image.load()
             return file.read_bytes()
         image.draft(None, (SHRUNK_SIDE, SHRUNK_SIDE))
-        upright = ImageOps.exif_transpose(image)
+        upright = _upright(image)
         if not upright.mode.startswith("I;16"):
             upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
             upright.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
         upright.save(png := io.BytesIO(), "PNG", compress_level=1)
         return png.getvalue()
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes the other tags again, and fails on a mistyped one."""
+    image.load()  # Which turns a TIFF, and drops its tag.
+    turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image.copy() if turn is None else image.transpose(turn)

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.ingest.cells import CellType, Shape, label_of, type_of
-from sedem_stream.ingest.records import Record
+from sedem_stream.ingest.cells import CellType, Shape, type_of
+from sedem_stream.ingest.dates import DateProfile
+from sedem_stream.ingest.source import Record
 
 # Four times what a model takes by default.
 MOST_COLUMNS = 16_384
 # Of a column's categories, enough are kept to tell slips of spelling, and free text.
 CATEGORIES_KEPT, CATEGORY_LENGTH = 200, 100
+FEWEST_FOR_EMPTY = 10
 _WITH_MARK = {
     CellType.POINT,
     CellType.COMMA,
@@ -23,6 +25,9 @@ _WITH_MARK = {
 }
 _NUMERIC = {CellType.NUMBER, CellType.QUANTITY, *_WITH_MARK}
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s?(\D{1,6})")
+_TIME_NAME = re.compile(r"date|day\b|time|created|updated|_at\b", re.IGNORECASE)
+# A spreadsheet's serial day, or Unix time in seconds or milliseconds.
+_TIME_NUMBER = re.compile(r"[34]\d{4}|1\d{9}(\d{3})?")
 
 
 @dataclass
@@ -34,6 +39,11 @@ class ColumnProfile:
     """A line that lacks the column altogether, as one of JSON Lines may."""
     categories: dict[str, int] = field(default_factory=dict)
     """The earliest ones, each with its first line."""
+    dates: DateProfile = field(default_factory=DateProfile)
+
+    @property
+    def present(self) -> int:
+        return self.counts.total() - self.counts[CellType.MISSING]
 
     @property
     def shapes(self) -> list[Shape]:
@@ -41,8 +51,7 @@ class ColumnProfile:
 
     @property
     def is_numeric(self) -> bool:
-        present = self.counts.total() - self.counts[CellType.MISSING]
-        return 2 * sum(self.counts[cell_type] for cell_type in _NUMERIC) >= present
+        return 2 * sum(self.counts[cell_type] for cell_type in _NUMERIC) >= self.present
 
     @property
     def unit(self) -> str | None:
@@ -55,7 +64,7 @@ class TableProfile:
     """Its size depends on the columns alone, however many rows it has seen."""
 
     def __init__(self, name: str, unit: str) -> None:
-        self.name, self._unit = name, unit
+        self.name, self.unit = name, unit
         self.rows = 0
         self.columns: dict[str, ColumnProfile] = {}
         self._last_line = 0
@@ -72,6 +81,11 @@ class TableProfile:
                 column.first_seen[cell_type] = line, cell
             if cell_type is CellType.TEXT and len(column.categories) < CATEGORIES_KEPT:
                 column.categories.setdefault(str(cell).strip()[:CATEGORY_LENGTH], line)
+            if cell_type is CellType.MISSING:
+                continue
+            # Numbers are dates only if all are, so most columns are spared the parsing.
+            if cell_type in (CellType.TEXT, CellType.QUANTITY) or not column.dates.first_other:
+                column.dates.add(line, cell)
         self._last_line = line
 
     def is_complete(self, name: str) -> bool:
@@ -109,16 +123,20 @@ class TableProfile:
         column = self.columns[name]
         if column.counts[CellType.UNUSABLE]:
             line, cell = column.first_seen[CellType.UNUSABLE]
+            if isinstance(cell, list) and ... in cell:
+                raise self.error_at(line, f"{name!r} was cut short with '...'; save whole lists")
             raise self.error_at(
                 line,
-                f"{name!r} holds {_brief(cell)}, which is neither text, nor a number or a list of "
+                f"{name!r} holds {brief(cell)}, which is neither text, nor a number or a list of "
                 "numbers within float32; mend it, or give --ignore with the column",
             )
         if column.shapes and len(column.first_seen) > 1:
             line, cell = next(at for f, at in column.first_seen.items() if f != column.shapes[0])
             shape = list(column.shapes[0])
             raise self.error_at(
-                line, f"{name!r} holds lists of shape {shape}, but not {_brief(cell)}"
+                line,
+                f"{name!r} holds lists of shape {shape}, but not {brief(cell)}; "
+                "mend it, or give --ignore with the column",
             )
         if column.shapes and column.counts.total() < self.rows:
             raise self.error_at(column.absent_from, f"no list in {name!r}")
@@ -133,7 +151,7 @@ class TableProfile:
             line, cell = found[0]
             raise self.error_at(
                 line,
-                f"{name!r} holds numbers, but {_brief(cell)} is not a plain one; write it as "
+                f"{name!r} holds numbers, but {brief(cell)} is not a plain one; write it as "
                 f"1234{mark}5, leave it empty, or give --mixed or --ignore with the column",
             )
 
@@ -149,19 +167,18 @@ class TableProfile:
             yield f"{self.name}: {name!r} is read as categories; for numbers, remove its {unit!r}"
         elif len(column.categories) == CATEGORIES_KEPT:
             yield f"{self.name}: {name!r} has many different texts; --ignore it unless they recur"
-
-    def check_label(self, record: Record, name: str) -> None:
-        line, cell = record[0], record[1].get(name)
-        if label_of(cell) is None:
-            raise self.error_at(line, f"no label in {name!r}")
-        if isinstance(cell, list | dict | bytes):
-            raise self.error_at(line, f"the label in {name!r} is {_brief(cell)}; give one value")
+        _, number = column.first_seen.get(CellType.NUMBER, (0, ""))
+        if _TIME_NAME.search(name) and _TIME_NUMBER.fullmatch(str(number).strip()):
+            yield f"{self.name}: {name!r} is read as numbers; write dates as 2024-01-31"
+        # Such as a sheet's formulas, if no spreadsheet has ever calculated them.
+        if not column.present and self.rows >= FEWEST_FOR_EMPTY:
+            yield f"{self.name}: {name!r} is empty"
 
     def error_at(self, line: int, cause: str) -> InvalidInput:
         return InvalidInput(f"{self._place(line)}: {cause}")
 
     def _place(self, line: int) -> str:
-        return f"{self.name}, {self._unit} {line}"
+        return f"{self.name}, {self.unit} {line}"
 
     def _note_keys(self, line: int, row: dict[str, Any]) -> None:
         absent = self.columns.keys() - row.keys()
@@ -178,6 +195,6 @@ class TableProfile:
             self.columns[name] = ColumnProfile(absent_from=self._last_line)
 
 
-def _brief(cell: object) -> str:
+def brief(cell: object) -> str:
     text = repr(cell)
     return text if len(text) <= 40 else f"{text[:37]}..."

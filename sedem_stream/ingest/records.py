@@ -1,4 +1,4 @@
-"""The three table formats, each as numbered rows of raw cells under their columns' names."""
+"""The table formats, each as numbered rows of raw cells under their columns' names."""
 
 import csv
 import json
@@ -6,24 +6,25 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.cells import CellType, type_of
+from sedem_stream.ingest.cells import GAP_WORDS, Quoted
+from sedem_stream.ingest.header import Header, Row, clean_name, filled, require_distinct
 from sedem_stream.ingest.lines import Lines
-
-Record = tuple[int, dict[str, Any]]
+from sedem_stream.ingest.source import Record
+from sedem_stream.ingest.workbooks import Workbook
 
 # The comma is last, to lose a tie: it is also a decimal mark.
 SEPARATORS = "\t;|,"
 PARQUET_ROWS = 256
 # Without a buffer, Arrow reads each column of a row group whole, which is often the whole file.
 PARQUET_BUFFER_BYTES = 1 << 16
-
-
-def clean_name(name: str) -> str:
-    return " ".join(name.replace("\ufeff", "").split())
+# Room for the widest vector. The default, 131,072, is too little for some embeddings.
+LONGEST_CELL = 1 << 19
+_QUOTED_GAP = re.compile(f'"(?:{"|".join(map(re.escape, GAP_WORDS - {""}))})"', re.IGNORECASE)
 
 
 class Delimited:
@@ -32,63 +33,36 @@ class Delimited:
     unit = "line"
 
     def __init__(self, lines: Lines, note: Callable[[str], object]) -> None:
-        self._lines, self._name = lines, lines.name
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+        self._lines = lines
         openings = {separator: _split(lines.opening, separator) for separator in SEPARATORS}
         self.separator = max(openings, key=lambda separator: _regularity(openings[separator]))
-        if not (rows := openings[self.separator]):
-            raise InvalidInput(f"{self._name} is not a table: it is empty")
-        # A title, a date or a comment fills few of a table's columns.
-        width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
-        fullest = max(_filled(row) for _, row in rows if len(row) == width)
-        self._header_line, header = next(each for each in rows if _filled(each[1]) * 2 > fullest)
-        if self._header_line != rows[0][0]:
-            note(f"{self._name}: line {self._header_line} is taken as the header")
-        self._header = list(map(clean_name, header))
-        self._check_header()
+        self._header = Header(lines.name, self.unit, openings[self.separator], note)
+        self.names = self._header.names
 
     def __iter__(self) -> Iterator[Record]:
-        header, names = self._header, set(self._header)
-        # pandas and R write their row numbers first, under no name.
-        places = [place for place, name in enumerate(header) if name or not place]
-        for line, row in self._rows():
-            if len(row) <= places[-1]:
-                raise self._error(line, f"fewer fields than the header on line {self._header_line}")
-            if len(row) > len(places) and (stray := _unnamed(row, places)):
-                raise self._error(
-                    line, f"column {stray} has no name in the header on line {self._header_line}"
-                )
-            if clean_name(row[places[-1]]) in names and all(
-                clean_name(row[p]) == header[p] for p in places
-            ):
-                raise self._error(line, "the header again; remove it")
-            yield line, {header[place]: row[place] for place in places}
+        return self._header.records(self._rows())
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        lines = iter(self._lines)
-        for _ in range(self._header_line):
-            next(lines)
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        line = self._header_line + 1
+    def _rows(self) -> Iterator[Row]:
+        first, taken = self._header.line, list[str]()
+
+        def lines() -> Iterator[str]:
+            for text in islice(self._lines, first, None):
+                taken.append(text)
+                yield text
+
+        reader = csv.reader(lines(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        line = first + 1
         try:
             for row in reader:
+                text = "".join(taken)
+                taken.clear()
                 if any(map(str.strip, row)):
-                    yield line, row
-                line = self._header_line + reader.line_num + 1
+                    yield line, _with_quoting(row, text) if _QUOTED_GAP.search(text) else row
+                line = first + reader.line_num + 1
         except csv.Error as error:
-            raise self._error(line, f"a quotation mark is out of place ({error})") from None
-
-    def _check_header(self) -> None:
-        names = [name for name in self._header if name]
-        numbers = [name for name in names if type_of(name) not in (CellType.TEXT, CellType.MISSING)]
-        # pandas and NumPy number unnamed columns from zero.
-        if len(numbers) * 2 > len(names) and numbers != [str(n) for n in range(len(numbers))]:
-            raise self._error(self._header_line, "it holds numbers; add a header above it")
-        if "\0" in "".join(names):
-            raise InvalidInput(f"{self._name} is not UTF-8 text; save it as CSV UTF-8")
-        _require_distinct(self._name, names)
-
-    def _error(self, line: int, cause: str) -> InvalidInput:
-        return InvalidInput(f"{self._name}, line {line}: {cause}")
+            cause = f"a quotation mark is out of place ({error})"
+            raise self._header.error_at(line, cause) from None
 
 
 class JsonLines:
@@ -129,7 +103,7 @@ class Parquet:
                 self._path, buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False
             ) as file:
                 names = list(map(clean_name, file.schema_arrow.names))
-                _require_distinct(self._path, names)
+                require_distinct(self._path, names)
                 batches = file.iter_batches(PARQUET_ROWS)
                 rows = (row for each in batches for row in each.rename_columns(names).to_pylist())
                 yield from enumerate(rows, 1)
@@ -137,12 +111,12 @@ class Parquet:
             raise InvalidInput(f"cannot read {self._path} as Parquet: {error}") from None
 
 
-Records = Delimited | JsonLines | Parquet
+Records = Delimited | JsonLines | Parquet | Workbook
 
 
 def records_in(lines: Lines, note: Callable[[str], object]) -> Records:
     """A pipe has no suffix, so its text must say which format it is in."""
-    is_named_so = lines.name.lower().endswith((".jsonl", ".ndjson", ".json"))
+    is_named_so = re.search(r"\.(jsonl?|ndjson)(\.gz|\.bz2|\.xz)?$", lines.name.lower())
     if is_named_so or re.match(r"\s*(\{|\[\s*[\[{])", "".join(lines.opening)):
         return JsonLines(lines)
     return Delimited(lines, note)
@@ -154,7 +128,7 @@ def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     with suppress(csv.Error):
         for row in reader:
             rows.append((reader.line_num, row))
-    return [(line, row) for line, row in rows if _filled(row)]
+    return [(line, row) for line, row in rows if filled(row)]
 
 
 def _regularity(rows: list[tuple[int, list[str]]]) -> float:
@@ -163,13 +137,16 @@ def _regularity(rows: list[tuple[int, list[str]]]) -> float:
     return max(widths.values()) / len(rows) if widths else 0
 
 
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _unnamed(row: list[str], places: list[int]) -> int | None:
-    filled = {place for place, cell in enumerate(row) if cell.strip()}
-    return min((place + 1 for place in filled.difference(places)), default=None)
+def _with_quoting(row: list[str], text: str) -> list[str]:
+    """Mark the cells that `text` quotes, which `csv` does not tell before Python 3.13."""
+    cells, at = list[str](), 0
+    for cell in row:
+        while text.startswith(" ", at):
+            at += 1
+        is_quoted = text.startswith('"', at)
+        cells.append(Quoted(cell) if is_quoted else cell)
+        at += len(cell) + 1 + is_quoted * (2 + cell.count('"'))
+    return cells
 
 
 def _with_clean_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -177,9 +154,3 @@ def _with_clean_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(row) < len(pairs):
         raise ValueError("it has a key twice")
     return row
-
-
-def _require_distinct(file: object, names: list[str]) -> None:
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise InvalidInput(f"{file}: two columns are called {name!r}")

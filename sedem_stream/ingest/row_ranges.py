@@ -11,8 +11,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sedem_stream.ingest.records import Record
-from sedem_stream.ingest.source import ReadOptions
+from sedem_stream.ingest.source import ReadOptions, Record
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 Label = int | str
+Record = tuple[int, dict[str, Any]]
+"""A line's number, and its raw cells under their columns' names."""
+
+LABEL_NAMES = ("label", "class", "target")
+FORMATS_READ = (
+    "The formats read are CSV, TSV and JSON Lines, also gzipped; Excel's .xlsx; Parquet; .npz; "
+    "and folders of photos"
+)
 
 
 @dataclass(frozen=True)
@@ -18,8 +26,10 @@ class ReadOptions:
     id: str | None = None
     ignore: tuple[str, ...] = ()
     mixed: tuple[str, ...] = ()
-    """Columns in which text among the numbers is meant."""
+    """Columns in which text among the numbers or dates is meant."""
     decimal: str | None = None
+    date_order: str | None = None
+    model_labels: frozenset[str] = frozenset()
     model_columns: tuple[str, ...] = ()
     model_takes_vectors: bool = False
     note: Callable[[str], object] = lambda note: None
@@ -37,6 +47,8 @@ class SourceBatch:
     x: Any
     ids: list[Any]
     labels: list[Label | None]
+    places: list[str]
+    """Where to find each sample, for an error's message."""
 
 
 class Source(ABC):

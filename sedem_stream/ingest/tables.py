@@ -8,16 +8,18 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-
+from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import columns
-from sedem_stream.ingest.cells import label_of, value_of
+from sedem_stream.ingest.cells import label_of
+from sedem_stream.ingest.features import Features
+from sedem_stream.ingest.labels import LabelColumn
 from sedem_stream.ingest.lines import Lines
-from sedem_stream.ingest.profile import TableProfile
-from sedem_stream.ingest.records import Delimited, Record, Records
+from sedem_stream.ingest.list_cells import as_list, find_list_columns
+from sedem_stream.ingest.profile import TableProfile, brief
+from sedem_stream.ingest.records import Delimited, JsonLines, Parquet, Records
 from sedem_stream.ingest.row_ranges import row_ranges
-from sedem_stream.ingest.source import ReadOptions, Source, SourceBatch
+from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Record, Source, SourceBatch
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256
@@ -30,46 +32,60 @@ class Table(Source):
     ) -> None:
         """The records of a `pipe` come only once."""
         self._records, self._options, self._pipe = records, options, pipe
-        self._mark = options.decimal
-        self._profile, self._rows_sent = TableProfile(name, records.unit), 0
+        self._profile = TableProfile(name, records.unit)
+        self._rows_checked = self._rows_read = 0
+        separator = records.separator if isinstance(records, Delimited) else None
+        if isinstance(records, Delimited):
+            _require_columns(name, records.names, options)
         self._chunks = self._chunked(records)
         if not (first := next(self._chunks, None)):
             raise InvalidInput(f"{name} has no rows")
         self._chunks = chain([first], self._chunks)
 
         names = dict.fromkeys(name for _, row in first for name in row)
-        self._label = columns.label_column(name, names, options)
+        label = columns.label_column(name, names, options)
+        mixed = {columns.find(each, names) for each in options.mixed}
+        # These formats have a null of their own, so their text is never a gap.
+        is_literal = label in mixed or isinstance(records, JsonLines | Parquet)
+        self._labels = LabelColumn(label, self._profile, options, is_literal=is_literal)
+        self._features = Features(label, separator, options)
         self._id = columns.id_column(name, names, options)
-        self.has_labels = self._label is not None
+        others = {label, self._id, *mixed, *(columns.find(each, names) for each in options.ignore)}
+        self._lists = find_list_columns(name, first, [n for n in names if n not in others], options)
+        self.has_labels = label is not None
         self.id_heading = "row" if self._id is None else "id"
         if not pipe:
-            self._check_whole(chain.from_iterable(self._chunks))
+            self._check(self._refusing_totals(chain.from_iterable(self._chunks)))
+            self._labels.require_some()
             self.total = self._profile.rows
+
+    @property
+    def unlabelled(self) -> int:
+        """The rows that are left out."""
+        return self._rows_checked - self._profile.rows
 
     def batches(self) -> Iterator[SourceBatch]:
         if not self._pipe:
-            yield from map(self._batch, self._chunked(self._checked_records()))
+            yield from self._batches(self._checked_records())
             return
         for chunk in self._chunks:
             self._check(chunk)
-            yield self._batch(chunk)
+            yield from self._batch(chunk)
+        self._labels.require_some()
 
     def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
         if self._pipe:
             yield None, self.batches()
             return
-        ranges = row_ranges(self._checked_records(), (self._label, BATCH_ROWS), self._options)
+        ranges = row_ranges(self._checked_records(), (self._labels.name, BATCH_ROWS), self._options)
         records = self._checked_records()
-        for row_range in ranges:
-            yield (
-                row_range.name,
-                map(self._batch, self._chunked(islice(records, row_range.stop - row_range.start))),
-            )
+        for each in ranges:
+            yield each.name, self._batches(islice(records, each.stop - each.start))
 
     def _checked_records(self) -> Iterator[Record]:
         """A file from its start, without the rows that were appended since the check."""
-        self._rows_sent = 0
-        return islice(self._records, self.total)
+        self._rows_read = 0
+        return islice(self._records, self._rows_checked)
 
     def _chunked(self, records: Iterable[Record]) -> Iterator[list[Record]]:
         chunk = []
@@ -81,54 +97,58 @@ class Table(Source):
         if chunk:
             yield chunk
 
-    def _check_whole(self, records: Iterable[Record]) -> None:
-        """Also refuse a spreadsheet's row of totals, which would pass for a sample."""
-        totals, last = 0, (0, False)
-
-        def watched() -> Iterator[Record]:
-            nonlocal totals, last
-            for line, row in records:
-                last = line, str(next(iter(row.values()), "")).strip().lower() in _TOTALS
-                totals += last[1]
-                yield line, row
-
-        self._check(watched())
-        if last[1] and totals == 1 and self._profile.rows > 2:
-            raise self._profile.error_at(last[0], "this looks like a row of totals; remove it")
+    def _refusing_totals(self, records: Iterable[Record]) -> Iterator[Record]:
+        """A spreadsheet's last row may be one of totals, which would pass for a sample."""
+        totals, last = 0, None
+        for line, row in records:
+            is_total = str(next(iter(row.values()), "")).strip().lower() in _TOTALS
+            totals += is_total
+            last = line if is_total and self._labels.keeps(row) else None
+            yield line, row
+        if last and totals == 1 and self._profile.rows > 2:
+            raise self._profile.error_at(last, "this looks like a row of totals; remove it")
 
     def _check(self, records: Iterable[Record]) -> None:
-        profile, options = self._profile, self._options
-        for record in records:
-            profile.add(record)
-            if options.needs_labels and self._label is not None:
-                profile.check_label(record, self._label)
-        inputs = columns.input_columns(profile, self._label, options)
-        self._list_column = inputs[0] if profile.columns[inputs[0]].shapes else None
-        self._vector = (
-            None if self._list_column else columns.vector_columns(profile, inputs, options)
+        for line, row in records:
+            self._rows_checked += 1
+            if self._labels.check(line, row):
+                self._profile.add((line, self._with_lists(row)))
+        if self._profile.rows:
+            self._features.fit(self._profile)
+        self._labels.report(is_pipe=bool(self._pipe))
+
+    def _batches(self, records: Iterable[Record]) -> Iterator[SourceBatch]:
+        # Cut before unlabelled rows are left out, so that a producer's batches keep their bounds.
+        return chain.from_iterable(map(self._batch, self._chunked(records)))
+
+    def _batch(self, chunk: list[Record]) -> Iterator[SourceBatch]:
+        """None, if no row of the chunk is kept."""
+        numbered = enumerate(chunk, self._rows_read + 1)
+        self._rows_read += len(chunk)
+        if not (kept := [(n, line, row) for n, (line, row) in numbered if self._labels.keeps(row)]):
+            return
+        yield SourceBatch(
+            self._features([self._with_lists(row) for _, _, row in kept]),
+            [n if self._id is None else label_of(row.get(self._id)) for n, _, row in kept],
+            [self._labels.read(row) for _, _, row in kept],
+            [f"{self._records.unit} {line} of {self._profile.name}" for _, line, _ in kept],
         )
-        self._sent = columns.model_column_names(profile.name, inputs, options)
-        separator = self._records.separator if isinstance(self._records, Delimited) else None
-        self._mark = self._mark or profile.decimal_mark(self._sent, separator)
-        mixed = {columns.require(profile.name, name, profile.columns) for name in options.mixed}
-        for name in self._sent:
-            profile.check_feature(name, self._mark or ".", may_mix=name in mixed)
-            for warning in profile.warnings(name):
-                options.note(warning)
 
-    def _batch(self, chunk: list[Record]) -> SourceBatch:
-        rows, first = [row for _, row in chunk], self._rows_sent + 1
-        self._rows_sent += len(rows)
-        ids: list[Any] = list(range(first, first + len(rows)))
-        if self._id is not None:
-            ids = [label_of(row.get(self._id)) for row in rows]
-        labels = [None if self._label is None else label_of(row.get(self._label)) for row in rows]
-        return SourceBatch(self._inputs(rows), ids, labels)
+    def _with_lists(self, row: dict[str, Any]) -> dict[str, Any]:
+        if not self._lists:
+            return row
+        return row | {name: as_list(row[name]) for name in self._lists if name in row}
 
-    def _inputs(self, rows: list[dict[str, Any]]) -> Any:
-        mark, sent = self._mark or ".", self._sent.items()
-        if self._list_column:
-            return np.array([row[self._list_column] for row in rows])
-        if self._vector:
-            return np.array([[value_of(row[name], mark) for name in self._vector] for row in rows])
-        return [{to: value_of(row.get(name), mark) for name, to in sent} for row in rows]
+
+def _require_columns(file: str, names: list[str], options: ReadOptions) -> None:
+    """Any text splits into one column, which is a table only if that is what the model takes."""
+    if len(names) > 1:
+        return
+    known = (names[0], date_columns(names[0])[0])
+    fits = not options.model_columns or any(columns.find(n, options.model_columns) for n in known)
+    if options.needs_labels or not fits:
+        raise InvalidInput(
+            f"{file} is not a table: split at commas, semicolons, tabs or bars, "
+            f"it has only the column {brief(names[0])}. "
+            f"{FORMATS_READ}"
+        )

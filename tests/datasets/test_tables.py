@@ -3,7 +3,7 @@ import pytest
 from sedem_stream.datasets.sources import read_csv
 from sedem_stream.errors import InvalidInput
 
-CLEAN = "width,height,kind\n1.5,2,007\n3,4e1,NA\n"
+CLEAN = "width,height,kind\n1.5,2,007\n3,4e1,nut\n"
 
 
 @pytest.fixture
@@ -32,14 +32,19 @@ def read(tmp_path):
         "Parts list\n\n" + CLEAN,
         "Parts list,,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
-        ",width,height,kind\n0,1.5,2,007\n1,3,40,NA\n",
-        "kind,width,height\n007,1.5,2\nNA,3,40\n",
+        ",width,height,kind\n0,1.5,2,007\n1,3,40,nut\n",
+        "kind,width,height\n007,1.5,2\nnut,3,40\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, text):
     x, y = read(text, label="kind")
     assert x.tolist() == [[1.5, 2], [3, 40]]
-    assert y.tolist() == ["007", "NA"]
+    assert y.tolist() == ["007", "nut"]
+
+
+def test_rows_with_no_label_are_left_out_with_a_warning(read):
+    with pytest.warns(UserWarning, match="no label are left out: 2"):
+        assert read(CLEAN + "5,6,\n7,8,NA\n")[1].tolist() == ["007", "nut"]
 
 
 def test_plain_integer_labels_are_integers(read):
@@ -64,7 +69,6 @@ def test_categories_and_gaps_make_rows(read):
         ("width,,kind\n1,2,a\n", "line 2: column 2 has no name"),
         ("1.5,2,a\n3,4,b\n", "add a header"),
         ("a,a,y\n1,2,3\n", "two columns are called 'a'"),
-        (CLEAN + "\n5,6,\n", "line 5: no label"),
         (CLEAN + "5,6\n", "line 4: fewer fields"),
         (CLEAN + CLEAN, "line 4: the header again"),
         (CLEAN + "5,tall,x\n", "line 4: 'height' holds numbers, but 'tall'"),

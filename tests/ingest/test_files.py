@@ -18,27 +18,12 @@ from PIL import Image
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import ReadOptions, open_source
 from sedem_stream.ingest.records import Parquet
+from tests.ingest.reading import read
 
 ROWS = [
     {"id": "a-1", "size": 1.5, "colour": "red", "new": True, "label": "007"},
     {"id": "a-2", "size": None, "colour": None, "new": False, "label": "7"},
 ]
-
-
-def read(path, purpose="learn", **choices):
-    with open_source(path, ReadOptions(purpose, **choices)) as source:
-        batches = list(source.batches())
-    x = [row if isinstance(row, dict) else row.tolist() for batch in batches for row in batch.x]
-    return x, [y for b in batches for y in b.labels], [id_ for b in batches for id_ in b.ids]
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def saved(text):
-        (tmp_path / "table.txt").write_text(text)
-        return tmp_path / "table.txt"
-
-    return saved
 
 
 @pytest.mark.parametrize(

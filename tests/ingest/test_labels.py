@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import ReadOptions, open_source
+from tests.ingest.reading import read
+
+GAPS = "a,label\n1,EU\n2,NA\n3,\n4,?\n5,US\n"
+
+
+@pytest.mark.parametrize("purpose", ["learn", "evaluate"])
+def test_rows_with_no_label_are_noted_and_left_out(saved, purpose):
+    notes = []
+    x, labels, ids = read(saved(GAPS), purpose, note=notes.append)
+    assert (x, labels, ids) == ([{"a": 1}, {"a": 5}], ["EU", "US"], [1, 5])
+    assert "left out 3 rows with no label in 'label', from line 3" in notes[0]
+
+
+def test_predict_answers_rows_with_no_label(saved):
+    assert read(saved(GAPS), "predict")[1] == ["EU", None, None, None, "US"]
+
+
+def test_only_the_quoted_cell_is_a_label(saved):
+    text = 'a,b,label\n"x ""NA"",\ny", "NA",NA\n"x ""NA"",\ny",NA, "NA"\n'
+    assert read(saved(text)) == ([{"a": 'x "NA",\ny', "b": None}], ["NA"], [2])
+
+
+def test_a_model_or_a_flag_makes_it_a_label(saved):
+    assert read(saved(GAPS), model_labels={"NA"})[1] == ["EU", "NA", "US"]
+    assert read(saved(GAPS), mixed=("label",))[1] == ["EU", "NA", "?", "US"]
+
+
+def test_in_json_only_null_is_missing(saved):
+    notes, text = [], '{"a": 1, "label": "NA"}\n{"a": 2, "label": null}\n{"a": 3}'
+    assert read(saved(text), note=notes.append)[1] == ["NA"]
+    assert "'NA' is taken as a label" in notes[-1]
+
+
+def test_an_archives_nan_is_no_label(tmp_path):
+    np.savez(tmp_path / "a.npz", x=[[1], [2], [3]], y=[0, np.nan, 1])
+    assert read(tmp_path / "a.npz") == ([[1], [3]], [0, 1], [1, 3])
+
+
+def test_a_table_with_no_label_at_all_is_refused(saved):
+    with pytest.raises(InvalidInput, match="no row has a label in 'label'"):
+        read(saved("a,label\n1,NA\n2,\n"))
+
+
+def test_a_table_keeps_the_name_and_the_batches_of_version_0_1(saved):
+    rows = "".join(f'{n},2024-01-31,"[1, 2]",{"NA" if n % 2 else "x"}\n' for n in range(300))
+    with open_source(saved(f"a,day,b,label\n{rows}"), ReadOptions("learn")) as source:
+        streams = [(name, [b.ids[-1] for b in each]) for name, each in source.producer_streams()]
+    digest = "f94fd02b383411f5c429124ae283f998bda8e14fcf40db62b6e39056f5caaf47"
+    assert streams == [(f"table-{digest}-0", [255, 299])]
