@@ -8,9 +8,11 @@ import click
 from rich.console import Console
 
 from sedem_client import Client
+from sedem_stream.cli.answers import answers_to
 from sedem_stream.cli.confusion import Confusion
 from sedem_stream.cli.display import percent, some, table
 from sedem_stream.cli.files import FORMATS, note, progress, with_source
+from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.ingest import Source
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -39,13 +41,15 @@ def evaluate(client: Client, source: Source, picture: Path | None, as_json: bool
     """Print a model's accuracy on the labelled samples in PATH, which it does not learn."""
     confusion = Confusion()
     with progress("Evaluating", source) as advance:
-        for batch in source.batches():
-            confusion.add(batch.labels, client.predict(batch.x).labels)
+        for batch, answers in answers_to(client, source):
+            confusion.add(batch.labels, answers.labels)
             advance(len(batch.ids))
 
-    known = set(map(str, client.status().labels))
+    known = dict.fromkeys(map(str, client.status().labels))
     if unlearned := [label for label in confusion.labels if label not in known]:
         note(f"the model has not learned {some(unlearned)}")
+    if groups := similar_labels([*known, *confusion.labels]):
+        note(f"{describe(groups)}; each counts as a label of its own")
     if as_json:
         click.echo(json.dumps(_report(confusion)))
     else:

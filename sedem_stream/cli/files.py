@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,10 +17,12 @@ from rich.progress import MofNCompleteColumn, Progress
 from sedem_client import Client, SedemError, Status
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.options import Command, with_client
-from sedem_stream.ingest import ReadOptions, Source, open_source
+from sedem_stream.ingest import ReadOptions, Source, SourceBatch, open_source
+from sedem_stream.ingest.dates import ORDERS
 
-FORMATS = """PATH is a folder of photos with one folder in it for each label; a CSV, TSV, Parquet,
-JSON Lines or .npz file; or - for CSV, TSV or JSON Lines on standard input."""
+FORMATS = """PATH is a folder of photos with one folder in it for each label; a CSV, TSV or JSON
+Lines file, which may be gzipped; an .xlsx, Parquet or .npz file; or - for CSV, TSV or JSON Lines on
+standard input."""
 _MARKS = {"point": ".", "comma": ","}
 
 
@@ -31,10 +34,15 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     @_column("--label", "The labels. By default the column called label, class or target.")
     @_column("--id", "Names the rows, and is not learned. By default a column called id.")
     @_column("--ignore", "Leave a column out.", multiple=True)
-    @_column("--mixed", "Take the text among a column's numbers as categories.", multiple=True)
+    @_column(
+        "--mixed",
+        "Take a column's odd text as written: among numbers or dates, or NA as a label.",
+        multiple=True,
+    )
     @click.option(
         "--decimal-mark", type=click.Choice(list(_MARKS)), help="Where the numbers leave it open."
     )
+    @click.option("--date-order", type=click.Choice(ORDERS), help="For dates such as 01/02/2024.")
     @with_client
     @functools.wraps(command)
     def opened(client: Client, path: Path, decimal_mark: str | None, **options: Any) -> None:
@@ -44,12 +52,15 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
         status = _status(client) if purpose == "learn" else client.status()
         chosen = ReadOptions(
             purpose,
-            **{name: options.pop(name) for name in ("label", "id", "ignore", "mixed")},
+            **{
+                name: options.pop(name) for name in ("label", "id", "ignore", "mixed", "date_order")
+            },
             decimal=_MARKS.get(decimal_mark or ""),
+            model_labels=frozenset(map(str, status.labels if status else ())),
             model_columns=status.columns if status else (),
             model_takes_vectors=bool(status and (status.input or "").startswith("vectors")),
             # A pipe is checked again for each batch, with the same findings.
-            note=functools.lru_cache(note),
+            note=functools.cache(note),
             ledger=Path(click.get_app_dir("sedem"), "tables"),
         )
         with open_source(path, chosen) as source:
@@ -60,6 +71,16 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
 
 def note(text: str) -> None:
     click.echo(f"Note: {plain(text)}", err=True)
+
+
+def located(message: str, batch: SourceBatch) -> str:
+    """The daemon names a row of a batch, and the user chose no batches."""
+
+    def place(match: re.Match[str]) -> str:
+        return batch.places[row] if (row := int(match[1])) < len(batch.places) else match[0]
+
+    # A label or a column in quotation marks may itself be called `row 1`.
+    return re.sub(r"""(?<!['"])\brow (\d{1,9})\b""", place, message, count=1)
 
 
 @contextmanager

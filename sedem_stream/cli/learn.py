@@ -9,8 +9,10 @@ from typing import Any
 import click
 
 from sedem_client import Client, Receipt, SedemError
+from sedem_stream.cli.baseline import Scorecard
 from sedem_stream.cli.display import some
-from sedem_stream.cli.files import FORMATS, note, progress, with_source
+from sedem_stream.cli.files import FORMATS, located, note, progress, with_source
+from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Photos, Source, SourceBatch
 
@@ -23,26 +25,29 @@ class UploadProgress:
     advance: Callable[[int], None]
     learned: int = 0
     skipped: int = 0
-    _in_flight: deque[int] = field(default_factory=deque)
+    scorecard: Scorecard = field(default_factory=Scorecard)
+    _in_flight: deque[SourceBatch] = field(default_factory=deque)
 
     def sending(self, batches: Iterable[SourceBatch]) -> Iterator[tuple[Any, Any]]:
         for batch in batches:
-            self._in_flight.append(len(batch.ids))
+            self._in_flight.append(batch)
             yield batch.x, batch.labels
 
     def count(self, receipt: Receipt) -> None:
-        rows = self._in_flight.popleft()
-        self.advance(rows)
+        batch = self._in_flight.popleft()
+        self.advance(rows := len(batch.ids))
         if receipt.duplicate:
             self.skipped += rows
             return
         self.learned += rows
+        self.scorecard.add(batch)
         if receipt.new_columns:
             note(f"the model has gained the columns {some(receipt.new_columns)}")
 
     def explain(self, error: Exception) -> str:
-        """The user chose no batches, so the place of a fault is given in samples."""
         cause, done = re.sub(r"^batch \d+: ", "", str(error)), self.learned + self.skipped
+        if isinstance(error, SedemError) and self._in_flight:
+            cause = located(cause, self._in_flight[0])
         return f"{done:,} samples are learned, but among the next, {cause}" if done else cause
 
 
@@ -74,19 +79,12 @@ def learn(client: Client, source: Source, again: bool) -> None:
     )
     if upload.skipped:
         click.echo(f"Skipped {upload.skipped:,} that it had already learned; --again teaches them.")
-    _note_twins(map(str, status.labels))
+    if groups := similar_labels(status.labels):
+        note(f"{describe(groups)}; `sedem rename` merges two")
     if isinstance(source, Photos) and upload.learned:
         _suggest_stem(client)
-
-
-def _note_twins(labels: Iterable[str]) -> None:
-    spellings: dict[str, str] = {}
-    for label in labels:
-        first = spellings.setdefault(label.casefold().removesuffix(".0"), label)
-        # Single letters are an alphabet, in which case is meant.
-        if first != label and len(label) > 1:
-            note(f"{first!r} and {label!r} are two labels; `sedem rename` merges them")
-            return
+    if upload.learned:
+        click.echo("\n".join(upload.scorecard.report(client, status)))
 
 
 def _suggest_stem(client: Client) -> None:

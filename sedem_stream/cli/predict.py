@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from sedem_client import Client, Prediction
+from sedem_stream.cli.answers import answers_to
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.files import FORMATS, progress, with_source
 from sedem_stream.ingest import Source, SourceBatch
@@ -26,8 +27,8 @@ def predict(client: Client, source: Source, as_json: bool) -> None:
     writer, to_terminal = csv.writer(sys.stdout, lineterminator="\n"), sys.stdout.isatty()
     needs_header = not as_json
     with progress("Predicting", source, shown=not to_terminal) as advance:
-        for batch in source.batches():
-            for row in _rows(source, batch, client.predict(batch.x)):
+        for batch, answers in answers_to(client, source):
+            for row in _rows(source, batch, answers):
                 if needs_header:
                     writer.writerow(row)
                     needs_header = False

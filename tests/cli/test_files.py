@@ -100,10 +100,11 @@ def test_without_a_ledger_a_table_is_still_taught_once(run, table, tmp_path):
     assert "Skipped 600" in run("learn", table, *KIND).stdout
 
 
-def test_a_refusal_midway_is_placed_by_samples(run):
+def test_a_refusal_midway_names_its_line(run):
     text = as_csv(["a"], 256) + as_csv(["b", "c" * 999], 2).partition("\n")[2]
     assert run("learn", "-", *KIND, input=text, status=1).stderr.startswith(
-        "Error: 256 samples are learned, but among the next, the label of row 1 has 999 characters"
+        "Error: 256 samples are learned, but among the next, "
+        "the label of line 259 of standard input has 999 characters"
     )
 
 

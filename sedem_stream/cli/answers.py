@@ -1,0 +1,37 @@
+"""A model's answers to a file, for `predict` and `evaluate`."""
+
+from collections.abc import Iterator
+
+from sedem_client import Client, Prediction, SedemError
+from sedem_stream.cli.files import located, note
+from sedem_stream.errors import Refusal
+from sedem_stream.ingest import Source, SourceBatch
+
+# A pipe may never end, so it is also judged after this many samples.
+PIPE_SAMPLES = 256
+
+
+def answers_to(client: Client, source: Source) -> Iterator[tuple[SourceBatch, Prediction]]:
+    """Notes it when most samples are unknown to the model."""
+    samples = unknown = 0
+    is_noted = False
+    for batch in source.batches():
+        try:
+            answers = client.predict(batch.x)
+        except SedemError as error:
+            raise Refusal(located(str(error), batch)) from error
+        yield batch, answers
+        samples, unknown = samples + len(batch.ids), unknown + int(answers.unknown.sum())
+        if source.total is None and samples >= PIPE_SAMPLES and not is_noted:
+            is_noted = _note_if_unknown(unknown, samples)
+    if not is_noted:
+        _note_if_unknown(unknown, samples)
+
+
+def _note_if_unknown(unknown: int, samples: int) -> bool:
+    if is_most := 2 * unknown > samples:
+        note(
+            f"most samples are unknown to the model ({unknown:,} of {samples:,}), so its answers "
+            "are guesses; check the model's name, and the input's columns and units"
+        )
+    return is_most

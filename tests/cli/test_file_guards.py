@@ -1,0 +1,102 @@
+"""What `learn`, `predict` and `evaluate` say of a file that went badly, against a real daemon."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from sedem_stream.cli.similar_labels import similar_labels
+from sedem_stream.service.process import DaemonProcess
+from tests.photos import write_photos
+from tests.streams import blobs
+
+
+def as_csv(x, labels):
+    return pd.DataFrame(x).add_prefix("f").assign(label=labels).to_csv(index=False)
+
+
+def figures(result):
+    found = re.search(r"Accuracy: ([\d.]+)% (.*)\. Always guessing .*: ([\d.]+)%", result.stdout)
+    return float(found[1]), found[2], float(found[3])
+
+
+def test_learn_ends_with_its_accuracy_beside_guessing(run):
+    result = run("learn", "-", input=as_csv(*blobs(["a", "a", "a", "b"], 400)))
+    accuracy, scope, baseline = figures(result)
+    assert (accuracy > 90, baseline) == (True, 75)
+    assert "answered before it was learned" in scope
+    assert "no better" not in result.stdout
+
+
+def test_a_long_run_is_compared_on_the_samples_that_were_scored(run):
+    early, late = as_csv(*blobs(["a", "a", "a", "b"], 600)), as_csv(*blobs(["a", "b"], 1024))
+    _, scope, baseline = figures(run("learn", "-", input=early + late.partition("\n")[2]))
+    assert ("last 1,024" in scope, baseline) == (True, 50)
+
+
+def test_learn_says_when_it_is_no_better(run):
+    rng = np.random.default_rng(0)
+    text = as_csv(rng.normal(size=(600, 4)), rng.choice(["a", "b"], 600, p=[0.8, 0.2]))
+    assert "no better than guessing" in run("learn", "-", input=text).stdout
+
+
+def test_a_file_in_class_order_is_not_scored_by_its_last_class(run):
+    x, labels = blobs(["a", "b"], 2400)
+    order = np.argsort(labels, kind="stable")
+    result = run("learn", "-", input=as_csv(x[order], sorted(labels)))
+    accuracy, scope, baseline = figures(result)
+    assert (accuracy > 95, baseline < 60, scope) == (True, True, "on 512 samples just learned")
+    assert "label by label, so that is no fair test" in result.stdout
+
+
+def test_a_short_run_does_not_take_the_score_of_earlier_ones(run):
+    run("learn", "-", input=as_csv(*blobs(["a", "b"], 600)))
+    result = run("learn", "-", input=as_csv(np.zeros((40, 8)), ["c", "d"] * 20))
+    assert figures(result)[0] <= 50
+    assert "no better than guessing" in result.stdout
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_a_file_that_is_mostly_unknown_is_noted(run, command):
+    run("learn", "-", input=as_csv(*blobs(["a", "b"], 600)))
+    x, labels = blobs(["a", "b"], 300, seed=1)
+    assert "unknown" not in run(command, "-", input=as_csv(x, labels)).stderr
+    assert run(command, "-", input=as_csv(x * 100, labels)).stderr.count("most samples are") == 1
+
+
+@pytest.mark.parametrize("command", ["learn", "evaluate"])
+def test_a_label_like_one_of_the_models_is_noted(run, taught, command):
+    result = run(command, "-", input=as_csv(*blobs(["Cat.", "dog"], 4)))
+    assert "punctuation: 'cat' and 'Cat.'" in result.stderr
+
+
+def test_labels_are_similar_by_case_spacing_and_punctuation_alone():
+    alike = [["hex nut", "Hex-Nut", "hex_nut"], [">50K", ">50K."], ["1", "1.0"], ["1-9", "1 - 9"]]
+    distinct = ["<=50K", "-1", "1.5", "15", "19", "a", "A", "A-", "C", "C#", "C++", "?", "!"]
+    assert similar_labels([*distinct, *(label for group in alike for label in group)]) == alike
+
+
+def test_a_photo_that_the_daemon_refuses_is_named(run, tmp_path):
+    folder = write_photos(tmp_path / "photos", ["a", "b"], 2)
+    with DaemonProcess("--set", "max_image_pixels=20000", "--set", "stem=pixels") as daemon:
+        run("learn", folder, "--address", daemon.address)
+        Image.new("RGB", (200, 200)).save(folder / "b/large.png")
+        for command in ("learn", "predict", "evaluate"):
+            error = run(command, folder, "--address", daemon.address, status=1).stderr
+            assert f"{folder / 'b/large.png'} has 40000 pixels" in error
+
+
+def test_the_weekday_is_learned_in_one_spelling_and_asked_in_another(run):
+    def table(spelling, seed):
+        offsets = np.random.default_rng(seed).integers(0, 360, 900)
+        days = pd.Timestamp("2024-01-01") + pd.to_timedelta(offsets, "D")
+        frame = pd.DataFrame({"day": days.strftime(spelling), "label": days.day_of_week > 4})
+        return frame.to_csv(index=False)
+
+    run("learn", "-", input=table("%d.%m.%Y", 0))
+    iso, named = (run("evaluate", "-", "--json", input=table(s, 1)) for s in ("%F", "%d %b %Y"))
+    assert iso.stdout == named.stdout
+    assert json.loads(iso.stdout)["accuracy"] > 0.85
