@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sedem_stream.datasets.files import Reading, open_source, photos
+from sedem_stream.ingest import ReadOptions, open_source, photos
 from tests.photos import write_photos
 from tests.streams import WIDTH, blobs
 
@@ -63,8 +63,8 @@ def test_a_file_is_taught_once_unless_asked(run, table, client):
 
 
 def test_an_interrupted_run_resumes(run, table, client):
-    with open_source(table, Reading("learn", "kind")) as source:
-        ((name, batches),) = source.lessons()
+    with open_source(table, ReadOptions("learn", "kind")) as source:
+        ((name, batches),) = source.producer_streams()
         first = next(batches)
     client.learn_stream([(first.x, first.labels)], producer=name)
     assert "Learned 344 samples" in run("learn", table, *KIND).stdout
@@ -100,10 +100,11 @@ def test_without_a_ledger_a_table_is_still_taught_once(run, table, tmp_path):
     assert "Skipped 600" in run("learn", table, *KIND).stdout
 
 
-def test_a_refusal_midway_is_placed_by_samples(run):
+def test_a_refusal_midway_names_its_line(run):
     text = as_csv(["a"], 256) + as_csv(["b", "c" * 999], 2).partition("\n")[2]
     assert run("learn", "-", *KIND, input=text, status=1).stderr.startswith(
-        "Error: 256 samples are learned, but among the next, the label of row 1 has 999 characters"
+        "Error: 256 samples are learned, but among the next, "
+        "the label of line 259 of standard input has 999 characters"
     )
 
 

@@ -7,10 +7,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 Label = int | str
+Record = tuple[int, dict[str, Any]]
+"""A line's number, and its raw cells under their columns' names."""
+
+LABEL_NAMES = ("label", "class", "target")
+FORMATS_READ = (
+    "The formats read are CSV, TSV and JSON Lines, also gzipped; Excel's .xlsx; Parquet; .npz; "
+    "and folders of photos"
+)
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """Why a file is read, what its user says of it, and what the model already takes."""
 
     purpose: Literal["learn", "predict", "evaluate"]
@@ -18,11 +26,13 @@ class Reading:
     id: str | None = None
     ignore: tuple[str, ...] = ()
     mixed: tuple[str, ...] = ()
-    """Columns in which text among the numbers is meant."""
+    """Columns in which text among the numbers or dates is meant."""
     decimal: str | None = None
+    date_order: str | None = None
+    model_labels: frozenset[str] = frozenset()
     model_columns: tuple[str, ...] = ()
     model_takes_vectors: bool = False
-    tell: Callable[[str], object] = lambda note: None
+    note: Callable[[str], object] = lambda note: None
     """Hears of everything that is left out."""
     ledger: Path | None = None
     """Where `learn` notes how long a table was, to know its old rows once it has grown."""
@@ -33,10 +43,12 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Batch:
+class SourceBatch:
     x: Any
     ids: list[Any]
     labels: list[Label | None]
+    places: list[str]
+    """Where to find each sample, for an error's message."""
 
 
 class Source(ABC):
@@ -46,12 +58,12 @@ class Source(ABC):
     has_labels = False
 
     @abstractmethod
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[SourceBatch]:
         """In the order of the input."""
 
     @abstractmethod
-    def lessons(self) -> Iterator[tuple[str | None, Iterable[Batch]]]:
-        """Runs of batches to learn, each under a producer name that its content fixes.
+    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
+        """Streams of batches to learn, each under a producer name that its content fixes.
 
         The daemon skips a batch by its name and number, so a name must always stand for the
         same batches. A pipe has no name.

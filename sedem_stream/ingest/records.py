@@ -1,0 +1,156 @@
+"""The table formats, each as numbered rows of raw cells under their columns' names."""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.cells import GAP_WORDS, Quoted
+from sedem_stream.ingest.header import Header, Row, clean_name, filled, require_distinct
+from sedem_stream.ingest.lines import Lines
+from sedem_stream.ingest.source import Record
+from sedem_stream.ingest.workbooks import Workbook
+
+# The comma is last, to lose a tie: it is also a decimal mark.
+SEPARATORS = "\t;|,"
+PARQUET_ROWS = 256
+# Without a buffer, Arrow reads each column of a row group whole, which is often the whole file.
+PARQUET_BUFFER_BYTES = 1 << 16
+# Room for the widest vector. The default, 131,072, is too little for some embeddings.
+LONGEST_CELL = 1 << 19
+_QUOTED_GAP = re.compile(f'"(?:{"|".join(map(re.escape, GAP_WORDS - {""}))})"', re.IGNORECASE)
+
+
+class Delimited:
+    """CSV and TSV. pandas and Arrow are no help here: they hide short rows and line numbers."""
+
+    unit = "line"
+
+    def __init__(self, lines: Lines, note: Callable[[str], object]) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+        self._lines = lines
+        openings = {separator: _split(lines.opening, separator) for separator in SEPARATORS}
+        self.separator = max(openings, key=lambda separator: _regularity(openings[separator]))
+        self._header = Header(lines.name, self.unit, openings[self.separator], note)
+        self.names = self._header.names
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._header.records(self._rows())
+
+    def _rows(self) -> Iterator[Row]:
+        first, taken = self._header.line, list[str]()
+
+        def lines() -> Iterator[str]:
+            for text in islice(self._lines, first, None):
+                taken.append(text)
+                yield text
+
+        reader = csv.reader(lines(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        line = first + 1
+        try:
+            for row in reader:
+                text = "".join(taken)
+                taken.clear()
+                if any(map(str.strip, row)):
+                    yield line, _with_quoting(row, text) if _QUOTED_GAP.search(text) else row
+                line = first + reader.line_num + 1
+        except csv.Error as error:
+            cause = f"a quotation mark is out of place ({error})"
+            raise self._header.error_at(line, cause) from None
+
+
+class JsonLines:
+    unit = "line"
+
+    def __init__(self, lines: Lines) -> None:
+        self._lines = lines
+
+    def __iter__(self) -> Iterator[Record]:
+        for number, line in enumerate(self._lines, 1):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line, object_pairs_hook=_with_clean_names)
+                if not isinstance(row, dict):
+                    raise ValueError(f"it holds a {type(row).__name__}")
+            except (ValueError, RecursionError) as error:
+                cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+                raise InvalidInput(
+                    f"{self._lines.name}, line {number}: not one JSON object ({cause}); "
+                    "JSON Lines has one on each line"
+                ) from None
+            yield number, row
+
+
+class Parquet:
+    unit = "row"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __iter__(self) -> Iterator[Record]:
+        import pyarrow
+        import pyarrow.parquet
+
+        try:
+            with pyarrow.parquet.ParquetFile(
+                self._path, buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False
+            ) as file:
+                names = list(map(clean_name, file.schema_arrow.names))
+                require_distinct(self._path, names)
+                batches = file.iter_batches(PARQUET_ROWS)
+                rows = (row for each in batches for row in each.rename_columns(names).to_pylist())
+                yield from enumerate(rows, 1)
+        except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
+            raise InvalidInput(f"cannot read {self._path} as Parquet: {error}") from None
+
+
+Records = Delimited | JsonLines | Parquet | Workbook
+
+
+def records_in(lines: Lines, note: Callable[[str], object]) -> Records:
+    """A pipe has no suffix, so its text must say which format it is in."""
+    is_named_so = re.search(r"\.(jsonl?|ndjson)(\.gz|\.bz2|\.xz)?$", lines.name.lower())
+    if is_named_so or re.match(r"\s*(\{|\[\s*[\[{])", "".join(lines.opening)):
+        return JsonLines(lines)
+    return Delimited(lines, note)
+
+
+def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    """The rows that hold something, each with its last line's number."""
+    reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
+    with suppress(csv.Error):
+        for row in reader:
+            rows.append((reader.line_num, row))
+    return [(line, row) for line, row in rows if filled(row)]
+
+
+def _regularity(rows: list[tuple[int, list[str]]]) -> float:
+    """The share of rows that agree on a width of several columns."""
+    widths = Counter(len(row) for _, row in rows if len(row) > 1)
+    return max(widths.values()) / len(rows) if widths else 0
+
+
+def _with_quoting(row: list[str], text: str) -> list[str]:
+    """Mark the cells that `text` quotes, which `csv` does not tell before Python 3.13."""
+    cells, at = list[str](), 0
+    for cell in row:
+        while text.startswith(" ", at):
+            at += 1
+        is_quoted = text.startswith('"', at)
+        cells.append(Quoted(cell) if is_quoted else cell)
+        at += len(cell) + 1 + is_quoted * (2 + cell.count('"'))
+    return cells
+
+
+def _with_clean_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    row = {clean_name(name): cell for name, cell in pairs}
+    if len(row) < len(pairs):
+        raise ValueError("it has a key twice")
+    return row

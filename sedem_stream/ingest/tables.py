@@ -1,0 +1,154 @@
+"""A table of any format as batches. What could be read in two ways is refused, with its line.
+
+A file is checked to its end before its first batch, so a faulty one teaches nothing. A pipe is
+checked as it comes.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from sedem_client.dates import date_columns
+from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import columns
+from sedem_stream.ingest.cells import label_of
+from sedem_stream.ingest.features import Features
+from sedem_stream.ingest.labels import LabelColumn
+from sedem_stream.ingest.lines import Lines
+from sedem_stream.ingest.list_cells import as_list, find_list_columns
+from sedem_stream.ingest.profile import TableProfile, brief
+from sedem_stream.ingest.records import Delimited, JsonLines, Parquet, Records
+from sedem_stream.ingest.row_ranges import row_ranges
+from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Record, Source, SourceBatch
+
+# Of the widest tables and vectors, this many rows still fit a request several times over.
+BATCH_ROWS = 256
+_TOTALS = {"total", "totals", "total:", "grand total", "sum"}
+
+
+class Table(Source):
+    def __init__(
+        self, name: str, records: Records, options: ReadOptions, pipe: Lines | None = None
+    ) -> None:
+        """The records of a `pipe` come only once."""
+        self._records, self._options, self._pipe = records, options, pipe
+        self._profile = TableProfile(name, records.unit)
+        self._rows_checked = self._rows_read = 0
+        separator = records.separator if isinstance(records, Delimited) else None
+        if isinstance(records, Delimited):
+            _require_columns(name, records.names, options)
+        self._chunks = self._chunked(records)
+        if not (first := next(self._chunks, None)):
+            raise InvalidInput(f"{name} has no rows")
+        self._chunks = chain([first], self._chunks)
+
+        names = dict.fromkeys(name for _, row in first for name in row)
+        label = columns.label_column(name, names, options)
+        mixed = {columns.find(each, names) for each in options.mixed}
+        # These formats have a null of their own, so their text is never a gap.
+        is_literal = label in mixed or isinstance(records, JsonLines | Parquet)
+        self._labels = LabelColumn(label, self._profile, options, is_literal=is_literal)
+        self._features = Features(label, separator, options)
+        self._id = columns.id_column(name, names, options)
+        others = {label, self._id, *mixed, *(columns.find(each, names) for each in options.ignore)}
+        self._lists = find_list_columns(name, first, [n for n in names if n not in others], options)
+        self.has_labels = label is not None
+        self.id_heading = "row" if self._id is None else "id"
+        if not pipe:
+            self._check(self._refusing_totals(chain.from_iterable(self._chunks)))
+            self._labels.require_some()
+            self.total = self._profile.rows
+
+    @property
+    def unlabelled(self) -> int:
+        """The rows that are left out."""
+        return self._rows_checked - self._profile.rows
+
+    def batches(self) -> Iterator[SourceBatch]:
+        if not self._pipe:
+            yield from self._batches(self._checked_records())
+            return
+        for chunk in self._chunks:
+            self._check(chunk)
+            yield from self._batch(chunk)
+        self._labels.require_some()
+
+    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
+        if self._pipe:
+            yield None, self.batches()
+            return
+        ranges = row_ranges(self._checked_records(), (self._labels.name, BATCH_ROWS), self._options)
+        records = self._checked_records()
+        for each in ranges:
+            yield each.name, self._batches(islice(records, each.stop - each.start))
+
+    def _checked_records(self) -> Iterator[Record]:
+        """A file from its start, without the rows that were appended since the check."""
+        self._rows_read = 0
+        return islice(self._records, self._rows_checked)
+
+    def _chunked(self, records: Iterable[Record]) -> Iterator[list[Record]]:
+        chunk = []
+        for record in records:
+            chunk.append(record)
+            if len(chunk) == BATCH_ROWS or (self._pipe and self._pipe.is_paused()):
+                yield chunk
+                chunk = []
+        if chunk:
+            yield chunk
+
+    def _refusing_totals(self, records: Iterable[Record]) -> Iterator[Record]:
+        """A spreadsheet's last row may be one of totals, which would pass for a sample."""
+        totals, last = 0, None
+        for line, row in records:
+            is_total = str(next(iter(row.values()), "")).strip().lower() in _TOTALS
+            totals += is_total
+            last = line if is_total and self._labels.keeps(row) else None
+            yield line, row
+        if last and totals == 1 and self._profile.rows > 2:
+            raise self._profile.error_at(last, "this looks like a row of totals; remove it")
+
+    def _check(self, records: Iterable[Record]) -> None:
+        for line, row in records:
+            self._rows_checked += 1
+            if self._labels.check(line, row):
+                self._profile.add((line, self._with_lists(row)))
+        if self._profile.rows:
+            self._features.fit(self._profile)
+        self._labels.report(is_pipe=bool(self._pipe))
+
+    def _batches(self, records: Iterable[Record]) -> Iterator[SourceBatch]:
+        # Cut before unlabelled rows are left out, so that a producer's batches keep their bounds.
+        return chain.from_iterable(map(self._batch, self._chunked(records)))
+
+    def _batch(self, chunk: list[Record]) -> Iterator[SourceBatch]:
+        """None, if no row of the chunk is kept."""
+        numbered = enumerate(chunk, self._rows_read + 1)
+        self._rows_read += len(chunk)
+        if not (kept := [(n, line, row) for n, (line, row) in numbered if self._labels.keeps(row)]):
+            return
+        yield SourceBatch(
+            self._features([self._with_lists(row) for _, _, row in kept]),
+            [n if self._id is None else label_of(row.get(self._id)) for n, _, row in kept],
+            [self._labels.read(row) for _, _, row in kept],
+            [f"{self._records.unit} {line} of {self._profile.name}" for _, line, _ in kept],
+        )
+
+    def _with_lists(self, row: dict[str, Any]) -> dict[str, Any]:
+        if not self._lists:
+            return row
+        return row | {name: as_list(row[name]) for name in self._lists if name in row}
+
+
+def _require_columns(file: str, names: list[str], options: ReadOptions) -> None:
+    """Any text splits into one column, which is a table only if that is what the model takes."""
+    if len(names) > 1:
+        return
+    known = (names[0], date_columns(names[0])[0])
+    fits = not options.model_columns or any(columns.find(n, options.model_columns) for n in known)
+    if options.needs_labels or not fits:
+        raise InvalidInput(
+            f"{file} is not a table: split at commas, semicolons, tabs or bars, "
+            f"it has only the column {brief(names[0])}. "
+            f"{FORMATS_READ}"
+        )
