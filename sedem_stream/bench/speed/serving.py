@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from sedem_client import AsyncClient, Client
+from sedem_client.connection import channel_options
 from sedem_stream.bench.speed.echo import METHOD, echo_server
 from sedem_stream.bench.speed.ratios import Ratio, seconds
 from sedem_stream.bench.speed.rig import LARGE_BATCH, durable_daemon, split_stream
@@ -32,7 +33,7 @@ def measure(data: Dataset, device: torch.device, calls: int) -> Iterator[Ratio]:
         durable_daemon(device) as daemon,
         Client(daemon.address) as client,
         echo_server() as echo_address,
-        grpc.insecure_channel(echo_address) as channel,
+        grpc.insecure_channel(echo_address, channel_options(echo_address)) as channel,
         ThreadPoolExecutor(1) as background,
     ):
         echo: Any = channel.unary_unary(METHOD)
@@ -72,7 +73,10 @@ async def _concurrent_rates(address: str, echo_address: str, queries: Samples) -
         await asyncio.gather(*map(caller, np.array_split(queries, CALLERS)))
         return len(queries) / (time.perf_counter() - start)
 
-    async with AsyncClient(address) as client, grpc.aio.insecure_channel(echo_address) as channel:
+    async with (
+        AsyncClient(address) as client,
+        grpc.aio.insecure_channel(echo_address, channel_options(echo_address)) as channel,
+    ):
         echo: Any = channel.unary_unary(METHOD)
         ours = await rate(lambda image: client.predict(image[None]))
         return [ours, await rate(lambda image: echo(image.tobytes()))]
