@@ -4,6 +4,7 @@ Callers' values and requests become a `Batch` once. It is queued, logged and rea
 is. A new kind of input is a further kind of `Field`.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -16,6 +17,8 @@ INPUT = "input"
 NO_CATEGORY = -1
 # About what Python spends on a string or a bytes object, beyond its contents.
 _OBJECT_BYTES = 64
+# More than one pixel's channels, and no more than a model takes as a vector by default.
+_FLAT_WIDTHS = range(5, 4097)
 
 
 class MalformedBatch(ValueError):
@@ -48,17 +51,25 @@ class Array:
     """Vectors or images."""
 
     values: NDArray[Any]
+    columns: tuple[str, ...] = ()
+    """If the vectors are the rows of a data frame."""
 
     def __post_init__(self) -> None:
-        require_shape(self.values.shape)
+        require_shape(shape := self.values.shape)
+        if self.columns and not shape[1:] == (len(self.columns),) == (len(set(self.columns)),):
+            raise MalformedBatch("a tensor's columns must be distinct, one for each of [N, D]'s D")
 
     @property
     def kind(self) -> str:
-        return "vectors" if self.values.ndim == 2 else "images"
+        if len(row := self.values.shape[1:]) == 1:
+            return "frame" if self.columns else "vectors"
+        # Such as a network's pooled features, `[N, 256, 1, 1]`.
+        is_flat = math.prod(row) == max(row) and max(row) in _FLAT_WIDTHS
+        return "flat images" if is_flat else "images"
 
     @property
     def form(self) -> Hashable:
-        return self.values.dtype.str, self.values.shape[1:]
+        return self.values.dtype.str, self.values.shape[1:], self.columns
 
     @property
     def nbytes(self) -> int:
@@ -72,11 +83,11 @@ class Array:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> "Array":
-        return Array(self.values[rows])
+        return Array(self.values[rows], self.columns)
 
     @classmethod
     def joined(cls, parts: Sequence["Array"]) -> "Array":
-        return Array(np.concatenate([part.values for part in parts]))
+        return Array(np.concatenate([part.values for part in parts]), parts[0].columns)
 
 
 @dataclass(frozen=True)
@@ -124,6 +135,19 @@ class Table:
         shape = rows, len(columns)
         numbers, codes = np.full(shape, np.nan), np.full(shape, NO_CATEGORY, np.int32)
         return Table(tuple(columns), numbers, codes, ())
+
+    @classmethod
+    def of_numbers(cls, columns: Sequence[str], numbers: NDArray[Any]) -> "Table":
+        """It shares `numbers`, which may have any real dtype."""
+        codes = np.broadcast_to(np.int32(NO_CATEGORY), numbers.shape)
+        return Table(tuple(columns), numbers, codes, ())
+
+    def without(self, columns: Sequence[str]) -> "Table":
+        if not columns:
+            return self
+        kept = [place for place, name in enumerate(self.columns) if name not in columns]
+        names = tuple(self.columns[place] for place in kept)
+        return Table(names, self.numbers[:, kept], self.codes[:, kept], self.categories)
 
     @property
     def nbytes(self) -> int:

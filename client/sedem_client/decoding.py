@@ -67,6 +67,7 @@ def status(reply: pb.StatusResponse) -> Status:
         drifts=dict(sorted(reply.drifts.items())),
         events=[_event(each) for each in reply.events],
         columns=tuple(reply.columns),
+        misfits=tuple(reply.misfits),
     )
 
 

@@ -104,6 +104,7 @@ def _label(label: int | str, subject: str) -> pb.Label:
 def _fill_tensor(tensor: pb.Tensor, array: Array) -> None:
     tensor.data_type = _data_type(array.values)
     tensor.shape.extend(array.values.shape)
+    tensor.columns.extend(valid_text(name, "a column's name") for name in array.columns)
     tensor.data = array.values.astype(DTYPES[tensor.data_type], copy=False).tobytes()
 
 

@@ -87,6 +87,8 @@ class Status:
     """The latest, oldest first."""
     columns: tuple[str, ...] = ()
     """Of a model that takes table rows."""
+    misfits: tuple[str, ...] = ()
+    """The columns whose values no longer fit the stem; `input` for wide vectors and images."""
 
 
 @dataclass(frozen=True)

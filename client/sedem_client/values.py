@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from sedem_client.batch import Array, Batch, MalformedBatch, Photos, Table
+from sedem_client.dates import date_cells
 from sedem_client.results import Label
 
 
@@ -16,12 +18,15 @@ class TooManyCells(MalformedBatch):
 
 
 def as_batch(x: Any, max_cells: float = math.inf) -> Batch:
-    """`x` is an array of vectors or images, a list of encoded images, or a list of dicts."""
+    """`x` is an array of vectors or images, a data frame, or a list of encoded images or dicts."""
     if isinstance(x, Batch):
         return x
+    if hasattr(x, "columns") and hasattr(x, "__array__"):
+        return _from_frame(x, max_cells)
     first = x[0] if isinstance(x, list | tuple) and x else None
     if isinstance(first, Mapping):
         _require_all(x, Mapping, "table rows")
+        x = _with_dates_as_cells(x)
         columns = list(dict.fromkeys(name for row in x for name in row))
         for name in (name for name in columns if not isinstance(name, str)):
             row = next(index for index, row in enumerate(x) if name in row)
@@ -67,15 +72,57 @@ def as_labels(values: Any) -> list[Label]:
 
 
 def one_for_each_row(values: Any, what: str) -> Iterable[Any]:
+    if (shape := tuple(getattr(values, "shape", ())))[1:] == (1,):
+        values = np.asarray(values, object)[:, 0]
+    elif len(shape) > 1:
+        raise MalformedBatch(f"{what} have shape {list(shape)}; give one for each row")
     values = values.tolist() if hasattr(values, "tolist") else values
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise MalformedBatch(f"{what} must be a sequence, with one for each row")
     return values
 
 
+def _from_frame(frame: Any, max_cells: float) -> Batch:
+    """A frame of numbers stays an array, so that a model of vectors can take it too."""
+    names, values = tuple(map(str, frame.columns)), np.asarray(frame)
+    are_distinct = len(set(names)) == len(names)
+    if values.dtype.kind in "buif":
+        # pandas numbers the columns of a frame that was made from an array.
+        are_names = are_distinct and names != tuple(map(str, range(len(names))))
+        return Batch.of(Array(values, names if are_names else ()))
+    if not are_distinct:
+        raise MalformedBatch(f"two columns are called {max(names, key=names.count)!r}")
+    cells = np.array(frame, object)
+    if hasattr(frame, "isna"):
+        cells[np.asarray(frame.isna())] = None
+    return as_batch([dict(zip(names, row, strict=True)) for row in cells.tolist()], max_cells)
+
+
+def _with_dates_as_cells(rows: Sequence[Mapping[Any, Any]]) -> Sequence[Mapping[Any, Any]]:
+    dated = {name for row in rows for name, cell in row.items() if isinstance(cell, date)}
+
+    def spelled_out(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        cells = dict(row)
+        for name in row:
+            if name in dated and isinstance(row[name], date | None):
+                cells |= date_cells(name, cells.pop(name))
+        return cells
+
+    return list(map(spelled_out, rows)) if dated else rows
+
+
+def _detached(x: Any) -> Any:
+    """A torch tensor as NumPy can read it: with no gradient, on the CPU, and not in bfloat16."""
+    if isinstance(x, list | tuple) and x and hasattr(x[0], "detach"):
+        return list(map(_detached, x))
+    if not hasattr(x, "detach"):
+        return x
+    return (x.float() if "bfloat" in str(x.dtype) else x).detach().cpu()
+
+
 def _as_array(x: Any) -> Array:
     try:
-        array = np.asarray(x)
+        array = np.asarray(_detached(x))
     except (ValueError, TypeError, RuntimeError) as error:
         raise MalformedBatch(f"the batch is not one rectangular array: {error}") from None
     if array.dtype.kind not in "buif":
@@ -89,7 +136,7 @@ def _number(cell: object, column: str, row: int) -> float:
     if not isinstance(cell, float | int | Real | np.bool_):
         raise MalformedBatch(
             f"row {row} has a {type(cell).__name__} in column {column!r}; "
-            "cells are numbers, strings or None"
+            "cells are numbers, strings, dates or None"
         )
     try:
         return float(cell)

@@ -9,12 +9,13 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from PIL import ExifTags, Image
+from PIL import Image
 from pillow_heif import register_heif_opener
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.cells import label_of
 from sedem_stream.ingest.source import Label, ReadOptions, Source, SourceBatch, listing
+from sedem_stream.upright import upright
 
 SUFFIXES = {
     ".jpg",
@@ -37,15 +38,6 @@ BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
 MOST_PIXELS, MOST_BYTES, SHRUNK_SIDE = 64_000_000, 32 << 20, 1024
 # A model remembers 100,000 producers, so only up to here can each photo be one.
 MOST_NAMED_SINGLY = 25_000
-_TO_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 register_heif_opener()
 
@@ -172,16 +164,9 @@ def _sendable(file: Path) -> bytes:
             image.load()
             return file.read_bytes()
         image.draft(None, (SHRUNK_SIDE, SHRUNK_SIDE))
-        upright = _upright(image)
-        if not upright.mode.startswith("I;16"):
-            upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
-            upright.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
-        upright.save(png := io.BytesIO(), "PNG", compress_level=1)
+        turned = upright(image)
+        if not turned.mode.startswith("I;16"):
+            turned = turned.convert("RGBA" if turned.has_transparency_data else "RGB")
+            turned.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
+        turned.save(png := io.BytesIO(), "PNG", compress_level=1)
         return png.getvalue()
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """`ImageOps.exif_transpose` also writes the other tags again, and fails on a mistyped one."""
-    image.load()  # Which turns a TIFF, and drops its tag.
-    turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return image.copy() if turn is None else image.transpose(turn)

@@ -1,6 +1,6 @@
 """The learner as its one writer sees it: batches go in, and snapshots come out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_client.batch import Batch
 from sedem_client.results import Event, Label, Receipt
 from sedem_stream.learner.device import CPU, full_precision, to_device
 from sedem_stream.learner.evaluation.status import Statistics
-from sedem_stream.learner.events import named
+from sedem_stream.learner.events import LoggedEvent, named
 from sedem_stream.learner.inputs import Schema, read_batch
 from sedem_stream.learner.inputs.labels import Vocabulary, read_label, read_labels
 from sedem_stream.learner.pipeline import Pipeline
@@ -22,13 +23,18 @@ from sedem_stream.learner.stream.rows import Rows
 
 State = tuple[Settings, int, Vocabulary, Pipeline | None]
 
+# A batch that decodes to more than this, as a few cells of a wide table may, is learned in parts.
+WHOLE_BYTES = 1 << 28
+PART_BYTES = 1 << 25
+
 
 @dataclass(frozen=True)
 class LabelledBatch:
     """A batch that has passed every check."""
 
     schema: Schema
-    inputs: dict[str, Tensor]
+    parts: Iterable[dict[str, Tensor]]
+    """Its inputs, in one part unless they are very large."""
     labels: list[Label]
     features: Tensor | None = None
 
@@ -81,24 +87,19 @@ class Learner:
         labels = read_labels(labels, len(batch), settings.max_label_length)
         self._vocabulary.require_room(labels, settings.max_labels)
         if encoded and batcher and encoded.encoder is batcher.encoder:
-            return LabelledBatch(schema, encoded.inputs, labels, encoded.features)
-        return LabelledBatch(schema, schema.read(batch, settings), labels)
+            return LabelledBatch(schema, [encoded.inputs], labels, encoded.features)
+        return LabelledBatch(schema, _decoded(batch, schema, settings), labels)
 
     def learn(self, batch: LabelledBatch) -> Learned:
         """If this raises, as it may for lack of memory, the learner must be restored."""
-        pipeline = self._pipeline
+        events, start = [], 0
         with self._changing():
-            self.samples_seen += len(batch.labels)
-            ids = np.array([self._vocabulary.count(label) for label in batch.labels])
-            inputs = {name: to_device(each, self.device) for name, each in batch.inputs.items()}
-            rows = Rows(ids, inputs, batch.features)
-            new_columns = pipeline.batcher.widen(batch.schema) if pipeline else ()
-            stream = pipeline.batcher.outgrown_by(rows) if pipeline else rows
-            if stream is None:
-                events = self._started.learn(rows, self.samples_seen)
-            else:
-                self._pipeline = Pipeline.begin(stream, batch.schema, self.settings)
-                events = self._pipeline.learn(stream, self.samples_seen, len(stream) - len(rows))
+            new_columns = self._pipeline.batcher.widen(batch.schema) if self._pipeline else ()
+            for part in batch.parts:
+                inputs = {name: to_device(values, self.device) for name, values in part.items()}
+                labels = batch.labels[start : (start := start + len(next(iter(part.values()))))]
+                ids = np.array([self._vocabulary.count(label) for label in labels])
+                events += self._learn_rows(Rows(ids, inputs, batch.features), batch.schema)
         receipt = Receipt(self.samples_seen, new_columns=new_columns)
         return Learned(receipt, named(events, self._vocabulary.labels))
 
@@ -107,6 +108,8 @@ class Learner:
         with self._changing():
             self._vocabulary.remove(label_id)
             self._started.forget(label_id)
+            if not self._vocabulary.labels:
+                self._started.batcher.start_over()
 
     def rename(self, label: Label, new: Label) -> None:
         """Rename a label. If `new` is a label already, the two become one."""
@@ -127,6 +130,14 @@ class Learner:
             self._snapshot = Snapshot(self.settings, self.device, statistics, model)
         return self._snapshot
 
+    def _learn_rows(self, rows: Rows, schema: Schema) -> list[LoggedEvent]:
+        self.samples_seen += len(rows)
+        stream = self._pipeline.batcher.outgrown_by(rows) if self._pipeline else rows
+        if stream is None:
+            return self._started.learn(rows, self.samples_seen)
+        self._pipeline = Pipeline.begin(stream, schema, self.settings)
+        return self._pipeline.learn(stream, self.samples_seen, replayed=len(stream) - len(rows))
+
     @property
     def _started(self) -> Pipeline:
         assert self._pipeline is not None
@@ -141,3 +152,17 @@ class Learner:
 
     def _id_of(self, label: Label) -> int:
         return self._vocabulary.id_of(read_label(label, self.settings.max_label_length))
+
+
+def _decoded(batch: Batch, schema: Schema, settings: Settings) -> Iterable[dict[str, Tensor]]:
+    if len(batch) * schema.bytes_per_row <= WHOLE_BYTES:
+        return [schema.read(batch, settings)]
+    rows = max(PART_BYTES // schema.bytes_per_row, 1)
+
+    def parts() -> Iterator[dict[str, Tensor]]:
+        for start in range(0, len(batch), rows):
+            yield schema.read(batch[start : start + rows], settings, start)
+
+    for _ in parts():
+        pass  # A bad value anywhere refuses the batch before any of it is learned.
+    return parts()

@@ -22,6 +22,7 @@ from sedem_stream.learner.inputs import Schema
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.stems.misfit import MisfitMonitor
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.stream.step_length import step_length
@@ -38,6 +39,7 @@ class Pipeline:
     drift: DriftMonitor = field(default_factory=DriftMonitor)
     calm: int = 0
     """Samples since a label was last new or drifting."""
+    misfit: MisfitMonitor = field(default_factory=MisfitMonitor)
 
     @classmethod
     def begin(cls, stream: Rows, schema: Schema, settings: Settings) -> Self:
@@ -55,6 +57,7 @@ class Pipeline:
         events, short = list[LoggedEvent](), self.mixture.settings.step_size
         for step, still_to_come in self.batcher.steps(rows, self._step_length):
             earlier, now = self.mixture.events, seen - still_to_come - len(step)
+            self.misfit.watch(self.batcher.encoder, step.inputs, step.encoded)
             # If a drift warning cuts the step short, the rest go in short steps.
             for start in range(self._advance(step, now), len(step), short):
                 self._advance(step[start : start + short], now + start)

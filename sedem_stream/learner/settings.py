@@ -88,8 +88,8 @@ class Settings:
 
     @property
     def watches_for_drift(self) -> bool:
-        """Drift is judged by components' means, which the paper's method does not have or keep."""
-        return self.selector == "linear" and self.expansion != "published"
+        """Drift is judged by components' means, which the paper's neural selector does not have."""
+        return self.selector == "linear"
 
 
 _MAY_BE_ZERO = {"seed", "final_passes", "mask_parents", "probe_capacity", "expert_patience"}

@@ -98,15 +98,21 @@ class Snapshot:
         return self._encode(self.accept(batch), first_row=0)
 
     @torch.inference_mode()
-    def predict(self, x: Any, top_k: int = 1, false_alarm_rate: float = 0.05) -> Prediction:
-        """Answer each sample alone. `unknown` is set for that share of known labels' samples."""
+    def predict(
+        self, x: Any, top_k: int = 1, false_alarm_rate: float = 0.05, *, first_row: int = 0
+    ) -> Prediction:
+        """Answer each sample alone. `unknown` is set for that share of known labels' samples.
+
+        A refusal counts rows from `first_row`.
+        """
         if top_k < 1:
             raise InvalidInput(f"top_k must be at least 1, not {top_k}")
         if not 0 < false_alarm_rate < 1:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
         model, calibration = self._ready(), self._statistics.evaluation.calibration
         with self._reading():
-            parts = [model.router.answer(each, calibration, top_k) for each in self._chunks(x)]
+            chunks = self._chunks(x, first_row)
+            parts = [model.router.answer(samples, calibration, top_k) for samples in chunks]
         labels, probabilities, experts, novelty = map(np.concatenate, zip(*parts, strict=True))
         top_labels = [[self._statistics.labels[label] for label in row] for row in labels.tolist()]
         return Prediction(
@@ -124,10 +130,12 @@ class Snapshot:
         with self._reading():
             return explain(self._ready().router, self._chunks(x), self._statistics.labels)
 
-    def _chunks(self, x: Any) -> Iterator[Activations]:
+    def _chunks(self, x: Any, first_row: int = 0) -> Iterator[Activations]:
         batch = self.accept(x)
         for start in range(0, len(batch), CHUNK):
-            yield Activations(self._encode(batch[start : start + CHUNK], start).features)
+            yield Activations(
+                self._encode(batch[start : start + CHUNK], first_row + start).features
+            )
 
     def _encode(self, batch: Batch, first_row: int) -> Encoded:
         model = self._ready()

@@ -36,6 +36,8 @@ class Limits:
         if not rows:
             raise InvalidInput("the batch is empty")
         if rows > self.max_batch_rows:
-            raise LimitExceeded(f"the batch has {rows} rows; the limit is {self.max_batch_rows}")
+            raise LimitExceeded(
+                f"the batch has {rows} rows; the limit is {self.max_batch_rows} rows"
+            )
         if (cells := rows * columns) > MAX_CELLS:
             raise LimitExceeded(f"the table has {cells} cells; the limit is {MAX_CELLS} a request")

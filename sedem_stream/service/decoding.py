@@ -83,7 +83,9 @@ def _array(message: pb.Tensor, limits: Limits) -> Array:
     data, expected = message.data, math.prod(shape) * dtype.itemsize
     if len(data) != expected:
         raise InvalidInput(f"{dtype} of shape {shape} takes {expected} bytes, not {len(data)}")
-    return Array(np.frombuffer(data, dtype).reshape(shape))
+    if len(message.columns) not in (0, shape[1]):
+        raise InvalidInput(f"the tensor has shape {shape} but {len(message.columns)} columns")
+    return Array(np.frombuffer(data, dtype).reshape(shape), tuple(message.columns))
 
 
 def _table(message: pb.Table, limits: Limits) -> Table:

@@ -101,9 +101,15 @@ def _metadata(name: str, datatype: str, shape: list[int]) -> Metadata:
     return Metadata(name=name, datatype=datatype, shape=shape)
 
 
+def _is_by_column(request: oip.ModelInferRequest, schema: Schema) -> bool:
+    """A table that began with a frame of numbers also takes its rows as one tensor."""
+    is_rows = len(request.inputs) == 1 and request.inputs[0].name not in schema.columns
+    return bool(schema.columns) and not (is_rows and len(request.inputs[0].shape) == 2)
+
+
 def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits) -> int:
     """Judge the shapes, before any value is decoded."""
-    inputs, is_table = request.inputs, bool(schema.columns)
+    inputs, is_table = request.inputs, _is_by_column(request, schema)
     most = len(schema.columns) or 1
     if not 1 <= len(inputs) <= most or len({each.name for each in inputs}) < len(inputs):
         wanted = "one input for each column" if is_table else "one input"
@@ -127,7 +133,7 @@ def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits
 def _samples(request: oip.ModelInferRequest, schema: Schema) -> Batch:
     raws: list[bytes | None] = [*request.raw_input_contents] or [None] * len(request.inputs)
     arrays = {t.name: tensors.decode(t, raw) for t, raw in zip(request.inputs, raws, strict=True)}
-    if schema.columns:
+    if _is_by_column(request, schema):
         columns = [_cells(name, array) for name, array in arrays.items()]
         return Batch.of(as_table(list(arrays), zip(*columns, strict=True), len(columns[0])))
     (array,) = arrays.values()

@@ -121,3 +121,11 @@ def test_a_wandering_label_keeps_one_look_and_is_followed():
         x += 0.4 * rng.normal(size=12) + (day >= 16) * 3 * np.eye(12)[:4].sum(0)
         assert teach(learner, x[:48], labels[:48]) == []
     assert accuracy(learner, x[48:], labels[48:]) > 0.9
+
+
+def test_drift_is_watched_under_the_papers_rule_of_expansion_too():
+    learner = small_learner(expansion="published", first_expert_samples=9999)
+    teach(learner, *clusters(LABELS, 800))
+    swapped = {"a": "b", "b": "a", "c": "c", "d": "d"}
+    events = teach(learner, *relabelled(swapped, 800, seed=1))
+    assert drifts(events) == [("new_answer", "a"), ("new_answer", "b")]

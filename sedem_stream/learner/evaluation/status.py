@@ -28,6 +28,7 @@ class Statistics:
     buffer_size: int = 0
     signal: float = 0.0
     losses: dict[str, Tensor | float | None] = field(default_factory=dict)
+    misfits: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, samples_seen: int, vocabulary: Vocabulary, pipeline: Pipeline | None) -> Self:
@@ -44,6 +45,7 @@ class Statistics:
             buffer_size=len(mixture.trainer.buffer),
             signal=mixture.signal,
             losses={"classifier": mixture.trainer.loss, "selector": mixture.selector_loss},
+            misfits=pipeline.misfit.reported,
         )
 
     def status(
@@ -69,6 +71,7 @@ class Statistics:
             drifts={kind: totals.get(kind, 0) for kind in ("new_answer", "new_look")},
             events=named(self.events.latest, self.labels),
             columns=schema.columns if schema else (),
+            misfits=self.misfits,
         )
 
     def _describe(self, expert: Expert, table: ComponentTable) -> ExpertStatus:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from sedem_client.batch import Batch, MalformedBatch
@@ -19,7 +20,12 @@ from sedem_stream.learner.stems.encoder import Encoder
 
 # Each kind of field, with the layout that it starts. Nothing else in the learner lists the kinds.
 LAYOUTS: dict[str, type[Layout]] = {
-    kind: layout for layout in (VectorLayout, ImageLayout, TableLayout) for kind in layout.kinds
+    "vectors": VectorLayout,
+    "flat images": VectorLayout,
+    "images": ImageLayout,
+    "photos": ImageLayout,
+    "table": TableLayout,
+    "frame": TableLayout,
 }
 
 
@@ -32,7 +38,7 @@ class Schema:
     @classmethod
     def of(cls, batch: Batch, settings: Settings) -> "Schema":
         fields = batch.fields.items()
-        return Schema({name: LAYOUTS[field.kind].of(field, settings) for name, field in fields})
+        return Schema({name: _first_layout(field, settings) for name, field in fields})
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.fields.values()))
@@ -40,6 +46,10 @@ class Schema:
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(column for layout in self.fields.values() for column in layout.columns)
+
+    @property
+    def bytes_per_row(self) -> int:
+        return sum(each.values_per_row * each.bytes_per_value for each in self.fields.values())
 
     def admit(self, batch: Batch, settings: Settings, *, may_grow: bool) -> "Schema":
         """Refuse a batch of the wrong kind or shape, before any of it is decoded.
@@ -71,6 +81,13 @@ class Schema:
         """Fit, without labels, on the first samples of a stream."""
         fields = self.fields.items()
         return Encoder({name: each.fit_encoder(inputs[name], settings) for name, each in fields})
+
+
+def _first_layout(field: Any, settings: Settings) -> Layout:
+    # So many numbers with no gap are an embedding, which is better learned as it is.
+    is_wide = field.kind == "frame" and len(field.columns) >= settings.wide_vector
+    is_embedding = is_wide and not np.isnan(field.values).any()
+    return LAYOUTS["vectors" if is_embedding else field.kind].of(field, settings)
 
 
 @contextmanager

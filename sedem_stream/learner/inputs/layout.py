@@ -27,6 +27,7 @@ class Layout(Protocol):
 
     kinds: ClassVar[tuple[str, ...]]
     """The kinds of field that it reads."""
+    bytes_per_value: ClassVar[int]
 
     @classmethod
     def of(cls, field: Any, settings: Settings) -> "Layout":

@@ -1,6 +1,6 @@
 """Rows with named columns that hold numbers, category strings or nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_client.batch import NO_CATEGORY, Table
+from sedem_client.batch import NO_CATEGORY, Array, Table
+from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.learner.device import Mask
 from sedem_stream.learner.inputs.layout import LARGEST_VALUE, TensorSpec
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import FieldEncoder
@@ -22,13 +24,18 @@ from sedem_stream.learner.stems.scaling import CATEGORY, NUMBER
 class TableLayout:
     columns: tuple[str, ...] = ()
     """Only ever appended to, so a column keeps its place."""
-    kinds: ClassVar[tuple[str, ...]] = ("table",)
+    array_columns: tuple[str, ...] = ()
+    """If the model began with a frame of numbers, its columns: what an array's stand for."""
+    kinds: ClassVar[tuple[str, ...]] = ("table", "frame", "vectors")
+    bytes_per_value: ClassVar[int] = 8
 
     @classmethod
-    def of(cls, field: Table, settings: Settings) -> "TableLayout":
+    def of(cls, field: Table | Array, settings: Settings) -> "TableLayout":
         if not field.columns:
             raise InvalidInput("the batch is empty: its rows have no columns")
-        return cls().admit(field, settings, may_grow=True)
+        return cls((), field.columns if isinstance(field, Array) else ()).admit(
+            field, settings, may_grow=True
+        )
 
     def __str__(self) -> str:
         return f"table rows of {len(self.columns)} columns"
@@ -40,13 +47,13 @@ class TableLayout:
     def specs(self, name: str) -> list[TensorSpec]:
         return [TensorSpec(column, "FP64") for column in self.columns]
 
-    def admit(self, field: Table, settings: Settings, *, may_grow: bool) -> "TableLayout":
+    def admit(self, field: Table | Array, settings: Settings, *, may_grow: bool) -> "TableLayout":
+        field = self._as_table(field)
         if not (new := [name for name in field.columns if name not in self._places]):
             return self
         if not may_grow:
-            place = field.columns.index(new[0])
-            holds = ~np.isnan(field.numbers[:, place]) | (field.codes[:, place] != NO_CATEGORY)
-            raise InvalidInput(f"row {holds.argmax()} has the unknown column {new[0]!r}")
+            row = _filled(field, new[0]).argmax()
+            raise InvalidInput(f"row {row} has the unknown column {new[0]!r}")
         if (width := len(self.columns) + len(new)) > settings.max_vector_width:
             raise LimitExceeded(
                 f"the table would have {width} columns; the limit is {settings.max_vector_width}"
@@ -56,11 +63,13 @@ class TableLayout:
                 f"a column's name has {len(longest)} characters; "
                 f"the limit is {settings.max_label_length}"
             )
-        return TableLayout((*self.columns, *sorted(new, key=lambda name: (name.casefold(), name))))
+        added = sorted(new, key=lambda name: (name.casefold(), name))
+        return replace(self, columns=(*self.columns, *added))
 
-    def read(self, field: Table, settings: Settings, first_row: int) -> Tensor:
+    def read(self, field: Table | Array, settings: Settings, first_row: int) -> Tensor:
         """float64 `[rows, columns, 2]`: each cell's number and category fingerprint, or NaN."""
-        if (too_large := np.abs(field.numbers) > LARGEST_VALUE).any():
+        field = self._as_table(field)
+        if (too_large := np.abs(field.numbers) > np.float64(LARGEST_VALUE)).any():
             row, column = np.argwhere(too_large)[0]
             raise InvalidInput(
                 f"row {first_row + row} has a number in column {field.columns[column]!r} "
@@ -83,6 +92,19 @@ class TableLayout:
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
         return fit_fourier(values, self.columns, settings)
 
+    def _as_table(self, field: Table | Array) -> Table:
+        if isinstance(field, Array):
+            if len(columns := field.columns or self.array_columns) != field.values.shape[1]:
+                raise InvalidInput(f"the model takes {self}: send each by its name, not {field}")
+            return Table.of_numbers(columns, field.values)
+        # With no date in it, nothing told the sender that a column is one of dates.
+        undated = [
+            name
+            for name in field.columns
+            if name not in self._places and date_columns(name)[0] in self._places
+        ]
+        return field.without([name for name in undated if not _filled(field, name).any()])
+
     @cached_property
     def _places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.columns)}
@@ -90,3 +112,8 @@ class TableLayout:
     @cached_property
     def _identities(self) -> list[str]:
         return identities(self.columns)
+
+
+def _filled(table: Table, column: str) -> Mask:
+    place = table.columns.index(column)
+    return ~np.isnan(table.numbers[:, place]) | (table.codes[:, place] != NO_CATEGORY)

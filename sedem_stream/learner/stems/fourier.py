@@ -1,7 +1,7 @@
 """The stem for tables and narrow vectors: random Fourier features (Rahimi and Recht, 2007)."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,6 +16,8 @@ from sedem_stream.learner.stems.scaling import ColumnScaler, ScaledCells
 
 # Frequencies range over these multiples of the base one, so that no single length scale must suit.
 BANDS = (0.7, 2.8)
+# Categories whose frequencies are drawn at a time: it bounds the working memory.
+BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,17 @@ class FourierStem:
             rows, columns = (~cells.categories.isnan()).nonzero(as_tuple=True)
             if len(rows):
                 categories, which = cells.categories[rows, columns].unique(return_inverse=True)
-                holds = phases.new_zeros(len(phases), len(categories))
-                holds[rows, which] = 1
-                phases += holds @ self.draws(categories.tolist()).to(device)
+                for start in range(0, len(categories), BLOCK):
+                    block = categories[start : start + BLOCK].tolist()
+                    # The two outer columns take the categories of other blocks.
+                    holds = phases.new_zeros(len(phases), len(block) + 2)
+                    holds[rows, (which - start + 1).clamp(0, len(block) + 1)] = 1
+                    phases += holds[:, 1:-1].contiguous() @ self.draws(block).to(device)
         phases *= bandwidths
         return torch.cat([phases.cos(), phases.sin()], 1)
 
-    def draws(self, keys: Iterable[float]) -> Tensor:
-        return torch.stack([normal_draws(int(key), self.seed, self.frequencies) for key in keys])
+    def draws(self, keys: Sequence[float]) -> Tensor:
+        return normal_draws(keys, self.seed, self.frequencies)
 
 
 def fit_fourier(cells: Tensor, columns: tuple[str, ...], settings: Settings) -> FieldEncoder:
@@ -60,4 +65,6 @@ def _constants(
 ) -> tuple[Tensor, Tensor]:
     """Each column's frequencies, and each frequency's bandwidth."""
     bands = torch.from_numpy(np.geomspace(*BANDS, stem.frequencies) / stem.length_scale)
-    return stem.draws(map(fingerprint, identities(columns))).to(device), bands.float().to(device)
+    return stem.draws(list(map(fingerprint, identities(columns)))).to(device), bands.float().to(
+        device
+    )

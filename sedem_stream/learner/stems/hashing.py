@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+# More keys than this at once are mostly ids that will not recur, and are not worth remembering.
+FEW_KEYS = 1024
+
 
 def fingerprint(*names: str) -> float:
     """A 48-bit hash, which a float64 holds exactly."""
@@ -24,10 +27,20 @@ def identities(columns: Sequence[str]) -> list[str]:
     ]
 
 
+def normal_draws(keys: Sequence[float], seed: int, count: int) -> Tensor:
+    """`[keys, count]` standard normal values that a key fixes for good, as no generator does."""
+    if len(keys) <= FEW_KEYS:
+        return torch.stack([_remembered_draws(int(key), seed, count) for key in keys])
+    return _draws(list(map(int, keys)), seed, count)
+
+
 @lru_cache(maxsize=8192)
-def normal_draws(key: int, seed: int, count: int) -> Tensor:
-    """Standard normal values that `key` fixes for good, as no library's generator promises to."""
-    stream = hashlib.shake_128(f"{seed}:{key}".encode()).digest(4 * count)
-    uniform = (np.frombuffer(stream, "<u4") + 0.5) / 2**32
+def _remembered_draws(key: int, seed: int, count: int) -> Tensor:
+    return _draws([key], seed, count)[0]
+
+
+def _draws(keys: list[int], seed: int, count: int) -> Tensor:
+    streams = (hashlib.shake_128(f"{seed}:{key}".encode()).digest(4 * count) for key in keys)
+    uniform = (np.frombuffer(b"".join(streams), "<u4").reshape(-1, count) + 0.5) / 2**32
     normal: Tensor = torch.special.ndtri(torch.from_numpy(uniform))
     return normal.float()

@@ -2,7 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,6 +19,8 @@ PINNED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 SMALLEST_SIDE = 160
 # Pixels in one forward pass on a CPU, so that the activations stay near the cache.
 CPU_CHUNK_PIXELS = 4 * 224 * 224
+# Far more than features differ by between two devices, as a share of their length.
+ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,12 @@ class Pretrained:
             min(max(side, SMALLEST_SIDE), trained)
             for side, trained in zip(native, backbone.size, strict=True)
         )
-        return height, width
+        return (height, width) if _takes_size(self.name, height, width) else backbone.size
 
     def fit(self, pixels: Tensor, generator: torch.Generator) -> "PretrainedStem":
-        return PretrainedStem(self.name, _load(self.name, pixels.device).digest.clone())
+        backbone = _load(self.name, pixels.device)
+        features = backbone(backbone.test_image(), backbone.has_stages)[0]
+        return PretrainedStem(self.name, backbone.digest.clone(), len(features), features)
 
 
 @dataclass(frozen=True)
@@ -56,16 +61,30 @@ class PretrainedStem:
     name: str
     digest: Tensor
     """The weights' SHA-256, as bytes on the model's device."""
+    width: int
+    """Of the features. It tells whether timm offered the network's stages when the model began."""
+    check_features: Tensor | None = None
+    """Of a fixed image, which show whether a later timm computes something else."""
 
     def __post_init__(self) -> None:
-        if not _load(self.name, self.digest.device).digest.equal(self.digest):
+        backbone = _load(self.name, self.digest.device)
+        if not backbone.digest.equal(self.digest):
             raise InvalidInput(
                 f"the weights of stem {self.name!r} are not those that the model was learned with"
+            )
+        features, expected = self(backbone.test_image())[0], self.check_features
+        if len(features) != self.width or (
+            expected is not None and features.dist(expected) > ROUNDING * expected.norm()
+        ):
+            raise InvalidInput(
+                f"timm {version('timm')} gives stem {self.name!r} other features than the model "
+                "was learned with; install the timm that it was learned with"
             )
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """Features `[rows, width]` of images `[rows, channels, height, width]`."""
-        return _load(self.name, self.digest.device)(pixels)
+        backbone = _load(self.name, self.digest.device)
+        return backbone(pixels, backbone.has_stages and self.width != backbone.pooled_width)
 
 
 @dataclass(frozen=True)
@@ -78,18 +97,29 @@ class _Backbone:
     size_is_fixed: bool
     has_stages: bool
 
+    @cached_property
+    def pooled_width(self) -> int:
+        return self(self.test_image(), by_stages=False).shape[1]
+
+    def test_image(self) -> Tensor:
+        """A fixed pattern, at the size that the network was trained on."""
+        down, across = (torch.arange(side, device=self.mean.device) for side in self.size)
+        return torch.stack([(down[:, None] * step + across * 5) % 256.0 for step in (1, 3, 7)])[
+            None
+        ]
+
     @torch.no_grad()
-    def __call__(self, pixels: Tensor) -> Tensor:
+    def __call__(self, pixels: Tensor, by_stages: bool) -> Tensor:
         if len(self.mean) == 1:
             pixels = pixels.mean(1, keepdim=True)
         # Broadcasting gives a grey image the three channels of a colour backbone.
         images = ((pixels - self.mean) / self.deviation).to(memory_format=torch.channels_last)
         rows = max(CPU_CHUNK_PIXELS // pixels[0, 0].numel(), 1) if pixels.is_cpu else len(pixels)
-        return torch.cat([self._features(chunk) for chunk in images.split(rows)])
+        return torch.cat([self._features(chunk, by_stages) for chunk in images.split(rows)])
 
-    def _features(self, images: Tensor) -> Tensor:
+    def _features(self, images: Tensor, by_stages: bool) -> Tensor:
         """The last stage is tuned to the labels of pretraining, so the one before it joins in."""
-        if not self.has_stages:
+        if not by_stages:
             return cast(Tensor, self.network(images))
         last, (earlier,) = self.network.forward_intermediates(
             images, indices=[-2], stop_early=False
@@ -128,6 +158,17 @@ def _load(name: str, device: torch.device) -> _Backbone:
         size_is_fixed=config.get("fixed_input_size", False),
         has_stages=_has_stages(network),
     )
+
+
+@cache
+def _takes_size(name: str, height: int, width: int) -> bool:
+    """By trial, since several families need certain sizes and do not say so."""
+    backbone = _load(name, torch.device("cpu"))
+    try:
+        backbone(torch.zeros(1, 3, height, width), backbone.has_stages)
+    except (RuntimeError, AssertionError, ValueError):
+        return False
+    return True
 
 
 def _has_stages(network: Any) -> bool:

@@ -52,13 +52,13 @@ class ColumnScaler:
         return cls(columns, blank[0].clone(), blank[1:].clone()).adapted(cells)
 
     def __call__(self, cells: Tensor) -> ScaledCells:
-        scaled = ((_numbers(cells) - self.centres) / self.scales).nan_to_num()
+        scaled = ((numbers_in(cells) - self.centres) / self.scales).nan_to_num()
         numbers = (LINEAR_RANGE * (scaled / LINEAR_RANGE).asinh()).float()
         return ScaledCells(self.columns, numbers, cells[..., CATEGORY] if cells.ndim == 3 else None)
 
     def adapted(self, cells: Tensor) -> Self:
         """Let the columns whose scale is not settled yet take it from `cells`."""
-        numbers = _numbers(cells)
+        numbers = numbers_in(cells)
         centres = self.centres.where(~self.centres.isnan(), numbers.nanmedian(0).values)
         fresh = (numbers - centres).abs()
         wanted = (fresh > 0) & self.deviations[-1].isnan()
@@ -70,7 +70,7 @@ class ColumnScaler:
 
     def unreadable(self, cells: Tensor) -> Tensor:
         """The rows in which a column varies that has no scale yet."""
-        numbers = _numbers(cells)
+        numbers = numbers_in(cells)
         return ((numbers != self.centres) & ~numbers.isnan() & self.scales.isnan()).any(1)
 
     def widened(self, columns: tuple[str, ...]) -> Self:
@@ -85,5 +85,5 @@ def with_missing_columns(cells: Tensor, columns: int) -> Tensor:
     return F.pad(cells, (0, 0, 0, columns - cells.shape[1]), value=math.nan)
 
 
-def _numbers(cells: Tensor) -> Tensor:
+def numbers_in(cells: Tensor) -> Tensor:
     return cells[..., NUMBER] if cells.ndim == 3 else cells

@@ -31,11 +31,15 @@ class StepBatcher:
         count = _fitting_size(len(rows), settings)
         return cls(settings, schema, schema.fit_encoder(rows[:count].inputs, settings), count)
 
+    def start_over(self) -> None:
+        """Fit the stem again on the samples to come, as at the start of a stream."""
+        self.fitted_on, self.warmup, self.waiting = 0, None, None
+
     def outgrown_by(self, rows: Rows) -> Rows | None:
         """The whole stream, if with `rows` it has doubled and the stem should be fitted again."""
-        if self.warmup is None:
+        if self.warmup is None and self.fitted_on:
             return None
-        if _fitting_size(len(self.warmup) + len(rows), self.settings) <= self.fitted_on:
+        if _fitting_size(len(self.warmup or ()) + len(rows), self.settings) <= self.fitted_on:
             return None
         return replace(rows, features=None).after(self.warmup)
 

@@ -27,6 +27,7 @@ from sedem_stream.learner.stems import (
     encoder,
     filters,
     fourier,
+    misfit,
     patches,
     pooling,
     pretrained,
@@ -58,7 +59,7 @@ RECORDS = {
     "Forget": _record(changes.Forget, "label"),
     "Rename": _record(changes.Rename, "label new_label"),
     "Batch": _record(batch.Batch, "fields"),
-    "Array": _record(batch.Array, "values"),
+    "Array": _record(batch.Array, "values columns"),
     "Photos": _record(batch.Photos, "files"),
     "Table": _record(batch.Table, "columns numbers codes categories"),
     # A learner, and a snapshot of one
@@ -73,12 +74,12 @@ RECORDS = {
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
-        pipeline.Pipeline, "mixture drift calm", intake="batcher", examiner="evaluator"
+        pipeline.Pipeline, "mixture drift calm misfit", intake="batcher", examiner="evaluator"
     ),
     "Answerer": _record(model.InferenceModel, "schema encoder committed waiting"),
     "Progress": _record(
         status.Statistics,
-        "samples_seen labels counts buffer_size signal losses",
+        "samples_seen labels counts buffer_size signal losses misfits",
         record="evaluation",
         history="events",
     ),
@@ -86,9 +87,9 @@ RECORDS = {
     "Change": _record(events.LoggedEvent, "kind at expert label"),
     # Inputs and stems
     "Schema": _record(inputs.Schema, "fields"),
-    "VectorLayout": _record(vectors.VectorLayout, "width"),
+    "VectorLayout": _record(vectors.VectorLayout, "width names"),
     "ImageLayout": _record(images.ImageLayout, "shape native"),
-    "TableLayout": _record(tables.TableLayout, "columns"),
+    "TableLayout": _record(tables.TableLayout, "columns array_columns"),
     "Intake": _record(
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),
@@ -98,9 +99,10 @@ RECORDS = {
     "ColumnScales": _record(scaling.ColumnScaler, "columns centres", departures="deviations"),
     "FourierStem": _record(fourier.FourierStem, "length_scale frequencies seed"),
     "WideStem": _record(wide.WideStem, "centres scales"),
+    "MisfitMonitor": _record(misfit.MisfitMonitor, "strikes reported"),
     "Resized": _record(image_stems.Resized, "stem size"),
     "Pixels": _record(image_stems.Pixels),
-    "PretrainedStem": _record(pretrained.PretrainedStem, "name digest"),
+    "PretrainedStem": _record(pretrained.PretrainedStem, "name digest width check_features"),
     "MirroredStem": _record(patches.MirroredStem, "stem"),
     "PatchStem": _record(
         patches.PatchStem, "edges to_map edge_grid to_parts parts part_grid colour_grid"

@@ -63,6 +63,8 @@ def _answerer(layout: Any, waiting: Any, **rest: Any) -> Fields:
 def _encoder(stem: Any, **rest: Any) -> Fields:
     if scaler := stem["fields"].pop("scaling", None):
         scaler["fields"]["columns"] = stem["fields"].pop("columns")
+    if (inner := stem["fields"].get("stem")) and inner["class"] == "PretrainedStem":
+        (inner["fields"]["width"],) = rest["shape"]["tuple"]
     return {"fields": _by_field(_record("FieldEncoder", scaler=scaler, stem=stem, **rest))}
 
 

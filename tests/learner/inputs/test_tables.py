@@ -1,7 +1,10 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.learner.stems import fourier, hashing
 from tests.learner.teaching import accuracy, exported, same_state, small_learner, teach
 
 
@@ -83,3 +86,23 @@ def test_a_bad_row_is_named(learner, row, cause):
 def test_too_many_columns_are_refused():
     with pytest.raises(LimitExceeded, match="3 columns; the limit is 2"):
         small_learner(max_vector_width=2).accept([{"a": 1, "b": 2, "c": 3}], [0])
+
+
+def test_a_batch_that_decodes_to_much_is_checked_whole_and_learned_in_parts(monkeypatch):
+    monkeypatch.setattr("sedem_stream.learner.learner.WHOLE_BYTES", 4800)
+    monkeypatch.setattr("sedem_stream.learner.learner.PART_BYTES", 4800)
+    learner, (rows, labels) = small_learner(), orders(600)
+    with pytest.raises(InvalidInput, match="row 600 has a number"):
+        learner.accept([*rows, {"price": 1e300}], [*labels, "dear"])
+    assert [len(part["input"]) for part in learner.accept(rows, labels).parts] == [100] * 6
+    teach(learner, rows, labels, batch=600)
+    assert learner.snapshot().status.labels == Counter(labels)
+    assert accuracy(learner, *orders(200, seed=1)) > 0.95
+
+
+def test_many_categories_are_encoded_in_blocks_as_they_are_at_once(learner, monkeypatch):
+    rows = [{"kind": f"k{n}", "age": f"a{n % 7}"} for n in range(200)]
+    at_once = learner.snapshot().predict(rows).novelty
+    monkeypatch.setattr(fourier, "BLOCK", 16)
+    monkeypatch.setattr(hashing, "FEW_KEYS", 4)
+    assert learner.snapshot().predict(rows).novelty == pytest.approx(at_once, abs=1e-4)

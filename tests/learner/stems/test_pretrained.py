@@ -90,3 +90,39 @@ def test_weights_that_cannot_be_had_are_refused_in_one_line(save_backbone, damag
     damage(folder := save_backbone("test_resnet"))
     with pytest.raises(InvalidInput, match=rf"^cannot load the weights of stem '{folder}': .+\Z"):
         check_stem(preset(stem=str(folder)), CPU)
+
+
+@pytest.fixture
+def reloading():
+    """Backbones are loaded afresh, as by another process."""
+    yield pretrained._load.cache_clear
+    pretrained._load.cache_clear()
+
+
+def test_a_model_keeps_its_features_when_timm_comes_to_offer_stages(backbone, reloading):
+    images = noise(2, 3, (64, 64))
+    with pytest.MonkeyPatch.context() as older_timm:
+        older_timm.delattr(timm.models.ResNet, "forward_intermediates")
+        reloading()
+        stem = fitted(backbone)
+        state, features = Packed.of(stem), stem(images)
+    reloading()
+    assert fitted(backbone).width > stem.width
+    assert state.unpack()(images).equal(features)
+
+
+@pytest.mark.parametrize("method", ["forward_intermediates", "forward_head"])
+def test_a_timm_that_computes_something_else_is_refused(backbone, reloading, monkeypatch, method):
+    state = Packed.of(fitted(backbone))
+    if method == "forward_head":
+        monkeypatch.setattr(timm.models.ResNet, method, lambda _, maps: -maps.amax((2, 3)))
+    else:
+        monkeypatch.delattr(timm.models.ResNet, method)
+    reloading()
+    with pytest.raises(InvalidInput, match=r"timm .* other features"):
+        state.unpack()
+
+
+def test_a_network_that_fails_at_other_sizes_gets_its_own(save_backbone):
+    folder = save_backbone("volo_d1_224", fixed_input_size=False)
+    assert Pretrained(str(folder)).working_size((170, 200)) == (224, 224)
