@@ -34,8 +34,10 @@ class Sedem:
     def learn(self, x: Any, labels: Any) -> Receipt:
         return self._learner.learn(self._learner.accept(x, labels)).receipt
 
-    def predict(self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05) -> Prediction:
-        return self._learner.snapshot().predict(x, top_k, false_alarm_rate)
+    def predict(
+        self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05, prior: str | None = None
+    ) -> Prediction:
+        return self._learner.snapshot().predict(x, top_k, false_alarm_rate, prior)
 
     def forget(self, label: Label) -> None:
         self._learner.forget(label)

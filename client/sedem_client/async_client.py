@@ -66,10 +66,16 @@ class AsyncClient(Calls):
         return window.last_receipt
 
     async def predict(
-        self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05, ids: Any = None
+        self,
+        x: Any,
+        *,
+        top_k: int = 1,
+        false_alarm_rate: float = 0.05,
+        ids: Any = None,
+        prior: str | None = None,
     ) -> Prediction:
         replies = []
-        for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids):
+        for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids, prior):
             with rows_from(first):
                 replies.append(await self._call(self._stub.Predict, request))
         return decoding.prediction(replies)
@@ -91,8 +97,10 @@ class AsyncClient(Calls):
         request = pb.StatusRequest(model=self.model)
         return decoding.status(await self._call(self._stub.Status, request))
 
-    async def create_model(self, *, preset: str | None = None, stem: str | None = None) -> None:
-        request = pb.CreateModelRequest(model=self.model, preset=preset, stem=stem)
+    async def create_model(
+        self, *, preset: str | None = None, stem: str | None = None, prior: str | None = None
+    ) -> None:
+        request = pb.CreateModelRequest(model=self.model, preset=preset, stem=stem, prior=prior)
         await self._call(self._stub.CreateModel, request)
 
     async def list_models(self) -> list[ModelInfo]:

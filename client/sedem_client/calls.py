@@ -92,7 +92,7 @@ class Calls:
         )
 
     def _predict_requests(
-        self, x: Any, top_k: int, false_alarm_rate: float, ids: Any
+        self, x: Any, top_k: int, false_alarm_rate: float, ids: Any, prior: str | None
     ) -> Iterator[tuple[int, pb.PredictRequest]]:
         """The parts of a batch, each with its first row's number."""
         with refusing_malformed():
@@ -103,7 +103,11 @@ class Calls:
             raise invalid(f"top_k must be a whole number from 1 up, not {top_k}")
         for part in parts(batch):
             request = pb.PredictRequest(
-                model=self.model, top_k=top_k, false_alarm_rate=false_alarm_rate, ids=names[part]
+                model=self.model,
+                top_k=top_k,
+                false_alarm_rate=false_alarm_rate,
+                ids=names[part],
+                prior=prior,
             )
             with rows_from(part.start):
                 encode_samples(batch[part], request.samples)

@@ -73,14 +73,21 @@ class Client(Calls):
         return window.last_receipt
 
     def predict(
-        self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05, ids: Any = None
+        self,
+        x: Any,
+        *,
+        top_k: int = 1,
+        false_alarm_rate: float = 0.05,
+        ids: Any = None,
+        prior: str | None = None,
     ) -> Prediction:
         """Answer each sample. With `ids`, the daemon keeps the inputs for `feedback`.
 
-        `false_alarm_rate` is the share of familiar inputs flagged as unknown.
+        `false_alarm_rate` is the share of familiar inputs flagged as unknown. `prior`, which is
+        `equal` or `observed`, replaces the model's own.
         """
         replies = []
-        for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids):
+        for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids, prior):
             with rows_from(first):
                 replies.append(self._call(self._stub.Predict, request))
         return decoding.prediction(replies)
@@ -104,9 +111,11 @@ class Client(Calls):
     def status(self) -> Status:
         return decoding.status(self._call(self._stub.Status, pb.StatusRequest(model=self.model)))
 
-    def create_model(self, *, preset: str | None = None, stem: str | None = None) -> None:
+    def create_model(
+        self, *, preset: str | None = None, stem: str | None = None, prior: str | None = None
+    ) -> None:
         """Create this client's model. Without this, the first `learn` does, with the defaults."""
-        request = pb.CreateModelRequest(model=self.model, preset=preset, stem=stem)
+        request = pb.CreateModelRequest(model=self.model, preset=preset, stem=stem, prior=prior)
         self._call(self._stub.CreateModel, request)
 
     def list_models(self) -> list[ModelInfo]:

@@ -68,6 +68,9 @@ def status(reply: pb.StatusResponse) -> Status:
         events=[_event(each) for each in reply.events],
         columns=tuple(reply.columns),
         misfits=tuple(reply.misfits),
+        prior=reply.prior or Status.prior,
+        memory_samples=reply.memory_samples,
+        memory_bytes=reply.memory_bytes,
     )
 
 

@@ -89,6 +89,11 @@ class Status:
     """Of a model that takes table rows."""
     misfits: tuple[str, ...] = ()
     """The columns whose values no longer fit the stem; `input` for wide vectors and images."""
+    prior: str = "equal"
+    """The prior of a prediction that names none."""
+    memory_samples: int = 0
+    """Samples that the model keeps, to replay and to consult."""
+    memory_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,19 @@ def model() -> None:
 @click.argument("name")
 @click.option("--preset", metavar="default|accurate|paper", help="By default, the daemon's.")
 @click.option("--stem", metavar="NAME", help="An image stem from the daemon's list.")
+@click.option(
+    "--prior",
+    type=click.Choice(["equal", "observed", "recent"]),
+    help="How likely each label is before a query is seen; recent suits a time series. "
+    "By default, observed for a table and equal for any other input.",
+)
 @with_client
-def create(client: Client, name: str, preset: str | None, stem: str | None) -> None:
+def create(
+    client: Client, name: str, preset: str | None, stem: str | None, prior: str | None
+) -> None:
     """Create an empty model."""
     client.model = name
-    client.create_model(preset=preset, stem=stem)
+    client.create_model(preset=preset, stem=stem, prior=prior)
     click.echo(f"Created model {name}.")
 
 

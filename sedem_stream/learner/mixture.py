@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids
+from sedem_stream.learner.device import Ids, to_host
 from sedem_stream.learner.events import EventLog, Kind, LoggedEvent
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expansion import RULES, diversity, most_redundant
@@ -17,10 +17,15 @@ from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.networks import network_for
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.router import Router
+from sedem_stream.learner.memory.codes import Coding, coding_for
+from sedem_stream.learner.memory.neighbours import Index
+from sedem_stream.learner.memory.samples import Memory
 from sedem_stream.learner.selectors import Arrivals, Scores, Selector, TrainingData
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.neural import NeuralSelector
 from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.stems.encoder import Encoder
+from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
 
 SELECTORS: dict[str, type[Selector]] = {"linear": LinearSelector, "neural": NeuralSelector}
@@ -39,23 +44,49 @@ class Mixture:
     """The newest expert's diversity, when it was last measured."""
     signal_at: int = 0
     selector_loss: float | None = None
+    memory: Memory | None = None
+    replay: Replay | None = None
+    """If the experts' network reads the memory, which it then trains on in place of its buffer."""
 
     def __post_init__(self) -> None:
         self._rule = RULES[self.settings.expansion](self.settings)
+        self._index: Index | None = None
 
     @classmethod
-    def blank(cls, shape: tuple[int, ...], settings: Settings, device: torch.device) -> Self:
-        """One untrained expert, for stem features of `shape`."""
-        generator = torch.Generator().manual_seed(settings.seed)
-        network, width = network_for(shape, settings), math.prod(shape)
+    def blank(cls, encoder: Encoder, settings: Settings) -> Self:
+        """One untrained expert, for the features of `encoder`."""
+        generator, device = torch.Generator().manual_seed(settings.seed), encoder.device
+        network, width = (
+            network_for(encoder.shape, settings, encoder.columns),
+            math.prod(encoder.shape),
+        )
         first = Expert.after([], network, 0, settings, generator, device)
         selector = SELECTORS[settings.selector].blank(width, network, settings, device)
-        trainer = Trainer.of(first, width, settings, generator)
-        return cls(settings, ComponentTable.of(first), selector, trainer)
+        trainer = Trainer.of(first, width + 2 * encoder.columns, settings, generator)
+        mixture = cls(settings, ComponentTable.of(first), selector, trainer)
+        if settings.keeps_memory:
+            codes = torch.zeros(0, mixture.coding.width, device=device)
+            mixture.memory = Memory.of(codes, np.zeros(0, np.int64))
+            mixture.replay = Replay.of(first) if mixture.coding.is_replayed else None
+        return mixture
 
     @property
     def router(self) -> Router:
         return Router(self.table, self.selector.scorer)
+
+    @property
+    def coding(self) -> Coding:
+        return coding_for(self.table.newest.network, self.trainer.buffer.features.shape[1])
+
+    @property
+    def indexes(self) -> tuple[Index, ...]:
+        """The memory's, if there is one. It is kept for as long as it stands."""
+        if self.memory is None:
+            return ()
+        if not (self._index and self._index.memory is self.memory):
+            weights = self.table.newest.weights if self.replay else {}
+            self._index = Index(self.memory, self.coding, weights)
+        return (self._index,)
 
     def labels_without_component(self, labels: Ids, deferred: Collection[int]) -> list[int]:
         placed = self.table.labels[self._rule.eligible(self.table)].tolist()
@@ -91,21 +122,33 @@ class Mixture:
         self.table = table.with_expert(table.newest.with_slot(component))
         return component
 
-    def train(self, samples: Activations, whitened: Tensor, components: Ids) -> None:
+    def train(self, samples: Activations, arrivals: Arrivals, is_mixed: bool = False) -> None:
         """Every sample reaches the selector; gradients reach the newest expert alone."""
         if not len(samples):
             return
+        components, minibatches = arrivals.components, list[Tensor]()
         newcomers = self.trainer.select(self.table, samples, components)
-        expert, minibatches = self.table.newest, list[Tensor]()
-        if own := int(np.isin(components, expert.slots).sum()):
+        self._remember(arrivals)
+        expert = self.table.newest
+        own = int(np.isin(components, expert.slots).sum())
+        if self.replay and self.memory and len(expert.slots) > 1:
+            generator, count = self.trainer.generator, min(len(samples), len(self.memory))
+            expert, self.trainer.loss = self.replay.train(
+                expert, self.memory, count, is_mixed, generator
+            )
+        elif own and not self.replay:
             expert, minibatches = self.trainer.train(expert, newcomers)
-            self.table = self.table.with_expert(replace(expert, samples=expert.samples + own))
-        self._train_selector(Arrivals(samples.features, whitened, components), minibatches)
+        self.table = self.table.with_expert(replace(expert, samples=expert.samples + own))
+        self._train_selector(arrivals, minibatches)
 
     def forget(self, components: Ids) -> None:
         self.table = self.table.without(components)
         self.selector.retain(self.table)
         self.trainer.erase(components)
+        if self.memory is not None:
+            self.memory = self.memory.without(components)
+        if self.replay:
+            self.replay = Replay.of(self.table.newest)
 
     def record(self, kind: Kind, expert: int, label: int | None = None) -> None:
         self.events = self.events.including(LoggedEvent(kind, self.now, expert, label))
@@ -120,6 +163,9 @@ class Mixture:
         expert = Expert.after(
             older, older[-1].network, self.now, settings, generator, features.device
         )
+        if self.replay:
+            expert = expert.starting_from(older[-1])
+            self.replay.student = expert.starting_from(self.replay.student)
         if len(older) == settings.max_experts:
             retiring, heir = most_redundant(self.table)
             self.table = self.table.merged(retiring, heir)
@@ -128,6 +174,18 @@ class Mixture:
         self.table = self.table.with_expert(expert)
         self.trainer = Trainer.of(expert, features.shape[1], settings, generator)
         self.record("expansion", expert.id)
+
+    def _remember(self, arrivals: Arrivals) -> None:
+        if self.memory is None:
+            return
+        new = replace(
+            Memory.of(self.coding.codes(arrivals.features), arrivals.components),
+            random_keys=to_host(
+                torch.rand(len(arrivals.features), generator=self.trainer.generator)
+            ),
+            is_mistake=arrivals.is_mistake,
+        )
+        self.memory = self.memory.including(new, self.memory.capacity(self.settings))
 
     def _train_selector(self, arrivals: Arrivals | None, minibatches: list[Tensor]) -> None:
         data = TrainingData(arrivals, self.table.newest.id, minibatches)

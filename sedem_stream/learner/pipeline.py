@@ -1,32 +1,36 @@
 """The learner's parts, and the order in which a step passes through them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids, take
+from sedem_stream.learner.device import Ids, Mask, take
 from sedem_stream.learner.drift import response
-from sedem_stream.learner.drift.monitor import DriftMonitor
+from sedem_stream.learner.drift.monitor import DriftMonitor, Verdict
 from sedem_stream.learner.evaluation.evaluator import Evaluator
-from sedem_stream.learner.evaluation.probes import Probes
 from sedem_stream.learner.events import LoggedEvent
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.inference.ensemble import Ensemble
+from sedem_stream.learner.inference.model import InferenceModel, Recalibration
 from sedem_stream.learner.inference.router import Router
 from sedem_stream.learner.inputs import Schema
+from sedem_stream.learner.memory.recent import RecentRows
 from sedem_stream.learner.mixture import Mixture
-from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.selectors import Arrivals, Scores
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.misfit import MisfitMonitor
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.stream.step_length import step_length
 from sedem_stream.learner.training.blending import reweighed
+
+MIXED_SHARE = 0.7
+# Waiting samples count towards the calibration while they are this share of the rest.
+MUCH = 0.25
 
 
 @dataclass
@@ -40,13 +44,23 @@ class Pipeline:
     calm: int = 0
     """Samples since a label was last new or drifting."""
     misfit: MisfitMonitor = field(default_factory=MisfitMonitor)
+    latest: RecentRows | None = None
+    """Under the prior `recent`."""
 
     @classmethod
     def begin(cls, stream: Rows, schema: Schema, settings: Settings) -> Self:
         """A stem fitted on the start of `stream`, and a mixture that has learned nothing."""
         batcher = StepBatcher.begin(stream, schema, settings)
-        mixture = Mixture.blank(batcher.encoder.shape, settings, batcher.encoder.device)
-        return cls(batcher, mixture, Evaluator(Probes(settings.probe_capacity)))
+        mixture, latest = Mixture.blank(batcher.encoder, settings), None
+        if settings.prior == "recent" and mixture.memory is not None:
+            points = mixture.coding.points(mixture.memory.codes, None)
+            latest = RecentRows(points, np.zeros(0, np.int64))
+        evaluator = Evaluator.of(Ensemble(mixture.router, mixture.indexes, latest), settings)
+        return cls(batcher, mixture, evaluator, latest=latest)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.mixture.router, self.mixture.indexes, self.latest)
 
     def learn(self, rows: Rows, seen: int, replayed: int = 0) -> list[LoggedEvent]:
         """Take the steps that `rows` complete, and return what they changed.
@@ -65,69 +79,106 @@ class Pipeline:
                 events += self.mixture.events.since(earlier)
         return events
 
-    def step(self, samples: Activations, labels: Ids, scores: Scores) -> tuple[Ids, bool]:
+    def step(
+        self, samples: Activations, labels: Ids, scores: Scores, is_held: Mask
+    ) -> tuple[Ids, bool]:
         """Test, expand, assign, train. Returns the components, and whether a label was new."""
-        mixture, deferred = self.mixture, self._deferred_labels()
-        if len(mixture.table.known):
-            routing = mixture.router.route(samples, scores)
-            self.evaluator.record(routing, labels, mixture.table.known)
-            mixture.table = reweighed(mixture.table, routing, labels)
+        mixture, deferred, is_mixed = self.mixture, self._deferred_labels(), self._is_mixed(labels)
+        is_mistake = self._test(samples, labels, scores, is_mixed)
         has_new_label = bool(mixture.labels_without_component(labels, deferred))
         if mixture.expand_if_due(has_new_label):
             samples = Activations(samples.features)  # The last passes changed what was extracted.
-        components = mixture.assign(labels, scores, deferred)
+        components = np.where(is_held, NONE, mixture.assign(labels, scores, deferred))
         is_probe = self.evaluator.probes.hold_out(samples.features, components)
         kept = np.flatnonzero((components != NONE) & ~is_probe)
-        mixture.train(samples[kept], take(scores.whitened, kept), components[kept])
+        samples, whitened = samples[kept], take(scores.whitened, kept)
+        arrivals = Arrivals(samples.features, whitened, components[kept], is_mistake[kept])
+        mixture.train(samples, arrivals, is_mixed)
         return components, has_new_label
 
     def forget(self, label: int) -> None:
         components = self.mixture.table.components_of(label)
-        self.batcher.relabel(label, None)
+        self._relabel_waiting(label, None)
         self.mixture.forget(components)
         self.drift.forget(label, components.tolist())
         self.evaluator.probes.erase(components.tolist())
-        self.evaluator.evaluate(self.mixture.router, self.mixture.now)
+        self.evaluator.evaluate(self.ensemble, self.mixture.now)
 
     def merge_label(self, label: int, into: int) -> None:
         table = self.mixture.table
-        self.batcher.relabel(label, into)
+        held_back = self.drift.held_back(table.known).get(label)
+        self._relabel_waiting(label, into)
         self.mixture.table = table.relabelled(table.components_of(label), into)
         self.drift.forget(label, [])
-        self.evaluator.evaluate(self.mixture.router, self.mixture.now)
+        response.follow(Verdict(into, None, held_back), self.mixture, self.evaluator, self.drift)
+        self.evaluator.evaluate(self.ensemble, self.mixture.now)
 
     def for_inference(self) -> InferenceModel:
-        waiting = self.batcher.waiting
-        waiting = Rows(waiting.labels, features=waiting.features) if waiting else None
-        for label, rows in self.drift.gathered_for_unknown(self.mixture.table.known).items():
-            waiting = Rows(np.full(len(rows), label), features=torch.stack(rows)).after(waiting)
+        batcher, evaluator = self.batcher, self.evaluator
+        held_back = self.drift.held_back(self.mixture.table.known).items()
+        parts = [Rows(np.full(len(rows), label), features=rows) for label, rows in held_back]
+        held = sum(map(len, parts))
+        parts += [replace(batcher.waiting, inputs={})] if batcher.waiting else []
+        waiting, recalibration = Rows.joined(parts) if parts else None, None
+        if waiting and evaluator.weighting and len(waiting) > MUCH * len(self.mixture.memory or ()):
+            recalibration = Recalibration(evaluator.cases(), evaluator.weighting)
+        fitted = self.ensemble, evaluator.calibration
         return InferenceModel(
-            self.batcher.schema, self.batcher.encoder, self.mixture.router, waiting
+            batcher.schema, batcher.encoder, *fitted, waiting, recalibration, held
         )
 
     def _advance(self, rows: Rows, now: int) -> int:
         """One step, and what falls due after it. Returns how many of `rows` it took."""
         self.mixture.now, before = now, self.mixture.router
-        samples, labels, scores = self._watch(before, rows.encoded, rows.labels)
-        components, has_new_label = self.step(samples, labels, scores)
+        samples, labels, scores, is_held = self._watch(before, rows.encoded, rows.labels)
+        components, has_new_label = self.step(samples, labels, scores, is_held)
+        if self.latest:
+            self.latest = self.latest.including(
+                self.ensemble.plain_points(samples.features), labels
+            )
         for verdict in self.drift.verdicts(before):
             response.follow(verdict, self.mixture, self.evaluator, self.drift)
         is_unsettled = has_new_label or self.drift.suspects_any(labels)
         self.calm = 0 if is_unsettled else self.calm + len(labels)
         if self.evaluator.is_due(now, components):
-            self.evaluator.evaluate(self.mixture.router, now)
+            self.evaluator.evaluate(self.ensemble, now)
         return len(labels)
 
     def _watch(
         self, router: Router, features: Tensor, labels: Ids
-    ) -> tuple[Activations, Ids, Scores]:
+    ) -> tuple[Activations, Ids, Scores, Mask]:
         """Score the samples, and watch them for drift. A warning leaves out the later ones."""
         samples, settings = Activations(features), self.mixture.settings
         scores = router.score(samples)
         if not settings.watches_for_drift or not len(router.table.known):
-            return samples, labels, scores
-        rows = self.drift.watch(features, labels, scores, router, at_least=settings.step_size)
-        return Activations(features[:rows]), labels[:rows], scores.first(rows)
+            return samples, labels, scores, np.zeros(len(labels), bool)
+        is_held = self.drift.watch(features, labels, scores, router, at_least=settings.step_size)
+        rows = len(is_held)
+        return Activations(features[:rows]), labels[:rows], scores.first(rows), is_held
+
+    def _test(self, samples: Activations, labels: Ids, scores: Scores, is_mixed: bool) -> Mask:
+        """Answer the samples before learning them, and say which answers were wrong."""
+        mixture, ensemble = self.mixture, self.ensemble
+        if not len(mixture.table.known):
+            return np.zeros(len(labels), bool)
+        routing = ensemble.router.route(samples, scores)
+        is_equal = mixture.settings.prior_for(bool(self.batcher.schema.columns)) == "equal"
+        log_prior = np.zeros(1) if is_equal else np.log(ensemble.counts)
+        is_mistake = self.evaluator.test(ensemble, samples, routing, labels, log_prior, is_mixed)
+        mixture.table = reweighed(mixture.table, routing, labels)
+        return is_mistake
+
+    def _is_mixed(self, labels: Ids) -> bool:
+        """Whether a step's labels are those of most of the stream, and not a run of a few."""
+        known = self.mixture.table.known
+        if not len(known):
+            return False
+        counts = self.ensemble.counts
+        return bool(counts[np.isin(known, labels)].sum() > MIXED_SHARE * counts.sum())
+
+    def _relabel_waiting(self, label: int, into: int | None) -> None:
+        self.batcher.relabel(label, into)
+        self.latest = self.latest and self.latest.relabelled(label, into)
 
     def _deferred_labels(self) -> Collection[int]:
         """A label that drift has left with no component waits for its verdict.

@@ -26,8 +26,16 @@ class Settings:
     """Vectors at least this wide are used as they are; narrower ones get Fourier features."""
     fourier_features: int = 1024
 
-    network: Literal["mlp", "published"] = "mlp"
-    """`published` is the paper's CNN for colour pixels, and the MLP for anything else."""
+    prior: Literal["auto", "equal", "observed", "recent"] = "auto"
+    """How likely each label is before a query is seen. `auto` is `observed` for a table."""
+    memory_size: int = 8192
+    """Samples that the model keeps, to replay and to consult. With 0 it keeps none."""
+    memory_mib: int = 32
+    """A cap on their size."""
+
+    network: Literal["columns", "mlp", "published"] = "columns"
+    """`columns` reads the cells of tables and narrow vectors, and `published` is the paper's CNN
+    for colour pixels. For other inputs, each is an MLP."""
     hidden_units: int = 200
     mask_parents: int = 2
     """Frozen experts whose features a new expert reuses through its knowledge mask."""
@@ -85,6 +93,15 @@ class Settings:
             value = getattr(self, field.name)
             if expected := _unmet_expectation(field.name, field.type, value):
                 raise InvalidInput(f"setting {field.name} must be {expected}, not {value!r}")
+        if self.prior == "recent" and not self.keeps_memory:
+            raise InvalidInput("the prior 'recent' needs a memory, which these settings turn off")
+
+    def prior_for(self, is_table: bool) -> str:
+        return self.prior if self.prior != "auto" else "observed" if is_table else "equal"
+
+    @property
+    def keeps_memory(self) -> bool:
+        return self.memory_size > 0 and self.selector == "linear"
 
     @property
     def watches_for_drift(self) -> bool:
@@ -92,7 +109,14 @@ class Settings:
         return self.selector == "linear"
 
 
-_MAY_BE_ZERO = {"seed", "final_passes", "mask_parents", "probe_capacity", "expert_patience"}
+_MAY_BE_ZERO = {
+    "seed",
+    "memory_size",
+    "final_passes",
+    "mask_parents",
+    "probe_capacity",
+    "expert_patience",
+}
 
 
 def _unmet_expectation(name: str, kind: Any, value: Any) -> str | None:
@@ -116,6 +140,8 @@ PRESETS = {
         step_size=10,
         longest_step=10,
         stem="pixels",
+        prior="equal",
+        memory_size=0,
         network="published",
         mask_parents=Settings.max_experts,
         mask_head_start=0.0,

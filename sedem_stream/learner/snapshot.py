@@ -13,7 +13,13 @@ from torch import Tensor
 from sedem_client.batch import Batch
 from sedem_client.results import Prediction, Status
 from sedem_stream.errors import InvalidInput, NotReady
-from sedem_stream.learner.device import beside_learning, full_precision, mark_work, to_device
+from sedem_stream.learner.device import (
+    Floats,
+    beside_learning,
+    full_precision,
+    mark_work,
+    to_device,
+)
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.explanation import Explanation, explain
@@ -99,20 +105,26 @@ class Snapshot:
 
     @torch.inference_mode()
     def predict(
-        self, x: Any, top_k: int = 1, false_alarm_rate: float = 0.05, *, first_row: int = 0
+        self,
+        x: Any,
+        top_k: int = 1,
+        false_alarm_rate: float = 0.05,
+        prior: str | None = None,
+        *,
+        first_row: int = 0,
     ) -> Prediction:
         """Answer each sample alone. `unknown` is set for that share of known labels' samples.
 
-        A refusal counts rows from `first_row`.
+        `prior` replaces the model's own. A refusal counts rows from `first_row`.
         """
         if top_k < 1:
             raise InvalidInput(f"top_k must be at least 1, not {top_k}")
         if not 0 < false_alarm_rate < 1:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
-        model, calibration = self._ready(), self._statistics.evaluation.calibration
+        model, log_prior = self._ready(), self._log_prior(prior)
         with self._reading():
-            chunks = self._chunks(x, first_row)
-            parts = [model.router.answer(samples, calibration, top_k) for samples in chunks]
+            calibration, chunks = model.calibration, self._chunks(x, first_row)
+            parts = [model.ensemble.answer(each, calibration, log_prior, top_k) for each in chunks]
         labels, probabilities, experts, novelty = map(np.concatenate, zip(*parts, strict=True))
         top_labels = [[self._statistics.labels[label] for label in row] for row in labels.tolist()]
         return Prediction(
@@ -128,7 +140,23 @@ class Snapshot:
     def explain(self, x: Any) -> Explanation:
         """What every expert, and each part of the routed one, would have answered."""
         with self._reading():
-            return explain(self._ready().router, self._chunks(x), self._statistics.labels)
+            return explain(self._ready().ensemble.router, self._chunks(x), self._statistics.labels)
+
+    def _log_prior(self, asked: str | None) -> Floats | None:
+        """Over the known labels; None for `recent`."""
+        model = self._ready()
+        own = self.settings.prior_for(bool(model.schema.columns))
+        if asked == "recent" != own:
+            raise InvalidInput("only a model that was created with the prior 'recent' has it")
+        match asked or own:
+            case "equal":
+                return np.zeros(1, np.float32)
+            case "observed":
+                counts = [self._statistics.counts[label] for label in model.table.known.tolist()]
+                return np.log(counts, dtype=np.float32)
+            case "recent":
+                return None
+        raise InvalidInput(f"prior must be equal, observed or recent, not {str(asked)[:80]!r}")
 
     def _chunks(self, x: Any, first_row: int = 0) -> Iterator[Activations]:
         batch = self.accept(x)

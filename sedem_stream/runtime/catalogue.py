@@ -14,8 +14,9 @@ class Catalogue:
     """Settings that replace any preset's."""
     extra_stems: tuple[str, ...] = ()
 
-    def settings(self, preset_name: str = "", stem: str = "") -> Settings:
+    def settings(self, preset_name: str = "", stem: str = "", prior: str = "") -> Settings:
         chosen = {"stem": self.require_stem(stem)} if stem else {}
+        chosen |= {"prior": prior} if prior else {}
         return preset(preset_name or self.preset, **(self.overrides | chosen))
 
     def require_stem(self, stem: str) -> str:

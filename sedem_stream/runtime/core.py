@@ -69,8 +69,10 @@ class WriterCore(Reads):
             live = self._models.get(model)
         return await live.submit(Write(action, origin, chain))
 
-    async def create_model(self, model: str, preset: str = "", stem: str = "") -> None:
-        await self._models.create(model, preset, stem)
+    async def create_model(
+        self, model: str, preset: str = "", stem: str = "", prior: str = ""
+    ) -> None:
+        await self._models.create(model, preset, stem, prior)
 
     def list_models(self) -> list[ModelInfo]:
         versions = self._publisher.versions if self._publisher else {}

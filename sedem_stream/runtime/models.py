@@ -84,9 +84,9 @@ class Models:
                 raise
             return self._models[name]
 
-    async def create(self, name: str, preset: str, stem: str) -> None:
+    async def create(self, name: str, preset: str, stem: str, prior: str = "") -> None:
         self._require_vacancy(name := model_name(name))
-        settings = self._catalogue.settings(preset[:80], stem)
+        settings = self._catalogue.settings(preset[:80], stem, prior[:80])
         await asyncio.to_thread(check_stem, settings, self.device)
         await self._start(name, settings)
 

@@ -44,7 +44,9 @@ class Predictor:
         snapshot, rows = self._latest(), 0
         alike: defaultdict[Hashable, dict[int, Query]] = defaultdict(dict)
         for index, query in enumerate(queries):
-            alike[query.samples.form, query.top_k, query.false_alarm_rate][index] = query
+            alike[query.samples.form, query.top_k, query.false_alarm_rate, query.prior][index] = (
+                query
+            )
             if (rows := rows + len(query.samples)) >= GROUP_ROWS:
                 break
         results: dict[int, Prediction | Exception] = {}
@@ -58,7 +60,7 @@ def _together(snapshot: Snapshot, queries: list[Query]) -> list[Prediction | Exc
     first, *others = queries
     try:
         samples = Batch.joined([query.samples for query in queries]) if others else first.samples
-        whole = snapshot.predict(samples, first.top_k, first.false_alarm_rate)
+        whole = snapshot.predict(samples, first.top_k, first.false_alarm_rate, first.prior)
     except Exception as error:
         return [_together(snapshot, [query])[0] for query in queries] if others else [error]
     if not others:

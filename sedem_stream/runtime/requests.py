@@ -18,6 +18,7 @@ class Query:
     false_alarm_rate: float = 0.05
     ids: list[str] = field(default_factory=list)
     """If given, one for each sample: the inputs are kept for feedback."""
+    prior: str = ""
 
     def __post_init__(self) -> None:
         if not 0 < (rate := self.false_alarm_rate) < 1:

@@ -28,7 +28,9 @@ def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
     rate = request.false_alarm_rate if has_rate else Query.false_alarm_rate
     limits.require_rows(len(request.ids) or 1)
-    return Query(samples(request.samples, limits), request.top_k or 1, rate, list(request.ids))
+    return Query(
+        samples(request.samples, limits), request.top_k or 1, rate, list(request.ids), request.prior
+    )
 
 
 def feedback(request: pb.FeedbackRequest, limits: Limits) -> Feedback:

@@ -102,7 +102,7 @@ class WriterServicer(ReadServicer):
     async def CreateModel(
         self, request: pb.CreateModelRequest, context: Any
     ) -> pb.CreateModelResponse:
-        await self._core.create_model(request.model, request.preset, request.stem)
+        await self._core.create_model(request.model, request.preset, request.stem, request.prior)
         return pb.CreateModelResponse()
 
     async def DeleteModel(

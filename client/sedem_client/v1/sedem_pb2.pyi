@@ -122,18 +122,20 @@ class LearnStreamResponse(_message.Message):
     def __init__(self, receipt: _Optional[_Union[LearnResponse, _Mapping]] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "samples", "top_k", "false_alarm_rate", "ids")
+    __slots__ = ("model", "samples", "top_k", "false_alarm_rate", "ids", "prior")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     TOP_K_FIELD_NUMBER: _ClassVar[int]
     FALSE_ALARM_RATE_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
+    PRIOR_FIELD_NUMBER: _ClassVar[int]
     model: str
     samples: Samples
     top_k: int
     false_alarm_rate: float
     ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., top_k: _Optional[int] = ..., false_alarm_rate: _Optional[float] = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
+    prior: str
+    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., top_k: _Optional[int] = ..., false_alarm_rate: _Optional[float] = ..., ids: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("predictions",)
@@ -236,7 +238,7 @@ class StatusRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits", "prior", "memory_samples", "memory_bytes")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -269,6 +271,9 @@ class StatusResponse(_message.Message):
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     MISFITS_FIELD_NUMBER: _ClassVar[int]
+    PRIOR_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -287,7 +292,10 @@ class StatusResponse(_message.Message):
     events: _containers.RepeatedCompositeFieldContainer[Event]
     columns: _containers.RepeatedScalarFieldContainer[str]
     misfits: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ...) -> None: ...
+    prior: str
+    memory_samples: int
+    memory_bytes: int
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ...) -> None: ...
 
 class LabelStatus(_message.Message):
     __slots__ = ("label", "count", "recall")
@@ -328,14 +336,16 @@ class Event(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., at: _Optional[int] = ..., expert: _Optional[int] = ..., label: _Optional[_Union[Label, _Mapping]] = ...) -> None: ...
 
 class CreateModelRequest(_message.Message):
-    __slots__ = ("model", "preset", "stem")
+    __slots__ = ("model", "preset", "stem", "prior")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
     STEM_FIELD_NUMBER: _ClassVar[int]
+    PRIOR_FIELD_NUMBER: _ClassVar[int]
     model: str
     preset: str
     stem: str
-    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ...) -> None: ...
+    prior: str
+    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., prior: _Optional[str] = ...) -> None: ...
 
 class CreateModelResponse(_message.Message):
     __slots__ = ()

@@ -14,7 +14,7 @@ import torch
 from river.drift import ADWIN
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, Mask, take, to_device, to_host
 from sedem_stream.learner.drift.diagnosis import LANDED, Diagnosis, commonest
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.groups import NONE
@@ -37,14 +37,22 @@ CONFIRMATIONS = 6
 
 @dataclass(frozen=True)
 class NewLook:
-    label: int
-    features: Tensor
+    """The label's samples look like nothing known."""
 
 
 @dataclass(frozen=True)
 class NewAnswer:
-    label: int
+    """They look like another label's component, which that label has stopped claiming."""
+
     component: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    label: int
+    drift: NewLook | NewAnswer | None
+    held_back: Tensor | None
+    """The samples of its window that are still to be learned."""
 
 
 @dataclass
@@ -88,6 +96,8 @@ class LabelDetector:
 class WarningWindow:
     began: int
     features: list[Tensor] = field(default_factory=list)
+    holds_back: bool = False
+    """Whether its samples are learned only with the verdict, which says where they belong."""
 
 
 @dataclass
@@ -100,22 +110,27 @@ class DriftMonitor:
 
     def watch(
         self, features: Tensor, labels: Ids, scores: Scores, router: Router, at_least: int
-    ) -> int:
-        """Watch samples that `router` scored before learning them, and return how many.
+    ) -> Mask:
+        """Watch samples that `router` scored before learning them, and say which are held back.
 
         A warning ends the watch once it has seen `at_least`, so that drift spoils few samples.
+        The result is then shorter than `labels`.
         """
         table, decoders = router.table, _gaussians(router)
         own = table.best_own(labels, scores.elbos)
         misfits = _misfits(scores.elbos, own, table, decoders).tolist()
         shared_shifts = _shared_shifts(scores.whitened, own, labels, decoders).tolist()
         self.steps += 1
-        watched = len(labels)
+        watched, is_held = len(labels), np.zeros(len(labels), bool)
         for row, (label, component) in enumerate(zip(labels.tolist(), own.tolist(), strict=True)):
             if row == watched:
                 break
-            if label in self.windows:
-                self.windows[label].features.append(features[row].clone())
+            if window := self.windows.get(label):
+                if not window.features and component == NONE:
+                    # Whoever took its look may have gone on claiming it until now.
+                    window.began = self.steps
+                window.features.append(features[row].clone())
+                is_held[row] = window.holds_back or component == NONE
             elif component != NONE:
                 if label not in self.detectors:
                     self.detectors[label] = LabelDetector()
@@ -126,24 +141,30 @@ class DriftMonitor:
                     watched = min(watched, max(row + 1, at_least))
         winners = scores.elbos[:watched].argmax(1)
         self._confirm(winners[table.labels[winners] == labels[:watched]])
-        return watched
+        return is_held[:watched]
 
-    def verdicts(self, router: Router) -> list[NewLook | NewAnswer]:
+    def verdicts(self, router: Router) -> list[Verdict]:
         """Close the windows that are full. `router` has not learned the step that filled them."""
         verdicts = []
         for label, window in list(self.windows.items()):
             if len(window.features) >= WINDOW_ROWS:
                 del self.windows[label]
-                latest = torch.stack(window.features[-WINDOW_ROWS:])
-                diagnosis = Diagnosis(label, latest, router.table, _gaussians(router))
-                if verdict := self._conclude(diagnosis, window.began):
-                    verdicts.append(verdict)
+                rows = torch.stack(window.features)
+                diagnosis = Diagnosis(label, rows[-WINDOW_ROWS:], router.table, _gaussians(router))
+                drift = self._conclude(diagnosis, window.began)
+                is_held = window.holds_back or label not in router.table.known
+                verdicts.append(
+                    Verdict(label, drift, rows if is_held or drift == NewLook() else None)
+                )
         return verdicts
 
-    def gathered_for_unknown(self, known: Ids) -> dict[int, list[Tensor]]:
-        """The features of labels that drift has left with no component, until their verdicts."""
-        gathered = {label: window.features for label, window in self.windows.items()}
-        return {label: rows for label, rows in gathered.items() if rows and label not in known}
+    def held_back(self, known: Ids) -> dict[int, Tensor]:
+        """By label, the features that wait for a verdict."""
+        return {
+            label: torch.stack(window.features)
+            for label, window in self.windows.items()
+            if window.features and (window.holds_back or label not in known)
+        }
 
     def suspects_any(self, labels: Ids) -> bool:
         """Whether any of `labels` may be on the move."""
@@ -154,7 +175,9 @@ class DriftMonitor:
         )
 
     def open_window(self, label: int) -> None:
-        self.windows.setdefault(label, WarningWindow(began=self.steps))
+        # Such a label gets no new look, and a time series cannot afford to wait.
+        is_series = label in self.detectors and self.detectors[label].is_autocorrelated
+        self.windows.setdefault(label, WarningWindow(self.steps, holds_back=not is_series))
 
     def forget(self, label: int, components: list[int]) -> None:
         self.detectors.pop(label, None)
@@ -176,15 +199,15 @@ class DriftMonitor:
         captors = diagnosis.captors()
         if captors is None:
             is_following = detector.is_autocorrelated and label in diagnosis.table.known
-            return None if is_following else NewLook(label, diagnosis.features)
+            return None if is_following else NewLook()
         captor = commonest(captors)
         settled = (captors == captor).sum() >= LANDED * WINDOW_ROWS
         if settled and sum(step > began for step in self.confirmed.get(captor, [])) < CONFIRMATIONS:
             # Its new label has just been confirmed, so no window now open may claim it too.
             self.confirmed[captor] = [self.steps] * CONFIRMATIONS
-            return NewAnswer(label, captor)
+            return NewAnswer(captor)
         if label not in diagnosis.table.known:
-            return NewLook(label, diagnosis.features)
+            return NewLook()
         # The look still answers to its own label, so these are wrong labels, or it is too soon.
         self.open_window(label)
         return None

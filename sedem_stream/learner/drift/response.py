@@ -2,36 +2,46 @@
 
 import numpy as np
 
-from sedem_stream.learner.drift.monitor import DriftMonitor, NewAnswer, NewLook
+from sedem_stream.learner.drift.monitor import DriftMonitor, NewAnswer, NewLook, Verdict
 from sedem_stream.learner.evaluation.evaluator import Evaluator
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.mixture import Mixture
+from sedem_stream.learner.selectors import Arrivals
+
+# Drift takes up to about this many of a label's samples to find.
+SUSPECT_SAMPLES = 64
 
 
-def follow(
-    verdict: NewLook | NewAnswer, mixture: Mixture, evaluator: Evaluator, monitor: DriftMonitor
-) -> None:
-    evaluator.probes.retract(mixture.table.components_of(verdict.label).tolist())
-    mixture.table = mixture.table.with_blend_reset(verdict.label)
-    match verdict:
-        case NewLook(label, features):
-            _add_look(mixture, label, Activations(features))
-        case NewAnswer(label, component):
-            displaced = int(mixture.table.labels[component])
-            _move_component(mixture, component, label)
-            evaluator.probes.retract([component])
-            evaluator.due_at = mixture.now
-            if displaced not in mixture.table.known:
-                monitor.open_window(displaced)
+def follow(verdict: Verdict, mixture: Mixture, evaluator: Evaluator, monitor: DriftMonitor) -> None:
+    label, own = verdict.label, mixture.table.components_of(verdict.label)
+    if verdict.drift:
+        evaluator.probes.retract(own.tolist())
+        mixture.table = mixture.table.with_blend_reset(label)
+    opens = verdict.drift == NewLook() and len(own) < mixture.settings.max_looks
+    if opens:
+        mixture.expand_if_due(has_new_material=True)
+    if isinstance(verdict.drift, NewAnswer):
+        component = verdict.drift.component
+        displaced = int(mixture.table.labels[component])
+        _move_component(mixture, component, label)
+        mixture.memory = mixture.memory and mixture.memory.without(own, SUSPECT_SAMPLES)
+        evaluator.probes.retract([component])
+        evaluator.due_at = mixture.now
+        if displaced not in mixture.table.known:
+            monitor.open_window(displaced)
+    if verdict.held_back is not None:
+        _learn(mixture, label, Activations(verdict.held_back), is_new_look=opens)
 
 
-def _add_look(mixture: Mixture, label: int, samples: Activations) -> None:
-    if len(mixture.table.components_of(label)) >= mixture.settings.max_looks:
-        return
-    mixture.expand_if_due(has_new_material=True)
-    whitened = mixture.router.score(samples).whitened
-    mixture.train(samples, whitened, np.full(len(samples), mixture.open_component(label)))
-    mixture.record("new_look", mixture.table.newest.id, label)
+def _learn(mixture: Mixture, label: int, samples: Activations, is_new_look: bool) -> None:
+    scores = mixture.router.score(samples)
+    if is_new_look:
+        components = np.full(len(samples), mixture.open_component(label))
+        mixture.record("new_look", mixture.table.newest.id, label)
+    else:
+        components = mixture.assign(np.full(len(samples), label), scores, deferred=())
+    is_mistake = scores.elbos.argmax(1) != components
+    mixture.train(samples, Arrivals(samples.features, scores.whitened, components, is_mistake))
 
 
 def _move_component(mixture: Mixture, component: int, label: int) -> None:

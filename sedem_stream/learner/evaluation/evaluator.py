@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
-from river import metrics
 
-from sedem_stream.learner.device import Ids
+from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.learner.evaluation.fitting import Cases, Routed, fit_calibration, trials_of
 from sedem_stream.learner.evaluation.probes import Probes
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, Trials
-from sedem_stream.learner.inference.router import Router, Routing
+from sedem_stream.learner.inference.ensemble import Ensemble, prior_weighting
+from sedem_stream.learner.inference.router import Routing
+from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
+from sedem_stream.learner.settings import Settings
 
 PREQUENTIAL_WINDOW = 1024
 # Probes speak for every label alike; until there are this many, recent arrivals make up the rest.
@@ -19,36 +21,30 @@ CALIBRATION_TRIALS = 256
 SAMPLES_PER_PROBE = 6
 # With few probes, they are answered when the stream has grown by a quarter, or by this many.
 LEAST_INTERVAL = 256
-# Probes routed at a time: it bounds the working memory.
-CHUNK = 256
+# With fewer probes, one miss would make a label the worst.
+PROBES_TO_BE_WORST = 5
 
 
 @dataclass(frozen=True)
 class Evaluation:
     recent: Trials | None = None
-    """The latest samples, each answered just before it was learned."""
+    """The routed expert's answers to the latest samples, each just before it was learned."""
     probed: Trials | None = None
     calibration: Calibration = field(default_factory=Calibration)
 
     @property
     def prequential_accuracy(self) -> float | None:
-        if not self.recent:
-            return None
-        accuracy = metrics.Accuracy()
-        for pair in np.stack([self.recent.truths, self.recent.answers], 1).tolist():
-            accuracy.update(*pair)
-        return float(accuracy.get())
+        return float(np.mean(self.recent.truths == self.recent.served)) if self.recent else None
 
-    @property
-    def recalls(self) -> dict[int, float]:
-        """For each label with probes, the share of them that were answered correctly."""
+    def recalls(self, least_probes: int = 1) -> dict[int, float]:
+        """For each label with so many probes, the share of them that were answered correctly."""
         if not self.probed:
             return {}
         truths = self.probed.truths
         totals = np.bincount(truths)
-        hits = np.bincount(truths[truths == self.probed.answers], minlength=len(totals))
-        counts = zip(hits.tolist(), totals.tolist(), strict=True)
-        return {label: hit / total for label, (hit, total) in enumerate(counts) if total}
+        hits = np.bincount(truths[truths == self.probed.served], minlength=len(totals))
+        counts = enumerate(zip(hits.tolist(), totals.tolist(), strict=True))
+        return {label: hit / total for label, (hit, total) in counts if total >= least_probes}
 
 
 @dataclass
@@ -56,12 +52,61 @@ class Evaluator:
     probes: Probes
     evaluation: Evaluation = field(default_factory=Evaluation)
     due_at: int = 0
+    weighting: Weighting | None = None
+    """Of the ensemble's sources, as arriving samples have shown it. None without a memory."""
+    recent_weighting: Weighting | None = None
+    """The same under the prior `recent`."""
 
-    def record(self, routing: Routing, truths: Ids, known: Ids) -> None:
-        """Keep the answers that some samples got just before they were learned."""
-        earlier, trials = self.evaluation.recent, _trials(routing, truths, known)
+    @classmethod
+    def of(cls, ensemble: Ensemble, settings: Settings) -> "Evaluator":
+        if not ensemble.indexes:
+            return cls(Probes(settings.probe_capacity))
+        weighting = prior_weighting(ensemble.has_network)
+        recent = (
+            prior_weighting(ensemble.has_network, with_latest=True) if ensemble.latest else None
+        )
+        evaluation = Evaluation(calibration=Calibration(weights=weighting.weights))
+        probes = Probes(settings.probe_capacity, keeps_first=settings.probe_capacity > 0)
+        return cls(probes, evaluation, 0, weighting, recent)
+
+    @property
+    def calibration(self) -> Calibration:
+        fitted, recent = self.evaluation.calibration, self.recent_weighting
+        return replace(fitted, recent_weights=recent.weights) if recent else fitted
+
+    def test(
+        self,
+        ensemble: Ensemble,
+        samples: Activations,
+        routing: Routing,
+        labels: Ids,
+        log_prior: Floats,
+        is_mixed: bool,
+    ) -> Mask:
+        """Answer samples that are about to be learned, and say which answers were wrong."""
+        known, calibration = ensemble.router.table.known, self.evaluation.calibration
+        logits = calibration.logits(routing.logits)
+        rows = np.flatnonzero(np.isin(labels, known))
+        truths = known.searchsorted(labels[rows])
+        # Other models' sources are weighed on the probes alone, which costs far less.
+        if self.weighting and (self.recent_weighting or (ensemble.has_network and is_mixed)):
+            evidence = ensemble.evidence(samples, logits)
+            logits = evidence @ calibration.weights
+            # In a run of one label, a source would earn trust by forgetting the others.
+            if is_mixed and len(set(truths.tolist())) > 1:
+                self.weighting = self.weighting.updated(LabelledEvidence.of(evidence[rows], truths))
+        logits = logits + log_prior
+        if self.recent_weighting:
+            evidence = ensemble.with_latest(evidence, samples.features, labels)
+            logits = evidence @ self.recent_weighting.weights
+            labelled = LabelledEvidence(evidence[rows], truths, np.zeros(len(known)))
+            self.recent_weighting = self.recent_weighting.updated(labelled)
+
+        earlier, served = self.evaluation.recent, known[logits.argmax(1)]
+        trials = replace(Trials.of(routing.logits, routing.novelty, labels, known), served=served)
         recent = Trials.joined([earlier, trials]) if earlier else trials
         self.evaluation = replace(self.evaluation, recent=recent[-PREQUENTIAL_WINDOW:])
+        return served != labels
 
     def is_due(self, now: int, arriving: Ids) -> bool:
         """An evaluation stands for long, so it waits a little for `arriving` ones to mature.
@@ -72,30 +117,38 @@ class Evaluator:
             return False
         return now >= self.due_at + len(self.probes) or not self.probes.any_young(arriving)
 
-    def evaluate(self, router: Router, now: int) -> None:
+    def cases(self) -> list[Cases]:
+        """The probes, then the first samples of the components that are too young to give any."""
+        held, first = self.probes.held, self.probes.first
+        both = Cases.of(held, are_learned=False), Cases.of(first, are_learned=True)
+        return [cases for cases in both if cases]
+
+    def evaluate(self, ensemble: Ensemble, now: int) -> None:
         """Answer the probes afresh, and recalibrate."""
-        recent, probed = self.evaluation.recent, self._answer_probes(router)
-        parts = [probed] if probed else []
-        if recent and (missing := CALIBRATION_TRIALS - len(self.probes)) > 0:
-            parts.append(recent[recent.answerable][-missing:])
-        calibration = Calibration.fit(Trials.joined(parts)) if parts else Calibration()
-        self.evaluation = Evaluation(recent, probed, calibration)
-        soonest = min(now // 4, LEAST_INTERVAL)
+        routed = [chunk for cases in self.cases() for chunk in cases.routed(ensemble)]
+        recent, more = self.evaluation.recent, []
+        if recent and (missing := CALIBRATION_TRIALS - sum(len(each) for each, _ in routed)) > 0:
+            # A young label's first answers say nothing of its later ones.
+            young = ensemble.router.table.labels[list(self.probes.first)]
+            more.append(recent[recent.answerable & ~np.isin(recent.truths, young)][-missing:])
+        calibration = fit_calibration(routed, more, ensemble, self.weighting)
+        probes = [(cases, routing) for cases, routing in routed if cases.ordinals is None]
+        self.evaluation = Evaluation(recent, _answered(probes, ensemble, calibration), calibration)
+        first = sum(map(len, self.probes.first.values()))
+        soonest = min(now // 4, max(LEAST_INTERVAL, 2 * first))
         self.due_at = now + max(SAMPLES_PER_PROBE * len(self.probes), soonest)
 
-    def _answer_probes(self, router: Router) -> Trials | None:
-        held, table = self.probes.held, router.table
-        if not len(self.probes):
-            return None
-        components = np.repeat(list(held), [len(rows) for rows in held.values()])
-        features = torch.cat(list(held.values())).split(CHUNK)
-        truths = np.split(table.labels[components], range(CHUNK, len(components), CHUNK))
 
-        def answer(samples: Activations, truths: Ids) -> Trials:
-            return _trials(router.route(samples, router.score(samples)), truths, table.known)
-
-        return Trials.joined(list(map(answer, map(Activations, features), truths)))
-
-
-def _trials(routing: Routing, truths: Ids, known: Ids) -> Trials:
-    return Trials.of(routing.logits, routing.novelty, truths, known)
+def _answered(probes: Routed, ensemble: Ensemble, calibration: Calibration) -> Trials | None:
+    """Under the prior `equal`, as suits a mean over labels."""
+    if not probes:
+        return None
+    trials = Trials.joined(trials_of(probes, ensemble))
+    if not ensemble.has_network:
+        return trials
+    logits = [
+        ensemble.evidence(Activations(cases.features), calibration.logits(routing.logits))
+        @ calibration.weights
+        for cases, routing in probes
+    ]
+    return replace(trials, served=ensemble.router.table.known[np.concatenate(logits).argmax(1)])

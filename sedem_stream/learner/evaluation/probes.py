@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids, Mask
-from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.device import Ids, Mask, take
+from sedem_stream.learner.groups import NONE, Groups
 
 # A component gives up no sample before it has had this many, so a few-shot label loses nothing.
 FIRST = 100
@@ -16,6 +16,8 @@ INTERVAL = 50
 MOST_PER_COMPONENT = 64
 # Drift takes up to about this many intervals to find.
 SUSPECT = 2
+# Samples of younger components, over all of them, that are kept to be tried by leaving each out.
+MOST_FIRST = 768
 
 
 @dataclass
@@ -24,12 +26,17 @@ class Probes:
     held: dict[int, Tensor] = field(default_factory=dict)
     """Each component's earliest probes: the ones that forgetting would hit first."""
     offered: dict[int, int] = field(default_factory=dict)
+    keeps_first: bool = False
+    first: dict[int, Tensor] = field(default_factory=dict)
+    """The first samples of each component that has no probe yet. These are learned."""
 
     def __len__(self) -> int:
         return sum(map(len, self.held.values()))
 
     def hold_out(self, features: Tensor, components: Ids) -> Mask:
         """Take some samples as probes, and say which."""
+        if self.keeps_first:
+            self._keep_first(features, components)
         taken = np.zeros(len(components), bool)
         for row, component in enumerate(components.tolist()):
             if component != NONE:
@@ -40,7 +47,7 @@ class Probes:
 
     def any_young(self, components: Ids) -> bool:
         """Whether one of them has had too few samples to give up a probe."""
-        return any(self.offered[each] <= FIRST for each in set(components.tolist()) - {NONE})
+        return any(self.offered.get(each, 0) <= FIRST for each in set(components.tolist()) - {NONE})
 
     def retract(self, components: list[int]) -> None:
         """Drop the latest probes, which may have been taken after drift had begun."""
@@ -51,6 +58,18 @@ class Probes:
         for component in components:
             self.held.pop(component, None)
             self.offered.pop(component, None)
+            self.first.pop(component, None)
+
+    def _keep_first(self, features: Tensor, components: Ids) -> None:
+        for component, rows in Groups.by(components):
+            offered, kept = self.offered.get(component, 0), self.first.get(component, features[:0])
+            if offered + len(rows) > FIRST:
+                self.first.pop(component, None)
+            elif len(kept) == offered:
+                self.first[component] = torch.cat([kept, take(features, rows)])
+        share = max(MOST_FIRST // max(len(self.first), 1), 1)
+        latest = list(self.first.items())[-MOST_FIRST:]
+        self.first = {c: rows[:share].clone() if len(rows) > share else rows for c, rows in latest}
 
     def _take(self, component: int, probe: Tensor) -> bool:
         held = self.held.get(component, probe[:0])

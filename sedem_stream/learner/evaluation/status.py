@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sedem_client.results import Expert as ExpertStatus
 from sedem_client.results import Label, Status
-from sedem_stream.learner.evaluation.evaluator import Evaluation
+from sedem_stream.learner.evaluation.evaluator import PROBES_TO_BE_WORST, Evaluation
 from sedem_stream.learner.events import EventLog, named
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Expert
@@ -29,13 +29,15 @@ class Statistics:
     signal: float = 0.0
     losses: dict[str, Tensor | float | None] = field(default_factory=dict)
     misfits: tuple[str, ...] = ()
+    memory_samples: int = 0
+    memory_bytes: int = 0
 
     @classmethod
     def of(cls, samples_seen: int, vocabulary: Vocabulary, pipeline: Pipeline | None) -> Self:
         labels, counts = dict(vocabulary.labels), dict(vocabulary.counts)
         if pipeline is None:
             return cls(samples_seen, labels, counts)
-        mixture = pipeline.mixture
+        mixture, memory = pipeline.mixture, pipeline.mixture.memory
         return cls(
             samples_seen,
             labels,
@@ -46,12 +48,17 @@ class Statistics:
             signal=mixture.signal,
             losses={"classifier": mixture.trainer.loss, "selector": mixture.selector_loss},
             misfits=pipeline.misfit.reported,
+            memory_samples=len(memory or ()),
+            memory_bytes=len(memory) * memory.bytes_per_sample if memory else 0,
         )
 
     def status(
         self, settings: Settings, device: str, schema: Schema | None, table: ComponentTable | None
     ) -> Status:
-        recalls, totals = self.evaluation.recalls, self.events.totals
+        # Drift may have given all that a label knew to another.
+        lost = dict.fromkeys(self.labels.keys() - set(table.known.tolist() if table else ()), 0.0)
+        recalls, totals = self.evaluation.recalls() | lost, self.events.totals
+        well_probed = self.evaluation.recalls(PROBES_TO_BE_WORST) | lost
         return Status(
             device=device,
             input=str(schema) if schema else None,
@@ -66,12 +73,15 @@ class Statistics:
             expansion_threshold=settings.diversity_threshold,
             prequential_accuracy=self.evaluation.prequential_accuracy,
             retained_accuracy=fmean(recalls.values()) if recalls else None,
-            worst_recall=min(recalls.values(), default=None),
+            worst_recall=min(well_probed.values(), default=None),
             losses={part: float(loss) for part, loss in self.losses.items() if loss is not None},
             drifts={kind: totals.get(kind, 0) for kind in ("new_answer", "new_look")},
             events=named(self.events.latest, self.labels),
             columns=schema.columns if schema else (),
             misfits=self.misfits,
+            prior=settings.prior_for(bool(schema and schema.columns)),
+            memory_samples=self.memory_samples,
+            memory_bytes=self.memory_bytes,
         )
 
     def _describe(self, expert: Expert, table: ComponentTable) -> ExpertStatus:

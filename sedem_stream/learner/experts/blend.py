@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Mask
+from sedem_stream.learner.device import Floats, Ids, Mask
 
 # The prior trusts the selector, which is sound from the first sample; the others earn their weight.
 PRIOR_WEIGHTS = np.array([50.0, 0.0, 0.05])
@@ -44,16 +44,24 @@ class Blend:
         """
         memory = MEMORY ** max(samples / MEMORY_SAMPLES, 1)
         logits = evidence @ self.weights
-        truths = np.arange(len(logits)), np.where(correct, logits, -np.inf).argmax(1)
-        probabilities = np.exp(logits - logits.max(1, keepdims=True))
-        probabilities /= probabilities.sum(1, keepdims=True)
-        credence = probabilities[truths] / (probabilities[truths] + NOISE)
-
-        centred = evidence - probabilities[:, None] @ evidence
-        weighted = centred * (probabilities * credence[:, None])[..., None]
-        information = memory * self.information + weighted.reshape(-1, 3).T @ centred.reshape(-1, 3)
-
+        truths = np.where(correct, logits, -np.inf).argmax(1)
+        gradient, information = gradient_and_information(evidence, logits, truths, NOISE)
+        information += memory * self.information
         precision = PRIOR_DEVIATIONS**-2
         pull = (1 - memory) * precision * (PRIOR_WEIGHTS - self.weights)
-        step = np.linalg.solve(information + np.diag(precision), credence @ centred[truths] + pull)
+        step = np.linalg.solve(information + np.diag(precision), gradient + pull)
         return Blend(np.maximum(self.weights + step, LEAST_WEIGHTS), information)
+
+
+def gradient_and_information(
+    evidence: Floats, logits: Floats, truths: Ids, noise: float
+) -> tuple[Floats, Floats]:
+    """Of the truths' log likelihood in the weights. One below `noise` counts for less."""
+    rows, sources = np.arange(len(logits)), evidence.shape[2]
+    probabilities = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -60))
+    probabilities /= probabilities.sum(1, keepdims=True)
+    credence = probabilities[rows, truths] / (probabilities[rows, truths] + noise)
+    centred = evidence - probabilities[:, None] @ evidence
+    weighted = centred * (probabilities * credence[:, None])[..., None]
+    information = weighted.reshape(-1, sources).T @ centred.reshape(-1, sources)
+    return credence @ centred[rows, truths], information

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Ids, take
 from sedem_stream.learner.experts.blend import Blend
-from sedem_stream.learner.experts.networks import Network, Weights, dense
+from sedem_stream.learner.experts.layers import Weights, dense
+from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.settings import Settings
 
 HEAD = ("head.weight", "head.bias")
@@ -78,6 +79,11 @@ class Expert:
             slots=np.zeros(0, np.int64),
             blend=older[-1].blend.inherited() if older else Blend.prior(),
         )
+
+    def starting_from(self, other: "Expert") -> Self:
+        """With the weights and outputs of `other`, and its own mask."""
+        weights = other.weights | {"knowledge_mask": self.weights["knowledge_mask"]}
+        return replace(self, weights=weights, slots=other.slots)
 
     @property
     def extractor(self) -> Weights:

@@ -1,7 +1,4 @@
-"""The shapes of experts' networks, as functions of plain dictionaries of weights.
-
-An update makes a new dictionary, so a snapshot can share the old one with no lock and no copy.
-"""
+"""The shapes of experts' networks, and which one a model gets."""
 
 import math
 from dataclasses import dataclass
@@ -10,25 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.learner.experts.column_network import ColumnNetwork
+from sedem_stream.learner.experts.layers import Weights, dense, new_layer
 from sedem_stream.learner.settings import Settings
 
-Weights = dict[str, Tensor]
-
-# Weights whose names end so are batch statistics, which no gradient changes.
-STATISTICS = (".mean", ".variance")
-
-
-def new_layer(name: str, shape: tuple[int, ...], generator: torch.Generator) -> Weights:
-    """A dense or convolutional layer of `shape[0]` outputs, drawn as torch's own layers are."""
-    bound = math.prod(shape[1:]) ** -0.5
-    return {
-        f"{name}.weight": torch.empty(shape).uniform_(-bound, bound, generator=generator),
-        f"{name}.bias": torch.zeros(shape[0]),
-    }
-
-
-def dense(weights: Weights, name: str, inputs: Tensor) -> Tensor:
-    return F.linear(inputs, weights[f"{name}.weight"], weights[f"{name}.bias"])
+# A table's network is replayed many times for each sample, so it is kept small.
+COLUMN_UNITS = 128
 
 
 def on_one_scale(outputs: Tensor) -> Tensor:
@@ -110,11 +94,13 @@ class Cnn:
         return dense(weights, "neck", mixed).relu()
 
 
-Network = Mlp | Cnn
+Network = Mlp | Cnn | ColumnNetwork
 
 
-def network_for(shape: tuple[int, ...], settings: Settings) -> Network:
-    """The network for stem features of `shape`."""
+def network_for(shape: tuple[int, ...], settings: Settings, columns: int = 0) -> Network:
+    """The network for stem features of `shape`, after which come the cells of `columns`."""
+    if columns:
+        return ColumnNetwork(columns, min(settings.hidden_units, COLUMN_UNITS))
     if settings.network != "published":
         return Mlp(math.prod(shape), settings.hidden_units)
     if len(shape) == 3 and shape[0] > 1:

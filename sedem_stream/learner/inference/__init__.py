@@ -1,1 +1,1 @@
-"""From features to an answer. `Router.answer` is the whole way."""
+"""From features to an answer. `Ensemble.answer` is the whole way."""

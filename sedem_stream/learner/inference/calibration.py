@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,8 @@ POWERS = (1.0, 0.8, 0.64, 0.5, 0.4)
 CERTAINTY = 0.995
 # Odds longer than this many nats would be subnormal floats, which are slow.
 HOPELESS = 70.0
+# Keeps a logit finite.
+FURTHEST = 1e6
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Trials:
     novelty: Floats
     answerable: Mask
     """Whether the model knew the true label at all."""
+    served: Ids
+    """The answers once the other sources and the prior have had their say."""
 
     @classmethod
     def of(cls, logits: Floats, novelty: Floats, truths: Ids, known: Ids) -> Self:
@@ -40,7 +44,8 @@ class Trials:
         bands = np.full((len(truths), len(BAND_MIDDLES)), -np.inf, np.float32)
         ranks = BAND_MIDDLES[: BAND_MIDDLES.searchsorted(len(known))]
         bands[:, : len(ranks)] = np.sort(logits)[:, -1 - ranks]
-        return cls(truths, known[logits.argmax(1)], bands, novelty, np.isin(truths, known))
+        answers = known[logits.argmax(1)]
+        return cls(truths, answers, bands, novelty, np.isin(truths, known), answers)
 
     @classmethod
     def joined(cls, parts: Sequence["Trials"]) -> Self:
@@ -62,6 +67,10 @@ class Calibration:
     """Below 1, it trusts narrow gaps more and wide ones less."""
     novelties: Floats | None = None
     """Of samples of known labels, ascending."""
+    weights: Floats = field(default_factory=lambda: np.zeros(0))
+    """Of the ensemble's sources, if the model has a memory."""
+    recent_weights: Floats = field(default_factory=lambda: np.zeros(0))
+    """The same under the prior `recent`."""
 
     @classmethod
     def fit(cls, trials: Trials) -> Self:
@@ -81,9 +90,8 @@ class Calibration:
         row, column = divmod(int(np.argmax(list(map(merits, POWERS)))), len(SHARPNESSES))
         return cls(float(SHARPNESSES[column]), POWERS[row], np.sort(trials.novelty))
 
-    def probabilities(self, logits: Floats) -> Floats:
-        odds = _odds(self.sharpness * np.abs(logits) ** self.power)
-        return odds / odds.sum(1, keepdims=True)
+    def logits(self, routed: Floats) -> Floats:
+        return -np.minimum(self.sharpness * np.abs(routed) ** self.power, FURTHEST)
 
     def threshold(self, false_alarm_rate: float) -> float:
         """The novelty that this share of known labels' samples exceed."""
@@ -91,6 +99,11 @@ class Calibration:
             return math.inf
         rank = math.ceil((len(self.novelties) + 1) * (1 - false_alarm_rate))
         return float(self.novelties[min(rank, len(self.novelties)) - 1])
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = _odds(logits.max(1, keepdims=True) - logits)
+    return odds / odds.sum(1, keepdims=True)
 
 
 def _odds(nats_behind: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The part of a snapshot that answers: its schema, its encoder and its router."""
+"""The part of a snapshot that answers: its schema, its encoder and its ensemble."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,13 +6,26 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats
+from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.learner.evaluation.fitting import Cases, fit_calibration
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.inference.calibration import Calibration
+from sedem_stream.learner.inference.ensemble import Ensemble
 from sedem_stream.learner.inference.router import Router
+from sedem_stream.learner.inference.weighting import Weighting
 from sedem_stream.learner.inputs import Schema
+from sedem_stream.learner.memory.samples import Memory
 from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    """What a model needs to calibrate on its waiting samples too, while they are much of it."""
+
+    cases: list[Cases]
+    weighting: Weighting
 
 
 @dataclass(frozen=True)
@@ -25,31 +38,57 @@ class InferenceModel:
 
     schema: Schema
     encoder: Encoder
-    committed: Router
-    waiting: Rows | None
+    committed: Ensemble
+    fitted: Calibration
+    waiting: Rows | None = None
+    recalibration: Recalibration | None = None
+    held: int = 0
+    """The first so many waiting samples have had their step, and wait for a verdict of drift."""
 
     @cached_property
     def table(self) -> ComponentTable:
-        table = self.committed.table
+        table = self.committed.router.table
         labels = self.waiting.labels.tolist() if self.waiting else []
         for label in sorted(set(labels).difference(table.known.tolist())):
             table, _ = table.opened(label)
         return table
 
     @cached_property
-    def router(self) -> Router:
-        table, scorer = self.table, self.committed.scorer
+    def ensemble(self) -> Ensemble:
+        committed, scorer = self.committed, self.committed.router.scorer
         if not self.waiting:
-            return self.committed
+            return committed
         if scorer.gaussians is None:
-            return Router(table, scorer)
-        features, labels = self.waiting.encoded, self.waiting.labels
+            return Ensemble(Router(self.table, scorer))
+        features, components = self.waiting.encoded, self._waiting_components
+        router = Router(self.table, scorer.gaussians.anticipating(features, components))
+        if not committed.indexes:
+            return Ensemble(router)
+        waiting = Memory.of(committed.indexes[0].coding.codes(features), components)
+        return committed.including(router, waiting, self.waiting[self.held :])
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        if not (self.recalibration and self.waiting):
+            return self.fitted
+        # No covariance has been factored with them in it.
+        ordinals = np.full(len(self.waiting), np.iinfo(np.int64).max)
+        waiting = Cases(self.waiting.encoded, self._waiting_components, ordinals)
+        cases = (*self.recalibration.cases, waiting)
+        routed = [chunk for each in cases for chunk in each.routed(self.ensemble)]
+        fitted = fit_calibration(routed, [], self.ensemble, self.recalibration.weighting)
+        return replace(fitted, recent_weights=self.fitted.recent_weights)
+
+    def settled(self) -> Self:
+        """The same answers, with the waiting samples counted in."""
+        return type(self)(self.schema, self.encoder, self.ensemble, self.calibration)
+
+    @cached_property
+    def _waiting_components(self) -> Ids:
+        assert self.waiting
+        table, labels = self.table, self.waiting.labels
         elbos: Floats = np.zeros((len(labels), 0))
         # Scoring is dear, and needed only to choose among the looks of one label.
         if table.by_label.sizes[table.known.searchsorted(labels)].max() > 1:
-            elbos = self.committed.score(Activations(features)).elbos
-        return Router(table, scorer.gaussians.anticipating(features, table.best_own(labels, elbos)))
-
-    def settled(self) -> Self:
-        """The same answers, with the waiting samples counted in and no longer held."""
-        return replace(self, committed=self.router, waiting=None)
+            elbos = self.committed.router.score(Activations(self.waiting.encoded)).elbos
+        return table.best_own(labels, elbos)

@@ -1,8 +1,7 @@
-"""From features to an answer: score, route, blend, calibrate."""
+"""SEDEM's own answer: the expert with the highest ELBO takes a sample, and its head has a say."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from sedem_stream.learner.device import Floats, Ids, to_host
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.groups import Groups
-from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.selectors import Scorer, Scores
 
 # A head puts a label at most this many nats behind its favourite, so that it cannot bury one.
@@ -23,14 +21,6 @@ TIE_BREAK = 1e-3
 MOST_RESCALING = 4.0
 # Bounds on a distance over the best one's. They keep its log finite, even for a vacant component.
 NEAREST, FURTHEST = 0.1, 1e30
-
-
-class Answers(NamedTuple):
-    labels: Ids
-    """`[rows, top k]`, best first."""
-    probabilities: Floats
-    experts: Ids
-    novelty: Floats
 
 
 @dataclass(frozen=True)
@@ -50,13 +40,6 @@ class Router:
 
     table: ComponentTable
     scorer: Scorer
-
-    def answer(self, samples: Activations, calibration: Calibration, top_k: int) -> Answers:
-        routing = self.route(samples, self.score(samples))
-        best = (-routing.logits).argsort(stable=True)[:, :top_k]
-        probabilities = np.take_along_axis(calibration.probabilities(routing.logits), best, 1)
-        experts = self.table.by_owner.keys[routing.places]
-        return Answers(self.table.known[best], probabilities, experts, routing.novelty)
 
     def score(self, samples: Activations) -> Scores:
         """Every component's ELBO."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.learner.device import Floats, Ids, Mask
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.experts.networks import Network
@@ -35,6 +35,8 @@ class Arrivals(NamedTuple):
     features: Tensor
     whitened: Tensor
     components: Ids
+    is_mistake: Mask
+    """Whether the model has just answered each wrongly."""
 
 
 class TrainingData(NamedTuple):

@@ -27,6 +27,8 @@ from sedem_stream.learner.selectors.loadings import Block, Shape
 
 # Components whose loadings share a matrix. A change copies one block; snapshots share the rest.
 BLOCK = 16
+# Means move on after a factoring, so a leverage can seem to be 1 or more.
+LEAST_SLACK = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,15 @@ class Decoders:
     centres: Centres
     factor: Tensor | None = None
     blocks: dict[int, Block] = field(default_factory=dict)
+    factored: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
+    """How many of each component's samples are in `factor`."""
 
     @property
     def gaussians(self) -> Self:
         return self
 
     def score(self, samples: Activations, table: ComponentTable) -> Scores:
-        whitened, count = whiten(samples.features, self.factor), len(self.centres.counts)
+        whitened, count = whiten(self.read(samples.features), self.factor), len(self.centres.counts)
         parts = [
             torch.linalg.vector_norm(whitened, dim=1, keepdim=True),
             whitened @ self._points,
@@ -52,6 +56,34 @@ class Decoders:
         elbos = overall - self._penalties - products[:, :1] ** 2 / 2
         elbos[:, self._shaped] += products[:, 1 + 2 * count :] / 2
         return Scores(elbos, recent - overall, whitened)
+
+    def read(self, features: Tensor) -> Tensor:
+        """The stem's own features, without any cells that follow them."""
+        return features[:, : self.centres.points.shape[2]]
+
+    def leaving_out(self, scores: Scores, components: Ids, ordinals: Ids) -> Scores:
+        """The scores that learned samples would have if each alone had not been learned.
+
+        A sample leaves its component's mean and, by Sherman and Morrison's formula, the covariance.
+        That component's own directions, which are few while it is young, are set aside.
+        """
+        rows, means = np.arange(len(components)), self.centres.means
+        residuals = scores.whitened - take(means, components)
+        along = to_host((scores.whitened * residuals).sum(1, keepdim=True) - residuals @ means.T)
+        squares, counts = along[rows, components], self.centres.counts[components]
+        stretch = counts / (counts - 1)
+        elbos, recency = scores.elbos.copy(), scores.recency.copy()
+        elbos[rows, components] = (
+            stretch * (self.centres.errors[components] - stretch * squares) / 2
+        )
+        along[rows, components] *= stretch
+        recency[rows, components] = 0
+
+        factored = np.append(self.factored, np.zeros(len(means), np.int64))
+        share = (ordinals < factored[components]) * stretch / max(factored.sum(), 1)
+        gain = share / np.maximum(1 - share * squares, LEAST_SLACK)
+        elbos -= (gain[:, None] * along**2 / 2).astype(np.float32)
+        return Scores(elbos, recency, scores.whitened)
 
     def novelty(self, label_elbos: Floats) -> Floats:
         """A strange sample is about as far from the second-best label as from the best."""
@@ -74,6 +106,7 @@ class Decoders:
 
     def anticipating(self, features: Tensor, components: Ids) -> Self:
         """With these samples in the means too, which is as much as can be learned at once."""
+        features = self.read(features)
         centres = self.centres.moved(features, components, self.factor)
         # Whitening a sample is dear, and an older component's spread hardly moves an ELBO.
         if len(young := np.flatnonzero(centres.counts[components] < SPREAD_WINDOW)):

@@ -56,7 +56,8 @@ class LinearSelector:
         """From each sample once: the ELBO's optimum has a closed form, and needs no replay."""
         if data.arrivals is None:
             return
-        features, whitened, components = data.arrivals
+        features, whitened, components, _ = data.arrivals
+        features = self.scorer.read(features)
         self.scorer = self.scorer.including(whitened, components)
         now = self.covariance.count
         for component, rows in Groups.by(components):
@@ -98,13 +99,13 @@ class LinearSelector:
 
     def _refactor(self) -> None:
         old, factor = self.scorer, self.covariance.factor(self.settings.ridge)
-        points = torch.zeros_like(old.centres.points)
+        points, factored = torch.zeros_like(old.centres.points), np.zeros_like(old.centres.counts)
         for component, sums in self.sums.items():
             points[component, 0] = sums.mean
-            sums.factored = sums.count
+            factored[component] = sums.factored = sums.count
         points[:, 1] = old.unwhiten(old.centres.points[:, 1])
         points = whiten(points.flatten(0, 1), factor).view_as(points)
-        self.scorer = Decoders(replace(old.centres, points=points), factor)
+        self.scorer = Decoders(replace(old.centres, points=points), factor, {}, factored)
         self._fold(list(self.sums))
 
         # Refactoring whitens every sketch anew. Waiting as many samples keeps that cost flat.

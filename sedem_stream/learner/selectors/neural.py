@@ -10,7 +10,8 @@ from torch import Tensor
 from sedem_stream.learner.device import Floats, to_device, to_host
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.experts.networks import Network, Weights, dense, new_layer
+from sedem_stream.learner.experts.layers import Weights, dense, new_layer
+from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.selectors import Scores, TrainingData
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.optimizer import Adam

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Mask, to_host
 from sedem_stream.learner.stems import Stem
+from sedem_stream.learner.stems.cells import joined_cells, room_for
 from sedem_stream.learner.stems.scaling import ColumnScaler
 
 # Up to this many samples are encoded as one batch, ahead of the steps that they fall into.
@@ -47,10 +48,15 @@ class Encoder:
     """A sample's features are those of its fields, side by side."""
 
     fields: dict[str, FieldEncoder]
+    columns: int = 0
+    """If not zero, the cells of so many of a table's columns follow the features."""
 
     def __call__(self, inputs: dict[str, Tensor]) -> Tensor:
         """float32 `[rows, width]`, from inputs on the model's device."""
         parts = [encoder(inputs[name]) for name, encoder in self.fields.items()]
+        if self.columns:
+            ((name, scaler),) = self.scalers.items()
+            parts.append(joined_cells(scaler(inputs[name]), self.columns))
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
     @property
@@ -65,6 +71,12 @@ class Encoder:
     @property
     def scalers(self) -> dict[str, ColumnScaler]:
         return {name: each.scaler for name, each in self.fields.items() if each.scaler}
+
+    def with_cells(self) -> "Encoder":
+        """If its input is one table, or one narrow vector."""
+        if len(self.fields) > 1 or not (scalers := list(self.scalers.values())):
+            return self
+        return replace(self, columns=room_for(len(scalers[0].columns)))
 
     def takes_whole(self, rows: int) -> bool:
         """Whether a batch's features can be made before any of it is learned."""
@@ -82,4 +94,4 @@ class Encoder:
 
     def with_scalers(self, scalers: dict[str, ColumnScaler]) -> "Encoder":
         changed = {name: replace(self.fields[name], scaler=new) for name, new in scalers.items()}
-        return Encoder(self.fields | changed) if changed else self
+        return replace(self, fields=self.fields | changed) if changed else self

@@ -27,7 +27,8 @@ class MisfitMonitor:
     def watch(self, encoder: Encoder, inputs: dict[str, Tensor], features: Tensor) -> None:
         """Judge one step's samples."""
         misfits = list[str]()
-        parts = features.split([len(each.centre) for each in encoder.fields.values()], 1)
+        widths = [len(each.centre) for each in encoder.fields.values()]
+        parts = features[:, : sum(widths)].split(widths, 1)
         for (name, each), part in zip(encoder.fields.items(), parts, strict=True):
             if each.scaler:
                 misfits += _columns_out_of_scale(each.scaler, inputs[name])

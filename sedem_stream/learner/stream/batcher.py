@@ -29,7 +29,9 @@ class StepBatcher:
     def begin(cls, rows: Rows, schema: Schema, settings: Settings) -> Self:
         """Fit the stem on as many of the stream's first `rows` as its schedule allows."""
         count = _fitting_size(len(rows), settings)
-        return cls(settings, schema, schema.fit_encoder(rows[:count].inputs, settings), count)
+        encoder = schema.fit_encoder(rows[:count].inputs, settings)
+        encoder = encoder.with_cells() if settings.network == "columns" else encoder
+        return cls(settings, schema, encoder, count)
 
     def start_over(self) -> None:
         """Fit the stem again on the samples to come, as at the start of a stream."""

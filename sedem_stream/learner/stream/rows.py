@@ -31,14 +31,18 @@ class Rows:
         assert self.features is not None
         return self.features
 
-    def after(self, earlier: "Rows | None") -> "Rows":
+    @classmethod
+    def joined(cls, parts: list["Rows"]) -> "Rows":
         """A copy, so that a few rows do not keep a large batch alive."""
-        parts = [earlier, self] if earlier else [self]
+        last = parts[-1]
         return Rows(
             np.concatenate([part.labels for part in parts]),
-            {name: torch.cat([part.inputs[name] for part in parts]) for name in self.inputs},
-            None if self.features is None else torch.cat([part.encoded for part in parts]),
+            {name: torch.cat([part.inputs[name] for part in parts]) for name in last.inputs},
+            None if last.features is None else torch.cat([part.encoded for part in parts]),
         )
+
+    def after(self, earlier: "Rows | None") -> "Rows":
+        return Rows.joined([earlier, self] if earlier else [self])
 
     def relabelled(self, label: int, into: int | None) -> "Rows":
         """With the samples of `label` given another, or with None dropped."""

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.device import IN_PLACE, Floats, Ids, Mask, to_device
@@ -28,7 +29,7 @@ class Buffer:
 
     @classmethod
     def empty(cls, expert: Expert, width: int, capacity: int, most_added: int) -> Self:
-        """A buffer for `expert`, with room to hold `most_added` newcomers until it has evicted."""
+        """A buffer for `expert`, with room for `most_added` newcomers. More make it grow."""
         rows = capacity + most_added
         features = torch.zeros(rows, width, device=expert.weights["head.bias"].device)
         inherited = {id: features.new_zeros(rows, expert.network.width) for id in expert.parents}
@@ -44,6 +45,9 @@ class Buffer:
     def add(
         self, samples: Activations, components: Ids, frozen_loss: Floats, random_keys: Floats
     ) -> None:
+        if (lacking := len(self) + len(samples) - len(self.features)) > 0:
+            self.features = F.pad(self.features, (0, 0, 0, lacking))
+            self.inherited = {id: F.pad(t, (0, 0, 0, lacking)) for id, t in self.inherited.items()}
         places = self._free_places()[: len(samples)]
         index = to_device(places, self.features.device)
         self.features.index_copy_(0, index, samples.features)

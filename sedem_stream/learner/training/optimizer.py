@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from sedem_stream.learner.device import IN_PLACE
-from sedem_stream.learner.experts.networks import STATISTICS, Weights
+from sedem_stream.learner.experts.layers import STATISTICS, Weights
 
 # The moments of idle weights decay into denormal floats, which a CPU handles many times slower.
 FLUSH_INTERVAL = 128
@@ -40,6 +40,7 @@ class Adam:
     )
     """For each weight, its gradient's running mean and mean square, and its count of updates."""
     updates: int = 0
+    weight_decay: float = 0.0
 
     def descend(
         self, weights: Weights, loss: Callable[[Weights], Tensor], stride: float = 1.0
@@ -61,7 +62,8 @@ class Adam:
             beta1=0.9,
             beta2=0.999,
             lr=stride * self.learning_rate,
-            weight_decay=0.0,
+            weight_decay=self.weight_decay,
+            decoupled_weight_decay=True,
             eps=1e-8,
             maximize=False,
         )

@@ -11,10 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, to_device, to_host
-from sedem_stream.learner.drift.monitor import WINDOW_ROWS
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
-from sedem_stream.learner.experts.networks import Weights
+from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.buffer import Buffer
 from sedem_stream.learner.training.eviction import POLICIES, Overflow, frozen_loss
@@ -38,8 +37,7 @@ class Trainer:
 
     @classmethod
     def of(cls, expert: Expert, width: int, settings: Settings, generator: torch.Generator) -> Self:
-        # Samples join a step at a time, or as the window that showed a new look.
-        most_added = max(settings.step_size, settings.longest_step, WINDOW_ROWS)
+        most_added = max(settings.step_size, settings.longest_step)
         buffer = Buffer.empty(expert, width, settings.buffer_capacity, most_added)
         return cls(settings, generator, buffer, Adam(settings.learning_rate))
 

@@ -11,9 +11,10 @@ from sedem_client import batch
 from sedem_stream.learner import events, inputs, mixture, pipeline, settings
 from sedem_stream.learner.drift import monitor
 from sedem_stream.learner.evaluation import evaluator, probes, status
-from sedem_stream.learner.experts import blend, components, expert, networks
-from sedem_stream.learner.inference import calibration, model, router
+from sedem_stream.learner.experts import blend, column_network, components, expert, networks
+from sedem_stream.learner.inference import calibration, ensemble, model, router, weighting
 from sedem_stream.learner.inputs import images, labels, tables, vectors
+from sedem_stream.learner.memory import codes, neighbours, recent, samples
 from sedem_stream.learner.selectors import (
     centres,
     covariance,
@@ -36,7 +37,7 @@ from sedem_stream.learner.stems import (
 )
 from sedem_stream.learner.stems import images as image_stems
 from sedem_stream.learner.stream import batcher, rows
-from sedem_stream.learner.training import buffer, optimizer, trainer
+from sedem_stream.learner.training import buffer, optimizer, replay, trainer
 from sedem_stream.store import changes
 
 
@@ -70,16 +71,21 @@ RECORDS = {
         selector latents ridge direction_weight buffer_capacity selection expansion
         diversity_threshold signal_interval first_expert_samples expert_patience probe_capacity
         sketch_capacity max_experts max_labels max_looks max_label_length max_vector_width
-        max_image_pixels max_batch_values""",
+        max_image_pixels max_batch_values prior memory_size memory_mib""",
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
-        pipeline.Pipeline, "mixture drift calm misfit", intake="batcher", examiner="evaluator"
+        pipeline.Pipeline,
+        "mixture drift calm misfit latest",
+        intake="batcher",
+        examiner="evaluator",
     ),
-    "Answerer": _record(model.InferenceModel, "schema encoder committed waiting"),
+    "Answerer": _record(
+        model.InferenceModel, "schema encoder committed fitted waiting recalibration held"
+    ),
     "Progress": _record(
         status.Statistics,
-        "samples_seen labels counts buffer_size signal losses misfits",
+        "samples_seen labels counts buffer_size signal losses misfits memory_samples memory_bytes",
         record="evaluation",
         history="events",
     ),
@@ -94,7 +100,7 @@ RECORDS = {
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),
     "Rows": _record(rows.Rows, "labels inputs features"),
-    "Encoder": _record(encoder.Encoder, "fields"),
+    "Encoder": _record(encoder.Encoder, "fields columns"),
     "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape"),
     "ColumnScales": _record(scaling.ColumnScaler, "columns centres", departures="deviations"),
     "FourierStem": _record(fourier.FourierStem, "length_scale frequencies seed"),
@@ -113,7 +119,7 @@ RECORDS = {
     # Experts and their training
     "Mixture": _record(
         mixture.Mixture,
-        "settings selector trainer now signal signal_at selector_loss",
+        "settings selector trainer now signal signal_at selector_loss memory replay",
         roster="table",
         history="events",
     ),
@@ -131,10 +137,20 @@ RECORDS = {
         surprise="frozen_loss",
         lottery="random_keys",
     ),
-    "Adam": _record(optimizer.Adam, "learning_rate moments updates"),
+    "Adam": _record(optimizer.Adam, "learning_rate moments updates weight_decay"),
+    "ColumnNetwork": _record(column_network.ColumnNetwork, "columns width"),
+    "Replay": _record(replay.Replay, "student optimizer updates"),
+    # The memory
+    "Memory": _record(samples.Memory, "codes components random_keys is_mistake is_typical"),
+    "Index": _record(neighbours.Index, "memory coding weights"),
+    "FeatureCoding": _record(codes.FeatureCoding, "features"),
+    "CellCoding": _record(codes.CellCoding, "network"),
+    "RecentRows": _record(recent.RecentRows, "points labels"),
+    "Ensemble": _record(ensemble.Ensemble, "router indexes latest"),
+    "Weighting": _record(weighting.Weighting, "weights information prior_weights prior_deviations"),
     # Selectors
     "LinearSelector": _record(linear.LinearSelector, "settings scorer covariance sums refactor_at"),
-    "Decoders": _record(decoders.Decoders, "centres factor blocks"),
+    "Decoders": _record(decoders.Decoders, "centres factor blocks factored"),
     "Centres": _record(centres.Centres, "counts points spreads"),
     "Block": _record(loadings.Block, "components ranks penalties loadings offsets members"),
     "PooledCovariance": _record(covariance.PooledCovariance, "scatter count waiting"),
@@ -146,12 +162,19 @@ RECORDS = {
         monitor.DriftMonitor, "confirmed steps", alarms="detectors", inquiries="windows"
     ),
     "Alarm": _record(monitor.LabelDetector, "history", strays="shared_shifts"),
-    "Inquiry": _record(monitor.WarningWindow, "began features"),
-    "Examiner": _record(evaluator.Evaluator, "probes", record="evaluation", audit_at="due_at"),
+    "Inquiry": _record(monitor.WarningWindow, "began features holds_back"),
+    "Examiner": _record(
+        evaluator.Evaluator,
+        "probes weighting recent_weighting",
+        record="evaluation",
+        audit_at="due_at",
+    ),
     "Record": _record(evaluator.Evaluation, "recent probed calibration"),
-    "Probes": _record(probes.Probes, "capacity held offered"),
-    "Trials": _record(calibration.Trials, "truths answers logits novelty answerable"),
-    "Calibration": _record(calibration.Calibration, "sharpness power novelties"),
+    "Probes": _record(probes.Probes, "capacity held offered keeps_first first"),
+    "Trials": _record(calibration.Trials, "truths answers logits novelty answerable served"),
+    "Calibration": _record(
+        calibration.Calibration, "sharpness power novelties weights recent_weights"
+    ),
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
 # The keys that name a stem, which opening a record would load from the network or from a folder.

@@ -19,6 +19,10 @@ def upgraded(node: Any) -> Any:
     match node:
         case list():
             return list(map(upgraded, node))
+        case {"tuple": [_, {"class": "Progress"}, {"class": "Answerer"}] as parts}:
+            _, progress, answerer = parts = upgraded(parts)
+            answerer["fields"]["fitted"] = progress["fields"]["record"]["fields"]["calibration"]
+            return {"tuple": parts}
         case {"class": tag, "fields": fields}:
             return _record(tag, **_REWRITES.get(tag, dict)(**upgraded(fields)))
         case dict():
@@ -30,7 +34,7 @@ def change(kind: str, text: str, batch: Batch | None) -> Any:
     """A log entry, whose other fields were plain JSON."""
     fields = json.loads(text) | ({"samples": batch} if batch else {})
     if "settings" in fields:
-        fields["settings"] = _built("Settings", fields["settings"])
+        fields["settings"] = _built("Settings", _settings(**fields["settings"]))
     return _built(kind, fields)
 
 
@@ -41,6 +45,15 @@ def samples(header: Fields, data: bytes) -> Batch:
         bounds = pairwise(accumulate(header["sizes"], initial=0))
         return Batch.of(Photos([data[begin:end] for begin, end in bounds]))
     return as_batch(header["rows"])
+
+
+def _settings(**fields: Any) -> Fields:
+    """A model goes on as it began: it keeps no memory, and takes all labels as equally likely."""
+    return fields | {"memory_size": 0, "prior": "equal"}
+
+
+def _trials(**fields: Any) -> Fields:
+    return fields | {"served": fields["answers"]}
 
 
 def _model(intake: Any, mixture: Any) -> Fields:
@@ -56,8 +69,9 @@ def _intake(layout: Any, early: Any, waiting: Any, waiting_inputs: Any, **rest: 
     }
 
 
-def _answerer(layout: Any, waiting: Any, **rest: Any) -> Fields:
-    return rest | {"schema": _schema(layout), "waiting": _rows(features=waiting)}
+def _answerer(layout: Any, encoder: Any, committed: Any, waiting: None) -> Fields:
+    ensemble = _record("Ensemble", router=committed)
+    return {"schema": _schema(layout), "encoder": encoder, "committed": ensemble}
 
 
 def _encoder(stem: Any, **rest: Any) -> Fields:
@@ -69,6 +83,8 @@ def _encoder(stem: Any, **rest: Any) -> Fields:
 
 
 _REWRITES: dict[str, Callable[..., Fields]] = {
+    "Settings": _settings,
+    "Trials": _trials,
     "Model": _model,
     "Intake": _intake,
     "Answerer": _answerer,

@@ -1,0 +1,92 @@
+"""Fitting a calibration to samples that are answered as if they had not been learned."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.device import Ids, take
+from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.inference.calibration import Calibration, Trials
+from sedem_stream.learner.inference.ensemble import Ensemble
+from sedem_stream.learner.inference.router import Routing
+from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
+
+# Samples routed at a time: it bounds the working memory.
+CHUNK = 256
+# The most samples, and samples times labels, on which the sources' weights are fitted.
+WEIGHED_SAMPLES, WEIGHED_SCORES = 768, 1 << 20
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Samples whose component is known."""
+
+    features: Tensor
+    components: Ids
+    ordinals: Ids | None = None
+    """If the model has learned them, how many of its component's samples came before each."""
+
+    @classmethod
+    def of(cls, held: dict[int, Tensor], *, are_learned: bool) -> "Cases | None":
+        if not any(sizes := [len(rows) for rows in held.values()]):
+            return None
+        ordinals = np.concatenate(list(map(np.arange, sizes))) if are_learned else None
+        return Cases(torch.cat(list(held.values())), np.repeat(list(held), sizes), ordinals)
+
+    def __len__(self) -> int:
+        return len(self.components)
+
+    def __getitem__(self, rows: Ids) -> "Cases":
+        ordinals = None if self.ordinals is None else self.ordinals[rows]
+        return Cases(take(self.features, rows), self.components[rows], ordinals)
+
+    def routed(self, ensemble: Ensemble) -> Iterator[tuple["Cases", Routing]]:
+        """In chunks. A learned sample is left out of its component, unless it is all of it."""
+        router, rows = ensemble.router, np.arange(len(self))
+        gaussians = router.scorer.gaussians
+        if self.ordinals is not None and gaussians:
+            rows = rows[gaussians.centres.counts[self.components] > 1]
+        for start in range(0, len(rows), CHUNK):
+            chunk = self[rows[start : start + CHUNK]]
+            scores = router.score(samples := Activations(chunk.features))
+            if chunk.ordinals is not None and gaussians:
+                scores = gaussians.leaving_out(scores, chunk.components, chunk.ordinals)
+            yield chunk, router.route(samples, scores)
+
+
+Routed = list[tuple[Cases, Routing]]
+
+
+def trials_of(routed: Routed, ensemble: Ensemble) -> list[Trials]:
+    table = ensemble.router.table
+    return [
+        Trials.of(routing.logits, routing.novelty, table.labels[cases.components], table.known)
+        for cases, routing in routed
+    ]
+
+
+def fit_calibration(
+    routed: Routed, more: list[Trials], ensemble: Ensemble, weighting: Weighting | None
+) -> Calibration:
+    """First the routed expert's temperature, with `more` trials; then the sources' weights."""
+    trials = trials_of(routed, ensemble) + more
+    calibration = Calibration.fit(Trials.joined(trials)) if trials else Calibration()
+    if weighting is None:
+        return calibration
+    table = ensemble.router.table
+    if not routed or len(table.known) < 2:
+        return replace(calibration, weights=weighting.weights)
+    most = min(WEIGHED_SAMPLES, WEIGHED_SCORES // len(table.known))
+    stride = math.ceil(sum(len(cases) for cases, _ in routed) / most)
+    evidence, truths = [], []
+    for cases, routing in routed:
+        cases, logits = cases[np.arange(0, len(cases), stride)], routing.logits[::stride]
+        samples, is_kept = Activations(cases.features), cases.ordinals is not None
+        evidence.append(ensemble.evidence(samples, calibration.logits(logits), is_kept=is_kept))
+        truths.append(table.known.searchsorted(table.labels[cases.components]))
+    labelled = LabelledEvidence.of(np.concatenate(evidence), np.concatenate(truths), smoothing=0.5)
+    return replace(calibration, weights=weighting.refined(labelled))

@@ -1,0 +1,153 @@
+"""From features to an answer: route, calibrate, weigh the memory's evidence, apply the prior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from sedem_stream.learner.device import Floats, Ids, to_host
+from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.inference.calibration import Calibration, softmax
+from sedem_stream.learner.inference.router import Router
+from sedem_stream.learner.inference.weighting import Weighting
+from sedem_stream.learner.memory import neighbours, recent
+from sedem_stream.learner.memory.neighbours import Index
+from sedem_stream.learner.memory.recent import RecentRows
+from sedem_stream.learner.memory.samples import Memory
+from sedem_stream.learner.stream.rows import Rows
+
+# The sources of evidence. Under the prior `recent`, those of the latest rows follow.
+ROUTED, NETWORK, NEIGHBOURS, COPIES, LOG_COUNT = range(SOURCES := 5)
+# Beyond about this many nats, a source's doubt of a label grows only as its log.
+DOUBT = 8.0
+# The network's say on a label grows from nothing to full between these counts of its samples.
+FIRST_SAY, FULL_SAY = 16, 128
+
+
+class Answers(NamedTuple):
+    labels: Ids
+    """`[rows, top k]`, best first."""
+    probabilities: Floats
+    experts: Ids
+    novelty: Floats
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The routed expert and, if the model has a memory, the sources that rest on that."""
+
+    router: Router
+    indexes: tuple[Index, ...] = ()
+    """The memory, then any samples that wait for their step."""
+    latest: RecentRows | None = None
+
+    def answer(
+        self, samples: Activations, calibration: Calibration, log_prior: Floats | None, top_k: int
+    ) -> Answers:
+        """With no `log_prior` over the known labels, the latest rows stand in for one."""
+        table, routing = self.router.table, self.router.route(samples, self.router.score(samples))
+        logits = calibration.logits(routing.logits)
+        if log_prior is None:
+            evidence = self.evidence(samples, logits)
+            logits = self.with_latest(evidence, samples.features) @ calibration.recent_weights
+        elif self.indexes:
+            logits = self.evidence(samples, logits) @ calibration.weights + log_prior
+        else:
+            logits = logits + log_prior
+        best = (-logits).argsort(stable=True)[:, :top_k]
+        probabilities = np.take_along_axis(softmax(logits), best, 1).astype(np.float32)
+        experts = table.by_owner.keys[routing.places]
+        return Answers(table.known[best], probabilities, experts, routing.novelty)
+
+    def evidence(self, samples: Activations, routed: Floats, *, is_kept: bool = False) -> Floats:
+        """`[rows, known labels, sources]`, given the routed expert's calibrated logits.
+
+        Samples that are kept get the evidence that they would if they were not, as far as can be.
+        """
+        evidence = np.zeros((*routed.shape, SOURCES), np.float32)
+        evidence[..., ROUTED] = routed = _softened(routed)
+        evidence[..., LOG_COUNT] = np.log(self.counts / self.counts.max())
+        if self.has_network and not is_kept:
+            evidence[..., NETWORK] = self._network_correction(samples, routed)
+        indexes = [index for index in self.indexes if len(index.memory)]
+        if sum(len(index.memory) for index in indexes) > is_kept:
+            votes = neighbours.votes(indexes, samples.features, is_kept=is_kept)
+            cells = self._places[votes.components] + routed.shape[1] * np.c_[: len(routed)]
+            for source, values in ((NEIGHBOURS, votes.regression), (COPIES, votes.copies)):
+                totals = np.bincount(cells.ravel(), values.ravel(), routed.size)
+                evidence[..., source] = totals.reshape(routed.shape)
+        return evidence
+
+    def with_latest(self, evidence: Floats, features: Tensor, labels: Ids | None = None) -> Floats:
+        """Each row is taken to be the stream's next or, with `labels`, to follow the row before."""
+        assert self.latest
+        latest, points = self.latest, self.plain_points(features)
+        ends = np.full(len(points), len(latest.labels))
+        if labels is not None:
+            latest = latest.including(points, labels)
+            ends = np.arange(len(latest.labels))[-len(labels) :]
+        return np.concatenate([evidence, latest.evidence(points, ends, self.router.table.known)], 2)
+
+    def including(self, router: Router, waiting: Memory, newest: Rows) -> "Ensemble":
+        """With `waiting` samples, which `router` counts already. The `newest` have had no step."""
+        latest = self.latest
+        if latest and len(newest):
+            latest = latest.including(self.plain_points(newest.encoded), newest.labels)
+        return Ensemble(router, (*self.indexes, replace(self.indexes[0], memory=waiting)), latest)
+
+    def plain_points(self, features: Tensor) -> Tensor:
+        coding = self.indexes[0].coding
+        return coding.points(coding.codes(features), None)
+
+    @property
+    def has_network(self) -> bool:
+        """Whether the newest expert replays the memory, and so may speak for every label."""
+        return bool(self.indexes) and self.indexes[0].coding.is_replayed
+
+    @cached_property
+    def counts(self) -> Floats:
+        """The samples of each known label, if the selector counts them."""
+        table, gaussians = self.router.table, self.router.scorer.gaussians
+        counts = np.zeros((1, len(table.labels)), np.float32)
+        if gaussians:
+            counts[0, : len(gaussians.centres.counts)] = gaussians.centres.counts
+        return np.maximum(table.by_label.reduce(np.add, counts)[0], 1)
+
+    def _network_correction(self, samples: Activations, routed: Floats) -> Floats:
+        """What turns `routed` into the network's logits, among the labels that it knows well."""
+        table, say = self.router.table, self._say
+        if np.count_nonzero(say) < 2:
+            return np.zeros_like(routed)
+        head = np.full((len(samples), len(table.labels)), -1e4, np.float32)
+        head[:, table.newest.slots] = to_host(table.newest.logits(samples))
+        logits = _softened(table.by_label.reduce(np.maximum, head))
+        shift = np.log((np.exp(routed) @ say + 1e-30) / (np.exp(logits) @ say + 1e-30))
+        return say * (logits + shift[:, None] - routed)
+
+    @cached_property
+    def _say(self) -> Floats:
+        kept = np.bincount(self._places[self.indexes[0].memory.components], None, len(self.counts))
+        return ((kept - FIRST_SAY) / (FULL_SAY - FIRST_SAY)).clip(0, 1).astype(np.float32)
+
+    @cached_property
+    def _places(self) -> Ids:
+        """Each component's label, as a place among the known ones."""
+        return self.router.table.known.searchsorted(self.router.table.labels)
+
+
+def prior_weighting(has_network: bool, *, with_latest: bool = False) -> Weighting:
+    """Each source's first weight, and how far trials may move it."""
+    weights, deviations = [0.5, 0.0, 4.0, 16.0, 0.0], [0.5, 0.25, 4.0, 4.0, 0.05]
+    if has_network:
+        weights, deviations = [0.8, 0.55, 2.0, 16.0, 0.0], [0.3, 0.25, 2.0, 4.0, 0.15]
+    if with_latest:
+        weights = [each / 2 for each in weights] + [0.1] * recent.SOURCES
+        deviations += [0.4] * recent.SOURCES
+        weights[COPIES], deviations[LOG_COUNT] = 2 * weights[COPIES], 0.5
+    return Weighting.prior(weights, deviations)
+
+
+def _softened(logits: Floats) -> Floats:
+    return DOUBT * np.arcsinh((logits - logits.max(1, keepdims=True)) / DOUBT)

@@ -1,0 +1,95 @@
+"""The form in which the memory keeps a sample, and the space in which it finds the nearest."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sedem_stream.learner.experts.column_network import ColumnNetwork
+from sedem_stream.learner.experts.layers import Weights
+from sedem_stream.learner.experts.networks import Network
+from sedem_stream.learner.stems.cells import BUCKETS, split_cells
+from sedem_stream.learner.stems.hashing import normal_draws
+
+# Wider features, which come from image stems, are projected at random to the second width.
+WIDEST_KEPT, PROJECTED = 1024, 256
+# A row's categories add up to one vector of this width.
+CATEGORY_WIDTH = 32
+
+
+class Coding(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def neighbours(self) -> int:
+        """How many of the nearest samples have a say."""
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether the experts' network can read what is kept."""
+
+    def codes(self, features: Tensor) -> Tensor:
+        """What is kept of each sample."""
+
+    def points(self, codes: Tensor, weights: Weights | None) -> Tensor:
+        """Where kept samples lie. A network's `weights` say how much each of their parts counts."""
+
+
+@dataclass(frozen=True)
+class FeatureCoding:
+    """The stem's features."""
+
+    features: int
+    neighbours, is_replayed = 128, False
+
+    @property
+    def width(self) -> int:
+        return self.features if self.features <= WIDEST_KEPT else PROJECTED
+
+    def codes(self, features: Tensor) -> Tensor:
+        if self.width == self.features:
+            return features
+        return features @ _random_matrix(self.features, self.width, features.device)
+
+    def points(self, codes: Tensor, weights: Weights | None) -> Tensor:
+        return codes
+
+
+@dataclass(frozen=True)
+class CellCoding:
+    """A table's cells, as its network reads them. They are far fewer than its features."""
+
+    network: ColumnNetwork
+    neighbours, is_replayed = 32, True
+
+    @property
+    def width(self) -> int:
+        return 2 * self.network.columns
+
+    def codes(self, features: Tensor) -> Tensor:
+        return features[:, -self.width :].contiguous()
+
+    def points(self, codes: Tensor, weights: Weights | None) -> Tensor:
+        numbers, buckets = split_cells(codes, self.network.columns)
+        importance = self.network.importance(weights) if weights else numbers.new_ones(())
+        vectors = _random_matrix(BUCKETS, CATEGORY_WIDTH, codes.device)
+        shares = importance.expand_as(numbers).contiguous()
+        categories = F.embedding_bag(
+            buckets, vectors, mode="sum", per_sample_weights=shares, padding_idx=0
+        )
+        return torch.cat([numbers * importance, categories], 1)
+
+
+def coding_for(network: Network, features: int) -> Coding:
+    return CellCoding(network) if isinstance(network, ColumnNetwork) else FeatureCoding(features)
+
+
+@cache
+def _random_matrix(rows: int, columns: int, device: torch.device) -> Tensor:
+    """With rows of about unit length. Stored memories depend on it."""
+    with torch.inference_mode(False):
+        return (normal_draws(range(rows), 0, columns) / columns**0.5).to(device)

@@ -1,0 +1,119 @@
+"""What the kept samples nearest to a query say of its label."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_stream.learner.device import Floats, Ids, Mask, take, to_device, to_host
+from sedem_stream.learner.experts.layers import Weights
+from sedem_stream.learner.memory.codes import Coding
+from sedem_stream.learner.memory.samples import Memory
+
+# The kernel falls by this many nats from the query to the last of its neighbours.
+SHARPNESS = 1.5
+RIDGE = 0.1
+# So large a ridge leaves a sample out of the regression.
+IGNORED = 1e6
+# A copy's squared distance is below about this share of that of the last of so many neighbours.
+COPY_SHARE, COPY_CANDIDATES = 0.03, 8
+# Of copies that disagree, each counts for this much of the next later one.
+EARLIER_COPY = 0.25
+# Queries searched at a time: it bounds the working memory.
+CHUNK = 64
+TINY = 1e-6
+
+
+class Votes(NamedTuple):
+    """Each is `[queries, neighbours]`."""
+
+    components: Ids
+    regression: Floats
+    """Kernel ridge regression on the neighbours alone, which is close to that on all samples."""
+    copies: Floats
+    """About 1 for the latest sample that is the query, or nearly; 0 for the others."""
+
+
+@dataclass(frozen=True)
+class Index:
+    """A memory, made ready for search when it is first asked."""
+
+    memory: Memory
+    coding: Coding
+    weights: Weights
+    """Of the newest expert."""
+
+    @cached_property
+    def points(self) -> Tensor:
+        return self.coding.points(self.memory.codes, self.weights)
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return torch.linalg.vector_norm(self.points, dim=1).square_()
+
+
+def votes(indexes: list[Index], features: Tensor, *, is_kept: bool = False) -> Votes:
+    """From all `indexes`, oldest first. If the queries are themselves kept, they have no vote."""
+    coding, weights = indexes[0].coding, indexes[0].weights
+    codes = coding.codes(features)
+    parts = [
+        _votes(indexes, each, coding.points(each, weights), is_kept) for each in codes.split(CHUNK)
+    ]
+    return Votes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _votes(indexes: list[Index], codes: Tensor, queries: Tensor, is_kept: bool) -> Votes:
+    memories, coding = [index.memory for index in indexes], indexes[0].coding
+    # Squared distances, less the queries' own lengths.
+    far = torch.cat(
+        [torch.addmm(each.lengths, queries, each.points.T, alpha=-2) for each in indexes], 1
+    )
+    count = min(coding.neighbours + is_kept, far.shape[1])
+    rows = to_host(far.topk(count, largest=False).indices)[:, int(is_kept) :]
+
+    components = np.concatenate([memory.components for memory in memories])[rows]
+    is_typical = np.concatenate([memory.is_typical for memory in memories])[rows]
+    offsets = _gathered([index.points for index in indexes], rows).sub_(queries[:, None])
+    nearest = rows[:, :COPY_CANDIDATES]
+    kept = _gathered([memory.codes for memory in memories], nearest).flatten(0, 1)
+    # In a space where no column has faded, or rows that differ would pass for copies.
+    apart = (
+        coding.points(kept, None).unflatten(0, nearest.shape) - coding.points(codes, None)[:, None]
+    )
+    copies = np.zeros(rows.shape, np.float32)
+    copies[:, :COPY_CANDIDATES] = _copies(to_host(apart.square_().sum(2)), nearest)
+    return Votes(components, _regression(offsets, is_typical), copies)
+
+
+def _regression(offsets: Tensor, is_typical: Mask) -> Floats:
+    """From `offsets[query, neighbour]`, each neighbour's place as seen from its query."""
+    lengths = offsets.square().sum(2)
+    scale = -SHARPNESS / (lengths.amax(1, keepdim=True) + TINY)
+    apart = torch.baddbmm(lengths[:, :, None] + lengths[:, None], offsets, offsets.mT, alpha=-2)
+    gram = apart.mul_(scale[..., None]).exp_()
+    ridges = np.where(is_typical, np.float32(RIDGE), np.float32(IGNORED))
+    gram.diagonal(0, 1, 2).add_(to_device(ridges, gram.device))
+    likeness = (lengths * scale).exp_()[..., None]
+    return to_host(torch.cholesky_solve(likeness, torch.linalg.cholesky_ex(gram).L)[..., 0])
+
+
+def _copies(distances: Floats, rows: Ids) -> Floats:
+    closeness = np.exp(-distances / (COPY_SHARE * distances.max(1, keepdims=True) + TINY))
+    later = (closeness[:, None] * (rows[:, None] > rows[:, :, None])).sum(2)
+    # A row that has come many times, as in a table of a few categories, is left to the others.
+    crowding = np.maximum(closeness.sum(1, keepdims=True) / 2, 1) ** 2
+    return closeness * EARLIER_COPY**later / crowding
+
+
+def _gathered(blocks: list[Tensor], rows: Ids) -> Tensor:
+    """`torch.cat(blocks)[rows]`, without copying the blocks."""
+    flat, end = rows.ravel(), len(blocks[0])
+    gathered = take(blocks[0], np.minimum(flat, end - 1))
+    for block in blocks[1:]:
+        start, end = end, end + len(block)
+        places = np.flatnonzero((flat >= start) & (flat < end))
+        gathered.index_copy_(0, to_device(places, block.device), take(block, flat[places] - start))
+    return gathered.unflatten(0, rows.shape)

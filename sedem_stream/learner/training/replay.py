@@ -1,0 +1,90 @@
+"""Training a table's network on the memory, so that it tells all labels apart, old and new."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self, cast
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.learner.experts.column_network import ColumnNetwork
+from sedem_stream.learner.experts.expert import Activations, Expert
+from sedem_stream.learner.experts.layers import Weights
+from sedem_stream.learner.memory.samples import Memory
+from sedem_stream.learner.training.optimizer import Adam
+
+LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
+MINIBATCH, NEWCOMERS_PER_UPDATE = 256, 16
+# While labels come in runs, the latest one has only its own run in which to be learned.
+UPDATES_IN_A_RUN = 2
+# The group lasso's weight, over the root of the number of samples.
+PENALTY = 0.25
+# A component with n samples is drawn as if it had n to this power, so that rare ones are learned.
+DRAW_POWER = 0.75
+# What answers is a moving average of the weights, which moves this share of the way at each update.
+AVERAGING = 0.03
+
+
+@dataclass
+class Replay:
+    """Lives on when its expert is frozen, since the next one starts from the same weights."""
+
+    student: Expert
+    """The newest expert, with the weights that gradients move."""
+    optimizer: Adam
+    updates: int = 0
+
+    @classmethod
+    def of(cls, expert: Expert) -> Self:
+        return cls(expert, Adam(LEARNING_RATE, weight_decay=WEIGHT_DECAY))
+
+    def train(
+        self,
+        expert: Expert,
+        memory: Memory,
+        newcomers: int,
+        is_mixed: bool,
+        generator: torch.Generator,
+    ) -> tuple[Expert, Tensor]:
+        """`expert` after updates on the memory, whose last rows are `newcomers`; and the loss."""
+        for component in expert.slots[len(self.student.slots) :].tolist():
+            self.student = self.student.with_slot(component)
+        slots = np.zeros(expert.slots.max() + 1, np.int64)
+        slots[expert.slots] = np.arange(len(expert.slots))
+        targets, typical = slots[memory.components], np.flatnonzero(memory.is_typical)
+        typical = typical if len(typical) else np.arange(len(memory))
+        counts = np.bincount(targets[typical], minlength=len(expert.slots))
+        chances = (counts[targets[typical]] ** (DRAW_POWER - 1)).cumsum()
+        drawn_shares = counts**DRAW_POWER / chances[-1]
+
+        turns = math.ceil(newcomers / NEWCOMERS_PER_UPDATE) * (1 if is_mixed else UPDATES_IN_A_RUN)
+        average = expert.weights
+        for latest in np.array_split(np.arange(len(memory))[-newcomers:], turns):
+            draws = to_host(torch.rand(MINIBATCH - len(latest), generator=generator))
+            rows = np.append(latest, typical[chances[:-1].searchsorted(draws * chances[-1])])
+            shares = len(draws) * drawn_shares + np.bincount(targets[latest], None, len(counts))
+            loss = self._update(take(memory.codes, rows), targets[rows], shares, len(typical))
+            self.updates += 1
+            rate = max(AVERAGING, 4 / (self.updates + 3))
+            average = {
+                name: average[name].lerp(new, rate) for name, new in self.student.weights.items()
+            }
+        return replace(expert, weights=average), loss
+
+    def _update(self, codes: Tensor, targets: Ids, shares: Floats, seen: int) -> Tensor:
+        student, samples = self.student, Activations(codes)
+        network = cast(ColumnNetwork, student.network)
+        # Adding the minibatch's log prior leaves the head itself without one (Ren et al., 2020).
+        prior = to_device(np.log(shares + 1e-9).astype(np.float32), codes.device)
+        truths, plain = to_device(targets, codes.device), []
+
+        def loss(weights: Weights) -> Tensor:
+            logits = student.classify(weights, network.extract(weights, codes), samples)
+            plain.append(F.cross_entropy(logits + prior, truths))
+            return plain[0] + PENALTY / seen**0.5 * network.column_norms(weights).sum()
+
+        self.student = replace(student, weights=self.optimizer.descend(student.weights, loss)[0])
+        return plain[0].detach()
