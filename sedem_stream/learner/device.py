@@ -29,6 +29,8 @@ IN_PLACE = {"in_place": True}
 Every other tensor of a model is replaced and never changed, so snapshots and checkpoints share it.
 """
 
+_GPUS_IN_USE: list[torch.device] = []
+
 
 def find_device(name: str = "auto") -> torch.device:
     """Resolve `auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes CUDA where there is one."""
@@ -40,7 +42,32 @@ def find_device(name: str = "auto") -> torch.device:
     index, present = int(match[1] or 0), torch.cuda.device_count()
     if index >= present:
         raise InvalidInput(f"device {name} is missing: torch finds {present} CUDA devices here")
-    return torch.device("cuda", index)
+    if (device := torch.device("cuda", index)) not in _GPUS_IN_USE:
+        _prove_usable(device)
+        _GPUS_IN_USE.append(device)
+    return device
+
+
+def _prove_usable(device: torch.device) -> None:
+    """The count of devices comes from NVML, which also counts those that CUDA cannot use.
+
+    This also loads torch's CUDA linear algebra, which two threads must not do at once.
+    """
+    try:
+        torch.linalg.cholesky(torch.eye(2, device=device)).cpu()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InvalidInput(f"device {device} is unusable ({reason}); use cpu instead") from error
+
+
+def gpu_failure() -> str | None:
+    """Why a GPU is lost to this process: after a sticky error, every CUDA call repeats it."""
+    for device in _GPUS_IN_USE:
+        try:
+            torch.cuda.synchronize(device)
+        except RuntimeError as error:
+            return str(error).partition("\n")[0]
+    return None
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[Any]:

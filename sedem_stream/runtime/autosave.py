@@ -5,8 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import structlog
 
-from sedem_stream.errors import Refusal
 from sedem_stream.learner import Learner
+from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.process import release_free_memory
 from sedem_stream.runtime.schedule import Backlog
@@ -77,5 +77,5 @@ class Autosave:
     def _fail(self, error: Exception) -> None:
         self.failures += 1
         self._retry_at = time.monotonic() + RETRY_SECONDS
-        trace = not isinstance(error, Refusal)
+        trace = diagnose(error) is None
         log.error("checkpoint failed", model=self._folder.name, cause=str(error), exc_info=trace)

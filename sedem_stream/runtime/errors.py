@@ -1,6 +1,7 @@
 """Refusals that come from a running daemon's state, not from the request."""
 
-from sedem_stream.errors import Refusal
+from sedem_stream.errors import InvalidInput, NotReady, Refusal
+from sedem_stream.store.errors import Damaged
 
 
 class Unavailable(Refusal):
@@ -16,7 +17,7 @@ class OutOfMemory(StepFailed):
 
 
 class Unloadable(Refusal):
-    """The model's stored state could not be opened."""
+    """The model's stored state is damaged."""
 
 
 class ReadOnly(Refusal):
@@ -24,4 +25,13 @@ class ReadOnly(Refusal):
 
 
 class Contested(Refusal):
-    """Another writer publishes at the URL."""
+    """The URL holds what another writer published, or a later state of this one."""
+
+
+def not_loaded(what: str, cause: Refusal) -> Refusal:
+    """What the calls of a model get when it could not be loaded. Only damage is lost data."""
+    message = f"{what}: {cause}"
+    if isinstance(cause, Damaged):
+        return Unloadable(message)
+    # Such as a missing stem, which is no fault of the call's.
+    return NotReady(message) if isinstance(cause, InvalidInput) else type(cause)(message)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import structlog
 
-from sedem_stream.errors import Refusal
+from sedem_stream.runtime.faults import diagnose
 
 log = structlog.get_logger()
 
@@ -64,8 +64,8 @@ class PeriodicTask:
         try:
             self._task()
         except Exception as error:
+            trace = diagnose(error) is None
             if str(error) != str(self.failure) or time.monotonic() >= self._remind_at:
-                trace = not isinstance(error, Refusal)
                 log.error(f"{self._name} failed", cause=str(error), exc_info=trace)
                 self._remind_at = time.monotonic() + REMINDER_SECONDS
             self.failure, self.failures = error, self.failures + 1

@@ -20,6 +20,8 @@ def tune_process(threads: int | None) -> int:
         threads = max(1, torch.get_num_threads() // 2)
     if threads:
         torch.set_num_threads(threads)
+    # TF32 keeps 10 bits of a convolution's inputs, so features would depend on the kind of GPU.
+    torch.backends.cudnn.allow_tf32 = False
     # A prediction gives up the interpreter lock at each operation, and by default would wait 5 ms
     # for the writer to hand it back.
     sys.setswitchinterval(0.0005)

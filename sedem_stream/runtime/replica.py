@@ -9,7 +9,8 @@ import torch
 from sedem_client.results import ModelInfo, Prediction, Status
 from sedem_stream.errors import NotFound, Refusal
 from sedem_stream.learner import Snapshot
-from sedem_stream.runtime.errors import ReadOnly, Unavailable, Unloadable
+from sedem_stream.runtime.errors import ReadOnly, StepFailed, Unavailable, Unloadable, not_loaded
+from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import model_name
 from sedem_stream.runtime.periodic_task import PeriodicTask
@@ -43,8 +44,10 @@ class FollowedModel:
     def snapshot(self) -> Snapshot:
         if self.served:
             return self.served[1]
-        kind = Unavailable if isinstance(self.failure, StorageFailure) else Unloadable
-        raise kind(f"the replica could not load the model: {self.failure}")
+        cause = self.failure
+        if cause is None or isinstance(cause, StorageFailure):
+            cause = Unavailable(str(cause or "it is being closed"))
+        raise not_loaded("the replica could not load the model", cause)
 
     def info(self) -> ModelInfo:
         error = str(self.failure) if self.failure else None
@@ -81,8 +84,10 @@ class FollowedModel:
             return
         try:
             snapshot = self._assembler.load(entry.manifest)
-        except Refusal as error:
-            self.failure = error
+        except Exception as error:
+            if (cause := diagnose(error)) is None:
+                log.error("snapshot failed to load", model=self.name, exc_info=error)
+            self.failure = cause or StepFailed(f"loading raised {type(error).__name__}")
             if not isinstance(error, StorageFailure):
                 self._refused, self._retry_at = entry.manifest, time.monotonic() + RETRY_SECONDS
             return

@@ -5,6 +5,7 @@ from grpc import StatusCode
 from sedem_client.batch import MalformedBatch
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
 from sedem_stream.runtime.errors import OutOfMemory, ReadOnly, StepFailed, Unavailable, Unloadable
+from sedem_stream.runtime.faults import diagnose
 from sedem_stream.service.errors import Forbidden, Unauthenticated
 from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat, StorageFailure
 
@@ -33,5 +34,6 @@ _CODES: dict[type, StatusCode] = {
 
 def status_of(error: Exception) -> tuple[StatusCode, str] | None:
     """None for an error that nobody foresaw, whose text is not for the caller."""
+    error = diagnose(error) or error
     codes = (_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
     return next(((code, str(error)[:MAX_DETAILS]) for code in codes), None)

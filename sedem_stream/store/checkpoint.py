@@ -80,6 +80,8 @@ def read_info(path: Path) -> CheckpointInfo:
 def _opened(path: Path) -> Iterator[Any]:
     if not path.is_file():
         raise Damaged(f"checkpoint {path.name} is missing")
+    # safetensors reports any failure to open a file, such as for lack of descriptors, as not found.
+    path.open("rb").close()
     try:
         # Read, not mapped: a mapped file would count as resident memory, and could vanish.
         with safe_open(path, framework="pt", backend="pread") as file:

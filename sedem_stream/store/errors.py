@@ -8,7 +8,7 @@ class AlreadyExists(Refusal):
 
 
 class StorageFailure(Refusal):
-    """The disk is full, or would not do what was asked."""
+    """The disk is full, or the system would not do what was asked. Nothing is lost."""
 
 
 class Damaged(Refusal):

@@ -1,8 +1,10 @@
 """File operations that survive a power cut, and names that cannot leave their folder."""
 
+import errno
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -25,13 +27,25 @@ def check_name(what: str, name: str) -> str:
     return name
 
 
+def storage_failure(error: OSError) -> StorageFailure:
+    """The operating system's error, without the paths that it carries."""
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return StorageFailure("the daemon has no file descriptors left")
+    return StorageFailure(f"the disk refused: {error.strerror or type(error).__name__}")
+
+
 @contextmanager
 def disk_errors() -> Iterator[None]:
-    """Report the operating system's errors without the paths that they carry."""
     try:
         yield
     except OSError as error:
-        raise StorageFailure(f"the disk refused: {error.strerror}") from error
+        raise storage_failure(error) from error
+
+
+def check_room(folder: Path, size: int) -> None:
+    """Raise StorageFailure unless `size` bytes fit. Only a real write meets quotas and limits."""
+    with disk_errors(), tempfile.TemporaryFile(dir=folder) as file:
+        file.write(bytes(size))
 
 
 @contextmanager
@@ -66,7 +80,11 @@ def remove_atomically(folder: Path) -> None:
 
 def sync(path: Path) -> None:
     """Flush a file's contents, or a folder's entries, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    # Windows opens no folder, and flushes only a file that is open for writing.
+    is_windows = sys.platform == "win32"
+    if is_windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from sedem_stream.errors import NotReady
-from sedem_stream.store.errors import Damaged
+from sedem_stream.store.errors import NewerFormat
 from sedem_stream.store.published.location import Location
 from sedem_stream.store.published.pieces import INLINE_BYTES, Assembler, SnapshotPieces
 from tests.learner.teaching import (
@@ -91,5 +91,5 @@ def test_a_class_from_a_later_release_is_refused_with_both_releases(location):
     contents = json.loads(parcel.pieces[parcel.manifest]) | {"release": "9.0"}
     manifest = json.dumps(contents).replace('"Progress"', '"Later"').encode()
     location.write_piece(digest := hashlib.sha256(manifest).hexdigest(), manifest)
-    with pytest.raises(Damaged, match=r"snapshot of release 9\.0.*upgrade the replicas"):
+    with pytest.raises(NewerFormat, match=r"snapshot of release 9\.0.*upgrade the replicas"):
         Assembler(location, CPU).load(digest)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
-from sedem_stream.store.errors import Damaged
+from sedem_stream.store.errors import NewerFormat
 from sedem_stream.store.format import VERSION
 from sedem_stream.store.format.codec import Packed
 from sedem_stream.store.published.location import Location, digest_of
@@ -83,8 +83,9 @@ class Assembler:
             _ = snapshot.status
         except Refusal:
             raise
-        except Exception as error:
-            raise Damaged(
+        # The pieces match their checksums, so what cannot be understood is not damaged.
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise NewerFormat(
                 f"release {RELEASE} cannot open this snapshot of release {release} ({error!r}); "
                 "upgrade the replicas before their writer"
             ) from error
