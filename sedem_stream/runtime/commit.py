@@ -8,7 +8,7 @@ import structlog
 from sedem_client.batch import Batch
 from sedem_client.results import Event, Receipt
 from sedem_stream.runtime.requests import Feedback, Origin
-from sedem_stream.store.changes import Change, Learn
+from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.producers import LastWrite
 from sedem_stream.store.waiting import WaitingInput, WaitingInputs
@@ -55,8 +55,14 @@ class PendingCommit:
         """Log what an operator would want to find later."""
         model = self.folder.name
         for change in self.changes:
-            if not isinstance(change, Learn):
-                log.info(type(change).__name__.lower(), model=model, **vars(change))
+            # Field by field, so that no change's samples can reach the log.
+            match change:
+                case Forget(label):
+                    log.info("forget", model=model, label=label)
+                case Rename(label, new_label):
+                    log.info("rename", model=model, label=label, new_label=new_label)
+                case Restore(position):
+                    log.info("restore", model=model, position=position)
         for event in self.events:
             details = {"model": model, "at": event.at, "expert": event.expert}
             if event.label is None:
