@@ -20,7 +20,8 @@ from sedem_stream.learner import Learner, Snapshot
 from sedem_stream.learner.inputs.labels import read_labels
 from sedem_stream.runtime.autosave import Autosave
 from sedem_stream.runtime.commit import PendingCommit, as_batches
-from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
+from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, not_loaded
+from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
 from sedem_stream.runtime.requests import Action, Feedback, Rollback, Write
@@ -28,7 +29,8 @@ from sedem_stream.runtime.schedule import Backlog
 from sedem_stream.store.changes import Forget, Learn, Rename, Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.files import disk_errors
+from sedem_stream.store.files import check_room, disk_errors
+from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.recovery import recover
 from sedem_stream.store.waiting import WaitingInputs
@@ -37,7 +39,7 @@ log = structlog.get_logger()
 
 # Long enough to share a commit and a snapshot, short enough that acknowledgements keep flowing.
 GROUP_SECONDS = 0.05
-# A model that failed to load is tried again by a write, but not by every one.
+# A model that failed to load is tried again, but not by every write.
 RELOAD_SECONDS = 10.0
 # After a full disk, writes wait for this much room: each failed commit costs a rebuild.
 ROOM_TO_RESUME = 4 * MIB
@@ -56,32 +58,49 @@ class Writer:
     ) -> None:
         self.snapshot: Snapshot | None = None
         """The acknowledged state, for any thread to read."""
+        self.head: Point | None = None
+        """The log's latest change, which is never behind the snapshot."""
         self.stem = ""
-        self.failure: str | None = None
-        """Why the model could not be loaded."""
         self.autosave = Autosave(folder, limits)
-        self._folder, self._waiting, self._device, self._limits = folder, waiting, device, limits
+        self.folder, self._waiting, self._device, self._limits = folder, waiting, device, limits
         self._on_milestone = on_milestone
         self._log = log.bind(model=folder.name)
         self._learner: Learner | None = None
         self._lookahead = Lookahead()
         self._position = 0
+        self._load_error: Refusal | None = None
         self._reload_at = 0.0
         self._disk_was_full = False
+
+    @property
+    def failure(self) -> str | None:
+        """Why the model could not be loaded."""
+        return str(error) if (error := self._load_error) else None
+
+    def refusal(self) -> Refusal:
+        """For a call that finds no model."""
+        cause = self._load_error or Unavailable("it is being opened or closed")
+        return not_loaded("the model could not be loaded", cause)
 
     def load(self) -> None:
         self._learner = None
         self.autosave.wait()
         began = time.monotonic()
         try:
-            recovered = recover(self._folder, self._device)
-            unsaved_bytes = self._folder.log.size_after(recovered.checkpoint)
-            self._publish(recovered.learner, recovered.learner.snapshot())
+            recovered = recover(self.folder, self._device)
+            unsaved_bytes = self.folder.log.size_after(recovered.checkpoint)
+            head = self.folder.log.point(recovered.position)
+            self._publish(recovered.learner, recovered.learner.snapshot(), head)
         except Exception as error:
-            is_foreseen = isinstance(error, Refusal)
-            self.failure = str(error) if is_foreseen else f"loading raised {type(error).__name__}"
+            cause = diagnose(error)
+            # A copy, since the error's traceback holds whatever had been loaded.
+            self._load_error = (
+                type(cause)(str(cause))
+                if cause
+                else StepFailed(f"loading raised {type(error).__name__}")
+            )
             self._reload_at = time.monotonic() + RELOAD_SECONDS
-            self._log.error("model failed to load", cause=self.failure, exc_info=not is_foreseen)
+            self._log.error("model failed to load", cause=self.failure, exc_info=cause is not error)
             return
         self._learner, self._position = recovered.learner, recovered.position
         seconds, replayed = time.monotonic() - began, recovered.position - recovered.checkpoint
@@ -94,7 +113,7 @@ class Writer:
         )
 
     def write(self, writes: list[Write]) -> list[Receipt | Exception]:
-        began, group = time.monotonic(), PendingCommit(self._folder, self._waiting)
+        began, group = time.monotonic(), PendingCommit(self.folder, self._waiting)
         if self.failure and began >= self._reload_at:
             self.load()
         results: list[Receipt | Exception] = []
@@ -121,6 +140,10 @@ class Writer:
         return Checkpoint.of(self._require_learner())
 
     def rest(self) -> None:
+        # A shortage passes, and a model that only answers has no write to load it again.
+        is_shortage = isinstance(self._load_error, OutOfMemory | StorageFailure)
+        if is_shortage and time.monotonic() >= self._reload_at:
+            self.load()
         if self._learner is not None and self.autosave.is_due(self._learner.samples_seen):
             self.autosave.begin(self._learner, self._position)
 
@@ -146,7 +169,7 @@ class Writer:
                     return replace(last.receipt, duplicate=True)
                 return Receipt(last.receipt.samples_seen, duplicate=True)
             if self._disk_was_full:
-                self._folder.database.check_room(ROOM_TO_RESUME)
+                check_room(self.folder.path, ROOM_TO_RESUME)
                 self._disk_was_full = False
             # Only now, since what follows a resent write is most likely resent too.
             self._lookahead.begin(self.snapshot, upcoming)
@@ -194,24 +217,26 @@ class Writer:
         return Receipt(learner.samples_seen, new_columns=new_columns)
 
     def _roll_back(self, name: str, group: PendingCommit) -> Receipt:
-        source = self._folder.named.find(name)
-        position = self._folder.log.head() + len(group.changes) + 1
+        source = self.folder.named.find(name)
+        position = self.folder.log.head() + len(group.changes) + 1
         with disk_errors():
-            self._folder.keep_for_restore(source, position)
+            self.folder.keep_for_restore(source, position)
             self._learner = Checkpoint.read(source).restore(self._device)
-        self.failure = None
+        self._load_error = None
         group.changes.append(Restore(position))
         return Receipt(self._learner.samples_seen)
 
     def _commit(self, group: PendingCommit, seconds: float) -> None:
         if not group.changes and not group.last_writes:
             return
-        learner, head = self._learner, self._folder.log.head()
+        learner, history = self._learner, self.folder.log
+        # Before the commit, after which nothing may fail.
+        head = history.point(history.head() + len(group.changes))
         snapshot = learner.snapshot() if learner is not None else None
         size = group.commit()
         if learner is not None and snapshot is not None:
-            self._publish(learner, snapshot)
-        self._position = head + len(group.changes)
+            self._publish(learner, snapshot, head)
+        self._position = head.position
         group.report()
         if group.is_milestone:
             self._on_milestone()
@@ -219,22 +244,20 @@ class Writer:
         self.autosave.backlog.add(seconds, size, time.monotonic(), has_rollback=is_restored)
         self.rest()
 
-    def _publish(self, learner: Learner, snapshot: Snapshot) -> None:
-        self.snapshot, self.stem, self.failure = snapshot, learner.settings.stem, None
+    def _publish(self, learner: Learner, snapshot: Snapshot, head: Point) -> None:
+        self.head = head
+        self.snapshot, self.stem, self._load_error = snapshot, learner.settings.stem, None
 
     def _abandon(self, error: Exception) -> Exception:
         """Drop the learner, and say why in words fit for the caller."""
         self._learner = None
-        is_foreseen = isinstance(error, Refusal)
-        self._log.error("write failed", cause=str(error), exc_info=not is_foreseen and error)
-        if is_foreseen:
-            return error
-        # On a CPU, torch reports a failed allocation as a plain RuntimeError.
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate" in str(error):
-            return OutOfMemory("the daemon ran out of memory; the model is as it was")
-        return StepFailed(f"learning raised {type(error).__name__}; the model is as it was")
+        cause = diagnose(error)
+        self._log.error("write failed", cause=str(error), exc_info=cause is not error and error)
+        return cause or StepFailed(
+            f"learning raised {type(error).__name__}; the model is as it was"
+        )
 
     def _require_learner(self) -> Learner:
         if self._learner is None:
-            raise Unloadable(f"the model could not be loaded: {self.failure}")
+            raise self.refusal()
         return self._learner

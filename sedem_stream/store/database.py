@@ -3,12 +3,18 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sedem_stream.errors import NotFound
+import structlog
+
+from sedem_stream.errors import LimitExceeded, NotFound
+from sedem_stream.store import wal
 from sedem_stream.store.errors import Damaged, StorageFailure
+from sedem_stream.store.files import disk_errors, sync
 from sedem_stream.store.format import VERSION, check_version
+
+log = structlog.get_logger()
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
@@ -42,7 +48,6 @@ END;
 CREATE TRIGGER waiting_shrank AFTER DELETE ON waiting BEGIN
     UPDATE waiting_totals SET inputs = inputs - 1, bytes = bytes - length(old.sample);
 END;
-CREATE TABLE ballast (zeros BLOB NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -64,6 +69,7 @@ class Database:
         self._path = path
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._token = 0
         self._is_closed = False
 
     def create(self) -> None:
@@ -82,16 +88,18 @@ class Database:
             if connection.in_transaction:
                 yield connection
                 return
-            with connection:
-                connection.execute("BEGIN")
-                yield connection
-
-    def check_room(self, size: int) -> None:
-        """Raise StorageFailure unless `size` more bytes can be committed."""
-        with self.transaction() as connection:
-            connection.execute("INSERT INTO ballast VALUES (zeroblob(?))", (size,))
-        with self.transaction() as connection:
-            connection.execute("DELETE FROM ballast")
+            try:
+                with connection:
+                    connection.execute("BEGIN")
+                    changes = connection.total_changes
+                    yield connection
+                    if connection.total_changes != changes:
+                        connection.execute(f"PRAGMA application_id = {self._token}")
+                        # An earlier release would misread what this one has added.
+                        connection.execute(f"PRAGMA user_version = {VERSION}")
+            except sqlite3.OperationalError:
+                self._shrink_wal(connection)
+                raise
 
     def close(self) -> None:
         with self._lock:
@@ -100,11 +108,37 @@ class Database:
                 self._connection.close()
                 self._connection = None
 
+    def _shrink_wal(self, connection: sqlite3.Connection) -> None:
+        """After a failed write, it may hold all the room that the disk had."""
+        with suppress(OSError, sqlite3.Error):
+            wal.drop_uncommitted(self._path)
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _connect(self) -> sqlite3.Connection:
         if self._is_closed:
             raise NotFound("the model has been closed")
-        if not self._path.exists():
-            raise Damaged("the model's log is missing")
+        with disk_errors():
+            if not self._path.exists():
+                raise Damaged("the model's log is missing")
+            if not self._path.stat().st_size:
+                raise Damaged("the model's log is empty")
+            if wal.is_foreign(self._path):
+                kept = wal.path_of(self._path).replace(self._path.with_name("foreign.wal"))
+                sync(kept.parent)
+                log.error(
+                    "set aside the WAL of another copy of the log, as after a restored backup",
+                    model=kept.parent.name,
+                    kept=str(kept),
+                )
+            # Closing moves the WAL into the file and deletes it, unless the disk is too full.
+            self._open().close()
+            if not wal.path_of(self._path).exists():
+                wal.renew_token(self._path)
+        connection = self._open()
+        (self._token,) = connection.execute("PRAGMA application_id").fetchone()
+        return connection
+
+    def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         try:
             connection.executescript(_DURABLE)
@@ -122,7 +156,13 @@ class Database:
 def _sqlite_errors() -> Iterator[None]:
     try:
         yield
-    except sqlite3.OperationalError as error:
-        raise StorageFailure(f"the disk refused: {error}") from error
     except sqlite3.DatabaseError as error:
-        raise Damaged(f"the model's log is damaged: {error}") from error
+        # The low byte is the primary code. An error of Python's own module has none.
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise Damaged(f"the model's log is damaged: {error}") from error
+        if code == sqlite3.SQLITE_TOOBIG:
+            raise LimitExceeded("the batch is too large to store; send it in parts") from error
+        if isinstance(error, sqlite3.OperationalError):
+            raise StorageFailure(f"the disk refused: {error}") from error
+        raise

@@ -1,13 +1,15 @@
 """From a model's folder to its learner: the latest sound checkpoint, then the log after it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import structlog
 import torch
 
 from sedem_stream.learner import Learner
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start
-from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.model_folder import ModelFolder
 
@@ -25,10 +27,13 @@ class Recovered:
 
 def recover(folder: ModelFolder, device: torch.device) -> Recovered:
     beginning = folder.log.last_beginning()
-    learner, checkpoint, damaged = None, 0, []
+    learner, checkpoint, damaged, foreign = None, 0, [], folder.foreign_checkpoints()
     for position in folder.automatic_positions():
         if position < beginning:
             break
+        if _is_miscounted(folder, position, beginning):
+            foreign.append(folder.automatic(position))
+            continue
         try:
             learner = Checkpoint.read(folder.automatic(position)).restore(device)
         except Damaged as error:
@@ -44,9 +49,31 @@ def recover(folder: ModelFolder, device: torch.device) -> Recovered:
         raise Damaged("the model has neither a checkpoint nor a log")
 
     for position in damaged:
-        kept = folder.set_aside(position)
+        kept = folder.set_aside(folder.automatic(position), "damaged")
         log.warning("recovered from earlier state", model=folder.name, damaged_copy=str(kept))
+    for file in sorted(foreign):
+        log.error(
+            "set aside a checkpoint that the log does not lead to, as after a restored backup",
+            model=folder.name,
+            checkpoint=file.name,
+            kept=str(folder.set_aside(file, "foreign")),
+        )
     return Recovered(learner, folder.log.head(), checkpoint)
+
+
+def _is_miscounted(folder: ModelFolder, position: int, beginning: int) -> bool:
+    """Version 1 named no branch, so only a count of samples can give a foreign checkpoint away."""
+    if not beginning or folder.log.point(position).branch:
+        return False
+    with suppress(Damaged):
+        samples = 0
+        for change in islice(folder.log.after(beginning - 1), position - beginning + 1):
+            if isinstance(change, Restore):
+                samples = read_info(folder.restored(change.position)).samples_seen
+            elif isinstance(change, Learn):
+                samples += len(change.labels)
+        return samples != read_info(folder.automatic(position)).samples_seen
+    return False
 
 
 def _replay(

@@ -1,5 +1,7 @@
 """A model's writer and its folder, with no daemon around them."""
 
+import shutil
+
 import torch
 
 from reliability.workload import contents
@@ -54,6 +56,27 @@ class Rig:
 
     def restart(self):
         self.crash()
+        self.start()
+
+    def kill(self):
+        """Unlike `crash`, this leaves SQLite's WAL behind."""
+        self.writer.autosave.wait()
+        path = self.folder.path
+        files = {file: file.read_bytes() for file in path.glob("log.sqlite*")}
+        self.crash()
+        for file, data in files.items():
+            file.write_bytes(data)
+
+    def back_up(self, path):
+        self.writer.close(save=True)
+        self.folder.database.close()
+        shutil.copytree(self.folder.path, path)
+        self.start()
+        return path
+
+    def restore(self, backup):
+        """Over whatever the folder holds."""
+        shutil.copytree(backup, self.folder.path, dirs_exist_ok=True)
         self.start()
 
     def save(self):
