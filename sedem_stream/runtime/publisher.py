@@ -11,8 +11,10 @@ import structlog
 
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.errors import Contested
+from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.periodic_task import PeriodicTask
 from sedem_stream.store.errors import Damaged, StorageFailure
+from sedem_stream.store.log import Point
 from sedem_stream.store.published.index import Entry, Index
 from sedem_stream.store.published.location import INDEX, Location
 from sedem_stream.store.published.piece_store import PieceStore
@@ -45,11 +47,15 @@ class Publisher:
         data_folder: str,
         snapshots: Callable[[], dict[str, Snapshot | None]],
         milestone: threading.Event | None = None,
+        lineage: Lineage | None = None,
     ) -> None:
         self.task = PeriodicTask("publishing", self.publish, self._period, milestone)
         self.published: dict[str, PublishedModel] = {}
         self._location, self._snapshots, self._pieces = location, snapshots, PieceStore(location)
         self._index = Index(data_folder, uuid.uuid4().hex, interval, 0, {})
+        self._lineage = lineage
+        self._inherited: dict[str, Entry] = {}
+        """What an earlier run published, until the models are known to descend from it."""
         self._has_published = False
         self._in_place: set[str] = set()
         """The manifests that the index at the URL was last seen to name."""
@@ -63,12 +69,15 @@ class Publisher:
         self._claim()
         self._pieces.count()
         began, snapshots = time.time(), self._snapshots()
+        heads = self._lineage.heads() if self._lineage else {}
+        unloadable = {name for name, snapshot in snapshots.items() if not snapshot}
+        self._require_descent(unloadable)
         self.published = {
             name: self._packed(name, snapshot) for name, snapshot in snapshots.items() if snapshot
         }
         try:
             self._upload()
-            self._write_index(snapshots.keys() - self.published.keys(), began)
+            self._write_index(unloadable, heads, began)
         except StorageFailure:
             # Otherwise a store that has filled up would stay full.
             with suppress(StorageFailure):
@@ -76,6 +85,24 @@ class Publisher:
             raise
         self._report(time.time() - began)
         self._prune()
+        if self._lineage:
+            # A model that is kept may have been deleted since its entry was made.
+            moments = (entry.as_of for entry in self._index.models.values())
+            self._lineage.deletions.drop_before(min(moments, default=began))
+
+    def _require_descent(self, unloadable: set[str]) -> None:
+        """An unloadable model's entry is kept, so its turn comes once it has been mended."""
+        behind = [
+            repr(name)
+            for name, entry in self._inherited.items()
+            if self._lineage and name not in unloadable and not self._lineage.includes(name, entry)
+        ]
+        if behind:
+            raise Contested(
+                f"the URL has writes to {', '.join(behind)} that this data folder lacks, as after "
+                f"a restored backup; to replace what the replicas serve, delete {INDEX} there"
+            )
+        self._inherited = {name: self._inherited[name] for name in unloadable & {*self._inherited}}
 
     def _upload(self) -> None:
         for model in self.published.values():
@@ -84,12 +111,15 @@ class Publisher:
                 model.total_bytes += uploaded
                 model.unreported_bytes += uploaded
 
-    def _write_index(self, unloadable: set[str], as_of: float) -> None:
+    def _write_index(
+        self, unloadable: set[str], heads: dict[str, Point | None], as_of: float
+    ) -> None:
         # Again, since the uploads may have taken long enough for another writer to start.
         self._claim()
+        self._require_descent(unloadable)
         # Replicas go on serving a model that its writer cannot load.
         kept = {name: entry for name, entry in self._index.models.items() if name in unloadable}
-        entries = {name: self._entry(name, as_of) for name in self.published}
+        entries = {name: self._entry(name, as_of, heads.get(name)) for name in self.published}
         self._index = replace(self._index, models=kept | entries)
         self._index.write(self._location)
         self._has_published, self._in_place = True, self._index.manifests
@@ -109,8 +139,9 @@ class Publisher:
             found = Index.read(self._location)
         except Damaged as error:
             log.warning("replacing the index", cause=str(error))
-            return
+            found = None
         if found is None:
+            self._inherited = {}
             return
         self._in_place = found.manifests
         if found.run == self._index.run:
@@ -128,6 +159,7 @@ class Publisher:
             )
         last_version = max(found.last_version, self._index.last_version)
         self._index = replace(self._index, last_version=last_version, models=found.models)
+        self._inherited = found.models
 
     def _packed(self, name: str, snapshot: Snapshot) -> PublishedModel:
         model = self.published.get(name) or PublishedModel(snapshot, SnapshotPieces.of(snapshot))
@@ -135,12 +167,12 @@ class Publisher:
             model.contents, model.snapshot = SnapshotPieces.of(snapshot), snapshot
         return model
 
-    def _entry(self, name: str, as_of: float) -> Entry:
+    def _entry(self, name: str, as_of: float, point: Point | None) -> Entry:
         manifest, last = self.published[name].contents.manifest, self._index.models.get(name)
         if last and last.manifest == manifest:
-            return replace(last, as_of=as_of)
+            return replace(last, as_of=as_of, point=point)
         self._index = replace(self._index, last_version=self._index.last_version + 1)
-        return Entry(self._index.last_version, manifest, as_of)
+        return Entry(self._index.last_version, manifest, as_of, point)
 
     def _report(self, seconds: float) -> None:
         for name, model in self.published.items():

@@ -1,4 +1,4 @@
-"""A daemon's folder: `sedem.json`, `lock`, `identity`, and `models/NAME` for each model."""
+"""A daemon's folder: `sedem.json`, `lock`, `identity`, `deleted`, and each `models/NAME`."""
 
 import fcntl
 import json
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from sedem_stream.store.deletions import Deletions
 from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure
 from sedem_stream.store.files import (
     NAME,
@@ -28,6 +29,7 @@ class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._models = path / "models"
+        self.deletions = Deletions(path / "deleted")
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = (path / "lock").open("a")
         try:
@@ -68,13 +70,26 @@ class DataFolder:
                 yield folder
 
     def delete(self, name: str) -> None:
-        remove_atomically(self.model(name).path)
+        path = self.model(name).path
+        is_recorded = self._record_deletion(name)
+        remove_atomically(path)
+        if not is_recorded:  # The disk may have room now.
+            self._record_deletion(name)
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """A private folder on the same disk as the models."""
         with staging(self._models) as private:
             yield private
+
+    def _record_deletion(self, name: str) -> bool:
+        """Only a publisher reads the record. Without it, the next start may refuse to publish."""
+        try:
+            if (self.path / "identity").exists():
+                self.deletions.record(name)
+        except OSError:
+            return False
+        return True
 
     def _claim(self) -> None:
         try:

@@ -2,11 +2,12 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.files import check_name
 from sedem_stream.store.format import VERSION, check_version
+from sedem_stream.store.log import Point
 from sedem_stream.store.published.location import INDEX, Location
 
 
@@ -16,6 +17,14 @@ class Entry:
     manifest: str
     as_of: float
     """The last time, by the writer's clock, at which the model was known to be this snapshot."""
+    point: Point | None = None
+    """How far the model's log had come."""
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Self:
+        point = fields.get("point")
+        point = Point(int(point["position"]), str(point["branch"])) if point else None
+        return cls(int(fields["version"]), str(fields["manifest"]), float(fields["as_of"]), point)
 
 
 @dataclass(frozen=True)
@@ -41,9 +50,7 @@ class Index:
             fields = json.loads(data)
             check_version(INDEX, fields["format_version"])
             models = {
-                check_name("model", name): Entry(
-                    int(entry["version"]), str(entry["manifest"]), float(entry["as_of"])
-                )
+                check_name("model", name): Entry.of(entry)
                 for name, entry in fields["models"].items()
             }
             interval, last_version = float(fields["interval"]), int(fields["last_version"])
