@@ -1,0 +1,328 @@
+"""Random histories of writes, rollbacks, backups, restores, deletions, full disks and kills.
+
+python -m reliability.histories [--histories 1000]
+
+After each step, the model must equal, bit for bit, a learner that was given the acknowledged writes
+and never touched a disk. It all runs in process: a kill is a copy of the open data folder.
+"""
+
+import asyncio
+import os
+import random
+import resource
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from unittest.mock import patch
+
+import click
+import numpy as np
+from structlog.testing import capture_logs
+
+from reliability.workload import contents, draw
+from sedem_client.values import as_batch
+from sedem_stream.errors import NotFound
+from sedem_stream.learner import Learner
+from sedem_stream.learner.device import CPU
+from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.core import WriterCore
+from sedem_stream.runtime.errors import Contested
+from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.lineage import Lineage
+from sedem_stream.runtime.models import Models
+from sedem_stream.runtime.publisher import Publisher
+from sedem_stream.runtime.requests import Action, Chain, Origin, Rollback
+from sedem_stream.store.changes import Forget, Learn, Rename
+from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.data_folder import DataFolder
+from sedem_stream.store.errors import StorageFailure
+from sedem_stream.store.published.location import INDEX, Location
+
+MODEL, STEPS = "default", 20
+TINY = Catalogue(
+    overrides={
+        "fourier_features": 16,
+        "hidden_units": 4,
+        "latents": 2,
+        "buffer_capacity": 32,
+        "warmup": 16,
+    }
+)
+
+Write = tuple[Origin, Action]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a data folder should hold."""
+
+    writes: tuple[Write, ...] = ()
+    """The acknowledged ones, since the model was made. With none, there is no model."""
+    checkpoints: tuple[str, ...] = ()
+
+
+class History:
+    def __init__(self, root: Path, seed: int) -> None:
+        self.taken: list[str] = []
+        self._root, self._path, self._random = root, root / "data", random.Random(seed)
+        self._numbers = count(1)
+        self._expected = Expected()
+        self._backups: dict[Path, Expected] = {}
+        self._named: dict[str, tuple[Write, ...]] = {}
+        self._published: tuple[Write, ...] = ()
+        self._published_at = 0
+        self._was_deleted = False
+        """Since the last publication, as far as the folder can know."""
+        self._reference, self._applied = Learner(TINY.settings(), CPU), tuple[Write, ...]()
+
+    async def run(self) -> None:
+        anytime = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
+        with_a_model = [self.name_a_checkpoint] * 3 + [self.resend, self.fill_the_disk, self.damage]
+        with_a_model += [self.kill_while_saving, self.delete_under_a_stream]
+        rollbacks = [self.roll_back] * 3 + [self.kill_a_rollback]
+        await self._start()
+        try:
+            for _ in range(STEPS):
+                steps = anytime + with_a_model * bool(self._expected.writes)
+                steps += [self.restore] * 2 * bool(self._backups)
+                steps += rollbacks * bool(self._expected.checkpoints)
+                step = self._random.choice(steps)
+                self.taken.append(step.__name__)
+                await step()
+                self._check()
+        finally:
+            await self._close(save=False)
+
+    async def write(self) -> None:
+        first, second = self._random.choices(range(3), k=2)
+        others: list[Action] = [self._batch(), self._batch(), Forget(first), Rename(first, second)]
+        await self._send(self._batch(), *self._random.sample(others, self._random.randint(0, 2)))
+
+    async def resend(self) -> None:
+        origin, action = self._random.choice(self._expected.writes)
+        assert (await self._core.write(MODEL, action, origin)).duplicate, "a write was repeated"
+
+    async def name_a_checkpoint(self) -> None:
+        await self._core.create_checkpoint(MODEL, name := str(next(self._numbers)))
+        self._named[name] = self._expected.writes
+        self._expected = replace(self._expected, checkpoints=(*self._expected.checkpoints, name))
+
+    async def roll_back(self) -> None:
+        await self._send(Rollback(self._random.choice(self._expected.checkpoints)))
+
+    async def delete_under_a_stream(self) -> None:
+        chain = Chain()
+        queued = [await self._core.start_write(MODEL, self._batch(), None, chain) for _ in range(3)]
+        await self._core.delete_model(MODEL)
+        await asyncio.gather(*queued, return_exceptions=True)
+        self._expected, self._was_deleted = Expected(), True
+
+    async def fill_the_disk(self) -> None:
+        with _files_up_to(self._random.randint(1, 150_000)):
+            for _ in range(2):
+                with suppress(StorageFailure):
+                    await self._send(self._batch())
+            if self._random.random() < 0.5:
+                await self.stop()
+
+    async def stop(self) -> None:
+        await self._close(save=True)
+        await self._start()
+
+    async def kill(self) -> None:
+        await self._revive(self._copy())
+
+    async def kill_while_saving(self) -> None:
+        with self._copies_at_each_sync() as copies:
+            await self._close(save=True)
+        await self._start()
+        await self._revive(self._random.choice(copies or [self._copy()]))
+
+    async def kill_a_rollback(self) -> None:
+        """Once its file is in place, and before its commit."""
+        before = self._expected
+        with self._copies_at_each_sync() as copies:
+            await self.roll_back()
+        self._expected = before
+        await self._revive(self._random.choice(copies[:2]))
+
+    async def damage(self) -> None:
+        folder, copy = self._models.get(MODEL).folder, self._copy()
+        if len(positions := folder.automatic_positions()) > 1:
+            (copy / folder.automatic(positions[0]).relative_to(self._path)).write_bytes(b"torn")
+        await self._revive(copy)
+
+    async def back_up(self) -> None:
+        """A snapshot of the file system, or a copy of a stopped daemon's folder."""
+        if self._random.random() < 0.3:
+            self._backups[self._copy()] = self._expected
+            return
+        await self._close(save=True)
+        self._backups[self._copy()] = self._expected
+        await self._start()
+
+    async def restore(self) -> None:
+        """Mostly over what a killed or a stopped daemon left."""
+        backup, expected = self._random.choice(list(self._backups.items()))
+        await self.write()
+        killed = self._copy() if self._random.random() < 0.5 else None
+        await self._close(save=True)
+        if killed:
+            self._swap_in(killed)
+        if is_emptied := self._random.random() < 0.2:
+            shutil.rmtree(self._path)
+            self._was_deleted = False
+        shutil.copytree(backup, self._path, dirs_exist_ok=True)
+        if expected.writes or is_emptied:
+            self._expected = expected
+        await self._start()
+
+    async def publish(self) -> None:
+        descends = self._expected.writes[: len(self._published)] == self._published
+        try:
+            self._publisher.publish()
+        except Contested:
+            assert not descends and not self._was_deleted, "an honest writer was refused"
+            (self._root / "published" / INDEX).unlink()
+            self._publisher.publish()
+        else:
+            # A backup may bring back the record of a deletion.
+            may_be_deleted = "delete_under_a_stream" in self.taken[self._published_at :]
+            assert descends or may_be_deleted, "a later publication was overwritten"
+        self._published, self._published_at = self._expected.writes, len(self.taken)
+        self._was_deleted = False
+
+    def _batch(self) -> Learn:
+        rng = np.random.default_rng(self._random.getrandbits(32))
+        x, labels = draw(range(3), self._random.randint(1, 24), rng)
+        return Learn(as_batch(x), list(labels))
+
+    async def _send(self, *actions: Action) -> None:
+        """All are queued at once, so that they can share a commit."""
+        writes = [(Origin("producer", next(self._numbers)), action) for action in actions]
+        queued = [await self._core.start_write(MODEL, a, origin, Chain()) for origin, a in writes]
+        for write, result in zip(writes, queued, strict=True):
+            with suppress(NotFound):  # The label to forget or rename may be unknown.
+                assert not (await result).duplicate, "a new write was taken for a resent one"
+                self._expected = replace(self._expected, writes=(*self._expected.writes, write))
+        self._models.get(MODEL).writer.autosave.wait()
+
+    def _check(self) -> None:
+        writes = self._expected.writes
+        assert len(self._models.all()) == bool(writes), "a model has come or gone"
+        if not writes:
+            return
+        standing = self._standing(writes)
+        if standing[: len(self._applied)] != self._applied:
+            self._reference, self._applied = Learner(TINY.settings(), CPU), ()
+        for _, action in standing[len(self._applied) :]:
+            _apply(action, self._reference)
+        self._applied, model = standing, self._models.get(MODEL)
+        ours, theirs = model.snapshot().samples_seen, self._reference.samples_seen
+        assert ours == theirs, f"the model has {ours} samples, not {theirs}"
+        is_equal = contents(model.writer.capture()) == contents(Checkpoint.of(self._reference))
+        assert is_equal, "the model is not the one that its writes make"
+
+    def _standing(self, writes: tuple[Write, ...]) -> tuple[Write, ...]:
+        """Those that no rollback has undone."""
+        for at, (_, action) in reversed(list(enumerate(writes))):
+            if isinstance(action, Rollback):
+                return self._standing(self._named[action.name]) + writes[at + 1 :]
+        return writes
+
+    async def _start(self) -> None:
+        self._data = DataFolder(self._path)
+        # Checkpoints come after every commit or not at all, so that no timing decides.
+        limits = Limits(max_replay_seconds=self._random.choice([1e-9, 1e9, 1e9]))
+        self._models = models = Models(self._data, TINY, CPU, limits)
+        await models.open()
+        lineage = Lineage(self._data.deletions, lambda: [each.writer for each in models.all()])
+        location, identity = Location(str(self._root / "published")), self._data.identity()
+        self._publisher = Publisher(location, 1, identity, models.snapshots, lineage=lineage)
+        self._core = WriterCore(models, self._publisher)
+
+    async def _close(self, *, save: bool) -> None:
+        await self._models.close(save=save)
+        self._data.close()
+
+    def _copy(self) -> Path:
+        return Path(shutil.copytree(self._path, self._root / str(next(self._numbers))))
+
+    def _swap_in(self, copy: Path) -> None:
+        shutil.rmtree(self._path)
+        copy.rename(self._path)
+
+    async def _revive(self, copy: Path) -> None:
+        await self._close(save=False)
+        self._swap_in(copy)
+        await self._start()
+
+    @contextmanager
+    def _copies_at_each_sync(self) -> Iterator[list[Path]]:
+        copies, fsync = list[Path](), os.fsync
+
+        def copy_and_sync(descriptor: int) -> None:
+            copies.append(self._copy())
+            fsync(descriptor)
+
+        with patch("os.fsync", copy_and_sync):
+            yield copies
+
+
+def _apply(action: Action, learner: Learner) -> None:
+    match action:
+        case Learn(samples, labels):
+            learner.learn(learner.accept(samples, labels))
+        case Forget(label):
+            learner.forget(label)
+        case Rename(label, new_label):
+            learner.rename(label, new_label)
+
+
+@contextmanager
+def _files_up_to(size: int) -> Iterator[None]:
+    """Writes past it fail as on a full disk, which only root could mount."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def run(seed: int) -> list[str]:
+    """Returns the steps taken, or raises with them as a note."""
+    # A checkpoint begun by the clock would change the folder while it is being copied.
+    no_chores = patch("sedem_stream.runtime.model.CHORE_SECONDS", 3600)
+    with tempfile.TemporaryDirectory() as root, capture_logs(), no_chores:
+        history = History(Path(root), seed)
+        try:
+            asyncio.run(history.run())
+        except Exception as error:
+            error.add_note(f"seed {seed}: {' '.join(history.taken)}")
+            raise
+    return history.taken
+
+
+@click.command()
+@click.option("--histories", default=1000)
+@click.option("--seed", default=0, help="Of the first history.")
+def main(histories: int, seed: int) -> None:
+    steps, failures = Counter[str](), 0
+    for each in range(seed, seed + histories):
+        try:
+            steps.update(run(each))
+        except Exception as error:
+            failures += 1
+            click.echo(f"{error!r} in {error.__notes__[-1]}")
+    click.echo(f"{failures} of {histories} histories failed. The others took: {dict(steps)}")
+    raise SystemExit(failures > 0)
+
+
+if __name__ == "__main__":
+    main()
