@@ -15,7 +15,6 @@ from sedem_client.results import ModelInfo, Prediction, Receipt, Status
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.batching_queue import BatchingQueue
-from sedem_stream.runtime.errors import Unloadable
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.requests import Query, Write
@@ -72,7 +71,7 @@ class LiveModel:
 
     def snapshot(self) -> Snapshot:
         if self.writer.snapshot is None:
-            raise Unloadable(f"the model could not be loaded: {self.writer.failure}")
+            raise self.writer.refusal()
         return self.writer.snapshot
 
     def info(self, published_version: int | None) -> ModelInfo:

@@ -15,6 +15,7 @@ from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
 from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
+from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.model import LiveModel, on_disk
 from sedem_stream.runtime.process import release_free_memory
@@ -147,9 +148,9 @@ class Models:
             self._catalogue.require_stem(stem)
         try:
             checkpoint.restore(self.device).snapshot()
-        except Refusal:
-            raise
         except Exception as error:
+            if diagnose(error):
+                raise
             raise InvalidInput("the checkpoint does not hold a model that can be opened") from error
 
     def _blank(self) -> Learner:

@@ -17,6 +17,7 @@ from sedem_client.v1 import sedem_pb2
 from sedem_stream.learner import check_stem, find_device
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.process import tune_process
 from sedem_stream.runtime.publisher import Publisher
@@ -117,8 +118,14 @@ def _publish(
     if not config.publish:
         return None
     log.info("publishing", url=config.publish.url, interval=config.publish_interval)
+    lineage = Lineage(data.deletions, lambda: [model.writer for model in models.all()])
     publisher = Publisher(
-        config.publish, config.publish_interval, data.identity(), models.snapshots, models.milestone
+        config.publish,
+        config.publish_interval,
+        data.identity(),
+        models.snapshots,
+        models.milestone,
+        lineage,
     )
     publisher.task.start()
     stack.push_async_callback(asyncio.to_thread, publisher.task.stop, last_turn=True)
