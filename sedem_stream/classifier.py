@@ -6,11 +6,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from river import base
 
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput
+from sedem_stream.sample_weights import Tally, checked_weights
 from sedem_stream.store.format.pickling import pickled, unpickled
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ class SedemClassifier(base.MiniBatchClassifier):
     Features are numbers, category strings or None, and need no scaling or encoding. As in river,
     they may come and go, and a prediction ignores those that were never learned. `settings`
     replace the preset's.
+
+    A label's weights scale its odds. Among one label's samples, those that weigh less than its mean
+    are learned that much less often, and one of weight 0 never.
 
     >>> from river import datasets, evaluate, metrics
     >>> stream = datasets.ImageSegments().take(500)
@@ -41,17 +45,18 @@ class SedemClassifier(base.MiniBatchClassifier):
         # river's labels may be anything hashable, so the learner gets their numbers.
         self._labels: dict[Any, int] = {}
         self._features: set[str] = set()
+        self._tallies: dict[int, Tally] = {}
 
     @property
     def _multiclass(self) -> bool:
         return True
 
-    def learn_one(self, x: dict[Hashable, Any], y: Any) -> None:
-        self._learn([x], [y])
+    def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
+        self._learn([x], [y], w)
 
-    def learn_many(self, X: pd.DataFrame, y: pd.Series[Any]) -> None:
+    def learn_many(self, X: pd.DataFrame, y: pd.Series[Any], w: ArrayLike = 1.0) -> None:
         if len(X) or len(y):
-            self._learn(_rows_of(X), _cells_of(y))
+            self._learn(_rows_of(X), _cells_of(y), w)
 
     def predict_proba_one(self, x: dict[Hashable, Any], **kwargs: Any) -> dict[Any, float]:
         return dict(zip(self._labels, self._probabilities([x])[0].tolist(), strict=True))
@@ -70,22 +75,36 @@ class SedemClassifier(base.MiniBatchClassifier):
         return pd.Series([labels[n] for n in self._probabilities(_rows_of(X)).argmax(1)], X.index)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_learner": pickled(self._learner)}
+        return vars(self) | {
+            "_learner": pickled(self._learner),
+            "_tallies": {label: tuple(tally) for label, tally in self._tallies.items()},
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        self._tallies = {label: Tally(*each) for label, each in state.get("_tallies", {}).items()}
         self._learner = unpickled(state["_learner"], learner.find_device(self.device))
 
-    def _learn(self, xs: Iterable[Mapping[Hashable, Any]], ys: list[Any]) -> None:
+    def _learn(self, xs: Iterable[Mapping[Hashable, Any]], ys: list[Any], w: ArrayLike) -> None:
         rows = [{str(name): value for name, value in x.items()} or self._blank() for x in xs]
         # NaN differs from itself, so each one would become a label of its own.
         if gaps := [row for row, y in enumerate(ys) if y is None or y != y]:
             raise InvalidInput(f"the label of row {gaps[0]} is missing")
-        labels = self._labels.copy()
-        numbers = [labels.setdefault(y, len(labels)) for y in ys]
-        self._learner.learn(self._learner.accept(rows, numbers))
-        self._labels = labels
-        self._features.update(*rows)
+        if len(rows) != len(ys):
+            raise InvalidInput(f"the batch has {len(rows)} rows but {len(ys)} labels")
+        labels, tallies = self._labels.copy(), self._tallies.copy()
+        kept, numbers = [], []
+        for row, y, weight in zip(rows, ys, checked_weights(w, len(ys)), strict=True):
+            if weight:
+                number = labels.setdefault(y, len(labels))
+                tallies[number], is_kept = tallies.get(number, Tally()).after(weight)
+                if is_kept:
+                    kept.append(row)
+                    numbers.append(number)
+        if kept:
+            self._learner.learn(self._learner.accept(kept, numbers))
+        self._labels, self._tallies = labels, tallies
+        self._features.update(*kept)
 
     def _probabilities(self, xs: list[dict[Hashable, Any]]) -> NDArray[np.float64]:
         """`[samples, labels]`, the labels in the order of their arrival."""
@@ -95,7 +114,8 @@ class SedemClassifier(base.MiniBatchClassifier):
         rows = [{str(n): v for n, v in x.items() if str(n) in self._features} for x in xs]
         answers = self._learner.snapshot().predict(rows, top_k=len(self._labels))
         np.put_along_axis(result, np.array(answers.top_labels), answers.top_probabilities, 1)
-        # float32 probabilities miss 1 by more than river allows.
+        for number, tally in self._tallies.items():
+            result[:, number] *= tally.weight / tally.learned
         result /= result.sum(1, keepdims=True)
         return result
 

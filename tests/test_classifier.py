@@ -72,3 +72,33 @@ def test_a_refused_sample_leaves_no_label(model):
     with pytest.raises(InvalidInput, match="list in column 'b'"):
         model.learn_one({"b": [1]}, False)
     assert model.predict_proba_one({"b": 1}) == {True: 1}
+
+
+def test_a_label_s_weight_scales_its_odds():
+    rng, model = np.random.default_rng(0), SedemClassifier()
+    for row in range(600):
+        model.learn_one({"noise": rng.normal()}, row % 2, w=9.0 if row % 2 else 1.0)
+    model = pickle.loads(pickle.dumps(model))
+
+    answers = model.predict_proba_many(pd.DataFrame({"noise": rng.normal(size=200)}))
+    assert answers[1].mean() == pytest.approx(0.9, abs=0.07)
+
+
+def test_light_samples_give_way_to_heavy_ones_of_the_same_label():
+    x = np.random.default_rng(0).uniform(-1, 1, 1200)
+    is_wrong = np.arange(1200) % 3 > 0
+    y, model = pd.Series((x > 0) ^ is_wrong), SedemClassifier()
+    model.learn_many(pd.DataFrame({"x": x}), y, w=np.where(is_wrong, 0.01, 1))
+
+    assert model.predict_many(pd.DataFrame({"x": [-0.7, 0.7]})).tolist() == [False, True]
+
+
+def test_a_weight_of_zero_teaches_nothing_and_a_bad_one_is_refused():
+    model = SedemClassifier()
+    model.learn_one({"x": 1}, "a")
+    model.learn_one({"x": 2}, "b", w=0)
+    for bad in (-1, np.nan, "heavy", [1, 2]):
+        with pytest.raises(InvalidInput, match="must be"):
+            model.learn_one({"x": 3}, "c", w=bad)
+
+    assert model.predict_proba_one({"x": 2}) == {"a": 1}

@@ -75,6 +75,13 @@ groups:
         annotations:
           summary: Model {{ $labels.model }} now gives another label to samples that it knew.
 
+      - alert: SedemInputsMisfit
+        expr: count by (model) (sedem_misfit_input) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Inputs of model {{ $labels.model }} no longer fit its stem; its status names them.
+
   - name: sedem-replicas
     rules:
       - alert: SedemPublishingFailing

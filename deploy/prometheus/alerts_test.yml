@@ -136,6 +136,20 @@ tests:
           - exp_labels: {severity: info, model: a, kind: new_answer}
             exp_annotations: {summary: Model a now gives another label to samples that it knew.}
 
+  - name: columns that stay out of scale, but not one that came back
+    interval: 1m
+    input_series:
+      - {series: 'sedem_misfit_input{model="a", input="price"}', values: 1x8}
+      - {series: 'sedem_misfit_input{model="a", input="size"}', values: 1x8}
+      - {series: 'sedem_misfit_input{model="b", input="price"}', values: 1x2 stale}
+    alert_rule_test:
+      - alertname: SedemInputsMisfit
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: a}
+            exp_annotations:
+              summary: Inputs of model a no longer fit its stem; its status names them.
+
   - name: a store that keeps failing, but not one that failed once
     interval: 15s
     input_series:

@@ -79,6 +79,11 @@ def learn(client: Client, source: Source, again: bool) -> None:
     )
     if upload.skipped:
         click.echo(f"Skipped {upload.skipped:,} that it had already learned; --again teaches them.")
+    if status.misfits:
+        note(
+            f"the values of {some(status.misfits)} no longer fit those that the model began with; "
+            "check their unit, or start a new model"
+        )
     if groups := similar_labels(status.labels):
         note(f"{describe(groups)}; `sedem rename` merges two")
     if isinstance(source, Photos) and upload.learned:

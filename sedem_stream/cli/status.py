@@ -57,12 +57,16 @@ def _describe(model: str, report: Status) -> RenderableType:
         "input": report.input or "none yet",
         "samples seen": f"{report.samples_seen:,}",
         "buffer": f"{report.buffer_size:,} of {report.buffer_capacity:,}",
+        "memory": f"{report.memory_samples:,} samples, {report.memory_bytes / 2**20:.1f} MiB",
+        "prior": report.prior,
         "prequential accuracy": percent(report.prequential_accuracy),
         "retained accuracy": percent(report.retained_accuracy),
         "worst recall": percent(report.worst_recall),
         "expansion signal": f"{report.expansion_signal:.2f} of {report.expansion_threshold:.2f}",
         "drifts": some(f"{count} {kind}" for kind, count in report.drifts.items()) or "none",
     }
+    if report.misfits:
+        summary["no longer fits the stem"] = some(report.misfits)
     parts: list[RenderableType] = [table(["model", model], summary.items())]
     if report.labels:
         parts += ["", _experts(report), "", _labels(report)]

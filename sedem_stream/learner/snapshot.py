@@ -81,6 +81,10 @@ class Snapshot:
         return self._statistics.samples_seen
 
     @property
+    def misfits(self) -> tuple[str, ...]:
+        return self._statistics.misfits
+
+    @property
     def schema(self) -> Schema | None:
         return self._model.schema if self._model else None
 

@@ -245,6 +245,9 @@ class Writer:
         self.rest()
 
     def _publish(self, learner: Learner, snapshot: Snapshot, head: Point) -> None:
+        earlier = self.snapshot.misfits if self.snapshot else ()
+        if misfits := [name for name in snapshot.misfits if name not in earlier]:
+            self._log.warning("inputs no longer fit the stem", inputs=misfits)
         self.head = head
         self.snapshot, self.stem, self._load_error = snapshot, learner.settings.stem, None
 

@@ -27,6 +27,9 @@ _HELP = {
     "parameters": "Parameters of all experts.",
     "buffer_samples": "Samples in the buffer.",
     "buffer_capacity": "Samples that the buffer can hold.",
+    "memory_samples": "Samples that the model keeps, to replay and to consult.",
+    "memory_bytes": "The size of those samples.",
+    "misfit_input": "1 for each column, or other input, that no longer fits the stem.",
     "samples_learned_total": "Samples learned.",
     "expansions_total": "Experts added after the first.",
     "expansion_signal": "The newest expert's least diversity from a frozen expert.",
@@ -150,6 +153,8 @@ def _status_readings(status: Status) -> Iterator[Reading]:
         "parameters": sum(expert.parameters for expert in status.experts),
         "buffer_samples": status.buffer_size,
         "buffer_capacity": status.buffer_capacity,
+        "memory_samples": status.memory_samples,
+        "memory_bytes": status.memory_bytes,
         "expansions_total": status.expansions,
         "expansion_signal": status.expansion_signal,
         "expansion_threshold": status.expansion_threshold,
@@ -158,6 +163,7 @@ def _status_readings(status: Status) -> Iterator[Reading]:
         "worst_recall": status.worst_recall,
     }
     yield from ((name, value, {}) for name, value in figures.items())
+    yield from (("misfit_input", 1, {"input": name}) for name in status.misfits)
     yield from (("loss", loss, {"part": part}) for part, loss in status.losses.items())
     yield from (("drifts_total", count, {"kind": kind}) for kind, count in status.drifts.items())
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 
 from reliability.workload import metric
@@ -29,6 +30,8 @@ def test_metrics_and_log_agree_with_status(daemon, client, read):
         "sedem_labels": 6,
         "sedem_buffer_samples": status.buffer_size,
         "sedem_buffer_capacity": 64,
+        "sedem_memory_samples": status.memory_samples,
+        "sedem_memory_bytes": status.memory_bytes,
         "sedem_samples_learned_total": 1200,
         "sedem_expansions_total": status.expansions,
         "sedem_expansion_signal": status.expansion_signal,
@@ -82,3 +85,19 @@ def test_a_deleted_model_leaves_the_metrics(taught, read):
     assert read("sedem_model_up") == 1
     taught.delete_model()
     assert read("sedem_model_up") is None
+
+
+def test_a_column_that_changes_its_unit_shows_in_status_metrics_and_log(daemon, client, read):
+    def rows(unit):
+        values = np.random.default_rng(0).normal(5, 1, (400, 2))
+        return [{'price "net"': unit * a, "size": b} for a, b in values], [0, 1] * 200
+
+    client.learn(*rows(1))
+    assert client.status().misfits == ()
+    client.learn(*rows(1000))
+    client.learn(*rows(1000))
+
+    assert client.status().misfits == ('price "net"',)
+    assert read("sedem_misfit_input", input='price "net"') == 1
+    (line,) = logged(daemon, client, "inputs no longer fit the stem")
+    assert line["inputs"] == ['price "net"']

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids, take
+from sedem_stream.learner.device import Floats, Ids, take
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, Trials
 from sedem_stream.learner.inference.ensemble import Ensemble
@@ -19,6 +19,10 @@ from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
 CHUNK = 256
 # The most samples, and samples times labels, on which the sources' weights are fitted.
 WEIGHED_SAMPLES, WEIGHED_SCORES = 768, 1 << 20
+# Leaving out one of fewer samples hurts some sources more than others, so a label with fewer has
+# a say only in the scale of all the weights.
+AMPLE = 16
+SCALE = Weighting.prior([1.0], [0.5])
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,20 @@ def fit_calibration(
     calibration = Calibration.fit(Trials.joined(trials)) if trials else Calibration()
     if weighting is None:
         return calibration
-    table = ensemble.router.table
-    if not routed or len(table.known) < 2:
+    if not routed or len(ensemble.router.table.known) < 2:
         return replace(calibration, weights=weighting.weights)
+    evidence, truths = _evidence(routed, ensemble, calibration)
+    is_ample, weights = ensemble.counts[truths] >= AMPLE, weighting.weights
+    if is_ample.any():
+        weights = weighting.refined(LabelledEvidence.of(evidence[is_ample], truths[is_ample], 0.5))
+    if is_ample.mean() < 0.5:
+        summed = evidence @ weights[:, None].astype(np.float32)
+        weights = weights * SCALE.refined(LabelledEvidence.of(summed, truths, 0.5))
+    return replace(calibration, weights=weights)
+
+
+def _evidence(routed: Routed, ensemble: Ensemble, calibration: Calibration) -> tuple[Floats, Ids]:
+    table = ensemble.router.table
     most = min(WEIGHED_SAMPLES, WEIGHED_SCORES // len(table.known))
     stride = math.ceil(sum(len(cases) for cases, _ in routed) / most)
     evidence, truths = [], []
@@ -88,5 +103,4 @@ def fit_calibration(
         samples, is_kept = Activations(cases.features), cases.ordinals is not None
         evidence.append(ensemble.evidence(samples, calibration.logits(logits), is_kept=is_kept))
         truths.append(table.known.searchsorted(table.labels[cases.components]))
-    labelled = LabelledEvidence.of(np.concatenate(evidence), np.concatenate(truths), smoothing=0.5)
-    return replace(calibration, weights=weighting.refined(labelled))
+    return np.concatenate(evidence), np.concatenate(truths)

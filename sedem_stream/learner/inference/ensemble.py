@@ -19,7 +19,7 @@ from sedem_stream.learner.memory.samples import Memory
 from sedem_stream.learner.stream.rows import Rows
 
 # The sources of evidence. Under the prior `recent`, those of the latest rows follow.
-ROUTED, NETWORK, NEIGHBOURS, COPIES, LOG_COUNT = range(SOURCES := 5)
+ROUTED, NETWORK, NEIGHBOURS, COPIES, NEAR_COPIES, LOG_COUNT = range(SOURCES := 6)
 # Beyond about this many nats, a source's doubt of a label grows only as its log.
 DOUBT = 8.0
 # The network's say on a label grows from nothing to full between these counts of its samples.
@@ -75,9 +75,12 @@ class Ensemble:
         if sum(len(index.memory) for index in indexes) > is_kept:
             votes = neighbours.votes(indexes, samples.features, is_kept=is_kept)
             cells = self._places[votes.components] + routed.shape[1] * np.c_[: len(routed)]
-            for source, values in ((NEIGHBOURS, votes.regression), (COPIES, votes.copies)):
+            for source, values in zip((NEIGHBOURS, COPIES, NEAR_COPIES), votes[1:], strict=True):
                 totals = np.bincount(cells.ravel(), values.ravel(), routed.size)
                 evidence[..., source] = totals.reshape(routed.shape)
+            # So that a correction holds however sure the expert is of its own answer.
+            doubt = -np.minimum(routed, routed + evidence[..., NETWORK])
+            evidence[..., COPIES : NEAR_COPIES + 1] *= np.maximum(doubt / DOUBT, 1)[..., None]
         return evidence
 
     def with_latest(self, evidence: Floats, features: Tensor, labels: Ids | None = None) -> Floats:
@@ -139,9 +142,9 @@ class Ensemble:
 
 def prior_weighting(has_network: bool, *, with_latest: bool = False) -> Weighting:
     """Each source's first weight, and how far trials may move it."""
-    weights, deviations = [0.5, 0.0, 4.0, 16.0, 0.0], [0.5, 0.25, 4.0, 4.0, 0.05]
+    weights, deviations = [0.25, 0.0, 10.0, 10.0, 12.0, 0.0], [0.5, 0.25, 6.0, 3.0, 4.0, 0.05]
     if has_network:
-        weights, deviations = [0.8, 0.55, 2.0, 16.0, 0.0], [0.3, 0.25, 2.0, 4.0, 0.15]
+        weights, deviations = [0.7, 0.55, 3.0, 10.0, 8.0, 0.0], [0.3, 0.25, 3.0, 3.0, 4.0, 0.15]
     if with_latest:
         weights = [each / 2 for each in weights] + [0.1] * recent.SOURCES
         deviations += [0.4] * recent.SOURCES

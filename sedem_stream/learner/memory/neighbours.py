@@ -18,8 +18,9 @@ SHARPNESS = 1.5
 RIDGE = 0.1
 # So large a ridge leaves a sample out of the regression.
 IGNORED = 1e6
-# A copy's squared distance is below about this share of that of the last of so many neighbours.
-COPY_SHARE, COPY_CANDIDATES = 0.03, 8
+# The squared distance of a copy, and of a near one, as shares of that of the last candidate.
+# They are weighed apart, since in a coarse table near copies come by chance and mean little.
+COPY_SHARE, NEAR_COPY_SHARE, COPY_CANDIDATES = 1e-5, 0.03, 8
 # Of copies that disagree, each counts for this much of the next later one.
 EARLIER_COPY = 0.25
 # Queries searched at a time: it bounds the working memory.
@@ -34,7 +35,8 @@ class Votes(NamedTuple):
     regression: Floats
     """Kernel ridge regression on the neighbours alone, which is close to that on all samples."""
     copies: Floats
-    """About 1 for the latest sample that is the query, or nearly; 0 for the others."""
+    """About 1 for the latest sample that is the query; 0 for the others."""
+    near_copies: Floats
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,10 @@ def _votes(indexes: list[Index], codes: Tensor, queries: Tensor, is_kept: bool) 
     apart = (
         coding.points(kept, None).unflatten(0, nearest.shape) - coding.points(codes, None)[:, None]
     )
-    copies = np.zeros(rows.shape, np.float32)
-    copies[:, :COPY_CANDIDATES] = _copies(to_host(apart.square_().sum(2)), nearest)
-    return Votes(components, _regression(offsets, is_typical), copies)
+    distances, copies = to_host(apart.square_().sum(2)), np.zeros((2, *rows.shape), np.float32)
+    for each, share in zip(copies, (COPY_SHARE, NEAR_COPY_SHARE), strict=True):
+        each[:, :COPY_CANDIDATES] = _copies(distances, nearest, share)
+    return Votes(components, _regression(offsets, is_typical), *copies)
 
 
 def _regression(offsets: Tensor, is_typical: Mask) -> Floats:
@@ -100,8 +103,8 @@ def _regression(offsets: Tensor, is_typical: Mask) -> Floats:
     return to_host(torch.cholesky_solve(likeness, torch.linalg.cholesky_ex(gram).L)[..., 0])
 
 
-def _copies(distances: Floats, rows: Ids) -> Floats:
-    closeness = np.exp(-distances / (COPY_SHARE * distances.max(1, keepdims=True) + TINY))
+def _copies(distances: Floats, rows: Ids, share: float) -> Floats:
+    closeness = np.exp(-distances / (share * distances.max(1, keepdims=True) + TINY))
     later = (closeness[:, None] * (rows[:, None] > rows[:, :, None])).sum(2)
     # A row that has come many times, as in a table of a few categories, is left to the others.
     crowding = np.maximum(closeness.sum(1, keepdims=True) / 2, 1) ** 2
