@@ -1,12 +1,17 @@
 """The inputs of predictions whose labels are still to come."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sedem_client.batch import Batch
 from sedem_stream.errors import LimitExceeded
+from sedem_stream.store import waiting_columns
 from sedem_stream.store.database import Database
 from sedem_stream.store.format.codec import dumps, loads
+
+# What a table takes for each cell, missing or not.
+CELL_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -35,12 +40,21 @@ class WaitingInputs:
 
     def keep(self, ids: list[str], samples: Batch) -> None:
         now = time.time()
-        rows = [(id_, now, dumps(samples[i : i + 1])) for i, id_ in enumerate(ids)]
+        names = waiting_columns.Names.of(samples)
+        unnamed = names.removed_from(samples) if names else samples
+
+        def rows() -> Iterator[tuple[str, float, bytes]]:
+            for row, id_ in enumerate(ids):
+                sample = unnamed[row : row + 1]
+                yield id_, now, dumps((names.key, sample) if names else sample)
+
         with self._database.transaction() as connection:
             connection.executemany("DELETE FROM waiting WHERE id = ?", [(id_,) for id_ in ids])
             connection.executemany(
-                "INSERT INTO waiting (id, received_at, sample) VALUES (?, ?, ?)", rows
+                "INSERT INTO waiting (id, received_at, sample) VALUES (?, ?, ?)", rows()
             )
+            if names:
+                names.store(connection)
             self.expire()
 
     def find(self, ids: list[str], max_bytes: int) -> dict[str, WaitingInput]:
@@ -49,11 +63,16 @@ class WaitingInputs:
         oldest = time.time() - self._retention.seconds
         found, size = {}, 0
         with self._database.transaction() as connection:
+            reader = waiting_columns.Reader(connection)
             for id_ in ids:
                 for arrival, sample in connection.execute(query, (id_, oldest)).fetchall():
-                    found[id_] = WaitingInput(arrival, loads(sample))
+                    found[id_] = WaitingInput(arrival, reader.named(loads(sample)))
                     size += len(sample)
-                if size > max_bytes:
+                # Rows are learned as one table, which has the columns of them all.
+                if (
+                    max(size + reader.size, len(found) * len(reader.columns) * CELL_BYTES)
+                    > max_bytes
+                ):
                     raise LimitExceeded(
                         f"the inputs of these ids come to over {max_bytes} bytes; send fewer ids"
                     )
@@ -70,10 +89,11 @@ class WaitingInputs:
         with self._database.transaction() as connection:
             oldest = time.time() - retention.seconds
             connection.execute("DELETE FROM waiting WHERE received_at < ?", (oldest,))
+            waiting_columns.drop_unused(connection)
             while connection.execute(
                 "DELETE FROM waiting WHERE arrival = (SELECT min(arrival) FROM waiting) "
                 "AND (SELECT inputs > ? OR bytes > ? FROM waiting_totals)",
                 (retention.inputs, retention.size_bytes),
             ).rowcount:
-                pass
+                waiting_columns.drop_unused(connection)
             (self.count,) = connection.execute("SELECT inputs FROM waiting_totals").fetchone()

@@ -1,0 +1,110 @@
+"""The column names of waiting inputs. They can outweigh a row, so each list of them is kept once.
+
+Such a row is stored as its names' key and a batch without them. Version 1 stored whole batches.
+"""
+
+import hashlib
+import json
+import sqlite3
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from sedem_client.batch import Batch, Table
+from sedem_stream.store.errors import Damaged
+
+# Made at first need, since a file of version 1 has none of it.
+_SCHEMA = """
+CREATE TABLE waiting_columns (key TEXT PRIMARY KEY, last_arrival INTEGER NOT NULL, names BLOB);
+
+CREATE INDEX waiting_columns_by_use ON waiting_columns (last_arrival);
+
+CREATE TRIGGER waiting_columns_grew AFTER INSERT ON waiting_columns BEGIN
+    UPDATE waiting_totals SET bytes = bytes + length(new.names);
+END;
+
+CREATE TRIGGER waiting_columns_shrank AFTER DELETE ON waiting_columns BEGIN
+    UPDATE waiting_totals SET bytes = bytes - length(old.names);
+END;
+"""
+
+
+@dataclass(frozen=True)
+class Names:
+    by_field: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self | None:
+        columns = {name: getattr(field, "columns", ()) for name, field in batch.fields.items()}
+        return cls({k: v for k, v in columns.items() if v}) if any(columns.values()) else None
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(self._encoded).hexdigest()
+
+    def removed_from(self, batch: Batch) -> Batch:
+        return Names(dict.fromkeys(self.by_field, ())).put_into(batch)
+
+    def put_into(self, batch: Batch) -> Batch:
+        fields: dict[str, Any] = batch.fields
+        named = {name: replace(fields[name], columns=each) for name, each in self.by_field.items()}
+        return Batch(fields | named)
+
+    def store(self, connection: sqlite3.Connection) -> None:
+        """For the rows that have just arrived."""
+        if not _exists(connection):
+            for statement in _SCHEMA.split("\n\n"):
+                connection.execute(statement)
+        connection.execute(
+            "INSERT INTO waiting_columns VALUES (?, (SELECT max(arrival) FROM waiting), ?) "
+            "ON CONFLICT (key) DO UPDATE SET last_arrival = excluded.last_arrival",
+            (self.key, self._encoded),
+        )
+
+    @cached_property
+    def _encoded(self) -> bytes:
+        return json.dumps(self.by_field, ensure_ascii=False).encode()
+
+
+class Reader:
+    """Gives stored rows their names back, reading each list once."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.size = 0
+        """The bytes of the names that it has read."""
+        self.columns: set[str] = set()
+        """Those of them that are a table's."""
+        self._connection = connection
+        self._read: dict[str, Names] = {}
+
+    def named(self, stored: Batch | tuple[str, Batch]) -> Batch:
+        if isinstance(stored, Batch):
+            return stored
+        key, batch = stored
+        if key not in self._read:
+            self._read[key] = names = self._find(key)
+            for field, columns in names.by_field.items():
+                if isinstance(batch.fields[field], Table):
+                    self.columns.update(columns)
+        return self._read[key].put_into(batch)
+
+    def _find(self, key: str) -> Names:
+        query = "SELECT names FROM waiting_columns WHERE key = ?"
+        if not (row := self._connection.execute(query, (key,)).fetchone()):
+            raise Damaged("the model's log has lost the column names of a waiting input")
+        self.size += len(row[0])
+        return Names({field: tuple(columns) for field, columns in json.loads(row[0]).items()})
+
+
+def drop_unused(connection: sqlite3.Connection) -> None:
+    """Names go once every input that arrived with them or before has gone."""
+    if _exists(connection):
+        connection.execute(
+            "DELETE FROM waiting_columns "
+            "WHERE last_arrival < coalesce((SELECT min(arrival) FROM waiting), 1e300)"
+        )
+
+
+def _exists(connection: sqlite3.Connection) -> bool:
+    query = "SELECT 1 FROM sqlite_master WHERE name = 'waiting_columns'"
+    return connection.execute(query).fetchone() is not None
