@@ -101,7 +101,7 @@ class Calls:
             raise invalid(f"the batch has {len(batch)} rows but {len(names)} ids")
         if not 1 <= top_k < 2**32:
             raise invalid(f"top_k must be a whole number from 1 up, not {top_k}")
-        for part in parts(batch):
+        for part in parts(batch, top_k):
             request = pb.PredictRequest(
                 model=self.model, top_k=top_k, false_alarm_rate=false_alarm_rate, ids=names[part]
             )

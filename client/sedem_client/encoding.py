@@ -32,6 +32,8 @@ _WIDENED = {
 # One request of a large prediction, well inside the daemon's default limits.
 PART_ROWS = 1024
 PART_BYTES = 8 << 20
+# Rows times top_k. Even of the longest labels, a daemon will list this many.
+PART_CANDIDATES = 1 << 16
 
 
 @contextmanager
@@ -42,11 +44,11 @@ def refusing_malformed() -> Iterator[None]:
         raise invalid(str(error)) from None
 
 
-def parts(batch: Batch) -> Iterator[slice]:
+def parts(batch: Batch, top_k: int) -> Iterator[slice]:
     """Cut a batch into requests."""
     start = 0
     while start < len(batch):
-        rows = min(PART_ROWS, len(batch) - start)
+        rows = min(PART_ROWS, PART_CANDIDATES // top_k or 1, len(batch) - start)
         while rows > 1 and _bytes_sent(batch[start : start + rows]) > PART_BYTES:
             rows //= 2
         yield slice(start, start := start + rows)

@@ -40,7 +40,12 @@ def as_batch(x: Any, max_cells: float = math.inf) -> Batch:
     return Batch.of(_as_array(x))
 
 
-def as_table(columns: Sequence[str], rows: Iterable[Iterable[object]], count: int) -> Table:
+def as_table(
+    columns: Sequence[str],
+    rows: Iterable[Iterable[object]],
+    count: int,
+    max_categories: float = math.inf,
+) -> Table:
     """From `count` rows, each with a number, a category or None for every column."""
     table, codes = Table.blank(count, list(map(str, columns))), dict[str, int]()
     for row, (cells, numbers, coded) in enumerate(
@@ -52,6 +57,10 @@ def as_table(columns: Sequence[str], rows: Iterable[Iterable[object]], count: in
                     coded[place] = codes.setdefault(cell, len(codes))
             elif cell is not None:
                 numbers[place] = cell if type(cell) is float else _number(cell, columns[place], row)
+        if len(codes) > max_categories:
+            raise TooManyCells(
+                f"the table is past the limit of {max_categories} distinct categories"
+            )
     return Table(table.columns, table.numbers, table.codes, tuple(map(str, codes)))
 
 

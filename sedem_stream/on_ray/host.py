@@ -10,14 +10,13 @@ import prometheus_client
 import structlog
 from google.protobuf.empty_pb2 import Empty
 from grpc import StatusCode
+from grpc.aio import EOF
 from grpc_health.v1 import health_pb2
 
-from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import find_device
 from sedem_stream.on_ray.mirror import mirror
 from sedem_stream.on_ray.proxy import FROM_REPLICA, HEALTH_CHECK
 from sedem_stream.on_ray.recipe import Recipe
-from sedem_stream.runtime.limits import MIB
 from sedem_stream.runtime.process import tune_process
 from sedem_stream.runtime.replica import Replica
 from sedem_stream.service.gate import Gate
@@ -34,10 +33,21 @@ class _Context:
     """What the gate and the servicers use of gRPC's context."""
 
     ray_context: Any
+    requests: bytes | AsyncIterator[bytes]
     replies: asyncio.Queue[Any] = field(default_factory=asyncio.Queue)
 
     def invocation_metadata(self) -> Any:
         return self.ray_context.invocation_metadata()
+
+    def peer(self) -> str:
+        """Messages come whole from Ray's proxy, whoever sent them."""
+        return "proxy"
+
+    async def read(self) -> Any:
+        """A call that is not a stream is read once."""
+        return (
+            self.requests if isinstance(self.requests, bytes) else await anext(self.requests, EOF)
+        )
 
     async def write(self, reply: Any) -> None:
         self.replies.put_nowait(reply)
@@ -66,7 +76,7 @@ class Host:
         prometheus_client.disable_created_metrics()
         self._registry = prometheus_client.CollectorRegistry()
         self._registry.register(ModelMetrics(role.readings))
-        self._gate = Gate(recipe.tokens, CallMetrics(self._registry), recipe.limits.max_streams)
+        self._gate = Gate(recipe.tokens, CallMetrics(self._registry), recipe.limits)
         self._services: list[Any] = []
         role.add_to(self)
 
@@ -95,11 +105,11 @@ class Host:
             return health_pb2.HealthCheckResponse(status=health_pb2.HealthCheckResponse.SERVING)
 
         async def unary(request: Any, grpc_context: Any) -> Any:
-            return await self._handle(path, request, _Context(grpc_context)) or Empty()
+            return await self._handle(path, _Context(grpc_context, request)) or Empty()
 
         async def streamed(request: Any, grpc_context: Any) -> AsyncIterator[Any]:
-            context = _Context(grpc_context)
-            handling = asyncio.create_task(self._handle(path, request, context))
+            context = _Context(grpc_context, request)
+            handling = asyncio.create_task(self._handle(path, context))
             handling.add_done_callback(lambda _: context.replies.put_nowait(None))
             try:
                 while (reply := await context.replies.get()) is not None:
@@ -110,19 +120,10 @@ class Host:
 
         return check if method is HEALTH_CHECK else streamed if method.server_streaming else unary
 
-    async def _handle(self, path: str, request: Any, context: _Context) -> Any:
+    async def _handle(self, path: str, context: _Context) -> Any:
         details = _CallDetails(path, context.invocation_metadata())
         gated = await self._gate.intercept_service(self._find_handler, details)
-        behaviours = gated.unary_unary, gated.unary_stream, gated.stream_unary, gated.stream_stream
-        return await next(filter(None, behaviours))(request, context)
+        return await (gated.stream_unary or gated.stream_stream)(None, context)
 
     async def _find_handler(self, details: _CallDetails) -> Any:
-        handler = next(filter(None, (service.service(details) for service in self._services)))
-        limit = self._replica.limits.max_message_mib
-
-        def parse(message: bytes) -> Any:
-            if len(message) > limit * MIB:
-                raise LimitExceeded(f"the request is larger than the limit of {limit} MiB")
-            return handler.request_deserializer(message)
-
-        return handler._replace(request_deserializer=parse)
+        return next(filter(None, (service.service(details) for service in self._services)))

@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 from sedem_stream.errors import Refusal
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB
+from sedem_stream.runtime.threads import in_thread
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -34,17 +35,13 @@ class _Ticket(Generic[Job, Result]):
 
 class BatchingQueue(Generic[Job, Result]):
     """`work` returns a result or an exception for the first of its jobs, and as many more as it
-    likes; the rest come again. Only with `may_skip` is a job dropped when its caller has left.
+    likes; the rest come again.
     """
 
     def __init__(
-        self,
-        name: str,
-        work: Callable[[list[Job]], Sequence[Result | Exception]],
-        *,
-        may_skip: bool = False,
+        self, name: str, work: Callable[[list[Job]], Sequence[Result | Exception]]
     ) -> None:
-        self._work, self._may_skip = work, may_skip
+        self._work = work
         self._thread = ThreadPoolExecutor(1, name)
         self._queue: deque[_Ticket[Job, Result]] = deque()
         self._bytes = self._waiting_jobs = self._waiting_bytes = 0
@@ -78,7 +75,7 @@ class BatchingQueue(Generic[Job, Result]):
         """Finish the queued jobs, and give later ones `refusal`."""
         self._closed = refusal
         await self._idle.wait()
-        await asyncio.to_thread(self._thread.shutdown)
+        await in_thread(self._thread.shutdown)
 
     def _require_open(self) -> None:
         if self._closed:
@@ -104,8 +101,6 @@ class BatchingQueue(Generic[Job, Result]):
 
     def _start_group(self) -> None:
         """By callbacks, since a task would cost each group two more turns of the loop."""
-        while self._may_skip and self._queue and self._queue[0].result.cancelled():
-            self._pop()
         if self._queue:
             jobs = [ticket.job for ticket in self._queue]
             self._thread.submit(self._run_group, jobs, asyncio.get_running_loop())

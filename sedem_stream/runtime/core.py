@@ -2,16 +2,29 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable
+from functools import partial
+from typing import TypeVar
 
 from sedem_client.results import CheckpointInfo, ModelInfo, Prediction, Receipt, Status
 from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.learner.inputs import Schema
+from sedem_stream.runtime.budget import Budget
+from sedem_stream.runtime.limits import MIB
+from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.models import Models, model_name
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import Replica
 from sedem_stream.runtime.requests import Action, Chain, Origin, Query, Write, check_limits
+from sedem_stream.runtime.threads import Turns
 from sedem_stream.store.changes import Learn
+
+T = TypeVar("T")
+
+# Converting more objects than this would hold up the other calls, so it moves to a thread.
+INLINE_OBJECTS = 512
+# And more than this takes a tenth of a second, which a model's lighter calls do not wait for.
+MANY_OBJECTS = 1 << 16
 
 
 class Reads(ABC):
@@ -20,10 +33,27 @@ class Reads(ABC):
     def __init__(self, models: Models | Replica) -> None:
         self.limits = models.limits
         self._source = models
+        self._replies = Budget(total=640 * MIB, share=64 * MIB)
+        self._converting = Turns()
 
-    async def predict(self, model: str, query: Query) -> Prediction:
+    async def convert(self, model: str, purpose: str, objects: int, work: Callable[[], T]) -> T:
+        """Do a transport's converting. It waits only for its model's, of like kind and size."""
+        if objects <= INLINE_OBJECTS:
+            return work()
+        return await self._converting.run(
+            (model_name(model), purpose, objects > MANY_OBJECTS), work
+        )
+
+    async def predict(self, model: str, query: Query, encode: Callable[[Prediction], T]) -> T:
+        """A reply takes the most memory while it is encoded, so that is done within its budget."""
         check_limits(query, self.limits)
-        return await self._source.get(model).predict(query)
+        source = self._source.get(model)
+        if query.candidates <= INLINE_OBJECTS:
+            return encode(await source.predict(query))
+        with await self._replies.take(source.name, query.reply_size):
+            prediction = await source.predict(query)
+            objects = prediction.top_probabilities.size
+            return await self.convert(model, "reply", objects, partial(encode, prediction))
 
     async def status(self, model: str) -> Status:
         return await self._source.status(model)
@@ -53,21 +83,10 @@ class WriterCore(Reads):
 
     async def write(self, model: str, action: Action, origin: Origin | None = None) -> Receipt:
         """Learn, feed back, forget, rename or roll back. Returns once that is on disk."""
-        return await (await self.start_write(model, action, origin, Chain()))
+        return await (await self.open_stream().start(model, action, origin))
 
-    async def start_write(
-        self, model: str, action: Action, origin: Origin | None, chain: Chain
-    ) -> asyncio.Future[Receipt]:
-        """Queue one of a stream's writes. A first batch creates its model."""
-        chain.model = chain.model or model_name(model)
-        if chain.model != model_name(model):
-            raise InvalidInput("the batches of one stream must all name one model")
-        check_limits(action, self.limits)
-        if isinstance(action, Learn):
-            live = await self._models.for_batch(model, action)
-        else:
-            live = self._models.get(model)
-        return await live.submit(Write(action, origin, chain))
+    def open_stream(self) -> "WriteStream":
+        return WriteStream(self._models)
 
     async def create_model(self, model: str, preset: str = "", stem: str = "") -> None:
         await self._models.create(model, preset, stem)
@@ -95,3 +114,24 @@ class WriterCore(Reads):
         self, model: str, name: str, chunks: AsyncIterable[bytes]
     ) -> CheckpointInfo:
         return await self._models.import_checkpoint(model, name, chunks)
+
+
+class WriteStream:
+    """Writes in order, to the very model that the first went to: a deleted one is not made anew."""
+
+    def __init__(self, models: Models) -> None:
+        self._models, self._chain = models, Chain()
+        self._model: LiveModel | None = None
+
+    async def start(
+        self, model: str, action: Action, origin: Origin | None
+    ) -> asyncio.Future[Receipt]:
+        """Queue a write. A first batch creates its model."""
+        name = model_name(model)
+        if self._model and self._model.name != name:
+            raise InvalidInput("the batches of one stream must all name one model")
+        check_limits(action, self._models.limits)
+        if self._model is None and isinstance(action, Learn):
+            self._model = await self._models.for_batch(name, action)
+        self._model = self._model or self._models.get(name)
+        return await self._model.submit(Write(action, origin, self._chain))

@@ -7,10 +7,13 @@ from sedem_stream.errors import InvalidInput, LimitExceeded
 
 MIB = 1 << 20
 MAX_ID_LENGTH = 256
-# Rows times top_k: it bounds the size of a reply.
+# Rows times top_k, and the text of those labels: they bound the size of a reply.
 MAX_CANDIDATES = 1 << 20
+MAX_CANDIDATE_BYTES = 64 * MIB
 # A table's cell takes many times the memory, and the time, that its bytes in a message suggest.
 MAX_CELLS = 1 << 22
+# And each distinct category, several times a cell's.
+MAX_CATEGORIES = 1 << 20
 
 
 def _limit(default: float, help: str) -> Any:
@@ -22,7 +25,7 @@ class Limits:
     max_message_mib: int = _limit(64, "Size of one request.")
     max_batch_rows: int = _limit(65_536, "Samples in one request.")
     max_models: int = _limit(16, "Models in this daemon.")
-    max_streams: int = _limit(512, "Streaming calls open at once.")
+    max_streams: int = _limit(512, "Streams open at once; as many checkpoint transfers.")
     max_checkpoints: int = _limit(32, "Named checkpoints of one model.")
     max_import_mib: int = _limit(4096, "Size of an imported checkpoint.")
     max_waiting_inputs: int = _limit(1_000_000, "Inputs that one model keeps for feedback.")

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
+from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Encoded, Snapshot
-from sedem_stream.runtime.requests import Action, Write
+from sedem_stream.runtime.requests import Action, Chain, Write
 from sedem_stream.store.changes import Learn
 
 # Enough to keep the thread busy while the writer refactors a covariance.
@@ -31,7 +32,8 @@ class Lookahead:
                 return
             rows += len(batch.labels)
             if id(batch) not in self._begun:
-                self._begun[id(batch)] = batch, self._thread.submit(snapshot.encode, batch.samples)
+                work = self._thread.submit(_encode, snapshot, batch, write.chain)
+                self._begun[id(batch)] = batch, work
 
     def result(self, batch: Learn) -> Encoded | None:
         """None if the writer must do it: a bad batch is then refused in its turn."""
@@ -44,3 +46,8 @@ class Lookahead:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
+
+
+def _encode(snapshot: Snapshot, batch: Learn, chain: Chain) -> Encoded:
+    with interruptible(lambda: chain.is_broken):
+        return snapshot.encode(batch.samples)

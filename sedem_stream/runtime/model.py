@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import structlog
 import torch
@@ -19,15 +18,13 @@ from sedem_stream.runtime.errors import Unloadable
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.requests import Query, Write
+from sedem_stream.runtime.threads import Turns, in_thread, on_disk
 from sedem_stream.runtime.writer import Writer
 from sedem_stream.store.checkpoint import read_info
-from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
 log = structlog.get_logger()
-
-T = TypeVar("T")
 
 CHORE_SECONDS = 1.0
 DAY = 86_400
@@ -42,6 +39,7 @@ class LiveModel:
         on_milestone: Callable[[], None],
     ) -> None:
         self.name, self.folder = folder.name, folder
+        self.is_saving = False
         self._limits = limits
         retention = Retention(
             limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
@@ -51,7 +49,7 @@ class LiveModel:
         self.predictor = Predictor(self.snapshot)
         self.writes = BatchingQueue("write", self.writer.write)
         self._keeping = BatchingQueue("keep", self._keep)
-        self._naming = asyncio.Lock()
+        self._naming, self._reading = asyncio.Lock(), Turns()
         self._chores: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
@@ -67,8 +65,10 @@ class LiveModel:
             await self.writes.close(refusal)
         await self.predictor.close(refusal)
         await self._keeping.close(refusal)
-        await asyncio.to_thread(self.writer.close, save=save)
-        await asyncio.to_thread(self.folder.database.close)
+        self.is_saving = save
+        await in_thread(lambda: self.writer.close(save=save))
+        await in_thread(self.folder.database.close)
+        self.is_saving = False
 
     def snapshot(self) -> Snapshot:
         if self.writer.snapshot is None:
@@ -81,18 +81,25 @@ class LiveModel:
         return ModelInfo(self.name, writer.stem, samples_seen, writer.failure, published_version)
 
     async def submit(self, write: Write) -> asyncio.Future[Receipt]:
-        """Queue a write. It is applied even if its caller leaves, so that none is overtaken."""
-        return await self.writes.submit(write, write.size)
+        """Queue a write. Cancelling its result stops the rest of its chain, so none overtakes."""
+
+        def on_done(result: asyncio.Future[Receipt]) -> None:
+            if result.cancelled():
+                chain.is_broken = True
+
+        chain, result = write.chain, await self.writes.submit(write, write.size)
+        result.add_done_callback(on_done)
+        return result
 
     async def predict(self, query: Query) -> Prediction:
         prediction = await self.predictor.predict(query)
         if query.ids:
-            await (await self._keeping.submit(query, query.samples.nbytes))
+            await (await self._keeping.submit(query, query.size))
         return prediction
 
     async def status(self) -> Status:
         snapshot = self.snapshot()
-        return await asyncio.to_thread(lambda: snapshot.status)
+        return await self._reading.run("status", lambda: snapshot.status)
 
     async def create_checkpoint(self, name: str) -> CheckpointInfo:
         async with self._naming:
@@ -133,13 +140,3 @@ class LiveModel:
                 await self._keeping.call(self.waiting.expire)
             await asyncio.sleep(CHORE_SECONDS)
             await self.writes.call(self.writer.rest)
-
-
-async def on_disk(operation: Callable[[], T]) -> T:
-    """Run a file operation off the loop. It ends before a cancellation releases any lock."""
-    running = asyncio.ensure_future(asyncio.to_thread(operation))
-    try:
-        with disk_errors():
-            return await asyncio.shield(running)
-    finally:
-        await asyncio.wait([running])

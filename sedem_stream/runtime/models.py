@@ -3,8 +3,9 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import structlog
 import torch
@@ -16,8 +17,9 @@ from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.model import LiveModel, on_disk
+from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.process import release_free_memory
+from sedem_stream.runtime.threads import Turns, in_thread, on_disk
 from sedem_stream.store.changes import Learn, Restore, Start
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder
@@ -43,15 +45,22 @@ class Models:
         """Set by a change that replicas should not wait an interval for."""
         self._data, self._catalogue = data, catalogue
         self._models: dict[str, LiveModel] = {}
-        self._changing = asyncio.Lock()
+        self._changes: set[asyncio.Task[Any]] = set()
+        self._reserved: set[str] = set()
+        """Names that count towards the limit while their model is made or deleted."""
+        self._changing, self._checking = Turns(), Turns()
 
     async def open(self) -> None:
         await asyncio.gather(*map(self._open, self._data.models()))
 
     async def close(self, *, save: bool = True) -> None:
-        async with self._changing:
-            refusal = Unavailable("the daemon is stopping")
-            await asyncio.gather(*(model.close(refusal, save=save) for model in self.all()))
+        await asyncio.gather(*self._changes, return_exceptions=True)
+        refusal = Unavailable("the daemon is stopping")
+        await asyncio.gather(*(model.close(refusal, save=save) for model in self.all()))
+
+    def is_saving(self) -> bool:
+        """Whether `close` is writing a checkpoint. Any thread may ask."""
+        return any(model.is_saving for model in self.all())
 
     def all(self) -> list[LiveModel]:
         """By name. Any thread may ask."""
@@ -68,31 +77,35 @@ class Models:
 
     async def status(self, name: str) -> Status:
         if model_name(name) == DEFAULT and DEFAULT not in self._models:
-            return await asyncio.to_thread(lambda: self._blank().snapshot().status)
+            return self._blank().snapshot().status
         return await self.get(name).status()
 
     async def for_batch(self, name: str, batch: Learn) -> LiveModel:
         """The model, created if need be. A first batch that would be refused creates nothing."""
         if model := self._models.get(name := model_name(name)):
             return model
-        self._require_vacancy(name)
-        await asyncio.to_thread(lambda: self._blank().accept(batch.samples, batch.labels))
-        try:
-            return await self._start(name, self._catalogue.settings())
-        except AlreadyExists:
-            if name not in self._models:
-                raise
-            return self._models[name]
+        async with self._checking[name]:
+            if model := self._models.get(name):
+                return model
+            self._require_vacancy(name)
+            await in_thread(lambda: self._blank().accept(batch.samples, batch.labels))
+            try:
+                return await self._start(name, self._catalogue.settings())
+            except AlreadyExists:
+                if name not in self._models:
+                    raise
+                return self._models[name]
 
     async def create(self, name: str, preset: str, stem: str) -> None:
         self._require_vacancy(name := model_name(name))
         settings = self._catalogue.settings(preset[:80], stem)
-        await asyncio.to_thread(check_stem, settings, self.device)
+        await self._checking.run(name, lambda: check_stem(settings, self.device))
         await self._start(name, settings)
 
     async def delete(self, name: str) -> None:
         async def remove() -> None:
             model = self.get(name)
+            self._reserved.add(model.name)
             del self._models[model.name]
             await model.close(NotFound(f"model {model.name!r} was deleted"), save=False)
             try:
@@ -102,9 +115,9 @@ class Models:
                 raise
             log.info("model deleted", model=model.name)
             self.milestone.set()
-            await asyncio.to_thread(release_free_memory)
+            await in_thread(release_free_memory)
 
-        await self._change(remove)
+        await self._change(model_name(name), remove)
 
     async def import_checkpoint(
         self, model: str, name: str, chunks: AsyncIterable[bytes]
@@ -117,7 +130,10 @@ class Models:
         with disk_errors(), self._data.staging() as private:
             file = private / f"{name}.safetensors"
             await self._receive(chunks, file)
-            await asyncio.to_thread(self._try_out, file)
+            # One at a time, since each holds a whole model in memory.
+            await self._checking.run(Checkpoint, lambda: self._try_out(file))
+            if existing and self._models.get(model) is not existing:
+                raise NotFound(f"model {model!r} was deleted")
             if model in self._models:
                 return await self._models[model].adopt_checkpoint(name, file)
             info = read_info(file)
@@ -136,7 +152,7 @@ class Models:
             async for chunk in chunks:
                 if file.tell() + len(chunk) > limit * MIB:
                     raise LimitExceeded(f"the checkpoint is larger than the limit of {limit} MiB")
-                await asyncio.to_thread(file.write, chunk)
+                await in_thread(partial(file.write, chunk))
 
     def _try_out(self, file: Path) -> None:
         try:
@@ -165,20 +181,26 @@ class Models:
 
         async def add() -> LiveModel:
             self._require_vacancy(name)
+            self._reserved.add(name)
             await on_disk(build)
             log.info("model created", model=name)
             return await self._open(self._data.model(name))
 
-        return await self._change(add)
+        return await self._change(name, add)
 
-    async def _change(self, change: Callable[[], Awaitable[T]]) -> T:
-        """Change the set, one change at a time, and to the end even if the caller leaves."""
+    async def _change(self, name: str, change: Callable[[], Awaitable[T]]) -> T:
+        """One change at a time for each name, and to the end even if the caller leaves."""
 
         async def in_turn() -> T:
-            async with self._changing:
-                return await change()
+            async with self._changing[name]:
+                try:
+                    return await change()
+                finally:
+                    self._reserved.discard(name)
 
-        return await asyncio.shield(in_turn())
+        self._changes.add(task := asyncio.create_task(in_turn()))
+        task.add_done_callback(self._changes.discard)
+        return await asyncio.shield(task)
 
     async def _open(self, folder: ModelFolder) -> LiveModel:
         model = LiveModel(folder, self.device, self.limits, self.milestone.set)
@@ -189,7 +211,7 @@ class Models:
     def _require_vacancy(self, name: str) -> None:
         if name in self._models:
             raise AlreadyExists(f"there is already a model named {name!r}")
-        if len(self._models) >= self.limits.max_models:
+        if len({*self._models, *self._reserved, name}) > self.limits.max_models:
             raise LimitExceeded(f"the daemon has its limit of {self.limits.max_models} models")
 
 

@@ -1,19 +1,29 @@
 """Predictions, from whichever snapshot is the latest when their turn comes."""
 
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from sedem_client.batch import Batch
 from sedem_client.results import Prediction
-from sedem_stream.errors import Refusal
+from sedem_stream.errors import LimitExceeded, Refusal
+from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.batching_queue import BatchingQueue
+from sedem_stream.runtime.limits import MAX_CANDIDATE_BYTES
 from sedem_stream.runtime.requests import Query
 
 # Queries are joined up to this many rows. A larger one takes a queue of its own, so that someone
 # scoring a whole file does not hold up the callers who are waiting for one answer.
 GROUP_ROWS = 64
+
+
+@dataclass
+class _Job:
+    query: Query
+    is_abandoned: bool = False
 
 
 class Predictor:
@@ -22,15 +32,19 @@ class Predictor:
         """Samples answered, by expert."""
         self.answered = self.unknown = 0
         self._latest = latest
-        self._quick = BatchingQueue("predict", self._answer, may_skip=True)
-        self._bulk = BatchingQueue("predict-bulk", self._answer, may_skip=True)
+        self._quick = BatchingQueue("predict", self._answer)
+        self._bulk = BatchingQueue("predict-bulk", self._answer)
 
     def __len__(self) -> int:
         return len(self._quick) + len(self._bulk)
 
     async def predict(self, query: Query) -> Prediction:
         queue = self._quick if len(query.samples) <= GROUP_ROWS else self._bulk
-        prediction = await (await queue.submit(query, query.samples.nbytes))
+        job = _Job(query)
+        try:
+            prediction = await (await queue.submit(job, query.size))
+        finally:
+            job.is_abandoned = True
         self.routed.update(prediction.experts.tolist())
         self.answered += len(prediction.labels)
         self.unknown += sum(prediction.unknown.tolist())
@@ -40,12 +54,12 @@ class Predictor:
         await self._quick.close(refusal)
         await self._bulk.close(refusal)
 
-    def _answer(self, queries: list[Query]) -> list[Prediction | Exception]:
+    def _answer(self, jobs: list[_Job]) -> list[Prediction | Exception]:
         snapshot, rows = self._latest(), 0
-        alike: defaultdict[Hashable, dict[int, Query]] = defaultdict(dict)
-        for index, query in enumerate(queries):
-            alike[query.samples.form, query.top_k, query.false_alarm_rate][index] = query
-            if (rows := rows + len(query.samples)) >= GROUP_ROWS:
+        alike: defaultdict[Hashable, dict[int, _Job]] = defaultdict(dict)
+        for index, job in enumerate(jobs):
+            alike[job.query.samples.form, job.query.options][index] = job
+            if (rows := rows + len(job.query.samples)) >= GROUP_ROWS:
                 break
         results: dict[int, Prediction | Exception] = {}
         for members in alike.values():
@@ -53,16 +67,30 @@ class Predictor:
         return [results[index] for index in range(len(results))]
 
 
-def _together(snapshot: Snapshot, queries: list[Query]) -> list[Prediction | Exception]:
-    """If one of them is at fault, each is answered alone."""
-    first, *others = queries
+def _together(snapshot: Snapshot, jobs: list[_Job]) -> list[Prediction | Exception]:
+    """If one of them is at fault, or is abandoned, each is answered alone."""
+    first, *others = queries = [job.query for job in jobs]
     try:
-        samples = Batch.joined([query.samples for query in queries]) if others else first.samples
-        whole = snapshot.predict(samples, first.top_k, first.false_alarm_rate)
+        with interruptible(lambda: any(job.is_abandoned for job in jobs)):
+            samples = Batch.joined([each.samples for each in queries]) if others else first.samples
+            _require_small_reply(snapshot, len(samples), first.options.top_k)
+            whole = snapshot.predict(samples, **vars(first.options))
     except Exception as error:
-        return [_together(snapshot, [query])[0] for query in queries] if others else [error]
+        return [_together(snapshot, [job])[0] for job in jobs] if others else [error]
     if not others:
         return [whole]
     ends = accumulate((len(query.samples) for query in queries), initial=0)
     columns = vars(whole).items()
     return [Prediction(**{name: each[a:b] for name, each in columns}) for a, b in pairwise(ends)]
+
+
+def _require_small_reply(snapshot: Snapshot, rows: int, top_k: int) -> None:
+    # A character takes up to four bytes. Most replies fit even so, and need no look at the labels.
+    if rows * top_k * 4 * snapshot.settings.max_label_length <= MAX_CANDIDATE_BYTES:
+        return
+    sizes = (len(str(label).encode()) for label in snapshot.status.labels)
+    if (size := rows * sum(heapq.nlargest(top_k, sizes))) > MAX_CANDIDATE_BYTES:
+        raise LimitExceeded(
+            f"the reply's labels could take {size} bytes; the limit is {MAX_CANDIDATE_BYTES}, "
+            "so send fewer rows at a time, or lower top_k"
+        )

@@ -1,30 +1,59 @@
 """What callers ask of a model, and the rules that hold whichever transport they use."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from sedem_client.batch import Batch
+from sedem_client.batch import Batch, Table
 from sedem_client.results import Label
+from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.runtime.limits import MAX_CANDIDATES, MAX_ID_LENGTH, Limits
+from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner.inputs import refusing_malformed
+from sedem_stream.runtime.limits import MAX_CANDIDATES, MAX_CATEGORIES, MAX_ID_LENGTH, Limits
 from sedem_stream.store.changes import Forget, Learn, Rename
+
+# About what one of a reply's labels takes, with its probability, until it has been sent.
+CANDIDATE_BYTES = 256
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `Snapshot.predict`. Queries with equal options can be answered together."""
+
+    top_k: int = 1
+    false_alarm_rate: float = 0.05
+
+    def __post_init__(self) -> None:
+        if not 0 < (rate := self.false_alarm_rate) < 1:
+            raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {rate}")
 
 
 @dataclass(frozen=True)
 class Query:
     samples: Batch
-    top_k: int = 1
-    false_alarm_rate: float = 0.05
+    options: Options = Options()
     ids: list[str] = field(default_factory=list)
     """If given, one for each sample: the inputs are kept for feedback."""
 
     def __post_init__(self) -> None:
-        if not 0 < (rate := self.false_alarm_rate) < 1:
-            raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {rate}")
         if self.ids and len(self.ids) != len(self.samples):
             raise InvalidInput(f"the batch has {len(self.samples)} rows but {len(self.ids)} ids")
         _check_ids(self.ids)
+
+    @property
+    def candidates(self) -> int:
+        """The most labels that its reply can list."""
+        return len(self.samples) * self.options.top_k
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds while it is queued."""
+        return self.samples.nbytes + _text_size(self.ids)
+
+    @property
+    def reply_size(self) -> int:
+        return self.candidates * CANDIDATE_BYTES
 
 
 @dataclass(frozen=True)
@@ -61,9 +90,8 @@ class Origin:
 
 @dataclass
 class Chain:
-    """The writes of one stream. Once one has failed, those queued behind it are not applied."""
+    """The writes of one caller. Once one has failed, or the caller has gone, none is begun."""
 
-    model: str = ""
     is_broken: bool = False
 
 
@@ -90,12 +118,24 @@ def check_limits(request: Query | Action, limits: Limits) -> None:
             limits.require_rows(len(samples))
         case Feedback(ids):
             limits.require_rows(len(ids))
-        case Query(samples, top_k):
+        case Query(samples):
             limits.require_rows(len(samples))
-            if (candidates := len(samples) * top_k) > MAX_CANDIDATES:
+            if (candidates := request.candidates) > MAX_CANDIDATES:
                 raise LimitExceeded(
                     f"rows times top_k is {candidates}; the limit is {MAX_CANDIDATES}"
                 )
+
+
+@refusing_malformed()
+def read_table(columns: Sequence[str], rows: Iterable[Iterable[object]], count: int) -> Table:
+    """From a transport's cells, once `Limits.require_rows` has judged their number."""
+
+    def wanted() -> Iterator[Iterable[object]]:
+        for row in rows:
+            stop_if_abandoned()
+            yield row
+
+    return as_table(columns, wanted(), count, MAX_CATEGORIES)
 
 
 def require_distinct(names: Sequence[str], what: str) -> None:

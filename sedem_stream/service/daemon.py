@@ -21,12 +21,14 @@ from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.process import tune_process
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import Replica
+from sedem_stream.runtime.threads import in_thread
 from sedem_stream.service import open_inference
 from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import Gate
 from sedem_stream.service.listening import Address, ServerTLS, bind
 from sedem_stream.service.metrics import CallMetrics, ModelMetrics
 from sedem_stream.service.roles import Role, as_replica, as_writer
+from sedem_stream.service.stopping import GRACE_SECONDS, Deadline
 from sedem_stream.service.tokens import Tokens
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.published.location import Location
@@ -34,8 +36,9 @@ from sedem_stream.store.published.location import Location
 log = structlog.get_logger()
 
 SERVICE = sedem_pb2.DESCRIPTOR.services_by_name["SedemService"].full_name
-# How long calls in progress get to finish once the daemon is told to stop.
-GRACE_SECONDS = 15.0
+NO_LIMIT = 2**31 - 1
+# What one connection may have in progress beside every stream that is allowed.
+SPARE_CALLS = 128
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,14 @@ class Config:
 
 async def serve(config: Config) -> None:
     """Run until SIGTERM or SIGINT. A failure to start is raised before anything is logged."""
-    stopping = asyncio.Event()
+    stopping, deadline = asyncio.Event(), Deadline()
+
+    def stop() -> None:
+        stopping.set()
+        deadline.start()
+
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(stop_signal, stopping.set)
+        asyncio.get_running_loop().add_signal_handler(stop_signal, stop)
     threads, device = tune_process(config.threads), find_device(config.device)
     if not config.follow:
         check_stem(config.catalogue.settings(), device)
@@ -82,6 +90,8 @@ async def serve(config: Config) -> None:
             data = _claim_folder(config.data_dir, stack)
             log.info("starting", data_dir=str(data.path), device=str(device), threads=threads)
             models = Models(data, config.catalogue, device, config.limits)
+            deadline.is_saving = models.is_saving
+            deadline.temporary = None if config.data_dir else data.path
             stack.push_async_callback(models.close, save=config.data_dir is not None)
             await models.open()
             role = as_writer(models, _publish(config, data, models, stack), config.tokens, stopping)
@@ -121,7 +131,7 @@ def _publish(
         config.publish, config.publish_interval, data.identity(), models.snapshots, models.milestone
     )
     publisher.task.start()
-    stack.push_async_callback(asyncio.to_thread, publisher.task.stop, last_turn=True)
+    stack.push_async_callback(in_thread, lambda: publisher.task.stop(last_turn=True))
     return publisher
 
 
@@ -129,15 +139,22 @@ def _server(config: Config, metrics: CallMetrics) -> grpc.aio.Server:
     options = [
         # Otherwise a second daemon would share the port in silence.
         ("grpc.so_reuseport", 0),
-        ("grpc.max_receive_message_length", min(config.limits.max_message_mib * MIB, 2**31 - 1)),
+        ("grpc.max_receive_message_length", min(config.limits.max_message_mib * MIB, NO_LIMIT)),
         # Otherwise a client's pings would be taken for abuse, and its idle stream closed.
         ("grpc.http2.min_ping_interval_without_data_ms", 1000),
         ("grpc.http2.max_ping_strikes", 0),
         ("grpc.keepalive_permit_without_calls", 1),
         # A vanished client's streams would otherwise count against the limit for two hours.
         ("grpc.keepalive_time_ms", 60_000),
+        # A method's calls are picked up in order, so the rest of a burst must wait in its client.
+        ("grpc.max_concurrent_streams", min(config.limits.max_streams + SPARE_CALLS, NO_LIMIT)),
+        # gRPC cancels calls once 1,000 wait to be picked up, or after 30 seconds. No client retries
+        # that, and no metric sees it. The queues behind the gate refuse a flood properly.
+        ("grpc.server.max_pending_requests", NO_LIMIT),
+        ("grpc.server.max_pending_requests_hard_limit", NO_LIMIT),
+        ("grpc.server_max_unrequested_time_in_server", 3600),
     ]
-    gate = Gate(config.tokens, metrics, config.limits.max_streams)
+    gate = Gate(config.tokens, metrics, config.limits)
     return grpc.aio.server(interceptors=[gate], options=options)
 
 

@@ -10,10 +10,16 @@ from sedem_client.batch import Array, Batch, Photos, Table, require_shape
 from sedem_client.encoding import DTYPES
 from sedem_client.results import Label
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.requests import Feedback, Origin, Query, require_distinct
+from sedem_stream.runtime.requests import (
+    Feedback,
+    Options,
+    Origin,
+    Query,
+    read_table,
+    require_distinct,
+)
 from sedem_stream.store.changes import Learn
 
 
@@ -26,9 +32,10 @@ def learn(request: pb.LearnRequest, limits: Limits) -> Learn:
 
 def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
-    rate = request.false_alarm_rate if has_rate else Query.false_alarm_rate
+    rate = request.false_alarm_rate if has_rate else Options.false_alarm_rate
     limits.require_rows(len(request.ids) or 1)
-    return Query(samples(request.samples, limits), request.top_k or 1, rate, list(request.ids))
+    options = Options(request.top_k or 1, rate)
+    return Query(samples(request.samples, limits), options, list(request.ids))
 
 
 def feedback(request: pb.FeedbackRequest, limits: Limits) -> Feedback:
@@ -68,7 +75,8 @@ def objects_in(message: pb.Samples) -> int:
     """About how many Python objects decoding will make, found without making any."""
     match message.WhichOneof("kind"):
         case "tensor":
-            return message.tensor.shape[0] if message.tensor.shape else 0
+            # A frame's names cost far less than a row's label or a table's cell.
+            return sum(message.tensor.shape[:1]) + len(message.tensor.columns) // 8
         case "table":
             return len(message.table.rows) * len(message.table.columns)
     return len(message.photos.files)
@@ -77,8 +85,8 @@ def objects_in(message: pb.Samples) -> int:
 def _array(message: pb.Tensor, limits: Limits) -> Array:
     if message.data_type not in DTYPES:
         raise InvalidInput(f"the tensor's data_type is {message.data_type}, which names no dtype")
-    require_shape(message.shape)
-    dtype, shape = DTYPES[message.data_type], list(message.shape)
+    dtype, shape = DTYPES[message.data_type], list(message.shape[:8])
+    require_shape(shape)
     limits.require_rows(shape[0])
     data, expected = message.data, math.prod(shape) * dtype.itemsize
     if len(data) != expected:
@@ -97,7 +105,7 @@ def _table(message: pb.Table, limits: Limits) -> Table:
     for index, row in enumerate(rows):
         if len(row.cells) != width:
             raise InvalidInput(f"row {index} has {len(row.cells)} cells for {width} columns")
-    return as_table(columns, (map(_cell, row.cells) for row in rows), len(rows))
+    return read_table(columns, (map(_cell, row.cells) for row in rows), len(rows))
 
 
 def _cell(message: pb.Cell) -> float | str | None:

@@ -1,9 +1,25 @@
 """From the core's results to replies."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from sedem_client.results import Label, Prediction, Receipt, Status
 from sedem_client.v1 import sedem_pb2 as pb
+from sedem_stream.interruption import stop_if_abandoned
+
+# Labels encoded at a time. A message takes several times the memory of its bytes.
+PIECE_CANDIDATES = 1 << 14
+
+
+@dataclass(frozen=True)
+class Serialized:
+    """A reply that is bytes already."""
+
+    data: bytes
+
+    def SerializeToString(self) -> bytes:
+        return self.data
 
 
 def label(value: Label) -> pb.Label:
@@ -23,16 +39,35 @@ def feedback_receipt(done: Receipt) -> pb.FeedbackResponse:
     )
 
 
-def answers(prediction: Prediction) -> pb.PredictResponse:
+def answers(prediction: Prediction) -> Serialized:
+    """A PredictResponse."""
+    return _in_pieces(prediction, lambda piece: piece)
+
+
+def streamed_answers(prediction: Prediction) -> Serialized:
+    return _in_pieces(prediction, lambda piece: pb.PredictStreamResponse(answers=piece))
+
+
+def _in_pieces(prediction: Prediction, wrap: Callable[[pb.PredictResponse], Any]) -> Serialized:
+    """Messages laid end to end are read as one, with their lists joined."""
+    rows, top_k = prediction.top_probabilities.shape
+    step, pieces = max(1, PIECE_CANDIDATES // top_k), []
+    for start in range(0, rows, step):
+        stop_if_abandoned()
+        pieces.append(wrap(_answers(prediction, slice(start, start + step))).SerializeToString())
+    return Serialized(b"".join(pieces))
+
+
+def _answers(prediction: Prediction, rows: slice) -> pb.PredictResponse:
     reply = pb.PredictResponse()
     for best, confidence, expert, novelty, unknown, top_labels, probabilities in zip(
-        prediction.labels,
-        prediction.confidences.tolist(),
-        prediction.experts.tolist(),
-        prediction.novelty.tolist(),
-        prediction.unknown.tolist(),
-        prediction.top_labels,
-        prediction.top_probabilities.tolist(),
+        prediction.labels[rows],
+        prediction.confidences[rows].tolist(),
+        prediction.experts[rows].tolist(),
+        prediction.novelty[rows].tolist(),
+        prediction.unknown[rows].tolist(),
+        prediction.top_labels[rows],
+        prediction.top_probabilities[rows].tolist(),
         strict=True,
     ):
         answer = reply.predictions.add(

@@ -2,19 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, aclosing
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import grpc
 import structlog
-from google.protobuf.message import DecodeError
+from google.protobuf import descriptor_pool
+from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
 
-from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.errors import LimitExceeded
+from sedem_stream.runtime.limits import Limits
 from sedem_stream.service.codes import status_of
 from sedem_stream.service.metrics import CallMetrics
+from sedem_stream.service.receiving import Receiver
 from sedem_stream.service.tokens import Tokens
 
 log = structlog.get_logger()
@@ -29,20 +34,22 @@ READS = (
     "/grpc.reflection.",
 )
 
-_HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
-    (False, False): grpc.unary_unary_rpc_method_handler,
-    (False, True): grpc.unary_stream_rpc_method_handler,
-    (True, False): grpc.stream_unary_rpc_method_handler,
-    (True, True): grpc.stream_stream_rpc_method_handler,
+# Every call is handled as a stream of bytes, which the gate reads itself. gRPC would read a
+# message before its token is checked, keep it to the call's end, and hide a failure to read it.
+_HANDLERS: dict[bool, Callable[..., Any]] = {
+    False: grpc.stream_unary_rpc_method_handler,
+    True: grpc.stream_stream_rpc_method_handler,
 }
 
 
 class Gate(grpc.aio.ServerInterceptor):
-    def __init__(self, tokens: Tokens, metrics: CallMetrics, max_streams: int) -> None:
-        self._tokens, self._metrics, self._max_streams = tokens, metrics, max_streams
-        self._open_streams = 0
+    def __init__(self, tokens: Tokens, metrics: CallMetrics, limits: Limits) -> None:
+        self._tokens, self._metrics, self._max_streams = tokens, metrics, limits.max_streams
+        self._receiver = Receiver(limits)
+        # Counted apart, since streams may be idle for ever and a backup must still get through.
+        self._open = Counter({"streams": 0, "transfers": 0})
         self._gated: dict[str, Any] = {}
-        metrics.open_streams.set_function(lambda: self._open_streams)
+        metrics.open_streams.set_function(self._open.total)
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
@@ -50,18 +57,19 @@ class Gate(grpc.aio.ServerInterceptor):
         path = handler_call_details.method
         if path not in self._gated:
             handler = await continuation(handler_call_details)
+            if handler is None:
+                self._metrics.count("unknown", StatusCode.UNIMPLEMENTED, None)
             if handler is None or path.startswith(HEALTH):
                 return handler
-            # Requests arrive as bytes, since gRPC reports one that it cannot parse as UNKNOWN.
-            self._gated[path] = _HANDLERS[handler.request_streaming, handler.response_streaming](
-                partial(self._serve, _method(path), handler), None, handler.response_serializer
+            serve = partial(self._serve, _method(path), _request_type(path), handler)
+            self._gated[path] = _HANDLERS[handler.response_streaming](
+                serve, None, methodcaller("SerializeToString")
             )
         try:
             metadata = handler_call_details.invocation_metadata
             self._tokens.require(metadata, write=not path.startswith(READS))
         except Exception as error:
-            # Handled as a stream, the call is refused before its message is read.
-            return _HANDLERS[True, True](partial(self._turn_away, _method(path), error))
+            return _HANDLERS[True](partial(self._turn_away, _method(path), error))
         return self._gated[path]
 
     async def _turn_away(self, method: str, error: Exception, _: Any, context: Any) -> None:
@@ -69,13 +77,15 @@ class Gate(grpc.aio.ServerInterceptor):
         self._metrics.count(method, code, None)
         await context.abort(code, details)
 
-    async def _serve(self, method: str, handler: Any, received: Any, context: Any) -> Any:
+    async def _serve(self, method: str, kind: Any, handler: Any, _: Any, context: Any) -> Any:
         began, code, details = time.perf_counter(), StatusCode.OK, ""
         is_stream = handler.request_streaming or handler.response_streaming
         try:
             if is_stream:
-                return await self._stream(handler, received, context)
-            return await handler.unary_unary(_parse(handler, received), context)
+                return await self._stream(method, kind, handler, context)
+            with ExitStack() as held:
+                request = await self._receiver.only(method, kind, context, held)
+                return await handler.unary_unary(request, context)
         except (asyncio.CancelledError, grpc.aio.BaseError):
             code = StatusCode.CANCELLED
             raise asyncio.CancelledError from None
@@ -85,36 +95,36 @@ class Gate(grpc.aio.ServerInterceptor):
             self._metrics.count(method, code, None if is_stream else time.perf_counter() - began)
         await context.abort(code, details)
 
-    async def _stream(self, handler: Any, received: Any, context: Any) -> Any:
-        if self._open_streams >= self._max_streams:
-            raise LimitExceeded(f"the daemon has its limit of {self._max_streams} open streams")
-        self._open_streams += 1
+    async def _stream(self, method: str, kind: Any, handler: Any, context: Any) -> Any:
+        sort = "streams" if handler.stream_stream else "transfers"
+        if self._open[sort] >= self._max_streams:
+            raise LimitExceeded(f"the daemon has its limit of {self._max_streams} open {sort}")
+        self._open[sort] += 1
         try:
-            request = (_parse_each if handler.request_streaming else _parse)(handler, received)
-            if not handler.response_streaming:
-                return await handler.stream_unary(request, context)
-            behaviour = handler.stream_stream or handler.unary_stream
-            async with aclosing(behaviour(request, context)) as responses:
-                async for response in responses:
-                    await context.write(response)
+            with ExitStack() as held:
+                if handler.request_streaming:
+                    request = self._receiver.each(method, kind, context, held)
+                else:
+                    request = await self._receiver.only(method, kind, context, held)
+                if not handler.response_streaming:
+                    return await handler.stream_unary(request, context)
+                behaviour = handler.stream_stream or handler.unary_stream
+                async with aclosing(behaviour(request, context)) as responses:
+                    async for response in responses:
+                        await context.write(response)
+                        del response  # An idle stream must not keep it.
         finally:
-            self._open_streams -= 1
+            self._open[sort] -= 1
 
 
 def _method(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _parse(handler: Any, message: bytes) -> Any:
-    try:
-        return handler.request_deserializer(message)
-    except DecodeError as error:
-        raise InvalidInput(f"the request is not a valid message: {error}") from None
-
-
-async def _parse_each(handler: Any, messages: AsyncIterator[bytes]) -> AsyncIterator[Any]:
-    async for message in messages:
-        yield _parse(handler, message)
+def _request_type(path: str) -> Any:
+    _, service, method = path.split("/")
+    described = descriptor_pool.Default().FindServiceByName(service).methods_by_name[method]
+    return GetMessageClass(described.input_type)
 
 
 def _status(method: str, error: Exception) -> tuple[StatusCode, str]:

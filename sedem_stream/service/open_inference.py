@@ -1,8 +1,8 @@
 """Predictions over the Open Inference Protocol, for KServe's and Triton's clients."""
 
-import asyncio
 import math
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -11,13 +11,12 @@ from open_inference.grpc import protocol as oip
 
 from sedem_client.batch import Array, Batch, Photos
 from sedem_client.results import Prediction
-from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput, NotFound, Refusal
 from sedem_stream.learner.inputs import Schema
 from sedem_stream.runtime.core import Reads
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import model_name
-from sedem_stream.runtime.requests import Query
+from sedem_stream.runtime.requests import Query, read_table
 from sedem_stream.service import tensors
 
 SERVICE = oip.DESCRIPTOR.services_by_name["GRPCInferenceService"].full_name
@@ -31,8 +30,8 @@ OUTPUTS = {
     "unknown": ("BOOL", "unknown"),
     "expert": ("INT64", "experts"),
 }
-# Converting a larger request would hold up the other calls, so it moves to a thread.
-INLINE_VALUES = 4096
+# Numbers are converted this many at the cost of one of a batch's objects.
+VALUES_PER_OBJECT = 8
 
 Metadata = oip.ModelMetadataResponse.TensorMetadata
 
@@ -79,11 +78,10 @@ class OpenInference:
         if unknown := [name for name in names if name not in OUTPUTS]:
             raise InvalidInput(f"no output is named {unknown[0][:80]!r}; see {', '.join(OUTPUTS)}")
         schema = self._core.schema(model)
-        if _count_values(request, schema, self._core.limits) <= INLINE_VALUES:
-            samples = _samples(request, schema)
-        else:
-            samples = await asyncio.to_thread(_samples, request, schema)
-        return _response(model, request.id, names, await self._core.predict(model, Query(samples)))
+        objects = _count_values(request, schema, self._core.limits) // VALUES_PER_OBJECT
+        decode = partial(_samples, request, schema)
+        query = Query(await self._core.convert(model, "query", objects, decode))
+        return await self._core.predict(model, query, partial(_response, model, request.id, names))
 
 
 def _model(name: str, version: str) -> str:
@@ -135,7 +133,7 @@ def _samples(request: oip.ModelInferRequest, schema: Schema) -> Batch:
     arrays = {t.name: tensors.decode(t, raw) for t, raw in zip(request.inputs, raws, strict=True)}
     if _is_by_column(request, schema):
         columns = [_cells(name, array) for name, array in arrays.items()]
-        return Batch.of(as_table(list(arrays), zip(*columns, strict=True), len(columns[0])))
+        return Batch.of(read_table(list(arrays), zip(*columns, strict=True), len(columns[0])))
     (array,) = arrays.values()
     return Batch.of(Photos(array.ravel().tolist()) if array.dtype == object else Array(array))
 

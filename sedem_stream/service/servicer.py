@@ -3,23 +3,21 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from typing import Any, NoReturn, TypeVar
+from functools import partial
+from typing import Any, NoReturn
 
 from sedem_client.results import Receipt
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.runtime.batching_queue import QUEUE_JOBS
 from sedem_stream.runtime.core import Reads, WriterCore
 from sedem_stream.runtime.errors import ReadOnly
-from sedem_stream.runtime.requests import Action, Chain, Rollback
+from sedem_stream.runtime.requests import Action, Query, Rollback
 from sedem_stream.service import decoding, encoding
+from sedem_stream.service.encoding import Serialized
 from sedem_stream.service.pipeline import pipeline
 from sedem_stream.service.tokens import Tokens
-from sedem_stream.store.changes import Forget, Rename
+from sedem_stream.store import changes
 
-T = TypeVar("T")
-
-# Converting more objects than this would hold up the other calls, so it moves to a thread.
-INLINE_OBJECTS = 512
 PREDICTIONS_AHEAD = 16
 
 
@@ -27,34 +25,41 @@ class ReadServicer:
     def __init__(self, core: Reads, tokens: Tokens, stopping: asyncio.Event) -> None:
         self._core, self._tokens, self._stopping = core, tokens, stopping
 
-    async def Predict(self, request: pb.PredictRequest, context: Any) -> pb.PredictResponse:
-        if request.ids:
-            self._tokens.require(context.invocation_metadata(), write=True)
-        objects = decoding.objects_in(request.samples)
-        query = await convert(objects, decoding.query, request, self._core.limits)
-        prediction = await self._core.predict(request.model, query)
-        return await convert(prediction.top_probabilities.size, encoding.answers, prediction)
+    async def Predict(self, request: pb.PredictRequest, context: Any) -> Serialized:
+        query = await self._query(request, context)
+        return await self._core.predict(request.model, query, encoding.answers)
 
     async def PredictStream(
         self, requests: AsyncIterator[pb.PredictStreamRequest], context: Any
-    ) -> AsyncIterator[pb.PredictStreamResponse]:
-        async def start(request: pb.PredictStreamRequest) -> asyncio.Future[pb.PredictResponse]:
-            return asyncio.create_task(self.Predict(request.batch, context))
+    ) -> AsyncIterator[Serialized]:
+        async def start(request: pb.PredictStreamRequest) -> tuple[asyncio.Future[Serialized], int]:
+            query = await self._query(request.batch, context)
+            answering = self._core.predict(request.batch.model, query, encoding.streamed_answers)
+            return asyncio.create_task(answering), query.size + query.reply_size
 
         async with aclosing(
             pipeline(requests, start, PREDICTIONS_AHEAD, self._stopping)
         ) as replies:
-            async for answers in replies:
-                yield pb.PredictStreamResponse(answers=answers)
+            async for reply in replies:
+                yield reply
+                del reply  # An idle stream must not keep it.
 
     async def Status(self, request: pb.StatusRequest, context: Any) -> pb.StatusResponse:
         status = await self._core.status(request.model)
-        return await convert(len(status.labels), encoding.status, status)
+        encode = partial(encoding.status, status)
+        return await self._core.convert(request.model, "status", len(status.labels), encode)
 
     async def ListModels(
         self, request: pb.ListModelsRequest, context: Any
     ) -> pb.ListModelsResponse:
         return pb.ListModelsResponse(models=map(vars, self._core.list_models()))
+
+    async def _query(self, request: pb.PredictRequest, context: Any) -> Query:
+        if request.ids:
+            self._tokens.require(context.invocation_metadata(), write=True)
+        decode = partial(decoding.query, request, self._core.limits)
+        objects = decoding.objects_in(request.samples)
+        return await self._core.convert(request.model, "query", objects, decode)
 
 
 class ReplicaServicer(ReadServicer):
@@ -76,27 +81,29 @@ class WriterServicer(ReadServicer):
     async def LearnStream(
         self, requests: AsyncIterator[pb.LearnStreamRequest], context: Any
     ) -> AsyncIterator[pb.LearnStreamResponse]:
-        chain = Chain()
+        stream = self._core.open_stream()
 
-        async def start(request: pb.LearnStreamRequest) -> asyncio.Future[Receipt]:
+        async def start(request: pb.LearnStreamRequest) -> tuple[asyncio.Future[Receipt], int]:
             batch, origin = await self._batch(request.batch), decoding.origin(request.batch)
-            return await self._core.start_write(request.batch.model, batch, origin, chain)
+            return await stream.start(request.batch.model, batch, origin), batch.samples.nbytes
 
         async with aclosing(pipeline(requests, start, QUEUE_JOBS, self._stopping)) as receipts:
             async for receipt in receipts:
                 yield pb.LearnStreamResponse(receipt=encoding.receipt(receipt))
 
     async def Feedback(self, request: pb.FeedbackRequest, context: Any) -> pb.FeedbackResponse:
-        feedback = await convert(len(request.ids), decoding.feedback, request, self._core.limits)
+        decode = partial(decoding.feedback, request, self._core.limits)
+        objects = max(len(request.ids), len(request.labels))
+        feedback = await self._core.convert(request.model, "write", objects, decode)
         return encoding.feedback_receipt(await self._write(request, feedback))
 
     async def Forget(self, request: pb.ForgetRequest, context: Any) -> pb.ForgetResponse:
-        await self._write(request, Forget(decoding.label(request.label)))
+        await self._write(request, changes.Forget(decoding.label(request.label)))
         return pb.ForgetResponse()
 
     async def Rename(self, request: pb.RenameRequest, context: Any) -> pb.RenameResponse:
         new_label = decoding.label(request.new_label, "the new label")
-        await self._write(request, Rename(decoding.label(request.label), new_label))
+        await self._write(request, changes.Rename(decoding.label(request.label), new_label))
         return pb.RenameResponse()
 
     async def CreateModel(
@@ -153,15 +160,10 @@ class WriterServicer(ReadServicer):
         info = await self._core.import_checkpoint(first.model, first.name, chunks())
         return pb.ImportCheckpointResponse(checkpoint=vars(info))
 
-    async def _batch(self, request: pb.LearnRequest) -> Action:
+    async def _batch(self, request: pb.LearnRequest) -> changes.Learn:
+        decode = partial(decoding.learn, request, self._core.limits)
         objects = decoding.objects_in(request.samples)
-        return await convert(objects, decoding.learn, request, self._core.limits)
+        return await self._core.convert(request.model, "write", objects, decode)
 
     async def _write(self, request: Any, action: Action) -> Receipt:
         return await self._core.write(request.model, action, decoding.origin(request))
-
-
-async def convert(objects: int, function: Callable[..., T], *arguments: Any) -> T:
-    if objects <= INLINE_OBJECTS:
-        return function(*arguments)
-    return await asyncio.to_thread(function, *arguments)

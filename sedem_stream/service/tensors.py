@@ -29,6 +29,8 @@ _DATATYPES = {
     "BYTES": ("O", "bytes_contents"),
 }
 _LENGTH = struct.Struct("<I")
+# Values converted at a time, since NumPy holds the interpreter lock meanwhile.
+_BLOCK = 1 << 16
 
 
 def decode(tensor: Input, raw: bytes | None) -> NDArray[Any]:
@@ -39,7 +41,7 @@ def decode(tensor: Input, raw: bytes | None) -> NDArray[Any]:
     dtype, field = _DATATYPES[tensor.datatype]
     try:
         if raw is None:
-            values = np.fromiter(getattr(tensor.contents, field) if field else (), dtype)
+            values = _typed(getattr(tensor.contents, field) if field else (), count, dtype)
         elif tensor.datatype == "BYTES":
             values = np.array(_strings(raw, count), object)
         else:
@@ -58,6 +60,13 @@ def encode(values: Any, datatype: str) -> bytes:
         texts = [str(value).encode() for value in values]
         return b"".join(_LENGTH.pack(len(text)) + text for text in texts)
     return np.asarray(values, _DATATYPES[datatype][0]).tobytes()
+
+
+def _typed(contents: Any, count: int, dtype: str) -> NDArray[Any]:
+    if len(contents) != count:
+        raise ValueError
+    blocks = (np.fromiter(contents[at : at + _BLOCK], dtype) for at in range(0, count, _BLOCK))
+    return np.concatenate(list(blocks))
 
 
 def _strings(raw: bytes, count: int) -> list[bytes]:

@@ -29,10 +29,10 @@ class HeldWork:
         return [ValueError(job) if job == "bad" else job for job in jobs]
 
 
-def with_a_busy_queue(scenario, **options):
+def with_a_busy_queue(scenario):
     async def run():
         work = HeldWork()
-        queue = BatchingQueue("test", work, **options)
+        queue = BatchingQueue("test", work)
         await queue.submit("first", 0)
         await asyncio.to_thread(work.began.wait)
         try:
@@ -84,11 +84,3 @@ def test_labels_and_ids_count_towards_a_queues_bytes():
     texts = ["x" * 200] * 10
     assert Write(learning(np.zeros((10, 1), np.uint8), texts)).size == 2010
     assert Write(Feedback([f"{n:200}" for n in range(10)], [7] * 10)).size == 2000
-
-
-@pytest.mark.parametrize("may_skip", [True, False])
-def test_a_job_whose_caller_left_is_dropped_only_if_allowed(may_skip):
-    async def scenario(queue, work):
-        (await queue.submit("abandoned", 0)).cancel()
-
-    assert (["abandoned"] in with_a_busy_queue(scenario, may_skip=may_skip)) is not may_skip

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import Learner
 from sedem_stream.runtime.batching_queue import QUEUE_JOBS
 from sedem_stream.runtime.catalogue import Catalogue
@@ -73,3 +74,42 @@ def test_a_checkpoint_holds_up_neither_predictions_nor_learning(run):
         assert (await busy.predict(Query(lesson("dog", 1).samples))).labels == ["dog"]
 
     run(Checkpoint, "write", lambda models: models.get("busy").create_checkpoint("a"), meanwhile)
+
+
+def test_other_models_first_batches_hold_up_no_status_and_no_new_model(run, monkeypatch):
+    async def meanwhile(models, busy):
+        # More than asyncio's own pool ever has threads for.
+        stalled, release = lesson("dog"), threading.Event()
+        accept, arrived = Learner.accept, asyncio.Semaphore(0)
+        loop = asyncio.get_running_loop()
+
+        def stalling(learner, samples, *rest):
+            if samples is stalled.samples:
+                loop.call_soon_threadsafe(arrived.release)
+                release.wait(60)
+                raise InvalidInput("it creates nothing")
+            return accept(learner, samples, *rest)
+
+        monkeypatch.setattr(Learner, "accept", stalling)
+        firsts = [asyncio.create_task(teach(models, f"m{n}", stalled)) for n in range(33)]
+        try:
+            for _ in firsts:
+                await arrived.acquire()
+            assert (await busy.status()).samples_seen == 20
+            assert (await teach(models, "other", lesson("fox"))).samples_seen == 20
+        finally:
+            release.set()
+            await asyncio.gather(*firsts, return_exceptions=True)
+
+    run(Checkpoint, "write", lambda models: models.get("busy").create_checkpoint("a"), meanwhile)
+
+
+def test_a_deletion_that_waits_for_a_step_holds_up_no_other_model(run):
+    async def meanwhile(models, busy):
+        deleting = asyncio.create_task(models.delete("busy"))
+        await asyncio.sleep(0.01)
+        assert (await teach(models, "other", lesson("fox"))).samples_seen == 20
+        await models.delete("other")
+        assert not deleting.done()
+
+    run(Learner, "learn", lambda models: teach(models, "busy", lesson("dog")), meanwhile)

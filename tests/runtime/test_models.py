@@ -2,7 +2,9 @@ import asyncio
 import weakref
 from contextlib import closing
 
+from sedem_stream.errors import LimitExceeded
 from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.requests import Write
 from sedem_stream.store.data_folder import DataFolder
@@ -17,6 +19,19 @@ def test_deleting_a_model_frees_its_memory_at_once(tmp_path, no_collector):
         tensor = weakref.ref(models.get("a").snapshot()._model.encoder.fields["input"].centre)
         await models.delete("a")
         assert tensor() is None
+
+    with closing(DataFolder(tmp_path)) as data:
+        asyncio.run(scenario(data))
+
+
+def test_models_that_are_created_at_once_keep_to_the_limit(tmp_path):
+    async def scenario(data):
+        models = Models(data, Catalogue(overrides=SMALL), CPU, Limits(max_models=2))
+        creations = (models.create(name, "", "") for name in "abcd")
+        errors = await asyncio.gather(*creations, return_exceptions=True)
+        assert [type(error) for error in errors if error] == [LimitExceeded] * 2
+        assert len(models.all()) == 2
+        await models.close()
 
     with closing(DataFolder(tmp_path)) as data:
         asyncio.run(scenario(data))

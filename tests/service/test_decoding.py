@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -11,6 +12,7 @@ from sedem_client.batch import NO_CATEGORY, MalformedBatch
 from sedem_client.encoding import DTYPES, encode_labels, encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.runtime import requests
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.service import decoding
 from sedem_stream.store.format.codec import dumps, loads
@@ -63,6 +65,13 @@ def test_rows_arrive_with_absent_cells_missing(table):
 @given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.text()))
 def test_labels_keep_their_type(labels):
     assert decoding.labels(encode_labels(labels)) == labels
+
+
+def test_distinct_categories_are_limited(monkeypatch):
+    monkeypatch.setattr(requests, "MAX_CATEGORIES", 3)
+    assert travelled([{"a": text} for text in "xyzxyz"]).categories == ("x", "y", "z")
+    with pytest.raises(LimitExceeded, match="limit of 3 distinct categories"):
+        travelled([{"a": text} for text in "wxyz"])
 
 
 @settings(seeded, max_examples=500)

@@ -158,7 +158,7 @@ def test_the_oldest_waiting_inputs_are_pushed_out(owner):
     assert owner.feedback(list("abcde"), labels).expired_ids == ("a", "b")
 
 
-def test_streams_are_limited_and_idle_ones_block_no_call(owner, secure_channel):
+def test_streams_are_limited_and_idle_ones_block_no_call(owner, secure_channel, tmp_path):
     stub, metadata = SedemServiceStub(secure_channel), [("authorization", f"Bearer {FULL}")]
     samples = owner._learn_request(*blobs(["cat"], 1)).samples
 
@@ -176,5 +176,7 @@ def test_streams_are_limited_and_idle_ones_block_no_call(owner, secure_channel):
         with pytest.raises(grpc.RpcError, match="limit of 2 open streams"):
             open_stream(stack)
         assert owner.predict(blobs(["cat"], 1)[0]).labels == ["cat"]
+        with refused("NOT_FOUND", "no checkpoint"):
+            owner.export_checkpoint("absent", tmp_path / "file")
     with ExitStack() as stack:
         open_stream(stack)

@@ -1,0 +1,88 @@
+"""From a call's bytes to its messages, within the memory that the daemon has for them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, nullcontext
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from grpc.aio import EOF
+
+from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.runtime.budget import Budget
+from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.threads import Turns, in_thread
+from sedem_stream.service.uploads import Uploads
+from sedem_stream.service.wire import LargeMessage
+
+# Up to here a message is parsed at once, and only its model's queue counts it.
+SMALL_BYTES = 1 << 14
+# Up to here it is measured and parsed on the event loop, which is quicker than going to a thread.
+INLINE_BYTES = 3 << 16
+# Requests that take more than this wait apart, so that a model's lighter ones pass them.
+HEAVY_BYTES = 16 * MIB
+# A request is copied as it is parsed, decoded, and then learned or stored.
+COPIES = 6
+# gRPC reports a failed read as the end of the messages, and cancels the call a moment later.
+# Waiting for that keeps the failure from being counted as something else.
+CANCEL_SECONDS = 0.01
+
+
+class Receiver:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        # An operator who allows larger requests has more memory.
+        largest = max(limits.max_message_mib, Limits.max_message_mib) * MIB
+        self._admitted = Budget(total=10 * largest, share=2 * largest)
+        self._waiting = Budget(total=6 * largest, share=4 * largest)
+        self._measuring, self._uploads = Turns(), Uploads()
+
+    async def only(self, method: str, kind: Any, context: Any, held: ExitStack) -> Any:
+        """A call's one message. Its memory is counted until `held` is closed."""
+        if (data := await self._uploads.read((context.peer(), method), context)) is EOF:
+            await asyncio.sleep(CANCEL_SECONDS)
+            raise InvalidInput("the call has no request")
+        return await self._parse(method, kind, data, held)
+
+    async def each(
+        self, method: str, kind: Any, context: Any, held: ExitStack
+    ) -> AsyncIterator[Any]:
+        """A message's memory is counted until the next is asked for, or `held` is closed."""
+        # With no turn at uploading, since a stream may be silent for ever.
+        while (data := await context.read()) is not EOF:
+            message = await self._parse(method, kind, data, held)
+            del data
+            yield message
+            del message  # An idle stream must not keep it.
+            held.close()
+        await asyncio.sleep(CANCEL_SECONDS)
+
+    async def _parse(self, method: str, kind: Any, data: bytes, held: ExitStack) -> Any:
+        try:
+            if len(data) <= SMALL_BYTES:
+                return kind.FromString(data)
+            return await self._large(method, kind, data, held)
+        except DecodeError as error:
+            raise InvalidInput(f"the request is not a valid message: {error}") from None
+
+    async def _large(self, method: str, kind: Any, data: bytes, held: ExitStack) -> Any:
+        if len(data) > (limit := self._limits.max_message_mib) * MIB:
+            raise LimitExceeded(f"the request is larger than the limit of {limit} MiB")
+        measure, is_inline = (
+            partial(LargeMessage, kind, data, self._limits),
+            len(data) <= INLINE_BYTES,
+        )
+        if is_inline:
+            large = measure()
+        else:
+            # Until its model is known, a message waits only for those of about its own size.
+            with self._waiting.take_now(size_class := len(data).bit_length(), len(data)):
+                large = await self._measuring.run(size_class, measure)
+        cost = COPIES * len(data) + large.growth
+        owner = large.model, method, cost > HEAVY_BYTES
+        # Only what has to wait can be turned away.
+        is_admitted = self._admitted.has_room(owner, cost)
+        with nullcontext() if is_admitted else self._waiting.take_now(owner, len(data)):
+            held.enter_context(await self._admitted.take(owner, cost))
+        return large.parse() if is_inline else await in_thread(large.parse)
