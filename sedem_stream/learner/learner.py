@@ -24,7 +24,7 @@ from sedem_stream.learner.stream.rows import Rows
 State = tuple[Settings, int, Vocabulary, Pipeline | None]
 
 # A batch that decodes to more than this, as a few cells of a wide table may, is learned in parts.
-WHOLE_BYTES = 1 << 28
+WHOLE_BYTES = 1 << 26
 PART_BYTES = 1 << 25
 
 

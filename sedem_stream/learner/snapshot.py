@@ -13,6 +13,7 @@ from torch import Tensor
 from sedem_client.batch import Batch
 from sedem_client.results import Prediction, Status
 from sedem_stream.errors import InvalidInput, NotReady
+from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.device import beside_learning, full_precision, mark_work, to_device
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.experts.expert import Activations
@@ -133,6 +134,7 @@ class Snapshot:
     def _chunks(self, x: Any, first_row: int = 0) -> Iterator[Activations]:
         batch = self.accept(x)
         for start in range(0, len(batch), CHUNK):
+            stop_if_abandoned()
             yield Activations(
                 self._encode(batch[start : start + CHUNK], first_row + start).features
             )
