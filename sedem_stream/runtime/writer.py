@@ -16,6 +16,7 @@ import torch
 
 from sedem_client.results import Receipt
 from sedem_stream.errors import Refusal
+from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Learner, Snapshot
 from sedem_stream.learner.inputs.labels import read_labels
 from sedem_stream.runtime.autosave import Autosave
@@ -23,7 +24,7 @@ from sedem_stream.runtime.commit import PendingCommit, as_batches
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, Unloadable
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
-from sedem_stream.runtime.requests import Action, Feedback, Rollback, Write
+from sedem_stream.runtime.requests import Chain, Feedback, Rollback, Write
 from sedem_stream.runtime.schedule import Backlog
 from sedem_stream.store.changes import Forget, Learn, Rename, Restore
 from sedem_stream.store.checkpoint import Checkpoint
@@ -150,7 +151,7 @@ class Writer:
                 self._disk_was_full = False
             # Only now, since what follows a resent write is most likely resent too.
             self._lookahead.begin(self.snapshot, upcoming)
-            receipt = self._apply(write.action, group)
+            receipt = self._apply(write, group)
         except Exception as error:
             is_untouched = len(group.changes) == applied
             if isinstance(error, Refusal) and is_untouched:
@@ -161,17 +162,18 @@ class Writer:
             group.record(write.origin, receipt)
         return receipt
 
-    def _apply(self, action: Action, group: PendingCommit) -> Receipt:
+    def _apply(self, write: Write, group: PendingCommit) -> Receipt:
+        action, chain = write.action, write.chain
         if isinstance(action, Rollback):
             return self._roll_back(action.name, group)
         learner = self._require_learner()
         match action:
             case Learn():
-                return self._learn(learner, [action], group)
+                return self._learn(learner, [action], group, chain)
             case Feedback(ids, labels):
                 read_labels(labels, len(ids), learner.settings.max_label_length)
                 inputs = group.inputs_for(action, self._limits.max_message_mib * MIB)
-                receipt = self._learn(learner, as_batches(action, inputs), group)
+                receipt = self._learn(learner, as_batches(action, inputs), group, chain)
                 group.spent.update(kept.arrival for kept in inputs.values())
                 return replace(receipt, expired_ids=tuple(id_ for id_ in ids if id_ not in inputs))
             case Forget(label):
@@ -181,10 +183,15 @@ class Writer:
         group.changes.append(action)
         return Receipt(learner.samples_seen)
 
-    def _learn(self, learner: Learner, batches: list[Learn], group: PendingCommit) -> Receipt:
-        events, new_columns = [], tuple[str, ...]()
+    def _learn(
+        self, learner: Learner, batches: list[Learn], group: PendingCommit, chain: Chain
+    ) -> Receipt:
+        events, new_columns, applied = [], tuple[str, ...](), len(group.changes)
         for batch in batches:
-            accepted = learner.accept(batch.samples, batch.labels, self._lookahead.result(batch))
+            # Only until the learner is touched, since to stop then would cost a rebuild.
+            with interruptible(lambda: chain.is_broken and len(group.changes) == applied):
+                encoded = self._lookahead.result(batch)
+                accepted = learner.accept(batch.samples, batch.labels, encoded)
             # From here on the learner counts as touched, whatever is raised.
             group.changes.append(batch)
             receipt, more_events = learner.learn(accepted)
