@@ -88,8 +88,10 @@ class WriterCore(Reads):
     def open_stream(self) -> "WriteStream":
         return WriteStream(self._models)
 
-    async def create_model(self, model: str, preset: str = "", stem: str = "") -> None:
-        await self._models.create(model, preset, stem)
+    async def create_model(
+        self, model: str, preset: str = "", stem: str = "", prior: str = ""
+    ) -> None:
+        await self._models.create(model, preset, stem, prior)
 
     def list_models(self) -> list[ModelInfo]:
         versions = self._publisher.versions if self._publisher else {}

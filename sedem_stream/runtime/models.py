@@ -16,6 +16,7 @@ from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
 from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
+from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.process import release_free_memory
@@ -96,9 +97,9 @@ class Models:
                     raise
                 return self._models[name]
 
-    async def create(self, name: str, preset: str, stem: str) -> None:
+    async def create(self, name: str, preset: str, stem: str, prior: str = "") -> None:
         self._require_vacancy(name := model_name(name))
-        settings = self._catalogue.settings(preset[:80], stem)
+        settings = self._catalogue.settings(preset[:80], stem, prior[:80])
         await self._checking.run(name, lambda: check_stem(settings, self.device))
         await self._start(name, settings)
 
@@ -163,9 +164,9 @@ class Models:
             self._catalogue.require_stem(stem)
         try:
             checkpoint.restore(self.device).snapshot()
-        except Refusal:
-            raise
         except Exception as error:
+            if diagnose(error):
+                raise
             raise InvalidInput("the checkpoint does not hold a model that can be opened") from error
 
     def _blank(self) -> Learner:

@@ -23,6 +23,7 @@ class Options:
 
     top_k: int = 1
     false_alarm_rate: float = 0.05
+    prior: str = ""
 
     def __post_init__(self) -> None:
         if not 0 < (rate := self.false_alarm_rate) < 1:

@@ -34,7 +34,7 @@ def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
     rate = request.false_alarm_rate if has_rate else Options.false_alarm_rate
     limits.require_rows(len(request.ids) or 1)
-    options = Options(request.top_k or 1, rate)
+    options = Options(request.top_k or 1, rate, request.prior)
     return Query(samples(request.samples, limits), options, list(request.ids))
 
 
