@@ -1,6 +1,7 @@
 import doctest
 import pickle
 
+import numpy as np
 import pandas as pd
 import pytest
 from river import checks, compose, datasets, evaluate, metrics, preprocessing

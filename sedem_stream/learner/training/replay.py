@@ -19,7 +19,7 @@ from sedem_stream.learner.training.optimizer import Adam
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
 MINIBATCH, NEWCOMERS_PER_UPDATE = 256, 16
 # While labels come in runs, the latest one has only its own run in which to be learned.
-UPDATES_IN_A_RUN = 2
+UPDATES_IN_A_RUN = 3
 # The group lasso's weight, over the root of the number of samples.
 PENALTY = 0.25
 # A component with n samples is drawn as if it had n to this power, so that rare ones are learned.
