@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import click
+
 from sedem_client import Client, Prediction, SedemError
 from sedem_stream.cli.files import located, note
 from sedem_stream.errors import Refusal
@@ -10,16 +12,30 @@ from sedem_stream.ingest import Source, SourceBatch
 # A pipe may never end, so it is also judged after this many samples.
 PIPE_SAMPLES = 256
 
+prior_option = click.option(
+    "--prior",
+    type=click.Choice(["equal", "observed"]),
+    help="Take all labels to be equally likely, or as common as they have been. "
+    "By default, the model's own prior.",
+)
 
-def answers_to(client: Client, source: Source) -> Iterator[tuple[SourceBatch, Prediction]]:
+
+def answers_to(
+    client: Client, source: Source, prior: str | None
+) -> Iterator[tuple[SourceBatch, Prediction]]:
     """Notes it when most samples are unknown to the model."""
     samples = unknown = 0
     is_noted = False
     for batch in source.batches():
         try:
-            answers = client.predict(batch.x)
+            answers = client.predict(batch.x, prior=prior)
         except SedemError as error:
             raise Refusal(located(str(error), batch)) from error
+        if not (samples or prior) and (source.total or 0) > 1 and client.status().prior == "recent":
+            note(
+                "the model's prior is recent, so each row is answered as if it were the stream's "
+                "next; for other rows, add --prior observed"
+            )
         yield batch, answers
         samples, unknown = samples + len(batch.ids), unknown + int(answers.unknown.sum())
         if source.total is None and samples >= PIPE_SAMPLES and not is_noted:

@@ -8,7 +8,7 @@ import click
 from rich.console import Console
 
 from sedem_client import Client
-from sedem_stream.cli.answers import answers_to
+from sedem_stream.cli.answers import answers_to, prior_option
 from sedem_stream.cli.confusion import Confusion
 from sedem_stream.cli.display import percent, some, table
 from sedem_stream.cli.files import FORMATS, note, progress, with_source
@@ -36,12 +36,15 @@ def _check_picture(_: click.Context, __: click.Parameter, path: Path | None) -> 
     help="Draw the confusion matrix in this .png, .svg or .pdf file.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one line of JSON.")
+@prior_option
 @with_source
-def evaluate(client: Client, source: Source, picture: Path | None, as_json: bool) -> None:
+def evaluate(
+    client: Client, source: Source, picture: Path | None, as_json: bool, prior: str | None
+) -> None:
     """Print a model's accuracy on the labelled samples in PATH, which it does not learn."""
     confusion = Confusion()
     with progress("Evaluating", source) as advance:
-        for batch, answers in answers_to(client, source):
+        for batch, answers in answers_to(client, source, prior):
             confusion.add(batch.labels, answers.labels)
             advance(len(batch.ids))
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from sedem_client import Client, Prediction
-from sedem_stream.cli.answers import answers_to
+from sedem_stream.cli.answers import answers_to, prior_option
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.files import FORMATS, progress, with_source
 from sedem_stream.ingest import Source, SourceBatch
@@ -21,13 +21,14 @@ _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
 
 @click.command(epilog=FORMATS)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, with all text exact.")
+@prior_option
 @with_source
-def predict(client: Client, source: Source, as_json: bool) -> None:
+def predict(client: Client, source: Source, as_json: bool, prior: str | None) -> None:
     """Print a prediction for each sample in PATH, as CSV, in the order of the input."""
     writer, to_terminal = csv.writer(sys.stdout, lineterminator="\n"), sys.stdout.isatty()
     needs_header = not as_json
     with progress("Predicting", source, shown=not to_terminal) as advance:
-        for batch, answers in answers_to(client, source):
+        for batch, answers in answers_to(client, source, prior):
             for row in _rows(source, batch, answers):
                 if needs_header:
                     writer.writerow(row)

@@ -42,10 +42,12 @@ class Checkpoint:
     def read(cls, path: Path) -> Self:
         with _opened(path) as file:
             metadata = dict(file.metadata())
-            # torch's allocator aligns the copies, and alignment can change a product's rounding.
-            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
             if metadata.pop("sha256") != _digest(metadata, tensors):
                 raise Damaged(f"checkpoint {path.name} does not match its checksum")
+            # torch's allocator aligns the copies, and alignment can change a product's rounding.
+            for name, tensor in tensors.items():
+                tensors[name] = tensor.clone()
             version, tree = int(metadata["sedem_format"]), json.loads(metadata["state"])
             state = Packed.stored(f"checkpoint {path.name}", version, tree, tensors)
             return cls(state, int(metadata["samples_seen"]), float(metadata["created_at"]))
