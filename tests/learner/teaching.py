@@ -39,6 +39,15 @@ def clusters(names, rows, seed=0, spread=0.5, width=WIDTH):
     return points + spread * rng.normal(size=points.shape), labels
 
 
+def embeddings(names, rows, seed=0, spread=0.5):
+    """Clusters that are wide enough to be read as they are, and not column by column."""
+    return clusters(names, rows, seed, spread, width=128)
+
+
+def as_rows(x):
+    return [{f"column {place}": value for place, value in enumerate(row)} for row in x.tolist()]
+
+
 def table(names, rows, seed=0):
     """The clusters as rows, beside a category that is sometimes missing."""
     x, labels = clusters(names, rows, seed)
@@ -76,6 +85,16 @@ def teach_tasks(learner, tasks, rows=256, make=clusters, seed=0):
 def accuracy(learner, x, labels):
     answers = learner.snapshot().predict(x).labels
     return np.mean([answer == label for answer, label in zip(answers, labels, strict=True)])
+
+
+def probabilities(learner, x, label, **options):
+    prediction = learner.snapshot().predict(x, top_k=99, **options)
+    return prediction.top_probabilities[np.array(prediction.top_labels) == label]
+
+
+def answers(snapshot, x):
+    prediction = snapshot.predict(x, top_k=3)
+    return prediction.top_labels, prediction.top_probabilities.tolist(), prediction.novelty.tolist()
 
 
 def mixture_of(learner):

@@ -6,7 +6,7 @@ import torch
 
 from sedem_stream.learner.stems import filters
 from tests.learner.elsewhere import pretend_accelerator
-from tests.learner.teaching import CPU, pictures, small_learner, table, teach, teach_tasks
+from tests.learner.teaching import CPU, answers, pictures, small_learner, table, teach, teach_tasks
 
 
 def test_the_pretend_accelerator_refuses_to_mix():
@@ -20,8 +20,9 @@ def test_the_pretend_accelerator_refuses_to_mix():
 @pytest.mark.parametrize(
     ("name", "make", "settings"),
     [
-        ("default", table, {}),
-        ("default", pictures, {"selection": "mir"}),
+        ("default", table, {"memory_size": 200}),
+        ("default", table, {"prior": "recent"}),
+        ("default", pictures, {"selection": "mir", "memory_size": 200}),
         ("paper", pictures, {"step_size": 50, "final_passes": 1}),
     ],
 )
@@ -36,9 +37,7 @@ def test_a_model_lives_its_whole_life_on_another_device(name, make, settings, mo
         events += teach(learner, x, [{0: 1, 1: 0, 4: 2}[look] for look in looks])
         learner.forget(3)
         snapshot, x = learner.snapshot(), make(range(5), 20, seed=9)[0]
-        prediction = snapshot.predict(x)
-        answers = prediction.labels, prediction.novelty.tolist(), snapshot.explain(x).head_only
-        return events, answers, snapshot.status.experts
+        return events, answers(snapshot, x), snapshot.explain(x).head_only, snapshot.status.experts
 
     with pretend_accelerator() as device:
         elsewhere = life(device)

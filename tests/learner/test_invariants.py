@@ -14,6 +14,7 @@ from sedem_stream.errors import NotReady
 from sedem_stream.learner import PRESETS
 from sedem_stream.store.format.codec import Packed
 from tests.learner.teaching import (
+    answers,
     clusters,
     exported,
     pictures,
@@ -54,11 +55,6 @@ def learner(export):
 @pytest.fixture
 def make(case):
     return case[1]
-
-
-def answers(snapshot, x):
-    prediction = snapshot.predict(x, top_k=3)
-    return prediction.top_labels, prediction.top_probabilities.tolist(), prediction.novelty.tolist()
 
 
 def test_predicting_changes_nothing(learner, make):

@@ -10,8 +10,10 @@ from tests.learner.teaching import (
     accuracy,
     centre,
     clusters,
+    embeddings,
     mixture_of,
     small_learner,
+    table,
     teach,
     teach_tasks,
 )
@@ -34,12 +36,14 @@ def test_an_expert_is_born_at_each_boundary_and_no_task_is_forgotten():
     assert accuracy(learner, *clusters(range(6), 300, seed=9)) > 0.98
 
 
-@BOTH
-def test_gradients_change_the_newest_expert_alone(name):
+@pytest.mark.parametrize(
+    ("name", "make"), [("default", table), ("default", embeddings), ("paper", clusters)]
+)
+def test_gradients_change_the_newest_expert_alone(name, make):
     learner = small_learner(name, max_experts=3, expert_patience=200)
-    teach_tasks(learner, TASKS)
+    teach_tasks(learner, TASKS, make=make)
     before = [copy_weights(expert) for expert in mixture_of(learner).table.experts]
-    teach(learner, *clusters(range(6), 128, seed=7))
+    teach(learner, *make(range(6), 128, seed=7))
     *frozen, newest = mixture_of(learner).table.experts
 
     assert len(frozen) == 2
@@ -70,7 +74,7 @@ def test_eviction_keeps_the_samples_that_frozen_experts_find_novel(selection, le
     learner = small_learner(selection=selection)
     teach_tasks(learner, [["old", "older"], ["new", "newer"], ["old", "older"]])
     mixture = mixture_of(learner)
-    novel = np.isin(mixture.trainer.buffer.components, mixture.table.newest.slots)
+    novel = mixture.table.owners[mixture.trainer.buffer.components] == mixture.table.newest.id
     assert len(novel) == learner.settings.buffer_capacity
     assert least <= novel.mean() <= most
 
@@ -132,16 +136,18 @@ def test_under_the_published_rule_a_larger_beta_gives_fewer_experts():
     assert experts(0.0) > experts(0.95)
 
 
-@BOTH
-def test_the_answering_expert_is_the_one_with_the_highest_elbo(name):
-    learner = small_learner(name)
+@pytest.mark.parametrize(("name", "memory_size"), [("default", 500), ("default", 0), ("paper", 0)])
+def test_the_answering_expert_is_the_one_with_the_highest_elbo(name, memory_size):
+    learner = small_learner(name, memory_size=memory_size)
     teach_tasks(learner, TASKS)
     x = clusters(range(6), 200, seed=5, spread=2.5)[0]
     prediction, explanation = learner.snapshot().predict(x), learner.snapshot().explain(x)
     best = explanation.expert_elbos.argmax(1)
     assert len(set(best)) > 1
     assert prediction.experts.tolist() == [explanation.expert_ids[place] for place in best]
-    assert prediction.labels == [explanation.answers[place][row] for row, place in enumerate(best)]
+    routed = [explanation.answers[place][row] for row, place in enumerate(best)]
+    # Only the memory can overrule it.
+    assert (prediction.labels == routed) == (not memory_size)
 
 
 def test_the_head_learns_on_its_own():

@@ -26,7 +26,8 @@ def normal(*shape, seed=0):
 
 
 def observe(selector, rows, components):
-    arrivals = Arrivals(rows, whiten(rows, selector.scorer.factor), components)
+    whitened = whiten(rows, selector.scorer.factor)
+    arrivals = Arrivals(rows, whitened, components, np.zeros(len(rows), bool))
     selector.learn(TrainingData(arrivals, 0, []), generator=None)
 
 

@@ -30,7 +30,9 @@ def replica():
 
 def assert_answers_as_it_did(model, kind, expected):
     prediction = model.predict(samples(kind, QUERY_LABELS, 9))
-    assert model.status().labels == dict(expected["counts"])
+    status = model.status()
+    assert status.labels == dict(expected["counts"])
+    assert (status.prior, status.memory_samples) == ("equal", 0)
     assert prediction.labels == expected["labels"]
     assert prediction.confidences == pytest.approx(expected["confidences"], abs=0.02)
     assert prediction.novelty == pytest.approx(expected["novelty"], rel=0.02)
@@ -38,7 +40,8 @@ def assert_answers_as_it_did(model, kind, expected):
 
 def assert_learns_a_new_label(model, kind):
     model.learn(samples(kind, [3] * 100, 5), ["new"] * 100)
-    assert model.status().labels["new"] == 100
+    status = model.status()
+    assert (status.labels["new"], status.prior, status.memory_samples) == (100, "equal", 0)
     assert model.predict(samples(kind, [3] * 20, 6)).labels.count("new") > 15
 
 
