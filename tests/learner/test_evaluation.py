@@ -53,15 +53,16 @@ def test_bad_options_are_named(blurred, options):
 
 
 def test_retained_accuracy_shows_a_loss_that_prequential_accuracy_hides():
-    learner = small_learner()
-    teach(learner, *clusters(["a", "b"], 2000), batch=500)
+    learner, (x, labels) = small_learner(), clusters(["a", "b"], 1200)
+    teach(learner, x, labels, batch=500)
     assert learner.snapshot().status.retained_accuracy == 1
-    # "c" looks just like "a", so one of them must lose; then the stream moves on.
-    teach(learner, clusters(["a"], 1000, seed=1)[0], ["c"] * 1000, batch=500)
+    # "c" gets the very samples of "a", and so its probes: each is a miss for one of the two.
+    teach(learner, x[np.equal(labels, "a")], ["c"] * 600, batch=500)
     teach(learner, *clusters(["d"], 1500), batch=500)
     status = learner.snapshot().status
     assert status.prequential_accuracy > 0.98
-    assert status.worst_recall < 0.7 and status.retained_accuracy < 0.9
+    assert status.worst_recall <= 0.5
+    assert status.retained_accuracy == pytest.approx(0.75)
 
 
 @pytest.mark.parametrize(
