@@ -4,7 +4,9 @@ import pytest
 from tests.learner.teaching import (
     accuracy,
     clusters,
+    embeddings,
     exported,
+    pipeline_of,
     reloaded,
     same_state,
     small_learner,
@@ -68,6 +70,38 @@ def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
     for seed in range(4, 10):
         teach(learner, *relabelled({"elsewhere": "a", "c": "c"}, 16, seed))
         assert accuracy(learner, *relabelled({"elsewhere": "a"}, 50, seed=99)) > 0.9
+
+
+@pytest.mark.parametrize("make", [clusters, embeddings])
+@pytest.mark.parametrize("burst", [100, 400])
+def test_a_burst_of_wrong_labels_shows_in_status_and_is_undone_as_fast(make, burst):
+    learner, queries = small_learner(), make(["a"], 100, seed=9)
+    teach(learner, *make(LABELS, 1600), batch=400)
+    teach(learner, make(["a"], burst, seed=1)[0], ["b"] * burst)
+    teach(learner, *make(["b", "c"], 300, seed=2))
+    status = learner.snapshot().status
+    assert accuracy(learner, *queries) == status.recalls["a"] == status.worst_recall == 0
+    assert status.retained_accuracy == 0.75
+
+    # A few right labels make "a" an answer again, but do not bring back what it knew.
+    teach(learner, *make(["a"], 3, seed=3))
+    assert learner.snapshot().status.worst_recall == 0
+
+    events = teach(learner, *make(["a"], 97, seed=4))
+    assert drifts(events) == [("new_answer", "a")]
+    assert accuracy(learner, *make(LABELS, 200, seed=9)) > 0.98
+    assert learner.snapshot().status.recalls == dict.fromkeys(LABELS, 1)
+
+
+def test_samples_that_wait_for_a_verdict_are_learned_once():
+    learner = small_learner(probe_capacity=0)
+    teach(learner, *clusters(LABELS, 800))
+    events = teach(learner, *relabelled({"a": "b", "b": "a", "new": "c"}, 640, seed=1))
+    pipeline = pipeline_of(learner)
+    held = pipeline.drift.held_back(pipeline.mixture.table.known).values()
+    learned = sum(sums.count for sums in pipeline.mixture.selector.sums.values())
+    assert len(drifts(events)) == 3
+    assert learned + sum(map(len, held)) + len(pipeline.batcher.waiting or ()) == 1440
 
 
 def test_a_label_with_no_look_left_is_learned_again_when_the_others_are_forgotten(learner):

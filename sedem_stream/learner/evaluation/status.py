@@ -31,6 +31,8 @@ class Statistics:
     misfits: tuple[str, ...] = ()
     memory_samples: int = 0
     memory_bytes: int = 0
+    displaced: tuple[int, ...] = ()
+    """Labels whose every component drift has given to another."""
 
     @classmethod
     def of(cls, samples_seen: int, vocabulary: Vocabulary, pipeline: Pipeline | None) -> Self:
@@ -50,13 +52,13 @@ class Statistics:
             misfits=pipeline.misfit.reported,
             memory_samples=len(memory or ()),
             memory_bytes=len(memory) * memory.bytes_per_sample if memory else 0,
+            displaced=tuple(pipeline.drift.windows.keys() - set(mixture.table.known.tolist())),
         )
 
     def status(
         self, settings: Settings, device: str, schema: Schema | None, table: ComponentTable | None
     ) -> Status:
-        # Drift may have given all that a label knew to another.
-        lost = dict.fromkeys(self.labels.keys() - set(table.known.tolist() if table else ()), 0.0)
+        lost = dict.fromkeys(self.displaced, 0.0)
         recalls, totals = self.evaluation.recalls() | lost, self.events.totals
         well_probed = self.evaluation.recalls(PROBES_TO_BE_WORST) | lost
         return Status(

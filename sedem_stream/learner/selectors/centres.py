@@ -20,6 +20,8 @@ DECAY = 0.5 ** (1 / HALF_LIFE)
 SPREAD_WINDOW = 256
 # A component's own spread is mixed with this many samples' worth of the usual one.
 SPREAD_PRIOR = 2
+# The latest spread follows about this many samples, of whichever components.
+LATEST_WINDOW = 64
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Centres:
     """`[components, 2, width]`: the mean of all samples, and a mean that forgets."""
     spreads: Floats
     """The trace of each component's covariance."""
+    latest_spread: float | None = None
+    """That of the latest samples. Older ones were measured under a whitening that fitted worse."""
 
     @classmethod
     def blank(cls, width: int, device: torch.device) -> Self:
@@ -54,7 +58,8 @@ class Centres:
         points = F.pad(self.points, (0, 0, 0, 0, 0, room))
         kept = take(points, groups.keys) * to_device(1 - shares.sum(2, keepdims=True), device)
         points.index_copy_(0, to_device(groups.keys, device), kept.add_(added.view_as(kept)))
-        return Centres(counts, points, np.append(self.spreads, np.zeros(room)))
+        spreads = np.append(self.spreads, np.zeros(room))
+        return Centres(counts, points, spreads, self.latest_spread)
 
     def measured(self, whitened: Tensor, components: Ids) -> Self:
         """With samples that are in the means already counted in the spreads too."""
@@ -63,12 +68,16 @@ class Centres:
         freedom = added * (1 - 1 / np.maximum(self.counts, 1))
         old_freedom = np.minimum(np.maximum(self.counts - added - 1, 0), SPREAD_WINDOW)
         spreads = (old_freedom * self.spreads + scatter) / np.maximum(old_freedom + freedom, 0.5)
-        return replace(self, spreads=spreads)
+        latest = self.latest_spread
+        if total := freedom.sum():
+            kept = 0 if latest is None else LATEST_WINDOW
+            latest = float((kept * (latest or 0) + scatter.sum()) / (kept + total))
+        return replace(self, spreads=spreads, latest_spread=latest)
 
     def without(self, components: Ids) -> "Centres":
         kept = ~np.isin(np.arange(len(self.counts)), components)
         points = self.points.index_fill(0, to_device(components, self.points.device), 0)
-        return Centres(self.counts * kept, points, self.spreads * kept)
+        return Centres(self.counts * kept, points, self.spreads * kept, self.latest_spread)
 
     def with_spreads(self, spreads: dict[int, float]) -> Self:
         updated = self.spreads.copy()
@@ -80,6 +89,8 @@ class Centres:
         """Each mean's expected squared error, which makes it look further away than it is."""
         freedom = np.minimum(np.maximum(self.counts - 1, 0), SPREAD_WINDOW)
         usual = (freedom * self.spreads).sum() / max(freedom.sum(), 1)
+        # Too large an allowance would hand a young component other labels' samples.
+        usual = usual if self.latest_spread is None else min(usual, self.latest_spread)
         spreads = (freedom * self.spreads + SPREAD_PRIOR * usual) / (freedom + SPREAD_PRIOR)
         return spreads / np.maximum(self.counts, 1)
 

@@ -85,7 +85,8 @@ RECORDS = {
     ),
     "Progress": _record(
         status.Statistics,
-        "samples_seen labels counts buffer_size signal losses misfits memory_samples memory_bytes",
+        """samples_seen labels counts buffer_size signal losses misfits memory_samples memory_bytes
+        displaced""",
         record="evaluation",
         history="events",
     ),
@@ -151,7 +152,7 @@ RECORDS = {
     # Selectors
     "LinearSelector": _record(linear.LinearSelector, "settings scorer covariance sums refactor_at"),
     "Decoders": _record(decoders.Decoders, "centres factor blocks factored"),
-    "Centres": _record(centres.Centres, "counts points spreads"),
+    "Centres": _record(centres.Centres, "counts points spreads latest_spread"),
     "Block": _record(loadings.Block, "components ranks penalties loadings offsets members"),
     "PooledCovariance": _record(covariance.PooledCovariance, "scatter count waiting"),
     "Sums": _record(sums.Sums, "mean sketch count waiting folded factored last_seen"),
