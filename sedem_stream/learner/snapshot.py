@@ -13,6 +13,7 @@ from torch import Tensor
 from sedem_client.batch import Batch
 from sedem_client.results import Prediction, Status
 from sedem_stream.errors import InvalidInput, NotReady
+from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.device import (
     Floats,
     beside_learning,
@@ -79,6 +80,10 @@ class Snapshot:
     @property
     def samples_seen(self) -> int:
         return self._statistics.samples_seen
+
+    @property
+    def misfits(self) -> tuple[str, ...]:
+        return self._statistics.misfits
 
     @property
     def schema(self) -> Schema | None:
@@ -161,6 +166,7 @@ class Snapshot:
     def _chunks(self, x: Any, first_row: int = 0) -> Iterator[Activations]:
         batch = self.accept(x)
         for start in range(0, len(batch), CHUNK):
+            stop_if_abandoned()
             yield Activations(
                 self._encode(batch[start : start + CHUNK], first_row + start).features
             )
