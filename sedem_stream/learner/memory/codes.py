@@ -88,6 +88,12 @@ def coding_for(network: Network, features: int) -> Coding:
     return CellCoding(network) if isinstance(network, ColumnNetwork) else FeatureCoding(features)
 
 
+def fingerprints(codes: Tensor) -> Tensor:
+    """Equal for equal rows. Integers, since a float sum's rounding depends on the row's place."""
+    places = torch.arange(codes.shape[1], device=codes.device)
+    return (codes.view(torch.int32) * (places * places * 7919 + 1)).sum(1)
+
+
 @cache
 def _random_matrix(rows: int, columns: int, device: torch.device) -> Tensor:
     """With rows of about unit length. Stored memories depend on it."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, Mask, take, to_device, to_host
 from sedem_stream.learner.experts.layers import Weights
-from sedem_stream.learner.memory.codes import Coding
+from sedem_stream.learner.memory.codes import Coding, fingerprints
 from sedem_stream.learner.memory.samples import Memory
 
 # The kernel falls by this many nats from the query to the last of its neighbours.
@@ -23,6 +23,8 @@ IGNORED = 1e6
 COPY_SHARE, NEAR_COPY_SHARE, COPY_CANDIDATES = 1e-5, 0.03, 8
 # Of copies that disagree, each counts for this much of the next later one.
 EARLIER_COPY = 0.25
+# Copies count half once about this share of the repeated rows differ in their labels.
+CHANCE = 0.007
 # Queries searched at a time: it bounds the working memory.
 CHUNK = 64
 TINY = 1e-6
@@ -56,6 +58,21 @@ class Index:
     def lengths(self) -> Tensor:
         return torch.linalg.vector_norm(self.points, dim=1).square_()
 
+    @cached_property
+    def trust_in_copies(self) -> float:
+        """Near 0 if rows repeat by chance and their labels differ, as in a table of few categories.
+
+        Corrections repeat a row with another label, and a file taught twice with the same one.
+        Only chance does much of both.
+        """
+        keys = to_host(fingerprints(self.memory.codes))
+        order = keys.argsort(stable=True)
+        is_repeat = np.diff(keys[order]) == 0
+        differing = np.count_nonzero(np.diff(self.memory.components[order])[is_repeat])
+        agreeing = np.count_nonzero(is_repeat) - differing
+        tolerated = 2 + CHANCE * (agreeing + len(keys) / 10)
+        return float(1 / (1 + (min(agreeing, differing) / tolerated) ** 2))
+
 
 def votes(indexes: list[Index], features: Tensor, *, is_kept: bool = False) -> Votes:
     """From all `indexes`, oldest first. If the queries are themselves kept, they have no vote."""
@@ -88,6 +105,8 @@ def _votes(indexes: list[Index], codes: Tensor, queries: Tensor, is_kept: bool) 
     distances, copies = to_host(apart.square_().sum(2)), np.zeros((2, *rows.shape), np.float32)
     for each, share in zip(copies, (COPY_SHARE, NEAR_COPY_SHARE), strict=True):
         each[:, :COPY_CANDIDATES] = _copies(distances, nearest, share)
+    if copies.max() > 0.01:
+        copies *= max(indexes, key=lambda index: len(index.memory)).trust_in_copies
     return Votes(components, _regression(offsets, is_typical), *copies)
 
 

@@ -31,3 +31,14 @@ def joined_cells(cells: ScaledCells, columns: int) -> Tensor:
 def split_cells(features: Tensor, columns: int) -> tuple[Tensor, Tensor]:
     """The numbers and the buckets with which `features` end."""
     return features[:, -2 * columns : -columns], features[:, -columns:].long()
+
+
+def without_rare_categories(cells: Tensor, among: Tensor, least: float) -> Tensor:
+    """`cells`, less the categories that their column has under `least` times `among` others."""
+    columns = cells.shape[1] // 2
+    known = among[:, columns:].long()
+    counts = known.new_zeros(BUCKETS, columns).scatter_add_(
+        0, known, known.new_ones(()).expand_as(known)
+    )
+    numbers, buckets = split_cells(cells, columns)
+    return torch.cat([numbers, buckets * (counts.gather(0, buckets) >= least)], 1)

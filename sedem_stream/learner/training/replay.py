@@ -14,16 +14,22 @@ from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.memory.samples import Memory
+from sedem_stream.learner.stems.cells import without_rare_categories
 from sedem_stream.learner.training.optimizer import Adam
 
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
 MINIBATCH, NEWCOMERS_PER_UPDATE = 256, 16
 # While labels come in runs, the latest one has only its own run in which to be learned.
 UPDATES_IN_A_RUN = 3
+# The first so many updates come twice as fast, or a small table would end before it was learned.
+EARLY_UPDATES = 256
 # The group lasso's weight, over the root of the number of samples.
 PENALTY = 0.25
 # A component with n samples is drawn as if it had n to this power, so that rare ones are learned.
 DRAW_POWER = 0.75
+# A rare category, such as an id, lets the network learn its rows by heart. So one with fewer rows
+# than the first of these is never shown, and one with fewer than the second only at times.
+FEWEST_REPEATS, ENOUGH_REPEATS = 6, 96
 # What answers is a moving average of the weights, which moves this share of the way at each update.
 AVERAGING = 0.03
 
@@ -61,12 +67,15 @@ class Replay:
         drawn_shares = counts**DRAW_POWER / chances[-1]
 
         turns = math.ceil(newcomers / NEWCOMERS_PER_UPDATE) * (1 if is_mixed else UPDATES_IN_A_RUN)
+        turns *= 2 if self.updates < EARLY_UPDATES else 1
         average = expert.weights
         for latest in np.array_split(np.arange(len(memory))[-newcomers:], turns):
             draws = to_host(torch.rand(MINIBATCH - len(latest), generator=generator))
             rows = np.append(latest, typical[chances[:-1].searchsorted(draws * chances[-1])])
             shares = len(draws) * drawn_shares + np.bincount(targets[latest], None, len(counts))
-            loss = self._update(take(memory.codes, rows), targets[rows], shares, len(typical))
+            least = FEWEST_REPEATS * (ENOUGH_REPEATS / FEWEST_REPEATS) ** float(draws[0])
+            cells = without_rare_categories(take(memory.codes, rows), memory.codes, least)
+            loss = self._update(cells, targets[rows], shares, len(typical))
             self.updates += 1
             rate = max(AVERAGING, 4 / (self.updates + 3))
             average = {
