@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sedem_stream.learner.pipeline import Pipeline
-from tests.learner.teaching import clusters, small_learner, teach, teach_tasks
+from tests.learner.teaching import clusters, pipeline_of, small_learner, teach, teach_tasks
 
 
 def steps_of(lesson):
@@ -63,7 +63,12 @@ def test_batches_do_not_move_the_steps(tasks, batch):
 
 def test_a_step_that_the_next_batch_ends_is_reported_with_that_batch():
     learner = small_learner(buffer_capacity=300)
-    teach(learner, *clusters(["a", "b"], 1000))
+    x, labels = clusters(["a", "b"], 1256)
+    teach(learner, x[:1000], labels[:1000])
+    # On to the end of a step, so that the next has room for all of the new look.
+    while pipeline_of(learner).batcher.waiting:
+        row = learner.samples_seen
+        teach(learner, x[[row]], [labels[row]])
     assert teach(learner, clusters(["turned"], 100)[0], ["a"] * 100) == []
     events = teach(learner, *clusters(["new"], 1))
     assert "new_look" in {event.kind for event in learner.snapshot().status.events}

@@ -1,0 +1,55 @@
+"""On tables, the network learns which columns matter, in whatever order the rows come."""
+
+import numpy as np
+import pytest
+
+from tests.learner.teaching import accuracy, as_rows, small_learner, teach
+
+ROWS = 3000
+
+
+def crossed(rows, seed):
+    """The label is whether two columns agree in sign, so that no label has a mean of its own."""
+    x = np.random.default_rng(seed).normal(size=(rows, 2))
+    return as_rows(x), (x[:, 0] * x[:, 1] > 0).astype(int).tolist()
+
+
+def noise(rng, place):
+    return {f"noise {column}": value for column, value in enumerate(rng.normal(size=12))}
+
+
+def running_number(rng, place):
+    return {"id": place, "time": 1.7e9 + 60 * place}
+
+
+def many_categories(rng, place):
+    return {"customer": f"c{rng.integers(2000)}"}
+
+
+def score(junk=lambda rng, place: {}, *, is_sorted=False, **settings):
+    rng, (rows, labels) = np.random.default_rng(1), crossed(ROWS + 500, seed=0)
+    rows = [row | junk(rng, place) for place, row in enumerate(rows)]
+    order = np.argsort(labels[:ROWS], stable=True) if is_sorted else range(ROWS)
+    learner = small_learner(hidden_units=64, **settings)
+    teach(learner, [rows[at] for at in order], [labels[at] for at in order], batch=1000)
+    return accuracy(learner, rows[ROWS:], labels[ROWS:])
+
+
+@pytest.fixture(scope="module")
+def clean():
+    clean = score()
+    assert clean > 0.95
+    return clean
+
+
+@pytest.mark.parametrize("junk", [noise, running_number, many_categories])
+def test_junk_columns_do_little_harm(clean, junk):
+    assert score(junk) > clean - 0.05
+
+
+def test_it_is_the_memory_that_overcomes_junk(clean):
+    assert score(noise, memory_size=0) < clean - 0.15
+
+
+def test_a_table_sorted_by_label_is_learned_nearly_as_well(clean):
+    assert score(is_sorted=True, memory_size=1000) > clean - 0.05

@@ -1,0 +1,92 @@
+"""What holds while labels have only a few samples."""
+
+import numpy as np
+import pytest
+
+from sedem_stream.learner.evaluation.probes import FIRST
+from sedem_stream.learner.experts.expert import Activations
+from tests.learner.teaching import (
+    accuracy,
+    centre,
+    clusters,
+    embeddings,
+    exported,
+    pipeline_of,
+    restored,
+    small_learner,
+    teach,
+)
+
+LABELS = range(30)
+
+
+def five_of_each(spread, in_order):
+    learner, (x, labels) = small_learner(warmup=256), embeddings(LABELS, 150, spread=spread)
+    order = np.argsort(labels, stable=True) if in_order else np.arange(150)
+    teach(learner, x[order], [labels[row] for row in order], batch=150)
+    return learner.snapshot()
+
+
+def confidence_and_accuracy(spread, in_order):
+    x, labels = embeddings(LABELS, 600, seed=1, spread=spread)
+    prediction = five_of_each(spread, in_order).predict(x)
+    return prediction.confidences.mean(), np.equal(prediction.labels, labels).mean()
+
+
+@pytest.mark.parametrize("in_order", [False, True], ids=["shuffled", "in label order"])
+def test_confidences_match_accuracy_from_five_samples_a_label(in_order):
+    confidence, right = confidence_and_accuracy(3, in_order)
+    assert confidence == pytest.approx(right, abs=0.05)
+
+
+def test_where_five_samples_are_too_few_confidences_are_low_and_err_on_the_safe_side():
+    """They are fitted by leaving one out, and four samples do clearly worse than five."""
+    confidence, right = confidence_and_accuracy(6, in_order=True)
+    assert right / 2 < confidence < right < 0.7
+
+
+@pytest.mark.parametrize("in_order", [False, True], ids=["shuffled", "in label order"])
+def test_unknown_tells_strangers_from_five_samples_a_label(in_order):
+    snapshot = five_of_each(2, in_order)
+    assert snapshot.predict(embeddings(LABELS, 600, seed=1, spread=2)[0]).unknown.mean() < 0.15
+    assert snapshot.predict(embeddings(range(50, 80), 300, spread=2)[0]).unknown.mean() > 0.8
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    """Labels that lie close enough together for a rough one to be mistaken for them."""
+    learner = small_learner()
+    teach(learner, *embeddings(range(5), 1500, spread=3.5), batch=500)
+    return exported(learner)
+
+
+@pytest.mark.parametrize("more", [0, 300], ids=["at once", "after its step"])
+def test_one_sample_of_a_new_label_takes_few_answers_from_the_others(crowded, more):
+    others, taken = embeddings(range(5), 200, seed=1, spread=3.5)[0], []
+    for seed in range(10, 15):
+        learner, (x, labels) = restored(crowded), embeddings(["new"], 1, seed, spread=3.5)
+        teach(learner, x, labels)
+        if more:
+            teach(learner, *embeddings(range(5), more, seed=2, spread=3.5), batch=more)
+        taken.append(accuracy(learner, others, ["new"] * 200))
+        assert accuracy(learner, x, labels) == 1
+    assert np.median(taken) < 0.02
+
+
+def test_a_lone_sample_is_allowed_the_error_that_it_has(crowded):
+    learner, x = restored(crowded), embeddings(["new"], 300, spread=3.5)[0]
+    teach(learner, x[:1], ["new"])
+    snapshot, router = learner.snapshot(), pipeline_of(learner).for_inference().ensemble.router
+    whitened = router.score(Activations(snapshot.encode(snapshot.accept(x)).features)).whitened
+    spread = float(whitened.var(0).sum())
+    assert router.scorer.centres.errors[-1] == pytest.approx(spread, rel=0.12)
+
+
+def test_one_missed_probe_does_not_make_a_label_the_worst():
+    learner, (x, labels) = small_learner(), clusters(["small"], 120)
+    x[FIRST] = centre("a")  # It becomes the label's only probe.
+    teach(learner, *clusters(["a", "b"], 800), batch=400)
+    teach(learner, x, labels)
+    teach(learner, *clusters(["a", "b"], 600, seed=1), batch=300)
+    status = learner.snapshot().status
+    assert (status.recalls["small"], status.worst_recall) == (0, 1)
