@@ -126,6 +126,9 @@ def test_at_the_expert_cap_experts_merge_and_every_label_stays(cap):
     assert accuracy(learner, *clusters(range(16), 320, seed=99)) > 0.95
 
 
+MODELS = st.sampled_from(
+    [{}, {"name": "paper"}, {"memory_size": 1}, {"memory_size": 40, "prior": "recent"}]
+)
 LABEL = st.integers(0, 4)
 CHANGES = st.one_of(
     st.tuples(st.just("learn"), st.lists(LABEL, min_size=1, max_size=3), st.integers(1, 120)),
@@ -135,10 +138,10 @@ CHANGES = st.one_of(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
-@given(st.sampled_from(["default", "paper"]), st.lists(CHANGES, min_size=6, max_size=14))
-def test_any_history_leaves_true_counts_and_finite_answers(name, changes):
-    learner = small_learner(name, max_experts=2, buffer_capacity=32, first_expert_samples=40)
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(MODELS, st.lists(CHANGES, min_size=6, max_size=14))
+def test_any_history_leaves_true_counts_and_finite_answers(model, changes):
+    learner = small_learner(**model, max_experts=2, buffer_capacity=32, first_expert_samples=40)
     expected = {}
     for seed, change in enumerate(changes):
         match change:
