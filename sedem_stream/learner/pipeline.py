@@ -84,7 +84,7 @@ class Pipeline:
     ) -> tuple[Ids, bool]:
         """Test, expand, assign, train. Returns the components, and whether a label was new."""
         mixture, deferred, is_mixed = self.mixture, self._deferred_labels(), self._is_mixed(labels)
-        is_mistake = self._test(samples, labels, scores, is_mixed)
+        is_mistake = self._test(samples, labels, scores, is_held, is_mixed)
         has_new_label = bool(mixture.labels_without_component(labels, deferred))
         if mixture.expand_if_due(has_new_label):
             samples = Activations(samples.features)  # The last passes changed what was extracted.
@@ -156,7 +156,9 @@ class Pipeline:
         rows = len(is_held)
         return Activations(features[:rows]), labels[:rows], scores.first(rows), is_held
 
-    def _test(self, samples: Activations, labels: Ids, scores: Scores, is_mixed: bool) -> Mask:
+    def _test(
+        self, samples: Activations, labels: Ids, scores: Scores, is_held: Mask, is_mixed: bool
+    ) -> Mask:
         """Answer the samples before learning them, and say which answers were wrong."""
         mixture, ensemble = self.mixture, self.ensemble
         if not len(mixture.table.known):
@@ -164,7 +166,9 @@ class Pipeline:
         routing = ensemble.router.route(samples, scores)
         is_equal = mixture.settings.prior_for(bool(self.batcher.schema.columns)) == "equal"
         log_prior = np.zeros(1) if is_equal else np.log(ensemble.counts)
-        is_mistake = self.evaluator.test(ensemble, samples, routing, labels, log_prior, is_mixed)
+        is_mistake = self.evaluator.test(
+            ensemble, samples, routing, labels, log_prior, is_held, is_mixed
+        )
         mixture.table = reweighed(mixture.table, routing, labels)
         return is_mistake
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from sedem_stream.learner.inference.ensemble import ROUTED
 from tests.learner.teaching import (
     accuracy,
     clusters,
@@ -91,6 +92,32 @@ def test_a_burst_of_wrong_labels_shows_in_status_and_is_undone_as_fast(make, bur
     assert drifts(events) == [("new_answer", "a")]
     assert accuracy(learner, *make(LABELS, 200, seed=9)) > 0.98
     assert learner.snapshot().status.recalls == dict.fromkeys(LABELS, 1)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_batch_whose_labels_are_shuffled_moves_no_component(seed):
+    learner, (x, labels) = small_learner(seed=seed), embeddings(LABELS, 400, seed + 10)
+    teach(learner, *embeddings(LABELS, 1600, seed), batch=400)
+    assert teach(learner, x, np.random.default_rng(seed).permutation(labels)) == []
+    assert accuracy(learner, *embeddings(LABELS, 200, seed=9)) > 0.95
+
+
+def test_swapped_answers_are_followed_through_noisy_labels(learner):
+    swapped, rng = {"a": "b", "b": "a", "c": "c", "d": "d"}, np.random.default_rng(0)
+    x, labels = relabelled(swapped, 800, seed=1)
+    events = teach(learner, x, np.where(rng.random(800) < 0.1, rng.permutation(labels), labels))
+    assert drifts(events) == [("new_answer", "a"), ("new_answer", "b")]
+    assert accuracy(learner, *relabelled(swapped, 200, seed=2)) > 0.95
+
+
+def test_answers_that_all_change_and_change_back_leave_the_sources_trusted():
+    learner, rotated = small_learner(seed=2), dict(zip(LABELS, "bcda", strict=True))
+    teach(learner, *clusters(LABELS, 1600, seed=2), batch=400)
+    teach(learner, *relabelled(rotated, 400, seed=12))
+    assert accuracy(learner, *relabelled(rotated, 200, seed=9)) > 0.98
+    teach(learner, *clusters(LABELS, 900, seed=22), batch=300)
+    assert accuracy(learner, *clusters(LABELS, 200, seed=9)) > 0.98
+    assert pipeline_of(learner).evaluator.calibration.weights[ROUTED] > 0.35
 
 
 def test_samples_that_wait_for_a_verdict_are_learned_once():

@@ -33,6 +33,8 @@ MISFIT_SCALE = 10_000
 AUTOCORRELATED = 0.75
 # A component keeps its label if, while a window is open, it wins this many samples that bear it.
 CONFIRMATIONS = 6
+# Fewer will do if they are this share of a rival label's, as when labels have been shuffled.
+CONTESTED = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -201,12 +203,14 @@ class DriftMonitor:
             is_following = detector.is_autocorrelated and label in diagnosis.table.known
             return None if is_following else NewLook()
         captor = commonest(captors)
-        settled = (captors == captor).sum() >= LANDED * WINDOW_ROWS
-        if settled and sum(step > began for step in self.confirmed.get(captor, [])) < CONFIRMATIONS:
+        claims, is_known = int((captors == captor).sum()), label in diagnosis.table.known
+        confirmations = sum(step > began for step in self.confirmed.get(captor, []))
+        needed = min(CONTESTED * claims, CONFIRMATIONS) if is_known else CONFIRMATIONS
+        if claims >= LANDED * WINDOW_ROWS and confirmations < needed:
             # Its new label has just been confirmed, so no window now open may claim it too.
             self.confirmed[captor] = [self.steps] * CONFIRMATIONS
             return NewAnswer(captor)
-        if label not in diagnosis.table.known:
+        if not is_known:
             return NewLook()
         # The look still answers to its own label, so these are wrong labels, or it is too soon.
         self.open_window(label)

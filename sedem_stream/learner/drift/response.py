@@ -26,6 +26,7 @@ def follow(verdict: Verdict, mixture: Mixture, evaluator: Evaluator, monitor: Dr
         _move_component(mixture, component, label)
         mixture.memory = mixture.memory and mixture.memory.without(own, SUSPECT_SAMPLES)
         evaluator.probes.retract([component])
+        evaluator.reset_weightings()
         evaluator.due_at = mixture.now
         if displaced not in mixture.table.known:
             monitor.open_window(displaced)

@@ -81,12 +81,14 @@ class Evaluator:
         routing: Routing,
         labels: Ids,
         log_prior: Floats,
+        is_held: Mask,
         is_mixed: bool,
     ) -> Mask:
         """Answer samples that are about to be learned, and say which answers were wrong."""
         known, calibration = ensemble.router.table.known, self.evaluation.calibration
         logits = calibration.logits(routing.logits)
-        rows = np.flatnonzero(np.isin(labels, known))
+        # Samples that may have drifted would teach the weights to say the opposite of a source.
+        rows = np.flatnonzero(np.isin(labels, known) & ~is_held)
         truths = known.searchsorted(labels[rows])
         # Other models' sources are weighed on the probes alone, which costs far less.
         if self.weighting and (self.recent_weighting or (ensemble.has_network and is_mixed)):
@@ -107,6 +109,11 @@ class Evaluator:
         recent = Trials.joined([earlier, trials]) if earlier else trials
         self.evaluation = replace(self.evaluation, recent=recent[-PREQUENTIAL_WINDOW:])
         return served != labels
+
+    def reset_weightings(self) -> None:
+        """After an answer has changed, which misled them until it was noticed."""
+        self.weighting = self.weighting and self.weighting.reset()
+        self.recent_weighting = self.recent_weighting and self.recent_weighting.reset()
 
     def is_due(self, now: int, arriving: Ids) -> bool:
         """An evaluation stands for long, so it waits a little for `arriving` ones to mature.

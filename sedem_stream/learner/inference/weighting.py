@@ -46,6 +46,9 @@ class Weighting:
         means = np.array(weights)
         return cls(means, np.zeros((len(means), len(means))), means, np.array(deviations))
 
+    def reset(self) -> Self:
+        return self.prior(self.prior_weights.tolist(), self.prior_deviations.tolist())
+
     def updated(self, labelled: LabelledEvidence) -> "Weighting":
         """After one more step of a stream."""
         kept, precision = MEMORY ** len(labelled.truths), self.prior_deviations**-2
