@@ -100,3 +100,20 @@ def test_the_weekday_is_learned_in_one_spelling_and_asked_in_another(run):
     iso, named = (run("evaluate", "-", "--json", input=table(s, 1)) for s in ("%F", "%d %b %Y"))
     assert iso.stdout == named.stdout
     assert json.loads(iso.stdout)["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_a_file_answered_under_the_prior_recent_is_noted(run, client, tmp_path, command):
+    run("model", "create", client.model, "--prior", "recent")
+    (path := tmp_path / "rows.csv").write_text(as_csv(*blobs(["a", "b"], 100)))
+    run("learn", path)
+    assert "add --prior observed" in run(command, path).stderr
+    assert "prior" not in run(command, path, "--prior", "observed").stderr
+
+
+def test_a_column_that_no_longer_fits_is_named(run):
+    x, labels = blobs(["a", "b"], 600)
+    assert "no longer fit" not in run("learn", "-", input=as_csv(x, labels)).stderr
+    x[:, 0] *= 1000
+    assert "no longer fit" in run("learn", "-", input=as_csv(x, labels)).stderr
+    assert "no longer fits the stem" in run("status").stdout

@@ -44,3 +44,11 @@ def test_a_tenth_of_random_labels_costs_little(make, spread):
         teach(learner := small_learner(), x, taught, batch=500)
         scores.append(accuracy(learner, *make(LABELS, 600, seed=1, spread=spread)))
     assert scores[1] > scores[0] - 0.03 > 0.9
+
+
+def test_chance_copies_in_a_coarse_table_do_not_make_answers_sure():
+    rng = np.random.default_rng(0)
+    rows = [dict(zip("abc", row, strict=True)) for row in rng.choice(list("stuvwxyz"), (600, 3))]
+    learner = small_learner()
+    teach(learner, rows[:400], rng.integers(2, size=400).tolist(), batch=400)
+    assert np.mean(learner.snapshot().predict(rows[400:]).confidences > 0.95) < 0.05

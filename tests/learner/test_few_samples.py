@@ -82,11 +82,12 @@ def test_a_lone_sample_is_allowed_the_error_that_it_has(crowded):
     assert router.scorer.centres.errors[-1] == pytest.approx(spread, rel=0.12)
 
 
-def test_one_missed_probe_does_not_make_a_label_the_worst():
+def test_one_missed_probe_does_not_bring_the_worst_recall_to_zero():
     learner, (x, labels) = small_learner(), clusters(["small"], 120)
     x[FIRST] = centre("a")  # It becomes the label's only probe.
     teach(learner, *clusters(["a", "b"], 800), batch=400)
     teach(learner, x, labels)
     teach(learner, *clusters(["a", "b"], 600, seed=1), batch=300)
     status = learner.snapshot().status
-    assert (status.recalls["small"], status.worst_recall) == (0, 1)
+    assert status.recalls["small"] == 0
+    assert 0.7 < status.worst_recall < 0.85

@@ -37,14 +37,17 @@ class Evaluation:
         return float(np.mean(self.recent.truths == self.recent.served)) if self.recent else None
 
     def recalls(self, least_probes: int = 1) -> dict[int, float]:
-        """For each label with so many probes, the share of them that were answered correctly."""
+        """For each label, the share of its probes that were answered correctly.
+
+        A label with under `least_probes` is taken to do as well as the others on those it lacks.
+        """
         if not self.probed:
             return {}
-        truths = self.probed.truths
-        totals = np.bincount(truths)
-        hits = np.bincount(truths[truths == self.probed.served], minlength=len(totals))
-        counts = enumerate(zip(hits.tolist(), totals.tolist(), strict=True))
-        return {label: hit / total for label, (hit, total) in counts if total >= least_probes}
+        truths, is_hit = self.probed.truths, self.probed.truths == self.probed.served
+        totals, hits = np.bincount(truths), np.bincount(truths, is_hit)
+        lacking = np.maximum(least_probes - totals, 0)
+        shares = (hits + lacking * is_hit.mean()) / (totals + lacking)
+        return {label: float(shares[label]) for label in np.flatnonzero(totals).tolist()}
 
 
 @dataclass

@@ -60,7 +60,7 @@ class Statistics:
     ) -> Status:
         lost = dict.fromkeys(self.displaced, 0.0)
         recalls, totals = self.evaluation.recalls() | lost, self.events.totals
-        well_probed = self.evaluation.recalls(PROBES_TO_BE_WORST) | lost
+        steadied = self.evaluation.recalls(PROBES_TO_BE_WORST) | lost
         return Status(
             device=device,
             input=str(schema) if schema else None,
@@ -75,7 +75,7 @@ class Statistics:
             expansion_threshold=settings.diversity_threshold,
             prequential_accuracy=self.evaluation.prequential_accuracy,
             retained_accuracy=fmean(recalls.values()) if recalls else None,
-            worst_recall=min(well_probed.values(), default=None),
+            worst_recall=min(steadied.values(), default=None),
             losses={part: float(loss) for part, loss in self.losses.items() if loss is not None},
             drifts={kind: totals.get(kind, 0) for kind in ("new_answer", "new_look")},
             events=named(self.events.latest, self.labels),
