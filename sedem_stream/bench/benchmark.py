@@ -18,6 +18,7 @@ from sedem_stream.bench.contenders import Contender
 from sedem_stream.bench.results import Run, RunFolder, summarise
 from sedem_stream.bench.scenarios import SCENARIOS
 from sedem_stream.bench.trial import Protocol, Trial
+from sedem_stream.bench.variations import with_junk, with_shots
 from sedem_stream.datasets import Dataset, load, load_whole
 from sedem_stream.errors import InvalidInput
 
@@ -38,6 +39,7 @@ class Benchmark:
         cls,
         scenario: str,
         source: str | None,
+        test: str | None,
         label: str | None,
         protocol: Protocol,
         contenders: Sequence[Contender],
@@ -48,11 +50,13 @@ class Benchmark:
             share = protocol.fraction * (VALIDATION_SHARE if protocol.validation else 1)
             data = load_whole(source, label).shortened(share)
         elif source:
-            data = load(source, label)
+            data = _with_test(source, test, label) if test else load(source, label)
             data = data.for_validation() if protocol.validation else data
             data = data.thinned(protocol.fraction)
-        if data and data.has_images and any(c.reads_rows for c in contenders):
-            raise InvalidInput(f"{data.name} holds images; river's baselines take tables only")
+            data = with_junk(data) if protocol.junk else data
+        on_rows = [contender.name for contender in contenders if contender.reads_rows]
+        if data and data.has_images and on_rows:
+            raise InvalidInput(f"{data.name} holds images; {on_rows[0]} takes tables only")
         return cls(scenario, data, protocol, contenders, seeds)
 
     def run(self, folder: RunFolder, progress: Progress, *, resume: bool) -> list[Run]:
@@ -96,7 +100,9 @@ class Benchmark:
             advance=partial(progress.advance, bar),
             expect=lambda samples: progress.update(bar, total=samples),
         )
-        arguments: list[Any] = [trial, self.data] if self.data else [trial]
+        data, shots = self.data, self.protocol.shots
+        data = with_shots(data, shots, seed) if data and shots else data
+        arguments: list[Any] = [trial, data] if data else [trial]
         with trial.models:
             SCENARIOS[self.scenario].run(*arguments)
         progress.remove_task(bar)
@@ -110,3 +116,11 @@ class Benchmark:
     @cached_property
     def _data_digest(self) -> str | None:
         return self.data.digest() if self.data else None
+
+
+def _with_test(source: str, test: str, label: str | None) -> Dataset:
+    data, other = load_whole(source, label), load_whole(test, label)
+    x, y = other.x_train, other.y_train
+    if x.shape[1:] != data.x_train.shape[1:] or y.dtype.kind != data.y_train.dtype.kind:
+        raise InvalidInput(f"{test} and {source} must have the same columns and kind of label")
+    return dataclasses.replace(data, x_test=x, y_test=y)

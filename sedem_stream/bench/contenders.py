@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
-from river import dummy, forest, naive_bayes, neighbors, preprocessing
+from river import dummy, ensemble, forest, linear_model, naive_bayes, neighbors, preprocessing
 
 from sedem_stream.bench.models import Model
 from sedem_stream.bench.models.in_process import InProcess
@@ -14,6 +15,15 @@ from sedem_stream.bench.models.row_by_row import RowByRow
 from sedem_stream.bench.trial import Protocol
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import Learner, Settings, check_stem, find_device, preset
+
+
+def _offline(candidates: str, settings: Settings) -> Model:
+    if not find_spec("sklearn"):
+        raise InvalidInput("the offline baselines need scikit-learn: pip install scikit-learn")
+    from sedem_stream.bench.models import offline
+
+    return offline.Offline(getattr(offline, candidates), settings.seed)
+
 
 BASELINES: dict[str, Callable[[Settings], Model]] = {
     "finetune": lambda settings: OnStem(Finetune, settings),
@@ -24,7 +34,14 @@ BASELINES: dict[str, Callable[[Settings], Model]] = {
     "river-knn": lambda settings: RowByRow(
         preprocessing.StandardScaler() | neighbors.KNNClassifier()
     ),
+    "river-srp": lambda settings: RowByRow(ensemble.SRPClassifier(seed=settings.seed)),
+    "river-softmax": lambda settings: RowByRow(
+        preprocessing.StandardScaler() | linear_model.SoftmaxRegression()
+    ),
     "last-label": lambda settings: RowByRow(dummy.NoChangeClassifier()),
+    "boosted-trees": lambda settings: _offline("boosted_trees", settings),
+    "logistic": lambda settings: _offline("logistic", settings),
+    "kernel-ridge": lambda settings: _offline("kernel_ridges", settings),
 }
 
 Sweeps = Sequence[tuple[str, Sequence[Any]]]
@@ -39,7 +56,7 @@ class Contender:
 
     @property
     def reads_rows(self) -> bool:
-        return bool(self.baseline) and isinstance(self.build(0, Protocol()), RowByRow)
+        return bool(self.baseline) and not isinstance(self.build(0, Protocol()), OnStem)
 
     def build(self, seed: int, protocol: Protocol) -> Model:
         settings = dataclasses.replace(self.settings, seed=seed)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 QUERY_ROWS = 250
 CALIBRATION_BINS = 15
+WANTED_ACCURACY = 0.98
 
 
 def percent(hits: NDArray[np.bool_]) -> float:
@@ -46,6 +47,27 @@ def auroc(familiar: NDArray[np.floating], strange: NDArray[np.floating]) -> floa
     ranked = np.sort(familiar)
     beaten = ranked.searchsorted(strange, "left") + ranked.searchsorted(strange, "right")
     return float(beaten.mean() / (2 * len(familiar)))
+
+
+def answerable(confidences: NDArray[np.floating], right: NDArray[np.bool_]) -> float:
+    """The largest share of answers above some confidence of which 98% are right."""
+    order = np.argsort(-confidences)
+    counts = np.arange(1, len(right) + 1)
+    # A threshold cannot part equal confidences.
+    can_cut = np.diff(confidences[order], append=-np.inf) < 0
+    enough = right[order].cumsum() / counts >= WANTED_ACCURACY
+    return 100 * int(counts[can_cut & enough].max(initial=0)) / len(right)
+
+
+def rare_label_figures(answers: Answers, y: Labels) -> dict[str, float]:
+    """For two labels: how well the rarer one's probability ranks it, and matches its rate."""
+    labels, counts = np.unique_counts(y)
+    rare = labels[counts.argmin()]
+    shares = np.where(answers.labels == rare, answers.confidences, 1 - answers.confidences)
+    return {
+        "auc": auroc(shares[y != rare], shares[y == rare]),
+        "rare_probability_ratio": shares.sum() / counts.min(),
+    }
 
 
 def grouped_accuracies(

@@ -25,6 +25,8 @@ class Protocol:
     per_task: int | None = None
     batch_size: int = 100
     fraction: float = 1.0
+    shots: int | None = None
+    junk: bool = False
     validation: bool = False
     daemon: bool = False
     device: str = "auto"

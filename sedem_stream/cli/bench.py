@@ -60,11 +60,16 @@ _DATA = [
     _option("--label", metavar="COLUMN", help="By default as for `learn`, or else a CSV's last."),
     _option("--validation", is_flag=True, help="Score on part of the training data, for tuning."),
 ]
-_PER_TASK = _option(
-    "--per-task",
-    type=click.IntRange(1),
-    help="Labels in a task; by default a twentieth of them, and at least 2.",
-)
+_HELD_OUT = [
+    _option("--test", metavar="FILE", help="Score on this file, and learn all of DATA."),
+    _option(
+        "--per-task",
+        type=click.IntRange(1),
+        help="Labels in a task; by default a twentieth of them, and at least 2.",
+    ),
+    _option("--shots", type=click.IntRange(1), help="Learn only so many samples of each label."),
+    _option("--junk", is_flag=True, help="Add 30 columns of noise and 5 of random categories."),
+]
 _COMMON = [
     _option(
         "--preset",
@@ -97,7 +102,8 @@ _COMMON = [
         multiple=True,
         metavar="NAME",
         help="Add finetune, replay or lda on the first preset's stem; or, for tables, "
-        "river-bayes, river-forest, river-knn or last-label.",
+        "river-bayes, river-forest, river-knn, river-srp, river-softmax or last-label; or, "
+        "fitted offline, boosted-trees, logistic or kernel-ridge.",
     ),
     _option("--seeds", default="0,1,2", metavar="LIST", callback=_seeds, help="One run for each."),
     _option("--daemon", is_flag=True, help="Run each preset in a daemon of its own, over gRPC."),
@@ -128,6 +134,7 @@ def _run(
     command: str,
     *,
     source: str | None = None,
+    test: str | None = None,
     label: str | None = None,
     presets: Sequence[str],
     stem: str | None,
@@ -158,7 +165,9 @@ def _run(
         lambda base: [*(appendix_sweeps(base) if appendix else []), *sweeps],
         [*(["finetune", "replay", "lda"] if appendix else []), *baselines],
     )
-    benchmark = Benchmark.prepare(scenario, source, label, Protocol(**protocol), contenders, seeds)
+    benchmark = Benchmark.prepare(
+        scenario, source, test, label, Protocol(**protocol), contenders, seeds
+    )
     with Progress(console=Console(stderr=True, highlight=False), transient=True) as progress:
         runs = benchmark.run(RunFolder(out / "runs"), progress, resume=resume)
     print_unwrapped(tabulate(summarise(runs)))
@@ -186,7 +195,7 @@ for _name, _scenario in SCENARIOS.items():
         partial(_run, _name),
         [
             *(_DATA if _scenario.data != "generated" else []),
-            *([_PER_TASK] if _scenario.data == "held out" else []),
+            *(_HELD_OUT if _scenario.data == "held out" else []),
             *_COMMON,
         ],
     )
@@ -194,6 +203,6 @@ _add(
     "appendix",
     "The split scenario with the paper's ablations, sweeps and baselines.",
     partial(_run, "appendix"),
-    [*_DATA, _PER_TASK, *_COMMON],
+    [*_DATA, *_HELD_OUT, *_COMMON],
 )
 bench.add_command(speed)

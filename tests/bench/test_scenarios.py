@@ -148,3 +148,22 @@ def test_the_late_column_is_constant_and_then_decides():
 def test_vectors_cannot_be_turned():
     with pytest.raises(InvalidInput, match="square images"):
         run("new-look", Dataset.holding_out("flat", np.eye(9), np.arange(9)))
+
+
+@pytest.mark.parametrize(("period", "late"), [(101, 100), (202, 0)])
+def test_a_late_answer_has_seen_no_label_of_the_last_100_rows(period, late):
+    # Only the label 101 rows back is always the same, or always the other.
+    y = np.random.default_rng(0).integers(2, size=101)
+    y = np.resize(np.concatenate([y, 1 - y])[:period], 400)
+    data = Dataset.untested("cycle", np.zeros((400, 1)), y)
+    assert run("prequential", data, memory=1)[0].figures["prequential_late"] == late
+
+
+def test_corrections_teach_only_mistakes_and_notice_when_they_fade():
+    random = np.random.default_rng(0)
+    data = Dataset.holding_out("noise", random.random((2000, 4)), random.integers(4, size=2000))
+    trial, [model] = run("corrections", data, memory=150)
+    assert len(model.y) == len(data.y_train) + trial.figures["corrected"] == 1700
+    assert trial.figures["corrections_held"] == 100
+    assert trial.figures["corrections_held_later"] < 60
+    assert run("corrections", images())[0].figures["corrected"] == 0

@@ -3,8 +3,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sedem_stream.bench.models import Answers
 from sedem_stream.bench.results import Run, summarise
-from sedem_stream.bench.scoring import auroc, calibration_error, grouped_accuracies
+from sedem_stream.bench.scoring import (
+    answerable,
+    auroc,
+    calibration_error,
+    grouped_accuracies,
+    rare_label_figures,
+)
 
 scores = st.lists(st.integers(0, 5), min_size=1, max_size=20).map(np.array)
 
@@ -37,3 +44,16 @@ def test_spread_is_the_sample_deviation_and_absent_for_one_seed():
     assert summary["a"]["accuracy"].mean == 3
     assert summary["a"]["accuracy"].deviation == pytest.approx(7**0.5)
     assert summary["b"]["accuracy"].deviation is None
+
+
+def test_the_answerable_share_is_the_most_that_a_threshold_allows():
+    right = np.arange(200) < 98
+    assert answerable(np.linspace(1, 0, 200), right) == 50
+    assert answerable(np.linspace(0, 1, 200), right) == 0
+    assert answerable(np.ones(200), right) == 0
+
+
+def test_the_rare_labels_probability_counts_where_it_is_not_the_answer():
+    answers = Answers.by_confidence(np.array([*"nnny"]), np.array([0.9, 0.6, 0.7, 0.7]))
+    figures = rare_label_figures(answers, np.array([*"nynn"]))
+    assert figures == pytest.approx({"auc": 2 / 3, "rare_probability_ratio": 1.5})

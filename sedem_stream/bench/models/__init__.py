@@ -59,6 +59,9 @@ class Growth:
 
 
 class Model(ABC):
+    is_offline = False
+    """Whether it starts its fit again for each answer that follows new samples."""
+
     @abstractmethod
     def learn(self, batches: Iterable[LabelledBatch]) -> None: ...
 

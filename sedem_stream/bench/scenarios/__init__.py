@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from sedem_stream.bench.scenarios import drift, orders, scarcity, strain, tables
+from sedem_stream.bench.scenarios import corrections, drift, orders, scarcity, strain, tables
 from sedem_stream.bench.trial import Trial
 from sedem_stream.datasets import Dataset
 
@@ -26,6 +26,7 @@ SCENARIOS = {
     "few-shot": Scenario(scarcity.few_shot),
     "rare": Scenario(scarcity.rare),
     "unknown": Scenario(scarcity.unknown),
+    "corrections": Scenario(corrections.corrections),
     "noisy-labels": Scenario(strain.noisy_labels),
     "random-labels": Scenario(strain.random_labels, "generated"),
     "many-labels": Scenario(strain.many_labels, "generated"),

@@ -5,7 +5,15 @@ import math
 import numpy as np
 
 from sedem_stream.bench.models import Model
-from sedem_stream.bench.scoring import accuracies_by_part, accuracy, ask, calibration_error, percent
+from sedem_stream.bench.scoring import (
+    accuracies_by_part,
+    accuracy,
+    answerable,
+    ask,
+    calibration_error,
+    percent,
+    rare_label_figures,
+)
 from sedem_stream.bench.trial import Trial
 from sedem_stream.datasets import (
     Dataset,
@@ -69,7 +77,9 @@ def _one_pass(trial: Trial, data: Dataset, order: Order, *, sharp: bool = False)
             seen += len(rows)
             if now := model.growth():
                 trial.trace(seen, experts=now.experts, signal=now.signal, threshold=now.threshold)
-        trial.trace(seen, earliest=accuracy(model, data.x_test[earliest], data.y_test[earliest]))
+        if not model.is_offline:
+            retained = accuracy(model, data.x_test[earliest], data.y_test[earliest])
+            trial.trace(seen, earliest=retained)
     _score(trial, model, data)
     if learner := model.learner():
         trial.record(**accuracies_by_part(learner, data.x_test, data.y_test, test_tasks))
@@ -79,7 +89,12 @@ def _score(trial: Trial, model: Model, data: Dataset) -> None:
     answers = ask(model, data.x_test)
     right = answers.labels == data.y_test
     trial.record(
-        accuracy=percent(right), calibration_error=calibration_error(answers.confidences, right)
+        accuracy=percent(right),
+        mean_confidence=answers.confidences.mean(),
+        calibration_error=calibration_error(answers.confidences, right),
+        answerable=answerable(answers.confidences, right),
     )
+    if len(np.unique(data.y_train)) == len(np.unique(data.y_test)) == 2:
+        trial.record(**rare_label_figures(answers, data.y_test))
     trial.record_growth(model)
     trial.record(**model.serving_figures())

@@ -7,6 +7,7 @@ from sedem_stream.bench.trial import Trial
 from sedem_stream.datasets import Dataset, Labels, Samples, as_batch
 
 PREQUENTIAL_STOPS = 30
+LABEL_DELAY = 100
 
 CONSTANT_ROWS, TEST_ROWS, NOISE_COLUMNS = 5000, 1000, 3
 
@@ -14,19 +15,25 @@ CONSTANT_ROWS, TEST_ROWS, NOISE_COLUMNS = 5000, 1000, 3
 def prequential(trial: Trial, data: Dataset) -> None:
     """Each row, in the file's order, is predicted and then learned.
 
-    With --validation only the first third of the rows is used.
+    Each is also predicted 100 rows sooner, as if labels came that late. With --validation only
+    the first third of the rows is used.
     """
     x, y = data.x_train, data.y_train
     model = trial.new_model()
     trial.expect(len(y))
-    right = np.zeros(len(y), bool)
+    right, right_late = np.zeros((2, len(y)), bool)
     for at in range(len(y)):
-        row = slice(at, at + 1)
-        right[at] = at > 0 and model.predict(as_batch(x[row])).labels[0] == y[at]
-        trial.teach(model, x[row], y[row])
+        if at:
+            # Predicting changes no model, so one pass serves both delays.
+            asked = slice(at, at + LABEL_DELAY + 1, LABEL_DELAY)
+            hits = model.predict(as_batch(x[asked])).labels == y[asked]
+            right[at], right_late[asked][1:] = hits[0], hits[1:]
+        trial.teach(model, x[at : at + 1], y[at : at + 1])
     for rows in np.array_split(np.arange(len(y)), min(PREQUENTIAL_STOPS, len(y))):
         trial.trace(rows[-1] + 1, prequential=percent(right[rows]))
-    trial.record(prequential=percent(right[1:]))
+    trial.record(
+        prequential=percent(right[1:]), prequential_late=percent(right_late[LABEL_DELAY + 1 :])
+    )
     trial.record_growth(model)
 
 
