@@ -36,7 +36,7 @@ from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.requests import Action, Chain, Origin, Rollback
+from sedem_stream.runtime.requests import Action, Origin, Rollback
 from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.data_folder import DataFolder
@@ -116,8 +116,8 @@ class History:
         await self._send(Rollback(self._random.choice(self._expected.checkpoints)))
 
     async def delete_under_a_stream(self) -> None:
-        chain = Chain()
-        queued = [await self._core.start_write(MODEL, self._batch(), None, chain) for _ in range(3)]
+        stream = self._core.open_stream()
+        queued = [await stream.start(MODEL, self._batch(), None) for _ in range(3)]
         await self._core.delete_model(MODEL)
         await asyncio.gather(*queued, return_exceptions=True)
         self._expected, self._was_deleted = Expected(), True
@@ -205,7 +205,7 @@ class History:
     async def _send(self, *actions: Action) -> None:
         """All are queued at once, so that they can share a commit."""
         writes = [(Origin("producer", next(self._numbers)), action) for action in actions]
-        queued = [await self._core.start_write(MODEL, a, origin, Chain()) for origin, a in writes]
+        queued = [await self._core.open_stream().start(MODEL, a, origin) for origin, a in writes]
         for write, result in zip(writes, queued, strict=True):
             with suppress(NotFound):  # The label to forget or rename may be unknown.
                 assert not (await result).duplicate, "a new write was taken for a resent one"
