@@ -33,8 +33,8 @@ MISFIT_SCALE = 10_000
 AUTOCORRELATED = 0.75
 # A component keeps its label if, while a window is open, it wins this many samples that bear it.
 CONFIRMATIONS = 6
-# Fewer will do if they are this share of a rival label's, as when labels have been shuffled.
-CONTESTED = 1 / 8
+# One is enough if it wins less than this share of the window, as when labels have been shuffled.
+CLEAR_CLAIM = 0.6
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ class DriftMonitor:
         captor = commonest(captors)
         claims, is_known = int((captors == captor).sum()), label in diagnosis.table.known
         confirmations = sum(step > began for step in self.confirmed.get(captor, []))
-        needed = min(CONTESTED * claims, CONFIRMATIONS) if is_known else CONFIRMATIONS
+        needed = 1 if is_known and claims < CLEAR_CLAIM * WINDOW_ROWS else CONFIRMATIONS
         if claims >= LANDED * WINDOW_ROWS and confirmations < needed:
             # Its new label has just been confirmed, so no window now open may claim it too.
             self.confirmed[captor] = [self.steps] * CONFIRMATIONS
