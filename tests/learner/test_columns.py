@@ -63,3 +63,18 @@ def test_a_category_is_rare_by_its_own_columns_count():
     shown = without_rare_categories(cells, among=cells, least=3)
     assert shown[:, 2:].tolist() == [[7, 0], [7, 8], [7, 8], [0, 8]]
     assert shown[:, :2].equal(cells[:, :2])
+
+
+def test_a_running_number_in_a_file_sorted_by_label_is_ignored():
+    rows, labels = crossed(1300, seed=0)
+    order = [*np.argsort(labels[:1000], stable=True), *range(1000, 1300)]
+    rows = [rows[at] | {"line": line} for line, at in enumerate(order)]
+    learner, labels = small_learner(hidden_units=64), [labels[at] for at in order]
+    teach(learner, rows[:1000], labels[:1000], batch=1000)
+    assert accuracy(learner, rows[1000:], labels[1000:]) > 0.88
+
+
+def test_a_running_number_is_read_if_it_is_all_there_is():
+    learner = small_learner()
+    teach(learner, [{"n": n} for n in range(400)], [n // 200 for n in range(400)], batch=400)
+    assert accuracy(learner, [{"n": 50}, {"n": 350}], [0, 1]) == 1
