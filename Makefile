@@ -20,7 +20,7 @@ demo: $(VENV)/.runtime  ## Watch a daemon learn; ARGS="--data mnist" picks the d
 
 # The tests' own channels and requests must not go to a proxy.
 test: install s3-server $(CLIENTS)/.installed
-	no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest $(ARGS)
+	no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 install: $(VENV)/.installed
 
