@@ -24,6 +24,8 @@ ROUTED, NETWORK, NEIGHBOURS, COPIES, NEAR_COPIES, LOG_COUNT = range(SOURCES := 6
 DOUBT = 8.0
 # The network's say on a label grows from nothing to full between these counts of its samples.
 FIRST_SAY, FULL_SAY = 16, 128
+# A label is scarce with under this share of the samples that the memory has of the commonest.
+SCARCE = 0.25
 
 
 class Answers(NamedTuple):
@@ -78,6 +80,10 @@ class Ensemble:
             for source, values in zip((NEIGHBOURS, COPIES, NEAR_COPIES), votes[1:], strict=True):
                 totals = np.bincount(cells.ravel(), values.ravel(), routed.size)
                 evidence[..., source] = totals.reshape(routed.shape)
+            # A label with few samples is outvoted by numbers, so the expert casts its votes.
+            proxies = softmax(routed) * self._scarcity
+            evidence[..., NEIGHBOURS] *= 1 - proxies.sum(1, keepdims=True)
+            evidence[..., NEIGHBOURS] += proxies
             # So that a correction holds however sure the expert is of its own answer.
             doubt = -np.minimum(routed, routed + evidence[..., NETWORK])
             evidence[..., COPIES : NEAR_COPIES + 1] *= np.maximum(doubt / DOUBT, 1)[..., None]
@@ -133,6 +139,12 @@ class Ensemble:
     def _say(self) -> Floats:
         kept = np.bincount(self._places[self.indexes[0].memory.components], None, len(self.counts))
         return ((kept - FIRST_SAY) / (FULL_SAY - FIRST_SAY)).clip(0, 1).astype(np.float32)
+
+    @cached_property
+    def _scarcity(self) -> Floats:
+        components = np.concatenate([index.memory.components for index in self.indexes])
+        kept = np.bincount(self._places[components], None, len(self.counts))
+        return (1 - kept / (SCARCE * kept.max())).clip(0, 1).astype(np.float32)
 
     @cached_property
     def _places(self) -> Ids:
