@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from reliability.fleet import eventually
+from sedem_client import Client
 from sedem_stream.bench.scraping import read_local
 from tests.streams import blobs, refused
 
@@ -80,6 +81,9 @@ def test_the_configuration_and_the_rules_pass_promtool():
 
 
 def test_the_metrics_pass_promtool_and_include_those_of_the_rules(writer, replica, busy):
+    with Client(writer.address, "misfit") as client:
+        x, labels = blobs(["a", "b"], 400)
+        client.learn_stream([(x, labels), (1000 * x, labels)])
     served = set()
     for daemon in (writer, replica):
         page = read_local(daemon.metrics_url)
