@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sedem_stream.learner.stems.cells import without_rare_categories
+from sedem_stream.learner.stems.cells import category_counts, without_rare_categories
 from tests.learner.teaching import accuracy, as_rows, small_learner, teach
 
 ROWS = 3000
@@ -60,7 +60,7 @@ def test_a_table_sorted_by_label_is_learned_nearly_as_well(clean):
 def test_a_category_is_rare_by_its_own_columns_count():
     # Two numbers, then two buckets: 7 is common in the first column alone.
     cells = torch.tensor([[0.5, -1, 7, 7], [0, 2, 7, 8], [1, 0, 7, 8], [3, 0, 9, 8]])
-    shown = without_rare_categories(cells, among=cells, least=3)
+    shown = without_rare_categories(cells, category_counts(cells), least=3)
     assert shown[:, 2:].tolist() == [[7, 0], [7, 8], [7, 8], [0, 8]]
     assert shown[:, :2].equal(cells[:, :2])
 

@@ -1,22 +1,12 @@
 import time
-from contextlib import closing
 
 import numpy as np
-import pytest
 
 from sedem_client import Receipt
 from sedem_client.values import as_batch
 from sedem_stream.store import producers
-from sedem_stream.store.database import Database
 from sedem_stream.store.producers import LastWrite, Producers
 from sedem_stream.store.waiting import Retention, WaitingInputs
-
-
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "log.sqlite")) as database:
-        database.create()
-        yield database
 
 
 def test_every_commit_is_synced(database):

@@ -1,24 +1,14 @@
-from contextlib import closing
-
 import numpy as np
 import pytest
 
 from sedem_client.batch import Array, Batch
 from sedem_client.values import as_batch
 from sedem_stream.errors import LimitExceeded
-from sedem_stream.store.database import Database
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
 NAMES = tuple(f"{number:03} {'я' * 196}" for number in range(50))
 NAME_BYTES = len("".join(NAMES).encode())
 IDS = [str(row) for row in range(100)]
-
-
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "log.sqlite")) as database:
-        database.create()
-        yield database
 
 
 def stored_bytes(database):

@@ -33,12 +33,14 @@ def split_cells(features: Tensor, columns: int) -> tuple[Tensor, Tensor]:
     return features[:, -2 * columns : -columns], features[:, -columns:].long()
 
 
-def without_rare_categories(cells: Tensor, among: Tensor, least: float) -> Tensor:
-    """`cells`, less the categories that their column has under `least` times `among` others."""
-    columns = cells.shape[1] // 2
-    known = among[:, columns:].long()
-    counts = known.new_zeros(BUCKETS, columns).scatter_add_(
-        0, known, known.new_ones(()).expand_as(known)
-    )
-    numbers, buckets = split_cells(cells, columns)
+def category_counts(cells: Tensor) -> Tensor:
+    """`[BUCKETS, columns]`."""
+    buckets = cells[:, cells.shape[1] // 2 :].long()
+    ones = buckets.new_ones(()).expand_as(buckets)
+    return buckets.new_zeros(BUCKETS, buckets.shape[1]).scatter_add_(0, buckets, ones)
+
+
+def without_rare_categories(cells: Tensor, counts: Tensor, least: float) -> Tensor:
+    """`cells`, less the categories whose count in their column is under `least`."""
+    numbers, buckets = split_cells(cells, counts.shape[1])
     return torch.cat([numbers, buckets * (counts.gather(0, buckets) >= least)], 1)

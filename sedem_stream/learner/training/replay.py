@@ -14,7 +14,7 @@ from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.stems.cells import without_rare_categories
+from sedem_stream.learner.stems.cells import category_counts, without_rare_categories
 from sedem_stream.learner.training.optimizer import Adam
 
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
@@ -68,13 +68,13 @@ class Replay:
 
         turns = math.ceil(newcomers / NEWCOMERS_PER_UPDATE) * (1 if is_mixed else UPDATES_IN_A_RUN)
         turns *= 2 if self.updates < EARLY_UPDATES else 1
-        average = expert.weights
+        average, repeats = expert.weights, category_counts(memory.codes)
         for latest in np.array_split(np.arange(len(memory))[-newcomers:], turns):
             draws = to_host(torch.rand(MINIBATCH - len(latest), generator=generator))
             rows = np.append(latest, typical[chances[:-1].searchsorted(draws * chances[-1])])
             shares = len(draws) * drawn_shares + np.bincount(targets[latest], None, len(counts))
             least = FEWEST_REPEATS * (ENOUGH_REPEATS / FEWEST_REPEATS) ** float(draws[0])
-            cells = without_rare_categories(take(memory.codes, rows), memory.codes, least)
+            cells = without_rare_categories(take(memory.codes, rows), repeats, least)
             loss = self._update(cells, targets[rows], shares, len(typical))
             self.updates += 1
             rate = max(AVERAGING, 4 / (self.updates + 3))
