@@ -19,8 +19,9 @@ class Sedem:
     `sedem_stream.errors.Refusal`, and changes nothing. One thread at a time may use it.
 
     >>> model = Sedem()
-    >>> model.learn([[0.0, 0.1], [0.1, 0.0], [5.0, 5.1], [5.1, 5.0]], ["low"] * 2 + ["high"] * 2)
-    Receipt(samples_seen=4, duplicate=False, new_columns=(), expired_ids=())
+    >>> x = [[0.0, 0.1], [0.1, 0.0], [5.0, 5.1], [5.1, 5.0]]
+    >>> model.learn(x, ["low", "low", "high", "high"]).samples_seen
+    4
     >>> model.predict([[0.05, 0.05], [5.0, 5.0]]).labels
     ['low', 'high']
     """

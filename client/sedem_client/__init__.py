@@ -5,27 +5,39 @@ from sedem_client.client import Client
 from sedem_client.connection import TLS
 from sedem_client.errors import SedemError
 from sedem_client.results import (
+    AccuracyPoint,
     CheckpointInfo,
     Event,
     Expert,
+    HistoryStatus,
     Label,
     ModelInfo,
     Prediction,
+    Reason,
     Receipt,
+    Sample,
+    Similar,
+    Span,
     Status,
 )
 
 __all__ = [
     "TLS",
+    "AccuracyPoint",
     "AsyncClient",
     "CheckpointInfo",
     "Client",
     "Event",
     "Expert",
+    "HistoryStatus",
     "Label",
     "ModelInfo",
     "Prediction",
+    "Reason",
     "Receipt",
+    "Sample",
     "SedemError",
+    "Similar",
+    "Span",
     "Status",
 ]

@@ -18,7 +18,16 @@ from sedem_client.connection import (
     require_serving,
 )
 from sedem_client.encoding import encode_label
-from sedem_client.results import CheckpointInfo, Label, ModelInfo, Prediction, Receipt, Status
+from sedem_client.results import (
+    CheckpointInfo,
+    Label,
+    ModelInfo,
+    Prediction,
+    Receipt,
+    Sample,
+    Span,
+    Status,
+)
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.window import Window
 
@@ -43,12 +52,15 @@ class AsyncClient(Calls):
 
         await self._retry(check, RetryPolicy(self.address, seconds))
 
-    async def learn(self, x: Any, labels: Any) -> Receipt:
-        return decoding.receipt(await self._write(self._stub.Learn, self._learn_request(x, labels)))
+    async def learn(
+        self, x: Any, labels: Any, *, ids: Any = None, spans: Iterable[Span] = ()
+    ) -> Receipt:
+        request = self._learn_request(x, labels, ids, spans)
+        return decoding.receipt(await self._write(self._stub.Learn, request))
 
     async def learn_stream(
         self,
-        batches: Iterable[tuple[Any, Any]] | AsyncIterable[tuple[Any, Any]],
+        batches: Iterable[tuple[Any, ...]] | AsyncIterable[tuple[Any, ...]],
         *,
         on_receipt: Callable[[Receipt], object] | None = None,
         producer: str | None = None,
@@ -73,28 +85,73 @@ class AsyncClient(Calls):
         false_alarm_rate: float = 0.05,
         ids: Any = None,
         prior: str | None = None,
+        similar: int = 0,
+        reasons: int = 0,
     ) -> Prediction:
         replies = []
-        for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids, prior):
+        for first, request in self._predict_requests(
+            x, ids, top_k, similar, reasons, false_alarm_rate=false_alarm_rate, prior=prior
+        ):
             with rows_from(first):
                 replies.append(await self._call(self._stub.Predict, request))
-        return decoding.prediction(replies)
+        return decoding.prediction(replies, similar, reasons)
 
-    async def feedback(self, ids: Any, labels: Any) -> Receipt:
-        request = self._feedback_request(ids, labels)
-        return decoding.feedback_receipt(await self._write(self._stub.Feedback, request))
+    async def feedback(self, ids: Any, labels: Any, *, spans: Iterable[Span] = ()) -> Receipt:
+        request = self._feedback_request(ids, labels, spans)
+        return decoding.receipt(await self._write(self._stub.Feedback, request))
 
-    async def forget(self, label: Label) -> None:
-        request = pb.ForgetRequest(model=self.model, label=encode_label(label))
-        await self._write(self._stub.Forget, request)
+    async def relabel(self, ids: Any, labels: Any, *, wait: bool = False) -> Receipt:
+        request = self._relabel_request(ids, labels, wait)
+        return decoding.receipt(await self._write(self._stub.Relabel, request))
+
+    async def delete(self, ids: Any, wait: bool = True, *, spans: Iterable[Span] = ()) -> Receipt:
+        request = self._delete_request(ids, wait, spans)
+        return decoding.receipt(await self._write(self._stub.Delete, request))
+
+    async def rebuild(
+        self, preset: str | None = None, stem: str | None = None, wait: bool = True
+    ) -> None:
+        request = pb.RebuildRequest(model=self.model, preset=preset, stem=stem, wait=wait)
+        await self._write(self._stub.Rebuild, request)
+
+    async def set_history(self, size: int | str) -> None:
+        await self._write(self._stub.SetHistory, self._history_request(size))
+
+    async def samples(
+        self,
+        limit: int = 20,
+        *,
+        label: Label | None = None,
+        ids: Any = None,
+        before: int | None = None,
+        inputs: bool = False,
+    ) -> list[Sample]:
+        request = self._samples_request(label, ids, before, limit, inputs)
+        return await self._list(self._stub.ListSamples, request)
+
+    async def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
+        request = pb.ListSuspectsRequest(**self._listing(limit, inputs))
+        return await self._list(self._stub.ListSuspects, request)
+
+    async def review(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
+        request = pb.ListForReviewRequest(**self._listing(limit, inputs))
+        return await self._list(self._stub.ListForReview, request)
+
+    async def offsets(self) -> dict[str, int]:
+        request = pb.ListOffsetsRequest(model=self.model)
+        return dict((await self._call(self._stub.ListOffsets, request)).offsets)
+
+    async def forget(self, label: Label, *, erase: bool = False, wait: bool = True) -> Receipt:
+        request = self._forget_request(label, erase, wait)
+        return decoding.receipt(await self._write(self._stub.Forget, request))
 
     async def rename(self, label: Label, new_label: Label) -> None:
         old, new = encode_label(label), encode_label(new_label)
         request = pb.RenameRequest(model=self.model, label=old, new_label=new)
         await self._write(self._stub.Rename, request)
 
-    async def status(self) -> Status:
-        request = pb.StatusRequest(model=self.model)
+    async def status(self, *, target_accuracy: float = 0.95) -> Status:
+        request = pb.StatusRequest(model=self.model, target_accuracy=target_accuracy)
         return decoding.status(await self._call(self._stub.Status, request))
 
     async def create_model(
@@ -123,8 +180,9 @@ class AsyncClient(Calls):
         request = pb.DeleteCheckpointRequest(model=self.model, name=name)
         await self._call(self._stub.DeleteCheckpoint, request)
 
-    async def rollback(self, name: str) -> None:
-        await self._write(self._stub.Rollback, pb.RollbackRequest(model=self.model, name=name))
+    async def rollback(self, name: str, *, force: bool = False) -> None:
+        request = pb.RollbackRequest(model=self.model, name=name, force=force)
+        await self._write(self._stub.Rollback, request)
 
     async def export_checkpoint(self, name: str, path: FilePath) -> None:
         request = pb.ExportCheckpointRequest(model=self.model, name=name)
@@ -149,9 +207,12 @@ class AsyncClient(Calls):
             return grpc.aio.insecure_channel(self.address, options)
         return grpc.aio.secure_channel(self.address, credentials(tls), options)
 
+    async def _list(self, method: Any, request: Any) -> list[Sample]:
+        return [decoding.sample(each) for each in (await self._call(method, request)).samples]
+
     async def _write(self, method: Any, request: Any) -> Any:
         with self._producers.borrow() as producer:
-            request.origin.CopyFrom(producer.next_origin())
+            request.origin.MergeFrom(producer.next_origin())
             return await self._call(method, request)
 
     async def _call(self, method: Any, request: Any) -> Any:

@@ -42,6 +42,11 @@ class Field(Protocol):
 
     def __getitem__(self, rows: slice) -> Self: ...
 
+    def take(self, rows: Sequence[int]) -> Self: ...
+
+    def row(self, row: int) -> Any:
+        """As a caller would send it."""
+
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self: ...
 
@@ -85,6 +90,14 @@ class Array:
     def __getitem__(self, rows: slice) -> "Array":
         return Array(self.values[rows], self.columns)
 
+    def take(self, rows: Sequence[int]) -> "Array":
+        return Array(self.values[list(rows)], self.columns)
+
+    def row(self, row: int) -> Any:
+        if self.columns:
+            return Table.of_numbers(self.columns, self.values).row(row)
+        return self.values[row].copy()
+
     @classmethod
     def joined(cls, parts: Sequence["Array"]) -> "Array":
         return Array(np.concatenate([part.values for part in parts]), parts[0].columns)
@@ -109,6 +122,12 @@ class Photos:
 
     def __getitem__(self, rows: slice) -> "Photos":
         return Photos(self.files[rows])
+
+    def take(self, rows: Sequence[int]) -> "Photos":
+        return Photos([self.files[row] for row in rows])
+
+    def row(self, row: int) -> bytes:
+        return self.files[row]
 
     @classmethod
     def joined(cls, parts: Sequence["Photos"]) -> "Photos":
@@ -162,14 +181,22 @@ class Table:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice) -> "Table":
+        return self if len(places := range(len(self))[rows]) == len(self) else self.take(places)
+
+    def take(self, rows: Sequence[int]) -> "Table":
         """With the categories of these rows alone."""
-        codes = self.codes[rows].copy()
-        if len(codes) == len(self):
-            return self
+        codes = self.codes[rows := list(rows)]
         holds = codes != NO_CATEGORY
         used, codes[holds] = np.unique(codes[holds], return_inverse=True)
         categories = tuple(self.categories[code] for code in used.tolist())
         return Table(self.columns, self.numbers[rows], codes, categories)
+
+    def row(self, row: int) -> dict[str, float | str | None]:
+        cells = zip(self.columns, self.numbers[row].tolist(), self.codes[row].tolist(), strict=True)
+        return {
+            name: self.categories[code] if code >= 0 else None if math.isnan(number) else number
+            for name, number, code in cells
+        }
 
     @classmethod
     def joined(cls, parts: Sequence["Table"]) -> "Table":
@@ -212,6 +239,14 @@ class Batch:
 
     def __getitem__(self, rows: slice) -> "Batch":
         return Batch({name: field[rows] for name, field in self.fields.items()})
+
+    def take(self, rows: Sequence[int]) -> "Batch":
+        """A copy of some rows, which holds nothing of the others."""
+        return Batch({name: field.take(rows) for name, field in self.fields.items()})
+
+    def row(self, row: int) -> Any:
+        """One sample, as a caller would send it."""
+        return self.fields[INPUT].row(row)
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> "Batch":

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, RetryPolicy
 from sedem_client.encoding import (
     encode_ids,
+    encode_label,
     encode_labels,
     encode_samples,
     parts,
@@ -18,6 +19,8 @@ from sedem_client.encoding import (
 )
 from sedem_client.errors import SedemError, invalid
 from sedem_client.producers import Producer, Producers
+from sedem_client.results import Label, Span
+from sedem_client.sizes import parse_size
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_client.values import as_batch
@@ -67,48 +70,91 @@ class Calls:
         return self._retry_policy()
 
     def _learn_request(
-        self, x: Any, labels: Any, into: pb.LearnRequest | None = None
+        self,
+        x: Any,
+        labels: Any,
+        ids: Any = None,
+        spans: Iterable[Span] = (),
+        *,
+        into: pb.LearnRequest | None = None,
     ) -> pb.LearnRequest:
         request = pb.LearnRequest() if into is None else into
         request.model = self.model
         encode_samples(x, request.samples)
         request.labels.extend(encode_labels(labels))
+        request.ids.extend(() if ids is None else encode_ids(ids))
+        if ids is not None and not request.ids:
+            raise invalid("there are no ids; give one for each row, or None")
+        if spans := list(spans):
+            request.origin.CopyFrom(_covering(spans))
         return request
 
     def _stream_request(
-        self, batch: tuple[Any, Any], producer: Producer, number: int
+        self, batch: tuple[Any, ...], producer: Producer, number: int
     ) -> pb.LearnStreamRequest:
-        (x, labels), request = batch, pb.LearnStreamRequest()
+        request = pb.LearnStreamRequest()
         try:
-            self._learn_request(x, labels, request.batch)
+            self._learn_request(*batch, into=request.batch)
         except SedemError as error:
             raise in_batch(number, error) from None
-        request.batch.origin.CopyFrom(producer.next_origin())
+        request.batch.origin.MergeFrom(producer.next_origin())
         return request
 
-    def _feedback_request(self, ids: Any, labels: Any) -> pb.FeedbackRequest:
+    def _feedback_request(self, ids: Any, labels: Any, spans: Iterable[Span]) -> pb.FeedbackRequest:
         return pb.FeedbackRequest(
-            model=self.model, ids=encode_ids(ids), labels=encode_labels(labels)
+            model=self.model,
+            ids=encode_ids(ids),
+            labels=encode_labels(labels),
+            origin=_covering(spans),
+        )
+
+    def _relabel_request(self, ids: Any, labels: Any, wait: bool) -> pb.RelabelRequest:
+        return pb.RelabelRequest(
+            model=self.model, ids=encode_ids(ids), labels=encode_labels(labels), wait=wait
+        )
+
+    def _delete_request(self, ids: Any, wait: bool, spans: Iterable[Span]) -> pb.DeleteRequest:
+        return pb.DeleteRequest(
+            model=self.model, ids=encode_ids(ids), wait=wait, origin=_covering(spans)
+        )
+
+    def _forget_request(self, label: Label, erase: bool, wait: bool) -> pb.ForgetRequest:
+        return pb.ForgetRequest(model=self.model, label=encode_label(label), erase=erase, wait=wait)
+
+    def _history_request(self, size: int | str) -> pb.SetHistoryRequest:
+        try:
+            return pb.SetHistoryRequest(model=self.model, capacity_bytes=parse_size(size))
+        except ValueError as error:
+            raise invalid(str(error)) from None
+
+    def _listing(self, limit: int, inputs: bool) -> dict[str, Any]:
+        """The fields that every list of samples has."""
+        return {"model": self.model, "limit": _count("limit", limit, 1), "inputs": inputs}
+
+    def _samples_request(
+        self, label: Label | None, ids: Any, before: int | None, limit: int, inputs: bool
+    ) -> pb.ListSamplesRequest:
+        names = [] if ids is None else encode_ids(ids)
+        return pb.ListSamplesRequest(
+            label=None if label is None else encode_label(label),
+            ids=names,
+            # No ids at all are not the same as no filter, and no sample's number is below 0.
+            before=before if names or ids is None else 0,
+            **self._listing(limit, inputs),
         )
 
     def _predict_requests(
-        self, x: Any, top_k: int, false_alarm_rate: float, ids: Any, prior: str | None
+        self, x: Any, ids: Any, top_k: int, similar: int, reasons: int, **options: Any
     ) -> Iterator[tuple[int, pb.PredictRequest]]:
         """The parts of a batch, each with its first row's number."""
         with refusing_malformed():
             batch, names = as_batch(x), [] if ids is None else encode_ids(ids)
         if ids is not None and len(names) != len(batch):
             raise invalid(f"the batch has {len(batch)} rows but {len(names)} ids")
-        if not 1 <= top_k < 2**32:
-            raise invalid(f"top_k must be a whole number from 1 up, not {top_k}")
-        for part in parts(batch, top_k):
-            request = pb.PredictRequest(
-                model=self.model,
-                top_k=top_k,
-                false_alarm_rate=false_alarm_rate,
-                ids=names[part],
-                prior=prior,
-            )
+        listed = _count("top_k", top_k, 1) + _count("similar", similar) + _count("reasons", reasons)
+        options |= {"top_k": top_k, "similar": similar, "reasons": reasons}
+        for part in parts(batch, listed):
+            request = pb.PredictRequest(model=self.model, ids=names[part], **options)
             with rows_from(part.start):
                 encode_samples(batch[part], request.samples)
             yield part.start, request
@@ -124,6 +170,16 @@ class Calls:
                     yield pb.ImportCheckpointRequest(chunk=chunk)
 
         return requests()
+
+
+def _count(name: str, value: int, least: int = 0) -> int:
+    if not least <= value < 2**32:
+        raise invalid(f"{name} must be a whole number from {least} up, not {value}")
+    return value
+
+
+def _covering(spans: Iterable[Span]) -> pb.Origin:
+    return pb.Origin(spans=[Span(*span)._asdict() for span in spans])
 
 
 @contextmanager

@@ -17,7 +17,16 @@ from sedem_client.connection import (
     require_serving,
 )
 from sedem_client.encoding import encode_label
-from sedem_client.results import CheckpointInfo, Label, ModelInfo, Prediction, Receipt, Status
+from sedem_client.results import (
+    CheckpointInfo,
+    Label,
+    ModelInfo,
+    Prediction,
+    Receipt,
+    Sample,
+    Span,
+    Status,
+)
 from sedem_client.stream import LearnStream
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.window import Window
@@ -45,19 +54,24 @@ class Client(Calls):
         policy = RetryPolicy(self.address, seconds)
         self._retry(lambda: require_serving(self._health(b"", timeout=self._timeout)), policy)
 
-    def learn(self, x: Any, labels: Any) -> Receipt:
-        """Return when the batch is on disk and visible to `predict`."""
-        return decoding.receipt(self._write(self._stub.Learn, self._learn_request(x, labels)))
+    def learn(self, x: Any, labels: Any, *, ids: Any = None, spans: Iterable[Span] = ()) -> Receipt:
+        """Return when the batch is on disk and visible to `predict`.
+
+        A sample replaces the one in the model's history that has its id.
+        """
+        request = self._learn_request(x, labels, ids, spans)
+        return decoding.receipt(self._write(self._stub.Learn, request))
 
     def learn_stream(
         self,
-        batches: Iterable[tuple[Any, Any]],
+        batches: Iterable[tuple[Any, ...]],
         *,
         on_receipt: Callable[[Receipt], object] | None = None,
         producer: str | None = None,
     ) -> Receipt | None:
         """Learn `(x, labels)` batches in order, many in flight, and return the last receipt.
 
+        A batch may go on with `ids` and `spans`, as `learn` takes them.
         A refused batch ends the stream: all before it are learned, and none after. `on_receipt`
         is called for each batch, from another thread. A stream with a `producer` name resumes:
         given the same batches again, it skips those that the model has learned.
@@ -80,36 +94,91 @@ class Client(Calls):
         false_alarm_rate: float = 0.05,
         ids: Any = None,
         prior: str | None = None,
+        similar: int = 0,
+        reasons: int = 0,
     ) -> Prediction:
         """Answer each sample. With `ids`, the daemon keeps the inputs for `feedback`.
 
         `false_alarm_rate` is the share of familiar inputs flagged as unknown. `prior`, which is
-        `equal` or `observed`, replaces the model's own.
+        `equal` or `observed`, replaces the model's own. `similar` lists so many of the nearest
+        learned samples, and `reasons` so many of the columns that weighed most.
         """
         replies = []
-        for first, request in self._predict_requests(x, top_k, false_alarm_rate, ids, prior):
+        for first, request in self._predict_requests(
+            x, ids, top_k, similar, reasons, false_alarm_rate=false_alarm_rate, prior=prior
+        ):
             with rows_from(first):
                 replies.append(self._call(self._stub.Predict, request))
-        return decoding.prediction(replies)
+        return decoding.prediction(replies, similar, reasons)
 
-    def feedback(self, ids: Any, labels: Any) -> Receipt:
-        """Learn the labels of inputs that were predicted with these ids."""
-        request = self._feedback_request(ids, labels)
-        return decoding.feedback_receipt(self._write(self._stub.Feedback, request))
+    def feedback(self, ids: Any, labels: Any, *, spans: Iterable[Span] = ()) -> Receipt:
+        """Learn the labels of inputs that were predicted with these ids, or amend them."""
+        request = self._feedback_request(ids, labels, spans)
+        return decoding.receipt(self._write(self._stub.Feedback, request))
 
-    def forget(self, label: Label) -> None:
-        """Remove a label at once. It can be learned again."""
-        self._write(
-            self._stub.Forget, pb.ForgetRequest(model=self.model, label=encode_label(label))
-        )
+    def relabel(self, ids: Any, labels: Any, *, wait: bool = False) -> Receipt:
+        """Correct learned samples. Answers follow at once; `wait` waits until they are exact."""
+        request = self._relabel_request(ids, labels, wait)
+        return decoding.receipt(self._write(self._stub.Relabel, request))
+
+    def delete(self, ids: Any, wait: bool = True, *, spans: Iterable[Span] = ()) -> Receipt:
+        """Erase samples. `wait` waits until the model is rebuilt and the disk scrubbed."""
+        request = self._delete_request(ids, wait, spans)
+        return decoding.receipt(self._write(self._stub.Delete, request))
+
+    def rebuild(
+        self, preset: str | None = None, stem: str | None = None, wait: bool = True
+    ) -> None:
+        """Learn the history again, perhaps with another preset or stem, and swap."""
+        request = pb.RebuildRequest(model=self.model, preset=preset, stem=stem, wait=wait)
+        self._write(self._stub.Rebuild, request)
+
+    def set_history(self, size: int | str) -> None:
+        """Keep this much of the stream from now on, such as `2GiB`. 0 keeps none."""
+        self._write(self._stub.SetHistory, self._history_request(size))
+
+    def samples(
+        self,
+        limit: int = 20,
+        *,
+        label: Label | None = None,
+        ids: Any = None,
+        before: int | None = None,
+        inputs: bool = False,
+    ) -> list[Sample]:
+        """The history, newest first. For the next page, `before` is the last one's number."""
+        request = self._samples_request(label, ids, before, limit, inputs)
+        return self._list(self._stub.ListSamples, request)
+
+    def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
+        """The learned samples whose labels look most wrong, each with a suggestion."""
+        request = pb.ListSuspectsRequest(**self._listing(limit, inputs))
+        return self._list(self._stub.ListSuspects, request)
+
+    def review(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
+        """The waiting inputs that are most worth a label. Give it with `feedback`."""
+        request = pb.ListForReviewRequest(**self._listing(limit, inputs))
+        return self._list(self._stub.ListForReview, request)
+
+    def offsets(self) -> dict[str, int]:
+        """By source, the end of the last span that the model has taken."""
+        request = pb.ListOffsetsRequest(model=self.model)
+        return dict((self._call(self._stub.ListOffsets, request)).offsets)
+
+    def forget(self, label: Label, *, erase: bool = False, wait: bool = True) -> Receipt:
+        """Remove a label at once. It can be learned again. `erase` also deletes its samples."""
+        request = self._forget_request(label, erase, wait)
+        return decoding.receipt(self._write(self._stub.Forget, request))
 
     def rename(self, label: Label, new_label: Label) -> None:
         """Rename a label, or merge it into `new_label` if that exists."""
         old, new = encode_label(label), encode_label(new_label)
         self._write(self._stub.Rename, pb.RenameRequest(model=self.model, label=old, new_label=new))
 
-    def status(self) -> Status:
-        return decoding.status(self._call(self._stub.Status, pb.StatusRequest(model=self.model)))
+    def status(self, *, target_accuracy: float = 0.95) -> Status:
+        """Its confidence threshold is the one at which answers reach `target_accuracy`."""
+        request = pb.StatusRequest(model=self.model, target_accuracy=target_accuracy)
+        return decoding.status(self._call(self._stub.Status, request))
 
     def create_model(
         self, *, preset: str | None = None, stem: str | None = None, prior: str | None = None
@@ -137,9 +206,13 @@ class Client(Calls):
         request = pb.DeleteCheckpointRequest(model=self.model, name=name)
         self._call(self._stub.DeleteCheckpoint, request)
 
-    def rollback(self, name: str) -> None:
-        """Return the model to a checkpoint, discarding what it has learned since."""
-        self._write(self._stub.Rollback, pb.RollbackRequest(model=self.model, name=name))
+    def rollback(self, name: str, *, force: bool = False) -> None:
+        """Return the model to a checkpoint, discarding what it has learned since.
+
+        A checkpoint that holds samples which have been deleted since needs `force`.
+        """
+        request = pb.RollbackRequest(model=self.model, name=name, force=force)
+        self._write(self._stub.Rollback, request)
 
     def export_checkpoint(self, name: str, path: FilePath) -> None:
         """Download a checkpoint to a file, which `Sedem.load` opens."""
@@ -166,9 +239,12 @@ class Client(Calls):
             return grpc.insecure_channel(self.address, options)
         return grpc.secure_channel(self.address, credentials(tls), options)
 
+    def _list(self, method: Any, request: Any) -> list[Sample]:
+        return [decoding.sample(each) for each in (self._call(method, request)).samples]
+
     def _write(self, method: Any, request: Any) -> Any:
         with self._producers.borrow() as producer:
-            request.origin.CopyFrom(producer.next_origin())
+            request.origin.MergeFrom(producer.next_origin())
             return self._call(method, request)
 
     def _call(self, method: Any, request: Any) -> Any:

@@ -1,35 +1,51 @@
 """From replies to results."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from sedem_client.encoding import DTYPES
 from sedem_client.results import (
+    AccuracyPoint,
     CheckpointInfo,
     Event,
     Expert,
+    HistoryStatus,
     Label,
     ModelInfo,
     Prediction,
+    Reason,
     Receipt,
+    Sample,
+    Similar,
     Status,
 )
 from sedem_client.v1 import sedem_pb2 as pb
+
+T = TypeVar("T")
 
 
 def label(message: pb.Label) -> Label:
     return message.text if message.HasField("text") else message.number
 
 
-def receipt(reply: pb.LearnResponse) -> Receipt:
-    return Receipt(reply.samples_seen, reply.duplicate, tuple(reply.new_columns))
+def receipt(reply: Any) -> Receipt:
+    """From the reply to any write that has one."""
+    edits = reply.edits
+    return Receipt(
+        reply.samples_seen,
+        reply.duplicate,
+        tuple(getattr(reply, "new_columns", ())),
+        tuple(getattr(reply, "expired_ids", ())),
+        edits.edited,
+        edits.repeated,
+        tuple(edits.unknown_ids),
+        tuple(edits.sealed_ids),
+        tuple(edits.checkpoints),
+    )
 
 
-def feedback_receipt(reply: pb.FeedbackResponse) -> Receipt:
-    return Receipt(reply.samples_seen, reply.duplicate, expired_ids=tuple(reply.expired_ids))
-
-
-def prediction(replies: list[pb.PredictResponse]) -> Prediction:
+def prediction(replies: list[pb.PredictResponse], similar: int = 0, reasons: int = 0) -> Prediction:
     answers = [answer for reply in replies for answer in reply.predictions]
     # The model may have gained a label between the parts of a large batch.
     width = min(len(answer.top) for answer in answers)
@@ -42,7 +58,41 @@ def prediction(replies: list[pb.PredictResponse]) -> Prediction:
         unknown=np.array([answer.unknown for answer in answers], np.bool_),
         top_labels=[[label(each.label) for each in top] for top in tops],
         top_probabilities=np.array([[each.probability for each in top] for top in tops], "f"),
+        similar=[
+            [Similar(each.id, label(each.label), each.similarity) for each in answer.similar]
+            for answer in (answers if similar else ())
+        ],
+        reasons=[
+            [Reason(each.column, each.weight) for each in answer.reasons]
+            for answer in (answers if reasons else ())
+        ],
     )
+
+
+def sample(message: pb.Sample) -> Sample:
+    return Sample(
+        message.id,
+        message.number,
+        _optional_label(message, "label"),
+        _optional_label(message, "suggested"),
+        _optional(message, "confidence"),
+        message.unknown,
+        _only_row(message.input),
+    )
+
+
+def _only_row(message: pb.Samples) -> Any:
+    match message.WhichOneof("kind"):
+        case "tensor":
+            tensor = message.tensor
+            return np.frombuffer(tensor.data, DTYPES[tensor.data_type]).reshape(tensor.shape[1:])
+        case "photos":
+            return message.photos.files[0]
+        case "table":
+            kinds = ((cell, cell.WhichOneof("kind")) for cell in message.table.rows[0].cells)
+            cells = (kind and getattr(cell, kind) for cell, kind in kinds)
+            return dict(zip(message.table.columns, cells, strict=True))
+    return None
 
 
 def status(reply: pb.StatusResponse) -> Status:
@@ -71,26 +121,19 @@ def status(reply: pb.StatusResponse) -> Status:
         prior=reply.prior or Status.prior,
         memory_samples=reply.memory_samples,
         memory_bytes=reply.memory_bytes,
+        confidence_threshold=_optional(reply, "confidence_threshold"),
+        coverage=_optional(reply, "coverage"),
+        accuracy_curve=tuple(_plain(AccuracyPoint, each) for each in reply.accuracy_curve),
+        history=_plain(HistoryStatus, reply.history) if reply.HasField("history") else None,
     )
 
 
 def models(reply: pb.ListModelsResponse) -> list[ModelInfo]:
-    return [
-        ModelInfo(
-            each.name,
-            each.stem,
-            each.samples_seen,
-            _optional(each, "error"),
-            _optional(each, "snapshot_version"),
-        )
-        for each in reply.models
-    ]
+    return [_plain(ModelInfo, each) for each in reply.models]
 
 
 def checkpoint(message: pb.CheckpointInfo) -> CheckpointInfo:
-    return CheckpointInfo(
-        message.name, message.samples_seen, message.size_bytes, message.created_at
-    )
+    return _plain(CheckpointInfo, message)
 
 
 def _expert(message: pb.ExpertStatus) -> Expert:
@@ -101,8 +144,21 @@ def _expert(message: pb.ExpertStatus) -> Expert:
 
 
 def _event(message: pb.Event) -> Event:
-    drifted = label(message.label) if message.HasField("label") else None
-    return Event(message.kind, message.at, message.expert, drifted)
+    return Event(message.kind, message.at, message.expert, _optional_label(message, "label"))
+
+
+def _plain(kind: type[T], message: Any) -> T:
+    """From a message with the same fields, none of them a message."""
+    return kind(
+        **{
+            name: _optional(message, name) if field.has_presence else getattr(message, name)
+            for name, field in message.DESCRIPTOR.fields_by_name.items()
+        }
+    )
+
+
+def _optional_label(message: Any, field: str) -> Label | None:
+    return label(getattr(message, field)) if message.HasField(field) else None
 
 
 def _optional(message: Any, field: str) -> Any:

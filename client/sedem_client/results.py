@@ -1,6 +1,7 @@
 """What calls return: plain values, with no protobuf in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ Label = int | str
 
 @dataclass(frozen=True)
 class Receipt:
-    """The acknowledgement of labelled samples."""
+    """The acknowledgement of a write."""
 
     samples_seen: int
     """The model's sample count afterwards."""
@@ -19,7 +20,45 @@ class Receipt:
     new_columns: tuple[str, ...] = ()
     """Table columns that the batch added to the model's input."""
     expired_ids: tuple[str, ...] = ()
-    """For feedback, the ids that had no waiting input."""
+    """For feedback, the ids that had neither a waiting input nor a sample in the history."""
+    edited: int = 0
+    """Earlier samples that the write replaced, relabelled or deleted."""
+    repeated: int = 0
+    """Earlier samples that it sent again as they were, which are not learned twice."""
+    unknown_ids: tuple[str, ...] = ()
+    """For an edit, the ids that name nothing."""
+    sealed_ids: tuple[str, ...] = ()
+    """The ids of samples that have left the history, and stay as they are."""
+    checkpoints: tuple[str, ...] = ()
+    """The named checkpoints that still hold a sample that the write deleted."""
+
+
+class Span(NamedTuple):
+    """What a write covers of an outside log, such as a Kafka partition.
+
+    The write is refused with ABORTED unless `start` is where the source's last span ended.
+    """
+
+    source: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Similar:
+    """A learned sample near a query."""
+
+    id: str
+    label: Label
+    similarity: float
+    """1 for the query itself, and near 0 for a sample as far away as most."""
+
+
+@dataclass(frozen=True)
+class Reason:
+    column: str
+    weight: float
+    """How far the answer's log odds would fall if the cell were missing."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +74,26 @@ class Prediction:
     top_labels: list[list[Label]]
     """Each sample's likeliest labels, best first."""
     top_probabilities: NDArray[np.float32]
+    similar: list[list[Similar]] = field(default_factory=list)
+    """If asked for, each sample's nearest learned ones, nearest first."""
+    reasons: list[list[Reason]] = field(default_factory=list)
+    """If asked for, the columns that weighed most in each row's answer."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A learned sample, or an input that waits for its label."""
+
+    id: str
+    number: int
+    """Counts up in the order of arrival."""
+    label: Label | None = None
+    suggested: Label | None = None
+    """For a suspect or a waiting input, the model's own answer."""
+    confidence: float | None = None
+    unknown: bool = False
+    input: Any = None
+    """If asked for, as a caller would send it."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +116,28 @@ class Event:
     """The model's sample count when it happened."""
     expert: int
     label: Label | None
+
+
+@dataclass(frozen=True)
+class AccuracyPoint:
+    at: int
+    """The model's sample count."""
+    prequential_accuracy: float | None
+    retained_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class HistoryStatus:
+    capacity_bytes: int
+    size_bytes: int
+    samples: int
+    """Those that can be relabelled or deleted."""
+    sealed_samples: int
+    """The older ones, which are part of the base checkpoint."""
+    rebuilding: bool = False
+    """Edits or a rebuild have been acknowledged, and are not exact yet."""
+    error: str | None = None
+    """Why the latest rebuild failed."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +175,13 @@ class Status:
     memory_samples: int = 0
     """Samples that the model keeps, to replay and to consult."""
     memory_bytes: int = 0
+    confidence_threshold: float | None = None
+    """Answers at least this confident reach the target accuracy. None if none do."""
+    coverage: float | None = None
+    """The share of answers that are that confident."""
+    accuracy_curve: tuple[AccuracyPoint, ...] = ()
+    history: HistoryStatus | None = None
+    """None if the model keeps none, and on a replica."""
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,8 @@ class Snapshot:
         false_alarm_rate: float = 0.05,
         prior: str | None = None,
         *,
+        similar: int = 0,
+        reasons: int = 0,
         first_row: int = 0,
     ) -> Prediction:
         """Answer each sample alone. `unknown` is set for that share of known labels' samples.

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from functools import partial
 from typing import TypeVar
 
-from sedem_client.results import CheckpointInfo, ModelInfo, Prediction, Receipt, Status
+from sedem_client.results import CheckpointInfo, ModelInfo, Prediction, Receipt, Sample, Status
 from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.learner.inputs import Schema
 from sedem_stream.runtime.budget import Budget
@@ -15,7 +15,16 @@ from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.models import Models, model_name
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import Replica
-from sedem_stream.runtime.requests import Action, Chain, Origin, Query, Write, check_limits
+from sedem_stream.runtime.requests import (
+    Action,
+    Chain,
+    Filter,
+    Listing,
+    Origin,
+    Query,
+    Write,
+    check_limits,
+)
 from sedem_stream.runtime.threads import Turns
 from sedem_stream.store.changes import Learn
 
@@ -55,7 +64,7 @@ class Reads(ABC):
             objects = prediction.top_probabilities.size
             return await self.convert(model, "reply", objects, partial(encode, prediction))
 
-    async def status(self, model: str) -> Status:
+    async def status(self, model: str, target_accuracy: float = 0.95) -> Status:
         return await self._source.status(model)
 
     def schema(self, model: str) -> Schema:
@@ -81,9 +90,23 @@ class WriterCore(Reads):
         super().__init__(models)
         self._models, self._publisher = models, publisher
 
-    async def write(self, model: str, action: Action, origin: Origin | None = None) -> Receipt:
-        """Learn, feed back, forget, rename or roll back. Returns once that is on disk."""
+    async def write(
+        self, model: str, action: Action, origin: Origin | None = None, *, wait: bool = False
+    ) -> Receipt:
+        """Returns once the action is on disk or, with `wait`, once every edit so far is exact."""
         return await (await self.open_stream().start(model, action, origin))
+
+    async def samples(self, model: str, listing: Listing, only: Filter) -> list[Sample]:
+        raise NotImplementedError
+
+    async def suspects(self, model: str, listing: Listing) -> list[Sample]:
+        raise NotImplementedError
+
+    async def review(self, model: str, listing: Listing) -> list[Sample]:
+        raise NotImplementedError
+
+    async def offsets(self, model: str) -> dict[str, int]:
+        raise NotImplementedError
 
     def open_stream(self) -> "WriteStream":
         return WriteStream(self._models)

@@ -24,6 +24,10 @@ class ReadOnly(Refusal):
     """The call is for a model's writer, and this is a replica."""
 
 
+class Overtaken(Refusal):
+    """The write does not begin where the model has come to in an outside log."""
+
+
 class Contested(Refusal):
     """The URL holds what another writer published, or a later state of this one."""
 

@@ -14,6 +14,12 @@ MAX_CANDIDATE_BYTES = 64 * MIB
 MAX_CELLS = 1 << 22
 # And each distinct category, several times a cell's.
 MAX_CATEGORIES = 1 << 20
+# Samples in one list, and in a list of suspects with no inputs.
+MAX_LISTED, MAX_SUSPECTS = 1000, 1 << 16
+# The nearest samples, or the columns, that one answer lists.
+MAX_EXPLAINED = 100
+# Outside logs whose offsets one model keeps.
+MAX_SOURCES = 10_000
 
 
 def _limit(default: float, help: str) -> Any:

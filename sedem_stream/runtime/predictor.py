@@ -73,7 +73,9 @@ def _together(snapshot: Snapshot, jobs: list[_Job]) -> list[Prediction | Excepti
     try:
         with interruptible(lambda: any(job.is_abandoned for job in jobs)):
             samples = Batch.joined([each.samples for each in queries]) if others else first.samples
-            _require_small_reply(snapshot, len(samples), first.options.top_k)
+            _require_small_reply(
+                snapshot, len(samples), first.options.top_k + first.options.similar
+            )
             whole = snapshot.predict(samples, **vars(first.options))
     except Exception as error:
         return [_together(snapshot, [job])[0] for job in jobs] if others else [error]

@@ -5,12 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sedem_client.batch import Batch, Table
-from sedem_client.results import Label
+from sedem_client.results import Label, Span
 from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.inputs import refusing_malformed
-from sedem_stream.runtime.limits import MAX_CANDIDATES, MAX_CATEGORIES, MAX_ID_LENGTH, Limits
+from sedem_stream.runtime.limits import (
+    MAX_CANDIDATES,
+    MAX_CATEGORIES,
+    MAX_EXPLAINED,
+    MAX_ID_LENGTH,
+    MAX_LISTED,
+    MAX_SOURCES,
+    Limits,
+)
 from sedem_stream.store.changes import Forget, Learn, Rename
 
 # About what one of a reply's labels takes, with its probability, until it has been sent.
@@ -24,8 +32,12 @@ class Options:
     top_k: int = 1
     false_alarm_rate: float = 0.05
     prior: str = ""
+    similar: int = 0
+    reasons: int = 0
 
     def __post_init__(self) -> None:
+        if max(self.similar, self.reasons) > MAX_EXPLAINED:
+            raise LimitExceeded(f"similar and reasons may each be {MAX_EXPLAINED} at most")
         if not 0 < (rate := self.false_alarm_rate) < 1:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {rate}")
 
@@ -38,14 +50,13 @@ class Query:
     """If given, one for each sample: the inputs are kept for feedback."""
 
     def __post_init__(self) -> None:
-        if self.ids and len(self.ids) != len(self.samples):
-            raise InvalidInput(f"the batch has {len(self.samples)} rows but {len(self.ids)} ids")
-        _check_ids(self.ids)
+        check_ids(self.ids, len(self.samples))
 
     @property
     def candidates(self) -> int:
         """The most labels that its reply can list."""
-        return len(self.samples) * self.options.top_k
+        options = self.options
+        return len(self.samples) * (options.top_k + options.similar + options.reasons)
 
     @property
     def size(self) -> int:
@@ -58,28 +69,88 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Feedback:
+class Listing:
+    """A page of a model's samples, suspects or waiting inputs."""
+
+    limit: int = 20
+    inputs: bool = False
+    """Whether to return the stored inputs, which a transport allows only with full rights."""
+
+    def require_limit(self, most: int = MAX_LISTED) -> None:
+        if self.limit < 1:
+            raise InvalidInput(f"limit must be at least 1, not {self.limit}")
+        if self.limit > (most := MAX_LISTED if self.inputs else most):
+            raise LimitExceeded(f"limit is {self.limit}; it may be {most} at most")
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which samples of the history to list."""
+
+    label: Label | None = None
+    ids: list[str] = field(default_factory=list)
+    before: int | None = None
+    """A sample's number."""
+
+
+@dataclass(frozen=True)
+class _LabelsForIds:
     ids: list[str]
     labels: list[Label]
 
     def __post_init__(self) -> None:
         if len(self.labels) != len(self.ids):
             raise InvalidInput(f"there are {len(self.ids)} ids but {len(self.labels)} labels")
-        _check_ids(self.ids)
+        check_ids(self.ids)
+
+
+class Feedback(_LabelsForIds):
+    """Labels for waiting inputs, or for samples that an earlier feedback labelled."""
+
+
+class Relabel(_LabelsForIds):
+    """Other labels for samples in the history."""
+
+
+@dataclass(frozen=True)
+class Delete:
+    ids: list[str]
+
+    def __post_init__(self) -> None:
+        check_ids(self.ids)
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    """Empty means the model's own."""
+
+    preset: str = ""
+    stem: str = ""
+
+
+@dataclass(frozen=True)
+class SetHistory:
+    capacity: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.capacity < 2**63:
+            raise InvalidInput(f"a history's size must be from 0 bytes up, not {self.capacity}")
 
 
 @dataclass(frozen=True)
 class Rollback:
     name: str
+    force: bool = False
 
 
-Action = Learn | Feedback | Forget | Rename | Rollback
+Action = Learn | Feedback | Relabel | Delete | Forget | Rename | Rebuild | SetHistory | Rollback
 
 
 @dataclass(frozen=True)
 class Origin:
     producer: str
     sequence: int
+    spans: tuple[Span, ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.producer) <= MAX_ID_LENGTH or self.sequence < 1:
@@ -87,6 +158,15 @@ class Origin:
                 f"an origin needs a producer of 1 to {MAX_ID_LENGTH} characters "
                 "and a sequence from 1"
             )
+        if len(self.spans) > MAX_SOURCES:
+            raise LimitExceeded(f"a write may have {MAX_SOURCES} spans at most")
+        require_distinct([span.source for span in self.spans], "source")
+        for source, start, end in self.spans:
+            if not 1 <= len(source) <= 2 * MAX_ID_LENGTH or not 0 <= start <= end:
+                raise InvalidInput(
+                    f"a span needs a source of 1 to {2 * MAX_ID_LENGTH} characters, "
+                    "and 0 <= start <= end"
+                )
 
 
 @dataclass
@@ -106,18 +186,21 @@ class Write:
     def size(self) -> int:
         """Roughly the bytes that it holds while it is queued."""
         match self.action:
-            case Learn(samples, labels):
-                return samples.nbytes + _text_size(labels)
-            case Feedback(ids, labels):
+            case Learn(samples, labels, ids):
+                return samples.nbytes + _text_size(labels) + _text_size(ids)
+            case _LabelsForIds(ids, labels):
                 return _text_size(ids) + _text_size(labels)
+            case Delete(ids):
+                return _text_size(ids)
         return 0
 
 
 def check_limits(request: Query | Action, limits: Limits) -> None:
     match request:
-        case Learn(samples):
+        case Learn(samples, _, ids):
             limits.require_rows(len(samples))
-        case Feedback(ids):
+            check_ids(ids, len(samples))
+        case _LabelsForIds(ids) | Delete(ids):
             limits.require_rows(len(ids))
         case Query(samples):
             limits.require_rows(len(samples))
@@ -145,7 +228,10 @@ def require_distinct(names: Sequence[str], what: str) -> None:
         raise InvalidInput(f"{what} {name[:80]!r} is given {count} times")
 
 
-def _check_ids(ids: list[str]) -> None:
+def check_ids(ids: list[str], rows: int | None = None) -> None:
+    """If they name a batch of `rows`, there may be none."""
+    if ids and rows not in (None, len(ids)):
+        raise InvalidInput(f"the batch has {rows} rows but {len(ids)} ids")
     for row, id_ in enumerate(ids):
         if not 1 <= len(id_) <= MAX_ID_LENGTH:
             raise InvalidInput(f"the id of row {row} must have 1 to {MAX_ID_LENGTH} characters")

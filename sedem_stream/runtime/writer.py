@@ -203,6 +203,8 @@ class Writer:
                 learner.forget(label)
             case Rename(label, new_label):
                 learner.rename(label, new_label)
+            case _:
+                raise NotImplementedError
         group.changes.append(action)
         return Receipt(learner.samples_seen)
 

@@ -4,7 +4,14 @@ from grpc import StatusCode
 
 from sedem_client.batch import MalformedBatch
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
-from sedem_stream.runtime.errors import OutOfMemory, ReadOnly, StepFailed, Unavailable, Unloadable
+from sedem_stream.runtime.errors import (
+    OutOfMemory,
+    Overtaken,
+    ReadOnly,
+    StepFailed,
+    Unavailable,
+    Unloadable,
+)
 from sedem_stream.runtime.faults import diagnose
 from sedem_stream.service.errors import Forbidden, Unauthenticated
 from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat, StorageFailure
@@ -25,6 +32,7 @@ _CODES: dict[type, StatusCode] = {
     OutOfMemory: StatusCode.RESOURCE_EXHAUSTED,
     Damaged: StatusCode.DATA_LOSS,
     Unloadable: StatusCode.DATA_LOSS,
+    Overtaken: StatusCode.ABORTED,
     Unavailable: StatusCode.UNAVAILABLE,
     Unauthenticated: StatusCode.UNAUTHENTICATED,
     Forbidden: StatusCode.PERMISSION_DENIED,

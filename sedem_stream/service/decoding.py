@@ -8,12 +8,14 @@ import numpy as np
 
 from sedem_client.batch import Array, Batch, Photos, Table, require_shape
 from sedem_client.encoding import DTYPES
-from sedem_client.results import Label
+from sedem_client.results import Label, Span
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.requests import (
-    Feedback,
+    Delete,
+    Filter,
+    Listing,
     Options,
     Origin,
     Query,
@@ -27,26 +29,46 @@ def learn(request: pb.LearnRequest, limits: Limits) -> Learn:
     batch = samples(request.samples, limits)
     if len(request.labels) != len(batch):
         raise InvalidInput(f"the batch has {len(batch)} rows but {len(request.labels)} labels")
-    return Learn(batch, labels(request.labels))
+    limits.require_rows(len(request.ids) or 1)
+    return Learn(batch, labels(request.labels), list(request.ids))
 
 
 def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
     rate = request.false_alarm_rate if has_rate else Options.false_alarm_rate
     limits.require_rows(len(request.ids) or 1)
-    options = Options(request.top_k or 1, rate, request.prior)
+    options = Options(request.top_k or 1, rate, request.prior, request.similar, request.reasons)
     return Query(samples(request.samples, limits), options, list(request.ids))
 
 
-def feedback(request: pb.FeedbackRequest, limits: Limits) -> Feedback:
+def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Label]]:
     limits.require_rows(max(len(request.ids), len(request.labels)))
-    return Feedback(list(request.ids), labels(request.labels))
+    return list(request.ids), labels(request.labels)
+
+
+def delete(request: pb.DeleteRequest, limits: Limits) -> Delete:
+    limits.require_rows(len(request.ids))
+    return Delete(list(request.ids))
+
+
+def listing(request: Any) -> Listing:
+    return Listing(request.limit or Listing.limit, request.inputs)
+
+
+def sample_filter(request: pb.ListSamplesRequest, limits: Limits) -> Filter:
+    limits.require_rows(len(request.ids) or 1)
+    return Filter(
+        label(request.label) if request.HasField("label") else None,
+        list(request.ids),
+        request.before if request.HasField("before") else None,
+    )
 
 
 def origin(request: Any) -> Origin | None:
     if not request.HasField("origin"):
         return None
-    return Origin(request.origin.producer, request.origin.sequence)
+    spans = tuple(Span(each.source, each.start, each.end) for each in request.origin.spans)
+    return Origin(request.origin.producer, request.origin.sequence, spans)
 
 
 def label(message: pb.Label, subject: str = "the label") -> Label:

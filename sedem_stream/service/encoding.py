@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from sedem_client.results import Label, Prediction, Receipt, Status
+from google.protobuf.message import Message
+
+from sedem_client.encoding import encode_samples
+from sedem_client.results import Label, Prediction, Receipt, Sample, Status
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.interruption import stop_if_abandoned
+
+Reply = TypeVar("Reply", bound=Message)
 
 # Labels encoded at a time. A message takes several times the memory of its bytes.
 PIECE_CANDIDATES = 1 << 14
@@ -27,15 +32,23 @@ def label(value: Label) -> pb.Label:
     return message
 
 
-def receipt(done: Receipt) -> pb.LearnResponse:
-    return pb.LearnResponse(
-        samples_seen=done.samples_seen, duplicate=done.duplicate, new_columns=done.new_columns
-    )
+def receipt(done: Receipt, kind: type[Reply]) -> Reply:
+    """As much of it as a `kind` of reply has fields for."""
+    edits = {name: getattr(done, name) for name in pb.Edits.DESCRIPTOR.fields_by_name}
+    fields = vars(done) | {"edits": edits if any(edits.values()) else None}
+    return kind(**{name: fields[name] for name in kind.DESCRIPTOR.fields_by_name})
 
 
-def feedback_receipt(done: Receipt) -> pb.FeedbackResponse:
-    return pb.FeedbackResponse(
-        samples_seen=done.samples_seen, duplicate=done.duplicate, expired_ids=done.expired_ids
+def samples(listed: list[Sample], kind: Callable[..., Reply]) -> Reply:
+    return kind(samples=map(_sample, listed))
+
+
+def _sample(each: Sample) -> dict[str, Any]:
+    return _fields(
+        each,
+        label=_optional_label(each.label),
+        suggested=_optional_label(each.suggested),
+        input=None if each.input is None else encode_samples([each.input]),
     )
 
 
@@ -76,6 +89,11 @@ def _answers(prediction: Prediction, rows: slice) -> pb.PredictResponse:
         _fill(answer.label, best)
         for candidate, probability in zip(top_labels, probabilities, strict=True):
             _fill(answer.top.add(probability=probability).label, candidate)
+    for answer, nearest in zip(reply.predictions, prediction.similar[rows], strict=False):
+        for each in nearest:
+            _fill(answer.similar.add(id=each.id, similarity=each.similarity).label, each.label)
+    for answer, reasons in zip(reply.predictions, prediction.reasons[rows], strict=False):
+        answer.reasons.extend(pb.Reason(**vars(each)) for each in reasons)
     return reply
 
 
@@ -88,13 +106,16 @@ def status(report: Status) -> pb.StatusResponse:
             for each, count in report.labels.items()
         ],
         experts=[_fields(each, labels=map(label, each.labels)) for each in report.experts],
-        events=[
-            _fields(each, label=None if each.label is None else label(each.label))
-            for each in report.events
-        ],
+        events=[_fields(each, label=_optional_label(each.label)) for each in report.events],
+        accuracy_curve=map(vars, report.accuracy_curve),
+        history=report.history and vars(report.history),
     )
     del fields["recalls"]
     return pb.StatusResponse(**fields)
+
+
+def _optional_label(value: Label | None) -> pb.Label | None:
+    return None if value is None else label(value)
 
 
 def _fill(message: pb.Label, value: Label) -> None:

@@ -6,14 +6,23 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, NoReturn
 
-from sedem_client.results import Receipt
+from sedem_client.results import Label, Receipt, Sample
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.runtime.batching_queue import QUEUE_JOBS
-from sedem_stream.runtime.core import Reads, WriterCore
+from sedem_stream.runtime.core import INLINE_OBJECTS, Reads, WriterCore
 from sedem_stream.runtime.errors import ReadOnly
-from sedem_stream.runtime.requests import Action, Query, Rollback
+from sedem_stream.runtime.requests import (
+    Action,
+    Feedback,
+    Listing,
+    Query,
+    Rebuild,
+    Relabel,
+    Rollback,
+    SetHistory,
+)
 from sedem_stream.service import decoding, encoding
-from sedem_stream.service.encoding import Serialized
+from sedem_stream.service.encoding import Reply, Serialized
 from sedem_stream.service.pipeline import pipeline
 from sedem_stream.service.tokens import Tokens
 from sedem_stream.store import changes
@@ -45,7 +54,8 @@ class ReadServicer:
                 del reply  # An idle stream must not keep it.
 
     async def Status(self, request: pb.StatusRequest, context: Any) -> pb.StatusResponse:
-        status = await self._core.status(request.model)
+        target = [request.target_accuracy] if request.HasField("target_accuracy") else []
+        status = await self._core.status(request.model, *target)
         encode = partial(encoding.status, status)
         return await self._core.convert(request.model, "status", len(status.labels), encode)
 
@@ -76,7 +86,8 @@ class WriterServicer(ReadServicer):
     _core: WriterCore
 
     async def Learn(self, request: pb.LearnRequest, context: Any) -> pb.LearnResponse:
-        return encoding.receipt(await self._write(request, await self._batch(request)))
+        receipt = await self._write(request, await self._batch(request))
+        return encoding.receipt(receipt, pb.LearnResponse)
 
     async def LearnStream(
         self, requests: AsyncIterator[pb.LearnStreamRequest], context: Any
@@ -89,17 +100,58 @@ class WriterServicer(ReadServicer):
 
         async with aclosing(pipeline(requests, start, QUEUE_JOBS, self._stopping)) as receipts:
             async for receipt in receipts:
-                yield pb.LearnStreamResponse(receipt=encoding.receipt(receipt))
+                yield pb.LearnStreamResponse(receipt=encoding.receipt(receipt, pb.LearnResponse))
 
     async def Feedback(self, request: pb.FeedbackRequest, context: Any) -> pb.FeedbackResponse:
-        decode = partial(decoding.feedback, request, self._core.limits)
-        objects = max(len(request.ids), len(request.labels))
-        feedback = await self._core.convert(request.model, "write", objects, decode)
-        return encoding.feedback_receipt(await self._write(request, feedback))
+        feedback = Feedback(*await self._labels_for_ids(request))
+        return encoding.receipt(await self._write(request, feedback), pb.FeedbackResponse)
+
+    async def Relabel(self, request: pb.RelabelRequest, context: Any) -> pb.RelabelResponse:
+        relabel = Relabel(*await self._labels_for_ids(request))
+        return encoding.receipt(await self._write(request, relabel), pb.RelabelResponse)
+
+    async def Delete(self, request: pb.DeleteRequest, context: Any) -> pb.DeleteResponse:
+        decode = partial(decoding.delete, request, self._core.limits)
+        delete = await self._core.convert(request.model, "write", len(request.ids), decode)
+        return encoding.receipt(await self._write(request, delete), pb.DeleteResponse)
+
+    async def Rebuild(self, request: pb.RebuildRequest, context: Any) -> pb.RebuildResponse:
+        await self._write(request, Rebuild(request.preset, request.stem))
+        return pb.RebuildResponse()
+
+    async def SetHistory(
+        self, request: pb.SetHistoryRequest, context: Any
+    ) -> pb.SetHistoryResponse:
+        await self._write(request, SetHistory(request.capacity_bytes))
+        return pb.SetHistoryResponse()
+
+    async def ListSamples(
+        self, request: pb.ListSamplesRequest, context: Any
+    ) -> pb.ListSamplesResponse:
+        only = decoding.sample_filter(request, self._core.limits)
+        listed = await self._core.samples(request.model, self._listing(request, context), only)
+        return await self._listed(request, listed, pb.ListSamplesResponse)
+
+    async def ListSuspects(
+        self, request: pb.ListSuspectsRequest, context: Any
+    ) -> pb.ListSuspectsResponse:
+        listed = await self._core.suspects(request.model, self._listing(request, context))
+        return await self._listed(request, listed, pb.ListSuspectsResponse)
+
+    async def ListForReview(
+        self, request: pb.ListForReviewRequest, context: Any
+    ) -> pb.ListForReviewResponse:
+        listed = await self._core.review(request.model, self._listing(request, context))
+        return await self._listed(request, listed, pb.ListForReviewResponse)
+
+    async def ListOffsets(
+        self, request: pb.ListOffsetsRequest, context: Any
+    ) -> pb.ListOffsetsResponse:
+        return pb.ListOffsetsResponse(offsets=await self._core.offsets(request.model))
 
     async def Forget(self, request: pb.ForgetRequest, context: Any) -> pb.ForgetResponse:
-        await self._write(request, changes.Forget(decoding.label(request.label)))
-        return pb.ForgetResponse()
+        forget = changes.Forget(decoding.label(request.label), request.erase)
+        return encoding.receipt(await self._write(request, forget), pb.ForgetResponse)
 
     async def Rename(self, request: pb.RenameRequest, context: Any) -> pb.RenameResponse:
         new_label = decoding.label(request.new_label, "the new label")
@@ -137,7 +189,7 @@ class WriterServicer(ReadServicer):
         return pb.DeleteCheckpointResponse()
 
     async def Rollback(self, request: pb.RollbackRequest, context: Any) -> pb.RollbackResponse:
-        await self._write(request, Rollback(request.name))
+        await self._write(request, Rollback(request.name, request.force))
         return pb.RollbackResponse()
 
     async def ExportCheckpoint(
@@ -165,5 +217,21 @@ class WriterServicer(ReadServicer):
         objects = decoding.objects_in(request.samples)
         return await self._core.convert(request.model, "write", objects, decode)
 
+    async def _labels_for_ids(self, request: Any) -> tuple[list[str], list[Label]]:
+        decode = partial(decoding.labels_for_ids, request, self._core.limits)
+        objects = max(len(request.ids), len(request.labels))
+        return await self._core.convert(request.model, "write", objects, decode)
+
     async def _write(self, request: Any, action: Action) -> Receipt:
-        return await self._core.write(request.model, action, decoding.origin(request))
+        origin, wait = decoding.origin(request), getattr(request, "wait", False)
+        return await self._core.write(request.model, action, origin, wait=wait)
+
+    def _listing(self, request: Any, context: Any) -> Listing:
+        if request.inputs:
+            self._tokens.require(context.invocation_metadata(), write=True)
+        return decoding.listing(request)
+
+    async def _listed(self, request: Any, listed: list[Sample], kind: type[Reply]) -> Reply:
+        objects = len(listed) * (INLINE_OBJECTS if request.inputs else 1)
+        encode = partial(encoding.samples, listed, kind)
+        return await self._core.convert(request.model, "list", objects, encode)

@@ -1,6 +1,6 @@
 """The changes that make up a model's history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label
@@ -25,11 +25,14 @@ class Restore:
 class Learn:
     samples: Batch
     labels: list[Label]
+    ids: list[str] = field(default_factory=list)
+    """None, or one for each sample."""
 
 
 @dataclass(frozen=True)
 class Forget:
     label: Label
+    erase: bool = False
 
 
 @dataclass(frozen=True)

@@ -80,34 +80,64 @@ class Cell(_message.Message):
     def __init__(self, number: _Optional[float] = ..., category: _Optional[str] = ...) -> None: ...
 
 class Origin(_message.Message):
-    __slots__ = ("producer", "sequence")
+    __slots__ = ("producer", "sequence", "spans")
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
     producer: str
     sequence: int
-    def __init__(self, producer: _Optional[str] = ..., sequence: _Optional[int] = ...) -> None: ...
+    spans: _containers.RepeatedCompositeFieldContainer[Span]
+    def __init__(self, producer: _Optional[str] = ..., sequence: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ...) -> None: ...
+
+class Span(_message.Message):
+    __slots__ = ("source", "start", "end")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    start: int
+    end: int
+    def __init__(self, source: _Optional[str] = ..., start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
+
+class Edits(_message.Message):
+    __slots__ = ("edited", "repeated", "unknown_ids", "sealed_ids", "checkpoints")
+    EDITED_FIELD_NUMBER: _ClassVar[int]
+    REPEATED_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_IDS_FIELD_NUMBER: _ClassVar[int]
+    SEALED_IDS_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
+    edited: int
+    repeated: int
+    unknown_ids: _containers.RepeatedScalarFieldContainer[str]
+    sealed_ids: _containers.RepeatedScalarFieldContainer[str]
+    checkpoints: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, edited: _Optional[int] = ..., repeated: _Optional[int] = ..., unknown_ids: _Optional[_Iterable[str]] = ..., sealed_ids: _Optional[_Iterable[str]] = ..., checkpoints: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LearnRequest(_message.Message):
-    __slots__ = ("model", "samples", "labels", "origin")
+    __slots__ = ("model", "samples", "labels", "origin", "ids")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
     model: str
     samples: Samples
     labels: _containers.RepeatedCompositeFieldContainer[Label]
     origin: Origin
-    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LearnResponse(_message.Message):
-    __slots__ = ("samples_seen", "duplicate", "new_columns")
+    __slots__ = ("samples_seen", "duplicate", "new_columns", "edits")
     SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
     DUPLICATE_FIELD_NUMBER: _ClassVar[int]
     NEW_COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
     samples_seen: int
     duplicate: bool
     new_columns: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., new_columns: _Optional[_Iterable[str]] = ...) -> None: ...
+    edits: Edits
+    def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., new_columns: _Optional[_Iterable[str]] = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class LearnStreamRequest(_message.Message):
     __slots__ = ("batch",)
@@ -122,20 +152,24 @@ class LearnStreamResponse(_message.Message):
     def __init__(self, receipt: _Optional[_Union[LearnResponse, _Mapping]] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "samples", "top_k", "false_alarm_rate", "ids", "prior")
+    __slots__ = ("model", "samples", "top_k", "false_alarm_rate", "ids", "prior", "similar", "reasons")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     TOP_K_FIELD_NUMBER: _ClassVar[int]
     FALSE_ALARM_RATE_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     PRIOR_FIELD_NUMBER: _ClassVar[int]
+    SIMILAR_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
     model: str
     samples: Samples
     top_k: int
     false_alarm_rate: float
     ids: _containers.RepeatedScalarFieldContainer[str]
     prior: str
-    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., top_k: _Optional[int] = ..., false_alarm_rate: _Optional[float] = ..., ids: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ...) -> None: ...
+    similar: int
+    reasons: int
+    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., top_k: _Optional[int] = ..., false_alarm_rate: _Optional[float] = ..., ids: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., similar: _Optional[int] = ..., reasons: _Optional[int] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("predictions",)
@@ -144,20 +178,42 @@ class PredictResponse(_message.Message):
     def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "confidence", "expert", "novelty", "unknown", "top")
+    __slots__ = ("label", "confidence", "expert", "novelty", "unknown", "top", "similar", "reasons")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     EXPERT_FIELD_NUMBER: _ClassVar[int]
     NOVELTY_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_FIELD_NUMBER: _ClassVar[int]
     TOP_FIELD_NUMBER: _ClassVar[int]
+    SIMILAR_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
     label: Label
     confidence: float
     expert: int
     novelty: float
     unknown: bool
     top: _containers.RepeatedCompositeFieldContainer[Candidate]
-    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., expert: _Optional[int] = ..., novelty: _Optional[float] = ..., unknown: bool = ..., top: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
+    similar: _containers.RepeatedCompositeFieldContainer[Similar]
+    reasons: _containers.RepeatedCompositeFieldContainer[Reason]
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., expert: _Optional[int] = ..., novelty: _Optional[float] = ..., unknown: bool = ..., top: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., similar: _Optional[_Iterable[_Union[Similar, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ...) -> None: ...
+
+class Similar(_message.Message):
+    __slots__ = ("id", "label", "similarity")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    label: Label
+    similarity: float
+    def __init__(self, id: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., similarity: _Optional[float] = ...) -> None: ...
+
+class Reason(_message.Message):
+    __slots__ = ("column", "weight")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    column: str
+    weight: float
+    def __init__(self, column: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class Candidate(_message.Message):
     __slots__ = ("label", "probability")
@@ -192,28 +248,209 @@ class FeedbackRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
 
 class FeedbackResponse(_message.Message):
-    __slots__ = ("samples_seen", "expired_ids", "duplicate")
+    __slots__ = ("samples_seen", "expired_ids", "duplicate", "edits")
     SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
     EXPIRED_IDS_FIELD_NUMBER: _ClassVar[int]
     DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
     samples_seen: int
     expired_ids: _containers.RepeatedScalarFieldContainer[str]
     duplicate: bool
-    def __init__(self, samples_seen: _Optional[int] = ..., expired_ids: _Optional[_Iterable[str]] = ..., duplicate: bool = ...) -> None: ...
+    edits: Edits
+    def __init__(self, samples_seen: _Optional[int] = ..., expired_ids: _Optional[_Iterable[str]] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class ForgetRequest(_message.Message):
-    __slots__ = ("model", "label", "origin")
+    __slots__ = ("model", "label", "origin", "erase", "wait")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    ERASE_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
     model: str
     label: Label
     origin: Origin
-    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    erase: bool
+    wait: bool
+    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., erase: bool = ..., wait: bool = ...) -> None: ...
 
 class ForgetResponse(_message.Message):
+    __slots__ = ("samples_seen", "duplicate", "edits")
+    SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
+    DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
+    samples_seen: int
+    duplicate: bool
+    edits: Edits
+    def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
+
+class RelabelRequest(_message.Message):
+    __slots__ = ("model", "ids", "labels", "origin", "wait")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    labels: _containers.RepeatedCompositeFieldContainer[Label]
+    origin: Origin
+    wait: bool
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ...) -> None: ...
+
+class RelabelResponse(_message.Message):
+    __slots__ = ("samples_seen", "duplicate", "edits")
+    SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
+    DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
+    samples_seen: int
+    duplicate: bool
+    edits: Edits
+    def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
+
+class DeleteRequest(_message.Message):
+    __slots__ = ("model", "ids", "origin", "wait")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    origin: Origin
+    wait: bool
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ...) -> None: ...
+
+class DeleteResponse(_message.Message):
+    __slots__ = ("samples_seen", "duplicate", "edits")
+    SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
+    DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
+    samples_seen: int
+    duplicate: bool
+    edits: Edits
+    def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
+
+class RebuildRequest(_message.Message):
+    __slots__ = ("model", "preset", "stem", "origin", "wait")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PRESET_FIELD_NUMBER: _ClassVar[int]
+    STEM_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    preset: str
+    stem: str
+    origin: Origin
+    wait: bool
+    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ...) -> None: ...
+
+class RebuildResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class SetHistoryRequest(_message.Message):
+    __slots__ = ("model", "capacity_bytes", "origin")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    capacity_bytes: int
+    origin: Origin
+    def __init__(self, model: _Optional[str] = ..., capacity_bytes: _Optional[int] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+
+class SetHistoryResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Sample(_message.Message):
+    __slots__ = ("id", "number", "label", "suggested", "confidence", "unknown", "input")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SUGGESTED_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    number: int
+    label: Label
+    suggested: Label
+    confidence: float
+    unknown: bool
+    input: Samples
+    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., suggested: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., unknown: bool = ..., input: _Optional[_Union[Samples, _Mapping]] = ...) -> None: ...
+
+class ListSamplesRequest(_message.Message):
+    __slots__ = ("model", "limit", "inputs", "label", "ids", "before")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    limit: int
+    inputs: bool
+    label: Label
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    before: int
+    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ..., label: _Optional[_Union[Label, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., before: _Optional[int] = ...) -> None: ...
+
+class ListSamplesResponse(_message.Message):
+    __slots__ = ("samples",)
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    samples: _containers.RepeatedCompositeFieldContainer[Sample]
+    def __init__(self, samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ...) -> None: ...
+
+class ListSuspectsRequest(_message.Message):
+    __slots__ = ("model", "limit", "inputs")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    limit: int
+    inputs: bool
+    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ...) -> None: ...
+
+class ListSuspectsResponse(_message.Message):
+    __slots__ = ("samples",)
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    samples: _containers.RepeatedCompositeFieldContainer[Sample]
+    def __init__(self, samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ...) -> None: ...
+
+class ListForReviewRequest(_message.Message):
+    __slots__ = ("model", "limit", "inputs")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    limit: int
+    inputs: bool
+    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ...) -> None: ...
+
+class ListForReviewResponse(_message.Message):
+    __slots__ = ("samples",)
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    samples: _containers.RepeatedCompositeFieldContainer[Sample]
+    def __init__(self, samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ...) -> None: ...
+
+class ListOffsetsRequest(_message.Message):
+    __slots__ = ("model",)
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    def __init__(self, model: _Optional[str] = ...) -> None: ...
+
+class ListOffsetsResponse(_message.Message):
+    __slots__ = ("offsets",)
+    class OffsetsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    offsets: _containers.ScalarMap[str, int]
+    def __init__(self, offsets: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class RenameRequest(_message.Message):
     __slots__ = ("model", "label", "new_label", "origin")
@@ -232,13 +469,15 @@ class RenameResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusRequest(_message.Message):
-    __slots__ = ("model",)
+    __slots__ = ("model", "target_accuracy")
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    TARGET_ACCURACY_FIELD_NUMBER: _ClassVar[int]
     model: str
-    def __init__(self, model: _Optional[str] = ...) -> None: ...
+    target_accuracy: float
+    def __init__(self, model: _Optional[str] = ..., target_accuracy: _Optional[float] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits", "prior", "memory_samples", "memory_bytes")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -274,6 +513,10 @@ class StatusResponse(_message.Message):
     PRIOR_FIELD_NUMBER: _ClassVar[int]
     MEMORY_SAMPLES_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    COVERAGE_FIELD_NUMBER: _ClassVar[int]
+    ACCURACY_CURVE_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -295,7 +538,37 @@ class StatusResponse(_message.Message):
     prior: str
     memory_samples: int
     memory_bytes: int
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ...) -> None: ...
+    confidence_threshold: float
+    coverage: float
+    accuracy_curve: _containers.RepeatedCompositeFieldContainer[AccuracyPoint]
+    history: HistoryStatus
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ...) -> None: ...
+
+class AccuracyPoint(_message.Message):
+    __slots__ = ("at", "prequential_accuracy", "retained_accuracy")
+    AT_FIELD_NUMBER: _ClassVar[int]
+    PREQUENTIAL_ACCURACY_FIELD_NUMBER: _ClassVar[int]
+    RETAINED_ACCURACY_FIELD_NUMBER: _ClassVar[int]
+    at: int
+    prequential_accuracy: float
+    retained_accuracy: float
+    def __init__(self, at: _Optional[int] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ...) -> None: ...
+
+class HistoryStatus(_message.Message):
+    __slots__ = ("capacity_bytes", "size_bytes", "samples", "sealed_samples", "rebuilding", "error")
+    CAPACITY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    SEALED_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    REBUILDING_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    capacity_bytes: int
+    size_bytes: int
+    samples: int
+    sealed_samples: int
+    rebuilding: bool
+    error: str
+    def __init__(self, capacity_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ..., samples: _Optional[int] = ..., sealed_samples: _Optional[int] = ..., rebuilding: bool = ..., error: _Optional[str] = ...) -> None: ...
 
 class LabelStatus(_message.Message):
     __slots__ = ("label", "count", "recall")
@@ -436,14 +709,16 @@ class DeleteCheckpointResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class RollbackRequest(_message.Message):
-    __slots__ = ("model", "name", "origin")
+    __slots__ = ("model", "name", "origin", "force")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
     model: str
     name: str
     origin: Origin
-    def __init__(self, model: _Optional[str] = ..., name: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    force: bool
+    def __init__(self, model: _Optional[str] = ..., name: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., force: bool = ...) -> None: ...
 
 class RollbackResponse(_message.Message):
     __slots__ = ()

@@ -82,6 +82,46 @@ class SedemServiceStub(object):
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.StatusRequest.SerializeToString,
                 response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.StatusResponse.FromString,
                 _registered_method=True)
+        self.Relabel = channel.unary_unary(
+                '/sedem.v1.SedemService/Relabel',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.RelabelRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.RelabelResponse.FromString,
+                _registered_method=True)
+        self.Delete = channel.unary_unary(
+                '/sedem.v1.SedemService/Delete',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteResponse.FromString,
+                _registered_method=True)
+        self.Rebuild = channel.unary_unary(
+                '/sedem.v1.SedemService/Rebuild',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.RebuildRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.RebuildResponse.FromString,
+                _registered_method=True)
+        self.SetHistory = channel.unary_unary(
+                '/sedem.v1.SedemService/SetHistory',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.SetHistoryRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.SetHistoryResponse.FromString,
+                _registered_method=True)
+        self.ListSamples = channel.unary_unary(
+                '/sedem.v1.SedemService/ListSamples',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesResponse.FromString,
+                _registered_method=True)
+        self.ListSuspects = channel.unary_unary(
+                '/sedem.v1.SedemService/ListSuspects',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSuspectsRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSuspectsResponse.FromString,
+                _registered_method=True)
+        self.ListForReview = channel.unary_unary(
+                '/sedem.v1.SedemService/ListForReview',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListForReviewRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListForReviewResponse.FromString,
+                _registered_method=True)
+        self.ListOffsets = channel.unary_unary(
+                '/sedem.v1.SedemService/ListOffsets',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsResponse.FromString,
+                _registered_method=True)
         self.CreateModel = channel.unary_unary(
                 '/sedem.v1.SedemService/CreateModel',
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.CreateModelRequest.SerializeToString,
@@ -170,7 +210,7 @@ class SedemServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Feedback(self, request, context):
-        """Learns the labels of inputs that were sent to Predict with ids.
+        """Learns the labels of inputs that were sent to Predict with ids, or amends earlier feedback.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -192,6 +232,62 @@ class SedemServiceServicer(object):
 
     def Status(self, request, context):
         """Describes a model. Before its first batch, "default" is described as empty.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Relabel(self, request, context):
+        """Gives learned samples other labels. Answers follow at once, and exactly after a rebuild.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Delete(self, request, context):
+        """Removes learned samples and waiting inputs. A rebuild then erases them from model and disk.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rebuild(self, request, context):
+        """Learns the history again beside the live model, perhaps with other settings, and swaps.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetHistory(self, request, context):
+        """Sets how much of its history a model keeps.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSamples(self, request, context):
+        """Lists the samples in the history, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSuspects(self, request, context):
+        """Lists the learned samples whose labels look most wrong.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListForReview(self, request, context):
+        """Lists the waiting inputs that are most worth a label.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListOffsets(self, request, context):
+        """Says how far the model has come in each outside log that writes have named in a Span.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -303,6 +399,46 @@ def add_SedemServiceServicer_to_server(servicer, server):
                     servicer.Status,
                     request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.StatusRequest.FromString,
                     response_serializer=sedem__client_dot_v1_dot_sedem__pb2.StatusResponse.SerializeToString,
+            ),
+            'Relabel': grpc.unary_unary_rpc_method_handler(
+                    servicer.Relabel,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.RelabelRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.RelabelResponse.SerializeToString,
+            ),
+            'Delete': grpc.unary_unary_rpc_method_handler(
+                    servicer.Delete,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteResponse.SerializeToString,
+            ),
+            'Rebuild': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rebuild,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.RebuildRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.RebuildResponse.SerializeToString,
+            ),
+            'SetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetHistory,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.SetHistoryRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.SetHistoryResponse.SerializeToString,
+            ),
+            'ListSamples': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSamples,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesResponse.SerializeToString,
+            ),
+            'ListSuspects': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSuspects,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSuspectsRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSuspectsResponse.SerializeToString,
+            ),
+            'ListForReview': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListForReview,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListForReviewRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListForReviewResponse.SerializeToString,
+            ),
+            'ListOffsets': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListOffsets,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsResponse.SerializeToString,
             ),
             'CreateModel': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateModel,
@@ -574,6 +710,222 @@ class SedemService(object):
             '/sedem.v1.SedemService/Status',
             sedem__client_dot_v1_dot_sedem__pb2.StatusRequest.SerializeToString,
             sedem__client_dot_v1_dot_sedem__pb2.StatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Relabel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/Relabel',
+            sedem__client_dot_v1_dot_sedem__pb2.RelabelRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.RelabelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Delete(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/Delete',
+            sedem__client_dot_v1_dot_sedem__pb2.DeleteRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.DeleteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rebuild(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/Rebuild',
+            sedem__client_dot_v1_dot_sedem__pb2.RebuildRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.RebuildResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/SetHistory',
+            sedem__client_dot_v1_dot_sedem__pb2.SetHistoryRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.SetHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSamples(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/ListSamples',
+            sedem__client_dot_v1_dot_sedem__pb2.ListSamplesRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.ListSamplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSuspects(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/ListSuspects',
+            sedem__client_dot_v1_dot_sedem__pb2.ListSuspectsRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.ListSuspectsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListForReview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/ListForReview',
+            sedem__client_dot_v1_dot_sedem__pb2.ListForReviewRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.ListForReviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListOffsets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/ListOffsets',
+            sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -56,8 +56,8 @@ RECORDS = {
     # The log
     "Start": _record(changes.Start, "settings"),
     "Restore": _record(changes.Restore, "position"),
-    "Learn": _record(changes.Learn, "samples labels"),
-    "Forget": _record(changes.Forget, "label"),
+    "Learn": _record(changes.Learn, "samples labels ids"),
+    "Forget": _record(changes.Forget, "label erase"),
     "Rename": _record(changes.Rename, "label new_label"),
     "Batch": _record(batch.Batch, "fields"),
     "Array": _record(batch.Array, "values columns"),
