@@ -100,7 +100,9 @@ class Calls:
         request.batch.origin.MergeFrom(producer.next_origin())
         return request
 
-    def _feedback_request(self, ids: Any, labels: Any, spans: Iterable[Span]) -> pb.FeedbackRequest:
+    def _feedback_request(
+        self, ids: Any, labels: Any, spans: Iterable[Span] = ()
+    ) -> pb.FeedbackRequest:
         return pb.FeedbackRequest(
             model=self.model,
             ids=encode_ids(ids),

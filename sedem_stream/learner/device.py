@@ -21,6 +21,8 @@ from sedem_stream.errors import InvalidInput
 Ids = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
+Names = NDArray[np.object_]
+"""Samples' ids, as text. A sample with none has the empty one."""
 
 CPU = torch.device("cpu")
 IN_PLACE = {"in_place": True}

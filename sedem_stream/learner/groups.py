@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.learner.device import Floats, Ids, Mask, Names
 
 NONE = -1
 """In place of a component, a label or an expert."""
@@ -42,3 +42,13 @@ class Groups:
         counts[self.members] = (self.starts + self.sizes - 1).repeat(self.sizes)
         counts[self.members] -= np.arange(len(counts))
         return counts
+
+
+def unnamed(count: int) -> Names:
+    return np.full(count, "", object)
+
+
+def are_among(names: Names, others: Names) -> Mask:
+    """`np.isin` compares every pair of objects."""
+    wanted = set(others.tolist())
+    return np.array([name in wanted for name in names.tolist()], bool)

@@ -1,6 +1,6 @@
 """The learner as its one writer sees it: batches go in, and snapshots come out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -84,24 +84,50 @@ class Learner:
         batch = read_batch(x, settings)
         schema = batcher.schema if batcher else Schema.of(batch, settings)
         schema = schema.admit(batch, settings, may_grow=True)
-        labels = read_labels(labels, len(batch), settings.max_label_length)
-        self._vocabulary.require_room(labels, settings.max_labels)
+        labels = self.accept_labels(labels, len(batch))
         if encoded and batcher and encoded.encoder is batcher.encoder:
             return LabelledBatch(schema, [encoded.inputs], labels, encoded.features)
         return LabelledBatch(schema, _decoded(batch, schema, settings), labels)
 
-    def learn(self, batch: LabelledBatch) -> Learned:
+    def learn(self, batch: LabelledBatch, ids: Sequence[str] = ()) -> Learned:
         """If this raises, as it may for lack of memory, the learner must be restored."""
         events, start = [], 0
         with self._changing():
             new_columns = self._pipeline.batcher.widen(batch.schema) if self._pipeline else ()
             for part in batch.parts:
                 inputs = {name: to_device(values, self.device) for name, values in part.items()}
-                labels = batch.labels[start : (start := start + len(next(iter(part.values()))))]
-                ids = np.array([self._vocabulary.count(label) for label in labels])
-                events += self._learn_rows(Rows(ids, inputs, batch.features), batch.schema)
+                rows = slice(start, start := start + len(next(iter(part.values()))))
+                labels = np.array([self._vocabulary.count(label) for label in batch.labels[rows]])
+                named_rows = Rows(labels, inputs, batch.features, np.array(ids[rows], object))
+                events += self._learn_rows(named_rows, batch.schema)
         receipt = Receipt(self.samples_seen, new_columns=new_columns)
         return Learned(receipt, named(events, self._vocabulary.labels))
+
+    def accept_labels(self, labels: Any, rows: int) -> list[Label]:
+        """Check labels for so many samples, or refuse them."""
+        checked = read_labels(labels, rows, self.settings.max_label_length)
+        self._vocabulary.require_room(checked, self.settings.max_labels)
+        return checked
+
+    def amend(
+        self, ids: list[str], labels: list[Label], into: list[Label] | None, samples: Batch | None
+    ) -> None:
+        """Give learned samples other labels, or with None drop them, as nearly as can be at once.
+
+        With their inputs, it comes nearer. Only learning the stream again is exact.
+        """
+        vocabulary, batcher, features = self._vocabulary, self._started.batcher, None
+        with self._changing():
+            if samples:
+                inputs = batcher.schema.read(samples, self.settings).items()
+                features = batcher.encoder({k: to_device(v, self.device) for k, v in inputs})
+            old = np.array([vocabulary.discount(label) for label in labels])
+            new = None if into is None else np.array([vocabulary.count(label) for label in into])
+            self._started.amend(Rows(old, {}, features, np.array(ids, object)), new)
+            self.samples_seen -= len(ids) if into is None else 0
+        for label in sorted(set(old.tolist())):
+            if not vocabulary.counts[label]:
+                self.forget(vocabulary.labels[label])
 
     def forget(self, label: Label) -> None:
         label_id = self._id_of(label)

@@ -15,7 +15,7 @@ from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expansion import RULES, diversity, most_redundant
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.networks import network_for
-from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.groups import NONE, unnamed
 from sedem_stream.learner.inference.router import Router
 from sedem_stream.learner.memory.codes import Coding, coding_for
 from sedem_stream.learner.memory.neighbours import Index
@@ -25,6 +25,7 @@ from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.neural import NeuralSelector
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import Encoder
+from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
 
@@ -66,7 +67,7 @@ class Mixture:
         mixture = cls(settings, ComponentTable.of(first), selector, trainer)
         if settings.keeps_memory:
             codes = torch.zeros(0, mixture.coding.width, device=device)
-            mixture.memory = Memory.of(codes, np.zeros(0, np.int64))
+            mixture.memory = Memory.of(codes, np.zeros(0, np.int64), unnamed(0))
             mixture.replay = Replay.of(first) if mixture.coding.is_replayed else None
         return mixture
 
@@ -141,6 +142,28 @@ class Mixture:
         self.table = self.table.with_expert(replace(expert, samples=expert.samples + own))
         self._train_selector(arrivals, minibatches)
 
+    def learn_at_once(self, rows: Rows, component: int | None = None) -> None:
+        """Between two steps, with no test. Each goes to `component`, or to its label's best."""
+        scores = self.router.score(samples := Activations(rows.encoded))
+        if component is None:
+            components = self.assign(rows.labels, scores, deferred=())
+        else:
+            components = np.full(len(rows), component)
+        is_mistake = np.ones(len(rows), bool)
+        if scores.elbos.size:
+            is_mistake = scores.elbos.argmax(1) != components
+        self.train(
+            samples, Arrivals(rows.encoded, scores.whitened, components, is_mistake, rows.ids)
+        )
+
+    def unlearn(self, rows: Rows) -> None:
+        """Out of the memory and, if they have their features, the means. The networks keep them."""
+        if self.memory is not None:
+            self.memory = self.memory.without_ids(rows.ids)
+        if rows.features is not None and len(self.table.known):
+            elbos = self.router.score(Activations(rows.features)).elbos
+            self.selector.unlearn(rows.features, self.table.best_own(rows.labels, elbos))
+
     def forget(self, components: Ids) -> None:
         self.table = self.table.without(components)
         self.selector.retain(self.table)
@@ -179,7 +202,7 @@ class Mixture:
         if self.memory is None:
             return
         new = replace(
-            Memory.of(self.coding.codes(arrivals.features), arrivals.components),
+            Memory.of(self.coding.codes(arrivals.features), arrivals.components, arrivals.ids),
             random_keys=to_host(
                 torch.rand(len(arrivals.features), generator=self.trainer.generator)
             ),

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from torch import Tensor
 
 from sedem_stream.learner.device import Ids, Mask, take
 from sedem_stream.learner.drift import response
@@ -13,7 +12,7 @@ from sedem_stream.learner.drift.monitor import DriftMonitor, Verdict
 from sedem_stream.learner.evaluation.evaluator import Evaluator
 from sedem_stream.learner.events import LoggedEvent
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.groups import NONE, are_among
 from sedem_stream.learner.inference.ensemble import Ensemble
 from sedem_stream.learner.inference.model import InferenceModel, Recalibration
 from sedem_stream.learner.inference.router import Router
@@ -79,10 +78,9 @@ class Pipeline:
                 events += self.mixture.events.since(earlier)
         return events
 
-    def step(
-        self, samples: Activations, labels: Ids, scores: Scores, is_held: Mask
-    ) -> tuple[Ids, bool]:
+    def step(self, rows: Rows, scores: Scores, is_held: Mask) -> tuple[Ids, bool]:
         """Test, expand, assign, train. Returns the components, and whether a label was new."""
+        samples, labels = Activations(rows.encoded), rows.labels
         mixture, deferred, is_mixed = self.mixture, self._deferred_labels(), self._is_mixed(labels)
         is_mistake = self._test(samples, labels, scores, is_held, is_mixed)
         has_new_label = bool(mixture.labels_without_component(labels, deferred))
@@ -92,7 +90,9 @@ class Pipeline:
         is_probe = self.evaluator.probes.hold_out(samples.features, components)
         kept = np.flatnonzero((components != NONE) & ~is_probe)
         samples, whitened = samples[kept], take(scores.whitened, kept)
-        arrivals = Arrivals(samples.features, whitened, components[kept], is_mistake[kept])
+        arrivals = Arrivals(
+            samples.features, whitened, components[kept], is_mistake[kept], rows.ids[kept]
+        )
         mixture.train(samples, arrivals, is_mixed)
         return components, has_new_label
 
@@ -104,9 +104,23 @@ class Pipeline:
         self.evaluator.probes.erase(components.tolist())
         self.evaluator.evaluate(self.ensemble, self.mixture.now)
 
+    def amend(self, rows: Rows, into: Ids | None) -> None:
+        """Give learned samples the labels `into`, or with None drop them, as nearly as can be."""
+        has_waited = are_among(rows.ids, (self.batcher.waiting or rows[:0]).ids)
+        is_learned = ~has_waited
+        for held in self.drift.held_back(self.mixture.table.known).values():
+            is_learned &= ~are_among(rows.ids, held.ids)
+        self.batcher.amend(rows.ids, into)
+        self.drift.withdraw(rows.ids)
+        if is_learned.any():
+            self.mixture.unlearn(rows[np.flatnonzero(is_learned)])
+        if into is not None and rows.features is not None and not has_waited.all():
+            self.mixture.learn_at_once(replace(rows, labels=into)[np.flatnonzero(~has_waited)])
+
     def merge_label(self, label: int, into: int) -> None:
         table = self.mixture.table
-        held_back = self.drift.held_back(table.known).get(label)
+        if held_back := self.drift.held_back(table.known).get(label):
+            held_back = held_back.relabelled(label, into)
         self._relabel_waiting(label, into)
         self.mixture.table = table.relabelled(table.components_of(label), into)
         self.drift.forget(label, [])
@@ -115,8 +129,7 @@ class Pipeline:
 
     def for_inference(self) -> InferenceModel:
         batcher, evaluator = self.batcher, self.evaluator
-        held_back = self.drift.held_back(self.mixture.table.known).items()
-        parts = [Rows(np.full(len(rows), label), features=rows) for label, rows in held_back]
+        parts = list(self.drift.held_back(self.mixture.table.known).values())
         held = sum(map(len, parts))
         parts += [replace(batcher.waiting, inputs={})] if batcher.waiting else []
         waiting, recalibration = Rows.joined(parts) if parts else None, None
@@ -130,31 +143,26 @@ class Pipeline:
     def _advance(self, rows: Rows, now: int) -> int:
         """One step, and what falls due after it. Returns how many of `rows` it took."""
         self.mixture.now, before = now, self.mixture.router
-        samples, labels, scores, is_held = self._watch(before, rows.encoded, rows.labels)
-        components, has_new_label = self.step(samples, labels, scores, is_held)
+        rows, scores, is_held = self._watch(before, rows)
+        (components, has_new_label), labels = self.step(rows, scores, is_held), rows.labels
         if self.latest:
-            self.latest = self.latest.including(
-                self.ensemble.plain_points(samples.features), labels
-            )
+            self.latest = self.latest.including(self.ensemble.plain_points(rows.encoded), labels)
         for verdict in self.drift.verdicts(before):
             response.follow(verdict, self.mixture, self.evaluator, self.drift)
         is_unsettled = has_new_label or self.drift.suspects_any(labels)
         self.calm = 0 if is_unsettled else self.calm + len(labels)
         if self.evaluator.is_due(now, components):
             self.evaluator.evaluate(self.ensemble, now)
+        self.evaluator.plot(now + len(labels))
         return len(labels)
 
-    def _watch(
-        self, router: Router, features: Tensor, labels: Ids
-    ) -> tuple[Activations, Ids, Scores, Mask]:
+    def _watch(self, router: Router, rows: Rows) -> tuple[Rows, Scores, Mask]:
         """Score the samples, and watch them for drift. A warning leaves out the later ones."""
-        samples, settings = Activations(features), self.mixture.settings
-        scores = router.score(samples)
+        scores, settings = router.score(Activations(rows.encoded)), self.mixture.settings
         if not settings.watches_for_drift or not len(router.table.known):
-            return samples, labels, scores, np.zeros(len(labels), bool)
-        is_held = self.drift.watch(features, labels, scores, router, at_least=settings.step_size)
-        rows = len(is_held)
-        return Activations(features[:rows]), labels[:rows], scores.first(rows), is_held
+            return rows, scores, np.zeros(len(rows), bool)
+        is_held = self.drift.watch(rows, scores, router, at_least=settings.step_size)
+        return rows[: len(is_held)], scores.first(len(is_held)), is_held
 
     def _test(
         self, samples: Activations, labels: Ids, scores: Scores, is_held: Mask, is_mixed: bool

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from sedem_client.batch import Batch
-from sedem_client.results import Prediction, Status
-from sedem_stream.errors import InvalidInput, NotReady
+from sedem_client.results import Label, Prediction, Reason, Status
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.device import (
     Floats,
@@ -21,10 +21,13 @@ from sedem_stream.learner.device import (
     mark_work,
     to_device,
 )
+from sedem_stream.learner.evaluation import triage
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.explanation import Explanation, explain
 from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.inference.reasons import similar_samples, weightiest_columns
 from sedem_stream.learner.inputs import Schema, read_batch
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import Encoder
@@ -33,6 +36,8 @@ State = tuple[Settings, Statistics, InferenceModel | None]
 
 # Rows decoded and answered at a time: it bounds the working memory of a large request.
 CHUNK = 256
+# Each cell of a row is left out in turn to find its reasons.
+MOST_CELLS_EXPLAINED = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -89,8 +94,27 @@ class Snapshot:
     def schema(self) -> Schema | None:
         return self._model.schema if self._model else None
 
+    @property
+    def labels(self) -> dict[int, Label]:
+        """By the ids that an assessment uses."""
+        return self._statistics.labels
+
     @cached_property
     def status(self) -> Status:
+        return self.status_for(0.95)
+
+    def status_for(self, target_accuracy: float) -> Status:
+        if not 0 < target_accuracy < 1:
+            raise InvalidInput(f"target_accuracy must lie between 0 and 1, not {target_accuracy}")
+        reliability = self._statistics.evaluation.reliability
+        threshold, coverage = (reliability and reliability.threshold(target_accuracy)) or (
+            None,
+            None,
+        )
+        return replace(self._status, confidence_threshold=threshold, coverage=coverage)
+
+    @cached_property
+    def _status(self) -> Status:
         table = self._model.table if self._model else None
         with self._reading():
             return self._statistics.status(self.settings, str(self.device), self.schema, table)
@@ -128,10 +152,16 @@ class Snapshot:
             raise InvalidInput(f"top_k must be at least 1, not {top_k}")
         if not 0 < false_alarm_rate < 1:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
-        model, log_prior = self._ready(), self._log_prior(prior)
+        if min(similar, reasons) < 0:
+            raise InvalidInput("similar and reasons must be at least 0")
+        model, log_prior, parts, nearest = self._ready(), self._log_prior(prior), [], []
         with self._reading():
-            calibration, chunks = model.calibration, self._chunks(x, first_row)
-            parts = [model.ensemble.answer(each, calibration, log_prior, top_k) for each in chunks]
+            calibration = model.calibration
+            for samples in self._chunks(x, first_row):
+                parts.append(model.ensemble.answer(samples, calibration, log_prior, top_k))
+                if similar:
+                    nearest += similar_samples(model.ensemble, samples, similar, self.labels)
+            columns = self._reasons(self.accept(x), reasons, log_prior) if reasons else []
         labels, probabilities, experts, novelty = map(np.concatenate, zip(*parts, strict=True))
         top_labels = [[self._statistics.labels[label] for label in row] for row in labels.tolist()]
         return Prediction(
@@ -142,12 +172,43 @@ class Snapshot:
             unknown=novelty > calibration.threshold(false_alarm_rate),
             top_labels=top_labels,
             top_probabilities=probabilities,
+            similar=nearest,
+            reasons=columns,
         )
+
+    @torch.inference_mode()
+    def assess(self, batch: Batch, labels: list[Label] | None = None) -> triage.Assessment:
+        """How much each sample needs a human: learned ones with their `labels`, or else new."""
+        model, ids, parts = self._ready(), {str(v): k for k, v in self.labels.items()}, []
+        with self._reading():
+            for number, samples in enumerate(self._chunks(batch)):
+                if labels is None:
+                    parts.append(triage.of_unlabelled(model, samples, self._log_prior(None)))
+                else:
+                    own = [ids.get(str(each), NONE) for each in labels[number * CHUNK :][:CHUNK]]
+                    parts.append(triage.of_learned(model, samples, np.array(own)))
+        return triage.Assessment(*map(np.concatenate, zip(*parts, strict=True)))
 
     def explain(self, x: Any) -> Explanation:
         """What every expert, and each part of the routed one, would have answered."""
         with self._reading():
             return explain(self._ready().ensemble.router, self._chunks(x), self._statistics.labels)
+
+    def _reasons(self, batch: Batch, count: int, log_prior: Floats | None) -> list[list[Reason]]:
+        model = self._ready()
+        if (cells := len(batch) * len(model.schema.columns)) > MOST_CELLS_EXPLAINED:
+            raise LimitExceeded(
+                f"the rows have {cells} cells; with reasons, the limit is {MOST_CELLS_EXPLAINED}"
+            )
+
+        def logits(rows: list[dict[str, Any]]) -> Floats:
+            answer, chunks = model.ensemble.logits, self._chunks(rows)
+            return np.concatenate(
+                [answer(each, model.calibration, log_prior)[0] for each in chunks]
+            )
+
+        rows = (batch.row(row) if cells else None for row in range(len(batch)))
+        return [weightiest_columns(r, count, logits) if isinstance(r, dict) else [] for r in rows]
 
     def _log_prior(self, asked: str | None) -> Floats | None:
         """Over the known labels; None for `recent`."""

@@ -9,6 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sedem_stream.learner.groups import unnamed
 from sedem_stream.learner.memory.samples import Memory
 from sedem_stream.store.format.codec import Packed
 from tests.learner.teaching import (
@@ -34,9 +35,11 @@ def memories(components, capacity, step=32, mistakes=(), seed=0):
     """The memory after each step. A sample's code is its place in the stream."""
     components, places = np.array(components), np.arange(len(components))
     keys = np.random.default_rng(seed).random(len(places), np.float32)
-    memory = Memory.of(torch.zeros(0, 1), places[:0])
+    memory = Memory.of(torch.zeros(0, 1), places[:0], unnamed(0))
     for rows in np.split(places, range(step, len(places), step)):
-        new = Memory.of(torch.from_numpy(rows[:, None]).float(), components[rows])
+        new = Memory.of(
+            torch.from_numpy(rows[:, None]).float(), components[rows], unnamed(len(rows))
+        )
         new = replace(new, random_keys=keys[rows], is_mistake=np.isin(rows, mistakes))
         yield (memory := memory.including(new, capacity))
 

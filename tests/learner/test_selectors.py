@@ -11,6 +11,7 @@ from torch.distributions import MultivariateNormal
 
 from sedem_stream.learner import preset
 from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.groups import unnamed
 from sedem_stream.learner.selectors import Arrivals, TrainingData
 from sedem_stream.learner.selectors.centres import DECAY, Centres
 from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance, whiten
@@ -27,7 +28,7 @@ def normal(*shape, seed=0):
 
 def observe(selector, rows, components):
     whitened = whiten(rows, selector.scorer.factor)
-    arrivals = Arrivals(rows, whitened, components, np.zeros(len(rows), bool))
+    arrivals = Arrivals(rows, whitened, components, np.zeros(len(rows), bool), unnamed(len(rows)))
     selector.learn(TrainingData(arrivals, 0, []), generator=None)
 
 

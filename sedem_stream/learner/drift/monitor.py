@@ -14,13 +14,14 @@ import torch
 from river.drift import ADWIN
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, take, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, Mask, Names, take, to_device, to_host
 from sedem_stream.learner.drift.diagnosis import LANDED, Diagnosis, commonest
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.router import Router
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.stream.rows import Rows
 
 # Samples of its label that a window gathers before the verdict.
 WINDOW_ROWS = 32
@@ -53,7 +54,7 @@ class NewAnswer:
 class Verdict:
     label: int
     drift: NewLook | NewAnswer | None
-    held_back: Tensor | None
+    held_back: Rows | None
     """The samples of its window that are still to be learned."""
 
 
@@ -100,6 +101,14 @@ class WarningWindow:
     features: list[Tensor] = field(default_factory=list)
     holds_back: bool = False
     """Whether its samples are learned only with the verdict, which says where they belong."""
+    ids: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.ids = self.ids or [""] * len(self.features)
+
+    def rows(self, label: int) -> Rows:
+        ids = np.array(self.ids, object)
+        return Rows(np.full(len(ids), label), features=torch.stack(self.features), ids=ids)
 
 
 @dataclass
@@ -110,15 +119,13 @@ class DriftMonitor:
     """For each component, the latest steps in which it won a sample that bore its label."""
     steps: int = 0
 
-    def watch(
-        self, features: Tensor, labels: Ids, scores: Scores, router: Router, at_least: int
-    ) -> Mask:
+    def watch(self, rows: Rows, scores: Scores, router: Router, at_least: int) -> Mask:
         """Watch samples that `router` scored before learning them, and say which are held back.
 
         A warning ends the watch once it has seen `at_least`, so that drift spoils few samples.
-        The result is then shorter than `labels`.
+        The result is then shorter than `rows`.
         """
-        table, decoders = router.table, _gaussians(router)
+        table, decoders, labels = router.table, _gaussians(router), rows.labels
         own = table.best_own(labels, scores.elbos)
         misfits = _misfits(scores.elbos, own, table, decoders).tolist()
         shared_shifts = _shared_shifts(scores.whitened, own, labels, decoders).tolist()
@@ -131,7 +138,8 @@ class DriftMonitor:
                 if not window.features and component == NONE:
                     # Whoever took its look may have gone on claiming it until now.
                     window.began = self.steps
-                window.features.append(features[row].clone())
+                window.features.append(rows.encoded[row].clone())
+                window.ids.append(rows.ids[row])
                 is_held[row] = window.holds_back or component == NONE
             elif component != NONE:
                 if label not in self.detectors:
@@ -151,8 +159,10 @@ class DriftMonitor:
         for label, window in list(self.windows.items()):
             if len(window.features) >= WINDOW_ROWS:
                 del self.windows[label]
-                rows = torch.stack(window.features)
-                diagnosis = Diagnosis(label, rows[-WINDOW_ROWS:], router.table, _gaussians(router))
+                rows = window.rows(label)
+                diagnosis = Diagnosis(
+                    label, rows.encoded[-WINDOW_ROWS:], router.table, _gaussians(router)
+                )
                 drift = self._conclude(diagnosis, window.began)
                 is_held = window.holds_back or label not in router.table.known
                 verdicts.append(
@@ -160,10 +170,10 @@ class DriftMonitor:
                 )
         return verdicts
 
-    def held_back(self, known: Ids) -> dict[int, Tensor]:
-        """By label, the features that wait for a verdict."""
+    def held_back(self, known: Ids) -> dict[int, Rows]:
+        """By label, the samples that wait for a verdict."""
         return {
-            label: torch.stack(window.features)
+            label: window.rows(label)
             for label, window in self.windows.items()
             if window.features and (window.holds_back or label not in known)
         }
@@ -180,6 +190,13 @@ class DriftMonitor:
         # Such a label gets no new look, and a time series cannot afford to wait.
         is_series = label in self.detectors and self.detectors[label].is_autocorrelated
         self.windows.setdefault(label, WarningWindow(self.steps, holds_back=not is_series))
+
+    def withdraw(self, ids: Names) -> None:
+        """Take samples out of the windows."""
+        for label, window in self.windows.items():
+            if window.features:
+                kept = window.rows(label).amended(ids, None)
+                window.features, window.ids = list(kept.encoded), kept.ids.tolist()
 
     def forget(self, label: int, components: list[int]) -> None:
         self.detectors.pop(label, None)

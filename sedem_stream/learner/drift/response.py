@@ -4,9 +4,7 @@ import numpy as np
 
 from sedem_stream.learner.drift.monitor import DriftMonitor, NewAnswer, NewLook, Verdict
 from sedem_stream.learner.evaluation.evaluator import Evaluator
-from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.mixture import Mixture
-from sedem_stream.learner.selectors import Arrivals
 
 # Drift takes up to about this many of a label's samples to find.
 SUSPECT_SAMPLES = 64
@@ -30,19 +28,11 @@ def follow(verdict: Verdict, mixture: Mixture, evaluator: Evaluator, monitor: Dr
         evaluator.due_at = mixture.now
         if displaced not in mixture.table.known:
             monitor.open_window(displaced)
-    if verdict.held_back is not None:
-        _learn(mixture, label, Activations(verdict.held_back), is_new_look=opens)
-
-
-def _learn(mixture: Mixture, label: int, samples: Activations, is_new_look: bool) -> None:
-    scores = mixture.router.score(samples)
-    if is_new_look:
-        components = np.full(len(samples), mixture.open_component(label))
+    if verdict.held_back is None:
+        return
+    mixture.learn_at_once(verdict.held_back, mixture.open_component(label) if opens else None)
+    if opens:
         mixture.record("new_look", mixture.table.newest.id, label)
-    else:
-        components = mixture.assign(np.full(len(samples), label), scores, deferred=())
-    is_mistake = scores.elbos.argmax(1) != components
-    mixture.train(samples, Arrivals(samples.features, scores.whitened, components, is_mistake))
 
 
 def _move_component(mixture: Mixture, component: int, label: int) -> None:

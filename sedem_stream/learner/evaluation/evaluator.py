@@ -1,6 +1,7 @@
 """The model's record on samples that it has not learned: new arrivals, and its probes."""
 
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from sedem_stream.learner.device import Floats, Ids, Mask
 from sedem_stream.learner.evaluation.fitting import Cases, Routed, fit_calibration, trials_of
 from sedem_stream.learner.evaluation.probes import Probes
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.inference.calibration import Calibration, Trials
+from sedem_stream.learner.inference.calibration import Calibration, Trials, softmax
 from sedem_stream.learner.inference.ensemble import Ensemble, prior_weighting
+from sedem_stream.learner.inference.reliability import Reliability
 from sedem_stream.learner.inference.router import Routing
 from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
 from sedem_stream.learner.settings import Settings
@@ -23,6 +25,10 @@ SAMPLES_PER_PROBE = 6
 LEAST_INTERVAL = 256
 # With fewer probes, one miss would make a label the worst.
 PROBES_TO_BE_WORST = 5
+# From this many recent answers on, they say more of a confidence than the probes do.
+RELIABLE_ANSWERS = 128
+# The accuracy curve has at most so many points, at least so many samples apart.
+CURVE_POINTS, CURVE_SPACING = 128, 64
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,19 @@ class Evaluation:
     """The routed expert's answers to the latest samples, each just before it was learned."""
     probed: Trials | None = None
     calibration: Calibration = field(default_factory=Calibration)
+    served: Reliability | None = None
+    """The latest answers that had every source's say, as a caller's have."""
+    curve: tuple[tuple[int, float | None, float | None], ...] = ()
+    """Sample counts, each with the prequential and the retained accuracy."""
+
+    @property
+    def reliability(self) -> Reliability | None:
+        is_enough = len(self.served or ()) >= RELIABLE_ANSWERS
+        return self.served if is_enough else self.calibration.reliability
+
+    @property
+    def retained_accuracy(self) -> float | None:
+        return fmean(recalls.values()) if (recalls := self.recalls()) else None
 
     @property
     def prequential_accuracy(self) -> float | None:
@@ -94,7 +113,8 @@ class Evaluator:
         rows = np.flatnonzero(np.isin(labels, known) & ~is_held)
         truths = known.searchsorted(labels[rows])
         # Other models' sources are weighed on the probes alone, which costs far less.
-        if self.weighting and (self.recent_weighting or (ensemble.has_network and is_mixed)):
+        is_weighed = self.recent_weighting or (ensemble.has_network and is_mixed)
+        if self.weighting and is_weighed:
             evidence = ensemble.evidence(samples, logits)
             logits = evidence @ calibration.weights
             # In a run of one label, a source would earn trust by forgetting the others.
@@ -111,7 +131,19 @@ class Evaluator:
         trials = replace(Trials.of(routing.logits, routing.novelty, labels, known), served=served)
         recent = Trials.joined([earlier, trials]) if earlier else trials
         self.evaluation = replace(self.evaluation, recent=recent[-PREQUENTIAL_WINDOW:])
+        if is_weighed or (is_mixed and not self.weighting):
+            answers = Reliability(softmax(logits).max(1), served == labels, np.ones(len(labels)))
+            answers = answers.after(self.evaluation.served, 2 * PREQUENTIAL_WINDOW)
+            self.evaluation = replace(self.evaluation, served=answers)
         return served != labels
+
+    def plot(self, now: int) -> None:
+        """Add a point to the accuracy curve, if one is due."""
+        latest, curve = self.evaluation, self.evaluation.curve
+        if now >= (curve[-1][0] if curve else 0) + max(CURVE_SPACING, 2 * now // CURVE_POINTS):
+            point = now, latest.prequential_accuracy, latest.retained_accuracy
+            curve = curve[::2] if len(curve) == CURVE_POINTS else curve
+            self.evaluation = replace(latest, curve=(*curve, point))
 
     def reset_weightings(self) -> None:
         """After an answer has changed, which misled them until it was noticed."""
@@ -143,7 +175,8 @@ class Evaluator:
             more.append(recent[recent.answerable & ~np.isin(recent.truths, young)][-missing:])
         calibration = fit_calibration(routed, more, ensemble, self.weighting)
         probes = [(cases, routing) for cases, routing in routed if cases.ordinals is None]
-        self.evaluation = Evaluation(recent, _answered(probes, ensemble, calibration), calibration)
+        probed = _answered(probes, ensemble, calibration)
+        self.evaluation = replace(self.evaluation, probed=probed, calibration=calibration)
         first = sum(map(len, self.probes.first.values()))
         soonest = min(now // 4, max(LEAST_INTERVAL, 2 * first))
         self.due_at = now + max(SAMPLES_PER_PROBE * len(self.probes), soonest)

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, take
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.inference.calibration import Calibration, Trials
+from sedem_stream.learner.inference.calibration import Calibration, Trials, softmax
 from sedem_stream.learner.inference.ensemble import Ensemble
+from sedem_stream.learner.inference.reliability import Reliability
 from sedem_stream.learner.inference.router import Routing
 from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
 
@@ -79,10 +80,13 @@ def fit_calibration(
     """First the routed expert's temperature, with `more` trials; then the sources' weights."""
     trials = trials_of(routed, ensemble) + more
     calibration = Calibration.fit(Trials.joined(trials)) if trials else Calibration()
-    if weighting is None:
-        return calibration
     if not routed or len(ensemble.router.table.known) < 2:
-        return replace(calibration, weights=weighting.weights)
+        return replace(calibration, weights=weighting.weights) if weighting else calibration
+    if weighting is None:
+        table = ensemble.router.table
+        labels = np.concatenate([table.labels[cases.components] for cases, _ in routed])
+        logits = calibration.logits(np.concatenate([routing.logits for _, routing in routed]))
+        return _checked(calibration, logits, table.known.searchsorted(labels), ensemble)
     evidence, truths = _evidence(routed, ensemble, calibration)
     is_ample, weights = ensemble.counts[truths] >= AMPLE, weighting.weights
     if is_ample.any():
@@ -90,7 +94,14 @@ def fit_calibration(
     if is_ample.mean() < 0.5:
         summed = evidence @ weights[:, None].astype(np.float32)
         weights = weights * SCALE.refined(LabelledEvidence.of(summed, truths, 0.5))
-    return replace(calibration, weights=weights)
+    return _checked(replace(calibration, weights=weights), evidence @ weights, truths, ensemble)
+
+
+def _checked(fitted: Calibration, logits: Floats, truths: Ids, ensemble: Ensemble) -> Calibration:
+    confidences, is_right = softmax(logits).max(1), logits.argmax(1) == truths
+    return replace(
+        fitted, reliability=Reliability.of(confidences, is_right, truths, ensemble.counts)
+    )
 
 
 def _evidence(routed: Routed, ensemble: Ensemble, calibration: Calibration) -> tuple[Floats, Ids]:

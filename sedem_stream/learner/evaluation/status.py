@@ -6,8 +6,8 @@ from typing import Self
 
 from torch import Tensor
 
+from sedem_client.results import AccuracyPoint, Label, Status
 from sedem_client.results import Expert as ExpertStatus
-from sedem_client.results import Label, Status
 from sedem_stream.learner.evaluation.evaluator import PROBES_TO_BE_WORST, Evaluation
 from sedem_stream.learner.events import EventLog, named
 from sedem_stream.learner.experts.components import ComponentTable
@@ -84,6 +84,7 @@ class Statistics:
             prior=settings.prior_for(bool(schema and schema.columns)),
             memory_samples=self.memory_samples,
             memory_bytes=self.memory_bytes,
+            accuracy_curve=tuple(AccuracyPoint(*point) for point in self.evaluation.curve),
         )
 
     def _describe(self, expert: Expert, table: ComponentTable) -> ExpertStatus:

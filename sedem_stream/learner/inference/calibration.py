@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.learner.inference.reliability import Reliability
 
 # A trial keeps the logits of its 16 likeliest labels. The rest, which add up when labels are many,
 # fall into ever wider bands of rank, and the middle one stands for each band.
@@ -71,6 +72,8 @@ class Calibration:
     """Of the ensemble's sources, if the model has a memory."""
     recent_weights: Floats = field(default_factory=lambda: np.zeros(0))
     """The same under the prior `recent`."""
+    reliability: Reliability | None = None
+    """Of the answers that it was fitted on."""
 
     @classmethod
     def fit(cls, trials: Trials) -> Self:

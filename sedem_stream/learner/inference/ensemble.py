@@ -10,7 +10,7 @@ from torch import Tensor
 from sedem_stream.learner.device import Floats, Ids, to_host
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, softmax
-from sedem_stream.learner.inference.router import Router
+from sedem_stream.learner.inference.router import Router, Routing
 from sedem_stream.learner.inference.weighting import Weighting
 from sedem_stream.learner.memory import neighbours, recent
 from sedem_stream.learner.memory.neighbours import Index
@@ -48,20 +48,24 @@ class Ensemble:
     def answer(
         self, samples: Activations, calibration: Calibration, log_prior: Floats | None, top_k: int
     ) -> Answers:
-        """With no `log_prior` over the known labels, the latest rows stand in for one."""
-        table, routing = self.router.table, self.router.route(samples, self.router.score(samples))
-        logits = calibration.logits(routing.logits)
-        if log_prior is None:
-            evidence = self.evidence(samples, logits)
-            logits = self.with_latest(evidence, samples.features) @ calibration.recent_weights
-        elif self.indexes:
-            logits = self.evidence(samples, logits) @ calibration.weights + log_prior
-        else:
-            logits = logits + log_prior
+        table, (logits, routing) = self.router.table, self.logits(samples, calibration, log_prior)
         best = (-logits).argsort(stable=True)[:, :top_k]
         probabilities = np.take_along_axis(softmax(logits), best, 1).astype(np.float32)
         experts = table.by_owner.keys[routing.places]
         return Answers(table.known[best], probabilities, experts, routing.novelty)
+
+    def logits(
+        self, samples: Activations, calibration: Calibration, log_prior: Floats | None
+    ) -> tuple[Floats, Routing]:
+        """With no `log_prior` over the known labels, the latest rows stand in for one."""
+        routing = self.router.route(samples, self.router.score(samples))
+        logits = calibration.logits(routing.logits)
+        if log_prior is None:
+            evidence = self.with_latest(self.evidence(samples, logits), samples.features)
+            return evidence @ calibration.recent_weights, routing
+        if self.indexes:
+            logits = self.evidence(samples, logits) @ calibration.weights
+        return logits + log_prior, routing
 
     def evidence(self, samples: Activations, routed: Floats, *, is_kept: bool = False) -> Floats:
         """`[rows, known labels, sources]`, given the routed expert's calibrated logits.

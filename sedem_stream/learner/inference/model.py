@@ -64,7 +64,9 @@ class InferenceModel:
         router = Router(self.table, scorer.gaussians.anticipating(features, components))
         if not committed.indexes:
             return Ensemble(router)
-        waiting = Memory.of(committed.indexes[0].coding.codes(features), components)
+        waiting = Memory.of(
+            committed.indexes[0].coding.codes(features), components, self.waiting.ids
+        )
         return committed.including(router, waiting, self.waiting[self.held :])
 
     @cached_property

@@ -73,6 +73,11 @@ class Vocabulary:
         self.counts[label_id] += 1
         return label_id
 
+    def discount(self, label: Label) -> int:
+        """Count one sample less, and return the label's id."""
+        self.counts[label_id := self.id_of(label)] -= 1
+        return label_id
+
     def rename(self, label_id: int, label: Label) -> None:
         del self._ids[str(self.labels[label_id])]
         self._ids[str(label)], self.labels[label_id] = label_id, label

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, take, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, Mask, Names, take, to_device, to_host
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.memory.codes import Coding, fingerprints
 from sedem_stream.learner.memory.samples import Memory
@@ -84,27 +84,44 @@ def votes(indexes: list[Index], features: Tensor, *, is_kept: bool = False) -> V
     return Votes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _votes(indexes: list[Index], codes: Tensor, queries: Tensor, is_kept: bool) -> Votes:
-    memories, coding = [index.memory for index in indexes], indexes[0].coding
-    # Squared distances, less the queries' own lengths.
-    far = torch.cat(
+def nearest(indexes: list[Index], features: Tensor, count: int) -> tuple[Names, Ids, Floats]:
+    """The ids, components and similarities of the nearest samples, each `[queries, count]`."""
+    coding, weights = indexes[0].coding, indexes[0].weights
+    queries = coding.points(coding.codes(features), weights)
+    squares = _distances(indexes, queries) + queries.square().sum(1, keepdim=True)
+    closest, places = squares.topk(min(count, squares.shape[1]), largest=False)
+    # Of centred points, this is about their cosine.
+    similarities = to_host((1 - closest / (squares.mean(1, keepdim=True) + 1e-3)).clamp(0, 1))
+    ids = np.concatenate([index.memory.ids for index in indexes])
+    components = np.concatenate([index.memory.components for index in indexes])
+    return ids[rows := to_host(places)], components[rows], similarities
+
+
+def _distances(indexes: list[Index], queries: Tensor) -> Tensor:
+    """Squared, less the queries' own lengths."""
+    return torch.cat(
         [torch.addmm(each.lengths, queries, each.points.T, alpha=-2) for each in indexes], 1
     )
+
+
+def _votes(indexes: list[Index], codes: Tensor, queries: Tensor, is_kept: bool) -> Votes:
+    memories, coding = [index.memory for index in indexes], indexes[0].coding
+    far = _distances(indexes, queries)
     count = min(coding.neighbours + is_kept, far.shape[1])
     rows = to_host(far.topk(count, largest=False).indices)[:, int(is_kept) :]
 
     components = np.concatenate([memory.components for memory in memories])[rows]
     is_typical = np.concatenate([memory.is_typical for memory in memories])[rows]
     offsets = _gathered([index.points for index in indexes], rows).sub_(queries[:, None])
-    nearest = rows[:, :COPY_CANDIDATES]
-    kept = _gathered([memory.codes for memory in memories], nearest).flatten(0, 1)
+    closest = rows[:, :COPY_CANDIDATES]
+    kept = _gathered([memory.codes for memory in memories], closest).flatten(0, 1)
     # In a space where no column has faded, or rows that differ would pass for copies.
     apart = (
-        coding.points(kept, None).unflatten(0, nearest.shape) - coding.points(codes, None)[:, None]
+        coding.points(kept, None).unflatten(0, closest.shape) - coding.points(codes, None)[:, None]
     )
     distances, copies = to_host(apart.square_().sum(2)), np.zeros((2, *rows.shape), np.float32)
     for each, share in zip(copies, (COPY_SHARE, NEAR_COPY_SHARE), strict=True):
-        each[:, :COPY_CANDIDATES] = _copies(distances, nearest, share)
+        each[:, :COPY_CANDIDATES] = _copies(distances, closest, share)
     if copies.max() > 0.01:
         copies *= max(indexes, key=lambda index: len(index.memory)).trust_in_copies
     return Votes(components, _regression(offsets, is_typical), *copies)

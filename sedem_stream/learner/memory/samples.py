@@ -1,14 +1,14 @@
 """Which samples the memory keeps: the latest, the latest mistakes, and a fair draw of the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, take
-from sedem_stream.learner.groups import Groups
+from sedem_stream.learner.device import Floats, Ids, Mask, Names, take
+from sedem_stream.learner.groups import Groups, are_among
 from sedem_stream.learner.settings import Settings
 
 # Shares of the capacity.
@@ -30,11 +30,12 @@ class Memory:
     """Whether the model answered the sample wrongly just before it learned it."""
     is_typical: Mask
     """Whether it is in its component's uniform draw, and not kept for another reason alone."""
+    ids: Names
 
     @classmethod
-    def of(cls, codes: Tensor, components: Ids) -> Self:
+    def of(cls, codes: Tensor, components: Ids, ids: Names) -> Self:
         keys, flags = np.zeros(len(components), np.float32), np.ones(len(components), bool)
-        return cls(codes, components, keys, ~flags, flags)
+        return cls(codes, components, keys, ~flags, flags, ids)
 
     def __len__(self) -> int:
         return len(self.components)
@@ -56,6 +57,9 @@ class Memory:
         dropped = np.flatnonzero(np.isin(self.components, components))[-(latest or 0) :]
         return self._only(np.delete(np.arange(len(self)), dropped), self.is_typical)
 
+    def without_ids(self, ids: Names) -> "Memory":
+        return self._only(np.flatnonzero(~are_among(self.ids, ids)), self.is_typical)
+
     def _evicted(self, capacity: int) -> "Memory":
         is_special = np.zeros(len(self), bool)
         is_special[::-1][: int(LATEST * capacity)] = True
@@ -72,7 +76,5 @@ class Memory:
         return self._only(np.union1d(drawn, np.flatnonzero(is_special)), is_typical)
 
     def _only(self, rows: Ids, is_typical: Mask) -> "Memory":
-        keys, is_mistake = self.random_keys[rows], self.is_mistake[rows]
-        return Memory(
-            take(self.codes, rows), self.components[rows], keys, is_mistake, is_typical[rows]
-        )
+        _, *columns = vars(replace(self, is_typical=is_typical)).values()
+        return Memory(take(self.codes, rows), *(column[rows] for column in columns))

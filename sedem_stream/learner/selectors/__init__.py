@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.learner.device import Floats, Ids, Mask, Names
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.experts.networks import Network
@@ -37,6 +37,7 @@ class Arrivals(NamedTuple):
     components: Ids
     is_mistake: Mask
     """Whether the model has just answered each wrongly."""
+    ids: Names
 
 
 class TrainingData(NamedTuple):
@@ -78,6 +79,9 @@ class Selector(Protocol):
     def scorer(self) -> Scorer: ...
 
     def learn(self, data: TrainingData, generator: torch.Generator) -> None: ...
+
+    def unlearn(self, features: Tensor, components: Ids) -> None:
+        """Take learned samples out again, as far as that can be done at once."""
 
     def retain(self, table: ComponentTable) -> None:
         """Drop whatever belongs to components and experts that `table` no longer has."""

@@ -102,7 +102,7 @@ class Decoders:
 
     def including(self, whitened: Tensor, components: Ids) -> Self:
         centres = self.centres.moved(whitened, components).measured(whitened, components)
-        return self._centred_on(centres, components)
+        return self.centred_on(centres, components)
 
     def anticipating(self, features: Tensor, components: Ids) -> Self:
         """With these samples in the means too, which is as much as can be learned at once."""
@@ -112,7 +112,7 @@ class Decoders:
         if len(young := np.flatnonzero(centres.counts[components] < SPREAD_WINDOW)):
             whitened = whiten(take(features, young), self.factor)
             centres = centres.measured(whitened, components[young])
-        return self._centred_on(centres, components)
+        return self.centred_on(centres, components)
 
     def reshaped(self, shapes: dict[int, Shape | None]) -> Self:
         """Give these components new directions, or none."""
@@ -124,7 +124,7 @@ class Decoders:
                 blocks[index] = Block.of(merged, self.centres.means)
         return replace(self, blocks=blocks)
 
-    def _centred_on(self, centres: Centres, components: Ids) -> Self:
+    def centred_on(self, centres: Centres, components: Ids) -> Self:
         moved, blocks = set(components.tolist()), dict(self.blocks)
         for index in {component // BLOCK for component in moved} & blocks.keys():
             blocks[index] = blocks[index].centred_on(centres.means, moved)

@@ -56,7 +56,7 @@ class LinearSelector:
         """From each sample once: the ELBO's optimum has a closed form, and needs no replay."""
         if data.arrivals is None:
             return
-        features, whitened, components, _ = data.arrivals
+        features, whitened, components, *_ = data.arrivals
         features = self.scorer.read(features)
         self.scorer = self.scorer.including(whitened, components)
         now = self.covariance.count
@@ -68,6 +68,19 @@ class LinearSelector:
             self._refactor()
         elif due := self._due_for_folding(now):
             self._fold(due)
+
+    def unlearn(self, features: Tensor, components: Ids) -> None:
+        """From the means, unless they are all of one. The covariance and the directions stay."""
+        decoders, moved = self.scorer, []
+        counts, points = decoders.centres.counts.copy(), decoders.centres.points.clone()
+        for component, rows in Groups.by(components):
+            if (sums := self.sums.get(component)) and sums.count > len(rows):
+                sums.remove(take(decoders.read(features), rows))
+                counts[component] = sums.count
+                points[component] = whiten(sums.mean[None].float(), decoders.factor)
+                moved.append(component)
+        centres = replace(decoders.centres, counts=counts, points=points)
+        self.scorer = decoders.centred_on(centres, np.array(moved, np.int64))
 
     def retain(self, table: ComponentTable) -> None:
         vacant = table.components_of(NONE)

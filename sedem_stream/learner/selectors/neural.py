@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, to_device, to_host
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.experts.layers import Weights, dense, new_layer
@@ -67,6 +67,9 @@ class NeuralSelector:
         """By gradient, from what the newest expert extracts from its buffer."""
         for extracted in data.minibatches:
             self._update(data.expert, extracted, generator)
+
+    def unlearn(self, features: Tensor, components: Ids) -> None:
+        """A gradient step cannot be taken back."""
 
     def retain(self, table: ComponentTable) -> None:
         ids = {expert.id for expert in table.experts}

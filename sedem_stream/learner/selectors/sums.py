@@ -1,4 +1,4 @@
-"""One component's running sums. They only ever grow, which is why a label is never forgotten."""
+"""One component's running sums. Nothing in them fades, which is why a label is never forgotten."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -48,6 +48,11 @@ class Sums:
         self.waiting.append(residuals)
         self.last_seen = now
         return residuals
+
+    def remove(self, rows: Tensor) -> None:
+        """From the count and the mean."""
+        self.count, self.folded = self.count - len(rows), self.folded - len(rows)
+        self.mean = self.mean + (self.mean - rows).sum(0) / self.count
 
     def fold(self, factor: Tensor | None, size: int) -> tuple[Tensor, Floats]:
         """Fold the waiting rows into a sketch of `size` rows at most.

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Ids
+from sedem_stream.learner.device import Ids, Names
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inputs import Schema
 from sedem_stream.learner.settings import Settings
@@ -77,6 +77,10 @@ class StepBatcher:
         """Give the kept samples of `label` another label, or with None drop them."""
         self._edit_kept(Rows.relabelled, label, into)
 
+    def amend(self, ids: Names, into: Ids | None) -> None:
+        """Give the kept samples of `ids` other labels, or with None drop them."""
+        self._edit_kept(Rows.amended, ids, into)
+
     def _edit_kept(self, edit: Callable[..., Rows], *arguments: object) -> None:
         self.warmup, self.waiting = (
             None if rows is None else edit(rows, *arguments) for rows in (self.warmup, self.waiting)
@@ -93,9 +97,8 @@ class StepBatcher:
 
     def _encoded(self, rows: Rows) -> Rows:
         features = self.encoder(rows.inputs) if rows.features is None else rows.features
-        return Rows(
-            rows.labels, {name: rows.inputs[name] for name in self.encoder.scalers}, features
-        )
+        inputs = {name: rows.inputs[name] for name in self.encoder.scalers}
+        return replace(rows, inputs=inputs, features=features)
 
 
 def _fitting_size(rows: int, settings: Settings) -> int:

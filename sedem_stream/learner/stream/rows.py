@@ -1,6 +1,5 @@
 """Labelled samples on their way to a step."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids, take
+from sedem_stream.learner.device import Ids, Names, take
+from sedem_stream.learner.groups import are_among, unnamed
 from sedem_stream.learner.stems.scaling import with_missing_columns
 
 
@@ -19,12 +19,22 @@ class Rows:
     """By field, for as long as something needs them."""
     features: Tensor | None = None
     """Once they are encoded."""
+    ids: Names = field(default_factory=lambda: unnamed(0))
+
+    def __post_init__(self) -> None:
+        if not len(self.ids):
+            object.__setattr__(self, "ids", unnamed(len(self)))
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice) -> "Rows":
-        return self._mapped(self.labels[rows], lambda values: values[rows])
+    def __getitem__(self, rows: slice | Ids) -> "Rows":
+        def select(values: Tensor) -> Tensor:
+            return values[rows] if isinstance(rows, slice) else take(values, rows)
+
+        inputs = {name: select(values) for name, values in self.inputs.items()}
+        features = None if self.features is None else select(self.features)
+        return Rows(self.labels[rows], inputs, features, self.ids[rows])
 
     @property
     def encoded(self) -> Tensor:
@@ -39,6 +49,7 @@ class Rows:
             np.concatenate([part.labels for part in parts]),
             {name: torch.cat([part.inputs[name] for part in parts]) for name in last.inputs},
             None if last.features is None else torch.cat([part.encoded for part in parts]),
+            np.concatenate([part.ids for part in parts]),
         )
 
     def after(self, earlier: "Rows | None") -> "Rows":
@@ -47,14 +58,17 @@ class Rows:
     def relabelled(self, label: int, into: int | None) -> "Rows":
         """With the samples of `label` given another, or with None dropped."""
         if into is None:
-            kept = np.flatnonzero(self.labels != label)
-            return self._mapped(self.labels[kept], lambda values: take(values, kept))
+            return self[np.flatnonzero(self.labels != label)]
         return replace(self, labels=np.where(self.labels == label, into, self.labels))
+
+    def amended(self, ids: Names, into: Ids | None) -> "Rows":
+        """With the samples of `ids` given the labels `into`, or with None dropped."""
+        if into is None:
+            return self[np.flatnonzero(~are_among(self.ids, ids))]
+        new = dict(zip(ids.tolist(), into.tolist(), strict=True))
+        labels = map(new.get, self.ids.tolist(), self.labels.tolist())
+        return replace(self, labels=np.fromiter(labels, np.int64))
 
     def widened(self, name: str, columns: int) -> Self:
         cells = with_missing_columns(self.inputs[name], columns)
         return replace(self, inputs=self.inputs | {name: cells})
-
-    def _mapped(self, labels: Ids, select: Callable[[Tensor], Tensor]) -> "Rows":
-        inputs = {name: select(values) for name, values in self.inputs.items()}
-        return Rows(labels, inputs, None if self.features is None else select(self.features))

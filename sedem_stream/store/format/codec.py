@@ -87,6 +87,8 @@ class _Packer:
                 return value
             case Tensor():
                 return {"tensor": self._name(value, path, copy)}
+            case np.ndarray() if value.dtype == object:
+                return {"texts": value.tolist()}
             case np.ndarray():
                 self.tensors[path] = torch.from_numpy(value.copy())
                 return {"array": path}
@@ -96,6 +98,8 @@ class _Packer:
             case torch.Generator():
                 self.tensors[path] = value.get_state()
                 return {"generator": path}
+            case list() if all(type(item) in (int, str) for item in value):
+                return list(value)
             case list():
                 return [self.visit(item, f"{path}.{at}", copy) for at, item in enumerate(value)]
             case tuple():
@@ -134,6 +138,8 @@ class _Unpacker:
                 return self._placed(name)
             case {"array": name}:
                 return self._tensors[name].cpu().numpy().copy()
+            case {"texts": texts}:
+                return np.array(texts, object)
             case {"bytes": name}:
                 return self._tensors[name].cpu().numpy().tobytes()
             case {"generator": name}:

@@ -12,7 +12,14 @@ from sedem_stream.learner import events, inputs, mixture, pipeline, settings
 from sedem_stream.learner.drift import monitor
 from sedem_stream.learner.evaluation import evaluator, probes, status
 from sedem_stream.learner.experts import blend, column_network, components, expert, networks
-from sedem_stream.learner.inference import calibration, ensemble, model, router, weighting
+from sedem_stream.learner.inference import (
+    calibration,
+    ensemble,
+    model,
+    reliability,
+    router,
+    weighting,
+)
 from sedem_stream.learner.inputs import images, labels, tables, vectors
 from sedem_stream.learner.memory import codes, neighbours, recent, samples
 from sedem_stream.learner.selectors import (
@@ -100,7 +107,7 @@ RECORDS = {
     "Intake": _record(
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),
-    "Rows": _record(rows.Rows, "labels inputs features"),
+    "Rows": _record(rows.Rows, "labels inputs features ids"),
     "Encoder": _record(encoder.Encoder, "fields columns"),
     "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape"),
     "ColumnScales": _record(scaling.ColumnScaler, "columns centres", departures="deviations"),
@@ -142,7 +149,7 @@ RECORDS = {
     "ColumnNetwork": _record(column_network.ColumnNetwork, "columns width"),
     "Replay": _record(replay.Replay, "student optimizer updates"),
     # The memory
-    "Memory": _record(samples.Memory, "codes components random_keys is_mistake is_typical"),
+    "Memory": _record(samples.Memory, "codes components random_keys is_mistake is_typical ids"),
     "Index": _record(neighbours.Index, "memory coding weights"),
     "FeatureCoding": _record(codes.FeatureCoding, "features"),
     "CellCoding": _record(codes.CellCoding, "network"),
@@ -163,19 +170,20 @@ RECORDS = {
         monitor.DriftMonitor, "confirmed steps", alarms="detectors", inquiries="windows"
     ),
     "Alarm": _record(monitor.LabelDetector, "history", strays="shared_shifts"),
-    "Inquiry": _record(monitor.WarningWindow, "began features holds_back"),
+    "Inquiry": _record(monitor.WarningWindow, "began features holds_back ids"),
     "Examiner": _record(
         evaluator.Evaluator,
         "probes weighting recent_weighting",
         record="evaluation",
         audit_at="due_at",
     ),
-    "Record": _record(evaluator.Evaluation, "recent probed calibration"),
+    "Record": _record(evaluator.Evaluation, "recent probed calibration served curve"),
     "Probes": _record(probes.Probes, "capacity held offered keeps_first first"),
     "Trials": _record(calibration.Trials, "truths answers logits novelty answerable served"),
     "Calibration": _record(
-        calibration.Calibration, "sharpness power novelties weights recent_weights"
+        calibration.Calibration, "sharpness power novelties weights recent_weights reliability"
     ),
+    "Reliability": _record(reliability.Reliability, "confidences is_right weights"),
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
 # The keys that name a stem, which opening a record would load from the network or from a folder.
