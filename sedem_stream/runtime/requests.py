@@ -151,6 +151,8 @@ class Origin:
     producer: str
     sequence: int
     spans: tuple[Span, ...] = ()
+    is_key: bool = False
+    """The producer names one write, and the sequence is that write's fingerprint."""
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.producer) <= MAX_ID_LENGTH or self.sequence < 1:
@@ -162,10 +164,10 @@ class Origin:
             raise LimitExceeded(f"a write may have {MAX_SOURCES} spans at most")
         require_distinct([span.source for span in self.spans], "source")
         for source, start, end in self.spans:
-            if not 1 <= len(source) <= 2 * MAX_ID_LENGTH or not 0 <= start <= end:
+            if not 1 <= len(source) <= 2 * MAX_ID_LENGTH or min(start, end) < 0:
                 raise InvalidInput(
                     f"a span needs a source of 1 to {2 * MAX_ID_LENGTH} characters, "
-                    "and 0 <= start <= end"
+                    "and offsets from 0 up"
                 )
 
 

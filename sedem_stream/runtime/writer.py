@@ -15,7 +15,7 @@ import structlog
 import torch
 
 from sedem_client.results import Receipt
-from sedem_stream.errors import Refusal
+from sedem_stream.errors import InvalidInput, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Learner, Snapshot
 from sedem_stream.learner.inputs.labels import read_labels
@@ -165,6 +165,13 @@ class Writer:
         applied = len(group.changes)
         try:
             last = group.last_write(write.origin.producer) if write.origin else None
+            if (
+                write.origin
+                and write.origin.is_key
+                and last
+                and write.origin.sequence != last.sequence
+            ):
+                raise InvalidInput("the idempotency key has been used for another request")
             if write.origin and last and write.origin.sequence <= last.sequence:
                 if write.origin.sequence == last.sequence:
                     return replace(last.receipt, duplicate=True)

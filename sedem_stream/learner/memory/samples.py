@@ -15,8 +15,8 @@ from sedem_stream.learner.settings import Settings
 LATEST, MISTAKES = 1 / 32, 1 / 8
 # Evicting costs as much for one sample as for many, so it frees this share at a time.
 SLACK = 1 / 32
-# A sample's component, random key and two flags.
-BYTES_BESIDE_CODE = 14
+# A sample's component, random key, two flags and the reference to its id.
+BYTES_BESIDE_CODE = 22
 
 
 @dataclass(frozen=True)
