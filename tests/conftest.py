@@ -13,6 +13,8 @@ from tests.streams import SMALL_OPTIONS, blobs
 # Daemons run beside the tests, and torch's threads spin when they outnumber the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+HTTP = "--http-listen", "127.0.0.1:0"
+
 
 @pytest.fixture(scope="session")
 def data_dir(tmp_path_factory):
@@ -22,7 +24,8 @@ def data_dir(tmp_path_factory):
 @pytest.fixture(scope="session")
 def daemon(data_dir):
     """One real daemon for all the tests that leave it running. Each takes a model of its own."""
-    with DaemonProcess("--data-dir", data_dir, "--max-models", 1000, *SMALL_OPTIONS) as process:
+    options = "--data-dir", data_dir, "--max-models", 1000
+    with DaemonProcess(*options, *HTTP, *SMALL_OPTIONS) as process:
         yield process
         assert not process.events("call failed")
 
@@ -36,14 +39,14 @@ def published(tmp_path_factory):
 def writer(published):
     """A daemon that publishes, shared as `daemon` is."""
     options = "--publish", published, "--publish-interval", 0.5, "--max-models", 1000
-    with DaemonProcess(*options, *SMALL_OPTIONS) as process:
+    with DaemonProcess(*options, *HTTP, *SMALL_OPTIONS) as process:
         yield process
         assert not process.events("publishing failed")
 
 
 @pytest.fixture(scope="session")
 def replica(writer, published):
-    with DaemonProcess("--follow", published) as process:
+    with DaemonProcess("--follow", published, *HTTP) as process:
         yield process
         assert not process.events("call failed")
 

@@ -25,7 +25,7 @@ from sedem_stream.service.tokens import Tokens, read_token_file
 from sedem_stream.store.published.location import Location
 
 _FILE_SETTINGS = "sedem.settings"
-_WRITERS_OPTIONS = ("data_dir", "preset", "stem", "allow_stem", "set")
+_WRITERS_OPTIONS = ("data_dir", "preset", "stem", "text_stem", "allow_stem", "set")
 
 
 class _Range(click.FloatRange):
@@ -73,6 +73,8 @@ def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @option("--listen", default="127.0.0.1:50051", metavar="HOST:PORT", help="For gRPC.")
 @option("--metrics-listen", default="127.0.0.1:9464", metavar="HOST:PORT", help="For Prometheus.")
+@option("--http-listen", metavar="HOST:PORT", help="For JSON over HTTP, and the console.")
+@option("--http-allow-host", multiple=True, metavar="NAME", help="A host name that it answers to.")
 @option(
     "--data-dir",
     type=click.Path(path_type=Path),
@@ -82,6 +84,7 @@ def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
 @option("--ephemeral", is_flag=True, help="Use a temporary folder, and delete it on stopping.")
 @option("--preset", default="default", metavar="default|accurate|paper", help="For new models.")
 @option("--stem", metavar="NAME", help="The image stem of new models, such as resnet18.")
+@option("--text-stem", metavar="NAME", help="Their text stem: a sentence encoder, or ngrams.")
 @option("--allow-stem", multiple=True, metavar="NAME", help="Another stem that callers may pick.")
 @option("--set", multiple=True, metavar="KEY=VALUE", help="A setting of new models.")
 @option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where models run.")
@@ -131,19 +134,12 @@ def serve(**options: Any) -> None:
     --config file. A flag overrides the variable, and the variable the file.
     """
     listen, metrics_listen = map(Address.parse, (options["listen"], options["metrics_listen"]))
+    http_listen = Address.parse(options["http_listen"]) if options["http_listen"] else None
     if options["ephemeral"] and options["data_dir"]:
         raise InvalidInput("--ephemeral and --data-dir exclude each other")
     _refuse_idle_flags(options)
-    # A cluster's proxies listen on every interface.
-    on_cluster = options["ray"] not in (None, "local")
-    if not (options["token_file"] or options["allow_anonymous"]) and (
-        on_cluster or not listen.is_loopback()
-    ):
-        harm = "query" if options["follow"] else "change or delete"
-        raise InvalidInput(
-            f"anyone who can reach {'the cluster' if on_cluster else listen} could {harm} every "
-            "model; give --token-file, or --allow-anonymous if that is meant"
-        )
+    if not (options["token_file"] or options["allow_anonymous"]):
+        _require_loopback(options, [listen, None if options["ray"] else http_listen])
     tokens = Tokens(read_token_file(options["token_file"]) if options["token_file"] else {})
     tls, overrides = _tls(options), _overrides(options)
     limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
@@ -166,6 +162,8 @@ def serve(**options: Any) -> None:
     config = daemon.Config(
         listen=listen,
         metrics_listen=metrics_listen,
+        http_listen=http_listen,
+        http_hosts=options["http_allow_host"],
         data_dir=None if options["ephemeral"] else options["data_dir"] or Path("sedem-data"),
         device=options["device"],
         threads=options["threads"],
@@ -180,12 +178,27 @@ def serve(**options: Any) -> None:
     asyncio.run(daemon.serve(config))
 
 
+def _require_loopback(options: dict[str, Any], addresses: list[Address | None]) -> None:
+    # A cluster's proxies listen on every interface.
+    on_cluster = options["ray"] not in (None, "local")
+    exposed = (each for each in addresses if each and not each.is_loopback())
+    if where := "the cluster" if on_cluster else next(exposed, None):
+        harm = "query" if options["follow"] else "change or delete"
+        raise InvalidInput(
+            f"anyone who can reach {where} could {harm} every model; "
+            "give --token-file, or --allow-anonymous if that is meant"
+        )
+
+
 def _refuse_idle_flags(options: dict[str, Any]) -> None:
     """Only flags, since a writer and its replicas may share their variables or their file."""
     idle = {name: "on a replica" for name in _WRITERS_OPTIONS if options["follow"]}
-    for name, needed in (("publish_interval", "publish"), ("replicas", "ray")):
+    needs = {"publish_interval": "publish", "replicas": "ray", "http_allow_host": "http_listen"}
+    for name, needed in needs.items():
         if not options[needed]:
-            idle[name] = f"without --{needed}"
+            idle[name] = f"without --{needed.replace('_', '-')}"
+    if options["ray"]:
+        idle["http_listen"] = "with --ray, whose replicas speak only gRPC"
     for name, where in idle.items():
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
             raise InvalidInput(f"--{name.replace('_', '-')} does nothing {where}")
@@ -251,4 +264,4 @@ def _overrides(options: dict[str, Any]) -> dict[str, Any]:
             overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             overrides[key.strip()] = text.strip()
-    return overrides | ({"stem": options["stem"]} if options["stem"] else {})
+    return overrides | {name: options[name] for name in ("stem", "text_stem") if options[name]}

@@ -45,3 +45,21 @@ def status_of(error: Exception) -> tuple[StatusCode, str] | None:
     error = diagnose(error) or error
     codes = (_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
     return next(((code, str(error)[:MAX_DETAILS]) for code in codes), None)
+
+
+_HTTP_STATUSES = {
+    StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.UNAUTHENTICATED: 401,
+    StatusCode.PERMISSION_DENIED: 403,
+    StatusCode.NOT_FOUND: 404,
+    StatusCode.FAILED_PRECONDITION: 409,
+    StatusCode.ALREADY_EXISTS: 409,
+    StatusCode.ABORTED: 409,
+    StatusCode.UNAVAILABLE: 503,
+    StatusCode.RESOURCE_EXHAUSTED: 507,
+}
+
+
+def http_status(code: StatusCode, error: Exception) -> int:
+    """Senders drop what gets a 4xx, so a limit must not look like a full disk, which passes."""
+    return 413 if isinstance(error, LimitExceeded) else _HTTP_STATUSES.get(code, 500)

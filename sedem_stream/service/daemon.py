@@ -46,6 +46,9 @@ SPARE_CALLS = 128
 class Config:
     listen: Address
     metrics_listen: Address
+    http_listen: Address | None
+    http_hosts: tuple[str, ...]
+    """The names by which browsers and proxies know the daemon."""
     data_dir: Path | None
     """None for a temporary folder that goes when the daemon does."""
     device: str
@@ -76,11 +79,18 @@ async def serve(config: Config) -> None:
 
     async with AsyncExitStack() as stack:
         registry = prometheus_client.CollectorRegistry()
-        server = _server(config, CallMetrics(registry))
+        gate = Gate(config.tokens, CallMetrics(registry), config.limits)
+        server, http = _server(config, gate), None
         addresses = {
             "listen": str(bind(server, config.listen, config.tls)),
             "metrics_listen": str(_serve_metrics(registry, config.metrics_listen, stack)),
         }
+        if config.http_listen:
+            # Only now, since importing it takes a while.
+            from sedem_stream.service.http.server import HttpServer
+
+            http = HttpServer(config.http_listen, config.http_hosts, config.tls, gate)
+            addresses["http_listen"] = str(http.address)
         if config.follow:
             log.info("starting", follow=config.follow.url, device=str(device), threads=threads)
             replica = Replica(config.follow, device, config.limits)
@@ -97,7 +107,7 @@ async def serve(config: Config) -> None:
             await models.open()
             role = as_writer(models, _publish(config, data, models, stack), config.tokens, stopping)
         registry.register(ModelMetrics(role.readings))
-        await _run(server, role, addresses)
+        await asyncio.gather(_run(server, role, addresses), *([http.serve(role)] if http else []))
     log.info("stopped")
 
 
@@ -142,7 +152,7 @@ def _publish(
     return publisher
 
 
-def _server(config: Config, metrics: CallMetrics) -> grpc.aio.Server:
+def _server(config: Config, gate: Gate) -> grpc.aio.Server:
     options = [
         # Otherwise a second daemon would share the port in silence.
         ("grpc.so_reuseport", 0),
@@ -161,7 +171,6 @@ def _server(config: Config, metrics: CallMetrics) -> grpc.aio.Server:
         ("grpc.server.max_pending_requests_hard_limit", NO_LIMIT),
         ("grpc.server_max_unrequested_time_in_server", 3600),
     ]
-    gate = Gate(config.tokens, metrics, config.limits)
     return grpc.aio.server(interceptors=[gate], options=options)
 
 

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, aclosing
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, aclosing, contextmanager
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -43,13 +43,26 @@ _HANDLERS: dict[bool, Callable[..., Any]] = {
 
 
 class Gate(grpc.aio.ServerInterceptor):
+    """HTTP's requests share its tokens, its metrics and its room."""
+
     def __init__(self, tokens: Tokens, metrics: CallMetrics, limits: Limits) -> None:
-        self._tokens, self._metrics, self._max_streams = tokens, metrics, limits.max_streams
-        self._receiver = Receiver(limits)
+        self.tokens, self.metrics, self._max_streams = tokens, metrics, limits.max_streams
+        self.receiver = Receiver(limits)
         # Counted apart, since streams may be idle for ever and a backup must still get through.
         self._open = Counter({"streams": 0, "transfers": 0})
         self._gated: dict[str, Any] = {}
         metrics.open_streams.set_function(self._open.total)
+
+    @contextmanager
+    def opened(self, sort: str) -> Iterator[None]:
+        """One more of the "streams" or the "transfers"."""
+        if self._open[sort] >= self._max_streams:
+            raise LimitExceeded(f"the daemon has its limit of {self._max_streams} open {sort}")
+        self._open[sort] += 1
+        try:
+            yield
+        finally:
+            self._open[sort] -= 1
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
@@ -58,7 +71,7 @@ class Gate(grpc.aio.ServerInterceptor):
         if path not in self._gated:
             handler = await continuation(handler_call_details)
             if handler is None:
-                self._metrics.count("unknown", StatusCode.UNIMPLEMENTED, None)
+                self.metrics.count("unknown", StatusCode.UNIMPLEMENTED, None)
             if handler is None or path.startswith(HEALTH):
                 return handler
             serve = partial(self._serve, _method(path), _request_type(path), handler)
@@ -67,14 +80,14 @@ class Gate(grpc.aio.ServerInterceptor):
             )
         try:
             metadata = handler_call_details.invocation_metadata
-            self._tokens.require(metadata, write=not path.startswith(READS))
+            self.tokens.require(metadata, write=not path.startswith(READS))
         except Exception as error:
             return _HANDLERS[True](partial(self._turn_away, _method(path), error))
         return self._gated[path]
 
     async def _turn_away(self, method: str, error: Exception, _: Any, context: Any) -> None:
-        code, details = _status(method, error)
-        self._metrics.count(method, code, None)
+        code, details = report(method, error)
+        self.metrics.count(method, code, None)
         await context.abort(code, details)
 
     async def _serve(self, method: str, kind: Any, handler: Any, _: Any, context: Any) -> Any:
@@ -84,37 +97,30 @@ class Gate(grpc.aio.ServerInterceptor):
             if is_stream:
                 return await self._stream(method, kind, handler, context)
             with ExitStack() as held:
-                request = await self._receiver.only(method, kind, context, held)
+                request = await self.receiver.only(method, kind, context, held)
                 return await handler.unary_unary(request, context)
         except (asyncio.CancelledError, grpc.aio.BaseError):
             code = StatusCode.CANCELLED
             raise asyncio.CancelledError from None
         except Exception as error:
-            code, details = _status(method, error)
+            code, details = report(method, error)
         finally:
-            self._metrics.count(method, code, None if is_stream else time.perf_counter() - began)
+            self.metrics.count(method, code, None if is_stream else time.perf_counter() - began)
         await context.abort(code, details)
 
     async def _stream(self, method: str, kind: Any, handler: Any, context: Any) -> Any:
-        sort = "streams" if handler.stream_stream else "transfers"
-        if self._open[sort] >= self._max_streams:
-            raise LimitExceeded(f"the daemon has its limit of {self._max_streams} open {sort}")
-        self._open[sort] += 1
-        try:
-            with ExitStack() as held:
-                if handler.request_streaming:
-                    request = self._receiver.each(method, kind, context, held)
-                else:
-                    request = await self._receiver.only(method, kind, context, held)
-                if not handler.response_streaming:
-                    return await handler.stream_unary(request, context)
-                behaviour = handler.stream_stream or handler.unary_stream
-                async with aclosing(behaviour(request, context)) as responses:
-                    async for response in responses:
-                        await context.write(response)
-                        del response  # An idle stream must not keep it.
-        finally:
-            self._open[sort] -= 1
+        with self.opened("streams" if handler.stream_stream else "transfers"), ExitStack() as held:
+            if handler.request_streaming:
+                request = self.receiver.each(method, kind, context, held)
+            else:
+                request = await self.receiver.only(method, kind, context, held)
+            if not handler.response_streaming:
+                return await handler.stream_unary(request, context)
+            behaviour = handler.stream_stream or handler.unary_stream
+            async with aclosing(behaviour(request, context)) as responses:
+                async for response in responses:
+                    await context.write(response)
+                    del response  # An idle stream must not keep it.
 
 
 def _method(path: str) -> str:
@@ -127,7 +133,8 @@ def _request_type(path: str) -> Any:
     return GetMessageClass(described.input_type)
 
 
-def _status(method: str, error: Exception) -> tuple[StatusCode, str]:
+def report(method: str, error: Exception) -> tuple[StatusCode, str]:
+    """What the caller is told. An error that nobody foresaw goes to the log."""
     if status := status_of(error):
         return status
     log.error("call failed", method=method, exc_info=error)

@@ -44,17 +44,22 @@ class ServerTLS:
     client_ca: Path | None = None
     """If given, a caller needs a certificate that it signed."""
 
-    def credentials(self) -> grpc.ServerCredentials:
-        # gRPC reports any fault in these files as a failure to bind.
+    def context(self) -> ssl.SSLContext:
         try:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(self.certificate, self.key, password="")
             if self.client_ca:
                 context.load_verify_locations(self.client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
         except ssl.SSLError as error:
             raise CannotStart(
                 f"the TLS files must be PEM, with a matching key that has no password: {error}"
             ) from None
+        return context
+
+    def credentials(self) -> grpc.ServerCredentials:
+        # gRPC reports any fault in these files as a failure to bind.
+        self.context()
         return grpc.ssl_server_credentials(
             [(self.key.read_bytes(), self.certificate.read_bytes())],
             root_certificates=self.client_ca.read_bytes() if self.client_ca else None,
@@ -69,6 +74,22 @@ def bind(server: grpc.aio.Server, address: Address, tls: ServerTLS | None) -> Ad
             return replace(address, port=server.add_secure_port(str(address), tls.credentials()))
         return replace(address, port=server.add_insecure_port(str(address)))
     except RuntimeError:
-        raise CannotStart(
-            f"cannot listen on {address}: the port is in use, or the address is not this machine's"
-        ) from None
+        raise _cannot_listen(address) from None
+
+
+def claim(address: Address) -> tuple[socket.socket, Address]:
+    """A listening socket, and the address with its actual port. Of a name's addresses, IPv4's."""
+    try:
+        family, *_, where = min(socket.getaddrinfo(address.host, address.port))
+        listener = socket.create_server(where, family=family, dualstack_ipv6=address.host == "::")
+    except OSError:
+        raise _cannot_listen(address) from None
+    # Its connections inherit this. Otherwise a reply's body would wait 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener, replace(address, port=listener.getsockname()[1])
+
+
+def _cannot_listen(address: Address) -> CannotStart:
+    return CannotStart(
+        f"cannot listen on {address}: the port is in use, or the address is not this machine's"
+    )

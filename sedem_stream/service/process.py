@@ -24,6 +24,8 @@ class DaemonProcess:
         self.options = [str(option) for option in options]
         self.address = self.metrics_address = "127.0.0.1:0"
         """Once started, the actual ones. Starting again reuses them."""
+        self.http_address: str | None = None
+        """Likewise, if the options have `--http-listen`."""
 
     def __enter__(self) -> Self:
         return self.start()
@@ -40,11 +42,17 @@ class DaemonProcess:
     def metrics_url(self) -> str:
         return f"http://{self.metrics_address}/metrics"
 
+    @property
+    def http_url(self) -> str:
+        return f"{'https' if '--tls-cert' in self.options else 'http'}://{self.http_address}"
+
     def start(self, until: str = "ready") -> Self:
         """Return when the daemon has logged that event."""
         command = [sys.executable, "-m", "sedem_stream", "serve", "--log-format", "json"]
         command += ["--listen", self.address, "--metrics-listen", self.metrics_address]
         command += self.options if "--data-dir" in self.options else ["--ephemeral", *self.options]
+        if self.http_address and "--http-listen" in self.options:
+            command += ["--http-listen", self.http_address]
         # The variables that configure the user's own daemon are not meant for this one.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("SEDEM_")}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -55,6 +63,7 @@ class DaemonProcess:
             self.kill()
             raise
         self.address, self.metrics_address = ready["listen"], ready["metrics_listen"]
+        self.http_address = ready.get("http_listen")
         return self
 
     def stop(self) -> int:

@@ -1,10 +1,10 @@
 """From a call's bytes to its messages, within the memory that the daemon has for them."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, nullcontext
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from google.protobuf.message import DecodeError
 from grpc.aio import EOF
@@ -15,6 +15,8 @@ from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.threads import Turns, in_thread
 from sedem_stream.service.uploads import Uploads
 from sedem_stream.service.wire import LargeMessage
+
+T = TypeVar("T", covariant=True)
 
 # Up to here a message is parsed at once, and only its model's queue counts it.
 SMALL_BYTES = 1 << 14
@@ -27,6 +29,19 @@ COPIES = 6
 # gRPC reports a failed read as the end of the messages, and cancels the call a moment later.
 # Waiting for that keeps the failure from being counted as something else.
 CANCEL_SECONDS = 0.01
+
+
+class Measured(Protocol[T]):
+    """A request whose cost is known, and that has not been parsed yet."""
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def growth(self) -> int:
+        """The bytes that parsing and decoding take, beyond a copy of the request each."""
+
+    def parse(self) -> T: ...
 
 
 class Receiver:
@@ -58,31 +73,37 @@ class Receiver:
             held.close()
         await asyncio.sleep(CANCEL_SECONDS)
 
+    def require_size(self, size: int) -> None:
+        if size > (limit := self._limits.max_message_mib) * MIB:
+            raise LimitExceeded(f"the request is larger than the limit of {limit} MiB")
+
+    def hold(self, owner: Hashable, size: int) -> AbstractContextManager[object]:
+        """Count bytes that have arrived and cannot be parsed yet, or refuse them."""
+        return self._waiting.take_now(owner, size)
+
+    async def admit(
+        self, method: str, size: int, measure: Callable[[], Measured[T]], held: ExitStack
+    ) -> T:
+        """Parse a large request, once there is room. It is counted until `held` is closed."""
+        self.require_size(size)
+        if is_inline := size <= INLINE_BYTES:
+            large = measure()
+        else:
+            # Until its model is known, a message waits only for those of about its own size.
+            with self.hold(size_class := size.bit_length(), size):
+                large = await self._measuring.run(size_class, measure)
+        cost = COPIES * size + large.growth
+        owner = large.model, method, cost > HEAVY_BYTES
+        # Only what has to wait can be turned away.
+        with nullcontext() if self._admitted.has_room(owner, cost) else self.hold(owner, size):
+            held.enter_context(await self._admitted.take(owner, cost))
+        return large.parse() if is_inline else await in_thread(large.parse)
+
     async def _parse(self, method: str, kind: Any, data: bytes, held: ExitStack) -> Any:
         try:
             if len(data) <= SMALL_BYTES:
                 return kind.FromString(data)
-            return await self._large(method, kind, data, held)
+            measure = partial(LargeMessage, kind, data, self._limits)
+            return await self.admit(method, len(data), measure, held)
         except DecodeError as error:
             raise InvalidInput(f"the request is not a valid message: {error}") from None
-
-    async def _large(self, method: str, kind: Any, data: bytes, held: ExitStack) -> Any:
-        if len(data) > (limit := self._limits.max_message_mib) * MIB:
-            raise LimitExceeded(f"the request is larger than the limit of {limit} MiB")
-        measure, is_inline = (
-            partial(LargeMessage, kind, data, self._limits),
-            len(data) <= INLINE_BYTES,
-        )
-        if is_inline:
-            large = measure()
-        else:
-            # Until its model is known, a message waits only for those of about its own size.
-            with self._waiting.take_now(size_class := len(data).bit_length(), len(data)):
-                large = await self._measuring.run(size_class, measure)
-        cost = COPIES * len(data) + large.growth
-        owner = large.model, method, cost > HEAVY_BYTES
-        # Only what has to wait can be turned away.
-        is_admitted = self._admitted.has_room(owner, cost)
-        with nullcontext() if is_admitted else self._waiting.take_now(owner, len(data)):
-            held.enter_context(await self._admitted.take(owner, cost))
-        return large.parse() if is_inline else await in_thread(large.parse)

@@ -27,12 +27,13 @@ class Role:
     ready: asyncio.Event
     stopping: asyncio.Event
 
+    @property
+    def inference(self) -> OpenInference:
+        return OpenInference(self.core, lambda: self.ready.is_set() and not self.stopping.is_set())
+
     def add_to(self, server: Any) -> None:
-        inference = OpenInference(
-            self.core, lambda: self.ready.is_set() and not self.stopping.is_set()
-        )
         add_SedemServiceServicer_to_server(self.servicer, server)
-        add_GRPCInferenceServiceServicer_to_server(inference, server)
+        add_GRPCInferenceServiceServicer_to_server(self.inference, server)
 
 
 def as_writer(

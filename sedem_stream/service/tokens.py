@@ -36,6 +36,9 @@ class Tokens:
     def __init__(self, may_write: dict[str, bool]) -> None:
         self._rights = [(_digest(token), rights) for token, rights in may_write.items()]
 
+    def __bool__(self) -> bool:
+        return bool(self._rights)
+
     def require(self, metadata: Iterable[Any] | None, *, write: bool) -> None:
         if not self._rights:
             return

@@ -1,0 +1,143 @@
+"""What every request passes through: its site, its token, its status code and its metrics."""
+
+import asyncio
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from grpc import StatusCode
+from starlette import routing
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Receive, Scope, Send
+
+from sedem_stream.service.codes import http_status
+from sedem_stream.service.gate import Gate, report
+from sedem_stream.service.http import api, inference, openapi, replies
+from sedem_stream.service.http.call import Call
+from sedem_stream.service.http.idempotency import Replays
+from sedem_stream.service.http.route import Body, Rights, Route
+from sedem_stream.service.http.sites import Sites
+from sedem_stream.service.roles import Role
+
+ROUTES = [*api.ROUTES, *inference.ROUTES]
+CONSOLE = Path(__file__).with_name("console")
+
+
+class App:
+    """An ASGI application."""
+
+    def __init__(self, role: Role, gate: Gate, sites: Sites) -> None:
+        self._role, self._gate, self._sites = role, gate, sites
+        self._replays = Replays()
+        self._console = StaticFiles(directory=CONSOLE, html=True, check_dir=False)
+        self._paths: dict[str, dict[str, Route]] = {}
+        for route in ROUTES:
+            self._paths.setdefault(route.path, {})[route.verb] = route
+        self._patterns = {path: routing.compile_path(path)[0] for path in self._paths}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        verbs = self._match(scope)
+        if route := verbs.get(request.method):
+            await self._serve(Call(route, request, self._role, self._gate, self._replays), send)
+        else:
+            await (await self._page(request, list(verbs)))(scope, receive, send)
+
+    def _match(self, scope: Scope) -> dict[str, Route]:
+        for path, pattern in self._patterns.items():
+            if found := pattern.fullmatch(scope["path"]):
+                scope["path_params"] = found.groupdict()
+                return self._paths[path]
+        return {}
+
+    async def _serve(self, call: Call, send: Send) -> None:
+        route, request = call.route, call.request
+        began, code = time.perf_counter(), StatusCode.CANCELLED
+        is_timed = route.body is not Body.FILE and route.reply is not bytes
+        async with call.held:
+            try:
+                response, code = await self._answer(call), StatusCode.OK
+            except (ClientDisconnect, asyncio.CancelledError):
+                # Unless the caller has left, the time for stopping has run out.
+                response = _error(503, StatusCode.UNAVAILABLE, "the daemon is stopping")
+            except Exception as error:
+                response, code = _refusal(route.method, error)
+            # As with gRPC, health checks would drown the rest.
+            if route.rights is not Rights.NONE:
+                seconds = time.perf_counter() - began if is_timed else None
+                self._gate.metrics.count(route.method, code, seconds)
+            response.headers["cache-control"] = "no-store"
+            await response(request.scope, request.receive, send)
+
+    async def _answer(self, call: Call) -> Response:
+        route, headers = call.route, call.request.headers
+        self._sites.require_own_host(headers)
+        self._sites.require_own_page(headers)
+        if route.rights is not Rights.NONE:
+            call.require_token(write=route.rights is Rights.FULL)
+        watching = asyncio.create_task(_cancel_if_left(call, asyncio.current_task()))
+        try:
+            reply = await route.handler(call, await call.read())
+        finally:
+            watching.cancel()
+        if isinstance(reply, Response):
+            return reply
+        return _json(reply if isinstance(reply, bytes) else replies.encode(reply or {}))
+
+    async def _page(self, request: Request, verbs: list[str]) -> Response:
+        """The console and the OpenAPI document are the same in every daemon, and need no token."""
+        path = request.scope["path"]
+        try:
+            self._sites.require_own_host(request.headers)
+            if verbs:
+                raise HTTPException(405)
+            if request.method not in (verbs := ["GET", "HEAD"]):
+                raise HTTPException(405 if path in ("/", "/openapi.json") else 404)
+            if path == "/openapi.json":
+                response = _json(_openapi())
+            else:
+                file = self._console.get_path(request.scope)
+                response = await self._console.get_response(file, request.scope)
+        except HTTPException as error:
+            self._gate.metrics.count("unknown", code := StatusCode.UNIMPLEMENTED, None)
+            if error.status_code != 405:
+                return _error(404, code, "there is no such route; /openapi.json lists them")
+            response = _error(405, code, f"this route takes only {', '.join(verbs)}")
+            response.headers["allow"] = ", ".join(verbs)
+        except Exception as error:
+            response, code = _refusal("unknown", error)
+            self._gate.metrics.count("unknown", code, None)
+        response.headers["cache-control"] = "no-cache"
+        return response
+
+
+async def _cancel_if_left(call: Call, answering: Any) -> None:
+    await call.caller_leaves()
+    answering.cancel()
+
+
+@cache
+def _openapi() -> bytes:
+    return replies.encode(openapi.document(ROUTES))
+
+
+def _refusal(method: str, error: Exception) -> tuple[Response, StatusCode]:
+    code, details = report(method, error)
+    return _error(http_status(code, error), code, details), code
+
+
+def _error(status: int, code: StatusCode, details: str) -> Response:
+    response = _json(replies.encode({"error": details, "code": code.name}), status)
+    if code is StatusCode.UNAUTHENTICATED:
+        response.headers["www-authenticate"] = "Bearer"
+    if code is StatusCode.UNAVAILABLE:
+        response.headers["retry-after"] = "1"
+    return response
+
+
+def _json(content: bytes, status: int = 200) -> Response:
+    return Response(content, status, media_type="application/json")

@@ -1,0 +1,310 @@
+"""What requests and replies look like. They check the one, and describe both in the OpenAPI
+document. Names and meanings are those of `sedem.proto`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    FailFast,
+    Field,
+    PlainValidator,
+    SkipValidation,
+    ValidationError,
+    create_model,
+)
+
+from sedem_client import results
+from sedem_client.values import as_label
+from sedem_stream.errors import InvalidInput
+from sedem_stream.runtime import requests
+from sedem_stream.runtime.limits import MAX_EXPLAINED, MAX_ID_LENGTH, MAX_LISTED, Limits
+from sedem_stream.store.files import NAME
+
+T = TypeVar("T")
+
+
+def _described(**keywords: Any) -> Any:
+    """Rules that the core enforces, in words of its own and with the same code for any caller."""
+    return Field(json_schema_extra=keywords)
+
+
+Many = Annotated[list[T], FailFast()]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Label = Annotated[results.Label, PlainValidator(as_label, json_schema_input_type=results.Label)]
+Id = Annotated[str, _described(minLength=1, maxLength=MAX_ID_LENGTH)]
+Name = Annotated[str, _described(pattern=f"^{NAME.pattern}$")]
+Share = Annotated[float, _described(exclusiveMinimum=0, exclusiveMaximum=1)]
+Explained = Annotated[Count, _described(maximum=MAX_EXPLAINED)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def from_json(cls, value: Any) -> Self:
+        """A field that is null counts as left out."""
+        if not isinstance(value, dict):
+            raise InvalidInput("the body must be a JSON object")
+        cls._require_known(value)
+        return cls._checked({key: each for key, each in value.items() if each is not None})
+
+    @classmethod
+    def from_pairs(cls, pairs: Iterable[tuple[str, Any]]) -> Self:
+        """From a query string or a form, where a list is a name given again and again."""
+        values: dict[str, Any] = {}
+        for name, value in pairs:
+            cls._require_known([name])
+            if get_origin(cls.model_fields[name].annotation) is list:
+                values.setdefault(name, []).append(value)
+            elif name in values:
+                raise InvalidInput(f"{name} is given twice")
+            else:
+                values[name] = value
+        return cls._checked(values, strict=False)
+
+    @classmethod
+    def _require_known(cls, names: Iterable[str]) -> None:
+        known = cls.model_fields
+        if cls.model_config["extra"] == "forbid":
+            for name in (name for name in names if name not in known):
+                listed = ", ".join(known) or "none"
+                raise InvalidInput(f"there is no field {name[:80]!r}; this call takes: {listed}")
+
+    @classmethod
+    def _checked(cls, values: dict[str, Any], *, strict: bool = True) -> Self:
+        try:
+            return cls.model_validate(values, strict=strict)
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            place = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in first["loc"])
+            cause = first["msg"].removeprefix("Value error, ")
+            raise InvalidInput(f"{place[1:]}: {cause[:1].lower()}{cause[1:]}") from None
+
+
+class Photo(Shape):
+    """A JPEG or PNG file."""
+
+    file: str = Field(alias="$photo", json_schema_extra={"contentEncoding": "base64"})
+
+
+class Date(Shape):
+    """A date, or a date and a time, in ISO 8601."""
+
+    date: str = Field(alias="$date", examples=["2024-01-31"])
+
+
+class Text(Shape):
+    """Free text for certain. Of a plain string in a row, the model decides."""
+
+    text: str = Field(alias="$text")
+
+
+Cell = float | bool | str | list[float] | Photo | Date | Text | None
+Image = list[list[float]] | list[list[list[float]]]
+Input = str | list[float] | Image | Photo | dict[str, Cell]
+# `inputs.py` checks them as it converts them.
+Inputs = Annotated[list[SkipValidation[Input]], Field(min_length=1)]
+
+
+class Span(Shape):
+    """A stretch of an outside log. It must start where the source's last span ended."""
+
+    source: str
+    start: Count
+    end: Count
+
+
+class Origin(Shape):
+    """A write is applied only if its sequence is above the last from its producer."""
+
+    producer: Id
+    sequence: Annotated[Count, _described(minimum=1)]
+    spans: Many[Span] = []
+
+
+class Write(Shape):
+    origin: Origin | None = None
+    """In place of an Idempotency-Key, for a producer that sends its writes in order."""
+
+
+class Edit(Write):
+    wait: bool = False
+    """Reply only once the model has been rebuilt."""
+
+
+class Learn(Write):
+    inputs: Inputs
+    """Texts, vectors, images, photos or rows: all of one kind."""
+    labels: Many[Label]
+    ids: Many[Id] = []
+    """One for each input. An input replaces the sample that has its id."""
+
+
+class Predict(Shape):
+    inputs: Inputs
+    """Texts, vectors, images, photos or rows: all of one kind."""
+    top_k: Annotated[Count, Field(ge=1)] = requests.Options.top_k
+    """How many of the likeliest labels to list."""
+    false_alarm_rate: Share = requests.Options.false_alarm_rate
+    """The share of familiar inputs that may be flagged as unknown."""
+    prior: str = ""
+    """`equal`, `observed` or `recent`. Empty means the model's."""
+    similar: Explained = 0
+    """How many of the nearest learned samples to list."""
+    reasons: Explained = 0
+    """For rows, how many of the columns that weighed most to list."""
+    ids: Many[Id] = []
+    """One for each input, to keep it for feedback. Needs full rights."""
+
+
+class Feedback(Write):
+    ids: Many[Id]
+    labels: Many[Label]
+
+
+class Relabel(Feedback, Edit):
+    pass
+
+
+class Delete(Edit):
+    ids: Many[Id]
+
+
+class Forget(Edit):
+    label: Label
+    erase: bool = False
+    """Also delete the label's samples."""
+
+
+class Rename(Write):
+    label: Label
+    new_label: Label
+
+
+class Rebuild(Edit):
+    preset: str = ""
+    """Empty means the model's own, as for `stem`."""
+    stem: str = ""
+
+
+class SetHistory(Write):
+    capacity_bytes: Count
+    """0 turns the history off."""
+
+
+class Rollback(Write):
+    name: Name
+    force: bool = False
+    """Go ahead even if the checkpoint holds samples that have been deleted since."""
+
+
+class CreateModel(Shape):
+    """What is left out is the daemon's."""
+
+    name: Name
+    preset: str = ""
+    stem: str = ""
+    text_stem: str = ""
+    prior: str = ""
+
+
+class CreateCheckpoint(Shape):
+    name: Name
+
+
+class Target(Shape):
+    target_accuracy: Share = 0.95
+    """The accuracy for which to give a confidence threshold."""
+
+
+class Listing(Shape):
+    limit: Annotated[Count, _described(minimum=1, examples=[MAX_LISTED])] = requests.Listing.limit
+    inputs: bool = False
+    """Also return the stored inputs. Needs full rights."""
+    thumbnail: Annotated[int, Field(ge=16, le=1024)] | None = None
+    """Return each photo or image as a JPEG of at most this many pixels a side."""
+
+
+class SampleListing(Listing):
+    label: str | None = None
+    ids: Many[Id] = []
+    before: Count | None = None
+    """For the next page, the last sample's number."""
+
+
+class Nothing(Shape):
+    pass
+
+
+class Error(Shape):
+    error: str
+    """The cause, in words."""
+    code: str
+    """The name of the gRPC status code."""
+
+
+class Server(Shape):
+    version: str
+    role: Literal["writer", "replica"]
+    rights: Literal["full", "read-only"]
+    """The caller's."""
+    limits: Limits
+
+
+class Candidate(Shape):
+    label: results.Label
+    probability: float
+
+
+class Prediction(Shape):
+    label: results.Label
+    confidence: float
+    expert: int
+    novelty: float
+    """From 0 to 1; higher is stranger."""
+    unknown: bool
+    top: list[Candidate]
+    similar: list[results.Similar]
+    reasons: list[results.Reason]
+
+
+class Predictions(Shape):
+    predictions: list[Prediction]
+    """In the order of the inputs."""
+
+
+class LabelStatus(Shape):
+    label: results.Label
+    count: int
+    recall: float | None
+
+
+def _like(result: Any, *, without: str = "", **changed: Any) -> type[Shape]:
+    """The shape of one of the core's results, which gains whatever that gains."""
+    kept: dict[str, Any] = {each.name: each.type for each in fields(result) if each.name != without}
+    return create_model(result.__name__, __base__=Shape, __doc__=result.__doc__, **kept | changed)
+
+
+Status = _like(results.Status, without="recalls", labels=list[LabelStatus])
+Sample = _like(results.Sample, input=Input | None)
+
+
+class Samples(Shape):
+    samples: list[Sample]  # type: ignore[valid-type]
+
+
+class Offsets(Shape):
+    offsets: dict[str, int]
+    """By source, the end of its last span."""
+
+
+class Models(Shape):
+    models: list[results.ModelInfo]
+
+
+class Checkpoints(Shape):
+    checkpoints: list[results.CheckpointInfo]
