@@ -1,6 +1,7 @@
 """The client of the sedem-stream daemon."""
 
 from sedem_client.async_client import AsyncClient
+from sedem_client.batch import Text
 from sedem_client.client import Client
 from sedem_client.connection import TLS
 from sedem_client.errors import SedemError
@@ -40,4 +41,5 @@ __all__ = [
     "Similar",
     "Span",
     "Status",
+    "Text",
 ]

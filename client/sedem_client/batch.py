@@ -5,15 +5,16 @@ is. A new kind of input is a further kind of `Field`.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 INPUT = "input"
-"""The name of a batch's only field."""
+"""The name of the field that a caller sends. Any others are `Embeddings` of it."""
 NO_CATEGORY = -1
 # About what Python spends on a string or a bytes object, beyond its contents.
 _OBJECT_BYTES = 64
@@ -23,6 +24,16 @@ _FLAT_WIDTHS = range(5, 4097)
 
 class MalformedBatch(ValueError):
     """The values are no batch of any kind."""
+
+
+class Text(str):
+    """In a row, a string that is free text for certain. Of a plain one, the model decides."""
+
+    __slots__ = ()
+
+
+Content = str | bytes | NDArray[np.float32]
+"""A cell that needs a stem of its own: a text, a photo or an embedding."""
 
 
 class Field(Protocol):
@@ -135,10 +146,77 @@ class Photos:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Named columns of numbers and categories. They are one field, since one stem reads them all.
+class Texts:
+    texts: list[str]
+    kind = form = "texts"
 
-    A cell with neither a number nor a category is missing.
+    @property
+    def nbytes(self) -> int:
+        return sum(map(_size_of, self.texts))
+
+    def __str__(self) -> str:
+        return "texts"
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: slice) -> "Texts":
+        return Texts(self.texts[rows])
+
+    def take(self, rows: Sequence[int]) -> "Texts":
+        return Texts([self.texts[row] for row in rows])
+
+    def row(self, row: int) -> str:
+        return self.texts[row]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Texts"]) -> "Texts":
+        return Texts([text for part in parts for text in part.texts])
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """What a pretrained stem made of the samples, so that it need not run on them again.
+
+    A model adds them to a batch. No caller can send them.
+    """
+
+    stem: str
+    """Identifies the weights, and the size at which they read."""
+    values: NDArray[np.float32]
+    """`[rows, width]`; NaN for a row that lacks what the stem reads."""
+    kind = "embeddings"
+
+    @property
+    def form(self) -> Hashable:
+        return self.stem
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> "Embeddings":
+        return Embeddings(self.stem, self.values[rows])
+
+    def take(self, rows: Sequence[int]) -> "Embeddings":
+        return Embeddings(self.stem, self.values[list(rows)])
+
+    def row(self, row: int) -> NDArray[np.float32]:
+        return np.array(self.values[row])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Embeddings"]) -> "Embeddings":
+        return Embeddings(parts[0].stem, np.concatenate([part.values for part in parts]))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows with named columns. They are one field, since the model decides how to read each column.
+
+    A cell with no number, no category and no content is missing.
     """
 
     columns: tuple[str, ...]
@@ -147,6 +225,8 @@ class Table:
     codes: NDArray[np.int32]
     """`[rows, columns]`: each cell's place in `categories`, or NO_CATEGORY."""
     categories: tuple[str, ...]
+    contents: dict[int, list[Content | None]] = field(default_factory=dict)
+    """By the place of each column that has any: every row's text, photo or embedding."""
     kind = form = "table"
 
     @classmethod
@@ -166,13 +246,21 @@ class Table:
             return self
         kept = [place for place, name in enumerate(self.columns) if name not in columns]
         names = tuple(self.columns[place] for place in kept)
-        return Table(names, self.numbers[:, kept], self.codes[:, kept], self.categories)
+        contents = {new: self.contents[old] for new, old in enumerate(kept) if old in self.contents}
+        return Table(names, self.numbers[:, kept], self.codes[:, kept], self.categories, contents)
+
+    def column(self, name: str) -> list[float | Content | None]:
+        """Its cells, which are all None if the table lacks it."""
+        if name not in self.columns:
+            return [None] * len(self)
+        place = self.columns.index(name)
+        return [self._cell(row, place) for row in range(len(self))]
 
     @property
     def nbytes(self) -> int:
-        texts = *self.columns, *self.categories
-        text_bytes = sum(map(len, texts)) + _OBJECT_BYTES * len(texts)
-        return self.numbers.nbytes + self.codes.nbytes + text_bytes
+        contents = (cell for cells in self.contents.values() for cell in cells if cell is not None)
+        objects = sum(map(_size_of, (*self.columns, *self.categories, *contents)))
+        return self.numbers.nbytes + self.codes.nbytes + objects
 
     def __str__(self) -> str:
         return "table rows"
@@ -189,14 +277,12 @@ class Table:
         holds = codes != NO_CATEGORY
         used, codes[holds] = np.unique(codes[holds], return_inverse=True)
         categories = tuple(self.categories[code] for code in used.tolist())
-        return Table(self.columns, self.numbers[rows], codes, categories)
+        taken = {place: [cells[row] for row in rows] for place, cells in self.contents.items()}
+        contents = {p: cells for p, cells in taken.items() if any(c is not None for c in cells)}
+        return Table(self.columns, self.numbers[rows], codes, categories, contents)
 
-    def row(self, row: int) -> dict[str, float | str | None]:
-        cells = zip(self.columns, self.numbers[row].tolist(), self.codes[row].tolist(), strict=True)
-        return {
-            name: self.categories[code] if code >= 0 else None if math.isnan(number) else number
-            for name, number, code in cells
-        }
+    def row(self, row: int) -> dict[str, float | Content | None]:
+        return {name: self._cell(row, place) for place, name in enumerate(self.columns)}
 
     @classmethod
     def joined(cls, parts: Sequence["Table"]) -> "Table":
@@ -204,11 +290,21 @@ class Table:
         places = _numbered([name for part in parts for name in part.columns])
         codes = _numbered([category for part in parts for category in part.categories])
         whole, end = Table.blank(sum(map(len, parts)), list(places)), 0
+        contents = defaultdict[int, list[Content | None]](lambda: [None] * len(whole))
         for part in parts:
             cells = slice(end, end := end + len(part)), [places[name] for name in part.columns]
             recoding = np.array([*(codes[category] for category in part.categories), NO_CATEGORY])
             whole.numbers[cells], whole.codes[cells] = part.numbers, recoding[part.codes]
-        return Table(whole.columns, whole.numbers, whole.codes, tuple(codes))
+            for place, held in part.contents.items():
+                contents[cells[1][place]][cells[0]] = held
+        return Table(whole.columns, whole.numbers, whole.codes, tuple(codes), dict(contents))
+
+    def _cell(self, row: int, place: int) -> float | Content | None:
+        if place in self.contents and (content := self.contents[place][row]) is not None:
+            return Text(content) if isinstance(content, str) else content
+        if (code := int(self.codes[row, place])) != NO_CATEGORY:
+            return self.categories[code]
+        return None if math.isnan(number := float(self.numbers[row, place])) else number
 
 
 @dataclass(frozen=True)
@@ -222,6 +318,11 @@ class Batch:
         return Batch({INPUT: field})
 
     @property
+    def sent(self) -> "Batch":
+        """Without any embeddings."""
+        return Batch({n: f for n, f in self.fields.items() if not isinstance(f, Embeddings)})
+
+    @property
     def form(self) -> Hashable:
         """Batches of equal form can be joined."""
         return tuple((name, field.form) for name, field in self.fields.items())
@@ -232,7 +333,7 @@ class Batch:
         return sum(field.nbytes for field in self.fields.values())
 
     def __str__(self) -> str:
-        return " and ".join(map(str, self.fields.values()))
+        return " and ".join(map(str, self.sent.fields.values()))
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))
@@ -261,6 +362,10 @@ def require_shape(shape: Sequence[int]) -> None:
             f"the batch {problem}: its shape is {list(shape[:8])}; send [N, D] vectors, or "
             "[N, H, W], [N, H, W, C] or [N, C, H, W] images"
         )
+
+
+def _size_of(value: Content) -> int:
+    return _OBJECT_BYTES + (value.nbytes if isinstance(value, np.ndarray) else len(value))
 
 
 def _numbered(names: list[str]) -> dict[str, int]:

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sedem_client.batch import Content, MalformedBatch, Text
 from sedem_client.encoding import DTYPES
 from sedem_client.results import (
     AccuracyPoint,
@@ -81,6 +82,17 @@ def sample(message: pb.Sample) -> Sample:
     )
 
 
+def cell(message: pb.Cell) -> float | Content | None:
+    match kind := message.WhichOneof("kind"):
+        case "text":
+            return Text(message.text)
+        case "embedding":
+            if (size := len(data := message.embedding)) % 4:
+                raise MalformedBatch(f"an embedding has {size} bytes; each value takes 4")
+            return np.frombuffer(data, "<f4")
+    return getattr(message, kind) if kind else None
+
+
 def _only_row(message: pb.Samples) -> Any:
     match message.WhichOneof("kind"):
         case "tensor":
@@ -88,9 +100,10 @@ def _only_row(message: pb.Samples) -> Any:
             return np.frombuffer(tensor.data, DTYPES[tensor.data_type]).reshape(tensor.shape[1:])
         case "photos":
             return message.photos.files[0]
+        case "texts":
+            return message.texts.texts[0]
         case "table":
-            kinds = ((cell, cell.WhichOneof("kind")) for cell in message.table.rows[0].cells)
-            cells = (kind and getattr(cell, kind) for cell, kind in kinds)
+            cells = map(cell, message.table.rows[0].cells)
             return dict(zip(message.table.columns, cells, strict=True))
     return None
 
@@ -121,6 +134,7 @@ def status(reply: pb.StatusResponse) -> Status:
         prior=reply.prior or Status.prior,
         memory_samples=reply.memory_samples,
         memory_bytes=reply.memory_bytes,
+        inputs={each.name: each.kind for each in reply.inputs},
         confidence_threshold=_optional(reply, "confidence_threshold"),
         coverage=_optional(reply, "coverage"),
         accuracy_curve=tuple(_plain(AccuracyPoint, each) for each in reply.accuracy_curve),

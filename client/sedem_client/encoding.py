@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedem_client.batch import INPUT, NO_CATEGORY, Array, Batch, MalformedBatch, Photos, Table
+from sedem_client.batch import INPUT, NO_CATEGORY, Array, Batch, MalformedBatch, Photos, Table, Texts
 from sedem_client.errors import invalid
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch, as_label, as_labels, one_for_each_row
@@ -63,6 +63,8 @@ def encode_samples(x: Any, into: pb.Samples | None = None) -> pb.Samples:
             _fill_tensor(samples.tensor, array)
         case Photos(files):
             samples.photos.files.extend(files)
+        case Texts(texts):
+            samples.texts.texts.extend(valid_text(t, f"row {row}") for row, t in enumerate(texts))
         case Table() as table:
             _fill_table(samples.table, table)
     return samples
@@ -119,9 +121,18 @@ def _data_type(array: NDArray[Any]) -> Any:
 def _fill_table(message: pb.Table, table: Table) -> None:
     message.columns.extend(valid_text(name, "a column's name") for name in table.columns)
     for row, (numbers, codes) in enumerate(zip(table.numbers, table.codes, strict=True)):
-        add_cell = message.rows.add().cells.add
+        cells = message.rows.add().cells
+        add_cell = cells.add
         for number, code in zip(numbers.tolist(), codes.tolist(), strict=True):
             if code != NO_CATEGORY:
                 add_cell(category=valid_text(table.categories[code], f"row {row}"))
             else:
                 add_cell(number=None if math.isnan(number) else number)
+        for place, contents in table.contents.items():
+            match content := contents[row]:
+                case str():
+                    cells[place].text = valid_text(content, f"row {row}")
+                case bytes():
+                    cells[place].photo = content
+                case np.ndarray():
+                    cells[place].embedding = content.astype("<f4", copy=False).tobytes()

@@ -182,6 +182,11 @@ class Status:
     accuracy_curve: tuple[AccuracyPoint, ...] = ()
     history: HistoryStatus | None = None
     """None if the model keeps none, and on a replica."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """By column, how it is read: `number`, `category`, `date`, `text`, `photo` or `embedding`.
+
+    A model without columns has one `input`: a `text`, `photo`, `image`, `vector` or `counts`.
+    """
 
 
 @dataclass(frozen=True)

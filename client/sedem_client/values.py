@@ -1,14 +1,16 @@
 """From what a caller passes to a batch and its labels, alike for a client and in process."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from sedem_client.batch import Array, Batch, MalformedBatch, Photos, Table
+from sedem_client.batch import Array, Batch, Content, MalformedBatch, Photos, Table, Text, Texts
 from sedem_client.dates import date_cells
 from sedem_client.results import Label
 
@@ -18,11 +20,13 @@ class TooManyCells(MalformedBatch):
 
 
 def as_batch(x: Any, max_cells: float = math.inf) -> Batch:
-    """`x` is an array of vectors or images, a data frame, or a list of encoded images or dicts."""
+    """`x` is an array of vectors or images, a data frame, or a list of texts, photos or dicts."""
     if isinstance(x, Batch):
         return x
     if hasattr(x, "columns") and hasattr(x, "__array__"):
         return _from_frame(x, max_cells)
+    if _is_array_of_objects(x):
+        x = np.asarray(x).tolist()
     first = x[0] if isinstance(x, list | tuple) and x else None
     if isinstance(first, Mapping):
         _require_all(x, Mapping, "table rows")
@@ -37,6 +41,11 @@ def as_batch(x: Any, max_cells: float = math.inf) -> Batch:
     if isinstance(first, bytes | bytearray):
         _require_all(x, bytes | bytearray, "encoded images")
         return Batch.of(Photos(list(map(bytes, x))))
+    if isinstance(first, str):
+        _require_all(x, str, "texts")
+        return Batch.of(Texts(list(map(str, x))))
+    if isinstance(x, str):
+        raise MalformedBatch("the batch is a single string; send a list of texts")
     return Batch.of(_as_array(x))
 
 
@@ -46,22 +55,29 @@ def as_table(
     count: int,
     max_categories: float = math.inf,
 ) -> Table:
-    """From `count` rows, each with a number, a category or None for every column."""
+    """From `count` rows, each with a cell or None for every column."""
     table, codes = Table.blank(count, list(map(str, columns))), dict[str, int]()
+    contents = defaultdict[int, list[Content | None]](lambda: [None] * count)
     for row, (cells, numbers, coded) in enumerate(
         zip(rows, table.numbers, table.codes, strict=True)
     ):
         for place, cell in enumerate(cells):
-            if isinstance(cell, str):
+            if type(cell) is float:
+                numbers[place] = cell
+            elif cell is None:
+                continue
+            elif isinstance(cell, str) and not isinstance(cell, Text):
                 if cell:
                     coded[place] = codes.setdefault(cell, len(codes))
-            elif cell is not None:
-                numbers[place] = cell if type(cell) is float else _number(cell, columns[place], row)
+            elif isinstance(cell, int | Real | np.bool_):
+                numbers[place] = _number(cell)
+            elif (content := _content(cell, columns[place], row)) is not None:
+                contents[place][row] = content
         if len(codes) > max_categories:
             raise TooManyCells(
                 f"the table is past the limit of {max_categories} distinct categories"
             )
-    return Table(table.columns, table.numbers, table.codes, tuple(map(str, codes)))
+    return Table(table.columns, table.numbers, table.codes, tuple(map(str, codes)), dict(contents))
 
 
 def as_label(value: object, subject: str = "the label") -> Label:
@@ -120,6 +136,12 @@ def _with_dates_as_cells(rows: Sequence[Mapping[Any, Any]]) -> Sequence[Mapping[
     return list(map(spelled_out, rows)) if dated else rows
 
 
+def _is_array_of_objects(x: Any) -> bool:
+    """Such as a frame's column of texts."""
+    is_column = hasattr(x, "__array__") and len(getattr(x, "shape", ())) == 1
+    return is_column and np.asarray(_detached(x)).dtype.kind in "OUT"
+
+
 def _detached(x: Any) -> Any:
     """A torch tensor as NumPy can read it: with no gradient, on the CPU, and not in bfloat16."""
     if isinstance(x, list | tuple) and x and hasattr(x[0], "detach"):
@@ -141,16 +163,26 @@ def _as_array(x: Any) -> Array:
     return Array(array)
 
 
-def _number(cell: object, column: str, row: int) -> float:
-    if not isinstance(cell, float | int | Real | np.bool_):
-        raise MalformedBatch(
-            f"row {row} has a {type(cell).__name__} in column {column!r}; "
-            "cells are numbers, strings, dates or None"
-        )
+def _number(cell: Any) -> float:
     try:
         return float(cell)
     except OverflowError:
         return math.inf
+
+
+def _content(cell: object, column: str, row: int) -> Content | None:
+    """An empty list is missing."""
+    if isinstance(cell, Text):
+        return str(cell)
+    if isinstance(cell, bytes | bytearray):
+        return bytes(cell)
+    with suppress(ValueError, TypeError, RuntimeError), np.errstate(over="ignore"):
+        if (array := np.asarray(_detached(cell))).ndim == 1 and array.dtype.kind in "buif":
+            return array.astype(np.float32) if len(array) else None
+    raise MalformedBatch(
+        f"row {row} has a {type(cell).__name__} in column {column!r}; "
+        "cells are numbers, strings, dates, photos' bytes, flat lists of numbers or None"
+    )
 
 
 def _require_all(rows: Sequence[object], kind: Any, what: str) -> None:

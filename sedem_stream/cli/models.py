@@ -16,6 +16,7 @@ def model() -> None:
 @click.argument("name")
 @click.option("--preset", metavar="default|accurate|paper", help="By default, the daemon's.")
 @click.option("--stem", metavar="NAME", help="An image stem from the daemon's list.")
+@click.option("--text-stem", metavar="NAME", help="A text stem from the daemon's list.")
 @click.option(
     "--prior",
     type=click.Choice(["equal", "observed", "recent"]),
@@ -23,12 +24,10 @@ def model() -> None:
     "By default, observed for a table and equal for any other input.",
 )
 @with_client
-def create(
-    client: Client, name: str, preset: str | None, stem: str | None, prior: str | None
-) -> None:
+def create(client: Client, name: str, **choices: str | None) -> None:
     """Create an empty model."""
     client.model = name
-    client.create_model(preset=preset, stem=stem, prior=prior)
+    client.create_model(**choices)
     click.echo(f"Created model {name}.")
 
 

@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from sedem_stream.errors import InvalidInput
 
+NGRAMS, NO_TEXT = "ngrams", "none"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -19,7 +21,13 @@ class Settings:
     """Steps grow to this while the stream is calm."""
 
     stem: str = "patches"
-    """For images: `patches`, `mirrored`, `pixels`, or a timm model's name or folder."""
+    """For images: `patches`, `mirrored`, `pixels`, or a timm or transformers model."""
+    resolution: int = 0
+    """The side at which a pretrained stem reads images. 0 is 224, or a timm model's own."""
+    text_stem: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A sentence-transformers model, or `ngrams`. With `none`, every string is a category."""
+    ngram_features: int = 2048
+    """The width into which `ngrams` hashes a text, and into which sparse counts are hashed."""
     warmup: int = 256
     """The stem is fitted on this many samples, then frozen."""
     wide_vector: int = 128
@@ -111,6 +119,7 @@ class Settings:
 
 _MAY_BE_ZERO = {
     "seed",
+    "resolution",
     "memory_size",
     "final_passes",
     "mask_parents",

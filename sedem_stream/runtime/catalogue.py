@@ -5,6 +5,7 @@ from typing import Any
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import PRESETS, Settings, preset
+from sedem_stream.learner.settings import NGRAMS, NO_TEXT
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,19 @@ class Catalogue:
     """Settings that replace any preset's."""
     extra_stems: tuple[str, ...] = ()
 
-    def settings(self, preset_name: str = "", stem: str = "", prior: str = "") -> Settings:
-        chosen = {"stem": self.require_stem(stem)} if stem else {}
+    def settings(
+        self, preset_name: str = "", stem: str = "", prior: str = "", text_stem: str = ""
+    ) -> Settings:
+        stems = {"stem": stem, "text_stem": text_stem}
+        chosen = {setting: self.require_stem(name) for setting, name in stems.items() if name}
         chosen |= {"prior": prior} if prior else {}
         return preset(preset_name or self.preset, **(self.overrides | chosen))
 
     def require_stem(self, stem: str) -> str:
         """A stem's name can mean a download or a folder, so a caller may only pick from a list."""
-        stems = {*(each.stem for each in PRESETS.values()), self.settings().stem, *self.extra_stems}
+        offered = *PRESETS.values(), self.settings()
+        stems = {name for each in offered for name in (each.stem, each.text_stem)}
+        stems |= {NGRAMS, NO_TEXT, *self.extra_stems}
         if stem not in stems:
             raise InvalidInput(
                 f"stem {stem[:80]!r} is not on this daemon's list, which is: "

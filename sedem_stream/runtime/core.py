@@ -112,9 +112,9 @@ class WriterCore(Reads):
         return WriteStream(self._models)
 
     async def create_model(
-        self, model: str, preset: str = "", stem: str = "", prior: str = ""
+        self, model: str, preset: str = "", stem: str = "", prior: str = "", text_stem: str = ""
     ) -> None:
-        await self._models.create(model, preset, stem, prior)
+        await self._models.create(model, preset, stem, prior, text_stem)
 
     def list_models(self) -> list[ModelInfo]:
         versions = self._publisher.versions if self._publisher else {}

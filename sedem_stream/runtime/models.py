@@ -89,7 +89,7 @@ class Models:
             if model := self._models.get(name):
                 return model
             self._require_vacancy(name)
-            await in_thread(lambda: self._blank().accept(batch.samples, batch.labels))
+            await in_thread(lambda: self._blank().check(batch.samples, batch.labels))
             try:
                 return await self._start(name, self._catalogue.settings())
             except AlreadyExists:
@@ -97,9 +97,9 @@ class Models:
                     raise
                 return self._models[name]
 
-    async def create(self, name: str, preset: str, stem: str, prior: str = "") -> None:
+    async def create(self, name: str, preset: str, stem: str, prior: str = "", text_stem: str = "") -> None:
         self._require_vacancy(name := model_name(name))
-        settings = self._catalogue.settings(preset[:80], stem, prior[:80])
+        settings = self._catalogue.settings(preset[:80], stem, prior[:80], text_stem)
         await self._checking.run(name, lambda: check_stem(settings, self.device))
         await self._start(name, settings)
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sedem_client.batch import Array, Batch, Photos, Table, require_shape
+from sedem_client.batch import Array, Batch, Photos, Table, Texts, require_shape
+from sedem_client.decoding import cell
 from sedem_client.encoding import DTYPES
 from sedem_client.results import Label, Span
 from sedem_client.v1 import sedem_pb2 as pb
@@ -88,9 +89,12 @@ def samples(message: pb.Samples, limits: Limits) -> Batch:
         case "photos":
             limits.require_rows(len(message.photos.files))
             return Batch.of(Photos(list(message.photos.files)))
+        case "texts":
+            limits.require_rows(len(message.texts.texts))
+            return Batch.of(Texts(list(message.texts.texts)))
         case "table":
             return Batch.of(_table(message.table, limits))
-    raise InvalidInput("the batch is empty: it has no tensor, photos or table")
+    raise InvalidInput("the batch is empty: it has no tensor, photos, texts or table")
 
 
 def objects_in(message: pb.Samples) -> int:
@@ -101,7 +105,7 @@ def objects_in(message: pb.Samples) -> int:
             return sum(message.tensor.shape[:1]) + len(message.tensor.columns) // 8
         case "table":
             return len(message.table.rows) * len(message.table.columns)
-    return len(message.photos.files)
+    return len(message.photos.files) + len(message.texts.texts)
 
 
 def _array(message: pb.Tensor, limits: Limits) -> Array:
@@ -127,9 +131,4 @@ def _table(message: pb.Table, limits: Limits) -> Table:
     for index, row in enumerate(rows):
         if len(row.cells) != width:
             raise InvalidInput(f"row {index} has {len(row.cells)} cells for {width} columns")
-    return read_table(columns, (map(_cell, row.cells) for row in rows), len(rows))
-
-
-def _cell(message: pb.Cell) -> float | str | None:
-    kind = message.WhichOneof("kind")
-    return message.number if kind == "number" else message.category if kind else None
+    return read_table(columns, (map(cell, row.cells) for row in rows), len(rows))

@@ -30,14 +30,16 @@ class Label(_message.Message):
     def __init__(self, number: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Samples(_message.Message):
-    __slots__ = ("tensor", "photos", "table")
+    __slots__ = ("tensor", "photos", "table", "texts")
     TENSOR_FIELD_NUMBER: _ClassVar[int]
     PHOTOS_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
     tensor: Tensor
     photos: Photos
     table: Table
-    def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., photos: _Optional[_Union[Photos, _Mapping]] = ..., table: _Optional[_Union[Table, _Mapping]] = ...) -> None: ...
+    texts: Texts
+    def __init__(self, tensor: _Optional[_Union[Tensor, _Mapping]] = ..., photos: _Optional[_Union[Photos, _Mapping]] = ..., table: _Optional[_Union[Table, _Mapping]] = ..., texts: _Optional[_Union[Texts, _Mapping]] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ("data_type", "shape", "data", "columns")
@@ -57,6 +59,12 @@ class Photos(_message.Message):
     files: _containers.RepeatedScalarFieldContainer[bytes]
     def __init__(self, files: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
+class Texts(_message.Message):
+    __slots__ = ("texts",)
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
+    texts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, texts: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class Table(_message.Message):
     __slots__ = ("columns", "rows")
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
@@ -72,12 +80,18 @@ class Row(_message.Message):
     def __init__(self, cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
 
 class Cell(_message.Message):
-    __slots__ = ("number", "category")
+    __slots__ = ("number", "category", "text", "photo", "embedding")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PHOTO_FIELD_NUMBER: _ClassVar[int]
+    EMBEDDING_FIELD_NUMBER: _ClassVar[int]
     number: float
     category: str
-    def __init__(self, number: _Optional[float] = ..., category: _Optional[str] = ...) -> None: ...
+    text: str
+    photo: bytes
+    embedding: bytes
+    def __init__(self, number: _Optional[float] = ..., category: _Optional[str] = ..., text: _Optional[str] = ..., photo: _Optional[bytes] = ..., embedding: _Optional[bytes] = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("producer", "sequence", "spans")
@@ -477,7 +491,7 @@ class StatusRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., target_accuracy: _Optional[float] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -517,6 +531,7 @@ class StatusResponse(_message.Message):
     COVERAGE_FIELD_NUMBER: _ClassVar[int]
     ACCURACY_CURVE_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -542,7 +557,16 @@ class StatusResponse(_message.Message):
     coverage: float
     accuracy_curve: _containers.RepeatedCompositeFieldContainer[AccuracyPoint]
     history: HistoryStatus
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ...) -> None: ...
+    inputs: _containers.RepeatedCompositeFieldContainer[InputStatus]
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ...) -> None: ...
+
+class InputStatus(_message.Message):
+    __slots__ = ("name", "kind")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ...) -> None: ...
 
 class AccuracyPoint(_message.Message):
     __slots__ = ("at", "prequential_accuracy", "retained_accuracy")
@@ -609,16 +633,18 @@ class Event(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., at: _Optional[int] = ..., expert: _Optional[int] = ..., label: _Optional[_Union[Label, _Mapping]] = ...) -> None: ...
 
 class CreateModelRequest(_message.Message):
-    __slots__ = ("model", "preset", "stem", "prior")
+    __slots__ = ("model", "preset", "stem", "prior", "text_stem")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
     STEM_FIELD_NUMBER: _ClassVar[int]
     PRIOR_FIELD_NUMBER: _ClassVar[int]
+    TEXT_STEM_FIELD_NUMBER: _ClassVar[int]
     model: str
     preset: str
     stem: str
     prior: str
-    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., prior: _Optional[str] = ...) -> None: ...
+    text_stem: str
+    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., prior: _Optional[str] = ..., text_stem: _Optional[str] = ...) -> None: ...
 
 class CreateModelResponse(_message.Message):
     __slots__ = ()

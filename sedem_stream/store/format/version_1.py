@@ -48,8 +48,8 @@ def samples(header: Fields, data: bytes) -> Batch:
 
 
 def _settings(**fields: Any) -> Fields:
-    """A model goes on as it began: it keeps no memory, and takes all labels as equally likely."""
-    return fields | {"memory_size": 0, "prior": "equal"}
+    """A model goes on as it began: with no memory, no prior, and every string a category."""
+    return fields | {"memory_size": 0, "prior": "equal", "text_stem": "none"}
 
 
 def _trials(**fields: Any) -> Fields:
