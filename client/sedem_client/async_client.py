@@ -155,9 +155,16 @@ class AsyncClient(Calls):
         return decoding.status(await self._call(self._stub.Status, request))
 
     async def create_model(
-        self, *, preset: str | None = None, stem: str | None = None, text_stem: str | None = None, prior: str | None = None
+        self,
+        *,
+        preset: str | None = None,
+        stem: str | None = None,
+        text_stem: str | None = None,
+        prior: str | None = None,
     ) -> None:
-        request = pb.CreateModelRequest(model=self.model, preset=preset, stem=stem, text_stem=text_stem, prior=prior)
+        request = pb.CreateModelRequest(
+            model=self.model, preset=preset, stem=stem, text_stem=text_stem, prior=prior
+        )
         await self._call(self._stub.CreateModel, request)
 
     async def list_models(self) -> list[ModelInfo]:

@@ -181,10 +181,17 @@ class Client(Calls):
         return decoding.status(self._call(self._stub.Status, request))
 
     def create_model(
-        self, *, preset: str | None = None, stem: str | None = None, text_stem: str | None = None, prior: str | None = None
+        self,
+        *,
+        preset: str | None = None,
+        stem: str | None = None,
+        text_stem: str | None = None,
+        prior: str | None = None,
     ) -> None:
         """Create this client's model. Without this, the first `learn` does, with the defaults."""
-        request = pb.CreateModelRequest(model=self.model, preset=preset, stem=stem, text_stem=text_stem, prior=prior)
+        request = pb.CreateModelRequest(
+            model=self.model, preset=preset, stem=stem, text_stem=text_stem, prior=prior
+        )
         self._call(self._stub.CreateModel, request)
 
     def list_models(self) -> list[ModelInfo]:

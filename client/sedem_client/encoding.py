@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedem_client.batch import INPUT, NO_CATEGORY, Array, Batch, MalformedBatch, Photos, Table, Texts
+from sedem_client.batch import (
+    INPUT,
+    NO_CATEGORY,
+    Array,
+    Batch,
+    MalformedBatch,
+    Photos,
+    Table,
+    Texts,
+)
 from sedem_client.errors import invalid
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch, as_label, as_labels, one_for_each_row

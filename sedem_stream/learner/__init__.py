@@ -4,7 +4,7 @@ from sedem_stream.learner.device import find_device
 from sedem_stream.learner.learner import LabelledBatch, Learner
 from sedem_stream.learner.settings import PRESETS, Settings, preset
 from sedem_stream.learner.snapshot import Encoded, Snapshot
-from sedem_stream.learner.stems.images import check_stem
+from sedem_stream.learner.stems.checking import check_stem
 
 __all__ = [
     "PRESETS",

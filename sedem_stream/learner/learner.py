@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_client.batch import Batch
+from sedem_client.batch import INPUT, Batch, Table
 from sedem_client.results import Event, Label, Receipt
 from sedem_stream.learner.device import CPU, full_precision, to_device
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
 from sedem_stream.learner.inputs import Schema, read_batch
 from sedem_stream.learner.inputs.labels import Vocabulary, read_label, read_labels
+from sedem_stream.learner.inputs.schema import JUDGED_ROWS
 from sedem_stream.learner.pipeline import Pipeline
-from sedem_stream.learner.settings import Settings
+from sedem_stream.learner.settings import NGRAMS, NO_TEXT, Settings
 from sedem_stream.learner.snapshot import Encoded, Snapshot
+from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
 
 State = tuple[Settings, int, Vocabulary, Pipeline | None]
@@ -26,6 +28,8 @@ State = tuple[Settings, int, Vocabulary, Pipeline | None]
 # A batch that decodes to more than this, as a few cells of a wide table may, is learned in parts.
 WHOLE_BYTES = 1 << 26
 PART_BYTES = 1 << 25
+# Past this many cells, a model's first rows are not kept, and how it reads their columns is final.
+UNDECIDED_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,14 @@ class LabelledBatch:
     """A batch that has passed every check."""
 
     schema: Schema
+    samples: Batch
+    """As sent, with the output of the model's pretrained stems. Accepting them again runs none."""
     parts: Iterable[dict[str, Tensor]]
     """Its inputs, in one part unless they are very large."""
     labels: list[Label]
     features: Tensor | None = None
+    earlier: Rows | None = None
+    """If the batch changes how columns are read, the samples before it, read anew."""
 
 
 class Learned(NamedTuple):
@@ -80,25 +88,40 @@ class Learner:
 
         What a snapshot has `encoded` of `x` saves time, and changes nothing.
         """
-        settings, batcher = self.settings, self._pipeline and self._pipeline.batcher
-        batch = read_batch(x, settings)
-        schema = batcher.schema if batcher else Schema.of(batch, settings)
-        schema = schema.admit(batch, settings, may_grow=True)
-        labels = self.accept_labels(labels, len(batch))
-        if encoded and batcher and encoded.encoder is batcher.encoder:
-            return LabelledBatch(schema, [encoded.inputs], labels, encoded.features)
-        return LabelledBatch(schema, _decoded(batch, schema, settings), labels)
+        settings, batcher = self.settings, self._batcher
+        batch = encoded.samples if encoded else read_batch(x, settings)
+        schema, labels = self._schema_for(batch), self.accept_labels(labels, len(batch))
+        with torch.inference_mode(False), full_precision(self.device):
+            batch, earlier = schema.embedded(batch, settings), self._read_anew(schema)
+        if (
+            encoded
+            and batcher
+            and encoded.encoder is batcher.encoder
+            and schema.reads_as(batcher.schema)
+        ):
+            return LabelledBatch(schema, batch, [encoded.inputs], labels, encoded.features)
+        parts = _decoded(batch, schema, settings)
+        return LabelledBatch(schema, batch, parts, labels, earlier=earlier)
+
+    def check(self, x: Any, labels: Any) -> None:
+        """Refuse a first batch that `accept` would, without running a pretrained stem on it."""
+        settings, batch = self.settings, read_batch(x, self.settings)
+        if self._schema_for(batch).embeds:
+            text_stem = NO_TEXT if settings.text_stem == NO_TEXT else NGRAMS
+            settings = replace(settings, stem=Settings.stem, text_stem=text_stem)
+        Learner(settings, self.device).accept(batch, labels)
 
     def learn(self, batch: LabelledBatch, ids: Sequence[str] = ()) -> Learned:
         """If this raises, as it may for lack of memory, the learner must be restored."""
         events, start = [], 0
         with self._changing():
-            new_columns = self._pipeline.batcher.widen(batch.schema) if self._pipeline else ()
+            new_columns, table = self._adopt(batch), self._table_to_keep(batch)
             for part in batch.parts:
                 inputs = {name: to_device(values, self.device) for name, values in part.items()}
                 rows = slice(start, start := start + len(next(iter(part.values()))))
                 labels = np.array([self._vocabulary.count(label) for label in batch.labels[rows]])
-                named_rows = Rows(labels, inputs, batch.features, np.array(ids[rows], object))
+                names, cells = np.array(ids[rows], object), table and table[rows]
+                named_rows = Rows(labels, inputs, batch.features, names, cells)
                 events += self._learn_rows(named_rows, batch.schema)
         receipt = Receipt(self.samples_seen, new_columns=new_columns)
         return Learned(receipt, named(events, self._vocabulary.labels))
@@ -135,7 +158,7 @@ class Learner:
             self._vocabulary.remove(label_id)
             self._started.forget(label_id)
             if not self._vocabulary.labels:
-                self._started.batcher.start_over()
+                self._started.batcher.start_with(None)
 
     def rename(self, label: Label, new: Label) -> None:
         """Rename a label. If `new` is a label already, the two become one."""
@@ -156,6 +179,50 @@ class Learner:
             self._snapshot = Snapshot(self.settings, self.device, statistics, model)
         return self._snapshot
 
+    def _schema_for(self, batch: Batch) -> Schema:
+        """The one that admits `batch`; or refuse its shape."""
+        if batcher := self._batcher:
+            schema = batcher.schema
+            if batcher.is_undecided and (table := schema.table_of(batch)):
+                earlier = batcher.warmup.table if batcher.warmup else None
+                if _cells_of(earlier, table[:JUDGED_ROWS]) <= UNDECIDED_CELLS:
+                    schema = schema.revised(earlier, table, self.settings, self.device)
+        else:
+            schema = Schema.of(batch, self.settings, self.device)
+        return schema.admit(batch, self.settings, may_grow=True)
+
+    def _read_anew(self, schema: Schema) -> Rows | None:
+        batcher = self._batcher
+        if not (batcher and (rows := batcher.warmup)) or schema.reads_as(batcher.schema):
+            return None
+        assert rows.table
+        kept = {name: rows.inputs[name] for name in schema.fields.keys() & rows.inputs.keys()}
+        kept.pop(INPUT, None)
+        samples = schema.embedded(Batch.of(rows.table), self.settings, but=kept)
+        inputs = schema.read(samples, self.settings, but=kept).items()
+        return replace(rows, inputs=kept | {k: to_device(v, self.device) for k, v in inputs})
+
+    def _adopt(self, batch: LabelledBatch) -> tuple[str, ...]:
+        """Take on the batch's schema, and name the columns that it adds."""
+        if not (batcher := self._batcher):
+            return ()
+        if batch.schema.reads_as(batcher.schema):
+            return batcher.widen(batch.schema)
+        batcher.start_with(batch.earlier)
+        known = set(batcher.schema.columns)
+        return tuple(column for column in batch.schema.columns if column not in known)
+
+    def _table_to_keep(self, batch: LabelledBatch) -> Table | None:
+        batcher, schema = self._batcher, batch.schema
+        earlier = batcher.warmup.table if batcher and batcher.warmup else None
+        is_early = len(earlier or ()) + len(batch.labels) < self.settings.warmup
+        if not is_early or (batcher and not batcher.is_undecided):
+            return None
+        if not (table := schema.table_of(batch.samples)):
+            return None
+        table = table.without(schema.columns_of("photo", "embedding"))
+        return table if _cells_of(earlier, table) <= UNDECIDED_CELLS else None
+
     def _learn_rows(self, rows: Rows, schema: Schema) -> list[LoggedEvent]:
         self.samples_seen += len(rows)
         stream = self._pipeline.batcher.outgrown_by(rows) if self._pipeline else rows
@@ -163,6 +230,10 @@ class Learner:
             return self._started.learn(rows, self.samples_seen)
         self._pipeline = Pipeline.begin(stream, schema, self.settings)
         return self._pipeline.learn(stream, self.samples_seen, replayed=len(stream) - len(rows))
+
+    @property
+    def _batcher(self) -> StepBatcher | None:
+        return self._pipeline.batcher if self._pipeline else None
 
     @property
     def _started(self) -> Pipeline:
@@ -178,6 +249,12 @@ class Learner:
 
     def _id_of(self, label: Label) -> int:
         return self._vocabulary.id_of(read_label(label, self.settings.max_label_length))
+
+
+def _cells_of(earlier: Table | None, table: Table) -> int:
+    """Once they are joined."""
+    columns = {*table.columns, *(earlier.columns if earlier else ())}
+    return (len(earlier or ()) + len(table)) * len(columns)
 
 
 def _decoded(batch: Batch, schema: Schema, settings: Settings) -> Iterable[dict[str, Tensor]]:

@@ -42,11 +42,13 @@ MOST_CELLS_EXPLAINED = 1 << 16
 
 @dataclass(frozen=True)
 class Encoded:
-    """A checked batch with its features, which stand for as long as the model keeps `encoder`."""
+    """A checked batch with its embeddings, and any features that can be made before its turn."""
 
-    inputs: dict[str, Tensor]
-    encoder: Encoder
-    features: Tensor
+    samples: Batch
+    inputs: dict[str, Tensor] = field(default_factory=dict)
+    encoder: Encoder | None = None
+    """The features stand for as long as the model keeps it."""
+    features: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,12 @@ class Snapshot:
     def _status(self) -> Status:
         table = self._model.table if self._model else None
         with self._reading():
-            return self._statistics.status(self.settings, str(self.device), self.schema, table)
+            status = self._statistics.status(self.settings, str(self.device), self.schema, table)
+            if not self._model:
+                return status
+            scalers = self._model.encoder.scalers.values()
+            numeric = {column for scaler in scalers for column in scaler.numeric_columns}
+        return replace(status, inputs=self._model.schema.kinds(numeric))
 
     def accept(self, x: Any) -> Batch:
         """Check a query's kind and shape, or refuse it."""
@@ -125,12 +132,22 @@ class Snapshot:
         schema.admit(batch, self.settings, may_grow=False)
         return batch
 
+    def embedded(self, batch: Batch) -> Batch:
+        """With what the model's pretrained stems make of it, to the bit as for learning."""
+        with full_precision(self.device):
+            return self._ready().schema.embedded(self.accept(batch), self.settings)
+
     def can_encode(self, rows: int) -> bool:
-        return self._model is not None and self._model.encoder.takes_whole(rows)
+        model = self._model
+        return model is not None and (model.schema.embeds or model.encoder.takes_whole(rows))
 
     def encode(self, batch: Batch) -> Encoded:
         """Do the part of learning a batch that needs no writer. Only if `can_encode` it."""
-        return self._encode(self.accept(batch), first_row=0)
+        batch, encoder = self.embedded(batch), self._ready().encoder
+        if not encoder.takes_whole(len(batch)):
+            return Encoded(batch)
+        inputs, features = self._encode(batch, first_row=0)
+        return Encoded(batch, inputs, encoder, features)
 
     @torch.inference_mode()
     def predict(
@@ -230,15 +247,13 @@ class Snapshot:
         batch = self.accept(x)
         for start in range(0, len(batch), CHUNK):
             stop_if_abandoned()
-            yield Activations(
-                self._encode(batch[start : start + CHUNK], first_row + start).features
-            )
+            yield Activations(self._encode(batch[start : start + CHUNK], first_row + start)[1])
 
-    def _encode(self, batch: Batch, first_row: int) -> Encoded:
+    def _encode(self, batch: Batch, first_row: int) -> tuple[dict[str, Tensor], Tensor]:
         model = self._ready()
         inputs = model.schema.read(batch, self.settings, first_row)
         on_device = {name: to_device(values, self.device) for name, values in inputs.items()}
-        return Encoded(inputs, model.encoder, model.encoder(on_device))
+        return inputs, model.encoder(on_device)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -1,6 +1,6 @@
-"""Images that wait for the writer are decoded and encoded meanwhile, on a second thread.
+"""Images and texts that wait for the writer are decoded and encoded meanwhile, on a second thread.
 
-That is half of the work of learning them, and the only part that can be done out of turn.
+That is half or more of the work of learning them, and the only part that can be done out of turn.
 """
 
 from collections.abc import Iterable

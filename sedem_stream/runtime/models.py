@@ -97,7 +97,9 @@ class Models:
                     raise
                 return self._models[name]
 
-    async def create(self, name: str, preset: str, stem: str, prior: str = "", text_stem: str = "") -> None:
+    async def create(
+        self, name: str, preset: str, stem: str, prior: str = "", text_stem: str = ""
+    ) -> None:
         self._require_vacancy(name := model_name(name))
         settings = self._catalogue.settings(preset[:80], stem, prior[:80], text_stem)
         await self._checking.run(name, lambda: check_stem(settings, self.device))

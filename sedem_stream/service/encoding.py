@@ -107,6 +107,7 @@ def status(report: Status) -> pb.StatusResponse:
         ],
         experts=[_fields(each, labels=map(label, each.labels)) for each in report.experts],
         events=[_fields(each, label=_optional_label(each.label)) for each in report.events],
+        inputs=[{"name": name, "kind": kind} for name, kind in report.inputs.items()],
         accuracy_curve=map(vars, report.accuracy_curve),
         history=report.history and vars(report.history),
     )

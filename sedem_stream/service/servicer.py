@@ -161,7 +161,9 @@ class WriterServicer(ReadServicer):
     async def CreateModel(
         self, request: pb.CreateModelRequest, context: Any
     ) -> pb.CreateModelResponse:
-        await self._core.create_model(request.model, request.preset, request.stem, request.prior, request.text_stem)
+        await self._core.create_model(
+            request.model, request.preset, request.stem, request.prior, request.text_stem
+        )
         return pb.CreateModelResponse()
 
     async def DeleteModel(

@@ -12,11 +12,13 @@ from torch import Tensor
 
 from sedem_client.batch import Array, Photos
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.inputs.layout import TensorSpec, require_range
+from sedem_stream.learner.device import to_device
+from sedem_stream.learner.inputs.layout import Layout, TensorSpec, require_range
 from sedem_stream.learner.inputs.pixels import Shape, from_array, from_file, require_pixels
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.stems.encoder import FieldEncoder
+from sedem_stream.learner.stems.encoder import FieldEncoder, Unchanged
 from sedem_stream.learner.stems.images import CHUNK, Resized, find_recipe, resize
+from sedem_stream.learner.stems.pretrained import Pretrained, PretrainedStem
 
 # Grey, grey with alpha, colour, colour with alpha.
 MAX_CHANNELS = 4
@@ -27,27 +29,39 @@ FLOAT_SLACK = 0.01
 
 
 @dataclass(frozen=True)
-class ImageLayout:
+class ImageLayout(Layout):
     shape: Shape
     """Channels, height and width as kept: at most the stem's working size."""
     native: Shape | None
     """What arrays must measure. None if the model began with files, which come in any size."""
     kinds: ClassVar[tuple[str, ...]] = ("images", "flat images", "photos")
     bytes_per_value: ClassVar[int] = 1
-    columns = ()
 
     @classmethod
-    def of(cls, field: Array | Photos, settings: Settings) -> Self:
-        recipe = find_recipe(settings.stem)
+    def of(cls, field: Array | Photos, settings: Settings, device: torch.device) -> "ImageLayout":
+        recipe = find_recipe(settings)
         if isinstance(field, Photos):
-            return cls((3, *recipe.working_size(None)), None)
-        channels, height, width = _channels_first(field).shape[1:]
-        rows, columns = recipe.working_size((height, width))
-        shape = (3 if channels >= 3 else 1, min(height, rows), min(width, columns))
-        return cls(shape, (channels, height, width))
+            size, native = recipe.working_size(None), None
+            shape = (3, *size)
+        else:
+            channels, height, width = _channels_first(field).shape[1:]
+            size, native = recipe.working_size((height, width)), (channels, height, width)
+            shape = (3 if channels >= 3 else 1, min(height, size[0]), min(width, size[1]))
+        if isinstance(recipe, Pretrained):
+            return PretrainedLayout(shape, native, recipe.stem(device), size)
+        return ImageLayout(shape, native)
 
     def __str__(self) -> str:
         return f"images of {_describe(self.native)}" if self.native else "images of any size"
+
+    @property
+    def kind(self) -> str:
+        return "image" if self.native else "photo"
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """Of what it reads an image as."""
+        return self.shape
 
     @property
     def values_per_row(self) -> int:
@@ -78,11 +92,48 @@ class ImageLayout:
         return torch.cat([from_array(chunk, self.shape) for chunk in chunks])
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
-        recipe = find_recipe(settings.stem)
+        recipe = find_recipe(settings)
         size = recipe.working_size(self.native[1:] if self.native else None)
         generator = torch.Generator().manual_seed(settings.seed)
         stem = Resized(recipe.fit(resize(values.float(), size), generator), size)
         return FieldEncoder.fit(stem, values)
+
+
+@dataclass(frozen=True)
+class PretrainedLayout(ImageLayout):
+    """Images that become a pretrained stem's features as soon as they are read."""
+
+    stem: PretrainedStem
+    size: tuple[int, int]
+    """At which the stem reads them."""
+
+    @property
+    def stem_key(self) -> str:
+        return f"{self.stem.key}, {_describe(self.shape)} at {self.size}"
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return (self.stem.width,)
+
+    def read(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
+        """float32 `[rows, width]`."""
+        return self._features(field, settings, first_row, repeatably=False)
+
+    def embed(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
+        return self._features(field, settings, first_row, repeatably=True)
+
+    def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
+        return FieldEncoder.fit(Unchanged(), values)
+
+    def _features(
+        self, field: Array | Photos, settings: Settings, first_row: int, repeatably: bool
+    ) -> Tensor:
+        parts = []
+        for start in range(0, len(field), CHUNK):
+            pixels = super().read(field[start : start + CHUNK], settings, first_row + start)
+            pixels = resize(to_device(pixels, self.stem.digest.device).float(), self.size)
+            parts.append(self.stem(pixels, repeatably=repeatably).cpu())
+        return torch.cat(parts)
 
 
 def _checked_chunks(array: NDArray[Any], first_row: int) -> Iterator[NDArray[Any]]:

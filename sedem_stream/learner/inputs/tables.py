@@ -12,7 +12,7 @@ from sedem_client.batch import NO_CATEGORY, Array, Table
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.learner.device import Mask
-from sedem_stream.learner.inputs.layout import LARGEST_VALUE, TensorSpec
+from sedem_stream.learner.inputs.layout import LARGEST_VALUE, Layout, TensorSpec
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import FieldEncoder
 from sedem_stream.learner.stems.fourier import fit_fourier
@@ -21,16 +21,17 @@ from sedem_stream.learner.stems.scaling import CATEGORY, NUMBER
 
 
 @dataclass(frozen=True)
-class TableLayout:
+class TableLayout(Layout):
     columns: tuple[str, ...] = ()
     """Only ever appended to, so a column keeps its place."""
     array_columns: tuple[str, ...] = ()
     """If the model began with a frame of numbers, its columns: what an array's stand for."""
     kinds: ClassVar[tuple[str, ...]] = ("table", "frame", "vectors")
     bytes_per_value: ClassVar[int] = 8
+    kind = "row"
 
     @classmethod
-    def of(cls, field: Table | Array, settings: Settings) -> "TableLayout":
+    def of(cls, field: Table | Array, settings: Settings, device: torch.device) -> "TableLayout":
         if not field.columns:
             raise InvalidInput("the batch is empty: its rows have no columns")
         return cls((), field.columns if isinstance(field, Array) else ()).admit(
@@ -58,23 +59,14 @@ class TableLayout:
             raise LimitExceeded(
                 f"the table would have {width} columns; the limit is {settings.max_vector_width}"
             )
-        if len(longest := max(new, key=len)) > settings.max_label_length:
-            raise LimitExceeded(
-                f"a column's name has {len(longest)} characters; "
-                f"the limit is {settings.max_label_length}"
-            )
+        require_short_names(new, settings)
         added = sorted(new, key=lambda name: (name.casefold(), name))
         return replace(self, columns=(*self.columns, *added))
 
     def read(self, field: Table | Array, settings: Settings, first_row: int) -> Tensor:
         """float64 `[rows, columns, 2]`: each cell's number and category fingerprint, or NaN."""
         field = self._as_table(field)
-        if (too_large := np.abs(field.numbers) > np.float64(LARGEST_VALUE)).any():
-            row, column = np.argwhere(too_large)[0]
-            raise InvalidInput(
-                f"row {first_row + row} has a number in column {field.columns[column]!r} "
-                "that float32 cannot hold"
-            )
+        require_float32(field, first_row)
         places = np.array([self._places[name] for name in field.columns], np.int64)
         cells = np.full((len(field), len(self.columns), 2), np.nan)
         cells[:, places, NUMBER] = field.numbers
@@ -112,6 +104,28 @@ class TableLayout:
     @cached_property
     def _identities(self) -> list[str]:
         return identities(self.columns)
+
+
+def require_short_names(columns: list[str], settings: Settings) -> None:
+    if (longest := max(map(len, columns))) > settings.max_label_length:
+        raise LimitExceeded(
+            f"a column's name has {longest} characters; the limit is {settings.max_label_length}"
+        )
+
+
+def require_float32(table: Table, first_row: int) -> None:
+    if (too_large := np.abs(table.numbers) > np.float64(LARGEST_VALUE)).any():
+        row, column = np.argwhere(too_large)[0]
+        raise InvalidInput(
+            f"row {first_row + row} has a number in column {table.columns[column]!r} "
+            "that float32 cannot hold"
+        )
+
+
+def filled_columns(table: Table) -> list[str]:
+    """Those with a number or a category in any row."""
+    is_filled = (~np.isnan(table.numbers) | (table.codes != NO_CATEGORY)).any(0)
+    return [table.columns[place] for place in np.flatnonzero(is_filled).tolist()]
 
 
 def _filled(table: Table, column: str) -> Mask:

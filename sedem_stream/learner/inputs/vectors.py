@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sedem_client.batch import Array
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.learner.inputs.layout import LARGEST_VALUE, TensorSpec, require_range
+from sedem_stream.learner.inputs.layout import LARGEST_VALUE, Layout, TensorSpec, require_range
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import FieldEncoder
 from sedem_stream.learner.stems.fourier import fit_fourier
@@ -17,16 +17,16 @@ from sedem_stream.learner.stems.wide import WideStem
 
 
 @dataclass(frozen=True)
-class VectorLayout:
+class VectorLayout(Layout):
     width: int
     names: tuple[str, ...] = ()
     """If the model began with a frame, its columns, by which later frames are put in order."""
     kinds: ClassVar[tuple[str, ...]] = ("vectors", "frame", "flat images")
     bytes_per_value: ClassVar[int] = 8
-    columns = ()
+    kind = "vector"
 
     @classmethod
-    def of(cls, field: Array, settings: Settings) -> Self:
+    def of(cls, field: Array, settings: Settings, device: torch.device) -> Self:
         width = field.values[0].size
         if width > settings.max_vector_width:
             raise LimitExceeded(

@@ -18,6 +18,14 @@ LEAST_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
+class Unchanged:
+    """The stem of a field that is features already."""
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return features
+
+
+@dataclass(frozen=True)
 class FieldEncoder:
     scaler: ColumnScaler | None
     """Comes before a stem that reads columns."""
@@ -27,6 +35,8 @@ class FieldEncoder:
     """One for all features, so that their relative sizes stay as the stem made them."""
     shape: tuple[int, ...]
     """Of one sample's features: `[width]`, or the image's when they are its pixels."""
+    may_be_missing: bool = False
+    """Whether a row of NaN is a sample without the field. Its features are then all zero."""
 
     @classmethod
     def fit(cls, stem: Stem[Any], values: Tensor, scaler: ColumnScaler | None = None) -> Self:
@@ -39,6 +49,9 @@ class FieldEncoder:
         return cls(scaler, stem, features.mean(0), spread if spread > LEAST_SPREAD else 1.0, shape)
 
     def __call__(self, values: Tensor) -> Tensor:
+        if self.may_be_missing:
+            features = replace(self, may_be_missing=False)(values.nan_to_num())
+            return features.masked_fill_(missing_rows(values)[:, None], 0)
         features = self.stem(self.scaler(values) if self.scaler else values)
         return (features.flatten(1) - self.centre).div_(self.spread)
 
@@ -95,3 +108,7 @@ class Encoder:
     def with_scalers(self, scalers: dict[str, ColumnScaler]) -> "Encoder":
         changed = {name: replace(self.fields[name], scaler=new) for name, new in scalers.items()}
         return replace(self, fields=self.fields | changed) if changed else self
+
+
+def missing_rows(values: Tensor) -> Tensor:
+    return values.flatten(1)[:, 0].isnan()

@@ -60,14 +60,8 @@ class Pixels:
 BUILT_IN: dict[str, ImageRecipe] = {**RECIPES, "pixels": Pixels()}
 
 
-def find_recipe(name: str) -> ImageRecipe:
-    return BUILT_IN.get(name) or Pretrained(name)
-
-
-def check_stem(settings: Settings, device: torch.device) -> None:
-    """Load the stem's weights, if it has any, so that missing ones are refused up front."""
-    if settings.stem not in BUILT_IN:
-        Pretrained(settings.stem).check(device)
+def find_recipe(settings: Settings) -> ImageRecipe:
+    return BUILT_IN.get(settings.stem) or Pretrained(settings.stem, settings.resolution)
 
 
 def resize(pixels: Tensor, size: Size) -> Tensor:

@@ -1,44 +1,46 @@
-"""A frozen pretrained backbone as the image stem: any timm model, by name or from a folder."""
+"""A frozen pretrained backbone as the image stem."""
 
-import hashlib
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner.stems import backbones, weights
 
-# timm may change a bare name's default weights; a stored model needs them to stay.
-PINNED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 # Smaller images are enlarged to this, since a backbone knows objects at about its training size.
 SMALLEST_SIDE = 160
 # Pixels in one forward pass on a CPU, so that the activations stay near the cache.
 CPU_CHUNK_PIXELS = 4 * 224 * 224
-# Far more than features differ by between two devices, as a share of their length.
-ROUNDING = 0.02
+# Images in a pass that must be repeatable, on a CPU and on a GPU.
+REPEATABLE_ROWS = (1, 32)
 
 
 @dataclass(frozen=True)
 class Pretrained:
     """The recipe for a backbone.
 
-    `name` is a timm model (`resnet18`), a Hugging Face repository (`hf-hub:owner/model`), or the
-    path of a folder with timm's `config.json` and weights (`./weights`).
+    `name` is a timm model (`resnet18`), a Hugging Face repository (`facebook/dinov2-small`), or the
+    path of a folder with `config.json` and weights (`./weights`).
     """
 
     name: str
-
-    def check(self, device: torch.device) -> None:
-        """Load the weights now, or refuse with the reason why they cannot be had."""
-        _load(self.name, torch.empty(0, device=device).device)
+    resolution: int = 0
 
     def working_size(self, native: tuple[int, int] | None) -> tuple[int, int]:
         """The backbone's training size, or less for small images if it accepts other sizes."""
+        if side := self.resolution:
+            if not _takes_size(self.name, side, side):
+                raise InvalidInput(
+                    f"stem {self.name!r} cannot read images at a resolution of {side}; "
+                    "try a multiple of 32, or 0 for its own"
+                )
+            return side, side
         backbone = _load(self.name, torch.device("cpu"))
         if native is None or backbone.size_is_fixed:
             return backbone.size
@@ -49,8 +51,12 @@ class Pretrained:
         return (height, width) if _takes_size(self.name, height, width) else backbone.size
 
     def fit(self, pixels: Tensor, generator: torch.Generator) -> "PretrainedStem":
-        backbone = _load(self.name, pixels.device)
-        features = backbone(backbone.test_image(), backbone.has_stages)[0]
+        return self.stem(pixels.device)
+
+    def stem(self, device: torch.device) -> "PretrainedStem":
+        """Load the weights, or refuse with the reason why they cannot be had."""
+        backbone = _load(self.name, torch.empty(0, device=device).device)
+        features = backbone.test_features(backbone.has_stages).clone()
         return PretrainedStem(self.name, backbone.digest.clone(), len(features), features)
 
 
@@ -68,45 +74,55 @@ class PretrainedStem:
 
     def __post_init__(self) -> None:
         backbone = _load(self.name, self.digest.device)
-        if not backbone.digest.equal(self.digest):
-            raise InvalidInput(
-                f"the weights of stem {self.name!r} are not those that the model was learned with"
-            )
-        features, expected = self(backbone.test_image())[0], self.check_features
+        weights.require_same_weights(self.name, backbone.digest, self.digest)
+        features, expected = backbone.test_features(self._by_stages), self.check_features
         if len(features) != self.width or (
-            expected is not None and features.dist(expected) > ROUNDING * expected.norm()
+            expected is not None and weights.differ(features, expected)
         ):
+            library = backbone.library
             raise InvalidInput(
-                f"timm {version('timm')} gives stem {self.name!r} other features than the model "
-                "was learned with; install the timm that it was learned with"
+                f"{library} {version(library)} gives stem {self.name!r} other features than the "
+                f"model was learned with; install the {library} that it was learned with"
             )
 
-    def __call__(self, pixels: Tensor) -> Tensor:
+    @property
+    def key(self) -> str:
+        return f"{self.name}@{weights.short(self.digest)}, {self.width} wide"
+
+    def __call__(self, pixels: Tensor, *, repeatably: bool = False) -> Tensor:
         """Features `[rows, width]` of images `[rows, channels, height, width]`."""
         backbone = _load(self.name, self.digest.device)
-        return backbone(pixels, backbone.has_stages and self.width != backbone.pooled_width)
+        if not repeatably:
+            return backbone(pixels, self._by_stages)
+        rows = REPEATABLE_ROWS[not pixels.is_cpu]
+        passes = (torch.stack(weights.filled(part.unbind(), rows)) for part in pixels.split(rows))
+        return torch.cat([backbone(each, self._by_stages) for each in passes])[: len(pixels)]
+
+    @property
+    def _by_stages(self) -> bool:
+        backbone = _load(self.name, self.digest.device)
+        return backbone.has_stages and self.width != len(backbone.test_features(by_stages=False))
 
 
 @dataclass(frozen=True)
 class _Backbone:
     network: Any
+    library: str
     digest: Tensor
     mean: Tensor
     deviation: Tensor
     size: tuple[int, int]
     size_is_fixed: bool
     has_stages: bool
+    _tested: dict[bool, Tensor] = field(default_factory=dict)
 
-    @cached_property
-    def pooled_width(self) -> int:
-        return self(self.test_image(), by_stages=False).shape[1]
-
-    def test_image(self) -> Tensor:
-        """A fixed pattern, at the size that the network was trained on."""
-        down, across = (torch.arange(side, device=self.mean.device) for side in self.size)
-        return torch.stack([(down[:, None] * step + across * 5) % 256.0 for step in (1, 3, 7)])[
-            None
-        ]
+    def test_features(self, by_stages: bool) -> Tensor:
+        """Of a fixed pattern, at the network's own size."""
+        if by_stages not in self._tested:
+            down, across = (torch.arange(side, device=self.mean.device) for side in self.size)
+            image = torch.stack([(down[:, None] * step + across * 5) % 256.0 for step in (1, 3, 7)])
+            self._tested[by_stages] = self(image[None], by_stages)[0]
+        return self._tested[by_stages]
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor, by_stages: bool) -> Tensor:
@@ -119,6 +135,7 @@ class _Backbone:
 
     def _features(self, images: Tensor, by_stages: bool) -> Tensor:
         """The last stage is tuned to the labels of pretraining, so the one before it joins in."""
+        stop_if_abandoned()
         if not by_stages:
             return cast(Tensor, self.network(images))
         last, (earlier,) = self.network.forward_intermediates(
@@ -133,31 +150,21 @@ class _Backbone:
 @cache
 def _load(name: str, device: torch.device) -> _Backbone:
     """The one copy of a backbone that all of a process's models on `device` share."""
-    import timm  # Takes seconds, and most models never need it.
-
-    source = _timm_name(name)
-    if ":" not in source and not timm.is_model(source):
-        raise InvalidInput(
-            f"unknown stem {name!r}; use patches, mirrored, pixels, the name of a timm model, "
-            f"or a folder's path such as ./{name}"
-        )
-    try:
-        network = timm.create_model(source, pretrained=True, num_classes=0)
-    except Exception as error:  # timm, the hub and each weight format raise their own kinds.
-        reason = str(error).partition("\n")[0] or type(error).__name__
-        raise InvalidInput(f"cannot load the weights of stem {name!r}: {reason}") from error
-    config = cast(dict[str, Any], network.pretrained_cfg)
-    _, height, width = config["input_size"]
-    mean, deviation = 255 * torch.tensor([config["mean"], config["std"]], device=device)
-    return _Backbone(
-        digest=_digest(network).to(device),
-        network=network.eval().to(device, memory_format=torch.channels_last),  # type: ignore[call-overload]
+    loaded = backbones.load(name)
+    mean, deviation = 255 * torch.tensor([loaded.mean, loaded.deviation], device=device)
+    backbone = _Backbone(
+        digest=weights.digest_of(loaded.network).to(device),
+        network=loaded.network.eval().to(device, memory_format=torch.channels_last),
+        library=loaded.library,
         mean=mean.view(-1, 1, 1),
         deviation=deviation.view(-1, 1, 1),
-        size=(height, width),
-        size_is_fixed=config.get("fixed_input_size", False),
-        has_stages=_has_stages(network),
+        size=loaded.size,
+        size_is_fixed=loaded.size_is_fixed,
+        has_stages=_has_stages(loaded.network),
     )
+    with weights.loading(name):
+        backbone.test_features(backbone.has_stages)
+    return backbone
 
 
 @cache
@@ -177,17 +184,3 @@ def _has_stages(network: Any) -> bool:
         return False
     reductions = [stage["reduction"] for stage in network.feature_info]
     return len(reductions) > 1 and reductions[-2] < reductions[-1]
-
-
-def _timm_name(name: str) -> str:
-    # A bare name never means a folder, or the working directory would decide what is loaded.
-    if ":" not in name and Path(name).name != name:
-        return f"local-dir:{Path(name).expanduser()}"
-    return PINNED.get(name, name)
-
-
-def _digest(network: nn.Module) -> Tensor:
-    digest = hashlib.sha256()
-    for _, weights in sorted(network.state_dict().items()):
-        digest.update(weights.flatten().view(torch.uint8).numpy())
-    return torch.tensor(list(digest.digest()), dtype=torch.uint8)

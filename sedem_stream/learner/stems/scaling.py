@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import torch
@@ -55,6 +56,11 @@ class ColumnScaler:
         if cells.ndim == 3 and len(cells) >= RUNNING_ROWS:
             blank[1:].masked_fill_(_are_running_numbers(cells), math.inf)
         return cls(columns, blank[0].clone(), blank[1:].clone()).adapted(cells)
+
+    @property
+    def numeric_columns(self) -> list[str]:
+        """Those in which it has seen a number."""
+        return list(compress(self.columns, (~self.centres.isnan()).tolist()))
 
     def __call__(self, cells: Tensor) -> ScaledCells:
         scaled = ((numbers_in(cells) - self.centres) / self.scales).nan_to_num()

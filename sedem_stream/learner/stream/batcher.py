@@ -33,9 +33,15 @@ class StepBatcher:
         encoder = encoder.with_cells() if settings.network == "columns" else encoder
         return cls(settings, schema, encoder, count)
 
-    def start_over(self) -> None:
-        """Fit the stem again on the samples to come, as at the start of a stream."""
-        self.fitted_on, self.warmup, self.waiting = 0, None, None
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the samples so far could still be read again, under another schema."""
+        is_kept = not self.warmup or self.warmup.table is not None
+        return self.fitted_on < self.settings.warmup and is_kept
+
+    def start_with(self, warmup: Rows | None) -> None:
+        """Fit the stem again when the next samples come, on `warmup` and on those."""
+        self.fitted_on, self.warmup, self.waiting = 0, warmup, None
 
     def outgrown_by(self, rows: Rows) -> Rows | None:
         """The whole stream, if with `rows` it has doubled and the stem should be fitted again."""
@@ -98,7 +104,7 @@ class StepBatcher:
     def _encoded(self, rows: Rows) -> Rows:
         features = self.encoder(rows.inputs) if rows.features is None else rows.features
         inputs = {name: rows.inputs[name] for name in self.encoder.scalers}
-        return replace(rows, inputs=inputs, features=features)
+        return replace(rows, inputs=inputs, features=features, table=None)
 
 
 def _fitting_size(rows: int, settings: Settings) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_client.batch import Table
 from sedem_stream.learner.device import Ids, Names, take
 from sedem_stream.learner.groups import are_among, unnamed
 from sedem_stream.learner.stems.scaling import with_missing_columns
@@ -20,6 +21,8 @@ class Rows:
     features: Tensor | None = None
     """Once they are encoded."""
     ids: Names = field(default_factory=lambda: unnamed(0))
+    table: Table | None = None
+    """As it was sent, but for photos and embeddings, while its columns may yet be read otherwise."""
 
     def __post_init__(self) -> None:
         if not len(self.ids):
@@ -34,7 +37,8 @@ class Rows:
 
         inputs = {name: select(values) for name, values in self.inputs.items()}
         features = None if self.features is None else select(self.features)
-        return Rows(self.labels[rows], inputs, features, self.ids[rows])
+        table = self.table and self.table.take(np.arange(len(self))[rows].tolist())
+        return Rows(self.labels[rows], inputs, features, self.ids[rows], table)
 
     @property
     def encoded(self) -> Tensor:
@@ -44,12 +48,13 @@ class Rows:
     @classmethod
     def joined(cls, parts: list["Rows"]) -> "Rows":
         """A copy, so that a few rows do not keep a large batch alive."""
-        last = parts[-1]
+        last, tables = parts[-1], [part.table for part in parts if part.table]
         return Rows(
             np.concatenate([part.labels for part in parts]),
             {name: torch.cat([part.inputs[name] for part in parts]) for name in last.inputs},
             None if last.features is None else torch.cat([part.encoded for part in parts]),
             np.concatenate([part.ids for part in parts]),
+            Table.joined(tables) if len(tables) == len(parts) else None,
         )
 
     def after(self, earlier: "Rows | None") -> "Rows":

@@ -47,11 +47,11 @@ class Packed:
 
     def stems(self) -> set[str]:
         """The stems that unpacking would load, from the network or from a folder."""
-        stems, nodes = set(), [self.tree]
+        stems, nodes = set[str](), [self.tree]
         while nodes:
             match node := nodes.pop():
-                case {"class": str(tag), "fields": dict(fields)} if STEM_KEYS.get(tag) in fields:
-                    stems.add(str(fields[STEM_KEYS[tag]]))
+                case {"class": str(tag), "fields": dict(fields)}:
+                    stems.update(str(fields[k]) for k in STEM_KEYS.get(tag, ()) if k in fields)
             if isinstance(node, dict | list):
                 nodes.extend(node.values() if isinstance(node, dict) else node)
         return stems

@@ -20,7 +20,7 @@ from sedem_stream.learner.inference import (
     router,
     weighting,
 )
-from sedem_stream.learner.inputs import images, labels, tables, vectors
+from sedem_stream.learner.inputs import columns, counts, images, labels, tables, texts, vectors
 from sedem_stream.learner.memory import codes, neighbours, recent, samples
 from sedem_stream.learner.selectors import (
     centres,
@@ -36,10 +36,12 @@ from sedem_stream.learner.stems import (
     filters,
     fourier,
     misfit,
+    ngrams,
     patches,
     pooling,
     pretrained,
     scaling,
+    sentences,
     wide,
 )
 from sedem_stream.learner.stems import images as image_stems
@@ -69,7 +71,9 @@ RECORDS = {
     "Batch": _record(batch.Batch, "fields"),
     "Array": _record(batch.Array, "values columns"),
     "Photos": _record(batch.Photos, "files"),
-    "Table": _record(batch.Table, "columns numbers codes categories"),
+    "Table": _record(batch.Table, "columns numbers codes categories contents"),
+    "Texts": _record(batch.Texts, "texts"),
+    "Embeddings": _record(batch.Embeddings, "stem values"),
     # A learner, and a snapshot of one
     "Settings": _record(
         settings.Settings,
@@ -78,7 +82,8 @@ RECORDS = {
         selector latents ridge direction_weight buffer_capacity selection expansion
         diversity_threshold signal_interval first_expert_samples expert_patience probe_capacity
         sketch_capacity max_experts max_labels max_looks max_label_length max_vector_width
-        max_image_pixels max_batch_values prior memory_size memory_mib""",
+        max_image_pixels max_batch_values prior memory_size memory_mib resolution text_stem
+        ngram_features""",
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
@@ -103,13 +108,20 @@ RECORDS = {
     "Schema": _record(inputs.Schema, "fields"),
     "VectorLayout": _record(vectors.VectorLayout, "width names"),
     "ImageLayout": _record(images.ImageLayout, "shape native"),
+    "PretrainedLayout": _record(images.PretrainedLayout, "shape native stem size"),
+    "TextLayout": _record(texts.TextLayout, "stem"),
+    "ColumnLayout": _record(columns.ColumnLayout, "column cells shape"),
+    "CountsLayout": _record(counts.CountsLayout, "width"),
     "TableLayout": _record(tables.TableLayout, "columns array_columns"),
     "Intake": _record(
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),
-    "Rows": _record(rows.Rows, "labels inputs features ids"),
+    "Rows": _record(rows.Rows, "labels inputs features ids table"),
     "Encoder": _record(encoder.Encoder, "fields columns"),
-    "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape"),
+    "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape may_be_missing"),
+    "Unchanged": _record(encoder.Unchanged),
+    "SentenceStem": _record(sentences.SentenceStem, "name digest check_features"),
+    "NgramStem": _record(ngrams.NgramStem, "width"),
     "ColumnScales": _record(scaling.ColumnScaler, "columns centres", departures="deviations"),
     "FourierStem": _record(fourier.FourierStem, "length_scale frequencies seed"),
     "WideStem": _record(wide.WideStem, "centres scales"),
@@ -187,4 +199,8 @@ RECORDS = {
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
 # The keys that name a stem, which opening a record would load from the network or from a folder.
-STEM_KEYS = {"Settings": "stem", "PretrainedStem": "name"}
+STEM_KEYS = {
+    "Settings": ("stem", "text_stem"),
+    "PretrainedStem": ("name",),
+    "SentenceStem": ("name",),
+}

@@ -1,0 +1,100 @@
+"""What pretrained stems share: loading their weights, and making sure that they stay the same."""
+
+import copy
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from sedem_stream.errors import InvalidInput, Refusal
+
+T = TypeVar("T")
+
+# Far more than features differ by between two devices, as a share of their length.
+ROUNDING = 0.02
+MODULE = "module:"
+
+_modules: dict[str, nn.Module] = {}
+
+
+def digest_of(network: nn.Module) -> Tensor:
+    """The weights' SHA-256, as bytes."""
+    digest = hashlib.sha256()
+    for _, weights in sorted(network.state_dict().items()):
+        digest.update(weights.cpu().flatten().view(torch.uint8).numpy())
+    return torch.tensor(list(digest.digest()), dtype=torch.uint8)
+
+
+def short(digest: Tensor) -> str:
+    return bytes(digest[:16].tolist()).hex()
+
+
+def require_same_weights(name: str, digest: Tensor, expected: Tensor) -> None:
+    if not digest.equal(expected):
+        raise InvalidInput(
+            f"the weights of stem {name!r} are not those that the model was learned with"
+        )
+
+
+def differ(features: Tensor, expected: Tensor) -> bool:
+    return len(features) != len(expected) or bool(
+        features.dist(expected) > ROUNDING * expected.norm()
+    )
+
+
+def register(module: nn.Module) -> str:
+    """The name by which this process's models can use a frozen copy of `module` as a stem."""
+    if (name := MODULE + short(digest_of(module))) not in _modules:
+        _modules[name] = copy.deepcopy(module).cpu().eval()
+    return name
+
+
+def registered(name: str) -> nn.Module:
+    if name not in _modules:
+        raise InvalidInput(
+            f"stem {name!r} is a module of your own, which no file holds; "
+            "open the model with Sedem.load(path, modules=[module]), with the same weights"
+        )
+    return _modules[name]
+
+
+@contextmanager
+def loading(name: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (Refusal, MemoryError):
+        raise
+    except Exception as error:  # The libraries, the hub and each weight format raise their own.
+        reason = str(error).partition("\n")[0].rstrip(". ") or type(error).__name__
+        raise InvalidInput(f"cannot load the weights of stem {name!r}: {reason}{advice}") from error
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Its progress bars and its report on unused heads would break into the daemon's log."""
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        # Weights that a file lacks are drawn at random, and must have the same digest each time.
+        with torch.inference_mode(False), torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def filled(items: Sequence[T], size: int) -> list[T]:
+    """With the last one repeated up to `size`.
+
+    A library picks its kernels, and so its rounding, by a product's shape. For a sample's features
+    to be the same to the bit whatever comes with it, that shape must depend on the sample alone.
+    """
+    return [*items, *[items[-1]] * (size - len(items))]
