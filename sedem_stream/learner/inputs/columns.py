@@ -146,7 +146,7 @@ def _is_missing(cell: Any) -> bool:
 
 def _describe(cell: Any) -> str:
     if isinstance(cell, np.ndarray):
-        return f"a list of {len(cell)} numbers"
+        return f"an embedding of width {len(cell)}"
     return (
         "a string" if isinstance(cell, str) else "bytes" if isinstance(cell, bytes) else "a number"
     )

@@ -1,4 +1,4 @@
-"""How to read the columns of a model's first rows. It goes by the values alone, never the labels."""
+"""How to read the columns of a model's first rows, by their values and never their labels."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,13 @@ def marked_kinds(table: Table, settings: Settings) -> dict[str, str]:
     kinds = {}
     for place, cells in table.contents.items():
         first = next(cell for cell in cells if cell is not None)
-        kind = {str: "text", bytes: "photo"}.get(type(first), "embedding")
+        kind = (
+            "text"
+            if isinstance(first, str)
+            else "photo"
+            if isinstance(first, bytes)
+            else "embedding"
+        )
         if kind != "text" or settings.text_stem != NO_TEXT:
             kinds[table.columns[place]] = kind
     return kinds

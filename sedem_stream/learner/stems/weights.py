@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import importlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -75,7 +76,7 @@ def loading(name: str, advice: str = "") -> Iterator[None]:
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     """Its progress bars and its report on unused heads would break into the daemon's log."""
-    from transformers.utils import logging
+    logging = importlib.import_module("transformers.utils.logging")
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()

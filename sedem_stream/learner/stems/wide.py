@@ -25,6 +25,6 @@ class WideStem:
         return cls(scaler.centres, scaler.scales.fmax(usual))
 
     def __call__(self, vectors: Tensor) -> Tensor:
-        scaled = ((vectors - self.centres) / self.scales).clamp(-1e100, 1e100)
+        scaled = ((vectors.double() - self.centres) / self.scales).clamp(-1e100, 1e100)
         length = scaled.square().mean(1, keepdim=True).sqrt()
         return (scaled / (length / LONGEST_ROW).clamp(min=1)).float()

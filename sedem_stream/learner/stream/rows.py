@@ -22,7 +22,7 @@ class Rows:
     """Once they are encoded."""
     ids: Names = field(default_factory=lambda: unnamed(0))
     table: Table | None = None
-    """As it was sent, but for photos and embeddings, while its columns may yet be read otherwise."""
+    """As sent, but for photos and embeddings, while its columns may yet be read otherwise."""
 
     def __post_init__(self) -> None:
         if not len(self.ids):

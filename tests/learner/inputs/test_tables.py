@@ -70,7 +70,7 @@ def test_a_column_may_arrive_during_warm_up():
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ({"price": [1]}, "row 1 has a list in column 'price'"),
+        ({"price": [1]}, "row 1 has an embedding of width 1 in column 'price'"),
         ({"price": float("inf")}, "row 1 has a number in column 'price'"),
         ({"price": np.float16("inf")}, "row 1 has a number in column 'price'"),
         ({"price": 10**400}, "row 1 has a number in column 'price'"),
