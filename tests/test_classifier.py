@@ -71,7 +71,7 @@ def test_a_refused_sample_leaves_no_label(model):
     model.learn_one({"a": 1}, True)
     model.learn_one({}, True)
     with pytest.raises(InvalidInput, match="list in column 'b'"):
-        model.learn_one({"b": [1]}, False)
+        model.learn_one({"b": [[1]]}, False)
     assert model.predict_proba_one({"b": 1}) == {True: 1}
 
 

@@ -40,7 +40,7 @@ def holding(value):
         (holding(0), [1, 2**63, 3], "64 bits"),
         (holding(0), [1, 2, "\ud800"], "Unicode"),
         ([{"a": 1}, b"png"], [1, 2], "row 1 is a bytes"),
-        ([{"a": [1]}], [1], "list in column 'a'"),
+        ([{"a": [[1]]}], [1], "list in column 'a'"),
         ([{3: 1}], [1], "not text"),
     ],
 )
