@@ -10,9 +10,10 @@ from starlette.responses import StreamingResponse
 
 from sedem_client.batch import Batch
 from sedem_client.results import CheckpointInfo, Receipt, Sample, Span
-from sedem_stream.errors import InvalidInput, Refusal
+from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.core import INLINE_OBJECTS, WriterCore
+from sedem_stream.runtime.limits import MIB
 from sedem_stream.service.errors import Forbidden
 from sedem_stream.service.http import replies, shapes
 from sedem_stream.service.http.call import Call
@@ -196,6 +197,8 @@ async def import_checkpoint(call: Call, _: object) -> CheckpointInfo:
     """Store a file as a named checkpoint. A model that does not exist yet starts from it."""
     name = call.request.path_params["name"]
     call.held.enter_context(call.gate.opened("transfers"))
+    if call.declared_size > (limit := call.core.limits.max_import_mib) * MIB:
+        raise LimitExceeded(f"the checkpoint is larger than the limit of {limit} MiB")
     store = partial(call.writer.import_checkpoint, call.model, name, call.chunks())
     return await call.once(call.model, store)
 

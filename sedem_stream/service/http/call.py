@@ -56,6 +56,11 @@ class Call:
             )
         return self.core
 
+    @property
+    def declared_size(self) -> int:
+        """0 for a body that comes in chunks."""
+        return int(self.request.headers.get("content-length", 0))
+
     def require_token(self, *, write: bool) -> None:
         self.gate.tokens.require(self.request.headers.items(), write=write)
 
@@ -64,7 +69,7 @@ class Call:
         if self.route.body in (Body.NONE, Body.FILE):
             if self.route.body is Body.NONE:
                 self._is_read.set()
-            self.key = self._key(self.request.headers.get("content-length", "").encode())
+            self.key = self._key(str(self.declared_size).encode())
             return self.route.request.from_pairs(self.request.query_params.multi_items())
         if self.request.scope["query_string"]:
             raise InvalidInput("this call takes its fields in the body, not in the query string")
@@ -119,7 +124,7 @@ class Call:
     async def _whole_body(self) -> bytes:
         """Counted as it arrives, so that only promising a large one takes nobody's room."""
         receiver, headers = self.gate.receiver, self.request.headers
-        receiver.require_size(int(headers.get("content-length", 0)))
+        receiver.require_size(self.declared_size)
         if headers.get("content-encoding", "identity") != "identity":
             raise InvalidInput("the body must not be compressed")
         data, counted = bytearray(), SMALL_BYTES

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sedem_client.batch import Array, Batch, Table
+from sedem_client.batch import Array, Batch, Table, Text
 from sedem_client.dates import date_cells, date_columns
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
@@ -19,6 +19,8 @@ from sedem_stream.runtime.requests import read_table
 
 PHOTO, DATE, TEXT = "$photo", "$date", "$text"
 
+_FROM_URL_ALPHABET = bytes.maketrans(b"-_", b"+/")
+_DATE_SUFFIX = date_columns("")[0]
 _NUMBERS = {int, float, bool}
 _KINDS = {str: "a text", list: "a list of numbers", dict: "a row", bytes: "a photo"}
 _CELL_FORMS = f"a number, a string, null, a list of numbers, {PHOTO}, {DATE} or {TEXT}"
@@ -43,7 +45,7 @@ def read_inputs(inputs: list[Any], learned_columns: Collection[str], limits: Lim
                 f"input {row} is {_KINDS[type(each)]}, but input 0 is {_KINDS[kind]}"
             )
     if kind is dict:
-        return Batch.of(_table(inputs, set(learned_columns), limits))
+        return Batch.of(_table(inputs, learned_columns, limits))
     if kind is list:
         return Batch.of(Array(_stacked(inputs)))
     return as_batch(inputs)
@@ -76,12 +78,12 @@ def _stacked(inputs: list[list[Any]]) -> NDArray[Any]:
     return np.array(arrays)
 
 
-def _table(rows: list[dict[str, Any]], learned: set[str], limits: Limits) -> Table:
+def _table(rows: list[dict[str, Any]], learned: Collection[str], limits: Limits) -> Table:
     names = dict.fromkeys(chain.from_iterable(rows))
     limits.require_rows(len(rows), len(names))
     if not names:
         raise InvalidInput("the batch is empty: its rows have no columns")
-    dated = {name for name in names if date_columns(name)[0] in learned and name not in learned}
+    dated = {name.removesuffix(_DATE_SUFFIX) for name in learned}.difference(learned) & names.keys()
     for number, row in enumerate(rows):
         stop_if_abandoned()
         if not {dict, list}.isdisjoint(map(type, row.values())):
@@ -107,7 +109,7 @@ def _read_nested_cells(row: dict[str, Any], number: int) -> Iterator[str]:
 
 
 def _untagged(tagged: dict[str, Any], subject: str) -> Any:
-    readers: dict[str, Callable[[str], Any]] = {PHOTO: _photo, DATE: str, TEXT: str}
+    readers: dict[str, Callable[[str], Any]] = {PHOTO: _photo, DATE: str, TEXT: Text}
     tag, value = next(iter(tagged.items()), ("", None))
     if len(tagged) != 1 or tag not in readers:
         raise InvalidInput(f"{subject} must be {_CELL_FORMS}")
@@ -120,8 +122,10 @@ def _untagged(tagged: dict[str, Any], subject: str) -> Any:
 
 
 def _photo(text: str) -> bytes:
-    """Also with line breaks, as `base64` writes it, or as a browser's data URL."""
-    return binascii.a2b_base64(text.partition(",")[2] if text.startswith("data:") else text)
+    """Also in lines, as `base64` writes it, in the alphabet for URLs, or as a data URL."""
+    encoded = (text.partition(",")[2] if text.startswith("data:") else text).encode()
+    encoded = encoded.translate(_FROM_URL_ALPHABET, b" \r\n")
+    return binascii.a2b_base64(encoded + b"=" * (-len(encoded) % 4), strict_mode=True)
 
 
 def _date(cell: Any, subject: str) -> datetime | None:

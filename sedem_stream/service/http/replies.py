@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from sedem_client.batch import Array
+from sedem_client.batch import Array, Text
 from sedem_client.results import Prediction, Sample, Status
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.service.encoding import PIECE_CANDIDATES
-from sedem_stream.service.http.inputs import PHOTO
+from sedem_stream.service.http.inputs import PHOTO, TEXT
 from sedem_stream.service.http.thumbnails import thumbnail
 
 
@@ -79,4 +79,4 @@ def _input(value: Any, side: int | None) -> Any:
         value = thumbnail(value, side)
     if isinstance(value, bytes):
         return {PHOTO: base64.b64encode(value).decode()}
-    return value
+    return {TEXT: str(value)} if isinstance(value, Text) else value

@@ -1,8 +1,9 @@
 """uvicorn, on the daemon's own event loop."""
 
 import asyncio
+import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
@@ -60,3 +61,15 @@ class _Guest(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """They are the daemon's."""
         yield
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Closing a TLS connection waits for the peer's goodbye, which an idle one never sends."""
+        transports = (each.transport for each in self.server_state.connections)
+        peers = {each: each.get_extra_info("socket") for each in transports}
+        closing = asyncio.create_task(super().shutdown(sockets))
+        while not (await asyncio.wait([closing], timeout=0.1))[0]:
+            for transport, peer in peers.items():
+                if peer and transport.is_closing():
+                    with suppress(OSError):
+                        peer.shutdown(socket.SHUT_RD)
+        await closing
