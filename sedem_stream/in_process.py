@@ -1,15 +1,27 @@
 """The learner in process, with the client's verbs."""
 
 import copy
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from sedem_client.results import Label, Prediction, Receipt, Status
+from sedem_client.results import Label, Prediction, Receipt, Sample, Status
+from sedem_client.sizes import parse_size
+from sedem_client.values import as_label, as_labels, one_for_each_row
 from sedem_stream import learner
-from sedem_stream.errors import NotFound
+from sedem_stream.errors import InvalidInput, NotFound
+from sedem_stream.learner.inputs import read_batch, refusing_malformed
+from sedem_stream.learner.settings import rebased
+from sedem_stream.runtime import requests
+from sedem_stream.runtime.local import LocalModel
+from sedem_stream.runtime.requests import Filter, Listing, check_ids
+from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.format.pickling import Pickled, pickled, unpickled
+
+# It is kept in memory, and so is smaller than a daemon's.
+HISTORY = "256MiB"
 
 
 class Sedem:
@@ -26,46 +38,151 @@ class Sedem:
     ['low', 'high']
     """
 
-    def __init__(self, preset: str = "default", *, device: str = "auto", **settings: Any) -> None:
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        device: str = "auto",
+        history: int | str = HISTORY,
+        **settings: Any,
+    ) -> None:
         """`settings` replace the preset's, such as `stem="resnet18"` or `seed=1`."""
         chosen, place = learner.preset(preset, **settings), learner.find_device(device)
         learner.check_stem(chosen, place)
-        self._learner = learner.Learner(chosen, place)
+        self._model = LocalModel(learner.Learner(chosen, place))
+        self.set_history(history)
 
-    def learn(self, x: Any, labels: Any) -> Receipt:
-        return self._learner.learn(self._learner.accept(x, labels)).receipt
+    def learn(self, x: Any, labels: Any, *, ids: Any = None) -> Receipt:
+        """A sample replaces the one in the history that has its id."""
+        batch = read_batch(x, self._learner.settings)
+        return self._model.write(
+            Learn(batch, _labels(labels), _ids(ids, len(batch), may_be_blank=True))
+        )
 
     def predict(
-        self, x: Any, *, top_k: int = 1, false_alarm_rate: float = 0.05, prior: str | None = None
+        self,
+        x: Any,
+        *,
+        top_k: int = 1,
+        false_alarm_rate: float = 0.05,
+        ids: Any = None,
+        prior: str | None = None,
+        similar: int = 0,
+        reasons: int = 0,
     ) -> Prediction:
-        return self._learner.snapshot().predict(x, top_k, false_alarm_rate, prior)
+        """With `ids`, the inputs are kept for `feedback` and `review`."""
+        snapshot = self._learner.snapshot()
+        batch = snapshot.accept(x)
+        names = _ids(ids, len(batch))
+        answers = snapshot.predict(
+            batch, top_k, false_alarm_rate, prior, similar=similar, reasons=reasons
+        )
+        if names:
+            self._model.waiting.keep(names, batch)
+        return answers
 
-    def forget(self, label: Label) -> None:
-        self._learner.forget(label)
+    def feedback(self, ids: Any, labels: Any) -> Receipt:
+        return self._model.write(requests.Feedback(_ids(ids), _labels(labels)))
+
+    def relabel(self, ids: Any, labels: Any, *, wait: bool = False) -> Receipt:
+        """Answers follow at once. Nothing runs in the background, so only a rebuild is exact."""
+        return self._model.write(requests.Relabel(_ids(ids), _labels(labels)), wait=wait)
+
+    def delete(self, ids: Any, wait: bool = True) -> Receipt:
+        """Without `wait`, the samples are erased by the next rebuild or `save`."""
+        return self._model.write(requests.Delete(_ids(ids)), wait=wait)
+
+    def rebuild(
+        self,
+        preset: str | None = None,
+        stem: Any = None,
+        wait: bool = True,
+        *,
+        force: bool = False,
+        **settings: Any,
+    ) -> None:
+        """Learn the history again, perhaps with other settings."""
+        settings |= {"stem": stem} if stem else {}
+        chosen = rebased(self._learner.settings, preset or "", **settings)
+        learner.check_stem(chosen, self._learner.device)
+        self._model.write(requests.Refit(chosen, force), wait=True)
+
+    def set_history(self, size: int | str) -> None:
+        try:
+            capacity = parse_size(size)
+        except ValueError as error:
+            raise InvalidInput(str(error)) from None
+        self._model.write(requests.SetHistory(capacity))
+
+    def samples(
+        self,
+        limit: int = 20,
+        *,
+        label: Label | None = None,
+        ids: Any = None,
+        before: int | None = None,
+        inputs: bool = False,
+    ) -> list[Sample]:
+        names = _ids(ids)
+        only = Filter(label, names, before if names or ids is None else 0)
+        return self._model.listings.samples(Listing(limit, inputs), only)
+
+    def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
+        return self._model.listings.suspects(Listing(limit, inputs))
+
+    def review(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
+        return self._model.listings.review(Listing(limit, inputs))
+
+    def forget(self, label: Label, *, erase: bool = False, wait: bool = True) -> Receipt:
+        return self._model.write(Forget(_label(label), erase), wait=erase and wait)
 
     def rename(self, label: Label, new_label: Label) -> None:
         """Rename a label, or merge it into `new_label` if that exists."""
-        self._learner.rename(label, new_label)
+        self._model.write(Rename(_label(label), _label(new_label, "the new label")))
 
-    def status(self) -> Status:
-        return copy.deepcopy(self._learner.snapshot().status)
+    def status(self, *, target_accuracy: float = 0.95) -> Status:
+        snapshot = self._learner.snapshot()
+        history = self._model.store.history.status(snapshot.samples_held)
+        return replace(copy.deepcopy(snapshot.status_for(target_accuracy)), history=history)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file, whole or not at all, which a daemon can also import."""
+        """Write one file, whole or not at all, which a daemon can also import.
+
+        It holds the history too, if any sample in that was given an id.
+        """
         Path(path).parent.stat()  # Names a missing folder, and not a draft inside it.
-        Checkpoint.of(self._learner).write(Path(path))
+        attachments = self._model.attachments()
+        Checkpoint.of(self._learner, **attachments).write(Path(path))
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, device: str = "auto") -> Self:
         """Open what `save` or a daemon's export wrote, on any device."""
         if not Path(path).is_file():
             raise NotFound(f"there is no checkpoint file at {path}")
-        model = cls.__new__(cls)
-        model._learner = Checkpoint.read(Path(path)).restore(learner.find_device(device))
+        model, checkpoint = cls.__new__(cls), Checkpoint.read(Path(path))
+        restored = checkpoint.restore(learner.find_device(device))
+        model._model = LocalModel(restored, checkpoint.attachments)
         return model
 
-    def __getstate__(self) -> tuple[str, Pickled]:
-        return str(self._learner.device), pickled(self._learner)
+    def __getstate__(self) -> tuple[str, Pickled, dict[str, bytes]]:
+        attachments = self._model.attachments()
+        return str(self._learner.device), pickled(self._learner), attachments
 
-    def __setstate__(self, state: tuple[str, Pickled]) -> None:
-        self._learner = unpickled(state[1], learner.find_device(state[0]))
+    def __setstate__(self, state: tuple[str, Pickled, dict[str, bytes]]) -> None:
+        self._model = LocalModel(unpickled(state[1], learner.find_device(state[0])), state[2])
+
+    @property
+    def _learner(self) -> learner.Learner:
+        return self._model.learner
+
+
+@refusing_malformed()
+def _ids(ids: Any, rows: int | None = None, *, may_be_blank: bool = False) -> list[str]:
+    names = [] if ids is None else [str(id_) for id_ in one_for_each_row(ids, "ids")]
+    if ids is not None and rows not in (None, len(names)):
+        raise InvalidInput(f"the batch has {rows} rows but {len(names)} ids")
+    check_ids(names, may_be_blank=may_be_blank)
+    return names
+
+
+_label, _labels = refusing_malformed()(as_label), refusing_malformed()(as_labels)

@@ -109,9 +109,16 @@ class AsyncClient(Calls):
         return decoding.receipt(await self._write(self._stub.Delete, request))
 
     async def rebuild(
-        self, preset: str | None = None, stem: str | None = None, wait: bool = True
+        self,
+        preset: str | None = None,
+        stem: str | None = None,
+        wait: bool = True,
+        *,
+        force: bool = False,
     ) -> None:
-        request = pb.RebuildRequest(model=self.model, preset=preset, stem=stem, wait=wait)
+        request = pb.RebuildRequest(
+            model=self.model, preset=preset, stem=stem, wait=wait, force=force
+        )
         await self._write(self._stub.Rebuild, request)
 
     async def set_history(self, size: int | str) -> None:

@@ -127,10 +127,20 @@ class Client(Calls):
         return decoding.receipt(self._write(self._stub.Delete, request))
 
     def rebuild(
-        self, preset: str | None = None, stem: str | None = None, wait: bool = True
+        self,
+        preset: str | None = None,
+        stem: str | None = None,
+        wait: bool = True,
+        *,
+        force: bool = False,
     ) -> None:
-        """Learn the history again, perhaps with another preset or stem, and swap."""
-        request = pb.RebuildRequest(model=self.model, preset=preset, stem=stem, wait=wait)
+        """Learn the history again, perhaps with another preset or stem, and swap.
+
+        `force` discards the samples that have left the history, which other settings cannot read.
+        """
+        request = pb.RebuildRequest(
+            model=self.model, preset=preset, stem=stem, wait=wait, force=force
+        )
         self._write(self._stub.Rebuild, request)
 
     def set_history(self, size: int | str) -> None:

@@ -36,7 +36,7 @@ class Receipt:
 class Span(NamedTuple):
     """What a write covers of an outside log, such as a Kafka partition.
 
-    The write is refused with ABORTED unless `start` is where the source's last span ended.
+    The write is refused with ABORTED unless `start` is where the source's last span ended, or 0.
     """
 
     source: str

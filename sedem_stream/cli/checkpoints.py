@@ -43,10 +43,11 @@ def list_checkpoints(client: Client) -> None:
 
 @checkpoint.command()
 @click.argument("name")
+@click.option("--force", is_flag=True, help="Even if it holds samples that were deleted since.")
 @with_client
-def rollback(client: Client, name: str) -> None:
+def rollback(client: Client, name: str, force: bool) -> None:
     """Return the model to a checkpoint, discarding what it has learned since."""
-    client.rollback(name)
+    client.rollback(name, force=force)
     click.echo(f"Rolled back to {name}.")
 
 

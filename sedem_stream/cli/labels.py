@@ -1,19 +1,25 @@
 """`sedem forget` and `sedem rename`."""
 
+from sedem_stream.cli.display import some
 import click
 
-from sedem_client import Client
+from sedem_client import Client, Label
 from sedem_stream.cli.options import with_client
 from sedem_stream.ingest.cells import label_of
 
 
 @click.command()
 @click.argument("label")
+@click.option("--erase", is_flag=True, help="Also erase its samples, as `sedem delete` does.")
 @with_client
-def forget(client: Client, label: str) -> None:
+def forget(client: Client, label: str, erase: bool) -> None:
     """Remove a label from a model."""
-    client.forget(label)
+    receipt = client.forget(label, erase=erase)
     click.echo(f"Forgot {label!r}.")
+    if erase:
+        click.echo(f"Erased the {receipt.edited:,} of its samples that were in the history.")
+    if receipt.checkpoints:
+        click.echo(f"These checkpoints still hold some: {some(receipt.checkpoints)}.")
 
 
 @click.command()
@@ -22,7 +28,10 @@ def forget(client: Client, label: str) -> None:
 @with_client
 def rename(client: Client, label: str, new_label: str) -> None:
     """Rename a label, or merge it into another."""
-    # As `learn` reads it, so that a program that expects integer labels still gets them.
-    number = label_of(new_label)
-    client.rename(label, number if isinstance(number, int) else new_label)
+    client.rename(label, label_argument(new_label))
     click.echo(f"{label!r} is now {new_label!r}.")
+
+
+def label_argument(text: str) -> Label:
+    """As `learn` reads it, so that a program that expects integer labels still gets them."""
+    return number if isinstance(number := label_of(text), int) else text

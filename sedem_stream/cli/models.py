@@ -9,7 +9,7 @@ from sedem_stream.cli.options import with_client
 
 @click.group()
 def model() -> None:
-    """Create, list and delete models."""
+    """Create, list and delete models, and size their histories."""
 
 
 @model.command()
@@ -29,6 +29,17 @@ def create(client: Client, name: str, **choices: str | None) -> None:
     client.model = name
     client.create_model(**choices)
     click.echo(f"Created model {name}.")
+
+
+@model.command()
+@click.argument("name")
+@click.argument("size")
+@with_client
+def history(client: Client, name: str, size: str) -> None:
+    """Have a model keep SIZE of its stream from now on, such as 2GiB. 0 keeps none."""
+    client.model = name
+    client.set_history(size)
+    click.echo(f"Set the history of model {name} to {size}.")
 
 
 @model.command("list")

@@ -1,5 +1,6 @@
 """`sedem serve`."""
 
+from sedem_client.sizes import parse_size
 import asyncio
 import dataclasses
 import gc
@@ -25,7 +26,7 @@ from sedem_stream.service.tokens import Tokens, read_token_file
 from sedem_stream.store.published.location import Location
 
 _FILE_SETTINGS = "sedem.settings"
-_WRITERS_OPTIONS = ("data_dir", "preset", "stem", "text_stem", "allow_stem", "set")
+_WRITERS_OPTIONS = ("data_dir", "preset", "stem", "text_stem", "allow_stem", "set", "history")
 
 
 class _Range(click.FloatRange):
@@ -87,6 +88,13 @@ def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
 @option("--text-stem", metavar="NAME", help="Their text stem: a sentence encoder, or ngrams.")
 @option("--allow-stem", multiple=True, metavar="NAME", help="Another stem that callers may pick.")
 @option("--set", multiple=True, metavar="KEY=VALUE", help="A setting of new models.")
+@option(
+    "--history",
+    type=parse_size,
+    default="2GiB",
+    metavar="SIZE",
+    help="How much of its stream a new model keeps, to relabel, delete and rebuild. 0 keeps none.",
+)
 @option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where models run.")
 @option(
     "--threads",
@@ -167,7 +175,9 @@ def serve(**options: Any) -> None:
         data_dir=None if options["ephemeral"] else options["data_dir"] or Path("sedem-data"),
         device=options["device"],
         threads=options["threads"],
-        catalogue=Catalogue(options["preset"], overrides, options["allow_stem"]),
+        catalogue=Catalogue(
+            options["preset"], overrides, options["allow_stem"], options["history"]
+        ),
         limits=limits,
         tokens=tokens,
         tls=tls,

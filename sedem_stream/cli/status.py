@@ -9,7 +9,7 @@ import click
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 
-from sedem_client import Client, Status
+from sedem_client import Client, HistoryStatus, Status
 from sedem_stream.cli.display import percent, some, table
 from sedem_stream.cli.options import with_client
 
@@ -20,19 +20,28 @@ LABELS_SHOWN, EVENTS_SHOWN = 30, 5
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print all of it as one line of JSON.")
 @click.option("--watch", is_flag=True, help="Refresh every second, until interrupted.")
+@click.option(
+    "--target-accuracy",
+    "target",
+    type=float,
+    default=0.95,
+    show_default=True,
+    help="Show the confidence above which answers are right this often.",
+)
 @with_client
-def status(client: Client, as_json: bool, watch: bool) -> None:
+def status(client: Client, as_json: bool, watch: bool, target: float) -> None:
     """Show a model's accuracy, experts and labels."""
     if not watch:
-        _print(client, as_json)
+        _print(client, as_json, target)
         return
     with suppress(KeyboardInterrupt):
         while as_json or not Console().is_terminal:
-            _print(client, as_json)
+            _print(client, as_json, target)
             time.sleep(WATCH_SECONDS)
         with Live(auto_refresh=False) as live:
             while True:
-                live.update(_describe(client.model, client.status()), refresh=True)
+                report = client.status(target_accuracy=target)
+                live.update(_describe(client.model, report, target), refresh=True)
                 time.sleep(WATCH_SECONDS)
 
 
@@ -43,25 +52,27 @@ def health(client: Client) -> None:
     click.echo(f"{client.address} is serving")
 
 
-def _print(client: Client, as_json: bool) -> None:
-    report = client.status()
+def _print(client: Client, as_json: bool, target: float) -> None:
+    report = client.status(target_accuracy=target)
     if as_json:
         click.echo(json.dumps({"model": client.model, **dataclasses.asdict(report)}))
     else:
-        Console().print(_describe(client.model, report))
+        Console().print(_describe(client.model, report, target))
 
 
-def _describe(model: str, report: Status) -> RenderableType:
+def _describe(model: str, report: Status, target: float) -> RenderableType:
     summary = {
         "device": report.device,
         "input": report.input or "none yet",
         "samples seen": f"{report.samples_seen:,}",
         "buffer": f"{report.buffer_size:,} of {report.buffer_capacity:,}",
         "memory": f"{report.memory_samples:,} samples, {report.memory_bytes / 2**20:.1f} MiB",
+        "history": _history(report.history),
         "prior": report.prior,
         "prequential accuracy": percent(report.prequential_accuracy),
         "retained accuracy": percent(report.retained_accuracy),
         "worst recall": percent(report.worst_recall),
+        f"right {percent(target)} of the time": _threshold(report),
         "expansion signal": f"{report.expansion_signal:.2f} of {report.expansion_threshold:.2f}",
         "drifts": some(f"{count} {kind}" for kind, count in report.drifts.items()) or "none",
     }
@@ -74,6 +85,27 @@ def _describe(model: str, report: Status) -> RenderableType:
         rows = [(f"{e.at:,}", e.kind, e.expert, "" if e.label is None else e.label) for e in events]
         parts += ["", table(["at sample", "event", "expert", "label"], rows)]
     return Group(*parts)
+
+
+def _history(history: HistoryStatus | None) -> str:
+    if history is None:
+        return "none"
+    parts = [
+        f"{history.samples:,} samples",
+        f"{history.size_bytes / 2**20:,.1f} of {history.capacity_bytes / 2**20:,.0f} MiB",
+        history.sealed_samples and f"{history.sealed_samples:,} more are sealed",
+        history.rebuilding and "rebuilding",
+        history.error and f"the last rebuild failed: {history.error}",
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def _threshold(report: Status) -> str:
+    if report.confidence_threshold is None:
+        return "-"
+    return (
+        f"from confidence {report.confidence_threshold:.3f}: {percent(report.coverage)} of answers"
+    )
 
 
 def _experts(report: Status) -> RenderableType:

@@ -181,3 +181,16 @@ def preset(name: str = "default", /, **overrides: Any) -> Settings:
     if unknown := overrides.keys() - {field.name for field in dataclasses.fields(Settings)}:
         raise InvalidInput(f"unknown setting {min(unknown)!r}")
     return dataclasses.replace(PRESETS[name], **overrides)
+
+
+def rebased(settings: Settings, name: str, /, **overrides: Any) -> Settings:
+    """On another preset, if one is named, with whatever set them apart from their own.
+
+    >>> settings = rebased(preset("default", seed=7), "accurate")
+    >>> settings.stem, settings.seed
+    ('mirrored', 7)
+    """
+    values = vars(settings).items()
+    departures = ({k: v for k, v in values if v != getattr(each, k)} for each in PRESETS.values())
+    own = min(departures, key=len) if name else dict(values)
+    return preset(name or "default", **own | overrides)

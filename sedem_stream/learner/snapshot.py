@@ -89,6 +89,11 @@ class Snapshot:
         return self._statistics.samples_seen
 
     @property
+    def samples_held(self) -> int:
+        """Less those of forgotten labels."""
+        return sum(self._statistics.counts.values())
+
+    @property
     def misfits(self) -> tuple[str, ...]:
         return self._statistics.misfits
 

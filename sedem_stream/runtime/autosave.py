@@ -1,5 +1,6 @@
 """Automatic checkpoints, which keep the log, and so a restart, short."""
 
+import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -26,6 +27,8 @@ class Autosave:
     def __init__(self, folder: ModelFolder, limits: Limits) -> None:
         self.saves = self.failures = 0
         self.backlog = Backlog()
+        self.most_bytes = math.inf
+        """Of log between two checkpoints, if a small history needs them oftener than the limits."""
         self._folder, self._limits = folder, limits
         self._thread = ThreadPoolExecutor(1, "autosave")
         self._saving: Future[None] | None = None
@@ -35,12 +38,16 @@ class Autosave:
     def has_unsaved(self) -> bool:
         return self.backlog.size > 0 or self._retry_at is not None
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._saving and not self._saving.done())
+
     def is_due(self, samples_seen: int) -> bool:
-        if self._saving and not self._saving.done():
+        if self.is_busy:
             return False
         if self._retry_at is not None:
             return time.monotonic() >= self._retry_at
-        return self.backlog.is_due(samples_seen, self._limits, time.monotonic())
+        return self.backlog.is_due(samples_seen, self._limits, time.monotonic(), self.most_bytes)
 
     def begin(self, learner: Learner, position: int) -> None:
         """Never raises: the log still holds everything."""

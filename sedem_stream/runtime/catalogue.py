@@ -14,6 +14,8 @@ class Catalogue:
     overrides: dict[str, Any] = field(default_factory=dict)
     """Settings that replace any preset's."""
     extra_stems: tuple[str, ...] = ()
+    history: int = 2 << 30
+    """The bytes of its stream that a new model keeps."""
 
     def settings(
         self, preset_name: str = "", stem: str = "", prior: str = "", text_stem: str = ""

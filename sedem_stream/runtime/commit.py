@@ -1,64 +1,95 @@
 """Writes that the learner has applied, on their way to one commit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import structlog
 
-from sedem_client.batch import Batch
 from sedem_client.results import Event, Receipt
-from sedem_stream.runtime.requests import Feedback, Origin
-from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore
-from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.errors import LimitExceeded
+from sedem_stream.runtime.errors import Overtaken
+from sedem_stream.runtime.limits import MAX_SOURCES
+from sedem_stream.runtime.requests import Action, Feedback, Origin
+from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename, Restore
+from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.producers import LastWrite
-from sedem_stream.store.waiting import WaitingInput, WaitingInputs
+from sedem_stream.store.waiting import WaitingInputs
 
 log = structlog.get_logger()
 
 
 @dataclass
 class PendingCommit:
-    """Its look-ups see the disk as it will be after the commit."""
+    """Writes share one only as long as none has to look up what another has done to samples."""
 
-    folder: ModelFolder
+    store: ModelStore
     waiting: WaitingInputs
     changes: list[Change] = field(default_factory=list)
+    effects: list[Callable[[], object]] = field(default_factory=list)
+    """What else the commit does, after it has appended the changes."""
     events: list[Event] = field(default_factory=list)
     last_writes: dict[str, LastWrite] = field(default_factory=dict)
-    spent: set[int] = field(default_factory=set)
-    """The arrival numbers of the waiting inputs that now have a label."""
+    offsets: dict[str, int] = field(default_factory=dict)
+    ids: set[str] = field(default_factory=set)
+    """Those that its writes name."""
+    is_closed: bool = False
+    """It has done more than add samples, so a further write would look up stale facts."""
 
     @property
     def is_milestone(self) -> bool:
         """It holds an expansion, a drift, a correction or a rollback."""
         return bool(self.events) or not all(isinstance(each, Learn) for each in self.changes)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or self.effects or self.last_writes)
+
+    def admits(self, action: Action) -> bool:
+        """If not, the action must wait for the next commit."""
+        if isinstance(action, Learn | Feedback):
+            return not self.is_closed and self.ids.isdisjoint(action.ids)
+        return not (self.is_closed or self.changes)
+
     def last_write(self, producer: str) -> LastWrite | None:
-        return self.last_writes.get(producer) or self.folder.producers.last_write(producer)
+        return self.last_writes.get(producer) or self.store.producers.last_write(producer)
+
+    def require_spans(self, origin: Origin) -> None:
+        if not origin.spans:
+            return
+        offsets = self.store.offsets.all() | self.offsets
+        for source, start, _ in origin.spans:
+            if start != (reached := offsets.setdefault(source, 0)):
+                raise Overtaken(
+                    f"the model has come to {reached} in {source!r}, and not to {start}"
+                )
+        if len(offsets) > MAX_SOURCES:
+            raise LimitExceeded(f"a model keeps the offsets of {MAX_SOURCES} sources at most")
 
     def record(self, origin: Origin, receipt: Receipt) -> None:
         self.last_writes[origin.producer] = LastWrite(origin.sequence, receipt)
-
-    def inputs_for(self, feedback: Feedback, max_bytes: int) -> dict[str, WaitingInput]:
-        found = self.waiting.find(feedback.ids, max_bytes)
-        return {id_: kept for id_, kept in found.items() if kept.arrival not in self.spent}
+        self.offsets |= {span.source: span.end for span in origin.spans}
 
     def commit(self) -> int:
         """Put all of it on disk, or none. Returns the bytes that the log grew by."""
-        with self.folder.database.transaction():
+        with self.store.database.transaction():
             for producer, write in self.last_writes.items():
-                self.folder.producers.record(producer, write)
-            self.waiting.discard(self.spent)
-            return self.folder.log.append(self.changes)
+                self.store.producers.record(producer, write)
+            self.store.offsets.record(self.offsets)
+            size = self.store.history.append(self.changes)
+            for effect in self.effects:
+                effect()
+            return size
 
     def report(self) -> None:
         """Log what an operator would want to find later."""
-        model = self.folder.name
+        model = self.store.name
         for change in self.changes:
             # Field by field, so that no change's samples can reach the log.
             match change:
                 case Forget(label):
                     log.info("forget", model=model, label=label)
+                case Amend(numbers, into=into):
+                    log.info("relabel" if into else "delete", model=model, samples=len(numbers))
                 case Rename(label, new_label):
                     log.info("rename", model=model, label=label, new_label=new_label)
                 case Restore(position):
@@ -69,11 +100,3 @@ class PendingCommit:
                 log.info(event.kind, **details)
             else:
                 log.info("drift", kind=event.kind, label=event.label, **details)
-
-
-def as_batches(feedback: Feedback, inputs: dict[str, WaitingInput]) -> list[Learn]:
-    """The labelled inputs in the caller's order, a batch for each run of one form."""
-    pairs = zip(feedback.ids, feedback.labels, strict=True)
-    found = [(inputs[id_].sample, label) for id_, label in pairs if id_ in inputs]
-    runs = (list(run) for _, run in groupby(found, key=lambda pair: pair[0].form))
-    return [Learn(Batch.joined([x for x, _ in run]), [label for _, label in run]) for run in runs]

@@ -1,5 +1,6 @@
 """Every job that a daemon does for a caller, in plain values. A transport only converts."""
 
+from sedem_stream.runtime.requests import Rebuild
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
@@ -18,6 +19,7 @@ from sedem_stream.runtime.replica import Replica
 from sedem_stream.runtime.requests import (
     Action,
     Chain,
+    Delete,
     Filter,
     Listing,
     Origin,
@@ -25,8 +27,8 @@ from sedem_stream.runtime.requests import (
     Write,
     check_limits,
 )
-from sedem_stream.runtime.threads import Turns
-from sedem_stream.store.changes import Learn
+from sedem_stream.runtime.threads import Turns, in_thread
+from sedem_stream.store.changes import Forget, Learn
 
 T = TypeVar("T")
 
@@ -65,7 +67,7 @@ class Reads(ABC):
             return await self.convert(model, "reply", objects, partial(encode, prediction))
 
     async def status(self, model: str, target_accuracy: float = 0.95) -> Status:
-        return await self._source.status(model)
+        return await self._source.status(model, target_accuracy)
 
     def schema(self, model: str) -> Schema:
         if (schema := self._source.get(model).snapshot().schema) is None:
@@ -89,24 +91,32 @@ class WriterCore(Reads):
     def __init__(self, models: Models, publisher: Publisher | None) -> None:
         super().__init__(models)
         self._models, self._publisher = models, publisher
+        if publisher:
+            models.on_rebuilt = publisher.scrub
 
     async def write(
         self, model: str, action: Action, origin: Origin | None = None, *, wait: bool = False
     ) -> Receipt:
         """Returns once the action is on disk or, with `wait`, once every edit so far is exact."""
-        return await (await self.open_stream().start(model, action, origin))
+        stream = self.open_stream()
+        receipt = await (await stream.start(model, action, origin))
+        if wait and stream.model and not (isinstance(action, Forget) and not action.erase):
+            await stream.model.until_exact()
+            if self._publisher and isinstance(action, Delete | Forget):
+                await asyncio.wrap_future(self._publisher.scrub())
+        return receipt
 
     async def samples(self, model: str, listing: Listing, only: Filter) -> list[Sample]:
-        raise NotImplementedError
+        return await self._models.get(model).listed("samples", lambda of: of.samples(listing, only))
 
     async def suspects(self, model: str, listing: Listing) -> list[Sample]:
-        raise NotImplementedError
+        return await self._models.get(model).listed("suspects", lambda of: of.suspects(listing))
 
     async def review(self, model: str, listing: Listing) -> list[Sample]:
-        raise NotImplementedError
+        return await self._models.get(model).listed("review", lambda of: of.review(listing))
 
     async def offsets(self, model: str) -> dict[str, int]:
-        raise NotImplementedError
+        return await in_thread(self._models.get(model).folder.offsets.all)
 
     def open_stream(self) -> "WriteStream":
         return WriteStream(self._models)
@@ -146,17 +156,19 @@ class WriteStream:
 
     def __init__(self, models: Models) -> None:
         self._models, self._chain = models, Chain()
-        self._model: LiveModel | None = None
+        self.model: LiveModel | None = None
 
     async def start(
         self, model: str, action: Action, origin: Origin | None
     ) -> asyncio.Future[Receipt]:
         """Queue a write. A first batch creates its model."""
         name = model_name(model)
-        if self._model and self._model.name != name:
+        if self.model and self.model.name != name:
             raise InvalidInput("the batches of one stream must all name one model")
-        check_limits(action, self._models.limits)
-        if self._model is None and isinstance(action, Learn):
-            self._model = await self._models.for_batch(name, action)
-        self._model = self._model or self._models.get(name)
-        return await self._model.submit(Write(action, origin, self._chain))
+        check_limits(action, self._models.limits, has_spans=bool(origin and origin.spans))
+        if self.model is None and isinstance(action, Learn):
+            self.model = await self._models.for_batch(name, action)
+        self.model = self.model or self._models.get(name)
+        if isinstance(action, Rebuild):
+            action = await self._models.resolve(self.model, action)
+        return await self.model.submit(Write(action, origin, self._chain))

@@ -3,6 +3,11 @@
 from sedem_stream.errors import InvalidInput, NotReady, Refusal
 from sedem_stream.store.errors import Damaged
 
+NO_HISTORY = (
+    "the model keeps no history of its samples; `sedem model history NAME 2GiB`, or set_history, "
+    "keeps one from then on"
+)
+
 
 class Unavailable(Refusal):
     """The daemon is stopping, or the model is flooded. The same request may succeed later."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import structlog
@@ -10,15 +11,16 @@ import torch
 
 from sedem_client import CheckpointInfo
 from sedem_client.calls import CHUNK_BYTES
-from sedem_client.results import ModelInfo, Prediction, Receipt, Status
+from sedem_client.results import ModelInfo, Prediction, Receipt, Sample, Status
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.batching_queue import BatchingQueue
 from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.listings import Listings
 from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.requests import Query, Write
 from sedem_stream.runtime.threads import Turns, in_thread, on_disk
-from sedem_stream.runtime.writer import Writer
+from sedem_stream.runtime.writer import Hooks, Writer
 from sedem_stream.store.checkpoint import read_info
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.waiting import Retention, WaitingInputs
@@ -35,7 +37,7 @@ class LiveModel:
         folder: ModelFolder,
         device: torch.device,
         limits: Limits,
-        on_milestone: Callable[[], None],
+        hooks: Hooks,
     ) -> None:
         self.name, self.folder = folder.name, folder
         self.is_saving = False
@@ -44,7 +46,12 @@ class LiveModel:
             limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
         )
         self.waiting = WaitingInputs(folder.database, retention)
-        self.writer = Writer(folder, self.waiting, device, limits, on_milestone)
+        self._woken, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def wake() -> None:
+            loop.call_soon_threadsafe(self._woken.set)
+
+        self.writer = Writer(folder, self.waiting, device, limits, replace(hooks, wake=wake))
         self.predictor = Predictor(self.snapshot)
         self.writes = BatchingQueue("write", self.writer.write)
         self._keeping = BatchingQueue("keep", self._keep)
@@ -65,7 +72,7 @@ class LiveModel:
         await self.predictor.close(refusal)
         await self._keeping.close(refusal)
         self.is_saving = save
-        await in_thread(lambda: self.writer.close(save=save))
+        await in_thread(lambda: self.writer.close(save=save, refusal=refusal))
         await in_thread(self.folder.database.close)
         self.is_saving = False
 
@@ -96,9 +103,19 @@ class LiveModel:
             await (await self._keeping.submit(query, query.size))
         return prediction
 
-    async def status(self) -> Status:
-        snapshot = self.snapshot()
-        return await self._reading.run("status", lambda: snapshot.status)
+    async def status(self, target_accuracy: float) -> Status:
+        snapshot, history = self.snapshot(), self.writer.history
+        status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
+        return replace(status, history=history)
+
+    async def listed(self, kind: str, make: Callable[[Listings], list[Sample]]) -> list[Sample]:
+        """One list of each kind is made at a time."""
+        return await self._reading.run(
+            kind, lambda: make(Listings(self.folder, self.waiting, self.snapshot()))
+        )
+
+    async def until_exact(self) -> None:
+        await asyncio.wrap_future(await self.writes.call(self.writer.when_exact))
 
     async def create_checkpoint(self, name: str) -> CheckpointInfo:
         async with self._naming:
@@ -137,5 +154,8 @@ class LiveModel:
             # A full disk or a damaged log is reported by the calls that it refuses.
             with suppress(Refusal):
                 await self._keeping.call(self.waiting.expire)
-            await asyncio.sleep(CHORE_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CHORE_SECONDS):
+                    await self._woken.wait()
+            self._woken.clear()
             await self.writes.call(self.writer.rest)

@@ -14,19 +14,23 @@ from sedem_client import CheckpointInfo
 from sedem_client.results import Status
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
 from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
+from sedem_stream.learner.settings import rebased
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.process import release_free_memory
+from sedem_stream.runtime.requests import Rebuild, Refit
 from sedem_stream.runtime.threads import Turns, in_thread, on_disk
+from sedem_stream.runtime.writer import Hooks
 from sedem_stream.store.changes import Learn, Restore, Start
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.errors import AlreadyExists, Damaged
 from sedem_stream.store.files import check_name, disk_errors
 from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.named_checkpoints import provenance_of
 
 log = structlog.get_logger()
 
@@ -44,6 +48,7 @@ class Models:
         self.device, self.limits = device, limits
         self.milestone = threading.Event()
         """Set by a change that replicas should not wait an interval for."""
+        self.on_rebuilt: Callable[[], Any] = self.milestone.set
         self._data, self._catalogue = data, catalogue
         self._models: dict[str, LiveModel] = {}
         self._changes: set[asyncio.Task[Any]] = set()
@@ -76,10 +81,10 @@ class Models:
             return model
         raise NotFound(f"there is no model named {name!r}; its first labelled batch creates it")
 
-    async def status(self, name: str) -> Status:
+    async def status(self, name: str, target_accuracy: float) -> Status:
         if model_name(name) == DEFAULT and DEFAULT not in self._models:
-            return self._blank().snapshot().status
-        return await self.get(name).status()
+            return self._blank().snapshot().status_for(target_accuracy)
+        return await self.get(name).status(target_accuracy)
 
     async def for_batch(self, name: str, batch: Learn) -> LiveModel:
         """The model, created if need be. A first batch that would be refused creates nothing."""
@@ -104,6 +109,13 @@ class Models:
         settings = self._catalogue.settings(preset[:80], stem, prior[:80], text_stem)
         await self._checking.run(name, lambda: check_stem(settings, self.device))
         await self._start(name, settings)
+
+    async def resolve(self, model: LiveModel, rebuild: Rebuild) -> Refit:
+        settings = await model.writes.call(model.writer.intended_settings)
+        stem = rebuild.stem and self._catalogue.require_stem(rebuild.stem)
+        settings = rebased(settings, rebuild.preset[:80], **({"stem": stem} if stem else {}))
+        await self._checking.run(model.name, lambda: check_stem(settings, self.device))
+        return Refit(settings, rebuild.force)
 
     async def delete(self, name: str) -> None:
         async def remove() -> None:
@@ -143,7 +155,11 @@ class Models:
 
             def fill(folder: ModelFolder) -> None:
                 folder.keep_for_restore(file, 1)
-                folder.log.append([Restore(1)])
+                self._begin(folder, Restore(1), info.samples_seen)
+                roster, offsets = vars(provenance_of(file)).values()
+                folder.offsets.record(offsets)
+                if roster and self._catalogue.history:
+                    folder.history.skip_numbers(roster.next_number)
                 folder.named.adopt(name, file, self.limits.max_checkpoints)
 
             await self._add(model, fill)
@@ -160,6 +176,7 @@ class Models:
     def _try_out(self, file: Path) -> None:
         try:
             checkpoint = Checkpoint.read(file)
+            provenance_of(file)
         except Damaged as error:
             raise InvalidInput(str(error)) from None
         for stem in checkpoint.state.stems():
@@ -175,7 +192,13 @@ class Models:
         return Learner(self._catalogue.settings(), self.device)
 
     async def _start(self, name: str, settings: Settings) -> LiveModel:
-        return await self._add(name, lambda folder: folder.log.append([Start(settings)]))
+        return await self._add(name, lambda folder: self._begin(folder, Start(settings)))
+
+    def _begin(self, folder: ModelFolder, first: Start | Restore, samples_seen: int = 0) -> None:
+        with folder.database.transaction():
+            folder.log.append([first])
+            if self._catalogue.history:
+                folder.history.begin(self._catalogue.history, samples_seen)
 
     async def _add(self, name: str, fill: Callable[[ModelFolder], object]) -> LiveModel:
         def build() -> None:
@@ -206,7 +229,9 @@ class Models:
         return await asyncio.shield(task)
 
     async def _open(self, folder: ModelFolder) -> LiveModel:
-        model = LiveModel(folder, self.device, self.limits, self.milestone.set)
+        model = LiveModel(
+            folder, self.device, self.limits, Hooks(self.milestone.set, lambda: self.on_rebuilt())
+        )
         await model.open()
         self._models[model.name] = model
         return model

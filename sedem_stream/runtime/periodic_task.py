@@ -41,6 +41,9 @@ class PeriodicTask:
     def start(self) -> None:
         self._thread.start()
 
+    def wake(self) -> None:
+        self._wake.set()
+
     def stop(self, *, last_turn: bool) -> None:
         self._has_last_turn = last_turn
         self._stopping.set()

@@ -3,12 +3,15 @@
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import structlog
 
+from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.errors import Contested
 from sedem_stream.runtime.lineage import Lineage
@@ -59,12 +62,35 @@ class Publisher:
         self._has_published = False
         self._in_place: set[str] = set()
         """The manifests that the index at the URL was last seen to name."""
+        self._scrubs: deque[Future[None]] = deque()
+        self._must_scrub = False
 
     @property
     def versions(self) -> dict[str, int | None]:
         return {name: model.version for name, model in self.published.items()}
 
+    def scrub(self) -> Future[None]:
+        """Publish soon, and then delete every earlier piece at once. Any thread may ask."""
+        self._scrubs.append(done := Future[None]())
+        done.set_running_or_notify_cancel()
+        self.task.wake()
+        return done
+
     def publish(self) -> None:
+        scrubs = [self._scrubs.popleft() for _ in range(len(self._scrubs))]
+        self._must_scrub |= bool(scrubs)
+        try:
+            self._publish()
+        except Exception as error:
+            kind = type(error) if isinstance(error, Refusal) else StorageFailure
+            for each in scrubs:
+                each.set_exception(kind(f"{error}; so what was erased is still published, for now"))
+            raise
+        self._must_scrub = False
+        for each in scrubs:
+            each.set_result(None)
+
+    def _publish(self) -> None:
         """Pieces first and the index last. An unchanged model only has its time renewed."""
         self._claim()
         self._pieces.count()
@@ -84,7 +110,7 @@ class Publisher:
                 self._prune()
             raise
         self._report(time.time() - began)
-        self._prune()
+        self._prune(at_once=self._must_scrub)
         if self._lineage:
             # A model that is kept may have been deleted since its entry was made.
             moments = (entry.as_of for entry in self._index.models.values())
@@ -124,10 +150,10 @@ class Publisher:
         self._index.write(self._location)
         self._has_published, self._in_place = True, self._index.manifests
 
-    def _prune(self) -> None:
+    def _prune(self, *, at_once: bool = False) -> None:
         """A write of the index that failed may still have taken effect, so both count."""
         contents = (model.contents for model in self.published.values())
-        self._pieces.prune(self._in_place | self._index.manifests, contents)
+        self._pieces.prune(self._in_place | self._index.manifests, contents, at_once=at_once)
 
     def _period(self) -> float:
         interval = self._index.interval

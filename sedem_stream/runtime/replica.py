@@ -65,8 +65,8 @@ class FollowedModel:
             )
         return await self.predictor.predict(query)
 
-    async def status(self) -> Status:
-        return self.snapshot().status
+    async def status(self, target_accuracy: float) -> Status:
+        return self.snapshot().status_for(target_accuracy)
 
     async def close(self, refusal: Refusal) -> None:
         """Answer what is queued, and then free the tensors without waiting for the collector."""
@@ -131,8 +131,8 @@ class Replica:
             raise NotFound(f"the replica's writer has published no model named {name!r}")
         return models[name]
 
-    async def status(self, name: str) -> Status:
-        return await self.get(name).status()
+    async def status(self, name: str, target_accuracy: float) -> Status:
+        return await self.get(name).status(target_accuracy)
 
     def catch_up(self) -> None:
         """Whatever this raises, the models that were being served still are."""

@@ -9,6 +9,7 @@ from sedem_client.results import Label, Span
 from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner import Settings
 from sedem_stream.learner.inputs import refusing_malformed
 from sedem_stream.runtime.limits import (
     MAX_CANDIDATES,
@@ -126,6 +127,16 @@ class Rebuild:
 
     preset: str = ""
     stem: str = ""
+    force: bool = False
+    """Discard the base, and so the samples that have left the history."""
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A rebuild whose settings have been chosen and checked."""
+
+    settings: Settings
+    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -143,7 +154,8 @@ class Rollback:
     force: bool = False
 
 
-Action = Learn | Feedback | Relabel | Delete | Forget | Rename | Rebuild | SetHistory | Rollback
+Edit = Relabel | Delete | Forget | Rename | Rebuild | Refit | SetHistory
+Action = Learn | Feedback | Edit | Rollback
 
 
 @dataclass(frozen=True)
@@ -197,12 +209,13 @@ class Write:
         return 0
 
 
-def check_limits(request: Query | Action, limits: Limits) -> None:
+def check_limits(request: Query | Action, limits: Limits, *, has_spans: bool = False) -> None:
+    """A write with no ids is good for moving past a stretch of an outside log."""
     match request:
         case Learn(samples, _, ids):
             limits.require_rows(len(samples))
-            check_ids(ids, len(samples))
-        case _LabelsForIds(ids) | Delete(ids):
+            check_ids(ids, len(samples), may_be_blank=True)
+        case _LabelsForIds(ids) | Delete(ids) if ids or not has_spans:
             limits.require_rows(len(ids))
         case Query(samples):
             limits.require_rows(len(samples))
@@ -230,14 +243,14 @@ def require_distinct(names: Sequence[str], what: str) -> None:
         raise InvalidInput(f"{what} {name[:80]!r} is given {count} times")
 
 
-def check_ids(ids: list[str], rows: int | None = None) -> None:
+def check_ids(ids: list[str], rows: int | None = None, *, may_be_blank: bool = False) -> None:
     """If they name a batch of `rows`, there may be none."""
     if ids and rows not in (None, len(ids)):
         raise InvalidInput(f"the batch has {rows} rows but {len(ids)} ids")
     for row, id_ in enumerate(ids):
-        if not 1 <= len(id_) <= MAX_ID_LENGTH:
+        if len(id_) > MAX_ID_LENGTH or not (id_ or may_be_blank):
             raise InvalidInput(f"the id of row {row} must have 1 to {MAX_ID_LENGTH} characters")
-    require_distinct(ids, "id")
+    require_distinct(list(filter(None, ids)), "id")
 
 
 def _text_size(values: Sequence[Label]) -> int:

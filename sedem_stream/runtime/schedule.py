@@ -1,5 +1,6 @@
 """When an automatic checkpoint is worth its cost."""
 
+import math
 from dataclasses import dataclass
 
 from sedem_stream.runtime.limits import MIB, Limits
@@ -22,15 +23,17 @@ class Backlog:
     size: int = 0
     first_write: float = 0.0
     last_write: float = 0.0
-    has_rollback: bool = False
+    is_urgent: bool = False
 
-    def add(self, seconds: float, size: int, now: float, *, has_rollback: bool = False) -> None:
+    def add(self, seconds: float, size: int, now: float, *, is_urgent: bool = False) -> None:
         self.first_write, self.last_write = self.first_write if self.size else now, now
         self.seconds += seconds
         self.size += size
-        self.has_rollback |= has_rollback
+        self.is_urgent |= is_urgent
 
-    def is_due(self, samples_seen: int, limits: Limits, now: float) -> bool:
+    def is_due(
+        self, samples_seen: int, limits: Limits, now: float, most_bytes: float = math.inf
+    ) -> bool:
         if not self.size:
             return False
         share = max(
@@ -38,7 +41,8 @@ class Backlog:
         )
         has_grown = samples_seen >= (1 + GROWTH) * self.saved_samples
         return (
-            self.has_rollback
+            self.is_urgent
+            or self.size >= most_bytes
             or share >= (IDLE_SHARE if now - self.last_write > IDLE_SECONDS else 1)
             or (has_grown and self.seconds >= LEAST_SECONDS)
             or now - self.first_write > STALE_SECONDS

@@ -8,31 +8,37 @@ known state, it is thrown away and rebuilt from the disk.
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import structlog
 import torch
 
-from sedem_client.results import Receipt
-from sedem_stream.errors import InvalidInput, Refusal
+from sedem_client.results import HistoryStatus, Receipt
+from sedem_stream.errors import InvalidInput, NotReady, Refusal
 from sedem_stream.interruption import interruptible
-from sedem_stream.learner import Learner, Snapshot
-from sedem_stream.learner.inputs.labels import read_labels
+from sedem_stream.learner import LabelledBatch, Learner, Settings, Snapshot
 from sedem_stream.runtime.autosave import Autosave
-from sedem_stream.runtime.commit import PendingCommit, as_batches
+from sedem_stream.runtime.commit import PendingCommit
+from sedem_stream.runtime.editor import Editor
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, not_loaded
 from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
-from sedem_stream.runtime.requests import Chain, Feedback, Rollback, Write
+from sedem_stream.runtime.rebuilder import Rebuilder
+from sedem_stream.runtime.requests import Refit, Rollback, Write
 from sedem_stream.runtime.schedule import Backlog
-from sedem_stream.store.changes import Forget, Learn, Rename, Restore
+from sedem_stream.store.changes import Learn, Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.files import check_room, disk_errors
+from sedem_stream.store.history.roster import Provenance
 from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.named_checkpoints import provenance_of
 from sedem_stream.store.recovery import recover
 from sedem_stream.store.waiting import WaitingInputs
 
@@ -46,25 +52,38 @@ RELOAD_SECONDS = 10.0
 ROOM_TO_RESUME = 4 * MIB
 
 
-class Writer:
-    """`on_milestone` is called after a commit that did more than refine the model."""
+@dataclass(frozen=True)
+class Hooks:
+    """What a writer tells the rest of the daemon."""
 
+    on_milestone: Callable[[], None] = lambda: None
+    """After a commit that did more than refine the model."""
+    on_rebuilt: Callable[[], None] = lambda: None
+    wake: Callable[[], None] = lambda: None
+    """From any thread: `rest` should be called soon."""
+
+
+class Writer:
     def __init__(
         self,
         folder: ModelFolder,
         waiting: WaitingInputs,
         device: torch.device,
         limits: Limits,
-        on_milestone: Callable[[], None] = lambda: None,
+        hooks: Hooks | None = None,
     ) -> None:
         self.snapshot: Snapshot | None = None
         """The acknowledged state, for any thread to read."""
         self.head: Point | None = None
         """The log's latest change, which is never behind the snapshot."""
         self.stem = ""
+        self.history: HistoryStatus | None = None
+        self.samples_removed = 0
+        """By edits since the start. A counter of samples that fell would be read as a reset."""
         self.autosave = Autosave(folder, limits)
         self.folder, self._waiting, self._device, self._limits = folder, waiting, device, limits
-        self._on_milestone = on_milestone
+        self._hooks = hooks or Hooks()
+        self.rebuilder = Rebuilder(folder, self._hooks.wake)
         self._log = log.bind(model=folder.name)
         self._learner: Learner | None = None
         self._lookahead = Lookahead()
@@ -85,6 +104,7 @@ class Writer:
 
     def load(self) -> None:
         self._learner = None
+        self.rebuilder.cancel()
         self.autosave.wait()
         began = time.monotonic()
         try:
@@ -92,6 +112,7 @@ class Writer:
             unsaved_bytes = self.folder.log.size_after(recovered.checkpoint)
             head = self.folder.log.point(recovered.position)
             self._publish(recovered.learner, recovered.learner.snapshot(), head)
+            self._read_history()
         except Exception as error:
             cause = diagnose(error)
             # A copy, since the error's traceback holds whatever had been loaded.
@@ -119,6 +140,8 @@ class Writer:
             self.load()
         results: list[Receipt | Exception] = []
         for index, write in enumerate(writes):
+            if not group.admits(write.action):
+                break
             results.append(self._attempt(write, group, islice(writes, index + 1, None)))
             self._lookahead.drop(write.action)
             write.chain.is_broken |= isinstance(results[-1], Exception)
@@ -134,21 +157,48 @@ class Writer:
                 write.chain.is_broken = True
         if self._learner is None and not self.failure:
             self.load()
+        if self.rebuilder.is_catching_up:
+            time.sleep(min(time.monotonic() - began, 1))
         return results
 
     def capture(self) -> Checkpoint:
         """The acknowledged state."""
-        return Checkpoint.of(self._require_learner())
+        provenance = Provenance(self.folder.history.roster(), self.folder.offsets.all())
+        return Checkpoint.of(self._require_learner(), provenance=provenance.encoded())
+
+    def intended_settings(self) -> Settings:
+        """The model's own, once any rebuild that is due has run."""
+        return self.folder.history.plan or self._require_learner().settings
+
+    def when_exact(self) -> Future[None]:
+        exact = self.rebuilder.when_exact()
+        self.rest()
+        return exact
 
     def rest(self) -> None:
         # A shortage passes, and a model that only answers has no write to load it again.
         is_shortage = isinstance(self._load_error, OutOfMemory | StorageFailure)
         if is_shortage and time.monotonic() >= self._reload_at:
             self.load()
-        if self._learner is not None and self.autosave.is_due(self._learner.samples_seen):
+        if self.rebuilder.has_result:
+            self.autosave.wait()
+            self.rebuilder.finish(self._install)
+        if self._learner is None:
+            return
+        if self.autosave.is_due(self._learner.samples_seen):
             self.autosave.begin(self._learner, self._position)
+        with suppress(Refusal):
+            self._read_history()
+        # A checkpoint moves a full history's base on, but not while a rebuild is running.
+        if (
+            self.history
+            and self.history.rebuilding
+            and not (self._is_full and self.autosave.is_busy)
+        ):
+            self.rebuilder.start_if_due(self._learner)
 
-    def close(self, *, save: bool) -> None:
+    def close(self, *, save: bool, refusal: Refusal | None = None) -> None:
+        self.rebuilder.close(refusal or Unavailable("the model is being closed"))
         self._lookahead.close()
         self.autosave.wait()
         if save and self._learner is not None and self.autosave.has_unsaved:
@@ -176,6 +226,8 @@ class Writer:
                 if write.origin.sequence == last.sequence:
                     return replace(last.receipt, duplicate=True)
                 return Receipt(last.receipt.samples_seen, duplicate=True)
+            if write.origin:
+                group.require_spans(write.origin)
             if self._disk_was_full:
                 check_room(self.folder.path, ROOM_TO_RESUME)
                 self._disk_was_full = False
@@ -193,79 +245,92 @@ class Writer:
         return receipt
 
     def _apply(self, write: Write, group: PendingCommit) -> Receipt:
-        action, chain = write.action, write.chain
-        if isinstance(action, Rollback):
-            return self._roll_back(action.name, group)
-        learner = self._require_learner()
-        match action:
-            case Learn():
-                return self._learn(learner, [action], group, chain)
-            case Feedback(ids, labels):
-                read_labels(labels, len(ids), learner.settings.max_label_length)
-                inputs = group.inputs_for(action, self._limits.max_message_mib * MIB)
-                receipt = self._learn(learner, as_batches(action, inputs), group, chain)
-                group.spent.update(kept.arrival for kept in inputs.values())
-                return replace(receipt, expired_ids=tuple(id_ for id_ in ids if id_ not in inputs))
-            case Forget(label):
-                learner.forget(label)
-            case Rename(label, new_label):
-                learner.rename(label, new_label)
-            case _:
-                raise NotImplementedError
-        group.changes.append(action)
-        return Receipt(learner.samples_seen)
+        if isinstance(write.action, Rollback):
+            return self._roll_back(write.action, group)
+        learner, applied = self._require_learner(), len(group.changes)
 
-    def _learn(
-        self, learner: Learner, batches: list[Learn], group: PendingCommit, chain: Chain
-    ) -> Receipt:
-        events, new_columns, applied = [], tuple[str, ...](), len(group.changes)
-        for batch in batches:
-            # Only until the learner is touched, since to stop then would cost a rebuild.
-            with interruptible(lambda: chain.is_broken and len(group.changes) == applied):
-                encoded = self._lookahead.result(batch)
-                accepted = learner.accept(batch.samples, batch.labels, encoded)
-            # From here on the learner counts as touched, whatever is raised.
-            group.changes.append(batch)
-            receipt, more_events = learner.learn(accepted)
-            events += more_events
-            new_columns += receipt.new_columns
-        group.events += events
-        return Receipt(learner.samples_seen, new_columns=new_columns)
+        def accept(batch: Learn) -> LabelledBatch:
+            # Only until the learner is touched, since to stop then would cost a reload.
+            with interruptible(lambda: write.chain.is_broken and len(group.changes) == applied):
+                return learner.accept(batch.samples, batch.labels, self._lookahead.result(batch))
 
-    def _roll_back(self, name: str, group: PendingCommit) -> Receipt:
-        source = self.folder.named.find(name)
-        position = self.folder.log.head() + len(group.changes) + 1
+        editor = Editor(learner, group, accept, self._limits.max_message_mib * MIB)
+        receipt = editor.apply(write.action)
+        if isinstance(write.action, Refit):
+            self.rebuilder.cancel()
+        return receipt
+
+    def _roll_back(self, rollback: Rollback, group: PendingCommit) -> Receipt:
+        source, history = self.folder.named.find(rollback.name), self.folder.history
+        position = self.folder.log.head() + 1
         with disk_errors():
+            roster = provenance_of(source).roster
+            if (erased := history.erased_from(roster)) and not rollback.force:
+                raise NotReady(
+                    f"checkpoint {rollback.name!r} holds samples that have been deleted or "
+                    f"replaced since ({erased:,}); force the rollback to go ahead"
+                )
             self.folder.keep_for_restore(source, position)
             self._learner = Checkpoint.read(source).restore(self._device)
-        self._load_error = None
+        self.rebuilder.cancel()
+        self._load_error, group.is_closed = None, True
         group.changes.append(Restore(position))
+        group.effects.append(partial(history.rewind, roster, self._learner.samples_seen))
         return Receipt(self._learner.samples_seen)
 
     def _commit(self, group: PendingCommit, seconds: float) -> None:
-        if not group.changes and not group.last_writes:
+        if group.is_empty:
             return
-        learner, history = self._learner, self.folder.log
+        learner, log = self._learner, self.folder.log
         # Before the commit, after which nothing may fail.
-        head = history.point(history.head() + len(group.changes))
+        head = log.point(log.head() + len(group.changes))
         snapshot = learner.snapshot() if learner is not None else None
         size = group.commit()
+        is_restored = any(isinstance(change, Restore) for change in group.changes)
         if learner is not None and snapshot is not None:
-            self._publish(learner, snapshot, head)
+            self._publish(learner, snapshot, head, is_edited=not is_restored)
         self._position = head.position
         group.report()
+        if group.is_closed:
+            self.rebuilder.note_edit()
         if group.is_milestone:
-            self._on_milestone()
-        is_restored = any(isinstance(change, Restore) for change in group.changes)
-        self.autosave.backlog.add(seconds, size, time.monotonic(), has_rollback=is_restored)
+            self._hooks.on_milestone()
+        self.autosave.backlog.add(seconds, size, time.monotonic(), is_urgent=is_restored)
         self.rest()
 
-    def _publish(self, learner: Learner, snapshot: Snapshot, head: Point) -> None:
+    def _install(self, rebuilt: Learner | None) -> None:
+        if rebuilt is None:
+            self.load()
+        else:
+            log, saved = self.folder.log, [*self.folder.automatic_positions(), 0][0]
+            self._learner, self._position = rebuilt, log.head()
+            self._publish(rebuilt, rebuilt.snapshot(), log.point(self._position), is_edited=True)
+            self._read_history()
+            self.autosave.backlog = backlog = Backlog(rebuilt.samples_seen)
+            size = log.size_after(saved) + self._is_full
+            backlog.add(0, size, time.monotonic(), is_urgent=self._is_full)
+        self._hooks.on_rebuilt()
+
+    def _publish(
+        self, learner: Learner, snapshot: Snapshot, head: Point, *, is_edited: bool = False
+    ) -> None:
         earlier = self.snapshot.misfits if self.snapshot else ()
         if misfits := [name for name in snapshot.misfits if name not in earlier]:
             self._log.warning("inputs no longer fit the stem", inputs=misfits)
+        if self.snapshot and is_edited:
+            self.samples_removed += max(self.snapshot.samples_seen - snapshot.samples_seen, 0)
         self.head = head
         self.snapshot, self.stem, self._load_error = snapshot, learner.settings.stem, None
+
+    def _read_history(self) -> None:
+        history = self.folder.history
+        status = history.status(self.snapshot.samples_held if self.snapshot else 0)
+        self.history = status and replace(status, error=self.rebuilder.error)
+        self.autosave.most_bytes = history.stretch_bytes
+
+    @property
+    def _is_full(self) -> bool:
+        return bool(self.history and self.history.size_bytes > self.history.capacity_bytes)
 
     def _abandon(self, error: Exception) -> Exception:
         """Drop the learner, and say why in words fit for the caller."""

@@ -43,12 +43,12 @@ def query(request: pb.PredictRequest, limits: Limits) -> Query:
 
 
 def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Label]]:
-    limits.require_rows(max(len(request.ids), len(request.labels)))
+    limits.require_rows(max(len(request.ids), len(request.labels), 1))
     return list(request.ids), labels(request.labels)
 
 
 def delete(request: pb.DeleteRequest, limits: Limits) -> Delete:
-    limits.require_rows(len(request.ids))
+    limits.require_rows(len(request.ids) or 1)
     return Delete(list(request.ids))
 
 

@@ -46,6 +46,13 @@ _HELP = {
     "waiting_inputs": "Inputs kept for feedback.",
     "checkpoints_total": "Automatic checkpoints written since the daemon started.",
     "checkpoint_failures_total": "Automatic checkpoints that failed since the daemon started.",
+    "history_bytes": "The size of the history.",
+    "history_capacity_bytes": "The size past which its oldest samples are sealed.",
+    "history_samples": "Samples in the history, which can be relabelled or deleted.",
+    "sealed_samples": "Samples that the model has learned, and that are not in its history.",
+    "rebuilding": "1 while edits or a rebuild have been acknowledged, and are not exact yet.",
+    "rebuilds_total": "Rebuilds finished since the daemon started.",
+    "rebuild_failures_total": "Rebuilds that failed since the daemon started.",
     "snapshot_version": "The snapshot that a replica serves, or that a writer last published.",
     "published_bytes_total": "Bytes uploaded since the daemon started.",
     "publish_failures_total": "Rounds of publishing that failed since the daemon started.",
@@ -122,7 +129,16 @@ def _written(model: LiveModel, device: str) -> Iterator[Reading]:
     yield "checkpoint_failures_total", writer.autosave.failures, {}
     yield from _serving_readings(model.predictor, snapshot := writer.snapshot)
     if snapshot:
+        yield "samples_learned_total", snapshot.samples_seen + writer.samples_removed, {}
         yield from _status_readings(snapshot.status)
+    if history := writer.history:
+        yield "history_bytes", history.size_bytes, {}
+        yield "history_capacity_bytes", history.capacity_bytes, {}
+        yield "history_samples", history.samples, {}
+        yield "sealed_samples", history.sealed_samples, {}
+        yield "rebuilding", float(history.rebuilding), {}
+        yield "rebuilds_total", writer.rebuilder.rebuilds, {}
+        yield "rebuild_failures_total", writer.rebuilder.failures, {}
 
 
 def _followed(model: FollowedModel, device: str) -> Iterator[Reading]:
@@ -131,6 +147,7 @@ def _followed(model: FollowedModel, device: str) -> Iterator[Reading]:
     yield from _serving_readings(model.predictor, snapshot)
     if entry and snapshot:
         yield "model_info", 1, {"device": device, "stem": snapshot.settings.stem}
+        yield "samples_learned_total", snapshot.samples_seen, {}
         yield "snapshot_version", entry.version, {}
         yield "replica_lag_seconds", max(time.time() - entry.as_of, 0), {}
 
@@ -141,7 +158,6 @@ def _serving_readings(predictor: Predictor, snapshot: Snapshot | None) -> Iterat
     yield "unknown_predictions_total", predictor.unknown, {}
     if snapshot:
         status = snapshot.status
-        yield "samples_learned_total", status.samples_seen, {}
         yield "labels", len(status.labels), {}
         yield "experts", len(status.experts), {}
         for expert in status.experts:

@@ -25,6 +25,8 @@ from sedem_stream.store.files import atomically
 from sedem_stream.store.format import VERSION, check_version
 from sedem_stream.store.format.codec import Packed
 
+_ATTACHED = "attached."
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -33,10 +35,12 @@ class Checkpoint:
     state: Packed
     samples_seen: int
     created_at: float = field(default_factory=time.time)
+    attachments: dict[str, bytes] = field(default_factory=dict)
+    """What travels with the learner, and is no part of it."""
 
     @classmethod
-    def of(cls, learner: Learner) -> Self:
-        return cls(Packed.of(learner.state), learner.samples_seen)
+    def of(cls, learner: Learner, **attachments: bytes) -> Self:
+        return cls(Packed.of(learner.state), learner.samples_seen, attachments=attachments)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -45,12 +49,19 @@ class Checkpoint:
             tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
             if metadata.pop("sha256") != _digest(metadata, tensors):
                 raise Damaged(f"checkpoint {path.name} does not match its checksum")
+            attachments = {
+                name.removeprefix(_ATTACHED): tensors.pop(name).numpy().tobytes()
+                for name in list(tensors)
+                if name.startswith(_ATTACHED)
+            }
             # torch's allocator aligns the copies, and alignment can change a product's rounding.
             for name, tensor in tensors.items():
                 tensors[name] = tensor.clone()
             version, tree = int(metadata["sedem_format"]), json.loads(metadata["state"])
             state = Packed.stored(f"checkpoint {path.name}", version, tree, tensors)
-            return cls(state, int(metadata["samples_seen"]), float(metadata["created_at"]))
+            return cls(
+                state, int(metadata["samples_seen"]), float(metadata["created_at"]), attachments
+            )
 
     def write(self, path: Path) -> None:
         metadata = {
@@ -59,10 +70,14 @@ class Checkpoint:
             "created_at": repr(self.created_at),
             "state": json.dumps(self.state.tree, separators=(",", ":")),
         }
-        metadata["sha256"] = _digest(metadata, self.state.tensors)
+        tensors = self.state.tensors | {
+            _ATTACHED + name: torch.frombuffer(bytearray(data), dtype=torch.uint8)
+            for name, data in self.attachments.items()
+        }
+        metadata["sha256"] = _digest(metadata, tensors)
         with atomically(path) as draft:
             try:
-                save_file(self.state.tensors, draft, metadata)
+                save_file(tensors, draft, metadata)
             except SafetensorError as error:
                 raise StorageFailure(f"the disk refused the checkpoint: {error}") from error
 
@@ -76,6 +91,14 @@ def read_info(path: Path) -> CheckpointInfo:
         metadata = file.metadata()
         samples_seen, created_at = int(metadata["samples_seen"]), float(metadata["created_at"])
     return CheckpointInfo(path.stem, samples_seen, path.stat().st_size, created_at)
+
+
+def read_attachment(path: Path, name: str) -> bytes | None:
+    """Without reading the rest, and so without the checksum."""
+    with _opened(path) as file:
+        if _ATTACHED + name not in file.offset_keys():
+            return None
+        return bytes(file.get_tensor(_ATTACHED + name).numpy())
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import structlog
@@ -65,9 +65,12 @@ PRAGMA journal_size_limit = 8388608;
 class Database:
     """Safe to share between threads. It connects at first use, so a bad file fails one model."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._lock = threading.RLock()
+    def __init__(
+        self, path: Path, settle: Callable[[], None] = lambda: None, *, is_draft: bool = False
+    ) -> None:
+        """`settle` runs before each connection. A draft is not synced, since a kill discards it."""
+        self._path, self._settle, self._is_draft = path, settle, is_draft
+        self.lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._token = 0
         self._is_closed = False
@@ -83,7 +86,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """What the block does is on disk when the outermost such block ends."""
-        with self._lock, _sqlite_errors():
+        with self.lock, _sqlite_errors():
             connection = self._connection = self._connection or self._connect()
             if connection.in_transaction:
                 yield connection
@@ -102,8 +105,13 @@ class Database:
                 raise
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._is_closed = True
+            self.disconnect()
+
+    def disconnect(self) -> None:
+        """Until the next use."""
+        with self.lock:
             if self._connection:
                 self._connection.close()
                 self._connection = None
@@ -118,6 +126,7 @@ class Database:
         if self._is_closed:
             raise NotFound("the model has been closed")
         with disk_errors():
+            self._settle()
             if not self._path.exists():
                 raise Damaged("the model's log is missing")
             if not self._path.stat().st_size:
@@ -141,7 +150,7 @@ class Database:
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         try:
-            connection.executescript(_DURABLE)
+            connection.executescript(_DURABLE + "PRAGMA synchronous = OFF;" * self._is_draft)
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if not version:
                 raise Damaged("the model's log is empty")
@@ -150,6 +159,55 @@ class Database:
             connection.close()
             raise
         return connection
+
+
+class MemoryDatabase(Database):
+    def __init__(self, saved: bytes | None = None) -> None:
+        super().__init__(Path())
+        self._connection = connection = _in_memory()
+        if saved is None:
+            connection.executescript(_SCHEMA)
+            return
+        # By way of a copy, since a deserialized database cannot grow past a gibibyte.
+        with _sqlite_errors(), closing(_in_memory()) as copy:
+            copy.deserialize(saved)
+            copy.backup(connection)
+
+    def serialize(self) -> bytes:
+        with self.transaction() as connection:
+            return connection.serialize()
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def has_table(connection: sqlite3.Connection, name: str) -> bool:
+    """Tables that version 1 lacks are made at first need, so that it can be read on a full disk."""
+    query = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    return connection.execute(query, (name,)).fetchone() is not None
+
+
+def run_script(connection: sqlite3.Connection, script: str) -> None:
+    """Its statements are paragraphs. `executescript` would end the transaction."""
+    for statement in script.split("\n\n"):
+        connection.execute(statement)
+
+
+def copy_tables(old: sqlite3.Connection, new: sqlite3.Connection, names: Iterable[str]) -> None:
+    """Add the rows of those that `old` has."""
+    query = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL ORDER BY rowid"
+    for name in names:
+        if has_table(old, name):
+            if not has_table(new, name):
+                for (statement,) in old.execute(query, (name,)):
+                    new.execute(statement)
+            rows = old.execute(f"SELECT * FROM {name}")
+            blanks = ", ".join("?" * len(rows.description))
+            new.executemany(f"INSERT OR IGNORE INTO {name} VALUES ({blanks})", rows)
+
+
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
 
 
 @contextmanager

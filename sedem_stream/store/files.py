@@ -55,6 +55,11 @@ def staging(folder: Path) -> Iterator[Path]:
         yield Path(private)
 
 
+def staging_path(folder: Path) -> Path:
+    """A name inside `folder` for something that the next start removes."""
+    return folder / f"{_STAGING_PREFIX}{uuid.uuid4().hex}"
+
+
 def abandoned_staging(folder: Path) -> list[Path]:
     """The staging folders, at any depth, that a killed process left behind."""
     return list(folder.rglob(f"{_STAGING_PREFIX}*"))
@@ -73,7 +78,7 @@ def atomically(path: Path) -> Iterator[Path]:
 
 def remove_atomically(folder: Path) -> None:
     """It makes no new file or folder, so it works on the full disk that it may be meant to free."""
-    doomed = folder.rename(folder.with_name(f"{_STAGING_PREFIX}{uuid.uuid4().hex}"))
+    doomed = folder.rename(staging_path(folder.parent))
     sync(folder.parent)
     shutil.rmtree(doomed, ignore_errors=True)
 

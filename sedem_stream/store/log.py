@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sedem_stream.store.changes import Change
-from sedem_stream.store.database import Database
+from sedem_stream.store.changes import Change, Restore, Start
+from sedem_stream.store.database import Database, has_table
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.format import version_1
 from sedem_stream.store.format.codec import dumps, loads
@@ -23,6 +23,11 @@ TRIM_BYTES = 1 << 20
 
 # Made by the first change that needs it, so that a version 1 log can be read on a full disk.
 _BRANCHES = "CREATE TABLE IF NOT EXISTS branches (first INTEGER PRIMARY KEY, name TEXT UNIQUE)"
+# The branches of the logs that rebuilds have replaced, each with its last position.
+_ANCESTORS = "CREATE TABLE ancestors (name TEXT NOT NULL, last INTEGER NOT NULL)"
+MOST_ANCESTORS = 4096
+# The first term lets SQLite use a history's index of the few entries that are not batches.
+_OF_KINDS = "SELECT position FROM log WHERE kind != 'Learn' AND kind IN (?, ?) AND +position > ?"
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,16 @@ class Log:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.fork()
+
+    def fork(self) -> None:
+        """Append on a new branch from here on."""
         self._branch = secrets.token_hex(8)
 
     def head(self) -> int:
         """The latest change's position."""
-        return self._position("SELECT max(position) FROM log")
+        with self._database.transaction() as connection:
+            return int(connection.execute("SELECT max(position) FROM log").fetchone()[0] or 0)
 
     def point(self, position: int) -> Point:
         """Also of a change that has been trimmed, or that is about to be appended."""
@@ -49,16 +59,43 @@ class Log:
         with self._database.transaction() as connection:
             if position > self.head():
                 return Point(position, self._branch)
-            has_branches = connection.execute("PRAGMA table_info(branches)").fetchall()
+            has_branches = has_table(connection, "branches")
             row = connection.execute(query, (position,)).fetchone() if has_branches else None
         return Point(position, row[0] if row else "")
 
     def includes(self, point: Point) -> bool:
-        return point.position <= self.head() and self.point(point.position) == point
+        """Whether this log has come through `point`, or was rebuilt from one that had."""
+        if point.position <= self.head() and self.point(point.position) == point:
+            return True
+        return any(name == point.branch and point.position <= at for name, at in self._ancestors())
+
+    def descend_from(self, earlier: "Log") -> None:
+        with earlier._database.transaction() as connection:
+            branches = [(1, ""), *connection.execute("SELECT first, name FROM branches ORDER BY 1")]
+            ends = [first - 1 for first, _ in branches[1:]] + [earlier.head()]
+            ended = [(name, end) for (_, name), end in zip(branches, ends, strict=True) if end]
+            ancestors = (earlier._ancestors() + ended)[-MOST_ANCESTORS:]
+        with self._database.transaction() as connection:
+            connection.execute(_ANCESTORS)
+            connection.executemany("INSERT INTO ancestors VALUES (?, ?)", ancestors)
+
+    def kind_at(self, position: int) -> str | None:
+        """None if it has been trimmed."""
+        with self._database.transaction() as connection:
+            row = connection.execute(
+                "SELECT kind FROM log WHERE position = ?", (position,)
+            ).fetchone()
+        return row[0] if row else None
+
+    def positions_of(self, kinds: tuple[type, type], after: int = 0) -> list[int]:
+        """Neither of the kinds may be Learn."""
+        with self._database.transaction() as connection:
+            rows = connection.execute(_OF_KINDS, (*(TAGS[kind] for kind in kinds), after))
+            return sorted(position for (position,) in rows)
 
     def last_beginning(self) -> int:
         """The position of the latest change that needs no earlier state, or 0 if it was trimmed."""
-        return self._position("SELECT max(position) FROM log WHERE kind IN ('Start', 'Restore')")
+        return max(self.positions_of((Start, Restore)), default=0)
 
     def append(self, changes: list[Change]) -> int:
         """Returns the bytes added."""
@@ -79,7 +116,7 @@ class Log:
 
     def after(self, position: int) -> Iterator[Change]:
         for later in range(position + 1, self.head() + 1):
-            yield self._read(later)
+            yield self.read(later)
 
     def size_after(self, position: int) -> int:
         """The bytes of the changes after `position`."""
@@ -99,11 +136,7 @@ class Log:
                     connection.execute("DELETE FROM log WHERE position <= ?", (last,))
                 pending = 0
 
-    def _position(self, query: str) -> int:
-        with self._database.transaction() as connection:
-            return int(connection.execute(query).fetchone()[0] or 0)
-
-    def _read(self, position: int) -> Change:
+    def read(self, position: int) -> Change:
         query = "SELECT kind, crc32, fields, samples FROM log WHERE position = ?"
         with self._database.transaction() as connection:
             entry = connection.execute(query, (position,)).fetchone()
@@ -116,6 +149,12 @@ class Log:
         value: Any = loads(data) if data else None
         change: Change = version_1.change(kind, text, value) if text else value
         return change
+
+    def _ancestors(self) -> list[tuple[str, int]]:
+        with self._database.transaction() as connection:
+            if not has_table(connection, "ancestors"):
+                return []
+            return connection.execute("SELECT name, last FROM ancestors").fetchall()
 
 
 def _crc32(kind: str, fields: str, data: bytes) -> int:

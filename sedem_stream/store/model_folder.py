@@ -1,9 +1,11 @@
 """One model's files.
 
-log.sqlite                              the log, the producers and the waiting inputs
-automatic/POSITION-BRANCH.safetensors   the state after that log entry; the latest two are kept
+log.sqlite                              the log and its index, the producers and the waiting inputs
+automatic/POSITION-BRANCH.safetensors   the state after that log entry: the latest two, and
+                                        those that a history begins from or will
 restored/POSITION-BRANCH.safetensors    the state that the Restore entry at that position loads
 named/NAME.safetensors                  the user's checkpoints
+rebuilt/                                for a moment, what is about to replace the first three
 
 A file whose position and branch are not the log's is foreign, and is never loaded.
 """
@@ -13,24 +15,26 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import torch
+
+from sedem_stream.learner import Learner
+from sedem_stream.store import wal
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.database import Database
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.files import atomically
-from sedem_stream.store.log import Log
+from sedem_stream.store.files import atomically, staging_path, sync
+from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.named_checkpoints import NamedCheckpoints
-from sedem_stream.store.producers import Producers
 
 _NUMBERED = re.compile(r"(\d{12})(-[0-9a-f]+)?\.safetensors")
+_LOG, _PARTS = "log.sqlite", ("automatic", "restored")
+_SET_ASIDE = ("damaged.safetensors", "foreign.safetensors", "foreign.wal")
 
 
-class ModelFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.name = path.name
-        self.database = Database(path / "log.sqlite")
-        self.log = Log(self.database)
-        self.producers = Producers(self.database)
+class ModelFolder(ModelStore):
+    def __init__(self, path: Path, *, is_draft: bool = False) -> None:
+        super().__init__(Database(path / _LOG, self._settle, is_draft=is_draft))
+        self.path, self.name = path, path.name
         self.named = NamedCheckpoints(path / "named")
 
     def create(self) -> None:
@@ -39,7 +43,7 @@ class ModelFolder:
 
     def add_missing_folders(self) -> None:
         """Some ways of copying a folder drop the empty ones inside it."""
-        for part in ("automatic", "restored", "named"):
+        for part in (*_PARTS, "named"):
             (self.path / part).mkdir(parents=True, exist_ok=True)
 
     def automatic_positions(self) -> list[int]:
@@ -61,13 +65,49 @@ class ModelFolder:
         with atomically(self.restored(position)) as draft:
             shutil.copyfile(source, draft)
 
+    def keep_state(self, learner: Learner, position: int) -> None:
+        Checkpoint.of(learner).write(self.restored(position))
+
+    def state_at(self, position: int, device: torch.device) -> Learner:
+        path = self.automatic(position)
+        return Checkpoint.read(path if path.exists() else self.restored(position)).restore(device)
+
+    def checkpoints_holding(self, numbers: list[int]) -> tuple[str, ...]:
+        identity, rosters = self.history.state.identity, self.named.rosters() if numbers else ()
+        return tuple(n for n, r in rosters if r.identity == identity and r.count_among(numbers))
+
     def save_automatic(self, checkpoint: Checkpoint, position: int) -> None:
-        """Write a checkpoint, then drop what neither it nor the one before it needs."""
         # First as well, since what a kill or a full disk left may be in the way.
         with suppress(StorageFailure):
             self._prune()
+        self.history.mark(position)
         checkpoint.write(self.automatic(position))
         self._prune()
+
+    def draft(self) -> "ModelFolder":
+        """An empty folder for a rebuild, which must `discard` it or have it `replace` this one."""
+        return ModelFolder(staging_path(self.path), is_draft=True)
+
+    def discard(self) -> None:
+        self.database.close()
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def replace(self, folder: "ModelFolder") -> None:
+        """Give `folder` this draft's log and checkpoints. One rename decides it."""
+        self.database.close()
+        # SQLite keeps quiet if a full disk stops it from moving the WAL into the file.
+        if wal.path_of(self.path / _LOG).exists():
+            raise StorageFailure("the disk refused the rebuilt log")
+        sync(self.path / _LOG)
+        if folder.history.state.is_erasing:
+            (self.path / "erasing").touch()
+        sync(self.path)
+        with folder.database.lock:
+            folder.database.disconnect()
+            folder.log.fork()
+            self.path.rename(folder.path / "rebuilt")
+            sync(folder.path)
+            folder._settle()
 
     def set_aside(self, checkpoint: Path, reason: str) -> Path:
         """Keep the last checkpoint that had this fault, where recovery does not look."""
@@ -76,14 +116,34 @@ class ModelFolder:
     def _prune(self) -> None:
         if len(positions := self.automatic_positions()) < 2:
             return
-        _, fallback, *obsolete = positions
+        needed, trimmed = self.history.retain(positions)
         # Files go first: that needs no room on the disk, and trimming does.
-        for position in obsolete:
+        for position in set(positions) - needed:
             self.automatic(position).unlink()
         for position, file in self._files("restored"):
-            if position <= fallback or file != self.restored(position):
+            is_obsolete = position <= positions[1] and position != self.history.state.base
+            if is_obsolete or file != self.restored(position):
                 file.unlink()
-        self.log.trim(fallback)
+        self.log.trim(trimmed)
+
+    def _settle(self) -> None:
+        """Move in a rebuild's files. After a kill at any point, it can run again."""
+        if not (rebuilt := self.path / "rebuilt").exists():
+            return
+        if (rebuilt / _LOG).exists():
+            wal.path_of(self.path / _LOG).unlink(missing_ok=True)
+            sync(self.path)
+            (rebuilt / _LOG).replace(self.path / _LOG)
+        for part in _PARTS:
+            if (rebuilt / part).exists():
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(self.path / part)
+                (rebuilt / part).rename(self.path / part)
+        for name in _SET_ASIDE if (rebuilt / "erasing").exists() else ():
+            (self.path / name).unlink(missing_ok=True)
+        sync(self.path)
+        shutil.rmtree(rebuilt)
+        sync(self.path)
 
     def _file(self, part: str, position: int) -> Path:
         branch = self.log.point(position).branch

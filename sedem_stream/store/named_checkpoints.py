@@ -1,12 +1,15 @@
 """The checkpoints that a user has named, which stay until the user deletes them."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sedem_client import CheckpointInfo
 from sedem_stream.errors import LimitExceeded, NotFound
-from sedem_stream.store.checkpoint import read_info
+from sedem_stream.store.checkpoint import read_attachment, read_info
 from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat
 from sedem_stream.store.files import check_name, sync
+from sedem_stream.store.history.roster import Provenance, Roster
 
 
 class NamedCheckpoints:
@@ -16,6 +19,13 @@ class NamedCheckpoints:
     def describe(self) -> list[CheckpointInfo]:
         """Oldest first."""
         return sorted(map(_describe, self._files()), key=lambda info: info.created_at)
+
+    def rosters(self) -> Iterator[tuple[str, Roster]]:
+        """By name, of those that have one and can be opened."""
+        for path in sorted(self._files()):
+            with suppress(Damaged, NewerFormat, FileNotFoundError):
+                if roster := provenance_of(path).roster:
+                    yield path.stem, roster
 
     def find(self, name: str) -> Path:
         path = self._path(name)
@@ -49,6 +59,10 @@ class NamedCheckpoints:
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob("*.safetensors"))
+
+
+def provenance_of(path: Path) -> Provenance:
+    return Provenance.decoded(read_attachment(path, "provenance"))
 
 
 def _describe(path: Path) -> CheckpointInfo:

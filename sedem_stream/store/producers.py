@@ -46,6 +46,5 @@ class Producers:
 
 def _receipt(text: str) -> Receipt:
     fields: dict[str, Any] = json.loads(text)
-    for name in ("new_columns", "expired_ids"):
-        fields[name] = tuple(fields[name])
+    fields |= {name: tuple(each) for name, each in fields.items() if isinstance(each, list)}
     return Receipt(**fields)

@@ -8,7 +8,7 @@ import structlog
 import torch
 
 from sedem_stream.learner import Learner
-from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start
+from sedem_stream.store.changes import Change, Learn, Restore, Start, apply
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.model_folder import ModelFolder
@@ -85,11 +85,5 @@ def _replay(
         case Restore(position):
             return Checkpoint.read(folder.restored(position)).restore(device)
     assert learner is not None, "a log begins with a Start or a Restore"
-    match change:
-        case Learn(samples, labels):
-            learner.learn(learner.accept(samples, labels))
-        case Forget(label):
-            learner.forget(label)
-        case Rename(label, new_label):
-            learner.rename(label, new_label)
+    apply(change, learner)
     return learner

@@ -1,7 +1,8 @@
 """The inputs of predictions whose labels are still to come."""
 
+import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from sedem_client.batch import Batch
@@ -77,6 +78,37 @@ class WaitingInputs:
                         f"the inputs of these ids come to over {max_bytes} bytes; send fewer ids"
                     )
         return found
+
+    def arrivals_of(self, ids: list[str]) -> dict[str, int]:
+        query = "SELECT id, arrival FROM waiting WHERE id = ?"
+        with self._database.transaction() as connection:
+            return dict(row for id_ in ids for row in connection.execute(query, (id_,)))
+
+    def draw(self, count: int, seed: int) -> list[int]:
+        """The arrivals of up to `count` inputs: a quarter the latest, and the rest at random."""
+        newest_first = "SELECT arrival FROM waiting ORDER BY arrival DESC LIMIT ?"
+        following = "SELECT min(arrival) FROM waiting WHERE arrival >= ?"
+        generator = random.Random(seed)
+        with self._database.transaction() as connection:
+            arrivals = [each for (each,) in connection.execute(newest_first, (16 * count + 1,))]
+            latest, older = arrivals[: count // 4], arrivals[count // 4 :]
+            if len(arrivals) > 16 * count:
+                (first,) = connection.execute(following, (0,)).fetchone()
+                places = (generator.randint(first, older[0]) for _ in range(count))
+                older = [connection.execute(following, (at,)).fetchone()[0] for at in places]
+        generator.shuffle(older)
+        mixed = (a for at, new in enumerate(latest) for a in (new, *older[3 * at : 3 * at + 3]))
+        return list(dict.fromkeys(mixed))
+
+    def read(self, arrivals: Iterable[int]) -> Iterator[tuple[str, WaitingInput]]:
+        """Those that are still waiting, each with its id."""
+        query = "SELECT id, sample FROM waiting WHERE arrival = ?"
+        for arrival in arrivals:
+            with self._database.transaction() as connection:
+                if row := connection.execute(query, (arrival,)).fetchone():
+                    sample = waiting_columns.Reader(connection).named(loads(row[1]))
+            if row:
+                yield row[0], WaitingInput(arrival, sample)
 
     def discard(self, arrivals: set[int]) -> None:
         with self._database.transaction() as connection:

@@ -65,13 +65,15 @@ def dumps(value: object) -> bytes:
     return b"".join([header.encode(), b"\n", safetensors.numpy.save(arrays)])
 
 
-def loads(data: bytes) -> Any:
+def loads(data: bytes, device: torch.device = CPU) -> Any:
     line, _, rest = data.partition(b"\n")
     header = json.loads(line)
     if "version" not in header:
         return version_1.samples(header, rest)
     tensors = {name: torch.from_numpy(each) for name, each in safetensors.numpy.load(rest).items()}
-    return Packed.stored("the model's log", header["version"], header["tree"], tensors).unpack()
+    return Packed.stored("the model's log", header["version"], header["tree"], tensors).unpack(
+        device
+    )
 
 
 # Classes, since a recursive closure is a cycle that would hold a whole model until a collection.

@@ -65,7 +65,8 @@ RECORDS = {
     # The log
     "Start": _record(changes.Start, "settings"),
     "Restore": _record(changes.Restore, "position"),
-    "Learn": _record(changes.Learn, "samples labels ids"),
+    "Learn": _record(changes.Learn, "samples labels ids numbers"),
+    "Amend": _record(changes.Amend, "numbers ids labels into samples"),
     "Forget": _record(changes.Forget, "label erase"),
     "Rename": _record(changes.Rename, "label new_label"),
     "Batch": _record(batch.Batch, "fields"),

@@ -34,7 +34,9 @@ class PieceStore:
         self._sound.add(digest)
         return len(data)
 
-    def prune(self, manifests: set[str], snapshots: Iterable[SnapshotPieces]) -> None:
+    def prune(
+        self, manifests: set[str], snapshots: Iterable[SnapshotPieces], *, at_once: bool = False
+    ) -> None:
         """Keep the snapshots that the index may name, and those that it is about to."""
         needed = {digest for snapshot in snapshots for digest in snapshot.pieces}
         for manifest in manifests - needed:
@@ -44,7 +46,7 @@ class PieceStore:
         now, unused = time.monotonic(), self._sizes.keys() - needed
         self._unused_since = {digest: self._unused_since.get(digest, now) for digest in unused}
         for digest, since in self._unused_since.items():
-            if now - since >= GRACE_SECONDS:
+            if at_once or now - since >= GRACE_SECONDS:
                 self._location.delete_piece(digest)
 
     def _is_sound(self, digest: str) -> bool:

@@ -1,0 +1,254 @@
+"""What each write does to a learner and its history, alike in a daemon and in process."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+from sedem_client.batch import Batch
+from sedem_client.results import Label, Receipt
+from sedem_stream.errors import NotReady, Refusal
+from sedem_stream.learner import LabelledBatch, Learner
+from sedem_stream.learner.inputs.labels import read_label, read_labels
+from sedem_stream.runtime.commit import PendingCommit
+from sedem_stream.runtime.errors import NO_HISTORY
+from sedem_stream.runtime.requests import Action, Delete, Feedback, Refit, Relabel, SetHistory
+from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename, Restore, Start, apply
+from sedem_stream.store.files import disk_errors
+from sedem_stream.store.history.index import Entry, digest_of
+
+# An edit reads this much of its samples' inputs at most, so that it is acknowledged soon. The rest
+# of its samples leave the memory and the counts at once, and everything else at the rebuild.
+INPUT_ROWS, INPUT_BYTES = 1024, 64 << 20
+
+
+class Editor:
+    """A change joins `pending` before it touches the learner. Until then, a refusal is harmless."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        pending: PendingCommit,
+        accept: Callable[[Learn], LabelledBatch],
+        max_input_bytes: int,
+    ) -> None:
+        self._learner, self._pending, self._accept = learner, pending, accept
+        self._store, self._history = pending.store, pending.store.history
+        self._state, self._max_input_bytes = self._history.state, max_input_bytes
+
+    def apply(self, action: Action) -> Receipt:
+        match action:
+            case Learn():
+                receipt = self._learn(action)
+            case Feedback():
+                receipt = self._feedback(action)
+            case Relabel():
+                receipt = self._relabel(action)
+            case Delete(ids):
+                receipt = self._delete(ids)
+            case Forget() | Rename():
+                receipt = self._edit_label(action)
+            case Refit():
+                receipt = self._refit(action)
+            case SetHistory(capacity):
+                receipt = self._set_history(capacity)
+            case _:
+                raise TypeError(f"a {type(action).__name__} is not for an editor")
+        if isinstance(action, Learn | Feedback) and not receipt.edited:
+            self._pending.ids.update(filter(None, action.ids))
+        else:
+            self._pending.is_closed = True
+        return replace(receipt, samples_seen=self._learner.samples_seen)
+
+    def _learn(self, batch: Learn) -> Receipt:
+        if not (known := self._latest(batch.ids)):
+            return self._make([batch])
+        labels = self._learner.accept_labels(batch.labels, len(batch.samples))
+        same = {
+            id_: labels[row]
+            for row, id_ in enumerate(batch.ids)
+            if id_ in known and known[id_].digest == digest_of(batch.samples, row)
+        }
+        replaced = [entry for id_ in known if id_ not in same for entry in self._learned(id_)]
+        fresh = [row for row, id_ in enumerate(batch.ids) if id_ not in same]
+        relabelling, repeated = self._relabelling(known, same)
+        changes = [*self._amending(replaced, None), *relabelling]
+        untouched = len(self._pending.changes)
+        try:
+            receipt = self._make([*changes, *([batch.take(fresh)] if fresh else [])])
+        except Refusal:
+            if len(self._pending.changes) == untouched:
+                self._accept(batch)  # Refuses it too, and numbers the rows as the caller does.
+            raise
+        return replace(receipt, edited=len(known) - repeated, repeated=repeated)
+
+    def _feedback(self, feedback: Feedback) -> Receipt:
+        """An id may come again with a new input, and then stands for one more sample."""
+        ids, waiting = feedback.ids, self._pending.waiting
+        labels = read_labels(feedback.labels, len(ids), self._learner.settings.max_label_length)
+        inputs, known = waiting.find(ids, self._max_input_bytes), self._latest(ids)
+        new, amended = list[Learn](), {}
+        for id_, label in zip(ids, labels, strict=True):
+            sample = inputs[id_].sample if id_ in inputs else None
+            if id_ in known and (sample is None or known[id_].digest == digest_of(sample, 0)):
+                amended[id_] = label
+            elif sample is not None:
+                new.append(Learn(sample, [label], [id_]))
+        if amended:
+            self._learner.accept_labels(given := [*amended.values()], len(given))
+        relabelling, repeated = self._relabelling(known, amended)
+        receipt = self._make([*relabelling, *_joined(new)])
+        if arrivals := {kept.arrival for kept in inputs.values()}:
+            self._pending.effects.append(partial(waiting.discard, arrivals))
+        expired = tuple(id_ for id_ in ids if id_ not in inputs and id_ not in known)
+        edited = len(amended) - repeated
+        return replace(receipt, expired_ids=expired, edited=edited, repeated=repeated)
+
+    def _relabel(self, relabel: Relabel) -> Receipt:
+        self._require_history()
+        labels = self._learner.accept_labels(relabel.labels, len(relabel.ids))
+        known = self._latest(relabel.ids)
+        wanted = {id_: each for id_, each in zip(relabel.ids, labels, strict=True) if id_ in known}
+        relabelling, repeated = self._relabelling(known, wanted)
+        self._make(list(relabelling))
+        numbers = [entry.number for entry in known.values()]
+        self._pending.effects.append(partial(self._history.index.check, numbers))
+        receipt = self._missing([id_ for id_ in relabel.ids if id_ not in known])
+        return replace(receipt, edited=len(known) - repeated, repeated=repeated)
+
+    def _delete(self, ids: list[str]) -> Receipt:
+        self._require_history()
+        with self._store.database.transaction():
+            entries = [entry for id_ in ids for entry in self._history.index.named(id_)]
+            arrivals = self._pending.waiting.arrivals_of(ids)
+        found = {entry.id for entry in entries} | arrivals.keys()
+        receipt = self._missing([id_ for id_ in ids if id_ not in found])
+        numbers = [entry.number for entry in entries]
+        holding = self._store.checkpoints_holding(numbers)
+        self._make(list(self._amending([each for each in entries if each.label is not None], None)))
+        if found:
+            self._pending.effects += [
+                partial(self._history.erase, numbers),
+                partial(self._pending.waiting.discard, set(arrivals.values())),
+            ]
+        return replace(receipt, edited=len(found), checkpoints=holding)
+
+    def _edit_label(self, change: Forget | Rename) -> Receipt:
+        numbers = []
+        if isinstance(change, Forget) and change.erase:
+            self._require_history()
+            label = read_label(change.label, self._learner.settings.max_label_length)
+            numbers = self._history.index.numbers_of(label)
+        holding = self._store.checkpoints_holding(numbers)
+        apply(change, self._learner)
+        self._pending.changes.append(change)
+        return Receipt(0, edited=len(numbers), checkpoints=holding)
+
+    def _refit(self, refit: Refit) -> Receipt:
+        self._require_history()
+        is_other = refit.settings != self._learner.settings
+        if is_other and not refit.force and not self._history.is_whole:
+            raise NotReady(
+                "some of the model's samples are in its base checkpoint, and cannot be learned "
+                "with other settings; force the rebuild to go on without them"
+            )
+        plan = refit.settings if is_other or refit.force else None
+        self._pending.effects.append(partial(self._history.plan_rebuild, plan))
+        return Receipt(0)
+
+    def _set_history(self, capacity: int) -> Receipt:
+        history, learner = self._history, self._learner
+        if not capacity and self._state.inexact_from is not None:
+            raise NotReady("the history is needed for a rebuild that is due; try again after that")
+        if self._state.capacity:
+            self._pending.effects.append(partial(history.resize, capacity))
+        elif capacity:
+            first: Change = Start(learner.settings)
+            if learner.samples_seen:
+                first = Restore(position := self._store.log.head() + 1)
+                with disk_errors():
+                    self._store.keep_state(learner, position)
+            self._pending.changes.append(first)
+            self._pending.effects.append(partial(history.begin, capacity, learner.samples_seen))
+        return Receipt(0)
+
+    def _make(self, changes: list[Change]) -> Receipt:
+        """Amendments come first, but a batch is checked before them."""
+        learner, pending, new_columns = self._learner, self._pending, tuple[str, ...]()
+        first = next((change for change in changes if isinstance(change, Learn)), None)
+        checked, events = first and self._accept(first), []
+        for change in changes:
+            if not isinstance(change, Learn):
+                pending.changes.append(change)
+                apply(change, learner)
+                continue
+            accepted = checked if checked and change is first else self._accept(change)
+            numbers = self._numbers(len(accepted.labels))
+            logged = Learn(change.samples, accepted.labels, change.ids, numbers)
+            pending.changes.append(logged)
+            receipt, more_events = learner.learn(accepted, logged.names)
+            events += more_events
+            new_columns += receipt.new_columns
+        pending.events += events
+        return Receipt(0, new_columns=new_columns)
+
+    def _numbers(self, count: int) -> list[int]:
+        if not self._state.capacity:
+            return []
+        batches = (each for each in reversed(self._pending.changes) if isinstance(each, Learn))
+        first = next((each.numbers[-1] + 1 for each in batches), self._state.next_number)
+        return list(range(first, first + count))
+
+    def _relabelling(
+        self, known: dict[str, Entry], labels: dict[str, Label]
+    ) -> tuple[list[Amend], int]:
+        """Also returns how many of the samples have their label already."""
+        into = {
+            known[id_].number: each for id_, each in labels.items() if str(each) != known[id_].label
+        }
+        entries = [entry for entry in known.values() if entry.number in into]
+        return self._amending(entries, into), len(labels) - len(into)
+
+    def _amending(self, entries: list[Entry], into: dict[int, Label] | None) -> list[Amend]:
+        """The latest samples come with their inputs, since the model is likeliest to keep those."""
+
+        def amend(entries: list[Entry], samples: Batch | None) -> Amend:
+            numbers, ids = [each.number for each in entries], [each.id for each in entries]
+            labels: list[Label] = [str(each.label) for each in entries]
+            new = None if into is None else [into[number] for number in numbers]
+            return Amend(numbers, ids, labels, new, samples)
+
+        entries, read, size = sorted(entries, reverse=True), list[tuple[list[Entry], Batch]](), 0
+        for run, change in self._history.index.inputs(entries[:INPUT_ROWS]):
+            read.append((run, change.samples.take([each.row for each in run])))
+            if (size := size + change.samples.nbytes) > INPUT_BYTES:
+                break
+        amendments, done = [], sum(len(run) for run, _ in read)
+        for _, alike in groupby(read, key=lambda pair: pair[1].form):
+            runs, batches = zip(*alike, strict=True)
+            amendments.append(amend([each for run in runs for each in run], Batch.joined(batches)))
+        return amendments + ([amend(entries[done:], None)] if entries[done:] else [])
+
+    def _latest(self, ids: list[str]) -> dict[str, Entry]:
+        return self._history.index.latest(ids) if self._state.capacity and ids else {}
+
+    def _learned(self, id_: str) -> list[Entry]:
+        return [entry for entry in self._history.index.named(id_) if entry.label is not None]
+
+    def _missing(self, ids: list[str]) -> Receipt:
+        sealed = set(self._history.may_have_sealed(ids) if ids else ())
+        return Receipt(
+            0,
+            unknown_ids=tuple(id_ for id_ in ids if id_ not in sealed),
+            sealed_ids=tuple(id_ for id_ in ids if id_ in sealed),
+        )
+
+    def _require_history(self) -> None:
+        if not self._state.capacity:
+            raise NotReady(NO_HISTORY)
+
+
+def _joined(samples: list[Learn]) -> list[Learn]:
+    """In the caller's order, a batch for each run of one form."""
+    runs = (list(run) for _, run in groupby(samples, key=lambda each: each.samples.form))
+    return list(map(Learn.joined, runs))

@@ -1,0 +1,154 @@
+"""Lists of a model's samples and waiting inputs, alike in a daemon and in process."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sedem_client.results import Label, Sample
+from sedem_stream.errors import LimitExceeded, NotReady
+from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner import Snapshot
+from sedem_stream.learner.evaluation.triage import Assessment, varied
+from sedem_stream.runtime.errors import NO_HISTORY
+from sedem_stream.runtime.limits import MAX_LISTED, MAX_SUSPECTS, MIB
+from sedem_stream.runtime.requests import Filter, Listing, check_ids
+from sedem_stream.store.changes import Learn
+from sedem_stream.store.history.batches import rebatched
+from sedem_stream.store.history.index import Entry, SampleIndex
+from sedem_stream.store.model_store import ModelStore
+from sedem_stream.store.waiting import WaitingInputs
+
+# How far back `suspects` looks, and how many waiting inputs `review` weighs, in samples and bytes.
+SUSPECTED = 1 << 17, 512 * MIB
+REVIEWED = 1 << 13, 64 * MIB
+MAX_INPUT_BYTES = 64 * MIB
+
+
+@dataclass(frozen=True)
+class Listings:
+    """Writes may go on meanwhile, so a list may be a moment older than its reply."""
+
+    store: ModelStore
+    waiting: WaitingInputs
+    snapshot: Snapshot
+
+    def samples(self, listing: Listing, only: Filter) -> list[Sample]:
+        listing.require_limit()
+        check_ids(only.ids)
+        index, labels = self._index(), self._labels()
+        if only.ids:
+            entries = [
+                entry
+                for entry in sorted(index.latest(only.ids).values(), reverse=True)
+                if (only.label is None or entry.label == str(only.label))
+                and (only.before is None or entry.number < only.before)
+            ][: listing.limit]
+        else:
+            entries = index.page(listing.limit, only.before, only.label)
+        found = [Sample(e.id, e.number, labels.get(str(e.label), e.label)) for e in entries]
+        return self._with_inputs(found) if listing.inputs else found
+
+    def suspects(self, listing: Listing) -> list[Sample]:
+        listing.require_limit(MAX_SUSPECTS)
+        checked, names = self._index().checked(), self.snapshot.labels
+        if len(names) < 2:
+            return []
+
+        def doubted() -> Iterator[tuple[float, int, Sample]]:
+            for batch in rebatched(_within(SUSPECTED, self._newest_first())):
+                found = self.snapshot.assess(batch.samples, batch.labels)
+                for row in np.flatnonzero(found.priority > 0).tolist():
+                    if (number := batch.numbers[row]) not in checked:
+                        sample = Sample(batch.ids[row], number, batch.labels[row])
+                        yield found.priority[row], number, self._answered(sample, found, row)
+
+        worst = [sample for *_, sample in heapq.nlargest(listing.limit, doubted())]
+        return self._with_inputs(worst) if listing.inputs else worst
+
+    def review(self, listing: Listing) -> list[Sample]:
+        listing.require_limit()
+        if not self.snapshot.labels:
+            return []
+        drawn = self.waiting.read(self.waiting.draw(REVIEWED[0], self.snapshot.samples_seen))
+        inputs = (Learn(kept.sample, [0], [id_], [kept.arrival]) for id_, kept in drawn)
+        if not (batches := list(rebatched(_within(REVIEWED, inputs)))):
+            return []
+        parts = [self.snapshot.assess(batch.samples) for batch in batches]
+        found = Assessment(*map(np.concatenate, zip(*parts, strict=True)))
+        places = [(batch, row) for batch in batches for row in range(len(batch.ids))]
+
+        def sample(place: int) -> Sample:
+            batch, row = places[place]
+            given = batch.samples.row(row) if listing.inputs else None
+            return self._answered(
+                Sample(batch.ids[row], batch.numbers[row], input=given), found, place
+            )
+
+        return list(map(sample, varied(found, listing.limit).tolist()))
+
+    def _answered(self, sample: Sample, found: Assessment, row: int) -> Sample:
+        return replace(
+            sample,
+            suggested=self.snapshot.labels[int(found.answers[row])],
+            confidence=float(found.confidences[row]),
+            unknown=bool(found.is_unknown[row]),
+        )
+
+    def _newest_first(self) -> Iterator[Learn]:
+        index, labels, before = self._index(), self._labels(), None
+        while True:
+            # As one read, since a rebuild moves samples about in the log.
+            with self.store.database.transaction():
+                entries, parts, size = index.page(MAX_LISTED, before), [], 0
+                for run, change in index.inputs(entries):
+                    parts.append(_labelled(change, run, labels))
+                    if (size := size + change.samples.nbytes) > 16 * MIB:
+                        break
+            if not parts:
+                return
+            before = parts[-1].numbers[-1]
+            yield from parts
+
+    def _with_inputs(self, samples: list[Sample]) -> list[Sample]:
+        """Less those that have gone meanwhile."""
+        index, inputs, size = self._index(), dict[int, object](), 0
+        wanted = deque(sorted((sample.number for sample in samples), reverse=True))
+        while wanted:
+            stop_if_abandoned()
+            with self.store.database.transaction():
+                run, change = next(index.inputs(index.numbered(wanted)), ([], None))
+            if change is None:
+                break
+            rows = change.samples.take([entry.row for entry in run])
+            if (size := size + rows.nbytes) > MAX_INPUT_BYTES and inputs:
+                raise LimitExceeded(f"the inputs come to over {MAX_INPUT_BYTES} bytes; list fewer")
+            inputs |= {entry.number: rows.row(row) for row, entry in enumerate(run)}
+            while wanted and wanted[0] >= run[-1].number:
+                wanted.popleft()
+        return [replace(s, input=inputs[s.number]) for s in samples if s.number in inputs]
+
+    def _index(self) -> SampleIndex:
+        if not self.store.history.state.capacity:
+            raise NotReady(NO_HISTORY)
+        return self.store.history.index
+
+    def _labels(self) -> dict[str, Label]:
+        return {str(label): label for label in self.snapshot.labels.values()}
+
+
+def _labelled(change: Learn, entries: list[Entry], labels: dict[str, Label]) -> Learn:
+    kept = change.take([entry.row for entry in entries])
+    return replace(kept, labels=[labels.get(str(each.label), str(each.label)) for each in entries])
+
+
+def _within(limits: tuple[int, int], parts: Iterator[Learn]) -> Iterator[Learn]:
+    rows, size = limits
+    for part in parts:
+        stop_if_abandoned()
+        yield part
+        rows, size = rows - len(part.labels), size - part.samples.nbytes
+        if min(rows, size) <= 0:
+            return

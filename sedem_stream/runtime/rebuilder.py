@@ -1,0 +1,182 @@
+"""Rebuilds, which make edits exact: the history is learned again beside the live model."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import structlog
+
+from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
+from sedem_stream.interruption import interruptible
+from sedem_stream.learner import Learner
+from sedem_stream.runtime.errors import StepFailed
+from sedem_stream.runtime.faults import diagnose
+from sedem_stream.store.files import disk_errors
+from sedem_stream.store.history.replay import Replay
+from sedem_stream.store.model_folder import ModelFolder
+
+log = structlog.get_logger()
+
+# Unless a caller waits, edits are gathered until they pause, but for no longer than the second.
+PAUSE_SECONDS, GATHER_SECONDS = 1.0, 10.0
+# The writer takes over once the replay can catch up with the log in this time.
+CLOSE_SECONDS = 0.2
+RETRY_SECONDS = 30.0
+
+
+@dataclass
+class _Run:
+    replay: Replay
+    draft: ModelFolder
+    began: float = field(default_factory=time.monotonic)
+    done: Future[None] = field(default_factory=Future)
+    is_catching_up: bool = False
+    is_cancelled: bool = False
+    is_outdated: bool = False
+    """An edit has come since it began."""
+
+
+class Rebuilder:
+    """For the writer's thread. `wake` asks that thread, from another, to call `finish` soon."""
+
+    def __init__(self, folder: ModelFolder, wake: Callable[[], None]) -> None:
+        self.rebuilds = self.failures = 0
+        self.error: str | None = None
+        self._folder, self._wake, self._log = folder, wake, log.bind(model=folder.name)
+        self._thread = ThreadPoolExecutor(1, "rebuild")
+        self._run: _Run | None = None
+        self._waiting: list[Future[None]] = []
+        self._served: list[Future[None]] = []
+        """The callers whose edits the running rebuild covers."""
+        self._first_edit = self._last_edit = self._rest_until = 0.0
+
+    @property
+    def is_catching_up(self) -> bool:
+        """The writer must then hold back, or a stream at full speed would outrun it for ever."""
+        return bool(self._run and self._run.is_catching_up)
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self._run and self._run.done.done())
+
+    def note_edit(self) -> None:
+        self._last_edit = time.monotonic()
+        self._first_edit = self._first_edit or self._last_edit
+        if self._run:
+            self._run.is_outdated = True
+
+    def when_exact(self) -> Future[None]:
+        """Done once every edit so far is."""
+        exact = Future[None]()
+        exact.set_running_or_notify_cancel()
+        if not self._is_needed():
+            exact.set_result(None)
+        else:
+            (self._served if self._run and not self._run.is_outdated else self._waiting).append(
+                exact
+            )
+        return exact
+
+    def start_if_due(self, live: Learner) -> None:
+        now = time.monotonic()
+        is_gathered = now >= min(self._last_edit + PAUSE_SECONDS, self._first_edit + GATHER_SECONDS)
+        is_due = self._waiting or self._served or (is_gathered and now >= self._rest_until)
+        if self._run or not is_due:
+            return
+        try:
+            if self._is_needed():
+                self._run = run = _Run(Replay(self._folder, live), self._folder.draft())
+                self._served, self._waiting, self._first_edit = self._served + self._waiting, [], 0
+                run.done = self._thread.submit(_work, run)
+                run.done.add_done_callback(lambda _: self._wake())
+        except Exception as error:
+            self._fail(error)
+
+    def finish(self, install: Callable[[Learner | None], None]) -> None:
+        """Once it `has_result`. `install` gets the new learner, or None if the disk must decide."""
+        run = self._run
+        assert run
+        try:
+            run.done.result()
+        except Exception as error:
+            self._fail(error)
+            return
+        try:
+            with disk_errors(), self._folder.database.lock:
+                run.replay.finish()
+                run.draft.replace(self._folder)
+            self.cancel()
+            install(run.replay.learner)
+        except Exception as error:
+            self._fail(error)
+            install(None)
+            return
+        seconds = time.monotonic() - run.began
+        # Edits that never stop leave half of the time free.
+        self.rebuilds, self.error, self._rest_until = (
+            self.rebuilds + 1,
+            None,
+            time.monotonic() + seconds,
+        )
+        self._log.info(
+            "rebuilt", samples=run.replay.learner.samples_seen, seconds=round(seconds, 2)
+        )
+        if not self._is_needed():
+            self._served, self._waiting = self._served + self._waiting, []
+        while self._served:
+            self._served.pop().set_result(None)
+
+    def cancel(self) -> None:
+        """Drop the running rebuild. Its callers wait for the next."""
+        if run := self._run:
+            run.is_cancelled, self._run = True, None
+            run.done.exception()
+            run.draft.discard()
+        self._folder.history.is_pinned = False
+
+    def close(self, refusal: Refusal) -> None:
+        self.cancel()
+        self._refuse(refusal)
+        self._thread.shutdown()
+
+    def _is_needed(self) -> bool:
+        return self._folder.history.state.inexact_from is not None
+
+    def _fail(self, error: Exception) -> None:
+        self.cancel()
+        cause = diagnose(error)
+        self._log.error("rebuild failed", cause=str(error), exc_info=cause is None and error)
+        cause = cause or StepFailed(f"learning raised {type(error).__name__}")
+        self.failures, self.error = self.failures + 1, str(cause)
+        self._rest_until = time.monotonic() + RETRY_SECONDS
+        outcome = "the edits are kept, and it will be tried again"
+        with suppress(Refusal):
+            # Settings that cannot learn these samples must not hold up an erasure for ever.
+            if isinstance(cause, InvalidInput | LimitExceeded) and self._folder.history.state.plan:
+                self._folder.history.plan_rebuild(None)
+                outcome = "the model keeps its settings"
+        self._refuse(type(cause)(f"{cause}; so the rebuild failed, but {outcome}"))
+
+    def _refuse(self, refusal: Refusal) -> None:
+        waiting, self._served, self._waiting = self._served + self._waiting, [], []
+        for each in waiting:
+            each.set_exception(type(refusal)(*refusal.args))
+
+
+def _work(run: _Run) -> None:
+    def catch_up() -> None:
+        while True:
+            began = time.monotonic()
+            run.replay.catch_up()
+            if time.monotonic() - began < CLOSE_SECONDS:
+                return
+
+    with disk_errors(), interruptible(lambda: run.is_cancelled):
+        run.draft.create()
+        run.replay.run(run.draft)
+        run.is_catching_up = True
+        catch_up()
+        run.replay.save()
+        catch_up()

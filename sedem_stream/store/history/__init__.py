@@ -1,0 +1,288 @@
+"""A model's history: its log, kept back to a base state and indexed by sample.
+
+__init__.py   how much is kept, and which edits wait for a rebuild
+index.py      each sample's place in the log, and its present label
+sealed.py     the ids of samples that have become part of the base
+roster.py     the samples that a named checkpoint has learned
+replay.py     a new history from the surviving samples: the exact form of every edit
+"""
+
+import uuid
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+from sedem_client.results import HistoryStatus
+from sedem_stream.learner import Settings
+from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename
+from sedem_stream.store.database import Database, has_table, run_script
+from sedem_stream.store.format.codec import dumps, loads
+from sedem_stream.store.history import index, sealed
+from sedem_stream.store.history.index import SampleIndex
+from sedem_stream.store.history.roster import Roster
+from sedem_stream.store.log import Log
+
+# The oldest samples leave in stretches of about this share of the capacity.
+STRETCH = 1 / 4
+# But a checkpoint is not worth writing for less log than this.
+LEAST_STRETCH_BYTES = 1 << 20
+# The base moves at checkpoints, and by default this much log may come before the next.
+HEADROOM_BYTES = 128 << 20
+# What the index takes for a sample, beside two copies of its id.
+INDEX_BYTES = 40
+
+# Made when a history is first turned on, since a file of version 1 has none of it.
+_SCHEMA = f"""
+CREATE TABLE history (
+    identity TEXT NOT NULL,
+    capacity INTEGER NOT NULL DEFAULT 0,
+    base INTEGER NOT NULL DEFAULT 0,
+    written INTEGER NOT NULL DEFAULT 0,
+    next_number INTEGER NOT NULL DEFAULT 0,
+    samples INTEGER NOT NULL DEFAULT 0,
+    is_opaque INTEGER NOT NULL DEFAULT 0,
+    inexact_from INTEGER,
+    is_erasing INTEGER NOT NULL DEFAULT 0,
+    plan BLOB
+);
+
+CREATE TABLE marks (position INTEGER PRIMARY KEY, written INTEGER NOT NULL);
+
+CREATE INDEX log_by_kind ON log (kind) WHERE kind != 'Learn';
+
+{index.SCHEMA}
+
+{sealed.SCHEMA}
+"""
+
+
+@dataclass(frozen=True)
+class State:
+    identity: str = ""
+    """Tells this history's sample numbers from another's."""
+    capacity: int = 0
+    """In bytes. With 0, there is no history."""
+    base: int = 0
+    """The position of the state that it begins from."""
+    written: int = 0
+    """Bytes, in all. A mark has their count at a checkpoint."""
+    next_number: int = 0
+    samples: int = 0
+    is_opaque: bool = False
+    """The base has learned samples whose ids are not known."""
+    inexact_from: int | None = None
+    """If a rebuild is due, the first position that it must replay."""
+    is_erasing: bool = False
+    """That rebuild must leave no trace of something."""
+    plan: bytes | None = None
+    """If it is to change the settings, what `plan_rebuild` was given."""
+
+
+class History:
+    def __init__(self, database: Database, log: Log) -> None:
+        self.index = SampleIndex(database, log)
+        self.is_pinned = False
+        """While a rebuild reads or writes it, its base stays where it is."""
+        self._database, self._log = database, log
+
+    @property
+    def state(self) -> State:
+        with self._database.transaction() as connection:
+            if not has_table(connection, "history"):
+                return State()
+            return State(*connection.execute("SELECT * FROM history").fetchone())
+
+    @property
+    def plan(self) -> Settings | None:
+        """The settings that the next rebuild is to learn with, from no base."""
+        return loads(plan) if (plan := self.state.plan) else None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it reaches back to the model's first sample."""
+        return self._log.kind_at(self.state.base) == "Start"
+
+    @property
+    def stretch_bytes(self) -> float:
+        """The most log that may pass between two checkpoints, for the capacity to hold."""
+        capacity = self.state.capacity
+        return max(STRETCH * capacity, LEAST_STRETCH_BYTES) if capacity else float("inf")
+
+    def status(self, samples_in_model: int) -> HistoryStatus | None:
+        with self._database.transaction() as connection:
+            if not (state := self.state).capacity:
+                return None
+            size = state.written - _marks(connection)[state.base]
+        beyond = max(samples_in_model - state.samples, 0)
+        is_due = state.inexact_from is not None
+        return HistoryStatus(state.capacity, size, state.samples, beyond, is_due)
+
+    def begin(self, capacity: int, samples_seen: int = 0) -> None:
+        """Begin anew from the log's latest change, a Start or a Restore to so many samples."""
+        with self._database.transaction() as connection:
+            if not has_table(connection, "history"):
+                run_script(connection, _SCHEMA)
+                connection.execute("INSERT INTO history (identity) VALUES (?)", (uuid.uuid4().hex,))
+            head = self._log.head()
+            self._move_base(connection, head)
+            # So that no id is made up that the restored learner has already.
+            next_number = max(self.state.next_number, samples_seen)
+            self._set(capacity=capacity, next_number=next_number, is_opaque=samples_seen > 0)
+            self.mark(head)
+
+    def succeed(self, earlier: State, *, keeps_base: bool) -> None:
+        """Begin as the history that will take the place of an `earlier` one."""
+        self.begin(earlier.capacity)
+        self._set(identity=earlier.identity, is_opaque=keeps_base and earlier.is_opaque)
+        self.skip_numbers(earlier.next_number)
+
+    def skip_numbers(self, next_number: int) -> None:
+        self._set(next_number=max(self.state.next_number, next_number))
+
+    def resize(self, capacity: int) -> None:
+        """Of a history that has begun. With 0 it ends, and the log is trimmed as any other."""
+        with self._database.transaction() as connection:
+            if not capacity:
+                self._move_base(connection, self._log.head())
+            self._set(capacity=capacity)
+
+    def append(self, changes: list[Change]) -> int:
+        """To the log, and to the index if there is one. Returns the bytes that they grew by."""
+        with self._database.transaction():
+            first, size = self._log.head() + 1, self._log.append(changes)
+            if (state := self.state).capacity and changes:
+                gained = sum(self._enter(each, at) for at, each in enumerate(changes, first))
+                learned = [change for change in changes if isinstance(change, Learn)]
+                size += sum(INDEX_BYTES * len(c.labels) + 2 * len("".join(c.ids)) for c in learned)
+                next_number = max([state.next_number, *(c.numbers[-1] + 1 for c in learned)])
+                samples, written = state.samples + gained, state.written + size
+                self._set(samples=samples, written=written, next_number=next_number)
+        return size
+
+    def erase(self, numbers: list[int]) -> int:
+        """Drop samples, and have the next rebuild erase them. Returns how many were learned."""
+        first, dropped = self.index.amend(numbers, None)
+        self._ask_for_rebuild(first, erasing=True)
+        return dropped
+
+    def plan_rebuild(self, settings: Settings | None) -> None:
+        """With `settings`, it learns from no base."""
+        self._set(plan=settings and dumps(settings))
+        self._ask_for_rebuild(self.state.base + 1 if settings else None)
+
+    def may_have_sealed(self, ids: list[str]) -> list[str]:
+        """Of ids that the index lacks, those whose samples may be part of the base."""
+        with self._database.transaction() as connection:
+            if self.is_whole:
+                return []
+            if self.state.is_opaque:
+                return ids
+            first = self.index.first_number(default=self.state.next_number)
+            named = sealed.among(connection, ids)
+        numbers = zip(ids, map(index.number_in, ids), strict=True)
+        return [id_ for id_, n in numbers if id_ in named or (n is not None and n < first)]
+
+    def roster(self) -> Roster | None:
+        with self._database.transaction():
+            if not (state := self.state).capacity:
+                return None
+            return Roster.of(state.identity, self.is_whole, state.next_number, self.index.labels())
+
+    def erased_from(self, roster: Roster | None) -> int:
+        """How many of a checkpoint's samples have been deleted or replaced since."""
+        if roster is None or roster.identity != self.state.identity:
+            return 0
+        return roster.count_among(self.index.erased())
+
+    def rewind(self, roster: Roster | None, samples_seen: int) -> None:
+        """Follow a rollback, which is the log's latest change.
+
+        If the history has all that the checkpoint learned, its samples get the labels that they
+        had then. Otherwise the checkpoint becomes the base.
+        """
+        if not (state := self.state).capacity:
+            return
+        self._set(plan=None)
+        is_own = roster and roster.identity == state.identity and roster.is_whole and self.is_whole
+        if roster and is_own and (samples := self.index.revert(roster.labels())) is not None:
+            self._set(samples=samples)
+            if self.erased_from(roster):
+                self._ask_for_rebuild(state.base + 1, erasing=True)
+        else:
+            self.begin(state.capacity, samples_seen)
+            self.skip_numbers(roster.next_number if roster else 0)
+
+    def mark(self, position: int) -> None:
+        """Note that there is a checkpoint at `position`, which may become the base one day."""
+        with self._database.transaction() as connection:
+            if (state := self.state).capacity:
+                written = state.written - self._log.size_after(position)
+                connection.execute("REPLACE INTO marks VALUES (?, ?)", (position, written))
+
+    def retain(self, positions: list[int]) -> tuple[set[int], int]:
+        """Given two or more checkpoints, newest first, move the base on if the history is full.
+
+        Returns the positions whose states are still needed, and the last entry that is not.
+        """
+        latest, fallback, *_ = positions
+        with self._database.transaction() as connection:
+            if not (state := self.state).capacity:
+                return {latest, fallback}, fallback
+            marks, base, beginning = _marks(connection), state.base, self._log.last_beginning()
+            # One from before a rollback knows samples that the history no longer has.
+            usable = [
+                at for at in positions[:0:-1] if at > base and at >= beginning and at in marks
+            ]
+            room = state.capacity - min(self.stretch_bytes, HEADROOM_BYTES)
+            for position in () if self.is_pinned else usable:
+                if state.written - marks[base] > room and position < (state.inexact_from or latest):
+                    base = position
+            kept = [base]
+            for position in usable:
+                if marks[position] - marks[kept[-1]] >= STRETCH * state.capacity:
+                    kept.append(position)
+            if base != state.base:
+                self._move_base(connection, base)
+            needed = {latest, fallback, *kept}
+            dropped = [(at,) for at in marks if at not in needed]
+            connection.executemany("DELETE FROM marks WHERE position = ?", dropped)
+            is_entry = self._log.kind_at(base) in ("Start", "Restore")
+        return needed, min(fallback, base - is_entry)
+
+    def _enter(self, change: Change, position: int) -> int:
+        """Index a change, and return the samples that it adds."""
+        match change:
+            case Learn():
+                self.index.add(change, position)
+                return len(change.labels)
+            case Amend(numbers, into=None):
+                return -self.erase(numbers)
+            case Amend(numbers, into=into):
+                self._ask_for_rebuild(self.index.amend(numbers, into)[0])
+            case Forget(label, erase=True):
+                return -self.erase(self.index.numbers_of(label))
+            case Forget(label):
+                return -self.index.rename(label, None)
+            case Rename(label, new_label):
+                self.index.rename(label, new_label)
+        return 0
+
+    def _ask_for_rebuild(self, position: int | None, *, erasing: bool = False) -> None:
+        """Until then, the entry at `position` stays in the history."""
+        state = self.state
+        positions = state.inexact_from, position, self._log.head() + 1
+        first = min(each for each in positions if each is not None)
+        self._set(inexact_from=first, is_erasing=state.is_erasing or erasing)
+
+    def _move_base(self, connection: Connection, position: int) -> None:
+        ids, dropped = self.index.drop_through(position)
+        sealed.add(connection, ids, self.state.capacity)
+        self._set(base=position, samples=self.state.samples - dropped)
+
+    def _set(self, **values: object) -> None:
+        assignments = ", ".join(f"{name} = :{name}" for name in values)
+        with self._database.transaction() as connection:
+            connection.execute(f"UPDATE history SET {assignments}", values)
+
+
+def _marks(connection: Connection) -> dict[int, int]:
+    return dict(connection.execute("SELECT position, written FROM marks"))

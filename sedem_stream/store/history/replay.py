@@ -1,0 +1,114 @@
+"""A model learned again from the samples that survive in its history, into a store of its own.
+
+Nothing is edited in place, so what was deleted leaves no trace in the new learner or the new log.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from sedem_stream.errors import LimitExceeded, NotFound
+from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner import Learner
+from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
+from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.database import copy_tables
+from sedem_stream.store.history.batches import halves, rebatched
+from sedem_stream.store.model_store import ModelStore
+
+# What a model keeps beside its log, and takes with it to the new one.
+_CARRIED = ("producers", "offsets", "waiting", "waiting_columns", "erased", "checked")
+
+
+class Replay:
+    """Make it and `finish` it between two of the source's commits. The rest may run meanwhile."""
+
+    learner: Learner
+
+    def __init__(self, source: ModelStore, live: Learner) -> None:
+        self._source, self._device = source, live.device
+        with source.database.transaction():
+            source.history.is_pinned = True
+            source.history.index.freeze()
+            self._state, self._plan = source.history.state, source.history.plan
+            self._keeps_base = not (source.history.is_whole or self._plan)
+            self._position = source.log.head()
+        self._start = Start(self._plan or live.settings)
+        self._labels = {str(label): label for label in live.snapshot().labels.values()}
+        self._unsaved = 0
+
+    def run(self, target: ModelStore) -> None:
+        """Learn the history as it stood when the replay was made, into an empty `target`."""
+        self._target, target.history.is_pinned = target, True
+        self._begin()
+        for batch in rebatched(self._surviving()):
+            self._learn(batch)
+
+    def catch_up(self) -> None:
+        """Follow the source's later changes. Edits among them wait for the next rebuild."""
+        for change in self._source.log.after(self._position):
+            stop_if_abandoned()
+            self._position += 1
+            if isinstance(change, Learn):
+                self._learn(change)
+                continue
+            # After a forced rollback, the live model may have a label that no sample has.
+            with suppress(NotFound):
+                apply(change, self.learner)
+                self._append(change)
+
+    def save(self) -> None:
+        if self._unsaved:
+            self._target.save_automatic(Checkpoint.of(self.learner), self._target.log.head())
+            self._unsaved = 0
+
+    def finish(self) -> None:
+        """After this, the target can take the source's place. Hold the source's lock until then."""
+        self.catch_up()
+        source, target = self._source, self._target
+        with source.database.transaction() as old, target.database.transaction() as new:
+            copy_tables(old, new, [*_CARRIED, *(["sealed"] if self._keeps_base else [])])
+            target.log.descend_from(source.log)
+
+    def _begin(self) -> None:
+        first: Change = self._start
+        if self._keeps_base:
+            self.learner = self._source.state_at(self._state.base, self._device)
+            # Surviving samples come with their present labels, so the base needs those too.
+            log = self._source.log
+            for position in log.positions_of((Forget, Rename), after=self._state.base):
+                if position <= self._position:
+                    with suppress(NotFound):
+                        apply(log.read(position), self.learner)
+            self._target.keep_state(self.learner, 1)
+            first = Restore(1)
+        else:
+            self.learner = Learner(self._start.settings, self._device)
+        self._target.log.append([first])
+        self._target.history.succeed(self._state, keeps_base=self._keeps_base)
+
+    def _surviving(self) -> Iterator[Learn]:
+        index = self._source.history.index
+        for position in range(self._state.base + 1, self._position + 1):
+            stop_if_abandoned()
+            change = self._source.log.read(position)
+            if isinstance(change, Learn) and (left := index.surviving(change, self._labels)):
+                yield left
+
+    def _learn(self, change: Learn) -> None:
+        try:
+            accepted = self.learner.accept(change.samples, change.labels)
+        except LimitExceeded:
+            # It may decode to more than it did in its callers' batches, or for another stem.
+            if len(change.labels) == 1:
+                raise
+            for half in halves(change):
+                self._learn(half)
+            return
+        self.learner.learn(accepted, change.names)
+        self._append(change)
+
+    def _append(self, change: Change) -> None:
+        self._unsaved += self._target.history.append([change])
+        if self._unsaved >= self._target.history.stretch_bytes:
+            self.save()
