@@ -73,7 +73,8 @@ class Sedem:
         """With `ids`, the inputs are kept for `feedback` and `review`."""
         snapshot = self._learner.snapshot()
         batch = snapshot.accept(x)
-        names = _ids(ids, len(batch))
+        if names := _ids(ids, len(batch)):
+            batch = snapshot.embedded(batch)
         answers = snapshot.predict(
             batch, top_k, false_alarm_rate, prior, similar=similar, reasons=reasons
         )
@@ -102,7 +103,7 @@ class Sedem:
         **settings: Any,
     ) -> None:
         """Learn the history again, perhaps with other settings."""
-        settings |= {"stem": stem} if stem else {}
+        settings |= {self._learner.snapshot().stem_setting: stem} if stem else {}
         chosen = rebased(self._learner.settings, preset or "", **settings)
         learner.check_stem(chosen, self._learner.device)
         self._model.write(requests.Refit(chosen, force), wait=True)

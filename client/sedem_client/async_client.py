@@ -114,10 +114,10 @@ class AsyncClient(Calls):
         stem: str | None = None,
         wait: bool = True,
         *,
-        force: bool = False,
+        text_stem: str | None = None, force: bool = False,
     ) -> None:
         request = pb.RebuildRequest(
-            model=self.model, preset=preset, stem=stem, wait=wait, force=force
+            model=self.model, preset=preset, stem=stem, text_stem=text_stem, wait=wait, force=force
         )
         await self._write(self._stub.Rebuild, request)
 

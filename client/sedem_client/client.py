@@ -132,14 +132,14 @@ class Client(Calls):
         stem: str | None = None,
         wait: bool = True,
         *,
-        force: bool = False,
+        text_stem: str | None = None, force: bool = False,
     ) -> None:
         """Learn the history again, perhaps with another preset or stem, and swap.
 
         `force` discards the samples that have left the history, which other settings cannot read.
         """
         request = pb.RebuildRequest(
-            model=self.model, preset=preset, stem=stem, wait=wait, force=force
+            model=self.model, preset=preset, stem=stem, text_stem=text_stem, wait=wait, force=force
         )
         self._write(self._stub.Rebuild, request)
 

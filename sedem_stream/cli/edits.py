@@ -51,12 +51,13 @@ def delete(client: Client, ids: tuple[str, ...], file: TextIO | None, wait: bool
 @click.command()
 @click.option("--preset", metavar="default|accurate|paper", help="By default, the model's own.")
 @click.option("--stem", metavar="NAME", help="Another stem from the daemon's list.")
+@click.option("--text-stem", metavar="NAME", help="For the texts of a model that also has photos.")
 @click.option("--force", is_flag=True, help="Discard the samples that have left the history.")
 @click.option("--wait/--no-wait", default=True, help="Wait until the rebuilt model answers.")
 @with_client
-def rebuild(client: Client, preset: str | None, stem: str | None, force: bool, wait: bool) -> None:
+def rebuild(client: Client, preset: str | None, stem: str | None, text_stem: str | None, force: bool, wait: bool) -> None:
     """Learn a model's history again, perhaps with another preset or stem."""
-    client.rebuild(preset, stem, wait, force=force)
+    client.rebuild(preset, stem, wait, text_stem=text_stem, force=force)
     click.echo(
         f"Rebuilt model {client.model}." if wait else "`sedem status` shows when it is done."
     )

@@ -65,8 +65,9 @@ class Learner:
     Ye and Bors, "Self-Evolved Dynamic Expansion Model for Task-Free Continual Learning", ICCV 2023.
     """
 
-    def __init__(self, settings: Settings, device: torch.device = CPU) -> None:
-        self.settings, self.device = settings, device
+    def __init__(self, settings: Settings, device: torch.device = CPU, schema: Schema | None = None) -> None:
+        """With no `schema`, the first samples decide it."""
+        self.settings, self.device, self._given_schema = settings, device, schema
         self.samples_seen = 0
         self._vocabulary = Vocabulary()
         self._pipeline: Pipeline | None = None
@@ -188,7 +189,7 @@ class Learner:
                 if _cells_of(earlier, table[:JUDGED_ROWS]) <= UNDECIDED_CELLS:
                     schema = schema.revised(earlier, table, self.settings, self.device)
         else:
-            schema = Schema.of(batch, self.settings, self.device)
+            schema = self._given_schema or Schema.of(batch, self.settings, self.device)
         return schema.admit(batch, self.settings, may_grow=True)
 
     def _read_anew(self, schema: Schema) -> Rows | None:
@@ -216,7 +217,7 @@ class Learner:
         batcher, schema = self._batcher, batch.schema
         earlier = batcher.warmup.table if batcher and batcher.warmup else None
         is_early = len(earlier or ()) + len(batch.labels) < self.settings.warmup
-        if not is_early or (batcher and not batcher.is_undecided):
+        if not is_early or (not batcher.is_undecided if batcher else self._given_schema):
             return None
         if not (table := schema.table_of(batch.samples)):
             return None

@@ -102,6 +102,12 @@ class Snapshot:
         return self._model.schema if self._model else None
 
     @property
+    def stem_setting(self) -> str:
+        """What a caller means by the model's stem: that of its images, unless it has only texts."""
+        kinds = set(self.schema.kinds().values()) if self.schema else set()
+        return "text_stem" if "text" in kinds and kinds.isdisjoint({"photo", "image"}) else "stem"
+
+    @property
     def labels(self) -> dict[int, Label]:
         """By the ids that an assessment uses."""
         return self._statistics.labels

@@ -184,7 +184,7 @@ class Editor:
                 continue
             accepted = checked if checked and change is first else self._accept(change)
             numbers = self._numbers(len(accepted.labels))
-            logged = Learn(change.samples, accepted.labels, change.ids, numbers)
+            logged = Learn(accepted.samples, accepted.labels, change.ids, numbers)
             pending.changes.append(logged)
             receipt, more_events = learner.learn(accepted, logged.names)
             events += more_events

@@ -60,12 +60,13 @@ class LocalModel:
         return self.learner.accept(batch.samples, batch.labels)
 
     def _rebuild(self, *, is_planned: bool = False) -> None:
-        replay, rebuilt = Replay(self.store, self.learner), MemoryStore()
+        replay = Replay[MemoryStore](self.store, self.learner)
         try:
-            replay.run(rebuilt)
+            replay.run(MemoryStore)
             replay.finish()
         finally:
-            self.store.history.is_pinned = rebuilt.history.is_pinned = False
+            self.store.history.is_pinned = False
             if is_planned:
                 self.store.history.plan_rebuild(None)
-        self.learner, self.store = replay.learner, rebuilt
+        self.learner, self.store = replay.learner, replay.target
+        self.store.history.is_pinned = False

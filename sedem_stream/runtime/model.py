@@ -1,5 +1,6 @@
 """One live model, as the event loop sees it. Nothing here blocks the loop."""
 
+from functools import partial
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
@@ -98,6 +99,10 @@ class LiveModel:
         return result
 
     async def predict(self, query: Query) -> Prediction:
+        if query.ids and (snapshot := self.snapshot()).schema and snapshot.schema.embeds:
+            # Kept with the inputs, so that neither `review` nor feedback runs the stem again.
+            samples = await self._reading.run("embed", partial(snapshot.embedded, query.samples))
+            query = replace(query, samples=samples)
         prediction = await self.predictor.predict(query)
         if query.ids:
             await (await self._keeping.submit(query, query.size))

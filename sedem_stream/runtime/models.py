@@ -112,8 +112,10 @@ class Models:
 
     async def resolve(self, model: LiveModel, rebuild: Rebuild) -> Refit:
         settings = await model.writes.call(model.writer.intended_settings)
-        stem = rebuild.stem and self._catalogue.require_stem(rebuild.stem)
-        settings = rebased(settings, rebuild.preset[:80], **({"stem": stem} if stem else {}))
+        stems = {model.snapshot().stem_setting: rebuild.stem} if rebuild.stem else {}
+        stems |= {"text_stem": rebuild.text_stem} if rebuild.text_stem else {}
+        stems = {setting: self._catalogue.require_stem(name) for setting, name in stems.items()}
+        settings = rebased(settings, rebuild.preset[:80], **stems)
         await self._checking.run(model.name, lambda: check_stem(settings, self.device))
         return Refit(settings, rebuild.force)
 

@@ -28,7 +28,7 @@ RETRY_SECONDS = 30.0
 
 @dataclass
 class _Run:
-    replay: Replay
+    replay: Replay[ModelFolder]
     draft: ModelFolder
     began: float = field(default_factory=time.monotonic)
     done: Future[None] = field(default_factory=Future)
@@ -174,8 +174,7 @@ def _work(run: _Run) -> None:
                 return
 
     with disk_errors(), interruptible(lambda: run.is_cancelled):
-        run.draft.create()
-        run.replay.run(run.draft)
+        run.replay.run(run.draft.emptied)
         run.is_catching_up = True
         catch_up()
         run.replay.save()

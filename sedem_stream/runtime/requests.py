@@ -129,6 +129,7 @@ class Rebuild:
     stem: str = ""
     force: bool = False
     """Discard the base, and so the samples that have left the history."""
+    text_stem: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The changes that a model's log holds, and what each does to a learner."""
 
+from sedem_stream.learner.inputs import Schema
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ class Start:
     """Begin with an empty learner."""
 
     settings: Settings
+    schema: Schema | None = None
+    """How to read the samples, if the first ones are not to decide that."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ other changes. So each opening of a log appends to a branch with a random name, 
 its branch stands for one history, in every copy of every log.
 """
 
+import torch
+from sedem_stream.learner.device import CPU
 import secrets
 import zlib
 from collections.abc import Iterator
@@ -114,9 +116,9 @@ class Log:
                 size += len(data)
         return size
 
-    def after(self, position: int) -> Iterator[Change]:
+    def after(self, position: int, device: torch.device = CPU) -> Iterator[Change]:
         for later in range(position + 1, self.head() + 1):
-            yield self.read(later)
+            yield self.read(later, device)
 
     def size_after(self, position: int) -> int:
         """The bytes of the changes after `position`."""
@@ -136,7 +138,7 @@ class Log:
                     connection.execute("DELETE FROM log WHERE position <= ?", (last,))
                 pending = 0
 
-    def read(self, position: int) -> Change:
+    def read(self, position: int, device: torch.device = CPU) -> Change:
         query = "SELECT kind, crc32, fields, samples FROM log WHERE position = ?"
         with self._database.transaction() as connection:
             entry = connection.execute(query, (position,)).fetchone()
@@ -146,7 +148,7 @@ class Log:
         if crc32 != _crc32(kind, text, data):
             raise Damaged(f"entry {position} of the model's log does not match its checksum")
         # Only version 1 has text, and it kept an entry's samples apart from its other fields.
-        value: Any = loads(data) if data else None
+        value: Any = loads(data, device) if data else None
         change: Change = version_1.change(kind, text, value) if text else value
         return change
 

@@ -85,8 +85,14 @@ class ModelFolder(ModelStore):
         self._prune()
 
     def draft(self) -> "ModelFolder":
-        """An empty folder for a rebuild, which must `discard` it or have it `replace` this one."""
+        """For a rebuild, which must `discard` it or have it `replace` this folder."""
         return ModelFolder(staging_path(self.path), is_draft=True)
+
+    def emptied(self) -> "ModelFolder":
+        self.database.disconnect()
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.create()
+        return self
 
     def discard(self) -> None:
         self.database.close()

@@ -43,7 +43,7 @@ def recover(folder: ModelFolder, device: torch.device) -> Recovered:
             checkpoint = position
             break
 
-    for change in folder.log.after(checkpoint or max(beginning - 1, 0)):
+    for change in folder.log.after(checkpoint or max(beginning - 1, 0), device):
         learner = _replay(change, learner, folder, device)
     if learner is None:
         raise Damaged("the model has neither a checkpoint nor a log")
@@ -80,8 +80,8 @@ def _replay(
     change: Change, learner: Learner | None, folder: ModelFolder, device: torch.device
 ) -> Learner:
     match change:
-        case Start(settings):
-            return Learner(settings, device)
+        case Start(settings, schema):
+            return Learner(settings, device, schema)
         case Restore(position):
             return Checkpoint.read(folder.restored(position)).restore(device)
     assert learner is not None, "a log begins with a Start or a Restore"

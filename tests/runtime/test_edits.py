@@ -1,5 +1,6 @@
 """What edits do, through `Sedem`, which shares the editor and the replay with a daemon."""
 
+import pandas as pd
 import pickle
 
 import numpy as np
@@ -82,8 +83,6 @@ def test_a_deleted_row_takes_its_column_and_its_categories_with_it():
 
 
 def test_a_model_keeps_its_kind_of_input_when_its_first_batch_is_deleted():
-    import pandas as pd
-
     x, labels, ids = stream(40)
     frame = pd.DataFrame(x[:, :3], columns=["p", "q", "r"])
     model = taught(frame[:2], labels[:2], ids[:2])

@@ -344,20 +344,22 @@ class DeleteResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class RebuildRequest(_message.Message):
-    __slots__ = ("model", "preset", "stem", "origin", "wait", "force")
+    __slots__ = ("model", "preset", "stem", "origin", "wait", "force", "text_stem")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
     STEM_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
     FORCE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_STEM_FIELD_NUMBER: _ClassVar[int]
     model: str
     preset: str
     stem: str
     origin: Origin
     wait: bool
     force: bool
-    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., force: bool = ...) -> None: ...
+    text_stem: str
+    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., force: bool = ..., text_stem: _Optional[str] = ...) -> None: ...
 
 class RebuildResponse(_message.Message):
     __slots__ = ()

@@ -63,7 +63,7 @@ def _record(kind: type, keys: str = "", /, **renamed: str) -> Record:
 
 RECORDS = {
     # The log
-    "Start": _record(changes.Start, "settings"),
+    "Start": _record(changes.Start, "settings schema"),
     "Restore": _record(changes.Restore, "position"),
     "Learn": _record(changes.Learn, "samples labels ids numbers"),
     "Amend": _record(changes.Amend, "numbers ids labels into samples"),

@@ -3,11 +3,15 @@
 Nothing is edited in place, so what was deleted leaves no trace in the new learner or the new log.
 """
 
-from collections.abc import Iterator
+from sedem_client.batch import INPUT, Batch, Table
+from sedem_stream.learner.inputs.tables import filled_columns
+from dataclasses import replace
+from typing import Generic, TypeVar
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from sedem_stream.errors import LimitExceeded, NotFound
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Learner
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
@@ -16,14 +20,17 @@ from sedem_stream.store.database import copy_tables
 from sedem_stream.store.history.batches import halves, rebatched
 from sedem_stream.store.model_store import ModelStore
 
+Store = TypeVar("Store", bound=ModelStore)
+
 # What a model keeps beside its log, and takes with it to the new one.
 _CARRIED = ("producers", "offsets", "waiting", "waiting_columns", "erased", "checked")
 
 
-class Replay:
+class Replay(Generic[Store]):
     """Make it and `finish` it between two of the source's commits. The rest may run meanwhile."""
 
     learner: Learner
+    target: Store
 
     def __init__(self, source: ModelStore, live: Learner) -> None:
         self._source, self._device = source, live.device
@@ -33,16 +40,19 @@ class Replay:
             self._state, self._plan = source.history.state, source.history.plan
             self._keeps_base = not (source.history.is_whole or self._plan)
             self._position = source.log.head()
-        self._start = Start(self._plan or live.settings)
+        self._settings, self._schema = self._plan or live.settings, live.snapshot().schema
         self._labels = {str(label): label for label in live.snapshot().labels.values()}
         self._unsaved = 0
 
-    def run(self, target: ModelStore) -> None:
-        """Learn the history as it stood when the replay was made, into an empty `target`."""
-        self._target, target.history.is_pinned = target, True
-        self._begin()
-        for batch in rebatched(self._surviving()):
-            self._learn(batch)
+    def run(self, empty_store: Callable[[], Store]) -> None:
+        """Learn the history as it stood when the replay was made."""
+        try:
+            self._run(empty_store(), Start(self._settings))
+        except InvalidInput:
+            if self._plan or self._keeps_base:
+                raise
+            # Deleted samples had decided how the rest are read, as by bringing a column of photos.
+            self._run(empty_store(), Start(self._settings, self._schema))
 
     def catch_up(self) -> None:
         """Follow the source's later changes. Edits among them wait for the next rebuild."""
@@ -59,19 +69,25 @@ class Replay:
 
     def save(self) -> None:
         if self._unsaved:
-            self._target.save_automatic(Checkpoint.of(self.learner), self._target.log.head())
+            self.target.save_automatic(Checkpoint.of(self.learner), self.target.log.head())
             self._unsaved = 0
 
     def finish(self) -> None:
         """After this, the target can take the source's place. Hold the source's lock until then."""
         self.catch_up()
-        source, target = self._source, self._target
+        source, target = self._source, self.target
         with source.database.transaction() as old, target.database.transaction() as new:
             copy_tables(old, new, [*_CARRIED, *(["sealed"] if self._keeps_base else [])])
             target.log.descend_from(source.log)
 
-    def _begin(self) -> None:
-        first: Change = self._start
+    def _run(self, target: Store, start: Start) -> None:
+        self.target, target.history.is_pinned, self._unsaved = target, True, 0
+        self._begin(start)
+        for batch in rebatched(self._surviving()):
+            self._learn(batch)
+
+    def _begin(self, start: Start) -> None:
+        first: Change = start
         if self._keeps_base:
             self.learner = self._source.state_at(self._state.base, self._device)
             # Surviving samples come with their present labels, so the base needs those too.
@@ -80,12 +96,12 @@ class Replay:
                 if position <= self._position:
                     with suppress(NotFound):
                         apply(log.read(position), self.learner)
-            self._target.keep_state(self.learner, 1)
+            self.target.keep_state(self.learner, 1)
             first = Restore(1)
         else:
-            self.learner = Learner(self._start.settings, self._device)
-        self._target.log.append([first])
-        self._target.history.succeed(self._state, keeps_base=self._keeps_base)
+            self.learner = Learner(start.settings, self._device, start.schema)
+        self.target.log.append([first])
+        self.target.history.succeed(self._state, keeps_base=self._keeps_base)
 
     def _surviving(self) -> Iterator[Learn]:
         index = self._source.history.index
@@ -93,7 +109,7 @@ class Replay:
             stop_if_abandoned()
             change = self._source.log.read(position)
             if isinstance(change, Learn) and (left := index.surviving(change, self._labels)):
-                yield left
+                yield left if left.numbers == change.numbers else _without_emptied(left, change)
 
     def _learn(self, change: Learn) -> None:
         try:
@@ -106,9 +122,22 @@ class Replay:
                 self._learn(half)
             return
         self.learner.learn(accepted, change.names)
-        self._append(change)
+        self._append(replace(change, samples=accepted.samples))
 
     def _append(self, change: Change) -> None:
-        self._unsaved += self._target.history.append([change])
-        if self._unsaved >= self._target.history.stretch_bytes:
+        self._unsaved += self.target.history.append([change])
+        if self._unsaved >= self.target.history.stretch_bytes:
             self.save()
+
+
+def _without_emptied(left: Learn, whole: Learn) -> Learn:
+    """Without the columns that only the dropped rows had filled."""
+    table, earlier = (each.samples.fields.get(INPUT) for each in (left, whole))
+    if not (isinstance(table, Table) and isinstance(earlier, Table) and (kept := _filled(table))):
+        return left
+    fields = left.samples.fields | {INPUT: table.without(list(_filled(earlier) - kept))}
+    return replace(left, samples=Batch(fields))
+
+
+def _filled(table: Table) -> set[str]:
+    return {*filled_columns(table), *(table.columns[place] for place in table.contents)}
