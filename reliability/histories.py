@@ -1,4 +1,4 @@
-"""Random histories of writes, rollbacks, backups, restores, deletions, full disks and kills.
+"""Random histories of writes, erasures, rollbacks, backups, deletions, full disks and kills.
 
 python -m reliability.histories [--histories 1000]
 
@@ -7,6 +7,7 @@ and never touched a disk. It all runs in process: a kill is a copy of the open d
 """
 
 import asyncio
+import math
 import os
 import random
 import resource
@@ -26,9 +27,10 @@ from structlog.testing import capture_logs
 
 from reliability.workload import contents, draw
 from sedem_client.values import as_batch
-from sedem_stream.errors import NotFound
+from sedem_stream.errors import NotFound, NotReady
 from sedem_stream.learner import Learner
 from sedem_stream.learner.device import CPU
+from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.errors import Contested
@@ -36,11 +38,12 @@ from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.requests import Action, Origin, Rollback
-from sedem_stream.store.changes import Forget, Learn, Rename
+from sedem_stream.runtime.requests import Action, Delete, Origin, Rollback
+from sedem_stream.store.changes import Forget, Learn, Rename, apply
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.errors import StorageFailure
+from sedem_stream.store.history.batches import rebatched
 from sedem_stream.store.published.location import INDEX, Location
 
 MODEL, STEPS = "default", 20
@@ -66,6 +69,31 @@ class Expected:
     checkpoints: tuple[str, ...] = ()
 
 
+class Reference:
+    """A learner that never touches a disk, and the samples that it should hold, by id."""
+
+    def __init__(self) -> None:
+        self.learner, self.samples = Learner(TINY.settings(), CPU), dict[str, Learn]()
+
+    def apply(self, action: Action) -> None:
+        samples = self.samples.items()
+        match action:
+            case Learn(ids=ids):
+                self.samples |= {id_: action.take([row]) for row, id_ in enumerate(ids)}
+            case Forget(label):
+                self.samples = {id_: each for id_, each in samples if each.labels != [label]}
+            case Rename(old, new):
+                renamed = (id_ for id_, each in samples if each.labels == [old])
+                self.samples |= {id_: replace(self.samples[id_], labels=[new]) for id_ in renamed}
+        if isinstance(action, Learn | Forget | Rename):
+            apply(action, self.learner)
+        elif isinstance(action, Delete):
+            self.samples = {id_: each for id_, each in samples if id_ not in action.ids}
+            self.learner = Learner(TINY.settings(), CPU)
+            for batch in rebatched(self.samples.values()):
+                apply(batch, self.learner)
+
+
 class History:
     def __init__(self, root: Path, seed: int) -> None:
         self.taken: list[str] = []
@@ -78,7 +106,7 @@ class History:
         self._published_at = 0
         self._was_deleted = False
         """Since the last publication, as far as the folder can know."""
-        self._reference, self._applied = Learner(TINY.settings(), CPU), tuple[Write, ...]()
+        self._reference, self._applied = Reference(), tuple[Write, ...]()
 
     async def run(self) -> None:
         anytime = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
@@ -91,6 +119,7 @@ class History:
                 steps = anytime + with_a_model * bool(self._expected.writes)
                 steps += [self.restore] * 2 * bool(self._backups)
                 steps += rollbacks * bool(self._expected.checkpoints)
+                steps += [self.erase, self.kill_an_erasure] * self._can_erase
                 step = self._random.choice(steps)
                 self.taken.append(step.__name__)
                 await step()
@@ -113,7 +142,25 @@ class History:
         self._expected = replace(self._expected, checkpoints=(*self._expected.checkpoints, name))
 
     async def roll_back(self) -> None:
-        await self._send(Rollback(self._random.choice(self._expected.checkpoints)))
+        name = self._random.choice(self._expected.checkpoints)
+        learned = (action for _, action in self._standing(self._named[name]))
+        try:
+            await self._send(Rollback(name))
+        except NotReady:
+            erased = (a for _, a in self._expected.writes if isinstance(a, Delete))
+            held = {id_ for action in learned if isinstance(action, Learn) for id_ in action.ids}
+            assert any(held & {*each.ids} for each in erased), "a rollback was refused"
+
+    async def erase(self) -> None:
+        await self._until_erased(await self._delete())
+
+    async def kill_an_erasure(self) -> None:
+        """At any sync of the rebuild's or of the swap's."""
+        id_ = await self._delete()
+        with self._copies_at_each_sync() as copies:
+            await self._models.get(MODEL).until_exact()
+        await self._revive(self._random.choice(copies))
+        await self._until_erased(id_)
 
     async def delete_under_a_stream(self) -> None:
         stream = self._core.open_stream()
@@ -149,7 +196,7 @@ class History:
         with self._copies_at_each_sync() as copies:
             await self.roll_back()
         self._expected = before
-        await self._revive(self._random.choice(copies[:2]))
+        await self._revive(self._random.choice(copies[:2] or [self._copy()]))
 
     async def damage(self) -> None:
         folder, copy = self._models.get(MODEL).folder, self._copy()
@@ -200,7 +247,27 @@ class History:
     def _batch(self) -> Learn:
         rng = np.random.default_rng(self._random.getrandbits(32))
         x, labels = draw(range(3), self._random.randint(1, 24), rng)
-        return Learn(as_batch(x), list(labels))
+        ids = [f"sample-{next(self._numbers)}." for _ in labels]
+        return Learn(as_batch(x), list(labels), ids)
+
+    @property
+    def _can_erase(self) -> bool:
+        """After a rollback, the model may begin from a base, which the reference has not."""
+        actions = [action for _, action in self._expected.writes]
+        has_rollback = any(isinstance(action, Rollback) for action in actions)
+        return bool(actions and self._reference.samples) and not has_rollback
+
+    async def _delete(self) -> str:
+        id_ = self._random.choice(list(self._reference.samples))
+        await self._send(Delete([id_]))
+        return id_
+
+    async def _until_erased(self, id_: str) -> None:
+        await (model := self._models.get(MODEL)).until_exact()
+        model.writer.autosave.wait()
+        files = (file for file in model.folder.path.rglob("*") if file.is_file())
+        traces = [f for f in files if f.parent.name != "named" and id_.encode() in f.read_bytes()]
+        assert not traces, f"an erased sample is in {traces}"
 
     async def _send(self, *actions: Action) -> None:
         """All are queued at once, so that they can share a commit."""
@@ -219,13 +286,14 @@ class History:
             return
         standing = self._standing(writes)
         if standing[: len(self._applied)] != self._applied:
-            self._reference, self._applied = Learner(TINY.settings(), CPU), ()
+            self._reference, self._applied = Reference(), ()
         for _, action in standing[len(self._applied) :]:
-            _apply(action, self._reference)
+            self._reference.apply(action)
         self._applied, model = standing, self._models.get(MODEL)
-        ours, theirs = model.snapshot().samples_seen, self._reference.samples_seen
+        ours, theirs = model.snapshot().samples_seen, self._reference.learner.samples_seen
         assert ours == theirs, f"the model has {ours} samples, not {theirs}"
-        is_equal = contents(model.writer.capture()) == contents(Checkpoint.of(self._reference))
+        reference = Checkpoint.of(self._reference.learner)
+        is_equal = contents(model.writer.capture()) == contents(reference)
         assert is_equal, "the model is not the one that its writes make"
 
     def _standing(self, writes: tuple[Write, ...]) -> tuple[Write, ...]:
@@ -274,16 +342,6 @@ class History:
             yield copies
 
 
-def _apply(action: Action, learner: Learner) -> None:
-    match action:
-        case Learn(samples, labels):
-            learner.learn(learner.accept(samples, labels))
-        case Forget(label):
-            learner.forget(label)
-        case Rename(label, new_label):
-            learner.rename(label, new_label)
-
-
 @contextmanager
 def _files_up_to(size: int) -> Iterator[None]:
     """Writes past it fail as on a full disk, which only root could mount."""
@@ -297,9 +355,10 @@ def _files_up_to(size: int) -> Iterator[None]:
 
 def run(seed: int) -> list[str]:
     """Returns the steps taken, or raises with them as a note."""
-    # A checkpoint begun by the clock would change the folder while it is being copied.
+    # A checkpoint or a rebuild begun by the clock would change the folder while it is being copied.
     no_chores = patch("sedem_stream.runtime.model.CHORE_SECONDS", 3600)
-    with tempfile.TemporaryDirectory() as root, capture_logs(), no_chores:
+    no_gathering = patch.multiple(rebuilder, PAUSE_SECONDS=math.inf, GATHER_SECONDS=math.inf)
+    with tempfile.TemporaryDirectory() as root, capture_logs(), no_chores, no_gathering:
         history = History(Path(root), seed)
         try:
             asyncio.run(history.run())

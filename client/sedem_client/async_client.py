@@ -114,7 +114,8 @@ class AsyncClient(Calls):
         stem: str | None = None,
         wait: bool = True,
         *,
-        text_stem: str | None = None, force: bool = False,
+        text_stem: str | None = None,
+        force: bool = False,
     ) -> None:
         request = pb.RebuildRequest(
             model=self.model, preset=preset, stem=stem, text_stem=text_stem, wait=wait, force=force

@@ -132,7 +132,8 @@ class Client(Calls):
         stem: str | None = None,
         wait: bool = True,
         *,
-        text_stem: str | None = None, force: bool = False,
+        text_stem: str | None = None,
+        force: bool = False,
     ) -> None:
         """Learn the history again, perhaps with another preset or stem, and swap.
 

@@ -55,7 +55,14 @@ def delete(client: Client, ids: tuple[str, ...], file: TextIO | None, wait: bool
 @click.option("--force", is_flag=True, help="Discard the samples that have left the history.")
 @click.option("--wait/--no-wait", default=True, help="Wait until the rebuilt model answers.")
 @with_client
-def rebuild(client: Client, preset: str | None, stem: str | None, text_stem: str | None, force: bool, wait: bool) -> None:
+def rebuild(
+    client: Client,
+    preset: str | None,
+    stem: str | None,
+    text_stem: str | None,
+    force: bool,
+    wait: bool,
+) -> None:
     """Learn a model's history again, perhaps with another preset or stem."""
     client.rebuild(preset, stem, wait, text_stem=text_stem, force=force)
     click.echo(

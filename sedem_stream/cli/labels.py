@@ -1,9 +1,9 @@
 """`sedem forget` and `sedem rename`."""
 
-from sedem_stream.cli.display import some
 import click
 
 from sedem_client import Client, Label
+from sedem_stream.cli.display import some
 from sedem_stream.cli.options import with_client
 from sedem_stream.ingest.cells import label_of
 

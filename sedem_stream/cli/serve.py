@@ -1,6 +1,5 @@
 """`sedem serve`."""
 
-from sedem_client.sizes import parse_size
 import asyncio
 import dataclasses
 import gc
@@ -17,6 +16,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from sedem_client.sizes import parse_size
 from sedem_stream.cli.options import FILE, option
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits

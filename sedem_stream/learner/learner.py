@@ -65,7 +65,9 @@ class Learner:
     Ye and Bors, "Self-Evolved Dynamic Expansion Model for Task-Free Continual Learning", ICCV 2023.
     """
 
-    def __init__(self, settings: Settings, device: torch.device = CPU, schema: Schema | None = None) -> None:
+    def __init__(
+        self, settings: Settings, device: torch.device = CPU, schema: Schema | None = None
+    ) -> None:
         """With no `schema`, the first samples decide it."""
         self.settings, self.device, self._given_schema = settings, device, schema
         self.samples_seen = 0

@@ -1,6 +1,5 @@
 """Every job that a daemon does for a caller, in plain values. A transport only converts."""
 
-from sedem_stream.runtime.requests import Rebuild
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
@@ -24,6 +23,7 @@ from sedem_stream.runtime.requests import (
     Listing,
     Origin,
     Query,
+    Rebuild,
     Write,
     check_limits,
 )

@@ -1,10 +1,10 @@
 """One live model, as the event loop sees it. Nothing here blocks the loop."""
 
-from functools import partial
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import structlog

@@ -116,7 +116,9 @@ class WriterServicer(ReadServicer):
         return encoding.receipt(await self._write(request, delete), pb.DeleteResponse)
 
     async def Rebuild(self, request: pb.RebuildRequest, context: Any) -> pb.RebuildResponse:
-        await self._write(request, Rebuild(request.preset, request.stem, request.force, request.text_stem))
+        await self._write(
+            request, Rebuild(request.preset, request.stem, request.force, request.text_stem)
+        )
         return pb.RebuildResponse()
 
     async def SetHistory(

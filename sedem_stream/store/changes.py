@@ -1,12 +1,12 @@
 """The changes that a model's log holds, and what each does to a learner."""
 
-from sedem_stream.learner.inputs import Schema
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label
 from sedem_stream.learner import Learner, Settings
+from sedem_stream.learner.inputs import Schema
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ other changes. So each opening of a log appends to a branch with a random name, 
 its branch stands for one history, in every copy of every log.
 """
 
-import torch
-from sedem_stream.learner.device import CPU
 import secrets
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
+from sedem_stream.learner.device import CPU
 from sedem_stream.store.changes import Change, Restore, Start
 from sedem_stream.store.database import Database, has_table
 from sedem_stream.store.errors import Damaged

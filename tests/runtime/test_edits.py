@@ -1,9 +1,9 @@
 """What edits do, through `Sedem`, which shares the editor and the replay with a daemon."""
 
-import pandas as pd
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -20,6 +20,7 @@ from tests.streams import SMALL_OPTIONS, blobs, refused
 FULL, READ_ONLY = "full-3f9a1c", "reader-77b2e0"
 METHODS = list(pb.DESCRIPTOR.services_by_name["SedemService"].methods_by_name)
 READS = {"Predict", "PredictStream", "Status", "ListModels", "ListCheckpoints"}
+READS |= {"ListSamples", "ListSuspects", "ListForReview", "ListOffsets"}
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 LIMITS = """
 max-message-mib = 1
@@ -150,6 +151,14 @@ def test_limits_on_checkpoints_and_models(owner, tmp_path):
     owner.model = "second"
     with refused("RESOURCE_EXHAUSTED", "limit of 1 models"):
         owner.learn(*blobs(["cat"], 1))
+
+
+def test_a_read_only_token_sees_no_stored_input(owner, secure_channel):
+    stub, metadata = SedemServiceStub(secure_channel), [("authorization", f"Bearer {READ_ONLY}")]
+    assert stub.ListSamples(pb.ListSamplesRequest(), metadata=metadata).samples[0].id
+    for name in ("ListSamples", "ListSuspects", "ListForReview"):
+        with pytest.raises(grpc.RpcError, match="the token is read-only"):
+            getattr(stub, name)(getattr(pb, f"{name}Request")(inputs=True), metadata=metadata)
 
 
 def test_the_oldest_waiting_inputs_are_pushed_out(owner):

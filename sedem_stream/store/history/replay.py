@@ -3,17 +3,16 @@
 Nothing is edited in place, so what was deleted leaves no trace in the new learner or the new log.
 """
 
-from sedem_client.batch import INPUT, Batch, Table
-from sedem_stream.learner.inputs.tables import filled_columns
-from dataclasses import replace
-from typing import Generic, TypeVar
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Generic, TypeVar
 
+from sedem_client.batch import INPUT, Batch, Table
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Learner
+from sedem_stream.learner.inputs.tables import filled_columns
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.database import copy_tables
