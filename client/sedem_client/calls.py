@@ -94,10 +94,11 @@ class Calls:
     ) -> pb.LearnStreamRequest:
         request = pb.LearnStreamRequest()
         try:
-            self._learn_request(*batch, into=request.batch)
+            self._learn_request(*batch[:4], into=request.batch)
         except SedemError as error:
             raise in_batch(number, error) from None
-        request.batch.origin.MergeFrom(producer.next_origin())
+        own = batch[4] if len(batch) > 4 else None
+        request.batch.origin.MergeFrom((Producer(own) if own else producer).next_origin())
         return request
 
     def _feedback_request(

@@ -71,7 +71,8 @@ class Client(Calls):
     ) -> Receipt | None:
         """Learn `(x, labels)` batches in order, many in flight, and return the last receipt.
 
-        A batch may go on with `ids` and `spans`, as `learn` takes them.
+        A batch may go on with `ids` and `spans`, as `learn` takes them, and then with a producer
+        name of its own, under which it is learned only once.
         A refused batch ends the stream: all before it are learned, and none after. `on_receipt`
         is called for each batch, from another thread. A stream with a `producer` name resumes:
         given the same batches again, it skips those that the model has learned.

@@ -16,6 +16,7 @@ COMMANDS = {
     "learn": "learn",
     "predict": "predict",
     "evaluate": "evaluate",
+    "feedback": "feedback",
     "status": "status",
     "health": "status",
     "samples": "samples",

@@ -1,13 +1,16 @@
 """A model's answers to a file, for `predict` and `evaluate`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import click
 
 from sedem_client import Client, Prediction, SedemError
 from sedem_stream.cli.files import located, note
+from sedem_stream.cli.names import Names
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
+from sedem_stream.ingest.row_ids import sample_id
 
 # A pipe may never end, so it is also judged after this many samples.
 PIPE_SAMPLES = 256
@@ -21,14 +24,15 @@ prior_option = click.option(
 
 
 def answers_to(
-    client: Client, source: Source, prior: str | None
+    client: Client, source: Source, prior: str | None, *, keep: bool = False, **wanted: int
 ) -> Iterator[tuple[SourceBatch, Prediction]]:
-    """Notes it when most samples are unknown to the model."""
+    """Notes it when most samples are unknown to the model. `wanted` is for `Client.predict`."""
     samples = unknown = 0
     is_noted = False
-    for batch in source.batches():
+    for batch in _named(client, source) if keep else source.batches():
         try:
-            answers = client.predict(batch.x, prior=prior)
+            ids = batch.names if keep else None
+            answers = client.predict(batch.x, prior=prior, ids=ids, **wanted)
         except SedemError as error:
             raise Refusal(located(str(error), batch)) from error
         if not (samples or prior) and (source.total or 0) > 1 and client.status().prior == "recent":
@@ -42,6 +46,14 @@ def answers_to(
             is_noted = _note_if_unknown(unknown, samples)
     if not is_noted:
         _note_if_unknown(unknown, samples)
+
+
+def _named(client: Client, source: Source) -> Iterator[SourceBatch]:
+    """A sample with no id is named by its content."""
+    names = Names(client, source)
+    for batch in map(names.checked, source.batches()):
+        named = zip(batch.names, batch.x, strict=True)
+        yield from replace(batch, names=[n or sample_id(x) for n, x in named]).without_repeats()
 
 
 def _note_if_unknown(unknown: int, samples: int) -> bool:

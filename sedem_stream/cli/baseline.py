@@ -18,6 +18,8 @@ FEWEST_PREQUENTIAL = 100
 # With fewer, even a perfect score is within chance.
 FEWEST_FOR_MARGIN = 30
 MOST_KEPT, MOST_BYTES_KEPT = 512, 32 << 20
+# Scoring a photo takes as long as learning it.
+MOST_PHOTOS_KEPT = 64
 
 
 class Scorecard:
@@ -31,20 +33,23 @@ class Scorecard:
         self._random = random.Random(0)
 
     def add(self, batch: SourceBatch) -> None:
+        most = MOST_PHOTOS_KEPT if _has_photo(batch.x[0]) else MOST_KEPT
         for x, label in zip(batch.x, map(str, batch.labels), strict=True):
             self._learned += 1
             self._latest.append(label)
             if (key := self._random.random()) > self._lowest_key:
                 # A row of an array would keep its whole batch alive.
-                sample = x if isinstance(x, bytes) else x.copy()
+                sample = x if isinstance(x, bytes | str) else x.copy()
                 heapq.heappush(self._kept, (key, self._learned, sample, label))
                 self._bytes += _size(sample)
-            while len(self._kept) > (MOST_KEPT if self._bytes <= MOST_BYTES_KEPT else 1):
+            while len(self._kept) > (most if self._bytes <= MOST_BYTES_KEPT else 1):
                 self._lowest_key, _, sample, _ = heapq.heappop(self._kept)
                 self._bytes -= _size(sample)
 
     def report(self, client: Client, status: Status) -> list[str]:
         """The daemon's own test where it speaks for this run, and otherwise a weaker one."""
+        if not self._learned:
+            return []
         labels, accuracy = list(self._latest), status.prequential_accuracy
         window = min(status.samples_seen, PREQUENTIAL_WINDOW)
         is_own = len(labels) == window >= FEWEST_PREQUENTIAL
@@ -84,7 +89,12 @@ def _is_mixed(labels: list[str]) -> bool:
     return 4 * changes > if_shuffled
 
 
+def _has_photo(sample: Any) -> bool:
+    cells = sample.values() if isinstance(sample, dict) else [sample]
+    return any(isinstance(cell, bytes) for cell in cells)
+
+
 def _size(sample: Any) -> int:
-    if isinstance(sample, dict):
-        return sum(64 + len(cell) if isinstance(cell, str) else 64 for cell in sample.values())
-    return len(sample) if isinstance(sample, bytes) else int(sample.nbytes)
+    if isinstance(sample, dict | list):
+        return sum(map(_size, sample.values() if isinstance(sample, dict) else sample))
+    return 64 + (len(sample) if isinstance(sample, bytes | str) else getattr(sample, "nbytes", 0))

@@ -20,10 +20,12 @@ from sedem_stream.cli.options import Command, with_client
 from sedem_stream.ingest import ReadOptions, Source, SourceBatch, open_source
 from sedem_stream.ingest.dates import ORDERS
 
-FORMATS = """PATH is a folder of photos with one folder in it for each label; a CSV, TSV or JSON
-Lines file, which may be gzipped; an .xlsx, Parquet or .npz file; or - for CSV, TSV or JSON Lines on
-standard input."""
+FORMATS = """PATH is a folder of photos or text files with one folder in it for each label; a CSV,
+TSV or JSON Lines file, which may be gzipped; an .xlsx, Parquet or .npz file; or - for CSV, TSV or
+JSON Lines on standard input."""
+TOPICS = "It may also be a Kafka topic: see `sedem learn kafka:// --help`."
 _MARKS = {"point": ".", "comma": ","}
+_CHOICES = ("label", "id", "ignore", "mixed", "text", "photo", "date_order")
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:
@@ -31,42 +33,62 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     purpose: Any = command.__name__
 
     @click.argument("path", type=click.Path(exists=True, allow_dash=True, path_type=Path))
-    @_column("--label", "The labels. By default the column called label, class or target.")
-    @_column("--id", "Names the rows, and is not learned. By default a column called id.")
-    @_column("--ignore", "Leave a column out.", multiple=True)
-    @_column(
-        "--mixed",
-        "Take a column's odd text as written: among numbers or dates, or NA as a label.",
-        multiple=True,
-    )
-    @click.option(
-        "--decimal-mark", type=click.Choice(list(_MARKS)), help="Where the numbers leave it open."
-    )
-    @click.option("--date-order", type=click.Choice(ORDERS), help="For dates such as 01/02/2024.")
+    @reading_options(purpose)
     @with_client
     @functools.wraps(command)
-    def opened(client: Client, path: Path, decimal_mark: str | None, **options: Any) -> None:
+    def opened(client: Client, path: Path, **options: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # Whatever the locale; and a file's name need not be valid Unicode.
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        status = _status(client) if purpose == "learn" else client.status()
-        chosen = ReadOptions(
-            purpose,
-            **{
-                name: options.pop(name) for name in ("label", "id", "ignore", "mixed", "date_order")
-            },
-            decimal=_MARKS.get(decimal_mark or ""),
-            model_labels=frozenset(map(str, status.labels if status else ())),
-            model_columns=status.columns if status else (),
-            model_takes_vectors=bool(status and (status.input or "").startswith("vectors")),
-            # A pipe is checked again for each batch, with the same findings.
-            note=functools.cache(note),
-            ledger=Path(click.get_app_dir("sedem"), "tables"),
-        )
-        with open_source(path, chosen) as source:
+        status = status_if_any(client) if purpose == "learn" else client.status()
+        with open_source(path, read_options(purpose, status, options)) as source:
             command(client, source, **options)
 
     return opened
+
+
+def reading_options(purpose: str) -> Callable[[Command], Command]:
+    """The flags that say how a table is read."""
+    flags = [
+        _column("--label", "The labels. By default the column called label, class or target."),
+        _column("--id", "Names the rows, and is not learned. By default a column called id."),
+        _column(
+            "--mixed",
+            "Take a column's odd text as written: among numbers or dates, or NA as a label.",
+            multiple=True,
+        ),
+    ]
+    of_inputs = [
+        _column("--text", "Read a column as free text.", multiple=True),
+        _column("--photo", "Read a column as the paths of photos.", multiple=True),
+        _column("--ignore", "Leave a column out.", multiple=True),
+        click.option(
+            "--decimal-mark",
+            type=click.Choice(list(_MARKS)),
+            help="Where the numbers leave it open.",
+        ),
+        click.option(
+            "--date-order", type=click.Choice(ORDERS), help="For dates such as 01/02/2024."
+        ),
+    ]
+    flags += [] if purpose == "feedback" else of_inputs
+    return lambda command: functools.reduce(lambda to, flag: flag(to), reversed(flags), command)
+
+
+def read_options(purpose: Any, status: Status | None, flags: dict[str, Any]) -> ReadOptions:
+    """It takes the values of `reading_options` out of `flags`."""
+    return ReadOptions(
+        purpose,
+        **{name: flags.pop(name) for name in _CHOICES if name in flags},
+        keep=flags.get("keep", False),
+        decimal=_MARKS.get(flags.pop("decimal_mark", None)),
+        model_labels=frozenset(map(str, status.labels if status else ())),
+        model_columns=status.columns if status else (),
+        model_inputs=status.inputs if status else {},
+        # A pipe is checked again for each batch, with the same findings.
+        note=functools.cache(note),
+        ledger=Path(click.get_app_dir("sedem"), "tables"),
+    )
 
 
 def note(text: str) -> None:
@@ -102,7 +124,7 @@ def _column(flag: str, help: str, multiple: bool = False) -> Callable[[Command],
     return click.option(flag, metavar="COLUMN", help=help, multiple=multiple)
 
 
-def _status(client: Client) -> Status | None:
+def status_if_any(client: Client) -> Status | None:
     try:
         return client.status()
     except SedemError as error:

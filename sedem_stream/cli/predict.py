@@ -2,9 +2,9 @@
 
 import csv
 import json
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -12,50 +12,107 @@ import click
 from sedem_client import Client, Prediction
 from sedem_stream.cli.answers import answers_to, prior_option
 from sedem_stream.cli.display import plain
-from sedem_stream.cli.files import FORMATS, progress, with_source
+from sedem_stream.cli.files import FORMATS, TOPICS, progress, with_source
+from sedem_stream.cli.options import Command
+from sedem_stream.cli.spreadsheets import escaped
 from sedem_stream.ingest import Source, SourceBatch
 
-# What a spreadsheet would run. A sign alone, or before a number, is harmless.
-_FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
+DECIMALS = 4
+# In CSV, each entry of these lists takes a column for each of its keys.
+HEADINGS = {
+    "top": {"label": "prediction_{}", "confidence": "confidence_{}"},
+    "similar": {"id": "similar_{}", "label": "similar_{}_label", "similarity": "similarity_{}"},
+    "reasons": {"column": "reason_{}", "weight": "reason_{}_weight"},
+}
 
 
-@click.command(epilog=FORMATS)
+def _count(flag: str, least: int, help: str) -> Callable[[Command], Command]:
+    return click.option(flag, type=click.IntRange(least), default=least, metavar="K", help=help)
+
+
+@click.command(epilog=f"{FORMATS} {TOPICS}")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, with all text exact.")
+@_count("--top-k", 1, "List the K likeliest labels.")
+@_count("--similar", 0, "List the K nearest learned samples.")
+@_count("--reasons", 0, "List the K columns that weighed most.")
+@click.option("--keep", is_flag=True, help="Leave the inputs waiting for `sedem feedback`.")
 @prior_option
 @with_source
-def predict(client: Client, source: Source, as_json: bool, prior: str | None) -> None:
+def predict(
+    client: Client, source: Source, as_json: bool, keep: bool, prior: str | None, **wanted: int
+) -> None:
     """Print a prediction for each sample in PATH, as CSV, in the order of the input."""
     writer, to_terminal = csv.writer(sys.stdout, lineterminator="\n"), sys.stdout.isatty()
-    needs_header = not as_json
+    lengths: dict[str, int] = {}
     with progress("Predicting", source, shown=not to_terminal) as advance:
-        for batch, answers in answers_to(client, source, prior):
-            for row in _rows(source, batch, answers):
-                if needs_header:
-                    writer.writerow(row)
-                    needs_header = False
+        for batch, answers in answers_to(client, source, prior, keep=keep, **wanted):
+            for row in _rows(source, batch, answers, keep=keep, **wanted):
                 if as_json:
                     print(json.dumps(row))
-                else:
-                    writer.writerow(_cell(value, to_terminal) for value in row.values())
+                    continue
+                if not lengths:
+                    top = len(answers.top_labels[0])
+                    lengths = {
+                        "top": top,
+                        "similar": wanted["similar"],
+                        "reasons": wanted["reasons"],
+                    }
+                    writer.writerow(_flat(row, lengths))
+                writer.writerow(_cell(value, to_terminal) for value in _flat(row, lengths).values())
             sys.stdout.flush()
-            advance(len(batch.ids))
+            advance(len(batch))
 
 
-def _rows(source: Source, batch: SourceBatch, answers: Prediction) -> Iterator[dict[str, Any]]:
-    columns = {
+def _rows(
+    source: Source,
+    batch: SourceBatch,
+    answers: Prediction,
+    *,
+    keep: bool,
+    top_k: int,
+    similar: int,
+    reasons: int,
+) -> Iterator[dict[str, Any]]:
+    columns: dict[str, Any] = {
         source.id_heading: batch.ids,
+        **({"id": batch.names} if keep else {}),
         "prediction": answers.labels,
-        "confidence": answers.confidences.astype(float).round(4).tolist(),
-        "novelty": answers.novelty.astype(float).round(4).tolist(),
+        "confidence": answers.confidences.astype(float).round(DECIMALS).tolist(),
+        "novelty": answers.novelty.astype(float).round(DECIMALS).tolist(),
         "unknown": answers.unknown.tolist(),
         **({"label": batch.labels} if source.has_labels else {}),
     }
+    if top_k > 1:
+        shares = answers.top_probabilities.astype(float).round(DECIMALS).tolist()
+        columns["top"] = [
+            [{"label": label, "confidence": share} for label, share in zip(*row, strict=False)]
+            for row in zip(answers.top_labels, shares, strict=True)
+        ]
+    if similar:
+        columns["similar"] = [list(map(_entry, row)) for row in answers.similar]
+    if reasons:
+        columns["reasons"] = [list(map(_entry, row)) for row in answers.reasons]
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _entry(listed: Any) -> dict[str, Any]:
+    cells = asdict(listed).items()
+    return {key: round(cell, DECIMALS) if isinstance(cell, float) else cell for key, cell in cells}
+
+
+def _flat(row: dict[str, Any], lengths: dict[str, int]) -> dict[str, Any]:
+    cells = {name: cell for name, cell in row.items() if name not in HEADINGS}
+    for name, headings in HEADINGS.items():
+        entries = row.get(name, [])
+        # The likeliest label has its columns already.
+        for at in range(name == "top", lengths[name]):
+            for key, heading in headings.items():
+                cells[heading.format(at + 1)] = entries[at][key] if at < len(entries) else None
+    return cells
 
 
 def _cell(value: object, to_terminal: bool) -> object:
     if not isinstance(value, str):
         return value
     # csv quotes only the line ending that it writes, so a carriage return would start a row.
-    text = plain(value).plain if to_terminal else value.replace("\r", r"\r")
-    return f"'{text}" if _FORMULA.match(text) else text
+    return escaped(plain(value).plain if to_terminal else value.replace("\r", r"\r"))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sedem_stream.errors import InvalidInput
 
 Samples = NDArray[Any]
-"""Images or vectors along the first axis, or an object array with one dict for each table row."""
+"""Images or vectors along the first axis, or an object array of texts, photos or rows as dicts."""
 Labels = NDArray[Any]
 """One integer or string for each sample."""
 Batch = Samples | list[dict[str, Any]]

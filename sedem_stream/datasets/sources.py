@@ -56,7 +56,9 @@ def read_csv(path: Path, label: str | None = None) -> tuple[Samples, Labels]:
     if isinstance(batches[0].x, np.ndarray):
         return np.concatenate([batch.x for batch in batches]), y
     rows = [row for batch in batches for row in batch.x]
-    if all(isinstance(cell, float) for row in rows for cell in row.values()):
+    if isinstance(rows[0], dict) and all(
+        isinstance(cell, float) for row in rows for cell in row.values()
+    ):
         return np.array([list(row.values()) for row in rows]), y
     return np.array(rows, dtype=object), y
 

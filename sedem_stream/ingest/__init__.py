@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import cast
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import texts
 from sedem_stream.ingest.archives import Archive
 from sedem_stream.ingest.compression import OPENERS, check_compressed
+from sedem_stream.ingest.folders import Folder
 from sedem_stream.ingest.lines import Lines
-from sedem_stream.ingest.photos import SUFFIXES, Photos
+from sedem_stream.ingest.photos import has_photo_suffix
 from sedem_stream.ingest.records import Parquet, Records, records_in
 from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Source, SourceBatch
 from sedem_stream.ingest.tables import Table
 from sedem_stream.ingest.workbooks import Workbook
 
 __all__ = [
-    "Photos",
     "ReadOptions",
     "Source",
     "SourceBatch",
@@ -39,13 +40,15 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
     suffix = path.suffix.lower()
     if str(path) == "-":
         yield _piped("standard input", cast(io.BufferedIOBase, sys.stdin.buffer), options)
-    elif path.is_dir() or suffix in SUFFIXES:
+    elif path.is_dir() or has_photo_suffix(path) or _is_one_text(path, options):
         _refuse_column_options(path, options)
-        yield Photos(path, options)
+        yield Folder(path, options)
     elif not path.is_file():
         with path.open("rb") as pipe:
             yield _piped(str(path), pipe, options)
     elif suffix == ".npz":
+        if options.purpose == "feedback":
+            raise InvalidInput(f"{path} has no ids; give a table of ids and labels")
         _refuse_column_options(path, options)
         yield Archive(path, options)
     else:
@@ -72,7 +75,9 @@ def table_records(path: Path, options: ReadOptions) -> Records:
 def _table(path: Path, options: ReadOptions) -> Table:
     """Any file may hold a table. If one with an unknown name does not, that is the likely cause."""
     try:
-        return Table(str(path), table_records(path, options), options)
+        return Table(
+            str(path), table_records(path, options), options, folders=(path.parent, Path())
+        )
     except InvalidInput as error:
         suffix = _inner_suffix(path)
         if suffix in (*_TEXT, *_PARQUET, *_WORKBOOKS) or FORMATS_READ in str(error):
@@ -82,16 +87,25 @@ def _table(path: Path, options: ReadOptions) -> Table:
         ) from None
 
 
+def _is_one_text(path: Path, options: ReadOptions) -> bool:
+    """Unless it is a spreadsheet's "Text (tab delimited)", or a column of it is named."""
+    is_asked = options.model_takes == "text" and options.purpose == "predict"
+    if not is_asked or options.text or path.suffix.lower() not in texts.SUFFIXES:
+        return False
+    return path.is_file() and "\t" not in "".join(Lines(str(path), path).opening[:1]).strip()
+
+
 def _inner_suffix(path: Path) -> str:
     """The `.csv` of `parts.csv.gz`."""
     return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
 def _refuse_column_options(path: Path, options: ReadOptions) -> None:
-    if options.id or options.ignore or options.mixed:
-        raise InvalidInput(f"{path} is not a table, so --id, --ignore and --mixed do not apply")
+    for flag in ("id", "ignore", "mixed", "text", "photo"):
+        if getattr(options, flag):
+            raise InvalidInput(f"{path} is not a table, so --{flag} does not apply")
 
 
 def _piped(name: str, pipe: io.BufferedIOBase, options: ReadOptions) -> Table:
     lines = Lines(name, pipe)
-    return Table(name, records_in(lines, options.note), options, lines)
+    return Table(name, records_in(lines, options.note), options, lines, folders=(Path(),))

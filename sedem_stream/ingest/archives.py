@@ -49,7 +49,7 @@ class Archive(Source):
             kept = [at for at, y in enumerate(read) if y is not None or not self._needs_labels]
             if ids := [first + at for at in kept]:
                 places = [f"row {row} of {self._path}" for row in ids]
-                yield SourceBatch(x[kept], ids, [read[at] for at in kept], places)
+                yield SourceBatch(x[kept], ids, [read[at] for at in kept], places, [""] * len(ids))
             first += len(x)
 
     def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from sedem_stream.ingest.photos import has_photo_suffix, is_photo
 from sedem_stream.ingest.source import Label
 
 
@@ -29,6 +30,8 @@ class CellType(Enum):
     QUANTITY = auto()
     """A number with a currency, a percent sign or brackets."""
     TEXT = auto()
+    PHOTO = auto()
+    """A photo's bytes, alone or as Hugging Face's `{"bytes": ..., "path": ...}`."""
     UNUSABLE = auto()
 
 
@@ -64,7 +67,7 @@ def type_of(cell: Any) -> CellType | Shape:
     match cell:
         case str():
             return _cached_type(cell) if len(cell) <= LONGEST_CACHED else _type_of_text(cell)
-        case None:
+        case None | [] | b"":
             return CellType.MISSING
         case float() if math.isnan(cell):
             return CellType.MISSING
@@ -72,6 +75,12 @@ def type_of(cell: Any) -> CellType | Shape:
             return CellType.NUMBER if -LARGEST <= cell <= LARGEST else CellType.UNUSABLE
         case list():
             return _shape_of(cell)
+        case bytes() if is_photo(cell):
+            return CellType.PHOTO
+        case {"bytes": bytes() | None as data, "path": str() | None as path}:
+            if data or not path:
+                return type_of(data)
+            return CellType.PHOTO if has_photo_suffix(path) else CellType.UNUSABLE
         case dict() | bytes():
             return CellType.UNUSABLE
     return CellType.TEXT
@@ -83,7 +92,7 @@ def value_of(cell: Any, mark: str) -> float | str | None:
         return (_cached_value if len(cell) <= LONGEST_CACHED else _value_of_text)(cell, mark)
     if isinstance(cell, int | float | Decimal):
         return None if math.isnan(cell) else float(cell)
-    return None if cell is None else str(cell)
+    return None if type_of(cell) is CellType.MISSING else str(cell)
 
 
 def label_of(cell: Any) -> Label | None:

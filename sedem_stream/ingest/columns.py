@@ -40,29 +40,24 @@ def label_column(file: str, names: Collection[str], options: ReadOptions) -> str
 
 
 def usual_labels(names: Collection[str]) -> list[str]:
-    return _among(LABEL_NAMES, names)
+    return among(LABEL_NAMES, names)
 
 
 def id_column(file: str, names: Collection[str], options: ReadOptions) -> str | None:
     if options.id is not None:
         return require(file, options.id, names)
-    return next(iter(_among(ID_NAMES, names)), None)
+    return next(iter(among(ID_NAMES, names)), None)
 
 
 def input_columns(profile: TableProfile, label: str | None, options: ReadOptions) -> list[str]:
     file, names = profile.name, profile.columns
     ids = {find(name, names) for name in ID_NAMES if find(name, options.model_columns) is None}
     ids |= {require(file, options.id, names)} if options.id is not None else set()
+    ids -= {require(file, name, names) for name in (*options.text, *options.photo)}
     left_out = {label, *ids, *(require(file, name, names) for name in options.ignore)}
     if not (inputs := [name for name in names if name not in left_out]):
         raise InvalidInput(f"{file} has no column to use as input; it has {listing(names)}")
-    vectors = [name for name in inputs if names[name].shapes]
-    if len(vectors) > 1:
-        raise InvalidInput(f"{file} has lists in {listing(vectors)}; --ignore all but one")
-    if vectors and len(inputs) > 1:
-        others = listing(name for name in inputs if name not in vectors)
-        options.note(f"{file}: the input is {vectors[0]!r}; left out: {others}")
-    return vectors or inputs
+    return inputs
 
 
 def vector_columns(
@@ -73,7 +68,7 @@ def vector_columns(
     series = {match[1] if match else None for match in numbered}
     is_series = len(series) == 1 and None not in series
     is_embedding = is_series and len(inputs) >= WIDE and all(map(profile.is_complete, inputs))
-    if not options.model_takes_vectors and (options.model_columns or not is_embedding):
+    if options.model_takes != "vector" and (options.model_columns or not is_embedding):
         return None
     if gaps := [name for name in inputs if not profile.is_complete(name)]:
         raise InvalidInput(
@@ -95,7 +90,7 @@ def model_column_names(file: str, inputs: list[str], options: ReadOptions) -> di
     new = [name for name, match in sent.items() if match is None]
     # A pipe whose first dates were gaps has left an empty column beside their parts.
     absent = [name for name in spellings.values() if date_columns(name)[0] not in known]
-    if new and absent:
+    if new and absent and not options.is_sparse:
         raise InvalidInput(
             f"{file} lacks the model's {listing(absent)}, but has {listing(new)}; "
             "rename those, --ignore them, or add the model's as empty columns"
@@ -109,7 +104,7 @@ def model_column_names(file: str, inputs: list[str], options: ReadOptions) -> di
     return {name: match for name, match in sent.items() if match is not None}
 
 
-def _among(wanted: Iterable[str], names: Collection[str]) -> list[str]:
+def among(wanted: Iterable[str], names: Collection[str]) -> list[str]:
     return [found for name in wanted if (found := find(name, names)) is not None]
 
 

@@ -21,7 +21,7 @@ def is_date_column(profile: TableProfile, name: str, options: ReadOptions) -> bo
     taken = [part for part in parts if part in profile.columns]
     if fold_name(parts[0]) in known and not taken:
         return True
-    if not _holds_dates(profile.columns[name]):
+    if not holds_dates(profile.columns[name]):
         return False
     if fold_name(name) in known:
         options.note(f"the model has learned {name!r} as it is written; a new one would read dates")
@@ -78,7 +78,7 @@ def _folded(names: tuple[str, ...]) -> set[str]:
     return set(map(fold_name, names))
 
 
-def _holds_dates(column: ColumnProfile) -> bool:
+def holds_dates(column: ColumnProfile) -> bool:
     if column.counts[CellType.NUMBER] * 2 > column.present:
         return column.dates.count == column.present >= FEWEST_NUMERIC_DATES
     return column.dates.count * 2 > column.present

@@ -1,61 +1,122 @@
-"""From a table's checked rows to the model's input: vectors, or cells by name."""
+"""From a table's checked rows to the model's input: texts, photos, vectors, or cells by name."""
 
+import math
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from sedem_client import Text
 from sedem_client.dates import date_columns
+from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import columns
-from sedem_stream.ingest.cells import value_of
+from sedem_stream.ingest.cells import CellType, type_of, value_of
+from sedem_stream.ingest.contents import EMBEDDING, PHOTO, PLAIN, TEXT, ContentColumns
 from sedem_stream.ingest.date_columns import cells_of, date_order, is_date_column
+from sedem_stream.ingest.photo_cells import PhotoCells
 from sedem_stream.ingest.profile import TableProfile
 from sedem_stream.ingest.source import ReadOptions
 
 
 class Features:
-    def __init__(self, label: str | None, separator: str | None, options: ReadOptions) -> None:
+    def __init__(
+        self,
+        label: str | None,
+        separator: str | None,
+        options: ReadOptions,
+        folders: tuple[Path, ...] = (),
+    ) -> None:
+        """Photos' paths start at one of the `folders`."""
         self._label, self._separator, self._options = label, separator, options
         self._mark = options.decimal
+        self._photo_cells = PhotoCells(folders)
+        self._content_columns = ContentColumns(options, self._photo_cells)
         self._is_date: dict[str, bool] = {}
         """A column's first values settle this, so that a pipe is read one way throughout."""
+        self._contents: dict[str, str] = {}
+        self._gaps: dict[str, list[float]] = {}
+        """What stands for a missing embedding, to tell a new model the column's width."""
+        self._vector: list[str] | None = None
+        self._plain: list[str] = []
+        self._orders: dict[str, str] = {}
+        self._sent: dict[str, str] = {}
+
+    @property
+    def photos(self) -> list[str]:
+        return [name for name, kind in self._contents.items() if kind == PHOTO]
 
     def fit(self, profile: TableProfile) -> None:
         """Choose how each column is read, or refuse the table. A pipe is fitted for each batch."""
-        options = self._options
+        options, file = self._options, profile.name
         inputs = columns.input_columns(profile, self._label, options)
-        mixed = {columns.require(profile.name, name, profile.columns) for name in options.mixed}
-        self._list_column = inputs[0] if profile.columns[inputs[0]].shapes else None
-        self._vector = None
-        if not self._list_column:
-            self._vector = columns.vector_columns(profile, inputs, options)
-        dates = [] if self._vector else [name for name in inputs if self._has_dates(profile, name)]
+        kinds = self._content_columns.fit(profile, inputs)
+        mixed = {columns.require(file, name, profile.columns) for name in options.mixed}
+        is_sole = self._content_columns.sole is not None
+        self._vector = None if is_sole else columns.vector_columns(profile, list(kinds), options)
+        plain = [name for name, kind in kinds.items() if kind == PLAIN]
+        dates = [] if self._vector else [name for name in plain if self._has_dates(profile, name)]
         parts = {part: name for name in dates for part in date_columns(name)}
-        plain = [name for name in inputs if name not in dates]
-        self._sent = columns.model_column_names(profile.name, [*plain, *parts], options)
+        undated = [name for name in kinds if name not in dates]
+        self._sent = columns.model_column_names(file, [*undated, *parts], options)
         self._plain = [name for name in plain if name in self._sent]
+        self._contents = {n: kind for n, kind in kinds.items() if kind != PLAIN and n in self._sent}
         self._orders = {
             name: date_order(profile, name, options, may_mix=name in mixed)
             for name in dict.fromkeys(name for part, name in parts.items() if part in self._sent)
         }
         self._mark = self._mark or profile.decimal_mark(self._plain, self._separator)
+        for name, kind in self._contents.items():
+            if kind == EMBEDDING:
+                profile.check_lists(name, may_lack=not is_sole)
+                if not options.model_takes:
+                    self._gaps[name] = [math.nan] * profile.columns[name].shapes[0][0]
+            elif kind == TEXT:
+                profile.check_scalars(name)
         for name in self._plain:
-            profile.check_feature(name, self._mark or ".", may_mix=name in mixed)
+            profile.check_plain(name, self._mark or ".", may_mix=name in mixed)
             for warning in profile.warnings(name):
                 options.note(warning)
 
-    def __call__(self, rows: list[dict[str, Any]]) -> Any:
+    def read(self, row: dict[str, Any], place: str) -> Any:
+        """One sample, or None if the row lacks its only input."""
         mark = self._mark or "."
-        if self._list_column:
-            return np.array([row[self._list_column] for row in rows])
+        if (sole := self._content_columns.sole) is not None:
+            x = self._content(sole, row.get(sole), place)
+            # An empty text still gets its answer, so that the output has a row for each.
+            if x or (x == "" and self._options.purpose != "learn"):
+                return x
+            self._options.note(f"left out the rows with nothing in {sole!r}")
+            return None
         if self._vector:
-            return np.array([[value_of(row[name], mark) for name in self._vector] for row in rows])
-        return [self._cells(row, mark) for row in rows]
-
-    def _cells(self, row: dict[str, Any], mark: str) -> dict[str, Any]:
-        cells = {name: value_of(row.get(name), mark) for name in self._plain}
+            return [value_of(row[name], mark) for name in self._vector]
+        cells: dict[str, Any] = {name: value_of(row.get(name), mark) for name in self._plain}
         for name, order in self._orders.items():
             cells |= cells_of(name, row.get(name), order)
+        for name in self._contents:
+            cells[name] = self._content(name, row.get(name), place)
         return {to: cells[name] for name, to in self._sent.items()}
+
+    def size_of(self, x: Any) -> int:
+        """Of a sample's texts and photos. The rest never decides where a batch ends."""
+        cells = [x[self._sent[name]] for name in self._contents] if isinstance(x, dict) else [x]
+        return sum(len(cell) for cell in cells if isinstance(cell, str | bytes))
+
+    def photo_ids(self, row: dict[str, Any]) -> dict[str, str]:
+        return {name: self._photo_cells.id_of(row.get(name)) for name in self.photos}
+
+    def sole_photo_id(self, row: dict[str, Any]) -> str:
+        """A row that is nothing but a photo is named as it would be in a folder."""
+        return "" if self._content_columns.sole is None else "".join(self.photo_ids(row).values())
+
+    def _content(self, name: str, cell: Any, place: str) -> Any:
+        """A missing text or photo is an empty one, which still shows the column's kind."""
+        if (kind := self._contents[name]) == EMBEDDING:
+            return cell if cell and isinstance(cell, list) else self._gaps.get(name)
+        if kind == TEXT:
+            return Text("" if type_of(cell) is CellType.MISSING else str(cell).strip())
+        try:
+            return self._photo_cells.read(cell)
+        except InvalidInput as error:
+            self._options.note(f"{place}: no photo in {name!r}: {error}")
+            return b""
 
     def _has_dates(self, profile: TableProfile, name: str) -> bool:
         if name in self._is_date:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sedem_stream.ingest.cells import CellType, type_of
+from sedem_stream.ingest.columns import among
 from sedem_stream.ingest.source import ReadOptions, Record
 
 # Up to here a list beside other columns is more likely a range, a place or a colour.
@@ -22,10 +23,10 @@ def find_list_columns(
 ) -> list[str]:
     """Those of `inputs` that the first `records` show to be vectors."""
     if options.model_columns:
-        return []
+        return among((n for n, kind in options.model_inputs.items() if kind == "embedding"), inputs)
     lengths = {}
     for name in inputs:
-        cells = [row.get(name) for _, row in records]
+        cells = [row.get(name) for _, row in records if row.get(name) not in _BRACKETS]
         present = [cell for cell in cells if type_of(cell) is not CellType.MISSING]
         texts = [cell for cell in present if isinstance(cell, str)]
         found = [each for each in map(as_list, texts) if isinstance(each, list)]
@@ -33,7 +34,7 @@ def find_list_columns(
             lengths[name] = max(len(each) + SHORT * isinstance(each[0], list) for each in found)
     if long := [name for name, length in lengths.items() if length > SHORT]:
         return long
-    if len(inputs) == 1 or options.model_takes_vectors:
+    if len(inputs) == 1 or options.model_takes == "vector":
         return list(lengths)
     for name in lengths:
         options.note(f"{file}: {name!r} is read as categories; for numbers, give each a column")
@@ -44,6 +45,8 @@ def as_list(cell: Any) -> Any:
     """The list that a text spells, or else the cell. Where NumPy left numbers out, it has `...`."""
     if not isinstance(cell, str):
         return cell
+    if cell.strip() in _BRACKETS:
+        return None
     text = _SCALAR.sub(r"\1", cell.strip())
     text = match[1] if (match := _ARRAY.fullmatch(text)) else text
     has_brackets = text[:1] + text[-1:] in _BRACKETS

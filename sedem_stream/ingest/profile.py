@@ -11,10 +11,11 @@ from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.ingest.cells import CellType, Shape, type_of
 from sedem_stream.ingest.dates import DateProfile
 from sedem_stream.ingest.source import Record
+from sedem_stream.ingest.texts import TextProfile
 
 # Four times what a model takes by default.
 MOST_COLUMNS = 16_384
-# Of a column's categories, enough are kept to tell slips of spelling, and free text.
+# Of a column's categories, enough are kept to tell slips of spelling, and names.
 CATEGORIES_KEPT, CATEGORY_LENGTH = 200, 100
 FEWEST_FOR_EMPTY = 10
 _WITH_MARK = {
@@ -40,6 +41,7 @@ class ColumnProfile:
     categories: dict[str, int] = field(default_factory=dict)
     """The earliest ones, each with its first line."""
     dates: DateProfile = field(default_factory=DateProfile)
+    texts: TextProfile = field(default_factory=TextProfile)
 
     @property
     def present(self) -> int:
@@ -79,8 +81,10 @@ class TableProfile:
             column.counts[cell_type] += 1
             if cell_type not in column.first_seen:
                 column.first_seen[cell_type] = line, cell
-            if cell_type is CellType.TEXT and len(column.categories) < CATEGORIES_KEPT:
-                column.categories.setdefault(str(cell).strip()[:CATEGORY_LENGTH], line)
+            if cell_type is CellType.TEXT:
+                column.texts.add(text := str(cell).strip())
+                if len(column.categories) < CATEGORIES_KEPT:
+                    column.categories.setdefault(text[:CATEGORY_LENGTH], line)
             if cell_type is CellType.MISSING:
                 continue
             # Numbers are dates only if all are, so most columns are spared the parsing.
@@ -119,27 +123,45 @@ class TableProfile:
             )
         return "." if any(c.counts[CellType.POINT_OR_THOUSANDS] for c in columns) else None
 
-    def check_feature(self, name: str, mark: str, *, may_mix: bool) -> None:
-        column = self.columns[name]
-        if column.counts[CellType.UNUSABLE]:
-            line, cell = column.first_seen[CellType.UNUSABLE]
+    def _check_usable(self, name: str) -> None:
+        if first := self.columns[name].first_seen.get(CellType.UNUSABLE):
+            line, cell = first
             if isinstance(cell, list) and ... in cell:
                 raise self.error_at(line, f"{name!r} was cut short with '...'; save whole lists")
             raise self.error_at(
                 line,
-                f"{name!r} holds {brief(cell)}, which is neither text, nor a number or a list of "
-                "numbers within float32; mend it, or give --ignore with the column",
+                f"{name!r} holds {brief(cell)}, which is neither text, nor a photo, nor a number "
+                "or a list of numbers within float32; mend it, or give --ignore with the column",
             )
-        if column.shapes and len(column.first_seen) > 1:
-            line, cell = next(at for f, at in column.first_seen.items() if f != column.shapes[0])
-            shape = list(column.shapes[0])
-            raise self.error_at(
-                line,
-                f"{name!r} holds lists of shape {shape}, but not {brief(cell)}; "
-                "mend it, or give --ignore with the column",
-            )
-        if column.shapes and column.counts.total() < self.rows:
+
+    def check_lists(self, name: str, *, may_lack: bool) -> None:
+        """They must all have one shape."""
+        self._check_usable(name)
+        column = self.columns[name]
+        allowed = [*column.shapes[:1], *[CellType.MISSING] * may_lack]
+        shape = "".join(f" of shape {list(each)}" for each in column.shapes[:1])
+        for cell_type, (line, cell) in column.first_seen.items():
+            if cell_type not in allowed:
+                raise self.error_at(
+                    line,
+                    f"{name!r} holds lists{shape}, but not {brief(cell)}; "
+                    "mend it, or give --ignore with the column",
+                )
+        if not may_lack and column.counts.total() < self.rows:
             raise self.error_at(column.absent_from, f"no list in {name!r}")
+
+    def check_scalars(self, name: str) -> None:
+        """Each cell must be one text, number or date."""
+        for line, cell in self.columns[name].first_seen.values():
+            if cell and isinstance(cell, list | dict | bytes):
+                cause = f"{name!r} holds {brief(cell)}, where a text or a number is expected"
+                raise self.error_at(line, f"{cause}; mend it, or give --ignore with the column")
+
+    def check_plain(self, name: str, mark: str, *, may_mix: bool) -> None:
+        """A column of numbers or categories."""
+        self._check_usable(name)
+        self.check_scalars(name)
+        column = self.columns[name]
         # As categories, numbers would lose their order without anyone noticing.
         misfits = (
             CellType.TEXT,
@@ -166,7 +188,10 @@ class TableProfile:
         if unit := column.unit:
             yield f"{self.name}: {name!r} is read as categories; for numbers, remove its {unit!r}"
         elif len(column.categories) == CATEGORIES_KEPT:
-            yield f"{self.name}: {name!r} has many different texts; --ignore it unless they recur"
+            yield (
+                f"{self.name}: {name!r} has many different texts, and is read as categories; "
+                "unless they recur, give --text or --ignore with the column"
+            )
         _, number = column.first_seen.get(CellType.NUMBER, (0, ""))
         if _TIME_NAME.search(name) and _TIME_NUMBER.fullmatch(str(number).strip()):
             yield f"{self.name}: {name!r} is read as numbers; write dates as 2024-01-31"

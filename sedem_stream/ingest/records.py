@@ -36,7 +36,8 @@ class Delimited:
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
         self._lines = lines
         openings = {separator: _split(lines.opening, separator) for separator in SEPARATORS}
-        self.separator = max(openings, key=lambda separator: _regularity(openings[separator]))
+        best = max(openings, key=lambda separator: _regularity(openings[separator]))
+        self.separator = best if _regularity(openings[best]) else ","
         self._header = Header(lines.name, self.unit, openings[self.separator], note)
         self.names = self._header.names
 
@@ -76,14 +77,10 @@ class JsonLines:
             if not line.strip():
                 continue
             try:
-                row = json.loads(line, object_pairs_hook=_with_clean_names)
-                if not isinstance(row, dict):
-                    raise ValueError(f"it holds a {type(row).__name__}")
-            except (ValueError, RecursionError) as error:
-                cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+                row = json_object(line)
+            except InvalidInput as error:
                 raise InvalidInput(
-                    f"{self._lines.name}, line {number}: not one JSON object ({cause}); "
-                    "JSON Lines has one on each line"
+                    f"{self._lines.name}, line {number}: {error}; JSON Lines has one on each line"
                 ) from None
             yield number, row
 
@@ -122,6 +119,18 @@ def records_in(lines: Lines, note: Callable[[str], object]) -> Records:
     return Delimited(lines, note)
 
 
+def json_object(text: str) -> dict[str, Any]:
+    """One line of JSON Lines, or one message of a topic."""
+    try:
+        row = json.loads(text, object_pairs_hook=_with_clean_names)
+        if not isinstance(row, dict):
+            raise ValueError(f"it holds a {type(row).__name__}")
+    except (ValueError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+        raise InvalidInput(f"not one JSON object ({cause})") from None
+    return row
+
+
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """The rows that hold something, each with its last line's number."""
     reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
@@ -134,6 +143,9 @@ def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 def _regularity(rows: list[tuple[int, list[str]]]) -> float:
     """The share of rows that agree on a width of several columns."""
     widths = Counter(len(row) for _, row in rows if len(row) > 1)
+    # In one column of texts, a semicolon here and there separates nothing.
+    if rows and len(rows[0][1]) == 1 and 2 * widths.total() < len(rows):
+        return 0
     return max(widths.values()) / len(rows) if widths else 0
 
 

@@ -8,10 +8,9 @@ ledger old rows may be taught again, but a new row is never skipped.
 import hashlib
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sedem_stream.ingest.source import ReadOptions, Record
+from sedem_stream.ingest.source import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -26,24 +25,33 @@ class RowRange:
         return f"table-{self.digest}-{self.start}"
 
 
-def row_ranges(records: Iterable[Record], choices: object, options: ReadOptions) -> list[RowRange]:
-    """The ranges that cover a table. `choices` are all else that decides its batches."""
-    starts = _read_ledger(options)
-    running, stop = hashlib.sha256(ascii(choices).encode()), 0
-    by_stop: dict[int, RowRange] = {}
-    for stop, (_, row) in enumerate(records, 1):
-        running.update(json.dumps(row, default=str).encode())
-        digest = running.hexdigest()
-        if digest in starts and (starts[digest] == 0 or starts[digest] in by_stop):
-            by_stop[stop] = RowRange(starts[digest], stop, digest)
-    if stop not in by_stop:
-        by_stop[stop] = RowRange(max(by_stop, default=0), stop, running.hexdigest())
-        _add_to_ledger(by_stop[stop], options)
-    # Followed back from the end, so that a head of the table that is taught later cuts nothing.
-    ranges = [by_stop[stop]]
-    while ranges[-1].start:
-        ranges.append(by_stop[ranges[-1].start])
-    return ranges[::-1]
+class RowRanges:
+    """It is given the rows as they are checked, which spares a pass over the table."""
+
+    def __init__(self, choices: object, options: ReadOptions) -> None:
+        """`choices` are all else that decides the table's batches."""
+        self._options, self._starts = options, _read_ledger(options)
+        self._running, self._rows = hashlib.sha256(ascii(choices).encode()), 0
+        self._by_stop: dict[int, RowRange] = {}
+
+    def add(self, row: object) -> None:
+        self._rows += 1
+        self._running.update(json.dumps(row, default=str).encode())
+        start = self._starts.get(digest := self._running.hexdigest())
+        if start is not None and (start == 0 or start in self._by_stop):
+            self._by_stop[self._rows] = RowRange(start, self._rows, digest)
+
+    def covering(self) -> list[RowRange]:
+        """The ranges that cover the rows. A new one goes into the ledger."""
+        by_stop, stop = self._by_stop, self._rows
+        if stop not in by_stop:
+            by_stop[stop] = RowRange(max(by_stop, default=0), stop, self._running.hexdigest())
+            _add_to_ledger(by_stop[stop], self._options)
+        # Followed back from the end, so that a head of the table that is taught later cuts nothing.
+        ranges = [by_stop[stop]]
+        while ranges[-1].start:
+            ranges.append(by_stop[ranges[-1].start])
+        return ranges[::-1]
 
 
 def _read_ledger(options: ReadOptions) -> dict[str, int]:

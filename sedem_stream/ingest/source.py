@@ -1,10 +1,12 @@
 """What every kind of file becomes: batches, each sample with its name and perhaps its label."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 Label = int | str
 Record = tuple[int, dict[str, Any]]
@@ -13,27 +15,35 @@ Record = tuple[int, dict[str, Any]]
 LABEL_NAMES = ("label", "class", "target")
 FORMATS_READ = (
     "The formats read are CSV, TSV and JSON Lines, also gzipped; Excel's .xlsx; Parquet; .npz; "
-    "and folders of photos"
+    "and folders of photos or text files"
 )
+BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """Why a file is read, what its user says of it, and what the model already takes."""
 
-    purpose: Literal["learn", "predict", "evaluate"]
+    purpose: Literal["learn", "predict", "evaluate", "feedback"]
     label: str | None = None
     id: str | None = None
     ignore: tuple[str, ...] = ()
     mixed: tuple[str, ...] = ()
     """Columns in which text among the numbers or dates is meant."""
+    text: tuple[str, ...] = ()
+    photo: tuple[str, ...] = ()
     decimal: str | None = None
     date_order: str | None = None
+    keep: bool = False
+    """The inputs are to wait for feedback."""
+    is_sparse: bool = False
+    """Columns come and go, as in a few messages of a topic."""
     model_labels: frozenset[str] = frozenset()
     model_columns: tuple[str, ...] = ()
-    model_takes_vectors: bool = False
+    model_inputs: Mapping[str, str] = field(default_factory=dict)
+    """As in `Status.inputs`."""
     note: Callable[[str], object] = lambda note: None
-    """Hears of everything that is left out."""
+    """Hears of everything that is decided or left out."""
     ledger: Path | None = None
     """Where `learn` notes how long a table was, to know its old rows once it has grown."""
 
@@ -41,21 +51,77 @@ class ReadOptions:
     def needs_labels(self) -> bool:
         return self.purpose != "predict"
 
+    @property
+    def needs_names(self) -> bool:
+        return self.keep or self.purpose in ("learn", "feedback")
+
+    @property
+    def model_takes(self) -> str | None:
+        """`rows`, `text`, `photo`, `vector` and so on; None before its first batch."""
+        return "rows" if self.model_columns else next(iter(self.model_inputs.values()), None)
+
+
+class SourceSample(NamedTuple):
+    x: Any
+    id: Any
+    """What its user knows it by: a path, an id or a row's number."""
+    label: Label | None
+    place: str
+    """Where to find it, for an error's message."""
+    name: str
+    """Its id in the model, or empty."""
+
 
 @dataclass(frozen=True)
 class SourceBatch:
+    """Samples, column by column."""
+
     x: Any
     ids: list[Any]
     labels: list[Label | None]
     places: list[str]
-    """Where to find each sample, for an error's message."""
+    names: list[str]
+    producer: str | None = None
+    """A name for this batch alone, which its content fixes."""
+
+    @classmethod
+    def of(cls, samples: Iterable[SourceSample]) -> "SourceBatch":
+        x, ids, labels, places, names = map(list, zip(*samples, strict=True))
+        return cls(np.array(x) if isinstance(x[0], list) else x, ids, labels, places, names)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Sequence[int]) -> "SourceBatch":
+        def of(column: Any) -> Any:
+            return (
+                column[list(rows)] if isinstance(column, np.ndarray) else [column[n] for n in rows]
+            )
+
+        columns = map(of, (self.ids, self.labels, self.places, self.names))
+        return replace(SourceBatch(of(self.x), *columns), producer=self.producer)
+
+    def unnamed(self) -> "SourceBatch":
+        return replace(self, names=[""] * len(self))
+
+    def without_repeats(self) -> Iterator["SourceBatch"]:
+        """Cut before each name that comes again, since a request may not hold one twice."""
+        start, seen = 0, set[str]()
+        for row, name in enumerate(self.names):
+            if name and name in seen:
+                yield self.take(range(start, row))
+                start, seen = row, set()
+            seen.add(name)
+        yield self.take(range(start, len(self))) if start else self
 
 
 class Source(ABC):
     id_heading = "row"
     total: int | None = None
     """Samples in all; None for a pipe."""
-    has_labels = False
+    has_labels = is_folder = False
+    is_numbered = False
+    """Its ids count from the start, so another file's may well be the same."""
 
     @abstractmethod
     def batches(self) -> Iterator[SourceBatch]:
@@ -66,8 +132,22 @@ class Source(ABC):
         """Streams of batches to learn, each under a producer name that its content fixes.
 
         The daemon skips a batch by its name and number, so a name must always stand for the
-        same batches. A pipe has no name.
+        same batches. A pipe has no name, and a folder's batches each have their own.
         """
+
+
+def in_batches(
+    samples: Iterable[SourceSample], most: int, size_of: Callable[[Any], int] = len
+) -> Iterator[SourceBatch]:
+    """Of `most` samples, or of fewer where they are large."""
+    batch, size = [], 0
+    for sample in samples:
+        batch.append(sample)
+        if len(batch) == most or (size := size + size_of(sample.x)) > BATCH_BYTES:
+            yield SourceBatch.of(batch)
+            batch, size = [], 0
+    if batch:
+        yield SourceBatch.of(batch)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

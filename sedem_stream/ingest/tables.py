@@ -6,20 +6,30 @@ checked as it comes.
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import columns
-from sedem_stream.ingest.cells import label_of
 from sedem_stream.ingest.features import Features
 from sedem_stream.ingest.labels import LabelColumn
 from sedem_stream.ingest.lines import Lines
 from sedem_stream.ingest.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.profile import TableProfile, brief
 from sedem_stream.ingest.records import Delimited, JsonLines, Parquet, Records
-from sedem_stream.ingest.row_ranges import row_ranges
-from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Record, Source, SourceBatch
+from sedem_stream.ingest.row_ids import IdColumn
+from sedem_stream.ingest.row_ranges import RowRanges
+from sedem_stream.ingest.source import (
+    BATCH_PHOTOS,
+    FORMATS_READ,
+    ReadOptions,
+    Record,
+    Source,
+    SourceBatch,
+    SourceSample,
+    in_batches,
+)
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256
@@ -28,9 +38,14 @@ _TOTALS = {"total", "totals", "total:", "grand total", "sum"}
 
 class Table(Source):
     def __init__(
-        self, name: str, records: Records, options: ReadOptions, pipe: Lines | None = None
+        self,
+        name: str,
+        records: Records,
+        options: ReadOptions,
+        pipe: Lines | None = None,
+        folders: tuple[Path, ...] = (),
     ) -> None:
-        """The records of a `pipe` come only once."""
+        """The records of a `pipe` come only once. Photos' paths start at one of the `folders`."""
         self._records, self._options, self._pipe = records, options, pipe
         self._profile = TableProfile(name, records.unit)
         self._rows_checked = self._rows_read = 0
@@ -48,12 +63,14 @@ class Table(Source):
         # These formats have a null of their own, so their text is never a gap.
         is_literal = label in mixed or isinstance(records, JsonLines | Parquet)
         self._labels = LabelColumn(label, self._profile, options, is_literal=is_literal)
-        self._features = Features(label, separator, options)
-        self._id = columns.id_column(name, names, options)
-        others = {label, self._id, *mixed, *(columns.find(each, names) for each in options.ignore)}
+        self._features = Features(label, separator, options, folders)
+        self._ids = IdColumn(self._profile, names, label, options)
+        self._ranges = RowRanges((label, BATCH_ROWS), options)
+        given = columns.among((*options.ignore, *options.text, *options.photo), names)
+        others = {label, self._ids.name, *mixed, *given}
         self._lists = find_list_columns(name, first, [n for n in names if n not in others], options)
         self.has_labels = label is not None
-        self.id_heading = "row" if self._id is None else "id"
+        self.id_heading = "row" if self._ids.name is None else "id"
         if not pipe:
             self._check(self._refusing_totals(chain.from_iterable(self._chunks)))
             self._labels.require_some()
@@ -77,10 +94,17 @@ class Table(Source):
         if self._pipe:
             yield None, self.batches()
             return
-        ranges = row_ranges(self._checked_records(), (self._labels.name, BATCH_ROWS), self._options)
+        ranges = (self._ranges_by_photo() if self._features.photos else self._ranges).covering()
         records = self._checked_records()
         for each in ranges:
             yield each.name, self._batches(islice(records, each.stop - each.start))
+
+    def _ranges_by_photo(self) -> RowRanges:
+        """The same paths may lead to other photos, so what counts is the photos themselves."""
+        ranges = RowRanges((self._labels.name, BATCH_ROWS), self._options)
+        for _, row in self._checked_records():
+            ranges.add(row | self._features.photo_ids(row))
+        return ranges
 
     def _checked_records(self) -> Iterator[Record]:
         """A file from its start, without the rows that were appended since the check."""
@@ -111,10 +135,16 @@ class Table(Source):
     def _check(self, records: Iterable[Record]) -> None:
         for line, row in records:
             self._rows_checked += 1
+            if self._options.purpose == "learn" and not self._pipe:
+                self._ranges.add(row)
             if self._labels.check(line, row):
                 self._profile.add((line, self._with_lists(row)))
+                self._ids.add(line, row)
         if self._profile.rows:
-            self._features.fit(self._profile)
+            self._ids.settle()
+            self.is_numbered = self._ids.is_numbered
+            if self._options.purpose != "feedback":
+                self._features.fit(self._profile)
         self._labels.report(is_pipe=bool(self._pipe))
 
     def _batches(self, records: Iterable[Record]) -> Iterator[SourceBatch]:
@@ -122,17 +152,27 @@ class Table(Source):
         return chain.from_iterable(map(self._batch, self._chunked(records)))
 
     def _batch(self, chunk: list[Record]) -> Iterator[SourceBatch]:
-        """None, if no row of the chunk is kept."""
+        """None, if no row of the chunk is kept; several, if its texts or photos are large."""
         numbered = enumerate(chunk, self._rows_read + 1)
         self._rows_read += len(chunk)
-        if not (kept := [(n, line, row) for n, (line, row) in numbered if self._labels.keeps(row)]):
-            return
-        yield SourceBatch(
-            self._features([self._with_lists(row) for _, _, row in kept]),
-            [n if self._id is None else label_of(row.get(self._id)) for n, _, row in kept],
-            [self._labels.read(row) for _, _, row in kept],
-            [f"{self._records.unit} {line} of {self._profile.name}" for _, line, _ in kept],
-        )
+        samples = (self._sample(n, *record) for n, record in numbered)
+        most = BATCH_PHOTOS if self._features.photos else BATCH_ROWS
+        return in_batches(filter(None, samples), most, self._features.size_of)
+
+    def _sample(self, number: int, line: int, row: dict[str, Any]) -> SourceSample | None:
+        if not self._labels.keeps(row):
+            return None
+        place = f"{self._records.unit} {line} of {self._profile.name}"
+        if (x := self._features.read(self._with_lists(row), place)) is None:
+            return None
+        name = self._ids.name_of(row)
+        if not name and self._options.purpose == "feedback":
+            self._options.note(f"left out {place}, which has no id")
+            return None
+        if not name and self._options.needs_names:
+            name = self._features.sole_photo_id(row)
+        shown = number if self._ids.name is None else self._ids.read(row)
+        return SourceSample(x, shown, self._labels.read(row), place, name)
 
     def _with_lists(self, row: dict[str, Any]) -> dict[str, Any]:
         if not self._lists:

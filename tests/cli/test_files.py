@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sedem_stream.ingest import ReadOptions, open_source, photos
+from sedem_stream.ingest import ReadOptions, folders, open_source
 from tests.photos import write_photos
 from tests.streams import WIDTH, blobs
 
@@ -177,7 +177,7 @@ def test_photos_are_learned_and_evaluated(run, tmp_path, client):
 
 
 def test_a_large_folder_is_taught_in_batches_and_once(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(photos, "MOST_NAMED_SINGLY", 2)
+    monkeypatch.setattr(folders, "MOST_NAMED_SINGLY", 2)
     folder = write_photos(tmp_path, ["a", "b"], 2)
     assert "Learned 4" in run("learn", folder).stdout
     assert "Skipped 4" in run("learn", folder).stdout

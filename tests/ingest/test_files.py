@@ -107,7 +107,7 @@ def test_numbers_with_a_unit_are_noted(saved):
 
 
 def test_a_list_is_a_vector(saved):
-    lines = [json.dumps({"text": "hi", "embedding": [1, n / 2], "label": n}) for n in range(2)]
+    lines = [json.dumps({"embedding": [1, n / 2], "label": n}) for n in range(2)]
     assert read(saved("\n".join(lines)))[0] == [[1, 0], [1, 0.5]]
     with pytest.raises(InvalidInput, match=r"line 3: 'embedding' holds lists of shape \[2\]"):
         read(saved("\n".join([*lines, '{"embedding": [1], "label": 0}'])))

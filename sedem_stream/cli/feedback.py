@@ -1,0 +1,60 @@
+"""`sedem feedback`."""
+
+from collections.abc import Iterator
+
+import click
+import grpc
+
+from sedem_client import Client, Receipt, SedemError
+from sedem_stream.cli.display import some
+from sedem_stream.cli.files import located, note, progress, with_source
+from sedem_stream.cli.spreadsheets import unescaped
+from sedem_stream.errors import Refusal
+from sedem_stream.ingest import Source, SourceBatch
+
+NOTED_IDS = 3
+
+
+@click.command()
+@with_source
+def feedback(client: Client, source: Source) -> None:
+    """Teach the labels of inputs that wait under their ids, as after `predict --keep`.
+
+    PATH is a table of ids and labels, or a folder of the photos or text files, sorted by label. An
+    id that has been labelled before takes its new label.
+    """
+    given = amended = repeated = lost = 0
+    examples: list[str] = []
+    with progress("Teaching", source) as advance:
+        for batch in source.batches():
+            for part in batch.without_repeats():
+                for receipt in _send(client, part):
+                    gone = [*receipt.expired_ids, *receipt.sealed_ids]
+                    examples += gone[: NOTED_IDS - len(examples)]
+                    amended, repeated = amended + receipt.edited, repeated + receipt.repeated
+                    lost += len(gone)
+            given += len(batch)
+            advance(len(batch))
+
+    missing = f"no waiting input and no sample in the history has the id, such as {some(examples)}"
+    if lost == given:
+        raise Refusal(f"nothing was learned: {missing}. `sedem predict --keep` keeps inputs")
+    click.echo(
+        f"Learned {given - amended - repeated - lost:,} samples; amended {amended:,}; "
+        f"{repeated:,} had that label already."
+    )
+    if lost:
+        note(f"left out {lost:,} of {given:,}: {missing}")
+
+
+def _send(client: Client, batch: SourceBatch) -> Iterator[Receipt]:
+    """In halves, if the waiting inputs are more than one call may label."""
+    ids = list(map(unescaped, batch.names))
+    try:
+        yield client.feedback(ids, list(map(unescaped, batch.labels)))
+    except SedemError as error:
+        if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or len(batch) == 1:
+            raise Refusal(located(str(error), batch)) from error
+        half = len(batch) // 2
+        yield from _send(client, batch.take(range(half)))
+        yield from _send(client, batch.take(range(half, len(batch))))

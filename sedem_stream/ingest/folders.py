@@ -1,0 +1,169 @@
+"""A folder of photos or of text files, with one folder in it for each label."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import photos, texts
+from sedem_stream.ingest.cells import label_of
+from sedem_stream.ingest.row_ids import content_id
+from sedem_stream.ingest.source import (
+    BATCH_PHOTOS,
+    Label,
+    ReadOptions,
+    Source,
+    SourceBatch,
+    SourceSample,
+    in_batches,
+    listing,
+)
+
+# `train`, `test1`, `seg_train` and `val2017`, but not `trainers`.
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|dev|eval)(?:ing|_?set)?(?![a-z])")
+# A model remembers 100,000 producers, so only up to here can each file be one.
+MOST_NAMED_SINGLY = 25_000
+
+
+@dataclass(frozen=True)
+class FileKind:
+    name: str
+    formats: list[str]
+    matches: Callable[[Path], bool]
+    read: Callable[[Path], bytes | str]
+
+
+PHOTOS = FileKind("photo", photos.FORMATS, photos.has_photo_suffix, photos.read_photo)
+TEXTS = FileKind("text", texts.SUFFIXES, texts.may_be_text_file, texts.read_text)
+
+
+class Folder(Source):
+    id_heading, is_folder = "path", True
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        """`path` may also be one file."""
+        self._root, self._options, self._note = path, options, options.note
+        found = list(self._walk(path)) if path.is_dir() else [path]
+        self._kind = _kind_of(found, options)
+        self._files = list(filter(self._is_wanted, found))
+        self.total = len(self._files)
+        folders = {self._folder(file) for file in self._files}
+        self.has_labels = bool(folders - {None})
+        if options.needs_labels and not self.has_labels:
+            wanted = f"{self._kind.name}s" if options.model_takes else "photos or text files"
+            raise InvalidInput(f"{path} must hold one folder of {wanted} for each label")
+        if not self._files:
+            raise InvalidInput(f"{path} holds no {self._kind.name}s")
+        if options.needs_labels:
+            self._require_labels_on_top(sorted(map(str, folders)))
+        if self._kind is TEXTS:
+            self._note(f"{path}: each file is read as one text")
+
+    def batches(self) -> Iterator[SourceBatch]:
+        return in_batches(self._samples(self._files), BATCH_PHOTOS)
+
+    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
+        yield None, self._named_batches()
+
+    def _named_batches(self) -> Iterator[SourceBatch]:
+        """Mixed, so that the stem is fitted on every label.
+
+        Each file is its own producer, so a folder that has grown teaches only what is new.
+        """
+        files = sorted(self._files, key=lambda file: hashlib.sha256(self._place(file)).digest())
+        size = 1 if len(files) <= MOST_NAMED_SINGLY else BATCH_PHOTOS
+        originals: dict[str, str] = {}
+        for batch in in_batches(self._samples(files), size):
+            digest, kept = hashlib.sha256(), []
+            for row, (file, x) in enumerate(zip(batch.ids, batch.x, strict=True)):
+                digest.update(self._place(Path(file)) + b"\0")
+                digest.update(x if isinstance(x, bytes) else x.encode())
+                # Copies have one id, so under two labels each would undo the other.
+                if (original := originals.setdefault(batch.names[row], file)) == file:
+                    kept.append(row)
+                else:
+                    self._note(f"skipped {file}: a copy of {original}")
+            if kept:
+                yield replace(batch.take(kept), producer=f"{self._kind.name}-{digest.hexdigest()}")
+
+    def _walk(self, folder: Path) -> Iterator[Path]:
+        try:
+            entries = sorted(folder.iterdir())
+        except OSError as error:
+            self._note(f"skipped {folder}: {error.strerror}")
+            return
+        for entry in entries:
+            if entry.name.startswith((".", "__MACOSX")):
+                self._note(f"skipped {entry}: hidden")
+            elif not entry.is_dir():
+                yield entry
+            elif entry.resolve() not in (above.resolve() for above in entry.parents):
+                yield from self._walk(entry)
+
+    def _is_wanted(self, file: Path) -> bool:
+        kind = self._kind
+        if not (kind.matches(file) and file.is_file()):
+            self._note(f"skipped {file}: not a {kind.name}, or not in {listing(kind.formats)}")
+        elif self._options.needs_labels and file.parent == self._root:
+            self._note(f"skipped {file}: not in a label's folder")
+        else:
+            return True
+        return False
+
+    def _require_labels_on_top(self, folders: list[str]) -> None:
+        """A label's folder may have subfolders, and a label may be `train`, so it takes both."""
+        flat = {file.parent.name for file in self._files if file.parent.parent == self._root}
+        nested = [folder for folder in folders if folder not in flat]
+        splits = {name: found[1] for name in folders if (found := _SPLIT.search(name.lower()))}
+        kinds = set(splits.values())
+        is_split = len(kinds) > 1 and (
+            any(name in splits for name in nested)
+            or ("train" in kinds and len(splits) == len(folders))
+        )
+        if is_split or len(folders) == len(nested) == 1:
+            best = max(nested, key=lambda name: splits.get(name) == "train", default=None)
+            example = f", such as {self._root / best}" if best else ""
+            raise InvalidInput(
+                f"the labels would be {listing(folders)}; "
+                f"give a folder that holds one folder for each label{example}"
+            )
+        if nested:
+            self._note(f"only the top folders are labels, not those within {listing(nested)}")
+
+    def _samples(self, files: list[Path]) -> Iterator[SourceSample]:
+        is_any_readable = False
+        for file in files:
+            try:
+                x = self._kind.read(file)
+            except InvalidInput as error:
+                self._note(f"skipped {file}: {error}")
+                continue
+            is_any_readable = True
+            name = content_id(file) if self._options.needs_names else ""
+            yield SourceSample(x, str(file), self._label(file), str(file), name)
+        if not is_any_readable:
+            raise InvalidInput(f"{self._root} has no readable {self._kind.name}")
+
+    def _place(self, file: Path) -> bytes:
+        return os.fsencode(file.relative_to(self._root))
+
+    def _folder(self, file: Path) -> str | None:
+        parts = file.relative_to(self._root).parts
+        return parts[0] if len(parts) > 1 else None
+
+    def _label(self, file: Path) -> Label | None:
+        name = os.fsencode(self._folder(file) or "").decode(errors="backslashreplace")
+        # macOS stores an accent apart from its letter.
+        return label_of(unicodedata.normalize("NFC", name))
+
+
+def _kind_of(files: list[Path], options: ReadOptions) -> FileKind:
+    if options.model_takes:
+        return TEXTS if options.model_takes == "text" else PHOTOS
+    # Photos often have a caption and their boxes beside them, each in a text file.
+    count = sum(map(PHOTOS.matches, files))
+    return TEXTS if sum(map(TEXTS.matches, files)) > 3 * count else PHOTOS
