@@ -80,9 +80,11 @@ def _local(word, bucket):
         return f"{bucket()}/docs"
     if word.startswith("127.0.0.1:"):
         return "127.0.0.1:0"
-    if word == "resnet18":
+    if word in ("resnet18", "facebook/dinov2-small"):
         write_backbone()
         return "./backbone"
+    if word.startswith("sentence-transformers/"):
+        return "ngrams"
     return word
 
 

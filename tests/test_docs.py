@@ -16,9 +16,11 @@ import pandas as pd
 import pytest
 from river.datasets import ImageSegments
 
+from sedem_client import Client
 from tests import scaled_down
 from tests.photos import write_photos
 from tests.streams import blobs
+from tests.texts import tickets
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -59,9 +61,16 @@ def workplace(tmp_path, monkeypatch, client):
     rows = pd.DataFrame(x | {"label": y} for x, y in ImageSegments().take(200))
     rows[:150].to_csv(tmp_path / "parts.csv", index=False)
     rows[150:].to_csv(tmp_path / "new-parts.csv", index=False)
+    named = tickets(36).assign(id=[f"T-{n}" for n in range(71, 107)])
+    named[:30].to_csv(tmp_path / "tickets.csv", index=False)
+    named[30:].drop(columns="label").to_csv(tmp_path / "new-tickets.csv", index=False)
+    listings = {"title": ["Hex bolt", "Wing nut"], "picture": ["photos/bolt/0-0.JPG", None]}
+    listings |= {"price": [4.9, None], "label": ["bolt", "nut"]}
+    pd.DataFrame(listings).to_csv(tmp_path / "listings.csv", index=False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("SEDEM_ADDRESS", client.address)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("REPOSITORY", str(ROOT))
     monkeypatch.setenv("NOTED", str(tmp_path / "noted"))
@@ -86,13 +95,18 @@ def run_noted(request):
 
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, workplace, client, request):
+def test_a_pages_examples_run(page, workplace, client, daemon, request):
     if page.name == "operations.md":
         client.model = "default"
         client.learn(*blobs(["cat"], 1))
+    # The default text stem would be a download.
+    for name in set(re.findall(r"--model (tickets|listings)\b", page.read_text())):
+        with Client(client.address, name) as other:
+            other.create_model(text_stem="ngrams")
     variables = {}
     for kind, code in examples(page):
         code = code.replace("127.0.0.1:50051", client.address)
+        code = code.replace("127.0.0.1:8080", daemon.http_address)
         if kind == "python" and "import tritonclient" not in code:
             exec(compile(code, page.name, "exec"), variables)
             continue

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import click
 import grpc
 
-from sedem_client import Client, Receipt, SedemError
+from sedem_client import Client, Label, Receipt, SedemError
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, progress, with_source
-from sedem_stream.cli.spreadsheets import unescaped
+from sedem_stream.cli.rows import _FORMULA
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 
@@ -49,12 +49,18 @@ def feedback(client: Client, source: Source) -> None:
 
 def _send(client: Client, batch: SourceBatch) -> Iterator[Receipt]:
     """In halves, if the waiting inputs are more than one call may label."""
-    ids = list(map(unescaped, batch.names))
+    ids = list(map(_unescaped, batch.names))
     try:
-        yield client.feedback(ids, list(map(unescaped, batch.labels)))
+        yield client.feedback(ids, list(map(_unescaped, batch.labels)))
     except SedemError as error:
         if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or len(batch) == 1:
             raise Refusal(located(str(error), batch)) from error
         half = len(batch) // 2
         yield from _send(client, batch.take(range(half)))
         yield from _send(client, batch.take(range(half, len(batch))))
+
+
+def _unescaped(cell: Label | None) -> Label | None:
+    """Without the mark that kept a spreadsheet from running it, in a file that we printed."""
+    is_marked = isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell[1:])
+    return str(cell)[1:] if is_marked else cell

@@ -57,11 +57,8 @@ def _suggest_stem(client: Client, status: Status) -> None:
     if "photo" not in status.inputs.values():
         return
     if any(m.name == client.model and m.stem in UNTRAINED_STEMS for m in client.list_models()):
+        then = "run `sedem rebuild --stem resnet18`" if status.history else "teach a new model"
         note(
             "photos are learned far better through a pretrained stem: "
-            + (
-                "run `sedem rebuild --stem resnet18`"
-                if status.history
-                else "start the daemon with `--stem resnet18`, and teach a new model"
-            )
+            f"start the daemon with `--stem resnet18`, and {then}"
         )

@@ -1,7 +1,5 @@
 """`sedem predict`."""
 
-import csv
-import json
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -11,10 +9,9 @@ import click
 
 from sedem_client import Client, Prediction
 from sedem_stream.cli.answers import answers_to, prior_option
-from sedem_stream.cli.display import plain
 from sedem_stream.cli.files import FORMATS, TOPICS, progress, with_source
 from sedem_stream.cli.options import Command
-from sedem_stream.cli.spreadsheets import escaped
+from sedem_stream.cli.rows import RowPrinter
 from sedem_stream.ingest import Source, SourceBatch
 
 DECIMALS = 4
@@ -42,23 +39,13 @@ def predict(
     client: Client, source: Source, as_json: bool, keep: bool, prior: str | None, **wanted: int
 ) -> None:
     """Print a prediction for each sample in PATH, as CSV, in the order of the input."""
-    writer, to_terminal = csv.writer(sys.stdout, lineterminator="\n"), sys.stdout.isatty()
-    lengths: dict[str, int] = {}
-    with progress("Predicting", source, shown=not to_terminal) as advance:
+    printer, lengths = RowPrinter(as_json), dict[str, int]()
+    with progress("Predicting", source, shown=not sys.stdout.isatty()) as advance:
         for batch, answers in answers_to(client, source, prior, keep=keep, **wanted):
+            # The first answer fixes the header, even if the model gains labels meanwhile.
+            lengths = lengths or wanted | {"top": len(answers.top_labels[0])}
             for row in _rows(source, batch, answers, keep=keep, **wanted):
-                if as_json:
-                    print(json.dumps(row))
-                    continue
-                if not lengths:
-                    top = len(answers.top_labels[0])
-                    lengths = {
-                        "top": top,
-                        "similar": wanted["similar"],
-                        "reasons": wanted["reasons"],
-                    }
-                    writer.writerow(_flat(row, lengths))
-                writer.writerow(_cell(value, to_terminal) for value in _flat(row, lengths).values())
+                printer.print(row if as_json else _flat(row, lengths))
             sys.stdout.flush()
             advance(len(batch))
 
@@ -109,10 +96,3 @@ def _flat(row: dict[str, Any], lengths: dict[str, int]) -> dict[str, Any]:
             for key, heading in headings.items():
                 cells[heading.format(at + 1)] = entries[at][key] if at < len(entries) else None
     return cells
-
-
-def _cell(value: object, to_terminal: bool) -> object:
-    if not isinstance(value, str):
-        return value
-    # csv quotes only the line ending that it writes, so a carriage return would start a row.
-    return escaped(plain(value).plain if to_terminal else value.replace("\r", r"\r"))
