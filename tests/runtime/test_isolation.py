@@ -62,7 +62,7 @@ def test_a_step_and_a_full_queue_hold_up_neither_predictions_nor_another_model(r
         for _ in range(QUEUE_JOBS - 1):
             await busy.submit(Write(lesson("dog", 1)))
         prediction = await busy.predict(Query(lesson("dog", 1).samples, ids=["kept"]))
-        assert (prediction.labels, (await busy.status()).samples_seen) == (["cat"], 20)
+        assert (prediction.labels, (await busy.status(0.95)).samples_seen) == (["cat"], 20)
         assert (await teach(models, "other", lesson("fox"))).samples_seen == 20
 
     run(Learner, "learn", lambda models: teach(models, "busy", lesson("dog")), meanwhile)
@@ -95,7 +95,7 @@ def test_other_models_first_batches_hold_up_no_status_and_no_new_model(run, monk
         try:
             for _ in firsts:
                 await arrived.acquire()
-            assert (await busy.status()).samples_seen == 20
+            assert (await busy.status(0.95)).samples_seen == 20
             assert (await teach(models, "other", lesson("fox"))).samples_seen == 20
         finally:
             release.set()

@@ -1,0 +1,131 @@
+"""What a history and its rebuilds cost, through a daemon.
+
+python -m benchmarks.history erase EMBEDDINGS.npz
+python -m benchmarks.history cap EMBEDDINGS.npz
+python -m benchmarks.history stem IMAGES.npz
+"""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import psutil
+
+from reliability.workload import folder_bytes
+from sedem_client import Client
+from sedem_client.sizes import parse_size
+from sedem_stream.bench.usage import cpu_seconds
+from sedem_stream.datasets import batches, load
+from sedem_stream.datasets.dataset import Dataset
+from sedem_stream.service.process import DaemonProcess
+
+BATCH = 250
+
+
+def endless(data: Dataset) -> Iterator[tuple[Any, Any, list[str]]]:
+    """Random rows with a little noise, so that none comes twice, each with an id."""
+    rng = np.random.default_rng(0)
+    for _ in count():
+        x = data.x_train[rows := rng.integers(len(data.y_train), size=BATCH)]
+        x = x + 0.3 * x.std() * rng.standard_normal(x.shape, np.float32)
+        yield x, data.y_train[rows], [rng.bytes(8).hex() for _ in rows]
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.argument("data")
+@click.option("--rows", default=100_000)
+def erase(data: str, rows: int) -> None:
+    """Delete ten samples from all over the stream, while another client predicts."""
+    stream = list(islice(endless(dataset := load(data)), rows // BATCH))
+    ids = [names[0] for *_, names in stream[:: len(stream) // 10]][:10]
+    with DaemonProcess() as daemon, Client(daemon.address, retry_for=0) as client:
+
+        def now() -> Any:
+            return np.array([time.perf_counter(), cpu_seconds(daemon.pid)])
+
+        began = now()
+        client.learn_stream(stream)
+        learned = now()
+        client.delete(ids, wait=False)
+        acknowledged, answers = now(), 0
+        with ThreadPoolExecutor(1) as pool:
+            erasing = pool.submit(client.delete, ["none"], wait=True)
+            while not erasing.done():
+                answers += len(client.predict(dataset.x_test[:1]).labels)
+                time.sleep(0.1)
+            erasing.result()
+        spans = {"learned": learned - began, "acknowledged": acknowledged - learned}
+        for name, (seconds, cpu) in (spans | {"exact": now() - learned}).items():
+            click.echo(f"{name} in {seconds:.2f} s, with {cpu:.2f} CPU s")
+        click.echo(f"{answers} predictions meanwhile; {client.status().samples_seen} samples left")
+
+
+@main.command()
+@click.argument("data")
+@click.option("--history", default="64MiB")
+def cap(data: str, history: str) -> None:
+    """Ten times the history's size, to a daemon with it and one without, in turns."""
+    dataset = load(data)
+    turn = parse_size(history) // (BATCH * dataset.x_train[0].nbytes) + 1
+    with ExitStack() as stack:
+        rigs = {}
+        for size in (history, "0"):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            daemon = stack.enter_context(DaemonProcess("--data-dir", folder, "--history", size))
+            rigs[size] = folder, daemon, stack.enter_context(Client(daemon.address))
+        stream, spent = endless(dataset), dict.fromkeys(rigs, 0.0)
+        for number in range(1, 11):
+            sizes = {size: list[int]() for size in rigs}
+            for _ in range(4):
+                part = list(islice(stream, turn // 4 + 1))
+                for size, (folder, _, client) in rigs.items():
+                    began = time.perf_counter()
+                    client.learn_stream(part)
+                    spent[size] += time.perf_counter() - began
+                    sizes[size].append(folder_bytes(folder))
+            for size, (_, daemon, _) in rigs.items():
+                memory = psutil.Process(daemon.pid).memory_info().rss
+                click.echo(
+                    f"{number}x, history {size}: disk up to {max(sizes[size]) >> 20} MiB, memory "
+                    f"{memory >> 20} MiB, {spent[size]:.1f} s, {cpu_seconds(daemon.pid):.1f} CPU s"
+                )
+        click.echo(rigs[history][2].status().history)
+
+
+@main.command()
+@click.argument("data")
+@click.option("--stem", "name", default="resnet18")
+@click.option("--rows", default=1000, help="To learn, and to test on.")
+def stem(data: str, name: str, rows: int) -> None:
+    """A model that is rebuilt on a stem, beside one that began there."""
+    dataset = load(data)
+    with DaemonProcess("--allow-stem", name) as daemon:
+        for first in ("patches", name):
+            with Client(daemon.address, first) as client:
+
+                def report(what: str, client: Client = client) -> None:
+                    labels = client.predict(dataset.x_test[:rows]).labels
+                    click.echo(f"{what}: {np.mean(labels == dataset.y_test[:rows]):.2%}")
+
+                client.create_model(stem=first)
+                client.learn_stream(batches(dataset.x_train[:rows], dataset.y_train[:rows], 50))
+                report(f"begun on {first}")
+                if first != name:
+                    client.rebuild(stem=name)
+                    report(f"rebuilt on {name}")
+
+
+if __name__ == "__main__":
+    main()
