@@ -79,7 +79,9 @@ def review(data: str, seeds: int, budget: int) -> None:
                 while (reached := accuracy(client)) < target and given < budget:
                     rows = [int(each.id) for each in client.review(ROUND)]
                     given = client.feedback(rows, y[rows]).samples_seen
-            click.echo(f"seed {seed}: {target:.2%} from {budget} random, {reached:.2%} from {given}")
+            click.echo(
+                f"seed {seed}: {target:.2%} from {budget} random, {reached:.2%} from {given}"
+            )
 
 
 def _by_cleanlab(x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:

@@ -86,6 +86,9 @@ class ModelFolder(ModelStore):
 
     def draft(self) -> "ModelFolder":
         """For a rebuild, which must `discard` it or have it `replace` this folder."""
+        # Finding out by filling the disk would make the live model's writes fail.
+        if shutil.disk_usage(self.path).free < (size := (self.path / _LOG).stat().st_size):
+            raise StorageFailure(f"the disk has no room for a second log of {size >> 20} MiB")
         return ModelFolder(staging_path(self.path), is_draft=True)
 
     def emptied(self) -> "ModelFolder":

@@ -13,6 +13,8 @@ from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.history import batches
+from sedem_stream.store.history.replay import Replay
+from sedem_stream.store.in_memory import MemoryStore
 from tests.streams import SMALL
 
 WIDTH = 130
@@ -206,6 +208,18 @@ def test_forgotten_test_rows_leave_the_stem_at_a_rebuild():
     assert model.forget("test", erase=True).edited == 300
     clean.rebuild()
     assert answers(model) == answers(clean)
+
+
+def test_what_is_deleted_during_a_rebuild_is_left_for_the_next():
+    x, labels, ids = stream(60)
+    model = taught(x, ["doomed", *labels[1:]], ids)
+    replay = Replay(model._model.store, model._learner)
+    model.forget("doomed")
+    replay.run(MemoryStore)
+    model.delete(ids[:1], wait=False)
+    replay.finish()
+    assert replay.target.history.state.is_erasing
+    assert replay.learner.snapshot().status.labels == model.status().labels
 
 
 def test_a_file_holds_the_history_only_if_samples_were_named(tmp_path):

@@ -3,6 +3,7 @@
 import pytest
 
 from reliability import histories
+from sedem_stream.runtime.errors import Unloadable
 from sedem_stream.store import wal
 from sedem_stream.store.log import Log, Point
 
@@ -24,6 +25,6 @@ def test_a_history_loses_and_repeats_nothing(seed):
 )
 def test_the_histories_notice_files_that_are_not_tied_to_their_log(monkeypatch, untie):
     monkeypatch.setattr(*untie)
-    with pytest.raises(AssertionError, match="the model"):
+    with pytest.raises((AssertionError, Unloadable), match=r"the model|an honest writer"):
         for seed in SEEDS:
             histories.run(seed)

@@ -143,8 +143,9 @@ class SampleIndex:
     def checked(self) -> set[int]:
         return set(self._column("SELECT number FROM checked"))
 
-    def erased(self) -> list[int]:
-        return self._column("SELECT number FROM erased")
+    def erased(self, *, only_present: bool = False) -> list[int]:
+        present = " WHERE EXISTS (SELECT 1 FROM samples WHERE samples.number = erased.number)"
+        return self._column("SELECT number FROM erased" + present * only_present)
 
     def numbers_of(self, label: Label) -> list[int]:
         return self._column("SELECT number FROM samples WHERE label = ?", str(label))

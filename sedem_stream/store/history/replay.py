@@ -78,6 +78,9 @@ class Replay(Generic[Store]):
         with source.database.transaction() as old, target.database.transaction() as new:
             copy_tables(old, new, [*_CARRIED, *(["sealed"] if self._keeps_base else [])])
             target.log.descend_from(source.log)
+            # Deleting a sample of a forgotten label changes no learner, and so is not in the log.
+            if numbers := target.history.index.erased(only_present=True):
+                target.history.erase(numbers)
 
     def _run(self, target: Store, start: Start) -> None:
         self.target, target.history.is_pinned, self._unsaved = target, True, 0
