@@ -40,6 +40,10 @@ def learn(client: Client, source: Source, again: bool) -> None:
         click.echo(f"Replaced {upload.replaced:,} earlier samples, each by one with its id.")
     if upload.sealed:
         note(f"{upload.sealed:,} ids name samples that have left the history, and stay as they are")
+    texts = [name for name in status.columns if status.inputs.get(name) == "text"]
+    found = [name for name in texts if name not in source.text_columns]
+    if found and upload.learned == status.samples_seen:
+        note(f"by its first rows, the model has chosen to read {some(map(repr, found))} as text")
     if status.misfits:
         note(
             f"the values of {some(status.misfits)} no longer fit those that the model began with; "

@@ -69,7 +69,7 @@ def table_records(path: Path, options: ReadOptions) -> Records:
         raise InvalidInput(f"{path} is an archive; unpack it")
     if suffix in OPENERS:
         check_compressed(path)
-    return records_in(Lines(str(path), path), options.note)
+    return records_in(Lines(str(path), path), options)
 
 
 def _table(path: Path, options: ReadOptions) -> Table:
@@ -108,4 +108,4 @@ def _refuse_column_options(path: Path, options: ReadOptions) -> None:
 
 def _piped(name: str, pipe: io.BufferedIOBase, options: ReadOptions) -> Table:
     lines = Lines(name, pipe)
-    return Table(name, records_in(lines, options.note), options, lines, folders=(Path(),))
+    return Table(name, records_in(lines, options), options, lines, folders=(Path(),))

@@ -4,6 +4,8 @@ A model's columns are read as it learned them, whatever this file holds. Only fo
 anything guessed.
 """
 
+import re
+
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import columns
 from sedem_stream.ingest.cells import CellType
@@ -22,6 +24,7 @@ ABSENT = "absent"
 # A model takes no new column of texts or photos after so many samples.
 WARMUP_ROWS = 256
 
+_NAME = re.compile(r"[\w .-]+")
 _SAID = {TEXT: "text", PHOTO: "photos", EMBEDDING: "embeddings"}
 _SOLE_KINDS = {"text": TEXT, "photo": PHOTO, "image": PHOTO, "vector": EMBEDDING}
 
@@ -136,9 +139,20 @@ class ContentColumns:
             )
         if wanted == EMBEDDING and not fitting:
             return None
-        sole = _only(profile, wanted, fitting or list(kinds), is_given=bool(given))
+        sole = _only(profile, wanted, fitting or list(kinds))
+        if len(profile.columns) == 1 and wanted not in (sole, EMBEDDING) and not given:
+            self._check_header(profile, sole, wanted)
         self._kinds[sole] = kinds[sole] = wanted
         return sole
+
+    def _check_header(self, profile: TableProfile, name: str, kind: str) -> None:
+        """A bare list of texts or paths would lose its first one, and a title would add one."""
+        if has_photo_suffix(name) or count_words(name) >= PHRASE_WORDS or not _NAME.fullmatch(name):
+            raise InvalidInput(
+                f"{profile.name}: {brief(name)} is no column's name, so a header seems to be "
+                f"missing; start with one, or give --{kind} with it"
+            )
+        self._options.note(f"{profile.name}: {name!r} is taken as the header")
 
     def _require_photos(self, profile: TableProfile, names: list[str]) -> None:
         """One file that is gone is a gap. If all are, the paths start elsewhere."""
@@ -157,17 +171,10 @@ class ContentColumns:
         return profile.error_at(line, f"there is no photo at {brief(cell)}; {advice}")
 
 
-def _only(profile: TableProfile, kind: str, names: list[str], *, is_given: bool) -> str:
+def _only(profile: TableProfile, kind: str, names: list[str]) -> str:
     if len(names := columns.among([kind], names) or names) > 1:
         raise InvalidInput(
             f"the model takes one {kind} for each sample; "
             f"give --{kind} with one of these columns of {profile.name}: {listing(names)}"
-        )
-    # A bare list of texts or paths would lose its first one as the header.
-    is_data = has_photo_suffix(names[0]) or count_words(names[0]) >= PHRASE_WORDS
-    if is_data and len(profile.columns) == 1 and not is_given:
-        raise InvalidInput(
-            f"{profile.name}: {brief(names[0])} looks like data, so a header seems to be missing; "
-            f"add one, or give --{kind} with it"
         )
     return names[0]

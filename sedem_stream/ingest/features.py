@@ -40,6 +40,10 @@ class Features:
         self._sent: dict[str, str] = {}
 
     @property
+    def texts(self) -> list[str]:
+        return [name for name, kind in self._contents.items() if kind == TEXT]
+
+    @property
     def photos(self) -> list[str]:
         return [name for name, kind in self._contents.items() if kind == PHOTO]
 

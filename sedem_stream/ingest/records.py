@@ -14,11 +14,13 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.cells import GAP_WORDS, Quoted
 from sedem_stream.ingest.header import Header, Row, clean_name, filled, require_distinct
 from sedem_stream.ingest.lines import Lines
-from sedem_stream.ingest.source import Record
+from sedem_stream.ingest.source import ReadOptions, Record
+from sedem_stream.ingest.texts import PHRASE_WORDS, count_words
 from sedem_stream.ingest.workbooks import Workbook
 
 # The comma is last, to lose a tie: it is also a decimal mark.
 SEPARATORS = "\t;|,"
+NO_SEPARATOR = "\x1e"
 PARQUET_ROWS = 256
 # Without a buffer, Arrow reads each column of a row group whole, which is often the whole file.
 PARQUET_BUFFER_BYTES = 1 << 16
@@ -32,12 +34,17 @@ class Delimited:
 
     unit = "line"
 
-    def __init__(self, lines: Lines, note: Callable[[str], object]) -> None:
+    def __init__(self, lines: Lines, note: Callable[[str], object], is_prose: bool) -> None:
+        """Prose may be one column, whose commas are not quoted."""
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
         self._lines = lines
         openings = {separator: _split(lines.opening, separator) for separator in SEPARATORS}
-        best = max(openings, key=lambda separator: _regularity(openings[separator]))
-        self.separator = best if _regularity(openings[best]) else ","
+        self.separator = max(openings, key=lambda separator: _regularity(openings[separator]))
+        if is_prose and _is_one_column(openings[self.separator]):
+            self.separator, openings[NO_SEPARATOR] = (
+                NO_SEPARATOR,
+                _split(lines.opening, NO_SEPARATOR),
+            )
         self._header = Header(lines.name, self.unit, openings[self.separator], note)
         self.names = self._header.names
 
@@ -111,12 +118,14 @@ class Parquet:
 Records = Delimited | JsonLines | Parquet | Workbook
 
 
-def records_in(lines: Lines, note: Callable[[str], object]) -> Records:
+def records_in(lines: Lines, options: ReadOptions) -> Records:
     """A pipe has no suffix, so its text must say which format it is in."""
     is_named_so = re.search(r"\.(jsonl?|ndjson)(\.gz|\.bz2|\.xz)?$", lines.name.lower())
     if is_named_so or re.match(r"\s*(\{|\[\s*[\[{])", "".join(lines.opening)):
         return JsonLines(lines)
-    return Delimited(lines, note)
+    return Delimited(
+        lines, options.note, options.model_takes == "text" and not options.needs_labels
+    )
 
 
 def json_object(text: str) -> dict[str, Any]:
@@ -143,10 +152,15 @@ def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 def _regularity(rows: list[tuple[int, list[str]]]) -> float:
     """The share of rows that agree on a width of several columns."""
     widths = Counter(len(row) for _, row in rows if len(row) > 1)
-    # In one column of texts, a semicolon here and there separates nothing.
-    if rows and len(rows[0][1]) == 1 and 2 * widths.total() < len(rows):
-        return 0
     return max(widths.values()) / len(rows) if widths else 0
+
+
+def _is_one_column(rows: list[tuple[int, list[str]]]) -> bool:
+    """Rather than a table under a title, whose first wide row would be a header."""
+    wide = [row for _, row in rows if len(row) > 1]
+    if not wide or len(rows[0][1]) > 1:
+        return not wide
+    return 2 * len(wide) < len(rows) or max(map(count_words, wide[0])) >= PHRASE_WORDS
 
 
 def _with_quoting(row: list[str], text: str) -> list[str]:

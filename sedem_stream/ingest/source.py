@@ -120,6 +120,7 @@ class Source(ABC):
     total: int | None = None
     """Samples in all; None for a pipe."""
     has_labels = is_folder = False
+    text_columns: Sequence[str] = ()
     is_numbered = False
     """Its ids count from the start, so another file's may well be the same."""
 

@@ -145,6 +145,7 @@ class Table(Source):
             self.is_numbered = self._ids.is_numbered
             if self._options.purpose != "feedback":
                 self._features.fit(self._profile)
+                self.text_columns = self._features.texts
         self._labels.report(is_pipe=bool(self._pipe))
 
     def _batches(self, records: Iterable[Record]) -> Iterator[SourceBatch]:

@@ -61,3 +61,10 @@ def test_rows_mix_every_kind_and_any_may_be_missing(run, client, tmp_path):
         "plan": "category",
     }
     assert accuracy(run, table("test", 1)) > 0.8
+
+
+def test_learn_says_when_the_model_finds_a_text_column_by_itself(run):
+    table = tickets(40).assign(plan="pro").to_csv(index=False)
+    assert (
+        "chosen to read 'text' as text" in run("learn", "-", "--mixed", "text", input=table).stderr
+    )

@@ -70,11 +70,22 @@ def test_an_empty_text_is_answered_but_not_learned(tmp_path):
     assert read(path, "predict", **TEXTS)[0] == ["help me", ""]
 
 
-def test_one_column_of_texts_has_no_separator(saved):
-    texts = ["late; again", "a | b", "refund", "hello", "thanks"]
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["late; again", "a | b", "refund", "hello", "thanks"],
+        ["Hello, my parcel is late", "Sorry, no"],
+    ],
+)
+def test_one_column_of_texts_has_no_separator(saved, texts):
     assert read(saved("\n".join(["body", *texts]), "a.csv"), "predict", **TEXTS)[0] == texts
-    with pytest.raises(InvalidInput, match="a header seems to be missing"):
-        read(saved(f"{SENTENCE}\nrefund me", "a.csv"), "predict", **TEXTS)
+
+
+def test_a_title_is_not_taken_for_a_columns_name(saved):
+    assert read(saved("Tickets\nid,body\n7,late\n", "a.csv"), "predict", **TEXTS)[0] == ["late"]
+    for first in (SENTENCE, "```csv"):
+        with pytest.raises(InvalidInput, match="a header seems to be missing"):
+            read(saved(f"{first}\nrefund me", "a.csv"), "predict", **TEXTS)
 
 
 def test_a_model_of_texts_takes_one_column(tmp_path):
