@@ -32,6 +32,12 @@ groups:
         annotations:
           summary: Model {{ $labels.model }} cannot write checkpoints, so its log is growing.
 
+      - alert: SedemRebuildsFailing
+        expr: increase(sedem_rebuild_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model }} cannot be rebuilt, so its deleted samples are not erased.
+
       - alert: SedemSlowPredictions
         expr: |
           histogram_quantile(0.99, sum by (instance, le) (
@@ -104,3 +110,50 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A replica of model {{ $labels.model }} is over five minutes out of date.
+
+  - name: sedem-kafka
+    rules:
+      # A backlog that is being worked off is no cause for alarm.
+      - alert: SedemKafkaLagging
+        expr: |
+          sum by (group) (sedem_kafka_lag) > 1000
+            and sum by (group) (sedem_kafka_lag) >= sum by (group) (sedem_kafka_lag offset 5m)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} is over 1,000 messages behind, and not catching up.
+
+      - alert: SedemKafkaRefusing
+        expr: |
+          sum by (group) (increase(sedem_kafka_refused_total[15m]))
+            / sum by (group) (increase(sedem_kafka_messages_total[15m])) > 0.005
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} refuses over 0.5% of its messages; its log says why.
+
+      - alert: SedemKafkaWaiting
+        expr: max by (group, peer) (sedem_kafka_waiting) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} is waiting for the {{ $labels.peer }}.
+
+      # A gap is mostly found at the start, before the first scrape.
+      - alert: SedemKafkaGap
+        expr: |
+          sum by (group) (
+            increase(sedem_kafka_gaps_total[1h]) > 0
+            or sedem_kafka_gaps_total > 0 unless sedem_kafka_gaps_total offset 1h
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: Group {{ $labels.group }} has gone on past messages that it never read.
+
+      - alert: SedemKafkaStopped
+        expr: |
+          group by (group) (present_over_time(sedem_kafka_messages_total[6h]))
+            unless group by (group) (sedem_kafka_messages_total)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Group {{ $labels.group }} has no consumer left; the last one's log says why.

@@ -182,3 +182,87 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, model: a}
             exp_annotations: {summary: A replica of model a is over five minutes out of date.}
+
+  - name: rebuilds that fail now, but not ones that once did
+    interval: 1m
+    input_series:
+      - {series: 'sedem_rebuild_failures_total{model="a"}', values: 0x25 1x5}
+      - {series: 'sedem_rebuild_failures_total{model="b"}', values: 0 1x30}
+    alert_rule_test:
+      - alertname: SedemRebuildsFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: a}
+            exp_annotations:
+              summary: Model a cannot be rebuilt, so its deleted samples are not erased.
+
+  - name: a lag that grows, but not a backlog that shrinks or a small lag
+    interval: 1m
+    input_series:
+      - {series: 'sedem_kafka_lag{group="a", partition="0"}', values: 600+10x20}
+      - {series: 'sedem_kafka_lag{group="a", partition="1"}', values: 600x20}
+      - {series: 'sedem_kafka_lag{group="b", partition="0"}', values: 90000-1000x20}
+      - {series: 'sedem_kafka_lag{group="c", partition="0"}', values: 0+10x20}
+    alert_rule_test:
+      - alertname: SedemKafkaLagging
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: "Group a is over 1,000 messages behind, and not catching up."}
+
+  - name: one refusal in a hundred, but not one in a thousand or an idle topic
+    interval: 1m
+    input_series:
+      - {series: 'sedem_kafka_messages_total{group="a"}', values: 0+1000x20}
+      - {series: 'sedem_kafka_refused_total{group="a"}', values: 0+10x20}
+      - {series: 'sedem_kafka_messages_total{group="b"}', values: 0+1000x20}
+      - {series: 'sedem_kafka_refused_total{group="b"}', values: 0+1x20}
+      - {series: 'sedem_kafka_messages_total{group="c"}', values: 9x20}
+      - {series: 'sedem_kafka_refused_total{group="c"}', values: 9x20}
+    alert_rule_test:
+      - alertname: SedemKafkaRefusing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: Group a refuses over 0.5% of its messages; its log says why.}
+
+  - name: a long wait, but not a daemon's restart
+    interval: 1m
+    input_series:
+      - {series: 'sedem_kafka_waiting{group="a", peer="broker"}', values: 0 1x9}
+      - {series: 'sedem_kafka_waiting{group="a", peer="daemon"}', values: 0x8 1 1}
+    alert_rule_test:
+      - alertname: SedemKafkaWaiting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a, peer: broker}
+            exp_annotations: {summary: Group a is waiting for the broker.}
+
+  - name: a gap at the start and a later one, but not an old one or none
+    interval: 1m
+    input_series:
+      - {series: 'sedem_kafka_gaps_total{group="a"}', values: _x80 1x10}
+      - {series: 'sedem_kafka_gaps_total{group="b"}', values: 0x80 1x9}
+      - {series: 'sedem_kafka_gaps_total{group="c"}', values: 1x90}
+      - {series: 'sedem_kafka_gaps_total{group="d"}', values: _x80 0x10}
+    alert_rule_test:
+      - alertname: SedemKafkaGap
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: Group a has gone on past messages that it never read.}
+          - exp_labels: {severity: warning, group: b}
+            exp_annotations: {summary: Group b has gone on past messages that it never read.}
+
+  - name: a group whose last consumer has gone, but not one that has another
+    interval: 1m
+    input_series:
+      - {series: 'sedem_kafka_messages_total{group="a", instance="1"}', values: 5 5 stale}
+      - {series: 'sedem_kafka_messages_total{group="b", instance="2"}', values: 5 5 stale}
+      - {series: 'sedem_kafka_messages_total{group="b", instance="3"}', values: 5x10}
+    alert_rule_test:
+      - alertname: SedemKafkaStopped
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, group: a}
+            exp_annotations: {summary: Group a has no consumer left; the last one's log says why.}

@@ -16,3 +16,8 @@ scrape_configs:
       - targets: []
     metric_relabel_configs:
       - {source_labels: [__name__], regex: "ray_(sedem_.*)", target_label: __name__}
+
+  - job_name: sedem-kafka
+    static_configs:
+      # Each consumer's --metrics-listen. This one runs only under the compose profile kafka.
+      - targets: ["sedem-kafka:9464"]

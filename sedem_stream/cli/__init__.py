@@ -45,6 +45,15 @@ class Commands(click.Group):
         )
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Given a topic, `learn` and `predict` are commands with options of their own."""
+        name, *rest = args
+        if name in ("learn", "predict") and any(word.startswith("kafka://") for word in rest):
+            return name, getattr(import_module(f"{__name__}.kafka"), name), rest
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         """Whatever a user can mend is reported as one line."""
         from sedem_client import SedemError

@@ -27,6 +27,17 @@ def option(flag: str, *names: str, **attributes: Any) -> Callable[[Command], Com
 def with_client(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the connection options, and a connected `Client` as its first argument."""
 
+    @functools.wraps(command)
+    def ready(client: Client, *arguments: Any, **rest: Any) -> None:
+        client.wait_until_ready(FIRST_CONTACT_SECONDS)
+        command(client, *arguments, **rest)
+
+    return with_connection(ready)
+
+
+def with_connection(command: Callable[..., None], **client_options: Any) -> Callable[..., None]:
+    """As `with_client`, but the daemon may be away."""
+
     @option("--address", default="127.0.0.1:50051", metavar="HOST:PORT", help="The daemon.")
     @option("--model", default="default", metavar="NAME", help="The model.")
     @option("--token", help="Bearer token. SEDEM_TOKEN keeps it out of the process list.")
@@ -53,8 +64,7 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
         if token_file and not token:
             token = next(iter(read_token_file(token_file)))
         security = TLS(tls_ca, client_cert, client_key) if tls or tls_ca or client_cert else None
-        with Client(address, model, token, tls=security) as client:
-            client.wait_until_ready(FIRST_CONTACT_SECONDS)
+        with Client(address, model, token, tls=security, **client_options) as client:
             command(client, *arguments, **rest)
 
     return connected

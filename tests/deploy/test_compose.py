@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from sedem_stream.cli.kafka import learn
 from sedem_stream.cli.serve import serve
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -48,6 +49,17 @@ def test_prometheus_is_pointed_at_either_daemon():
     assert host in services
     assert host in services["sedem-gpu"]["networks"]["default"]["aliases"]
     assert f"SEDEM_METRICS_LISTEN=0.0.0.0:{port}" in (DEPLOY.parent / "Dockerfile").read_text()
+
+
+def test_the_consumer_is_pointed_at_the_broker_and_is_scraped():
+    services = read("compose.yaml")["services"]
+    consumer = services["sedem-kafka"]
+    assert consumer["environment"].keys() <= {option.envvar for option in learn.params}
+    given = learn.make_context("learn", consumer["command"][1:]).params
+    listeners = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"].split(",")
+    assert f"INSIDE://{given['url'].split('/')[2]}" in listeners
+    (target,) = read("prometheus/prometheus.yml")["scrape_configs"][2]["static_configs"]
+    assert target["targets"] == [given["metrics_listen"].replace("0.0.0.0", "sedem-kafka")]
 
 
 def test_grafana_finds_the_dashboard_and_its_data_source():

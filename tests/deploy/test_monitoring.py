@@ -1,4 +1,4 @@
-"""The files in deploy/, against a real Prometheus that scrapes a real writer and replica."""
+"""The files in deploy/, against a real Prometheus that scrapes a writer, replica and consumer."""
 
 import json
 import math
@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from reliability.fleet import eventually
+from reliability.mock_kafka import Follower, MockKafka
 from sedem_client import Client
 from sedem_stream.bench.scraping import read_local
 from tests.streams import blobs, refused
@@ -49,12 +50,22 @@ def busy(pair):
 
 
 @pytest.fixture
-def prometheus(writer, replica, tmp_path):
+def consumer(pair):
+    client, _ = pair
+    with MockKafka() as kafka:
+        words = "learn", kafka.create("rows"), "--address", client.address, "--model", client.model
+        with Follower(*words, "--metrics-listen", "127.0.0.1:0") as follower:
+            eventually(lambda: follower.events("following"))
+            yield follower
+
+
+@pytest.fixture
+def prometheus(writer, replica, consumer, tmp_path):
     """With the shipped configuration, but for the targets' addresses and a quicker pace."""
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"]["scrape_interval"] = "1s"
     config["rule_files"] = [str(RULES)]
-    for job, daemon in zip(config["scrape_configs"], (writer, replica), strict=True):
+    for job, daemon in zip(config["scrape_configs"], (writer, replica, consumer), strict=True):
         job["static_configs"] = [{"targets": [daemon.metrics_address]}]
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -80,13 +91,13 @@ def test_the_configuration_and_the_rules_pass_promtool():
     assert set(tested) == set(re.findall(r"alert: (\w+)", RULES.read_text()))
 
 
-def test_the_metrics_pass_promtool_and_include_those_of_the_rules(writer, replica, busy):
+def test_the_metrics_pass_promtool_and_include_those_of_the_rules(writer, replica, busy, consumer):
     with Client(writer.address, "misfit") as client:
         x, labels = blobs(["a", "b"], 400)
         client.learn_stream([(x, labels), (1000 * x, labels)])
     served = set()
-    for daemon in (writer, replica):
-        page = read_local(daemon.metrics_url)
+    for process in (writer, replica, consumer):
+        page = read_local(process.metrics_url)
         promtool("check", "metrics", input=page.encode())
         served.update(re.findall(r"^\w+", page, re.MULTILINE))
     assert set(re.findall(r"sedem_\w+", RULES.read_text())) <= served

@@ -1,0 +1,247 @@
+"""Learn a topic through kills, among malformed messages, and beside the same rows from a file.
+
+python -m reliability.kafka kills | malformed | rate [--rows 50000]
+"""
+
+import json
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from reliability.fleet import eventually
+from reliability.mock_kafka import Follower, MockKafka
+from reliability.workload import LABELS, draw
+from sedem_client import Client
+from sedem_stream.service.process import DaemonProcess
+
+Row = dict[str, Any]
+
+
+def table(rows: int, seed: int = 0) -> list[Row]:
+    """With no ids, by which the daemon would know a repeated row. `serial` tells them apart."""
+    rng = np.random.default_rng(seed)
+    x, labels = draw(range(LABELS), rows, rng)
+    columns = zip(rng.permutation(rows).tolist(), x.astype(float).round(3).tolist(), strict=True)
+    return [
+        {"serial": serial, **{f"x{at}": each for at, each in enumerate(values)}, "label": label}
+        for (serial, values), label in zip(columns, labels, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The model's history and its label counts, against the rows that it should have learned."""
+
+    rows: int
+    lost: int
+    repeated: int
+    miscounted: int
+
+    @classmethod
+    def of(cls, client: Client, rows: list[Row]) -> "Tally":
+        sent, learned = Counter(row["serial"] for row in rows), Counter(_serials(client))
+        labels = Counter(client.status().labels)
+        labels.subtract(row["label"] for row in rows)
+        miscounted = sum(map(abs, labels.values()))
+        return cls(len(rows), (sent - learned).total(), (learned - sent).total(), miscounted)
+
+    @property
+    def passed(self) -> bool:
+        return self.lost + self.repeated + self.miscounted == 0
+
+
+def _serials(client: Client) -> Iterator[int]:
+    before = None
+    while page := client.samples(1000, before=before, inputs=True):
+        yield from (int(each.input["serial"]) for each in page)
+        before = page[-1].number
+
+
+@dataclass(frozen=True)
+class KillsReport:
+    tally: Tally
+    kills: dict[str, int]
+    kills_with_rows_in_flight: int
+    visits: int
+    """Times that the second consumer joined, took partitions, and left."""
+    fenced_writes: int
+    uncommitted: int
+    """The lag that Kafka's own tools would show in the end."""
+
+    @property
+    def passed(self) -> bool:
+        return self.tally.passed and self.visits > 0 and not self.uncommitted
+
+
+def through_kills(rows: int, kills: int, seed: int = 0, *options: str) -> KillsReport:
+    """The rows come in as many parts as there are kills, and each kill falls within its part."""
+    everything, moments = table(rows, seed), random.Random(seed)
+    victims, in_flight, visits = Counter[str](), 0, 0
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        MockKafka() as kafka,
+        DaemonProcess("--data-dir", folder, *options) as daemon,
+        Client(daemon.address) as client,
+    ):
+        words = "learn", kafka.create("rows"), "--address", daemon.address, "--group", "learners"
+        with Follower(*words) as first, Follower(*words) as second:
+            for turn, victim in zip(range(kills), cycle(["consumer", "daemon", "both"])):
+                if turn % 4 == 0:
+                    _await_partitions(second)
+                start, end = rows * turn // kills, rows * (turn + 1) // kills
+                kafka.produce("rows", everything[start:end])
+                seen = _await_samples(client, moments.randint(start + 1, (start + end) // 2))
+                time.sleep(moments.uniform(0, 0.02))
+                if victim != "daemon":
+                    first.kill()
+                if victim != "consumer":
+                    daemon.kill()
+                victims[victim] += 1
+                in_flight += seen < end
+                if victim != "daemon":
+                    first.start()
+                if turn % 4 == 1:
+                    visits += second.stop() == 0
+                if victim != "consumer":
+                    daemon.start()
+            _await_samples(client, rows)
+            # Whatever would be repeated has been, once the group's offsets are at the end.
+            eventually(lambda: kafka.committed("rows", "learners") >= rows, pause=0.2)
+            fenced = sum(len(e.events("the model is at other offsets")) for e in (first, second))
+        uncommitted = rows - kafka.committed("rows", "learners")
+        tally = Tally.of(client, everything)
+    return KillsReport(tally, dict(victims), in_flight, visits, fenced, uncommitted)
+
+
+def _await_samples(client: Client, count: int) -> int:
+    return eventually(lambda: (seen := client.status().samples_seen) >= count and seen)
+
+
+def _await_partitions(follower: Follower) -> None:
+    before = 0
+    if not follower.is_running:
+        before = len(follower.events("following"))
+        follower.start()
+    eventually(lambda: any(each["offsets"] for each in follower.events("following")[before:]))
+
+
+def spoiled(row: Row) -> list[bytes]:
+    """A row in each way of being wrong. The last ones pass the reader, and not the daemon."""
+    text = json.dumps(row)
+    wrong: list[Any] = [
+        row | {"x0": "twelve"},
+        {"label": row["label"], "serial number": row["serial"]},
+        row | {"label": None},
+        row | {"label": [row["label"]]},
+        row | {"x1": {"value": 1}},
+        row | {"x2": 1e300},
+        [row],
+        row | {"label": "long" * 1000},
+        row | {"x" * 5000: 1},
+    ]
+    return [
+        *(json.dumps(each).encode() for each in wrong),
+        text[:-5].encode(),
+        text.encode("utf-16"),
+    ]
+
+
+@dataclass(frozen=True)
+class MalformedReport:
+    tally: Tally
+    malformed: int
+    missing_letters: int
+    other_letters: int
+    logged: int
+
+    @property
+    def passed(self) -> bool:
+        faults = self.missing_letters + self.other_letters
+        return self.tally.passed and not faults and self.logged == self.malformed
+
+
+def among_malformed(kafka: MockKafka, client: Client, rows: int) -> MalformedReport:
+    """Every hundredth message is malformed, from the very first on."""
+    messages: list[Any] = table(rows)
+    for nth, row in enumerate(messages[::100]):
+        messages[100 * nth] = (ways := spoiled(row))[nth % len(ways)]
+    topic, letters = client.model, f"{client.model}.dead"
+    words = "learn", kafka.create(topic), "--address", client.address, "--model", client.model
+    kafka.create(letters)
+    kafka.produce(topic, messages)
+    with Follower(*words, "--dead-letters", letters, "--until-end") as follower:
+        if follower.wait():
+            raise RuntimeError(follower.output())
+        logged = {(e["partition"], e["offset"]) for e in follower.events("message refused")}
+    bad, dead = Counter(messages[::100]), Counter(each.value() for each in kafka.read(letters))
+    tally = Tally.of(client, [each for each in messages if isinstance(each, dict)])
+    return MalformedReport(
+        tally, bad.total(), (bad - dead).total(), (dead - bad).total(), len(logged)
+    )
+
+
+def rates(rows: int, rounds: int) -> Iterator[tuple[float, float]]:
+    """Rows a second from a file and from a topic, in turns, from the command's start to its end."""
+    everything = table(rows)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        MockKafka() as kafka,
+        DaemonProcess("--data-dir", Path(folder, "data")) as daemon,
+    ):
+        file, url = Path(folder, "rows.jsonl"), kafka.create("rows")
+        file.write_text("".join(f"{json.dumps(row)}\n" for row in everything))
+        kafka.produce("rows", everything)
+
+        def rate(model: str, *words: object) -> float:
+            command = [sys.executable, "-m", "sedem_stream", "learn", *map(str, words)]
+            began = time.monotonic()
+            command += ["--address", daemon.address, "--model", model]
+            subprocess.run(command, check=True, capture_output=True)
+            seconds = time.monotonic() - began
+            with Client(daemon.address, model) as client:
+                learned = client.status().samples_seen
+                client.delete_model()
+            return learned / seconds
+
+        for turn in range(rounds):
+            yield rate(f"file{turn}", file), rate(f"topic{turn}", url, "--until-end")
+
+
+@click.command()
+@click.argument("check", type=click.Choice(["kills", "malformed", "rate"]))
+@click.option("--rows", default=50_000)
+@click.option("--kills", default=30)
+@click.option("--rounds", default=3, help="Of the rate.")
+@click.option("--seed", default=0)
+def main(check: str, rows: int, kills: int, rounds: int, seed: int) -> None:
+    report: KillsReport | MalformedReport
+    if check == "rate":
+        ratios = []
+        for from_file, from_topic in rates(rows, rounds):
+            click.echo(f"rows a second: file {from_file:,.0f}, topic {from_topic:,.0f}")
+            ratios.append(from_topic / from_file)
+        click.echo(f"median ratio: {statistics.median(ratios):.2f}")
+        return
+    if check == "kills":
+        report = through_kills(rows, kills, seed)
+    else:
+        with MockKafka() as kafka, DaemonProcess() as daemon, Client(daemon.address) as client:
+            report = among_malformed(kafka, client, rows)
+    click.echo(report)
+    raise SystemExit(not report.passed)
+
+
+if __name__ == "__main__":
+    main()

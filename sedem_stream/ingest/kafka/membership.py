@@ -1,0 +1,149 @@
+"""A member of a consumer group, which fetches only from offsets that its caller has chosen.
+
+While the caller is held up, a thread polls in its place with nothing assigned. So the member stays
+in its group and follows rebalances for as long as it takes, and no messages pile up.
+"""
+
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from sedem_stream.ingest.kafka.cluster import FORBIDDEN, REQUEST_SECONDS, Cluster
+
+log = structlog.get_logger()
+
+# Enough batches that the daemon is seldom left waiting between two polls.
+MOST_MESSAGES = 8192
+POLL_SECONDS = 0.05
+# The other members wait this long for a busy one to give up its partitions.
+LONGEST_ABSENCE_SECONDS = 5.0
+_DEFAULTS = {
+    # How long a killed member keeps its partitions. librdkafka's 45 seconds stall each restart.
+    "session.timeout.ms": 10_000,
+    "queued.max.messages.kbytes": 16_384,
+}
+_FIXED = {
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    # Only under the eager protocol may a member assign itself partitions at any time.
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "range,roundrobin",
+}
+
+
+class Restart(Exception):
+    """The partitions, or the places in them, are no longer what they were taken to be."""
+
+
+class Membership:
+    def __init__(self, cluster: Cluster, group: str) -> None:
+        self.group = group
+        self.partitions: list[int] | None = None
+        """None while the group is being formed."""
+        self._cluster, self._topic = cluster, cluster.connection.topic
+        self._consumer = cluster.connection.open(Consumer, _DEFAULTS, _FIXED | {"group.id": group})
+        self._is_current = self._is_fetching = False
+        self._failure: KafkaError | None = None
+        self._polled_at = time.monotonic()
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._consumer.subscribe([self._topic], self._on_assign, self._on_revoke)
+        allowed = int(cluster.connection.properties.get("max.poll.interval.ms", 300_000)) / 1000
+        absence = min(LONGEST_ABSENCE_SECONDS, allowed / 3)
+        self._stand_in = threading.Thread(target=self._stay, args=[absence], daemon=True)
+        self._stand_in.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._stand_in.join()
+        self._consumer.close()
+
+    def join(self) -> list[int] | None:
+        """Begin anew, with the partitions that the group has given this member, if it has yet."""
+        with self._lock:
+            self._stop_fetching()
+            self._poll(POLL_SECONDS)
+            self._raise_failure()
+            self._is_current = self.partitions is not None
+            return self.partitions
+
+    def require_current(self) -> None:
+        if not self._is_current:
+            raise Restart
+
+    def fetch(self, positions: dict[int, int]) -> list[Message]:
+        """What follows `positions`, which are where the last fetch ended. Ends are among them."""
+        with self._lock:
+            self.require_current()
+            if not self._is_fetching:
+                self._consumer.assign(self._at(positions))
+                self._is_fetching = True
+            messages = self._poll(POLL_SECONDS)
+            self._raise_failure()
+            self.require_current()
+            return messages
+
+    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
+        request = [TopicPartition(self._topic, each) for each in partitions]
+        found = self._consumer.committed(request, timeout=REQUEST_SECONDS) if request else []
+        for error in (each.error for each in found if each.error):
+            raise KafkaException(error)
+        return {each.partition: each.offset for each in found if each.offset >= 0}
+
+    def commit(self, positions: dict[int, int]) -> None:
+        """One that fails, as in a rebalance, is made up for by the next."""
+        if positions and self._is_current:
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=self._at(positions), asynchronous=True)
+
+    def _stay(self, absence: float) -> None:
+        while not self._closed.wait(min(absence, 0.1)):
+            with self._lock:
+                if time.monotonic() - self._polled_at > absence:
+                    self._stop_fetching()
+                    self._sifted(self._consumer.consume(MOST_MESSAGES, 0))
+
+    def _poll(self, seconds: float) -> list[Message]:
+        messages = self._consumer.consume(MOST_MESSAGES, seconds)
+        self._polled_at = time.monotonic()
+        return self._sifted(messages)
+
+    def _sifted(self, messages: list[Message]) -> list[Message]:
+        kept = []
+        for message in messages:
+            if (error := message.error()) is None or error.code() == KafkaError._PARTITION_EOF:
+                kept.append(message)
+            elif error.fatal() or error.code() in FORBIDDEN:
+                self._failure = error
+            else:
+                # librdkafka may have stopped at it, or skipped what it could not unpack.
+                cause = self._cluster.connection.explain(error)
+                log.warning("fetching failed", partition=message.partition(), cause=cause)
+                self._is_current = False
+        return kept
+
+    def _raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._cluster.refusal(self._failure)
+
+    def _stop_fetching(self) -> None:
+        if self._is_fetching:
+            self._consumer.assign([])
+            self._is_fetching = False
+
+    def _on_assign(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        consumer.assign([])
+        self.partitions = sorted(each.partition for each in partitions)
+        self._is_current = self._is_fetching = False
+
+    def _on_revoke(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        self.partitions = None
+        self._is_current = self._is_fetching = False
+
+    def _at(self, positions: dict[int, int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, *each) for each in positions.items()]

@@ -1,0 +1,233 @@
+"""Messages as samples, feedback and tombstones. A sample is read as a line of JSON Lines is.
+
+A file is refused whole, but a message must not suffer for its neighbours. So each batch is read as
+a small file of its own, and only the model carries over what the columns hold.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+
+from confluent_kafka import Message
+
+from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import columns
+from sedem_stream.ingest.cells import CellType, Shape, label_of, type_of
+from sedem_stream.ingest.features import Features
+from sedem_stream.ingest.list_cells import as_list, find_list_columns
+from sedem_stream.ingest.profile import TableProfile, brief
+from sedem_stream.ingest.records import json_object
+from sedem_stream.ingest.source import LABEL_NAMES, Label, ReadOptions, listing
+from sedem_stream.ingest.tables import BATCH_ROWS
+
+NAME = "the message"
+_NUMBER = "number"
+
+
+class Kind(Enum):
+    SAMPLE = auto()
+    FEEDBACK = auto()
+    TOMBSTONE = auto()
+    BAD = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """What a message says."""
+
+    message: Message
+    kind: Kind
+    id: str = ""
+    label: Label | None = None
+    cells: dict[str, Any] = field(default_factory=dict)
+    fault: str = ""
+    """Why it is bad, until that has been reported."""
+
+
+Run = list[Entry]
+"""Messages in the order of their partitions, of which the good ones make one call."""
+
+
+class Reader:
+    """For one state of the model."""
+
+    def __init__(self, options: ReadOptions, messages: list[Message]) -> None:
+        """Before its first batch, a model is taken to expect what most of `messages` hold."""
+        self._options = replace(options, is_sparse=True)
+        self._roles = lru_cache(256)(self._roles_of)
+        self._expected: Mapping[str, str | Shape] = {}
+        if options.model_columns:
+            self._expected = options.model_inputs
+        elif not options.model_takes:
+            entries = map(self.entry, messages[:BATCH_ROWS])
+            self._expected = _usual([each.cells for each in entries if each.cells])
+            self._roles.cache_clear()
+
+    def entry(self, message: Message) -> Entry:
+        try:
+            return self._entry(message)
+        except InvalidInput as error:
+            return Entry(message, Kind.BAD, fault=str(error))
+
+    def samples(self, entries: list[Entry]) -> list[Any]:
+        """The `x` of a call. If this refuses several messages, it may yet take each alone."""
+        options = replace(self._options, id=None, ignore=())
+        records = [(each.message.offset() or 0, each.cells) for each in entries]
+        names = list(dict.fromkeys(name for _, row in records for name in row))
+        given = (*options.mixed, *options.text)
+        open_names = [name for name in names if name not in columns.among(given, names)]
+        lists = find_list_columns(NAME, records, open_names, options)
+        lacking = dict.fromkeys(name for name in given if not columns.find(name, names))
+        profile, features = _Profile(NAME, "offset"), Features(None, None, options)
+        if lists or lacking:
+            records = [
+                (at, row | lacking | {name: as_list(row.get(name)) for name in lists})
+                for at, row in records
+            ]
+        for record in records:
+            profile.add(record)
+        features.fit(profile)
+        samples = [features.read(row, NAME) for _, row in records]
+        if any(sample is None for sample in samples):
+            raise InvalidInput("it lacks the model's input")
+        return samples
+
+    def _entry(self, message: Message) -> Entry:
+        options, value = self._options, message.value()
+        if value is None:
+            if not (id_ := self._key(message)) and options.needs_labels:
+                raise InvalidInput("a tombstone needs a key")
+            return Entry(message, Kind.TOMBSTONE, id_)
+        cells = json_object(_text(value).removeprefix("\ufeff"))
+        label_name, id_name, left_out, typed = self._roles(tuple(cells))
+        label, id_cell = cells.get(label_name), cells.get(id_name)
+        for name in left_out:
+            del cells[name]
+        id_ = "" if options.id else self._key(message)
+        if not id_ and (named := _one(id_cell, "id")) is not None:
+            id_ = str(named)
+        self._check(cells, typed)
+        if options.needs_labels and (label := _one(label, "label")) is None:
+            raise InvalidInput(f"it has no label in {label_name!r}")
+        if cells:
+            return Entry(message, Kind.SAMPLE, id_, label, cells)
+        if not options.needs_labels:
+            raise InvalidInput("it has no input")
+        if not id_:
+            raise InvalidInput("it has only a label; feedback also needs an id or a key")
+        return Entry(message, Kind.FEEDBACK, id_, label)
+
+    def _key(self, message: Message) -> str:
+        try:
+            return (message.key() or b"").decode()
+        except UnicodeError:
+            if not self._options.needs_names:
+                return ""
+            raise InvalidInput(
+                "its key is not UTF-8 text; give --id with the ids' column"
+            ) from None
+
+    def _roles_of(self, names: tuple[str, ...]) -> tuple[Any, Any, set[str], dict[str, Any]]:
+        """The label's column, the id's, all that are no input, and those that have a set type."""
+        options = self._options
+        if options.needs_labels and not (options.label or columns.usual_labels(names)):
+            raise InvalidInput(f"it has no {' or '.join(LABEL_NAMES)}, and --label is not given")
+        label = columns.label_column(NAME, names, options)
+        id_ = columns.find(options.id or "id", names)
+        left_out = {name for name in (label, id_, *columns.among(options.ignore, names)) if name}
+        inputs = [name for name in names if name not in left_out]
+        found = {columns.find(name, inputs): kind for name, kind in self._expected.items()}
+        if inputs and found.keys() == {None}:
+            raise InvalidInput(f"it has {listing(inputs)}, and none of {listing(self._expected)}")
+        free = {None, *columns.among((*options.mixed, *options.text), inputs)}
+        typed = {
+            str(name): kind
+            for name, kind in found.items()
+            if name not in free and (kind == _NUMBER or isinstance(kind, tuple))
+        }
+        return label, id_, left_out, typed
+
+    def _check(self, cells: dict[str, Any], typed: dict[str, Any]) -> None:
+        """What a file's other rows would show to be wrong."""
+        for name, kind in typed.items():
+            cell = cells[name]
+            if kind == _NUMBER:
+                if isinstance(cell, str) and type_of(cell) in (CellType.TEXT, CellType.QUANTITY):
+                    raise InvalidInput(
+                        f"{name!r} holds numbers, but {brief(cell)} is not a plain one; "
+                        "if that is meant, give --mixed with the column"
+                    )
+            elif type_of(cell) not in (kind, CellType.MISSING):
+                raise InvalidInput(f"{name!r} holds lists of shape {list(kind)}, not {brief(cell)}")
+
+
+def in_runs(entries: Iterable[Entry]) -> Iterator[Run]:
+    """In order, each for one call: of one kind, with ids or without, and with no id twice.
+
+    Bad messages go with whichever run they fall into.
+    """
+    run: Run = []
+    form, ids = None, set[str]()
+    for entry in entries:
+        is_good = entry.kind is not Kind.BAD
+        is_other = form not in (None, (entry.kind, bool(entry.id))) or entry.id in ids
+        if len(run) == BATCH_ROWS or (is_good and is_other):
+            yield run
+            run, form, ids = [], None, set()
+        run.append(entry)
+        if is_good:
+            form = entry.kind, bool(entry.id)
+        if entry.id:
+            ids.add(entry.id)
+    if run:
+        yield run
+
+
+def good_of(run: Run) -> list[Entry]:
+    return [each for each in run if each.kind is not Kind.BAD]
+
+
+def ends_of(run: Run) -> dict[int, int]:
+    return {partition: offset + 1 for partition, offset in (place_of(e.message) for e in run)}
+
+
+def place_of(message: Message) -> tuple[int, int]:
+    return message.partition() or 0, message.offset() or 0
+
+
+class _Profile(TableProfile):
+    def error_at(self, line: int, cause: str) -> InvalidInput:
+        """Only a lone message's refusal is shown, and beside its place."""
+        return InvalidInput(cause)
+
+
+def _usual(rows: list[dict[str, Any]]) -> dict[str, str | Shape]:
+    """The columns that most rows have, each with what it mostly holds."""
+    types = defaultdict[str, Counter[CellType | Shape]](Counter)
+    for row in rows:
+        for name, cell in row.items():
+            types[name][type_of(cell)] += 1
+    usual: dict[str, str | Shape] = {}
+    for name, counts in types.items():
+        ((commonest, count),) = counts.most_common(1)
+        if 2 * count <= len(rows):
+            continue
+        is_number = commonest in (CellType.NUMBER, CellType.POINT)
+        usual[name] = commonest if isinstance(commonest, tuple) else _NUMBER if is_number else ""
+    return usual
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeError:
+        raise InvalidInput("it is not UTF-8 text") from None
+
+
+def _one(cell: Any, what: str) -> Label | None:
+    if isinstance(cell, list | dict):
+        raise InvalidInput(f"its {what} is {brief(cell)}; give one value")
+    return label_of(cell)

@@ -1,0 +1,64 @@
+"""Answering a topic at least once: the group's offset passes a message after its answer is safe."""
+
+import json
+
+from grpc import StatusCode
+
+from sedem_client import Client, SedemError, Status
+from sedem_stream.ingest.kafka.job import Job, Plan
+from sedem_stream.ingest.kafka.messages import Entry, Kind, Run
+from sedem_stream.ingest.kafka.outbox import Outbox
+
+
+class Predicting(Job):
+    def __init__(self, client: Client, plan: Plan, to: str, prior: str | None, keep: bool) -> None:
+        """With `keep`, the inputs that have an id wait in the daemon for feedback."""
+        super().__init__(client, plan)
+        self._to, self._prior, self._keep = to, prior, keep
+        self._id_read = ""
+
+    def run(self) -> None:
+        self._answers = Outbox(self.cluster, self._to)
+        super().run()
+
+    def _recorded(self, partitions: list[int]) -> dict[int, int]:
+        # Kafka deletes a group's offsets with their topic, so only a running job can tell.
+        if self._id_read not in ("", self._topic_id):
+            self._report_remade()
+        self._id_read = self._topic_id
+        return self.cluster.patiently(lambda: self._member.committed(partitions))
+
+    def _record(self) -> None:
+        self._answers.flush()
+
+    def _send(self, entries: list[Entry], run: Run) -> None:
+        if entries[0].kind is Kind.TOMBSTONE:
+            # So that a compacted topic of answers forgets the key too.
+            for entry in entries:
+                self._answers.put(entry.message, None)
+            return
+        ids = [each.id for each in entries] if self._keep and entries[0].id else None
+        result = self.client.predict(self._reader.samples(entries), ids=ids, prior=self._prior)
+        for row, entry in enumerate(entries):
+            answer = {
+                "prediction": result.labels[row],
+                "confidence": round(float(result.confidences[row]), 4),
+                "novelty": round(float(result.novelty[row]), 4),
+                "unknown": bool(result.unknown[row]),
+            }
+            named = {"id": entry.id} if entry.id else {}
+            self._answers.put(entry.message, json.dumps(named | answer).encode())
+
+    def _status(self) -> Status:
+        def taught() -> Status:
+            if not (status := self.client.status()).labels:
+                cause = f"model {self.client.model} has learned nothing yet"
+                raise SedemError(StatusCode.FAILED_PRECONDITION, cause)
+            return status
+
+        return self._patiently(taught)
+
+    def _will_pass(self, error: SedemError) -> bool:
+        """A model that is yet to be taught is waited for."""
+        untaught = StatusCode.NOT_FOUND, StatusCode.FAILED_PRECONDITION
+        return error.code in untaught or super()._will_pass(error)

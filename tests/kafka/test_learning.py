@@ -1,0 +1,130 @@
+"""`sedem learn kafka://…` as a process, between a real daemon and librdkafka's mock cluster."""
+
+from confluent_kafka import Producer
+
+from reliability.fleet import eventually
+from reliability.kafka import Tally, among_malformed, table, through_kills
+from reliability.mock_kafka import Follower, MockKafka
+from tests.streams import SMALL_OPTIONS, blobs
+
+
+def keyed(rows):
+    return [(f"k{row['serial']}", row) for row in rows]
+
+
+def labels_by_id(client):
+    return {each.id: each.label for each in client.samples(1000)}
+
+
+def test_each_row_is_learned_once_through_kills_and_rebalances():
+    report = through_kills(3000, 3, 0, *SMALL_OPTIONS)
+    assert report.passed, report
+
+
+def test_malformed_messages_go_to_the_dead_letters_and_spoil_nothing(kafka, client):
+    report = among_malformed(kafka, client, 2200)
+    assert report.passed, report
+
+
+def test_keys_name_samples_and_later_messages_edit_them(kafka, client, drain, dead_letters):
+    rows = table(60)
+    first, second, third = (key for key, _ in keyed(rows)[:3])
+    edits = [
+        (first, rows[0] | {"label": "replaced"}),
+        (second, None),
+        (third, {"label": "corrected"}),
+        ("never sent", None),
+        ("never predicted", {"label": 1}),
+        rows[3] | {"id": 7},
+        (b"\xff", rows[4]),
+        (None, None),
+    ]
+    kafka.produce("rows", keyed(rows) + edits)
+    drain("learn")
+
+    expected = {key: row["label"] for key, row in keyed(rows) if key != second}
+    expected |= {first: "replaced", third: "corrected", "7": rows[3]["label"]}
+    assert labels_by_id(client) == expected
+    assert dead_letters() == {
+        b"never predicted": "no input waits under its id",
+        b"\xff": "its key is not UTF-8 text; give --id with the ids' column",
+        None: "a tombstone needs a key",
+    }
+    assert sum(client.offsets().values()) == len(rows) + len(edits)
+    assert kafka.committed("rows", f"sedem.learn.{client.model}.rows") == len(rows) + len(edits)
+
+
+def test_a_tombstone_that_cannot_delete_is_a_dead_letter(kafka, client, drain, dead_letters):
+    client.create_model()
+    client.set_history(0)
+    messages = keyed(table(20))
+    kafka.produce("rows", [*messages[:10], (messages[0][0], None), *messages[10:]])
+    drain("learn")
+    assert client.status().samples_seen == 20
+    assert "history" in dead_letters()[messages[0][0].encode()]
+
+
+def test_a_first_message_of_the_wrong_width_does_not_shape_the_model(
+    kafka, client, drain, dead_letters
+):
+    x, labels = blobs(["cat", "dog"], 30)
+    rows = [{"vector": each, "label": y} for each, y in zip(x.tolist(), labels, strict=True)]
+    odd = {"vector": [1, 2, 3, 4, 5], "label": "cat"}
+    kafka.produce("rows", [("one key", odd), *(("one key", row) for row in rows)])
+    drain("learn", "--id", "serial")
+    assert client.status().samples_seen == 30
+    assert "shape [8]" in dead_letters()[b"one key"]
+
+
+def test_a_dead_letter_that_is_too_large_still_says_where_it_is(kafka, client, drain):
+    kafka.produce("rows", [("large", b"x" * 5000), *table(8)])
+    drain("learn", message_max_bytes=2000)
+    (letter,) = kafka.read("dead")
+    (original,) = (each for each in kafka.read("rows") if each.key() == b"large")
+    headers = dict(letter.headers())
+    assert (letter.key(), letter.value(), headers["sedem.topic"]) == (b"large", b"", b"rows")
+    place = int(headers["sedem.partition"]), int(headers["sedem.offset"])
+    assert place == (original.partition(), original.offset())
+
+
+def test_a_running_consumer_follows_the_models_offsets(kafka, client, follow, tmp_path):
+    rows, follower = table(90), follow("learn")
+
+    def learns(messages, total):
+        kafka.produce("rows", messages)
+        eventually(lambda: sum(client.offsets().values()) == total)
+        return client.status().samples_seen
+
+    assert learns(rows[:30], 30) == 30
+    client.create_checkpoint("backup")
+    client.export_checkpoint("backup", tmp_path / "backup")
+    assert learns(rows[30:60], 60) == 60
+    # What a rollback discards is not read again.
+    client.rollback("backup")
+    assert learns(rows[60:], 90) == 60
+    # A backup has offsets of its own, and no new message is needed for that to be seen.
+    follower.pause()
+    client.delete_model()
+    client.import_checkpoint("backup", tmp_path / "backup")
+    follower.resume()
+    assert learns([], 90) == 90
+    assert follower.stop() == 0
+
+
+def test_offsets_pass_the_markers_of_transactions(kafka, client, drain):
+    producer = Producer(kafka.config | {"transactional.id": "writer"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce("rows", b'{"x": 1.5, "y": 2, "label": "a"}', partition=0)
+    producer.commit_transaction()
+    drain("learn")
+    assert (client.status().samples_seen, sum(client.offsets().values())) == (1, 2)
+
+
+def test_a_cluster_that_gives_no_topic_ids_is_followed_too(client):
+    with MockKafka(has_controller=False) as kafka:
+        words = "learn", kafka.create("rows"), "--address", client.address, "--model", client.model
+        kafka.produce("rows", rows := table(20))
+        with Follower(*words, "--until-end") as follower:
+            assert follower.wait() == 0, follower.output()
+    assert Tally.of(client, rows).passed

@@ -1,0 +1,101 @@
+"""Messages are read as a file's lines are, and nothing in one can raise."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from confluent_kafka import Message
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sedem_client import SedemError
+from sedem_client.encoding import encode_ids, encode_labels, encode_samples
+from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.ingest import ReadOptions, open_source
+from sedem_stream.ingest.kafka.messages import Entry, Kind, Reader, good_of, in_runs
+from tests.photos import write_photos
+
+ROWS = {"model_columns": ("a", "b"), "model_inputs": {"a": "number", "b": "category"}}
+MODELS = [{}, ROWS, *({"model_inputs": {"input": each}} for each in ("text", "vector", "photo"))]
+
+
+def read(rows, purpose="learn", **options):
+    messages = [Message("t", 0, at, None, json.dumps(row).encode()) for at, row in enumerate(rows)]
+    reader = Reader(ReadOptions(purpose, **options), messages)
+    return reader, [reader.entry(each) for each in messages]
+
+
+@pytest.mark.parametrize(
+    "row_of",
+    [
+        lambda n: {" Size ": f"{n},5", "sold": f"2024-01-{n + 1:02}", "ok": True, "gap": "n/a"},
+        lambda n: {"vector": str([n + 0.5] * 6)},
+        lambda n: {"body": f"the parcel number {n} has not come for {n * 7} days now"},
+    ],
+)
+def test_a_message_is_read_as_a_line_is(tmp_path, row_of):
+    rows = [row_of(n) | {"id": n, "Class": ["007", "7", 7.0, "NA"][n % 4]} for n in range(24)]
+    (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with open_source(file, ReadOptions("learn")) as source:
+        (batch,) = source.batches()
+    reader, entries = read(rows)
+    assert encode_samples(reader.samples(entries)) == encode_samples(batch.x)
+    assert [(e.id, e.label) for e in entries] == list(zip(batch.names, batch.labels, strict=True))
+
+
+def test_columns_may_come_and_go():
+    row = {"a": 1, "c": "new", "label": "x"}
+    reader, entries = read([row], ignore=("time",), mixed=("b",), **ROWS)
+    assert reader.samples(entries) == [{"a": 1, "b": None, "c": "new"}]
+
+
+def test_text_among_numbers_is_refused_even_alone_unless_it_is_meant():
+    row = {"a": "twelve", "label": "x"}
+    assert "give --mixed" in read([row], **ROWS)[1][0].fault
+    assert read([row], mixed=("a",), **ROWS)[1][0].kind is Kind.SAMPLE
+
+
+def test_a_message_cannot_have_a_file_opened(tmp_path):
+    write_photos(tmp_path, ["bolt"], 1)
+    row = {"photo": str(next(tmp_path.glob("bolt/*"))), "label": "bolt"}
+    reader, entries = read([row], model_inputs={"input": "photo"})
+    with pytest.raises(InvalidInput):
+        reader.samples(entries)
+
+
+ODD = [10**400, 1e39, "", "NA", "1,234", "01/02/2024", "0001-01-01", "[1, 2]", "\ud800", "a.jpg"]
+CELLS = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.sampled_from(ODD),
+    lambda cells: st.lists(cells, max_size=3) | st.dictionaries(st.just("path"), cells),
+    max_leaves=5,
+)
+OBJECTS = st.fixed_dictionaries(
+    {"label": st.just("x") | CELLS}, optional=dict.fromkeys(["a", "b", "B", "id", ""], CELLS)
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(OBJECTS, max_size=3), st.sampled_from(MODELS), st.sampled_from(["learn", "predict"])
+)
+def test_any_messages_are_sent_whole_or_refused(rows, model, purpose):
+    reader, entries = read(rows, purpose, **model)
+    if samples := [each for each in entries if each.kind is Kind.SAMPLE]:
+        with suppress(InvalidInput, LimitExceeded, SedemError):
+            x = reader.samples(samples)
+            assert len(x) == len(samples)
+            encode_samples(x)
+            encode_ids([each.id for each in samples])
+            encode_labels([each.label for each in samples if each.label is not None])
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.sampled_from(Kind), st.sampled_from(["", "a", "b", "c"]))))
+def test_runs_keep_the_order_and_each_makes_one_call(pairs):
+    entries = [Entry(Message(), kind, "" if kind is Kind.BAD else id_) for kind, id_ in pairs]
+    runs = list(in_runs(entries))
+    assert [each for run in runs for each in run] == entries
+    for good in map(good_of, runs):
+        ids = [each.id for each in good if each.id]
+        assert len({each.kind for each in good}) <= 1
+        assert len(set(ids)) == len(ids) in (0, len(good))

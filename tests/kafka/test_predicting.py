@@ -1,0 +1,61 @@
+"""`sedem predict kafka://… --to TOPIC`."""
+
+import json
+
+from confluent_kafka import Producer
+
+from reliability.fleet import eventually
+from reliability.kafka import table
+
+
+def teach(client, rows):
+    client.learn([without_label(row) for row in rows], [row["label"] for row in rows])
+
+
+def without_label(row):
+    return {name: cell for name, cell in row.items() if name != "label"}
+
+
+def test_each_message_is_answered_under_its_key_and_can_be_labelled_later(
+    kafka, client, drain, dead_letters
+):
+    teach(client, table(200))
+    queries = {f"k{at}": without_label(row) for at, row in enumerate(table(40, seed=1))}
+    others = [("gone", None), ("bad", {"x0": "twelve"}), ("alien", {"colour": "red"})]
+    kafka.produce("rows", [*queries.items(), *others])
+    drain("predict", "--to", "answers", "--keep")
+
+    answers = {each.key().decode(): each.value() for each in kafka.read("answers")}
+    assert answers.pop("gone") is None
+    expected = client.predict(list(queries.values()))
+    assert answers.keys() == queries.keys()
+    for row, key in enumerate(queries):
+        answer = json.loads(answers[key])
+        assert (answer["id"], answer["prediction"]) == (key, expected.labels[row])
+        assert abs(answer["confidence"] - expected.confidences[row]) < 0.01
+    assert dead_letters().keys() == {b"bad", b"alien"}
+    assert client.feedback(["k0"], ["new"]).samples_seen == 201
+
+    drain("predict", "--to", "answers")
+    assert len(kafka.read("answers")) == 41
+
+
+def test_it_waits_for_a_model_and_passes_headers_on(kafka, client, follow):
+    producer = Producer(kafka.config)
+    producer.produce("rows", b'{"x0": 1.5}', b"\xff", headers={"trace": b"7"})
+    producer.flush()
+    follower = follow("predict", "--to", "answers")
+    eventually(lambda: follower.events("waiting for the daemon"))
+    teach(client, table(20))
+    (answer,) = eventually(lambda: kafka.read("answers"), pause=0.2)
+    assert (answer.key(), dict(answer.headers())["trace"]) == (b"\xff", b"7")
+    assert follower.stop() == 0
+
+
+def test_no_offset_passes_an_answer_that_was_not_taken(kafka, client, drain):
+    teach(client, table(20))
+    kafka.produce("rows", [(f"k{at}", row) for at, row in enumerate(table(20, seed=1))])
+    kafka.refuse_next_produce()
+    assert "topic answers cannot be" in drain("predict", "--to", "answers", status=1).output()
+    drain("predict", "--to", "answers")
+    assert len({each.key() for each in kafka.read("answers")}) == 20
