@@ -50,8 +50,14 @@ def answers_to(
 
 def _named(client: Client, source: Source) -> Iterator[SourceBatch]:
     """A sample with no id is named by its content."""
-    names = Names(client, source)
+    names, is_noted = Names(client, source), False
     for batch in map(names.checked, source.batches()):
+        if source.is_numbered and any(batch.names) and not is_noted:
+            is_noted = True
+            note(
+                "the ids look like row numbers; if another file has the same ones, its inputs will "
+                "take the place of these, so give --ignore id"
+            )
         named = zip(batch.names, batch.x, strict=True)
         yield from replace(batch, names=[n or sample_id(x) for n, x in named]).without_repeats()
 

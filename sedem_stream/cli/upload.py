@@ -79,13 +79,14 @@ class Upload:
         if not (status and status.history):
             yield from batches
             return
+        known = set(map(str, status.labels))
         while group := list(islice(batches, LOOKUP_FILES)):
             names = [name for batch in group for name in batch.names]
-            held = {each.id: each.label for each in self._client.samples(len(names), ids=names)}
+            held = {s.id: str(s.label) for s in self._client.samples(len(names), ids=names)}
             for batch in group:
                 is_moved = any(
-                    held.get(name, label) != label and label in status.labels
-                    for name, label in zip(batch.names, batch.labels, strict=True)
+                    held.get(name, label) != label and label in known
+                    for name, label in zip(batch.names, map(str, batch.labels), strict=True)
                 )
                 yield replace(batch, producer=None) if is_moved else batch
 

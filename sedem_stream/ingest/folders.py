@@ -162,8 +162,8 @@ class Folder(Source):
 
 
 def _kind_of(files: list[Path], options: ReadOptions) -> FileKind:
-    if options.model_takes:
-        return TEXTS if options.model_takes == "text" else PHOTOS
+    if kinds := set(options.model_inputs.values()):
+        return TEXTS if "text" in kinds and "photo" not in kinds else PHOTOS
     # Photos often have a caption and their boxes beside them, each in a text file.
     count = sum(map(PHOTOS.matches, files))
     return TEXTS if sum(map(TEXTS.matches, files)) > 3 * count else PHOTOS

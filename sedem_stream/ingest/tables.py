@@ -49,6 +49,7 @@ class Table(Source):
         self._records, self._options, self._pipe = records, options, pipe
         self._profile = TableProfile(name, records.unit)
         self._rows_checked = self._rows_read = 0
+        self._has_samples = False
         separator = records.separator if isinstance(records, Delimited) else None
         if isinstance(records, Delimited):
             _require_columns(name, records.names, options)
@@ -89,6 +90,7 @@ class Table(Source):
             self._check(chunk)
             yield from self._batch(chunk)
         self._labels.require_some()
+        self._require_samples()
 
     def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
         if self._pipe:
@@ -98,6 +100,10 @@ class Table(Source):
         records = self._checked_records()
         for each in ranges:
             yield each.name, self._batches(islice(records, each.stop - each.start))
+
+    def _require_samples(self) -> None:
+        if not self._has_samples:
+            raise InvalidInput(f"every row of {self._profile.name} was left out")
 
     def _ranges_by_photo(self) -> RowRanges:
         """The same paths may lead to other photos, so what counts is the photos themselves."""
@@ -150,7 +156,9 @@ class Table(Source):
 
     def _batches(self, records: Iterable[Record]) -> Iterator[SourceBatch]:
         # Cut before unlabelled rows are left out, so that a producer's batches keep their bounds.
-        return chain.from_iterable(map(self._batch, self._chunked(records)))
+        yield from chain.from_iterable(map(self._batch, self._chunked(records)))
+        if self._rows_read == self._rows_checked:
+            self._require_samples()
 
     def _batch(self, chunk: list[Record]) -> Iterator[SourceBatch]:
         """None, if no row of the chunk is kept; several, if its texts or photos are large."""
@@ -172,6 +180,7 @@ class Table(Source):
             return None
         if not name and self._options.needs_names:
             name = self._features.sole_photo_id(row)
+        self._has_samples = True
         shown = number if self._ids.name is None else self._ids.read(row)
         return SourceSample(x, shown, self._labels.read(row), place, name)
 

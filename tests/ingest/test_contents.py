@@ -127,6 +127,8 @@ def test_a_photo_that_is_gone_or_damaged_is_a_gap(tmp_path, photos):
     assert "line 3 of" in notes[1]
     assert "not a readable image" in notes[2]
     assert read(path, ignore=("n",))[2] == [1]
+    with pytest.raises(InvalidInput, match=r"every row of .* was left out"):
+        read(csv(tmp_path / "a.csv", image=["cut.png"], label="x"))
 
 
 def test_links_to_photos_are_left_out_and_never_fetched(tmp_path):
