@@ -7,7 +7,6 @@ import click
 
 from sedem_client import Client, Prediction, SedemError
 from sedem_stream.cli.files import located, note
-from sedem_stream.cli.names import Names
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 from sedem_stream.ingest.row_ids import sample_id
@@ -29,7 +28,7 @@ def answers_to(
     """Notes it when most samples are unknown to the model. `wanted` is for `Client.predict`."""
     samples = unknown = 0
     is_noted = False
-    for batch in _named(client, source) if keep else source.batches():
+    for batch in _named(source) if keep else source.batches():
         try:
             ids = batch.names if keep else None
             answers = client.predict(batch.x, prior=prior, ids=ids, **wanted)
@@ -48,15 +47,13 @@ def answers_to(
         _note_if_unknown(unknown, samples)
 
 
-def _named(client: Client, source: Source) -> Iterator[SourceBatch]:
+def _named(source: Source) -> Iterator[SourceBatch]:
     """A sample with no id is named by its content."""
-    names, is_noted = Names(client, source), False
-    for batch in map(names.checked, source.batches()):
-        if source.is_numbered and any(batch.names) and not is_noted:
-            is_noted = True
+    for number, batch in enumerate(source.batches()):
+        if not number and source.is_numbered and any(batch.names):
             note(
-                "the ids look like row numbers; if another file has the same ones, its inputs will "
-                "take the place of these, so give --ignore id"
+                "the ids look like row numbers; if another file uses the same ones while these "
+                "wait, it takes their place. --ignore id names the rows by their content"
             )
         named = zip(batch.names, batch.x, strict=True)
         yield from replace(batch, names=[n or sample_id(x) for n, x in named]).without_repeats()

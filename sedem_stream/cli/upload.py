@@ -14,7 +14,7 @@ from sedem_client import Client, Receipt, SedemError
 from sedem_stream.cli.baseline import Scorecard
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, status_if_any
-from sedem_stream.cli.names import Names
+from sedem_stream.cli.row_numbers import RowNumberCheck
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 
@@ -31,7 +31,7 @@ class Upload:
         self.repeated = 0
         """In the model already, with the same id, input and label."""
         self.scorecard = Scorecard()
-        self._names = Names(client, source)
+        self._row_numbers = RowNumberCheck(client, source)
         self._in_flight = deque[tuple[SourceBatch, int]]()
         """Each with the number of its rows that later ones have replaced."""
 
@@ -49,7 +49,7 @@ class Upload:
     def _requests(self, batches: Iterable[SourceBatch]) -> Iterator[tuple[Any, ...]]:
         is_folder = self._source.is_folder and not self._again
         for whole in self._freeing_moved(batches) if is_folder else batches:
-            batch = self._without_repeats(self._names.checked(whole))
+            batch = self._without_repeats(self._row_numbers.checked(whole))
             self._in_flight.append((batch, len(whole) - len(batch)))
             ids = batch.names if any(batch.names) else None
             yield batch.x, batch.labels, ids, (), None if self._again else batch.producer

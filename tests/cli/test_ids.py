@@ -55,8 +55,7 @@ def test_row_numbers_that_start_again_replace_nothing(on, client):
     second = parts(range(30), ("c", "d"))
     assert "seem to be row numbers" in on("learn", second).stderr
     assert client.status().labels == {"a": 10, "b": 10, "c": 15, "d": 15}
-    waiting = on("predict", parts(range(5), ("e",)), "--keep")
-    assert {len(row["id"]) for row in rows_of(waiting)} == {64}
+    assert "look like row numbers" in on("predict", second[:5], "--keep").stderr
     assert "Replaced 20 earlier" in on("learn", second, "--id", "id", "--again").stdout
 
 

@@ -14,7 +14,7 @@ COMPARED = 32
 _NUMBERS = (float, list, np.ndarray)
 
 
-class Names:
+class RowNumberCheck:
     """The first batch shows whether a source's ids are its own, or just its rows' numbers."""
 
     def __init__(self, client: Client, source: Source) -> None:
