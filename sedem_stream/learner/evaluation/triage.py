@@ -5,14 +5,21 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sedem_stream.learner.device import Floats, Ids, Mask, to_host
+from sedem_stream.learner.device import Floats, Ids, Mask, take, to_host
 from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.calibration import softmax
 from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.inference.router import Router
 from sedem_stream.learner.memory.codes import FeatureCoding
+from sedem_stream.learner.selectors import Scores
 
 # A sample whose label its expert puts this many nats ahead needs no second look.
 CLEAR_LEAD = 2.0
+# So that a label that is far behind many others ranks above a close call between two.
+TEMPERATURE = 3.0
+# One sample hardly moves a component that has this many.
+AMPLE = 512
 # What an unknown input is worth at least, beside a tie between two labels.
 UNKNOWN_WORTH = 0.5
 # For each input that is wanted, so many of the worthiest are candidates.
@@ -32,10 +39,12 @@ class Assessment(NamedTuple):
 
 
 def of_learned(model: InferenceModel, samples: Activations, labels: Ids) -> Assessment:
-    """The priority is the nats by which another label leads, were the sample not in the memory."""
+    """Each is answered as if it had not been learned. Unless that answer is another label, its
+    priority is 0; else it is how unlikely its own label is (Northcutt et al., 2021).
+    """
     ensemble, calibration, known = model.ensemble, model.calibration, model.table.known
     is_own = known == labels[:, None]
-    routing = ensemble.router.route(samples, ensemble.router.score(samples))
+    routing = ensemble.router.route(samples, _left_out(ensemble.router, samples, labels))
     logits = calibration.logits(routing.logits)
     if ensemble.indexes and len(close := np.flatnonzero(_lag(logits, is_own) > -CLEAR_LEAD)):
         evidence = ensemble.evidence(samples[close], logits[close], is_kept=True)
@@ -45,7 +54,9 @@ def of_learned(model: InferenceModel, samples: Activations, labels: Ids) -> Asse
     rivals = np.where(is_own, -np.inf, logits).argmax(1)
     confidences = softmax(logits)[np.arange(len(labels)), rivals]
     is_unknown, points = np.zeros(len(labels), bool), np.zeros((len(labels), 0))
-    return Assessment(_lag(logits, is_own), known[rivals], confidences, is_unknown, points)
+    surprise = -np.log((softmax(logits / TEMPERATURE) * is_own).sum(1) + 1e-30)
+    priority = np.where(_lag(logits, is_own) > 0, surprise, 0)
+    return Assessment(priority, known[rivals], confidences, is_unknown, points)
 
 
 def of_unlabelled(model: InferenceModel, samples: Activations, prior: Floats | None) -> Assessment:
@@ -73,6 +84,19 @@ def varied(assessed: Assessment, count: int) -> Ids:
         worth *= (2 * squares / usual).clip(1e-3, 1)
         worth[chosen] = -1
     return rows[chosen]
+
+
+def _left_out(router: Router, samples: Activations, labels: Ids) -> Scores:
+    scores, gaussians = router.score(samples), router.scorer.gaussians
+    if gaussians is None:
+        return scores
+    components = router.table.best_own(labels, scores.elbos)
+    counts = gaussians.centres.counts[components]
+    rows = np.flatnonzero((components != NONE) & (counts > 1) & (counts < AMPLE))
+    some = Scores(scores.elbos[rows], scores.recency[rows], take(scores.whitened, rows))
+    some = gaussians.leaving_out(some, components[rows], np.zeros_like(rows))
+    scores.elbos[rows], scores.recency[rows] = some.elbos, some.recency
+    return scores
 
 
 def _lag(logits: Floats, is_own: Mask) -> Floats:
