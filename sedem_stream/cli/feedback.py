@@ -8,7 +8,7 @@ import grpc
 from sedem_client import Client, Label, Receipt, SedemError
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, progress, with_source
-from sedem_stream.cli.rows import _FORMULA
+from sedem_stream.cli.rows import FORMULA
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 
@@ -62,5 +62,5 @@ def _send(client: Client, batch: SourceBatch) -> Iterator[Receipt]:
 
 def _unescaped(cell: Label | None) -> Label | None:
     """Without the mark that kept a spreadsheet from running it, in a file that we printed."""
-    is_marked = isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell[1:])
+    is_marked = isinstance(cell, str) and cell.startswith("'") and FORMULA.match(cell[1:])
     return str(cell)[1:] if is_marked else cell

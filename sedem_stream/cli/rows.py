@@ -9,7 +9,7 @@ from typing import Any
 from sedem_stream.cli.display import plain
 
 # What a spreadsheet would run. A sign alone, or before a number, is harmless.
-_FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
+FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
 
 
 class RowPrinter:
@@ -34,4 +34,4 @@ class RowPrinter:
             return value
         # csv quotes only the line ending that it writes, so a carriage return would start a row.
         text = plain(value).plain if self._to_terminal else value.replace("\r", r"\r")
-        return f"'{text}" if _FORMULA.match(text) else text
+        return f"'{text}" if FORMULA.match(text) else text

@@ -23,7 +23,7 @@ from sedem_stream.store.waiting import WaitingInputs
 
 # How far back `suspects` looks, and how many waiting inputs `review` weighs, in samples and bytes.
 SUSPECTED = 1 << 17, 512 * MIB
-REVIEWED = 1 << 13, 64 * MIB
+REVIEWED = 1 << 12, 64 * MIB
 MAX_INPUT_BYTES = 64 * MIB
 
 

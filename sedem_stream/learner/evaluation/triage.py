@@ -1,9 +1,11 @@
 """What needs a human: samples whose labels look wrong, and inputs that are worth a label."""
 
+import heapq
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from sedem_stream.learner.device import Floats, Ids, Mask, take, to_host
 from sedem_stream.learner.experts.expert import Activations
@@ -22,8 +24,8 @@ TEMPERATURE = 3.0
 AMPLE = 512
 # What an unknown input is worth at least, beside a tie between two labels.
 UNKNOWN_WORTH = 0.5
-# For each input that is wanted, so many of the worthiest are candidates.
-CANDIDATES = 8
+# Only so many of the worthiest inputs are compared with each other.
+CANDIDATES = 1536
 FALSE_ALARM_RATE = 0.05
 
 
@@ -71,18 +73,26 @@ def of_unlabelled(model: InferenceModel, samples: Activations, prior: Floats | N
 
 
 def varied(assessed: Assessment, count: int) -> Ids:
-    """The worthiest inputs in turn. Each lowers the worth of those that are like it."""
-    rows = (-assessed.priority).argsort(stable=True)[: CANDIDATES * count]
+    """In turn, the input that is like the most priority that no earlier one is as like.
+
+    That is greedy facility location (Wei et al., 2015). The most uncertain inputs alone are mostly
+    oddities, whose labels say little of any other.
+    """
+    rows = (-assessed.priority).argsort(stable=True)[:CANDIDATES]
+    points = F.normalize(torch.from_numpy(assessed.points[rows]))
+    likeness = to_host((points @ points.T).clamp_(min=0).square_())
     # Even a sure answer has some worth, so that copies come last.
-    worth, points = assessed.priority[rows] + 1e-3, torch.from_numpy(assessed.points[rows])
-    points = points - points.mean(0)
-    lengths, chosen = points.square().sum(1), list[int]()
-    usual = 2 * float(lengths.mean()) + 1e-6
-    for _ in range(min(count, len(rows))):
-        chosen.append(best := int(worth.argmax()))
-        squares = to_host(lengths + lengths[best] - 2 * points @ points[best])
-        worth *= (2 * squares / usual).clip(1e-3, 1)
-        worth[chosen] = -1
+    worth, covered = assessed.priority[rows] + np.float32(1e-4), np.zeros(len(rows), np.float32)
+    queue, chosen = sorted(zip(-likeness @ worth, range(len(rows)), strict=True)), list[int]()
+    # A gain only ever falls, so a stale one that is behind need not be brought up to date.
+    while queue and len(chosen) < count:
+        _, best = heapq.heappop(queue)
+        gain = np.maximum(likeness[best] - covered, 0) @ worth
+        if queue and gain < -queue[0][0]:
+            heapq.heappush(queue, (-gain, best))
+        else:
+            chosen.append(best)
+            covered = np.maximum(covered, likeness[best])
     return rows[chosen]
 
 
