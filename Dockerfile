@@ -26,7 +26,8 @@ ENV PATH=/opt/sedem/bin:$PATH \
     SEDEM_DATA_DIR=/data \
     SEDEM_LOG_FORMAT=json
 VOLUME /data
-EXPOSE 50051 9464
+# 8080 is for HTTP and the console, which are off until SEDEM_HTTP_LISTEN=0.0.0.0:8080.
+EXPOSE 50051 9464 8080
 HEALTHCHECK --interval=15s --start-period=60s CMD ["sedem", "health"]
 ENTRYPOINT ["sedem"]
 CMD ["serve"]

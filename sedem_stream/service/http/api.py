@@ -83,7 +83,8 @@ async def rename(call: Call, request: shapes.Rename) -> Receipt:
 @route(f"POST {MODEL}/rebuild", "Rebuild", shapes.Rebuild, Receipt)
 async def rebuild(call: Call, request: shapes.Rebuild) -> Receipt:
     """Learn the history again beside the live model, perhaps with other settings, and swap."""
-    return await _write(call, request, requests.Rebuild(request.preset, request.stem))
+    settings = request.model_dump(exclude={"origin", "wait"})
+    return await _write(call, request, requests.Rebuild(**settings))
 
 
 @route(f"POST {MODEL}/history", "SetHistory", shapes.SetHistory, Receipt)

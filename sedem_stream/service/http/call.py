@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 # A sender that is silent for this long, in the middle of a body, loses what it holds.
 SILENCE_SECONDS = 60.0
+# Decoding this much base64 takes about as long as converting one value.
+BYTES_PER_VALUE = 512
 
 
 class Call:
@@ -40,7 +42,7 @@ class Call:
         self.held = AsyncExitStack()
         """What it gives back once its reply has been sent."""
         self.values = 0
-        """About how many its body has."""
+        """What converting its body will cost, as a count of JSON values."""
         self.key: Key | None = None
         self._replays, self._is_read = replays, asyncio.Event()
 
@@ -76,8 +78,7 @@ class Call:
         boundary = self._form_boundary()
         data = await self._whole_body()
         if "idempotency-key" in self.request.headers:
-            # A form gets a new boundary each time that it is sent.
-            find = lambda: self._key(data.replace(boundary, b"") if boundary else data)  # noqa: E731
+            find = partial(self._key, data, boundary)
             self.key = find() if len(data) <= INLINE_BYTES else await in_thread(find)
         measure = partial(self._measure, data, boundary)
         if len(data) <= SMALL_BYTES:
@@ -107,9 +108,11 @@ class Call:
         while (await self.request.receive())["type"] != "http.disconnect":
             pass
 
-    def _key(self, content: bytes) -> Key | None:
+    def _key(self, content: bytes, boundary: bytes | None = None) -> Key | None:
         if (header := self.request.headers.get("idempotency-key")) is None:
             return None
+        # A form gets a new boundary each time that it is sent.
+        content = content.replace(boundary, b"") if boundary else content
         return Key.of(header, f"{self.route.verb} {self.request.scope['path']}".encode(), content)
 
     def _form_boundary(self) -> bytes | None:
@@ -141,7 +144,8 @@ class Call:
     def _measure(self, data: bytes, boundary: bytes | None) -> "_Measured":
         limits = self.core.limits
         body = JsonBody(data, limits) if boundary is None else FormBody(data, boundary, limits)
-        self.values, model = body.values, self.request.path_params.get("model", "")
+        self.values = body.values + len(data) // BYTES_PER_VALUE
+        model = self.request.path_params.get("model", "")
         return _Measured(model, body.growth, body, self.route.request, limits)
 
 

@@ -127,7 +127,7 @@ def _message(model: str, request: Infer) -> oip.ModelInferRequest:
     return message
 
 
-def _reply(response: oip.ModelInferResponse) -> bytes:
+def _reply(response: Any) -> bytes:
     outputs = [
         _described(tensor) | {"data": tensors.decode(tensor, raw).tolist()}
         for tensor, raw in zip(response.outputs, response.raw_output_contents, strict=True)

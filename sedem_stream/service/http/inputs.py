@@ -17,22 +17,19 @@ from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.requests import read_table
 
-PHOTO, DATE, TEXT = "$photo", "$date", "$text"
+PHOTO, VECTOR, DATE, TEXT = "$photo", "$float32", "$date", "$text"
 
 _FROM_URL_ALPHABET = bytes.maketrans(b"-_", b"+/")
 _DATE_SUFFIX = date_columns("")[0]
 _NUMBERS = {int, float, bool}
-_KINDS = {str: "a text", list: "a list of numbers", dict: "a row", bytes: "a photo"}
-_CELL_FORMS = f"a number, a string, null, a list of numbers, {PHOTO}, {DATE} or {TEXT}"
+_KINDS = {str: "a text", list: "a list", dict: "a row", bytes: "a photo", np.ndarray: f"a {VECTOR}"}
+_CELL_FORMS = f"a number, a string, null, a list of numbers, {PHOTO}, {VECTOR}, {DATE} or {TEXT}"
 
 
 def read_inputs(inputs: list[Any], learned_columns: Collection[str], limits: Limits) -> Batch:
     """A form's photos are bytes already. `learned_columns` tell which columns hold dates."""
     limits.require_rows(len(inputs))
-    inputs = [
-        _untagged(each, f"input {row}") if type(each) is dict and each.keys() == {PHOTO} else each
-        for row, each in enumerate(inputs)
-    ]
+    inputs = [_whole_input(each, row) for row, each in enumerate(inputs)]
     kind = type(inputs[0])
     for row, each in enumerate(inputs):
         if type(each) not in _KINDS:
@@ -46,7 +43,7 @@ def read_inputs(inputs: list[Any], learned_columns: Collection[str], limits: Lim
             )
     if kind is dict:
         return Batch.of(_table(inputs, learned_columns, limits))
-    if kind is list:
+    if kind in (list, np.ndarray):
         return Batch.of(Array(_stacked(inputs)))
     return as_batch(inputs)
 
@@ -66,11 +63,19 @@ def as_array(values: list[Any], subject: str) -> NDArray[Any]:
         raise InvalidInput(f"{subject} has an integer that does not fit 64 bits") from None
 
 
-def _stacked(inputs: list[list[Any]]) -> NDArray[Any]:
+def _whole_input(value: Any, row: int) -> Any:
+    is_tagged = (
+        type(value) is dict and len(value) == 1 and next(iter(value)) in (PHOTO, VECTOR, TEXT)
+    )
+    value = _untagged(value, f"input {row}") if is_tagged else value
+    return str(value) if type(value) is Text else value
+
+
+def _stacked(inputs: list[Any]) -> NDArray[Any]:
     arrays = []
     for row, values in enumerate(inputs):
         stop_if_abandoned()
-        arrays.append(array := as_array(values, f"input {row}"))
+        arrays.append(array := as_array(values, f"input {row}") if type(values) is list else values)
         if array.shape != (first := arrays[0].shape):
             raise InvalidInput(
                 f"input {row} has shape {list(array.shape)}, but input 0 has {list(first)}"
@@ -79,9 +84,7 @@ def _stacked(inputs: list[list[Any]]) -> NDArray[Any]:
 
 
 def _table(rows: list[dict[str, Any]], learned: Collection[str], limits: Limits) -> Table:
-    names = dict.fromkeys(chain.from_iterable(rows))
-    limits.require_rows(len(rows), len(names))
-    if not names:
+    if not (names := _columns(rows, limits)):
         raise InvalidInput("the batch is empty: its rows have no columns")
     dated = {name.removesuffix(_DATE_SUFFIX) for name in learned}.difference(learned) & names.keys()
     for number, row in enumerate(rows):
@@ -89,12 +92,21 @@ def _table(rows: list[dict[str, Any]], learned: Collection[str], limits: Limits)
         if not {dict, list}.isdisjoint(map(type, row.values())):
             dated.update(_read_nested_cells(row, number))
     if dated:
+        limits.require_rows(len(rows), len(names) + len(dated) * (len(date_columns("")) - 1))
         for number, row in enumerate(rows):
             for name in [name for name in row if name in dated]:
                 row |= date_cells(name, _date(row.pop(name), _cell_name(number, name)))
-        names = dict.fromkeys(chain.from_iterable(rows))
-        limits.require_rows(len(rows), len(names))
+        names = _columns(rows, limits)
     return read_table(list(names), (map(row.get, names) for row in rows), len(rows))
+
+
+def _columns(rows: list[dict[str, Any]], limits: Limits) -> dict[str, Any]:
+    """As its keys, in the order in which they first come."""
+    names: dict[str, Any] = {}
+    for row in rows:
+        names |= row
+        limits.require_rows(len(rows), len(names))
+    return names
 
 
 def _read_nested_cells(row: dict[str, Any], number: int) -> Iterator[str]:
@@ -109,23 +121,31 @@ def _read_nested_cells(row: dict[str, Any], number: int) -> Iterator[str]:
 
 
 def _untagged(tagged: dict[str, Any], subject: str) -> Any:
-    readers: dict[str, Callable[[str], Any]] = {PHOTO: _photo, DATE: str, TEXT: Text}
     tag, value = next(iter(tagged.items()), ("", None))
-    if len(tagged) != 1 or tag not in readers:
+    if len(tagged) != 1 or tag not in _READERS:
         raise InvalidInput(f"{subject} must be {_CELL_FORMS}")
     if not isinstance(value, str):
         raise InvalidInput(f"{subject} needs a string after {tag}")
     try:
-        return readers[tag](value)
+        return _READERS[tag](value)
     except ValueError:
-        raise InvalidInput(f"{subject} has a {tag} that is not base64") from None
+        wanted = "base64" if tag == PHOTO else "base64 of four bytes for each number"
+        raise InvalidInput(f"{subject} has a {tag} that is not {wanted}") from None
 
 
-def _photo(text: str) -> bytes:
+def _from_base64(text: str) -> bytes:
     """Also in lines, as `base64` writes it, in the alphabet for URLs, or as a data URL."""
     encoded = (text.partition(",")[2] if text.startswith("data:") else text).encode()
     encoded = encoded.translate(_FROM_URL_ALPHABET, b" \r\n")
     return binascii.a2b_base64(encoded + b"=" * (-len(encoded) % 4), strict_mode=True)
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    PHOTO: _from_base64,
+    VECTOR: lambda text: np.frombuffer(_from_base64(text), "<f4"),
+    DATE: str,
+    TEXT: Text,
+}
 
 
 def _date(cell: Any, subject: str) -> datetime | None:

@@ -22,6 +22,8 @@ PIECE_BYTES = 1 << 18
 MAX_DEPTH = 16
 # The garbage collector visits each list and object, and every thread waits meanwhile.
 MAX_CONTAINERS = 1 << 20
+# Far more than a row has columns, and more than one piece can hold.
+MAX_KEYS = 1 << 18
 
 _UNMARKED = bytes(set(range(256)) - set(b'"[]{},'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -137,6 +139,8 @@ def _join(whole: Any, piece: Any, depth: int) -> Any:
         if (twice := next((key for key in piece if key in whole), None)) is not None:
             raise InvalidInput(f"the body is not valid JSON: duplicate key {twice[:80]!r}")
         whole.update(piece)
+        if len(whole) > MAX_KEYS:
+            raise LimitExceeded(f"an object of the body is past the limit of {MAX_KEYS} keys")
     if depth > 1:
         _join(last, continued, depth - 1)
     return whole

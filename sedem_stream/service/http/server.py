@@ -16,6 +16,8 @@ from sedem_stream.service.stopping import GRACE_SECONDS
 
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.
 IDLE_SECONDS = 75
+# With the URL, whose query may name many ids.
+MAX_HEADER_BYTES = 1 << 16
 
 
 class HttpServer:
@@ -37,6 +39,7 @@ class HttpServer:
             App(role, self._gate, self._sites),
             # httptools would take headers of any size.
             http="h11",
+            h11_max_incomplete_event_size=MAX_HEADER_BYTES,
             ws="none",
             lifespan="off",
             log_config=None,

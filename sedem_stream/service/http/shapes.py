@@ -91,6 +91,12 @@ class Photo(Shape):
     file: str = Field(alias="$photo", json_schema_extra={"contentEncoding": "base64"})
 
 
+class Vector(Shape):
+    """Little-endian float32 values, which are far quicker to write than a list of numbers."""
+
+    values: str = Field(alias="$float32", json_schema_extra={"contentEncoding": "base64"})
+
+
 class Date(Shape):
     """A date, or a date and a time, in ISO 8601."""
 
@@ -103,9 +109,9 @@ class Text(Shape):
     text: str = Field(alias="$text")
 
 
-Cell = float | bool | str | list[float] | Photo | Date | Text | None
+Cell = float | bool | str | list[float] | Vector | Photo | Date | Text | None
 Image = list[list[float]] | list[list[list[float]]]
-Input = str | list[float] | Image | Photo | dict[str, Cell]
+Input = str | list[float] | Vector | Image | Photo | dict[str, Cell]
 # `inputs.py` checks them as it converts them.
 Inputs = Annotated[list[SkipValidation[Input]], Field(min_length=1)]
 
@@ -187,8 +193,11 @@ class Rename(Write):
 
 class Rebuild(Edit):
     preset: str = ""
-    """Empty means the model's own, as for `stem`."""
+    """Empty means the model's own, as for the stems."""
     stem: str = ""
+    text_stem: str = ""
+    force: bool = False
+    """Go ahead even if that discards the samples that have left the history."""
 
 
 class SetHistory(Write):
