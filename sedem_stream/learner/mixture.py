@@ -21,6 +21,7 @@ from sedem_stream.learner.memory.codes import Coding, coding_for
 from sedem_stream.learner.memory.neighbours import Index
 from sedem_stream.learner.memory.samples import Memory
 from sedem_stream.learner.selectors import Arrivals, Scores, Selector, TrainingData
+from sedem_stream.learner.selectors.fieldwise import FieldwiseSelector
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.neural import NeuralSelector
 from sedem_stream.learner.settings import Settings
@@ -29,7 +30,7 @@ from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
 
-SELECTORS: dict[str, type[Selector]] = {"linear": LinearSelector, "neural": NeuralSelector}
+SELECTORS: dict[str, type[LinearSelector | NeuralSelector]] = {"linear": LinearSelector, "neural": NeuralSelector}
 
 
 @dataclass
@@ -62,7 +63,10 @@ class Mixture:
             math.prod(encoder.shape),
         )
         first = Expert.after([], network, 0, settings, generator, device)
-        selector = SELECTORS[settings.selector].blank(width, network, settings, device)
+        if len(encoder.fields) > 1 and settings.keeps_memory:
+            selector: Selector = FieldwiseSelector.of(encoder.widths, network, settings, device)
+        else:
+            selector = SELECTORS[settings.selector].blank(width, network, settings, device)
         trainer = Trainer.of(first, width + 2 * encoder.columns, settings, generator)
         mixture = cls(settings, ComponentTable.of(first), selector, trainer)
         if settings.keeps_memory:
@@ -77,7 +81,8 @@ class Mixture:
 
     @property
     def coding(self) -> Coding:
-        return coding_for(self.table.newest.network, self.trainer.buffer.features.shape[1])
+        gaussians, width = self.selector.scorer.gaussians, self.trainer.buffer.features.shape[1]
+        return coding_for(self.table.newest.network, width, gaussians.field_widths if gaussians else [])
 
     @property
     def indexes(self) -> tuple[Index, ...]:

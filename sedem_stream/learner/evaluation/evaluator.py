@@ -83,9 +83,9 @@ class Evaluator:
     def of(cls, ensemble: Ensemble, settings: Settings) -> "Evaluator":
         if not ensemble.indexes:
             return cls(Probes(settings.probe_capacity))
-        weighting = prior_weighting(ensemble.has_network)
+        weighting = prior_weighting(ensemble.has_network, ensemble.field_count)
         recent = (
-            prior_weighting(ensemble.has_network, with_latest=True) if ensemble.latest else None
+            prior_weighting(ensemble.has_network, ensemble.field_count, with_latest=True) if ensemble.latest else None
         )
         evaluation = Evaluation(calibration=Calibration(weights=weighting.weights))
         probes = Probes(settings.probe_capacity, keeps_first=settings.probe_capacity > 0)

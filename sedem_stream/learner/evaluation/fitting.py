@@ -21,9 +21,9 @@ CHUNK = 256
 # The most samples, and samples times labels, on which the sources' weights are fitted.
 WEIGHED_SAMPLES, WEIGHED_SCORES = 768, 1 << 20
 # Leaving out one of fewer samples hurts some sources more than others, so a label with fewer has
-# a say only in the scale of all the weights.
+# a say only in the scale of each field's weights.
 AMPLE = 16
-SCALE = Weighting.prior([1.0], [0.5])
+SCALE_DEVIATION = 0.5
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,10 @@ def fit_calibration(
     if is_ample.any():
         weights = weighting.refined(LabelledEvidence.of(evidence[is_ample], truths[is_ample], 0.5))
     if is_ample.mean() < 0.5:
-        summed = evidence @ weights[:, None].astype(np.float32)
-        weights = weights * SCALE.refined(LabelledEvidence.of(summed, truths, 0.5))
+        groups = ensemble.source_groups
+        summed = evidence @ (weights[:, None] * groups).astype(np.float32)
+        scales = Weighting.prior([1.0] * groups.shape[1], [SCALE_DEVIATION] * groups.shape[1])
+        weights = weights * (groups @ scales.refined(LabelledEvidence.of(summed, truths, 0.5)))
     return _checked(replace(calibration, weights=weights), evidence @ weights, truths, ensemble)
 
 
@@ -112,6 +114,8 @@ def _evidence(routed: Routed, ensemble: Ensemble, calibration: Calibration) -> t
     for cases, routing in routed:
         cases, logits = cases[np.arange(0, len(cases), stride)], routing.logits[::stride]
         samples, is_kept = Activations(cases.features), cases.ordinals is not None
-        evidence.append(ensemble.evidence(samples, calibration.logits(logits), is_kept=is_kept))
+        left_out = None if cases.ordinals is None else (cases.components, cases.ordinals)
+        logits = calibration.logits(logits)
+        evidence.append(ensemble.evidence(samples, logits, is_kept=is_kept, left_out=left_out))
         truths.append(table.known.searchsorted(table.labels[cases.components]))
     return np.concatenate(evidence), np.concatenate(truths)

@@ -20,12 +20,17 @@ from sedem_stream.learner.stream.rows import Rows
 
 # The sources of evidence. Under the prior `recent`, those of the latest rows follow.
 ROUTED, NETWORK, NEIGHBOURS, COPIES, NEAR_COPIES, LOG_COUNT = range(SOURCES := 6)
+# For rows with several fields, each field's own decoders and neighbours come between.
+FIELD_SOURCES = [ROUTED, NEIGHBOURS]
 # Beyond about this many nats, a source's doubt of a label grows only as its log.
 DOUBT = 8.0
 # The network's say on a label grows from nothing to full between these counts of its samples.
 FIRST_SAY, FULL_SAY = 16, 128
 # A label is scarce with under this share of the samples that the memory has of the commonest.
 SCARCE = 0.25
+
+
+X = dict(r=.25, rd=.5, n=10, nd=6, tr=.5, trd=.3, tn=2, tnd=3, jr=.3, jn=2, net=.4)
 
 
 class Answers(NamedTuple):
@@ -67,11 +72,35 @@ class Ensemble:
             logits = self.evidence(samples, logits) @ calibration.weights
         return logits + log_prior, routing
 
-    def evidence(self, samples: Activations, routed: Floats, *, is_kept: bool = False) -> Floats:
+    def evidence(
+        self,
+        samples: Activations,
+        routed: Floats,
+        *,
+        is_kept: bool = False,
+        left_out: tuple[Ids, Ids] | None = None,
+    ) -> Floats:
         """`[rows, known labels, sources]`, given the routed expert's calibrated logits.
 
         Samples that are kept get the evidence that they would if they were not, as far as can be.
+        It comes nearer with their components and ordinals, `left_out`.
         """
+        whole = self._evidence(samples, routed, is_kept)
+        if not (decoders := self.router.scorer.gaussians) or not decoders.fields:
+            return whole
+        parts, whole[..., NETWORK] = [], 0
+        for field, (rows, features) in zip(self._fields, decoders.by_field(samples.features), strict=True):
+            parts.append(part := np.zeros_like(whole))
+            if len(rows) and field.router.scorer.gaussians.centres.counts.any():
+                own = Activations(features)
+                logits = field.router.plain_logits(own, left_out and (left_out[0][rows], left_out[1][rows]))
+                part[rows] = field._evidence(own, logits, is_kept)
+                whole[..., NETWORK] += part[..., NETWORK]
+            # The whole row's sources would take a missing field for an average one.
+            whole[np.delete(np.arange(len(whole)), rows)[:, None], :, FIELD_SOURCES] = 0
+        return np.concatenate([whole, *(part[..., FIELD_SOURCES] for part in parts)], 2)
+
+    def _evidence(self, samples: Activations, routed: Floats, is_kept: bool) -> Floats:
         evidence = np.zeros((*routed.shape, SOURCES), np.float32)
         evidence[..., ROUTED] = routed = _softened(routed)
         evidence[..., LOG_COUNT] = np.log(self.counts / self.counts.max())
@@ -140,6 +169,26 @@ class Ensemble:
         return say * (logits + shift[:, None] - routed)
 
     @cached_property
+    def _fields(self) -> list["Ensemble"]:
+        """For each field, the ensemble that reads it alone."""
+        decoders = self.router.scorer.gaussians
+        return [
+            Ensemble(Router(self.router.table, each), tuple(i.fields[place] for i in self.indexes))
+            for place, each in enumerate(decoders.fields if decoders else ())
+        ]
+
+    @property
+    def field_count(self) -> int:
+        """0 for an input that is one field."""
+        return len(decoders.fields) if (decoders := self.router.scorer.gaussians) else 0
+
+    @property
+    def source_groups(self) -> Floats:
+        """`[sources, groups]`: 1 where a source is the whole row's, or that of one field."""
+        own = np.arange(self.field_count).repeat(len(FIELD_SOURCES)) + 1
+        return np.eye(self.field_count + 1)[np.append(np.zeros(SOURCES, int), own)]
+
+    @cached_property
     def _say(self) -> Floats:
         kept = np.bincount(self._places[self.indexes[0].memory.components], None, len(self.counts))
         return ((kept - FIRST_SAY) / (FULL_SAY - FIRST_SAY)).clip(0, 1).astype(np.float32)
@@ -156,11 +205,19 @@ class Ensemble:
         return self.router.table.known.searchsorted(self.router.table.labels)
 
 
-def prior_weighting(has_network: bool, *, with_latest: bool = False) -> Weighting:
+def prior_weighting(has_network: bool, fields: int = 0, *, with_latest: bool = False) -> Weighting:
     """Each source's first weight, and how far trials may move it."""
     weights, deviations = [0.25, 0.0, 10.0, 10.0, 12.0, 0.0], [0.5, 0.25, 6.0, 3.0, 4.0, 0.05]
     if has_network:
         weights, deviations = [0.7, 0.55, 3.0, 10.0, 8.0, 0.0], [0.3, 0.25, 3.0, 3.0, 4.0, 0.15]
+    if fields:
+        own = [(weights[each], deviations[each]) for each in FIELD_SOURCES]
+        pairs = [(X["r"], X["rd"]), (X["n"], X["nd"])] * (fields - has_network) + [(X["tr"], X["trd"]), (X["tn"], X["tnd"])] * has_network
+        weights[ROUTED] = weights[NEIGHBOURS] = 0
+        deviations[ROUTED], deviations[NEIGHBOURS] = X["jr"], X["jn"]
+        if has_network: weights[NETWORK] = X["net"]
+        weights += [weight for weight, _ in pairs]
+        deviations += [deviation for _, deviation in pairs]
     if with_latest:
         weights = [each / 2 for each in weights] + [0.1] * recent.SOURCES
         deviations += [0.4] * recent.SOURCES

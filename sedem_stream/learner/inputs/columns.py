@@ -79,8 +79,7 @@ class ColumnLayout(Layout):
         present = values[~missing_rows(values)]
         present = present if len(present) else values[:1].nan_to_num()
         # However narrow an embedding is, its values are no columns.
-        encoder = self.cells.fit_encoder(present, replace(settings, wide_vector=1))
-        return replace(encoder, may_be_missing=True)
+        return self.cells.fit_encoder(present, replace(settings, wide_vector=1))
 
     def _read(self, read: Reader, table: Table, settings: Settings, first_row: int) -> Tensor:
         cells = enumerate(table.column(self.column))

@@ -1,7 +1,7 @@
 """The fields of a model's input, each with the layout that reads it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -190,8 +190,8 @@ class Schema:
 
     def fit_encoder(self, inputs: dict[str, Tensor], settings: Settings) -> Encoder:
         """Fit, without labels, on the first samples of a stream."""
-        fields = self.fields.items()
-        return Encoder({name: each.fit_encoder(inputs[name], settings) for name, each in fields})
+        encoders = {n: each.fit_encoder(inputs[n], settings) for n, each in self.fields.items()}
+        return Encoder({n: replace(e, may_be_missing=bool(self._own)) for n, e in encoders.items()})
 
     @cached_property
     def _own(self) -> dict[str, ColumnLayout]:

@@ -1,5 +1,6 @@
 """The form in which the memory keeps a sample, and the space in which it finds the nearest."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
@@ -18,6 +19,8 @@ from sedem_stream.learner.stems.hashing import normal_draws
 WIDEST_KEPT, PROJECTED = 1024, 256
 # A row's categories add up to one vector of this width.
 CATEGORY_WIDTH = 32
+# In a mixed row, a text, a photo or an embedding spreads as far as this many columns.
+FIELD_SPREAD = 8
 
 
 class Coding(Protocol):
@@ -84,8 +87,48 @@ class CellCoding:
         return torch.cat([numbers * importance, categories], 1)
 
 
-def coding_for(network: Network, features: int) -> Coding:
-    return CellCoding(network) if isinstance(network, ColumnNetwork) else FeatureCoding(features)
+@dataclass(frozen=True)
+class MixedCoding:
+    """Several fields side by side, each as it would be kept alone. Any table is the last."""
+
+    fields: tuple[Coding, ...]
+    widths: tuple[int, ...]
+    """Of the features of all but the last."""
+    neighbours = 32
+
+    @property
+    def width(self) -> int:
+        return sum(each.width for each in self.fields)
+
+    @property
+    def is_replayed(self) -> bool:
+        return self.fields[-1].is_replayed
+
+    def codes(self, features: Tensor) -> Tensor:
+        parts = features.split([*self.widths, features.shape[1] - sum(self.widths)], 1)
+        return torch.cat([each.codes(x) for each, x in zip(self.fields, parts, strict=True)], 1)
+
+    def points(self, codes: Tensor, weights: Weights | None) -> Tensor:
+        return torch.cat(
+            [
+                each.points(part, weights)
+                * ((FIELD_SPREAD / each.features) ** 0.5 if isinstance(each, FeatureCoding) else 1)
+                for each, part in self.split(codes)
+            ],
+            1,
+        )
+
+    def split(self, codes: Tensor) -> Iterator[tuple[Coding, Tensor]]:
+        return zip(self.fields, codes.split([each.width for each in self.fields], 1), strict=True)
+
+
+def coding_for(network: Network, features: int, fields: list[int]) -> Coding:
+    """`fields` are the widths of a sample's fields, if it has several."""
+    own = fields[-1] if fields else features
+    last = CellCoding(network) if isinstance(network, ColumnNetwork) else FeatureCoding(own)
+    if not fields:
+        return last
+    return MixedCoding((*map(FeatureCoding, fields[:-1]), last), tuple(fields[:-1]))
 
 
 def fingerprints(codes: Tensor) -> Tensor:

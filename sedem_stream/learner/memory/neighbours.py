@@ -1,8 +1,8 @@
 """What the kept samples nearest to a query say of its label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, Mask, Names, take, to_device, to_host
 from sedem_stream.learner.experts.layers import Weights
-from sedem_stream.learner.memory.codes import Coding, fingerprints
+from sedem_stream.learner.memory.codes import Coding, MixedCoding, fingerprints
 from sedem_stream.learner.memory.samples import Memory
 
 # The kernel falls by this many nats from the query to the last of its neighbours.
@@ -57,6 +57,17 @@ class Index:
     @cached_property
     def lengths(self) -> Tensor:
         return torch.linalg.vector_norm(self.points, dim=1).square_()
+
+    @cached_property
+    def fields(self) -> list["Index"]:
+        """Of a mixed memory: for each field, the samples that have it."""
+        indexes = []
+        for coding, codes in cast(MixedCoding, self.coding).split(self.memory.codes):
+            memory, is_there = replace(self.memory, codes=codes), to_host(codes.any(1))
+            if not (coding.is_replayed or is_there.all()):
+                memory = memory.only(np.flatnonzero(is_there))
+            indexes.append(Index(memory, coding, self.weights))
+        return indexes
 
     @cached_property
     def trust_in_copies(self) -> float:

@@ -60,6 +60,9 @@ class Memory:
     def without_ids(self, ids: Names) -> "Memory":
         return self._only(np.flatnonzero(~are_among(self.ids, ids)), self.is_typical)
 
+    def only(self, rows: Ids) -> "Memory":
+        return self._only(rows, self.is_typical)
+
     def _evicted(self, capacity: int) -> "Memory":
         is_special = np.zeros(len(self), bool)
         is_special[::-1][: int(LATEST * capacity)] = True

@@ -69,12 +69,6 @@ class Scorer(Protocol):
 class Selector(Protocol):
     """A selector as it learns."""
 
-    @classmethod
-    def blank(
-        cls, width: int, network: Network, settings: Settings, device: torch.device
-    ) -> "Selector":
-        """For stem features of `width`, and experts of that `network`."""
-
     @property
     def scorer(self) -> Scorer: ...
 

@@ -9,6 +9,7 @@ Its best encoder is linear too and the bound is tight (Tipping and Bishop, 1999;
 where B, the loadings, are A's directions, each scaled by sqrt(1 - 1 / its variance).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -38,6 +39,8 @@ class Decoders:
     blocks: dict[int, Block] = field(default_factory=dict)
     factored: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
     """How many of each component's samples are in `factor`."""
+    fields: tuple["Decoders", ...] = ()
+    """If samples have several fields, the decoders of each alone."""
 
     @property
     def gaussians(self) -> Self:
@@ -60,6 +63,18 @@ class Decoders:
     def read(self, features: Tensor) -> Tensor:
         """The stem's own features, without any cells that follow them."""
         return features[:, : self.centres.points.shape[2]]
+
+    @property
+    def field_widths(self) -> list[int]:
+        return [each.centres.points.shape[2] for each in self.fields]
+
+    def by_field(self, features: Tensor) -> Iterator[tuple[Ids, Tensor]]:
+        """For each field, the samples that have it and their features. The last keeps any cells."""
+        start, widths = 0, self.field_widths
+        for place, width in enumerate(widths, 1):
+            rows = np.flatnonzero(to_host(features[:, start : start + width].any(1)))
+            yield rows, take(features[:, start : start + width if place < len(widths) else None], rows)
+            start += width
 
     def leaving_out(self, scores: Scores, components: Ids, ordinals: Ids) -> Scores:
         """The scores that learned samples would have if each alone had not been learned.
@@ -107,12 +122,16 @@ class Decoders:
     def anticipating(self, features: Tensor, components: Ids) -> Self:
         """With these samples in the means too, which is as much as can be learned at once."""
         features = self.read(features)
+        fields = tuple(
+            each.anticipating(own, components[rows]) if len(rows) else each
+            for each, (rows, own) in zip(self.fields, self.by_field(features), strict=True)
+        )
         centres = self.centres.moved(features, components, self.factor)
         # Whitening a sample is dear, and an older component's spread hardly moves an ELBO.
         if len(young := np.flatnonzero(centres.counts[components] < SPREAD_WINDOW)):
             whitened = whiten(take(features, young), self.factor)
             centres = centres.measured(whitened, components[young])
-        return self.centred_on(centres, components)
+        return replace(self.centred_on(centres, components), fields=fields)
 
     def reshaped(self, shapes: dict[int, Shape | None]) -> Self:
         """Give these components new directions, or none."""

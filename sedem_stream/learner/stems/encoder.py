@@ -50,7 +50,8 @@ class FieldEncoder:
 
     def __call__(self, values: Tensor) -> Tensor:
         if self.may_be_missing:
-            features = replace(self, may_be_missing=False)(values.nan_to_num())
+            # A table's scaler reads NaN as a gap, and no other stem can.
+            features = replace(self, may_be_missing=False)(values if self.scaler else values.nan_to_num())
             return features.masked_fill_(missing_rows(values)[:, None], 0)
         features = self.stem(self.scaler(values) if self.scaler else values)
         return (features.flatten(1) - self.centre).div_(self.spread)
@@ -75,7 +76,11 @@ class Encoder:
     @property
     def shape(self) -> tuple[int, ...]:
         first, *others = self.fields.values()
-        return (sum(len(each.centre) for each in self.fields.values()),) if others else first.shape
+        return (sum(self.widths),) if others else first.shape
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(each.centre) for each in self.fields.values()]
 
     @property
     def device(self) -> torch.device:
@@ -86,10 +91,10 @@ class Encoder:
         return {name: each.scaler for name, each in self.fields.items() if each.scaler}
 
     def with_cells(self) -> "Encoder":
-        """If its input is one table, or one narrow vector."""
-        if len(self.fields) > 1 or not (scalers := list(self.scalers.values())):
+        """If its last field, and no other, is a table or a narrow vector."""
+        if list(self.scalers) != [last := list(self.fields)[-1]]:
             return self
-        return replace(self, columns=room_for(len(scalers[0].columns)))
+        return replace(self, columns=room_for(len(self.scalers[last].columns)))
 
     def takes_whole(self, rows: int) -> bool:
         """Whether a batch's features can be made before any of it is learned."""
@@ -111,4 +116,4 @@ class Encoder:
 
 
 def missing_rows(values: Tensor) -> Tensor:
-    return values.flatten(1)[:, 0].isnan()
+    return values.flatten(1).isnan().all(1)

@@ -27,8 +27,7 @@ class MisfitMonitor:
     def watch(self, encoder: Encoder, inputs: dict[str, Tensor], features: Tensor) -> None:
         """Judge one step's samples."""
         misfits = list[str]()
-        widths = [len(each.centre) for each in encoder.fields.values()]
-        parts = features[:, : sum(widths)].split(widths, 1)
+        parts = features[:, : sum(encoder.widths)].split(encoder.widths, 1)
         for (name, each), part in zip(encoder.fields.items(), parts, strict=True):
             if each.scaler:
                 misfits += _columns_out_of_scale(each.scaler, inputs[name])
@@ -55,6 +54,8 @@ def _columns_out_of_scale(scaler: ColumnScaler, cells: Tensor) -> list[str]:
 
 
 def _is_out_of_scale(features: Tensor) -> bool:
+    if not len(features := features[features.any(1)]):
+        return False  # Every row lacks the field.
     lengths = torch.stack([features.norm(dim=1), (features - features.mean(0)).norm(dim=1)])
     distance, spread = (lengths.median(1).values / math.sqrt(features.shape[1])).tolist()
     return distance > FEATURES_FAR or 1e-5 * distance < spread < FEATURES_NARROW

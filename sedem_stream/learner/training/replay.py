@@ -68,13 +68,14 @@ class Replay:
 
         turns = math.ceil(newcomers / NEWCOMERS_PER_UPDATE) * (1 if is_mixed else UPDATES_IN_A_RUN)
         turns *= 2 if self.updates < EARLY_UPDATES else 1
-        average, repeats = expert.weights, category_counts(memory.codes)
+        kept = memory.codes[:, -2 * cast(ColumnNetwork, expert.network).columns :]
+        average, repeats = expert.weights, category_counts(kept)
         for latest in np.array_split(np.arange(len(memory))[-newcomers:], turns):
             draws = to_host(torch.rand(MINIBATCH - len(latest), generator=generator))
             rows = np.append(latest, typical[chances[:-1].searchsorted(draws * chances[-1])])
             shares = len(draws) * drawn_shares + np.bincount(targets[latest], None, len(counts))
             least = FEWEST_REPEATS * (ENOUGH_REPEATS / FEWEST_REPEATS) ** float(draws[0])
-            cells = without_rare_categories(take(memory.codes, rows), repeats, least)
+            cells = without_rare_categories(take(kept, rows), repeats, least)
             loss = self._update(cells, targets[rows], shares, len(typical))
             self.updates += 1
             rate = max(AVERAGING, 4 / (self.updates + 3))
