@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from river import base
 
+from sedem_client.batch import INPUT, Table
+from sedem_client.values import as_batch
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput
+from sedem_stream.learner.inputs.detection import are_counts
+from sedem_stream.learner.inputs.layout import LARGEST_VALUE
+from sedem_stream.learner.settings import NO_TEXT
 from sedem_stream.sample_weights import Tally, checked_weights
 from sedem_stream.store.format.pickling import pickled, unpickled
 
@@ -18,11 +24,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+# A table spells out every cell, so the rows of a sparse frame go to the learner this many at a time.
+COUNTED_ROWS = 256
+
+
+class _Counts(list[dict[Hashable, Any]]):
+    """The rows of a sparse frame, without their zeros."""
+
+
 class SedemClassifier(base.MiniBatchClassifier):
     """A classifier for streams in which new classes keep appearing, and old ones must be kept.
 
-    Features are numbers, category strings or None, and need no scaling or encoding. As in river,
-    they may come and go, and a prediction ignores those that were never learned. `settings`
+    Features are numbers, categories, texts or None, and need no scaling or encoding. Sparse word
+    counts may have any vocabulary. As in river, features may come and go, and a prediction ignores those that were never learned. `settings`
     replace the preset's.
 
     A label's weights scale its odds. Among one label's samples, those that weigh less than its mean
@@ -56,7 +70,7 @@ class SedemClassifier(base.MiniBatchClassifier):
 
     def learn_many(self, X: pd.DataFrame, y: pd.Series[Any], w: ArrayLike = 1.0) -> None:
         if len(X) or len(y):
-            self._learn(_rows_of(X), _cells_of(y), w)
+            self._learn(self._rows_of(X), _cells_of(y), w)
 
     def predict_proba_one(self, x: dict[Hashable, Any], **kwargs: Any) -> dict[Any, float]:
         return dict(zip(self._labels, self._probabilities([x])[0].tolist(), strict=True))
@@ -64,7 +78,7 @@ class SedemClassifier(base.MiniBatchClassifier):
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
         import pandas as pd
 
-        return pd.DataFrame(self._probabilities(_rows_of(X)), X.index, list(self._labels))
+        return pd.DataFrame(self._probabilities(self._rows_of(X)), X.index, list(self._labels))
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series[Any]:
         import pandas as pd
@@ -72,7 +86,7 @@ class SedemClassifier(base.MiniBatchClassifier):
         if not self._labels:
             return pd.Series([None] * len(X), X.index, object)
         labels = list(self._labels)
-        return pd.Series([labels[n] for n in self._probabilities(_rows_of(X)).argmax(1)], X.index)
+        return pd.Series([labels[n] for n in self._probabilities(self._rows_of(X)).argmax(1)], X.index)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {
@@ -85,7 +99,7 @@ class SedemClassifier(base.MiniBatchClassifier):
         self._tallies = {label: Tally(*each) for label, each in state.get("_tallies", {}).items()}
         self._learner = unpickled(state["_learner"], learner.find_device(self.device))
 
-    def _learn(self, xs: Iterable[Mapping[Hashable, Any]], ys: list[Any], w: ArrayLike) -> None:
+    def _learn(self, xs: Sequence[Mapping[Hashable, Any]], ys: list[Any], w: ArrayLike) -> None:
         rows = [{str(name): value for name, value in x.items()} or self._blank() for x in xs]
         # NaN differs from itself, so each one would become a label of its own.
         if gaps := [row for row, y in enumerate(ys) if y is None or y != y]:
@@ -101,8 +115,9 @@ class SedemClassifier(base.MiniBatchClassifier):
                 if is_kept:
                     kept.append(row)
                     numbers.append(number)
-        if kept:
-            self._learner.learn(self._learner.accept(kept, numbers))
+        self._learner.accept_labels(numbers, len(kept))
+        for part in _parts(xs, len(kept)):
+            self._learner.learn(self._learner.accept(kept[part], numbers[part]))
         self._labels, self._tallies = labels, tallies
         self._features.update(*kept)
 
@@ -112,22 +127,50 @@ class SedemClassifier(base.MiniBatchClassifier):
         if not result.size:
             return result
         rows = [{str(n): v for n, v in x.items() if str(n) in self._features} for x in xs]
-        answers = self._learner.snapshot().predict(rows, top_k=len(self._labels))
-        np.put_along_axis(result, np.array(answers.top_labels), answers.top_probabilities, 1)
+        for part in _parts(xs, len(rows)):
+            answers = self._learner.snapshot().predict(rows[part], top_k=len(self._labels))
+            np.put_along_axis(result[part], np.array(answers.top_labels), answers.top_probabilities, 1)
         for number, tally in self._tallies.items():
             result[:, number] *= tally.weight / tally.learned
         result /= result.sum(1, keepdims=True)
         return result
+
+    def _rows_of(self, X: pd.DataFrame) -> list[dict[Hashable, Any]]:
+        if not X.columns.is_unique:
+            raise InvalidInput(f"two columns are called {X.columns[X.columns.duplicated()][0]!r}")
+        if (counts := _counts_in(X)) is not None and self._reads_as_counts(counts):
+            return counts
+        return [dict(zip(X.columns, row, strict=True)) for row in _cells_of(X)]
+
+    def _reads_as_counts(self, rows: _Counts) -> bool:
+        """Otherwise a zero is a value, and must be spelled out."""
+        settings, schema = self._learner.settings, self._learner.snapshot().schema
+        if schema and "counts" in schema.kinds().values():
+            return True
+        first = [{str(name): value for name, value in row.items()} for row in rows[:COUNTED_ROWS]]
+        is_early = self._learner.samples_seen < settings.warmup and settings.text_stem != NO_TEXT
+        return is_early and are_counts(cast(Table, as_batch(first).fields[INPUT]))
 
     def _blank(self) -> dict[str, None]:
         """A sample with no features, which a table spells as one missing cell."""
         return {min(self._features, default=""): None}
 
 
-def _rows_of(X: pd.DataFrame) -> list[dict[Hashable, Any]]:
-    if not X.columns.is_unique:
-        raise InvalidInput(f"two columns are called {X.columns[X.columns.duplicated()][0]!r}")
-    return [dict(zip(X.columns, row, strict=True)) for row in _cells_of(X)]
+def _counts_in(X: pd.DataFrame) -> _Counts | None:
+    """If it is sparse, and no value in it could be refused."""
+    if not X.size or any(getattr(dtype, "fill_value", None) != 0 for dtype in set(X.dtypes)):
+        return None
+    matrix, names = X.sparse.to_coo().tocsr().astype(float), X.columns.to_numpy()
+    matrix.eliminate_zeros()
+    if not (abs(matrix.data) <= LARGEST_VALUE).all():
+        return None
+    columns, values = names[matrix.indices], matrix.data.tolist()
+    return _Counts(dict(zip(columns[a:b], values[a:b], strict=True)) for a, b in pairwise(matrix.indptr))
+
+
+def _parts(xs: Sequence[object], rows: int) -> list[slice]:
+    size = COUNTED_ROWS if isinstance(xs, _Counts) else max(rows, 1)
+    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 def _cells_of(data: pd.DataFrame | pd.Series[Any]) -> list[Any]:

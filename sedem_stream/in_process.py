@@ -1,6 +1,7 @@
 """The learner in process, with the client's verbs."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from sedem_stream import learner
 from sedem_stream.errors import InvalidInput, NotFound
 from sedem_stream.learner.inputs import read_batch, refusing_malformed
 from sedem_stream.learner.settings import rebased
+from sedem_stream.learner.stems import weights
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.local import LocalModel
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
@@ -22,6 +24,8 @@ from sedem_stream.store.format.pickling import Pickled, pickled, unpickled
 
 # It is kept in memory, and so is smaller than a daemon's.
 HISTORY = "256MiB"
+
+_State = tuple[str, Pickled, dict[str, bytes], list[Any]]
 
 
 class Sedem:
@@ -46,8 +50,12 @@ class Sedem:
         history: int | str = HISTORY,
         **settings: Any,
     ) -> None:
-        """`settings` replace the preset's, such as `stem="resnet18"` or `seed=1`."""
-        chosen, place = learner.preset(preset, **settings), learner.find_device(device)
+        """`settings` replace the preset's, such as `stem="resnet18"` or `seed=1`.
+
+        `stem` may also be a torch module, and `text_stem` a `SentenceTransformer`.
+        """
+        chosen = learner.preset(preset, **weights.with_modules_named(settings))
+        place = learner.find_device(device)
         learner.check_stem(chosen, place)
         self._model = LocalModel(learner.Learner(chosen, place))
         self.set_history(history)
@@ -103,8 +111,8 @@ class Sedem:
         **settings: Any,
     ) -> None:
         """Learn the history again, perhaps with other settings."""
-        settings |= {self._learner.snapshot().stem_setting: stem} if stem else {}
-        chosen = rebased(self._learner.settings, preset or "", **settings)
+        settings |= {self._learner.snapshot().stem_setting: stem} if stem not in (None, "") else {}
+        chosen = rebased(self._learner.settings, preset or "", **weights.with_modules_named(settings))
         learner.check_stem(chosen, self._learner.device)
         self._model.write(requests.Refit(chosen, force), wait=True)
 
@@ -156,8 +164,13 @@ class Sedem:
         Checkpoint.of(self._learner, **attachments).write(Path(path))
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, device: str = "auto") -> Self:
-        """Open what `save` or a daemon's export wrote, on any device."""
+    def load(cls, path: str | PathLike[str], *, device: str = "auto", modules: Iterable[Any] = ()) -> Self:
+        """Open what `save` or a daemon's export wrote, on any device.
+
+        A file holds no stem's weights, so give any torch `modules` that the model has as stems.
+        """
+        for module in modules:
+            weights.register(module)
         if not Path(path).is_file():
             raise NotFound(f"there is no checkpoint file at {path}")
         model, checkpoint = cls.__new__(cls), Checkpoint.read(Path(path))
@@ -165,11 +178,14 @@ class Sedem:
         model._model = LocalModel(restored, checkpoint.attachments)
         return model
 
-    def __getstate__(self) -> tuple[str, Pickled, dict[str, bytes]]:
+    def __getstate__(self) -> _State:
         attachments = self._model.attachments()
-        return str(self._learner.device), pickled(self._learner), attachments
+        modules = weights.modules_among(self._learner.settings.stem, self._learner.settings.text_stem)
+        return str(self._learner.device), pickled(self._learner), attachments, modules
 
-    def __setstate__(self, state: tuple[str, Pickled, dict[str, bytes]]) -> None:
+    def __setstate__(self, state: _State) -> None:
+        for module in state[3]:
+            weights.register(module)
         self._model = LocalModel(unpickled(state[1], learner.find_device(state[0])), state[2])
 
     @property

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 from open_inference.grpc import protocol as oip
 
-from sedem_client.batch import Array, Batch, Photos
+from sedem_client.batch import Array, Batch, Photos, Texts
 from sedem_client.results import Prediction
 from sedem_stream.errors import InvalidInput, NotFound, Refusal
 from sedem_stream.learner.inputs import Schema
@@ -100,9 +100,14 @@ def _metadata(name: str, datatype: str, shape: list[int]) -> Metadata:
 
 
 def _is_by_column(request: oip.ModelInferRequest, schema: Schema) -> bool:
-    """A table that began with a frame of numbers also takes its rows as one tensor."""
-    is_rows = len(request.inputs) == 1 and request.inputs[0].name not in schema.columns
-    return bool(schema.columns) and not (is_rows and len(request.inputs[0].shape) == 2)
+    """A table that began with a frame of numbers also takes its rows as one tensor.
+
+    So, under any name, does a model whose one column holds texts or photos.
+    """
+    if len(request.inputs) != 1 or request.inputs[0].name in schema.columns:
+        return bool(schema.columns)
+    is_whole = len(request.inputs[0].shape) == 2 or len(schema.columns_of("text", "photo")) == len(schema.columns)
+    return not is_whole
 
 
 def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits) -> int:
@@ -119,7 +124,8 @@ def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits
         if not 1 <= len(each.shape) <= 4 or min(each.shape) < 1:
             raise InvalidInput(f"{subject}; it needs 1 to 4 axes, none of them empty")
         limits.require_rows(each.shape[0], len(inputs) if is_table else 0)
-        if is_table and math.prod(each.shape) != each.shape[0]:
+        is_embedding = len(each.shape) == 2 and each.name in schema.columns_of("embedding")
+        if is_table and math.prod(each.shape) != each.shape[0] and not is_embedding:
             raise InvalidInput(f"{subject}, but the model takes {schema}: send each by its name")
         if each.datatype == "BYTES" and math.prod(each.shape) != each.shape[0]:
             raise InvalidInput(f"{subject}; BYTES must have one value for each row")
@@ -131,19 +137,27 @@ def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits
 def _samples(request: oip.ModelInferRequest, schema: Schema) -> Batch:
     raws: list[bytes | None] = [*request.raw_input_contents] or [None] * len(request.inputs)
     arrays = {t.name: tensors.decode(t, raw) for t, raw in zip(request.inputs, raws, strict=True)}
+    kinds = schema.kinds()
     if _is_by_column(request, schema):
-        columns = [_cells(name, array) for name, array in arrays.items()]
+        columns = [_cells(name, array, kinds.get(name)) for name, array in arrays.items()]
         return Batch.of(read_table(list(arrays), zip(*columns, strict=True), len(columns[0])))
-    (array,) = arrays.values()
-    return Batch.of(Photos(array.ravel().tolist()) if array.dtype == object else Array(array))
+    ((name, array),) = arrays.items()
+    if array.dtype != object:
+        return Batch.of(Array(array))
+    if "text" in kinds.values():
+        return Batch.of(Texts(_cells(name, array, "text")))
+    return Batch.of(Photos(_cells(name, array, "photo")))
 
 
-def _cells(name: str, array: NDArray[Any]) -> list[Any]:
+def _cells(name: str, array: NDArray[Any], kind: str | None) -> list[Any]:
+    if kind == "embedding" and array.dtype != object:
+        return list(array.reshape(len(array), -1))
     cells: list[Any] = array.ravel().tolist()
     try:
-        return [cell.decode() for cell in cells] if array.dtype == object else cells
+        return [cell.decode() for cell in cells] if array.dtype == object and kind != "photo" else cells
     except UnicodeError:
-        raise InvalidInput(f"input {name[:80]!r} holds a category that is not UTF-8") from None
+        what = "text" if kind == "text" else "category"
+        raise InvalidInput(f"input {name[:80]!r} holds a {what} that is not UTF-8") from None
 
 
 def _response(model: str, id: str, names: list[str], answers: Prediction) -> oip.ModelInferResponse:

@@ -87,7 +87,7 @@ class Router:
         is_known = np.isfinite(elbos)
         best = np.maximum(elbos.max(1, keepdims=True), -FURTHEST)
         magnitudes = np.maximum(-best, 1)
-        logits = -decoders.centres.points.shape[2] / 4 * np.log1p(np.where(is_known, best - elbos, 0) / magnitudes)
+        logits = -magnitudes / 2 * np.log1p(np.where(is_known, best - elbos, 0) / magnitudes)
         usual = logits.sum(1, keepdims=True) / np.maximum(is_known.sum(1, keepdims=True), 1)
         return np.where(is_known, logits, usual).astype(np.float32)
 

@@ -1,24 +1,17 @@
 """How to read the columns of a model's first rows, by their values and never their labels."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from sedem_client.batch import NO_CATEGORY, Table
+from sedem_client.texts import are_texts
 from sedem_stream.learner.settings import NO_TEXT, Settings
-from sedem_stream.learner.stems.ngrams import UNSPACED
 
-# Strings with this many words on average are texts.
-SENTENCE_WORDS = 4
-# So are shorter ones, such as titles, if there are this many and most of them come only once.
-PHRASE_WORDS, PHRASES = 2.5, 16
-# Rows are counts if they have this many columns, this share of which come only once, and if no more
-# than this share of their cells is filled.
-COUNTED_COLUMNS, RARE_SHARE, SPARSE_SHARE = 32, 0.25, 0.25
-
-_HEAD = 200
-_UNSPACED = re.compile(f"[{UNSPACED}\u0e00-\u0eff]")
+# Rows of counts have at least this many columns, and fill at most this share of their cells.
+FEWEST_WORDS, SPARSE_SHARE = 4, 0.5
+# An open vocabulary has at least this many columns, this share of which come only once.
+VOCABULARY, RARE_SHARE = 32, 0.25
 
 
 def marked_kinds(table: Table, settings: Settings) -> dict[str, str]:
@@ -40,25 +33,23 @@ def marked_kinds(table: Table, settings: Settings) -> dict[str, str]:
 
 def string_columns(table: Table) -> Iterator[tuple[str, bool]]:
     """Each column with plain strings, and whether they are free text and not categories."""
-    words = np.array([_count_words(string) for string in table.categories])
+    categories = np.array(table.categories, object)
     for place in np.flatnonzero((table.codes != NO_CATEGORY).any(0)).tolist():
         codes = table.codes[:, place]
-        distinct, counts = np.unique(codes[codes != NO_CATEGORY], return_counts=True)
-        seldom_repeat = len(distinct) >= PHRASES and 2 * len(distinct) > counts.sum()
-        least = PHRASE_WORDS if seldom_repeat else SENTENCE_WORDS
-        yield table.columns[place], bool(words[distinct].mean() >= least)
+        yield table.columns[place], are_texts(categories[codes[codes != NO_CATEGORY]])
 
 
 def are_counts(table: Table) -> bool:
-    """Whether the columns are an open vocabulary, of which each row has a few."""
-    uses = ((abs(table.numbers) > 0) | (table.codes != NO_CATEGORY)).sum(0)
+    """Whether what a row says is mostly which columns it has, and an absent one means zero."""
+    is_filled = ~np.isnan(table.numbers)
+    numbers, uses = table.numbers[is_filled], is_filled.sum(0)
     # A table spells out its zeros, and a dictionary of counts does not.
-    if len(uses := uses[uses > 0]) < COUNTED_COLUMNS or (table.numbers == 0).any():
+    if not len(numbers) or numbers.min() <= 0 or (table.codes != NO_CATEGORY).any():
         return False
-    return bool((uses == 1).mean() >= RARE_SHARE and uses.mean() <= SPARSE_SHARE * len(table))
-
-
-def _count_words(string: str) -> float:
-    """Numbers are none, so that a timestamp is no sentence. Some scripts leave out the spaces."""
-    spaced = sum(any(map(str.isalpha, word)) for word in string[:_HEAD].split())
-    return max(spaced, len(_UNSPACED.findall(string[:_HEAD])) / 2)
+    if (uses := uses[uses > 0]).mean() > SPARSE_SHARE * len(table) or len(uses) < FEWEST_WORDS:
+        return False
+    is_open = len(uses) >= VOCABULARY and (uses == 1).mean() >= RARE_SHARE
+    is_whole = (numbers == numbers.round()).all() and np.median(numbers) == 1
+    # As TF-IDF leaves them.
+    lengths = np.linalg.norm(np.nan_to_num(table.numbers[is_filled.any(1)]), axis=1)
+    return bool(is_open or is_whole or np.allclose(lengths, 1))

@@ -1,5 +1,6 @@
 """The fields of a model's input, each with the layout that reads it."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,8 +37,9 @@ LAYOUTS: dict[str, Any] = {
 }
 # So many of a batch's rows have a say in what its columns hold.
 JUDGED_ROWS = 1024
-# Columns with a stem of their own. The selector's work grows as the square of their total width.
-MOST_STEMS = 8
+# The most columns with a stem of their own, and their total width as so many of the widest vector.
+# The selector's memory grows as its square.
+MOST_STEMS, WIDEST_ROW = 8, 2
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,10 @@ class Schema:
                 kinds |= {c: "number" if c in numeric else "category" for c in layout.columns}
             else:
                 kinds |= dict.fromkeys(layout.columns or [name], layout.kind)
-        for name in [column.rpartition(" (")[0] for column in kinds]:
+        for name in [column.rpartition(" (")[0] for column in kinds if column.endswith(")")]:
             if all(part in kinds for part in date_columns(name)):
-                kinds = {c: kind for c, kind in kinds.items() if c not in date_columns(name)}
+                for part in date_columns(name):
+                    del kinds[part]
                 kinds[name] = "date"
         return kinds
 
@@ -137,6 +140,12 @@ class Schema:
             name = f"{column} ({kind})"
             fields[name] = self.fields.get(name) or ColumnLayout.for_column(
                 table, column, kind, settings, device
+            )
+        width = sum(math.prod(cast(ColumnLayout, each).shape) for each in fields.values())
+        if width > (widest := WIDEST_ROW * settings.max_vector_width):
+            raise LimitExceeded(
+                f"columns {', '.join(map(repr, kinds))} come to {width} features; the limit is "
+                f"{widest}, so leave one out, or choose narrower stems"
             )
         if not fields or filled_columns(rest) or filled_columns(table.without(list(kinds))):
             reader = CountsLayout if detects and detection.are_counts(rest) else TableLayout

@@ -5,7 +5,7 @@ import hashlib
 import importlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -48,18 +48,31 @@ def differ(features: Tensor, expected: Tensor) -> bool:
 
 def register(module: nn.Module) -> str:
     """The name by which this process's models can use a frozen copy of `module` as a stem."""
-    if (name := MODULE + short(digest_of(module))) not in _modules:
+    described = short(digest_of(module)) + repr(module)
+    name = MODULE + hashlib.sha256(described.encode()).hexdigest()[:16]
+    # A class that is defined again, as in a notebook, may compute something else.
+    while name in _modules and type(_modules[name]) is not type(module):
+        name += "+"
+    if name not in _modules:
         _modules[name] = copy.deepcopy(module).cpu().eval()
     return name
 
 
 def registered(name: str) -> nn.Module:
-    if name not in _modules:
+    if (module := _modules.get(name, _modules.get(name.rstrip("+")))) is None:
         raise InvalidInput(
-            f"stem {name!r} is a module of your own, which no file holds; "
+            f"stem {name!r} is a torch module, which no checkpoint holds; "
             "open the model with Sedem.load(path, modules=[module]), with the same weights"
         )
-    return _modules[name]
+    return module
+
+
+def with_modules_named(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: register(it) if isinstance(it, nn.Module) else it for key, it in settings.items()}
+
+
+def modules_among(*names: str) -> list[nn.Module]:
+    return [registered(name) for name in names if name.startswith(MODULE)]
 
 
 @contextmanager
