@@ -86,7 +86,9 @@ class SedemClassifier(base.MiniBatchClassifier):
         if not self._labels:
             return pd.Series([None] * len(X), X.index, object)
         labels = list(self._labels)
-        return pd.Series([labels[n] for n in self._probabilities(self._rows_of(X)).argmax(1)], X.index)
+        return pd.Series(
+            [labels[n] for n in self._probabilities(self._rows_of(X)).argmax(1)], X.index
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {
@@ -129,7 +131,9 @@ class SedemClassifier(base.MiniBatchClassifier):
         rows = [{str(n): v for n, v in x.items() if str(n) in self._features} for x in xs]
         for part in _parts(xs, len(rows)):
             answers = self._learner.snapshot().predict(rows[part], top_k=len(self._labels))
-            np.put_along_axis(result[part], np.array(answers.top_labels), answers.top_probabilities, 1)
+            np.put_along_axis(
+                result[part], np.array(answers.top_labels), answers.top_probabilities, 1
+            )
         for number, tally in self._tallies.items():
             result[:, number] *= tally.weight / tally.learned
         result /= result.sum(1, keepdims=True)
@@ -165,7 +169,9 @@ def _counts_in(X: pd.DataFrame) -> _Counts | None:
     if not (abs(matrix.data) <= LARGEST_VALUE).all():
         return None
     columns, values = names[matrix.indices], matrix.data.tolist()
-    return _Counts(dict(zip(columns[a:b], values[a:b], strict=True)) for a, b in pairwise(matrix.indptr))
+    return _Counts(
+        dict(zip(columns[a:b], values[a:b], strict=True)) for a, b in pairwise(matrix.indptr)
+    )
 
 
 def _parts(xs: Sequence[object], rows: int) -> list[slice]:

@@ -112,7 +112,9 @@ class Sedem:
     ) -> None:
         """Learn the history again, perhaps with other settings."""
         settings |= {self._learner.snapshot().stem_setting: stem} if stem not in (None, "") else {}
-        chosen = rebased(self._learner.settings, preset or "", **weights.with_modules_named(settings))
+        chosen = rebased(
+            self._learner.settings, preset or "", **weights.with_modules_named(settings)
+        )
         learner.check_stem(chosen, self._learner.device)
         self._model.write(requests.Refit(chosen, force), wait=True)
 
@@ -164,7 +166,9 @@ class Sedem:
         Checkpoint.of(self._learner, **attachments).write(Path(path))
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, device: str = "auto", modules: Iterable[Any] = ()) -> Self:
+    def load(
+        cls, path: str | PathLike[str], *, device: str = "auto", modules: Iterable[Any] = ()
+    ) -> Self:
         """Open what `save` or a daemon's export wrote, on any device.
 
         A file holds no stem's weights, so give any torch `modules` that the model has as stems.
@@ -180,7 +184,9 @@ class Sedem:
 
     def __getstate__(self) -> _State:
         attachments = self._model.attachments()
-        modules = weights.modules_among(self._learner.settings.stem, self._learner.settings.text_stem)
+        modules = weights.modules_among(
+            self._learner.settings.stem, self._learner.settings.text_stem
+        )
         return str(self._learner.device), pickled(self._learner), attachments, modules
 
     def __setstate__(self, state: _State) -> None:

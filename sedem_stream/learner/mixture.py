@@ -30,7 +30,10 @@ from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
 
-SELECTORS: dict[str, type[LinearSelector | NeuralSelector]] = {"linear": LinearSelector, "neural": NeuralSelector}
+SELECTORS: dict[str, type[LinearSelector | NeuralSelector]] = {
+    "linear": LinearSelector,
+    "neural": NeuralSelector,
+}
 
 
 @dataclass
@@ -82,7 +85,9 @@ class Mixture:
     @property
     def coding(self) -> Coding:
         gaussians, width = self.selector.scorer.gaussians, self.trainer.buffer.features.shape[1]
-        return coding_for(self.table.newest.network, width, gaussians.field_widths if gaussians else [])
+        return coding_for(
+            self.table.newest.network, width, gaussians.field_widths if gaussians else []
+        )
 
     @property
     def indexes(self) -> tuple[Index, ...]:

@@ -106,7 +106,9 @@ def _is_by_column(request: oip.ModelInferRequest, schema: Schema) -> bool:
     """
     if len(request.inputs) != 1 or request.inputs[0].name in schema.columns:
         return bool(schema.columns)
-    is_whole = len(request.inputs[0].shape) == 2 or len(schema.columns_of("text", "photo")) == len(schema.columns)
+    is_whole = len(request.inputs[0].shape) == 2 or len(schema.columns_of("text", "photo")) == len(
+        schema.columns
+    )
     return not is_whole
 
 
@@ -154,7 +156,11 @@ def _cells(name: str, array: NDArray[Any], kind: str | None) -> list[Any]:
         return list(array.reshape(len(array), -1))
     cells: list[Any] = array.ravel().tolist()
     try:
-        return [cell.decode() for cell in cells] if array.dtype == object and kind != "photo" else cells
+        return (
+            [cell.decode() for cell in cells]
+            if array.dtype == object and kind != "photo"
+            else cells
+        )
     except UnicodeError:
         what = "text" if kind == "text" else "category"
         raise InvalidInput(f"input {name[:80]!r} holds a {what} that is not UTF-8") from None

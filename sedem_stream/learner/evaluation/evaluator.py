@@ -85,7 +85,9 @@ class Evaluator:
             return cls(Probes(settings.probe_capacity))
         weighting = prior_weighting(ensemble.has_network, ensemble.field_count)
         recent = (
-            prior_weighting(ensemble.has_network, ensemble.field_count, with_latest=True) if ensemble.latest else None
+            prior_weighting(ensemble.has_network, ensemble.field_count, with_latest=True)
+            if ensemble.latest
+            else None
         )
         evaluation = Evaluation(calibration=Calibration(weights=weighting.weights))
         probes = Probes(settings.probe_capacity, keeps_first=settings.probe_capacity > 0)
@@ -115,7 +117,7 @@ class Evaluator:
         # Other models' sources are weighed on the probes alone, which costs far less.
         is_weighed = self.recent_weighting or (ensemble.has_network and is_mixed)
         if self.weighting and is_weighed:
-            evidence = ensemble.evidence(samples, logits)
+            evidence = ensemble.evidence(samples, logits, calibration)
             logits = evidence @ calibration.weights
             # In a run of one label, a source would earn trust by forgetting the others.
             if is_mixed and len(set(truths.tolist())) > 1:
@@ -190,7 +192,9 @@ def _answered(probes: Routed, ensemble: Ensemble, calibration: Calibration) -> T
     if not ensemble.has_network:
         return trials
     logits = [
-        ensemble.evidence(Activations(cases.features), calibration.logits(routing.logits))
+        ensemble.evidence(
+            Activations(cases.features), calibration.logits(routing.logits), calibration
+        )
         @ calibration.weights
         for cases, routing in probes
     ]

@@ -12,6 +12,7 @@ from sedem_stream.learner.device import Floats, Ids, take
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, Trials, softmax
 from sedem_stream.learner.inference.ensemble import Ensemble
+from sedem_stream.learner.inference.fields import LeftOut
 from sedem_stream.learner.inference.reliability import Reliability
 from sedem_stream.learner.inference.router import Routing
 from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
@@ -24,6 +25,8 @@ WEIGHED_SAMPLES, WEIGHED_SCORES = 768, 1 << 20
 # a say only in the scale of each field's weights.
 AMPLE = 16
 SCALE_DEVIATION = 0.5
+# A few unlike samples of each label, left out in turn, would have it turn every answer around.
+LEAST_SCALE = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Cases:
     def __getitem__(self, rows: Ids) -> "Cases":
         ordinals = None if self.ordinals is None else self.ordinals[rows]
         return Cases(take(self.features, rows), self.components[rows], ordinals)
+
+    @property
+    def left_out(self) -> LeftOut | None:
+        return None if self.ordinals is None else LeftOut(self.components, self.ordinals)
 
     def routed(self, ensemble: Ensemble) -> Iterator[tuple["Cases", Routing]]:
         """In chunks. A learned sample is left out of its component, unless it is all of it."""
@@ -87,6 +94,8 @@ def fit_calibration(
         labels = np.concatenate([table.labels[cases.components] for cases, _ in routed])
         logits = calibration.logits(np.concatenate([routing.logits for _, routing in routed]))
         return _checked(calibration, logits, table.known.searchsorted(labels), ensemble)
+    if ensemble.field_count:
+        calibration = replace(calibration, fields=_field_calibrations(routed, ensemble))
     evidence, truths = _evidence(routed, ensemble, calibration)
     is_ample, weights = ensemble.counts[truths] >= AMPLE, weighting.weights
     if is_ample.any():
@@ -95,8 +104,24 @@ def fit_calibration(
         groups = ensemble.source_groups
         summed = evidence @ (weights[:, None] * groups).astype(np.float32)
         scales = Weighting.prior([1.0] * groups.shape[1], [SCALE_DEVIATION] * groups.shape[1])
-        weights = weights * (groups @ scales.refined(LabelledEvidence.of(summed, truths, 0.5)))
+        factors = scales.refined(LabelledEvidence.of(summed, truths, 0.5))
+        weights = weights * (groups @ factors.clip(LEAST_SCALE))
     return _checked(replace(calibration, weights=weights), evidence @ weights, truths, ensemble)
+
+
+def _field_calibrations(routed: Routed, ensemble: Ensemble) -> tuple[Calibration, ...]:
+    """A field that says nothing of the labels gets so high a temperature that it has no say."""
+    table, by_chunk = ensemble.router.table, []
+    for cases, _ in routed:
+        truths, samples = table.labels[cases.components], Activations(cases.features)
+        by_chunk.append(
+            [
+                Trials.of(logits, np.zeros(len(rows)), truths[rows], table.known)
+                for rows, _, logits in ensemble.field_answers(samples, cases.left_out)
+            ]
+        )
+    fitted = (Calibration.fit(Trials.joined(trials)) for trials in zip(*by_chunk, strict=True))
+    return tuple(Calibration(each.sharpness, each.power) for each in fitted)
 
 
 def _checked(fitted: Calibration, logits: Floats, truths: Ids, ensemble: Ensemble) -> Calibration:
@@ -114,8 +139,11 @@ def _evidence(routed: Routed, ensemble: Ensemble, calibration: Calibration) -> t
     for cases, routing in routed:
         cases, logits = cases[np.arange(0, len(cases), stride)], routing.logits[::stride]
         samples, is_kept = Activations(cases.features), cases.ordinals is not None
-        left_out = None if cases.ordinals is None else (cases.components, cases.ordinals)
         logits = calibration.logits(logits)
-        evidence.append(ensemble.evidence(samples, logits, is_kept=is_kept, left_out=left_out))
+        evidence.append(
+            ensemble.evidence(
+                samples, logits, calibration, is_kept=is_kept, left_out=cases.left_out
+            )
+        )
         truths.append(table.known.searchsorted(table.labels[cases.components]))
     return np.concatenate(evidence), np.concatenate(truths)

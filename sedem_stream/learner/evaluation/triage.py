@@ -49,7 +49,7 @@ def of_learned(model: InferenceModel, samples: Activations, labels: Ids) -> Asse
     routing = ensemble.router.route(samples, _left_out(ensemble.router, samples, labels))
     logits = calibration.logits(routing.logits)
     if ensemble.indexes and len(close := np.flatnonzero(_lag(logits, is_own) > -CLEAR_LEAD)):
-        evidence = ensemble.evidence(samples[close], logits[close], is_kept=True)
+        evidence = ensemble.evidence(samples[close], logits[close], calibration, is_kept=True)
         logits[close] = evidence @ calibration.weights
     if model.schema.columns:
         logits = logits + np.log(ensemble.counts)

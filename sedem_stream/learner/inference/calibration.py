@@ -74,6 +74,8 @@ class Calibration:
     """The same under the prior `recent`."""
     reliability: Reliability | None = None
     """Of the answers that it was fitted on."""
+    fields: tuple["Calibration", ...] = ()
+    """If samples have several fields, that of each one's own logits."""
 
     @classmethod
     def fit(cls, trials: Trials) -> Self:
@@ -95,6 +97,9 @@ class Calibration:
 
     def logits(self, routed: Floats) -> Floats:
         return -np.minimum(self.sharpness * np.abs(routed) ** self.power, FURTHEST)
+
+    def of_field(self, place: int) -> "Calibration":
+        return self.fields[place] if self.fields else Calibration()
 
     def threshold(self, false_alarm_rate: float) -> float:
         """The novelty that this share of known labels' samples exceed."""

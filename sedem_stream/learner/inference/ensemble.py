@@ -10,6 +10,7 @@ from torch import Tensor
 from sedem_stream.learner.device import Floats, Ids, to_host
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, softmax
+from sedem_stream.learner.inference.fields import FieldAnswers, LeftOut, field_answers
 from sedem_stream.learner.inference.router import Router, Routing
 from sedem_stream.learner.inference.weighting import Weighting
 from sedem_stream.learner.memory import neighbours, recent
@@ -28,9 +29,6 @@ DOUBT = 8.0
 FIRST_SAY, FULL_SAY = 16, 128
 # A label is scarce with under this share of the samples that the memory has of the commonest.
 SCARCE = 0.25
-
-
-X = dict(r=.25, rd=.5, n=10, nd=6, tr=.5, trd=.3, tn=2, tnd=3, jr=.3, jn=2, net=.4)
 
 
 class Answers(NamedTuple):
@@ -66,39 +64,51 @@ class Ensemble:
         routing = self.router.route(samples, self.router.score(samples))
         logits = calibration.logits(routing.logits)
         if log_prior is None:
-            evidence = self.with_latest(self.evidence(samples, logits), samples.features)
+            evidence = self.with_latest(
+                self.evidence(samples, logits, calibration), samples.features
+            )
             return evidence @ calibration.recent_weights, routing
         if self.indexes:
-            logits = self.evidence(samples, logits) @ calibration.weights
+            logits = self.evidence(samples, logits, calibration) @ calibration.weights
         return logits + log_prior, routing
 
     def evidence(
         self,
         samples: Activations,
         routed: Floats,
+        calibration: Calibration,
         *,
         is_kept: bool = False,
-        left_out: tuple[Ids, Ids] | None = None,
+        left_out: LeftOut | None = None,
     ) -> Floats:
         """`[rows, known labels, sources]`, given the routed expert's calibrated logits.
 
         Samples that are kept get the evidence that they would if they were not, as far as can be.
-        It comes nearer with their components and ordinals, `left_out`.
         """
         whole = self._evidence(samples, routed, is_kept)
-        if not (decoders := self.router.scorer.gaussians) or not decoders.fields:
+        if not self.fields:
             return whole
-        parts, whole[..., NETWORK] = [], 0
-        for field, (rows, features) in zip(self._fields, decoders.by_field(samples.features), strict=True):
-            parts.append(part := np.zeros_like(whole))
-            if len(rows) and field.router.scorer.gaussians.centres.counts.any():
-                own = Activations(features)
-                logits = field.router.plain_logits(own, left_out and (left_out[0][rows], left_out[1][rows]))
-                part[rows] = field._evidence(own, logits, is_kept)
-                whole[..., NETWORK] += part[..., NETWORK]
-            # The whole row's sources would take a missing field for an average one.
-            whole[np.delete(np.arange(len(whole)), rows)[:, None], :, FIELD_SOURCES] = 0
-        return np.concatenate([whole, *(part[..., FIELD_SOURCES] for part in parts)], 2)
+        parts, present = (
+            np.zeros((len(self.fields), *whole.shape), np.float32),
+            np.zeros(len(whole)),
+        )
+        for place, (rows, own, logits) in enumerate(self.field_answers(samples, left_out)):
+            if len(rows):
+                logits = calibration.of_field(place).logits(logits)
+                parts[place, rows] = self.fields[place]._evidence(own, logits, is_kept)
+                present[rows] += 1
+        summed, lacking = parts.sum(0), present < len(parts)
+        whole[..., NETWORK] = summed[..., NETWORK]
+        # The whole row's sources would take a missing field for an average one.
+        whole[lacking, :, ROUTED] = summed[lacking, :, ROUTED]
+        whole[lacking, :, NEIGHBOURS] = summed[lacking, :, NEIGHBOURS] / present[
+            lacking, None
+        ].clip(1)
+        return np.concatenate([whole, *parts[..., FIELD_SOURCES]], 2)
+
+    def field_answers(self, samples: Activations, left_out: LeftOut | None) -> list[FieldAnswers]:
+        table, decoders = self.router.table, self.router.scorer.gaussians
+        return list(field_answers(decoders, table, samples.features, left_out)) if decoders else []
 
     def _evidence(self, samples: Activations, routed: Floats, is_kept: bool) -> Floats:
         evidence = np.zeros((*routed.shape, SOURCES), np.float32)
@@ -169,8 +179,8 @@ class Ensemble:
         return say * (logits + shift[:, None] - routed)
 
     @cached_property
-    def _fields(self) -> list["Ensemble"]:
-        """For each field, the ensemble that reads it alone."""
+    def fields(self) -> list["Ensemble"]:
+        """If samples have several fields, for each the ensemble that reads it alone."""
         decoders = self.router.scorer.gaussians
         return [
             Ensemble(Router(self.router.table, each), tuple(i.fields[place] for i in self.indexes))
@@ -207,17 +217,16 @@ class Ensemble:
 
 def prior_weighting(has_network: bool, fields: int = 0, *, with_latest: bool = False) -> Weighting:
     """Each source's first weight, and how far trials may move it."""
-    weights, deviations = [0.25, 0.0, 10.0, 10.0, 12.0, 0.0], [0.5, 0.25, 6.0, 3.0, 4.0, 0.05]
-    if has_network:
-        weights, deviations = [0.7, 0.55, 3.0, 10.0, 8.0, 0.0], [0.3, 0.25, 3.0, 3.0, 4.0, 0.15]
+    plain = [0.25, 0.0, 10.0, 10.0, 12.0, 0.0], [0.5, 0.25, 6.0, 3.0, 4.0, 0.05]
+    replayed = [0.7, 0.55, 3.0, 10.0, 8.0, 0.0], [0.3, 0.25, 3.0, 3.0, 4.0, 0.15]
+    weights, deviations = map(list, last := replayed if has_network else plain)
     if fields:
-        own = [(weights[each], deviations[each]) for each in FIELD_SOURCES]
-        pairs = [(X["r"], X["rd"]), (X["n"], X["nd"])] * (fields - has_network) + [(X["tr"], X["trd"]), (X["tn"], X["tnd"])] * has_network
-        weights[ROUTED] = weights[NEIGHBOURS] = 0
-        deviations[ROUTED], deviations[NEIGHBOURS] = X["jr"], X["jn"]
-        if has_network: weights[NETWORK] = X["net"]
-        weights += [weight for weight, _ in pairs]
-        deviations += [deviation for _, deviation in pairs]
+        # Each field starts as it would alone, and the whole row earns what it adds to their sum.
+        weights[ROUTED], deviations[ROUTED] = 0.0, 0.3
+        weights[NEIGHBOURS], deviations[NEIGHBOURS] = 0.0, 2.0
+        for own_weights, own_deviations in [plain] * (fields - 1) + [last]:
+            weights += [own_weights[source] for source in FIELD_SOURCES]
+            deviations += [own_deviations[source] for source in FIELD_SOURCES]
     if with_latest:
         weights = [each / 2 for each in weights] + [0.1] * recent.SOURCES
         deviations += [0.4] * recent.SOURCES

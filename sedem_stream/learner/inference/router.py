@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids, take, to_host
+from sedem_stream.learner.device import Floats, Ids, to_host
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.groups import Groups
@@ -68,28 +68,6 @@ class Router:
         logits = np.where(own, blended, np.minimum(plain, -TIE_BREAK)) * rescaling
         novelty = self.scorer.novelty(table.by_label.reduce(np.maximum, scores.elbos))
         return Routing(places, evidence, table.by_label.reduce(np.maximum, logits), novelty)
-
-    def plain_logits(self, samples: Activations, left_out: tuple[Ids, Ids] | None) -> Floats:
-        """By the ELBOs alone. A label that they know nothing of gets the others' mean."""
-        scores, decoders = self.score(samples), self.scorer.gaussians
-        assert decoders
-        elbos = np.full((len(samples), len(self.table.labels)), -np.inf, np.float32)
-        elbos[:, : scores.elbos.shape[1]] = scores.elbos
-        if left_out:
-            (components, ordinals), counts = left_out, np.zeros(elbos.shape[1])
-            counts[: len(decoders.centres.counts)] = decoders.centres.counts
-            if len(rows := np.flatnonzero(counts[components] > 1)):
-                some = Scores(scores.elbos[rows], scores.recency[rows], take(scores.whitened, rows))
-                some = decoders.leaving_out(some, components[rows], ordinals[rows])
-                elbos[rows, : scores.elbos.shape[1]] = some.elbos
-            elbos[counts[components] == 1] = 0  # Left out, such a sample leaves nothing to judge by.
-        elbos = self.table.by_label.reduce(np.maximum, elbos)
-        is_known = np.isfinite(elbos)
-        best = np.maximum(elbos.max(1, keepdims=True), -FURTHEST)
-        magnitudes = np.maximum(-best, 1)
-        logits = -magnitudes / 2 * np.log1p(np.where(is_known, best - elbos, 0) / magnitudes)
-        usual = logits.sum(1, keepdims=True) / np.maximum(is_known.sum(1, keepdims=True), 1)
-        return np.where(is_known, logits, usual).astype(np.float32)
 
     def expert_elbos(self, scores: Scores) -> Floats:
         """`[rows, serving experts]`: the log-sum-exp of each one's components."""

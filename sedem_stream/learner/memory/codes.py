@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from typing import Protocol
 
 import torch
@@ -89,37 +90,40 @@ class CellCoding:
 
 @dataclass(frozen=True)
 class MixedCoding:
-    """Several fields side by side, each as it would be kept alone. Any table is the last."""
+    """Several fields side by side, each as it would be kept alone. Any table is the last.
+
+    Before them comes a flag for each field that the sample has.
+    """
 
     fields: tuple[Coding, ...]
     widths: tuple[int, ...]
-    """Of the features of all but the last."""
+    """Of each field's features."""
     neighbours = 32
 
     @property
     def width(self) -> int:
-        return sum(each.width for each in self.fields)
+        return len(self.fields) + sum(each.width for each in self.fields)
 
     @property
     def is_replayed(self) -> bool:
         return self.fields[-1].is_replayed
 
     def codes(self, features: Tensor) -> Tensor:
-        parts = features.split([*self.widths, features.shape[1] - sum(self.widths)], 1)
-        return torch.cat([each.codes(x) for each, x in zip(self.fields, parts, strict=True)], 1)
+        parts = features.tensor_split(list(accumulate(self.widths[:-1])), 1)
+        codes = [coding.codes(part) for coding, part in zip(self.fields, parts, strict=True)]
+        return torch.cat([*(part.any(1, keepdim=True).float() for part in parts), *codes], 1)
 
     def points(self, codes: Tensor, weights: Weights | None) -> Tensor:
-        return torch.cat(
-            [
-                each.points(part, weights)
-                * ((FIELD_SPREAD / each.features) ** 0.5 if isinstance(each, FeatureCoding) else 1)
-                for each, part in self.split(codes)
-            ],
-            1,
-        )
+        points = [codes[:, : len(self.fields)] * FIELD_SPREAD**0.5]
+        for (coding, own, _), width in zip(self.split(codes), self.widths, strict=True):
+            scale = 1 if coding.is_replayed else (FIELD_SPREAD / width) ** 0.5
+            points.append(coding.points(own, weights) * scale)
+        return torch.cat(points, 1)
 
-    def split(self, codes: Tensor) -> Iterator[tuple[Coding, Tensor]]:
-        return zip(self.fields, codes.split([each.width for each in self.fields], 1), strict=True)
+    def split(self, codes: Tensor) -> Iterator[tuple[Coding, Tensor, Tensor]]:
+        """Each field's coding, its codes, and its flags."""
+        flags, *parts = codes.split([len(self.fields), *(each.width for each in self.fields)], 1)
+        return zip(self.fields, parts, flags.T, strict=True)
 
 
 def coding_for(network: Network, features: int, fields: list[int]) -> Coding:
@@ -128,7 +132,7 @@ def coding_for(network: Network, features: int, fields: list[int]) -> Coding:
     last = CellCoding(network) if isinstance(network, ColumnNetwork) else FeatureCoding(own)
     if not fields:
         return last
-    return MixedCoding((*map(FeatureCoding, fields[:-1]), last), tuple(fields[:-1]))
+    return MixedCoding((*map(FeatureCoding, fields[:-1]), last), tuple(fields))
 
 
 def fingerprints(codes: Tensor) -> Tensor:

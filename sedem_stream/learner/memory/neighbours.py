@@ -62,10 +62,9 @@ class Index:
     def fields(self) -> list["Index"]:
         """Of a mixed memory: for each field, the samples that have it."""
         indexes = []
-        for coding, codes in cast(MixedCoding, self.coding).split(self.memory.codes):
-            memory, is_there = replace(self.memory, codes=codes), to_host(codes.any(1))
-            if not (coding.is_replayed or is_there.all()):
-                memory = memory.only(np.flatnonzero(is_there))
+        for coding, codes, flags in cast(MixedCoding, self.coding).split(self.memory.codes):
+            memory, rows = replace(self.memory, codes=codes), np.flatnonzero(to_host(flags))
+            memory = memory.only(rows) if len(rows) < len(memory) else memory
             indexes.append(Index(memory, coding, self.weights))
         return indexes
 

@@ -73,7 +73,10 @@ class Decoders:
         start, widths = 0, self.field_widths
         for place, width in enumerate(widths, 1):
             rows = np.flatnonzero(to_host(features[:, start : start + width].any(1)))
-            yield rows, take(features[:, start : start + width if place < len(widths) else None], rows)
+            yield (
+                rows,
+                take(features[:, start : start + width if place < len(widths) else None], rows),
+            )
             start += width
 
     def leaving_out(self, scores: Scores, components: Ids, ordinals: Ids) -> Scores:

@@ -90,7 +90,10 @@ class LinearSelector:
         # Once added to the scatter, their residuals can no longer be told apart.
         self.covariance.flush()
         decoders = self.scorer.reshaped(dict.fromkeys(gone))
-        self.scorer = replace(decoders, centres=decoders.centres.without(vacant[vacant < len(decoders.centres.counts)]))
+        self.scorer = replace(
+            decoders,
+            centres=decoders.centres.without(vacant[vacant < len(decoders.centres.counts)]),
+        )
 
     def _has_newcomer(self, components: Ids) -> bool:
         """Whether the factor lacks most of a large component, whose samples then look strange."""

@@ -51,7 +51,9 @@ class FieldEncoder:
     def __call__(self, values: Tensor) -> Tensor:
         if self.may_be_missing:
             # A table's scaler reads NaN as a gap, and no other stem can.
-            features = replace(self, may_be_missing=False)(values if self.scaler else values.nan_to_num())
+            features = replace(self, may_be_missing=False)(
+                values if self.scaler else values.nan_to_num()
+            )
             return features.masked_fill_(missing_rows(values)[:, None], 0)
         features = self.stem(self.scaler(values) if self.scaler else values)
         return (features.flatten(1) - self.centre).div_(self.spread)

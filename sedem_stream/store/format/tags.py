@@ -197,7 +197,8 @@ RECORDS = {
     "Probes": _record(probes.Probes, "capacity held offered keeps_first first"),
     "Trials": _record(calibration.Trials, "truths answers logits novelty answerable served"),
     "Calibration": _record(
-        calibration.Calibration, "sharpness power novelties weights recent_weights reliability"
+        calibration.Calibration,
+        "sharpness power novelties weights recent_weights reliability fields",
     ),
     "Reliability": _record(reliability.Reliability, "confidences is_right weights"),
 }

@@ -15,7 +15,9 @@ def documents(count, vocabulary, seed):
     """Two of a label's own five words, and three from the vocabulary."""
     rng, labels = np.random.default_rng(seed), [n % 3 for n in range(count)]
     own = [[f"own{label}x{n}" for n in rng.choice(5, 2, replace=False)] for label in labels]
-    return [" ".join([*w, *(f"any{n}" for n in rng.integers(vocabulary, size=3))]) for w in own], labels
+    return [
+        " ".join([*w, *(f"any{n}" for n in rng.integers(vocabulary, size=3))]) for w in own
+    ], labels
 
 
 @pytest.mark.parametrize("counter", [feature_extraction.BagOfWords, feature_extraction.TFIDF])

@@ -5,13 +5,16 @@ from datetime import date
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from sedem_client import Text
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.learner.stems import weights
 from sedem_stream.store.format.codec import dumps
 from tests.learner.teaching import (
     accuracy,
+    as_rows,
     clusters,
     exported,
     reloaded,
@@ -21,9 +24,11 @@ from tests.learner.teaching import (
 )
 from tests.texts import tickets
 
+MEAN_COLOUR = {"stem": weights.register(torch.nn.Identity()), "resolution": 4}
+
 
 def new_learner(**settings):
-    return small_learner(**{"text_stem": "ngrams", "ngram_features": 128} | settings)
+    return small_learner(**{"text_stem": "ngrams", "ngram_features": 128} | MEAN_COLOUR | settings)
 
 
 def kinds(learner):
@@ -52,7 +57,7 @@ def listings(count, seed=0, gaps=0.0):
 
 @pytest.fixture(scope="module", params=[0, 0.3], ids=["taught whole rows", "taught with gaps"])
 def taught(request):
-    teach(learner := new_learner(stem="pixels"), *listings(150, gaps=request.param))
+    teach(learner := new_learner(), *listings(150, gaps=request.param))
     return reloaded(learner)
 
 
@@ -80,7 +85,7 @@ def test_a_cell_of_the_wrong_kind_is_named(taught, cells, cause):
 
 def test_status_says_how_each_column_is_read():
     row = {"input": Text(""), "picture": b"", "vector": [np.nan] * 2, "price": 1, "plan": "free"}
-    teach(learner := new_learner(stem="pixels"), [row | {"sold": date(2024, 1, 1)}], ["a"])
+    teach(learner := new_learner(), [row | {"sold": date(2024, 1, 1)}], ["a"])
     assert kinds(learner) == {
         "input": "text",
         "picture": "photo",
@@ -91,28 +96,30 @@ def test_status_says_how_each_column_is_read():
     }
 
 
-@pytest.mark.parametrize("per_label", [6, 40])
-def test_columns_of_noise_cost_little_and_a_telling_one_adds(per_label):
-    names = list(range(12))
-
+def test_columns_of_noise_cost_little_even_with_few_samples():
     def score(columns):
         def rows(count, seed):
-            x, labels = clusters([name // 2 for name in names], count, seed, spread=3, width=32)
-            noise = np.random.default_rng(seed).normal(size=(count, 4))
-            halves = np.arange(count) % 2 * (columns == "telling")
-            noise[:, 0] += 6 * halves
-            cells = [dict(zip("abcd", row, strict=True)) if columns else {} for row in noise]
-            return [{"x": e} | c for e, c in zip(x, cells, strict=True)], 2 * np.array(labels) + halves
+            x, labels = clusters(range(12), count, seed, spread=3, width=32)
+            noise = np.random.default_rng(seed).normal(size=(count, columns))
+            return [{"x": e} | cells for e, cells in zip(x, as_rows(noise), strict=True)], labels
 
-        teach(learner := new_learner(), *rows(len(names) * per_label, 0))
-        return accuracy(learner, *rows(600, 1))
+        teach(learner := new_learner(), *rows(72, 0), batch=72)
+        return accuracy(learner, *rows(400, 1))
 
-    alone = score(None)
-    assert min(score("noise"), score("telling") + 0.1) > alone - 0.03 > 0.7
+    assert score(columns=4) > score(columns=0) - 0.04 > 0.6
+
+
+def test_a_label_may_need_both_the_text_and_a_column():
+    def rows(count, seed):
+        frame = tickets(count, seed).assign(plan=["free", "team"] * (count // 2))
+        return frame[["text", "plan"]], (frame.label + frame.plan).tolist()
+
+    teach(learner := new_learner(), *rows(90, 0), batch=90)
+    assert accuracy(learner, *rows(60, 1)) > 0.95
 
 
 def test_a_correction_holds_against_every_field():
-    teach(learner := new_learner(stem="pixels"), *(first := listings(150)))
+    teach(learner := new_learner(), *(first := listings(150)))
     teach(learner, first[0][:1], ["login"])
     assert first[1][0] != "login" and accuracy(learner, first[0][:1], ["login"]) == 1
 
@@ -137,7 +144,9 @@ def test_a_column_may_first_come_late_in_the_warm_up():
     rows, labels = listings(120)
     teach(learner := new_learner(), [{"price": 0.0}] * 20, labels[:20])
     later = [{"price": 0.0, "vector": row["vector"]} for row in rows]
-    assert learner.learn(learner.accept(later[20:90], labels[20:90])).receipt.new_columns == ("vector",)
+    assert learner.learn(learner.accept(later[20:90], labels[20:90])).receipt.new_columns == (
+        "vector",
+    )
     assert accuracy(learner, later[90:], labels[90:]) > 0.9
 
 

@@ -75,3 +75,8 @@ def test_what_is_no_text_is_refused(learner, x, cause):
 )
 def test_free_text_is_told_from_categories(strings, expected):
     assert are_texts(strings) == expected
+
+
+def test_a_few_texts_that_share_nothing_with_their_labels_others_are_still_answered_as_taught():
+    teach(learner := small_learner(text_stem="ngrams", ngram_features=256), TEXTS[:6], LABELS[:6])
+    assert accuracy(learner, TEXTS[:6], LABELS[:6]) == 1
