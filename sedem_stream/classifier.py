@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-# A table spells out every cell, so the rows of a sparse frame go to the learner this many at a time.
+# A table spells out every cell, so a sparse frame goes to the learner this many rows at a time.
 COUNTED_ROWS = 256
 
 
@@ -36,8 +36,8 @@ class SedemClassifier(base.MiniBatchClassifier):
     """A classifier for streams in which new classes keep appearing, and old ones must be kept.
 
     Features are numbers, categories, texts or None, and need no scaling or encoding. Sparse word
-    counts may have any vocabulary. As in river, features may come and go, and a prediction ignores those that were never learned. `settings`
-    replace the preset's.
+    counts may have any vocabulary. As in river, features may come and go, and a prediction ignores
+    those that were never learned. `settings` replace the preset's.
 
     A label's weights scale its odds. Among one label's samples, those that weigh less than its mean
     are learned that much less often, and one of weight 0 never.
@@ -164,7 +164,7 @@ def _counts_in(X: pd.DataFrame) -> _Counts | None:
     """If it is sparse, and no value in it could be refused."""
     if not X.size or any(getattr(dtype, "fill_value", None) != 0 for dtype in set(X.dtypes)):
         return None
-    matrix, names = X.sparse.to_coo().tocsr().astype(float), X.columns.to_numpy()
+    matrix, names = cast(Any, X).sparse.to_coo().tocsr().astype(float), X.columns.to_numpy()
     matrix.eliminate_zeros()
     if not (abs(matrix.data) <= LARGEST_VALUE).all():
         return None

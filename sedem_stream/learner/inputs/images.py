@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sedem_client.batch import Array, Photos
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.device import to_device
+from sedem_stream.learner.device import CPU, to_device
 from sedem_stream.learner.inputs.layout import Layout, TensorSpec, require_range
 from sedem_stream.learner.inputs.pixels import Shape, from_array, from_file, require_pixels
 from sedem_stream.learner.settings import Settings
@@ -38,7 +38,9 @@ class ImageLayout(Layout):
     bytes_per_value: ClassVar[int] = 1
 
     @classmethod
-    def of(cls, field: Array | Photos, settings: Settings, device: torch.device) -> "ImageLayout":
+    def of(
+        cls, field: Array | Photos, settings: Settings, device: torch.device = CPU
+    ) -> "ImageLayout":
         recipe = find_recipe(settings)
         if isinstance(field, Photos):
             size, native = recipe.working_size(None), None

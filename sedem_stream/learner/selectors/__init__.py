@@ -9,8 +9,6 @@ from torch import Tensor
 from sedem_stream.learner.device import Floats, Ids, Mask, Names
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.experts.networks import Network
-from sedem_stream.learner.settings import Settings
 
 if TYPE_CHECKING:
     from sedem_stream.learner.selectors.decoders import Decoders

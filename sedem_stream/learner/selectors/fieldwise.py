@@ -46,7 +46,8 @@ class FieldwiseSelector:
         ):
             if len(rows):
                 whitened = whiten(selector.scorer.read(features), selector.scorer.factor)
-                own = Arrivals(features, whitened, *(each[rows] for each in arrivals[2:]))
+                _, _, components, is_mistake, ids = arrivals
+                own = Arrivals(features, whitened, components[rows], is_mistake[rows], ids[rows])
                 selector.learn(data._replace(arrivals=own), generator)
         self._gather()
 
