@@ -1,12 +1,12 @@
 """Writes that the learner has applied, on their way to one commit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import structlog
 
 from sedem_client.results import Event, Receipt
-from sedem_stream.errors import LimitExceeded
+from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.runtime.errors import Overtaken
 from sedem_stream.runtime.limits import MAX_SOURCES
 from sedem_stream.runtime.requests import Action, Feedback, Origin
@@ -50,8 +50,16 @@ class PendingCommit:
             return not self.is_closed and self.ids.isdisjoint(action.ids)
         return not (self.is_closed or self.changes)
 
-    def last_write(self, producer: str) -> LastWrite | None:
-        return self.last_writes.get(producer) or self.store.producers.last_write(producer)
+    def receipt_if_resent(self, origin: Origin) -> Receipt | None:
+        last = self.last_writes.get(origin.producer)
+        if not (last := last or self.store.producers.last_write(origin.producer)):
+            return None
+        if origin.sequence == last.sequence:
+            return replace(last.receipt, duplicate=True)
+        if origin.is_key:
+            raise InvalidInput("the idempotency key has been used for another request")
+        is_earlier = origin.sequence < last.sequence
+        return Receipt(last.receipt.samples_seen, duplicate=True) if is_earlier else None
 
     def require_spans(self, origin: Origin) -> None:
         if not origin.spans:

@@ -24,6 +24,7 @@ class Backlog:
     first_write: float = 0.0
     last_write: float = 0.0
     is_urgent: bool = False
+    """After a rollback, or when a full history waits for a checkpoint to move its base on."""
 
     def add(self, seconds: float, size: int, now: float, *, is_urgent: bool = False) -> None:
         self.first_write, self.last_write = self.first_write if self.size else now, now
@@ -35,7 +36,7 @@ class Backlog:
         self, samples_seen: int, limits: Limits, now: float, most_bytes: float = math.inf
     ) -> bool:
         if not self.size:
-            return False
+            return self.is_urgent
         share = max(
             self.seconds / limits.max_replay_seconds, self.size / (limits.max_replay_mib * MIB)
         )

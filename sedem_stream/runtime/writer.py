@@ -3,7 +3,7 @@
 A group of writes is checked, learned, committed, published and then acknowledged. Learning comes
 before the commit so that the log holds only steps that have run to their end: one that raises, or
 that takes the process down, is never replayed. Whenever the learner is ahead of the log, or in no
-known state, it is thrown away and rebuilt from the disk.
+known state, it is thrown away and loaded again from the disk.
 """
 
 import time
@@ -11,14 +11,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 
 import structlog
 import torch
 
 from sedem_client.results import HistoryStatus, Receipt
-from sedem_stream.errors import InvalidInput, NotReady, Refusal
+from sedem_stream.errors import Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import LabelledBatch, Learner, Settings, Snapshot
 from sedem_stream.runtime.autosave import Autosave
@@ -30,15 +29,15 @@ from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
 from sedem_stream.runtime.rebuilder import Rebuilder
 from sedem_stream.runtime.requests import Refit, Rollback, Write
+from sedem_stream.runtime.rollback import roll_back
 from sedem_stream.runtime.schedule import Backlog
 from sedem_stream.store.changes import Learn, Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.files import check_room, disk_errors
+from sedem_stream.store.files import check_room
 from sedem_stream.store.history.roster import Provenance
 from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
-from sedem_stream.store.named_checkpoints import provenance_of
 from sedem_stream.store.recovery import recover
 from sedem_stream.store.waiting import WaitingInputs
 
@@ -48,7 +47,7 @@ log = structlog.get_logger()
 GROUP_SECONDS = 0.05
 # A model that failed to load is tried again, but not by every write.
 RELOAD_SECONDS = 10.0
-# After a full disk, writes wait for this much room: each failed commit costs a rebuild.
+# After a full disk, writes wait for this much room: each failed commit costs a reload.
 ROOM_TO_RESUME = 4 * MIB
 
 
@@ -190,11 +189,8 @@ class Writer:
         with suppress(Refusal):
             self._read_history()
         # A checkpoint moves a full history's base on, but not while a rebuild is running.
-        if (
-            self.history
-            and self.history.rebuilding
-            and not (self._is_full and self.autosave.is_busy)
-        ):
+        is_making_room = self._is_full and self.autosave.is_busy
+        if self.history and self.history.rebuilding and not is_making_room:
             self.rebuilder.start_if_due(self._learner)
 
     def close(self, *, save: bool, refusal: Refusal | None = None) -> None:
@@ -214,19 +210,9 @@ class Writer:
             return Unavailable("an earlier batch of this stream failed")
         applied = len(group.changes)
         try:
-            last = group.last_write(write.origin.producer) if write.origin else None
-            if (
-                write.origin
-                and write.origin.is_key
-                and last
-                and write.origin.sequence != last.sequence
-            ):
-                raise InvalidInput("the idempotency key has been used for another request")
-            if write.origin and last and write.origin.sequence <= last.sequence:
-                if write.origin.sequence == last.sequence:
-                    return replace(last.receipt, duplicate=True)
-                return Receipt(last.receipt.samples_seen, duplicate=True)
             if write.origin:
+                if resent := group.receipt_if_resent(write.origin):
+                    return resent
                 group.require_spans(write.origin)
             if self._disk_was_full:
                 check_room(self.folder.path, ROOM_TO_RESUME)
@@ -246,7 +232,10 @@ class Writer:
 
     def _apply(self, write: Write, group: PendingCommit) -> Receipt:
         if isinstance(write.action, Rollback):
-            return self._roll_back(write.action, group)
+            self._learner = roll_back(write.action, self.folder, group, self._device)
+            self._load_error = None
+            self.rebuilder.cancel()
+            return Receipt(self._learner.samples_seen)
         learner, applied = self._require_learner(), len(group.changes)
 
         def accept(batch: Learn) -> LabelledBatch:
@@ -259,24 +248,6 @@ class Writer:
         if isinstance(write.action, Refit):
             self.rebuilder.cancel()
         return receipt
-
-    def _roll_back(self, rollback: Rollback, group: PendingCommit) -> Receipt:
-        source, history = self.folder.named.find(rollback.name), self.folder.history
-        position = self.folder.log.head() + 1
-        with disk_errors():
-            roster = provenance_of(source).roster
-            if (erased := history.erased_from(roster)) and not rollback.force:
-                raise NotReady(
-                    f"checkpoint {rollback.name!r} holds samples that have been deleted or "
-                    f"replaced since ({erased:,}); force the rollback to go ahead"
-                )
-            self.folder.keep_for_restore(source, position)
-            self._learner = Checkpoint.read(source).restore(self._device)
-        self.rebuilder.cancel()
-        self._load_error, group.is_closed = None, True
-        group.changes.append(Restore(position))
-        group.effects.append(partial(history.rewind, roster, self._learner.samples_seen))
-        return Receipt(self._learner.samples_seen)
 
     def _commit(self, group: PendingCommit, seconds: float) -> None:
         if group.is_empty:
@@ -307,8 +278,7 @@ class Writer:
             self._publish(rebuilt, rebuilt.snapshot(), log.point(self._position), is_edited=True)
             self._read_history()
             self.autosave.backlog = backlog = Backlog(rebuilt.samples_seen)
-            size = log.size_after(saved) + self._is_full
-            backlog.add(0, size, time.monotonic(), is_urgent=self._is_full)
+            backlog.add(0, log.size_after(saved), time.monotonic(), is_urgent=self._is_full)
         self._hooks.on_rebuilt()
 
     def _publish(

@@ -48,6 +48,10 @@ def test_a_model_answers_as_it_did_and_goes_on_learning(upgraded, model):
         assert client.learn_stream([batch], producer="p").duplicate
         assert client.feedback(range(12), QUERY_LABELS).expired_ids == ()
         assert client.learn(*batch).samples_seen == 249 + 12 + 70
+        assert client.status().history is None
+        client.set_history("64MiB")
+        client.learn(*batch, ids=range(70))
+        assert client.delete(range(10)).samples_seen == 249 + 12 + 70 + 60
         if model == "vectors":
             client.rollback("named")
             assert list(client.status().labels) == [1, "bb", "ccc", "dddd"]

@@ -104,7 +104,9 @@ def _left_out(router: Router, samples: Activations, labels: Ids) -> Scores:
     counts = gaussians.centres.counts[components]
     rows = np.flatnonzero((components != NONE) & (counts > 1) & (counts < AMPLE))
     some = Scores(scores.elbos[rows], scores.recency[rows], take(scores.whitened, rows))
-    some = gaussians.leaving_out(some, components[rows], np.zeros_like(rows))
+    # They stay in the covariance, since taking out one that is not in it yet would accuse it.
+    unfactored = np.full(len(rows), np.iinfo(np.int64).max)
+    some = gaussians.leaving_out(some, components[rows], unfactored)
     scores.elbos[rows], scores.recency[rows] = some.elbos, some.recency
     return scores
 

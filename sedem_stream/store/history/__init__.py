@@ -1,9 +1,11 @@
 """A model's history: its log, kept back to a base state and indexed by sample.
 
 __init__.py   how much is kept, and which edits wait for a rebuild
+bases.py      which checkpoint it begins from
 index.py      each sample's place in the log, and its present label
 sealed.py     the ids of samples that have become part of the base
 roster.py     the samples that a named checkpoint has learned
+batches.py    stored samples, in batches that do not depend on how they were sent
 replay.py     a new history from the surviving samples: the exact form of every edit
 """
 
@@ -16,17 +18,11 @@ from sedem_stream.learner import Settings
 from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename
 from sedem_stream.store.database import Database, has_table, run_script
 from sedem_stream.store.format.codec import dumps, loads
-from sedem_stream.store.history import index, sealed
+from sedem_stream.store.history import bases, index, sealed
 from sedem_stream.store.history.index import SampleIndex
 from sedem_stream.store.history.roster import Roster
 from sedem_stream.store.log import Log
 
-# The oldest samples leave in stretches of about this share of the capacity.
-STRETCH = 1 / 4
-# But a checkpoint is not worth writing for less log than this.
-LEAST_STRETCH_BYTES = 1 << 20
-# The base moves at checkpoints, and by default this much log may come before the next.
-HEADROOM_BYTES = 128 << 20
 # What the index takes for a sample, beside two copies of its id.
 INDEX_BYTES = 40
 
@@ -103,9 +99,7 @@ class History:
 
     @property
     def stretch_bytes(self) -> float:
-        """The most log that may pass between two checkpoints, for the capacity to hold."""
-        capacity = self.state.capacity
-        return max(STRETCH * capacity, LEAST_STRETCH_BYTES) if capacity else float("inf")
+        return bases.stretch_bytes(self.state.capacity)
 
     def status(self, samples_in_model: int) -> HistoryStatus | None:
         with self._database.transaction() as connection:
@@ -227,19 +221,12 @@ class History:
         with self._database.transaction() as connection:
             if not (state := self.state).capacity:
                 return {latest, fallback}, fallback
-            marks, base, beginning = _marks(connection), state.base, self._log.last_beginning()
+            marks, beginning = _marks(connection), self._log.last_beginning()
             # One from before a rollback knows samples that the history no longer has.
-            usable = [
-                at for at in positions[:0:-1] if at > base and at >= beginning and at in marks
-            ]
-            room = state.capacity - min(self.stretch_bytes, HEADROOM_BYTES)
-            for position in () if self.is_pinned else usable:
-                if state.written - marks[base] > room and position < (state.inexact_from or latest):
-                    base = position
-            kept = [base]
-            for position in usable:
-                if marks[position] - marks[kept[-1]] >= STRETCH * state.capacity:
-                    kept.append(position)
+            usable = {at for at in positions[1:] if at > state.base and at >= beginning}
+            candidates = {at: marks[at] for at in marks.keys() & {state.base, *usable}}
+            before = 0 if self.is_pinned else state.inexact_from or latest
+            base, *_ = kept = bases.choose(candidates, state.written, state.capacity, before)
             if base != state.base:
                 self._move_base(connection, base)
             needed = {latest, fallback, *kept}

@@ -1,0 +1,39 @@
+"""Which checkpoint a history begins from, and which it keeps to begin from later.
+
+The live model's own checkpoints serve, so that sealing samples costs no learning.
+"""
+
+import math
+
+# The oldest samples leave in stretches of about this share of the capacity.
+STRETCH = 1 / 4
+# But a checkpoint is not worth writing for less log than this.
+LEAST_STRETCH_BYTES = 1 << 20
+# The base moves at checkpoints, and by default this much log may come before the next.
+HEADROOM_BYTES = 128 << 20
+
+
+def stretch_bytes(capacity: int) -> float:
+    """The most log that may pass between two checkpoints, for the capacity to hold."""
+    return max(STRETCH * capacity, LEAST_STRETCH_BYTES) if capacity else math.inf
+
+
+def choose(marks: dict[int, int], written: int, capacity: int, before: float) -> list[int]:
+    """The new base, which is before that position, and then those to keep for later.
+
+    `marks` has the bytes written up to the present base, and up to each candidate after it.
+
+    >>> marks = {position: position << 20 for position in range(1, 20)}
+    >>> choose(marks, 20 << 20, 16 << 20, before=math.inf)
+    [8, 12, 16]
+    """
+    base, *candidates = sorted(marks)
+    room = capacity - min(stretch_bytes(capacity), HEADROOM_BYTES)
+    for position in candidates:
+        if written - marks[base] > room and position < before:
+            base = position
+    kept = [base]
+    for position in candidates:
+        if marks[position] - marks[kept[-1]] >= STRETCH * capacity:
+            kept.append(position)
+    return kept

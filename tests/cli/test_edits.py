@@ -1,0 +1,46 @@
+import csv
+import io
+import json
+
+from tests.streams import blobs
+
+
+def rows_of(result):
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def test_suspects_can_be_corrected_in_a_spreadsheet(run, client, tmp_path):
+    x, labels = blobs(["cat", "dog"], 60)
+    client.learn(x, ["dog", *labels[1:]], ids=["=1+1", *range(1, 60)])
+    listed = run("suspects")
+    assert [(row["id"], row["suggested"]) for row in rows_of(listed)] == [("'=1+1", "cat")]
+    (tmp_path / "mended.csv").write_text(listed.stdout.replace("dog", "cat"))
+    run("feedback", tmp_path / "mended.csv")
+    assert json.loads(run("samples", "=1+1", "--json").stdout) == {"id": "=1+1", "label": "cat"}
+
+
+def test_review_and_samples_show_inputs(run, client):
+    client.learn([{"size": 1, "town": "a"}, {"size": 9, "town": "b"}], [1, 2])
+    client.predict([{"size": 5, "town": "a"}], ids=["new"])
+    (waiting,) = rows_of(run("review", "--inputs"))
+    assert (waiting["id"], waiting["label"]) == ("new", "")
+    assert json.loads(waiting["input"]) == {"size": 5, "town": "a"}
+    assert rows_of(run("samples", "--label", "2")) == [{"id": "auto:1", "label": "2"}]
+
+
+def test_an_edit_fails_if_it_misses_an_id(run, client, tmp_path):
+    client.learn(*blobs(["cat", "dog"], 20), ids=range(20))
+    client.create_checkpoint("before")
+    (tmp_path / "ids.txt").write_bytes("\ufeff1\r\n\r\n 2 \r\nnobody\r\n".encode())
+    output = run("delete", "0", "--from", tmp_path / "ids.txt", status=1).output
+    assert "Deleted 3 samples" in output
+    assert "still hold some: before" in output
+    assert "unknown: nobody" in output
+    run("relabel", "3", "4", "--to", "7", "--wait")
+    run("forget", "cat", "--erase")
+    assert client.status().labels == {"dog": 8, 7: 2}
+    assert "10 samples" in run("status").output
+    assert "force the rollback" in run("checkpoint", "rollback", "before", status=1).output
+    run("rebuild", "--preset", "accurate")
+    run("model", "history", client.model, "0")
+    assert "keeps no history" in run("rebuild", status=1).output
