@@ -93,7 +93,7 @@ def run(kills: int, seed: int = 0) -> Report:
         samples=len(ledger.samples),
         wrong_samples=len(listed ^ {(id_, label) for id_, (_, label) in ledger.samples.items()}),
         traces=sum(any(id_.encode() in file for file in files) for id_ in ledger.deleted),
-        is_exact=np.array_equal(*answers),
+        is_exact=np.array_equal(answers[0], answers[1]),
     )
 
 
