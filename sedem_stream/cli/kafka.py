@@ -102,7 +102,8 @@ def _plan(purpose: str, model: str, flags: dict[str, Any]) -> "Plan":
 
     properties: Path | None = flags.pop("properties")
     connection = Connection.of(flags.pop("url"), properties)
-    written = [topic_name(name) for name in (flags.get("to"), flags["dead_letters"]) if name]
+    named = flags.get("to"), flags["dead_letters"]
+    written = [topic_name(name) for name in named if name is not None]
     if len({connection.topic, *written}) <= len(written):
         raise InvalidInput("the topic that is read and those that are written must all differ")
     given, notes = dict(flags), set[str]()

@@ -21,6 +21,17 @@ def test_each_row_is_learned_once_through_kills_and_rebalances():
     assert report.passed, report
 
 
+def test_of_two_consumers_that_write_the_same_messages_one_is_fenced(kafka, client, follow):
+    rivals = [follow("learn", "--group", group) for group in ("one", "other")]
+    eventually(lambda: all(each.events("following") for each in rivals))
+    rivals[1].pause()
+    kafka.produce("rows", rows := table(40))
+    eventually(lambda: client.status().samples_seen == 40)
+    rivals[1].resume()
+    eventually(lambda: kafka.committed("rows", "other") == 40, pause=0.2)
+    assert Tally.of(client, rows).passed
+
+
 def test_malformed_messages_go_to_the_dead_letters_and_spoil_nothing(kafka, client):
     report = among_malformed(kafka, client, 2200)
     assert report.passed, report

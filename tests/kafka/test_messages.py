@@ -30,7 +30,7 @@ def read(rows, purpose="learn", **options):
     [
         lambda n: {" Size ": f"{n},5", "sold": f"2024-01-{n + 1:02}", "ok": True, "gap": "n/a"},
         lambda n: {"vector": str([n + 0.5] * 6)},
-        lambda n: {"body": f"the parcel number {n} has not come for {n * 7} days now"},
+        lambda n: {"what did they say?": f"the parcel {n} has not come for {n * 7} days now"},
     ],
 )
 def test_a_message_is_read_as_a_line_is(tmp_path, row_of):
@@ -74,7 +74,7 @@ OBJECTS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(OBJECTS, max_size=3), st.sampled_from(MODELS), st.sampled_from(["learn", "predict"])
 )

@@ -12,8 +12,9 @@ from reliability.kafka import Tally, table
 from reliability.mock_kafka import ALL_BROKERS
 from reliability.workload import metric
 from sedem_client import Client, SedemError
-from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.ingest.kafka.outages import blames_messages, will_pass
+from sedem_stream.learner.stems.weights import loading
 from sedem_stream.runtime.errors import StepFailed, not_loaded
 from sedem_stream.service.codes import status_of
 from sedem_stream.service.process import DaemonProcess
@@ -85,12 +86,19 @@ def test_no_offset_passes_a_dead_letter_that_was_not_taken(kafka, client, drain)
     assert [each.value() for each in kafka.read("dead")] == [b"bad"]
 
 
+def failed_download():
+    with pytest.raises(Refusal) as caught, loading("a/text-stem"):
+        raise ConnectionError("the hub is away")
+    return caught.value
+
+
 @pytest.mark.parametrize(
     ("error", "is_the_daemons"),
     [
         (OSError(errno.ENOSPC, "No space left on device"), True),
         (OSError(errno.EMFILE, "Too many open files"), True),
         (MemoryError(), True),
+        (failed_download(), True),
         (StepFailed("learning raised"), True),
         (not_loaded("the model could not be loaded", StorageFailure("no room")), True),
         (LimitExceeded("label 'the disk' of row 0 is past the limit"), False),

@@ -68,7 +68,6 @@ class Membership:
         with self._lock:
             self._stop_fetching()
             self._poll(POLL_SECONDS)
-            self._raise_failure()
             self._is_current = self.partitions is not None
             return self.partitions
 
@@ -84,7 +83,6 @@ class Membership:
                 self._consumer.assign(self._at(positions))
                 self._is_fetching = True
             messages = self._poll(POLL_SECONDS)
-            self._raise_failure()
             self.require_current()
             return messages
 
@@ -106,14 +104,20 @@ class Membership:
             with self._lock:
                 if time.monotonic() - self._polled_at > absence:
                     self._stop_fetching()
-                    self._sifted(self._consumer.consume(MOST_MESSAGES, 0))
+                    self._consume(0)
 
     def _poll(self, seconds: float) -> list[Message]:
-        messages = self._consumer.consume(MOST_MESSAGES, seconds)
+        messages = self._consume(seconds)
         self._polled_at = time.monotonic()
-        return self._sifted(messages)
+        if self._failure is not None:
+            raise self._cluster.refusal(self._failure)
+        return messages
 
-    def _sifted(self, messages: list[Message]) -> list[Message]:
+    def _consume(self, seconds: float) -> list[Message]:
+        try:
+            messages = self._consumer.consume(MOST_MESSAGES, seconds)
+        except KafkaException as fatal:
+            messages, self._failure = [], fatal.args[0]
         kept = []
         for message in messages:
             if (error := message.error()) is None or error.code() == KafkaError._PARTITION_EOF:
@@ -126,10 +130,6 @@ class Membership:
                 log.warning("fetching failed", partition=message.partition(), cause=cause)
                 self._is_current = False
         return kept
-
-    def _raise_failure(self) -> None:
-        if self._failure is not None:
-            raise self._cluster.refusal(self._failure)
 
     def _stop_fetching(self) -> None:
         if self._is_fetching:

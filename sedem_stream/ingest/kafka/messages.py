@@ -18,13 +18,15 @@ from sedem_stream.ingest import columns
 from sedem_stream.ingest.cells import CellType, Shape, label_of, type_of
 from sedem_stream.ingest.features import Features
 from sedem_stream.ingest.list_cells import as_list, find_list_columns
-from sedem_stream.ingest.profile import TableProfile, brief
+from sedem_stream.ingest.profile import MOST_COLUMNS, TableProfile, brief
 from sedem_stream.ingest.records import json_object
 from sedem_stream.ingest.source import LABEL_NAMES, Label, ReadOptions, listing
 from sedem_stream.ingest.tables import BATCH_ROWS
 
 NAME = "the message"
 _NUMBER = "number"
+# Where the label was: a table of one column would be suspected of having lost its header.
+_LABEL = "\0"
 
 
 class Kind(Enum):
@@ -58,12 +60,13 @@ class Reader:
         """Before its first batch, a model is taken to expect what most of `messages` hold."""
         self._options = replace(options, is_sparse=True)
         self._roles = lru_cache(256)(self._roles_of)
-        self._expected: Mapping[str, str | Shape] = {}
+        self._expected: dict[str, str | Shape] = {}
+        """What each column holds, by its folded name."""
         if options.model_columns:
-            self._expected = options.model_inputs
+            self._expected = _by_folded_name(options.model_inputs)
         elif not options.model_takes:
             entries = map(self.entry, messages[:BATCH_ROWS])
-            self._expected = _usual([each.cells for each in entries if each.cells])
+            self._expected = _by_folded_name(_usual([e.cells for e in entries if e.cells]))
             self._roles.cache_clear()
 
     def entry(self, message: Message) -> Entry:
@@ -75,18 +78,16 @@ class Reader:
     def samples(self, entries: list[Entry]) -> list[Any]:
         """The `x` of a call. If this refuses several messages, it may yet take each alone."""
         options = replace(self._options, id=None, ignore=())
-        records = [(each.message.offset() or 0, each.cells) for each in entries]
-        names = list(dict.fromkeys(name for _, row in records for name in row))
+        names = list(dict.fromkeys(name for each in entries for name in each.cells))
         given = (*options.mixed, *options.text)
-        open_names = [name for name in names if name not in columns.among(given, names)]
-        lists = find_list_columns(NAME, records, open_names, options)
-        lacking = dict.fromkeys(name for name in given if not columns.find(name, names))
-        profile, features = _Profile(NAME, "offset"), Features(None, None, options)
-        if lists or lacking:
-            records = [
-                (at, row | lacking | {name: as_list(row.get(name)) for name in lists})
-                for at, row in records
-            ]
+        gaps = dict.fromkeys([_LABEL, *(name for name in given if not columns.find(name, names))])
+        records = [(place_of(each.message)[1], each.cells | gaps) for each in entries]
+        spoken_for = columns.among(given, names)
+        others = [name for name in names if name not in spoken_for]
+        for name in find_list_columns(NAME, records, others, options):
+            for _, row in records:
+                row[name] = as_list(row.get(name))
+        profile, features = _Profile(NAME, "offset"), Features(_LABEL, None, options)
         for record in records:
             profile.add(record)
         features.fit(profile)
@@ -133,18 +134,20 @@ class Reader:
     def _roles_of(self, names: tuple[str, ...]) -> tuple[Any, Any, set[str], dict[str, Any]]:
         """The label's column, the id's, all that are no input, and those that have a set type."""
         options = self._options
+        if len(names) > MOST_COLUMNS:
+            raise InvalidInput(f"it has over {MOST_COLUMNS} fields")
         if options.needs_labels and not (options.label or columns.usual_labels(names)):
             raise InvalidInput(f"it has no {' or '.join(LABEL_NAMES)}, and --label is not given")
         label = columns.label_column(NAME, names, options)
         id_ = columns.find(options.id or "id", names)
         left_out = {name for name in (label, id_, *columns.among(options.ignore, names)) if name}
         inputs = [name for name in names if name not in left_out]
-        found = {columns.find(name, inputs): kind for name, kind in self._expected.items()}
-        if inputs and found.keys() == {None}:
+        found = {name: self._expected.get(columns.fold_name(name)) for name in inputs}
+        if self._expected and set(found.values()) == {None}:
             raise InvalidInput(f"it has {listing(inputs)}, and none of {listing(self._expected)}")
-        free = {None, *columns.among((*options.mixed, *options.text), inputs)}
+        free = columns.among((*options.mixed, *options.text), inputs)
         typed = {
-            str(name): kind
+            name: kind
             for name, kind in found.items()
             if name not in free and (kind == _NUMBER or isinstance(kind, tuple))
         }
@@ -202,6 +205,10 @@ class _Profile(TableProfile):
     def error_at(self, line: int, cause: str) -> InvalidInput:
         """Only a lone message's refusal is shown, and beside its place."""
         return InvalidInput(cause)
+
+
+def _by_folded_name(kinds: Mapping[str, str | Shape]) -> dict[str, str | Shape]:
+    return {columns.fold_name(name): kind for name, kind in kinds.items()}
 
 
 def _usual(rows: list[dict[str, Any]]) -> dict[str, str | Shape]:

@@ -11,8 +11,11 @@ log = structlog.get_logger()
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 REMINDER_SECONDS = 60.0
-# A message past a limit and a daemon out of disk or memory share one status code.
-_SHORTAGES = ("the disk", "the daemon", "the model could not be loaded")
+# These codes are a bad message's, unless the text begins with the daemon's own trouble.
+_SHARED = {
+    StatusCode.RESOURCE_EXHAUSTED: ("the disk", "the daemon", "the model could not be loaded"),
+    StatusCode.INVALID_ARGUMENT: ("cannot load the weights",),
+}
 # A step that raises is the daemon's fault: it holds earlier samples too.
 _PASSING = {
     StatusCode.UNAVAILABLE,
@@ -52,11 +55,8 @@ class Outage:
 
 def will_pass(error: SedemError) -> bool:
     """Whether the daemon is in trouble, so that the same call may succeed later."""
-    return error.code in _PASSING or (
-        error.code is StatusCode.RESOURCE_EXHAUSTED and str(error).startswith(_SHORTAGES)
-    )
+    return error.code in _PASSING or str(error).startswith(_SHARED.get(error.code, ()))
 
 
 def blames_messages(error: SedemError) -> bool:
-    codes = StatusCode.INVALID_ARGUMENT, StatusCode.RESOURCE_EXHAUSTED
-    return error.code in codes and not will_pass(error)
+    return error.code in _SHARED and not will_pass(error)

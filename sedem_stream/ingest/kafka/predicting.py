@@ -23,9 +23,10 @@ class Predicting(Job):
 
     def _recorded(self, partitions: list[int]) -> dict[int, int]:
         # Kafka deletes a group's offsets with their topic, so only a running job can tell.
-        if self._id_read not in ("", self._topic_id):
+        before, self._id_read = self._id_read, self._topic_id
+        if before and before != self._topic_id:
             self._report_remade()
-        self._id_read = self._topic_id
+            return {}
         return self.cluster.patiently(lambda: self._member.committed(partitions))
 
     def _record(self) -> None:
