@@ -12,6 +12,7 @@ from torch import Tensor
 from sedem_stream.errors import InvalidInput
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.stems import backbones, weights
+from sedem_stream.learner.stems.packing import pack_linear_layers
 
 # Smaller images are enlarged to this, since a backbone knows objects at about its training size.
 SMALLEST_SIDE = 160
@@ -162,6 +163,8 @@ def _load(name: str, device: torch.device) -> _Backbone:
         size_is_fixed=loaded.size_is_fixed,
         has_stages=_has_stages(loaded.network),
     )
+    if loaded.library == "transformers":
+        pack_linear_layers(backbone.network)
     with weights.loading(name):
         backbone.test_features(backbone.has_stages)
     return backbone

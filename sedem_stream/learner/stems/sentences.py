@@ -16,6 +16,7 @@ from torch import Tensor
 from sedem_stream.errors import InvalidInput
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.stems import weights
+from sedem_stream.learner.stems.packing import pack_linear_layers
 
 # Tokens in one forward pass, on a CPU and on a GPU. A pass that must be repeatable is always full.
 PASS_TOKENS, REPEATABLE_TOKENS = (1024, 16384), (64, 2048)
@@ -129,4 +130,5 @@ def _load(name: str, device: torch.device) -> _Network:
             source = str(Path(name).expanduser()) if name.startswith("~") else name
             model = SentenceTransformer(source, device="cpu", trust_remote_code=False)
         digest = weights.digest_of(model).to(device)
-        return _Network(model.eval().to(device, torch.float32), digest)
+        pack_linear_layers(model.eval().to(device, torch.float32))
+        return _Network(model, digest)
