@@ -14,7 +14,7 @@ from sedem_stream.ingest.photo_cells import PhotoCells
 from sedem_stream.ingest.photos import has_photo_suffix
 from sedem_stream.ingest.profile import ColumnProfile, TableProfile, brief
 from sedem_stream.ingest.source import ReadOptions, listing
-from sedem_stream.ingest.texts import PHRASE_WORDS, count_words
+from sedem_stream.ingest.texts import is_phrase
 
 TEXT, PHOTO, EMBEDDING = "text", "photo", "embedding"
 PLAIN = "plain"
@@ -147,7 +147,7 @@ class ContentColumns:
 
     def _check_header(self, profile: TableProfile, name: str, kind: str) -> None:
         """A bare list of texts or paths would lose its first one, and a title would add one."""
-        if has_photo_suffix(name) or count_words(name) >= PHRASE_WORDS or not _NAME.fullmatch(name):
+        if has_photo_suffix(name) or is_phrase(name) or not _NAME.fullmatch(name):
             raise InvalidInput(
                 f"{profile.name}: {brief(name)} is no column's name, so a header seems to be "
                 f"missing; start with one, or give --{kind} with it"

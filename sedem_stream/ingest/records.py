@@ -15,7 +15,7 @@ from sedem_stream.ingest.cells import GAP_WORDS, Quoted
 from sedem_stream.ingest.header import Header, Row, clean_name, filled, require_distinct
 from sedem_stream.ingest.lines import Lines
 from sedem_stream.ingest.source import ReadOptions, Record
-from sedem_stream.ingest.texts import PHRASE_WORDS, count_words
+from sedem_stream.ingest.texts import is_phrase
 from sedem_stream.ingest.workbooks import Workbook
 
 # The comma is last, to lose a tie: it is also a decimal mark.
@@ -160,7 +160,7 @@ def _is_one_column(rows: list[tuple[int, list[str]]]) -> bool:
     wide = [row for _, row in rows if len(row) > 1]
     if not wide or len(rows[0][1]) > 1:
         return not wide
-    return 2 * len(wide) < len(rows) or max(map(count_words, wide[0])) >= PHRASE_WORDS
+    return 2 * len(wide) < len(rows) or any(map(is_phrase, wide[0]))
 
 
 def _with_quoting(row: list[str], text: str) -> list[str]:
