@@ -96,12 +96,8 @@ class Learner:
         schema, labels = self._schema_for(batch), self.accept_labels(labels, len(batch))
         with torch.inference_mode(False), full_precision(self.device):
             batch, earlier = schema.embedded(batch, settings), self._read_anew(schema)
-        if (
-            encoded
-            and batcher
-            and encoded.encoder is batcher.encoder
-            and schema.reads_as(batcher.schema)
-        ):
+        encoder = batcher.encoder if batcher and schema.reads_as(batcher.schema) else None
+        if encoded and encoder and encoded.encoder is encoder:
             return LabelledBatch(schema, batch, [encoded.inputs], labels, encoded.features)
         parts = _decoded(batch, schema, settings)
         return LabelledBatch(schema, batch, parts, labels, earlier=earlier)
@@ -110,8 +106,15 @@ class Learner:
         """Refuse a first batch that `accept` would, without running a pretrained stem on it."""
         settings, batch = self.settings, read_batch(x, self.settings)
         if self._schema_for(batch).embeds:
+            # Its shapes have passed. Stems that cost nothing can read its values.
             text_stem = NO_TEXT if settings.text_stem == NO_TEXT else NGRAMS
-            settings = replace(settings, stem=Settings.stem, text_stem=text_stem)
+            settings = replace(
+                settings,
+                stem="pixels",
+                text_stem=text_stem,
+                ngram_features=1,
+                max_vector_width=1 << 20,
+            )
         Learner(settings, self.device).accept(batch, labels)
 
     def learn(self, batch: LabelledBatch, ids: Sequence[str] = ()) -> Learned:

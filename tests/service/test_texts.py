@@ -19,6 +19,7 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.service import decoding, tensors
 from sedem_stream.service.process import DaemonProcess
+from sedem_stream.service.wire import LargeMessage
 from sedem_stream.store.format.codec import dumps, loads
 from tests.learner.inputs.test_mixed import listings
 from tests.streams import SMALL_OPTIONS, accuracy, answers, refused
@@ -46,6 +47,13 @@ def test_any_row_survives_the_wire_the_log_and_being_cut_and_joined(rows):
     parts = [as_batch([batch.take([row]).row(0)]) for row in range(len(rows))]
     whole = Batch.joined(parts)
     assert [comparable(whole.row(row)) for row in range(len(rows))] == list(map(comparable, rows))
+
+
+def test_a_large_message_of_long_cells_is_parsed_whole():
+    row = {"photo": bytes(70_000), "body": Text("é" * 70_000), "vector": np.ones(20_000), "n": 1}
+    for x in ([row, {"n": 2}, row], ["é" * 70_000, "", "short"]):
+        request = pb.PredictRequest(samples=encode_samples(x))
+        assert LargeMessage(type(request), request.SerializeToString(), Limits()).parse() == request
 
 
 def test_an_embedding_that_is_cut_short_is_refused():

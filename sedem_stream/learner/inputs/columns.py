@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_client.batch import Array, Field, Photos, Table, Texts
+from sedem_client.batch import Array, Photos, Table, Texts
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.learner.inputs.images import ImageLayout
 from sedem_stream.learner.inputs.layout import Layout, TensorSpec
@@ -88,9 +88,8 @@ class ColumnLayout(Layout):
         fields = {row: self._as_field(cell, first_row + row) for row, cell in present.items()}
         try:
             if self.kind == "text" and fields:
-                texts = Texts(
-                    [fields[row].row(0) if row in fields else "" for row in range(len(table))]
-                )
+                # All at once, for speed, and each in its own row, for a refusal to name.
+                texts = Texts.joined([fields.get(row, Texts([""])) for row in range(len(table))])
                 values[list(fields)] = read(texts, settings, first_row)[list(fields)]
             else:
                 for row, field in fields.items():
@@ -99,7 +98,7 @@ class ColumnLayout(Layout):
             raise type(refusal)(f"in column {self.column!r}, {refusal}") from None
         return values
 
-    def _as_field(self, cell: Any, row: int) -> Field:
+    def _as_field(self, cell: Any, row: int) -> Any:
         match self.kind, cell:
             case "text", str():
                 return Texts([cell])
@@ -146,6 +145,6 @@ def _is_missing(cell: Any) -> bool:
 def _describe(cell: Any) -> str:
     if isinstance(cell, np.ndarray):
         return f"an embedding of width {len(cell)}"
-    return (
-        "a string" if isinstance(cell, str) else "bytes" if isinstance(cell, bytes) else "a number"
-    )
+    if isinstance(cell, str):
+        return "a string"
+    return "bytes" if isinstance(cell, bytes) else "a number"

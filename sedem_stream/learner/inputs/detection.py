@@ -1,6 +1,6 @@
 """How to read the columns of a model's first rows, by their values and never their labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,30 +13,27 @@ FEWEST_WORDS, SPARSE_SHARE = 4, 0.5
 # An open vocabulary has at least this many columns, this share of which come only once.
 VOCABULARY, RARE_SHARE = 32, 0.25
 
-
-def marked_kinds(table: Table, settings: Settings) -> dict[str, str]:
-    """The columns whose cells say what they are, each by the first that does."""
-    kinds = {}
-    for place, cells in table.contents.items():
-        first = next(cell for cell in cells if cell is not None)
-        kind = (
-            "text"
-            if isinstance(first, str)
-            else "photo"
-            if isinstance(first, bytes)
-            else "embedding"
-        )
-        if kind != "text" or settings.text_stem != NO_TEXT:
-            kinds[table.columns[place]] = kind
-    return kinds
+_MARKS: dict[type, str] = {str: "text", bytes: "photo"}
 
 
-def string_columns(table: Table) -> Iterator[tuple[str, bool]]:
-    """Each column with plain strings, and whether they are free text and not categories."""
-    categories = np.array(table.categories, object)
-    for place in np.flatnonzero((table.codes != NO_CATEGORY).any(0)).tolist():
-        codes = table.codes[:, place]
-        yield table.columns[place], are_texts(categories[codes[codes != NO_CATEGORY]])
+def column_kinds(
+    held: dict[str, str], judged: Table, batch: Table, settings: Settings
+) -> dict[str, str]:
+    """The columns of texts, photos and embeddings, of which the model has `held` some to be so.
+
+    Plain strings have a say if they are among the `judged` rows, and marks anywhere in the `batch`.
+    """
+    kinds, has_texts = dict(held), settings.text_stem != NO_TEXT
+    for column, strings in _plain_strings(judged) if has_texts else ():
+        if kinds.get(column, "text") == "text":
+            kinds[column] = "text" if are_texts(strings) else ""
+    for table in (batch, judged):
+        for place, cells in table.contents.items():
+            first = next(cell for cell in cells if cell is not None)
+            kind = _MARKS.get(type(first), "embedding")
+            if not kinds.get(column := table.columns[place]) and (has_texts or kind != "text"):
+                kinds[column] = kind
+    return {column: kind for column, kind in sorted(kinds.items()) if kind}
 
 
 def are_counts(table: Table) -> bool:
@@ -53,3 +50,10 @@ def are_counts(table: Table) -> bool:
     # As TF-IDF leaves them.
     lengths = np.linalg.norm(np.nan_to_num(table.numbers[is_filled.any(1)]), axis=1)
     return bool(is_open or is_whole or np.allclose(lengths, 1))
+
+
+def _plain_strings(table: Table) -> Iterator[tuple[str, Iterable[str]]]:
+    categories = np.array(table.categories, object)
+    for place in np.flatnonzero((table.codes != NO_CATEGORY).any(0)).tolist():
+        codes = table.codes[:, place]
+        yield table.columns[place], categories[codes[codes != NO_CATEGORY]]

@@ -119,17 +119,8 @@ class Schema:
     ) -> "Schema":
         """For a stream that began with the `earlier` rows; itself if it reads them as it should."""
         judged = Table.joined([earlier, table[:JUDGED_ROWS]]) if earlier else table[:JUDGED_ROWS]
-        kinds, detects = (
-            {c: each.kind for c, each in self._own.items()},
-            settings.text_stem != NO_TEXT,
-        )
-        for column, is_text in detection.string_columns(judged) if detects else ():
-            if kinds.get(column, "text") == "text":
-                kinds[column] = "text" if is_text else ""
-        for marked in (table, judged):
-            found = detection.marked_kinds(marked, settings).items()
-            kinds |= {column: kind for column, kind in found if not kinds.get(column)}
-        kinds = {column: kind for column, kind in sorted(kinds.items()) if kind}
+        held = {column: layout.kind for column, layout in self._own.items()}
+        kinds = detection.column_kinds(held, judged, table, settings)
         if len(kinds) > MOST_STEMS:
             raise LimitExceeded(
                 f"{len(kinds)} columns hold texts, photos or embeddings; the limit is {MOST_STEMS}"
@@ -148,8 +139,8 @@ class Schema:
                 f"{widest}, so leave one out, or choose narrower stems"
             )
         if not fields or filled_columns(rest) or filled_columns(table.without(list(kinds))):
-            reader = CountsLayout if detects and detection.are_counts(rest) else TableLayout
-            fields[INPUT] = reader.of(rest, settings, device)
+            is_sparse = settings.text_stem != NO_TEXT and detection.are_counts(rest)
+            fields[INPUT] = (CountsLayout if is_sparse else TableLayout).of(rest, settings, device)
         return self if self.reads_as(Schema(fields)) else Schema(fields)
 
     def admit(self, batch: Batch, settings: Settings, *, may_grow: bool) -> "Schema":
@@ -211,8 +202,9 @@ class Schema:
 
     def _embeddings(self, name: str, batch: Batch) -> Embeddings | None:
         found = batch.fields.get(_embedded(name))
-        is_own = isinstance(found, Embeddings) and found.stem == self.fields[name].stem_key
-        return found if is_own else None  # type: ignore[return-value]
+        if isinstance(found, Embeddings) and found.stem == self.fields[name].stem_key:
+            return found
+        return None
 
     def _arranged(self, batch: Batch, settings: Settings) -> dict[str, Field]:
         """What each layout is to read."""

@@ -87,7 +87,7 @@ def _from_transformers(source: str) -> Loaded:
 
     with weights.quiet_transformers():
         network, report = AutoModel.from_pretrained(
-            source, trust_remote_code=False, output_loading_info=True
+            source, trust_remote_code=False, output_loading_info=True, **weights.IN_FLOAT32
         )
         # Such as CLIP's, beside its text model.
         network = getattr(network, "vision_model", network)
@@ -100,7 +100,7 @@ def _from_transformers(source: str) -> Loaded:
         network.pooler = None  # A classifier's files have none.
     option = "interpolate_pos_encoding"
     options = {option: True} if option in inspect.signature(network.forward).parameters else {}
-    loaded = Loaded(Pooled(network.float(), **options), "transformers")
+    loaded = Loaded(Pooled(network, **options), "transformers")
     if not getattr(processor, "do_normalize", True):
         return loaded
     return loaded._replace(mean=processor.image_mean, deviation=processor.image_std)

@@ -128,7 +128,9 @@ def _load(name: str, device: torch.device) -> _Network:
             from sentence_transformers import SentenceTransformer
 
             source = str(Path(name).expanduser()) if name.startswith("~") else name
-            model = SentenceTransformer(source, device="cpu", trust_remote_code=False)
+            model = SentenceTransformer(
+                source, device="cpu", trust_remote_code=False, model_kwargs=dict(weights.IN_FLOAT32)
+            )
         digest = weights.digest_of(model).to(device)
         pack_linear_layers(model.eval().to(device, torch.float32))
         return _Network(model, digest)

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import importlib
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -17,8 +18,12 @@ T = TypeVar("T")
 # Far more than features differ by between two devices, as a share of their length.
 ROUNDING = 0.02
 MODULE = "module:"
+# Otherwise transformers makes a file's dtype the default of every thread while it loads.
+IN_FLOAT32: dict[str, Any] = {"dtype": torch.float32}
 
 _modules: dict[str, nn.Module] = {}
+# transformers changes global state while it loads.
+_one_at_a_time = threading.RLock()
 
 
 def digest_of(network: nn.Module) -> Tensor:
@@ -78,7 +83,8 @@ def modules_among(*names: str) -> list[nn.Module]:
 @contextmanager
 def loading(name: str, advice: str = "") -> Iterator[None]:
     try:
-        yield
+        with _one_at_a_time:
+            yield
     except (Refusal, MemoryError):
         raise
     except Exception as error:  # The libraries, the hub and each weight format raise their own.

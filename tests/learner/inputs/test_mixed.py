@@ -1,7 +1,9 @@
 """Rows that mix texts, photos, embeddings, dates, numbers and categories."""
 
 import io
+import pickle
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from PIL import Image
 
 from sedem_client import Text
+from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.learner.stems import weights
 from sedem_stream.store.format.codec import dumps
@@ -22,13 +25,16 @@ from tests.learner.teaching import (
     small_learner,
     teach,
 )
+from tests.streams import SMALL
 from tests.texts import tickets
 
-MEAN_COLOUR = {"stem": weights.register(torch.nn.Identity()), "resolution": 4}
+# The image stem gives a photo's mean colour.
+SETTINGS = {"stem": weights.register(torch.nn.Identity()), "resolution": 4}
+SETTINGS |= {"text_stem": "ngrams", "ngram_features": 128}
 
 
 def new_learner(**settings):
-    return small_learner(**{"text_stem": "ngrams", "ngram_features": 128} | MEAN_COLOUR | settings)
+    return small_learner(**SETTINGS | settings)
 
 
 def kinds(learner):
@@ -180,3 +186,28 @@ def test_too_many_or_too_wide_fields_are_refused():
         new_learner().accept([{f"e{n}": np.ones(4096) for n in range(3)}], ["a"])
     with pytest.raises(LimitExceeded, match="9 columns hold texts"):
         new_learner().accept([{f"e{n}": [1] for n in range(9)}], ["a"])
+
+
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    list(
+        enumerate(
+            [{}, {"prior": "recent"}, {"memory_size": 0}, {"network": "mlp"}, {"preset": "paper"}]
+        )
+    ),
+)
+def test_any_gaps_and_any_edits_leave_a_model_that_answers(seed, options):
+    rng, (rows, labels) = np.random.default_rng(seed), listings(70, seed, gaps=0.5)
+    rows[0] = listings(1)[0][0]
+    model = Sedem(**SMALL | SETTINGS | options)
+    for start, end in pairwise([0, 1, 3, 20, 45, 70]):
+        own = [rng.choice([label, f"rare {start}"], p=[0.8, 0.2]) for label in labels[start:end]]
+        model.learn(rows[start:end], own, ids=range(start, end))
+        if start > 1:
+            model.relabel([start], ["corrected"])
+            model.delete([start + 1], wait=False)
+            model.forget(own[2])
+        model = pickle.loads(pickle.dumps(model)) if start == 20 else model
+        answers = model.predict([*rows[:9], {}], top_k=99, ids=range(100, 110), reasons=2)
+        np.testing.assert_allclose(answers.top_probabilities.sum(1), 1, atol=1e-3)
+    assert len(model.review(3)) == 3 >= len(model.suspects(3))
