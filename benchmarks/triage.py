@@ -20,6 +20,8 @@ from sedem_stream.service.process import DaemonProcess
 BATCH, WRONG_SHARE = 512, 0.05
 # Labels given between two looks at the queue, and those drawn at random before the first.
 ROUND, FIRST = 100, 100
+# Training rows that are tested on instead, since a point of accuracy is worth hundreds of labels.
+MORE_TESTS = 2000
 
 
 @click.group()
@@ -61,10 +63,13 @@ def suspects(data: str, seeds: int) -> None:
 def review(data: str, seeds: int, budget: int) -> None:
     """The labels from `review` that reach the accuracy of so many random ones."""
     dataset = load(data)
-    x, y = dataset.x_train, dataset.y_train
+    rows = np.random.default_rng(0).permutation(len(dataset.y_train))
+    x, y = dataset.x_train[rows[MORE_TESTS:]], dataset.y_train[rows[MORE_TESTS:]]
+    x_test = np.concatenate([dataset.x_test, dataset.x_train[rows[:MORE_TESTS]]])
+    y_test = np.concatenate([dataset.y_test, dataset.y_train[rows[:MORE_TESTS]]])
 
     def accuracy(client: Client) -> float:
-        return float(np.mean(client.predict(dataset.x_test).labels == dataset.y_test))
+        return float(np.mean(client.predict(x_test).labels == y_test))
 
     with DaemonProcess() as daemon:
         for seed in range(seeds):
@@ -77,8 +82,8 @@ def review(data: str, seeds: int, budget: int) -> None:
                 client.predict(x[order[FIRST:]], ids=order[FIRST:])
                 given = FIRST
                 while (reached := accuracy(client)) < target and given < budget:
-                    rows = [int(each.id) for each in client.review(ROUND)]
-                    given = client.feedback(rows, y[rows]).samples_seen
+                    ids = [int(each.id) for each in client.review(ROUND)]
+                    given = client.feedback(ids, y[ids]).samples_seen
             click.echo(
                 f"seed {seed}: {target:.2%} from {budget} random, {reached:.2%} from {given}"
             )

@@ -6,7 +6,6 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 from unittest.mock import patch
@@ -68,9 +67,7 @@ def version_at(client: Client) -> int | None:
 
 def caught_up(writer: Client, replica: Client) -> bool:
     """Whether the replica that answers has all that the writer has learned."""
-    if version_at(replica) != version_at(writer):
-        return False
-    return replica.status() == replace(writer.status(), history=None)
+    return version_at(replica) == version_at(writer) and replica.status() == writer.status()
 
 
 def by_replica(fleet: DaemonProcess, name: str, model: str) -> dict[str, float]:

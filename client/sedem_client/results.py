@@ -180,8 +180,8 @@ class Status:
     coverage: float | None = None
     """The share of answers that are that confident."""
     accuracy_curve: tuple[AccuracyPoint, ...] = ()
-    history: HistoryStatus | None = None
-    """None if the model keeps none, and on a replica."""
+    history: HistoryStatus | None = field(default=None, compare=False)
+    """None if the model keeps none, and on a replica. Equal models may differ in it."""
     inputs: dict[str, str] = field(default_factory=dict)
     """By column, how it is read: `number`, `category`, `date`, `text`, `photo` or `embedding`.
 

@@ -26,14 +26,14 @@ def test_ids_with_no_input_are_named_and_the_rest_learned(taught):
     taught.predict(blobs(["cat"], 2)[0], ids=["a", "b"])
     taught.feedback(["a"], ["cat"])
     receipt = taught.feedback(["never", "a", "b"], ["cat"] * 3)
-    assert (receipt.samples_seen, receipt.expired_ids) == (102, ("never", "a"))
+    assert (receipt.samples_seen, receipt.expired_ids) == (102, ("never",))
 
 
 def test_an_input_is_learned_once_however_many_callers_label_it(taught):
     taught.predict(blobs(["cat"], 1)[0], ids=["a"])
     with ThreadPoolExecutor(16) as pool:
         receipts = list(pool.map(lambda _: taught.feedback(["a"], ["cat"]), range(16)))
-    assert sum(not receipt.expired_ids for receipt in receipts) == 1
+    assert sum(not receipt.repeated for receipt in receipts) == 1
     assert taught.status().samples_seen == 101
 
 

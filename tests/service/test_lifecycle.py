@@ -56,7 +56,8 @@ def test_every_kind_of_write_survives_a_kill_and_a_bad_model_stops_no_other(own,
 
         assert (client.status(), client.predict(x).confidences.tolist()) == before
         assert list(client.status().labels) == [*LABELS, "new"]
-        assert client.feedback(["labelled", "waiting"], [10, 11]).expired_ids == ("labelled",)
+        receipt = client.feedback(["labelled", "waiting"], [10, 11])
+        assert (receipt.expired_ids, receipt.edited + receipt.repeated) == ((), 1)
 
         assert "damaged" in client.list_models()[1].error
         assert metric(own.metrics_url, "sedem_model_up", model="ruined") == 0

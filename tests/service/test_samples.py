@@ -39,6 +39,7 @@ def test_a_daemon_and_a_model_in_process_rebuild_alike(named, daemon):
         assert (receipt.edited, receipt.unknown_ids) == (2, ("nobody",))
     assert answers(named, X) == answers(local, X)
     assert named.status() == local.status()
+    assert named.status().history == local.status().history
     assert not named.status().history.rebuilding
     assert metric(daemon.metrics_url, "sedem_samples_learned_total", model=named.model) == 120
     assert metric(daemon.metrics_url, "sedem_history_samples", model=named.model) == 118
