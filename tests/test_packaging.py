@@ -4,6 +4,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,14 @@ def wheels(tmp_path_factory):
     for project in (ROOT, ROOT / "client"):
         run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=project)
     return list(folder.iterdir())
+
+
+def test_the_wheel_holds_the_console(wheels):
+    folder = ROOT / "sedem_stream/service/http/console"
+    files = {path.relative_to(ROOT).as_posix() for path in folder.rglob("*.*")}
+    (wheel,) = (each for each in wheels if each.name.startswith("sedem_stream"))
+    with zipfile.ZipFile(wheel) as archive:
+        assert set(archive.namelist()) > files > set()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from sedem_client import Client
+from sedem_stream.cli.console_demo import serve_console
 from sedem_stream.cli.display import percent, plain, some, table
 from sedem_stream.datasets import Dataset, as_batch, batches, load, split_order, tasks_of
 from sedem_stream.service.process import DaemonProcess
@@ -24,13 +25,27 @@ BUFFERS_PER_TASK, LARGEST_BUFFER = 3, 1000
 @click.command()
 @click.option(
     "--data",
-    default="segments",
-    show_default=True,
-    help="An .npz or CSV file, or mnist, cifar10 or cifar100, which are downloaded.",
+    help="An .npz or CSV file, or mnist, cifar10 or cifar100, which are downloaded. By default, "
+    "data that needs no download.",
 )
-def demo(data: str) -> None:
+@click.option(
+    "--console",
+    "in_browser",
+    is_flag=True,
+    help="Leave the daemon running, with inputs to review in a browser.",
+)
+def demo(data: str | None, in_browser: bool) -> None:
     """Start a daemon and watch it learn classes in turn."""
-    console, dataset = Console(highlight=False), load(data)
+    # Unwinding stops the daemon, which dying at once would leave behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    console = Console(highlight=False)
+    if in_browser:
+        serve_console(data, console)
+    else:
+        _watch(load(data or "segments"), console)
+
+
+def _watch(dataset: Dataset, console: Console) -> None:
     labels = np.unique(dataset.y_train)
     per_task = max(2, math.ceil(len(labels) / MOST_TASKS))
     tasks = [labels[start : start + per_task] for start in range(0, len(labels), per_task)]
@@ -46,8 +61,6 @@ def demo(data: str) -> None:
         options += ["--set", f"buffer_capacity={buffer}"]
         console.print(f"For so short a stream, its buffer is cut to {buffer}.")
 
-    # Unwinding stops the daemon, which dying at once would leave behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with DaemonProcess(*options) as daemon, Client(daemon.address) as client:
         console.print(f"Daemon at {daemon.address}, metrics at {daemon.metrics_url}\n")
         rows = _teach(client, dataset, tasks, console)

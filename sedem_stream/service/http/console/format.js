@@ -1,0 +1,33 @@
+// Figures in words.
+
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+
+export const whole = formatter({ maximumFractionDigits: 0 });
+export const compact = formatter({ notation: "compact", maximumFractionDigits: 1 });
+/** Six digits, but never fewer than the whole part has. */
+export const decimal = formatter({
+  maximumSignificantDigits: 6,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+  useGrouping: false,
+});
+
+export function percent(share, digits = 0) {
+  return share == null ? "–" : `${(100 * share).toFixed(digits)}%`;
+}
+
+export function count(number, noun) {
+  return `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log2(size || 1) / 10));
+  return `${Number((size / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+export function moment(seconds) {
+  return new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** The order of a dictionary, in which 9 comes before 10. */
+export const alphabetical = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,0 +1,84 @@
+// Accuracy over the stream, with a mark for each event. It is laid out in percent, so it fits any width.
+
+import { fill, h, svg } from "../dom.js";
+import { compact, percent, whole } from "../format.js";
+
+const SERIES = [
+  { key: "prequential_accuracy", name: "Recent", kind: "recent" },
+  { key: "retained_accuracy", name: "Retained", kind: "retained" },
+];
+
+/** `marks` each have `at`, a `kind` and a `name`. The stream has `end` samples. */
+export function accuracyChart(points, marks, end) {
+  const lowest = Math.min(...points.flatMap((point) => SERIES.map(({ key }) => point[key] ?? 1)));
+  const floor = [0.96, 0.8, 0.6, 0].find((each) => each <= lowest);
+  const x = (at) => (100 * at) / end;
+  const y = (share) => (100 * (1 - share)) / (1 - floor);
+  const upright = (kind, at) =>
+    svg(`line.${kind}`, { x1: `${x(at)}%`, x2: `${x(at)}%`, y1: 0, y2: "100%" });
+
+  const levels = [0, 1, 2, 3, 4]
+    .map((step) => floor + (step * (1 - floor)) / 4)
+    .map((share) => [
+      svg("line.level", { x1: 0, x2: "100%", y1: `${y(share)}%`, y2: `${y(share)}%` }),
+      svg("text", { x: -8, y: `${y(share)}%`, dy: 4, "text-anchor": "end" }, percent(share)),
+    ]);
+  const counts = ticks(end).map((at) =>
+    svg("text", { x: `${x(at)}%`, y: "100%", dy: 20, "text-anchor": "middle" }, compact(at)),
+  );
+  const curves = SERIES.map(({ key, kind }) => {
+    const corners = points
+      .filter((point) => point[key] != null)
+      .map((point) => `${x(point.at)},${y(point[key])}`);
+    // The first corner twice, so that a lone point is drawn too.
+    return svg(`polyline.${kind}`, { points: [corners[0], ...corners].join(" ") });
+  });
+
+  const legend = h("figcaption");
+  const pointer = svg("g");
+  const kinds = new Map(marks.map(({ kind, name }) => [kind, name]));
+  function read(point) {
+    fill(pointer, point && upright("pointer", point.at));
+    fill(
+      legend,
+      SERIES.map(({ key, name, kind }) =>
+        h(`span.key.${kind}`, name, point && h("b", percent(point[key], 1))),
+      ),
+      point
+        ? h("span", `at sample ${whole(point.at)}`)
+        : [...kinds].map(([kind, name]) => h(`span.key.${kind}`, name)),
+    );
+  }
+  function onpointermove({ clientX, currentTarget }) {
+    const { left, width } = currentTarget.getBoundingClientRect();
+    const distance = (point) => Math.abs(point.at - (end * (clientX - left)) / width);
+    read(points.reduce((best, point) => (distance(point) < distance(best) ? point : best)));
+  }
+  read();
+
+  const summary = SERIES.map(({ key, name }) => `${name} ${percent(points.at(-1)[key], 1)}`).join(
+    ", ",
+  );
+  const plot = svg(
+    "svg",
+    {
+      role: "img",
+      "aria-label": `Accuracy by samples learned. ${summary}`,
+      onpointermove,
+      onpointerleave: () => read(),
+    },
+    levels,
+    counts,
+    marks.map(({ at, kind }) => upright(kind, at)),
+    svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, curves.reverse()),
+    pointer,
+  );
+  return h("figure.chart", legend, h("div", plot));
+}
+
+/** Up to six round numbers from 0 to `end`. */
+function ticks(end) {
+  const unit = 10 ** Math.max(0, Math.floor(Math.log10(end / 5)));
+  const step = unit * [1, 2, 5, 10].find((factor) => end / (factor * unit) < 6);
+  return Array.from({ length: Math.floor(end / step) + 1 }, (_, place) => place * step);
+}

@@ -1,0 +1,121 @@
+// The fields in which a person gives one input. Each has an `element`, `read` and `write`.
+// `read` gives the API's form of the value, or null if the field is empty, or throws why it is wrong.
+
+import { fill, h } from "../dom.js";
+import { icon } from "./icons.js";
+import { attempt } from "./notices.js";
+import { preview } from "./preview.js";
+
+/** For a model whose status has these `kinds` of input. Every change raises an input event. */
+export function inputForm(kinds, takesRows, limits) {
+  if (!takesRows)
+    return field(
+      kinds.input,
+      { text: "Text", photo: "Photo", image: "Photo" }[kinds.input] ?? "Numbers",
+      limits,
+    );
+  const fields = Object.entries(kinds).map(([column, kind]) => ({
+    column,
+    kind,
+    ...field(kind, column, limits),
+  }));
+  const labelled = ({ column, kind, element }) =>
+    h(
+      ["number", "category", "date"].includes(kind) ? "div" : "div.wide",
+      h("span", column),
+      element,
+    );
+  return {
+    element: h("div.fields", fields.map(labelled)),
+    read() {
+      const cells = fields
+        .map(({ column, read }) => [column, read()])
+        .filter(([, cell]) => cell !== null);
+      return cells.length ? Object.fromEntries(cells) : null;
+    },
+    write: (row) =>
+      fields.forEach(({ column, write }) => write(Object.hasOwn(row, column) ? row[column] : null)),
+  };
+}
+
+function field(kind, name, limits) {
+  if (kind === "photo" || kind === "image") return photoField(name, limits);
+  const line = (attributes) =>
+    h("input", { "aria-label": name, autocomplete: "off", ...attributes });
+  const area = (placeholder) =>
+    h("textarea", { "aria-label": name, rows: 3, dir: "auto", placeholder });
+  if (kind === "text") return typed(area("Type or paste a text"), (text) => text);
+  if (kind === "category") return typed(line(), (text) => text);
+  if (kind === "date") return typed(line({ type: "date" }), (text) => ({ $date: text }));
+  if (kind === "number") return typed(line(), (text) => number(text, name));
+  const numbers = (text) =>
+    text
+      .split(/[\s,;[\]]+/)
+      .filter(Boolean)
+      .map((each) => number(each, name));
+  return typed(area("Numbers, with commas or spaces between them"), numbers);
+}
+
+function typed(element, parse) {
+  return {
+    element,
+    read: () => (element.value.trim() ? parse(element.value) : null),
+    write: (value) => (element.value = value?.$text ?? value ?? ""),
+  };
+}
+
+function number(text, name) {
+  if (!Number.isFinite(Number(text))) throw new Error(`${name}: “${text}” is not a number.`);
+  return Number(text);
+}
+
+function photoField(name, limits) {
+  let photo = null;
+  const shown = h("span");
+  const chooser = h("input", {
+    type: "file",
+    accept: "image/*,.heic",
+    "aria-label": name,
+    oninput: (event) => (event.stopPropagation(), take(chooser.files[0])),
+  });
+  const element = h(
+    "label.drop",
+    {
+      ondragover: (event) => event.preventDefault(),
+      ondrop: (event) => (event.preventDefault(), take(event.dataTransfer.files[0])),
+      onpaste: (event) => take(event.clipboardData.files[0]),
+    },
+    chooser,
+    shown,
+  );
+
+  function write(value) {
+    photo = value;
+    fill(shown, photo ? preview(photo) : [icon("photo"), "Drop a photo here, or choose one"]);
+  }
+
+  function take(file) {
+    attempt(async () => {
+      if (!file) return;
+      chooser.value = "";
+      // Base64 takes four bytes for three.
+      const most = 0.75 * limits.max_message_mib;
+      if (file.size > most * 2 ** 20)
+        throw new Error(`${file.name} is too large. The limit is ${most} MiB.`);
+      write({ $photo: await base64(file) });
+      element.dispatchEvent(new Event("input", { bubbles: true }));
+    });
+  }
+
+  write(null);
+  return { element, read: () => photo, write };
+}
+
+function base64(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split(",").at(-1));
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+}

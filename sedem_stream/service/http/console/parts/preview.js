@@ -1,0 +1,59 @@
+// An input, as a person would want to see it: a photo, a text, a row, or the start of a vector.
+
+import { h } from "../dom.js";
+import { count, decimal } from "../format.js";
+
+const MOST_LETTERS = 400;
+const MOST_CELLS = 24;
+const MOST_NUMBERS = 6;
+
+export function preview(input) {
+  if (input?.constructor !== Object || "$photo" in input || "$text" in input) return value(input);
+  const cells = Object.entries(input).map(([column, cell]) =>
+    h(isWide(cell) ? "div.wide" : "div", h("dt", column), h("dd", value(cell))),
+  );
+  const rest = cells.splice(MOST_CELLS);
+  return [
+    h("dl.cells", cells),
+    rest.length > 0 &&
+      h("details", h("summary", count(rest.length, "more column")), h("dl.cells", rest)),
+  ];
+}
+
+function value(cell) {
+  if (cell == null || cell === "") return h("span.muted", "–");
+  if (typeof cell === "number") return decimal(cell);
+  if (Array.isArray(cell)) return vector(cell.flat(Infinity));
+  if (cell.$photo === "") return h("span.muted", "No picture");
+  // A browser tells an image's format from its bytes, whatever this says.
+  if (cell.$photo)
+    return h("img.photo", {
+      src: `data:image/jpeg;base64,${cell.$photo}`,
+      alt: "Photo",
+    });
+  return text(cell.$text ?? cell);
+}
+
+function text(words) {
+  const paragraph = h("p.text", { dir: "auto" }, words.slice(0, MOST_LETTERS));
+  if (words.length > MOST_LETTERS) {
+    paragraph.append(
+      "… ",
+      h("button.small.quiet", { onclick: () => paragraph.replaceChildren(words) }, "Show all"),
+    );
+  }
+  return paragraph;
+}
+
+function vector(numbers) {
+  const start = numbers.slice(0, MOST_NUMBERS).map(decimal).join(", ");
+  return h(
+    "p.text",
+    start,
+    numbers.length > MOST_NUMBERS && h("span.muted", ` … ${count(numbers.length, "number")}`),
+  );
+}
+
+function isWide(cell) {
+  return Array.isArray(cell) || (cell?.$text ?? cell)?.length > 40;
+}
