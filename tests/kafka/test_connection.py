@@ -13,9 +13,13 @@ from sedem_stream.ingest.kafka.connection import Connection
 SECRET = "hunter2"
 
 
-def connection(tmp_path, text):
-    (file := tmp_path / "kafka.properties").write_bytes(text.encode())
-    return Connection.of("kafka://127.0.0.1:9092/rows", file)
+@pytest.fixture
+def connection(kafka, tmp_path):
+    def connection(text):
+        (file := tmp_path / "kafka.properties").write_bytes(text.encode())
+        return Connection.of(f"kafka://{kafka.address}/rows", file)
+
+    return connection
 
 
 def test_a_url_may_name_several_brokers():
@@ -40,9 +44,9 @@ def test_a_wrong_url_is_not_repeated(url):
     assert SECRET not in str(caught.value)
 
 
-def test_properties_are_read_as_people_save_them(tmp_path):
+def test_properties_are_read_as_people_save_them(connection):
     text = "\ufeff# A note\r\n! Another\r\n\r\n sasl.username = ann \r\nsasl.password=a=b:#\\c\r\n"
-    found = connection(tmp_path, f"{text}enable.auto.commit: true\r\ndebug=all")
+    found = connection(f"{text}enable.auto.commit: true\r\ndebug=all")
     assert found.properties == {"sasl.username": "ann", "sasl.password": "a=b:#\\c"}
     assert "a=b" not in repr(found)
 
@@ -57,9 +61,9 @@ def test_properties_are_read_as_people_save_them(tmp_path):
         (f"sasl.password={SECRET}\nsecurity.protocol={SECRET}", "security.protocol"),
     ],
 )
-def test_a_mistake_in_the_properties_is_named_without_the_secret(tmp_path, text, cause):
+def test_a_mistake_in_the_properties_is_named_without_the_secret(connection, text, cause):
     with pytest.raises(InvalidInput, match=cause) as caught:
-        connection(tmp_path, text).open(Producer, {}, {})
+        connection(text).open(Producer, {}, {})
     assert SECRET not in str(caught.value)
 
 
@@ -77,10 +81,10 @@ def test_a_topic_is_not_written_to_itself(drain):
     assert "must all differ" in drain("predict", "--to", "rows", status=1).output()
 
 
-def test_without_the_extra_the_command_says_what_to_type(kafka):
+def test_without_the_extra_the_command_says_what_to_type(kafka, daemon):
     code = "import sys; sys.modules['confluent_kafka'] = None; import sedem_stream.__main__"
     command = [sys.executable, "-c", code, "learn", f"kafka://{kafka.address}/rows"]
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = subprocess.run([*command, "--address", daemon.address], capture_output=True, text=True)
     assert (
         result.stderr == "Error: Kafka needs an extra; in the clone, run: pip install '.[kafka]'\n"
     )
