@@ -34,6 +34,9 @@ class CellType(Enum):
     """A photo's bytes, alone or as Hugging Face's `{"bytes": ..., "path": ...}`."""
     UNUSABLE = auto()
 
+    # Every cell is counted by its type, and Enum's own hash is a call into Python.
+    __hash__ = object.__hash__
+
 
 class Quoted(str):
     """A CSV cell in quotation marks, by which R tells the text `"NA"` from a gap."""

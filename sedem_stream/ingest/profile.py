@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
@@ -25,6 +26,7 @@ _WITH_MARK = {
     CellType.COMMA_OR_THOUSANDS,
 }
 _NUMERIC = {CellType.NUMBER, CellType.QUANTITY, *_WITH_MARK}
+_WORDY = {CellType.TEXT, CellType.QUANTITY}
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s?(\D{1,6})")
 _TIME_NAME = re.compile(r"date|day\b|time|created|updated|_at\b", re.IGNORECASE)
 # A spreadsheet's serial day, or Unix time in seconds or milliseconds.
@@ -42,6 +44,24 @@ class ColumnProfile:
     """The earliest ones, each with its first line."""
     dates: DateProfile = field(default_factory=DateProfile)
     texts: TextProfile = field(default_factory=TextProfile)
+
+    def add(self, lines: Sequence[int], cells: Sequence[Any]) -> None:
+        types = list(map(type_of, cells))
+        self.counts.update(types)
+        for cell_type in dict.fromkeys(types):
+            if cell_type not in self.first_seen:
+                at = types.index(cell_type)
+                self.first_seen[cell_type] = lines[at], cells[at]
+        # Numbers are dates only if all are, so most columns are spared the parsing.
+        if self.dates.first_other and _WORDY.isdisjoint(types):
+            return
+        for line, cell, cell_type in zip(lines, cells, types, strict=True):
+            if cell_type is CellType.TEXT:
+                self.texts.add(text := str(cell).strip())
+                if len(self.categories) < CATEGORIES_KEPT:
+                    self.categories.setdefault(text[:CATEGORY_LENGTH], line)
+            if cell_type in _WORDY or not (self.dates.first_other or cell_type is CellType.MISSING):
+                self.dates.add(line, cell)
 
     @property
     def present(self) -> int:
@@ -71,26 +91,15 @@ class TableProfile:
         self.columns: dict[str, ColumnProfile] = {}
         self._last_line = 0
 
-    def add(self, record: Record) -> None:
-        line, row = record
-        self.rows += 1
-        if row.keys() != self.columns.keys():
-            self._note_keys(line, row)
-        for name, cell in row.items():
-            column, cell_type = self.columns[name], type_of(cell)
-            column.counts[cell_type] += 1
-            if cell_type not in column.first_seen:
-                column.first_seen[cell_type] = line, cell
-            if cell_type is CellType.TEXT:
-                column.texts.add(text := str(cell).strip())
-                if len(column.categories) < CATEGORIES_KEPT:
-                    column.categories.setdefault(text[:CATEGORY_LENGTH], line)
-            if cell_type is CellType.MISSING:
-                continue
-            # Numbers are dates only if all are, so most columns are spared the parsing.
-            if cell_type in (CellType.TEXT, CellType.QUANTITY) or not column.dates.first_other:
-                column.dates.add(line, cell)
-        self._last_line = line
+    def add(self, records: Iterable[Record]) -> None:
+        """Column by column, for each run of rows that have the same keys."""
+        for names, run in groupby(records, key=lambda record: tuple(record[1])):
+            lines, rows = zip(*run, strict=True)
+            self._note_keys(lines[0], rows[0])
+            columns = zip(*(row.values() for row in rows), strict=True)
+            for name, cells in zip(names, columns, strict=True):
+                self.columns[name].add(lines, cells)
+            self.rows, self._last_line = self.rows + len(rows), lines[-1]
 
     def is_complete(self, name: str) -> bool:
         """Whether every row has a number in this column."""

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 from sedem_stream.ingest.source import ReadOptions
 
+_AS_JSON = json.JSONEncoder(default=str).encode
+
 
 @dataclass(frozen=True)
 class RowRange:
@@ -36,7 +38,7 @@ class RowRanges:
 
     def add(self, row: object) -> None:
         self._rows += 1
-        self._running.update(json.dumps(row, default=str).encode())
+        self._running.update(_AS_JSON(row).encode())
         start = self._starts.get(digest := self._running.hexdigest())
         if start is not None and (start == 0 or start in self._by_stop):
             self._by_stop[self._rows] = RowRange(start, self._rows, digest)

@@ -1,7 +1,7 @@
 """A table of any format as batches. What could be read in two ways is refused, with its line.
 
-A file is checked to its end before its first batch, so a faulty one teaches nothing. A pipe is
-checked as it comes.
+A file is checked to its end before its first batch, so a faulty one teaches nothing. It is then read
+again while the daemon learns, which keeps memory flat. A pipe is checked as it comes.
 """
 
 from collections.abc import Iterable, Iterator
@@ -73,7 +73,7 @@ class Table(Source):
         self.has_labels = label is not None
         self.id_heading = "row" if self._ids.name is None else "id"
         if not pipe:
-            self._check(self._refusing_totals(chain.from_iterable(self._chunks)))
+            self._check(self._refusing_totals(self._chunks))
             self._labels.require_some()
             self.total = self._profile.rows
 
@@ -87,7 +87,7 @@ class Table(Source):
             yield from self._batches(self._checked_records())
             return
         for chunk in self._chunks:
-            self._check(chunk)
+            self._check([chunk])
             yield from self._batch(chunk)
         self._labels.require_some()
         self._require_samples()
@@ -127,25 +127,28 @@ class Table(Source):
         if chunk:
             yield chunk
 
-    def _refusing_totals(self, records: Iterable[Record]) -> Iterator[Record]:
+    def _refusing_totals(self, chunks: Iterable[list[Record]]) -> Iterator[list[Record]]:
         """A spreadsheet's last row may be one of totals, which would pass for a sample."""
         totals, last = 0, None
-        for line, row in records:
-            is_total = str(next(iter(row.values()), "")).strip().lower() in _TOTALS
-            totals += is_total
-            last = line if is_total and self._labels.keeps(row) else None
-            yield line, row
+        for chunk in chunks:
+            for line, row in chunk:
+                is_total = str(next(iter(row.values()), "")).strip().lower() in _TOTALS
+                totals += is_total
+                last = line if is_total and self._labels.keeps(row) else None
+            yield chunk
         if last and totals == 1 and self._profile.rows > 2:
             raise self._profile.error_at(last, "this looks like a row of totals; remove it")
 
-    def _check(self, records: Iterable[Record]) -> None:
-        for line, row in records:
-            self._rows_checked += 1
+    def _check(self, chunks: Iterable[list[Record]]) -> None:
+        for chunk in chunks:
+            self._rows_checked += len(chunk)
             if self._options.purpose == "learn" and not self._pipe:
-                self._ranges.add(row)
-            if self._labels.check(line, row):
-                self._profile.add((line, self._with_lists(row)))
-                self._ids.add(line, row)
+                for _, row in chunk:
+                    self._ranges.add(row)
+            kept = [record for record in chunk if self._labels.check(*record)]
+            self._profile.add((line, self._with_lists(row)) for line, row in kept)
+            for record in kept:
+                self._ids.add(*record)
         if self._profile.rows:
             self._ids.settle()
             self.is_numbered = self._ids.is_numbered

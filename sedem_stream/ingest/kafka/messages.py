@@ -88,8 +88,7 @@ class Reader:
             for _, row in records:
                 row[name] = as_list(row.get(name))
         profile, features = _Profile(NAME, "offset"), Features(_LABEL, None, options)
-        for record in records:
-            profile.add(record)
+        profile.add(records)
         features.fit(profile)
         samples = [features.read(row, NAME) for _, row in records]
         if any(sample is None for sample in samples):
