@@ -8,7 +8,8 @@ from sedem_stream.runtime.limits import MIB, Limits
 # A young model is saved whenever it has grown by this share, so that a restart takes a small part
 # of the time that learning took; but not for less work than a start takes anyway.
 GROWTH, LEAST_SECONDS = 0.05, 3.0
-# A pause this long is used to save, once this share of either limit has been reached.
+# A pause this long is used to save, once a replay would take this share of its limit. Size has no
+# say in that: one photo may be megabytes of log, and is replayed at once.
 IDLE_SECONDS, IDLE_SHARE = 2.0, 0.03
 # A trickle is saved too, so that its raw inputs leave the log.
 STALE_SECONDS = 600.0
@@ -37,14 +38,12 @@ class Backlog:
     ) -> bool:
         if not self.size:
             return self.is_urgent
-        share = max(
-            self.seconds / limits.max_replay_seconds, self.size / (limits.max_replay_mib * MIB)
-        )
+        share = IDLE_SHARE if now - self.last_write > IDLE_SECONDS else 1
         has_grown = samples_seen >= (1 + GROWTH) * self.saved_samples
         return (
             self.is_urgent
-            or self.size >= most_bytes
-            or share >= (IDLE_SHARE if now - self.last_write > IDLE_SECONDS else 1)
+            or self.size >= min(most_bytes, limits.max_replay_mib * MIB)
+            or self.seconds >= share * limits.max_replay_seconds
             or (has_grown and self.seconds >= LEAST_SECONDS)
             or now - self.first_write > STALE_SECONDS
         )

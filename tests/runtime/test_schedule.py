@@ -18,6 +18,7 @@ def no_checkpoints_by_the_clock():
         (2, MIB, 2000, 0, False),
         (4, MIB, 1051, 0, True),
         (0.1, 100, 1001, 5, False),
+        (0.1, 8 * MIB, 1001, 5, False),
         (1, 100, 1001, 5, True),
         (0.1, 100, 1001, 601, True),
         (0, 0, 1000, 601, False),
