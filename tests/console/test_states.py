@@ -1,12 +1,15 @@
 """When there is nothing to show, too much to show, or no right to show it."""
 
 import datetime
+import io
 
 import numpy as np
+from PIL import Image
 from playwright.sync_api import expect
 
 from reliability.fleet import eventually
 from sedem_client import Text
+from sedem_stream.runtime.listings import MAX_INPUT_BYTES
 from tests.console.browsing import READ_ONLY, SCREENS
 from tests.console.inputs import LABELS, Photos, Rows, Texts, inputs, leave_waiting, teach
 from tests.streams import blobs
@@ -103,6 +106,24 @@ def test_paging_through_labels_samples_and_the_queue(user, client):
     user.button("Skip the rest").click()
     user.sees("You have reached the end")
     assert len(client.review(50)) == 30
+
+
+def test_a_page_of_photos_that_is_more_than_one_list_may_read(user, client):
+    photos = inputs(Photos, LABELS, 0)
+    for photo, label in zip(photos, LABELS, strict=True):
+        client.learn([photo + bytes(MAX_INPUT_BYTES // 3)], [label], ids=[label])
+    user.open("samples")
+    assert user.listed() == LABELS[::-1]
+    assert Photos.shows(user.cards.last, photos[0])
+
+
+def test_a_photo_in_a_format_that_only_the_browser_reads(user, client):
+    teach(client, Photos)
+    Image.open(io.BytesIO(*inputs(Photos, ["owl"], 2))).save(webp := io.BytesIO(), "WEBP")
+    user.open("try")
+    file = {"name": "owl.webp", "mimeType": "image/webp", "buffer": webp.getvalue()}
+    user.page.get_by_label("Photo", exact=True).set_input_files(file)
+    expect(user.page.locator(".verdict .chip")).to_have_text("owl")
 
 
 def test_no_suspect_is_passed_over_when_others_are_corrected(user, client):

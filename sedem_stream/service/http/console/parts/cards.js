@@ -8,8 +8,6 @@ import { load } from "./states.js";
 import { button } from "./widgets.js";
 
 export const PAGE = 24;
-/** The query for a list of samples that are to be shown. */
-export const WITH_INPUTS = { inputs: true, thumbnail: 256 };
 
 /**
  * An action has a `name`, an `icon`, its `keys`, and `run(samples)`. It may have `choose(samples)`,
@@ -180,11 +178,4 @@ export async function loadCards(place, produce) {
 
 export function focusCards(place) {
   place.querySelector('.card[tabindex="0"]')?.focus({ preventScroll: true });
-}
-
-/** The stored inputs of learned samples, by id. */
-export async function inputsOf(api, ids) {
-  if (!ids.length) return new Map();
-  const { samples } = await api.get("/samples", { ids, limit: ids.length, ...WITH_INPUTS });
-  return new Map(samples.map(({ id, input }) => [id, input]));
 }

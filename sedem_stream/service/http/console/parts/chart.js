@@ -10,7 +10,8 @@ const SERIES = [
 
 /** `marks` each have `at`, a `kind` and a `name`. The stream has `end` samples. */
 export function accuracyChart(points, marks, end) {
-  const lowest = Math.min(...points.flatMap((point) => SERIES.map(({ key }) => point[key] ?? 1)));
+  const series = SERIES.filter(({ key }) => points.some((point) => point[key] != null));
+  const lowest = Math.min(...points.flatMap((point) => series.map(({ key }) => point[key] ?? 1)));
   const floor = [0.96, 0.8, 0.6, 0].find((each) => each <= lowest);
   const x = (at) => (100 * at) / end;
   const y = (share) => (100 * (1 - share)) / (1 - floor);
@@ -26,7 +27,7 @@ export function accuracyChart(points, marks, end) {
   const counts = ticks(end).map((at) =>
     svg("text", { x: `${x(at)}%`, y: "100%", dy: 20, "text-anchor": "middle" }, compact(at)),
   );
-  const curves = SERIES.map(({ key, kind }) => {
+  const curves = series.map(({ key, kind }) => {
     const corners = points
       .filter((point) => point[key] != null)
       .map((point) => `${x(point.at)},${y(point[key])}`);
@@ -41,7 +42,7 @@ export function accuracyChart(points, marks, end) {
     fill(pointer, point && upright("pointer", point.at));
     fill(
       legend,
-      SERIES.map(({ key, name, kind }) =>
+      series.map(({ key, name, kind }) =>
         h(`span.key.${kind}`, name, point && h("b", percent(point[key], 1))),
       ),
       point
@@ -56,14 +57,12 @@ export function accuracyChart(points, marks, end) {
   }
   read();
 
-  const summary = SERIES.map(({ key, name }) => `${name} ${percent(points.at(-1)[key], 1)}`).join(
-    ", ",
-  );
+  const summary = series.map(({ key, name }) => `${name} ${percent(points.at(-1)[key], 1)}`);
   const plot = svg(
     "svg",
     {
       role: "img",
-      "aria-label": `Accuracy by samples learned. ${summary}`,
+      "aria-label": `Accuracy by samples learned. ${summary.join(", ")}`,
       onpointermove,
       onpointerleave: () => read(),
     },

@@ -60,8 +60,13 @@ function typed(element, parse) {
   return {
     element,
     read: () => (element.value.trim() ? parse(element.value) : null),
-    write: (value) => (element.value = value?.$text ?? value ?? ""),
+    write: (value) => (element.value = value?.$text ?? shortened(value) ?? ""),
   };
+}
+
+/** 1.1 in place of 1.0999999999999999. */
+function shortened(value) {
+  return typeof value === "number" && value % 1 ? Number(value.toPrecision(12)) : value;
 }
 
 function number(text, name) {
@@ -74,7 +79,7 @@ function photoField(name, limits) {
   const shown = h("span");
   const chooser = h("input", {
     type: "file",
-    accept: "image/*,.heic",
+    accept: "image/*",
     "aria-label": name,
     oninput: (event) => (event.stopPropagation(), take(chooser.files[0])),
   });
@@ -100,15 +105,26 @@ function photoField(name, limits) {
       chooser.value = "";
       // Base64 takes four bytes for three.
       const most = 0.75 * limits.max_message_mib;
-      if (file.size > most * 2 ** 20)
+      const sendable = await asJpegOrPng(file);
+      if (sendable.size > most * 2 ** 20)
         throw new Error(`${file.name} is too large. The limit is ${most} MiB.`);
-      write({ $photo: await base64(file) });
+      write({ $photo: await base64(sendable) });
       element.dispatchEvent(new Event("input", { bubbles: true }));
     });
   }
 
   write(null);
   return { element, read: () => photo, write };
+}
+
+/** The daemon reads no other format. What the browser cannot read either, the daemon refuses. */
+async function asJpegOrPng(file) {
+  if (["image/jpeg", "image/png"].includes(file.type)) return file;
+  const image = await createImageBitmap(file).catch(() => null);
+  if (!image) return file;
+  const canvas = new OffscreenCanvas(image.width, image.height);
+  canvas.getContext("2d").drawImage(image, 0, 0);
+  return canvas.convertToBlob();
 }
 
 function base64(file) {

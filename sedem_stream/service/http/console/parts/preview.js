@@ -7,12 +7,13 @@ const MOST_LETTERS = 400;
 const MOST_CELLS = 24;
 const MOST_NUMBERS = 6;
 
-export function preview(input) {
+/** The cells of a row past `mostCells` are folded away. */
+export function preview(input, mostCells = MOST_CELLS) {
   if (input?.constructor !== Object || "$photo" in input || "$text" in input) return value(input);
   const cells = Object.entries(input).map(([column, cell]) =>
     h(isWide(cell) ? "div.wide" : "div", h("dt", column), h("dd", value(cell))),
   );
-  const rest = cells.splice(MOST_CELLS);
+  const rest = cells.splice(mostCells);
   return [
     h("dl.cells", cells),
     rest.length > 0 &&

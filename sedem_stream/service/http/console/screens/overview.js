@@ -69,7 +69,7 @@ function describe(model, status) {
     panel("Accuracy over time", curve(status)),
     h(
       "div.columns",
-      panel("Recall by label", recalls(model, status.labels)),
+      panel("Recall by label", recalls(model, status)),
       h("div.stack", panel("Experts", experts(status.experts)), panel("Drift", drifts(status))),
     ),
   ];
@@ -115,9 +115,10 @@ function figures(status) {
 }
 
 function curve({ accuracy_curve, events, experts, samples_seen }) {
-  const points = accuracy_curve.filter(
-    (point) => (point.prequential_accuracy ?? point.retained_accuracy) != null,
-  );
+  // On a handful of held-out samples, retained accuracy leaps between 0 and 100%.
+  const points = accuracy_curve
+    .map((point) => (point.at < FEW_PROBES_BELOW ? { ...point, retained_accuracy: null } : point))
+    .filter((point) => (point.prequential_accuracy ?? point.retained_accuracy) != null);
   if (!points.length)
     return h("p.muted", "The curve begins once the model has been tested on a few more samples.");
   const marks = [
@@ -131,7 +132,7 @@ function curve({ accuracy_curve, events, experts, samples_seen }) {
   return accuracyChart(points, marks, Math.max(samples_seen, points.at(-1).at));
 }
 
-function recalls(model, labels) {
+function recalls(model, { labels, samples_seen }) {
   const rows = labels
     .toSorted(weakestFirst)
     .slice(0, MOST_LABELS)
@@ -142,6 +143,8 @@ function recalls(model, labels) {
     ]);
   return [
     table(["Weakest first", ">Samples", "Recall"], rows),
+    samples_seen < FEW_PROBES_BELOW &&
+      h("p.muted.small", "So far each rests on only a few held-out samples."),
     labels.length > rows.length &&
       h("a", { href: link(model, "labels") }, `All ${count(labels.length, "label")}`),
   ];

@@ -2,7 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { alphabetical } from "../format.js";
-import { cards, focusCards, loadCards, PAGE, WITH_INPUTS } from "../parts/cards.js";
+import { cards, focusCards, loadCards, PAGE } from "../parts/cards.js";
 import {
   deletion,
   idsOf,
@@ -15,6 +15,7 @@ import {
 } from "../parts/edits.js";
 import { notify } from "../parts/notices.js";
 import { empty } from "../parts/states.js";
+import { WITH_INPUTS } from "../parts/stored.js";
 import { button, chip, heading } from "../parts/widgets.js";
 
 const LONGEST_LIST = 1000;

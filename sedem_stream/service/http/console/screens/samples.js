@@ -2,7 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { count, whole } from "../format.js";
-import { cards, inputsOf, loadCards, PAGE, WITH_INPUTS } from "../parts/cards.js";
+import { cards, loadCards, PAGE } from "../parts/cards.js";
 import {
   deletion,
   idsOf,
@@ -17,6 +17,7 @@ import { icon } from "../parts/icons.js";
 import { pickLabel } from "../parts/label_picker.js";
 import { notify } from "../parts/notices.js";
 import { empty } from "../parts/states.js";
+import { inputsOf, storedSamples } from "../parts/stored.js";
 import { button, chip, heading, pager } from "../parts/widgets.js";
 import { link } from "../route.js";
 
@@ -94,8 +95,7 @@ export async function samples({ model, api, status, query }) {
 /** A page starts at a sample's number, so the millionth costs no more than the first. */
 function historyFrom(api, filter) {
   return async (before) => {
-    const asked = { limit: PAGE + 1, before, ...filter, ...WITH_INPUTS };
-    const { samples } = await api.get("/samples", asked);
+    const samples = await storedSamples(api, { limit: PAGE + 1, before, ...filter });
     const shown = samples.slice(0, PAGE);
     return { shown, following: samples.length > PAGE ? shown.at(-1).number : undefined };
   };

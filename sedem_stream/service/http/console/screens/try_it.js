@@ -2,18 +2,19 @@
 
 import { h } from "../dom.js";
 import { percent } from "../format.js";
-import { inputsOf } from "../parts/cards.js";
 import { idsOf, labelChooser, labelsOf, warnOfLeftovers } from "../parts/edits.js";
 import { inputForm } from "../parts/input_form.js";
 import { attempt, notify } from "../parts/notices.js";
 import { preview } from "../parts/preview.js";
 import { empty, load } from "../parts/states.js";
+import { inputsOf } from "../parts/stored.js";
 import { banner, button, chip, heading, meter, panel } from "../parts/widgets.js";
 import { link } from "../route.js";
 
 const PAUSE_MS = 250;
 const LISTED = 5;
 const EXAMPLES = 100;
+const NEAREST_CELLS = 6;
 
 export function tryIt({ model, api, status, query, mayWrite, limits }) {
   const isNew = !Object.keys(status.inputs).length;
@@ -85,7 +86,7 @@ export function tryIt({ model, api, status, query, mayWrite, limits }) {
     const example = ({ id, label, similarity }) =>
       h(
         "li",
-        inputs.has(id) && h("div.input", preview(inputs.get(id))),
+        inputs.has(id) && h("div.input", preview(inputs.get(id), NEAREST_CELLS)),
         h(
           "div.suggestion",
           chip(label),
