@@ -116,7 +116,9 @@ class Learning(Job):
         """Only a receipt tells which ids a write had to leave alone."""
         self._ends = ends
         causes = dict.fromkeys(receipt.expired_ids, "no input waits under its id")
-        causes |= dict.fromkeys(receipt.sealed_ids, "its sample has left the history, and stays")
+        # A sample is learned even if a sealed one has its id.
+        if entries[0].kind is not Kind.SAMPLE:
+            causes |= dict.fromkeys(receipt.sealed_ids, "its sample has left the history")
         if causes:
             self._refuse([(each, causes[each.id]) for each in entries if each.id in causes])
 
