@@ -9,6 +9,7 @@ from sedem_client import Client, Label, Receipt, SedemError
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, progress, with_source
 from sedem_stream.cli.rows import FORMULA
+from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 
@@ -43,6 +44,8 @@ def feedback(client: Client, source: Source) -> None:
         f"Learned {given - amended - repeated - lost:,} samples; amended {amended:,}; "
         f"{repeated:,} had that label already."
     )
+    if groups := similar_labels(client.status().labels):
+        note(f"{describe(groups)}; `sedem rename` merges two")
     if lost:
         note(f"left out {lost:,} of {given:,}: {missing}")
 

@@ -1,5 +1,6 @@
 """A table's labels. A missing one is no class."""
 
+import unicodedata
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
@@ -22,7 +23,7 @@ class LabelColumn:
         self._word_kept: Label | None = None
 
     def read(self, row: dict[str, Any]) -> Label | None:
-        label = label_of(cell := self._cell(row))
+        label = respelled(label_of(cell := self._cell(row)), self._options)
         if self._is_literal or isinstance(cell, Quoted) or label in self._options.model_labels:
             return label
         return None if type_of(label) is CellType.MISSING else label
@@ -66,3 +67,16 @@ class LabelColumn:
 
     def _cell(self, row: dict[str, Any]) -> Any:
         return None if self.name is None else row.get(self.name)
+
+
+def respelled(label: Label | None, options: ReadOptions) -> Label | None:
+    """Without what a program did to it in saving, unless the model has it just so."""
+    if not isinstance(label, str) or label in options.model_labels:
+        return label
+    # pandas writes whole numbers like this as soon as their column has a gap.
+    whole = label_of(label[:-2]) if label.endswith(".0") else None
+    if isinstance(whole, int) and str(whole) in options.model_labels:
+        options.note(f"the label {label!r} is taken as the model's {whole}")
+        return whole
+    # macOS stores an accent apart from its letter.
+    return unicodedata.normalize("NFC", label)

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.cells import CellType, type_of
@@ -34,8 +35,11 @@ class PhotoCells:
     def find(self, cell: Any) -> Path | bytes | None:
         if isinstance(held := _held(cell), bytes):
             return held
-        # A table that was made on Windows has its paths' folders separated by backslashes.
-        spellings = dict.fromkeys((text := str(held).strip(), text.replace("\\", "/")))
+        # Windows separates folders by backslashes, and macOS an accent from its letter.
+        slashed = (text := str(held).strip()).replace("\\", "/")
+        spellings = dict.fromkeys(
+            (text, slashed, normalize("NFC", slashed), normalize("NFD", slashed))
+        )
         paths = (folder / each for folder in self.folders for each in spellings)
         # Unlike Path.is_file, this takes a name that is too long for one that does not exist.
         return next(filter(os.path.isfile, paths), None)

@@ -1,7 +1,7 @@
 """A table of any format as batches. What could be read in two ways is refused, with its line.
 
-A file is checked to its end before its first batch, so a faulty one teaches nothing. It is then read
-again while the daemon learns, which keeps memory flat. A pipe is checked as it comes.
+A file is checked to its end before its first batch, so a faulty one teaches nothing. It is then
+read again while the daemon learns, which keeps memory flat. A pipe is checked as it comes.
 """
 
 from collections.abc import Iterable, Iterator

@@ -108,6 +108,14 @@ def test_a_models_columns_are_read_as_it_learned_them(tmp_path, photos):
         read(path, text=("body",), **model)
 
 
+def test_a_path_finds_its_photo_however_its_accents_are_stored(tmp_path, photos):
+    names, files = ["caf\u00e9.jpg", "the\u0301.jpg"], photos[1][:2]
+    for name, file in zip(names, files, strict=True):
+        (tmp_path / name).write_bytes(file)
+    table = csv(tmp_path / "a.csv", image=["cafe\u0301.jpg", "th\u00e9.jpg"], label="x")
+    assert read(table)[0] == files
+
+
 def test_paths_start_at_the_table_or_at_the_working_directory(tmp_path, photos, monkeypatch):
     paths, files = photos
     windows = [path.replace("/", "\\") for path in paths]

@@ -30,6 +30,14 @@ def test_a_model_or_a_flag_makes_it_a_label(saved):
     assert read(saved(GAPS), mixed=("label",))[1] == ["EU", "NA", "?", "US"]
 
 
+def test_what_saving_did_to_a_label_is_undone(saved):
+    notes, table = [], saved("a,label\n1,1.0\n2,2.0\n3,cafe\u0301\n")
+    assert read(table, model_labels={"1"}, note=notes.append)[1] == [1, "2.0", "caf\u00e9"]
+    assert "'1.0' is taken as the model's 1" in notes[0]
+    known = ["1.0", "2.0", "cafe\u0301"]
+    assert read(table, model_labels={"1", *known})[1] == known
+
+
 def test_in_json_only_null_is_missing(saved):
     notes, text = [], '{"a": 1, "label": "NA"}\n{"a": 2, "label": null}\n{"a": 3}'
     assert read(saved(text), note=notes.append)[1] == ["NA"]

@@ -19,6 +19,7 @@ _URL = re.compile(rf"kafka://({_BROKER}(?:,{_BROKER})*)/([a-zA-Z0-9._-]+)")
 _TOPIC = re.compile(r"(?!\.\.?\Z)[a-zA-Z0-9._-]{1,249}")
 # All but a few names have a dot, so a stray piece of a password is not taken for one, and shown.
 _PROPERTY = re.compile(r"([a-z]\w*(?:\.\w+)+|acks|retries|partitioner|debug|log_level)\s*[=:](.*)")
+_QUOTED = re.compile(r"([\"']).*\1")
 _SECRET = re.compile(r"password|passphrase|secret|token|\.pem|jaas|oauthbearer\.config")
 # The guarantees rest on these, or on their defaults. Debugging would print the SASL exchange.
 _IGNORED = {
@@ -98,6 +99,8 @@ def _read(path: Path) -> dict[str, str]:
                 "give sasl.username and sasl.password"
             )
         properties[match[1]] = match[2].strip()
+    if quoted := [name for name, value in properties.items() if _QUOTED.fullmatch(value)]:
+        log.warning("quotation marks are taken as part of a property's value", names=quoted)
     if ignored := sorted(properties.keys() & _IGNORED):
         log.warning("properties ignored", names=ignored)
     return {name: value for name, value in properties.items() if name not in _IGNORED}

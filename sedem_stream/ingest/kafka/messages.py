@@ -17,6 +17,7 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import columns
 from sedem_stream.ingest.cells import CellType, Shape, label_of, type_of
 from sedem_stream.ingest.features import Features
+from sedem_stream.ingest.labels import respelled
 from sedem_stream.ingest.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.profile import MOST_COLUMNS, TableProfile, brief
 from sedem_stream.ingest.records import json_object
@@ -112,6 +113,7 @@ class Reader:
         self._check(cells, typed)
         if options.needs_labels and (label := _one(label, "label")) is None:
             raise InvalidInput(f"it has no label in {label_name!r}")
+        label = respelled(label, options)
         if cells:
             return Entry(message, Kind.SAMPLE, id_, label, cells)
         if not options.needs_labels:
