@@ -9,7 +9,7 @@ from sedem_client import Client, Prediction, SedemError
 from sedem_stream.cli.files import located, note
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
-from sedem_stream.ingest.row_ids import sample_id
+from sedem_stream.ingest.content_ids import sample_id
 
 # A pipe may never end, so it is also judged after this many samples.
 PIPE_SAMPLES = 256

@@ -18,7 +18,7 @@ from sedem_client import Client, SedemError, Status
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.options import Command, with_client
 from sedem_stream.ingest import ReadOptions, Source, SourceBatch, open_source
-from sedem_stream.ingest.dates import ORDERS
+from sedem_stream.ingest.tables.dates import ORDERS
 
 FORMATS = """PATH is a folder of photos or text files with one folder in it for each label; a CSV,
 TSV or JSON Lines file, which may be gzipped; an .xlsx, Parquet or .npz file; or - for CSV, TSV or

@@ -5,7 +5,7 @@ import click
 from sedem_client import Client, Label
 from sedem_stream.cli.display import some
 from sedem_stream.cli.options import with_client
-from sedem_stream.ingest.cells import label_of
+from sedem_stream.ingest.source import label_of
 
 
 @click.command()

@@ -11,10 +11,10 @@ from typing import Any
 import grpc
 
 from sedem_client import Client, Receipt, SedemError
-from sedem_stream.cli.baseline import Scorecard
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, status_if_any
 from sedem_stream.cli.row_numbers import RowNumberCheck
+from sedem_stream.cli.scorecard import Scorecard
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 

@@ -11,7 +11,7 @@ import numpy as np
 from sedem_stream.datasets.dataset import Dataset, Labels, Samples
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import ReadOptions, Table, table_records
-from sedem_stream.ingest.columns import usual_labels
+from sedem_stream.ingest.tables.columns import usual_labels
 
 _TORCHVISION = {"mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
 _NAMES = (*_TORCHVISION, "segments")

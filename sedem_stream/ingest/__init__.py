@@ -12,12 +12,12 @@ from sedem_stream.ingest import texts
 from sedem_stream.ingest.archives import Archive
 from sedem_stream.ingest.compression import OPENERS, check_compressed
 from sedem_stream.ingest.folders import Folder
-from sedem_stream.ingest.lines import Lines
 from sedem_stream.ingest.photos import has_photo_suffix
-from sedem_stream.ingest.records import Parquet, Records, records_in
 from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Source, SourceBatch
-from sedem_stream.ingest.tables import Table
-from sedem_stream.ingest.workbooks import Workbook
+from sedem_stream.ingest.tables.lines import Lines
+from sedem_stream.ingest.tables.records import Parquet, Records, records_in
+from sedem_stream.ingest.tables.table import Table
+from sedem_stream.ingest.tables.workbooks import Workbook
 
 __all__ = [
     "ReadOptions",

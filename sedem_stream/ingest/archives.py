@@ -15,9 +15,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.cells import LARGEST, label_of
-from sedem_stream.ingest.columns import find
-from sedem_stream.ingest.source import ReadOptions, Source, SourceBatch, listing
+from sedem_stream.ingest.source import ReadOptions, Source, SourceBatch, label_of, listing
+from sedem_stream.ingest.tables.cells import LARGEST
+from sedem_stream.ingest.tables.columns import find
 
 BATCH_ROWS, BATCH_BYTES = 256, 1 << 20
 TRAIN, TEST, WHOLE = ("x_train", "y_train"), ("x_test", "y_test"), ("x", "y")

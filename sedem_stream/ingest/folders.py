@@ -10,8 +10,7 @@ from pathlib import Path
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import photos, texts
-from sedem_stream.ingest.cells import label_of
-from sedem_stream.ingest.row_ids import content_id
+from sedem_stream.ingest.content_ids import content_id
 from sedem_stream.ingest.source import (
     BATCH_PHOTOS,
     Label,
@@ -20,6 +19,7 @@ from sedem_stream.ingest.source import (
     SourceBatch,
     SourceSample,
     in_batches,
+    label_of,
     listing,
 )
 

@@ -1,5 +1,7 @@
 """What every kind of file becomes: batches, each sample with its name and perhaps its label."""
 
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +20,8 @@ FORMATS_READ = (
     "and folders of photos or text files"
 )
 BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
+# Only these survive a round trip through int, so the labels "007" and "+7" stay text.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,15 @@ class Source(ABC):
         The daemon skips a batch by its name and number, so a name must always stand for the
         same batches. A pipe has no name, and a folder's batches each have their own.
         """
+
+
+def label_of(cell: Any) -> Label | None:
+    """A plain integer as one, and anything else as written."""
+    if isinstance(cell, float) and (cell.is_integer() or math.isnan(cell)):
+        # pandas stores integers as floats as soon as one is missing.
+        cell = None if math.isnan(cell) else int(cell)
+    text = "" if cell is None else str(cell).strip()
+    return int(text) if _INTEGER.fullmatch(text) else text or None
 
 
 def in_batches(

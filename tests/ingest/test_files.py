@@ -17,7 +17,7 @@ from PIL import Image
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import ReadOptions, open_source
-from sedem_stream.ingest.records import Parquet
+from sedem_stream.ingest.tables.records import Parquet
 from tests.ingest.reading import read
 
 ROWS = [

@@ -49,13 +49,13 @@ def test_properties_are_read_as_people_save_them(connection):
     text = "\ufeff# A note\r\n! Another\r\n\r\n sasl.username = ann \r\nsasl.password=a=b:#\\c\r\n"
     found = connection(f"{text}enable.auto.commit: true\r\ndebug=all")
     assert found.properties == {"sasl.username": "ann", "sasl.password": "a=b:#\\c"}
+    assert "a=b" not in repr(found)
 
 
 def test_a_quoted_value_is_kept_and_warned_of(connection):
     with capture_logs() as logs:
         assert connection(f'sasl.password="{SECRET}"').properties["sasl.password"] == f'"{SECRET}"'
     assert logs[0]["names"] == ["sasl.password"] and SECRET not in str(logs)
-    assert "a=b" not in repr(found)
 
 
 @pytest.mark.parametrize(

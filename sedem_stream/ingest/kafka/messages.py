@@ -14,15 +14,15 @@ from typing import Any
 from confluent_kafka import Message
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest import columns
-from sedem_stream.ingest.cells import CellType, Shape, label_of, type_of
-from sedem_stream.ingest.features import Features
-from sedem_stream.ingest.labels import respelled
-from sedem_stream.ingest.list_cells import as_list, find_list_columns
-from sedem_stream.ingest.profile import MOST_COLUMNS, TableProfile, brief
-from sedem_stream.ingest.records import json_object
-from sedem_stream.ingest.source import LABEL_NAMES, Label, ReadOptions, listing
-from sedem_stream.ingest.tables import BATCH_ROWS
+from sedem_stream.ingest.source import LABEL_NAMES, Label, ReadOptions, label_of, listing
+from sedem_stream.ingest.tables import columns
+from sedem_stream.ingest.tables.cells import CellType, Shape, type_of
+from sedem_stream.ingest.tables.features import Features
+from sedem_stream.ingest.tables.labels import respelled
+from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
+from sedem_stream.ingest.tables.profile import MOST_COLUMNS, TableProfile, brief
+from sedem_stream.ingest.tables.records import json_object
+from sedem_stream.ingest.tables.table import BATCH_ROWS
 
 NAME = "the message"
 _NUMBER = "number"

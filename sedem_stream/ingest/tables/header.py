@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.cells import CellType, type_of
 from sedem_stream.ingest.source import LABEL_NAMES, Record
+from sedem_stream.ingest.tables.cells import CellType, type_of
 
 Row = tuple[int, Sequence[Any]]
 """A line's number and its cells."""

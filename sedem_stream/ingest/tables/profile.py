@@ -9,10 +9,10 @@ from itertools import groupby
 from typing import Any
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.ingest.cells import CellType, Shape, type_of
-from sedem_stream.ingest.dates import DateProfile
 from sedem_stream.ingest.source import Record
-from sedem_stream.ingest.texts import TextProfile
+from sedem_stream.ingest.tables.cells import CellType, Shape, type_of
+from sedem_stream.ingest.tables.dates import DateProfile
+from sedem_stream.ingest.tables.text_columns import TextProfile
 
 # Four times what a model takes by default.
 MOST_COLUMNS = 16_384

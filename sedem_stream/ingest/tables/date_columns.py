@@ -5,11 +5,11 @@ from typing import Any
 
 from sedem_client.dates import date_cells, date_columns
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.cells import CellType, type_of
-from sedem_stream.ingest.columns import fold_name
-from sedem_stream.ingest.dates import ORDERS, meanings_of
-from sedem_stream.ingest.profile import ColumnProfile, TableProfile, brief
 from sedem_stream.ingest.source import ReadOptions
+from sedem_stream.ingest.tables.cells import CellType, type_of
+from sedem_stream.ingest.tables.columns import fold_name
+from sedem_stream.ingest.tables.dates import ORDERS, meanings_of
+from sedem_stream.ingest.tables.profile import ColumnProfile, TableProfile, brief
 
 # A few amounts may look like 20240131 by chance.
 FEWEST_NUMERIC_DATES = 5

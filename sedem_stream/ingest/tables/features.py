@@ -7,13 +7,13 @@ from typing import Any
 from sedem_client import Text
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest import columns
-from sedem_stream.ingest.cells import CellType, type_of, value_of
-from sedem_stream.ingest.contents import EMBEDDING, PHOTO, PLAIN, TEXT, ContentColumns
-from sedem_stream.ingest.date_columns import cells_of, date_order, is_date_column
-from sedem_stream.ingest.photo_cells import PhotoCells
-from sedem_stream.ingest.profile import TableProfile
 from sedem_stream.ingest.source import ReadOptions
+from sedem_stream.ingest.tables import columns
+from sedem_stream.ingest.tables.cells import CellType, type_of, value_of
+from sedem_stream.ingest.tables.contents import EMBEDDING, PHOTO, PLAIN, TEXT, ContentColumns
+from sedem_stream.ingest.tables.date_columns import cells_of, date_order, is_date_column
+from sedem_stream.ingest.tables.photo_cells import PhotoCells
+from sedem_stream.ingest.tables.profile import TableProfile
 
 
 class Features:

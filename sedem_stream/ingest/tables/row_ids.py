@@ -4,21 +4,19 @@ A sample replaces the one that has its id. So a column that is merely called `id
 it is trusted, and one that `--id` names is taken as it is.
 """
 
-import hashlib
 import re
 from array import array
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest import columns
-from sedem_stream.ingest.cells import CellType, label_of, type_of
-from sedem_stream.ingest.profile import TableProfile
-from sedem_stream.ingest.source import Label, ReadOptions, listing
+from sedem_stream.ingest.source import Label, ReadOptions, label_of, listing
+from sedem_stream.ingest.tables import columns
+from sedem_stream.ingest.tables.cells import CellType, type_of
+from sedem_stream.ingest.tables.profile import TableProfile
 from sedem_stream.runtime.limits import MAX_ID_LENGTH
 
 # With more rows that share an id with another input, the column names customers or the like.
@@ -101,17 +99,3 @@ class IdColumn:
 
     def _input_hash(self, row: dict[str, Any]) -> int:
         return hash(repr(sorted(each for each in row.items() if each[0] not in self._not_input)))
-
-
-def content_id(file: Path | bytes) -> str:
-    """What `sha256sum` prints, so that a user can find a file by its id."""
-    if isinstance(file, bytes):
-        return hashlib.sha256(file).hexdigest()
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
-
-
-def sample_id(x: Any) -> str:
-    """For a row that must have an id, and has none."""
-    cells = sorted(x.items()) if isinstance(x, dict) else x
-    return content_id(x.tobytes() if isinstance(x, np.ndarray) else ascii(cells).encode())

@@ -7,14 +7,14 @@ anything guessed.
 import re
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest import columns
-from sedem_stream.ingest.cells import CellType
-from sedem_stream.ingest.date_columns import holds_dates
-from sedem_stream.ingest.photo_cells import PhotoCells
 from sedem_stream.ingest.photos import has_photo_suffix
-from sedem_stream.ingest.profile import ColumnProfile, TableProfile, brief
 from sedem_stream.ingest.source import ReadOptions, listing
-from sedem_stream.ingest.texts import is_phrase
+from sedem_stream.ingest.tables import columns
+from sedem_stream.ingest.tables.cells import CellType
+from sedem_stream.ingest.tables.date_columns import holds_dates
+from sedem_stream.ingest.tables.photo_cells import PhotoCells
+from sedem_stream.ingest.tables.profile import ColumnProfile, TableProfile, brief
+from sedem_stream.ingest.tables.text_columns import is_phrase
 
 TEXT, PHOTO, EMBEDDING = "text", "photo", "embedding"
 PLAIN = "plain"

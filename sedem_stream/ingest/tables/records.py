@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.cells import GAP_WORDS, Quoted
-from sedem_stream.ingest.header import Header, Row, clean_name, filled, require_distinct
-from sedem_stream.ingest.lines import Lines
 from sedem_stream.ingest.source import ReadOptions, Record
-from sedem_stream.ingest.texts import is_phrase
-from sedem_stream.ingest.workbooks import Workbook
+from sedem_stream.ingest.tables.cells import GAP_WORDS, Quoted
+from sedem_stream.ingest.tables.header import Header, Row, clean_name, filled, require_distinct
+from sedem_stream.ingest.tables.lines import Lines
+from sedem_stream.ingest.tables.text_columns import is_phrase
+from sedem_stream.ingest.tables.workbooks import Workbook
 
 # The comma is last, to lose a tie: it is also a decimal mark.
 SEPARATORS = "\t;|,"

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.profile import TableProfile
 from sedem_stream.ingest.source import LABEL_NAMES, ReadOptions, listing
+from sedem_stream.ingest.tables.profile import TableProfile
 
 # After `id`, the names under which pandas saves its row numbers.
 ID_NAMES = ("id", "", "Unnamed: 0", "__index_level_0__")

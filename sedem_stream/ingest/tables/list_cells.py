@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sedem_stream.ingest.cells import CellType, type_of
-from sedem_stream.ingest.columns import among
 from sedem_stream.ingest.source import ReadOptions, Record
+from sedem_stream.ingest.tables.cells import CellType, type_of
+from sedem_stream.ingest.tables.columns import among
 
 # Up to here a list beside other columns is more likely a range, a place or a colour.
 SHORT = 4

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from sedem_stream.ingest.photos import has_photo_suffix, is_photo
-from sedem_stream.ingest.source import Label
 
 
 class CellType(Enum):
@@ -49,8 +48,6 @@ LONGEST_CACHED = 200
 LARGEST = float(np.finfo(np.float32).max)
 GAP_WORDS = {"", "?", "#n/a", "n/a", "na", "<na>", "nan", "null", r"\n"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-# Only these survive a round trip through int, so the labels "007" and "+7" stay text.
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _QUANTITY = re.compile(r"[-+−(]?(?:[$€£¥]\s?)?-?\d[\d,.'’\s]*[-%$€£¥)]?")
 _THOUSANDS = " \u00a0\u202f'’"
 
@@ -96,15 +93,6 @@ def value_of(cell: Any, mark: str) -> float | str | None:
     if isinstance(cell, int | float | Decimal):
         return None if math.isnan(cell) else float(cell)
     return None if type_of(cell) is CellType.MISSING else str(cell)
-
-
-def label_of(cell: Any) -> Label | None:
-    """A plain integer as one, and anything else as written."""
-    if isinstance(cell, float) and (cell.is_integer() or math.isnan(cell)):
-        # pandas stores integers as floats as soon as one is missing.
-        cell = None if math.isnan(cell) else int(cell)
-    text = "" if cell is None else str(cell).strip()
-    return int(text) if _INTEGER.fullmatch(text) else text or None
 
 
 def _type_of_text(text: str) -> CellType:

@@ -10,9 +10,9 @@ from typing import Any
 
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.ingest.compression import require_modest_expansion
-from sedem_stream.ingest.header import Header, Row, filled
-from sedem_stream.ingest.lines import OPENING_LINES
 from sedem_stream.ingest.source import Record, listing
+from sedem_stream.ingest.tables.header import Header, Row, filled
+from sedem_stream.ingest.tables.lines import OPENING_LINES
 
 # Excel's own limit on rows. Empty cells count, since a few bytes can stand for thousands of them.
 MOST_ROWS, MOST_CELLS = 1 << 20, 50_000_000

@@ -6,9 +6,9 @@ from typing import Any
 from unicodedata import normalize
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.cells import CellType, type_of
+from sedem_stream.ingest.content_ids import content_id
 from sedem_stream.ingest.photos import read_photo
-from sedem_stream.ingest.row_ids import content_id
+from sedem_stream.ingest.tables.cells import CellType, type_of
 
 
 class PhotoCells:

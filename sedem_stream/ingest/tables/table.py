@@ -11,15 +11,6 @@ from typing import Any
 
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest import columns
-from sedem_stream.ingest.features import Features
-from sedem_stream.ingest.labels import LabelColumn
-from sedem_stream.ingest.lines import Lines
-from sedem_stream.ingest.list_cells import as_list, find_list_columns
-from sedem_stream.ingest.profile import TableProfile, brief
-from sedem_stream.ingest.records import Delimited, JsonLines, Parquet, Records
-from sedem_stream.ingest.row_ids import IdColumn
-from sedem_stream.ingest.row_ranges import RowRanges
 from sedem_stream.ingest.source import (
     BATCH_PHOTOS,
     FORMATS_READ,
@@ -30,6 +21,15 @@ from sedem_stream.ingest.source import (
     SourceSample,
     in_batches,
 )
+from sedem_stream.ingest.tables import columns
+from sedem_stream.ingest.tables.features import Features
+from sedem_stream.ingest.tables.labels import LabelColumn
+from sedem_stream.ingest.tables.lines import Lines
+from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
+from sedem_stream.ingest.tables.profile import TableProfile, brief
+from sedem_stream.ingest.tables.records import Delimited, JsonLines, Parquet, Records
+from sedem_stream.ingest.tables.row_ids import IdColumn
+from sedem_stream.ingest.tables.row_ranges import RowRanges
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256

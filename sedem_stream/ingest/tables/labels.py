@@ -4,9 +4,9 @@ import unicodedata
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.cells import CellType, Quoted, label_of, type_of
-from sedem_stream.ingest.profile import TableProfile, brief
-from sedem_stream.ingest.source import Label, ReadOptions
+from sedem_stream.ingest.source import Label, ReadOptions, label_of
+from sedem_stream.ingest.tables.cells import CellType, Quoted, type_of
+from sedem_stream.ingest.tables.profile import TableProfile, brief
 
 
 class LabelColumn:
