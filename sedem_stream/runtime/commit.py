@@ -32,6 +32,8 @@ class PendingCommit:
     offsets: dict[str, int] = field(default_factory=dict)
     ids: set[str] = field(default_factory=set)
     """Those that its writes name."""
+    stem_seconds: float = 0.0
+    """Spent on pretrained stems. Their output is in the log, so a replay would not spend it."""
     is_closed: bool = False
     """It has done more than add samples, so a further write would look up stale facts."""
 
@@ -50,16 +52,16 @@ class PendingCommit:
             return not self.is_closed and self.ids.isdisjoint(action.ids)
         return not (self.is_closed or self.changes)
 
-    def receipt_if_resent(self, origin: Origin) -> Receipt | None:
+    def receipt_if_resent(self, origin: Origin, ids: list[str]) -> Receipt | None:
         last = self.last_writes.get(origin.producer)
         if not (last := last or self.store.producers.last_write(origin.producer)):
             return None
         if origin.sequence == last.sequence:
-            return replace(last.receipt, duplicate=True)
+            return replace(last.receipt(ids), duplicate=True)
         if origin.is_key:
             raise InvalidInput("the idempotency key has been used for another request")
         is_earlier = origin.sequence < last.sequence
-        return Receipt(last.receipt.samples_seen, duplicate=True) if is_earlier else None
+        return Receipt(last.receipt([]).samples_seen, duplicate=True) if is_earlier else None
 
     def require_spans(self, origin: Origin) -> None:
         if not origin.spans:
@@ -73,8 +75,8 @@ class PendingCommit:
         if len(offsets) > MAX_SOURCES:
             raise LimitExceeded(f"a model keeps the offsets of {MAX_SOURCES} sources at most")
 
-    def record(self, origin: Origin, receipt: Receipt) -> None:
-        self.last_writes[origin.producer] = LastWrite(origin.sequence, receipt)
+    def record(self, origin: Origin, ids: list[str], receipt: Receipt) -> None:
+        self.last_writes[origin.producer] = LastWrite.of(origin.sequence, receipt, ids)
         self.offsets |= {span.source: span.end for span in origin.spans}
 
     def commit(self) -> int:

@@ -18,7 +18,6 @@ from sedem_stream.runtime.replica import Replica
 from sedem_stream.runtime.requests import (
     Action,
     Chain,
-    Delete,
     Filter,
     Listing,
     Origin,
@@ -26,6 +25,7 @@ from sedem_stream.runtime.requests import (
     Rebuild,
     Write,
     check_limits,
+    erases,
 )
 from sedem_stream.runtime.threads import Turns, in_thread
 from sedem_stream.store.changes import Forget, Learn
@@ -92,7 +92,7 @@ class WriterCore(Reads):
         super().__init__(models)
         self._models, self._publisher = models, publisher
         if publisher:
-            models.on_rebuilt = publisher.scrub
+            models.on_erased = publisher.scrub
 
     async def write(
         self, model: str, action: Action, origin: Origin | None = None, *, wait: bool = False
@@ -102,7 +102,7 @@ class WriterCore(Reads):
         receipt = await (await stream.start(model, action, origin))
         if wait and stream.model and not (isinstance(action, Forget) and not action.erase):
             await stream.model.until_exact()
-            if self._publisher and isinstance(action, Delete | Forget):
+            if self._publisher and erases(action):
                 await asyncio.wrap_future(self._publisher.scrub())
         return receipt
 

@@ -1,6 +1,6 @@
 """What each write does to a learner and its history, alike in a daemon and in process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -61,8 +61,10 @@ class Editor:
         return replace(receipt, samples_seen=self._learner.samples_seen)
 
     def _learn(self, batch: Learn) -> Receipt:
-        if not (known := self._latest(batch.ids)):
-            return self._make([batch])
+        ids = [id_ for id_ in batch.ids if id_]
+        sealed = _among(ids, self._history.sealed_among(ids)) if ids else ()
+        if not (known := self._latest(ids)):
+            return replace(self._make([batch]), sealed_ids=sealed)
         labels = self._learner.accept_labels(batch.labels, len(batch.samples))
         same = {
             id_: labels[row]
@@ -80,7 +82,7 @@ class Editor:
             if len(self._pending.changes) == untouched:
                 self._accept(batch)  # Refuses it too, and numbers the rows as the caller does.
             raise
-        return replace(receipt, edited=len(known) - repeated, repeated=repeated)
+        return replace(receipt, edited=len(known) - repeated, repeated=repeated, sealed_ids=sealed)
 
     def _feedback(self, feedback: Feedback) -> Receipt:
         """An id may come again with a new input, and then stands for one more sample."""
@@ -94,8 +96,9 @@ class Editor:
                 amended[id_] = label
             elif sample is not None:
                 new.append(Learn(sample, [label], [id_]))
-        if amended:
-            self._learner.accept_labels(given := [*amended.values()], len(given))
+        # All at once, since a refusal must come before the first of them is learned.
+        if given := [*amended.values(), *(each.labels[0] for each in new)]:
+            self._learner.accept_labels(given, len(given))
         relabelling, repeated = self._relabelling(known, amended)
         receipt = self._make([*relabelling, *_joined(new)])
         if arrivals := {kept.arrival for kept in inputs.values()}:
@@ -112,8 +115,8 @@ class Editor:
         relabelling, repeated = self._relabelling(known, wanted)
         self._make(list(relabelling))
         numbers = [entry.number for entry in known.values()]
-        self._pending.effects.append(partial(self._history.index.check, numbers))
-        receipt = self._missing([id_ for id_ in relabel.ids if id_ not in known])
+        self._pending.effects.append(partial(self._history.index.mark_checked, numbers))
+        receipt = self._out_of_reach(relabel.ids, found=known)
         return replace(receipt, edited=len(known) - repeated, repeated=repeated)
 
     def _delete(self, ids: list[str]) -> Receipt:
@@ -122,16 +125,26 @@ class Editor:
             entries = [entry for id_ in ids for entry in self._history.index.named(id_)]
             arrivals = self._pending.waiting.arrivals_of(ids)
         found = {entry.id for entry in entries} | arrivals.keys()
-        receipt = self._missing([id_ for id_ in ids if id_ not in found])
-        numbers = [entry.number for entry in entries]
-        holding = self._store.checkpoints_holding(numbers)
+        receipt = self._out_of_reach(ids, found)
+        holding, held = self._checkpoints_holding(ids)
         self._make(list(self._amending([each for each in entries if each.label is not None], None)))
+        if held:
+            self._pending.effects.append(partial(self._history.index.mark_erased, held))
         if found:
             self._pending.effects += [
-                partial(self._history.erase, numbers),
+                partial(self._history.erase, [entry.number for entry in entries]),
                 partial(self._pending.waiting.discard, set(arrivals.values())),
             ]
         return replace(receipt, edited=len(found), checkpoints=holding)
+
+    def _checkpoints_holding(self, ids: list[str]) -> tuple[tuple[str, ...], list[int]]:
+        """Also the numbers of those samples, some of which the history may no longer have."""
+        names, numbers = [], set[int]()
+        for name, inventory in self._store.inventories() if ids else ():
+            if held := inventory.numbers_named(ids):
+                names.append(name)
+                numbers.update(held if self._history.descends_from(inventory) else ())
+        return tuple(names), sorted(numbers)
 
     def _edit_label(self, change: Forget | Rename) -> Receipt:
         numbers = []
@@ -139,20 +152,24 @@ class Editor:
             self._require_history()
             label = read_label(change.label, self._learner.settings.max_label_length)
             numbers = self._history.index.numbers_of(label)
-        holding = self._store.checkpoints_holding(numbers)
+        inventories = self._store.inventories() if numbers else ()
+        own = ((name, each) for name, each in inventories if each.identity == self._state.identity)
+        holding = tuple(name for name, each in own if each.count_among(numbers))
         apply(change, self._learner)
         self._pending.changes.append(change)
         return Receipt(0, edited=len(numbers), checkpoints=holding)
 
     def _refit(self, refit: Refit) -> Receipt:
         self._require_history()
+        # A forced rebuild that is still due has given up the base already.
+        is_forced = refit.force or self._state.plan is not None
         is_other = refit.settings != self._learner.settings
-        if is_other and not refit.force and not self._history.is_whole:
+        if is_other and not is_forced and not self._history.is_whole:
             raise NotReady(
                 "some of the model's samples are in its base checkpoint, and cannot be learned "
                 "with other settings; force the rebuild to go on without them"
             )
-        plan = refit.settings if is_other or refit.force else None
+        plan = refit.settings if is_other or is_forced else None
         self._pending.effects.append(partial(self._history.plan_rebuild, plan))
         return Receipt(0)
 
@@ -173,16 +190,16 @@ class Editor:
         return Receipt(0)
 
     def _make(self, changes: list[Change]) -> Receipt:
-        """Amendments come first, but a batch is checked before them."""
-        learner, pending, new_columns = self._learner, self._pending, tuple[str, ...]()
-        first = next((change for change in changes if isinstance(change, Learn)), None)
-        checked, events = first and self._accept(first), []
+        learner, pending, new_columns, events = self._learner, self._pending, tuple[str, ...](), []
+        # A refusal must come before any change. But each batch is then read in its turn, as a
+        # replay will read it, since an earlier change may alter how.
+        changes = [*changes[:1], *map(self._checked, changes[1:])]
         for change in changes:
             if not isinstance(change, Learn):
                 pending.changes.append(change)
                 apply(change, learner)
                 continue
-            accepted = checked if checked and change is first else self._accept(change)
+            accepted = self._accept(change)
             numbers = self._numbers(len(accepted.labels))
             logged = Learn(accepted.samples, accepted.labels, change.ids, numbers)
             pending.changes.append(logged)
@@ -191,6 +208,11 @@ class Editor:
             new_columns += receipt.new_columns
         pending.events += events
         return Receipt(0, new_columns=new_columns)
+
+    def _checked(self, change: Change) -> Change:
+        if not isinstance(change, Learn):
+            return change
+        return replace(change, samples=self._accept(change).samples)
 
     def _numbers(self, count: int) -> list[int]:
         if not self._state.capacity:
@@ -235,17 +257,20 @@ class Editor:
     def _learned(self, id_: str) -> list[Entry]:
         return [entry for entry in self._history.index.named(id_) if entry.label is not None]
 
-    def _missing(self, ids: list[str]) -> Receipt:
-        sealed = set(self._history.may_have_sealed(ids) if ids else ())
-        return Receipt(
-            0,
-            unknown_ids=tuple(id_ for id_ in ids if id_ not in sealed),
-            sealed_ids=tuple(id_ for id_ in ids if id_ in sealed),
-        )
+    def _out_of_reach(self, ids: list[str], found: Container[str]) -> Receipt:
+        """An id that is found may also name an older sample, which is sealed."""
+        missing, sealed = {id_ for id_ in ids if id_ not in found}, self._history.sealed_among(ids)
+        if self._state.is_opaque:
+            sealed |= missing
+        return Receipt(0, unknown_ids=_among(ids, missing - sealed), sealed_ids=_among(ids, sealed))
 
     def _require_history(self) -> None:
         if not self._state.capacity:
             raise NotReady(NO_HISTORY)
+
+
+def _among(ids: list[str], some: Container[str]) -> tuple[str, ...]:
+    return tuple(id_ for id_ in ids if id_ in some)
 
 
 def _joined(samples: list[Learn]) -> list[Learn]:

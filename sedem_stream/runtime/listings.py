@@ -2,13 +2,13 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sedem_client.results import Label, Sample
-from sedem_stream.errors import LimitExceeded, NotReady
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Snapshot
 from sedem_stream.learner.evaluation.triage import Assessment, varied
@@ -16,7 +16,8 @@ from sedem_stream.runtime.errors import NO_HISTORY
 from sedem_stream.runtime.limits import MAX_LISTED, MAX_SUSPECTS, MIB
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.store.changes import Learn
-from sedem_stream.store.history.batches import rebatched
+from sedem_stream.store.columns import without_blank_columns
+from sedem_stream.store.history.batches import halves, rebatched
 from sedem_stream.store.history.index import Entry, SampleIndex
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.waiting import WaitingInputs
@@ -58,8 +59,8 @@ class Listings:
             return []
 
         def doubted() -> Iterator[tuple[float, int, Sample]]:
-            for batch in rebatched(_within(SUSPECTED, self._newest_first())):
-                found = self.snapshot.assess(batch.samples, batch.labels)
+            batches = rebatched(_within(SUSPECTED, self._newest_first()))
+            for batch, found in self._assessed(batches, are_learned=True):
                 for row in np.flatnonzero(found.priority > 0).tolist():
                     if (number := batch.numbers[row]) not in checked:
                         sample = Sample(batch.ids[row], number, batch.labels[row])
@@ -74,9 +75,11 @@ class Listings:
             return []
         drawn = self.waiting.read(self.waiting.draw(REVIEWED[0], self.snapshot.samples_seen))
         inputs = (Learn(kept.sample, [0], [id_], [kept.arrival]) for id_, kept in drawn)
-        if not (batches := list(rebatched(_within(REVIEWED, inputs)))):
+        if not (
+            pairs := [*self._assessed(rebatched(_within(REVIEWED, inputs)), are_learned=False)]
+        ):
             return []
-        parts = [self.snapshot.assess(batch.samples) for batch in batches]
+        batches, parts = zip(*pairs, strict=True)
         found = Assessment(*map(np.concatenate, zip(*parts, strict=True)))
         places = [(batch, row) for batch in batches for row in range(len(batch.ids))]
 
@@ -88,6 +91,20 @@ class Listings:
             )
 
         return list(map(sample, varied(found, listing.limit).tolist()))
+
+    def _assessed(
+        self, batches: Iterable[Learn], *, are_learned: bool
+    ) -> Iterator[tuple[Learn, Assessment]]:
+        """Less the inputs that the model cannot read, as after it has lost one of their columns."""
+        for batch in batches:
+            try:
+                found = self.snapshot.assess(batch.samples, batch.labels if are_learned else None)
+            except (InvalidInput, LimitExceeded):
+                parts = halves(batch) if len(batch.labels) > 1 else []
+                parts = [replace(p, samples=without_blank_columns(p.samples)) for p in parts]
+                yield from self._assessed(parts, are_learned=are_learned)
+            else:
+                yield batch, found
 
     def _answered(self, sample: Sample, found: Assessment, row: int) -> Sample:
         return replace(

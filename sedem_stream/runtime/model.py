@@ -125,8 +125,11 @@ class LiveModel:
     async def create_checkpoint(self, name: str) -> CheckpointInfo:
         async with self._naming:
             path = self.folder.named.vacancy(name, self._limits.max_checkpoints)
-            checkpoint = await self.writes.call(self.writer.capture)
-            await on_disk(lambda: checkpoint.write(path))
+            try:
+                checkpoint = await self.writes.call(partial(self.writer.capture, name))
+                await on_disk(lambda: checkpoint.write(path))
+            finally:
+                self.folder.named.unwritten.pop(name, None)
             log.info("checkpoint", model=self.name, name=name, samples=checkpoint.samples_seen)
             return await on_disk(lambda: read_info(path))
 
@@ -149,9 +152,10 @@ class LiveModel:
                 yield chunk
 
     def _keep(self, queries: list[Query]) -> list[None]:
+        schema = self.snapshot().schema
         with self.folder.database.transaction():
             for query in queries:
-                self.waiting.keep(query.ids, query.samples)
+                self.waiting.keep(query.ids, query.samples, schema)
         return [None] * len(queries)
 
     async def _do_chores(self) -> None:

@@ -30,7 +30,7 @@ from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.errors import AlreadyExists, Damaged
 from sedem_stream.store.files import check_name, disk_errors
 from sedem_stream.store.model_folder import ModelFolder
-from sedem_stream.store.named_checkpoints import provenance_of
+from sedem_stream.store.provenance import Provenance
 
 log = structlog.get_logger()
 
@@ -48,7 +48,7 @@ class Models:
         self.device, self.limits = device, limits
         self.milestone = threading.Event()
         """Set by a change that replicas should not wait an interval for."""
-        self.on_rebuilt: Callable[[], Any] = self.milestone.set
+        self.on_erased: Callable[[], Any] = self.milestone.set
         self._data, self._catalogue = data, catalogue
         self._models: dict[str, LiveModel] = {}
         self._changes: set[asyncio.Task[Any]] = set()
@@ -158,10 +158,10 @@ class Models:
             def fill(folder: ModelFolder) -> None:
                 folder.keep_for_restore(file, 1)
                 self._begin(folder, Restore(1), info.samples_seen)
-                roster, offsets = vars(provenance_of(file)).values()
-                folder.offsets.record(offsets)
-                if roster and self._catalogue.history:
-                    folder.history.skip_numbers(roster.next_number)
+                provenance = Provenance.read(file)
+                folder.offsets.record(provenance.offsets)
+                if provenance.inventory and self._catalogue.history:
+                    folder.history.skip_numbers(provenance.inventory.next_number)
                 folder.named.adopt(name, file, self.limits.max_checkpoints)
 
             await self._add(model, fill)
@@ -178,7 +178,7 @@ class Models:
     def _try_out(self, file: Path) -> None:
         try:
             checkpoint = Checkpoint.read(file)
-            provenance_of(file)
+            Provenance.read(file)
         except Damaged as error:
             raise InvalidInput(str(error)) from None
         for stem in checkpoint.state.stems():
@@ -232,7 +232,7 @@ class Models:
 
     async def _open(self, folder: ModelFolder) -> LiveModel:
         model = LiveModel(
-            folder, self.device, self.limits, Hooks(self.milestone.set, lambda: self.on_rebuilt())
+            folder, self.device, self.limits, Hooks(self.milestone.set, lambda: self.on_erased())
         )
         await model.open()
         self._models[model.name] = model

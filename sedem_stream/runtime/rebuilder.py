@@ -62,8 +62,10 @@ class Rebuilder:
         return bool(self._run and self._run.done.done())
 
     def note_edit(self) -> None:
-        self._last_edit = time.monotonic()
-        self._first_edit = self._first_edit or self._last_edit
+        now = time.monotonic()
+        if now > self._last_edit + PAUSE_SECONDS:
+            self._first_edit = now
+        self._last_edit = now
         if self._run:
             self._run.is_outdated = True
 
@@ -73,33 +75,37 @@ class Rebuilder:
         exact.set_running_or_notify_cancel()
         if not self._is_needed():
             exact.set_result(None)
+        elif self._run and not self._run.is_outdated:
+            self._served.append(exact)
         else:
-            (self._served if self._run and not self._run.is_outdated else self._waiting).append(
-                exact
-            )
+            self._waiting.append(exact)
         return exact
 
     def start_if_due(self, live: Learner) -> None:
-        now = time.monotonic()
-        is_gathered = now >= min(self._last_edit + PAUSE_SECONDS, self._first_edit + GATHER_SECONDS)
-        is_due = self._waiting or self._served or (is_gathered and now >= self._rest_until)
-        if self._run or not is_due:
+        gathered = min(self._last_edit + PAUSE_SECONDS, self._first_edit + GATHER_SECONDS)
+        is_awaited = bool(self._waiting or self._served)
+        if self._run or not (is_awaited or time.monotonic() >= max(gathered, self._rest_until)):
             return
         try:
             if self._is_needed():
                 self._run = run = _Run(Replay(self._folder, live), self._folder.draft())
-                self._served, self._waiting, self._first_edit = self._served + self._waiting, [], 0
+                self._served, self._waiting = self._served + self._waiting, []
+                self._first_edit = run.began
                 run.done = self._thread.submit(_work, run)
                 run.done.add_done_callback(lambda _: self._wake())
         except Exception as error:
             self._fail(error)
 
-    def finish(self, install: Callable[[Learner | None], None]) -> None:
-        """Once it `has_result`. `install` gets the new learner, or None if the disk must decide."""
+    def finish(self, install: Callable[[Learner | None, bool], None]) -> None:
+        """Once it `has_result`.
+
+        `install` gets the new learner, or None if the disk must decide, and whether it erases.
+        """
         run = self._run
         assert run
         try:
             run.done.result()
+            is_erasure = self._folder.history.state.is_erasing
         except Exception as error:
             self._fail(error)
             return
@@ -108,21 +114,16 @@ class Rebuilder:
                 run.replay.finish()
                 run.draft.replace(self._folder)
             self.cancel()
-            install(run.replay.learner)
+            install(run.replay.learner, is_erasure)
         except Exception as error:
             self._fail(error)
-            install(None)
+            install(None, is_erasure)
             return
-        seconds = time.monotonic() - run.began
+        self.rebuilds, self.error = self.rebuilds + 1, None
+        samples, seconds = run.replay.learner.samples_seen, time.monotonic() - run.began
         # Edits that never stop leave half of the time free.
-        self.rebuilds, self.error, self._rest_until = (
-            self.rebuilds + 1,
-            None,
-            time.monotonic() + seconds,
-        )
-        self._log.info(
-            "rebuilt", samples=run.replay.learner.samples_seen, seconds=round(seconds, 2)
-        )
+        self._rest_until = time.monotonic() + seconds
+        self._log.info("rebuilt", samples=samples, seconds=round(seconds, 2))
         if not self._is_needed():
             self._served, self._waiting = self._served + self._waiting, []
         while self._served:
@@ -136,9 +137,15 @@ class Rebuilder:
             run.draft.discard()
         self._folder.history.is_pinned = False
 
+    def refuse(self, refusal: Refusal) -> None:
+        """Tell the callers who wait that they wait in vain."""
+        waiting, self._served, self._waiting = self._served + self._waiting, [], []
+        for each in waiting:
+            each.set_exception(type(refusal)(*refusal.args))
+
     def close(self, refusal: Refusal) -> None:
         self.cancel()
-        self._refuse(refusal)
+        self.refuse(refusal)
         self._thread.shutdown()
 
     def _is_needed(self) -> bool:
@@ -157,12 +164,7 @@ class Rebuilder:
             if isinstance(cause, InvalidInput | LimitExceeded) and self._folder.history.state.plan:
                 self._folder.history.plan_rebuild(None)
                 outcome = "the model keeps its settings"
-        self._refuse(type(cause)(f"{cause}; so the rebuild failed, but {outcome}"))
-
-    def _refuse(self, refusal: Refusal) -> None:
-        waiting, self._served, self._waiting = self._served + self._waiting, [], []
-        for each in waiting:
-            each.set_exception(type(refusal)(*refusal.args))
+        self.refuse(type(cause)(f"{cause}; so the rebuild failed, but {outcome}"))
 
 
 def _work(run: _Run) -> None:

@@ -198,6 +198,10 @@ class Write:
     chain: Chain = field(default_factory=Chain)
 
     @property
+    def ids(self) -> list[str]:
+        return self.action.ids if isinstance(self.action, Learn | _LabelsForIds | Delete) else []
+
+    @property
     def size(self) -> int:
         """Roughly the bytes that it holds while it is queued."""
         match self.action:
@@ -208,6 +212,13 @@ class Write:
             case Delete(ids):
                 return _text_size(ids)
         return 0
+
+
+def erases(action: Action) -> bool:
+    match action:
+        case Delete() | Forget(erase=True) | Rebuild(force=True):
+            return True
+    return False
 
 
 def check_limits(request: Query | Action, limits: Limits, *, has_spans: bool = False) -> None:

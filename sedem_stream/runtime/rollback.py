@@ -12,7 +12,7 @@ from sedem_stream.store.changes import Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder
-from sedem_stream.store.named_checkpoints import provenance_of
+from sedem_stream.store.provenance import Provenance
 
 
 def roll_back(
@@ -21,8 +21,8 @@ def roll_back(
     """The checkpoint's learner, which is the model's once `pending` is committed."""
     source, position = folder.named.find(rollback.name), folder.log.head() + 1
     with disk_errors():
-        roster = provenance_of(source).roster
-        if (erased := folder.history.erased_from(roster)) and not rollback.force:
+        inventory = Provenance.read(source).inventory
+        if (erased := folder.history.erased_from(inventory)) and not rollback.force:
             raise NotReady(
                 f"checkpoint {rollback.name!r} holds samples that have been deleted or replaced "
                 f"since ({erased:,}); force the rollback to go ahead"
@@ -30,6 +30,6 @@ def roll_back(
         folder.keep_for_restore(source, position)
         learner = Checkpoint.read(source).restore(device)
     pending.changes.append(Restore(position))
-    pending.effects.append(partial(folder.history.rewind, roster, learner.samples_seen))
+    pending.effects.append(partial(folder.history.rewind, inventory, learner.samples_seen))
     pending.is_closed = True
     return learner

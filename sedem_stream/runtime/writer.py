@@ -35,9 +35,9 @@ from sedem_stream.store.changes import Learn, Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.files import check_room
-from sedem_stream.store.history.roster import Provenance
 from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.provenance import Provenance
 from sedem_stream.store.recovery import recover
 from sedem_stream.store.waiting import WaitingInputs
 
@@ -57,7 +57,8 @@ class Hooks:
 
     on_milestone: Callable[[], None] = lambda: None
     """After a commit that did more than refine the model."""
-    on_rebuilt: Callable[[], None] = lambda: None
+    on_erased: Callable[[], None] = lambda: None
+    """After a rebuild that is to leave no trace of something."""
     wake: Callable[[], None] = lambda: None
     """From any thread: `rest` should be called soon."""
 
@@ -122,6 +123,7 @@ class Writer:
             )
             self._reload_at = time.monotonic() + RELOAD_SECONDS
             self._log.error("model failed to load", cause=self.failure, exc_info=cause is not error)
+            self.rebuilder.refuse(self.refusal())
             return
         self._learner, self._position = recovered.learner, recovered.position
         seconds, replayed = time.monotonic() - began, recovered.position - recovered.checkpoint
@@ -147,7 +149,7 @@ class Writer:
             if self._learner is None or time.monotonic() - began > GROUP_SECONDS:
                 break
         try:
-            self._commit(group, time.monotonic() - began)
+            self._commit(group, time.monotonic() - began - group.stem_seconds)
         except Exception as error:
             failure = self._abandon(error)
             self._disk_was_full = isinstance(error, StorageFailure)
@@ -160,16 +162,19 @@ class Writer:
             time.sleep(min(time.monotonic() - began, 1))
         return results
 
-    def capture(self) -> Checkpoint:
-        """The acknowledged state."""
-        provenance = Provenance(self.folder.history.roster(), self.folder.offsets.all())
-        return Checkpoint.of(self._require_learner(), provenance=provenance.encoded())
+    def capture(self, name: str = "") -> Checkpoint:
+        """The acknowledged state. From now on, a delete reports it under any `name` that it has."""
+        provenance = Provenance(self.folder.history.inventory(), self.folder.offsets.all())
+        if name:
+            self.folder.named.unwritten[name] = provenance
+        return Checkpoint.of(self._require_learner(), **provenance.attachments())
 
     def intended_settings(self) -> Settings:
         """The model's own, once any rebuild that is due has run."""
         return self.folder.history.plan or self._require_learner().settings
 
     def when_exact(self) -> Future[None]:
+        self._require_learner()
         exact = self.rebuilder.when_exact()
         self.rest()
         return exact
@@ -211,7 +216,7 @@ class Writer:
         applied = len(group.changes)
         try:
             if write.origin:
-                if resent := group.receipt_if_resent(write.origin):
+                if resent := group.receipt_if_resent(write.origin, write.ids):
                     return resent
                 group.require_spans(write.origin)
             if self._disk_was_full:
@@ -227,7 +232,7 @@ class Writer:
             del group.changes[applied:]
             return self._abandon(error)
         if write.origin:
-            group.record(write.origin, receipt)
+            group.record(write.origin, write.ids, receipt)
         return receipt
 
     def _apply(self, write: Write, group: PendingCommit) -> Receipt:
@@ -239,9 +244,14 @@ class Writer:
         learner, applied = self._require_learner(), len(group.changes)
 
         def accept(batch: Learn) -> LabelledBatch:
+            began = time.monotonic()
             # Only until the learner is touched, since to stop then would cost a reload.
             with interruptible(lambda: write.chain.is_broken and len(group.changes) == applied):
-                return learner.accept(batch.samples, batch.labels, self._lookahead.result(batch))
+                encoded = self._lookahead.result(batch)
+                accepted = learner.accept(batch.samples, batch.labels, encoded)
+            if accepted.schema.embeds:
+                group.stem_seconds += time.monotonic() - began
+            return accepted
 
         editor = Editor(learner, group, accept, self._limits.max_message_mib * MIB)
         receipt = editor.apply(write.action)
@@ -269,7 +279,7 @@ class Writer:
         self.autosave.backlog.add(seconds, size, time.monotonic(), is_urgent=is_restored)
         self.rest()
 
-    def _install(self, rebuilt: Learner | None) -> None:
+    def _install(self, rebuilt: Learner | None, is_erasure: bool) -> None:
         if rebuilt is None:
             self.load()
         else:
@@ -279,7 +289,8 @@ class Writer:
             self._read_history()
             self.autosave.backlog = backlog = Backlog(rebuilt.samples_seen)
             backlog.add(0, log.size_after(saved), time.monotonic(), is_urgent=self._is_full)
-        self._hooks.on_rebuilt()
+        # Only an erasure is worth deleting published pieces that replicas may be reading.
+        (self._hooks.on_erased if is_erasure else self._hooks.on_milestone)()
 
     def _publish(
         self, learner: Learner, snapshot: Snapshot, head: Point, *, is_edited: bool = False

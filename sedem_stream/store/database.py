@@ -194,16 +194,17 @@ def run_script(connection: sqlite3.Connection, script: str) -> None:
 
 
 def copy_tables(old: sqlite3.Connection, new: sqlite3.Connection, names: Iterable[str]) -> None:
-    """Add the rows of those that `old` has."""
+    """Those that `old` has, in place of any rows that `new` has."""
     query = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL ORDER BY rowid"
     for name in names:
         if has_table(old, name):
             if not has_table(new, name):
                 for (statement,) in old.execute(query, (name,)):
                     new.execute(statement)
+            new.execute(f"DELETE FROM {name}")
             rows = old.execute(f"SELECT * FROM {name}")
             blanks = ", ".join("?" * len(rows.description))
-            new.executemany(f"INSERT OR IGNORE INTO {name} VALUES ({blanks})", rows)
+            new.executemany(f"INSERT INTO {name} VALUES ({blanks})", rows)
 
 
 def _in_memory() -> sqlite3.Connection:

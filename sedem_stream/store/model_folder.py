@@ -12,6 +12,7 @@ A file whose position and branch are not the log's is foreign, and is never load
 
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.database import Database
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.files import atomically, staging_path, sync
+from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.named_checkpoints import NamedCheckpoints
 
@@ -72,9 +74,8 @@ class ModelFolder(ModelStore):
         path = self.automatic(position)
         return Checkpoint.read(path if path.exists() else self.restored(position)).restore(device)
 
-    def checkpoints_holding(self, numbers: list[int]) -> tuple[str, ...]:
-        identity, rosters = self.history.state.identity, self.named.rosters() if numbers else ()
-        return tuple(n for n, r in rosters if r.identity == identity and r.count_among(numbers))
+    def inventories(self) -> Iterable[tuple[str, Inventory]]:
+        return self.named.inventories()
 
     def save_automatic(self, checkpoint: Checkpoint, position: int) -> None:
         # First as well, since what a kill or a full disk left may be in the way.

@@ -1,6 +1,7 @@
 """A model's log and history, with the checkpoints that they begin from, as files or not."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import torch
 
@@ -8,6 +9,7 @@ from sedem_stream.learner import Learner
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.database import Database
 from sedem_stream.store.history import History
+from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.log import Log
 from sedem_stream.store.offsets import Offsets
 from sedem_stream.store.producers import Producers
@@ -34,6 +36,6 @@ class ModelStore(ABC):
     def save_automatic(self, checkpoint: Checkpoint, position: int) -> None:
         """Keep a checkpoint, and drop the checkpoints and the log that are no longer needed."""
 
-    def checkpoints_holding(self, numbers: list[int]) -> tuple[str, ...]:
-        """The named checkpoints that have learned any of these samples."""
+    def inventories(self) -> Iterable[tuple[str, Inventory]]:
+        """Of the named checkpoints, by name."""
         return ()

@@ -6,26 +6,31 @@ from pathlib import Path
 
 from sedem_client import CheckpointInfo
 from sedem_stream.errors import LimitExceeded, NotFound
-from sedem_stream.store.checkpoint import read_attachment, read_info
+from sedem_stream.store.checkpoint import read_info
 from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat
 from sedem_stream.store.files import check_name, sync
-from sedem_stream.store.history.roster import Provenance, Roster
+from sedem_stream.store.history.inventory import Inventory
+from sedem_stream.store.provenance import Provenance
 
 
 class NamedCheckpoints:
     def __init__(self, folder: Path) -> None:
+        self.unwritten: dict[str, Provenance] = {}
+        """Those that have been captured, and are on their way to the disk."""
         self._folder = folder
 
     def describe(self) -> list[CheckpointInfo]:
         """Oldest first."""
         return sorted(map(_describe, self._files()), key=lambda info: info.created_at)
 
-    def rosters(self) -> Iterator[tuple[str, Roster]]:
+    def inventories(self) -> Iterator[tuple[str, Inventory]]:
         """By name, of those that have one and can be opened."""
-        for path in sorted(self._files()):
+        unwritten = self.unwritten.copy()
+        for name in sorted({*unwritten, *(path.stem for path in self._files())}):
             with suppress(Damaged, NewerFormat, FileNotFoundError):
-                if roster := provenance_of(path).roster:
-                    yield path.stem, roster
+                path = self._folder / f"{name}.safetensors"
+                if inventory := (unwritten.get(name) or Provenance.read(path)).inventory:
+                    yield name, inventory
 
     def find(self, name: str) -> Path:
         path = self._path(name)
@@ -59,10 +64,6 @@ class NamedCheckpoints:
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob("*.safetensors"))
-
-
-def provenance_of(path: Path) -> Provenance:
-    return Provenance.decoded(read_attachment(path, "provenance"))
 
 
 def _describe(path: Path) -> CheckpointInfo:

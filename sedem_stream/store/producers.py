@@ -2,20 +2,39 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from sedem_client.results import Receipt
 from sedem_stream.store.database import Database
 
 MAX_PRODUCERS = 100_000
 """Every client is a new producer, so those that have been silent for longest are dropped."""
+_ID_LISTS = ("expired_ids", "unknown_ids", "sealed_ids")
 
 
 @dataclass(frozen=True)
 class LastWrite:
     sequence: int
-    receipt: Receipt
-    """Kept so that a resend gets the same answer."""
+    reply: dict[str, Any]
+    """The receipt's fields, so that a resend gets the same answer.
+
+    Ids are kept as their places in the write, since they must not outlast their samples.
+    """
+
+    @classmethod
+    def of(cls, sequence: int, receipt: Receipt, ids: list[str]) -> Self:
+        named = {name: each for name in _ID_LISTS if (each := getattr(receipt, name))}
+        places = {id_: place for place, id_ in enumerate(ids)} if named else {}
+        placed = {name: [places[id_] for id_ in each] for name, each in named.items()}
+        return cls(sequence, vars(receipt) | placed)
+
+    def receipt(self, ids: list[str]) -> Receipt:
+        """For a write with these ids. Version 1 kept the ids themselves."""
+        lists = {name: each for name, each in self.reply.items() if isinstance(each, list)}
+        for name, each in lists.items():
+            known = (at for at in each if isinstance(at, str) or at < len(ids))
+            lists[name] = [at if isinstance(at, str) else ids[at] for at in known]
+        return Receipt(**self.reply | {name: tuple(each) for name, each in lists.items()})
 
 
 class Producers:
@@ -26,7 +45,7 @@ class Producers:
         query = "SELECT sequence, reply FROM producers WHERE id = ?"
         with self._database.transaction() as connection:
             row = connection.execute(query, (producer,)).fetchone()
-        return LastWrite(row[0], _receipt(row[1])) if row else None
+        return LastWrite(row[0], json.loads(row[1])) if row else None
 
     def record(self, producer: str, write: LastWrite) -> None:
         with self._database.transaction() as connection:
@@ -34,7 +53,7 @@ class Producers:
             is_new = not earlier.rowcount
             connection.execute(
                 "INSERT INTO producers (id, sequence, reply) VALUES (?, ?, ?)",
-                (producer, write.sequence, json.dumps(vars(write.receipt))),
+                (producer, write.sequence, json.dumps(write.reply)),
             )
             if is_new:
                 connection.execute(
@@ -43,8 +62,10 @@ class Producers:
                     (MAX_PRODUCERS,),
                 )
 
-
-def _receipt(text: str) -> Receipt:
-    fields: dict[str, Any] = json.loads(text)
-    fields |= {name: tuple(each) for name, each in fields.items() if isinstance(each, list)}
-    return Receipt(**fields)
+    def drop_column_names(self) -> None:
+        """A receipt may name a column that only an erased sample had."""
+        with self._database.transaction() as connection:
+            connection.execute(
+                "UPDATE producers SET reply = json_remove(reply, '$.new_columns') "
+                "WHERE json_array_length(reply, '$.new_columns')"
+            )

@@ -5,9 +5,12 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from sedem_client.batch import Batch
+from sedem_client.batch import INPUT, Batch
 from sedem_stream.errors import LimitExceeded
+from sedem_stream.learner.inputs import Schema
+from sedem_stream.learner.inputs.counts import CountsLayout
 from sedem_stream.store import waiting_columns
+from sedem_stream.store.columns import without_blank_columns
 from sedem_stream.store.database import Database
 from sedem_stream.store.format.codec import dumps, loads
 
@@ -39,14 +42,18 @@ class WaitingInputs:
         self.count = 0
         """As of the last `expire`."""
 
-    def keep(self, ids: list[str], samples: Batch) -> None:
+    def keep(self, ids: list[str], samples: Batch, schema: Schema | None = None) -> None:
+        """`schema` is the model's."""
         now = time.time()
-        names = waiting_columns.Names.of(samples)
+        # The columns of a row of counts are its words, which must go when it does.
+        is_sparse = bool(schema and isinstance(schema.fields.get(INPUT), CountsLayout))
+        names = None if is_sparse else waiting_columns.Names.of(samples)
         unnamed = names.removed_from(samples) if names else samples
 
         def rows() -> Iterator[tuple[str, float, bytes]]:
             for row, id_ in enumerate(ids):
                 sample = unnamed[row : row + 1]
+                sample = without_blank_columns(sample) if is_sparse else sample
                 yield id_, now, dumps((names.key, sample) if names else sample)
 
         with self._database.transaction() as connection:

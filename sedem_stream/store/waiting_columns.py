@@ -1,6 +1,7 @@
 """The column names of waiting inputs. They can outweigh a row, so each list of them is kept once.
 
-Such a row is stored as its names' key and a batch without them. Version 1 stored whole batches.
+Such a row is stored as its names' key and a batch without them. Version 1 stored whole batches, as
+is still done for rows of counts.
 """
 
 import hashlib
@@ -11,6 +12,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from sedem_client.batch import Batch, Table
+from sedem_stream.store.database import has_table, run_script
 from sedem_stream.store.errors import Damaged
 
 # Made at first need, since a file of version 1 has none of it.
@@ -52,9 +54,8 @@ class Names:
 
     def store(self, connection: sqlite3.Connection) -> None:
         """For the rows that have just arrived."""
-        if not _exists(connection):
-            for statement in _SCHEMA.split("\n\n"):
-                connection.execute(statement)
+        if not has_table(connection, "waiting_columns"):
+            run_script(connection, _SCHEMA)
         connection.execute(
             "INSERT INTO waiting_columns VALUES (?, (SELECT max(arrival) FROM waiting), ?) "
             "ON CONFLICT (key) DO UPDATE SET last_arrival = excluded.last_arrival",
@@ -73,20 +74,24 @@ class Reader:
         self.size = 0
         """The bytes of the names that it has read."""
         self.columns: set[str] = set()
-        """Those of them that are a table's."""
+        """Those of the tables that it has read."""
         self._connection = connection
         self._read: dict[str, Names] = {}
 
     def named(self, stored: Batch | tuple[str, Batch]) -> Batch:
         if isinstance(stored, Batch):
-            return stored
+            return self._counted(stored)
         key, batch = stored
-        if key not in self._read:
-            self._read[key] = names = self._find(key)
-            for field, columns in names.by_field.items():
-                if isinstance(batch.fields[field], Table):
-                    self.columns.update(columns)
-        return self._read[key].put_into(batch)
+        if key in self._read:
+            return self._read[key].put_into(batch)
+        self._read[key] = self._find(key)
+        return self._counted(self._read[key].put_into(batch))
+
+    def _counted(self, batch: Batch) -> Batch:
+        for field in batch.fields.values():
+            if isinstance(field, Table):
+                self.columns.update(field.columns)
+        return batch
 
     def _find(self, key: str) -> Names:
         query = "SELECT names FROM waiting_columns WHERE key = ?"
@@ -98,13 +103,8 @@ class Reader:
 
 def drop_unused(connection: sqlite3.Connection) -> None:
     """Names go once every input that arrived with them or before has gone."""
-    if _exists(connection):
+    if has_table(connection, "waiting_columns"):
         connection.execute(
             "DELETE FROM waiting_columns "
             "WHERE last_arrival < coalesce((SELECT min(arrival) FROM waiting), 1e300)"
         )
-
-
-def _exists(connection: sqlite3.Connection) -> bool:
-    query = "SELECT 1 FROM sqlite_master WHERE name = 'waiting_columns'"
-    return connection.execute(query).fetchone() is not None

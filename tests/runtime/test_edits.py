@@ -170,6 +170,25 @@ def test_a_bad_edit_changes_nothing():
     assert (answers(model), model.status()) == before
 
 
+def test_feedback_counts_all_its_new_labels_before_it_changes_anything():
+    x, labels, ids = stream(41)
+    model = taught(x[:40], labels[:40], ids[:40], max_labels=5)
+    model.predict(x[40:], ids=["waiting"])
+    before = model.status()
+    with pytest.raises(LimitExceeded, match="limit of 5 labels"):
+        model.feedback([ids[0], "waiting"], ["e", "f"])
+    assert model.status() == before
+
+
+def test_review_passes_over_an_input_that_the_model_can_no_longer_read():
+    model = Sedem(**SMALL)
+    model.learn([{"size": 1}, {"size": 2}, {"odd": 1}], [0, 1, 0], ids=list("abc"))
+    model.predict([{"size": 1.5}], ids=["readable"])
+    model.predict([{"odd": 2}], ids=["unreadable"])
+    model.delete(["c"])
+    assert [each.id for each in model.review()] == ["readable"]
+
+
 def test_without_a_history_edits_are_refused_until_it_is_turned_on():
     x, labels, ids = stream(200)
     model = taught(x[:100], labels[:100], ids[:100], history=0)

@@ -30,7 +30,7 @@ def poison(monkeypatch, error):
     """Learning the label "poison" changes the learner, then raises."""
     learn = Learner.learn
 
-    def learn_or_raise(self, lesson, ids):
+    def learn_or_raise(self, lesson, ids=()):
         receipt = learn(self, lesson, ids)
         if "poison" in lesson.labels:
             raise error

@@ -79,6 +79,16 @@ def test_a_deleted_text_leaves_no_trace_and_a_kill_loses_no_edit(tmp_path):
         assert not daemon.events("publishing failed")
 
 
+def test_the_words_of_a_deleted_row_of_counts_leave_the_waiting_inputs(client):
+    client.learn([{f"word {row}": 1, f"word {row + 1}": 1} for row in range(40)], [0, 1] * 20)
+    rows = [{"word 1": 1}, {"Quibblesworth": 1}, {"word 2": 2}]
+    client.predict(rows, ids=["kept", "mrs.q", "labelled"])
+    client.feedback(["labelled"], [0])
+    assert client.samples(1, inputs=True)[0].input == rows[2]
+    client.delete(["mrs.q"])
+    assert [each.input for each in client.review(inputs=True)] == rows[:1]
+
+
 def test_learning_and_predicting_go_on_during_rebuilds(named):
     stop, learned = threading.Event(), []
 

@@ -2,7 +2,6 @@ import time
 
 import numpy as np
 
-from sedem_client import Receipt
 from sedem_client.values import as_batch
 from sedem_stream.store import producers
 from sedem_stream.store.producers import LastWrite, Producers
@@ -36,9 +35,9 @@ def test_the_longest_silent_producer_is_the_one_dropped(database, monkeypatch):
     monkeypatch.setattr(producers, "MAX_PRODUCERS", 2)
     known = Producers(database)
     for sequence, name in enumerate("abac"):
-        known.record(name, LastWrite(sequence, Receipt(0)))
+        known.record(name, LastWrite(sequence, {}))
     assert [known.last_write(name) for name in "abc"] == [
-        LastWrite(2, Receipt(0)),
+        LastWrite(2, {}),
         None,
-        LastWrite(3, Receipt(0)),
+        LastWrite(3, {}),
     ]

@@ -4,7 +4,8 @@ __init__.py   how much is kept, and which edits wait for a rebuild
 bases.py      which checkpoint it begins from
 index.py      each sample's place in the log, and its present label
 sealed.py     the ids of samples that have become part of the base
-roster.py     the samples that a named checkpoint has learned
+inventory.py  the samples that a named checkpoint has learned
+numberings.py whether its numbers are still this history's
 batches.py    stored samples, in batches that do not depend on how they were sent
 replay.py     a new history from the surviving samples: the exact form of every edit
 """
@@ -18,9 +19,9 @@ from sedem_stream.learner import Settings
 from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename
 from sedem_stream.store.database import Database, has_table, run_script
 from sedem_stream.store.format.codec import dumps, loads
-from sedem_stream.store.history import bases, index, sealed
+from sedem_stream.store.history import bases, index, numberings, sealed
 from sedem_stream.store.history.index import SampleIndex
-from sedem_stream.store.history.roster import Roster
+from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.log import Log
 
 # What the index takes for a sample, beside two copies of its id.
@@ -46,6 +47,8 @@ CREATE TABLE marks (position INTEGER PRIMARY KEY, written INTEGER NOT NULL);
 CREATE INDEX log_by_kind ON log (kind) WHERE kind != 'Learn';
 
 {index.SCHEMA}
+
+{numberings.SCHEMA}
 
 {sealed.SCHEMA}
 """
@@ -79,6 +82,7 @@ class History:
         self.is_pinned = False
         """While a rebuild reads or writes it, its base stays where it is."""
         self._database, self._log = database, log
+        self._numbering = uuid.uuid4().hex
 
     @property
     def state(self) -> State:
@@ -141,7 +145,7 @@ class History:
 
     def append(self, changes: list[Change]) -> int:
         """To the log, and to the index if there is one. Returns the bytes that they grew by."""
-        with self._database.transaction():
+        with self._database.transaction() as connection:
             first, size = self._log.head() + 1, self._log.append(changes)
             if (state := self.state).capacity and changes:
                 gained = sum(self._enter(each, at) for at, each in enumerate(changes, first))
@@ -150,6 +154,8 @@ class History:
                 next_number = max([state.next_number, *(c.numbers[-1] + 1 for c in learned)])
                 samples, written = state.samples + gained, state.written + size
                 self._set(samples=samples, written=written, next_number=next_number)
+                if learned:
+                    numberings.record(connection, learned[0].numbers[0], self._numbering)
         return size
 
     def erase(self, numbers: list[int]) -> int:
@@ -159,35 +165,50 @@ class History:
         return dropped
 
     def plan_rebuild(self, settings: Settings | None) -> None:
-        """With `settings`, it learns from no base."""
+        """With `settings`, it learns from no base, and so erases whatever a base holds."""
         self._set(plan=settings and dumps(settings))
-        self._ask_for_rebuild(self.state.base + 1 if settings else None)
+        if settings:
+            self._ask_for_rebuild(self.state.base + 1, erasing=not self.is_whole)
+        else:
+            self._ask_for_rebuild(None)
 
-    def may_have_sealed(self, ids: list[str]) -> list[str]:
-        """Of ids that the index lacks, those whose samples may be part of the base."""
+    def sealed_among(self, ids: list[str]) -> set[str]:
+        """The ids that a sample of the base has, as far as they are known, and perhaps more."""
         with self._database.transaction() as connection:
-            if self.is_whole:
-                return []
-            if self.state.is_opaque:
-                return ids
-            first = self.index.first_number(default=self.state.next_number)
+            if not (ids and (state := self.state).capacity) or self.is_whole:
+                return set()
+            first = self.index.first_number(default=state.next_number)
             named = sealed.among(connection, ids)
         numbers = zip(ids, map(index.number_in, ids), strict=True)
-        return [id_ for id_, n in numbers if id_ in named or (n is not None and n < first)]
+        return named | {id_ for id_, number in numbers if number is not None and number < first}
 
-    def roster(self) -> Roster | None:
-        with self._database.transaction():
+    def inventory(self) -> Inventory | None:
+        with self._database.transaction() as connection:
             if not (state := self.state).capacity:
                 return None
-            return Roster.of(state.identity, self.is_whole, state.next_number, self.index.labels())
+            return Inventory.of(
+                self.index.everything(),
+                identity=state.identity,
+                numbering=numberings.before(connection, state.next_number),
+                is_whole=self.is_whole,
+                next_number=state.next_number,
+            )
 
-    def erased_from(self, roster: Roster | None) -> int:
+    def descends_from(self, inventory: Inventory) -> bool:
+        """Whether each of its numbers stands for the same sample here."""
+        state, end = self.state, inventory.next_number
+        if inventory.identity != state.identity or end > state.next_number:
+            return False
+        with self._database.transaction() as connection:
+            return numberings.before(connection, end) == inventory.numbering
+
+    def erased_from(self, inventory: Inventory | None) -> int:
         """How many of a checkpoint's samples have been deleted or replaced since."""
-        if roster is None or roster.identity != self.state.identity:
+        if inventory is None or inventory.identity != self.state.identity:
             return 0
-        return roster.count_among(self.index.erased())
+        return inventory.count_among(self.index.erased())
 
-    def rewind(self, roster: Roster | None, samples_seen: int) -> None:
+    def rewind(self, inventory: Inventory | None, samples_seen: int) -> None:
         """Follow a rollback, which is the log's latest change.
 
         If the history has all that the checkpoint learned, its samples get the labels that they
@@ -196,14 +217,16 @@ class History:
         if not (state := self.state).capacity:
             return
         self._set(plan=None)
-        is_own = roster and roster.identity == state.identity and roster.is_whole and self.is_whole
-        if roster and is_own and (samples := self.index.revert(roster.labels())) is not None:
-            self._set(samples=samples)
-            if self.erased_from(roster):
-                self._ask_for_rebuild(state.base + 1, erasing=True)
-        else:
+        samples = None
+        if inventory and inventory.is_whole and self.is_whole and self.descends_from(inventory):
+            samples = self.index.revert(dict(inventory.learned()))
+        if samples is None:
             self.begin(state.capacity, samples_seen)
-            self.skip_numbers(roster.next_number if roster else 0)
+            self.skip_numbers(inventory.next_number if inventory else 0)
+            return
+        self._set(samples=samples)
+        if self.erased_from(inventory):
+            self._ask_for_rebuild(state.base + 1, erasing=True)
 
     def mark(self, position: int) -> None:
         """Note that there is a checkpoint at `position`, which may become the base one day."""

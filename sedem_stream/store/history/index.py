@@ -104,7 +104,7 @@ class SampleIndex:
             update = "UPDATE samples SET label = ? WHERE number = ?"
             self._run_many(update, zip(labels, numbers, strict=True))
             if into is None:
-                self._run_many("INSERT OR IGNORE INTO erased VALUES (?)", zip(numbers))
+                self.mark_erased(numbers)
         dropped = sum(entry.label is not None for entry in entries) if into is None else 0
         return min((entry.position for entry in entries), default=None), dropped
 
@@ -136,7 +136,10 @@ class SampleIndex:
                 connection.execute(f"DELETE FROM {table} WHERE number < ?", (end,))
         return ids, learned
 
-    def check(self, numbers: list[int]) -> None:
+    def mark_erased(self, numbers: list[int]) -> None:
+        self._run_many("INSERT OR IGNORE INTO erased VALUES (?)", zip(numbers))
+
+    def mark_checked(self, numbers: list[int]) -> None:
         """Note that a person has given or confirmed these samples' labels."""
         self._run_many("INSERT OR IGNORE INTO checked VALUES (?)", zip(numbers))
 
@@ -157,9 +160,10 @@ class SampleIndex:
     def first_number(self, default: int) -> int:
         return int(self._column("SELECT coalesce(min(number), ?) FROM samples", default)[0])
 
-    def labels(self) -> list[tuple[int, str | None]]:
+    def everything(self) -> Iterator[tuple[int, str | None, str | None]]:
+        """Each sample's number, id and label. Read it within a transaction."""
         with self._database.transaction() as connection:
-            return connection.execute("SELECT number, label FROM samples").fetchall()
+            return connection.execute("SELECT number, id, label FROM samples")
 
     def freeze(self) -> None:
         """Copy the labels as they are, for `surviving` to read while edits go on."""

@@ -8,13 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from sedem_client.batch import INPUT, Batch, Table
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Learner
-from sedem_stream.learner.inputs.tables import filled_columns
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
 from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.columns import without_blank_columns
 from sedem_stream.store.database import copy_tables
 from sedem_stream.store.history.batches import halves, rebatched
 from sedem_stream.store.model_store import ModelStore
@@ -22,7 +21,7 @@ from sedem_stream.store.model_store import ModelStore
 Store = TypeVar("Store", bound=ModelStore)
 
 # What a model keeps beside its log, and takes with it to the new one.
-_CARRIED = ("producers", "offsets", "waiting", "waiting_columns", "erased", "checked")
+_CARRIED = ("producers", "offsets", "waiting", "waiting_columns", "erased", "checked", "numberings")
 
 
 class Replay(Generic[Store]):
@@ -76,6 +75,9 @@ class Replay(Generic[Store]):
         self.catch_up()
         source, target = self._source, self.target
         with source.database.transaction() as old, target.database.transaction() as new:
+            if (state := source.history.state).is_erasing:
+                source.producers.drop_column_names()
+            target.history.resize(state.capacity)
             copy_tables(old, new, [*_CARRIED, *(["sealed"] if self._keeps_base else [])])
             target.log.descend_from(source.log)
             # Deleting a sample of a forgotten label changes no learner, and so is not in the log.
@@ -111,7 +113,11 @@ class Replay(Generic[Store]):
             stop_if_abandoned()
             change = self._source.log.read(position)
             if isinstance(change, Learn) and (left := index.surviving(change, self._labels)):
-                yield left if left.numbers == change.numbers else _without_emptied(left, change)
+                if left.numbers != change.numbers:
+                    left = replace(
+                        left, samples=without_blank_columns(left.samples, change.samples)
+                    )
+                yield left
 
     def _learn(self, change: Learn) -> None:
         try:
@@ -130,16 +136,3 @@ class Replay(Generic[Store]):
         self._unsaved += self.target.history.append([change])
         if self._unsaved >= self.target.history.stretch_bytes:
             self.save()
-
-
-def _without_emptied(left: Learn, whole: Learn) -> Learn:
-    """Without the columns that only the dropped rows had filled."""
-    table, earlier = (each.samples.fields.get(INPUT) for each in (left, whole))
-    if not (isinstance(table, Table) and isinstance(earlier, Table) and (kept := _filled(table))):
-        return left
-    fields = left.samples.fields | {INPUT: table.without(list(_filled(earlier) - kept))}
-    return replace(left, samples=Batch(fields))
-
-
-def _filled(table: Table) -> set[str]:
-    return {*filled_columns(table), *(table.columns[place] for place in table.contents)}

@@ -28,11 +28,16 @@ def add(connection: Connection, ids: list[str], capacity: int) -> None:
 
 
 def among(connection: Connection, ids: list[str]) -> set[str]:
-    if not ids or not (row := connection.execute("SELECT bits FROM sealed").fetchone()):
+    """Every write with ids asks, so this reads a byte or two for each, and not the whole filter."""
+    if not (row := connection.execute("SELECT rowid FROM sealed").fetchone()):
         return set()
-    places, masks = _places(ids, len(row[0]))
-    is_set = np.frombuffer(row[0], np.uint8)[places] & masks
-    return {ids[place] for place in np.flatnonzero(is_set.all(1))}
+    with connection.blobopen("sealed", "bits", row[0], readonly=True) as bits:
+        places, masks = _places(ids, len(bits))
+        rows = np.arange(len(ids))
+        for each in range(HASHES):
+            found = np.array([bits[place] for place in places[rows, each].tolist()], np.uint8)
+            rows = rows[found & masks[rows, each] != 0]
+    return {ids[row] for row in rows}
 
 
 def _places(ids: list[str], size: int) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:

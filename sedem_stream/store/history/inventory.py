@@ -1,0 +1,63 @@
+"""The samples of a history at one moment. A named checkpoint carries that of its own moment."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sedem_stream.store.history.index import number_in
+
+_ROW = np.dtype([("numbers", np.int64), ("id_hashes", np.int64), ("codes", np.int32)])
+UNNAMED = 0
+
+
+@dataclass(frozen=True)
+class Inventory:
+    identity: str
+    """The history's."""
+    numbering: str
+    """The one that gave out its last number."""
+    is_whole: bool
+    """Whether the model had learned nothing else."""
+    next_number: int
+    numbers: NDArray[np.int64]
+    id_hashes: NDArray[np.int64]
+    """So that a sample can be found here after the history has lost it."""
+    codes: NDArray[np.int32]
+    """Each sample's place in `labels`."""
+    labels: list[str | None]
+    """None is for samples that had been dropped, and had left traces."""
+
+    @classmethod
+    def of(cls, samples: Iterable[tuple[int, str | None, str | None]], **header: Any) -> Self:
+        """From each sample's number, id and label. There may be millions, so none is kept."""
+        places: dict[str | None, int] = {}
+        rows = (
+            (number, _hash(id_) if id_ else UNNAMED, places.setdefault(label, len(places)))
+            for number, id_, label in samples
+        )
+        table = np.fromiter(rows, _ROW)
+        columns = {name: table[name].copy() for name in _ROW.names or ()}
+        return cls(**header, **columns, labels=list(places))
+
+    def learned(self) -> Iterator[tuple[int, str]]:
+        """Each number with its label."""
+        for number, code in zip(self.numbers, self.codes, strict=True):
+            if (label := self.labels[code]) is not None:
+                yield int(number), label
+
+    def numbers_named(self, ids: list[str]) -> list[int]:
+        automatic = [number for number in map(number_in, ids) if number is not None]
+        is_automatic = (self.id_hashes == UNNAMED) & np.isin(self.numbers, automatic)
+        is_named = np.isin(self.id_hashes, np.array([*map(_hash, ids)], np.int64))
+        return list(self.numbers[is_automatic | is_named].tolist())
+
+    def count_among(self, numbers: list[int]) -> int:
+        return int(np.isin(np.array(numbers, np.int64), self.numbers).sum())
+
+
+def _hash(id_: str) -> int:
+    return int.from_bytes(hashlib.blake2b(id_.encode(), digest_size=8).digest(), signed=True)
