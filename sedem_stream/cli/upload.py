@@ -17,9 +17,11 @@ from sedem_stream.cli.row_numbers import RowNumberCheck
 from sedem_stream.cli.scorecard import Scorecard
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
+from sedem_stream.ingest.source import BATCH_PHOTOS
+from sedem_stream.runtime.limits import MAX_LISTED
 
-# Files whose labels in the model are asked for in one call.
-LOOKUP_FILES = 16
+# A folder's batches whose labels in the model can be asked for in one call.
+LOOKUP_BATCHES = MAX_LISTED // BATCH_PHOTOS
 
 
 class Upload:
@@ -80,7 +82,7 @@ class Upload:
             yield from batches
             return
         known = set(map(str, status.labels))
-        while group := list(islice(batches, LOOKUP_FILES)):
+        while group := list(islice(batches, LOOKUP_BATCHES)):
             names = [name for batch in group for name in batch.names]
             held = {s.id: str(s.label) for s in self._client.samples(len(names), ids=names)}
             for batch in group:

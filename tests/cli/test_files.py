@@ -176,11 +176,16 @@ def test_photos_are_learned_and_evaluated(run, tmp_path, client):
     assert (row["path"], row["prediction"]) == (str(unseen / "007/2-1.png"), "007")
 
 
-def test_a_large_folder_is_taught_in_batches_and_once(run, tmp_path, monkeypatch):
+def test_a_large_folder_is_taught_in_batches_and_once(run, client, tmp_path, monkeypatch):
+    """It has more files than the daemon lists at once."""
     monkeypatch.setattr(folders, "MOST_NAMED_SINGLY", 2)
-    folder = write_photos(tmp_path, ["a", "b"], 2)
-    assert "Learned 4" in run("learn", folder).stdout
-    assert "Skipped 4" in run("learn", folder).stdout
+    client.create_model(text_stem="ngrams")
+    for label in "ab":
+        (tmp_path / label).mkdir()
+        for number in range(520):
+            (tmp_path / label / f"{number}.txt").write_text(f"{label} {number}")
+    assert "Learned 1,040" in run("learn", tmp_path).stdout
+    assert "Skipped 1,040" in run("learn", tmp_path).stdout
 
 
 def test_train_and_test_are_not_taken_for_labels(run, tmp_path):
