@@ -109,6 +109,10 @@ class PretrainedLayout(ImageLayout):
     size: tuple[int, int]
     """At which the stem reads them."""
 
+    def __post_init__(self) -> None:
+        # Now, as the model is opened, so that no query waits for it.
+        self.stem.prepared((self.shape[0], *self.size))
+
     @property
     def stem_key(self) -> str:
         return f"{self.stem.key}, {_describe(self.shape)} at {self.size}"

@@ -1,25 +1,26 @@
 """A frozen pretrained backbone as the image stem."""
 
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
-from typing import Any, cast
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.stems import backbones, weights
-from sedem_stream.learner.stems.packing import pack_linear_layers
+from sedem_stream.learner.stems.conversion import Forward, converted
 
 # Smaller images are enlarged to this, since a backbone knows objects at about its training size.
 SMALLEST_SIDE = 160
-# Pixels in one forward pass on a CPU, so that the activations stay near the cache.
-CPU_CHUNK_PIXELS = 4 * 224 * 224
-# Images in a pass that must be repeatable, on a CPU and on a GPU.
-REPEATABLE_ROWS = (1, 32)
+# Images in a pass on a GPU that must be repeatable.
+REPEATABLE_GPU_ROWS = 32
+# Converted networks that a process keeps, each for one shape of image and with its own weights.
+MOST_GRAPHS = 8
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,14 @@ class Pretrained:
                 )
             return side, side
         backbone = _load(self.name, torch.device("cpu"))
+        size = backbone.best.size
         if native is None or backbone.size_is_fixed:
-            return backbone.size
+            return size
         height, width = (
             min(max(side, SMALLEST_SIDE), trained)
-            for side, trained in zip(native, backbone.size, strict=True)
+            for side, trained in zip(native, size, strict=True)
         )
-        return (height, width) if _takes_size(self.name, height, width) else backbone.size
+        return (height, width) if _takes_size(self.name, height, width) else size
 
     def fit(self, pixels: Tensor, generator: torch.Generator) -> "PretrainedStem":
         return self.stem(pixels.device)
@@ -57,7 +59,7 @@ class Pretrained:
     def stem(self, device: torch.device) -> "PretrainedStem":
         """Load the weights, or refuse with the reason why they cannot be had."""
         backbone = _load(self.name, torch.empty(0, device=device).device)
-        features = backbone.test_features(backbone.has_stages).clone()
+        features = backbone.best.check_features.clone()
         return PretrainedStem(self.name, backbone.digest.clone(), len(features), features)
 
 
@@ -76,7 +78,7 @@ class PretrainedStem:
     def __post_init__(self) -> None:
         backbone = _load(self.name, self.digest.device)
         weights.require_same_weights(self.name, backbone.digest, self.digest)
-        features, expected = backbone.test_features(self._by_stages), self.check_features
+        features, expected = self._network.check_features, self.check_features
         if len(features) != self.width or (
             expected is not None and weights.differ(features, expected)
         ):
@@ -92,90 +94,102 @@ class PretrainedStem:
 
     def __call__(self, pixels: Tensor, *, repeatably: bool = False) -> Tensor:
         """Features `[rows, width]` of images `[rows, channels, height, width]`."""
-        backbone = _load(self.name, self.digest.device)
-        if not repeatably:
-            return backbone(pixels, self._by_stages)
-        rows = REPEATABLE_ROWS[not pixels.is_cpu]
-        passes = (torch.stack(weights.filled(part.unbind(), rows)) for part in pixels.split(rows))
-        return torch.cat([backbone(each, self._by_stages) for each in passes])[: len(pixels)]
+        # On a CPU an image has a pass to itself, which keeps the activations near the cache.
+        rows = 1 if pixels.is_cpu else REPEATABLE_GPU_ROWS if repeatably else len(pixels)
+        forward, features = self.prepared(pixels.shape[1:]), []
+        for part in pixels.split(rows):
+            stop_if_abandoned()
+            with torch.no_grad():
+                features.append(forward(torch.stack(weights.filled(part.unbind(), rows))))
+        return torch.cat(features)[: len(pixels)]
+
+    def prepared(self, shape: Sequence[int]) -> Forward:
+        """For images of this shape. The first time takes a second or two."""
+        return _converted(self.name, self._network, tuple(shape))
 
     @property
-    def _by_stages(self) -> bool:
+    def _network(self) -> "_Features":
         backbone = _load(self.name, self.digest.device)
-        return backbone.has_stages and self.width != len(backbone.test_features(by_stages=False))
+        return backbone.best if self.width == backbone.best.width else backbone.pooled
 
 
-@dataclass(frozen=True)
-class _Backbone:
-    network: Any
-    library: str
-    digest: Tensor
-    mean: Tensor
-    deviation: Tensor
-    size: tuple[int, int]
-    size_is_fixed: bool
-    has_stages: bool
-    _tested: dict[bool, Tensor] = field(default_factory=dict)
+class _Features(nn.Module):
+    """From pixels on 0..255 to the network's pooled output, or to its last two stages."""
 
-    def test_features(self, by_stages: bool) -> Tensor:
-        """Of a fixed pattern, at the network's own size."""
-        if by_stages not in self._tested:
-            down, across = (torch.arange(side, device=self.mean.device) for side in self.size)
-            image = torch.stack([(down[:, None] * step + across * 5) % 256.0 for step in (1, 3, 7)])
-            self._tested[by_stages] = self(image[None], by_stages)[0]
-        return self._tested[by_stages]
+    def __init__(self, loaded: backbones.Loaded, device: torch.device, *, by_stages: bool) -> None:
+        super().__init__()
+        self.network, self.size, self.by_stages = loaded.network, loaded.size, by_stages
+        scales = 255 * torch.tensor([loaded.mean, loaded.deviation], device=device)
+        self.mean, self.deviation = scales[..., None, None]
 
-    @torch.no_grad()
-    def __call__(self, pixels: Tensor, by_stages: bool) -> Tensor:
+    def forward(self, pixels: Tensor) -> Tensor:
         if len(self.mean) == 1:
             pixels = pixels.mean(1, keepdim=True)
         # Broadcasting gives a grey image the three channels of a colour backbone.
         images = ((pixels - self.mean) / self.deviation).to(memory_format=torch.channels_last)
-        rows = max(CPU_CHUNK_PIXELS // pixels[0, 0].numel(), 1) if pixels.is_cpu else len(pixels)
-        return torch.cat([self._features(chunk, by_stages) for chunk in images.split(rows)])
-
-    def _features(self, images: Tensor, by_stages: bool) -> Tensor:
-        """The last stage is tuned to the labels of pretraining, so the one before it joins in."""
-        stop_if_abandoned()
-        if not by_stages:
-            return cast(Tensor, self.network(images))
+        if not self.by_stages:
+            return self.network(images)
+        # The last stage is tuned to the labels of pretraining, so the one before it joins in.
         last, (earlier,) = self.network.forward_intermediates(
             images, indices=[-2], stop_early=False
         )
         stages = earlier.mean((2, 3)), self.network.forward_head(last)
         # Stages differ in scale, and their rectified activations are skewed.
         roots = [stage.sign() * stage.abs().sqrt() for stage in stages]
-        return torch.cat([F.layer_norm(root, root.shape[1:]) for root in roots], 1)
+        return torch.cat([F.layer_norm(root, [int(root.shape[1])]) for root in roots], 1)
+
+    @cached_property
+    @torch.no_grad()
+    def check_features(self) -> Tensor:
+        """Of a fixed pattern, at the network's own size."""
+        down, across = (torch.arange(side, device=self.mean.device) for side in self.size)
+        image = torch.stack([(down[:, None] * step + across * 5) % 256.0 for step in (1, 3, 7)])
+        return self(image[None])[0]
+
+    @property
+    def width(self) -> int:
+        return len(self.check_features)
+
+
+@dataclass(frozen=True)
+class _Backbone:
+    library: str
+    digest: Tensor
+    size_is_fixed: bool
+    pooled: _Features
+    best: _Features
+    """By stages, if the network has them."""
 
 
 @cache
 def _load(name: str, device: torch.device) -> _Backbone:
     """The one copy of a backbone that all of a process's models on `device` share."""
     loaded = backbones.load(name)
-    mean, deviation = 255 * torch.tensor([loaded.mean, loaded.deviation], device=device)
-    backbone = _Backbone(
-        digest=weights.digest_of(loaded.network).to(device),
-        network=loaded.network.eval().to(device, memory_format=torch.channels_last),
-        library=loaded.library,
-        mean=mean.view(-1, 1, 1),
-        deviation=deviation.view(-1, 1, 1),
-        size=loaded.size,
-        size_is_fixed=loaded.size_is_fixed,
-        has_stages=_has_stages(loaded.network),
-    )
-    if loaded.library == "transformers":
-        pack_linear_layers(backbone.network)
+    digest = weights.digest_of(loaded.network).to(device)
+    loaded.network.eval().to(device, memory_format=torch.channels_last)
+    best = pooled = _Features(loaded, device, by_stages=False)
+    if _has_stages(loaded.network):
+        best = _Features(loaded, device, by_stages=True)
     with weights.loading(name):
-        backbone.test_features(backbone.has_stages)
-    return backbone
+        if not best.width:
+            raise ValueError("it gives no features")
+    return _Backbone(loaded.library, digest, loaded.size_is_fixed, pooled, best)
+
+
+@lru_cache(MOST_GRAPHS)
+def _converted(name: str, network: _Features, shape: tuple[int, ...]) -> Forward:
+    """A graph for one shape can work out much in advance, such as a transformer's positions."""
+    noise = 255 * torch.rand(2, 1, *shape, generator=torch.Generator().manual_seed(0))
+    return converted(name, network, [(image,) for image in noise.to(network.mean.device)])
 
 
 @cache
+@torch.no_grad()
 def _takes_size(name: str, height: int, width: int) -> bool:
     """By trial, since several families need certain sizes and do not say so."""
     backbone = _load(name, torch.device("cpu"))
     try:
-        backbone(torch.zeros(1, 3, height, width), backbone.has_stages)
+        backbone.best(torch.zeros(1, 3, height, width))
     except (RuntimeError, AssertionError, ValueError):
         return False
     return True

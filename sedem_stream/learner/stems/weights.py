@@ -22,8 +22,8 @@ MODULE = "module:"
 IN_FLOAT32: dict[str, Any] = {"dtype": torch.float32}
 
 _modules: dict[str, nn.Module] = {}
-# transformers changes global state while it loads.
-_one_at_a_time = threading.RLock()
+# transformers changes global state while it loads, and torch while it exports.
+one_at_a_time = threading.RLock()
 
 
 def digest_of(network: nn.Module) -> Tensor:
@@ -45,9 +45,9 @@ def require_same_weights(name: str, digest: Tensor, expected: Tensor) -> None:
         )
 
 
-def differ(features: Tensor, expected: Tensor) -> bool:
-    return len(features) != len(expected) or bool(
-        features.dist(expected) > ROUNDING * expected.norm()
+def differ(features: Tensor, expected: Tensor, share: float = ROUNDING) -> bool:
+    return (
+        features.shape != expected.shape or not features.dist(expected) <= share * expected.norm()
     )
 
 
@@ -83,13 +83,17 @@ def modules_among(*names: str) -> list[nn.Module]:
 @contextmanager
 def loading(name: str, advice: str = "") -> Iterator[None]:
     try:
-        with _one_at_a_time:
+        with one_at_a_time:
             yield
     except (Refusal, MemoryError):
         raise
     except Exception as error:  # The libraries, the hub and each weight format raise their own.
-        reason = str(error).partition("\n")[0].rstrip(". ") or type(error).__name__
-        raise InvalidInput(f"cannot load the weights of stem {name!r}: {reason}{advice}") from error
+        message = f"cannot load the weights of stem {name!r}: {reason(error)}{advice}"
+        raise InvalidInput(message) from error
+
+
+def reason(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(". ") or type(error).__name__
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from sedem_stream.learner.stems import conversion
 from sedem_stream.learner.stems.sentences import SentenceStem
 from tests.texts import tickets
 
@@ -80,3 +81,17 @@ def texts_encoded(monkeypatch):
 
     monkeypatch.setattr(SentenceStem, "__call__", recorded)
     return seen
+
+
+@pytest.fixture
+def graph_runs(monkeypatch):
+    """The shape of each pass through ONNX Runtime from now on."""
+    shapes, session = [], conversion._onnxruntime().InferenceSession
+    run = session.run
+
+    def recorded(self, outputs, inputs):
+        shapes.append(next(iter(inputs.values())).shape)
+        return run(self, outputs, inputs)
+
+    monkeypatch.setattr(session, "run", recorded)
+    return shapes

@@ -60,14 +60,12 @@ def test_a_text_model_is_pointed_to_its_own_option(text_model):
         check_stem(preset(stem=text_model), CPU)
 
 
-def test_each_image_is_encoded_once_and_alike_in_any_company(backbone):
-    learner, (x, labels), rows = small_learner(stem=backbone), pictures([0, 1], 70), []
-    check_stem(learner.settings, CPU)
+def test_each_image_is_encoded_once_and_alike_in_any_company(backbone, graph_runs):
+    learner, (x, labels) = small_learner(stem=backbone), pictures([0, 1], 70)
     alone = learner.accept(x[5:6], [0]).samples
-    network = pretrained._load(backbone, CPU).network
-    with network.conv1.register_forward_pre_hook(lambda _, images: rows.append(len(images[0]))):
-        teach(learner, x, labels, batch=7)
-    assert rows == [1] * 70
+    graph_runs.clear()
+    teach(learner, x, labels, batch=7)
+    assert [rows for rows, *_ in graph_runs] == [1] * 70
     assert dumps(learner.accept(x[:9], labels[:9]).samples[5:6]) == dumps(alone)
 
 

@@ -38,15 +38,26 @@ def test_the_features_are_the_librarys_own_with_the_models_prompt(save_text_mode
     assert abs(theirs.encode(texts, prompt="", normalize_embeddings=True) - expected).max() > 1e-3
 
 
-def test_a_texts_pass_and_its_features_are_the_same_whatever_comes_with_it(text_model):
-    stem, shapes = SentenceStem.of(text_model, CPU), set()
-    model = sentences._load(text_model, CPU).model
-    with model.register_forward_pre_hook(lambda _, x: shapes.add(x[0]["input_ids"].shape)):
-        together = stem(TEXTS, repeatably=True)
-        for seed in range(6):
-            rows = np.random.default_rng(seed).permutation(90)[: 2**seed]
-            assert stem([TEXTS[row] for row in rows], repeatably=True).equal(together[rows])
-    assert len(shapes) == len({tokens for _, tokens in shapes}) > 1
+def test_a_texts_pass_and_its_features_are_the_same_whatever_comes_with_it(text_model, graph_runs):
+    stem = SentenceStem.of(text_model, CPU)
+    graph_runs.clear()
+    together = stem(TEXTS, repeatably=True)
+    for seed in range(6):
+        rows = np.random.default_rng(seed).permutation(90)[: 2**seed]
+        assert stem([TEXTS[row] for row in rows], repeatably=True).equal(together[rows])
+    assert len(set(graph_runs)) == len({tokens for _, tokens in graph_runs}) > 1
+    sentences._load.cache_clear()
+    assert stem(TEXTS, repeatably=True).equal(together)
+
+
+def test_static_word_vectors_can_be_the_stem(text_model, tmp_path):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+
+    vectors = StaticEmbedding(SentenceTransformer(text_model).tokenizer, embedding_dim=16)
+    (theirs := SentenceTransformer(modules=[vectors])).save(str(tmp_path), create_model_card=False)
+    features = SentenceStem.of(str(tmp_path), CPU)(TEXTS, repeatably=True) / 16**0.5
+    np.testing.assert_allclose(features, theirs.encode(TEXTS, normalize_embeddings=True), atol=1e-5)
 
 
 @pytest.mark.parametrize("wrap", [str, lambda text: {"body": text, "urgent": len(text) % 2}])
