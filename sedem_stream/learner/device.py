@@ -6,10 +6,11 @@ it costs a third of a tensor's.
 """
 
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import is_dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +24,9 @@ Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Names = NDArray[np.object_]
 """Samples' ids, as text. A sample with none has the empty one."""
+T = TypeVar("T")
+Later = Callable[[], T]
+"""Gives a value whose tensors are on their way to the host. See `to_host_later`."""
 
 CPU = torch.device("cpu")
 IN_PLACE = {"in_place": True}
@@ -83,12 +87,35 @@ def to_host(tensor: Tensor) -> NDArray[Any]:
     return tensor.cpu().numpy()
 
 
+def to_host_later(tensor: Tensor) -> Later[NDArray[Any]]:
+    """Does not wait. A device works in order, so one wait brings all that was asked for before it.
+
+    So ask for everything first, and read afterwards.
+    """
+    if tensor.is_cpu:
+        return tensor.numpy
+    copy, stream = tensor.to(CPU, non_blocking=True), torch.cuda.current_stream(tensor.device)
+    arrival = stream.record_event()
+
+    def read() -> NDArray[Any]:
+        if not arrival.query():
+            stream.synchronize()
+        return copy.numpy()
+
+    return read
+
+
 def to_device(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
     """Does not wait. On a CPU, the two share memory."""
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(values)
-    if device.type != "cuda":
+    if not tensor.is_cpu or device.type == "cpu":
         return tensor.to(device)
-    return tensor.pin_memory().to(device, non_blocking=True)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def chunk_size(on_cpu: int, device: torch.device) -> int:
+    """Of work that waits for each chunk, and is bounded as a whole. A GPU takes it all at once."""
+    return on_cpu if device.type == "cpu" else 1 << 30
 
 
 def copied_to(device: torch.device, value: Any) -> Any:

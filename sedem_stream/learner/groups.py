@@ -34,7 +34,15 @@ class Groups:
 
     def reduce(self, operation: np.ufunc, values: Floats) -> Floats:
         """`[rows, groups]`, from `values[row, member]`."""
-        return operation.reduceat(values.take(self.members, 1), self.starts, 1)
+        ordered = values.take(self.members, 1)
+        if len(self.members) == len(self.keys):
+            return ordered
+        return operation.reduceat(ordered, self.starts, 1)
+
+    @property
+    def places(self) -> Ids:
+        """For each of `members`, where its group stands among the keys."""
+        return np.arange(len(self.keys)).repeat(self.sizes)
 
     def counts_after(self) -> Ids:
         """For each member, in first order, how many of its group follow it. None may be NONE."""

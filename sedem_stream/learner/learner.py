@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sedem_client.batch import INPUT, Batch, Table
 from sedem_client.results import Event, Label, Receipt
-from sedem_stream.learner.device import CPU, full_precision, to_device
+from sedem_stream.learner.device import CPU, full_precision
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
 from sedem_stream.learner.inputs import Schema, read_batch
@@ -122,9 +122,8 @@ class Learner:
         events, start = [], 0
         with self._changing():
             new_columns, table = self._adopt(batch), self._table_to_keep(batch)
-            for part in batch.parts:
-                inputs = {name: to_device(values, self.device) for name, values in part.items()}
-                rows = slice(start, start := start + len(next(iter(part.values()))))
+            for inputs in batch.parts:
+                rows = slice(start, start := start + len(next(iter(inputs.values()))))
                 labels = np.array([self._vocabulary.count(label) for label in batch.labels[rows]])
                 names, cells = np.array(ids[rows], object), table and table[rows]
                 named_rows = Rows(labels, inputs, batch.features, names, cells)
@@ -148,8 +147,7 @@ class Learner:
         vocabulary, batcher, features = self._vocabulary, self._started.batcher, None
         with self._changing():
             if samples:
-                inputs = batcher.schema.read(samples, self.settings).items()
-                features = batcher.encoder({k: to_device(v, self.device) for k, v in inputs})
+                features = batcher.encoder(batcher.schema.read(samples, self.settings))
             old = np.array([vocabulary.discount(label) for label in labels])
             new = None if into is None else np.array([vocabulary.count(label) for label in into])
             self._started.amend(Rows(old, {}, features, np.array(ids, object)), new)
@@ -205,8 +203,7 @@ class Learner:
         kept = {name: rows.inputs[name] for name in schema.fields.keys() & rows.inputs.keys()}
         kept.pop(INPUT, None)
         samples = schema.embedded(Batch.of(rows.table), self.settings, but=kept)
-        inputs = schema.read(samples, self.settings, but=kept).items()
-        return replace(rows, inputs=kept | {k: to_device(v, self.device) for k, v in inputs})
+        return replace(rows, inputs=kept | schema.read(samples, self.settings, but=kept))
 
     def _adopt(self, batch: LabelledBatch) -> tuple[str, ...]:
         """Take on the batch's schema, and name the columns that it adds."""
@@ -234,7 +231,7 @@ class Learner:
         stream = self._pipeline.batcher.outgrown_by(rows) if self._pipeline else rows
         if stream is None:
             return self._started.learn(rows, self.samples_seen)
-        self._pipeline = Pipeline.begin(stream, schema, self.settings)
+        self._pipeline = Pipeline.begin(stream, schema, self.settings, self.device)
         return self._pipeline.learn(stream, self.samples_seen, replayed=len(stream) - len(rows))
 
     @property

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from sedem_stream.learner.device import Ids, to_host
 from sedem_stream.learner.events import EventLog, Kind, LoggedEvent
@@ -20,13 +19,14 @@ from sedem_stream.learner.inference.router import Router
 from sedem_stream.learner.memory.codes import Coding, coding_for
 from sedem_stream.learner.memory.neighbours import Index
 from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.selectors import Arrivals, Scores, Selector, TrainingData
+from sedem_stream.learner.selectors import Arrivals, Scores, Selector
 from sedem_stream.learner.selectors.fieldwise import FieldwiseSelector
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.neural import NeuralSelector
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
+from sedem_stream.learner.training.eviction import frozen_loss
 from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
 
@@ -137,10 +137,11 @@ class Mixture:
         """Every sample reaches the selector; gradients reach the newest expert alone."""
         if not len(samples):
             return
-        components, minibatches = arrivals.components, list[Tensor]()
-        newcomers = self.trainer.select(self.table, samples, components)
+        components, expert = arrivals.components, self.table.newest
         self._remember(arrivals)
-        expert = self.table.newest
+        losses = frozen_loss(self.table, samples, self.table.labels[components])
+        self.selector.observe(arrivals.features, arrivals.whitened, components)
+        newcomers = self.trainer.select(expert, samples, components, losses())
         own = int(np.isin(components, expert.slots).sum())
         if self.replay and self.memory and len(expert.slots) > 1:
             generator, count = self.trainer.generator, min(len(samples), len(self.memory))
@@ -149,8 +150,8 @@ class Mixture:
             )
         elif own and not self.replay:
             expert, minibatches = self.trainer.train(expert, newcomers)
+            self.selector.rehearse(expert.id, minibatches, self.trainer.generator)
         self.table = self.table.with_expert(replace(expert, samples=expert.samples + own))
-        self._train_selector(arrivals, minibatches)
 
     def learn_at_once(self, rows: Rows, component: int | None = None) -> None:
         """Between two steps, with no test. Each goes to `component`, or to its label's best."""
@@ -191,7 +192,7 @@ class Mixture:
         for _ in range(settings.final_passes):
             expert, minibatches = self.trainer.train_one_pass(self.table.newest)
             self.table = self.table.with_expert(expert)
-            self._train_selector(None, minibatches)
+            self.selector.rehearse(expert.id, minibatches, generator)
         older, features = self.table.experts, self.trainer.buffer.features
         expert = Expert.after(
             older, older[-1].network, self.now, settings, generator, features.device
@@ -219,7 +220,3 @@ class Mixture:
             is_mistake=arrivals.is_mistake,
         )
         self.memory = self.memory.including(new, self.memory.capacity(self.settings))
-
-    def _train_selector(self, arrivals: Arrivals | None, minibatches: list[Tensor]) -> None:
-        data = TrainingData(arrivals, self.table.newest.id, minibatches)
-        self.selector.learn(data, self.trainer.generator)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import torch
 
 from sedem_stream.learner.device import Ids, Mask, take
 from sedem_stream.learner.drift import response
@@ -21,7 +22,7 @@ from sedem_stream.learner.memory.recent import RecentRows
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.selectors import Arrivals, Scores
 from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.stems.misfit import MisfitMonitor
+from sedem_stream.learner.stems.misfit import MisfitMonitor, misfits_among
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.stream.step_length import step_length
@@ -47,9 +48,9 @@ class Pipeline:
     """Under the prior `recent`."""
 
     @classmethod
-    def begin(cls, stream: Rows, schema: Schema, settings: Settings) -> Self:
+    def begin(cls, stream: Rows, schema: Schema, settings: Settings, device: torch.device) -> Self:
         """A stem fitted on the start of `stream`, and a mixture that has learned nothing."""
-        batcher = StepBatcher.begin(stream, schema, settings)
+        batcher = StepBatcher.begin(stream, schema, settings, device)
         mixture, latest = Mixture.blank(batcher.encoder, settings), None
         if settings.prior == "recent" and mixture.memory is not None:
             points = mixture.coding.points(mixture.memory.codes, None)
@@ -70,10 +71,11 @@ class Pipeline:
         events, short = list[LoggedEvent](), self.mixture.settings.step_size
         for step, still_to_come in self.batcher.steps(rows, self._step_length):
             earlier, now = self.mixture.events, seen - still_to_come - len(step)
-            self.misfit.watch(self.batcher.encoder, step.inputs, step.encoded)
+            misfits = misfits_among(self.batcher.encoder, step.inputs, step.encoded)
             # If a drift warning cuts the step short, the rest go in short steps.
             for start in range(self._advance(step, now), len(step), short):
                 self._advance(step[start : start + short], now + start)
+            self.misfit.count(misfits(), len(step))
             if not replayed or len(rows) - still_to_come > replayed:
                 events += self.mixture.events.since(earlier)
         return events
@@ -152,7 +154,7 @@ class Pipeline:
         is_unsettled = has_new_label or self.drift.suspects_any(labels)
         self.calm = 0 if is_unsettled else self.calm + len(labels)
         if self.evaluator.is_due(now, components):
-            self.evaluator.evaluate(self.ensemble, now)
+            self.evaluator.evaluate(self.ensemble, now, is_routine=True)
         self.evaluator.plot(now + len(labels))
         return len(labels)
 
@@ -171,11 +173,10 @@ class Pipeline:
         mixture, ensemble = self.mixture, self.ensemble
         if not len(mixture.table.known):
             return np.zeros(len(labels), bool)
-        routing = ensemble.router.route(samples, scores)
         is_equal = mixture.settings.prior_for(bool(self.batcher.schema.columns)) == "equal"
         log_prior = np.zeros(1) if is_equal else np.log(ensemble.counts)
-        is_mistake = self.evaluator.test(
-            ensemble, samples, routing, labels, log_prior, is_held, is_mixed
+        routing, is_mistake = self.evaluator.test(
+            ensemble, samples, scores, labels, log_prior, is_held, is_mixed
         )
         mixture.table = reweighed(mixture.table, routing, labels)
         return is_mistake

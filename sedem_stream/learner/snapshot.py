@@ -19,7 +19,6 @@ from sedem_stream.learner.device import (
     beside_learning,
     full_precision,
     mark_work,
-    to_device,
 )
 from sedem_stream.learner.evaluation import triage
 from sedem_stream.learner.evaluation.status import Statistics
@@ -263,8 +262,7 @@ class Snapshot:
     def _encode(self, batch: Batch, first_row: int) -> tuple[dict[str, Tensor], Tensor]:
         model = self._ready()
         inputs = model.schema.read(batch, self.settings, first_row)
-        on_device = {name: to_device(values, self.device) for name, values in inputs.items()}
-        return inputs, model.encoder(on_device)
+        return inputs, model.encoder(inputs)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

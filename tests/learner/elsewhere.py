@@ -1,9 +1,12 @@
 """A pretend accelerator. It computes on the CPU, and refuses the mixing that CUDA refuses.
 
-It finds values on the wrong side. It says nothing of CUDA's kernels, streams or speed.
+It finds values on the wrong side, and lists the operations that would be queued and those at which
+the host would wait. It says nothing of CUDA's kernels or speed.
 """
 
 from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -14,6 +17,27 @@ ELSEWHERE = torch.device("meta")
 aten = torch.ops.aten
 # These take some arguments from the host.
 CROSSINGS = {aten._to_copy, aten.copy_, aten.index, aten.index_put_}
+# These read a solver's status. Others that wait have one of torch's tags for it.
+CHECKED = {aten._linalg_check_errors, aten._linalg_eigh, aten._linalg_svd, aten.cholesky_solve}
+READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+
+class Stream:
+    """The accelerator's one queue of work, with as much of CUDA's interface as the learner uses."""
+
+    def __init__(self):
+        self.operations, self.waits, self._done = [], [], 0
+
+    def synchronize(self, cause="synchronize"):
+        self.waits.append(str(cause))
+        self._done = len(self.operations)
+
+    def record_event(self):
+        queued = len(self.operations)
+        return SimpleNamespace(query=lambda: queued <= self._done)
+
+
+stream = Stream()
 
 
 class Remote(torch.Tensor):
@@ -40,6 +64,10 @@ class Operations(TorchDispatchMode):
         if is_remote and func.overloadpacket not in CROSSINGS:
             assert all(isinstance(each, Remote) or not each.ndim for each in tensors), func
             assert kwargs.get("generator") is None, func
+        if is_remote or kwargs.get("device") == ELSEWHERE:
+            stream.operations.append((func, *(each.shape for each in tensors)))
+            if makes_host_wait(func, tensors, args, kwargs):
+                stream.synchronize(func)
         if kwargs.get("device") is not None:
             is_remote, kwargs["device"] = kwargs["device"] == ELSEWHERE, torch.device("cpu")
         args, kwargs = tree_map_only(Remote, lambda each: each.on_cpu, (args, kwargs))
@@ -49,18 +77,34 @@ class Operations(TorchDispatchMode):
         return tree_map_only(torch.Tensor, Remote, result) if is_remote else result
 
 
+def makes_host_wait(func, tensors, args, kwargs):
+    """On CUDA, a plain copy waits whichever way it goes."""
+    if func.overloadpacket is aten._to_copy:
+        is_crossing = kwargs.get("device", args[0].device) != args[0].device
+        return is_crossing and not kwargs.get("non_blocking")
+    if func.overloadpacket in CROSSINGS:
+        has_mask = (
+            any(each.dtype == torch.bool for each in tensors[1:]) and func != aten.copy_.default
+        )
+        return has_mask or any(each.ndim and not isinstance(each, Remote) for each in tensors)
+    return func.overloadpacket in CHECKED or not READING.isdisjoint(func.tags)
+
+
 class Calls(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         if func is torch.Tensor.tolist and isinstance(args[0], Remote):
+            stream.synchronize("tolist")
             return args[0].on_cpu.tolist()
-        if func is torch.Tensor.__setitem__ and isinstance(args[0], Remote):
-            # Assigning a number would make a meta tensor of it, which has no value.
-            return func(*tree_map_only(Remote, lambda each: each.on_cpu, args))
+        is_assigned = func is torch.Tensor.__setitem__ and isinstance(args[0], Remote)
+        if is_assigned and not isinstance(args[2], torch.Tensor):
+            # A number would become a meta tensor, which has no value.
+            return func(*args[:2], args[0].new_full((), args[2]))
         return func(*args, **kwargs)
 
 
 @contextmanager
 def pretend_accelerator():
-    with Calls(), Operations():
+    stream.__init__()
+    with Calls(), Operations(), patch("torch.cuda.current_stream", lambda device: stream):
         yield ELSEWHERE

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sedem_stream.learner.stems import filters
+from sedem_stream.learner.stems import filters, images
 from tests.learner.elsewhere import pretend_accelerator
 from tests.learner.teaching import CPU, answers, pictures, small_learner, table, teach, teach_tasks
 
@@ -29,6 +29,7 @@ def test_the_pretend_accelerator_refuses_to_mix():
 def test_a_model_lives_its_whole_life_on_another_device(name, make, settings, monkeypatch):
     # Only a CPU works in chunks, and some BLAS builds round by a product's size.
     monkeypatch.setattr(filters, "CPU_CHUNK_VALUES", 2**40)
+    monkeypatch.setattr(images, "padded_size", lambda rows: rows)
 
     def life(device):
         learner = small_learner(name, device, warmup=32, **settings)

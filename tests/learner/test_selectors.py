@@ -11,12 +11,11 @@ from torch.distributions import MultivariateNormal
 
 from sedem_stream.learner import preset
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import unnamed
-from sedem_stream.learner.selectors import Arrivals, TrainingData
+from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.centres import DECAY, Centres
 from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance, whiten
 from sedem_stream.learner.selectors.linear import LinearSelector
-from sedem_stream.learner.selectors.sums import Sums
+from sedem_stream.learner.selectors.sums import Sums, add, fold
 from tests.learner.teaching import CPU
 
 BATCHES = st.lists(st.integers(1, 20), min_size=2, max_size=8)
@@ -27,9 +26,11 @@ def normal(*shape, seed=0):
 
 
 def observe(selector, rows, components):
-    whitened = whiten(rows, selector.scorer.factor)
-    arrivals = Arrivals(rows, whitened, components, np.zeros(len(rows), bool), unnamed(len(rows)))
-    selector.learn(TrainingData(arrivals, 0, []), generator=None)
+    selector.observe(rows, whiten(rows, selector.scorer.factor), components)
+
+
+def add_to(sums, rows):
+    add([sums], rows, Groups.by(np.zeros(len(rows), int)), now=0)
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -38,9 +39,9 @@ def test_sums_hold_the_exact_mean_and_scatter_however_rows_are_batched(sizes):
     rows = 5 + normal(sum(sizes), 6)
     sums, centres = Sums.blank(6, CPU), Centres.blank(6, CPU)
     for batch in rows.split(sizes):
-        sums.add(batch, now=0)
+        add_to(sums, batch)
         centres = centres.moved(batch, np.zeros(len(batch), int))
-    sums.fold(None, size=6)
+    fold([sums], None, size=6)
     centred = rows - rows.mean(0)
     close = {"atol": 1e-3, "rtol": 1e-3}
     torch.testing.assert_close(sums.mean.float(), rows.mean(0), **close)
@@ -55,26 +56,47 @@ def test_a_spread_estimates_the_trace_of_the_covariance(batch):
     rows, centres = 5 + normal(200, 300), Centres.blank(300, CPU)
     for part in rows.split(batch):
         components = np.zeros(len(part), int)
-        centres = centres.moved(part, components).measured(part, components)
+        centres = centres.moved(part, components)
+        centres = centres.measured(centres.squared_residuals(part, components).numpy(), components)
     assert centres.spreads[0] == pytest.approx(float(rows.var(0).sum()), rel=0.01)
 
 
 def test_a_sketch_of_many_rows_keeps_their_longest_directions():
     rows, sums = normal(600, 100) * 0.8 ** torch.arange(100).flip(0), Sums.blank(100, CPU)
     for batch in rows.split(200):
-        sums.add(batch, now=0)
-        _, lengths = sums.fold(None, size=16)
+        add_to(sums, batch)
+        (directions,) = fold([sums], None, size=16)
     exact = torch.linalg.svdvals(rows - rows.mean(0))
-    assert lengths[:8] == pytest.approx(exact[:8].numpy(), rel=0.01)
+    assert directions.lengths[0, :8] == pytest.approx(exact[:8].numpy(), rel=0.01)
 
 
-def test_anticipated_samples_score_as_learned_ones_do():
+def test_components_summed_and_folded_together_come_out_as_they_do_alone():
+    components = np.random.default_rng(0).permutation(np.arange(5).repeat([30, 3, 30, 1, 9]))
+    rows, factor = normal(len(components), 12).cumsum(1), normal(12, 12).tril() + 4 * torch.eye(12)
+    together, groups = [Sums.blank(12, CPU) for _ in range(5)], Groups.by(components)
+    add(together, rows, groups, now=0)
+    found = {
+        place: lengths
+        for each in fold(together, factor, size=24)
+        for place, lengths in zip(each.places, each.lengths, strict=True)
+    }
+    for component, own in groups:
+        add_to(alone := Sums.blank(12, CPU), rows[own])
+        (directions,) = fold([alone], factor, size=24)
+        assert found[component] == pytest.approx(directions.lengths[0], abs=0.02)
+        torch.testing.assert_close(vars(together[component]), vars(alone), atol=0.01, rtol=0)
+
+
+def test_anticipated_samples_score_as_learned_ones_do(monkeypatch):
     selector, components = LinearSelector.blank(10, None, preset(latents=3), CPU), np.arange(32) % 3
     for seed in range(6):
         rows = normal(32, 10, seed=seed).cumsum(1)
         observe(selector, rows, components)
     decoders, rows, queries = selector.scorer, 1 + normal(32, 10), Activations(normal(20, 10))
-    learned = decoders.including(whiten(rows, decoders.factor), components + 1)
+    selector.refactor_at = 10**6
+    monkeypatch.setattr(selector, "_due_for_folding", lambda now: [])
+    observe(selector, rows, components + 1)
+    learned = selector.scorer
     anticipated = decoders.anticipating(rows, components + 1)
     first, second = (each.score(queries, table=None) for each in (learned, anticipated))
     assert first.elbos.shape == (20, 4)
@@ -101,7 +123,7 @@ def test_a_large_new_component_enters_the_covariance_each_time_it_doubles():
 
 def test_a_mean_still_moves_after_a_billion_samples():
     sums = Sums(torch.ones(2, dtype=torch.float64), torch.zeros(0, 2), count=10**9)
-    sums.add(torch.full((1, 2), 2.0), now=0)
+    add_to(sums, torch.full((1, 2), 2.0))
     assert sums.count == 10**9 + 1
     assert (sums.mean > 1).all()
 

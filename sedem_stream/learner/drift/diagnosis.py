@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from sedem_stream.learner.device import Ids, Mask, take
@@ -103,4 +104,5 @@ def _mean_shift(residuals: Tensor) -> tuple[float, float]:
     centred = residuals - residuals.mean(0)
     shift = (residuals @ residuals.T).fill_diagonal_(0).sum() / pairs
     variance = (centred @ centred.T).fill_diagonal_(0).square().sum() / pairs
-    return float(shift), float((2 * variance / pairs).sqrt())
+    estimate, error = torch.stack([shift, (2 * variance / pairs).sqrt()]).tolist()
+    return estimate, error

@@ -14,7 +14,16 @@ import torch
 from river.drift import ADWIN
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, Names, take, to_device, to_host
+from sedem_stream.learner.device import (
+    Floats,
+    Ids,
+    Later,
+    Mask,
+    Names,
+    take,
+    to_device,
+    to_host_later,
+)
 from sedem_stream.learner.drift.diagnosis import LANDED, Diagnosis, commonest
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.groups import NONE
@@ -75,10 +84,12 @@ class LabelDetector:
             self.shared_shifts
         )
 
-    def update(self, misfit: int, shared_shift: float) -> bool:
-        """Whether the misfit has risen."""
+    def note_shift(self, shared_shift: float) -> None:
         self.shared_shifts.append(shared_shift)
         del self.shared_shifts[:-HISTORY]
+
+    def update(self, misfit: int) -> bool:
+        """Whether the misfit has risen."""
         if len(self.history) == HISTORY:
             self._restart(self.history[HISTORY // 2 :])
         self.history.append(misfit)
@@ -119,6 +130,10 @@ class DriftMonitor:
     """For each component, the latest steps in which it won a sample that bore its label."""
     steps: int = 0
 
+    def __post_init__(self) -> None:
+        # The step in hand's shared shifts, and the detector that each row's is for.
+        self._shifts: tuple[Later[Floats], dict[int, LabelDetector]] | None = None
+
     def watch(self, rows: Rows, scores: Scores, router: Router, at_least: int) -> Mask:
         """Watch samples that `router` scored before learning them, and say which are held back.
 
@@ -128,7 +143,8 @@ class DriftMonitor:
         table, decoders, labels = router.table, _gaussians(router), rows.labels
         own = table.best_own(labels, scores.elbos)
         misfits = _misfits(scores.elbos, own, table, decoders).tolist()
-        shared_shifts = _shared_shifts(scores.whitened, own, labels, decoders).tolist()
+        detectors = dict[int, LabelDetector]()
+        self._shifts = _shared_shifts(scores.whitened, own, labels, decoders), detectors
         self.steps += 1
         watched, is_held = len(labels), np.zeros(len(labels), bool)
         for row, (label, component) in enumerate(zip(labels.tolist(), own.tolist(), strict=True)):
@@ -144,9 +160,8 @@ class DriftMonitor:
             elif component != NONE:
                 if label not in self.detectors:
                     self.detectors[label] = LabelDetector()
-                if self.detectors[label].update(
-                    round(MISFIT_SCALE * misfits[row]), shared_shifts[row]
-                ):
+                detectors[row] = self.detectors[label]
+                if detectors[row].update(round(MISFIT_SCALE * misfits[row])):
                     self.open_window(label)
                     watched = min(watched, max(row + 1, at_least))
         winners = scores.elbos[:watched].argmax(1)
@@ -154,7 +169,8 @@ class DriftMonitor:
         return is_held[:watched]
 
     def verdicts(self, router: Router) -> list[Verdict]:
-        """Close the windows that are full. `router` has not learned the step that filled them."""
+        """End a step, and close the windows that it filled. `router` has not learned it."""
+        self._note_shifts()
         verdicts = []
         for label, window in list(self.windows.items()):
             if len(window.features) >= WINDOW_ROWS:
@@ -204,6 +220,14 @@ class DriftMonitor:
         for component in components:
             self.confirmed.pop(component, None)
 
+    def _note_shifts(self) -> None:
+        """Not before the step's end, by when they have reached the host with no wait."""
+        if self._shifts:
+            (fetched, detectors), self._shifts = self._shifts, None
+            shifts = fetched().tolist()
+            for row, detector in detectors.items():
+                detector.note_shift(shifts[row])
+
     def _confirm(self, winners: Ids) -> None:
         for winner, wins in Counter(winners.tolist()).items():
             steps = self.confirmed.get(winner, []) + [self.steps] * wins
@@ -248,13 +272,13 @@ def _misfits(elbos: Floats, own: Ids, table: ComponentTable, decoders: Decoders)
     return distance / (distance + rival)
 
 
-def _shared_shifts(whitened: Tensor, own: Ids, labels: Ids, decoders: Decoders) -> Floats:
+def _shared_shifts(whitened: Tensor, own: Ids, labels: Ids, decoders: Decoders) -> Later[Floats]:
     """Each residual's mean product with its label's others: about zero if they are independent."""
     centres = decoders.centres
     residuals = take(centres.means, np.maximum(own, 0)).sub_(whitened)
     distinct, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
     members = to_device((distinct[:, None] == labels).astype(np.float32), whitened.device)
     others = take(members @ residuals, which).sub_(residuals)
-    products = to_host(others.mul_(residuals).sum(1)) / np.maximum(counts[which] - 1, 1)
+    products, peers = to_host_later(others.mul_(residuals).sum(1)), counts[which] - 1
     # The error of a young component's mean is common to all its residuals.
-    return np.where(counts[which] > 1, products - centres.errors[own], 0)
+    return lambda: np.where(peers, products() / np.maximum(peers, 1) - centres.errors[own], 0)

@@ -6,7 +6,13 @@ from statistics import fmean
 import numpy as np
 
 from sedem_stream.learner.device import Floats, Ids, Mask
-from sedem_stream.learner.evaluation.fitting import Cases, Routed, fit_calibration, trials_of
+from sedem_stream.learner.evaluation.fitting import (
+    Cases,
+    Routed,
+    fit_calibration,
+    fit_temperature,
+    trials_of,
+)
 from sedem_stream.learner.evaluation.probes import Probes
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, Trials, softmax
@@ -14,6 +20,7 @@ from sedem_stream.learner.inference.ensemble import Ensemble, prior_weighting
 from sedem_stream.learner.inference.reliability import Reliability
 from sedem_stream.learner.inference.router import Routing
 from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
+from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.settings import Settings
 
 PREQUENTIAL_WINDOW = 1024
@@ -23,6 +30,9 @@ CALIBRATION_TRIALS = 256
 SAMPLES_PER_PROBE = 6
 # With few probes, they are answered when the stream has grown by a quarter, or by this many.
 LEAST_INTERVAL = 256
+# Fitting the sources' weights takes a search of the memory for each sample, and they move slowly.
+# So unless a network is among them, they stand until the stream has grown by a quarter, or by this.
+WEIGHING_INTERVAL = 8192
 # With fewer probes, one miss would make a label the worst.
 PROBES_TO_BE_WORST = 5
 # From this many recent answers on, they say more of a confidence than the probes do.
@@ -78,6 +88,7 @@ class Evaluator:
     """Of the ensemble's sources, as arriving samples have shown it. None without a memory."""
     recent_weighting: Weighting | None = None
     """The same under the prior `recent`."""
+    weighing_due_at: int = 0
 
     @classmethod
     def of(cls, ensemble: Ensemble, settings: Settings) -> "Evaluator":
@@ -102,29 +113,32 @@ class Evaluator:
         self,
         ensemble: Ensemble,
         samples: Activations,
-        routing: Routing,
+        scores: Scores,
         labels: Ids,
         log_prior: Floats,
         is_held: Mask,
         is_mixed: bool,
-    ) -> Mask:
+    ) -> tuple[Routing, Mask]:
         """Answer samples that are about to be learned, and say which answers were wrong."""
         known, calibration = ensemble.router.table.known, self.evaluation.calibration
+        # Other models' sources are weighed on the probes alone, which costs far less.
+        is_weighed = self.recent_weighting or (ensemble.has_network and is_mixed)
+        lookup = ensemble.look_up(samples) if is_weighed else None
+        latest = self.recent_weighting and ensemble.latest_evidence(samples.features, labels)
+        routing = ensemble.router.route(samples, scores)
         logits = calibration.logits(routing.logits)
         # Samples that may have drifted would teach the weights to say the opposite of a source.
         rows = np.flatnonzero(np.isin(labels, known) & ~is_held)
         truths = known.searchsorted(labels[rows])
-        # Other models' sources are weighed on the probes alone, which costs far less.
-        is_weighed = self.recent_weighting or (ensemble.has_network and is_mixed)
-        if self.weighting and is_weighed:
-            evidence = ensemble.evidence(samples, logits, calibration)
+        if self.weighting and lookup:
+            evidence = ensemble.evidence(samples, logits, calibration, lookup=lookup)
             logits = evidence @ calibration.weights
             # In a run of one label, a source would earn trust by forgetting the others.
             if is_mixed and len(set(truths.tolist())) > 1:
                 self.weighting = self.weighting.updated(LabelledEvidence.of(evidence[rows], truths))
         logits = logits + log_prior
-        if self.recent_weighting:
-            evidence = ensemble.with_latest(evidence, samples.features, labels)
+        if self.recent_weighting and latest:
+            evidence = np.concatenate([evidence, latest()], 2)
             logits = evidence @ self.recent_weighting.weights
             labelled = LabelledEvidence(evidence[rows], truths, np.zeros(len(known)))
             self.recent_weighting = self.recent_weighting.updated(labelled)
@@ -137,7 +151,7 @@ class Evaluator:
             answers = Reliability(softmax(logits).max(1), served == labels, np.ones(len(labels)))
             answers = answers.after(self.evaluation.served, 2 * PREQUENTIAL_WINDOW)
             self.evaluation = replace(self.evaluation, served=answers)
-        return served != labels
+        return routing, served != labels
 
     def plot(self, now: int) -> None:
         """Add a point to the accuracy curve, if one is due."""
@@ -149,6 +163,7 @@ class Evaluator:
 
     def reset_weightings(self) -> None:
         """After an answer has changed, which misled them until it was noticed."""
+        self.weighing_due_at = 0
         self.weighting = self.weighting and self.weighting.reset()
         self.recent_weighting = self.recent_weighting and self.recent_weighting.reset()
 
@@ -167,7 +182,7 @@ class Evaluator:
         both = Cases.of(held, are_learned=False), Cases.of(first, are_learned=True)
         return [cases for cases in both if cases]
 
-    def evaluate(self, ensemble: Ensemble, now: int) -> None:
+    def evaluate(self, ensemble: Ensemble, now: int, *, is_routine: bool = False) -> None:
         """Answer the probes afresh, and recalibrate."""
         routed = [chunk for cases in self.cases() for chunk in cases.routed(ensemble)]
         recent, more = self.evaluation.recent, []
@@ -175,7 +190,12 @@ class Evaluator:
             # A young label's first answers say nothing of its later ones.
             young = ensemble.router.table.labels[list(self.probes.first)]
             more.append(recent[recent.answerable & ~np.isin(recent.truths, young)][-missing:])
-        calibration = fit_calibration(routed, more, ensemble, self.weighting)
+        if is_routine and now < self.weighing_due_at:
+            calibration = fit_temperature(routed, more, ensemble, self.evaluation.calibration)
+        else:
+            calibration = fit_calibration(routed, more, ensemble, self.weighting)
+            if self.weighting and calibration.reliability and not ensemble.has_network:
+                self.weighing_due_at = now + min(now // 4, WEIGHING_INTERVAL)
         probes = [(cases, routing) for cases, routing in routed if cases.ordinals is None]
         probed = _answered(probes, ensemble, calibration)
         self.evaluation = replace(self.evaluation, probed=probed, calibration=calibration)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take
+from sedem_stream.learner.device import Floats, Ids, chunk_size, take
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, Trials, softmax
 from sedem_stream.learner.inference.ensemble import Ensemble
@@ -62,8 +62,9 @@ class Cases:
         gaussians = router.scorer.gaussians
         if self.ordinals is not None and gaussians:
             rows = rows[gaussians.centres.counts[self.components] > 1]
-        for start in range(0, len(rows), CHUNK):
-            chunk = self[rows[start : start + CHUNK]]
+        size = chunk_size(CHUNK, self.features.device)
+        for start in range(0, len(rows), size):
+            chunk = self[rows[start : start + size]]
             scores = router.score(samples := Activations(chunk.features))
             if chunk.ordinals is not None and gaussians:
                 scores = gaussians.leaving_out(scores, chunk.components, chunk.ordinals)
@@ -81,12 +82,22 @@ def trials_of(routed: Routed, ensemble: Ensemble) -> list[Trials]:
     ]
 
 
+def fit_temperature(
+    routed: Routed, more: list[Trials], ensemble: Ensemble, earlier: Calibration
+) -> Calibration:
+    """`earlier`, with the routed expert's temperature and novelties fitted anew."""
+    trials = trials_of(routed, ensemble) + more
+    fitted = Calibration.fit(Trials.joined(trials)) if trials else Calibration()
+    return replace(
+        earlier, sharpness=fitted.sharpness, power=fitted.power, novelties=fitted.novelties
+    )
+
+
 def fit_calibration(
     routed: Routed, more: list[Trials], ensemble: Ensemble, weighting: Weighting | None
 ) -> Calibration:
     """First the routed expert's temperature, with `more` trials; then the sources' weights."""
-    trials = trials_of(routed, ensemble) + more
-    calibration = Calibration.fit(Trials.joined(trials)) if trials else Calibration()
+    calibration = fit_temperature(routed, more, ensemble, Calibration())
     if not routed or len(ensemble.router.table.known) < 2:
         return replace(calibration, weights=weighting.weights) if weighting else calibration
     if weighting is None:

@@ -61,15 +61,25 @@ class Probes:
             self.first.pop(component, None)
 
     def _keep_first(self, features: Tensor, components: Ids) -> None:
-        for component, rows in Groups.by(components):
+        groups, before = Groups.by(components), self._first_share
+        for component, rows in groups:
             offered, kept = self.offered.get(component, 0), self.first.get(component, features[:0])
             if offered + len(rows) > FIRST:
                 self.first.pop(component, None)
             elif len(kept) == offered:
                 self.first[component] = torch.cat([kept, take(features, rows)])
-        share = max(MOST_FIRST // max(len(self.first), 1), 1)
-        latest = list(self.first.items())[-MOST_FIRST:]
-        self.first = {c: rows[:share].clone() if len(rows) > share else rows for c, rows in latest}
+        for oldest in list(self.first)[:-MOST_FIRST]:
+            del self.first[oldest]
+        share = self._first_share
+        for component in self.first.keys() & (
+            self.first if share < before else groups.keys.tolist()
+        ):
+            if len(self.first[component]) > share:
+                self.first[component] = self.first[component][:share].clone()
+
+    @property
+    def _first_share(self) -> int:
+        return MOST_FIRST // max(len(self.first), 1)
 
     def _take(self, component: int, probe: Tensor) -> bool:
         held = self.held.get(component, probe[:0])

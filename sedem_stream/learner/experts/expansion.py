@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from sedem_stream.learner.device import Ids, Mask, to_host
+from sedem_stream.learner.device import Mask, to_host
 from sedem_stream.learner.experts.components import ComponentTable
-from sedem_stream.learner.experts.expert import Activations, Expert
+from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.buffer import Buffer
 
@@ -23,15 +24,16 @@ def diversity(table: ComponentTable, buffer: Buffer) -> float:
     if not rivals or not len(buffer):
         return 1.0
 
-    def answers(expert: Expert, samples: Activations) -> Ids:
-        return table.labels[expert.slots[to_host(expert.logits(samples).argmax(1))]]
-
+    experts = [newest, *rivals]
     chunks = (buffer[at : at + CHUNK] for at in range(0, len(buffer), CHUNK))
-    differing = [
-        np.stack([answers(rival, samples) for rival in rivals]) != answers(newest, samples)
-        for samples in chunks
+    favourites = [
+        torch.stack([expert.logits(samples).argmax(1) for expert in experts]) for samples in chunks
     ]
-    return float(np.concatenate(differing, 1).mean(1).min())
+    own, *others = (
+        table.labels[expert.slots[slots]]
+        for expert, slots in zip(experts, to_host(torch.cat(favourites, 1)), strict=True)
+    )
+    return float((np.stack(others) != own).mean(1).min())
 
 
 def most_redundant(table: ComponentTable) -> tuple[Expert, Expert]:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, to_host
+from sedem_stream.learner.device import Floats, Ids, Later, to_host_later
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, softmax
 from sedem_stream.learner.inference.fields import FieldAnswers, LeftOut, field_answers
 from sedem_stream.learner.inference.router import Router, Routing
 from sedem_stream.learner.inference.weighting import Weighting
 from sedem_stream.learner.memory import neighbours, recent
-from sedem_stream.learner.memory.neighbours import Index
+from sedem_stream.learner.memory.neighbours import Index, Votes
 from sedem_stream.learner.memory.recent import RecentRows
 from sedem_stream.learner.memory.samples import Memory
 from sedem_stream.learner.stream.rows import Rows
@@ -39,6 +39,14 @@ class Answers(NamedTuple):
     novelty: Floats
 
 
+class Lookup(NamedTuple):
+    """The part of some samples' evidence that does not depend on how they are routed."""
+
+    head: Later[Floats] | None
+    """The newest expert's logits, if its network has a say."""
+    votes: Later[Votes] | None
+
+
 @dataclass(frozen=True)
 class Ensemble:
     """The routed expert and, if the model has a memory, the sources that rest on that."""
@@ -61,16 +69,25 @@ class Ensemble:
         self, samples: Activations, calibration: Calibration, log_prior: Floats | None
     ) -> tuple[Floats, Routing]:
         """With no `log_prior` over the known labels, the latest rows stand in for one."""
+        lookup = self.look_up(samples)
+        latest = self.latest_evidence(samples.features) if log_prior is None else None
         routing = self.router.route(samples, self.router.score(samples))
         logits = calibration.logits(routing.logits)
-        if log_prior is None:
-            evidence = self.with_latest(
-                self.evidence(samples, logits, calibration), samples.features
-            )
-            return evidence @ calibration.recent_weights, routing
-        if self.indexes:
-            logits = self.evidence(samples, logits, calibration) @ calibration.weights
-        return logits + log_prior, routing
+        if not self.indexes:
+            return logits + log_prior, routing
+        evidence = self.evidence(samples, logits, calibration, lookup=lookup)
+        if latest:
+            return np.concatenate([evidence, latest()], 2) @ calibration.recent_weights, routing
+        return evidence @ calibration.weights + log_prior, routing
+
+    def look_up(self, samples: Activations, *, is_kept: bool = False) -> Lookup:
+        head, votes = None, None
+        if self.has_network and not is_kept and np.count_nonzero(self._say) > 1:
+            head = to_host_later(self.router.table.newest.logits(samples))
+        indexes = [index for index in self.indexes if len(index.memory)]
+        if sum(len(index.memory) for index in indexes) > is_kept:
+            votes = neighbours.votes(indexes, samples.features, is_kept=is_kept)
+        return Lookup(head, votes)
 
     def evidence(
         self,
@@ -80,12 +97,13 @@ class Ensemble:
         *,
         is_kept: bool = False,
         left_out: LeftOut | None = None,
+        lookup: Lookup | None = None,
     ) -> Floats:
         """`[rows, known labels, sources]`, given the routed expert's calibrated logits.
 
         Samples that are kept get the evidence that they would if they were not, as far as can be.
         """
-        whole = self._evidence(samples, routed, is_kept)
+        whole = self._evidence(routed, lookup or self.look_up(samples, is_kept=is_kept))
         if not self.fields:
             return whole
         parts, present = (
@@ -94,8 +112,8 @@ class Ensemble:
         )
         for place, (rows, own, logits) in enumerate(self.field_answers(samples, left_out)):
             if len(rows):
-                logits = calibration.of_field(place).logits(logits)
-                parts[place, rows] = self.fields[place]._evidence(own, logits, is_kept)
+                alone, logits = self.fields[place], calibration.of_field(place).logits(logits)
+                parts[place, rows] = alone._evidence(logits, alone.look_up(own, is_kept=is_kept))
                 present[rows] += 1
         summed, lacking = parts.sum(0), present < len(parts)
         whole[..., NETWORK] = summed[..., NETWORK]
@@ -110,15 +128,14 @@ class Ensemble:
         table, decoders = self.router.table, self.router.scorer.gaussians
         return list(field_answers(decoders, table, samples.features, left_out)) if decoders else []
 
-    def _evidence(self, samples: Activations, routed: Floats, is_kept: bool) -> Floats:
+    def _evidence(self, routed: Floats, lookup: Lookup) -> Floats:
         evidence = np.zeros((*routed.shape, SOURCES), np.float32)
         evidence[..., ROUTED] = routed = _softened(routed)
         evidence[..., LOG_COUNT] = np.log(self.counts / self.counts.max())
-        if self.has_network and not is_kept:
-            evidence[..., NETWORK] = self._network_correction(samples, routed)
-        indexes = [index for index in self.indexes if len(index.memory)]
-        if sum(len(index.memory) for index in indexes) > is_kept:
-            votes = neighbours.votes(indexes, samples.features, is_kept=is_kept)
+        if lookup.head:
+            evidence[..., NETWORK] = self._network_correction(lookup.head(), routed)
+        if lookup.votes:
+            votes = lookup.votes()
             cells = self._places[votes.components] + routed.shape[1] * np.c_[: len(routed)]
             for source, values in zip((NEIGHBOURS, COPIES, NEAR_COPIES), votes[1:], strict=True):
                 totals = np.bincount(cells.ravel(), values.ravel(), routed.size)
@@ -132,7 +149,7 @@ class Ensemble:
             evidence[..., COPIES : NEAR_COPIES + 1] *= np.maximum(doubt / DOUBT, 1)[..., None]
         return evidence
 
-    def with_latest(self, evidence: Floats, features: Tensor, labels: Ids | None = None) -> Floats:
+    def latest_evidence(self, features: Tensor, labels: Ids | None = None) -> Later[Floats]:
         """Each row is taken to be the stream's next or, with `labels`, to follow the row before."""
         assert self.latest
         latest, points = self.latest, self.plain_points(features)
@@ -140,7 +157,7 @@ class Ensemble:
         if labels is not None:
             latest = latest.including(points, labels)
             ends = np.arange(len(latest.labels))[-len(labels) :]
-        return np.concatenate([evidence, latest.evidence(points, ends, self.router.table.known)], 2)
+        return latest.evidence(points, ends, self.router.table.known)
 
     def including(self, router: Router, waiting: Memory, newest: Rows) -> "Ensemble":
         """With `waiting` samples, which `router` counts already. The `newest` have had no step."""
@@ -167,14 +184,12 @@ class Ensemble:
             counts[0, : len(gaussians.centres.counts)] = gaussians.centres.counts
         return np.maximum(table.by_label.reduce(np.add, counts)[0], 1)
 
-    def _network_correction(self, samples: Activations, routed: Floats) -> Floats:
+    def _network_correction(self, head: Floats, routed: Floats) -> Floats:
         """What turns `routed` into the network's logits, among the labels that it knows well."""
         table, say = self.router.table, self._say
-        if np.count_nonzero(say) < 2:
-            return np.zeros_like(routed)
-        head = np.full((len(samples), len(table.labels)), -1e4, np.float32)
-        head[:, table.newest.slots] = to_host(table.newest.logits(samples))
-        logits = _softened(table.by_label.reduce(np.maximum, head))
+        by_component = np.full((len(head), len(table.labels)), -1e4, np.float32)
+        by_component[:, table.newest.slots] = head
+        logits = _softened(table.by_label.reduce(np.maximum, by_component))
         shift = np.log((np.exp(routed) @ say + 1e-30) / (np.exp(logits) @ say + 1e-30))
         return say * (logits + shift[:, None] - routed)
 

@@ -43,7 +43,7 @@ def _by_part(router: Router, samples: Activations) -> tuple[Floats, Ids, Ids, Id
     for place, (_, components) in enumerate(table.by_owner):
         alone = router.route(samples, scores, np.full(len(samples), place))
         blended.append(table.known[alone.logits.argmax(1)])
-        margins = router.head_margins(table.serving[place], samples)[:, components]
+        margins = router.head_margins(table.serving[place], samples)()[:, components]
         by_head.append(table.labels[components[margins.argmax(1)]])
     elbos = router.expert_elbos(scores)
     heads = np.stack(by_head)[elbos.argmax(1), np.arange(len(samples))]

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids, to_host
+from sedem_stream.learner.device import Floats, Ids, Later, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.groups import Groups
+from sedem_stream.learner.inference.calibration import softmax
 from sedem_stream.learner.selectors import Scorer, Scores
 
 # A head puts a label at most this many nats behind its favourite, so that it cannot bury one.
@@ -48,7 +49,8 @@ class Router:
     def route(self, samples: Activations, scores: Scores, places: Ids | None = None) -> Routing:
         """The expert with the highest ELBO, or the one at `places`, ranks each sample's labels."""
         table = self.table
-        places = self.expert_elbos(scores).argmax(1) if places is None else places
+        if places is None:
+            places = table.by_owner.reduce(np.add, softmax(scores.elbos)).argmax(1)
         own = table.owners == table.by_owner.keys[places, None]
         by_elbo, by_recency, by_head, rescaling = self._weights[:, places, None]
 
@@ -59,9 +61,12 @@ class Router:
         # A head costs more than the rest of an answer, so it is asked only where it could matter.
         reach = blended.max(1, keepdims=True) - (DECISIVE + WIDEST_MARGIN * by_head)
         if len(close := np.flatnonzero((blended > reach).sum(1) > 1)):
-            for place, members in Groups.by(places[close]):
-                rows = close[members]
-                evidence[2, rows] = self.head_margins(table.serving[place], samples[rows])
+            heads = [
+                (close[rows], self.head_margins(table.serving[place], samples[close[rows]]))
+                for place, rows in Groups.by(places[close])
+            ]
+            for rows, margins in heads:
+                evidence[2, rows] = margins()
             blended += by_head * evidence[2]
 
         blended -= blended.max(1, keepdims=True)
@@ -73,14 +78,19 @@ class Router:
         """`[rows, serving experts]`: the log-sum-exp of each one's components."""
         return self.table.by_owner.reduce(np.logaddexp, scores.elbos)
 
-    def head_margins(self, expert: Expert, samples: Activations) -> Floats:
+    def head_margins(self, expert: Expert, samples: Activations) -> Later[Floats]:
         """How far the head puts each component below its favourite; 0 for one it never learned."""
         margins = np.zeros((len(samples), len(self.table.labels)), np.float32)
-        if len(expert.slots) > 1:
-            head = to_host(expert.logits(samples))
-            behind = head - head.max(1, keepdims=True)
+        if len(expert.slots) < 2:
+            return lambda: margins
+        head = to_host_later(expert.logits(samples))
+
+        def filled() -> Floats:
+            behind = head() - head().max(1, keepdims=True)
             margins[:, expert.slots] = np.maximum(behind, -WIDEST_MARGIN)
-        return margins
+            return margins
+
+        return filled
 
     @cached_property
     def _weights(self) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, Names, take, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, Later, Names, to_device, to_host, to_host_later
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.memory.codes import Coding, MixedCoding, fingerprints
 from sedem_stream.learner.memory.samples import Memory
@@ -69,13 +69,17 @@ class Index:
         return indexes
 
     @cached_property
+    def fingerprints(self) -> Later[Ids]:
+        return to_host_later(fingerprints(self.memory.codes))
+
+    @cached_property
     def trust_in_copies(self) -> float:
         """Near 0 if rows repeat by chance and their labels differ, as in a table of few categories.
 
         Corrections repeat a row with another label, and a file taught twice with the same one.
         Only chance does much of both.
         """
-        keys = to_host(fingerprints(self.memory.codes))
+        keys = self.fingerprints()
         order = keys.argsort(stable=True)
         is_repeat = np.diff(keys[order]) == 0
         differing = np.count_nonzero(np.diff(self.memory.components[order])[is_repeat])
@@ -84,14 +88,31 @@ class Index:
         return float(1 / (1 + (min(agreeing, differing) / tolerated) ** 2))
 
 
-def votes(indexes: list[Index], features: Tensor, *, is_kept: bool = False) -> Votes:
+def votes(indexes: list[Index], features: Tensor, *, is_kept: bool = False) -> Later[Votes]:
     """From all `indexes`, oldest first. If the queries are themselves kept, they have no vote."""
-    coding, weights = indexes[0].coding, indexes[0].weights
-    codes = coding.codes(features)
-    parts = [
-        _votes(indexes, each, coding.points(each, weights), is_kept) for each in codes.split(CHUNK)
+    coding, largest = indexes[0].coding, max(indexes, key=lambda index: len(index.memory))
+    is_typical = np.concatenate([index.memory.is_typical for index in indexes])
+    ridges = to_device(
+        np.where(is_typical, np.float32(RIDGE), np.float32(IGNORED)), features.device
+    )
+    chunks = [
+        _search(indexes, each, ridges, is_kept) for each in coding.codes(features).split(CHUNK)
     ]
-    return Votes(*map(np.concatenate, zip(*parts, strict=True)))
+    fetched = [to_host_later(torch.cat(parts)) for parts in zip(*chunks, strict=True)]
+    if not features.is_cpu:
+        _ = largest.fingerprints  # Seldom needed, but asking for them then would be another wait.
+
+    def counted() -> Votes:
+        rows, regression, distances = (each() for each in fetched)
+        copies = np.zeros((2, *rows.shape), np.float32)
+        for each, share in zip(copies, (COPY_SHARE, NEAR_COPY_SHARE), strict=True):
+            each[:, :COPY_CANDIDATES] = _copies(distances, rows[:, :COPY_CANDIDATES], share)
+        if copies.max() > 0.01:
+            copies *= largest.trust_in_copies
+        components = np.concatenate([index.memory.components for index in indexes])
+        return Votes(components[rows], regression, *copies)
+
+    return counted
 
 
 def nearest(indexes: list[Index], features: Tensor, count: int) -> tuple[Names, Ids, Floats]:
@@ -109,44 +130,41 @@ def nearest(indexes: list[Index], features: Tensor, count: int) -> tuple[Names, 
 
 def _distances(indexes: list[Index], queries: Tensor) -> Tensor:
     """Squared, less the queries' own lengths."""
-    return torch.cat(
-        [torch.addmm(each.lengths, queries, each.points.T, alpha=-2) for each in indexes], 1
-    )
+    parts = [torch.addmm(each.lengths, queries, each.points.T, alpha=-2) for each in indexes]
+    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
 
-def _votes(indexes: list[Index], codes: Tensor, queries: Tensor, is_kept: bool) -> Votes:
-    memories, coding = [index.memory for index in indexes], indexes[0].coding
+def _search(
+    indexes: list[Index], codes: Tensor, ridges: Tensor, is_kept: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each query's neighbours, their weights, and its squared distances from the closest few."""
+    coding = indexes[0].coding
+    queries = coding.points(codes, indexes[0].weights)
     far = _distances(indexes, queries)
     count = min(coding.neighbours + is_kept, far.shape[1])
-    rows = to_host(far.topk(count, largest=False).indices)[:, int(is_kept) :]
-
-    components = np.concatenate([memory.components for memory in memories])[rows]
-    is_typical = np.concatenate([memory.is_typical for memory in memories])[rows]
+    rows = far.topk(count, largest=False).indices[:, int(is_kept) :]
     offsets = _gathered([index.points for index in indexes], rows).sub_(queries[:, None])
-    closest = rows[:, :COPY_CANDIDATES]
-    kept = _gathered([memory.codes for memory in memories], closest).flatten(0, 1)
+
     # In a space where no column has faded, or rows that differ would pass for copies.
-    apart = (
-        coding.points(kept, None).unflatten(0, closest.shape) - coding.points(codes, None)[:, None]
-    )
-    distances, copies = to_host(apart.square_().sum(2)), np.zeros((2, *rows.shape), np.float32)
-    for each, share in zip(copies, (COPY_SHARE, NEAR_COPY_SHARE), strict=True):
-        each[:, :COPY_CANDIDATES] = _copies(distances, closest, share)
-    if copies.max() > 0.01:
-        copies *= max(indexes, key=lambda index: len(index.memory)).trust_in_copies
-    return Votes(components, _regression(offsets, is_typical), *copies)
+    kept = _gathered([index.memory.codes for index in indexes], rows[:, :COPY_CANDIDATES])
+    closest = coding.points(kept.flatten(0, 1), None).unflatten(0, kept.shape[:2])
+    distances = (closest - coding.points(codes, None)[:, None]).square_().sum(2)
+    return rows, _regression(offsets, ridges[rows]), distances
 
 
-def _regression(offsets: Tensor, is_typical: Mask) -> Floats:
+def _regression(offsets: Tensor, ridges: Tensor) -> Tensor:
     """From `offsets[query, neighbour]`, each neighbour's place as seen from its query."""
-    lengths = offsets.square().sum(2)
+    lengths = torch.linalg.vector_norm(offsets, dim=2).square_()
     scale = -SHARPNESS / (lengths.amax(1, keepdim=True) + TINY)
-    apart = torch.baddbmm(lengths[:, :, None] + lengths[:, None], offsets, offsets.mT, alpha=-2)
+    apart = (lengths[:, :, None] + lengths[:, None]).baddbmm_(offsets, offsets.mT, alpha=-2)
     gram = apart.mul_(scale[..., None]).exp_()
-    ridges = np.where(is_typical, np.float32(RIDGE), np.float32(IGNORED))
-    gram.diagonal(0, 1, 2).add_(to_device(ridges, gram.device))
+    gram.diagonal(0, 1, 2).add_(ridges)
+    # In this order the factorisation transposes nothing.
+    factor = torch.linalg.cholesky_ex(gram.mT, upper=True).L
     likeness = (lengths * scale).exp_()[..., None]
-    return to_host(torch.cholesky_solve(likeness, torch.linalg.cholesky_ex(gram).L)[..., 0])
+    halfway = torch.linalg.solve_triangular(factor.mT, likeness, upper=False)
+    weights: Tensor = torch.linalg.solve_triangular(factor, halfway, upper=True)
+    return weights[..., 0]
 
 
 def _copies(distances: Floats, rows: Ids, share: float) -> Floats:
@@ -157,12 +175,11 @@ def _copies(distances: Floats, rows: Ids, share: float) -> Floats:
     return closeness * EARLIER_COPY**later / crowding
 
 
-def _gathered(blocks: list[Tensor], rows: Ids) -> Tensor:
+def _gathered(blocks: list[Tensor], rows: Tensor) -> Tensor:
     """`torch.cat(blocks)[rows]`, without copying the blocks."""
-    flat, end = rows.ravel(), len(blocks[0])
-    gathered = take(blocks[0], np.minimum(flat, end - 1))
+    flat, start = rows.flatten(), len(blocks[0])
+    gathered = blocks[0].index_select(0, flat.clamp(max=start - 1))
     for block in blocks[1:]:
-        start, end = end, end + len(block)
-        places = np.flatnonzero((flat >= start) & (flat < end))
-        gathered.index_copy_(0, to_device(places, block.device), take(block, flat[places] - start))
+        own = block.index_select(0, (flat - start).clamp_(0, len(block) - 1))
+        gathered, start = own.where(flat[:, None] >= start, gathered), start + len(block)
     return gathered.unflatten(0, rows.shape)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, take, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, Later, take, to_device, to_host_later
 from sedem_stream.learner.groups import Groups
 
 WINDOW = 1024
@@ -42,49 +43,63 @@ class RecentRows:
         kept = np.flatnonzero(self.labels != label)
         return RecentRows(take(self.points, kept), self.labels[kept])
 
-    def evidence(self, queries: Tensor, ends: Ids, known: Ids) -> Floats:
+    def evidence(self, queries: Tensor, ends: Ids, known: Ids) -> Later[Floats]:
         """`[queries, known labels, SOURCES]`, each query's from the rows before its end alone."""
         evidence = np.zeros((len(queries), len(known), SOURCES), np.float32)
         if not len(self.labels):
-            return evidence
-        groups = Groups.by(self.labels)
+            return lambda: evidence
+        groups, shared = Groups.by(self.labels), int(ends.min())
         ages = (ends[:, None] - 1 - np.arange(len(self.labels))).astype(np.float32)
-        is_past, ages = ages >= 0, np.maximum(ages, 0)
-        offsets = self.points - queries.mean(0)
-        queries = queries - queries.mean(0)
+        counts = groups.reduce(np.add, (ages >= 0).astype(np.float32))
+        points, queries = self.points - queries.mean(0), queries - queries.mean(0)
 
-        distances = np.where(is_past, to_host(torch.cdist(queries, offsets)), np.float32(1e30))
-        rank = min(NEIGHBOURS, max(int(ends.min()), 1)) - 1
-        reach = np.partition(distances, rank)[:, rank, None] + TINY
-        kernel = np.exp(-SHARPNESS * np.minimum(distances, 20 * reach) / reach) * is_past
-        weights = [_faded(ages, half) * is_past for half in FREQUENCY]
-        weights += [_faded(ages, half) * kernel for half in VOTE]
-        totals = np.stack([groups.reduce(np.add, each) for each in weights], 2)
-        shares = np.log1p(totals / (totals.sum(1, keepdims=True) + 1e-30) / FLOOR)
-
-        closeness = self._closeness_to_means(offsets, queries, is_past, groups, int(ends.min()))
-        is_known = np.isin(groups.keys, known)
-        sources = np.concatenate([shares, closeness], 2)[:, is_known]
-        evidence[:, known.searchsorted(groups.keys[is_known])] = sources
-        return evidence
-
-    def _closeness_to_means(
-        self, points: Tensor, queries: Tensor, is_past: Mask, groups: Groups, shared: int
-    ) -> Floats:
-        """`[queries, labels in the window, sources]`; zero for the furthest label."""
-        residuals, counts = [], groups.reduce(np.add, is_past.astype(np.float32))
-        for (_, rows), count in zip(groups, counts.T, strict=True):
-            later = count[:, None] - 1 - np.arange(len(rows), dtype=np.float32)
-            fades = np.stack([_faded(np.maximum(later, 0), half) * (later >= 0) for half in MEAN])
-            fades /= fades.sum(2, keepdims=True) + TINY
-            residuals.append(to_device(fades, points.device) @ take(points, rows) - queries)
-        plain = torch.stack(residuals)
+        distances = to_host_later(torch.cdist(queries, points))
+        plain = _means(points, groups, counts) - queries[:, None]
         whitened = plain @ _whitening(points[:shared], self.labels[:shared])
-        squares = to_host(
-            torch.cat([whitened.square().sum(3) + 1, plain.square().sum(3) + RIDGE], 1)
+        squares = to_host_later(
+            torch.cat([whitened.square().sum(3) + 1, plain.square().sum(3) + RIDGE])
         )
-        logs = np.log(squares).transpose(2, 0, 1)
-        return (logs.max(1, keepdims=True) - logs) * (counts > 0)[..., None]
+
+        def filled() -> Floats:
+            logs = np.log(squares()).transpose(1, 2, 0)
+            closeness = (logs.max(1, keepdims=True) - logs) * (counts > 0)[..., None]
+            sources = np.concatenate([_shares(distances(), ages, groups, shared), closeness], 2)
+            is_known = np.isin(groups.keys, known)
+            evidence[:, known.searchsorted(groups.keys[is_known])] = sources[:, is_known]
+            return evidence
+
+        return filled
+
+
+def _shares(distances: Floats, ages: Floats, groups: Groups, shared: int) -> Floats:
+    """`[queries, labels, sources]`: the log of each label's share of the rows, and of the votes."""
+    is_past, ages = ages >= 0, np.maximum(ages, 0)
+    distances = np.where(is_past, distances, np.float32(1e30))
+    rank = min(NEIGHBOURS, max(shared, 1)) - 1
+    reach = np.partition(distances, rank)[:, rank, None] + TINY
+    kernel = np.exp(-SHARPNESS * np.minimum(distances, 20 * reach) / reach) * is_past
+    weights = [_faded(ages, half) * is_past for half in FREQUENCY]
+    weights += [_faded(ages, half) * kernel for half in VOTE]
+    totals = np.stack([groups.reduce(np.add, each) for each in weights], 2)
+    return np.log1p(totals / (totals.sum(1, keepdims=True) + 1e-30) / FLOOR)
+
+
+def _means(points: Tensor, groups: Groups, counts: Floats) -> Tensor:
+    """`[half-lives, queries, labels, width]`, of the first `counts[query, label]` of its rows."""
+    places, device = groups.places, points.device
+    later = counts[:, places] - 1 - (np.arange(len(places)) - groups.starts[places]).astype("f")
+    fades = np.concatenate([_faded(np.maximum(later, 0), half) * (later >= 0) for half in MEAN])
+    totals = np.add.reduceat(fades, groups.starts, 1)[..., None] + TINY
+    # Each label's rows are a bag, so that one operation serves all labels.
+    sums = F.embedding_bag(
+        to_device(groups.members, device).repeat(len(fades)),
+        points,
+        to_device((np.c_[: len(fades)] * len(places) + groups.starts).ravel(), device),
+        mode="sum",
+        per_sample_weights=to_device(fades.ravel(), device),
+    )
+    means = sums.view(*totals.shape[:2], -1) / to_device(totals, device)
+    return means.unflatten(0, (len(MEAN), -1))
 
 
 def _faded(ages: Floats, half_life: float) -> Floats:
@@ -101,5 +116,6 @@ def _whitening(points: Tensor, labels: Ids) -> Tensor:
         return identity
     changes = take(points, order[pairs + 1]) - take(points, order[pairs])
     scatter = changes.T @ changes / len(changes)
-    factor = torch.linalg.cholesky(scatter + identity * (RIDGE * scatter.diagonal().mean() + 1e-6))
+    scatter += identity * (RIDGE * scatter.diagonal().mean() + 1e-6)
+    factor = torch.linalg.cholesky_ex(scatter).L
     return torch.linalg.solve_triangular(factor, identity, upper=False).T

@@ -38,16 +38,6 @@ class Arrivals(NamedTuple):
     ids: Names
 
 
-class TrainingData(NamedTuple):
-    """What the mixture has just trained on."""
-
-    arrivals: Arrivals | None
-    """None in an expert's last passes over its buffer."""
-    expert: int
-    minibatches: list[Tensor]
-    """What that expert, the newest, extracted from each minibatch of its buffer."""
-
-
 class Scorer(Protocol):
     """A selector at one moment. It never changes, so any thread may use it."""
 
@@ -70,7 +60,11 @@ class Selector(Protocol):
     @property
     def scorer(self) -> Scorer: ...
 
-    def learn(self, data: TrainingData, generator: torch.Generator) -> None: ...
+    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+        """Learn from samples as they arrive."""
+
+    def rehearse(self, expert: int, minibatches: list[Tensor], generator: torch.Generator) -> None:
+        """Learn from what the newest expert has just extracted from minibatches of its buffer."""
 
     def unlearn(self, features: Tensor, components: Ids) -> None:
         """Take learned samples out again, as far as that can be done at once."""

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
@@ -55,15 +54,17 @@ class Centres:
         members = groups.keys[:, None, None] == components
         shares = (members * np.stack([1 / totals, recent_shares])).astype(np.float32)
         added = whiten(to_device(shares.reshape(-1, len(rows)), device) @ rows, factor)
-        points = F.pad(self.points, (0, 0, 0, 0, 0, room))
+        points = torch.cat([self.points, self.points.new_zeros(room, *self.points.shape[1:])])
         kept = take(points, groups.keys) * to_device(1 - shares.sum(2, keepdims=True), device)
         points.index_copy_(0, to_device(groups.keys, device), kept.add_(added.view_as(kept)))
         spreads = np.append(self.spreads, np.zeros(room))
         return Centres(counts, points, spreads, self.latest_spread)
 
-    def measured(self, whitened: Tensor, components: Ids) -> Self:
-        """With samples that are in the means already counted in the spreads too."""
-        squares = to_host(take(self.means, components).sub_(whitened).square_().sum(1))
+    def squared_residuals(self, whitened: Tensor, components: Ids) -> Tensor:
+        return take(self.means, components).sub_(whitened).square_().sum(1)
+
+    def measured(self, squares: Floats, components: Ids) -> Self:
+        """With the squared residuals of samples that are in the means already in the spreads."""
         added, scatter = (np.bincount(components, w, len(self.counts)) for w in (None, squares))
         freedom = added * (1 - 1 / np.maximum(self.counts, 1))
         old_freedom = np.minimum(np.maximum(self.counts - added - 1, 0), SPREAD_WINDOW)

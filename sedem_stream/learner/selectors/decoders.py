@@ -12,15 +12,17 @@ where B, the loadings, are A's directions, each scaled by sqrt(1 - 1 / its varia
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take, to_host
+from sedem_stream.learner.device import Floats, Ids, take, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.centres import SPREAD_WINDOW, Centres
 from sedem_stream.learner.selectors.covariance import whiten
@@ -53,8 +55,10 @@ class Decoders:
             whitened @ self._points,
             *(block.explained(whitened) for block in self.blocks.values()),
         ]
-        products = to_host(torch.cat(parts, 1))
-        closeness = products[:, 1 : 1 + 2 * count] - self._offsets
+        # Means that have moved must be measured, and one wait serves both.
+        fetched, offsets = to_host_later(torch.cat(parts, 1)), self._offsets
+        products = fetched()
+        closeness = products[:, 1 : 1 + 2 * count] - offsets
         overall, recent = closeness[:, 0::2], closeness[:, 1::2]
         elbos = overall - self._penalties - products[:, :1] ** 2 / 2
         elbos[:, self._shaped] += products[:, 1 + 2 * count :] / 2
@@ -70,14 +74,15 @@ class Decoders:
 
     def by_field(self, features: Tensor) -> Iterator[tuple[Ids, Tensor]]:
         """For each field, the samples that have it and their features. The last keeps any cells."""
-        start, widths = 0, self.field_widths
-        for place, width in enumerate(widths, 1):
-            rows = np.flatnonzero(to_host(features[:, start : start + width].any(1)))
-            yield (
-                rows,
-                take(features[:, start : start + width if place < len(widths) else None], rows),
-            )
-            start += width
+        if not self.fields:
+            return
+        parts = features.tensor_split(list(accumulate(self.field_widths[:-1])), 1)
+        flags = [
+            to_host_later(part.any(1)) for part in self.read(features).split(self.field_widths, 1)
+        ]
+        for part, has_field in zip(parts, flags, strict=True):
+            rows = np.flatnonzero(has_field())
+            yield rows, take(part, rows)
 
     def leaving_out(self, scores: Scores, components: Ids, ordinals: Ids) -> Scores:
         """The scores that learned samples would have if each alone had not been learned.
@@ -118,10 +123,6 @@ class Decoders:
     def unwhiten(self, rows: Tensor) -> Tensor:
         return rows if self.factor is None else rows @ self.factor.T
 
-    def including(self, whitened: Tensor, components: Ids) -> Self:
-        centres = self.centres.moved(whitened, components).measured(whitened, components)
-        return self.centred_on(centres, components)
-
     def anticipating(self, features: Tensor, components: Ids) -> Self:
         """With these samples in the means too, which is as much as can be learned at once."""
         features = self.read(features)
@@ -133,23 +134,25 @@ class Decoders:
         # Whitening a sample is dear, and an older component's spread hardly moves an ELBO.
         if len(young := np.flatnonzero(centres.counts[components] < SPREAD_WINDOW)):
             whitened = whiten(take(features, young), self.factor)
-            centres = centres.measured(whitened, components[young])
+            squares = to_host(centres.squared_residuals(whitened, components[young]))
+            centres = centres.measured(squares, components[young])
         return replace(self.centred_on(centres, components), fields=fields)
 
     def reshaped(self, shapes: dict[int, Shape | None]) -> Self:
         """Give these components new directions, or none."""
-        blocks = dict(self.blocks)
-        for index in sorted({component // BLOCK for component in shapes}):
+        blocks, changed = dict(self.blocks), np.array(list(shapes), np.int64)
+        for index, places in Groups.by(changed // BLOCK):
             old = blocks.pop(index).shapes if index in blocks else {}
-            merged = {c: s for c, s in (old | shapes).items() if s and c // BLOCK == index}
-            if merged:
+            new = {component: shapes[component] for component in changed[places].tolist()}
+            if merged := {component: each for component, each in (old | new).items() if each}:
                 blocks[index] = Block.of(merged, self.centres.means)
         return replace(self, blocks=blocks)
 
     def centred_on(self, centres: Centres, components: Ids) -> Self:
-        moved, blocks = set(components.tolist()), dict(self.blocks)
-        for index in {component // BLOCK for component in moved} & blocks.keys():
-            blocks[index] = blocks[index].centred_on(centres.means, moved)
+        """With `centres`, in which the means of `components` have moved."""
+        blocks = dict(self.blocks)
+        for index in set((components // BLOCK).tolist()) & blocks.keys():
+            blocks[index] = blocks[index].centred_on(centres.means, components)
         return replace(self, centres=centres, blocks=blocks)
 
     @cached_property
@@ -162,11 +165,14 @@ class Decoders:
 
     @cached_property
     def _shaped(self) -> Ids:
-        return np.array([c for block in self.blocks.values() for c in block.components], np.int64)
+        parts = [block.components for block in self.blocks.values()]
+        return np.concatenate([np.zeros(0, np.int64), *parts])
 
     @cached_property
     def _penalties(self) -> Floats:
         penalties = np.where(self.centres.counts > 0, np.float32(0), np.inf)
-        for block in self.blocks.values():
-            penalties[block.components] = block.penalties / 2
+        if self.blocks:
+            penalties[self._shaped] = (
+                np.concatenate([b.penalties for b in self.blocks.values()]) / 2
+            )
         return penalties

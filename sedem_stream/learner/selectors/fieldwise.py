@@ -13,7 +13,6 @@ from torch import Tensor
 from sedem_stream.learner.device import Ids
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Network
-from sedem_stream.learner.selectors import Arrivals, TrainingData
 from sedem_stream.learner.selectors.covariance import whiten
 from sedem_stream.learner.selectors.decoders import Decoders
 from sedem_stream.learner.selectors.linear import LinearSelector
@@ -37,19 +36,16 @@ class FieldwiseSelector:
         )
         return cls(whole, fields)
 
-    def learn(self, data: TrainingData, generator: torch.Generator) -> None:
-        if (arrivals := data.arrivals) is None:
-            return
-        self.whole.learn(data, generator)
-        for selector, (rows, features) in zip(
-            self.fields, self.scorer.by_field(arrivals.features), strict=True
-        ):
+    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+        self.whole.observe(features, whitened, components)
+        for selector, (rows, own) in zip(self.fields, self.scorer.by_field(features), strict=True):
             if len(rows):
-                whitened = whiten(selector.scorer.read(features), selector.scorer.factor)
-                _, _, components, is_mistake, ids = arrivals
-                own = Arrivals(features, whitened, components[rows], is_mistake[rows], ids[rows])
-                selector.learn(data._replace(arrivals=own), generator)
+                decoders = selector.scorer
+                selector.observe(own, whiten(decoders.read(own), decoders.factor), components[rows])
         self._gather()
+
+    def rehearse(self, expert: int, minibatches: list[Tensor], generator: torch.Generator) -> None:
+        """Its optimum has a closed form, and needs no replay."""
 
     def unlearn(self, features: Tensor, components: Ids) -> None:
         self.whole.unlearn(features, components)

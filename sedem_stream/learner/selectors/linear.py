@@ -11,16 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take, to_device
+from sedem_stream.learner.device import Ids, chunk_size, take, to_device, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.groups import NONE, Groups
-from sedem_stream.learner.selectors import TrainingData
 from sedem_stream.learner.selectors.centres import Centres
 from sedem_stream.learner.selectors.covariance import PooledCovariance, whiten
 from sedem_stream.learner.selectors.decoders import Decoders
 from sedem_stream.learner.selectors.loadings import Shape
-from sedem_stream.learner.selectors.sums import Sums
+from sedem_stream.learner.selectors.sums import Directions, Sums, add, fold
 from sedem_stream.learner.settings import Settings
 
 # A component's waiting rows are folded once they equal those before them, within these bounds.
@@ -29,6 +28,8 @@ FOLD_ROWS = (32, 256)
 IDLE_SAMPLES = 512
 # Or, the longest queues first, when this many rows wait over all components.
 MOST_WAITING = 8192
+# Rows folded at a time: it bounds the working memory.
+CHUNK = 2048
 # The covariance is refactored when the stream has grown by a quarter, within these bounds.
 REFACTOR_SAMPLES = (256, 4096)
 # Or sooner, when a component has doubled and holds this many samples and this share of all.
@@ -52,22 +53,26 @@ class LinearSelector:
         decoders = Decoders(Centres.blank(width, device))
         return cls(settings, decoders, PooledCovariance.blank(width, device))
 
-    def learn(self, data: TrainingData, generator: torch.Generator) -> None:
-        """From each sample once: the ELBO's optimum has a closed form, and needs no replay."""
-        if data.arrivals is None:
-            return
-        features, whitened, components, *_ = data.arrivals
-        features = self.scorer.read(features)
-        self.scorer = self.scorer.including(whitened, components)
-        now = self.covariance.count
-        for component, rows in Groups.by(components):
+    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+        features, groups = self.scorer.read(features), Groups.by(components)
+        centres = self.scorer.centres.moved(whitened, components)
+        squares = to_host_later(centres.squared_residuals(whitened, components))
+        self.scorer = self.scorer.centred_on(centres, groups.keys)
+
+        arriving, now = groups.keys.tolist(), self.covariance.count
+        for component in arriving:
             if component not in self.sums:
                 self.sums[component] = Sums.blank(features.shape[1], features.device)
-            self.covariance.add(self.sums[component].add(take(features, rows), now))
-        if self.covariance.count >= self.refactor_at or self._has_newcomer(components):
-            self._refactor()
-        elif due := self._due_for_folding(now):
-            self._fold(due)
+        self.covariance.add(add([self.sums[each] for each in arriving], features, groups, now))
+        if self.covariance.count >= self.refactor_at or self._has_newcomer(arriving):
+            spreads = self._refactor()
+        else:
+            spreads = self._fold(self._due_for_folding(now))
+        centres = self.scorer.centres.measured(squares(), components).with_spreads(spreads)
+        self.scorer = replace(self.scorer, centres=centres)
+
+    def rehearse(self, expert: int, minibatches: list[Tensor], generator: torch.Generator) -> None:
+        """The ELBO's optimum has a closed form, and needs no replay."""
 
     def unlearn(self, features: Tensor, components: Ids) -> None:
         """From the means, unless they are all of one. The covariance and the directions stay."""
@@ -95,58 +100,71 @@ class LinearSelector:
             centres=decoders.centres.without(vacant[vacant < len(decoders.centres.counts)]),
         )
 
-    def _has_newcomer(self, components: Ids) -> bool:
+    def _has_newcomer(self, components: list[int]) -> bool:
         """Whether the factor lacks most of a large component, whose samples then look strange."""
         large = max(NEWCOMER_SAMPLES, NEWCOMER_SHARE * self.covariance.count)
-        arriving = (self.sums[component] for component in set(components.tolist()))
+        arriving = (self.sums[component] for component in components)
         return any(sums.count >= max(large, 2 * sums.factored) for sums in arriving)
 
     def _due_for_folding(self, now: int) -> list[int]:
         fewest, most = FOLD_ROWS
-        queues = [(component, sums) for component, sums in self.sums.items() if sums.waiting]
-        queues.sort(key=lambda queue: -queue[1].backlog)
-        excess, due = sum(sums.backlog for _, sums in queues) - MOST_WAITING, []
-        for component, sums in queues:
-            idle = now - sums.last_seen >= IDLE_SAMPLES and sums.backlog >= max(8, sums.folded / 8)
-            if idle or excess > 0 or sums.backlog >= min(max(sums.folded, fewest), most):
-                due.append(component)
-                excess -= sums.backlog
-        return due
+        queues = [(c, s.count, s.folded, s.last_seen) for c, s in self.sums.items() if s.waiting]
+        components, counts, folded, last_seen = np.array(queues).T
+        backlogs = counts - folded
+        is_full = backlogs >= folded.clip(fewest, most)
+        is_idle = (now - last_seen >= IDLE_SAMPLES) & (backlogs >= np.maximum(8, folded / 8))
+        is_crowding, longest_first = np.zeros_like(is_full), (-backlogs).argsort(stable=True)
+        is_crowding[longest_first[::-1]] = backlogs[longest_first[::-1]].cumsum() > MOST_WAITING
+        return list(map(int, components[is_full | is_idle | is_crowding]))
 
-    def _refactor(self) -> None:
+    def _refactor(self) -> dict[int, float]:
+        """Factor the covariance, and fold every component under it."""
         old, factor = self.scorer, self.covariance.factor(self.settings.ridge)
-        points, factored = torch.zeros_like(old.centres.points), np.zeros_like(old.centres.counts)
+        components, factored = list(self.sums), np.zeros_like(old.centres.counts)
         for component, sums in self.sums.items():
-            points[component, 0] = sums.mean
             factored[component] = sums.factored = sums.count
+        points, index = torch.zeros_like(old.centres.points), np.array(components)
+        means = torch.stack([sums.mean for sums in self.sums.values()]).float()
+        points[:, 0].index_copy_(0, to_device(index, points.device), means)
         points[:, 1] = old.unwhiten(old.centres.points[:, 1])
         points = whiten(points.flatten(0, 1), factor).view_as(points)
         self.scorer = Decoders(replace(old.centres, points=points), factor, {}, factored)
-        self._fold(list(self.sums))
+        spreads = self._fold(components)
 
         # Refactoring whitens every sketch anew. Waiting as many samples keeps that cost flat.
         seen, (soonest, latest) = self.covariance.count, REFACTOR_SAMPLES
-        latest = max(latest, sum(len(sums.sketch) for sums in self.sums.values()))
+        latest = max(latest, sum(sums.height for sums in self.sums.values()))
         self.refactor_at = seen + min(max(seen // 4, min(seen, soonest)), latest)
+        return spreads
 
-    def _fold(self, components: list[int]) -> None:
+    def _fold(self, components: list[int]) -> dict[int, float]:
+        """Give them new directions. Returns the spreads of those whose sketch has every sample."""
         share = max(self.settings.sketch_capacity // len(self.sums), 2)
-        size = min(2 * self.settings.latents, share)
-        shapes, spreads = {}, {}
-        for component in components:
-            sums = self.sums[component]
-            principal, lengths = sums.fold(self.scorer.factor, size)
-            shapes[component] = self._shape(principal, lengths[: size // 2], sums.count)
-            if 1 < sums.count <= len(lengths):
-                spreads[component] = float(lengths @ lengths) / (sums.count - 1)
-        decoders = self.scorer.reshaped(shapes)
-        self.scorer = replace(decoders, centres=decoders.centres.with_spreads(spreads))
+        size, sums = min(2 * self.settings.latents, share), [self.sums[c] for c in components]
+        ids, counts = np.array(components), np.array([each.count for each in sums])
+        ends = np.cumsum([each.height for each in sums], dtype=np.int64)
+        shapes, spreads = dict[int, Shape | None](), dict[int, float]()
+        for _, chunk in Groups.by(ends // chunk_size(CHUNK, self.covariance.scatter.device)):
+            for found in fold([sums[place] for place in chunk], self.scorer.factor, size):
+                own, count = ids[chunk[found.places]], counts[chunk[found.places]]
+                shapes.update(zip(own.tolist(), self._shapes(found, count), strict=True))
+                is_whole = (count > 1) & (count <= found.lengths.shape[1])
+                traces = (found.lengths[is_whole] ** 2).sum(1) / (count[is_whole] - 1)
+                spreads.update(zip(own[is_whole].tolist(), traces.tolist(), strict=True))
+        self.scorer = self.scorer.reshaped(dict(sorted(shapes.items())))
+        return spreads
 
-    def _shape(self, principal: Tensor, lengths: Floats, count: int) -> Shape | None:
-        rank = min(np.count_nonzero(lengths**2 > count), count // SAMPLES_PER_DIRECTION)
-        if not rank:
-            return None
-        trust = self.settings.direction_weight * count / (count + HALF_TRUSTED_AT)
-        variances = 1 + trust * np.maximum(lengths[:rank] ** 2 / count - 1, 0)
-        scales = to_device(np.sqrt(1 - 1 / variances) / lengths[:rank], principal.device)
-        return Shape(principal[:rank] * scales[:, None], float(np.log(variances).sum()))
+    def _shapes(self, directions: Directions, counts: Ids) -> list[Shape | None]:
+        longest, counts = directions.longest, counts[:, None]
+        lengths = directions.lengths[:, : longest.shape[1]]
+        is_allowed = np.arange(lengths.shape[1]) < counts // SAMPLES_PER_DIRECTION
+        is_kept = is_allowed & (lengths**2 > counts)
+        trust = self.settings.direction_weight * counts / (counts + HALF_TRUSTED_AT)
+        variances = 1 + trust * (lengths**2 / counts - 1) * is_kept
+        scales = (np.sqrt(1 - 1 / variances) / np.maximum(lengths, 1)).astype(np.float32)
+        loadings = longest.mul_(to_device(scales[..., None], longest.device))
+        ranks, penalties = is_kept.sum(1).tolist(), np.log(variances).sum(1).tolist()
+        return [
+            Shape(own[:rank], penalty) if rank else None
+            for own, rank, penalty in zip(loadings, ranks, penalties, strict=True)
+        ]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, to_device
+from sedem_stream.learner.device import Floats, Ids, take, to_device
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,13 @@ class Block:
 
     @classmethod
     def of(cls, shapes: dict[int, Shape], means: Tensor) -> Self:
-        loadings = [shape.loadings for shape in shapes.values()]
-        ranks = np.array([len(each) for each in loadings])
-        members = np.eye(len(ranks), dtype=np.float32).repeat(ranks, 0)
-        return cls(
-            np.array(list(shapes)),
-            ranks,
-            np.array([shape.penalty for shape in shapes.values()]),
-            torch.cat(loadings),
-            torch.cat([shape.loadings @ means[component] for component, shape in shapes.items()]),
-            to_device(members, means.device),
-        )
+        components = np.array(list(shapes))
+        ranks = np.array([shape.loadings.shape[0] for shape in shapes.values()])
+        penalties = np.array([shape.penalty for shape in shapes.values()])
+        loadings = torch.cat([shape.loadings for shape in shapes.values()])
+        members = to_device(np.eye(len(ranks), dtype=np.float32).repeat(ranks, 0), means.device)
+        offsets = _offsets(loadings, take(means, components), members)
+        return cls(components, ranks, penalties, loadings, offsets, members)
 
     @property
     def shapes(self) -> dict[int, Shape]:
@@ -54,10 +50,17 @@ class Block:
         projected = torch.addmm(self.offsets, whitened, self.loadings.T, beta=-1)
         return projected.square_() @ self.members
 
-    def centred_on(self, means: Tensor, moved: set[int]) -> Self:
-        offsets, end = self.offsets.clone(), 0
-        for component, rank in zip(self.components.tolist(), self.ranks.tolist(), strict=True):
-            rows = slice(end, end := end + rank)
-            if component in moved:
-                torch.mv(self.loadings[rows], means[component], out=offsets[rows])
+    def centred_on(self, means: Tensor, moved: Ids) -> Self:
+        places = np.flatnonzero((self.components[:, None] == moved).any(1))
+        if not len(places):
+            return self
+        # One product serves the whole span from the first that has moved to the last.
+        span = slice(places[0], places[-1] + 1)
+        rows = slice(self.ranks[: span.start].sum(), self.ranks[: span.stop].sum())
+        offsets, own = self.offsets.clone(), take(means, self.components[span])
+        offsets[rows] = _offsets(self.loadings[rows], own, self.members[rows, span])
         return replace(self, offsets=offsets)
+
+
+def _offsets(loadings: Tensor, means: Tensor, members: Tensor) -> Tensor:
+    return (loadings @ means.T).mul_(members).sum(1)

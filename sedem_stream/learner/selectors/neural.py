@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, to_device, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
-from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights, dense, new_layer
 from sedem_stream.learner.experts.networks import Network
-from sedem_stream.learner.selectors import Scores, TrainingData
+from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.optimizer import Adam
 
@@ -41,16 +41,19 @@ class Vaes:
 
     def score(self, samples: Activations, table: ComponentTable) -> Scores:
         elbos = np.full((len(samples), len(table.labels)), -np.inf, np.float32)
-        for expert, (_, owned) in zip(table.serving, table.by_owner, strict=True):
-            features, vae = expert.own_features(samples), self.by_expert.get(expert.id)
-            bound = elbo(vae, features) if vae else -features.square().sum(1)
+        bounds = [to_host_later(self._bound(expert, samples)) for expert in table.serving]
+        for bound, (_, owned) in zip(bounds, table.by_owner, strict=True):
             # The VAE knows no labels, so the expert's components share its likelihood evenly.
-            elbos[:, owned] = to_host(bound)[:, None] - np.log(len(owned))
+            elbos[:, owned] = bound()[:, None] - np.log(len(owned))
         return Scores(elbos, np.zeros_like(elbos), samples.features)
 
     def novelty(self, label_elbos: Floats) -> Floats:
         magnitudes = -label_elbos.max(1)
         return magnitudes / (magnitudes + self.width)
+
+    def _bound(self, expert: Expert, samples: Activations) -> Tensor:
+        features, vae = expert.own_features(samples), self.by_expert.get(expert.id)
+        return elbo(vae, features) if vae else -features.square().sum(1)
 
 
 @dataclass
@@ -63,10 +66,12 @@ class NeuralSelector:
     def blank(cls, width: int, network: Network, settings: Settings, device: torch.device) -> Self:
         return cls(settings, Vaes(network.width), Adam(LEARNING_RATE))
 
-    def learn(self, data: TrainingData, generator: torch.Generator) -> None:
-        """By gradient, from what the newest expert extracts from its buffer."""
-        for extracted in data.minibatches:
-            self._update(data.expert, extracted, generator)
+    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+        """It learns from the buffer alone."""
+
+    def rehearse(self, expert: int, minibatches: list[Tensor], generator: torch.Generator) -> None:
+        for extracted in minibatches:
+            self._update(expert, extracted, generator)
 
     def unlearn(self, features: Tensor, components: Ids) -> None:
         """A gradient step cannot be taken back."""

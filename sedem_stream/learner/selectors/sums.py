@@ -1,13 +1,18 @@
-"""One component's running sums. Nothing in them fades, which is why a label is never forgotten."""
+"""Components' running sums. Nothing in them fades, which is why a label is never forgotten.
+
+Each component has its own tensors, and the arithmetic is done for many components at once.
+"""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host_later
+from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.covariance import whiten
 
 # With this many times the sketch's rows, finding every direction costs more than it is worth.
@@ -37,49 +42,89 @@ class Sums:
     def backlog(self) -> int:
         return self.count - self.folded
 
-    def add(self, rows: Tensor, now: int) -> Tensor:
-        """Count `rows`, and return residuals whose scatter is exactly what the total gains."""
-        centre = rows.mean(0)
-        shift = centre - self.mean
-        old_share = self.count / (self.count + len(rows))
-        residuals: Tensor = rows - (centre - old_share**0.5 * shift.float())
-        self.mean = self.mean + (1 - old_share) * shift
-        self.count += len(rows)
-        self.waiting.append(residuals)
-        self.last_seen = now
-        return residuals
+    @property
+    def height(self) -> int:
+        """The rows that a fold reads."""
+        return self.sketch.shape[0] + self.backlog
 
     def remove(self, rows: Tensor) -> None:
         """From the count and the mean."""
         self.count, self.folded = self.count - len(rows), self.folded - len(rows)
         self.mean = self.mean + (self.mean - rows).sum(0) / self.count
 
-    def fold(self, factor: Tensor | None, size: int) -> tuple[Tensor, Floats]:
-        """Fold the waiting rows into a sketch of `size` rows at most.
 
-        Returns the longer half of its whitened principal directions, and every one's length.
-        """
-        rows = torch.cat([self.sketch, *self.waiting]) if self.waiting else self.sketch
-        whitened = whiten(rows, factor)
-        squares, mixes = _principal_mixes((whitened @ whitened.T).cpu(), size)
+class Directions(NamedTuple):
+    """The principal directions of some components' whitened residuals, longest first."""
+
+    places: Ids
+    """Of the components, among those that were folded."""
+    lengths: Floats
+    """`[components, directions]`."""
+    longest: Tensor
+    """`[components, at most half of a sketch's size, width]`."""
+
+
+def add(sums: list[Sums], rows: Tensor, groups: Groups, now: int) -> Tensor:
+    """Count each group's `rows` in its sums.
+
+    Returns residuals whose scatter is exactly what the total gains (Chan et al., 1979).
+    """
+    rows, places, device = take(rows, groups.members), groups.places, rows.device
+    counts, sizes = np.array([each.count for each in sums])[:, None], groups.sizes[:, None]
+    averaging = (np.c_[: len(sums)] == places) / sizes
+    centres = to_device(averaging.astype(np.float32), device) @ rows
+    means = torch.stack([each.mean for each in sums])
+    shifts, old_shares = centres - means, to_device(counts / (counts + sizes), device)
+    residuals = rows.sub_(take((centres - old_shares.sqrt() * shifts).float(), places))
+
+    # Copies, since a view would keep the other components' rows alive.
+    new_means = torch.unbind_copy(means.addcmul_(1 - old_shares, shifts))
+    parts = torch.split_with_sizes_copy(residuals, groups.sizes.tolist())
+    for each, mean, part in zip(sums, new_means, parts, strict=True):
+        each.mean, each.count, each.last_seen = mean, each.count + part.shape[0], now
+        each.waiting.append(part)
+    return residuals
+
+
+def fold(sums: list[Sums], factor: Tensor | None, size: int) -> list[Directions]:
+    """Fold each one's waiting rows into a sketch of `size` rows at most, with one wait in all."""
+    alike = Groups.by(np.array([each.height for each in sums]))
+    ordered = (sums[place] for place in alike.members.tolist())
+    rows = torch.cat([part for each in ordered for part in (each.sketch, *each.waiting)])
+
+    def stacks(values: Tensor) -> list[Tensor]:
+        """`[components, height, width]`, for each height."""
+        parts = zip(values.split((alike.keys * alike.sizes).tolist()), alike.sizes, strict=True)
+        return [part.unflatten(0, (count, -1)) for part, count in parts]
+
+    plain, whitened = stacks(rows), stacks(whiten(rows, factor))
+    grams, found = [to_host_later(stack @ stack.mT) for stack in whitened], []
+    for (height, places), stack, white, gram in zip(alike, plain, whitened, grams, strict=True):
+        squares, mixes = _principal_mixes(torch.from_numpy(gram()), size)
         mixes = to_device(mixes, rows.device)
-        self.sketch = mixes @ rows if len(rows) > size else rows
-        self.waiting, self.folded = [], self.count
-        return mixes[: size // 2] @ whitened, to_host(squares.clamp(min=0).sqrt())
+        sketches = torch.unbind_copy(mixes @ stack if height > size else stack)
+        for place, sketch in zip(places.tolist(), sketches, strict=True):
+            each = sums[place]
+            each.sketch, each.waiting, each.folded = sketch, [], each.count
+        lengths = squares.clamp(min=0).sqrt().numpy()
+        found.append(Directions(places, lengths, mixes[:, : size // 2] @ white))
+    return found
 
 
-def _principal_mixes(gram: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues of `gram`, descending, and their eigenvectors as rows."""
-    basis = None
-    if len(gram) > MANY_ROWS * size:
+def _principal_mixes(grams: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues of each of `grams`, descending, and their eigenvectors as rows."""
+    basis, height = None, grams.shape[1]
+    if height > MANY_ROWS * size:
         # Subspace iteration (Halko et al., 2011), from a start to which every row contributes.
-        start = F.pad(gram, (0, -len(gram) % size)).unflatten(1, (-1, size)).sum(1)
-        basis = torch.linalg.qr(gram @ start).Q
-        gram = basis.T @ gram @ basis
+        # They do so unequally, since a batch's residuals may add up to nothing.
+        parts = F.pad(grams, (0, -height % size)).unflatten(2, (-1, size))
+        start = torch.linspace(1, 0.5, parts.shape[2]) @ parts
+        basis = torch.linalg.qr(grams @ start).Q
+        grams = basis.mT @ grams @ basis
     # float32 eigensolvers can fail to converge on the repeated rows that real streams hold.
     values, vectors = (
-        part[..., -size:].flip(-1).float() for part in torch.linalg.eigh(gram.double())
+        part[..., -size:].flip(-1).float() for part in torch.linalg.eigh(grams.double())
     )
     vectors = vectors if basis is None else basis @ vectors
     # A rounding error can flip the solver's signs, and the next start depends on them.
-    return values, vectors.where(vectors.pow(3).sum(0) >= 0, -vectors).T
+    return values, vectors.where(vectors.pow(3).sum(1, keepdim=True) >= 0, -vectors).mT

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Mask, to_host
+from sedem_stream.learner.device import Mask, to_device
 from sedem_stream.learner.stems import Stem
 from sedem_stream.learner.stems.cells import joined_cells, room_for
 from sedem_stream.learner.stems.scaling import ColumnScaler
@@ -40,7 +40,7 @@ class FieldEncoder:
 
     @classmethod
     def fit(cls, stem: Stem[Any], values: Tensor, scaler: ColumnScaler | None = None) -> Self:
-        features = stem(scaler(values) if scaler else values)
+        features = stem(scaler(values.cpu(), values.device) if scaler else values)
         shape = tuple(features.shape[1:])
         if len(shape) > 1:
             # Pixels keep the scale on which the paper's networks read them.
@@ -49,13 +49,16 @@ class FieldEncoder:
         return cls(scaler, stem, features.mean(0), spread if spread > LEAST_SPREAD else 1.0, shape)
 
     def __call__(self, values: Tensor) -> Tensor:
+        device = self.centre.device
         if self.may_be_missing:
             # A table's scaler reads NaN as a gap, and no other stem can.
             features = replace(self, may_be_missing=False)(
                 values if self.scaler else values.nan_to_num()
             )
-            return features.masked_fill_(missing_rows(values)[:, None], 0)
-        features = self.stem(self.scaler(values) if self.scaler else values)
+            return features.masked_fill_(to_device(missing_rows(values)[:, None], device), 0)
+        features = self.stem(
+            self.scaler(values, device) if self.scaler else to_device(values, device)
+        )
         return (features.flatten(1) - self.centre).div_(self.spread)
 
 
@@ -68,11 +71,11 @@ class Encoder:
     """If not zero, the cells of so many of a table's columns follow the features."""
 
     def __call__(self, inputs: dict[str, Tensor]) -> Tensor:
-        """float32 `[rows, width]`, from inputs on the model's device."""
+        """float32 `[rows, width]` on the model's device, from inputs on the host."""
         parts = [encoder(inputs[name]) for name, encoder in self.fields.items()]
         if self.columns:
             ((name, scaler),) = self.scalers.items()
-            parts.append(joined_cells(scaler(inputs[name]), self.columns))
+            parts.append(to_device(joined_cells(scaler(inputs[name]), self.columns), self.device))
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
     @property
@@ -105,7 +108,7 @@ class Encoder:
     def unreadable(self, inputs: dict[str, Tensor]) -> Mask:
         """The rows that a scaler can read only in part until it has adapted to them."""
         masks = [scaler.unreadable(inputs[name]) for name, scaler in self.scalers.items()]
-        return to_host(torch.stack(masks).any(0))
+        return torch.stack(masks).any(0).numpy()
 
     def adapted(self, inputs: dict[str, Tensor]) -> "Encoder":
         return self.with_scalers(

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.device import to_device
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import FieldEncoder
 from sedem_stream.learner.stems.hashing import fingerprint, identities, normal_draws
@@ -42,9 +43,10 @@ class FourierStem:
                 for start in range(0, len(categories), BLOCK):
                     block = categories[start : start + BLOCK].tolist()
                     # The two outer columns take the categories of other blocks.
-                    holds = phases.new_zeros(len(phases), len(block) + 2)
+                    holds = torch.zeros(len(phases), len(block) + 2, dtype=phases.dtype)
                     holds[rows, (which - start + 1).clamp(0, len(block) + 1)] = 1
-                    phases += holds[:, 1:-1].contiguous() @ self.draws(block).to(device)
+                    draws = to_device(self.draws(block), device)
+                    phases += to_device(holds[:, 1:-1].contiguous(), device) @ draws
         phases *= bandwidths
         return torch.cat([phases.cos(), phases.sin()], 1)
 

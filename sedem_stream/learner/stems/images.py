@@ -36,9 +36,12 @@ class Resized:
     size: Size
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        if pixels.shape[0] > (chunk := CHUNK if pixels.is_cpu else GPU_CHUNK):
+        rows = pixels.shape[0]
+        if rows > (chunk := CHUNK if pixels.is_cpu else GPU_CHUNK):
             return torch.cat([self(part) for part in pixels.split(chunk)])
-        return self.stem(resize(pixels.float(), self.size))
+        if not pixels.is_cpu:
+            pixels = F.pad(pixels, (0, 0, 0, 0, 0, 0, 0, padded_size(rows) - rows))
+        return self.stem(resize(pixels.float(), self.size))[:rows]
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,11 @@ BUILT_IN: dict[str, ImageRecipe] = {**RECIPES, "pixels": Pixels()}
 
 def find_recipe(settings: Settings) -> ImageRecipe:
     return BUILT_IN.get(settings.stem) or Pretrained(settings.stem, settings.resolution)
+
+
+def padded_size(rows: int) -> int:
+    """A power of two, so that a GPU's stem meets a few shapes only, as CUDA graphs need."""
+    return 1 << (rows - 1).bit_length()
 
 
 def resize(pixels: Tensor, size: Size) -> Tensor:

@@ -1,4 +1,7 @@
-"""Robust scaling of columns: the one stage before a stem that goes on following the stream."""
+"""Robust scaling of columns: the one stage before a stem that goes on following the stream.
+
+It works on the host. Cells are few and come from there, and their values decide what happens next.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -8,6 +11,8 @@ from typing import NamedTuple, Self
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from sedem_stream.learner.device import CPU, to_device
 
 # A table's cells are `[rows, columns, 2]`, and a vector's `[rows, columns]`.
 NUMBER, CATEGORY = 0, 1
@@ -26,7 +31,7 @@ RUNNING_ROWS, RUNNING_STEP = 32, 4
 class ScaledCells(NamedTuple):
     columns: tuple[str, ...]
     numbers: Tensor
-    """float32 `[rows, columns]`; zero where a cell holds none."""
+    """float32 `[rows, columns]`, on the device that was asked for; zero where a cell holds none."""
     categories: Tensor | None
     """A table's fingerprints, `[rows, columns]`; NaN where a cell holds none."""
 
@@ -46,12 +51,16 @@ class ColumnScaler:
     scales: Tensor = field(init=False)
 
     def __post_init__(self) -> None:
+        # A restored model's tensors all arrive on its device.
+        object.__setattr__(self, "centres", self.centres.cpu())
+        object.__setattr__(self, "deviations", self.deviations.cpu())
         bound = self.deviations.nanquantile(1 - TRIMMED, dim=0, interpolation="lower")
         typical = self.deviations.where(self.deviations <= bound, math.nan).nanmean(0)
         object.__setattr__(self, "scales", TO_STANDARD_DEVIATION * typical)
 
     @classmethod
     def fit(cls, cells: Tensor, columns: tuple[str, ...] = ()) -> Self:
+        cells = cells.cpu()
         blank = cells.new_full((DEVIATIONS + 1, cells.shape[1]), math.nan)
         if cells.ndim == 3 and len(cells) >= RUNNING_ROWS:
             blank[1:].masked_fill_(_are_running_numbers(cells), math.inf)
@@ -62,9 +71,9 @@ class ColumnScaler:
         """Those in which it has seen a number."""
         return list(compress(self.columns, (~self.centres.isnan()).tolist()))
 
-    def __call__(self, cells: Tensor) -> ScaledCells:
+    def __call__(self, cells: Tensor, device: torch.device = CPU) -> ScaledCells:
         scaled = ((numbers_in(cells) - self.centres) / self.scales).nan_to_num()
-        numbers = (LINEAR_RANGE * (scaled / LINEAR_RANGE).asinh()).float()
+        numbers = to_device((LINEAR_RANGE * (scaled / LINEAR_RANGE).asinh()).float(), device)
         return ScaledCells(self.columns, numbers, cells[..., CATEGORY] if cells.ndim == 3 else None)
 
     def adapted(self, cells: Tensor) -> Self:

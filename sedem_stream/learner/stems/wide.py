@@ -22,7 +22,7 @@ class WideStem:
     def fit(cls, vectors: Tensor) -> Self:
         scaler = ColumnScaler.fit(vectors)
         usual = scaler.scales.nanmedian().nan_to_num(1.0)
-        return cls(scaler.centres, scaler.scales.fmax(usual))
+        return cls(scaler.centres.to(vectors.device), scaler.scales.fmax(usual).to(vectors.device))
 
     def __call__(self, vectors: Tensor) -> Tensor:
         scaled = ((vectors.double() - self.centres) / self.scales).clamp(-1e100, 1e100)

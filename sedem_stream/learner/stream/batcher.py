@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
 
-from sedem_stream.learner.device import Ids, Names
+from sedem_stream.learner.device import Ids, Names, to_device
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inputs import Schema
 from sedem_stream.learner.settings import Settings
@@ -26,10 +27,11 @@ class StepBatcher:
     """Features that do not fill a step yet, with the inputs that a scaler will adapt to."""
 
     @classmethod
-    def begin(cls, rows: Rows, schema: Schema, settings: Settings) -> Self:
+    def begin(cls, rows: Rows, schema: Schema, settings: Settings, device: torch.device) -> Self:
         """Fit the stem on as many of the stream's first `rows` as its schedule allows."""
         count = _fitting_size(len(rows), settings)
-        encoder = schema.fit_encoder(rows[:count].inputs, settings)
+        inputs = {name: to_device(values, device) for name, values in rows[:count].inputs.items()}
+        encoder = schema.fit_encoder(inputs, settings)
         encoder = encoder.with_cells() if settings.network == "columns" else encoder
         return cls(settings, schema, encoder, count)
 

@@ -17,7 +17,7 @@ from sedem_stream.learner.stems.scaling import with_missing_columns
 class Rows:
     labels: Ids
     inputs: dict[str, Tensor] = field(default_factory=dict)
-    """By field, for as long as something needs them."""
+    """By field and on the host, for as long as something needs them."""
     features: Tensor | None = None
     """Once they are encoded."""
     ids: Names = field(default_factory=lambda: unnamed(0))
@@ -27,6 +27,10 @@ class Rows:
     def __post_init__(self) -> None:
         if not len(self.ids):
             object.__setattr__(self, "ids", unnamed(len(self)))
+        # A restored model's tensors all arrive on its device.
+        self.inputs.update(
+            {name: each.cpu() for name, each in self.inputs.items() if not each.is_cpu}
+        )
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sedem_stream.learner.device import Floats, Ids, to_host
+from sedem_stream.learner.device import Floats, Ids, Later, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import Groups
@@ -20,20 +20,26 @@ RESERVED_SHARE = 0.25
 MIR_CANDIDATES = 50
 
 
-def frozen_loss(table: ComponentTable, samples: Activations, labels: Ids) -> Floats:
+def frozen_loss(table: ComponentTable, samples: Activations, labels: Ids) -> Later[Floats]:
     """Each sample's mean cross-entropy under the frozen experts; zero while there are none."""
-    frozen = table.experts[:-1]
+    frozen, heads = table.experts[:-1], []
     if not frozen:
-        return np.zeros(len(samples), np.float32)
-    probabilities = np.zeros((len(frozen), len(samples)), np.float32)
+        return lambda: np.zeros(len(samples), np.float32)
     knowing = set(table.owners[np.isin(table.labels, labels)].tolist())
     for index, expert in enumerate(frozen):
         if expert.id in knowing:
             correct = table.labels[expert.slots] == labels[:, None]
             rows = np.flatnonzero(correct.any(1))
-            head = to_host(expert.logits(samples[rows]).softmax(1))
-            probabilities[index, rows] = (head * correct[rows]).sum(1)
-    return -np.log(np.maximum(probabilities, LEAST_PROBABILITY)).mean(0)
+            head = to_host_later(expert.logits(samples[rows]).softmax(1))
+            heads.append((index, rows, correct[rows], head))
+
+    def losses() -> Floats:
+        probabilities = np.zeros((len(frozen), len(samples)), np.float32)
+        for index, rows, correct, head in heads:
+            probabilities[index, rows] = (head() * correct).sum(1)
+        return -np.log(np.maximum(probabilities, LEAST_PROBABILITY)).mean(0)
+
+    return losses
 
 
 @dataclass(frozen=True)

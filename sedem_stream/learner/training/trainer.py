@@ -11,12 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, to_device, to_host
-from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.buffer import Buffer
-from sedem_stream.learner.training.eviction import POLICIES, Overflow, frozen_loss
+from sedem_stream.learner.training.eviction import POLICIES, Overflow
 from sedem_stream.learner.training.optimizer import Adam, gradients
 
 # The size of MIR's trial step of plain gradient descent.
@@ -41,15 +40,16 @@ class Trainer:
         buffer = Buffer.empty(expert, width, settings.buffer_capacity, most_added)
         return cls(settings, generator, buffer, Adam(settings.learning_rate))
 
-    def select(self, table: ComponentTable, samples: Activations, components: Ids) -> int:
+    def select(
+        self, expert: Expert, samples: Activations, components: Ids, frozen_loss: Floats
+    ) -> int:
         """Offer samples to the buffer, and return how many of them it keeps."""
-        table.newest.inherited_features(samples)
+        expert.inherited_features(samples)
         random_keys = to_host(torch.rand(len(samples), generator=self.generator))
-        losses = frozen_loss(table, samples, table.labels[components])
-        self.buffer.add(samples, components, losses, random_keys)
+        self.buffer.add(samples, components, frozen_loss, random_keys)
         if len(self.buffer) <= self.buffer.capacity:
             return len(samples)
-        interference = partial(self._interference, table.newest, len(samples))
+        interference = partial(self._interference, expert, len(samples))
         overflow = Overflow(self.buffer, len(samples), self.generator, interference)
         kept = self.buffer.evict(POLICIES[self.settings.selection](overflow))
         return int(kept[-len(samples) :].sum())
@@ -59,8 +59,10 @@ class Trainer:
         own, settings, minibatches = self._rows_of(expert), self.settings, []
         if not len(own):
             return expert, []
-        turns = max(math.ceil(newcomers / max(NEWCOMERS_PER_UPDATE, settings.step_size)), 1)
-        size = settings.minibatch + max(math.ceil(newcomers / turns) - settings.step_size, 0)
+        # Minibatches have one size in short steps and one in long ones, so that shapes repeat.
+        extra = max(NEWCOMERS_PER_UPDATE - settings.step_size, 0) * (newcomers > settings.step_size)
+        turns = max(math.ceil(newcomers / (settings.step_size + extra)), 1)
+        size = settings.minibatch + extra
         for latest in np.array_split(own[own >= len(self.buffer) - newcomers], turns):
             for rows in [latest[-size:]] + [latest[:0]] * (settings.updates_per_step - 1):
                 drawn = torch.randint(len(own), (size - len(rows),), generator=self.generator)
@@ -89,7 +91,8 @@ class Trainer:
         samples, targets = self.buffer[rows], self._targets(expert, rows)
         # Adding the minibatch's log prior leaves the head itself without one (Ren et al., 2020).
         is_balanced = self.settings.head_loss == "balanced"
-        prior = F.one_hot(targets, len(expert.slots)).sum(0).log() if is_balanced else 0.0
+        counts = (self.buffer.components[rows, None] == expert.slots).sum(0, np.float32)
+        prior = to_device(counts, targets.device).log() if is_balanced else 0.0
 
         def loss(weights: Weights) -> Tensor:
             own = expert.network.extract(weights, samples.features, training=True)

@@ -189,7 +189,7 @@ RECORDS = {
     "Inquiry": _record(monitor.WarningWindow, "began features holds_back ids"),
     "Examiner": _record(
         evaluator.Evaluator,
-        "probes weighting recent_weighting",
+        "probes weighting recent_weighting weighing_due_at",
         record="evaluation",
         audit_at="due_at",
     ),

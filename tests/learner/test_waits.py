@@ -1,0 +1,129 @@
+"""How often the host would wait for a GPU, and which work has the fixed shapes of a CUDA graph."""
+
+import numpy as np
+import pytest
+import torch
+
+from sedem_stream.learner.device import to_device, to_host, to_host_later
+from sedem_stream.learner.evaluation.evaluator import Evaluator
+from sedem_stream.learner.pipeline import Pipeline
+from sedem_stream.learner.selectors.covariance import PooledCovariance
+from sedem_stream.learner.training.optimizer import Adam
+from tests.learner.elsewhere import pretend_accelerator, stream
+from tests.learner.teaching import (
+    embeddings,
+    pictures,
+    pipeline_of,
+    reloaded,
+    small_learner,
+    table,
+    teach,
+)
+
+WAITING = {
+    "cpu": lambda x: x.cpu(),
+    "item": lambda x: x[0, 0].item(),
+    "bool": lambda x: bool(x.any()),
+    "tolist": lambda x: x.tolist(),
+    "nonzero": lambda x: x.nonzero(),
+    "unique": lambda x: x.unique(),
+    "equal": lambda x: x.equal(x),
+    "mask": lambda x: x[x > 0],
+    "host index": lambda x: x[torch.tensor([0, 1])],
+    "plain upload": lambda x: torch.ones(2).to(x.device),
+    "cholesky": torch.linalg.cholesky,
+    "eigh": torch.linalg.eigh,
+}
+
+
+@pytest.mark.parametrize("call", WAITING.values(), ids=WAITING)
+def test_the_pretend_accelerator_counts_what_waits_on_cuda(call):
+    with pretend_accelerator() as device:
+        x = to_device(torch.eye(2), device) * 2
+        assert not stream.waits
+        call(x)
+    assert len(stream.waits) == 1
+
+
+def test_one_wait_brings_all_that_was_asked_for_before_it():
+    with pretend_accelerator() as device:
+        x = to_device(np.arange(2), device)
+        first, second = to_host_later(x), to_host_later(x + 1)
+        assert (first().tolist(), second().tolist(), len(stream.waits)) == ([0, 1], [1, 2], 1)
+        earlier, _, later = to_host_later(x), to_host(x), to_host_later(x)
+        assert (earlier().tolist(), len(stream.waits)) == ([0, 1], 2)
+        assert (later().tolist(), len(stream.waits)) == ([0, 1], 3)
+
+
+def record_calls(monkeypatch, owner, method):
+    """For each call from now on, its waits and its operations."""
+    calls, plain = [], getattr(owner, method)
+
+    def recorded(*args, **kwargs):
+        waits, operations = len(stream.waits), len(stream.operations)
+        result = plain(*args, **kwargs)
+        calls.append((len(stream.waits) - waits, tuple(stream.operations[operations:])))
+        return result
+
+    monkeypatch.setattr(owner, method, recorded)
+    return calls
+
+
+@pytest.mark.parametrize("labels", [10, 100])
+@pytest.mark.parametrize(
+    ("make", "prior"),
+    [(pictures, "equal"), (embeddings, "equal"), (table, "observed"), (table, "recent")],
+)
+def test_a_step_waits_three_times_at_most(make, prior, labels, monkeypatch):
+    learner = small_learner(warmup=32, longest_step=32, prior=prior, max_experts=4)
+    teach(learner, *make(range(labels), 640), batch=640)
+    x, y = make(range(labels), 192, seed=1)
+    with pretend_accelerator() as device:
+        learner = reloaded(learner, device)
+        teach(learner, x[:32], y[:32])  # Constants are uploaded once.
+        pipeline = pipeline_of(learner)
+        pipeline.evaluator.due_at = pipeline.evaluator.weighing_due_at = 750
+        pipeline.mixture.selector.refactor_at, pipeline.mixture.signal_at = 750, 10**6
+        # Some components fold in every step.
+        monkeypatch.setattr("sedem_stream.learner.selectors.linear.MOST_WAITING", 16)
+        steps = record_calls(monkeypatch, Pipeline, "_advance")
+        evaluations = record_calls(monkeypatch, Evaluator, "evaluate")
+        factorings = record_calls(monkeypatch, PooledCovariance, "factor")
+        for start in range(32, 192, 32):
+            before, done = len(stream.waits), (len(evaluations), len(factorings))
+            teach(learner, x[start : start + 32], y[start : start + 32], batch=16)
+            periodic = sum(waits for waits, _ in evaluations[done[0] :] + factorings[done[1] :])
+            assert 1 < len(stream.waits) - before - periodic <= 3, stream.waits[before:]
+    assert len(steps) == 5
+    assert [waits for waits, _ in factorings] == [1]
+    assert 0 < max(waits for waits, _ in evaluations) <= 8
+
+
+@pytest.mark.parametrize("make", [embeddings, table])
+def test_gradient_updates_repeat_the_same_operations_and_never_wait(make, monkeypatch):
+    learner = small_learner(warmup=32, longest_step=128, buffer_capacity=128)
+    teach(learner, *make(range(3), 64))
+    with pretend_accelerator() as device:
+        learner = reloaded(learner, device)
+        teach(learner, *make(range(3), 32, seed=1))
+        updates = record_calls(monkeypatch, Adam, "descend")
+        teach(learner, *make(range(3), 250, seed=2), batch=37)
+    assert len(updates) > 5
+    assert not any(waits for waits, _ in updates)
+    # One for short steps, and one for long ones.
+    assert len(set(updates)) <= 2
+
+
+def test_the_image_stem_has_one_shape_for_each_power_of_two_and_never_waits(monkeypatch):
+    learner, x = small_learner(warmup=32), pictures(range(3), 16)[0]
+    teach(learner, *pictures(range(3), 32))
+    expected = learner.snapshot().encode(learner.snapshot().accept(x)).features
+    with pretend_accelerator() as device:
+        snapshot = (learner := reloaded(learner, device)).snapshot()
+        (field,) = pipeline_of(learner).batcher.encoder.fields.values()
+        calls = record_calls(monkeypatch, type(field.stem.stem), "__call__")
+        for rows in (9, 13, 16):
+            features = snapshot.encode(snapshot.accept(x[:rows])).features
+            torch.testing.assert_close(features.cpu(), expected[:rows], atol=1e-3, rtol=0)
+    assert len(calls) == 3
+    assert [waits for waits, _ in set(calls)] == [0]
