@@ -1,7 +1,7 @@
 """`sedem learn` and `sedem evaluate` on tables of texts or photos, beside what they should match.
 
 python -m benchmarks.raw_files texts TRAIN.csv TEST.csv [--stem ngrams]
-python -m benchmarks.raw_files photos TRAIN.csv TEST.csv
+python -m benchmarks.raw_files photos TRAIN.csv TEST.csv [--resolution N]
 python -m benchmarks.raw_files mixed TRAIN.csv TEST.csv --text COLUMN
 
 Each table has a column `label`. The first two kinds have one other, of texts or of photos' paths.
@@ -11,14 +11,13 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
-import torch
-from PIL import Image
 from sklearn import (  # type: ignore[import-untyped]
     feature_extraction,
     linear_model,
@@ -26,12 +25,14 @@ from sklearn import (  # type: ignore[import-untyped]
     pipeline,
 )
 
+from sedem_client.batch import Photos
 from sedem_stream.bench.models.offline import Offline, logistic
 from sedem_stream.bench.usage import cpu_seconds
+from sedem_stream.learner import Settings, preset
+from sedem_stream.learner.inputs.images import ImageLayout
 from sedem_stream.service.process import DaemonProcess
 
-TEXT_STEM, PHOTO_STEM = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
-PHOTOS_AT_ONCE = 16
+TEXT_STEM, PHOTO_STEM = Settings.text_stem, "facebook/dinov2-small"
 
 
 def through_command(train: Path, test: Path, serve: Sequence[str], *flags: str) -> str:
@@ -74,14 +75,11 @@ def embed_texts(table: Path, stem: str) -> Any:
     return SentenceTransformer(stem, device="cpu").encode(_inputs(table))
 
 
-@torch.inference_mode()
-def embed_photos(table: Path, stem: str) -> Any:
-    """By the model's own preprocessing and pooling."""
-    from transformers import pipeline as load
-
-    encode = load("image-feature-extraction", stem, device="cpu")
-    photos: Any = (Image.open(table.parent / path) for path in _inputs(table))
-    return np.concatenate(list(encode(photos, pool=True, batch_size=PHOTOS_AT_ONCE)))
+def embed_photos(table: Path, stem: str, resolution: int) -> Any:
+    """The very features that the daemon learns from."""
+    settings = preset(stem=stem, resolution=resolution)
+    photos = Photos([(table.parent / path).read_bytes() for path in _inputs(table)])
+    return ImageLayout.of(photos, settings).read(photos, settings, 0).numpy()
 
 
 def _inputs(table: Path) -> list[str]:
@@ -97,11 +95,24 @@ def _labels(table: Path) -> list[Any]:
 @click.argument("train", type=Path)
 @click.argument("test", type=Path)
 @click.option("--stem", help=f"By default {TEXT_STEM}, or {PHOTO_STEM}.")
+@click.option("--resolution", default=0, help="At which the stem reads photos; by default its own.")
 @click.option("--text", help="The text column of a mixed table.")
 @click.option("--only", type=click.Choice(["command", "offline"]), help="Run one side alone.")
-def main(kind: str, train: Path, test: Path, stem: str | None, text: str, only: str | None) -> None:
+def main(
+    kind: str,
+    train: Path,
+    test: Path,
+    stem: str | None,
+    resolution: int,
+    text: str,
+    only: str | None,
+) -> None:
     name = stem or (PHOTO_STEM if kind == "photos" else TEXT_STEM)
-    serve = ["--stem" if kind == "photos" else "--text-stem", name]
+    serve = [
+        "--stem" if kind == "photos" else "--text-stem",
+        name,
+        f"--set=resolution={resolution}",
+    ]
     if kind == "mixed":
         others = list(pd.read_csv(train, nrows=0).columns.drop([text, "label"]))
         for title, left_out in {"whole row": [], "text": others, "others": [text]}.items():
@@ -113,7 +124,7 @@ def main(kind: str, train: Path, test: Path, stem: str | None, text: str, only: 
     if only != "command" and name == "ngrams":
         click.echo(f"offline TF-IDF and logistic regression: {on_tf_idf(train, test):.2%}")
     elif only != "command":
-        embed = embed_photos if kind == "photos" else embed_texts
+        embed = partial(embed_photos, resolution=resolution) if kind == "photos" else embed_texts
         accuracy = on_embeddings(train, test, lambda table: embed(table, name))
         click.echo(f"offline logistic regression: {accuracy:.2%}")
 
