@@ -1,8 +1,9 @@
 """A column of texts, photos or embeddings, which has a stem of its own and may be missing."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -88,12 +89,13 @@ class ColumnLayout(Layout):
         fields = {row: self._as_field(cell, first_row + row) for row, cell in present.items()}
         try:
             if self.kind == "text" and fields:
-                # All at once, for speed, and each in its own row, for a refusal to name.
+                # Texts share passes best all at once. Each keeps its row, for a refusal to name.
                 texts = Texts.joined([fields.get(row, Texts([""])) for row in range(len(table))])
                 values[list(fields)] = read(texts, settings, first_row)[list(fields)]
             else:
-                for row, field in fields.items():
-                    values[row] = read(field, settings, first_row + row)[0]
+                for rows in _runs(fields):
+                    run = fields[rows[0]].joined([fields[row] for row in rows])
+                    values[rows] = read(run, settings, first_row + rows[0]).float()
         except (InvalidInput, LimitExceeded) as refusal:
             raise type(refusal)(f"in column {self.column!r}, {refusal}") from None
         return values
@@ -133,6 +135,12 @@ def plain_cells(table: Table, known: Collection[str], settings: Settings) -> Tab
                 )
             codes[row, place] = categories.setdefault(cell, len(categories))
     return Table(table.columns, table.numbers, codes, tuple(categories))
+
+
+def _runs(rows: Iterable[int]) -> list[list[int]]:
+    """Of consecutive numbers."""
+    groups = groupby(enumerate(rows), lambda pair: pair[1] - pair[0])
+    return [[row for _, row in group] for _, group in groups]
 
 
 def _is_missing(cell: Any) -> bool:
