@@ -130,17 +130,17 @@ class Pipeline:
         self.evaluator.evaluate(self.ensemble, self.mixture.now)
 
     def for_inference(self) -> InferenceModel:
-        batcher, evaluator = self.batcher, self.evaluator
-        parts = list(self.drift.held_back(self.mixture.table.known).values())
-        held = sum(map(len, parts))
-        parts += [replace(batcher.waiting, inputs={})] if batcher.waiting else []
-        waiting, recalibration = Rows.joined(parts) if parts else None, None
-        if waiting and evaluator.weighting and len(waiting) > MUCH * len(self.mixture.memory or ()):
+        batcher, evaluator, waiting = self.batcher, self.evaluator, self.batcher.waiting
+        if held := list(self.drift.held_back(self.mixture.table.known).values()):
+            latest = [replace(batcher.encoded(waiting), inputs={})] if waiting else []
+            waiting = Rows.joined(held + latest)
+        is_calm = not (waiting and self.drift.suspects_any(waiting.labels))
+        # Steps are long only once the model is past its first samples.
+        fresh, recalibration = min(len(waiting or ()), batcher.settings.step_size), None
+        if evaluator.weighting and fresh > MUCH * len(self.mixture.memory or ()):
             recalibration = Recalibration(evaluator.cases(), evaluator.weighting)
-        fitted = self.ensemble, evaluator.calibration
-        return InferenceModel(
-            batcher.schema, batcher.encoder, *fitted, waiting, recalibration, held
-        )
+        fitted = batcher.schema, batcher.encoder, self.ensemble, evaluator.calibration
+        return InferenceModel(*fitted, waiting, recalibration, sum(map(len, held)), is_calm)
 
     def _advance(self, rows: Rows, now: int) -> int:
         """One step, and what falls due after it. Returns how many of `rows` it took."""

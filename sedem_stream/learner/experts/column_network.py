@@ -44,7 +44,7 @@ class ColumnNetwork:
 
     def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
         numbers, buckets = split_cells(features, self.columns)
-        slopes, low, high, at_zero = _ramps(features.device)
+        slopes, low, high, at_zero = ramps(features.device)
         codes = (numbers[..., None] * slopes).clamp_(low, high).sub_(at_zero)
         codes = codes + F.embedding(buckets, weights["categories"], padding_idx=0)
         return F.silu(dense(weights, "second", F.silu(dense(weights, "first", codes.flatten(1)))))
@@ -63,7 +63,7 @@ class ColumnNetwork:
 
 
 @cache
-def _ramps(device: torch.device) -> tuple[Tensor, ...]:
+def ramps(device: torch.device) -> tuple[Tensor, ...]:
     """Each value's slope, its bounds, and what it is at zero. Stored networks depend on them."""
     with torch.inference_mode(False):
         places = torch.linspace(-CROWDING, CROWDING, CODE_WIDTH).sinh()

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.evaluation.fitting import Cases, fit_calibration
@@ -18,6 +19,9 @@ from sedem_stream.learner.inputs import Schema
 from sedem_stream.learner.memory.samples import Memory
 from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
+
+# Waiting samples that are at most this share of their component would hardly move its mean.
+NEGLIGIBLE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class InferenceModel:
     recalibration: Recalibration | None = None
     held: int = 0
     """The first so many waiting samples have had their step, and wait for a verdict of drift."""
+    is_calm: bool = False
+    """Whether no waiting sample's label may be drifting."""
 
     @cached_property
     def table(self) -> ComponentTable:
@@ -60,14 +66,13 @@ class InferenceModel:
             return committed
         if scorer.gaussians is None:
             return Ensemble(Router(self.table, scorer))
-        features, components = self.waiting.encoded, self._waiting_components
-        router = Router(self.table, scorer.gaussians.anticipating(features, components))
+        router, components = committed.router, self._waiting_components
+        if not (committed.indexes and self._are_negligible(scorer.gaussians.centres.counts)):
+            router = Router(self.table, scorer.gaussians.anticipating(self._features, components))
         if not committed.indexes:
             return Ensemble(router)
-        waiting = Memory.of(
-            committed.indexes[0].coding.codes(features), components, self.waiting.ids
-        )
-        return committed.including(router, waiting, self.waiting[self.held :])
+        waiting = Memory.of(self._codes(), components, self.waiting.ids)
+        return committed.including(router, waiting, self.waiting.labels[self.held :])
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -75,7 +80,7 @@ class InferenceModel:
             return self.fitted
         # No covariance has been factored with them in it.
         ordinals = np.full(len(self.waiting), np.iinfo(np.int64).max)
-        waiting = Cases(self.waiting.encoded, self._waiting_components, ordinals)
+        waiting = Cases(self._features, self._waiting_components, ordinals)
         cases = (*self.recalibration.cases, waiting)
         routed = [chunk for each in cases for chunk in each.routed(self.ensemble)]
         fitted = fit_calibration(routed, [], self.ensemble, self.recalibration.weighting)
@@ -85,6 +90,24 @@ class InferenceModel:
         """The same answers, with the waiting samples counted in."""
         return type(self)(self.schema, self.encoder, self.ensemble, self.calibration)
 
+    def _are_negligible(self, counts: Ids) -> bool:
+        """Then the waiting samples count as neighbours alone, which costs a snapshot far less."""
+        added = np.bincount(self._waiting_components, minlength=len(counts))
+        is_few = len(added) == len(counts) and bool((added <= NEGLIGIBLE * counts).all())
+        return is_few and (self.is_calm or self.committed.latest is not None)
+
+    def _codes(self) -> Tensor:
+        assert self.waiting
+        if self.waiting.features is None and self.encoder.columns:
+            return self.encoder.cells(self.waiting.inputs)
+        return self.committed.indexes[0].coding.codes(self._features)
+
+    @cached_property
+    def _features(self) -> Tensor:
+        assert self.waiting
+        features = self.waiting.features
+        return self.encoder(self.waiting.inputs) if features is None else features
+
     @cached_property
     def _waiting_components(self) -> Ids:
         assert self.waiting
@@ -92,5 +115,5 @@ class InferenceModel:
         elbos: Floats = np.zeros((len(labels), 0))
         # Scoring is dear, and needed only to choose among the looks of one label.
         if table.by_label.sizes[table.known.searchsorted(labels)].max() > 1:
-            elbos = self.committed.router.score(Activations(self.waiting.encoded)).elbos
+            elbos = self.committed.router.score(Activations(self._features)).elbos
         return table.best_own(labels, elbos)

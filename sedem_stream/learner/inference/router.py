@@ -52,7 +52,7 @@ class Router:
         if places is None:
             places = table.by_owner.reduce(np.add, softmax(scores.elbos)).argmax(1)
         own = table.owners == table.by_owner.keys[places, None]
-        by_elbo, by_recency, by_head, rescaling = self._weights[:, places, None]
+        by_elbo, by_recency, by_head, rescaling = self.weights[:, places, None]
 
         evidence = np.zeros((3, *own.shape), np.float32)
         evidence[:2] = _relative(scores)
@@ -93,7 +93,7 @@ class Router:
         return filled
 
     @cached_property
-    def _weights(self) -> Floats:
+    def weights(self) -> Floats:
         """`[4, serving experts]`: each one's blend, and a factor for its logits."""
         blends = np.array([expert.blend.weights for expert in self.table.serving], np.float32).T
         # Each expert fits its weights among its own labels. One calibration needs one scale.

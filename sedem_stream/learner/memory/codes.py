@@ -57,7 +57,7 @@ class FeatureCoding:
     def codes(self, features: Tensor) -> Tensor:
         if self.width == self.features:
             return features
-        return features @ _random_matrix(self.features, self.width, features.device)
+        return features @ random_matrix(self.features, self.width, features.device)
 
     def points(self, codes: Tensor, weights: Weights | None) -> Tensor:
         return codes
@@ -80,7 +80,7 @@ class CellCoding:
     def points(self, codes: Tensor, weights: Weights | None) -> Tensor:
         numbers, buckets = split_cells(codes, self.network.columns)
         importance = self.network.importance(weights) if weights else numbers.new_ones(())
-        vectors = _random_matrix(BUCKETS, CATEGORY_WIDTH, codes.device)
+        vectors = random_matrix(BUCKETS, CATEGORY_WIDTH, codes.device)
         shares = importance.expand_as(numbers).contiguous()
         categories = F.embedding_bag(
             buckets, vectors, mode="sum", per_sample_weights=shares, padding_idx=0
@@ -142,7 +142,7 @@ def fingerprints(codes: Tensor) -> Tensor:
 
 
 @cache
-def _random_matrix(rows: int, columns: int, device: torch.device) -> Tensor:
+def random_matrix(rows: int, columns: int, device: torch.device) -> Tensor:
     """With rows of about unit length. Stored memories depend on it."""
     with torch.inference_mode(False):
         return (normal_draws(range(rows), 0, columns) / columns**0.5).to(device)

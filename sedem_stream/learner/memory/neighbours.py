@@ -59,6 +59,11 @@ class Index:
         return torch.linalg.vector_norm(self.points, dim=1).square_()
 
     @cached_property
+    def counts(self) -> Ids:
+        """Its samples of each component."""
+        return np.bincount(self.memory.components)
+
+    @cached_property
     def fields(self) -> list["Index"]:
         """Of a mixed memory: for each field, the samples that have it."""
         indexes = []

@@ -74,9 +74,18 @@ class Encoder:
         """float32 `[rows, width]` on the model's device, from inputs on the host."""
         parts = [encoder(inputs[name]) for name, encoder in self.fields.items()]
         if self.columns:
-            ((name, scaler),) = self.scalers.items()
-            parts.append(to_device(joined_cells(scaler(inputs[name]), self.columns), self.device))
+            parts.append(self.cells(inputs))
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+    def cells(self, inputs: dict[str, Tensor]) -> Tensor:
+        """Those with which the features end."""
+        ((name, scaler),) = self.scalers.items()
+        return to_device(joined_cells(scaler(inputs[name]), self.columns), self.device)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it reads columns and nothing else."""
+        return len(self.scalers) == len(self.fields) == 1
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -34,7 +34,7 @@ class FourierStem:
 
     def __call__(self, cells: ScaledCells) -> Tensor:
         device = cells.numbers.device
-        column_draws, bandwidths = _constants(self, cells.columns, device)
+        column_draws, bandwidths = constants(self, cells.columns, device)
         phases = cells.numbers @ column_draws
         if cells.categories is not None:
             rows, columns = (~cells.categories.isnan()).nonzero(as_tuple=True)
@@ -62,7 +62,7 @@ def fit_fourier(cells: Tensor, columns: tuple[str, ...], settings: Settings) -> 
 
 
 @lru_cache(maxsize=32)
-def _constants(
+def constants(
     stem: FourierStem, columns: tuple[str, ...], device: torch.device
 ) -> tuple[Tensor, Tensor]:
     """Each column's frequencies, and each frequency's bandwidth."""

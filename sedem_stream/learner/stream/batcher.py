@@ -24,7 +24,7 @@ class StepBatcher:
     warmup: Rows | None = None
     """Every sample so far, until the stem is fitted for good."""
     waiting: Rows | None = None
-    """Features that do not fill a step yet, with the inputs that a scaler will adapt to."""
+    """Samples that do not fill a step yet. Those of a table are encoded only once they do."""
 
     @classmethod
     def begin(cls, rows: Rows, schema: Schema, settings: Settings, device: torch.device) -> Self:
@@ -58,16 +58,23 @@ class StepBatcher:
         if self.fitted_on < self.settings.warmup:
             self.warmup = replace(rows, features=None).after(self.warmup)
         if self.encoder.takes_whole(len(rows)):
-            rows = self._encoded(rows)
+            rows = self.encoded(rows)
         while len(rows):
             length = length_for(self._upcoming(rows[: self.settings.longest_step]))
             if (room := length - len(self.waiting or ())) > 0:
                 taken, rows = rows[:room], rows[room:]
-                self.waiting = self._encoded(taken).after(self.waiting)
+                taken = replace(taken, table=None) if self.encoder.is_table else self.encoded(taken)
+                self.waiting = taken.after(self.waiting)
             if self.waiting and len(self.waiting) >= length:
-                step, self.waiting = self.waiting, None
+                step, self.waiting = self.encoded(self.waiting), None
                 self.encoder = self.encoder.adapted(step.inputs)
                 yield step, len(rows)
+
+    def encoded(self, rows: Rows) -> Rows:
+        """With their features, and the inputs that a scaler will adapt to."""
+        features = self.encoder(rows.inputs) if rows.features is None else rows.features
+        inputs = {name: rows.inputs[name] for name in self.encoder.scalers}
+        return replace(rows, inputs=inputs, features=features, table=None)
 
     def widen(self, schema: Schema) -> tuple[str, ...]:
         """Take on the columns that `schema` adds, and name them."""
@@ -102,11 +109,6 @@ class StepBatcher:
         return np.concatenate(
             [np.where(self.encoder.unreadable(part.inputs), NONE, part.labels) for part in parts]
         )
-
-    def _encoded(self, rows: Rows) -> Rows:
-        features = self.encoder(rows.inputs) if rows.features is None else rows.features
-        inputs = {name: rows.inputs[name] for name in self.encoder.scalers}
-        return replace(rows, inputs=inputs, features=features, table=None)
 
 
 def _fitting_size(rows: int, settings: Settings) -> int:

@@ -95,7 +95,7 @@ RECORDS = {
         examiner="evaluator",
     ),
     "Answerer": _record(
-        model.InferenceModel, "schema encoder committed fitted waiting recalibration held"
+        model.InferenceModel, "schema encoder committed fitted waiting recalibration held is_calm"
     ),
     "Progress": _record(
         status.Statistics,
