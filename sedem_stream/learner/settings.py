@@ -23,7 +23,7 @@ class Settings:
     stem: str = "patches"
     """For images: `patches`, `mirrored`, `pixels`, or a timm or transformers model."""
     resolution: int = 0
-    """The side at which a pretrained stem reads images. 0 is 224, or a timm model's own."""
+    """The side at which a pretrained stem or `pixels` reads images. With 0, each has its own."""
     text_stem: str = "sentence-transformers/all-MiniLM-L6-v2"
     """A sentence-transformers model, or `ngrams`. With `none`, every string is a category."""
     ngram_features: int = 2048

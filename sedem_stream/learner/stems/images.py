@@ -60,10 +60,22 @@ class Pixels:
         return pixels / 255
 
 
+@dataclass(frozen=True)
+class PixelsAt(Pixels):
+    """The recipe for `pixels` at a resolution that is set."""
+
+    side: int
+
+    def working_size(self, native: Size | None) -> Size:
+        return self.side, self.side
+
+
 BUILT_IN: dict[str, ImageRecipe] = {**RECIPES, "pixels": Pixels()}
 
 
 def find_recipe(settings: Settings) -> ImageRecipe:
+    if settings.stem == "pixels" and settings.resolution:
+        return PixelsAt(settings.resolution)
     return BUILT_IN.get(settings.stem) or Pretrained(settings.stem, settings.resolution)
 
 
