@@ -84,6 +84,8 @@ class Pipeline:
         """Test, expand, assign, train. Returns the components, and whether a label was new."""
         samples, labels = Activations(rows.encoded), rows.labels
         mixture, deferred, is_mixed = self.mixture, self._deferred_labels(), self._is_mixed(labels)
+        if not mixture.replay:
+            mixture.table.newest.inherited_features(samples)  # For both its head and its buffer.
         is_mistake = self._test(samples, labels, scores, is_held, is_mixed)
         has_new_label = bool(mixture.labels_without_component(labels, deferred))
         if mixture.expand_if_due(has_new_label):

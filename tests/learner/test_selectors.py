@@ -29,8 +29,10 @@ def observe(selector, rows, components):
     selector.observe(rows, whiten(rows, selector.scorer.factor), components)
 
 
-def add_to(sums, rows):
-    add([sums], rows, Groups.by(np.zeros(len(rows), int)), now=0)
+def add_to(sums, rows, components=None, factor=None):
+    groups = Groups.by(np.zeros(len(rows), int) if components is None else components)
+    means = torch.stack([each.mean for each in sums]).float()
+    add(sums, groups, rows, whiten(rows, factor), whiten(means, factor))
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -39,7 +41,7 @@ def test_sums_hold_the_exact_mean_and_scatter_however_rows_are_batched(sizes):
     rows = 5 + normal(sum(sizes), 6)
     sums, centres = Sums.blank(6, CPU), Centres.blank(6, CPU)
     for batch in rows.split(sizes):
-        add_to(sums, batch)
+        add_to([sums], batch)
         centres = centres.moved(batch, np.zeros(len(batch), int))
     fold([sums], None, size=6)
     centred = rows - rows.mean(0)
@@ -64,7 +66,7 @@ def test_a_spread_estimates_the_trace_of_the_covariance(batch):
 def test_a_sketch_of_many_rows_keeps_their_longest_directions():
     rows, sums = normal(600, 100) * 0.8 ** torch.arange(100).flip(0), Sums.blank(100, CPU)
     for batch in rows.split(200):
-        add_to(sums, batch)
+        add_to([sums], batch)
         (directions,) = fold([sums], None, size=16)
     exact = torch.linalg.svdvals(rows - rows.mean(0))
     assert directions.lengths[0, :8] == pytest.approx(exact[:8].numpy(), rel=0.01)
@@ -74,17 +76,29 @@ def test_components_summed_and_folded_together_come_out_as_they_do_alone():
     components = np.random.default_rng(0).permutation(np.arange(5).repeat([30, 3, 30, 1, 9]))
     rows, factor = normal(len(components), 12).cumsum(1), normal(12, 12).tril() + 4 * torch.eye(12)
     together, groups = [Sums.blank(12, CPU) for _ in range(5)], Groups.by(components)
-    add(together, rows, groups, now=0)
+    add_to(together, rows, components, factor)
     found = {
         place: lengths
         for each in fold(together, factor, size=24)
         for place, lengths in zip(each.places, each.lengths, strict=True)
     }
     for component, own in groups:
-        add_to(alone := Sums.blank(12, CPU), rows[own])
+        add_to([alone := Sums.blank(12, CPU)], rows[own])
+        alone.whitened = []
         (directions,) = fold([alone], factor, size=24)
         assert found[component] == pytest.approx(directions.lengths[0], abs=0.02)
         torch.testing.assert_close(vars(together[component]), vars(alone), atol=0.01, rtol=0)
+
+
+def test_waiting_rows_are_kept_in_whitened_form_too():
+    selector = LinearSelector.blank(10, None, preset(), CPU)
+    for seed in range(15):
+        observe(selector, 3 + normal(32, 10, seed=seed).cumsum(1), np.arange(32) % (2 + seed // 3))
+    queues = [sums for sums in selector.sums.values() if sums.waiting]
+    assert max(len(sums.waiting) for sums in queues) > 1
+    for sums in queues:
+        expected = whiten(torch.cat(sums.waiting), selector.scorer.factor)
+        torch.testing.assert_close(torch.cat(sums.whitened), expected, atol=1e-3, rtol=0)
 
 
 def test_anticipated_samples_score_as_learned_ones_do(monkeypatch):
@@ -123,7 +137,7 @@ def test_a_large_new_component_enters_the_covariance_each_time_it_doubles():
 
 def test_a_mean_still_moves_after_a_billion_samples():
     sums = Sums(torch.ones(2, dtype=torch.float64), torch.zeros(0, 2), count=10**9)
-    add_to(sums, torch.full((1, 2), 2.0))
+    add_to([sums], torch.full((1, 2), 2.0))
     assert sums.count == 10**9 + 1
     assert (sums.mean > 1).all()
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
@@ -40,6 +41,11 @@ class Centres:
     @property
     def means(self) -> Tensor:
         return self.points[:, 0]
+
+    def means_of(self, components: Ids) -> Tensor:
+        """Of `components`, ascending. Zero for one that has had no sample."""
+        known = take(self.means, components[components < len(self.counts)])
+        return F.pad(known, (0, 0, 0, len(components) - len(known)))
 
     def moved(self, rows: Tensor, components: Ids, factor: Tensor | None = None) -> "Centres":
         """With `rows` in the counts and the means. `factor` whitens them, if they need it."""

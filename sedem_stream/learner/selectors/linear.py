@@ -54,16 +54,22 @@ class LinearSelector:
         return cls(settings, decoders, PooledCovariance.blank(width, device))
 
     def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
-        features, groups = self.scorer.read(features), Groups.by(components)
-        centres = self.scorer.centres.moved(whitened, components)
+        features, groups, now = (
+            self.scorer.read(features),
+            Groups.by(components),
+            self.covariance.count,
+        )
+        arriving, before = groups.keys.tolist(), self.scorer.centres
+        centres = before.moved(whitened, components)
         squares = to_host_later(centres.squared_residuals(whitened, components))
         self.scorer = self.scorer.centred_on(centres, groups.keys)
 
-        arriving, now = groups.keys.tolist(), self.covariance.count
         for component in arriving:
             if component not in self.sums:
                 self.sums[component] = Sums.blank(features.shape[1], features.device)
-        self.covariance.add(add([self.sums[each] for each in arriving], features, groups, now))
+            self.sums[component].last_seen = now
+        sums, means = [self.sums[each] for each in arriving], before.means_of(groups.keys)
+        self.covariance.add(add(sums, groups, features, whitened, means))
         if self.covariance.count >= self.refactor_at or self._has_newcomer(arriving):
             spreads = self._refactor()
         else:
@@ -123,6 +129,7 @@ class LinearSelector:
         components, factored = list(self.sums), np.zeros_like(old.centres.counts)
         for component, sums in self.sums.items():
             factored[component] = sums.factored = sums.count
+            sums.whitened = []
         points, index = torch.zeros_like(old.centres.points), np.array(components)
         means = torch.stack([sums.mean for sums in self.sums.values()]).float()
         points[:, 0].index_copy_(0, to_device(index, points.device), means)

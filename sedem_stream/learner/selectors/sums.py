@@ -4,6 +4,7 @@ Each component has its own tensors, and the arithmetic is done for many componen
 """
 
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,6 +33,8 @@ class Sums:
     factored: int = 0
     """Its count when the pooled covariance was last factored."""
     last_seen: int = 0
+    whitened: list[Tensor] = field(default_factory=list)
+    """The latest of `waiting`, as far as they are known under the factor in force."""
 
     @classmethod
     def blank(cls, width: int, device: torch.device) -> Self:
@@ -64,32 +67,41 @@ class Directions(NamedTuple):
     """`[components, at most half of a sketch's size, width]`."""
 
 
-def add(sums: list[Sums], rows: Tensor, groups: Groups, now: int) -> Tensor:
-    """Count each group's `rows` in its sums.
+def add(
+    sums: list[Sums], groups: Groups, rows: Tensor, whitened: Tensor, whitened_means: Tensor
+) -> Tensor:
+    """Count each group's `rows` in its sums, whose means so far are also given in whitened form.
 
     Returns residuals whose scatter is exactly what the total gains (Chan et al., 1979).
     """
-    rows, places, device = take(rows, groups.members), groups.places, rows.device
+    places, device = groups.places, rows.device
     counts, sizes = np.array([each.count for each in sums])[:, None], groups.sizes[:, None]
-    averaging = (np.c_[: len(sums)] == places) / sizes
-    centres = to_device(averaging.astype(np.float32), device) @ rows
-    means = torch.stack([each.mean for each in sums])
-    shifts, old_shares = centres - means, to_device(counts / (counts + sizes), device)
-    residuals = rows.sub_(take((centres - old_shares.sqrt() * shifts).float(), places))
+    averaging = to_device(((np.c_[: len(sums)] == places) / sizes).astype(np.float32), device)
+    old_shares = to_device(counts / (counts + sizes), device)
 
+    def residuals_and_shifts(rows: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
+        rows = take(rows, groups.members)
+        shifts = (centres := averaging @ rows) - means
+        return rows.sub_(take((centres - old_shares.sqrt() * shifts).float(), places)), shifts
+
+    means = torch.stack([each.mean for each in sums])
+    residuals, shifts = residuals_and_shifts(rows, means)
+    # Whitening is linear, so this spares a fold most of its solve.
+    whitened, _ = residuals_and_shifts(whitened, whitened_means)
     # Copies, since a view would keep the other components' rows alive.
     new_means = torch.unbind_copy(means.addcmul_(1 - old_shares, shifts))
-    parts = torch.split_with_sizes_copy(residuals, groups.sizes.tolist())
-    for each, mean, part in zip(sums, new_means, parts, strict=True):
-        each.mean, each.count, each.last_seen = mean, each.count + part.shape[0], now
-        each.waiting.append(part)
+    parts = (torch.split_with_sizes_copy(t, groups.sizes.tolist()) for t in (residuals, whitened))
+    for each, mean, plain, white in zip(sums, new_means, *parts, strict=True):
+        each.mean, each.count = mean, each.count + plain.shape[0]
+        each.waiting.append(plain)
+        each.whitened.append(white)
     return residuals
 
 
 def fold(sums: list[Sums], factor: Tensor | None, size: int) -> list[Directions]:
     """Fold each one's waiting rows into a sketch of `size` rows at most, with one wait in all."""
     alike = Groups.by(np.array([each.height for each in sums]))
-    ordered = (sums[place] for place in alike.members.tolist())
+    ordered = [sums[place] for place in alike.members.tolist()]
     rows = torch.cat([part for each in ordered for part in (each.sketch, *each.waiting)])
 
     def stacks(values: Tensor) -> list[Tensor]:
@@ -97,7 +109,7 @@ def fold(sums: list[Sums], factor: Tensor | None, size: int) -> list[Directions]
         parts = zip(values.split((alike.keys * alike.sizes).tolist()), alike.sizes, strict=True)
         return [part.unflatten(0, (count, -1)) for part, count in parts]
 
-    plain, whitened = stacks(rows), stacks(whiten(rows, factor))
+    plain, whitened = stacks(rows), stacks(_whitened(ordered, factor))
     grams, found = [to_host_later(stack @ stack.mT) for stack in whitened], []
     for (height, places), stack, white, gram in zip(alike, plain, whitened, grams, strict=True):
         squares, mixes = _principal_mixes(torch.from_numpy(gram()), size)
@@ -105,10 +117,20 @@ def fold(sums: list[Sums], factor: Tensor | None, size: int) -> list[Directions]
         sketches = torch.unbind_copy(mixes @ stack if height > size else stack)
         for place, sketch in zip(places.tolist(), sketches, strict=True):
             each = sums[place]
-            each.sketch, each.waiting, each.folded = sketch, [], each.count
+            each.sketch, each.waiting, each.whitened, each.folded = sketch, [], [], each.count
         lengths = squares.clamp(min=0).sqrt().numpy()
         found.append(Directions(places, lengths, mixes[:, : size // 2] @ white))
     return found
+
+
+def _whitened(sums: list[Sums], factor: Tensor | None) -> Tensor:
+    """Each one's sketch and waiting rows."""
+    lacking = [[e.sketch, *e.waiting[: len(e.waiting) - len(e.whitened)]] for e in sums]
+    sizes = [sum(part.shape[0] for part in parts) for parts in lacking]
+    solved = whiten(torch.cat(list(chain(*lacking))), factor).split(sizes)
+    return torch.cat(
+        [part for own, e in zip(solved, sums, strict=True) for part in (own, *e.whitened)]
+    )
 
 
 def _principal_mixes(grams: Tensor, size: int) -> tuple[Tensor, Tensor]:

@@ -178,7 +178,7 @@ RECORDS = {
     "Centres": _record(centres.Centres, "counts points spreads latest_spread"),
     "Block": _record(loadings.Block, "components ranks penalties loadings offsets members"),
     "PooledCovariance": _record(covariance.PooledCovariance, "scatter count waiting"),
-    "Sums": _record(sums.Sums, "mean sketch count waiting folded factored last_seen"),
+    "Sums": _record(sums.Sums, "mean sketch count waiting folded factored last_seen whitened"),
     "NeuralSelector": _record(neural.NeuralSelector, "settings scorer optimizer"),
     "Vaes": _record(neural.Vaes, "width by_expert"),
     # Drift and evaluation
