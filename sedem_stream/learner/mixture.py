@@ -27,7 +27,7 @@ from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.training.eviction import frozen_loss
-from sedem_stream.learner.training.replay import Replay
+from sedem_stream.learner.training.replay import KeptCells, Replay
 from sedem_stream.learner.training.trainer import Trainer
 
 SELECTORS: dict[str, type[LinearSelector | NeuralSelector]] = {
@@ -140,17 +140,20 @@ class Mixture:
         components, expert = arrivals.components, self.table.newest
         self._remember(arrivals)
         losses = frozen_loss(self.table, samples, self.table.labels[components])
+        cells = None
+        if self.replay and self.memory and len(expert.slots) > 1:
+            cells = KeptCells.of(self.memory, expert)
+        # If the selector waits for the device, that brings the two above as well.
         self.selector.observe(arrivals.features, arrivals.whitened, components)
         newcomers = self.trainer.select(expert, samples, components, losses())
-        own = int(np.isin(components, expert.slots).sum())
-        if self.replay and self.memory and len(expert.slots) > 1:
-            generator, count = self.trainer.generator, min(len(samples), len(self.memory))
+        own, generator = int(np.isin(components, expert.slots).sum()), self.trainer.generator
+        if self.replay and self.memory and cells:
             expert, self.trainer.loss = self.replay.train(
-                expert, self.memory, count, is_mixed, generator
+                expert, self.memory, cells(), len(samples), is_mixed, generator
             )
         elif own and not self.replay:
             expert, minibatches = self.trainer.train(expert, newcomers)
-            self.selector.rehearse(expert.id, minibatches, self.trainer.generator)
+            self.selector.rehearse(expert.id, minibatches, generator)
         self.table = self.table.with_expert(replace(expert, samples=expert.samples + own))
 
     def learn_at_once(self, rows: Rows, component: int | None = None) -> None:

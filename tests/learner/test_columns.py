@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from sedem_stream.learner.stems.cells import category_counts, without_rare_categories
-from tests.learner.teaching import accuracy, as_rows, small_learner, teach
+from sedem_stream.learner.stems.cells import SPARE_COLUMNS
+from sedem_stream.learner.training.replay import KeptCells
+from tests.learner.teaching import (
+    accuracy,
+    as_rows,
+    clusters,
+    mixture_of,
+    small_learner,
+    table,
+    teach,
+)
 
 ROWS = 3000
 
@@ -58,11 +67,22 @@ def test_a_table_sorted_by_label_is_learned_nearly_as_well(clean):
 
 
 def test_a_category_is_rare_by_its_own_columns_count():
-    # Two numbers, then two buckets: 7 is common in the first column alone.
-    cells = torch.tensor([[0.5, -1, 7, 7], [0, 2, 7, 8], [1, 0, 7, 8], [3, 0, 9, 8]])
-    shown = without_rare_categories(cells, category_counts(cells), least=3)
-    assert shown[:, 2:].tolist() == [[7, 0], [7, 8], [7, 8], [0, 8]]
-    assert shown[:, :2].equal(cells[:, :2])
+    # 7 is common in the first column alone.
+    cells = KeptCells(torch.rand(4, 2), torch.tensor([[7, 7], [7, 8], [7, 8], [9, 8]]))
+    numbers, buckets = cells.minibatch(np.arange(4), least_repeats=3)
+    assert buckets.tolist() == [[7, 0], [7, 8], [7, 8], [0, 8]]
+    assert numbers.equal(cells.numbers)
+
+
+@pytest.mark.parametrize("make", [table, clusters])
+def test_replay_reads_no_spare_column_and_gets_the_same_features(make):
+    teach(learner := small_learner(), *make(["a", "b"], 96))
+    memory, expert = mixture_of(learner).memory, mixture_of(learner).table.newest
+    cells = KeptCells.of(memory, expert)()
+    assert cells.numbers.shape[1] == expert.network.columns - SPARE_COLUMNS
+    assert (cells.buckets is None) == (make is clusters)
+    features = expert.network.read(expert.weights, cells.numbers, cells.buckets)
+    torch.testing.assert_close(features, expert.network.extract(expert.weights, memory.codes))
 
 
 def test_a_running_number_in_a_file_sorted_by_label_is_ignored():

@@ -43,11 +43,17 @@ class ColumnNetwork:
         )
 
     def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
-        numbers, buckets = split_cells(features, self.columns)
-        slopes, low, high, at_zero = ramps(features.device)
+        return self.read(weights, *split_cells(features, self.columns))
+
+    def read(self, weights: Weights, numbers: Tensor, buckets: Tensor | None) -> Tensor:
+        """From the cells of the first columns alone, if the others are empty."""
+        slopes, low, high, at_zero = ramps(numbers.device)
         codes = (numbers[..., None] * slopes).clamp_(low, high).sub_(at_zero)
-        codes = codes + F.embedding(buckets, weights["categories"], padding_idx=0)
-        return F.silu(dense(weights, "second", F.silu(dense(weights, "first", codes.flatten(1)))))
+        if buckets is not None:
+            codes = codes + F.embedding(buckets, weights["categories"], padding_idx=0)
+        first = weights["first.weight"][:, : numbers.shape[1] * CODE_WIDTH]
+        hidden = F.silu(F.linear(codes.flatten(1), first, weights["first.bias"]))
+        return F.silu(dense(weights, "second", hidden))
 
     def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
         return mixed

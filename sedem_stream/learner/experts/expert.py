@@ -101,8 +101,10 @@ class Expert:
 
     def classify(self, weights: Weights, own: Tensor, samples: Activations) -> Tensor:
         """The head's output under `weights`, given the features that they extract."""
-        features = torch.stack([*self.inherited_features(samples).values(), own])
-        mixed = (weights["knowledge_mask"].softmax(0) @ features.flatten(1)).view_as(own)
+        mixed = own
+        if self.parents:
+            features = torch.stack([*self.inherited_features(samples).values(), own])
+            mixed = (weights["knowledge_mask"].softmax(0) @ features.flatten(1)).view_as(own)
         return dense(weights, "head", self.network.neck(weights, mixed))
 
     def with_slot(self, component: int) -> Self:

@@ -1,6 +1,6 @@
 """Layers as functions of plain dictionaries of weights.
 
-An update makes a new dictionary, so a snapshot can share the old one with no lock and no copy.
+A step makes a new dictionary, so a snapshot can share the old one with no lock and no copy.
 """
 
 import math
@@ -22,6 +22,11 @@ def new_layer(name: str, shape: tuple[int, ...], generator: torch.Generator) -> 
         f"{name}.weight": torch.empty(shape).uniform_(-bound, bound, generator=generator),
         f"{name}.bias": torch.zeros(shape[0]),
     }
+
+
+def copied(weights: Weights) -> Weights:
+    """To be updated in place, while snapshots go on sharing the originals."""
+    return {name: weight.clone() for name, weight in weights.items()}
 
 
 def dense(weights: Weights, name: str, inputs: Tensor) -> Tensor:

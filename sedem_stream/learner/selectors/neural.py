@@ -10,7 +10,7 @@ from torch import Tensor
 from sedem_stream.learner.device import Floats, Ids, to_device, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
-from sedem_stream.learner.experts.layers import Weights, dense, new_layer
+from sedem_stream.learner.experts.layers import Weights, copied, dense, new_layer
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.settings import Settings
@@ -88,7 +88,8 @@ class NeuralSelector:
             self.optimizer = Adam(LEARNING_RATE)
         noise = torch.randn(len(extracted), self.settings.latents, generator=generator)
         noise = to_device(noise, extracted.device)
-        vae, _ = self.optimizer.descend(vae, lambda trial: -elbo(trial, extracted, noise).mean())
+        vae = copied(vae)
+        self.optimizer.descend(vae, lambda trial: -elbo(trial, extracted, noise).mean())
         self.scorer = Vaes(self.scorer.width, self.scorer.by_expert | {expert_id: vae})
 
     def _new_vae(self, generator: torch.Generator, device: torch.device) -> Weights:

@@ -31,16 +31,3 @@ def joined_cells(cells: ScaledCells, columns: int) -> Tensor:
 def split_cells(features: Tensor, columns: int) -> tuple[Tensor, Tensor]:
     """The numbers and the buckets with which `features` end."""
     return features[:, -2 * columns : -columns], features[:, -columns:].long()
-
-
-def category_counts(cells: Tensor) -> Tensor:
-    """`[BUCKETS, columns]`."""
-    buckets = cells[:, cells.shape[1] // 2 :].long()
-    ones = buckets.new_ones(()).expand_as(buckets)
-    return buckets.new_zeros(BUCKETS, buckets.shape[1]).scatter_add_(0, buckets, ones)
-
-
-def without_rare_categories(cells: Tensor, counts: Tensor, least: float) -> Tensor:
-    """`cells`, less the categories whose count in their column is under `least`."""
-    numbers, buckets = split_cells(cells, counts.shape[1])
-    return torch.cat([numbers, buckets * (counts.gather(0, buckets) >= least)], 1)

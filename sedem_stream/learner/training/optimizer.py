@@ -44,9 +44,8 @@ class Adam:
 
     def descend(
         self, weights: Weights, loss: Callable[[Weights], Tensor], stride: float = 1.0
-    ) -> tuple[Weights, Tensor]:
-        """New weights, one update of `stride` times the rate down `loss`, and the loss before."""
-        weights = {name: weight.clone() for name, weight in weights.items()}
+    ) -> Tensor:
+        """Move `weights` in place, by `stride` times the rate. Returns the loss before."""
         grads, value = gradients(weights, loss)
         moments = (self._moments_for(name, grad) for name, grad in grads.items())
         means, squares, counts = map(list, zip(*moments, strict=True))
@@ -71,7 +70,7 @@ class Adam:
         if self.updates % FLUSH_INTERVAL == 0:
             for moment in means + squares:
                 moment.masked_fill_(moment.abs() < NEGLIGIBLE, 0)
-        return weights, value
+        return value
 
     def _moments_for(self, name: str, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         # A head changes shape when it gains a label, and then starts afresh.

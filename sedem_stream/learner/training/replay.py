@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -9,12 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.learner.device import Floats, Ids, Later, take, to_device, to_host, to_host_later
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.expert import Activations, Expert
-from sedem_stream.learner.experts.layers import Weights
+from sedem_stream.learner.experts.layers import Weights, copied
 from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.stems.cells import category_counts, without_rare_categories
+from sedem_stream.learner.stems.cells import BUCKETS
 from sedem_stream.learner.training.optimizer import Adam
 
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
@@ -34,6 +35,45 @@ FEWEST_REPEATS, ENOUGH_REPEATS = 6, 96
 AVERAGING = 0.03
 
 
+@dataclass(frozen=True)
+class KeptCells:
+    """The memory's cells, as far as they hold anything."""
+
+    numbers: Tensor
+    """Without the spare columns."""
+    buckets: Tensor | None
+    """None if no row has a category."""
+
+    @classmethod
+    def of(cls, memory: Memory, expert: Expert) -> "Later[KeptCells]":
+        columns = cast(ColumnNetwork, expert.network).columns
+        cells = memory.codes[:, -2 * columns :]
+        largest = to_host_later(cells.abs().amax(0).view(2, columns))
+
+        def trimmed() -> KeptCells:
+            used = np.flatnonzero(largest().any(0)).max(initial=0) + 1
+            buckets = cells[:, columns : columns + used].long() if largest()[1].any() else None
+            return cls(cells[:, :used].contiguous(), buckets)
+
+        return trimmed
+
+    def minibatch(self, rows: Ids, least_repeats: float) -> tuple[Tensor, Tensor | None]:
+        """Their numbers and buckets, less the categories that are too rare in their column."""
+        if self.buckets is None:
+            return take(self.numbers, rows), None
+        buckets = take(self.buckets, rows)
+        return take(self.numbers, rows), buckets * (
+            self._repeats.gather(0, buckets) >= least_repeats
+        )
+
+    @cached_property
+    def _repeats(self) -> Tensor:
+        """`[BUCKETS, columns]`."""
+        buckets = cast(Tensor, self.buckets)
+        ones = buckets.new_ones(()).expand_as(buckets)
+        return buckets.new_zeros(BUCKETS, buckets.shape[1]).scatter_add_(0, buckets, ones)
+
+
 @dataclass
 class Replay:
     """Lives on when its expert is frozen, since the next one starts from the same weights."""
@@ -51,6 +91,7 @@ class Replay:
         self,
         expert: Expert,
         memory: Memory,
+        cells: KeptCells,
         newcomers: int,
         is_mixed: bool,
         generator: torch.Generator,
@@ -66,35 +107,48 @@ class Replay:
         chances = (counts[targets[typical]] ** (DRAW_POWER - 1)).cumsum()
         drawn_shares = counts**DRAW_POWER / chances[-1]
 
+        newcomers = min(newcomers, len(memory))
         turns = math.ceil(newcomers / NEWCOMERS_PER_UPDATE) * (1 if is_mixed else UPDATES_IN_A_RUN)
         turns *= 2 if self.updates < EARLY_UPDATES else 1
-        kept = memory.codes[:, -2 * cast(ColumnNetwork, expert.network).columns :]
-        average, repeats = expert.weights, category_counts(kept)
+        # With no category to learn from, their vectors would be most of the weights, and all idle.
+        names = [n for n in expert.weights if n != "categories" or cells.buckets is not None]
+        weights, average = (
+            copied({name: each.weights[name] for name in names}) for each in (self.student, expert)
+        )
         for latest in np.array_split(np.arange(len(memory))[-newcomers:], turns):
             draws = to_host(torch.rand(MINIBATCH - len(latest), generator=generator))
             rows = np.append(latest, typical[chances[:-1].searchsorted(draws * chances[-1])])
             shares = len(draws) * drawn_shares + np.bincount(targets[latest], None, len(counts))
             least = FEWEST_REPEATS * (ENOUGH_REPEATS / FEWEST_REPEATS) ** float(draws[0])
-            cells = without_rare_categories(take(kept, rows), repeats, least)
-            loss = self._update(cells, targets[rows], shares, len(typical))
+            loss = self._update(
+                weights, cells.minibatch(rows, least), targets[rows], shares, len(typical)
+            )
             self.updates += 1
-            rate = max(AVERAGING, 4 / (self.updates + 3))
-            average = {
-                name: average[name].lerp(new, rate) for name, new in self.student.weights.items()
-            }
-        return replace(expert, weights=average), loss
+            for name, weight in weights.items():
+                average[name].lerp_(weight, max(AVERAGING, 4 / (self.updates + 3)))
+        self.student = replace(self.student, weights=self.student.weights | weights)
+        return replace(expert, weights=expert.weights | average), loss
 
-    def _update(self, codes: Tensor, targets: Ids, shares: Floats, seen: int) -> Tensor:
-        student, samples = self.student, Activations(codes)
+    def _update(
+        self,
+        weights: Weights,
+        cells: tuple[Tensor, Tensor | None],
+        targets: Ids,
+        shares: Floats,
+        seen: int,
+    ) -> Tensor:
+        student, device = self.student, cells[0].device
         network = cast(ColumnNetwork, student.network)
+        inherited = {id: network.read(frozen, *cells) for id, frozen in student.parents.items()}
+        samples = Activations(cells[0], inherited)
         # Adding the minibatch's log prior leaves the head itself without one (Ren et al., 2020).
-        prior = to_device(np.log(shares + 1e-9).astype(np.float32), codes.device)
-        truths, plain = to_device(targets, codes.device), []
+        prior = to_device(np.log(shares + 1e-9).astype(np.float32), device)
+        truths, plain = to_device(targets, device), []
 
         def loss(weights: Weights) -> Tensor:
-            logits = student.classify(weights, network.extract(weights, codes), samples)
+            logits = student.classify(weights, network.read(weights, *cells), samples)
             plain.append(F.cross_entropy(logits + prior, truths))
             return plain[0] + PENALTY / seen**0.5 * network.column_norms(weights).sum()
 
-        self.student = replace(student, weights=self.optimizer.descend(student.weights, loss)[0])
+        self.optimizer.descend(weights, loss)
         return plain[0].detach()

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sedem_stream.learner.device import Floats, Ids, to_device, to_host
 from sedem_stream.learner.experts.expert import Activations, Expert
-from sedem_stream.learner.experts.layers import Weights
+from sedem_stream.learner.experts.layers import Weights, copied
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.buffer import Buffer
 from sedem_stream.learner.training.eviction import POLICIES, Overflow
@@ -81,13 +81,10 @@ class Trainer:
 
     def _train_on(self, expert: Expert, minibatches: list[Ids]) -> tuple[Expert, list[Tensor]]:
         """Also returns what the expert extracted from each minibatch, for its selector."""
-        extracted = []
-        for rows in minibatches:
-            expert, features = self._update(expert, rows)
-            extracted.append(features)
-        return expert, extracted
+        expert = replace(expert, weights=copied(expert.weights))
+        return expert, [self._update(expert, rows) for rows in minibatches]
 
-    def _update(self, expert: Expert, rows: Ids) -> tuple[Expert, Tensor]:
+    def _update(self, expert: Expert, rows: Ids) -> Tensor:
         samples, targets = self.buffer[rows], self._targets(expert, rows)
         # Adding the minibatch's log prior leaves the head itself without one (Ren et al., 2020).
         is_balanced = self.settings.head_loss == "balanced"
@@ -101,8 +98,8 @@ class Trainer:
 
         # Adam's best rate grows with the root of the minibatch (Malladi et al., 2022).
         stride = max(len(rows) / self.settings.minibatch, 1) ** 0.5
-        weights, self.loss = self.optimizer.descend(expert.weights, loss, stride)
-        return replace(expert, weights=weights), samples.extracted[expert.id]
+        self.loss = self.optimizer.descend(expert.weights, loss, stride)
+        return samples.extracted[expert.id]
 
     def _interference(self, expert: Expert, newcomers: int, rows: Ids) -> Floats:
         def losses(weights: Weights, rows: Ids) -> Tensor:
