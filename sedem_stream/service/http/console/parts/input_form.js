@@ -119,7 +119,7 @@ function photoField(name, limits) {
 
 /** The daemon reads no other format. What the browser cannot read either, the daemon refuses. */
 async function asJpegOrPng(file) {
-  if (["image/jpeg", "image/png"].includes(file.type)) return file;
+  if (["image/jpeg", "image/png", ""].includes(file.type)) return file;
   const image = await createImageBitmap(file).catch(() => null);
   if (!image) return file;
   const canvas = new OffscreenCanvas(image.width, image.height);
