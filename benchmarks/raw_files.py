@@ -57,12 +57,12 @@ def on_embeddings(train: Path, test: Path, embed: Callable[[Path], Any]) -> floa
 
 def on_tf_idf(train: Path, test: Path) -> float:
     """Of words, or of words and characters, as a fifth of the training rows decides."""
-    words = feature_extraction.text.TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    characters = feature_extraction.text.TfidfVectorizer(
-        analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=2
-    )
+    terms = partial(feature_extraction.text.TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
+    words = terms(ngram_range=(1, 2))
+    characters = terms(analyzer="char_wb", ngram_range=(2, 5), min_df=2)
+    regression = linear_model.LogisticRegression(solver="newton-cg", tol=1e-5)
     search = model_selection.GridSearchCV(
-        pipeline.Pipeline([("terms", words), ("fit", linear_model.LogisticRegression())]),
+        pipeline.Pipeline([("terms", words), ("fit", regression)]),
         {"terms": [words, pipeline.make_union(words, characters)], "fit__C": [10, 100]},
         cv=model_selection.StratifiedShuffleSplit(1, test_size=0.2, random_state=0),
     )
