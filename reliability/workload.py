@@ -1,6 +1,7 @@
-"""A stream that is cheap to learn and can be made again: vectors around a centre for each label."""
+"""Streams that can be made again: vectors around a centre for each label, or rows made of them."""
 
 import hashlib
+import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,21 +11,36 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from safetensors.torch import save
 
+from sedem_client import Text
 from sedem_stream.bench.scraping import scrape
 from sedem_stream.store.checkpoint import Checkpoint
 
-Batch = tuple[NDArray[np.float32], list[int]]
+Row = dict[str, Any]
+Batch = tuple[list[Row], list[int]]
 
 WIDTH, LABELS = 12, 10
 # Close enough to overlap, so that two models agree on every answer only if they are the same.
 CENTRES = np.random.default_rng(0).normal(0, 1.2, (LABELS, WIDTH))
+# For a daemon that is to learn mixed rows, with no download and at a modest cost.
+MIXED_OPTIONS = (
+    *("--text-stem=ngrams", "--set=ngram_features=128"),
+    *("--stem=pixels", "--set=resolution=4"),
+    *("--set=fourier_features=128", "--set=latents=8"),
+)
 
 
-def draw(labels: Any, rows: int, rng: np.random.Generator) -> Batch:
+def draw(labels: Any, rows: int, rng: np.random.Generator) -> tuple[NDArray[np.float32], list[int]]:
     chosen = rng.choice(labels, rows)
     return (CENTRES[chosen] + rng.normal(size=(rows, WIDTH))).astype(np.float32), chosen.tolist()
+
+
+def draw_mixed(labels: Any, rows: int, rng: np.random.Generator) -> Batch:
+    """Each row has a text that no other has, a photo, numbers and a category."""
+    vectors, chosen = draw(labels, rows, rng)
+    return [_as_row(vector, rng.bytes(8).hex()) for vector in vectors], chosen
 
 
 def endless(seed: int, rows: int, batches_per_task: int) -> Iterator[Batch]:
@@ -32,7 +48,7 @@ def endless(seed: int, rows: int, batches_per_task: int) -> Iterator[Batch]:
     rng = np.random.default_rng(seed)
     for number in count():
         first = 2 * (number // batches_per_task) % LABELS
-        yield draw([first, first + 1], rows, rng)
+        yield draw_mixed([first, first + 1], rows, rng)
 
 
 def contents(checkpoint: Checkpoint) -> str:
@@ -54,3 +70,13 @@ def metric(url: str, name: str, **labels: str) -> float | None:
     samples = [sample for sample in scrape(url) if sample.name == name]
     values = [sample.value for sample in samples if labels.items() <= sample.labels.items()]
     return sum(values) if values else None
+
+
+def _as_row(vector: NDArray[np.float32], reference: str) -> Row:
+    words, colour, numbers, (town, *_) = np.split(vector.astype(float), 4)
+    pixels = np.linspace(0.5, 1, 8)[:, None, None] * (128 + 30 * colour).clip(0, 255)
+    Image.fromarray(pixels.repeat(8, 1).astype(np.uint8)).save(photo := io.BytesIO(), "PNG")
+    said = " ".join(f"{word}{round(value)}" for word, value in zip("abc", words, strict=True))
+    cells = dict(zip(("length", "width", "height"), numbers.tolist(), strict=True))
+    note = Text(f"{said} {reference}")
+    return cells | {"town": f"town {round(town)}", "note": note, "photo": photo.getvalue()}
