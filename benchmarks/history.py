@@ -1,5 +1,6 @@
 """What a history and its rebuilds cost, through a daemon.
 
+python -m benchmarks.history exact TEXTS.csv
 python -m benchmarks.history erase EMBEDDINGS.npz
 python -m benchmarks.history cap EMBEDDINGS.npz
 python -m benchmarks.history stem IMAGES.npz
@@ -16,14 +17,17 @@ from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 import psutil
 
+from reliability.ledger import found_in
 from reliability.workload import folder_bytes
 from sedem_client import Client
 from sedem_client.sizes import parse_size
 from sedem_stream.bench.usage import cpu_seconds
 from sedem_stream.datasets import batches, load
 from sedem_stream.datasets.dataset import Dataset
+from sedem_stream.learner import Settings
 from sedem_stream.service.process import DaemonProcess
 
 BATCH = 250
@@ -41,6 +45,44 @@ def endless(data: Dataset) -> Iterator[tuple[Any, Any, list[str]]]:
 @click.group()
 def main() -> None:
     pass
+
+
+@main.command()
+@click.argument("data")
+@click.option("--rows", default=3000, help="To learn. A third as many others are the queries.")
+@click.option("--text-stem", default=Settings.text_stem)
+def exact(data: str, rows: int, text_stem: str) -> None:
+    """Two streams of a file's `text` and `label` that differ in rows which are then deleted."""
+    table, rng = pd.read_csv(data).sample(frac=1, random_state=0), np.random.default_rng(0)
+    texts, labels = table["text"].tolist(), table["label"].tolist()
+    common = [(texts[row], labels[row], str(row)) for row in range(rows)]
+    queries, answers, erased = texts[rows:][: rows // 3], {}, list[str]()
+    with (
+        tempfile.TemporaryDirectory() as name,
+        DaemonProcess(
+            *("--data-dir", f"{name}/data", "--publish", f"{name}/published"),
+            *("--text-stem", text_stem),
+        ) as daemon,
+    ):
+        for model, extra, size in (("first", 20, 100), ("second", 10, 64), ("never", 0, 100)):
+            stream, ids = list(common), [rng.bytes(8).hex() for _ in range(extra)]
+            for number, id_ in enumerate(ids):
+                # Half of them among the rows that the stem is fitted on.
+                place = rng.integers(len(stream) if number % 2 else 200)
+                stream.insert(place, (f"{rng.choice(texts)} {id_[::-1]}", rng.choice(labels), id_))
+            secrets = [*ids, *(id_[::-1] for id_ in ids)]
+            with Client(daemon.address, model) as client:
+                parts = (stream[at : at + size] for at in range(0, len(stream), size))
+                client.learn_stream(tuple(map(list, zip(*part, strict=True))) for part in parts)
+                if ids:
+                    click.echo(f"{model}: {len(found_in(Path(name), secrets))} traces before")
+                    client.delete(ids)
+                answers[model], erased = client.predict(queries, top_k=5), erased + secrets
+        click.echo(f"{len(found_in(Path(name), erased))} of {len(erased)} ids and texts are left")
+    first, second, never = answers.values()
+    is_same = np.array_equal(first.top_probabilities, second.top_probabilities)
+    click.echo(f"bit for bit: {is_same and first.top_labels == second.top_labels}")
+    click.echo(f"agreement with the third: {np.mean(np.equal(first.labels, never.labels)):.1%}")
 
 
 @main.command()

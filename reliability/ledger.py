@@ -22,14 +22,17 @@ class Ledger:
         self.edits = 0
         self._client, self._rng, self._numbers = client, np.random.default_rng(seed), count()
 
-    def edit(self, wait_share: float = 0.0) -> None:
-        """Learn some samples, relabel one, replace one and delete a few."""
+    def edit(self, wait_share: float = 0.0, *, only_new: bool = False) -> None:
+        """Learn some samples, relabel one, replace one and delete a few.
+
+        A full history seals its older samples, and then `only_new` ones can be edited.
+        """
         client, rng, samples = self._client, self._rng, self.samples
         (other, *rows), (label, *labels) = draw_mixed(range(LABELS), 1 + ROWS, rng)
         ids = [f"<sample {next(self._numbers)}>" for _ in rows]
         client.learn(rows, labels, ids=ids)
         samples |= zip(ids, zip(rows, labels, strict=True), strict=True)
-        chosen = rng.choice(list(samples), 2 + DELETED, replace=False).tolist()
+        chosen = rng.choice(ids if only_new else list(samples), 2 + DELETED, replace=False).tolist()
         relabelled, replaced, *deleted = chosen
         client.relabel([relabelled], [label])
         samples[relabelled] = samples[relabelled][0], label

@@ -10,16 +10,19 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import grpc
 import numpy as np
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 from PIL import Image
 
-from reliability.workload import WIDTH, contents, draw
+from reliability.ledger import Ledger
+from reliability.workload import MIXED_OPTIONS, WIDTH, contents, draw, draw_mixed
 from sedem_client import Client
 from sedem_client.connection import channel_options
 from sedem_client.encoding import encode_labels, encode_samples
@@ -28,7 +31,10 @@ from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
 
 ROWS = 4
-MODELS = ("vectors", "photos", "table")
+IDS = [f"learned {row}" for row in range(ROWS)]
+# Requests between two rounds of edits of another model.
+EDIT_EVERY = 200
+MODELS = ("vectors", "photos", "table", "mixed")
 METHODS = pb.DESCRIPTOR.services_by_name["SedemService"].methods_by_name
 REFUSALS = {"INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED"}
 BAD_NAMES = ["../up", "a/b", ".", "..", ".hidden", "nul\0", "é", "x" * 65, "x" * 20_000, " "]
@@ -37,6 +43,8 @@ BAD_NAMES = ["../up", "a/b", ".", "..", ".hidden", "nul\0", "é", "x" * 65, "x" 
 def sound_samples(model: str, rng: np.random.Generator) -> list[Any] | NDArray[np.float32]:
     if model == "vectors":
         return draw([0, 1], ROWS, rng)[0]
+    if model == "mixed":
+        return draw_mixed([0, 1], ROWS, rng)[0]
     if model == "table":
         return [{"size": rng.normal(), "colour": "red"} for _ in range(ROWS)]
     files = [io.BytesIO() for _ in range(ROWS)]
@@ -53,18 +61,28 @@ class Faults:
         self._sound = {model: encode_samples(sound_samples(model, self._rng)) for model in MODELS}
 
     def request(self) -> tuple[str, bytes]:
-        makers = [self._learn, self._predict, self._correction, self._admin, self._garbage]
-        return self._random.choices(makers, [8, 5, 2, 2, 3])[0]()
+        makers = (
+            self._learn,
+            self._predict,
+            self._correction,
+            self._edit,
+            self._admin,
+            self._garbage,
+        )
+        return self._random.choices(makers, [8, 5, 2, 4, 2, 3])[0]()
 
     def _learn(self) -> tuple[str, bytes]:
         model, pick = self._random.choice(MODELS), self._random.choice
         request = pb.LearnRequest(
             model=model, samples=self._sound[model], labels=encode_labels(["new"] * ROWS)
         )
+        # With ids, a sound request would replace the model's samples.
+        request.ids.extend(pick([[], IDS]))
         label = request.labels[self._random.randrange(ROWS)]
         self._one_of(
             *[lambda: self._spoil(request.samples, model)] * 8,
             request.labels.pop,
+            lambda: request.ids.extend(pick([IDS[:1], IDS[:1] * ROWS, ["x" * 999, *IDS[1:]]])),
             lambda: request.labels.add(number=1),
             label.Clear,
             lambda: setattr(label, "text", pick(["", "é" * 5000])),
@@ -83,6 +101,8 @@ class Faults:
             lambda: setattr(request, "model", pick([*BAD_NAMES, "absent"])),
             lambda: setattr(request, "top_k", 2**32 - 1),
             lambda: setattr(request, "false_alarm_rate", pick([-1, 0, 1, np.nan, np.inf])),
+            lambda: setattr(request, pick(["similar", "reasons"]), 2**32 - 1),
+            lambda: setattr(request, "prior", pick(BAD_NAMES)),
             lambda: request.ids.extend(pick([["a"], ["a"] * ROWS, ["", "a", "b", "c"]])),
         )
         stream = "PredictStream", pb.PredictStreamRequest(batch=request).SerializeToString()
@@ -106,7 +126,30 @@ class Faults:
                 ),
             ]
         )
-        return type(request).__name__.removesuffix("Request"), request.SerializeToString()
+        return _call_of(request)
+
+    def _edit(self) -> tuple[str, bytes]:
+        model, pick = self._random.choice(MODELS), self._random.choice
+        known, name = pb.Label(number=1), pick(BAD_NAMES)
+        bad = pick([pb.Label(), pb.Label(text=""), pb.Label(text="x" * 999)])
+        ids = [IDS[0], pick([IDS[0], "", "x" * 999])]
+        request = pick(
+            [
+                pb.RelabelRequest(model=model, ids=ids, labels=[known] * 2),
+                pb.RelabelRequest(model=model, ids=IDS[:2], labels=pick([[known], [known, bad]])),
+                pb.DeleteRequest(model=model, ids=pick([ids, []]), wait=True),
+                pb.DeleteRequest(model=pick([name, "absent"]), ids=IDS),
+                pb.ForgetRequest(model=model, label=bad, erase=True),
+                pb.RebuildRequest(model=model, **{pick(["preset", "stem", "text_stem"]): name}),
+                pb.SetHistoryRequest(model=model, capacity_bytes=pick([-1, -(2**63)])),
+                pb.ListSamplesRequest(model=model, ids=ids),
+                pb.ListSamplesRequest(model=model, limit=2**32 - 1),
+                pb.ListSuspectsRequest(model=model, limit=2**32 - 1),
+                pb.ListForReviewRequest(model=model, limit=2**32 - 1),
+                pb.ListOffsetsRequest(model=name),
+            ]
+        )
+        return _call_of(request)
 
     def _admin(self) -> tuple[str, bytes]:
         model, pick = self._random.choice(MODELS), self._random.choice
@@ -126,7 +169,7 @@ class Faults:
                 pb.ImportCheckpointRequest(model=pick([model, "new"]), name="in", chunk=chunk),
             ]
         )
-        return type(request).__name__.removesuffix("Request"), request.SerializeToString()
+        return _call_of(request)
 
     def _garbage(self) -> tuple[str, bytes]:
         """Not a message at all: it begins with a tag of a wire type that does not exist."""
@@ -135,11 +178,12 @@ class Faults:
 
     def _spoil(self, samples: pb.Samples, model: str) -> None:
         pick, row = self._random.choice, self._random.randrange(ROWS)
-        other = self._sound[pick([name for name in MODELS if name != model])]
-        own = {"vectors": self._spoil_tensor, "photos": self._spoil_photo, "table": self._spoil_row}
-        self._one_of(
-            samples.Clear, lambda: samples.CopyFrom(other), *[lambda: own[model](samples, row)] * 6
-        )
+        # Any model of rows may gain another's columns.
+        kind = self._sound[model].WhichOneof("kind")
+        other = pick([each for each in self._sound.values() if each.WhichOneof("kind") != kind])
+        spoilers = self._spoil_tensor, self._spoil_photo, self._spoil_row, self._spoil_mixed_row
+        own = partial(spoilers[MODELS.index(model)], samples, row)
+        self._one_of(samples.Clear, lambda: samples.CopyFrom(other), *[own] * 6)
 
     def _spoil_tensor(self, samples: pb.Samples, row: int) -> None:
         tensor, pick = samples.tensor, self._random.choice
@@ -155,9 +199,7 @@ class Faults:
         )
 
     def _spoil_photo(self, samples: pb.Samples, row: int) -> None:
-        file = samples.photos.files[row]
-        cut = file[: self._random.randrange(len(file) // 2)]
-        samples.photos.files[row] = self._random.choice([cut, file[::-1], b"GIF89a" + file])
+        samples.photos.files[row] = self._damaged(samples.photos.files[row])
 
     def _spoil_row(self, samples: pb.Samples, row: int) -> None:
         table, cells = samples.table, samples.table.rows[row].cells
@@ -169,6 +211,22 @@ class Faults:
             lambda: setattr(cells[0], "number", self._random.choice([np.inf, -1e300])),
         )
 
+    def _spoil_mixed_row(self, samples: pb.Samples, row: int) -> None:
+        cells = dict(zip(samples.table.columns, samples.table.rows[row].cells, strict=True))
+        photo, note, width = cells["photo"], cells["note"], cells["width"]
+        self._one_of(
+            samples.table.rows[row].cells.pop,
+            lambda: setattr(photo, "photo", self._damaged(photo.photo)),
+            lambda: setattr(photo, self._random.choice(["text", "category"]), "a photo"),
+            lambda: setattr(note, "photo", photo.photo),
+            lambda: setattr(note, "embedding", bytes(self._random.choice([3, 16]))),
+            lambda: setattr(width, "number", self._random.choice([np.inf, -1e300])),
+        )
+
+    def _damaged(self, file: bytes) -> bytes:
+        cut = file[: self._random.randrange(1, len(file) // 2)]
+        return self._random.choice([cut, file[::-1], b"GIF89a" + file])
+
     def _one_of(self, *faults: Callable[[], object]) -> None:
         self._random.choice(faults)()
 
@@ -177,21 +235,32 @@ class Faults:
 class Report:
     codes: Counter[str]
     unchanged: bool
+    edits: int
+    wrong_samples: int
 
     @property
     def passed(self) -> bool:
-        return self.unchanged and self.codes.keys() <= REFUSALS
+        return self.unchanged and not self.wrong_samples and self.codes.keys() <= REFUSALS
 
 
 def run(address: str, requests: int, seed: int = 0) -> Report:
+    """The daemon must have `MIXED_OPTIONS`."""
     for model in MODELS:
         with Client(address, model) as client:
             samples = sound_samples(model, np.random.default_rng(seed))
-            client.learn(samples, [0, 1] * (ROWS // 2))
+            client.learn(samples, [0, 1] * (ROWS // 2), ids=IDS)
             client.predict(samples, ids=range(ROWS))
-    before, faults, codes = _state(address), Faults(seed), Counter[str]()
-    with grpc.insecure_channel(address, channel_options(address)) as channel:
-        for _ in range(requests):
+    faults, codes = Faults(seed), Counter[str]()
+    with (
+        grpc.insecure_channel(address, channel_options(address)) as channel,
+        Client(address, "edited") as edited,
+    ):
+        ledger = Ledger(edited, seed)
+        ledger.edit()
+        before = _state(address)
+        for number in range(1, requests + 1):
+            if number % EDIT_EVERY == 0:
+                ledger.edit()
             method, message = faults.request()
             # On the wire, every call is a stream.
             send: Any = channel.stream_stream(f"/sedem.v1.SedemService/{method}")
@@ -199,7 +268,12 @@ def run(address: str, requests: int, seed: int = 0) -> Report:
             with suppress(grpc.RpcError):
                 list(call)
             codes[call.code().name] += 1
-    return Report(codes, _state(address) == before)
+        ledger.settle()
+        return Report(codes, _state(address) == before, ledger.edits, ledger.wrong_samples())
+
+
+def _call_of(request: Message) -> tuple[str, bytes]:
+    return type(request).__name__.removesuffix("Request"), request.SerializeToString()
 
 
 def _state(address: str) -> list[object]:
@@ -207,7 +281,8 @@ def _state(address: str) -> list[object]:
     state: list[object] = []
     for model in MODELS:
         with Client(address, model) as client, tempfile.TemporaryDirectory() as folder:
-            state += [client.list_models(), client.list_checkpoints()]
+            state += [[each.name for each in client.list_models()], client.list_checkpoints()]
+            state += [client.status().history, client.samples(), client.review()]
             client.create_checkpoint("state")
             client.export_checkpoint("state", path := Path(folder, "state"))
             client.delete_checkpoint("state")
@@ -219,7 +294,7 @@ def _state(address: str) -> list[object]:
 @click.option("--requests", default=10_000)
 @click.option("--seed", default=0)
 def main(requests: int, seed: int) -> None:
-    with DaemonProcess() as daemon:
+    with DaemonProcess(*MIXED_OPTIONS) as daemon:
         click.echo(report := run(daemon.address, requests, seed))
     raise SystemExit(not report.passed)
 

@@ -8,9 +8,11 @@ import pytest
 from PIL import Image
 
 from reliability import malformed
+from reliability.workload import MIXED_OPTIONS
 from sedem_client import Client
 from sedem_client.v1 import sedem_pb2 as pb
-from tests.streams import WIDTH, accuracy, blobs, refused
+from sedem_stream.service.process import DaemonProcess
+from tests.streams import SMALL_OPTIONS, WIDTH, accuracy, blobs, refused
 
 
 def holding(value):
@@ -91,7 +93,9 @@ def test_a_stream_keeps_to_one_model(taught, stub):
         next(replies)
 
 
-def test_generated_malformed_requests(daemon):
-    report = malformed.run(daemon.address, requests=600)
+def test_generated_malformed_requests():
+    with DaemonProcess(*MIXED_OPTIONS, *SMALL_OPTIONS) as daemon:
+        report = malformed.run(daemon.address, requests=600)
+        assert not daemon.events("call failed")
     assert report.passed, report
     assert report.codes.total() == 600
