@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from sedem_client.batch import Batch
 from sedem_client.results import Label, Receipt
 from sedem_stream.errors import NotReady, Refusal
 from sedem_stream.learner import LabelledBatch, Learner
@@ -15,11 +14,9 @@ from sedem_stream.runtime.errors import NO_HISTORY
 from sedem_stream.runtime.requests import Action, Delete, Feedback, Refit, Relabel, SetHistory
 from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename, Restore, Start, apply
 from sedem_stream.store.files import disk_errors
-from sedem_stream.store.history.index import Entry, digest_of
-
-# An edit reads this much of its samples' inputs at most, so that it is acknowledged soon. The rest
-# of its samples leave the memory and the counts at once, and everything else at the rebuild.
-INPUT_ROWS, INPUT_BYTES = 1024, 64 << 20
+from sedem_stream.store.history import amendments
+from sedem_stream.store.history.digests import digests_of
+from sedem_stream.store.history.index import Entry
 
 
 class Editor:
@@ -34,7 +31,8 @@ class Editor:
     ) -> None:
         self._learner, self._pending, self._accept = learner, pending, accept
         self._store, self._history = pending.store, pending.store.history
-        self._state, self._max_input_bytes = self._history.state, max_input_bytes
+        self._state, self._index = self._history.state, self._history.index
+        self._max_input_bytes = max_input_bytes
 
     def apply(self, action: Action) -> Receipt:
         match action:
@@ -66,15 +64,16 @@ class Editor:
         if not (known := self._latest(ids)):
             return replace(self._make([batch]), sealed_ids=sealed)
         labels = self._learner.accept_labels(batch.labels, len(batch.samples))
+        digests = digests_of(batch.samples)
         same = {
-            id_: labels[row]
-            for row, id_ in enumerate(batch.ids)
-            if id_ in known and known[id_].digest == digest_of(batch.samples, row)
+            id_: label
+            for id_, label, digest in zip(batch.ids, labels, digests, strict=True)
+            if id_ in known and known[id_].digest == digest
         }
-        replaced = [entry for id_ in known if id_ not in same for entry in self._learned(id_)]
+        replaced = [entry for id_ in known if id_ not in same for entry in self._index.named(id_)]
         fresh = [row for row, id_ in enumerate(batch.ids) if id_ not in same]
         relabelling, repeated = self._relabelling(known, same)
-        changes = [*self._amending(replaced, None), *relabelling]
+        changes = [*amendments.deleting(self._index, replaced), *relabelling]
         untouched = len(self._pending.changes)
         try:
             receipt = self._make([*changes, *([batch.take(fresh)] if fresh else [])])
@@ -92,7 +91,7 @@ class Editor:
         new, amended = list[Learn](), {}
         for id_, label in zip(ids, labels, strict=True):
             sample = inputs[id_].sample if id_ in inputs else None
-            if id_ in known and (sample is None or known[id_].digest == digest_of(sample, 0)):
+            if id_ in known and (sample is None or known[id_].digest == digests_of(sample)[0]):
                 amended[id_] = label
             elif sample is not None:
                 new.append(Learn(sample, [label], [id_]))
@@ -115,21 +114,21 @@ class Editor:
         relabelling, repeated = self._relabelling(known, wanted)
         self._make(list(relabelling))
         numbers = [entry.number for entry in known.values()]
-        self._pending.effects.append(partial(self._history.index.mark_checked, numbers))
+        self._pending.effects.append(partial(self._index.mark_checked, numbers))
         receipt = self._out_of_reach(relabel.ids, found=known)
         return replace(receipt, edited=len(known) - repeated, repeated=repeated)
 
     def _delete(self, ids: list[str]) -> Receipt:
         self._require_history()
         with self._store.database.transaction():
-            entries = [entry for id_ in ids for entry in self._history.index.named(id_)]
+            entries = [entry for id_ in ids for entry in self._index.named(id_)]
             arrivals = self._pending.waiting.arrivals_of(ids)
         found = {entry.id for entry in entries} | arrivals.keys()
         receipt = self._out_of_reach(ids, found)
         holding, held = self._checkpoints_holding(ids)
-        self._make(list(self._amending([each for each in entries if each.label is not None], None)))
+        self._make([*amendments.deleting(self._index, entries)])
         if held:
-            self._pending.effects.append(partial(self._history.index.mark_erased, held))
+            self._pending.effects.append(partial(self._index.mark_erased, held))
         if found:
             self._pending.effects += [
                 partial(self._history.erase, [entry.number for entry in entries]),
@@ -151,7 +150,7 @@ class Editor:
         if isinstance(change, Forget) and change.erase:
             self._require_history()
             label = read_label(change.label, self._learner.settings.max_label_length)
-            numbers = self._history.index.numbers_of(label)
+            numbers = self._index.numbers_of(label)
         inventories = self._store.inventories() if numbers else ()
         own = ((name, each) for name, each in inventories if each.identity == self._state.identity)
         holding = tuple(name for name, each in own if each.count_among(numbers))
@@ -225,37 +224,11 @@ class Editor:
         self, known: dict[str, Entry], labels: dict[str, Label]
     ) -> tuple[list[Amend], int]:
         """Also returns how many of the samples have their label already."""
-        into = {
-            known[id_].number: each for id_, each in labels.items() if str(each) != known[id_].label
-        }
-        entries = [entry for entry in known.values() if entry.number in into]
-        return self._amending(entries, into), len(labels) - len(into)
-
-    def _amending(self, entries: list[Entry], into: dict[int, Label] | None) -> list[Amend]:
-        """The latest samples come with their inputs, since the model is likeliest to keep those."""
-
-        def amend(entries: list[Entry], samples: Batch | None) -> Amend:
-            numbers, ids = [each.number for each in entries], [each.id for each in entries]
-            labels: list[Label] = [str(each.label) for each in entries]
-            new = None if into is None else [into[number] for number in numbers]
-            return Amend(numbers, ids, labels, new, samples)
-
-        entries, read, size = sorted(entries, reverse=True), list[tuple[list[Entry], Batch]](), 0
-        for run, change in self._history.index.inputs(entries[:INPUT_ROWS]):
-            read.append((run, change.samples.take([each.row for each in run])))
-            if (size := size + change.samples.nbytes) > INPUT_BYTES:
-                break
-        amendments, done = [], sum(len(run) for run, _ in read)
-        for _, alike in groupby(read, key=lambda pair: pair[1].form):
-            runs, batches = zip(*alike, strict=True)
-            amendments.append(amend([each for run in runs for each in run], Batch.joined(batches)))
-        return amendments + ([amend(entries[done:], None)] if entries[done:] else [])
+        changes = amendments.relabelling(self._index, {known[id_]: labels[id_] for id_ in labels})
+        return changes, len(labels) - sum(len(change.numbers) for change in changes)
 
     def _latest(self, ids: list[str]) -> dict[str, Entry]:
-        return self._history.index.latest(ids) if self._state.capacity and ids else {}
-
-    def _learned(self, id_: str) -> list[Entry]:
-        return [entry for entry in self._history.index.named(id_) if entry.label is not None]
+        return self._index.latest(ids) if self._state.capacity and ids else {}
 
     def _out_of_reach(self, ids: list[str], found: Container[str]) -> Receipt:
         """An id that is found may also name an older sample, which is sealed."""

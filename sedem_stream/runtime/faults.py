@@ -9,7 +9,7 @@ import torch
 
 from sedem_stream.errors import Refusal
 from sedem_stream.learner.device import gpu_failure
-from sedem_stream.runtime.errors import OutOfMemory
+from sedem_stream.runtime.errors import OutOfMemory, StepFailed
 from sedem_stream.store.files import storage_failure
 
 log = structlog.get_logger()
@@ -31,6 +31,14 @@ def diagnose(error: Exception) -> Refusal | None:
     if isinstance(error, OSError) and error.errno:
         return storage_failure(error)
     return None
+
+
+def reported(error: Exception, event: str, model: str, bug: str) -> Refusal:
+    """Log a model's failure, and put it in words for a caller. `bug` has a place for its class."""
+    cause = diagnose(error)
+    log.error(event, model=model, cause=str(cause or error), exc_info=cause is not error and error)
+    # A copy, since the error's traceback holds whatever was in use.
+    return type(cause)(str(cause)) if cause else StepFailed(bug.format(type(error).__name__))
 
 
 def _is_out_of_memory(error: Exception) -> bool:

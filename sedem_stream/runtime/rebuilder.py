@@ -11,8 +11,7 @@ import structlog
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Learner
-from sedem_stream.runtime.errors import StepFailed
-from sedem_stream.runtime.faults import diagnose
+from sedem_stream.runtime.faults import reported
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.history.replay import Replay
 from sedem_stream.store.model_folder import ModelFolder
@@ -153,9 +152,7 @@ class Rebuilder:
 
     def _fail(self, error: Exception) -> None:
         self.cancel()
-        cause = diagnose(error)
-        self._log.error("rebuild failed", cause=str(error), exc_info=cause is None and error)
-        cause = cause or StepFailed(f"learning raised {type(error).__name__}")
+        cause = reported(error, "rebuild failed", self._folder.name, "learning raised {}")
         self.failures, self.error = self.failures + 1, str(cause)
         self._rest_until = time.monotonic() + RETRY_SECONDS
         outcome = "the edits are kept, and it will be tried again"

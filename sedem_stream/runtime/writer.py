@@ -23,8 +23,8 @@ from sedem_stream.learner import LabelledBatch, Learner, Settings, Snapshot
 from sedem_stream.runtime.autosave import Autosave
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.editor import Editor
-from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unavailable, not_loaded
-from sedem_stream.runtime.faults import diagnose
+from sedem_stream.runtime.errors import OutOfMemory, Unavailable, not_loaded
+from sedem_stream.runtime.faults import reported
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
 from sedem_stream.runtime.rebuilder import Rebuilder
@@ -114,15 +114,9 @@ class Writer:
             self._publish(recovered.learner, recovered.learner.snapshot(), head)
             self._read_history()
         except Exception as error:
-            cause = diagnose(error)
-            # A copy, since the error's traceback holds whatever had been loaded.
-            self._load_error = (
-                type(cause)(str(cause))
-                if cause
-                else StepFailed(f"loading raised {type(error).__name__}")
-            )
+            name = self.folder.name
+            self._load_error = reported(error, "model failed to load", name, "loading raised {}")
             self._reload_at = time.monotonic() + RELOAD_SECONDS
-            self._log.error("model failed to load", cause=self.failure, exc_info=cause is not error)
             self.rebuilder.refuse(self.refusal())
             return
         self._learner, self._position = recovered.learner, recovered.position
@@ -316,11 +310,8 @@ class Writer:
     def _abandon(self, error: Exception) -> Exception:
         """Drop the learner, and say why in words fit for the caller."""
         self._learner = None
-        cause = diagnose(error)
-        self._log.error("write failed", cause=str(error), exc_info=cause is not error and error)
-        return cause or StepFailed(
-            f"learning raised {type(error).__name__}; the model is as it was"
-        )
+        bug = "learning raised {}; the model is as it was"
+        return reported(error, "write failed", self.folder.name, bug)
 
     def _require_learner(self) -> Learner:
         if self._learner is None:

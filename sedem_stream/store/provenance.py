@@ -13,7 +13,7 @@ from sedem_stream.store.checkpoint import read_attachment
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.history.inventory import Inventory
 
-_ARRAYS = ("numbers", "id_hashes", "codes")
+_ARRAYS = ("numbers", "id_digests", "codes")
 
 
 @dataclass(frozen=True)

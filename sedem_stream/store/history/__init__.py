@@ -1,13 +1,15 @@
 """A model's history: its log, kept back to a base state and indexed by sample.
 
-__init__.py   how much is kept, and which edits wait for a rebuild
-bases.py      which checkpoint it begins from
-index.py      each sample's place in the log, and its present label
-sealed.py     the ids of samples that have become part of the base
-inventory.py  the samples that a named checkpoint has learned
-numberings.py whether its numbers are still this history's
-batches.py    stored samples, in batches that do not depend on how they were sent
-replay.py     a new history from the surviving samples: the exact form of every edit
+__init__.py     how much is kept, and which edits wait for a rebuild
+bases.py        which checkpoint it begins from
+index.py        each sample's place in the log, and its present label
+digests.py      whether an input is the one that came before under its id
+amendments.py   what a relabel or a delete adds to the log
+sealed.py       the ids of samples that have become part of the base
+inventory.py    the samples that a named checkpoint has learned
+numberings.py   whether that checkpoint's numbers are still this history's
+batches.py      stored samples, in batches that do not depend on how they were sent
+replay.py       a new history from the surviving samples: the exact form of every edit
 """
 
 import uuid

@@ -1,18 +1,15 @@
 """Each sample of a history: its id, its place in the log, and its present label."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from sedem_client.batch import Batch
 from sedem_client.results import Label
 from sedem_stream.store.changes import AUTOMATIC_ID, Learn, automatic_id
 from sedem_stream.store.database import Database
+from sedem_stream.store.history.digests import digests_of
 from sedem_stream.store.log import Log
 
 # A sample with no label has been deleted, forgotten or rolled back, and goes at the next rebuild.
@@ -55,16 +52,17 @@ class SampleIndex:
 
     def named(self, id_: str) -> list[Entry]:
         """Newest first. Feedback on an id that is used again leaves several."""
-        return self._entries(f"{_named(id_)} ORDER BY number DESC", id_, number_in(id_))
+        number = number_in(id_)
+        return self._entries(f"{_named(number)} ORDER BY number DESC", id_, number)
 
     def latest(self, ids: Iterable[str]) -> dict[str, Entry]:
         """For each id that has one, its newest sample that is still learned."""
-        found = {}
-        with self._database.transaction():
+        found, newest = {}, "label IS NOT NULL ORDER BY number DESC LIMIT 1"
+        with self._database.transaction() as connection:
             for id_ in ids:
-                condition = f"{_named(id_)} AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
-                for entry in self._entries(condition, id_, number_in(id_)):
-                    found[id_] = entry
+                query = f"{_ENTRIES} WHERE {_named(number := number_in(id_))} AND {newest}"
+                if row := connection.execute(query, (id_, number)).fetchone():
+                    found[id_] = Entry._make(row)
         return found
 
     def numbered(self, numbers: Iterable[int]) -> Iterator[Entry]:
@@ -87,14 +85,14 @@ class SampleIndex:
             yield list(run), change
 
     def add(self, change: Learn, position: int) -> None:
-        def rows() -> Iterator[tuple[Any, ...]]:
-            for row, (number, label) in enumerate(zip(change.numbers, change.labels, strict=True)):
-                if change.ids and (id_ := change.ids[row]) not in ("", automatic_id(number)):
-                    yield number, id_, str(label), position, row, digest_of(change.samples, row)
-                else:
-                    yield number, None, str(label), position, row, None
-
-        self._run_many("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?)", rows())
+        given = zip(change.ids, change.numbers, strict=False)
+        ids = {row: id_ for row, (id_, n) in enumerate(given) if id_ not in ("", automatic_id(n))}
+        digests = digests_of(change.samples) if ids else []
+        rows = (
+            (number, ids.get(row), str(label), position, row, digests[row] if row in ids else None)
+            for row, (number, label) in enumerate(zip(change.numbers, change.labels, strict=True))
+        )
+        self._run_many("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def amend(self, numbers: list[int], into: list[Label] | None) -> tuple[int | None, int]:
         """Returns the first position that it touches, and how many samples it takes away."""
@@ -204,22 +202,9 @@ def number_in(id_: str) -> int | None:
     return int(match[1]) if (match := _AUTOMATIC.fullmatch(id_)) else None
 
 
-def digest_of(batch: Batch, row: int) -> int:
-    """Equal for equal inputs, whatever their dtype and the order of their columns."""
-    digest = hashlib.blake2b(digest_size=8)
-    value = batch.row(row)
-    for name, cell in sorted(value.items()) if isinstance(value, dict) else [("", value)]:
-        if isinstance(cell, np.ndarray):
-            cell = (cell if cell.dtype == np.uint8 else cell.astype(float)).tobytes()
-        if cell is not None:
-            data = cell if isinstance(cell, bytes) else str(cell).encode(errors="replace")
-            digest.update(ascii((name, len(data))).encode() + data)
-    return int.from_bytes(digest.digest(), signed=True)
-
-
-def _named(id_: str) -> str:
+def _named(number: int | None) -> str:
     """Only an automatic id needs the `OR`, which costs a sort."""
-    if number_in(id_) is None:
+    if number is None:
         return "id = ?1 AND ?2 IS NULL"
     return "(id = ?1 OR (number = ?2 AND id IS NULL))"
 

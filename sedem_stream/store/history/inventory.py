@@ -1,6 +1,5 @@
 """The samples of a history at one moment. A named checkpoint carries that of its own moment."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sedem_stream.store.history.digests import digest_of
 from sedem_stream.store.history.index import number_in
 
-_ROW = np.dtype([("numbers", np.int64), ("id_hashes", np.int64), ("codes", np.int32)])
+_ROW = np.dtype([("numbers", np.int64), ("id_digests", np.int64), ("codes", np.int32)])
 UNNAMED = 0
 
 
@@ -24,7 +24,7 @@ class Inventory:
     """Whether the model had learned nothing else."""
     next_number: int
     numbers: NDArray[np.int64]
-    id_hashes: NDArray[np.int64]
+    id_digests: NDArray[np.int64]
     """So that a sample can be found here after the history has lost it."""
     codes: NDArray[np.int32]
     """Each sample's place in `labels`."""
@@ -36,7 +36,7 @@ class Inventory:
         """From each sample's number, id and label. There may be millions, so none is kept."""
         places: dict[str | None, int] = {}
         rows = (
-            (number, _hash(id_) if id_ else UNNAMED, places.setdefault(label, len(places)))
+            (number, digest_of(id_) if id_ else UNNAMED, places.setdefault(label, len(places)))
             for number, id_, label in samples
         )
         table = np.fromiter(rows, _ROW)
@@ -51,13 +51,9 @@ class Inventory:
 
     def numbers_named(self, ids: list[str]) -> list[int]:
         automatic = [number for number in map(number_in, ids) if number is not None]
-        is_automatic = (self.id_hashes == UNNAMED) & np.isin(self.numbers, automatic)
-        is_named = np.isin(self.id_hashes, np.array([*map(_hash, ids)], np.int64))
+        is_automatic = (self.id_digests == UNNAMED) & np.isin(self.numbers, automatic)
+        is_named = np.isin(self.id_digests, np.array([*map(digest_of, ids)], np.int64))
         return list(self.numbers[is_automatic | is_named].tolist())
 
     def count_among(self, numbers: list[int]) -> int:
         return int(np.isin(np.array(numbers, np.int64), self.numbers).sum())
-
-
-def _hash(id_: str) -> int:
-    return int.from_bytes(hashlib.blake2b(id_.encode(), digest_size=8).digest(), signed=True)
