@@ -4,6 +4,7 @@ python -m reliability.kafka kills | malformed | rate [--rows 50000]
 """
 
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -15,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -24,6 +25,7 @@ from reliability.fleet import eventually
 from reliability.mock_kafka import Follower, MockKafka
 from reliability.workload import LABELS, draw
 from sedem_client import Client
+from sedem_stream.bench.usage import cpu_seconds
 from sedem_stream.service.process import DaemonProcess
 
 Row = dict[str, Any]
@@ -192,8 +194,16 @@ def among_malformed(kafka: MockKafka, client: Client, rows: int) -> MalformedRep
     )
 
 
-def rates(rows: int, rounds: int) -> Iterator[tuple[float, float]]:
-    """Rows a second from a file and from a topic, in turns, from the command's start to its end."""
+class Rate(NamedTuple):
+    """Rows a second, from the command's start to its end."""
+
+    elapsed: float
+    cpu: float
+    """By the CPU time of the command and the daemon together, which other work disturbs less."""
+
+
+def rates(rows: int, rounds: int) -> Iterator[tuple[Rate, Rate]]:
+    """From a file and from a topic, in turns."""
     everything = table(rows)
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -203,17 +213,22 @@ def rates(rows: int, rounds: int) -> Iterator[tuple[float, float]]:
         file, url = Path(folder, "rows.jsonl"), kafka.create("rows")
         file.write_text("".join(f"{json.dumps(row)}\n" for row in everything))
         kafka.produce("rows", everything)
+        environment = os.environ | {"XDG_CONFIG_HOME": folder}  # For the ledger of tables.
 
-        def rate(model: str, *words: object) -> float:
+        def cpu_used() -> float:
+            times = os.times()
+            return times.children_user + times.children_system + cpu_seconds(daemon.pid)
+
+        def rate(model: str, *words: object) -> Rate:
             command = [sys.executable, "-m", "sedem_stream", "learn", *map(str, words)]
-            began = time.monotonic()
             command += ["--address", daemon.address, "--model", model]
-            subprocess.run(command, check=True, capture_output=True)
-            seconds = time.monotonic() - began
+            began, used = time.monotonic(), cpu_used()
+            subprocess.run(command, check=True, capture_output=True, env=environment)
+            seconds, used = time.monotonic() - began, cpu_used() - used
             with Client(daemon.address, model) as client:
                 learned = client.status().samples_seen
                 client.delete_model()
-            return learned / seconds
+            return Rate(learned / seconds, learned / used)
 
         for turn in range(rounds):
             yield rate(f"file{turn}", file), rate(f"topic{turn}", url, "--until-end")
@@ -228,11 +243,12 @@ def rates(rows: int, rounds: int) -> Iterator[tuple[float, float]]:
 def main(check: str, rows: int, kills: int, rounds: int, seed: int) -> None:
     report: KillsReport | MalformedReport
     if check == "rate":
-        ratios = []
-        for from_file, from_topic in rates(rows, rounds):
-            click.echo(f"rows a second: file {from_file:,.0f}, topic {from_topic:,.0f}")
-            ratios.append(from_topic / from_file)
-        click.echo(f"median ratio: {statistics.median(ratios):.2f}")
+        measured = list(rates(rows, rounds))
+        for clock in Rate._fields:
+            pairs = [(getattr(file, clock), getattr(topic, clock)) for file, topic in measured]
+            listed = ", ".join(f"{topic:,.0f} to {file:,.0f}" for file, topic in pairs)
+            ratio = statistics.median(topic / file for file, topic in pairs)
+            click.echo(f"{clock}: topic to file, rows a second: {listed}; median ratio {ratio:.2f}")
         return
     if check == "kills":
         report = through_kills(rows, kills, seed)
