@@ -21,14 +21,14 @@ from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.device import Floats, Ids
 
 # Stored models depend on the values below.
-LONGEST_TEXT, LONGEST# ASCII's, then Latin-1's, typographic quotes and dashes, and that of Chinese and Japanese.
-PUNCTUATION = r"!-/:-@\[-`{-~\xa1-\xbf\u2010-\u205e\u3001-\u3003\u3008-\u301f"
-_WORD = re.compile(rf"[{UNSPACED}]|[^\s{PUNCTUATION}{UNSPACED}]{{1,{LONGEST_WORD}}}|[?!$%@#]")
+LONGEST_TEXT, LONGEST_WORD = 20_000, 32
 CHARACTERS = (2, 3, 4)
 WORD_WEIGHT, PAIR_WEIGHT, PARTS_WEIGHT = 0.6, 0.5, 1.2
 # Chinese and Japanese have no spaces, so each of their characters stands for a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{UNSPACED}]|[^\s!-/:-@\[-`{{-~{UNSPACED}]{{1,{LONGEST_WORD}}}|[?!$%@#]")
+# ASCII's, then Latin-1's, typographic quotes and dashes, and that of Chinese and Japanese.
+PUNCTUATION = r"!-/:-@\[-`{-~\xa1-\xbf\u2010-\u205e\u3001-\u3003\u3008-\u301f"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{PUNCTUATION}{UNSPACED}]{{1,{LONGEST_WORD}}}|[?!$%@#]")
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,13 @@ def test_ngrams_see_through_case_and_misspelling(learner):
 
 def test_what_ngrams_compute_is_pinned():
     """Stored models depend on it."""
-    expected = [-0.975, -1.272, -0.45, 0.051, 0.99, 1.499]
+    expected = [-1.454, -0.579, -1.211, 1.007, 0.246, 1.005]
     np.testing.assert_allclose(NgramStem(6)(["Où est ma carte? 我的卡 ma"])[0], expected, atol=1e-3)
+
+
+def test_typographic_punctuation_is_no_part_of_a_word():
+    plain, typeset = NgramStem(64)(["can't pay - que? 卡", "“can’t” «pay»—¿que? 「卡」。"])
+    assert plain.equal(typeset)
 
 
 def test_a_script_with_no_spaces_is_read_by_its_characters():
