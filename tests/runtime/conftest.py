@@ -2,6 +2,7 @@ import gc
 import math
 
 import pytest
+import structlog
 
 from sedem_stream.runtime import schedule
 from tests.runtime.rig import Rig
@@ -11,6 +12,16 @@ from tests.runtime.rig import Rig
 def no_checkpoints_by_the_clock(monkeypatch):
     monkeypatch.setattr(schedule, "LEAST_SECONDS", math.inf)
     monkeypatch.setattr(schedule, "IDLE_SECONDS", math.inf)
+
+
+@pytest.fixture(autouse=True)
+def plain_tracebacks():
+    """structlog's default ones print every local tensor, which takes seconds."""
+    earlier = structlog.get_config()["processors"]
+    renderer = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure(processors=[structlog.processors.add_log_level, renderer])
+    yield
+    structlog.configure(processors=earlier)
 
 
 @pytest.fixture

@@ -209,14 +209,14 @@ def test_without_a_history_edits_are_refused_until_it_is_turned_on():
 
 
 def test_a_full_history_seals_its_oldest_samples_and_says_so():
-    x, labels, ids = stream(16_000)
-    model = taught(x, labels, ids, batch=500, history="4MiB")
+    x, labels, ids = stream(8000)
+    model = taught(x.astype(float), labels, ids, batch=500, history="4MiB")
     history = model.status().history
     assert 1 << 20 < history.size_bytes < 4.5 * 2**20
-    assert history.samples + history.sealed_samples == 16_000
+    assert history.samples + history.sealed_samples == 8000
     receipt = model.delete([ids[0], ids[-1], "nobody"])
     assert (receipt.sealed_ids, receipt.unknown_ids) == ((ids[0],), ("nobody",))
-    assert model.status().samples_seen == 15_999
+    assert model.status().samples_seen == 7999
     assert model.relabel(ids[:1], ["a"]).sealed_ids == (ids[0],)
 
 
