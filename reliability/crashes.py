@@ -4,13 +4,14 @@ python -m reliability.crashes [--kills 100]
 """
 
 import random
+import socket
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -27,6 +28,8 @@ ROWS, BATCHES_PER_TASK, QUERIES = 10, 100, 500
 # A life is counted in batches, so that a slow machine gets as far into the stream as a fast one.
 BATCHES_PER_LIFE, LONGEST_DELAY_SECONDS = 20, 0.1
 WAIT_SHARE = 0.8
+# Below those that Linux and macOS pick from.
+QUIET_PORTS = range(20_000, 30_000)
 # Checkpoints come so often that many kills land in the middle of one.
 OPTIONS = ("--max-replay-seconds", "0.2", *MIXED_OPTIONS)
 
@@ -72,9 +75,9 @@ def run(kills: int, seed: int = 0, *options: str) -> Report:
         folder = Path(name)
         places = "--data-dir", folder / "data", "--publish", folder / "published"
         with (
-            DaemonProcess(*places, *OPTIONS, *options) as daemon,
-            Client(daemon.address, "streamed", retry_for=600) as streamed,
-            Client(daemon.address, "edited", retry_for=600) as edited,
+            _on_quiet_ports(DaemonProcess(*places, *OPTIONS, *options)) as daemon,
+            Client(daemon.address, "streamed", retry_for=300) as streamed,
+            Client(daemon.address, "edited", retry_for=300) as edited,
             Client(daemon.address, "undisturbed") as undisturbed,
             Client(daemon.address, "clean") as clean,
         ):
@@ -92,6 +95,19 @@ def run(kills: int, seed: int = 0, *options: str) -> Report:
             is_exact = _is_exact(edited, clean, ledger, queries)
             stream = _compare(streamed, undisturbed, batches, receipts, queries)
     return Report(kills, in_a_rebuild, stream, ledger.edits, wrong_samples, traces, is_exact)
+
+
+def _on_quiet_ports(daemon: DaemonProcess) -> DaemonProcess:
+    """While it is down, the system could give any other program a port that it had picked."""
+
+    def free_addresses() -> Iterator[str]:
+        for port in random.sample(QUIET_PORTS, 100):
+            with suppress(OSError):
+                socket.create_server(("127.0.0.1", port)).close()
+                yield f"127.0.0.1:{port}"
+
+    daemon.address, daemon.metrics_address = islice(free_addresses(), 2)
+    return daemon
 
 
 @contextmanager
