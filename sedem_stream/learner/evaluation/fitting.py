@@ -17,8 +17,8 @@ from sedem_stream.learner.inference.reliability import Reliability
 from sedem_stream.learner.inference.router import Routing
 from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
 
-# Samples routed at a time: it bounds the working memory.
-CHUNK = 256
+# Samples, and samples times components, routed at a time: they bound the working memory.
+CHUNK, CHUNK_SCORES = 256, 1 << 19
 # The most samples, and samples times labels, on which the sources' weights are fitted.
 WEIGHED_SAMPLES, WEIGHED_SCORES = 768, 1 << 20
 # Leaving out one of fewer samples hurts some sources more than others, so a label with fewer has
@@ -62,13 +62,16 @@ class Cases:
         gaussians = router.scorer.gaussians
         if self.ordinals is not None and gaussians:
             rows = rows[gaussians.centres.counts[self.components] > 1]
-        size = chunk_size(CHUNK, self.features.device)
+        size = chunk_size(
+            min(CHUNK, CHUNK_SCORES // len(router.table.labels) + 1), self.features.device
+        )
         for start in range(0, len(rows), size):
             chunk = self[rows[start : start + size]]
             scores = router.score(samples := Activations(chunk.features))
             if chunk.ordinals is not None and gaussians:
                 scores = gaussians.leaving_out(scores, chunk.components, chunk.ordinals)
-            yield chunk, router.route(samples, scores)
+            # The blend's evidence is most of a routing's size, and only arrivals need it.
+            yield chunk, replace(router.route(samples, scores), evidence=np.zeros(0))
 
 
 Routed = list[tuple[Cases, Routing]]

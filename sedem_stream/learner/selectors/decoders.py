@@ -113,8 +113,10 @@ class Decoders:
         if label_elbos.shape[1] == 1:
             nearest = np.maximum(-label_elbos[:, 0], 1)
             return nearest / self.imagined_rival(nearest)
-        two = np.maximum(np.partition(-label_elbos, 1)[:, :2], 1)
-        return two[:, 0] / two[:, 1]
+        rows, distances = np.arange(len(label_elbos)), np.maximum(-label_elbos, 1)
+        nearest = distances[rows, best := distances.argmin(1)]
+        distances[rows, best] = np.inf
+        return nearest / distances.min(1)
 
     def imagined_rival(self, magnitudes: Floats) -> Floats:
         """Stands in for a second label while there is none: one unit further on each axis."""

@@ -130,11 +130,13 @@ class LinearSelector:
         for component, sums in self.sums.items():
             factored[component] = sums.factored = sums.count
             sums.whitened = []
-        points, index = torch.zeros_like(old.centres.points), np.array(components)
-        means = torch.stack([sums.mean for sums in self.sums.values()]).float()
-        points[:, 0].index_copy_(0, to_device(index, points.device), means)
-        points[:, 1] = old.unwhiten(old.centres.points[:, 1])
-        points = whiten(points.flatten(0, 1), factor).view_as(points)
+        means = torch.zeros_like(old.centres.means).index_copy_(
+            0,
+            to_device(np.array(components), factor.device),
+            torch.stack([sums.mean for sums in self.sums.values()]).float(),
+        )
+        recent = old.unwhiten(old.centres.points[:, 1])
+        points = torch.stack([whiten(means, factor), whiten(recent, factor)], 1)
         self.scorer = Decoders(replace(old.centres, points=points), factor, {}, factored)
         spreads = self._fold(components)
 
