@@ -27,7 +27,8 @@ from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.training.eviction import frozen_loss
-from sedem_stream.learner.training.replay import KeptCells, Replay
+from sedem_stream.learner.training.kept_cells import KeptCells
+from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
 
 SELECTORS: dict[str, type[LinearSelector | NeuralSelector]] = {
@@ -61,10 +62,8 @@ class Mixture:
     def blank(cls, encoder: Encoder, settings: Settings) -> Self:
         """One untrained expert, for the features of `encoder`."""
         generator, device = torch.Generator().manual_seed(settings.seed), encoder.device
-        network, width = (
-            network_for(encoder.shape, settings, encoder.columns),
-            math.prod(encoder.shape),
-        )
+        network = network_for(encoder.shape, settings, encoder.columns)
+        width = math.prod(encoder.shape)
         first = Expert.after([], network, 0, settings, generator, device)
         if len(encoder.fields) > 1 and settings.keeps_memory:
             selector: Selector = FieldwiseSelector.of(encoder.widths, network, settings, device)

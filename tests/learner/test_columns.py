@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sedem_stream.learner.stems.cells import SPARE_COLUMNS
-from sedem_stream.learner.training.replay import KeptCells
+from sedem_stream.learner.training.kept_cells import KeptCells
 from tests.learner.teaching import (
     accuracy,
     as_rows,

@@ -105,22 +105,18 @@ class Ensemble:
         whole = self._evidence(routed, lookup or self.look_up(samples, is_kept=is_kept))
         if not self.fields:
             return whole
-        parts, present = (
-            np.zeros((len(self.fields), *whole.shape), np.float32),
-            np.zeros(len(whole)),
-        )
+        parts = np.zeros((len(self.fields), *whole.shape), np.float32)
+        present = np.zeros((len(whole), 1))
         for place, (rows, own, logits) in enumerate(self.field_answers(samples, left_out)):
             if len(rows):
                 alone, logits = self.fields[place], calibration.of_field(place).logits(logits)
                 parts[place, rows] = alone._evidence(logits, alone.look_up(own, is_kept=is_kept))
                 present[rows] += 1
-        summed, lacking = parts.sum(0), present < len(parts)
+        summed, lacking = parts.sum(0), present[:, 0] < len(parts)
         whole[..., NETWORK] = summed[..., NETWORK]
         # The whole row's sources would take a missing field for an average one.
         whole[lacking, :, ROUTED] = summed[lacking, :, ROUTED]
-        whole[lacking, :, NEIGHBOURS] = summed[lacking, :, NEIGHBOURS] / present[
-            lacking, None
-        ].clip(1)
+        whole[lacking, :, NEIGHBOURS] = (summed[..., NEIGHBOURS] / present.clip(1))[lacking]
         return np.concatenate([whole, *parts[..., FIELD_SOURCES]], 2)
 
     def field_answers(self, samples: Activations, left_out: LeftOut | None) -> list[FieldAnswers]:

@@ -54,13 +54,10 @@ class LinearSelector:
         return cls(settings, decoders, PooledCovariance.blank(width, device))
 
     def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
-        features, groups, now = (
-            self.scorer.read(features),
-            Groups.by(components),
-            self.covariance.count,
-        )
-        arriving, before = groups.keys.tolist(), self.scorer.centres
+        features, groups = self.scorer.read(features), Groups.by(components)
+        arriving, before, now = groups.keys.tolist(), self.scorer.centres, self.covariance.count
         centres = before.moved(whitened, components)
+        # They are read last, so that a fold's wait brings them too.
         squares = to_host_later(centres.squared_residuals(whitened, components))
         self.scorer = self.scorer.centred_on(centres, groups.keys)
 
@@ -119,8 +116,8 @@ class LinearSelector:
         backlogs = counts - folded
         is_full = backlogs >= folded.clip(fewest, most)
         is_idle = (now - last_seen >= IDLE_SAMPLES) & (backlogs >= np.maximum(8, folded / 8))
-        is_crowding, longest_first = np.zeros_like(is_full), (-backlogs).argsort(stable=True)
-        is_crowding[longest_first[::-1]] = backlogs[longest_first[::-1]].cumsum() > MOST_WAITING
+        is_crowding, shortest_first = np.zeros_like(is_full), (-backlogs).argsort(stable=True)[::-1]
+        is_crowding[shortest_first] = backlogs[shortest_first].cumsum() > MOST_WAITING
         return list(map(int, components[is_full | is_idle | is_crowding]))
 
     def _refactor(self) -> dict[int, float]:
@@ -130,11 +127,9 @@ class LinearSelector:
         for component, sums in self.sums.items():
             factored[component] = sums.factored = sums.count
             sums.whitened = []
-        means = torch.zeros_like(old.centres.means).index_copy_(
-            0,
-            to_device(np.array(components), factor.device),
-            torch.stack([sums.mean for sums in self.sums.values()]).float(),
-        )
+        means, index = torch.zeros_like(old.centres.means), np.array(components)
+        exact = [sums.mean for sums in self.sums.values()]
+        means.index_copy_(0, to_device(index, means.device), torch.stack(exact).float())
         recent = old.unwhiten(old.centres.points[:, 1])
         points = torch.stack([whiten(means, factor), whiten(recent, factor)], 1)
         self.scorer = Decoders(replace(old.centres, points=points), factor, {}, factored)
@@ -160,7 +155,7 @@ class LinearSelector:
                 is_whole = (count > 1) & (count <= found.lengths.shape[1])
                 traces = (found.lengths[is_whole] ** 2).sum(1) / (count[is_whole] - 1)
                 spreads.update(zip(own[is_whole].tolist(), traces.tolist(), strict=True))
-        self.scorer = self.scorer.reshaped(dict(sorted(shapes.items())))
+        self.scorer = self.scorer.reshaped(shapes)
         return spreads
 
     def _shapes(self, directions: Directions, counts: Ids) -> list[Shape | None]:

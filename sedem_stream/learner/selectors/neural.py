@@ -93,11 +93,8 @@ class NeuralSelector:
         self.scorer = Vaes(self.scorer.width, self.scorer.by_expert | {expert_id: vae})
 
     def _new_vae(self, generator: torch.Generator, device: torch.device) -> Weights:
-        width, hidden, latents = (
-            self.scorer.width,
-            self.settings.hidden_units,
-            self.settings.latents,
-        )
+        width, latents = self.scorer.width, self.settings.latents
+        hidden = self.settings.hidden_units
         weights = (
             new_layer("encoder", (hidden, width), generator)
             | new_layer("posterior", (2 * latents, hidden), generator)

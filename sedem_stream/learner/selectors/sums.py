@@ -125,12 +125,11 @@ def fold(sums: list[Sums], factor: Tensor | None, size: int) -> list[Directions]
 
 def _whitened(sums: list[Sums], factor: Tensor | None) -> Tensor:
     """Each one's sketch and waiting rows."""
-    lacking = [[e.sketch, *e.waiting[: len(e.waiting) - len(e.whitened)]] for e in sums]
+    lacking = [[each.sketch, *each.waiting[: -len(each.whitened) or None]] for each in sums]
     sizes = [sum(part.shape[0] for part in parts) for parts in lacking]
     solved = whiten(torch.cat(list(chain(*lacking))), factor).split(sizes)
-    return torch.cat(
-        [part for own, e in zip(solved, sums, strict=True) for part in (own, *e.whitened)]
-    )
+    whole = ([own, *each.whitened] for own, each in zip(solved, sums, strict=True))
+    return torch.cat(list(chain(*whole)))
 
 
 def _principal_mixes(grams: Tensor, size: int) -> tuple[Tensor, Tensor]:

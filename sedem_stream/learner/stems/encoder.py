@@ -52,14 +52,11 @@ class FieldEncoder:
         device = self.centre.device
         if self.may_be_missing:
             # A table's scaler reads NaN as a gap, and no other stem can.
-            features = replace(self, may_be_missing=False)(
-                values if self.scaler else values.nan_to_num()
-            )
+            readable = values if self.scaler else values.nan_to_num()
+            features = replace(self, may_be_missing=False)(readable)
             return features.masked_fill_(to_device(missing_rows(values)[:, None], device), 0)
-        features = self.stem(
-            self.scaler(values, device) if self.scaler else to_device(values, device)
-        )
-        return (features.flatten(1) - self.centre).div_(self.spread)
+        inputs = self.scaler(values, device) if self.scaler else to_device(values, device)
+        return (self.stem(inputs).flatten(1) - self.centre).div_(self.spread)
 
 
 @dataclass(frozen=True)

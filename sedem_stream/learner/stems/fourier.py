@@ -67,6 +67,5 @@ def constants(
 ) -> tuple[Tensor, Tensor]:
     """Each column's frequencies, and each frequency's bandwidth."""
     bands = torch.from_numpy(np.geomspace(*BANDS, stem.frequencies) / stem.length_scale)
-    return stem.draws(list(map(fingerprint, identities(columns)))).to(device), bands.float().to(
-        device
-    )
+    draws = stem.draws(list(map(fingerprint, identities(columns))))
+    return draws.to(device), bands.float().to(device)

@@ -27,9 +27,8 @@ def gradients(weights: Weights, loss: Callable[[Weights], Tensor]) -> tuple[Weig
     with torch.enable_grad():
         value = loss(weights | leaves)
     found = torch.autograd.grad(value, list(leaves.values()), materialize_grads=True)
-    return {
-        name: grad.contiguous() for name, grad in zip(leaves, found, strict=True)
-    }, value.detach()
+    grads = {name: grad.contiguous() for name, grad in zip(leaves, found, strict=True)}
+    return grads, value.detach()
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -10,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Later, take, to_device, to_host, to_host_later
+from sedem_stream.learner.device import Floats, Ids, to_device, to_host
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights, copied
 from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.stems.cells import BUCKETS
+from sedem_stream.learner.training.kept_cells import KeptCells, Minibatch
 from sedem_stream.learner.training.optimizer import Adam
 
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
@@ -33,45 +32,6 @@ DRAW_POWER = 0.75
 FEWEST_REPEATS, ENOUGH_REPEATS = 6, 96
 # What answers is a moving average of the weights, which moves this share of the way at each update.
 AVERAGING = 0.03
-
-
-@dataclass(frozen=True)
-class KeptCells:
-    """The memory's cells, as far as they hold anything."""
-
-    numbers: Tensor
-    """Without the spare columns."""
-    buckets: Tensor | None
-    """None if no row has a category."""
-
-    @classmethod
-    def of(cls, memory: Memory, expert: Expert) -> "Later[KeptCells]":
-        columns = cast(ColumnNetwork, expert.network).columns
-        cells = memory.codes[:, -2 * columns :]
-        largest = to_host_later(cells.abs().amax(0).view(2, columns))
-
-        def trimmed() -> KeptCells:
-            used = np.flatnonzero(largest().any(0)).max(initial=0) + 1
-            buckets = cells[:, columns : columns + used].long() if largest()[1].any() else None
-            return cls(cells[:, :used].contiguous(), buckets)
-
-        return trimmed
-
-    def minibatch(self, rows: Ids, least_repeats: float) -> tuple[Tensor, Tensor | None]:
-        """Their numbers and buckets, less the categories that are too rare in their column."""
-        if self.buckets is None:
-            return take(self.numbers, rows), None
-        buckets = take(self.buckets, rows)
-        return take(self.numbers, rows), buckets * (
-            self._repeats.gather(0, buckets) >= least_repeats
-        )
-
-    @cached_property
-    def _repeats(self) -> Tensor:
-        """`[BUCKETS, columns]`."""
-        buckets = cast(Tensor, self.buckets)
-        ones = buckets.new_ones(()).expand_as(buckets)
-        return buckets.new_zeros(BUCKETS, buckets.shape[1]).scatter_add_(0, buckets, ones)
 
 
 @dataclass
@@ -120,9 +80,8 @@ class Replay:
             rows = np.append(latest, typical[chances[:-1].searchsorted(draws * chances[-1])])
             shares = len(draws) * drawn_shares + np.bincount(targets[latest], None, len(counts))
             least = FEWEST_REPEATS * (ENOUGH_REPEATS / FEWEST_REPEATS) ** float(draws[0])
-            loss = self._update(
-                weights, cells.minibatch(rows, least), targets[rows], shares, len(typical)
-            )
+            minibatch = cells.minibatch(rows, least)
+            loss = self._update(weights, minibatch, targets[rows], shares, len(typical))
             self.updates += 1
             for name, weight in weights.items():
                 average[name].lerp_(weight, max(AVERAGING, 4 / (self.updates + 3)))
@@ -130,17 +89,12 @@ class Replay:
         return replace(expert, weights=expert.weights | average), loss
 
     def _update(
-        self,
-        weights: Weights,
-        cells: tuple[Tensor, Tensor | None],
-        targets: Ids,
-        shares: Floats,
-        seen: int,
+        self, weights: Weights, cells: Minibatch, targets: Ids, shares: Floats, seen: int
     ) -> Tensor:
-        student, device = self.student, cells[0].device
+        student, device = self.student, cells.numbers.device
         network = cast(ColumnNetwork, student.network)
         inherited = {id: network.read(frozen, *cells) for id, frozen in student.parents.items()}
-        samples = Activations(cells[0], inherited)
+        samples = Activations(cells.numbers, inherited)
         # Adding the minibatch's log prior leaves the head itself without one (Ren et al., 2020).
         prior = to_device(np.log(shares + 1e-9).astype(np.float32), device)
         truths, plain = to_device(targets, device), []
