@@ -117,7 +117,7 @@ def to_device(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
 
 
 def chunk_size(on_cpu: int, device: torch.device) -> int:
-    """Of work that waits for each chunk, and is bounded as a whole. A GPU takes it all at once."""
+    """For work that is bounded as a whole. A GPU takes it at once, with fewer calls and waits."""
     return on_cpu if device.type == "cpu" else 1 << 30
 
 

@@ -3,7 +3,6 @@
 Coates and Ng, "Learning Feature Representations with K-means", 2012.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,13 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.learner.device import chunk_size
 from sedem_stream.learner.stems.pooling import Pooling
 
 # The most patches drawn for each filter to be learned.
 PATCHES_PER_FILTER = 128
 CLUSTERING_ROUNDS = 10
-# Responses computed at a time on a CPU, so that they stay in its second-level cache.
-CPU_CHUNK_VALUES = 300_000
+# Responses computed at a time on a CPU, so that they stay in its cache.
+CPU_CHUNK_VALUES = 1_250_000
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class FilterBank:
     @classmethod
     def fit(cls, maps: Tensor, plan: FilterPlan, generator: torch.Generator) -> Self:
         """Learn from `[rows, channels, height, width]`, which must not be flat throughout."""
-        windows = _windows(maps, plan.side).permute(3, 4, 5, 0, 1, 2)
+        windows = maps.unfold(2, plan.side, 1).unfold(3, plan.side, 1).movedim(1, 5)
         wanted = min(PATCHES_PER_FILTER * plan.count, 2 * windows.shape[:3].numel())
         wanted = max(wanted, plan.count)
         places = [torch.randint(n, (2 * wanted,), generator=generator) for n in windows.shape[:3]]
@@ -73,28 +73,33 @@ class FilterBank:
 
     def __call__(self, maps: Tensor, pooling: Pooling) -> Tensor:
         """Pooled, rectified responses at unit contrast: `[rows, cells, cells, count]`."""
-        side, _, _, count = self.weights.shape
-        rows, _, height, width = maps.shape
-        grid = (height - side + 1, width - side + 1, count)
-        if maps.is_cpu and rows > (chunk := max(CPU_CHUNK_VALUES // math.prod(grid), 1)):
-            return torch.cat([self(part, pooling) for part in maps.split(chunk)])
-        # With so few channels, one product beats a library convolution, most of all on one image.
-        filters = self.weights.view(-1, count)
-        patches = _windows(maps, side).reshape(filters.shape[0], -1)
         if self.centred:
-            patches -= patches.mean(0)
-        responses = patches.T @ filters
-        gains = patches.square_().sum(0).add_(self.energy_floor).rsqrt_().unsqueeze(1)
-        torch.addcmul(self.bias, responses, gains, out=responses)
-        return pooling(responses.relu_().view(rows, *grid))
+            # The filters ignore brightness, and without it the sums lose less to rounding.
+            maps = maps - maps.mean((1, 2, 3), keepdim=True)
+        gains = self._energies(maps).add_(self.energy_floor).rsqrt_()[..., None]
+        maps, filters = (
+            each.to(memory_format=torch.channels_last)
+            for each in (maps, self.weights.permute(3, 2, 0, 1))
+        )
+        values = gains[0].numel() * len(filters)
+        chunk, pooled = chunk_size(max(CPU_CHUNK_VALUES // values, 1), maps.device), []
+        for part, own_gains in zip(maps.split(chunk), gains.split(chunk), strict=True):
+            responses = F.conv2d(part, filters).movedim(1, 3)
+            torch.addcmul(self.bias, responses, own_gains, out=responses)
+            pooled.append(pooling(responses.relu_()))
+        return torch.cat(pooled)
 
+    def _energies(self, maps: Tensor) -> Tensor:
+        """`[rows, down, across]`: each patch's squared length, once it is centred."""
+        side, _, channels, _ = self.weights.shape
 
-def _windows(maps: Tensor, side: int) -> Tensor:
-    """A view of every patch, in the order that copies fastest.
+        def totals(values: Tensor) -> Tensor:
+            return values.sum(1).unfold(1, side, 1).sum(3).unfold(2, side, 1).sum(3)
 
-    `[side, side, channels, rows, down, across]`
-    """
-    return maps.unfold(2, side, 1).unfold(3, side, 1).permute(4, 5, 1, 0, 2, 3)
+        energies = totals(maps.square())
+        if self.centred:
+            energies.sub_(totals(maps).square_() / (side * side * channels)).clamp_(min=0)
+        return energies
 
 
 def _cluster_directions(points: Tensor, count: int) -> Tensor:
