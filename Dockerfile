@@ -25,6 +25,9 @@ ENV PATH=/opt/sedem/bin:$PATH \
     SEDEM_METRICS_LISTEN=0.0.0.0:9464 \
     SEDEM_DATA_DIR=/data \
     SEDEM_LOG_FORMAT=json
+# On another kind of CPU, the daemon compiles its kernels again when it starts.
+ENV NUMBA_CACHE_DIR=/home/sedem/kernels
+RUN python -m sedem_stream.learner.fused.warmup
 VOLUME /data
 # 8080 is for HTTP and the console, which are off until SEDEM_HTTP_LISTEN=0.0.0.0:8080.
 EXPOSE 50051 9464 8080

@@ -22,7 +22,9 @@ demo: $(VENV)/.runtime  ## Watch a daemon learn; ARGS="--data mnist" picks the d
 test: install s3-server $(CLIENTS)/.installed
 	no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
+# Compiles the kernels once, or the first tests to start daemons would each do it.
 install: $(VENV)/.installed
+	$(BIN)/python -m sedem_stream.learner.fused.warmup
 
 s3-server: $(S3)/.installed
 

@@ -131,9 +131,8 @@ class SedemClassifier(base.MiniBatchClassifier):
         rows = [{str(n): v for n, v in x.items() if str(n) in self._features} for x in xs]
         for part in _parts(xs, len(rows)):
             answers = self._learner.snapshot().predict(rows[part], top_k=len(self._labels))
-            np.put_along_axis(
-                result[part], np.array(answers.top_labels), answers.top_probabilities, 1
-            )
+            places = np.arange(len(answers.labels))[:, None]
+            result[part][places, answers.top_labels] = answers.top_probabilities
         for number, tally in self._tallies.items():
             result[:, number] *= tally.weight / tally.learned
         result /= result.sum(1, keepdims=True)

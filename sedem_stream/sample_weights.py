@@ -30,6 +30,8 @@ class Tally(NamedTuple):
 
 def checked_weights(w: ArrayLike, rows: int) -> list[float]:
     """One for each row, from one for all or one for each."""
+    if isinstance(w, float) and 0 <= w < np.inf:
+        return [w] * rows
     try:
         weights = np.broadcast_to(np.asarray(w, float), rows)
     except (TypeError, ValueError):

@@ -14,6 +14,8 @@ from sedem_client.batch import Array, Batch, Content, MalformedBatch, Photos, Ta
 from sedem_client.dates import date_cells
 from sedem_client.results import Label
 
+_NUMBERS = int | Real | np.bool_
+
 
 class TooManyCells(MalformedBatch):
     """A table is past the caller's limit."""
@@ -69,7 +71,7 @@ def as_table(
             elif isinstance(cell, str) and not isinstance(cell, Text):
                 if cell:
                     coded[place] = codes.setdefault(cell, len(codes))
-            elif isinstance(cell, int | Real | np.bool_):
+            elif isinstance(cell, _NUMBERS):
                 numbers[place] = _number(cell)
             elif (content := _content(cell, columns[place], row)) is not None:
                 contents[place][row] = content

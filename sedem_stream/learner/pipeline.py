@@ -136,13 +136,12 @@ class Pipeline:
         if held := list(self.drift.held_back(self.mixture.table.known).values()):
             latest = [replace(batcher.encoded(waiting), inputs={})] if waiting else []
             waiting = Rows.joined(held + latest)
-        is_calm = not (waiting and self.drift.suspects_any(waiting.labels))
         # Steps are long only once the model is past its first samples.
         fresh, recalibration = min(len(waiting or ()), batcher.settings.step_size), None
         if evaluator.weighting and fresh > MUCH * len(self.mixture.memory or ()):
             recalibration = Recalibration(evaluator.cases(), evaluator.weighting)
         fitted = batcher.schema, batcher.encoder, self.ensemble, evaluator.calibration
-        return InferenceModel(*fitted, waiting, recalibration, sum(map(len, held)), is_calm)
+        return InferenceModel(*fitted, waiting, recalibration, sum(map(len, held)), self.calm > 0)
 
     def _advance(self, rows: Rows, now: int) -> int:
         """One step, and what falls due after it. Returns how many of `rows` it took."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sedem_client.batch import Batch
-from sedem_client.results import Label, Prediction, Reason, Status
+from sedem_client.results import Label, Prediction, Reason, Similar, Status
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.device import (
@@ -24,6 +24,7 @@ from sedem_stream.learner.evaluation import triage
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.inference.ensemble import Answers
 from sedem_stream.learner.inference.explanation import Explanation, explain
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.reasons import similar_samples, weightiest_columns
@@ -31,10 +32,15 @@ from sedem_stream.learner.inputs import Schema, read_batch
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import Encoder
 
+if TYPE_CHECKING:
+    from sedem_stream.learner.fused.model import FusedModel
+
 State = tuple[Settings, Statistics, InferenceModel | None]
 
 # Rows decoded and answered at a time: it bounds the working memory of a large request.
 CHUNK = 256
+# Past this many rows, the plain path's matrix products are as quick, and can use several cores.
+FUSED_ROWS = 64
 # Each cell of a row is left out in turn to find its reasons.
 MOST_CELLS_EXPLAINED = 1 << 16
 
@@ -159,7 +165,6 @@ class Snapshot:
         inputs, features = self._encode(batch, first_row=0)
         return Encoded(batch, inputs, encoder, features)
 
-    @torch.inference_mode()
     def predict(
         self,
         x: Any,
@@ -181,26 +186,26 @@ class Snapshot:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
         if min(similar, reasons) < 0:
             raise InvalidInput("similar and reasons must be at least 0")
-        model, log_prior, parts, nearest = self._ready(), self._log_prior(prior), [], []
-        with self._reading():
-            calibration = model.calibration
-            for samples in self._chunks(x, first_row):
-                parts.append(model.ensemble.answer(samples, calibration, log_prior, top_k))
-                if similar:
-                    nearest += similar_samples(model.ensemble, samples, similar, self.labels)
-            columns = self._reasons(self.accept(x), reasons, log_prior) if reasons else []
-        labels, probabilities, experts, novelty = map(np.concatenate, zip(*parts, strict=True))
+        model, log_prior, batch = self._ready(), self._log_prior(prior), self.accept(x)
+        if len(batch) <= FUSED_ROWS and (fused := self._fused) and fused.can_rank(log_prior, top_k):
+            with full_precision(self.device):
+                features = fused.encode(model.schema.read(batch, self.settings, first_row))
+                nearest = self._similar(torch.from_numpy(features), similar) if similar else []
+            answers = fused.answer(features, log_prior, top_k)
+        else:
+            answers, nearest = self._answer(batch, log_prior, top_k, similar, first_row)
+        labels, probabilities, experts, novelty = answers
         top_labels = [[self._statistics.labels[label] for label in row] for row in labels.tolist()]
         return Prediction(
             labels=[row[0] for row in top_labels],
             confidences=probabilities[:, 0].copy(),
             experts=experts,
             novelty=novelty,
-            unknown=novelty > calibration.threshold(false_alarm_rate),
+            unknown=novelty > model.calibration.threshold(false_alarm_rate),
             top_labels=top_labels,
             top_probabilities=probabilities,
             similar=nearest,
-            reasons=columns,
+            reasons=self._reasons(batch, reasons, log_prior) if reasons else [],
         )
 
     @torch.inference_mode()
@@ -221,6 +226,33 @@ class Snapshot:
         with self._reading():
             return explain(self._ready().ensemble.router, self._chunks(x), self._statistics.labels)
 
+    @cached_property
+    def _fused(self) -> "FusedModel | None":
+        """The quicker way to answer a few samples, if there is one for this model."""
+        if self.device.type != "cpu":
+            return None
+        # Only now, since importing Numba takes a while.
+        from sedem_stream.learner.fused.model import FusedModel
+
+        with self._reading():
+            return FusedModel.of(self._ready())
+
+    @torch.inference_mode()
+    def _answer(
+        self, batch: Batch, log_prior: Floats | None, top_k: int, similar: int, first_row: int
+    ) -> tuple[Answers, list[list[Similar]]]:
+        """By the plain path."""
+        model, parts, nearest = self._ready(), [], []
+        with self._reading():
+            for samples in self._chunks(batch, first_row):
+                parts.append(model.ensemble.answer(samples, model.calibration, log_prior, top_k))
+                nearest += self._similar(samples.features, similar) if similar else []
+        return Answers(*map(np.concatenate, zip(*parts, strict=True))), nearest
+
+    def _similar(self, features: Tensor, count: int) -> list[list[Similar]]:
+        return similar_samples(self._ready().ensemble, Activations(features), count, self.labels)
+
+    @torch.inference_mode()
     def _reasons(self, batch: Batch, count: int, log_prior: Floats | None) -> list[list[Reason]]:
         model = self._ready()
         if (cells := len(batch) * len(model.schema.columns)) > MOST_CELLS_EXPLAINED:
@@ -230,9 +262,9 @@ class Snapshot:
 
         def logits(rows: list[dict[str, Any]]) -> Floats:
             answer, chunks = model.ensemble.logits, self._chunks(rows)
-            return np.concatenate(
-                [answer(each, model.calibration, log_prior)[0] for each in chunks]
-            )
+            with self._reading():
+                parts = [answer(each, model.calibration, log_prior)[0] for each in chunks]
+            return np.concatenate(parts)
 
         rows = (batch.row(row) if cells else None for row in range(len(batch)))
         return [weightiest_columns(r, count, logits) if isinstance(r, dict) else [] for r in rows]
@@ -247,11 +279,15 @@ class Snapshot:
             case "equal":
                 return np.zeros(1, np.float32)
             case "observed":
-                counts = [self._statistics.counts[label] for label in model.table.known.tolist()]
-                return np.log(counts, dtype=np.float32)
+                return self._log_counts
             case "recent":
                 return None
         raise InvalidInput(f"prior must be equal, observed or recent, not {str(asked)[:80]!r}")
+
+    @cached_property
+    def _log_counts(self) -> Floats:
+        known = self._ready().table.known.tolist()
+        return np.log([self._statistics.counts[label] for label in known], dtype=np.float32)
 
     def _chunks(self, x: Any, first_row: int = 0) -> Iterator[Activations]:
         batch = self.accept(x)

@@ -22,10 +22,10 @@ def split_stream(data: Dataset) -> tuple[Samples, Labels]:
 
 
 @contextmanager
-def durable_daemon(device: torch.device) -> Iterator[DaemonProcess]:
+def durable_daemon(device: torch.device, *options: object) -> Iterator[DaemonProcess]:
     with (
         TemporaryDirectory(prefix="sedem-speed-") as folder,
-        DaemonProcess("--data-dir", folder, "--device", device) as daemon,
+        DaemonProcess("--data-dir", folder, "--device", device, *options) as daemon,
     ):
         yield daemon
 

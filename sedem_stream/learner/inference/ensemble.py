@@ -81,7 +81,7 @@ class Ensemble:
 
     def look_up(self, samples: Activations, *, is_kept: bool = False) -> Lookup:
         head, votes = None, None
-        if self.has_network and not is_kept and np.count_nonzero(self.say) > 1:
+        if self.has_network and not is_kept and np.count_nonzero(self._say) > 1:
             head = to_host_later(self.router.table.newest.logits(samples))
         indexes = [index for index in self.indexes if len(index.memory)]
         if sum(len(index.memory) for index in indexes) > is_kept:
@@ -131,12 +131,12 @@ class Ensemble:
             evidence[..., NETWORK] = self._network_correction(lookup.head(), routed)
         if lookup.votes:
             votes = lookup.votes()
-            cells = self.places[votes.components] + routed.shape[1] * np.c_[: len(routed)]
+            cells = self._places[votes.components] + routed.shape[1] * np.c_[: len(routed)]
             for source, values in zip((NEIGHBOURS, COPIES, NEAR_COPIES), votes[1:], strict=True):
                 totals = np.bincount(cells.ravel(), values.ravel(), routed.size)
                 evidence[..., source] = totals.reshape(routed.shape)
             # A label with few samples is outvoted by numbers, so the expert casts its votes.
-            proxies = softmax(routed) * self.scarcity
+            proxies = softmax(routed) * self._scarcity
             evidence[..., NEIGHBOURS] *= 1 - proxies.sum(1, keepdims=True)
             evidence[..., NEIGHBOURS] += proxies
             # So that a correction holds however sure the expert is of its own answer.
@@ -182,7 +182,7 @@ class Ensemble:
 
     def _network_correction(self, head: Floats, routed: Floats) -> Floats:
         """What turns `routed` into the network's logits, among the labels that it knows well."""
-        table, say = self.router.table, self.say
+        table, say = self.router.table, self._say
         by_component = np.full((len(head), len(table.labels)), -1e4, np.float32)
         by_component[:, table.newest.slots] = head
         logits = _softened(table.by_label.reduce(np.maximum, by_component))
@@ -210,21 +210,21 @@ class Ensemble:
         return np.eye(self.field_count + 1)[np.append(np.zeros(SOURCES, int), own)]
 
     @cached_property
-    def say(self) -> Floats:
+    def _say(self) -> Floats:
         kept = self._kept(self.indexes[0])
         return ((kept - FIRST_SAY) / (FULL_SAY - FIRST_SAY)).clip(0, 1).astype(np.float32)
 
     @cached_property
-    def scarcity(self) -> Floats:
+    def _scarcity(self) -> Floats:
         kept = np.sum([self._kept(index) for index in self.indexes], 0)
         return (1 - kept / (SCARCE * kept.max())).clip(0, 1).astype(np.float32)
 
     def _kept(self, index: Index) -> Floats:
         """Its samples of each known label."""
-        return np.bincount(self.places[: len(index.counts)], index.counts, len(self.counts))
+        return np.bincount(self._places[: len(index.counts)], index.counts, len(self.counts))
 
     @cached_property
-    def places(self) -> Ids:
+    def _places(self) -> Ids:
         """Each component's label, as a place among the known ones."""
         return self.router.table.known.searchsorted(self.router.table.labels)
 

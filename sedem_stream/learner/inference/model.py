@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.learner.device import Ids
 from sedem_stream.learner.evaluation.fitting import Cases, fit_calibration
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
@@ -49,7 +49,7 @@ class InferenceModel:
     held: int = 0
     """The first so many waiting samples have had their step, and wait for a verdict of drift."""
     is_calm: bool = False
-    """Whether no waiting sample's label may be drifting."""
+    """Whether no label of the last step was new, or may have been drifting."""
 
     @cached_property
     def table(self) -> ComponentTable:
@@ -112,8 +112,9 @@ class InferenceModel:
     def _waiting_components(self) -> Ids:
         assert self.waiting
         table, labels = self.table, self.waiting.labels
-        elbos: Floats = np.zeros((len(labels), 0))
+        places, groups = table.known.searchsorted(labels), table.by_label
         # Scoring is dear, and needed only to choose among the looks of one label.
-        if table.by_label.sizes[table.known.searchsorted(labels)].max() > 1:
-            elbos = self.committed.router.score(Activations(self._features)).elbos
+        if groups.sizes[places].max() == 1:
+            return groups.members[groups.starts[places]]
+        elbos = self.committed.router.score(Activations(self._features)).elbos
         return table.best_own(labels, elbos)

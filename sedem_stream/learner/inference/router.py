@@ -52,7 +52,7 @@ class Router:
         if places is None:
             places = table.by_owner.reduce(np.add, softmax(scores.elbos)).argmax(1)
         own = table.owners == table.by_owner.keys[places, None]
-        by_elbo, by_recency, by_head, rescaling = self.weights[:, places, None]
+        by_elbo, by_recency, by_head, rescaling = self._weights[:, places, None]
 
         evidence = np.zeros((3, *own.shape), np.float32)
         evidence[:2] = _relative(scores)
@@ -93,12 +93,16 @@ class Router:
         return filled
 
     @cached_property
-    def weights(self) -> Floats:
-        """`[4, serving experts]`: each one's blend, and a factor for its logits."""
-        blends = np.array([expert.blend.weights for expert in self.table.serving], np.float32).T
-        # Each expert fits its weights among its own labels. One calibration needs one scale.
-        rescaling = (blends[0].mean() / blends[0]).clip(1 / MOST_RESCALING, MOST_RESCALING)
-        return np.concatenate([blends, rescaling[None]])
+    def _weights(self) -> Floats:
+        return blend_weights(self.table)
+
+
+def blend_weights(table: ComponentTable) -> Floats:
+    """`[4, serving experts]`: each one's blend, and a factor for its logits."""
+    blends = np.array([expert.blend.weights for expert in table.serving], np.float32).T
+    # Each expert fits its weights among its own labels. One calibration needs one scale.
+    rescaling = (blends[0].mean() / blends[0]).clip(1 / MOST_RESCALING, MOST_RESCALING)
+    return np.concatenate([blends, rescaling[None]])
 
 
 def _relative(scores: Scores) -> tuple[Floats, Floats]:

@@ -72,13 +72,12 @@ class TableLayout(Layout):
         cells[:, places, NUMBER] = field.numbers
         if count := len(field.categories):
             rows, columns = np.nonzero(field.codes != NO_CATEGORY)
-            keys = places[columns] * count + field.codes[rows, columns]
-            distinct, which = np.unique(keys, return_inverse=True)
-            fingerprints = [
-                fingerprint(self._identities[key // count], field.categories[key % count])
-                for key in distinct.tolist()
-            ]
-            cells[rows, places[columns], CATEGORY] = np.take(fingerprints, which)
+            keys = (places[columns] * count + field.codes[rows, columns]).tolist()
+            fingerprints = {
+                key: fingerprint(self._identities[key // count], field.categories[key % count])
+                for key in set(keys)
+            }
+            cells[rows, places[columns], CATEGORY] = list(map(fingerprints.__getitem__, keys))
         return torch.from_numpy(cells)
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:

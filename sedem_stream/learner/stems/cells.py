@@ -3,8 +3,8 @@
 Each of a fixed number of columns has two values: its scaled number, and its category's bucket.
 """
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.learner.stems.scaling import ScaledCells
@@ -20,12 +20,15 @@ def room_for(columns: int) -> int:
 
 
 def joined_cells(cells: ScaledCells, columns: int) -> Tensor:
-    """`[rows, 2 * columns]`."""
-    buckets = torch.zeros_like(cells.numbers)
+    """`[rows, 2 * columns]`, on the host."""
+    numbers = cells.numbers.numpy()[:, :columns]
+    joined = np.zeros((len(numbers), 2, columns), np.float32)
+    joined[:, 0, : numbers.shape[1]] = numbers
     if cells.categories is not None:
-        buckets = (cells.categories % (BUCKETS - 1) + 1).nan_to_num(0).float()
-    padding = 0, columns - cells.numbers.shape[1]
-    return torch.cat([F.pad(cells.numbers, padding), F.pad(buckets, padding)], 1)
+        keys = cells.categories.numpy()[:, :columns]
+        buckets = np.fmax(keys, 0).astype(np.int64) % (BUCKETS - 1) + 1
+        joined[:, 1, : keys.shape[1]] = buckets * ~np.isnan(keys)
+    return torch.from_numpy(joined.reshape(len(numbers), 2 * columns))
 
 
 def split_cells(features: Tensor, columns: int) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,8 @@
 """From checked inputs to features: each field through its stem, with the output standardised."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import Any, Self
 
 import torch
@@ -114,7 +116,7 @@ class Encoder:
     def unreadable(self, inputs: dict[str, Tensor]) -> Mask:
         """The rows that a scaler can read only in part until it has adapted to them."""
         masks = [scaler.unreadable(inputs[name]) for name, scaler in self.scalers.items()]
-        return torch.stack(masks).any(0).numpy()
+        return reduce(or_, masks)
 
     def adapted(self, inputs: dict[str, Tensor]) -> "Encoder":
         return self.with_scalers(

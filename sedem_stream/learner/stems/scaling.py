@@ -6,13 +6,16 @@ It works on the host. Cells are few and come from there, and their values decide
 import math
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import CPU, to_device
+from sedem_stream.learner.device import CPU, Floats, Mask, to_device
+
+Cells = TypeVar("Cells", Tensor, Floats)
 
 # A table's cells are `[rows, columns, 2]`, and a vector's `[rows, columns]`.
 NUMBER, CATEGORY = 0, 1
@@ -24,6 +27,7 @@ TRIMMED = 0.1
 TO_STANDARD_DEVIATION = 1.5
 # Scaled values are linear up to about here and logarithmic beyond, which tames skewed columns.
 LINEAR_RANGE = 4.0
+LARGEST = float(np.finfo(np.float64).max)
 # A running number rises in each of at least so many rows, by at most this much on average.
 RUNNING_ROWS, RUNNING_STEP = 32, 4
 
@@ -72,8 +76,11 @@ class ColumnScaler:
         return list(compress(self.columns, (~self.centres.isnan()).tolist()))
 
     def __call__(self, cells: Tensor, device: torch.device = CPU) -> ScaledCells:
-        scaled = ((numbers_in(cells) - self.centres) / self.scales).nan_to_num()
-        numbers = to_device((LINEAR_RANGE * (scaled / LINEAR_RANGE).asinh()).float(), device)
+        # In NumPy, which costs a single row a third as much.
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = (numbers_in(cells.numpy()) - self.centres.numpy()) / self.scales.numpy()
+        scaled = np.where(np.isnan(scaled), 0, scaled).clip(-LARGEST, LARGEST) / LINEAR_RANGE
+        numbers = to_device((LINEAR_RANGE * np.arcsinh(scaled)).astype(np.float32), device)
         return ScaledCells(self.columns, numbers, cells[..., CATEGORY] if cells.ndim == 3 else None)
 
     def adapted(self, cells: Tensor) -> Self:
@@ -88,10 +95,10 @@ class ColumnScaler:
         seen_first = stacked.isnan().argsort(dim=0, stable=True)[:DEVIATIONS]
         return replace(self, centres=centres, deviations=stacked.gather(0, seen_first))
 
-    def unreadable(self, cells: Tensor) -> Tensor:
+    def unreadable(self, cells: Tensor) -> Mask:
         """The rows in which a column varies that has no scale yet."""
-        numbers = numbers_in(cells)
-        return ((numbers != self.centres) & ~numbers.isnan() & self.scales.isnan()).any(1)
+        numbers, is_unscaled = numbers_in(cells.numpy()), np.isnan(self.scales.numpy())
+        return ((numbers != self.centres.numpy()) & ~np.isnan(numbers) & is_unscaled).any(1)
 
     def widened(self, columns: tuple[str, ...]) -> Self:
         padding = (0, len(columns) - len(self.centres))
@@ -113,5 +120,5 @@ def with_missing_columns(cells: Tensor, columns: int) -> Tensor:
     return F.pad(cells, (0, 0, 0, columns - cells.shape[1]), value=math.nan)
 
 
-def numbers_in(cells: Tensor) -> Tensor:
+def numbers_in(cells: Cells) -> Cells:
     return cells[..., NUMBER] if cells.ndim == 3 else cells

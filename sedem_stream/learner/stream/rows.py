@@ -36,6 +36,9 @@ class Rows:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | Ids) -> "Rows":
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+            return self
+
         def select(values: Tensor) -> Tensor:
             return values[rows] if isinstance(rows, slice) else take(values, rows)
 

@@ -4,8 +4,6 @@ A step has a fixed cost, and the model is blind within one. So steps are short w
 changing, and lengthen once the stream is calm.
 """
 
-import numpy as np
-
 from sedem_stream.learner.device import Ids
 from sedem_stream.learner.settings import Settings
 
@@ -23,5 +21,6 @@ def step_length(upcoming: Ids, known: Ids, calm: int, settings: Settings) -> int
     if length <= settings.step_size:
         return settings.step_size
     # A new label ends a long step, and begins a short one.
-    strangers = np.flatnonzero(~np.isin(upcoming[:length], known))
+    labels = upcoming[:length]
+    strangers = (known.searchsorted(labels) == known.searchsorted(labels, "right")).nonzero()[0]
     return (int(strangers[0]) or settings.step_size) if len(strangers) else length

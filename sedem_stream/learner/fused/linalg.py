@@ -1,0 +1,154 @@
+"""Products and solves for one sample, in float32.
+
+Each takes four rows at a time, which share their loads and the cost of starting a vector loop.
+"""
+
+import numpy as np
+
+from sedem_stream.learner.device import Floats
+from sedem_stream.learner.fused.compiler import kernel
+
+ZERO = np.float32(0)
+# Conjugate gradients stop once the squared residual has fallen to this share.
+SOLVED = 1e-11
+
+
+@kernel
+def zeros(length: int) -> Floats:
+    return np.zeros(length, np.float32)
+
+
+@kernel
+def zero_matrix(rows: int, columns: int) -> Floats:
+    return zeros(rows * columns).reshape(rows, columns)
+
+
+@kernel
+def dot(a: Floats, b: Floats) -> float:
+    total = ZERO
+    for at in range(len(a)):
+        total += a[at] * b[at]
+    return total
+
+
+@kernel
+def squared_distance(a: Floats, b: Floats) -> float:
+    total = ZERO
+    for at in range(len(a)):
+        total += (a[at] - b[at]) * (a[at] - b[at])
+    return total
+
+
+@kernel
+def subtract(a: Floats, b: Floats, out: Floats) -> None:
+    for at in range(len(out)):
+        out[at] = a[at] - b[at]
+
+
+@kernel
+def product(matrix: Floats, vector: Floats) -> Floats:
+    """`matrix @ vector`."""
+    out = zeros(len(matrix) + 3)
+    for row in range(0, len(matrix), 4):
+        _four_dots(matrix, row, vector, out)
+    return out[: len(matrix)]
+
+
+@kernel
+def add_product(out: Floats, vector: Floats, matrix: Floats) -> None:
+    """`out += vector @ matrix`."""
+    last = len(matrix) - 1
+    for row in range(0, last + 1, 4):
+        a, b, c, d = _four_rows(matrix, row)
+        p = vector[row]
+        q = vector[row + 1] if row + 1 <= last else ZERO
+        r = vector[row + 2] if row + 2 <= last else ZERO
+        s = vector[row + 3] if row + 3 <= last else ZERO
+        for at in range(len(out)):
+            out[at] += p * a[at] + q * b[at] + r * c[at] + s * d[at]
+
+
+@kernel
+def gram(rows: Floats) -> Floats:
+    """`rows @ rows.T`."""
+    count = len(rows)
+    out = zero_matrix(count, count)
+    for i in range(0, count, 4):
+        a, b, c, d = _four_rows(rows, i)
+        for j in range(0, min(i + 4, count), 4):
+            e, f, g, h = _four_rows(rows, j)
+            ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = ZERO
+            for at in range(len(a)):
+                p, q, r, s, t, u, v, w = a[at], b[at], c[at], d[at], e[at], f[at], g[at], h[at]
+                ae, af, ag, ah = ae + p * t, af + p * u, ag + p * v, ah + p * w
+                be, bf, bg, bh = be + q * t, bf + q * u, bg + q * v, bh + q * w
+                ce, cf, cg, ch = ce + r * t, cf + r * u, cg + r * v, ch + r * w
+                de, df, dg, dh = de + s * t, df + s * u, dg + s * v, dh + s * w
+            block = ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh
+            for down in range(min(4, count - i)):
+                for across in range(min(4, count - j)):
+                    out[i + down, j + across] = out[j + across, i + down] = block[4 * down + across]
+    return out
+
+
+@kernel
+def whiten(vector: Floats, factor: Floats) -> Floats:
+    """Solve with a lower triangular `factor`. One with no rows stands for the identity."""
+    if not len(factor):
+        return vector
+    out = zeros(len(factor) + 3)
+    for first in range(0, len(factor), 4):
+        _four_dots(factor, first, out[:first], out)
+        for row in range(first, min(first + 4, len(factor))):
+            rest = vector[row] - out[row]
+            for column in range(first, row):
+                rest -= factor[row, column] * out[column]
+            out[row] = rest / factor[row, row]
+    return out[: len(factor)]
+
+
+@kernel
+def cholesky(matrix: Floats) -> Floats:
+    factor = zero_matrix(len(matrix), len(matrix))
+    for row in range(len(matrix)):
+        for column in range(row + 1):
+            rest = matrix[row, column] - dot(factor[row, :column], factor[column, :column])
+            factor[row, column] = np.sqrt(rest) if row == column else rest / factor[column, column]
+    return factor
+
+
+@kernel
+def solve(matrix: Floats, vector: Floats) -> Floats:
+    """By conjugate gradients, which suit a kernel matrix: few of its eigenvalues stand out."""
+    solution, residual, direction = zeros(len(vector)), vector.copy(), vector.copy()
+    squared = first = dot(residual, residual)
+    for _ in range(4 * len(vector)):
+        if squared <= SOLVED * first:
+            break
+        image = product(matrix, direction)
+        step = squared / dot(direction, image)
+        for at in range(len(vector)):
+            solution[at] += step * direction[at]
+            residual[at] -= step * image[at]
+        earlier, squared = squared, dot(residual, residual)
+        for at in range(len(vector)):
+            direction[at] = residual[at] + squared / earlier * direction[at]
+    return solution
+
+
+@kernel
+def _four_rows(matrix: Floats, first: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Past its end, the last one again."""
+    last = len(matrix) - 1
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return matrix[first], matrix[second], matrix[third], matrix[fourth]
+
+
+@kernel
+def _four_dots(matrix: Floats, first: int, vector: Floats, out: Floats) -> None:
+    a, b, c, d = _four_rows(matrix, first)
+    p = q = r = s = ZERO
+    for at in range(len(vector)):
+        value = vector[at]
+        p, q, r, s = p + a[at] * value, q + b[at] * value, r + c[at] * value, s + d[at] * value
+    out[first], out[first + 1], out[first + 2], out[first + 3] = p, q, r, s

@@ -1,0 +1,77 @@
+"""A snapshot's tensors, arranged once as the arguments of the kernels."""
+
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from sedem_stream.learner.device import Floats
+from sedem_stream.learner.experts.column_network import ColumnNetwork
+from sedem_stream.learner.experts.networks import Mlp
+from sedem_stream.learner.fused import ensemble, neighbours, recent, routing, shortlist, stems
+from sedem_stream.learner.fused.compiler import floats
+from sedem_stream.learner.inference.ensemble import Answers
+from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.selectors.decoders import Decoders
+
+# Further down a shortlist, a label that is not on it could belong.
+MOST_RANKED = 16
+
+
+class FusedModel:
+    """It keeps the plain model, whose tensors the kernels know only by their addresses."""
+
+    def __init__(self, model: InferenceModel, decoders: Decoders) -> None:
+        self._model, self._table = model, model.ensemble.router.table
+        assert len(decoders.centres.counts) == len(self._table.labels)
+        indexes, waiting = model.ensemble.indexes, neighbours.NONE_WAITING
+        for index in indexes[1:]:
+            waiting = neighbours.Waiting(floats(index.memory.codes), index.memory.components)
+        self._parts = (
+            routing.gaussians_of(decoders),
+            routing.experts_of(self._table),
+            shortlist.labels_of(self._table),
+            shortlist.means_of(decoders),
+            *(neighbours.memory_of(indexes[0]) if indexes else neighbours.no_memory()),
+            waiting,
+        )
+        self._latest: recent.Latest | None = None
+        self._trust_in_copies = 1.0
+
+    @classmethod
+    def of(cls, model: InferenceModel) -> Self | None:
+        """None for the paper's networks or selector, and for rows with several fields."""
+        network, decoders = model.table.newest.network, model.ensemble.router.scorer.gaussians
+        is_known = len(model.encoder.fields) == 1 and type(network) in (Mlp, ColumnNetwork)
+        return cls(model, decoders) if decoders and is_known else None
+
+    def can_rank(self, log_prior: Floats | None, top_k: int) -> bool:
+        """A shortlist knows nothing of the latest rows, which stand in for a missing prior."""
+        are_all_scored = len(self._table.known) <= shortlist.ALL_SCORED
+        return are_all_scored or (top_k <= MOST_RANKED and log_prior is not None)
+
+    def encode(self, inputs: dict[str, Tensor]) -> Floats:
+        return stems.encode(self._model.encoder, inputs)
+
+    def answer(self, features: Floats, log_prior: Floats | None, top_k: int) -> Answers:
+        """As `Ensemble.answer`."""
+        plain, fitted, known = self._model.ensemble, self._model.calibration, self._table.known
+        latest, sources = recent.NO_LATEST, fitted.weights
+        if log_prior is None:
+            assert plain.latest
+            latest = self._latest = self._latest or recent.latest_of(plain.latest, known)
+            log_prior, sources = np.zeros(1, np.float32), fitted.recent_weights
+        weights = ensemble.Weights(float(fitted.sharpness), float(fitted.power), floats(sources))
+
+        def answered(trust_in_copies: float) -> ensemble.Answers:
+            asked = log_prior, trust_in_copies, min(top_k, len(known))
+            return ensemble.answer(features, *self._parts, latest, weights, *asked)
+
+        found = answered(assumed := self._trust_in_copies)
+        if found.has_copies:
+            # It takes a pass over the whole memory, which most snapshots never need.
+            fullest = max(plain.indexes, key=lambda index: len(index.memory))
+            self._trust_in_copies = trust = fullest.trust_in_copies
+            found = found if trust == assumed else answered(trust)
+        experts = self._table.by_owner.keys[found.experts]
+        return Answers(known[found.labels], found.probabilities, experts, found.novelty)

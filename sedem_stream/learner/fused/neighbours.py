@@ -1,0 +1,203 @@
+"""The codings of `memory/codes.py`, and the votes of `memory/neighbours.py`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sedem_stream.learner.device import CPU, Floats, Ids, Mask
+from sedem_stream.learner.fused.compiler import floats, kernel, once_for_each
+from sedem_stream.learner.fused.linalg import (
+    add_product,
+    gram,
+    solve,
+    squared_distance,
+    subtract,
+    zero_matrix,
+    zeros,
+)
+from sedem_stream.learner.fused.search import Rounded, possibly_nearest, rounded, smallest
+from sedem_stream.learner.memory.codes import (
+    CATEGORY_WIDTH,
+    CellCoding,
+    FeatureCoding,
+    random_matrix,
+)
+from sedem_stream.learner.memory.neighbours import (
+    COPY_CANDIDATES,
+    COPY_SHARE,
+    EARLIER_COPY,
+    NEAR_COPY_SHARE,
+    RIDGE,
+    SHARPNESS,
+    TINY,
+    Index,
+)
+from sedem_stream.learner.stems.cells import BUCKETS
+
+_NO_ROWS = np.zeros((0, 0), np.float32)
+
+
+class Coding(NamedTuple):
+    projection: Floats
+    """Of wide features to their codes; or of a table's buckets to their vectors."""
+    importance: Floats
+    """Of each column; empty for anything but a table."""
+    neighbours: int
+
+
+class Kept(NamedTuple):
+    """The samples of the memory."""
+
+    codes: Floats
+    points: Floats
+    rounded: Rounded
+    components: Ids
+    is_typical: Mask
+    counts: Ids
+    """Of each component, up to the last that has any."""
+
+
+class Waiting(NamedTuple):
+    """Those that wait for their step. They are few, and change with every snapshot."""
+
+    codes: Floats
+    components: Ids
+
+
+class Votes(NamedTuple):
+    """Nearest first."""
+
+    components: Ids
+    regression: Floats
+    copies: Floats
+    near_copies: Floats
+
+
+NO_CODING = Coding(_NO_ROWS, np.zeros(0, np.float32), 0)
+NONE_WAITING = Waiting(_NO_ROWS, np.zeros(0, np.int64))
+
+
+@once_for_each
+def memory_of(index: Index) -> tuple[Coding, Kept]:
+    memory, points, coding = index.memory, floats(index.points), NO_CODING
+    match index.coding:
+        case CellCoding(network):
+            vectors = floats(random_matrix(BUCKETS, CATEGORY_WIDTH, CPU))
+            coding = Coding(vectors, floats(network.importance(index.weights)), 0)
+        case FeatureCoding(features) if features != index.coding.width:
+            projection = floats(random_matrix(features, index.coding.width, CPU))
+            coding = coding._replace(projection=projection)
+    kept = Kept(
+        floats(memory.codes),
+        points,
+        rounded(points, points.shape[1]),
+        np.ascontiguousarray(memory.components),
+        np.ascontiguousarray(memory.is_typical),
+        index.counts,
+    )
+    return coding._replace(neighbours=index.coding.neighbours), kept
+
+
+def no_memory() -> tuple[Coding, Kept]:
+    ids, flags = np.zeros(0, np.int64), np.zeros(0, bool)
+    return NO_CODING, Kept(_NO_ROWS, _NO_ROWS, rounded(_NO_ROWS, 1), ids, flags, ids)
+
+
+@kernel
+def code_of(coding: Coding, features: Floats) -> Floats:
+    if len(coding.importance):
+        return features[-2 * len(coding.importance) :]
+    if not len(coding.projection):
+        return features
+    code = zeros(coding.projection.shape[1])
+    add_product(code, features, coding.projection)
+    return code
+
+
+@kernel
+def point_of(coding: Coding, code: Floats, is_weighted: bool) -> Floats:
+    columns = len(coding.importance)
+    if not columns:
+        return code
+    point = zeros(columns + CATEGORY_WIDTH)
+    categories = point[columns:]
+    for column in range(columns):
+        weight = coding.importance[column] if is_weighted else np.float32(1)
+        point[column] = weight * code[column]
+        if code[columns + column]:
+            vector = coding.projection[int(code[columns + column])]
+            for at in range(CATEGORY_WIDTH):
+                categories[at] += weight * vector[at]
+    return point
+
+
+@kernel
+def votes(coding: Coding, kept: Kept, waiting: Waiting, code: Floats) -> Votes:
+    """Samples are numbered through `kept`, and then through `waiting`."""
+    if not coding.neighbours:
+        return Votes(kept.components, zeros(0), zeros(0), zeros(0))
+    query, older = point_of(coding, code, True), len(kept.codes)
+    near = possibly_nearest(kept.rounded, query, coding.neighbours)
+
+    def number(candidate: int) -> int:
+        return near[candidate] if candidate < len(near) else older + candidate - len(near)
+
+    def point(row: int) -> Floats:
+        return (
+            kept.points[row] if row < older else point_of(coding, waiting.codes[row - older], True)
+        )
+
+    squares = zeros(len(near) + len(waiting.codes))
+    for candidate in range(len(squares)):
+        squares[candidate] = squared_distance(point(number(candidate)), query)
+    nearest = smallest(squares, coding.neighbours)
+
+    count, plain = len(nearest), point_of(coding, code, False)
+    rows, components = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    offsets, typical, found = zero_matrix(count, len(query)), np.zeros(count, np.int64), 0
+    apart = zeros(min(count, COPY_CANDIDATES))
+    for at in range(count):
+        rows[at] = row = number(nearest[at])
+        components[at] = kept.components[row] if row < older else waiting.components[row - older]
+        if row >= older or kept.is_typical[row]:
+            subtract(point(row), query, offsets[found])
+            typical[found], found = at, found + 1
+        if at < len(apart):
+            own = kept.codes[row] if row < older else waiting.codes[row - older]
+            apart[at] = squared_distance(point_of(coding, own, False), plain)
+
+    regression = zeros(count)
+    weights = _regression(offsets[:found], squares[nearest[-1]] if count else np.float32(0))
+    for at in range(found):
+        regression[typical[at]] = weights[at]
+    copies = _copies(apart, rows, COPY_SHARE), _copies(apart, rows, NEAR_COPY_SHARE)
+    return Votes(components, regression, *copies)
+
+
+@kernel
+def _regression(offsets: Floats, furthest: float) -> Floats:
+    matrix, count, scale = gram(offsets), len(offsets), np.float32(-SHARPNESS / (furthest + TINY))
+    lengths, likeness = zeros(count), zeros(count)
+    for row in range(count):
+        lengths[row], likeness[row] = matrix[row, row], np.exp(scale * matrix[row, row])
+        for other in range(row):
+            apart = lengths[row] + lengths[other] - matrix[row, other] - matrix[row, other]
+            matrix[row, other] = matrix[other, row] = np.exp(scale * apart)
+        matrix[row, row] = 1 + RIDGE
+    return solve(matrix, likeness)
+
+
+@kernel
+def _copies(apart: Floats, rows: Ids, share: float) -> Floats:
+    closeness, copies, furthest, total = zeros(len(apart)), zeros(len(apart)), 0.0, 0.0
+    for distance in apart:
+        furthest = max(furthest, distance)
+    for at in range(len(apart)):
+        closeness[at] = np.exp(-apart[at] / (share * furthest + TINY))
+        total += closeness[at]
+    for at in range(len(apart)):
+        later = 0.0
+        for other in range(len(apart)):
+            later += closeness[other] * (rows[other] > rows[at])
+        copies[at] = closeness[at] * EARLIER_COPY**later / max(total / 2, 1) ** 2
+    return copies

@@ -1,0 +1,203 @@
+"""The ELBOs of `selectors/decoders.py`, the heads of `experts`, and `inference/router.py`."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from sedem_stream.learner.device import CPU, Floats, Ids
+from sedem_stream.learner.experts.column_network import CODE_WIDTH, ColumnNetwork, ramps
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.fused.compiler import addresses, floats, kernel, matrix_at, once_for_each
+from sedem_stream.learner.fused.linalg import dot, product, subtract, zeros
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.inference.router import (
+    DECISIVE,
+    FURTHEST,
+    NEAREST,
+    TIE_BREAK,
+    WIDEST_MARGIN,
+    blend_weights,
+)
+from sedem_stream.learner.selectors.decoders import Decoders
+
+_HEAD = "knowledge_mask", "head.weight", "head.bias"
+_EXTRACTOR = "first.weight", "first.bias", "second.weight", "second.bias", "categories"
+HEAD_TENSORS, EXTRACTOR_TENSORS = len(_HEAD), len(_EXTRACTOR)
+
+
+class Gaussians(NamedTuple):
+    factor: Floats
+    points: Floats
+    """`[components, 2 * width]`: the mean, then the recent mean."""
+    offsets: Floats
+    """`[components, 2]`."""
+    counts: Ids
+    penalties: Floats
+    loadings: Ids
+    """The address of each component's."""
+
+
+class Experts(NamedTuple):
+    tensors: Ids
+    """Addresses: for each expert its head's, then its parents' extractors', then its own."""
+    starts: Ids
+    slots: Ids
+    """`[experts, components]`: each component's output, or NONE."""
+    serving: Ids
+    """The place among all experts of each that owns a component."""
+    owners: Ids
+    """Each component's, as a place among the serving ones."""
+    blends: Floats
+    ramps: Floats
+    columns: int
+    """0 unless the networks read a table's cells."""
+
+
+@once_for_each
+def gaussians_of(decoders: Decoders) -> Gaussians:
+    centres, factor = decoders.centres, decoders.factor
+    width, count = centres.points.shape[2], len(centres.counts)
+    penalties, loadings = np.where(centres.counts > 0, 0, np.inf), np.zeros((count, 3), np.int64)
+    blocks = decoders.blocks.values()
+    for block, (start, *_) in zip(blocks, addresses(b.loadings for b in blocks), strict=True):
+        penalties[block.components] = block.penalties
+        loadings[block.components, 0] = start + 4 * width * (block.ranks.cumsum() - block.ranks)
+        loadings[block.components, 1] = block.ranks
+    loadings[:, 2] = width
+    return Gaussians(
+        floats(torch.zeros(0, 0) if factor is None else factor),
+        floats(centres.points).reshape(count, 2 * width),
+        floats(centres.offsets),
+        np.ascontiguousarray(centres.counts),
+        floats(penalties),
+        loadings,
+    )
+
+
+@once_for_each
+def experts_of(table: ComponentTable) -> Experts:
+    tensors, starts = list[torch.Tensor](), []
+    slots = np.full((len(table.experts), len(table.labels)), NONE)
+    for outputs, expert in zip(slots, table.experts, strict=True):
+        outputs[expert.slots] = np.arange(len(expert.slots))
+        starts.append(len(tensors))
+        tensors += [expert.weights[name] for name in _HEAD]
+        for weights in (*expert.parents.values(), expert.weights):
+            # Only a table's network has categories, and no other reads what stands in for them.
+            tensors += [weights.get(name, weights["first.bias"]) for name in _EXTRACTOR]
+    serving, network = table.by_owner.keys, table.newest.network
+    return Experts(
+        addresses(tensors),
+        np.array(starts),
+        slots,
+        np.searchsorted([expert.id for expert in table.experts], serving),
+        serving.searchsorted(table.owners),
+        floats(blend_weights(table)),
+        floats(torch.stack(ramps(CPU))),
+        network.columns if isinstance(network, ColumnNetwork) else 0,
+    )
+
+
+@kernel
+def score(gaussians: Gaussians, whitened: Floats, components: Ids) -> tuple[Floats, Floats]:
+    """Their ELBOs, and what recency adds to each."""
+    width, squared_length = len(whitened), dot(whitened, whitened)
+    elbos, recency, residual = zeros(len(components)), zeros(len(components)), zeros(width)
+    for at in range(len(components)):
+        component = components[at]
+        mean, recent = gaussians.points[component, :width], gaussians.points[component, width:]
+        closeness = dot(whitened, mean) - gaussians.offsets[component, 0] / 2
+        recency[at] = dot(whitened, recent) - gaussians.offsets[component, 1] / 2 - closeness
+        elbos[at] = closeness - (squared_length + gaussians.penalties[component]) / 2
+        loadings = matrix_at(gaussians.loadings, component)
+        if len(loadings):
+            subtract(whitened, mean, residual)
+            explained = product(loadings, residual)
+            elbos[at] += dot(explained, explained) / 2
+    return elbos, recency
+
+
+@kernel
+def route(
+    experts: Experts, features: Floats, components: Ids, elbos: Floats, recency: Floats
+) -> tuple[int, Floats]:
+    """The place of the serving expert with the highest ELBO, and its logit for each component."""
+    count, best, likelihoods = len(components), largest(elbos), zeros(len(experts.serving))
+    for at in range(count):
+        likelihoods[experts.owners[components[at]]] += np.exp(elbos[at] - best)
+    place = 0
+    for other in range(len(likelihoods)):
+        place = other if likelihoods[other] > likelihoods[place] else place
+    by_elbo, by_recency, by_head, rescaling = experts.blends[:, place]
+
+    magnitude, plain, blended = max(-best, 1), zeros(count), zeros(count)
+    for at in range(count):
+        ratio = min((best - elbos[at]) / magnitude + 1, FURTHEST)
+        plain[at], blended[at] = -by_elbo * np.log(ratio), -np.inf
+        if experts.owners[components[at]] == place:
+            recent_ratio = max(ratio - recency[at] / magnitude, NEAREST)
+            blended[at] = plain[at] + by_recency * np.log(ratio / recent_ratio)
+
+    reach, within_reach = largest(blended) - (DECISIVE + WIDEST_MARGIN * by_head), 0
+    for at in range(count):
+        within_reach += blended[at] > reach
+    if within_reach > 1:
+        outputs = head(experts, experts.serving[place], features, components)
+        favourite = largest(outputs)
+        for at in range(count):
+            if outputs[at] > -np.inf:
+                blended[at] += by_head * max(outputs[at] - favourite, -WIDEST_MARGIN)
+
+    top = largest(blended)
+    for at in range(count):
+        is_own = experts.owners[components[at]] == place
+        plain[at] = (blended[at] - top if is_own else min(plain[at], -TIE_BREAK)) * rescaling
+    return place, plain
+
+
+@kernel
+def head(experts: Experts, expert: int, features: Floats, components: Ids) -> Floats:
+    """Minus infinity for a component that it has no output for."""
+    tensors, start = experts.tensors, experts.starts[expert]
+    mask, weights = matrix_at(tensors, start)[0], matrix_at(tensors, start + 1)
+    mixed, total = zeros(weights.shape[1]), 0.0
+    for parent in range(len(mask)):
+        first = start + HEAD_TENSORS + EXTRACTOR_TENSORS * parent
+        share, extracted = np.exp(mask[parent] - largest(mask)), _extract(experts, first, features)
+        total += share
+        for at in range(len(mixed)):
+            mixed[at] += share * extracted[at]
+    outputs, bias = zeros(len(components)), matrix_at(tensors, start + 2)[0]
+    for at in range(len(components)):
+        slot = experts.slots[expert, components[at]]
+        outputs[at] = -np.inf if slot == NONE else dot(weights[slot], mixed) / total + bias[slot]
+    return outputs
+
+
+@kernel
+def largest(values: Floats) -> float:
+    best = values[0]
+    for value in values:
+        best = max(best, value)
+    return best
+
+
+@kernel
+def _extract(experts: Experts, first: int, features: Floats) -> Floats:
+    tensors, columns, values = experts.tensors, experts.columns, features
+    if columns:
+        cells, categories = features[-2 * columns :], matrix_at(tensors, first + 4)
+        slopes, low, high = experts.ramps[0], experts.ramps[1], experts.ramps[2]
+        values = zeros(columns * CODE_WIDTH)
+        for column in range(columns):
+            category = categories[int(cells[columns + column])]
+            for at in range(CODE_WIDTH):
+                ramp = min(max(cells[column] * slopes[at], low[at]), high[at])
+                values[column * CODE_WIDTH + at] = ramp - experts.ramps[3, at] + category[at]
+    for layer in range(first, first + 4, 2):
+        values, bias = product(matrix_at(tensors, layer), values), matrix_at(tensors, layer + 1)[0]
+        for at in range(len(values)):
+            value = values[at] + bias[at]
+            values[at] = value / (1 + np.exp(-value)) if columns else max(value, 0)
+    return values
