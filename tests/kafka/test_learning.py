@@ -101,24 +101,26 @@ def test_a_dead_letter_that_is_too_large_still_says_where_it_is(kafka, client, d
 def test_a_running_consumer_follows_the_models_offsets(kafka, client, follow, tmp_path):
     rows, follower = table(90), follow("learn")
 
-    def learns(messages, total):
+    def learns(messages, offsets, samples):
         kafka.produce("rows", messages)
-        eventually(lambda: sum(client.offsets().values()) == total)
-        return client.status().samples_seen
+        eventually(lambda: sum(client.offsets().values()) == offsets)
+        # A commit shows in the offsets a moment before it does in the status.
+        eventually(lambda: client.status().samples_seen >= samples)
+        assert client.status().samples_seen == samples
 
-    assert learns(rows[:30], 30) == 30
+    learns(rows[:30], 30, 30)
     client.create_checkpoint("backup")
     client.export_checkpoint("backup", tmp_path / "backup")
-    assert learns(rows[30:60], 60) == 60
+    learns(rows[30:60], 60, 60)
     # What a rollback discards is not read again.
     client.rollback("backup")
-    assert learns(rows[60:], 90) == 60
+    learns(rows[60:], 90, 60)
     # A backup has offsets of its own, and no new message is needed for that to be seen.
     follower.pause()
     client.delete_model()
     client.import_checkpoint("backup", tmp_path / "backup")
     follower.resume()
-    assert learns([], 90) == 90
+    learns([], 90, 90)
     assert follower.stop() == 0
 
 
