@@ -132,7 +132,7 @@ class SedemClassifier(base.MiniBatchClassifier):
         for part in _parts(xs, len(rows)):
             answers = self._learner.snapshot().predict(rows[part], top_k=len(self._labels))
             places = np.arange(len(answers.labels))[:, None]
-            result[part][places, answers.top_labels] = answers.top_probabilities
+            result[part][places, np.array(answers.top_labels)] = answers.top_probabilities
         for number, tally in self._tallies.items():
             result[:, number] *= tally.weight / tally.learned
         result /= result.sum(1, keepdims=True)

@@ -87,7 +87,7 @@ class Sedem:
             batch, top_k, false_alarm_rate, prior, similar=similar, reasons=reasons
         )
         if names:
-            self._model.waiting.keep(names, batch)
+            self._model.waiting.keep(names, batch, snapshot.schema)
         return answers
 
     def feedback(self, ids: Any, labels: Any) -> Receipt:

@@ -6,7 +6,7 @@ is. A new kind of input is a further kind of `Field`.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
@@ -241,7 +241,7 @@ class Table:
         codes = np.broadcast_to(np.int32(NO_CATEGORY), numbers.shape)
         return Table(tuple(columns), numbers, codes, ())
 
-    def without(self, columns: Sequence[str]) -> "Table":
+    def without(self, columns: Collection[str]) -> "Table":
         if not columns:
             return self
         kept = [place for place, name in enumerate(self.columns) if name not in columns]

@@ -1,5 +1,6 @@
 """`sedem bench speed`."""
 
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def speed(
         stems,
         tables,
     )
-    from sedem_stream.bench.speed.ratios import tabulate
+    from sedem_stream.bench.speed.ratios import Ratio, tabulate
     from sedem_stream.datasets import Dataset, load
     from sedem_stream.errors import InvalidInput
     from sedem_stream.learner import find_device
@@ -72,7 +73,7 @@ def speed(
         return loaded
 
     where, calls = find_device(device), max(round(fraction * CALLS), serving.CALLERS)
-    measures = {
+    measures: dict[str, Callable[[], Iterator[Ratio]]] = {
         "learning": lambda: learning.measure(data(images, has_images=True), where),
         "serving": lambda: serving.measure(data(queries, has_images=True), where, calls),
         "tables": lambda: tables.measure(data(table, has_images=False), where),

@@ -17,7 +17,8 @@ from torch import Tensor
 from sedem_stream.learner.device import Floats, Ids
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Source, Derived = TypeVar("Source"), TypeVar("Derived")
+Source = TypeVar("Source")
+Derived = TypeVar("Derived")
 
 # Sums may be reordered, and so vectorised. Infinities keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}

@@ -3,12 +3,15 @@
 Each takes four rows at a time, which share their loads and the cost of starting a vector loop.
 """
 
+from typing import cast
+
 import numpy as np
 
 from sedem_stream.learner.device import Floats
 from sedem_stream.learner.fused.compiler import kernel
 
-ZERO = np.float32(0)
+# A literal would make a sum float64, and its vectors half as long.
+ZERO = cast(float, np.float32(0))
 # Conjugate gradients stop once the squared residual has fallen to this share.
 SOLVED = 1e-11
 

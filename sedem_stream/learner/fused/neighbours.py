@@ -7,6 +7,7 @@ import numpy as np
 from sedem_stream.learner.device import CPU, Floats, Ids, Mask
 from sedem_stream.learner.fused.compiler import floats, kernel, once_for_each
 from sedem_stream.learner.fused.linalg import (
+    ZERO,
     add_product,
     gram,
     solve,
@@ -167,7 +168,7 @@ def votes(coding: Coding, kept: Kept, waiting: Waiting, code: Floats) -> Votes:
             apart[at] = squared_distance(point_of(coding, own, False), plain)
 
     regression = zeros(count)
-    weights = _regression(offsets[:found], squares[nearest[-1]] if count else np.float32(0))
+    weights = _regression(offsets[:found], squares[nearest[-1]] if count else ZERO)
     for at in range(found):
         regression[typical[at]] = weights[at]
     copies = _copies(apart, rows, COPY_SHARE), _copies(apart, rows, NEAR_COPY_SHARE)

@@ -4,7 +4,7 @@ A scan is bound by memory, so it takes a quarter of the time. Each rounded point
 has moved, which bounds its true distance: no point that could be among the nearest is passed over.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -115,7 +115,7 @@ def _round(point: Floats, levels: int, out: NDArray[np.int16]) -> tuple[float, f
     bits, largest = point.view(np.int32), np.int32(1 << 23)
     for at in range(len(bits)):
         largest = max(largest, np.int32(bits[at] & 0x7FFFFFFF))
-    scale = np.float32(max(np.int32(largest).view(np.float32), 1e-20) / levels)
+    scale: Any = np.float32(np.maximum(np.int32(largest).view(np.float32), 1e-20) / levels)
     inverse, squared_length, squared_error = np.float32(1 / scale), ZERO, ZERO
     for at in range(len(point)):
         level = np.rint(point[at] * inverse)
