@@ -30,11 +30,14 @@ class LastWrite:
 
     def receipt(self, ids: list[str]) -> Receipt:
         """For a write with these ids. Version 1 kept the ids themselves."""
-        lists = {name: each for name, each in self.reply.items() if isinstance(each, list)}
-        for name, each in lists.items():
-            known = (at for at in each if isinstance(at, str) or at < len(ids))
-            lists[name] = [at if isinstance(at, str) else ids[at] for at in known]
-        return Receipt(**self.reply | {name: tuple(each) for name, each in lists.items()})
+
+        def named(items: list[str | int]) -> tuple[str, ...]:
+            known = (at for at in items if isinstance(at, str) or at < len(ids))
+            return tuple(at if isinstance(at, str) else ids[at] for at in known)
+
+        lists = {name: named(each) for name, each in self.reply.items() if isinstance(each, list)}
+        fields: dict[str, Any] = self.reply | lists
+        return Receipt(**fields)
 
 
 class Producers:

@@ -50,7 +50,8 @@ def _of_each(values: Sequence[Content]) -> NDArray[np.uint64]:
 
 def _mixed(cells: NDArray[np.uint64], columns: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's finalizer (Steele et al., 2014), so that no two changes cancel in a sum."""
-    bits = cells ^ columns
+    bits: NDArray[np.uint64] = cells ^ columns
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    return bits ^ bits >> np.uint64(31)
+    bits ^= bits >> np.uint64(31)
+    return bits

@@ -40,7 +40,7 @@ class Inventory:
             for number, id_, label in samples
         )
         table = np.fromiter(rows, _ROW)
-        columns = {name: table[name].copy() for name in _ROW.names or ()}
+        columns: dict[str, Any] = {name: table[name].copy() for name in _ROW.names or ()}
         return cls(**header, **columns, labels=list(places))
 
     def learned(self) -> Iterator[tuple[int, str]]:
