@@ -37,7 +37,8 @@ T = TypeVar("T")
 class Client(Calls):
     """One model of one daemon. Threads may share it. A refused call raises `SedemError`.
 
-    `x` is an array of vectors or images, a list of JPEG or PNG bytes, or a list of dicts.
+    `x` is an array of vectors or images, a data frame, or a list of texts, of JPEG or PNG bytes, or
+    of dicts.
     """
 
     def __enter__(self) -> Self:
@@ -175,7 +176,7 @@ class Client(Calls):
     def offsets(self) -> dict[str, int]:
         """By source, the end of the last span that the model has taken."""
         request = pb.ListOffsetsRequest(model=self.model)
-        return dict((self._call(self._stub.ListOffsets, request)).offsets)
+        return dict(self._call(self._stub.ListOffsets, request).offsets)
 
     def forget(self, label: Label, *, erase: bool = False, wait: bool = True) -> Receipt:
         """Remove a label at once. It can be learned again. `erase` also deletes its samples."""
@@ -259,7 +260,7 @@ class Client(Calls):
         return grpc.secure_channel(self.address, credentials(tls), options)
 
     def _list(self, method: Any, request: Any) -> list[Sample]:
-        return [decoding.sample(each) for each in (self._call(method, request)).samples]
+        return [decoding.sample(each) for each in self._call(method, request).samples]
 
     def _write(self, method: Any, request: Any) -> Any:
         with self._producers.borrow() as producer:
