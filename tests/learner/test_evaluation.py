@@ -8,6 +8,7 @@ from sedem_stream.learner.evaluation.probes import FIRST
 from tests.learner.teaching import (
     centre,
     clusters,
+    embeddings,
     mixture_of,
     pipeline_of,
     small_learner,
@@ -71,7 +72,7 @@ def test_retained_accuracy_shows_a_loss_that_prequential_accuracy_hides():
     ids=["until it has settled", "but not for ever"],
 )
 def test_probes_are_not_answered_while_a_new_label_is_rough(newcomers, waits_for):
-    learner = small_learner(longest_step=32)
+    learner = small_learner(longest_step=32, network="mlp")
     teach(learner, *clusters(list("abcd"), 14_016), batch=2000)
     evaluator, began = pipeline_of(learner).evaluator, learner.samples_seen
     assert len(evaluator.probes) == 256
@@ -82,6 +83,18 @@ def test_probes_are_not_answered_while_a_new_label_is_rough(newcomers, waits_for
         if evaluator.evaluation.probed is not probed:
             break
     assert waits_for < learner.samples_seen - began <= waits_for + 32
+
+
+def test_the_sources_are_weighed_less_often_than_the_probes_are_answered_and_after_each_edit():
+    learner, seen = small_learner(), []
+    for seed in range(24):
+        teach(learner, *embeddings(list("abc"), 256, seed, spread=8), batch=256)
+        seen.append(pipeline_of(learner).evaluator.calibration)
+    later = seen[12:]
+    weighings = len({each.weights.tobytes() for each in later})
+    assert 2 < weighings < len({each.novelties.tobytes() for each in later}) - 1
+    learner.forget("c")
+    assert (pipeline_of(learner).evaluator.calibration.weights != seen[-1].weights).any()
 
 
 def test_probes_are_never_learned_and_cost_a_small_label_nothing():
