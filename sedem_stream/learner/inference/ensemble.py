@@ -72,12 +72,13 @@ class Ensemble:
         latest = self.latest_evidence(samples.features) if log_prior is None else None
         routing = self.router.route(samples, self.router.score(samples))
         logits = calibration.logits(routing.logits)
-        if not self.indexes:
-            return logits + log_prior, routing
-        evidence = self.evidence(samples, logits, calibration, lookup=lookup)
-        if latest:
-            return np.concatenate([evidence, latest()], 2) @ calibration.recent_weights, routing
-        return evidence @ calibration.weights + log_prior, routing
+        if self.indexes:
+            evidence = self.evidence(samples, logits, calibration, lookup=lookup)
+            if latest:
+                logits = np.concatenate([evidence, latest()], 2) @ calibration.recent_weights
+            else:
+                logits = evidence @ calibration.weights
+        return logits if log_prior is None else logits + log_prior, routing
 
     def look_up(self, samples: Activations, *, is_kept: bool = False) -> Lookup:
         head, votes = None, None
@@ -219,7 +220,7 @@ class Ensemble:
         kept = np.sum([self._kept(index) for index in self.indexes], 0)
         return (1 - kept / (SCARCE * kept.max())).clip(0, 1).astype(np.float32)
 
-    def _kept(self, index: Index) -> Floats:
+    def _kept(self, index: Index) -> Ids:
         """Its samples of each known label."""
         return np.bincount(self._places[: len(index.counts)], index.counts, len(self.counts))
 

@@ -3,9 +3,10 @@
 Each component has its own tensors, and the arithmetic is done for many components at once.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -18,6 +19,10 @@ from sedem_stream.learner.selectors.covariance import whiten
 
 # With this many times the sketch's rows, finding every direction costs more than it is worth.
 MANY_ROWS = 1.25
+
+# They copy, since a view would keep the other components' rows alive. torch types them wrongly.
+_unbind = cast(Callable[[Tensor], list[Tensor]], torch.unbind_copy)
+_split = cast(Callable[[Tensor, list[int]], list[Tensor]], torch.split_with_sizes_copy)
 
 
 @dataclass
@@ -88,9 +93,8 @@ def add(
     residuals, shifts = residuals_and_shifts(rows, means)
     # Whitening is linear, so this spares a fold most of its solve.
     whitened, _ = residuals_and_shifts(whitened, whitened_means)
-    # Copies, since a view would keep the other components' rows alive.
-    new_means = torch.unbind_copy(means.addcmul_(1 - old_shares, shifts))
-    parts = (torch.split_with_sizes_copy(t, groups.sizes.tolist()) for t in (residuals, whitened))
+    new_means = _unbind(means.addcmul_(1 - old_shares, shifts))
+    parts = (_split(each, groups.sizes.tolist()) for each in (residuals, whitened))
     for each, mean, plain, white in zip(sums, new_means, *parts, strict=True):
         each.mean, each.count = mean, each.count + plain.shape[0]
         each.waiting.append(plain)
@@ -114,7 +118,7 @@ def fold(sums: list[Sums], factor: Tensor | None, size: int) -> list[Directions]
     for (height, places), stack, white, gram in zip(alike, plain, whitened, grams, strict=True):
         squares, mixes = _principal_mixes(torch.from_numpy(gram()), size)
         mixes = to_device(mixes, rows.device)
-        sketches = torch.unbind_copy(mixes @ stack if height > size else stack)
+        sketches = _unbind(mixes @ stack if height > size else stack)
         for place, sketch in zip(places.tolist(), sketches, strict=True):
             each = sums[place]
             each.sketch, each.waiting, each.whitened, each.folded = sketch, [], [], each.count
