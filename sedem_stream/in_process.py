@@ -110,7 +110,7 @@ class Sedem:
         force: bool = False,
         **settings: Any,
     ) -> None:
-        """Learn the history again, perhaps with other settings."""
+        """Learn the history again, perhaps with other settings. It always waits."""
         settings |= {self._learner.snapshot().stem_setting: stem} if stem not in (None, "") else {}
         chosen = rebased(
             self._learner.settings, preset or "", **weights.with_modules_named(settings)

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -176,7 +177,7 @@ class Calls:
 
 
 def _count(name: str, value: int, least: int = 0) -> int:
-    if not least <= value < 2**32:
+    if not (isinstance(value, Integral) and least <= int(value) < 2**32):
         raise invalid(f"{name} must be a whole number from {least} up, not {value}")
     return value
 

@@ -78,6 +78,10 @@ class Snapshot:
     def __post_init__(self) -> None:
         object.__setattr__(self, "_learned", mark_work(self.device))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy must not keep the addresses of this one's tensors."""
+        return {name: value for name, value in vars(self).items() if name != "_fused"}
+
     @classmethod
     def from_state(cls, state: State, device: torch.device) -> Self:
         settings, statistics, model = state
@@ -191,7 +195,7 @@ class Snapshot:
             with full_precision(self.device):
                 features = fused.encode(model.schema.read(batch, self.settings, first_row))
                 nearest = self._similar(torch.from_numpy(features), similar) if similar else []
-            answers = fused.answer(features, log_prior, top_k)
+                answers = fused.answer(features, log_prior, top_k)
         else:
             answers, nearest = self._answer(batch, log_prior, top_k, similar, first_row)
         labels, probabilities, experts, novelty = answers

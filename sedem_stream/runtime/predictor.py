@@ -11,13 +11,14 @@ from sedem_client.results import Prediction
 from sedem_stream.errors import LimitExceeded, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Snapshot
+from sedem_stream.learner.snapshot import FUSED_ROWS
 from sedem_stream.runtime.batching_queue import BatchingQueue
 from sedem_stream.runtime.limits import MAX_CANDIDATE_BYTES
 from sedem_stream.runtime.requests import Query
 
 # Queries are joined up to this many rows. A larger one takes a queue of its own, so that someone
 # scoring a whole file does not hold up the callers who are waiting for one answer.
-GROUP_ROWS = 64
+GROUP_ROWS = FUSED_ROWS
 
 
 @dataclass
@@ -58,9 +59,9 @@ class Predictor:
         snapshot, rows = self._latest(), 0
         alike: defaultdict[Hashable, dict[int, _Job]] = defaultdict(dict)
         for index, job in enumerate(jobs):
-            alike[job.query.samples.form, job.query.options][index] = job
-            if (rows := rows + len(job.query.samples)) >= GROUP_ROWS:
+            if (rows := rows + len(job.query.samples)) > GROUP_ROWS and index:
                 break
+            alike[job.query.samples.form, job.query.options][index] = job
         results: dict[int, Prediction | Exception] = {}
         for members in alike.values():
             results |= zip(members, _together(snapshot, list(members.values())), strict=True)

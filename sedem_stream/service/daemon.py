@@ -94,7 +94,7 @@ async def serve(config: Config) -> None:
             addresses["http_listen"] = str(http.address)
         if config.follow:
             log.info("starting", follow=config.follow.url, device=str(device), threads=threads)
-            warm_up(device)
+            await in_thread(lambda: warm_up(device))
             replica = Replica(config.follow, device, config.limits)
             replica.task.start()
             stack.push_async_callback(replica.close)
@@ -102,7 +102,7 @@ async def serve(config: Config) -> None:
         else:
             data = _claim_folder(config.data_dir, stack)
             log.info("starting", data_dir=str(data.path), device=str(device), threads=threads)
-            warm_up(device)
+            await in_thread(lambda: warm_up(device))
             models = Models(data, config.catalogue, device, config.limits)
             deadline.is_saving = models.is_saving
             deadline.temporary = None if config.data_dir else data.path

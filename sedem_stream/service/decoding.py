@@ -30,26 +30,23 @@ def learn(request: pb.LearnRequest, limits: Limits) -> Learn:
     batch = samples(request.samples, limits)
     if len(request.labels) != len(batch):
         raise InvalidInput(f"the batch has {len(batch)} rows but {len(request.labels)} labels")
-    limits.require_rows(len(request.ids) or 1)
-    return Learn(batch, labels(request.labels), list(request.ids))
+    return Learn(batch, labels(request.labels), _ids(request, limits))
 
 
 def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
     rate = request.false_alarm_rate if has_rate else Options.false_alarm_rate
-    limits.require_rows(len(request.ids) or 1)
     options = Options(request.top_k or 1, rate, request.prior, request.similar, request.reasons)
-    return Query(samples(request.samples, limits), options, list(request.ids))
+    return Query(samples(request.samples, limits), options, _ids(request, limits))
 
 
 def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Label]]:
-    limits.require_rows(max(len(request.ids), len(request.labels), 1))
-    return list(request.ids), labels(request.labels)
+    limits.require_rows(len(request.labels) or 1)
+    return _ids(request, limits), labels(request.labels)
 
 
 def delete(request: pb.DeleteRequest, limits: Limits) -> Delete:
-    limits.require_rows(len(request.ids) or 1)
-    return Delete(list(request.ids))
+    return Delete(_ids(request, limits))
 
 
 def listing(request: Any) -> Listing:
@@ -57,10 +54,9 @@ def listing(request: Any) -> Listing:
 
 
 def sample_filter(request: pb.ListSamplesRequest, limits: Limits) -> Filter:
-    limits.require_rows(len(request.ids) or 1)
     return Filter(
         label(request.label) if request.HasField("label") else None,
-        list(request.ids),
+        _ids(request, limits),
         request.before if request.HasField("before") else None,
     )
 
@@ -106,6 +102,11 @@ def objects_in(message: pb.Samples) -> int:
         case "table":
             return len(message.table.rows) * len(message.table.columns)
     return len(message.photos.files) + len(message.texts.texts)
+
+
+def _ids(request: Any, limits: Limits) -> list[str]:
+    limits.require_rows(len(request.ids) or 1)
+    return list(request.ids)
 
 
 def _array(message: pb.Tensor, limits: Limits) -> Array:

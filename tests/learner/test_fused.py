@@ -1,20 +1,28 @@
 """The fused path gives the plain path's answers."""
 
+import copy
 from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sedem_stream.errors import InvalidInput
+from sedem_stream.learner import Snapshot
 from sedem_stream.learner import snapshot as snapshot_module
 from sedem_stream.learner.fused import ensemble, search, shortlist
 from sedem_stream.learner.fused.compiler import entry_point
 from sedem_stream.learner.fused.model import FusedModel
+from sedem_stream.store.format.codec import Packed
 from tests.learner.teaching import (
+    CPU,
+    answers,
     as_rows,
     clusters,
     embeddings,
+    mixture_of,
     pictures,
     reloaded,
     small_learner,
@@ -125,6 +133,45 @@ def test_a_shortlist_finds_the_answer_and_nearly_its_confidence(both):
     assert len(learner.snapshot().predict(x[:1], top_k=999).top_labels[0]) == len(names) - 1
 
 
+def test_a_young_model_answers_the_same_under_a_callers_autocast():
+    learners, x = (small_learner(), small_learner()), embeddings(range(4), 9, seed=9)[0]
+    for learner in learners:
+        teach(learner, *embeddings(range(4), 50, spread=7))
+    with torch.autocast("cpu"):
+        cast = answers(learners[0].snapshot(), x)
+    assert cast == answers(learners[1].snapshot(), x)
+
+
+def test_a_copy_of_a_snapshot_reads_its_own_tensors():
+    learner, x = small_learner(), clusters(range(4), 9, seed=9)[0]
+    teach(learner, *clusters(range(4), 256, spread=2.5))
+    before, twin = answers(learner.snapshot(), x), copy.deepcopy(learner.snapshot())
+    for tensor in mixture_of(learner).table.newest.weights.values():
+        tensor.zero_()
+    assert answers(twin, x) == before
+
+
+@pytest.mark.parametrize("model", ["time series", "embeddings", "colour"])
+def test_a_model_with_a_short_tensor_never_reaches_the_kernels_unnoticed(model):
+    """Each is refused, or unused. A kernel that read past one would change the answers."""
+    make, overrides = MODELS[model]
+    learner, x = small_learner(**overrides), make(range(4), 3, seed=9)[0]
+    teach(learner, *make(range(4), 205))
+    with learner.snapshot().state() as state:
+        packed, refused = Packed.of(state), 0
+    expected = learner.snapshot().predict(x).confidences.tolist()
+    for name, tensor in packed.tensors.items():
+        if tensor.ndim and "novelties" not in name:
+            cut = Packed(packed.tree, packed.tensors | {name: tensor[..., :-1]})
+            try:
+                answered = Snapshot.from_state(cut.unpack(), CPU).predict(x)
+            except (ValueError, IndexError, RuntimeError, InvalidInput):
+                refused += 1
+            else:
+                assert answered.confidences.tolist() == expected, name
+    assert refused > 15
+
+
 @entry_point
 def possibly_nearest(points, query, count):
     return search.possibly_nearest(points, query, count)
@@ -136,5 +183,5 @@ def test_rounding_passes_over_none_of_the_nearest(count, width, log_spread, log_
     rng = np.random.default_rng(count * width)
     cloud = rng.normal(size=width) + 10**log_spread * rng.standard_t(2, (count + 1, width))
     points, (query,) = np.split(np.float32(10**log_scale * cloud), [count])
-    found = possibly_nearest(search.rounded(points, width), query, 5)
+    found = possibly_nearest(search.quantize(points, width), query, 5)
     assert set(np.linalg.norm(points - query, axis=1).argsort()[:5]) <= set(found)

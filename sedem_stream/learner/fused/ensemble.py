@@ -9,16 +9,16 @@ from sedem_stream.learner.fused import recent
 from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import dot, product, whiten, zero_matrix, zeros
 from sedem_stream.learner.fused.neighbours import (
-    Coding,
-    Kept,
-    Votes,
+    CodingArrays,
+    MemoryArrays,
+    NeighbourVotes,
     Waiting,
     code_of,
     point_of,
     votes,
 )
 from sedem_stream.learner.fused.routing import Experts, Gaussians, head, largest, route, score
-from sedem_stream.learner.fused.search import Rounded, smallest
+from sedem_stream.learner.fused.search import QuantizedPoints, smallest
 from sedem_stream.learner.fused.shortlist import Labels, Shortlist, shortlist
 from sedem_stream.learner.inference.calibration import FURTHEST, HOPELESS
 from sedem_stream.learner.inference.ensemble import (
@@ -36,14 +36,14 @@ from sedem_stream.learner.inference.ensemble import (
 )
 
 
-class Weights(NamedTuple):
+class Calibrated(NamedTuple):
     sharpness: float
     power: float
     sources: Floats
     """Empty for a model with no memory."""
 
 
-class Standing(NamedTuple):
+class LabelStats(NamedTuple):
     """What follows from how many samples each label has."""
 
     shares: Floats
@@ -53,7 +53,7 @@ class Standing(NamedTuple):
     scarcity: Floats
 
 
-class Answers(NamedTuple):
+class Ranking(NamedTuple):
     labels: Ids
     probabilities: Floats
     experts: Ids
@@ -68,21 +68,21 @@ def answer(
     gaussians: Gaussians,
     experts: Experts,
     labels: Labels,
-    means: Rounded,
-    coding: Coding,
-    kept: Kept,
+    means: QuantizedPoints,
+    coding: CodingArrays,
+    kept: MemoryArrays,
     waiting: Waiting,
     latest: recent.Latest,
-    weights: Weights,
+    weights: Calibrated,
     log_prior: Floats,
     trust_in_copies: float,
     top_k: int,
-) -> Answers:
+) -> Ranking:
     """Labels are places among the known ones, and experts among the serving ones."""
     rows, width, has_copies = len(features), gaussians.points.shape[1] // 2, False
     best, probabilities = np.zeros((rows, top_k), np.int64), zero_matrix(rows, top_k)
     places, novelty = np.zeros(rows, np.int64), zeros(rows)
-    standing = _standing(labels, gaussians.counts, kept.counts, waiting, experts.columns > 0)
+    stats = _label_stats(labels, gaussians.counts, kept.counts, waiting, experts.columns > 0)
     for row in range(rows):
         sample = features[row]
         whitened, code = whiten(sample[:width], gaussians.factor), code_of(coding, sample)
@@ -96,9 +96,9 @@ def answer(
             logits[at] = -min(weights.sharpness * abs(logits[at]) ** weights.power, FURTHEST)
 
         if len(weights.sources):
-            evidence = _evidence(experts, standing, listed, sample, _softened(logits))
+            evidence = _evidence(experts, stats, listed, sample, _softened(logits))
             if len(voted.components):
-                has_copies |= _add_votes(evidence, voted, labels, standing, listed, trust_in_copies)
+                has_copies |= _add_votes(evidence, voted, labels, stats, listed, trust_in_copies)
             logits = product(evidence, weights.sources[:SOURCES])
         if len(latest.groups):
             sources = recent.evidence(latest, point_of(coding, code, False))
@@ -114,13 +114,13 @@ def answer(
         shares, order = _softmax(listed, logits), smallest(surprise, top_k)
         for at in range(len(order)):
             best[row, at], probabilities[row, at] = listed.labels[order[at]], shares[order[at]]
-    return Answers(best, probabilities, places, novelty, has_copies)
+    return Ranking(best, probabilities, places, novelty, has_copies)
 
 
 @kernel
-def _standing(
+def _label_stats(
     labels: Labels, learned: Ids, kept: Ids, waiting: Waiting, is_table: bool
-) -> Standing:
+) -> LabelStats:
     known = len(labels.starts)
     counts, held, say, speaking = zeros(known), zeros(known), zeros(known), 0
     for component in labels.members:
@@ -135,19 +135,19 @@ def _standing(
     for label in range(known):
         counts[label] = max(counts[label], 1) / most_learned
         held[label] = max(1 - held[label] / (SCARCE * most_held), 0)
-    return Standing(counts, say[: known if is_table and speaking > 1 else 0], held)
+    return LabelStats(counts, say[: known if is_table and speaking > 1 else 0], held)
 
 
 @kernel
 def _evidence(
-    experts: Experts, standing: Standing, listed: Shortlist, sample: Floats, routed: Floats
+    experts: Experts, stats: LabelStats, listed: Shortlist, sample: Floats, routed: Floats
 ) -> Floats:
     """`[listed labels, SOURCES]`, as yet with no votes."""
     evidence = zero_matrix(len(routed), SOURCES)
     for at in range(len(routed)):
         evidence[at, ROUTED] = routed[at]
-        evidence[at, LOG_COUNT] = np.log(standing.shares[listed.labels[at]])
-    if len(standing.say):
+        evidence[at, LOG_COUNT] = np.log(stats.shares[listed.labels[at]])
+    if len(stats.say):
         logits = _by_label(
             listed, head(experts, len(experts.starts) - 1, sample, listed.components)
         )
@@ -155,23 +155,21 @@ def _evidence(
             logits[at] = max(logits[at], -1e4)
         logits, routed_mass, own_mass = _softened(logits), 1e-30, 1e-30
         for at in range(len(logits)):
-            say = standing.say[listed.labels[at]] * listed.stands_for[at]
+            say = stats.say[listed.labels[at]] * listed.stands_for[at]
             routed_mass += say * np.exp(routed[at])
             own_mass += say * np.exp(logits[at])
         shift = np.log(routed_mass / own_mass)
         for at in range(len(logits)):
-            evidence[at, NETWORK] = standing.say[listed.labels[at]] * (
-                logits[at] + shift - routed[at]
-            )
+            evidence[at, NETWORK] = stats.say[listed.labels[at]] * (logits[at] + shift - routed[at])
     return evidence
 
 
 @kernel
 def _add_votes(
     evidence: Floats,
-    voted: Votes,
+    voted: NeighbourVotes,
     labels: Labels,
-    standing: Standing,
+    stats: LabelStats,
     listed: Shortlist,
     trust: float,
 ) -> bool:
@@ -187,7 +185,7 @@ def _add_votes(
         routed[at] = evidence[at, ROUTED]
     proxies = _softmax(listed, routed)
     for at in range(len(evidence)):
-        proxies[at] *= standing.scarcity[listed.labels[at]]
+        proxies[at] *= stats.scarcity[listed.labels[at]]
         proxied += proxies[at] * listed.stands_for[at]
     for at in range(len(evidence)):
         evidence[at, NEIGHBOURS] = evidence[at, NEIGHBOURS] * (1 - proxied) + proxies[at]

@@ -9,9 +9,15 @@ from sedem_stream.learner.device import Floats
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.networks import Mlp
 from sedem_stream.learner.fused import ensemble, neighbours, recent, routing, shortlist, stems
-from sedem_stream.learner.fused.compiler import floats
-from sedem_stream.learner.inference.ensemble import Answers
+from sedem_stream.learner.fused.arrays import (
+    require,
+    shaped,
+)
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.inference.ensemble import SOURCES, Answers
 from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.memory.codes import coding_for
+from sedem_stream.learner.memory.recent import SOURCES as LATEST_SOURCES
 from sedem_stream.learner.selectors.decoders import Decoders
 
 # Further down a shortlist, a label that is not on it could belong.
@@ -22,21 +28,25 @@ class FusedModel:
     """It keeps the plain model, whose tensors the kernels know only by their addresses."""
 
     def __init__(self, model: InferenceModel, decoders: Decoders) -> None:
-        self._model, self._table = model, model.ensemble.router.table
-        assert len(decoders.centres.counts) == len(self._table.labels)
-        indexes, waiting = model.ensemble.indexes, neighbours.NONE_WAITING
-        for index in indexes[1:]:
-            waiting = neighbours.Waiting(floats(index.memory.codes), index.memory.components)
-        self._parts = (
-            routing.gaussians_of(decoders),
-            routing.experts_of(self._table),
-            shortlist.labels_of(self._table),
-            shortlist.means_of(decoders),
-            *(neighbours.memory_of(indexes[0]) if indexes else neighbours.no_memory()),
-            waiting,
-        )
+        table, indexes = model.ensemble.router.table, model.ensemble.indexes
+        gaussians, experts = routing.gaussians_of(decoders), routing.experts_of(table)
+        coding, kept = neighbours.memory_of(indexes[0]) if indexes else neighbours.no_memory()
+        waiting = neighbours.waiting_of(indexes[1]) if indexes[1:] else neighbours.NONE_WAITING
+        labels, means = shortlist.labels_of(table), shortlist.means_of(decoders)
+        self._parts = gaussians, experts, labels, means, coding, kept, waiting
+        self._model, self._table, self._point_width = model, table, kept.points.shape[1]
         self._latest: recent.Latest | None = None
         self._trust_in_copies = 1.0
+
+        self._width = width = gaussians.points.shape[1] // 2 + 2 * experts.columns
+        require(
+            len(gaussians.counts) == len(table.labels)
+            and (experts.columns or width == experts.inputs)
+        )
+        for index in indexes:
+            require(index.coding == coding_for(table.newest.network, width, []))
+            used = index.counts.nonzero()[0]
+            require(len(index.counts) <= len(table.labels) and NONE not in table.labels[used])
 
     @classmethod
     def of(cls, model: InferenceModel) -> Self | None:
@@ -51,20 +61,22 @@ class FusedModel:
         return are_all_scored or (top_k <= MOST_RANKED and log_prior is not None)
 
     def encode(self, inputs: dict[str, Tensor]) -> Floats:
-        return stems.encode(self._model.encoder, inputs)
+        features = stems.encode(self._model.encoder, inputs)
+        return shaped(features, len(features), self._width)
 
     def answer(self, features: Floats, log_prior: Floats | None, top_k: int) -> Answers:
         """As `Ensemble.answer`."""
         plain, fitted, known = self._model.ensemble, self._model.calibration, self._table.known
-        latest, sources = recent.NO_LATEST, fitted.weights
+        latest, sources = recent.NO_LATEST, shaped(fitted.weights, SOURCES if plain.indexes else 0)
         if log_prior is None:
-            assert plain.latest
-            latest = self._latest = self._latest or recent.latest_of(plain.latest, known)
-            log_prior, sources = np.zeros(1, np.float32), fitted.recent_weights
-        weights = ensemble.Weights(float(fitted.sharpness), float(fitted.power), floats(sources))
+            assert plain.latest and plain.indexes
+            latest = self._latest or recent.latest_of(plain.latest, known, self._point_width)
+            self._latest, log_prior = latest, np.zeros(1, np.float32)
+            sources = shaped(fitted.recent_weights, SOURCES + LATEST_SOURCES)
+        weights = ensemble.Calibrated(float(fitted.sharpness), float(fitted.power), sources)
 
-        def answered(trust_in_copies: float) -> ensemble.Answers:
-            asked = log_prior, trust_in_copies, min(top_k, len(known))
+        def answered(trust_in_copies: float) -> ensemble.Ranking:
+            asked = log_prior, trust_in_copies, min(int(top_k), len(known))
             return ensemble.answer(features, *self._parts, latest, weights, *asked)
 
         found = answered(assumed := self._trust_in_copies)

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sedem_stream.learner.device import CPU, Floats, Ids, Mask
-from sedem_stream.learner.fused.compiler import floats, kernel, once_for_each
+from sedem_stream.learner.fused.arrays import (
+    NO_FLOATS,
+    NO_IDS,
+    NO_ROWS,
+    cached_by_identity,
+    shaped,
+)
+from sedem_stream.learner.fused.compiler import kernel
 from sedem_stream.learner.fused.linalg import (
     ZERO,
     add_product,
@@ -16,7 +23,7 @@ from sedem_stream.learner.fused.linalg import (
     zero_matrix,
     zeros,
 )
-from sedem_stream.learner.fused.search import Rounded, possibly_nearest, rounded, smallest
+from sedem_stream.learner.fused.search import QuantizedPoints, possibly_nearest, quantize, smallest
 from sedem_stream.learner.memory.codes import (
     CATEGORY_WIDTH,
     CellCoding,
@@ -35,10 +42,8 @@ from sedem_stream.learner.memory.neighbours import (
 )
 from sedem_stream.learner.stems.cells import BUCKETS
 
-_NO_ROWS = np.zeros((0, 0), np.float32)
 
-
-class Coding(NamedTuple):
+class CodingArrays(NamedTuple):
     projection: Floats
     """Of wide features to their codes; or of a table's buckets to their vectors."""
     importance: Floats
@@ -46,12 +51,12 @@ class Coding(NamedTuple):
     neighbours: int
 
 
-class Kept(NamedTuple):
+class MemoryArrays(NamedTuple):
     """The samples of the memory."""
 
     codes: Floats
     points: Floats
-    rounded: Rounded
+    quantized: QuantizedPoints
     components: Ids
     is_typical: Mask
     counts: Ids
@@ -65,7 +70,7 @@ class Waiting(NamedTuple):
     components: Ids
 
 
-class Votes(NamedTuple):
+class NeighbourVotes(NamedTuple):
     """Nearest first."""
 
     components: Ids
@@ -74,38 +79,43 @@ class Votes(NamedTuple):
     near_copies: Floats
 
 
-NO_CODING = Coding(_NO_ROWS, np.zeros(0, np.float32), 0)
-NONE_WAITING = Waiting(_NO_ROWS, np.zeros(0, np.int64))
+NONE_WAITING = Waiting(NO_ROWS, NO_IDS)
 
 
-@once_for_each
-def memory_of(index: Index) -> tuple[Coding, Kept]:
-    memory, points, coding = index.memory, floats(index.points), NO_CODING
+@cached_by_identity
+def memory_of(index: Index) -> tuple[CodingArrays, MemoryArrays]:
+    memory, width, projection, importance = index.memory, index.coding.width, NO_ROWS, NO_FLOATS
     match index.coding:
         case CellCoding(network):
-            vectors = floats(random_matrix(BUCKETS, CATEGORY_WIDTH, CPU))
-            coding = Coding(vectors, floats(network.importance(index.weights)), 0)
-        case FeatureCoding(features) if features != index.coding.width:
-            projection = floats(random_matrix(features, index.coding.width, CPU))
-            coding = coding._replace(projection=projection)
-    kept = Kept(
-        floats(memory.codes),
+            projection = random_matrix(BUCKETS, CATEGORY_WIDTH, CPU).numpy()
+            importance = shaped(network.importance(index.weights), network.columns)
+        case FeatureCoding(features) if features != width:
+            projection = random_matrix(features, width, CPU).numpy()
+    count, dimensions = len(memory), index.points.shape[1]
+    points = shaped(index.points, count, dimensions)
+    return CodingArrays(projection, importance, index.coding.neighbours), MemoryArrays(
+        shaped(memory.codes, count, width),
         points,
-        rounded(points, points.shape[1]),
-        np.ascontiguousarray(memory.components),
-        np.ascontiguousarray(memory.is_typical),
+        quantize(points, dimensions),
+        shaped(memory.components, count, dtype=np.int64),
+        shaped(memory.is_typical, count, dtype=bool),
         index.counts,
     )
-    return coding._replace(neighbours=index.coding.neighbours), kept
 
 
-def no_memory() -> tuple[Coding, Kept]:
-    ids, flags = np.zeros(0, np.int64), np.zeros(0, bool)
-    return NO_CODING, Kept(_NO_ROWS, _NO_ROWS, rounded(_NO_ROWS, 1), ids, flags, ids)
+def waiting_of(index: Index) -> Waiting:
+    memory, count = index.memory, len(index.memory)
+    codes = shaped(memory.codes, count, index.coding.width)
+    return Waiting(codes, shaped(memory.components, count, dtype=np.int64))
+
+
+def no_memory() -> tuple[CodingArrays, MemoryArrays]:
+    nothing = NO_ROWS, NO_ROWS, quantize(NO_ROWS, 1), NO_IDS, np.zeros(0, bool), NO_IDS
+    return CodingArrays(NO_ROWS, NO_FLOATS, 0), MemoryArrays(*nothing)
 
 
 @kernel
-def code_of(coding: Coding, features: Floats) -> Floats:
+def code_of(coding: CodingArrays, features: Floats) -> Floats:
     if len(coding.importance):
         return features[-2 * len(coding.importance) :]
     if not len(coding.projection):
@@ -116,7 +126,7 @@ def code_of(coding: Coding, features: Floats) -> Floats:
 
 
 @kernel
-def point_of(coding: Coding, code: Floats, is_weighted: bool) -> Floats:
+def point_of(coding: CodingArrays, code: Floats, is_weighted: bool) -> Floats:
     columns = len(coding.importance)
     if not columns:
         return code
@@ -126,19 +136,21 @@ def point_of(coding: Coding, code: Floats, is_weighted: bool) -> Floats:
         weight = coding.importance[column] if is_weighted else np.float32(1)
         point[column] = weight * code[column]
         if code[columns + column]:
-            vector = coding.projection[int(code[columns + column])]
+            vector = coding.projection[int(code[columns + column]) % BUCKETS]
             for at in range(CATEGORY_WIDTH):
                 categories[at] += weight * vector[at]
     return point
 
 
 @kernel
-def votes(coding: Coding, kept: Kept, waiting: Waiting, code: Floats) -> Votes:
+def votes(
+    coding: CodingArrays, kept: MemoryArrays, waiting: Waiting, code: Floats
+) -> NeighbourVotes:
     """Samples are numbered through `kept`, and then through `waiting`."""
     if not coding.neighbours:
-        return Votes(kept.components, zeros(0), zeros(0), zeros(0))
+        return NeighbourVotes(kept.components, zeros(0), zeros(0), zeros(0))
     query, older = point_of(coding, code, True), len(kept.codes)
-    near = possibly_nearest(kept.rounded, query, coding.neighbours)
+    near = possibly_nearest(kept.quantized, query, coding.neighbours)
 
     def number(candidate: int) -> int:
         return near[candidate] if candidate < len(near) else older + candidate - len(near)
@@ -172,7 +184,7 @@ def votes(coding: Coding, kept: Kept, waiting: Waiting, code: Floats) -> Votes:
     for at in range(found):
         regression[typical[at]] = weights[at]
     copies = _copies(apart, rows, COPY_SHARE), _copies(apart, rows, NEAR_COPY_SHARE)
-    return Votes(components, regression, *copies)
+    return NeighbourVotes(components, regression, *copies)
 
 
 @kernel

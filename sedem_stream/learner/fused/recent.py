@@ -5,7 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sedem_stream.learner.device import Floats, Ids
-from sedem_stream.learner.fused.compiler import entry_point, floats, kernel
+from sedem_stream.learner.fused.arrays import (
+    NO_IDS,
+    NO_ROWS,
+    shaped,
+)
+from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import (
     cholesky,
     dot,
@@ -50,13 +55,12 @@ class Latest(NamedTuple):
     factor: Floats
 
 
-_NO_ROWS, _NO_IDS = np.zeros((0, 0), np.float32), np.zeros(0, np.int64)
-NO_LATEST = Latest(_NO_ROWS, _NO_IDS, _NO_IDS, _NO_ROWS, _NO_ROWS)
+NO_LATEST = Latest(NO_ROWS, NO_IDS, NO_IDS, NO_ROWS, NO_ROWS)
 
 
-def latest_of(rows: RecentRows, known: Ids) -> Latest:
+def latest_of(rows: RecentRows, known: Ids, width: int) -> Latest:
     labels = np.flatnonzero(np.bincount(rows.labels))
-    points, groups = floats(rows.points), labels.searchsorted(rows.labels)
+    points, groups = shaped(rows.points, len(rows.labels), width), labels.searchsorted(rows.labels)
     places = known.searchsorted(labels)
     places[known.take(places, mode="clip") != labels] = len(known)
     return Latest(points, groups, places, *_summarise(points, groups, len(labels)))

@@ -1,6 +1,6 @@
 """The ELBOs of `selectors/decoders.py`, the heads of `experts`, and `inference/router.py`."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -8,7 +8,16 @@ import torch
 from sedem_stream.learner.device import CPU, Floats, Ids
 from sedem_stream.learner.experts.column_network import CODE_WIDTH, ColumnNetwork, ramps
 from sedem_stream.learner.experts.components import ComponentTable
-from sedem_stream.learner.fused.compiler import addresses, floats, kernel, matrix_at, once_for_each
+from sedem_stream.learner.experts.networks import Mlp
+from sedem_stream.learner.fused.arrays import (
+    NO_ROWS,
+    addresses,
+    cached_by_identity,
+    matrix_at,
+    require,
+    shaped,
+)
+from sedem_stream.learner.fused.compiler import kernel
 from sedem_stream.learner.fused.linalg import dot, product, subtract, zeros
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.router import (
@@ -20,10 +29,10 @@ from sedem_stream.learner.inference.router import (
     blend_weights,
 )
 from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.stems.cells import BUCKETS
 
-_HEAD = "knowledge_mask", "head.weight", "head.bias"
-_EXTRACTOR = "first.weight", "first.bias", "second.weight", "second.bias", "categories"
-HEAD_TENSORS, EXTRACTOR_TENSORS = len(_HEAD), len(_EXTRACTOR)
+# An expert has a mask and a head; a network, two layers and its categories' vectors.
+HEAD_TENSORS, EXTRACTOR_TENSORS = 3, 5
 
 
 class Gaussians(NamedTuple):
@@ -52,50 +61,75 @@ class Experts(NamedTuple):
     ramps: Floats
     columns: int
     """0 unless the networks read a table's cells."""
+    inputs: int
+    """Otherwise, the width of the features that they read."""
 
 
-@once_for_each
+@cached_by_identity
 def gaussians_of(decoders: Decoders) -> Gaussians:
     centres, factor = decoders.centres, decoders.factor
-    width, count = centres.points.shape[2], len(centres.counts)
+    count, _, width = centres.points.shape
     penalties, loadings = np.where(centres.counts > 0, 0, np.inf), np.zeros((count, 3), np.int64)
-    blocks = decoders.blocks.values()
-    for block, (start, *_) in zip(blocks, addresses(b.loadings for b in blocks), strict=True):
+    for block in decoders.blocks.values():
+        ranks = block.ranks.tolist()
+        require(min(ranks) >= 0)
+        ((start, *_),) = addresses([(block.loadings, (sum(ranks), width))])
         penalties[block.components] = block.penalties
-        loadings[block.components, 0] = start + 4 * width * (block.ranks.cumsum() - block.ranks)
-        loadings[block.components, 1] = block.ranks
+        loadings[block.components, 0] = start + 4 * width * (np.cumsum(ranks) - ranks)
+        loadings[block.components, 1] = ranks
     loadings[:, 2] = width
     return Gaussians(
-        floats(torch.zeros(0, 0) if factor is None else factor),
-        floats(centres.points).reshape(count, 2 * width),
-        floats(centres.offsets),
-        np.ascontiguousarray(centres.counts),
-        floats(penalties),
+        NO_ROWS if factor is None else shaped(factor, width, width),
+        shaped(centres.points, count, 2, width).reshape(count, 2 * width),
+        shaped(centres.offsets, count, 2),
+        shaped(centres.counts, count, dtype=np.int64),
+        shaped(penalties, count),
         loadings,
     )
 
 
-@once_for_each
+@cached_by_identity
 def experts_of(table: ComponentTable) -> Experts:
-    tensors, starts = list[torch.Tensor](), []
+    network = cast(Mlp | ColumnNetwork, table.newest.network)
+    columns = network.columns if isinstance(network, ColumnNetwork) else 0
+    width, inputs = network.width, network.inputs if isinstance(network, Mlp) else 0
+    extractor = {
+        "first.weight": (width, inputs + columns * CODE_WIDTH),
+        "first.bias": (width,),
+        "second.weight": (width, width),
+        "second.bias": (width,),
+    }
+    # Only a table's network has categories, and no other reads what stands in for them.
+    last = ("categories", (BUCKETS, CODE_WIDTH)) if columns else ("first.bias", (width,))
+
+    tensors, starts = list[tuple[torch.Tensor, tuple[int, ...]]](), []
     slots = np.full((len(table.experts), len(table.labels)), NONE)
     for outputs, expert in zip(slots, table.experts, strict=True):
-        outputs[expert.slots] = np.arange(len(expert.slots))
+        networks, count = (*expert.parents.values(), expert.weights), len(expert.slots)
+        outputs[expert.slots] = np.arange(count)
         starts.append(len(tensors))
-        tensors += [expert.weights[name] for name in _HEAD]
-        for weights in (*expert.parents.values(), expert.weights):
-            # Only a table's network has categories, and no other reads what stands in for them.
-            tensors += [weights.get(name, weights["first.bias"]) for name in _EXTRACTOR]
-    serving, network = table.by_owner.keys, table.newest.network
+        tensors += [
+            (expert.weights["knowledge_mask"], (len(networks),)),
+            (expert.weights["head.weight"], (count, width)),
+            (expert.weights["head.bias"], (count,)),
+            *(
+                (each[name], shape)
+                for each in networks
+                for name, shape in (*extractor.items(), last)
+            ),
+        ]
+    places, serving = {each.id: at for at, each in enumerate(table.experts)}, table.by_owner.keys
+    require(len(serving) and table.owners.min() >= NONE)
     return Experts(
         addresses(tensors),
         np.array(starts),
         slots,
-        np.searchsorted([expert.id for expert in table.experts], serving),
-        serving.searchsorted(table.owners),
-        floats(blend_weights(table)),
-        floats(torch.stack(ramps(CPU))),
-        network.columns if isinstance(network, ColumnNetwork) else 0,
+        np.array([places[expert] for expert in serving.tolist()]),
+        shaped(serving.searchsorted(table.owners), len(table.labels), dtype=np.int64),
+        shaped(blend_weights(table), 4, len(serving)),
+        torch.stack(ramps(CPU)).numpy(),
+        columns,
+        inputs,
     )
 
 
@@ -191,7 +225,7 @@ def _extract(experts: Experts, first: int, features: Floats) -> Floats:
         slopes, low, high = experts.ramps[0], experts.ramps[1], experts.ramps[2]
         values = zeros(columns * CODE_WIDTH)
         for column in range(columns):
-            category = categories[int(cells[columns + column])]
+            category = categories[int(cells[columns + column]) % BUCKETS]
             for at in range(CODE_WIDTH):
                 ramp = min(max(cells[column] * slopes[at], low[at]), high[at])
                 values[column * CODE_WIDTH + at] = ramp - experts.ramps[3, at] + category[at]

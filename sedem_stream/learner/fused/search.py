@@ -20,7 +20,7 @@ LEVELS = 127
 SLACK = 1e-3
 
 
-class Rounded(NamedTuple):
+class QuantizedPoints(NamedTuple):
     values: NDArray[np.int8]
     scales: Floats
     squared_lengths: Floats
@@ -28,10 +28,12 @@ class Rounded(NamedTuple):
 
 
 @entry_point
-def rounded(points: Floats, width: int) -> Rounded:
+def quantize(points: Floats, width: int) -> QuantizedPoints:
     """The first `width` values of each point."""
     count, padded = len(points), -(-width // LANES) * LANES
-    result = Rounded(np.zeros((count, padded), np.int8), zeros(count), zeros(count), zeros(count))
+    result = QuantizedPoints(
+        np.zeros((count, padded), np.int8), zeros(count), zeros(count), zeros(count)
+    )
     whole = np.zeros(width, np.int16)
     for row in range(count):
         described = _round(points[row, :width], LEVELS, whole)
@@ -43,7 +45,7 @@ def rounded(points: Floats, width: int) -> Rounded:
 
 
 @kernel
-def possibly_nearest(points: Rounded, query: Floats, count: int) -> Ids:
+def possibly_nearest(points: QuantizedPoints, query: Floats, count: int) -> Ids:
     """In their first order. The `count` nearest are among them."""
     distances, error = rough_distances(points, query)
     # A heap of the least upper bounds so far, with the greatest of them on top.
@@ -61,7 +63,7 @@ def possibly_nearest(points: Rounded, query: Floats, count: int) -> Ids:
 
 
 @kernel
-def rough_distances(points: Rounded, query: Floats) -> tuple[Floats, float]:
+def rough_distances(points: QuantizedPoints, query: Floats) -> tuple[Floats, float]:
     """Between the rounded points and the rounded query; and how far that has moved."""
     count, padded = points.values.shape
     whole, distances = np.zeros(padded, np.int16), zeros(count)

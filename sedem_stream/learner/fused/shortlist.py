@@ -11,13 +11,18 @@ import numpy as np
 
 from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.experts.components import ComponentTable
-from sedem_stream.learner.fused.compiler import floats, kernel, once_for_each
+from sedem_stream.learner.fused.arrays import (
+    cached_by_identity,
+    require,
+    shaped,
+)
+from sedem_stream.learner.fused.compiler import kernel
 from sedem_stream.learner.fused.linalg import zeros
-from sedem_stream.learner.fused.search import Rounded, rough_distances, rounded, smallest
+from sedem_stream.learner.fused.search import QuantizedPoints, quantize, rough_distances, smallest
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.selectors.decoders import Decoders
 
-ALL_SCORED, NEAREST, DRAWN = 256, 96, 96
+ALL_SCORED, CLOSEST, DRAWN = 256, 96, 96
 
 
 class Labels(NamedTuple):
@@ -40,22 +45,25 @@ class Shortlist(NamedTuple):
     component_entries: Ids
 
 
-@once_for_each
+@cached_by_identity
 def labels_of(table: ComponentTable) -> Labels:
+    require(table.labels.ndim == 1 and table.labels.min() >= NONE)
     places = np.where(table.labels == NONE, NONE, table.known.searchsorted(table.labels))
     groups = table.by_label
     return Labels(places, *map(np.ascontiguousarray, (groups.members, groups.starts, groups.sizes)))
 
 
-@once_for_each
-def means_of(decoders: Decoders) -> Rounded:
+@cached_by_identity
+def means_of(decoders: Decoders) -> QuantizedPoints:
     count, _, width = decoders.centres.points.shape
-    points = floats(decoders.centres.points).reshape(count, 2 * width)
-    return rounded(points[: count if count > ALL_SCORED else 0], width)
+    points = shaped(decoders.centres.points, count, 2, width).reshape(count, 2 * width)
+    return quantize(points[: count if count > ALL_SCORED else 0], width)
 
 
 @kernel
-def shortlist(labels: Labels, means: Rounded, whitened: Floats, neighbours: Ids) -> Shortlist:
+def shortlist(
+    labels: Labels, means: QuantizedPoints, whitened: Floats, neighbours: Ids
+) -> Shortlist:
     known = len(labels.starts)
     weights = zeros(known)
     if known > ALL_SCORED:
@@ -63,7 +71,7 @@ def shortlist(labels: Labels, means: Rounded, whitened: Floats, neighbours: Ids)
         for component in range(len(distances)):
             if labels.places[component] == NONE:
                 distances[component] = np.inf
-        for components in smallest(distances, NEAREST), neighbours:
+        for components in smallest(distances, CLOSEST), neighbours:
             for component in components:
                 weights[labels.places[component]] = 1
     rest = 0

@@ -8,7 +8,12 @@ import numpy as np
 from torch import Tensor
 
 from sedem_stream.learner.device import CPU, Floats, Ids
-from sedem_stream.learner.fused.compiler import entry_point, floats, kernel, once_for_each
+from sedem_stream.learner.fused.arrays import (
+    cached_by_identity,
+    require,
+    shaped,
+)
+from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import ZERO, add_product, dot, zero_matrix, zeros
 from sedem_stream.learner.stems import fourier
 from sedem_stream.learner.stems.cells import BUCKETS
@@ -21,14 +26,14 @@ from sedem_stream.learner.stems.scaling import CATEGORY, LARGEST, LINEAR_RANGE, 
 from sedem_stream.learner.stems.wide import LONGEST_ROW, WideStem
 
 # A wider table is left to the plain stem, which bounds the memory for its categories' frequencies.
-MOST_COLUMNS = 256
+WIDEST_TABLE = 256
 
 
 def encode(encoder: Encoder, inputs: dict[str, Tensor]) -> Floats:
     """As `encoder(inputs)`, for an encoder of one field."""
     ((name, field),) = encoder.fields.items()
     stem = _compiled(field)
-    return stem(inputs[name], encoder.columns) if stem else floats(encoder(inputs))
+    return stem(inputs[name], encoder.columns) if stem else encoder(inputs).contiguous().numpy()
 
 
 class _Standard(NamedTuple):
@@ -68,59 +73,88 @@ class _Columns(NamedTuple):
     bandwidths: Floats
 
 
-@once_for_each
+@cached_by_identity
 def _compiled(field: FieldEncoder) -> Callable[[Tensor, int], Floats] | None:
-    standard, scaler = _Standard(floats(field.centre), float(field.spread)), field.scaler
+    scaler, width = field.scaler, len(field.centre)
+    standard = _Standard(shaped(field.centre, width), float(field.spread))
     match field.stem:
         case _ if field.may_be_missing:
             return None
         case Resized(PatchStem() as stem, size):
-            patches = _patches_of(stem)
-            return lambda pixels, _: _images(patches, standard, _channels_last(pixels, size))
+            return partial(_encode_images, _patches_of(stem, size, width), standard, size)
         case WideStem(centres, scales):
-            centred = floats(centres, np.float64), floats(scales, np.float64)
-            return lambda vectors, _: _vectors(*centred, standard, floats(vectors, np.float64))
-        case fourier.FourierStem() as stem if scaler and len(scaler.columns) <= MOST_COLUMNS:
-            scaling = (floats(each, np.float64) for each in (scaler.centres, scaler.scales))
-            columns = _Columns(*scaling, *map(floats, fourier.constants(stem, scaler.columns, CPU)))
-            return partial(_table, stem, columns, standard)
+            scaling = (shaped(each, width, dtype=float) for each in (centres, scales))
+            return partial(_encode_vectors, *scaling, standard)
+        case fourier.FourierStem() as stem if scaler and len(scaler.columns) <= WIDEST_TABLE:
+            count, half = len(scaler.columns), width // 2
+            draws, bandwidths = fourier.constants(stem, scaler.columns, CPU)
+            columns = _Columns(
+                shaped(scaler.centres, count, dtype=float),
+                shaped(scaler.scales, count, dtype=float),
+                shaped(draws, count, half),
+                shaped(bandwidths, width - half),
+            )
+            return partial(_encode_rows, stem, columns, standard)
     return None
 
 
-def _patches_of(stem: PatchStem) -> _Patches:
-    def filters(bank: FilterBank) -> _Filters:
-        weights, side = floats(bank.weights.flatten(0, 2)), len(bank.weights)
-        return _Filters(weights, floats(bank.bias), side, bank.centred, float(bank.energy_floor))
+def _patches_of(stem: PatchStem, size: tuple[int, int], width: int) -> _Patches:
+    def filters(bank: FilterBank, channels: int) -> _Filters:
+        side, count = len(bank.weights), len(bank.bias)
+        weights = shaped(bank.weights, side, side, channels, count).reshape(-1, count)
+        floor = float(bank.energy_floor)
+        return _Filters(weights, shaped(bank.bias, count), side, bool(bank.centred), floor)
 
-    def grid(pooling: Pooling) -> _Grid:
-        return _Grid(floats(pooling.down), floats(pooling.across))
+    def grid(pooling: Pooling, over: tuple[int, int], side: int = 1) -> _Grid:
+        """Over the responses of filters of that `side`."""
+        require(min(over) >= side > 0)
+        cells, (down, across) = len(pooling.down), (length - side + 1 for length in over)
+        return _Grid(shaped(pooling.down, cells, down), shaped(pooling.across, cells, across))
 
+    channels, cells = stem.edges.weights.shape[2], (len(stem.to_map.down),) * 2
+    edges, projected = filters(stem.edges, channels), len(stem.to_parts.offset)
+    parts = filters(stem.parts, projected)
+    grids = stem.edge_grid, stem.part_grid, stem.colour_grid
+    depths = len(edges.bias), len(parts.bias), channels
+    require(width == sum(len(g.down) ** 2 * depth for g, depth in zip(grids, depths, strict=True)))
     return _Patches(
-        filters(stem.edges),
-        grid(stem.to_map),
-        grid(stem.edge_grid),
-        floats(stem.to_parts.axes),
-        floats(stem.to_parts.offset),
-        filters(stem.parts),
-        grid(stem.part_grid),
-        grid(stem.colour_grid),
+        edges,
+        grid(stem.to_map, size, edges.side),
+        grid(stem.edge_grid, cells),
+        shaped(stem.to_parts.axes, len(edges.bias), projected),
+        shaped(stem.to_parts.offset, projected),
+        parts,
+        grid(stem.part_grid, cells, parts.side),
+        grid(stem.colour_grid, size),
     )
 
 
-def _channels_last(pixels: Tensor, size: tuple[int, int]) -> Floats:
-    pixels = pixels if pixels.shape[2:] == size else resize(pixels.float(), size)
-    return floats(pixels.numpy().transpose(0, 2, 3, 1)).reshape(len(pixels), size[0], -1)
+def _encode_images(
+    stem: _Patches, standard: _Standard, size: tuple[int, int], pixels: Tensor, _: int
+) -> Floats:
+    array = (pixels if pixels.shape[2:] == size else resize(pixels.float(), size)).numpy()
+    channels = len(stem.edges.weights) // stem.edges.side**2
+    images = shaped(array.transpose(0, 2, 3, 1), len(array), *size, channels)
+    return _images(stem, standard, images.reshape(len(array), size[0], -1))
 
 
-def _table(
+def _encode_vectors(
+    centres: Floats, scales: Floats, standard: _Standard, vectors: Tensor, _: int
+) -> Floats:
+    array = shaped(vectors, len(vectors), len(centres), dtype=float)
+    return _vectors(centres, scales, standard, array)
+
+
+def _encode_rows(
     stem: fourier.FourierStem, columns: _Columns, standard: _Standard, values: Tensor, room: int
 ) -> Floats:
-    cells = floats(values, np.float64)
-    if cells.ndim == 2:
+    if (cells := values.numpy()).ndim == 2:
         cells = np.stack([cells, np.full_like(cells, np.nan)], 2)
+    cells = shaped(cells, len(cells), len(columns.centres), 2, dtype=float)
+    require(room >= 0)
     keys = [key for key in cells[..., CATEGORY].ravel().tolist() if key == key]
     places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
-    draws = floats(stem.draws(list(places))) if places else columns.draws
+    draws = stem.draws(list(places)).numpy() if places else columns.draws
     return _rows(columns, standard, cells, draws, np.array([places[k] for k in keys], int), room)
 
 
