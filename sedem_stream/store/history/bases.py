@@ -26,9 +26,11 @@ def choose(marks: dict[int, int], written: int, capacity: int, before: float) ->
     >>> marks = {position: position << 20 for position in range(1, 20)}
     >>> choose(marks, 20 << 20, 16 << 20, before=math.inf)
     [8, 12, 16]
+    >>> choose({1: 0, 2: 1000}, 2000, 1 << 20, before=math.inf)  # Small, but far from full.
+    [1]
     """
     base, *candidates = sorted(marks)
-    room = capacity - min(stretch_bytes(capacity), HEADROOM_BYTES)
+    room = capacity - min(stretch_bytes(capacity), HEADROOM_BYTES, capacity / 2)
     for position in candidates:
         if written - marks[base] > room and position < before:
             base = position
