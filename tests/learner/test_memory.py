@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from sedem_stream.learner.groups import unnamed
 from sedem_stream.learner.memory.samples import Memory
+from sedem_stream.learner.stems.scaling import numbers_in
 from sedem_stream.store.format.codec import Packed
 from tests.learner.teaching import (
     accuracy,
@@ -112,15 +113,16 @@ def test_with_a_size_of_zero_it_learns_and_publishes_no_sample(make):
 
 
 def traces(learner, x):
-    """Runs of values that would give a sample away: from its features, its code or its point."""
-    snapshot, pipeline = learner.snapshot(), pipeline_of(learner)
-    features = snapshot.encode(snapshot.accept(x)).features
+    """Runs of values that would give a sample away: from its input, its features or its code."""
+    pipeline, batch = pipeline_of(learner), learner.snapshot().accept(x)
+    inputs = pipeline.batcher.schema.read(batch, learner.settings)
+    features, (cells,) = pipeline.batcher.encoder(inputs), inputs.values()
     codes = pipeline.mixture.coding.codes(features)
-    return torch.cat([features[:, :6], codes[:, :6]])
+    return torch.cat([numbers_in(cells)[:, :6].float(), features[:, :6], codes[:, :6]])
 
 
 def holds(packed, runs):
-    for tensor in packed.tensors.values():
+    for tensor in map(numbers_in, packed.tensors.values()):
         if tensor.is_floating_point() and tensor.ndim in (1, 2) and tensor.shape[-1] >= 6:
             starts = torch.atleast_2d(tensor)[:, None, :6].float()
             if ((starts - runs).abs().amax(2) < 1e-4).any():
