@@ -93,10 +93,12 @@ class Mixture:
         """The memory's, if there is one. It is kept for as long as it stands."""
         if self.memory is None:
             return ()
-        if not (self._index and self._index.memory is self.memory):
-            weights = self.table.newest.weights if self.replay else {}
-            self._index = Index(self.memory, self.coding, weights)
-        return (self._index,)
+        weights, index = self.table.newest.weights if self.replay else {}, self._index
+        if not (
+            index and index.memory is self.memory and (not weights or index.weights is weights)
+        ):
+            index = self._index = Index(self.memory, self.coding, weights)
+        return (index,)
 
     def labels_without_component(self, labels: Ids, deferred: Collection[int]) -> list[int]:
         placed = self.table.labels[self._rule.eligible(self.table)].tolist()
