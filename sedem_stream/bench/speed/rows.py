@@ -26,12 +26,12 @@ def measure(data: Dataset, device: torch.device) -> Iterator[Ratio]:
     peer = forest.ARFClassifier(seed=0, nominal_attributes=sorted(categories) or None)
     ours = {prior: SedemClassifier(device=str(device), prior=prior) for prior in ("auto", "recent")}
 
-    took = dict.fromkeys(models := [peer, *ours.values()], 0.0)
+    took = dict.fromkeys(models := {FOREST: peer, **ours}, 0.0)
     for start in range(0, len(stream), RUN):
-        for model in models:
-            took[model] += seconds(partial(_test_then_train, model, stream[start : start + RUN]))
-    for prior, model in ours.items():
-        costs = (1000 * took[each] / len(stream) for each in (model, peer))
+        for name, model in models.items():
+            took[name] += seconds(partial(_test_then_train, model, stream[start : start + RUN]))
+    for prior in ours:
+        costs = (1000 * took[name] / len(stream) for name in (prior, FOREST))
         yield Ratio(f"Row by row, {data.name}, prior={prior}", FOREST, "ms a row", *costs)
 
 
