@@ -48,6 +48,8 @@ def as_batch(x: Any, max_cells: float = math.inf) -> Batch:
         return Batch.of(Texts(list(map(str, x))))
     if isinstance(x, str):
         raise MalformedBatch("the batch is a single string; send a list of texts")
+    if isinstance(x, Mapping):
+        raise MalformedBatch("the batch is a single dict; send a list of rows")
     return Batch.of(_as_array(x))
 
 

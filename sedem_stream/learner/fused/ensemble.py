@@ -83,10 +83,12 @@ def answer(
     best, probabilities = np.zeros((rows, top_k), np.int64), zero_matrix(rows, top_k)
     places, novelty = np.zeros(rows, np.int64), zeros(rows)
     stats = _label_stats(labels, gaussians.counts, kept.counts, waiting, experts.columns > 0)
+    # Stage by stage, so that what one reads is still in the cache for the next sample.
+    all_whitened = whiten(features[:, :width], gaussians.factor)
+    codes = [code_of(coding, features[row]) for row in range(rows)]
+    all_votes = [votes(coding, kept, waiting, code) for code in codes]
     for row in range(rows):
-        sample = features[row]
-        whitened, code = whiten(sample[:width], gaussians.factor), code_of(coding, sample)
-        voted = votes(coding, kept, waiting, code)
+        sample, whitened, code, voted = features[row], all_whitened[row], codes[row], all_votes[row]
         listed = shortlist(labels, means, whitened, voted.components)
 
         elbos, recency = score(gaussians, whitened, listed.components)

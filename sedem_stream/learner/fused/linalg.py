@@ -95,19 +95,19 @@ def gram(rows: Floats) -> Floats:
 
 
 @kernel
-def whiten(vector: Floats, factor: Floats) -> Floats:
-    """Solve with a lower triangular `factor`. One with no rows stands for the identity."""
-    if not len(factor):
-        return vector
-    out = zeros(len(factor) + 3)
-    for first in range(0, len(factor), 4):
-        _four_dots(factor, first, out[:first], out)
-        for row in range(first, min(first + 4, len(factor))):
-            rest = vector[row] - out[row]
-            for column in range(first, row):
-                rest -= factor[row, column] * out[column]
-            out[row] = rest / factor[row, row]
-    return out[: len(factor)]
+def whiten(vectors: Floats, factor: Floats) -> Floats:
+    """Solve with a lower triangular `factor`, which is read once. An empty one is the identity."""
+    width, sums, out = len(factor), zeros(len(factor) + 3), vectors.copy()
+    for first in range(0, width, 4):
+        for vector in range(len(out)):
+            solved = out[vector]
+            _four_dots(factor, first, solved[:first], sums)
+            for row in range(first, min(first + 4, width)):
+                rest = solved[row] - sums[row]
+                for column in range(first, row):
+                    rest -= factor[row, column] * solved[column]
+                solved[row] = rest / factor[row, row]
+    return out
 
 
 @kernel

@@ -118,13 +118,14 @@ def evidence(latest: Latest, query: Floats) -> Floats:
             sources[latest.groups[row], source] += max(weight, 1e-37)
             fades[source] = max(fades[source] * SHARE_DECAYS[source], FAINTEST)
 
-    residual = zeros(len(query))
-    for label in range(labels):
-        for source in range(MEANS):
-            subtract(latest.means[label * MEANS + source], query, residual)
-            whitened = whiten(residual, latest.factor)
-            sources[label, SHARES + source] = np.log(dot(whitened, whitened) + 1)
-            sources[label, SHARES + MEANS + source] = np.log(dot(residual, residual) + RIDGE)
+    residuals = zero_matrix(len(latest.means), len(query))
+    for at in range(len(residuals)):
+        subtract(latest.means[at], query, residuals[at])
+    whitened = whiten(residuals, latest.factor)
+    for at in range(len(residuals)):
+        label, source = at // MEANS, SHARES + at % MEANS
+        sources[label, source] = np.log(dot(whitened[at], whitened[at]) + 1)
+        sources[label, source + MEANS] = np.log(dot(residuals[at], residuals[at]) + RIDGE)
 
     for source in range(SOURCES):
         total, most = 1e-30, -np.inf
