@@ -11,7 +11,7 @@ from reliability.extremes import png
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.inputs import pixels
+from sedem_stream.learner.inputs import Schema, pixels
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.models import Models
@@ -122,7 +122,7 @@ def test_a_failing_or_abandoned_query_fails_no_other(run, monkeypatch):
             return 1 / 0 if top_k == 3 else predict(snapshot, samples, top_k, **options)
 
         monkeypatch.setattr(Snapshot, "predict", faulty)
-        encoding, nan = Paused(monkeypatch, Snapshot, "_encode"), np.full((1, WIDTH), np.nan, "f")
+        encoding, nan = Paused(monkeypatch, Schema, "read"), np.full((1, WIDTH), np.nan, "f")
         calls = [ask(core, x), ask(core, x), ask(core, x, top_k=3), ask(core, nan), ask(core, x)]
         queued = asyncio.gather(*calls, return_exceptions=True)
         await encoding.abandon(ask(core, x))

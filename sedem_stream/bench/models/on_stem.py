@@ -138,7 +138,7 @@ class Finetune(Classifier):
         return dense(weights, "head", self._network.neck(weights, extracted))
 
     def _step(self, features: Tensor, ids: Tensor) -> None:
-        self._weights, _ = self._optimizer.descend(
+        self._optimizer.descend(
             self._weights,
             lambda weights: F.cross_entropy(self._forward(weights, features, training=True), ids),
         )

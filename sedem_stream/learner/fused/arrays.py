@@ -55,7 +55,7 @@ def addresses(tensors: Iterable[tuple[Tensor, tuple[int, ...]]]) -> Ids:
 def matrix_at(table: Ids, place: int) -> Floats:
     """From a table of `addresses`. A vector is a matrix of one row."""
     shape = table[place, 1], table[place, 2]
-    return numba.carray(_as_pointer(table[place, 0]), shape, np.float32)
+    return numba.carray(_as_pointer(table[place, 0]), shape, np.float32)  # type: ignore[attr-defined,call-arg]
 
 
 def cached_by_identity(derive: Callable[[Source], Derived]) -> Callable[[Source], Derived]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,7 +13,12 @@ import numpy as np
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, and so vectorised. Infinities keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_compile = partial(
+    cast(Any, numba.njit),
+    fastmath={"reassoc", "contract", "nsz"},
+    error_model="numpy",
+    no_cfunc_wrapper=True,
+)
 # Of every kernel so far, and so of all that the next one can call.
 _declared = hashlib.sha256()
 
@@ -28,13 +34,12 @@ def _digest_with(function: Callable[..., Any]) -> str:
 def kernel(function: Function) -> Function:
     """For a function that only other kernels call."""
     _digest_with(function)
-    options = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, _compile(function, no_cpython_wrapper=True))
 
 
 def entry_point(function: Function) -> Function:
     """For a kernel that Python calls. It lets other threads run, and is kept on disk."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = _compile(function, nogil=True)
     config = cast(Any, numba.config)
     usual = config.CACHE_DIR
     # If this cannot be written, Numba takes a folder of the user's.

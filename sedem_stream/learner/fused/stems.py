@@ -83,8 +83,8 @@ def _compiled(field: FieldEncoder) -> Callable[[Tensor, int], Floats] | None:
         case Resized(PatchStem() as stem, size):
             return partial(_encode_images, _patches_of(stem, size, width), standard, size)
         case WideStem(centres, scales):
-            scaling = (shaped(each, width, dtype=float) for each in (centres, scales))
-            return partial(_encode_vectors, *scaling, standard)
+            centre, scale = (shaped(each, width, dtype=float) for each in (centres, scales))
+            return partial(_encode_vectors, centre, scale, standard)
         case fourier.FourierStem() as stem if scaler and len(scaler.columns) <= WIDEST_TABLE:
             count, half = len(scaler.columns), width // 2
             draws, bandwidths = fourier.constants(stem, scaler.columns, CPU)

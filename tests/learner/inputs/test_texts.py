@@ -55,6 +55,7 @@ def test_empty_and_endless_texts_are_answered(learner):
     ("x", "cause"),
     [
         ("my parcel", "single string; send a list"),
+        ({"text": "my parcel"}, "single dict; send a list"),
         (["my parcel", None], "row 1 is a NoneType among texts"),
         (["my parcel", "\ud800"], "row 1 holds text that is not valid Unicode"),
         ([[1.0], [2.0]], "takes texts, not vectors"),
