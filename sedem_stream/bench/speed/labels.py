@@ -13,7 +13,7 @@ from sedem_stream.bench.usage import peak_megabytes
 from sedem_stream.datasets import Labels, Samples, batches
 
 FEW, MANY, SAMPLES = 100, 10_000, 8
-# As wide as a sentence's embedding, and so spread that some labels are confused.
+# As wide as a sentence's embedding. Labels overlap in every value, yet can be told apart.
 WIDTH, SPREAD = 384, 2.0
 QUERIES, RUN = 400, 20
 

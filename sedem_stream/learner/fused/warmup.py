@@ -14,7 +14,7 @@ _SHAPES = (1, 1), (1, 2), (1, 16, 16)
 
 
 def warm_up(device: torch.device) -> None:
-    """The first time after an install, this compiles them, which takes about 20 seconds."""
+    """The first time after an install, this compiles them, which takes about 40 seconds."""
     for shape in _SHAPES if device.type == "cpu" else ():
         learner, sample = Learner(_TINY), np.ones(shape)
         learner.learn(learner.accept(sample, [0]))
