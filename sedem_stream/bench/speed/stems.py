@@ -11,6 +11,7 @@ from sedem_client.values import as_batch
 from sedem_stream.bench.speed.ratios import Ratio, seconds
 from sedem_stream.learner import Learner, Settings, preset
 from sedem_stream.learner.stems import backbones
+from sedem_stream.learner.stems.pretrained import INT8
 
 PHOTO_STEMS = ("resnet18", "facebook/dinov2-small")
 QUESTION = "how do I set up a direct deposit for account {}"
@@ -27,7 +28,7 @@ def measure(device: torch.device, calls: int) -> Iterator[Ratio]:
     runs = max(calls // (THINNING * RUN), 1)
     texts = [QUESTION.format(number) for number in range(SAMPLES + 1)]
     encoder = SentenceTransformer(Settings.text_stem, device=str(device))
-    eager = partial(encoder.encode, texts[-1:], show_progress_bar=False)
+    eager: Callable[[], object] = partial(encoder.encode, texts[-1:], show_progress_bar=False)
     ours = _answering(preset(), texts, device)
     yield _compared(f"One text, {Settings.text_stem}", ours, eager, runs)
 
@@ -35,8 +36,10 @@ def measure(device: torch.device, calls: int) -> Iterator[Ratio]:
     images = torch.from_numpy(photos[-1:]).permute(0, 3, 1, 2).contiguous().to(device) / 255
     for stem in PHOTO_STEMS:
         network = backbones.load(stem).network.eval().to(device)
-        ours = _answering(preset(stem=stem), photos, device)
-        yield _compared(f"One photo, {stem}", ours, partial(_forward, network, images), runs)
+        eager = partial(_forward, network, images)
+        for name in (stem, stem + INT8):
+            ours = _answering(preset(stem=name), photos, device)
+            yield _compared(f"One photo, {name}", ours, eager, runs)
 
 
 def _answering(settings: Settings, samples: Any, device: torch.device) -> Callable[[], object]:

@@ -9,20 +9,25 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
 from sedem_stream.learner.stems import weights
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 Forward = Callable[..., Tensor]
 
 # A graph holds a second copy of the weights, which is not worth it for a network larger than this.
 MOST_BYTES = 1 << 30
 # The graph's output may differ from torch's by this share of its length.
-TOLERANCE = 1e-3
+TOLERANCE, INT8_TOLERANCE = 1e-3, 0.5
 OPSET = 20
 
 log = logging.getLogger(__name__)
@@ -37,7 +42,7 @@ def converted(name: str, network: nn.Module, examples: Sequence[Sequence[Tensor]
     # The user's own code may branch on values, in ways that no example shows.
     if name.startswith(weights.MODULE) or not examples[0][0].is_cpu:
         return network
-    if sum(each.nbytes for each in network.parameters()) > MOST_BYTES:
+    if _is_too_large(network):
         return network
     try:
         with weights.one_at_a_time, torch.inference_mode(False), torch.no_grad():
@@ -52,8 +57,43 @@ def converted(name: str, network: nn.Module, examples: Sequence[Sequence[Tensor]
     return graph
 
 
-def _traced(network: nn.Module, examples: Sequence[Sequence[Tensor]]) -> bytes:
-    """Without the weights, which it takes as further inputs."""
+def in_int8(name: str, network: nn.Module, example: Tensor) -> Forward:
+    """For one image of that shape. Torch would give other features, so it is no fallback."""
+    from sedem_stream.learner.stems.quantisation import quantise
+
+    with weights.loading(name), torch.inference_mode(False), torch.no_grad():
+        if _is_too_large(network):
+            raise ValueError("it is too large for int8")
+        model = _traced(network, [(example,)], folded=True)
+        quantise(model.graph, signed=_multiplies_signed_bytes())
+        graph = _started(model, {})
+        if weights.differ(graph(example), network(example), INT8_TOLERANCE):
+            raise ValueError("int8 spoils its features")
+    return graph
+
+
+def _is_too_large(network: nn.Module) -> bool:
+    return sum(each.nbytes for each in network.parameters()) > MOST_BYTES
+
+
+@cache
+def _multiplies_signed_bytes() -> bool:
+    """By trial. It is twice as fast as with unsigned ones, but overflows on x86 without VNNI."""
+    from sedem_stream.learner.stems.quantisation import quantise
+
+    layer, ones = nn.utils.skip_init(nn.Linear, 64, 64, bias=False), torch.ones(1, 64, 64)
+    nn.init.ones_(layer.weight)
+    model = _traced(layer, [(ones,)], folded=True)
+    quantise(model.graph, signed=True)
+    return not weights.differ(_started(model, {})(ones), layer(ones))
+
+
+def _traced(
+    network: nn.Module, examples: Sequence[Sequence[Tensor]], *, folded: bool = False
+) -> "ModelProto":
+    """The weights are further inputs, or else `folded` into it, with any batch norm."""
+    import onnx
+
     varying = {
         f"input_{place}": {
             axis: f"size_{axis}"
@@ -73,11 +113,11 @@ def _traced(network: nn.Module, examples: Sequence[Sequence[Tensor]]) -> bytes:
             input_names=list(varying),
             dynamic_axes=varying,
             opset_version=OPSET,
-            export_params=False,
-            do_constant_folding=False,
+            export_params=folded,
+            do_constant_folding=folded,
             dynamo=False,
         )
-    return file.getvalue()
+    return onnx.load_from_string(file.getvalue())
 
 
 def _onnxruntime() -> ModuleType:
@@ -86,12 +126,11 @@ def _onnxruntime() -> ModuleType:
     return import_module("onnxruntime")
 
 
-def _started(traced: bytes, state: dict[str, Tensor]) -> Forward:
+def _started(model: "ModelProto", state: dict[str, Tensor]) -> Forward:
     """The weights are handed over in memory, since serialising them takes three more copies."""
     import onnx
 
-    onnxruntime, model = _onnxruntime(), onnx.load_from_string(traced)
-    constants = {}
+    onnxruntime, constants = _onnxruntime(), {}
     for each in [each for each in model.graph.input if each.name in state]:
         array = state[each.name].contiguous().numpy()
         constants[each.name] = onnxruntime.OrtValue.ortvalue_from_numpy(array)

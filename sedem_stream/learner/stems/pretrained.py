@@ -1,7 +1,7 @@
 """A frozen pretrained backbone as the image stem."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
 from typing import Any
@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner.device import CPU
 from sedem_stream.learner.stems import backbones, weights
-from sedem_stream.learner.stems.conversion import Forward, converted
+from sedem_stream.learner.stems.conversion import Forward, converted, in_int8
 
 # Smaller images are enlarged to this, since a backbone knows objects at about its training size.
 SMALLEST_SIDE = 160
@@ -21,6 +22,8 @@ SMALLEST_SIDE = 160
 REPEATABLE_GPU_ROWS = 32
 # Converted networks that a process keeps, each for one shape of image and with its own weights.
 MOST_GRAPHS = 8
+# After any name, it makes another stem of the same weights.
+INT8 = ":int8"
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Pretrained:
     """The recipe for a backbone.
 
     `name` is a timm model (`resnet18`), a Hugging Face repository (`facebook/dinov2-small`), or the
-    path of a folder with `config.json` and weights (`./weights`).
+    path of a folder with `config.json` and weights (`./weights`). It may end in `:int8`.
     """
 
     name: str
@@ -43,7 +46,7 @@ class Pretrained:
                     "try a multiple of 32, or 0 for its own"
                 )
             return side, side
-        backbone = _load(self.name, torch.device("cpu"))
+        backbone = _load(self.name, CPU)
         size = backbone.best.size
         if native is None or backbone.size_is_fixed:
             return size
@@ -59,7 +62,7 @@ class Pretrained:
     def stem(self, device: torch.device) -> "PretrainedStem":
         """Load the weights, or refuse with the reason why they cannot be had."""
         backbone = _load(self.name, torch.empty(0, device=device).device)
-        features = backbone.best.check_features.clone()
+        features = backbone.best.check_features.to(device, copy=True)
         return PretrainedStem(self.name, backbone.digest.clone(), len(features), features)
 
 
@@ -80,7 +83,7 @@ class PretrainedStem:
         weights.require_same_weights(self.name, backbone.digest, self.digest)
         features, expected = self._network.check_features, self.check_features
         if len(features) != self.width or (
-            expected is not None and weights.differ(features, expected)
+            expected is not None and weights.differ(features.cpu(), expected.cpu())
         ):
             library = backbone.library
             raise InvalidInput(
@@ -94,6 +97,8 @@ class PretrainedStem:
 
     def __call__(self, pixels: Tensor, *, repeatably: bool = False) -> Tensor:
         """Features `[rows, width]` of images `[rows, channels, height, width]`."""
+        if self.name.endswith(INT8) and not pixels.is_cpu:
+            return self(pixels.cpu()).to(pixels.device)
         # On a CPU an image has a pass to itself, which keeps the activations near the cache.
         rows = 1 if pixels.is_cpu else REPEATABLE_GPU_ROWS if repeatably else len(pixels)
         forward, features = self.prepared(pixels.shape[1:]), []
@@ -164,7 +169,10 @@ class _Backbone:
 @cache
 def _load(name: str, device: torch.device) -> _Backbone:
     """The one copy of a backbone that all of a process's models on `device` share."""
-    loaded = backbones.load(name)
+    if name.endswith(INT8) and device != CPU:
+        # It stays on the CPU, since torch on a GPU would give other features.
+        return replace(on_cpu := _load(name, CPU), digest=on_cpu.digest.to(device))
+    loaded = backbones.load(name.removesuffix(INT8))
     digest = weights.digest_of(loaded.network).to(device)
     loaded.network.eval().to(device, memory_format=torch.channels_last)
     best = pooled = _Features(loaded, device, by_stages=False)
@@ -180,6 +188,8 @@ def _load(name: str, device: torch.device) -> _Backbone:
 def _converted(name: str, network: _Features, shape: tuple[int, ...]) -> Forward:
     """A graph for one shape can work out much in advance, such as a transformer's positions."""
     noise = 255 * torch.rand(2, 1, *shape, generator=torch.Generator().manual_seed(0))
+    if name.endswith(INT8):
+        return in_int8(name, network, noise[0])
     return converted(name, network, [(image,) for image in noise.to(network.mean.device)])
 
 
@@ -187,7 +197,7 @@ def _converted(name: str, network: _Features, shape: tuple[int, ...]) -> Forward
 @torch.no_grad()
 def _takes_size(name: str, height: int, width: int) -> bool:
     """By trial, since several families need certain sizes and do not say so."""
-    backbone = _load(name, torch.device("cpu"))
+    backbone = _load(name, CPU)
     try:
         backbone.best(torch.zeros(1, 3, height, width))
     except (RuntimeError, AssertionError, ValueError):
