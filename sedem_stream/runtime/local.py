@@ -65,8 +65,8 @@ class LocalModel:
             replay.run(MemoryStore)
             replay.finish()
         finally:
-            self.store.history.is_pinned = False
+            replay.close()
             if is_planned:
                 self.store.history.plan_rebuild(None)
         self.learner, self.store = replay.learner, replay.target
-        self.store.history.is_pinned = False
+        self.store.history.unpin()

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import structlog
 import torch
 
 from sedem_client import CheckpointInfo
@@ -22,11 +21,8 @@ from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.requests import Query, Write
 from sedem_stream.runtime.threads import Turns, in_thread, on_disk
 from sedem_stream.runtime.writer import Hooks, Writer
-from sedem_stream.store.checkpoint import read_info
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.waiting import Retention, WaitingInputs
-
-log = structlog.get_logger()
 
 CHORE_SECONDS = 1.0
 DAY = 86_400
@@ -124,14 +120,8 @@ class LiveModel:
 
     async def create_checkpoint(self, name: str) -> CheckpointInfo:
         async with self._naming:
-            path = self.folder.named.vacancy(name, self._limits.max_checkpoints)
-            try:
-                checkpoint = await self.writes.call(partial(self.writer.capture, name))
-                await on_disk(lambda: checkpoint.write(path))
-            finally:
-                self.folder.named.unwritten.pop(name, None)
-            log.info("checkpoint", model=self.name, name=name, samples=checkpoint.samples_seen)
-            return await on_disk(lambda: read_info(path))
+            saving = await self.writes.call(partial(self.writer.create_checkpoint, name))
+            return await in_thread(saving.result)
 
     async def adopt_checkpoint(self, name: str, file: Path) -> CheckpointInfo:
         async with self._naming:

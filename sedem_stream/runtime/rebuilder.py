@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from sedem_client.results import HistoryStatus
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Learner
@@ -23,6 +24,9 @@ PAUSE_SECONDS, GATHER_SECONDS = 1.0, 10.0
 # The writer takes over once the replay can catch up with the log in this time.
 CLOSE_SECONDS = 0.2
 RETRY_SECONDS = 30.0
+# A history seals nothing from an edit until its rebuild. Past this many times its capacity, the
+# writer gets a quarter of the time and rebuilds no rest, or each would be longer than the last.
+OVERFULL = 2
 
 
 @dataclass
@@ -43,6 +47,7 @@ class Rebuilder:
     def __init__(self, folder: ModelFolder, wake: Callable[[], None]) -> None:
         self.rebuilds = self.failures = 0
         self.error: str | None = None
+        self._is_overfull = False
         self._folder, self._wake, self._log = folder, wake, log.bind(model=folder.name)
         self._thread = ThreadPoolExecutor(1, "rebuild")
         self._run: _Run | None = None
@@ -52,13 +57,16 @@ class Rebuilder:
         self._first_edit = self._last_edit = self._rest_until = 0.0
 
     @property
-    def is_catching_up(self) -> bool:
-        """The writer must then hold back, or a stream at full speed would outrun it for ever."""
-        return bool(self._run and self._run.is_catching_up)
-
-    @property
     def has_result(self) -> bool:
         return bool(self._run and self._run.done.done())
+
+    def hold_back(self, seconds: float) -> None:
+        """After so much writing, or a stream at full speed would outrun the replay for ever."""
+        if self._run and (self._is_overfull or self._run.is_catching_up):
+            time.sleep(min(seconds, 1) * (3 if self._is_overfull else 1))
+
+    def note_size(self, history: HistoryStatus | None) -> None:
+        self._is_overfull = bool(history and history.size_bytes > OVERFULL * history.capacity_bytes)
 
     def note_edit(self) -> None:
         now = time.monotonic()
@@ -82,12 +90,14 @@ class Rebuilder:
 
     def start_if_due(self, live: Learner) -> None:
         gathered = min(self._last_edit + PAUSE_SECONDS, self._first_edit + GATHER_SECONDS)
+        rested = 0 if self._is_overfull and not self.error else self._rest_until
         is_awaited = bool(self._waiting or self._served)
-        if self._run or not (is_awaited or time.monotonic() >= max(gathered, self._rest_until)):
+        if self._run or not (is_awaited or time.monotonic() >= max(gathered, rested)):
             return
         try:
             if self._is_needed():
-                self._run = run = _Run(Replay(self._folder, live), self._folder.draft())
+                draft = self._folder.draft()
+                self._run = run = _Run(Replay(self._folder, live), draft)
                 self._served, self._waiting = self._served + self._waiting, []
                 self._first_edit = run.began
                 run.done = self._thread.submit(_work, run)
@@ -134,7 +144,7 @@ class Rebuilder:
             run.is_cancelled, self._run = True, None
             run.done.exception()
             run.draft.discard()
-        self._folder.history.is_pinned = False
+            run.replay.close()
 
     def refuse(self, refusal: Refusal) -> None:
         """Tell the callers who wait that they wait in vain."""

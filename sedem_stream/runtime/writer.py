@@ -16,7 +16,7 @@ from itertools import islice
 import structlog
 import torch
 
-from sedem_client.results import HistoryStatus, Receipt
+from sedem_client.results import CheckpointInfo, HistoryStatus, Receipt
 from sedem_stream.errors import Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import LabelledBatch, Learner, Settings, Snapshot
@@ -27,6 +27,7 @@ from sedem_stream.runtime.errors import OutOfMemory, Unavailable, not_loaded
 from sedem_stream.runtime.faults import reported
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
+from sedem_stream.runtime.named_saves import NamedSaves
 from sedem_stream.runtime.rebuilder import Rebuilder
 from sedem_stream.runtime.requests import Refit, Rollback, Write
 from sedem_stream.runtime.rollback import roll_back
@@ -37,7 +38,6 @@ from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.files import check_room
 from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
-from sedem_stream.store.provenance import Provenance
 from sedem_stream.store.recovery import recover
 from sedem_stream.store.waiting import WaitingInputs
 
@@ -84,6 +84,7 @@ class Writer:
         self.folder, self._waiting, self._device, self._limits = folder, waiting, device, limits
         self._hooks = hooks or Hooks()
         self.rebuilder = Rebuilder(folder, self._hooks.wake)
+        self._named_saves = NamedSaves(folder, limits)
         self._log = log.bind(model=folder.name)
         self._learner: Learner | None = None
         self._lookahead = Lookahead()
@@ -152,16 +153,17 @@ class Writer:
                 write.chain.is_broken = True
         if self._learner is None and not self.failure:
             self.load()
-        if self.rebuilder.is_catching_up:
-            time.sleep(min(time.monotonic() - began, 1))
+        self.rebuilder.hold_back(time.monotonic() - began)
         return results
 
-    def capture(self, name: str = "") -> Checkpoint:
-        """The acknowledged state. From now on, a delete reports it under any `name` that it has."""
-        provenance = Provenance(self.folder.history.inventory(), self.folder.offsets.all())
-        if name:
-            self.folder.named.unwritten[name] = provenance
-        return Checkpoint.of(self._require_learner(), **provenance.attachments())
+    def capture(self) -> Checkpoint:
+        """The acknowledged state."""
+        return Checkpoint.of(self._require_learner())
+
+    def create_checkpoint(self, name: str) -> Future[CheckpointInfo]:
+        saving = self._named_saves.begin(name, self.capture)
+        saving.add_done_callback(lambda _: self._hooks.wake())
+        return saving
 
     def intended_settings(self) -> Settings:
         """The model's own, once any rebuild that is due has run."""
@@ -178,7 +180,7 @@ class Writer:
         is_shortage = isinstance(self._load_error, OutOfMemory | StorageFailure)
         if is_shortage and time.monotonic() >= self._reload_at:
             self.load()
-        if self.rebuilder.has_result:
+        if self.rebuilder.has_result and not self._named_saves.is_busy:
             self.autosave.wait()
             self.rebuilder.finish(self._install)
         if self._learner is None:
@@ -195,6 +197,7 @@ class Writer:
     def close(self, *, save: bool, refusal: Refusal | None = None) -> None:
         self.rebuilder.close(refusal or Unavailable("the model is being closed"))
         self._lookahead.close()
+        self._named_saves.close()
         self.autosave.wait()
         if save and self._learner is not None and self.autosave.has_unsaved:
             self.autosave.begin(self._learner, self._position)
@@ -301,6 +304,7 @@ class Writer:
         history = self.folder.history
         status = history.status(self.snapshot.samples_held if self.snapshot else 0)
         self.history = status and replace(status, error=self.rebuilder.error)
+        self.rebuilder.note_size(status)
         self.autosave.most_bytes = history.stretch_bytes
 
     @property

@@ -1,6 +1,7 @@
 """The checkpoints that a user has named, which stay until the user deletes them."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from sedem_stream.store.provenance import Provenance
 
 class NamedCheckpoints:
     def __init__(self, folder: Path) -> None:
-        self.unwritten: dict[str, Provenance] = {}
+        self.unwritten: dict[str, Future[Provenance]] = {}
         """Those that have been captured, and are on their way to the disk."""
         self._folder = folder
 
@@ -29,7 +30,8 @@ class NamedCheckpoints:
         for name in sorted({*unwritten, *(path.stem for path in self._files())}):
             with suppress(Damaged, NewerFormat, FileNotFoundError):
                 path = self._folder / f"{name}.safetensors"
-                if inventory := (unwritten.get(name) or Provenance.read(path)).inventory:
+                coming = unwritten.get(name)
+                if inventory := (coming.result() if coming else Provenance.read(path)).inventory:
                     yield name, inventory
 
     def find(self, name: str) -> Path:
@@ -41,7 +43,7 @@ class NamedCheckpoints:
     def vacancy(self, name: str, limit: int) -> Path:
         """The path for a new checkpoint."""
         path = self._path(name)
-        if path.exists():
+        if name in self.unwritten or path.exists():
             raise AlreadyExists(f"there is already a checkpoint named {name!r}")
         if len(self._files()) >= limit:
             raise LimitExceeded(f"a model may have {limit} named checkpoints; delete one first")

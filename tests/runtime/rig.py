@@ -91,5 +91,8 @@ class Rig:
             results += self.writer.write(writes[len(results) :])
         return results
 
+    def keep_checkpoint(self, name):
+        self.writer.create_checkpoint(name).result()
+
     def state(self):
         return contents(self.writer.capture())

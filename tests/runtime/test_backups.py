@@ -23,7 +23,7 @@ A, B, C, D = (lesson(label) for label in "abcd")
 @pytest.fixture
 def backup(rig, tmp_path_factory):
     rig.write(A)
-    rig.writer.capture().write(rig.folder.named.vacancy("good", 9))
+    rig.keep_checkpoint("good")
     return rig.back_up(tmp_path_factory.mktemp("backups") / "model")
 
 

@@ -201,7 +201,7 @@ def test_saving_syncs_only_what_windows_can(tmp_path, monkeypatch):
 
 def test_the_log_names_each_change_and_holds_no_sample(rig):
     rig.write(A)
-    rig.writer.capture().write(rig.folder.named.vacancy("early", 9))
+    rig.keep_checkpoint("early")
     with capture_logs() as lines:
         rig.write(B, Rename("a", "c"), Forget("b"), Rollback("early"))
     shared = {"model": rig.folder.name, "log_level": "info"}

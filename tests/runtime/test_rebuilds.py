@@ -1,7 +1,11 @@
 """Rebuilds and a full history, at a writer with no daemon around it."""
 
+import math
+import threading
 import time
+from contextlib import contextmanager
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.learner import Learner
 from sedem_stream.learner.settings import rebased
+from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.errors import StepFailed, Unloadable
 from sedem_stream.runtime.requests import (
     Delete,
@@ -22,8 +27,13 @@ from sedem_stream.runtime.requests import (
     Write,
 )
 from sedem_stream.store.changes import Forget, Learn
+from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
+from sedem_stream.store.history import bases, batches
+from sedem_stream.store.history.inventory import Inventory
+from sedem_stream.store.history.replay import Replay
 from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.provenance import Provenance
 from tests.runtime.rig import SETTINGS
 
 MIB = 1 << 20
@@ -35,7 +45,10 @@ def batch(number, rows=20, width=8):
 
 
 def until_exact(rig):
-    exact = rig.writer.when_exact()
+    wait_for(rig, rig.writer.when_exact())
+
+
+def wait_for(rig, exact):
     while not exact.done():
         time.sleep(0.01)
         rig.writer.rest()
@@ -48,15 +61,98 @@ def rig(rig):
     return rig
 
 
-def keep_checkpoint(rig, name):
-    rig.writer.capture().write(rig.folder.named.vacancy(name, 9))
-
-
 def fill(rig, numbers):
     for number in numbers:
         rig.write(batch(number, rows=256, width=256))
         rig.writer.autosave.wait()
         yield rig.writer.history.size_bytes, (rig.folder.path / "log.sqlite").stat().st_size
+
+
+@contextmanager
+def held_up(kind, method):
+    """Another thread that comes to this method waits there, until the block ends."""
+    may_go_on, original = threading.Event(), getattr(kind, method)
+
+    def waiting(*args, **options):
+        assert may_go_on.wait(60), "the writer is held up"
+        return original(*args, **options)
+
+    with patch.object(kind, method, waiting):
+        try:
+            yield
+        finally:
+            may_go_on.set()
+
+
+@pytest.fixture
+def small(rig, monkeypatch):
+    """A history of about six calls of `feed`, which is checkpointed after every second."""
+    monkeypatch.setattr(bases, "LEAST_STRETCH_BYTES", 0)
+    monkeypatch.setattr(rebuilder, "PAUSE_SECONDS", math.inf)
+    monkeypatch.setattr(rebuilder, "GATHER_SECONDS", math.inf)
+    monkeypatch.setattr(batches, "ROWS", 20)
+    rig.write(SetHistory(16_000))
+    return rig
+
+
+def feed(rig, numbers):
+    for number in numbers:
+        rig.write(batch(number))
+        rig.writer.autosave.wait()
+
+
+def test_checkpoints_do_not_pile_up_while_a_rebuild_is_slow(small, monkeypatch):
+    counts, save = [], ModelFolder.save_automatic
+
+    def counting(folder, *args):
+        save(folder, *args)
+        counts.append(len(folder.automatic_positions()))
+
+    monkeypatch.setattr(ModelFolder, "save_automatic", counting)
+    feed(small, range(6))
+    small.write(Delete(["5.0"]))
+    with held_up(Replay, "run"):
+        small.writer.when_exact()
+        feed(small, range(6, 30))
+    until_exact(small)
+    assert len(counts) > 20
+    assert max(counts) <= 8
+
+
+def test_edits_of_the_oldest_samples_do_not_keep_a_history_from_being_sealed(small):
+    def relabel_the_oldest():
+        for oldest in reversed(small.folder.history.index.page(10_000, None)):
+            (receipt,) = small.write(Relabel([oldest.id], [1 - int(oldest.label)]))
+            if receipt.edited:
+                return
+            assert receipt.sealed_ids == (oldest.id,)
+
+    feed(small, range(4))
+    relabel_the_oldest()
+    for number in range(4, 22, 3):
+        with held_up(Replay, "run"):
+            exact = small.writer.when_exact()
+            relabel_the_oldest()
+            feed(small, range(number, number + 3))
+        wait_for(small, exact)
+        small.writer.autosave.wait()
+    small.writer.rest()
+    assert small.writer.history.size_bytes < 2 * small.writer.history.capacity_bytes
+    until_exact(small)
+    state = small.state()
+    small.restart()
+    assert (small.state(), small.writer.snapshot.samples_seen) == (state, 22 * 20)
+
+
+def test_the_writer_gives_way_to_the_rebuild_of_an_overfull_history(small):
+    feed(small, [0])
+    small.write(Delete(["0.0"]))
+    with held_up(Replay, "run"), patch.object(rebuilder.time, "sleep") as sleep:
+        small.writer.when_exact()
+        feed(small, range(1, 8))
+        assert not sleep.called
+        feed(small, range(8, 16))
+        assert sleep.called
 
 
 def test_a_full_history_stays_its_size_and_its_samples_can_be_erased(rig):
@@ -167,9 +263,9 @@ def test_a_caller_does_not_wait_for_the_rebuild_of_a_model_that_is_lost(rig):
     ids=["forgotten", "rolled back", "replaced"],
 )
 def test_a_checkpoint_is_reported_for_a_sample_that_the_history_has_lost(rig, loss):
-    keep_checkpoint(rig, "empty")
+    rig.keep_checkpoint("empty")
     rig.write(batch(0))
-    keep_checkpoint(rig, "holds")
+    rig.keep_checkpoint("holds")
     rig.write(loss, Refit(SETTINGS))
     until_exact(rig)
     assert rig.write(Delete(["0.0"]))[0].checkpoints == ("holds",)
@@ -178,15 +274,33 @@ def test_a_checkpoint_is_reported_for_a_sample_that_the_history_has_lost(rig, lo
 
 def test_a_checkpoint_is_reported_while_it_is_being_written(rig):
     rig.write(replace(batch(0), ids=[]))
-    rig.writer.capture("coming")
-    assert rig.write(Delete(["auto:3"]))[0].checkpoints == ("coming",)
+    with held_up(Checkpoint, "write"):
+        rig.writer.create_checkpoint("coming")
+        assert rig.write(Delete(["auto:3"]))[0].checkpoints == ("coming",)
+
+
+def test_a_checkpoint_lists_the_samples_of_its_moment_while_writes_go_on(rig):
+    rig.write(batch(0))
+    with held_up(Inventory, "of"):
+        saving = rig.writer.create_checkpoint("then")
+        rig.write(Relabel(["0.0"], [1]), batch(1))
+        exact = rig.writer.when_exact()
+        while not rig.writer.rebuilder.has_result:
+            time.sleep(0.01)
+        rig.write(Forget(1))
+        rig.folder.history.index.drop_through(rig.folder.log.head())
+        assert not exact.done()
+    saving.result()
+    inventory = Provenance.read(rig.folder.named.find("then")).inventory
+    assert list(inventory.learned()) == [(row, str(row % 2)) for row in range(20)]
+    assert inventory.numbers_named(["0.7", "1.7"]) == [7]
 
 
 def test_a_checkpoint_from_after_a_restored_backup_relabels_no_other_samples(rig, tmp_path_factory):
     rig.write(batch(0))
     backup = rig.back_up(tmp_path_factory.mktemp("backups") / "early")
     rig.write(batch(1))
-    keep_checkpoint(rig, "later")
+    rig.keep_checkpoint("later")
     rig.crash()
     rig.restore(backup)
     rig.write(replace(batch(2), labels=[2] * 20))

@@ -106,7 +106,7 @@ def test_a_damaged_checkpoint_falls_back_loudly_and_loses_nothing(rig, saves, da
 
 def test_a_model_with_no_sound_checkpoint_says_so_and_can_be_rolled_back(rig):
     rig.write(A)
-    rig.writer.capture().write(rig.folder.named.vacancy("backup", 1))
+    rig.keep_checkpoint("backup")
     for each in (B, C):
         rig.write(each)
         rig.save()

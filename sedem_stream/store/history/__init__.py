@@ -1,8 +1,10 @@
 """A model's history: its log, kept back to a base state and indexed by sample.
 
 __init__.py     how much is kept, and which edits wait for a rebuild
+state.py        the record of both
 bases.py        which checkpoint it begins from
 index.py        each sample's place in the log, and its present label
+frozen.py       that index at one moment, for another thread to read
 digests.py      whether an input is the one that came before under its id
 amendments.py   what a relabel or a delete adds to the log
 sealed.py       the ids of samples that have become part of the base
@@ -13,7 +15,8 @@ replay.py       a new history from the surviving samples: the exact form of ever
 """
 
 import uuid
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from sqlite3 import Connection
 
 from sedem_client.results import HistoryStatus
@@ -22,76 +25,33 @@ from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename
 from sedem_stream.store.database import Database, has_table, run_script
 from sedem_stream.store.format.codec import dumps, loads
 from sedem_stream.store.history import bases, index, numberings, sealed
+from sedem_stream.store.history.frozen import FrozenIndex
 from sedem_stream.store.history.index import SampleIndex
 from sedem_stream.store.history.inventory import Inventory
+from sedem_stream.store.history.state import SCHEMA, State, read_state, update_state
 from sedem_stream.store.log import Log
 
 # What the index takes for a sample, beside two copies of its id.
 INDEX_BYTES = 40
 
 # Made when a history is first turned on, since a file of version 1 has none of it.
-_SCHEMA = f"""
-CREATE TABLE history (
-    identity TEXT NOT NULL,
-    capacity INTEGER NOT NULL DEFAULT 0,
-    base INTEGER NOT NULL DEFAULT 0,
-    written INTEGER NOT NULL DEFAULT 0,
-    next_number INTEGER NOT NULL DEFAULT 0,
-    samples INTEGER NOT NULL DEFAULT 0,
-    is_opaque INTEGER NOT NULL DEFAULT 0,
-    inexact_from INTEGER,
-    is_erasing INTEGER NOT NULL DEFAULT 0,
-    plan BLOB
-);
-
-CREATE TABLE marks (position INTEGER PRIMARY KEY, written INTEGER NOT NULL);
-
-CREATE INDEX log_by_kind ON log (kind) WHERE kind != 'Learn';
-
-{index.SCHEMA}
-
-{numberings.SCHEMA}
-
-{sealed.SCHEMA}
-"""
-
-
-@dataclass(frozen=True)
-class State:
-    identity: str = ""
-    """Tells this history's sample numbers from another's."""
-    capacity: int = 0
-    """In bytes. With 0, there is no history."""
-    base: int = 0
-    """The position of the state that it begins from."""
-    written: int = 0
-    """Bytes, in all. A mark has their count at a checkpoint."""
-    next_number: int = 0
-    samples: int = 0
-    is_opaque: bool = False
-    """The base has learned samples whose ids are not known."""
-    inexact_from: int | None = None
-    """If a rebuild is due, the first position that it must replay."""
-    is_erasing: bool = False
-    """That rebuild must leave no trace of something."""
-    plan: bytes | None = None
-    """If it is to change the settings, what `plan_rebuild` was given."""
+_SCHEMAS = (
+    *(SCHEMA, bases.SCHEMA, index.SCHEMA, numberings.SCHEMA, sealed.SCHEMA),
+    "CREATE INDEX log_by_kind ON log (kind) WHERE kind != 'Learn'",
+)
 
 
 class History:
     def __init__(self, database: Database, log: Log) -> None:
         self.index = SampleIndex(database, log)
-        self.is_pinned = False
-        """While a rebuild reads or writes it, its base stays where it is."""
         self._database, self._log = database, log
         self._numbering = uuid.uuid4().hex
+        self._is_pinned = False
 
     @property
     def state(self) -> State:
         with self._database.transaction() as connection:
-            if not has_table(connection, "history"):
-                return State()
-            return State(*connection.execute("SELECT * FROM history").fetchone())
+            return read_state(connection)
 
     @property
     def plan(self) -> Settings | None:
@@ -111,7 +71,7 @@ class History:
         with self._database.transaction() as connection:
             if not (state := self.state).capacity:
                 return None
-            size = state.written - _marks(connection)[state.base]
+            size = state.written - bases.written_at(connection, state.base)
         beyond = max(samples_in_model - state.samples, 0)
         is_due = state.inexact_from is not None
         return HistoryStatus(state.capacity, size, state.samples, beyond, is_due)
@@ -120,7 +80,7 @@ class History:
         """Begin anew from the log's latest change, a Start or a Restore to so many samples."""
         with self._database.transaction() as connection:
             if not has_table(connection, "history"):
-                run_script(connection, _SCHEMA)
+                run_script(connection, "\n\n".join(_SCHEMAS))
                 connection.execute("INSERT INTO history (identity) VALUES (?)", (uuid.uuid4().hex,))
             head = self._log.head()
             self._move_base(connection, head)
@@ -174,22 +134,43 @@ class History:
         else:
             self._ask_for_rebuild(None)
 
-    def sealed_among(self, ids: list[str]) -> set[str]:
-        """The ids that a sample of the base has, as far as they are known, and perhaps more."""
+    def pin(self) -> None:
+        """Keep the base where it is, while a rebuild reads or writes the history.
+
+        Samples that are past the capacity are closed to edits meanwhile. Otherwise edits of old
+        samples would keep each rebuild from sealing any, and the history would grow for ever.
+        """
         with self._database.transaction() as connection:
-            if not (ids and (state := self.state).capacity) or self.is_whole:
+            state, marks = self.state, bases.marks(connection, self.state.base)
+            if state.written - marks[state.base] > state.capacity:
+                self.index.closed_through, *_ = bases.choose(marks, state.written, state.capacity)
+        self._is_pinned = True
+
+    def unpin(self) -> None:
+        self._is_pinned, self.index.closed_through = False, 0
+
+    def sealed_among(self, ids: list[str]) -> set[str]:
+        """The ids that a sealed or closed sample has, as far as they are known, and maybe more."""
+        with self._database.transaction() as connection:
+            if not (ids and (state := self.state).capacity):
                 return set()
+            named = self.index.closed_among(ids)
+            if self.is_whole:
+                return named
             first = self.index.first_number(default=state.next_number)
-            named = sealed.among(connection, ids)
+            named |= sealed.among(connection, ids)
         numbers = zip(ids, map(index.number_in, ids), strict=True)
         return named | {id_ for id_, number in numbers if number is not None and number < first}
 
-    def inventory(self) -> Inventory | None:
+    def take_inventory(self) -> Callable[[], Inventory | None]:
+        """Of this moment. The result does the reading: call it once, before any rebuild ends."""
         with self._database.transaction() as connection:
             if not (state := self.state).capacity:
-                return None
-            return Inventory.of(
-                self.index.everything(),
+                return lambda: None
+            numbers = range(self.index.first_number(state.next_number), state.next_number)
+            return partial(
+                Inventory.of,
+                FrozenIndex(self._database).read_once(numbers),
                 identity=state.identity,
                 numbering=numberings.before(connection, state.next_number),
                 is_whole=self.is_whole,
@@ -234,8 +215,7 @@ class History:
         """Note that there is a checkpoint at `position`, which may become the base one day."""
         with self._database.transaction() as connection:
             if (state := self.state).capacity:
-                written = state.written - self._log.size_after(position)
-                connection.execute("REPLACE INTO marks VALUES (?, ?)", (position, written))
+                bases.mark(connection, position, state.written - self._log.size_after(position))
 
     def retain(self, positions: list[int]) -> tuple[set[int], int]:
         """Given two or more checkpoints, newest first, move the base on if the history is full.
@@ -246,19 +226,21 @@ class History:
         with self._database.transaction() as connection:
             if not (state := self.state).capacity:
                 return {latest, fallback}, fallback
-            marks, beginning = _marks(connection), self._log.last_beginning()
-            # One from before a rollback knows samples that the history no longer has.
-            usable = {at for at in positions[1:] if at > state.base and at >= beginning}
-            candidates = {at: marks[at] for at in marks.keys() & {state.base, *usable}}
-            before = 0 if self.is_pinned else state.inexact_from or latest
-            base, *_ = kept = bases.choose(candidates, state.written, state.capacity, before)
-            if base != state.base:
+            marks = bases.marks(connection, state.base)
+            # One from before a rollback knows samples that the history no longer has, and one from
+            # after an edit goes with the rebuild.
+            first = max(state.base + 1, self._log.last_beginning())
+            end = state.inexact_from or latest
+            usable = sorted(at for at in marks.keys() & positions[1:] if first <= at < end)
+            candidates = {at: marks[at] for at in (state.base, *usable)}
+            base, *_ = kept = bases.choose(candidates, state.written, state.capacity)
+            if self._is_pinned:
+                # An edit may yet hold the base back, but no further than the first of them.
+                base, kept = state.base, [state.base, *usable[:1], *kept]
+            elif base != state.base:
                 self._move_base(connection, base)
-            needed = {latest, fallback, *kept}
-            dropped = [(at,) for at in marks if at not in needed]
-            connection.executemany("DELETE FROM marks WHERE position = ?", dropped)
             is_entry = self._log.kind_at(base) in ("Start", "Restore")
-        return needed, min(fallback, base - is_entry)
+        return {latest, fallback, *kept}, min(fallback, base - is_entry)
 
     def _enter(self, change: Change, position: int) -> int:
         """Index a change, and return the samples that it adds."""
@@ -288,13 +270,9 @@ class History:
     def _move_base(self, connection: Connection, position: int) -> None:
         ids, dropped = self.index.drop_through(position)
         sealed.add(connection, ids, self.state.capacity)
+        bases.drop_marks(connection, before=position)
         self._set(base=position, samples=self.state.samples - dropped)
 
     def _set(self, **values: object) -> None:
-        assignments = ", ".join(f"{name} = :{name}" for name in values)
         with self._database.transaction() as connection:
-            connection.execute(f"UPDATE history SET {assignments}", values)
-
-
-def _marks(connection: Connection) -> dict[int, int]:
-    return dict(connection.execute("SELECT position, written FROM marks"))
+            update_state(connection, values)

@@ -4,6 +4,10 @@ The live model's own checkpoints serve, so that sealing samples costs no learnin
 """
 
 import math
+from sqlite3 import Connection
+
+# A mark has the bytes written up to a checkpoint, and outlives the checkpoint's file.
+SCHEMA = "CREATE TABLE marks (position INTEGER PRIMARY KEY, written INTEGER NOT NULL)"
 
 # The oldest samples leave in stretches of about this share of the capacity.
 STRETCH = 1 / 4
@@ -18,24 +22,41 @@ def stretch_bytes(capacity: int) -> float:
     return max(STRETCH * capacity, LEAST_STRETCH_BYTES) if capacity else math.inf
 
 
-def choose(marks: dict[int, int], written: int, capacity: int, before: float) -> list[int]:
-    """The new base, which is before that position, and then those to keep for later.
+def choose(marks: dict[int, int], written: int, capacity: int) -> list[int]:
+    """The new base, and then those to keep for later.
 
     `marks` has the bytes written up to the present base, and up to each candidate after it.
 
     >>> marks = {position: position << 20 for position in range(1, 20)}
-    >>> choose(marks, 20 << 20, 16 << 20, before=math.inf)
+    >>> choose(marks, 20 << 20, 16 << 20)
     [8, 12, 16]
-    >>> choose({1: 0, 2: 1000}, 2000, 1 << 20, before=math.inf)  # Small, but far from full.
+    >>> choose({1: 0, 2: 1000}, 2000, 1 << 20)  # Small, but far from full.
     [1]
     """
     base, *candidates = sorted(marks)
     room = capacity - min(stretch_bytes(capacity), HEADROOM_BYTES, capacity / 2)
     for position in candidates:
-        if written - marks[base] > room and position < before:
+        if written - marks[base] > room:
             base = position
     kept = [base]
     for position in candidates:
         if marks[position] - marks[kept[-1]] >= STRETCH * capacity:
             kept.append(position)
     return kept
+
+
+def mark(connection: Connection, position: int, written: int) -> None:
+    connection.execute("REPLACE INTO marks VALUES (?, ?)", (position, written))
+
+
+def marks(connection: Connection, base: int) -> dict[int, int]:
+    return dict(connection.execute("SELECT * FROM marks WHERE position >= ?", (base,)))
+
+
+def written_at(connection: Connection, position: int) -> int:
+    query = "SELECT written FROM marks WHERE position = ?"
+    return int(connection.execute(query, (position,)).fetchone()[0])
+
+
+def drop_marks(connection: Connection, before: int) -> None:
+    connection.execute("DELETE FROM marks WHERE position < ?", (before,))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -48,22 +47,22 @@ class Entry(NamedTuple):
 
 class SampleIndex:
     def __init__(self, database: Database, log: Log) -> None:
+        self.closed_through = 0
+        """Learned samples up to this position are about to be sealed, and no id finds them."""
         self._database, self._log = database, log
 
     def named(self, id_: str) -> list[Entry]:
         """Newest first. Feedback on an id that is used again leaves several."""
         number = number_in(id_)
-        return self._entries(f"{_named(number)} ORDER BY number DESC", id_, number)
+        condition = f"{_named(number)} AND (position > ?3 OR label IS NULL) ORDER BY number DESC"
+        return self._entries(condition, id_, number, self.closed_through)
 
     def latest(self, ids: Iterable[str]) -> dict[str, Entry]:
         """For each id that has one, its newest sample that is still learned."""
-        found, newest = {}, "label IS NOT NULL ORDER BY number DESC LIMIT 1"
-        with self._database.transaction() as connection:
-            for id_ in ids:
-                query = f"{_ENTRIES} WHERE {_named(number := number_in(id_))} AND {newest}"
-                if row := connection.execute(query, (id_, number)).fetchone():
-                    found[id_] = Entry._make(row)
-        return found
+        return self._newest(ids, "position > ?3")
+
+    def closed_among(self, ids: Iterable[str]) -> set[str]:
+        return set(self._newest(ids, "position <= ?3") if self.closed_through else ())
 
     def numbered(self, numbers: Iterable[int]) -> Iterator[Entry]:
         """Those that are still learned."""
@@ -158,29 +157,14 @@ class SampleIndex:
     def first_number(self, default: int) -> int:
         return int(self._column("SELECT coalesce(min(number), ?) FROM samples", default)[0])
 
-    def everything(self) -> Iterator[tuple[int, str | None, str | None]]:
-        """Each sample's number, id and label. Read it within a transaction."""
+    def _newest(self, ids: Iterable[str], condition: str) -> dict[str, Entry]:
+        found, newest = {}, f"{condition} AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
         with self._database.transaction() as connection:
-            return connection.execute("SELECT number, id, label FROM samples")
-
-    def freeze(self) -> None:
-        """Copy the labels as they are, for `surviving` to read while edits go on."""
-        with self._database.transaction() as connection:
-            connection.execute("DROP TABLE IF EXISTS temp.frozen")
-            connection.execute("CREATE TEMP TABLE frozen (number INTEGER PRIMARY KEY, label TEXT)")
-            connection.execute(
-                "INSERT INTO frozen SELECT number, label FROM samples WHERE label IS NOT NULL"
-            )
-
-    def surviving(self, change: Learn, labels: dict[str, Label]) -> Learn | None:
-        """What was left of a change at the last `freeze`. `labels` are by their text."""
-        query = "SELECT number, label FROM frozen WHERE number BETWEEN ? AND ?"
-        with self._database.transaction() as connection:
-            left = dict(connection.execute(query, (change.numbers[0], change.numbers[-1])))
-        if not (rows := [row for row, number in enumerate(change.numbers) if number in left]):
-            return None
-        kept = change.take(rows)
-        return replace(kept, labels=[labels[left[number]] for number in kept.numbers])
+            for id_ in ids:
+                query = f"{_ENTRIES} WHERE {_named(number := number_in(id_))} AND {newest}"
+                if row := connection.execute(query, (id_, number, self.closed_through)).fetchone():
+                    found[id_] = Entry._make(row)
+        return found
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
         with self._database.transaction() as connection:

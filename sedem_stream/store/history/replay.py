@@ -16,6 +16,7 @@ from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.columns import without_blank_columns
 from sedem_stream.store.database import copy_tables
 from sedem_stream.store.history.batches import halves, rebatched
+from sedem_stream.store.history.frozen import FrozenIndex
 from sedem_stream.store.model_store import ModelStore
 
 Store = TypeVar("Store", bound=ModelStore)
@@ -25,7 +26,7 @@ _CARRIED = ("producers", "offsets", "waiting", "waiting_columns", "erased", "che
 
 
 class Replay(Generic[Store]):
-    """Make it and `finish` it between two of the source's commits. The rest may run meanwhile."""
+    """Make, `finish` and `close` it between the source's commits. The rest may run meanwhile."""
 
     learner: Learner
     target: Store
@@ -33,14 +34,17 @@ class Replay(Generic[Store]):
     def __init__(self, source: ModelStore, live: Learner) -> None:
         self._source, self._device = source, live.device
         with source.database.transaction():
-            source.history.is_pinned = True
-            source.history.index.freeze()
             self._state, self._plan = source.history.state, source.history.plan
             self._keeps_base = not (source.history.is_whole or self._plan)
             self._position = source.log.head()
         self._settings, self._schema = self._plan or live.settings, live.snapshot().schema
         self._labels = {str(label): label for label in live.snapshot().labels.values()}
         self._unsaved = 0
+        self._last_closed = -1
+        """The number of the latest closed sample that has been read."""
+        with source.database.transaction():
+            self._index = FrozenIndex(source.database)
+            source.history.pin()
 
     def run(self, empty_store: Callable[[], Store]) -> None:
         """Learn the history as it stood when the replay was made."""
@@ -84,8 +88,12 @@ class Replay(Generic[Store]):
             if numbers := target.history.index.erased(only_present=True):
                 target.history.erase(numbers)
 
+    def close(self) -> None:
+        self._source.history.unpin()
+        self._index.close()
+
     def _run(self, target: Store, start: Start) -> None:
-        self.target, target.history.is_pinned, self._unsaved = target, True, 0
+        self.target, self._unsaved = target, 0
         self._begin(start)
         for batch in rebatched(self._surviving()):
             self._learn(batch)
@@ -106,20 +114,34 @@ class Replay(Generic[Store]):
             self.learner = Learner(start.settings, self._device, start.schema)
         self.target.log.append([first])
         self.target.history.succeed(self._state, keeps_base=self._keeps_base)
+        self.target.history.pin()
 
     def _surviving(self) -> Iterator[Learn]:
-        index = self._source.history.index
         for position in range(self._state.base + 1, self._position + 1):
             stop_if_abandoned()
-            change = self._source.log.read(position)
-            if isinstance(change, Learn) and (left := index.surviving(change, self._labels)):
-                if left.numbers != change.numbers:
-                    left = replace(
-                        left, samples=without_blank_columns(left.samples, change.samples)
-                    )
+            if not isinstance(change := self._source.log.read(position), Learn):
+                continue
+            if position <= self._source.history.index.closed_through:
+                self._last_closed = change.numbers[-1]
+            if left := self._left_of(change):
                 yield left
 
+    def _left_of(self, change: Learn) -> Learn | None:
+        """Its samples that were still learned when the replay was made, with their labels then."""
+        indexed = self._index.between(change.numbers[0], change.numbers[-1])
+        labels = {number: self._labels[label] for number, _, label in indexed if label is not None}
+        if not (rows := [row for row, number in enumerate(change.numbers) if number in labels]):
+            return None
+        left = change.take(rows)
+        if left is not change:
+            left = replace(left, samples=without_blank_columns(left.samples, change.samples))
+        return replace(left, labels=[labels[number] for number in left.numbers])
+
     def _learn(self, change: Learn) -> None:
+        # The first checkpoint comes where the closed samples end, and can become the base.
+        is_open = change.numbers[-1] > self._last_closed
+        if is_open and self._unsaved >= self.target.history.stretch_bytes:
+            self.save()
         try:
             accepted = self.learner.accept(change.samples, change.labels)
         except LimitExceeded:
@@ -134,5 +156,3 @@ class Replay(Generic[Store]):
 
     def _append(self, change: Change) -> None:
         self._unsaved += self.target.history.append([change])
-        if self._unsaved >= self.target.history.stretch_bytes:
-            self.save()

@@ -1,0 +1,54 @@
+"""What a history records of itself, as the one row of a table."""
+
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+from sedem_stream.store.database import has_table
+
+SCHEMA = """
+CREATE TABLE history (
+    identity TEXT NOT NULL,
+    capacity INTEGER NOT NULL DEFAULT 0,
+    base INTEGER NOT NULL DEFAULT 0,
+    written INTEGER NOT NULL DEFAULT 0,
+    next_number INTEGER NOT NULL DEFAULT 0,
+    samples INTEGER NOT NULL DEFAULT 0,
+    is_opaque INTEGER NOT NULL DEFAULT 0,
+    inexact_from INTEGER,
+    is_erasing INTEGER NOT NULL DEFAULT 0,
+    plan BLOB
+);
+"""
+
+
+@dataclass(frozen=True)
+class State:
+    identity: str = ""
+    """Tells this history's sample numbers from another's."""
+    capacity: int = 0
+    """In bytes. With 0, there is no history."""
+    base: int = 0
+    """The position of the state that it begins from."""
+    written: int = 0
+    """Bytes, in all."""
+    next_number: int = 0
+    samples: int = 0
+    is_opaque: bool = False
+    """The base has learned samples whose ids are not known."""
+    inexact_from: int | None = None
+    """If a rebuild is due, the first position that it must replay."""
+    is_erasing: bool = False
+    """That rebuild must leave no trace of something."""
+    plan: bytes | None = None
+    """If it is to change the settings, what `plan_rebuild` was given."""
+
+
+def read_state(connection: Connection) -> State:
+    if not has_table(connection, "history"):
+        return State()
+    return State(*connection.execute("SELECT * FROM history").fetchone())
+
+
+def update_state(connection: Connection, values: dict[str, object]) -> None:
+    assignments = ", ".join(f"{name} = :{name}" for name in values)
+    connection.execute(f"UPDATE history SET {assignments}", values)
