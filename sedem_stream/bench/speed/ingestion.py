@@ -30,9 +30,11 @@ def measure(device: torch.device, fraction: float) -> Iterator[Ratio]:
         files = write_photos(folder, max(round(fraction * PHOTOS), LABELS))
         options = "--data-dir", Path(scratch, "data"), "--device", device, "--stem", STEM
         with DaemonProcess(*options) as daemon:
-            taught = seconds(lambda: _learn(folder, daemon.address))
             threads = daemon.events("starting")[0]["threads"]
-        alone = _stem_seconds(files, device, threads)
+            # Half before and half after, so that a machine whose speed drifts favours neither.
+            alone = _stem_seconds(files[::2], device, threads)
+            taught = seconds(lambda: _learn(folder, daemon.address))
+        alone += _stem_seconds(files[1::2], device, threads)
     rates = len(files) / taught, len(files) / alone
     yield Ratio("`sedem learn` on a folder", f"{STEM} alone", "photos/s", *rates)
 
