@@ -125,9 +125,10 @@ def test_edits_of_the_oldest_samples_do_not_keep_a_history_from_being_sealed(sma
             (receipt,) = small.write(Relabel([oldest.id], [1 - int(oldest.label)]))
             if receipt.edited:
                 return
-            assert receipt.sealed_ids == (oldest.id,)
+            assert receipt.sealed_ids == small.write(Delete([oldest.id]))[0].sealed_ids != ()
 
     feed(small, range(4))
+    small.keep_checkpoint("early")
     relabel_the_oldest()
     for number in range(4, 22, 3):
         with held_up(Replay, "run"):

@@ -143,9 +143,13 @@ class SampleIndex:
     def checked(self) -> set[int]:
         return set(self._column("SELECT number FROM checked"))
 
-    def erased(self, *, only_present: bool = False) -> list[int]:
-        present = " WHERE EXISTS (SELECT 1 FROM samples WHERE samples.number = erased.number)"
-        return self._column("SELECT number FROM erased" + present * only_present)
+    def erased(self) -> list[int]:
+        return self._column("SELECT number FROM erased")
+
+    def erased_leftovers(self) -> list[int]:
+        """Those that are no longer learned, and are still in the log."""
+        query = "SELECT number FROM erased CROSS JOIN samples USING (number) WHERE label IS NULL"
+        return self._column(query)
 
     def numbers_of(self, label: Label) -> list[int]:
         return self._column("SELECT number FROM samples WHERE label = ?", str(label))

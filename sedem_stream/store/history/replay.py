@@ -85,7 +85,7 @@ class Replay(Generic[Store]):
             copy_tables(old, new, [*_CARRIED, *(["sealed"] if self._keeps_base else [])])
             target.log.descend_from(source.log)
             # Deleting a sample of a forgotten label changes no learner, and so is not in the log.
-            if numbers := target.history.index.erased(only_present=True):
+            if numbers := target.history.index.erased_leftovers():
                 target.history.erase(numbers)
 
     def close(self) -> None:
