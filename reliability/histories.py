@@ -3,19 +3,16 @@
 python -m reliability.histories [--histories 1000]
 
 After each step, the model must equal, bit for bit, a learner that was given the acknowledged writes
-and never touched a disk. It all runs in process: a kill is a copy of the open data folder.
+and never touched a disk.
 """
 
 import asyncio
 import math
-import os
 import random
-import resource
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -25,26 +22,21 @@ import click
 import numpy as np
 from structlog.testing import capture_logs
 
+from reliability.in_process_daemon import InProcessDaemon, files_up_to
+from reliability.reference import Reference
 from reliability.workload import contents, draw
 from sedem_client.values import as_batch
 from sedem_stream.errors import NotFound, NotReady
-from sedem_stream.learner import Learner
-from sedem_stream.learner.device import CPU
 from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.catalogue import Catalogue
-from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.errors import Contested
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.lineage import Lineage
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.publisher import Publisher
+from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.requests import Action, Delete, Origin, Rollback
-from sedem_stream.store.changes import Forget, Learn, Rename, apply
+from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
-from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.history.batches import rebatched
-from sedem_stream.store.published.location import INDEX, Location
+from sedem_stream.store.published.location import INDEX
 
 MODEL, STEPS = "default", 20
 TINY = Catalogue(
@@ -69,35 +61,11 @@ class Expected:
     checkpoints: tuple[str, ...] = ()
 
 
-class Reference:
-    """A learner that never touches a disk, and the samples that it should hold, by id."""
-
-    def __init__(self) -> None:
-        self.learner, self.samples = Learner(TINY.settings(), CPU), dict[str, Learn]()
-
-    def apply(self, action: Action) -> None:
-        samples = self.samples.items()
-        match action:
-            case Learn(ids=ids):
-                self.samples |= {id_: action.take([row]) for row, id_ in enumerate(ids)}
-            case Forget(label):
-                self.samples = {id_: each for id_, each in samples if each.labels != [label]}
-            case Rename(old, new):
-                renamed = (id_ for id_, each in samples if each.labels == [old])
-                self.samples |= {id_: replace(self.samples[id_], labels=[new]) for id_ in renamed}
-        if isinstance(action, Learn | Forget | Rename):
-            apply(action, self.learner)
-        elif isinstance(action, Delete):
-            self.samples = {id_: each for id_, each in samples if id_ not in action.ids}
-            self.learner = Learner(TINY.settings(), CPU)
-            for batch in rebatched(self.samples.values()):
-                apply(batch, self.learner)
-
-
 class History:
     def __init__(self, root: Path, seed: int) -> None:
         self.taken: list[str] = []
-        self._root, self._path, self._random = root, root / "data", random.Random(seed)
+        self._random = random.Random(seed)
+        self._daemon = InProcessDaemon(root, TINY, self._limits)
         self._numbers = count(1)
         self._expected = Expected()
         self._backups: dict[Path, Expected] = {}
@@ -106,14 +74,14 @@ class History:
         self._published_at = 0
         self._was_deleted = False
         """Since the last publication, as far as the folder can know."""
-        self._reference, self._applied = Reference(), tuple[Write, ...]()
+        self._reference, self._applied = Reference(TINY.settings()), tuple[Write, ...]()
 
     async def run(self) -> None:
         anytime = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
         with_a_model = [self.name_a_checkpoint] * 3 + [self.resend, self.fill_the_disk, self.damage]
         with_a_model += [self.kill_while_saving, self.delete_under_a_stream]
         rollbacks = [self.roll_back] * 3 + [self.kill_a_rollback]
-        await self._start()
+        await self._daemon.start()
         try:
             for _ in range(STEPS):
                 steps = anytime + with_a_model * bool(self._expected.writes)
@@ -125,7 +93,7 @@ class History:
                 await step()
                 self._check()
         finally:
-            await self._close(save=False)
+            await self._daemon.close(save=False)
 
     async def write(self) -> None:
         first, second = self._random.choices(range(3), k=2)
@@ -134,10 +102,11 @@ class History:
 
     async def resend(self) -> None:
         origin, action = self._random.choice(self._expected.writes)
-        assert (await self._core.write(MODEL, action, origin)).duplicate, "a write was repeated"
+        receipt = await self._daemon.core.write(MODEL, action, origin)
+        assert receipt.duplicate, "a write was repeated"
 
     async def name_a_checkpoint(self) -> None:
-        await self._core.create_checkpoint(MODEL, name := str(next(self._numbers)))
+        await self._daemon.core.create_checkpoint(MODEL, name := str(next(self._numbers)))
         self._named[name] = self._expected.writes
         self._expected = replace(self._expected, checkpoints=(*self._expected.checkpoints, name))
 
@@ -157,20 +126,20 @@ class History:
     async def kill_an_erasure(self) -> None:
         """At any sync of the rebuild's or of the swap's."""
         id_ = await self._delete()
-        with self._copies_at_each_sync() as copies:
-            await self._models.get(MODEL).until_exact()
-        await self._revive(self._random.choice(copies))
+        with self._daemon.copies_at_each_sync() as copies:
+            await self._model.until_exact()
+        await self._daemon.revive(self._random.choice(copies))
         await self._until_erased(id_)
 
     async def delete_under_a_stream(self) -> None:
-        stream = self._core.open_stream()
+        stream = self._daemon.core.open_stream()
         queued = [await stream.start(MODEL, self._batch(), None) for _ in range(3)]
-        await self._core.delete_model(MODEL)
+        await self._daemon.core.delete_model(MODEL)
         await asyncio.gather(*queued, return_exceptions=True)
         self._expected, self._was_deleted = Expected(), True
 
     async def fill_the_disk(self) -> None:
-        with _files_up_to(self._random.randint(1, 150_000)):
+        with files_up_to(self._random.randint(1, 150_000)):
             for _ in range(2):
                 with suppress(StorageFailure):
                     await self._send(self._batch())
@@ -178,65 +147,66 @@ class History:
                 await self.stop()
 
     async def stop(self) -> None:
-        await self._close(save=True)
-        await self._start()
+        await self._daemon.close(save=True)
+        await self._daemon.start()
 
     async def kill(self) -> None:
-        await self._revive(self._copy())
+        await self._daemon.revive(self._daemon.copy())
 
     async def kill_while_saving(self) -> None:
-        with self._copies_at_each_sync() as copies:
-            await self._close(save=True)
-        await self._start()
-        await self._revive(self._random.choice(copies or [self._copy()]))
+        with self._daemon.copies_at_each_sync() as copies:
+            await self._daemon.close(save=True)
+        await self._daemon.start()
+        await self._daemon.revive(self._random.choice(copies or [self._daemon.copy()]))
 
     async def kill_a_rollback(self) -> None:
         """Once its file is in place, and before its commit."""
         before = self._expected
-        with self._copies_at_each_sync() as copies:
+        with self._daemon.copies_at_each_sync() as copies:
             await self.roll_back()
         self._expected = before
-        await self._revive(self._random.choice(copies[:2] or [self._copy()]))
+        await self._daemon.revive(self._random.choice(copies[:2] or [self._daemon.copy()]))
 
     async def damage(self) -> None:
-        folder, copy = self._models.get(MODEL).folder, self._copy()
+        folder, copy = self._model.folder, self._daemon.copy()
         if len(positions := folder.automatic_positions()) > 1:
-            (copy / folder.automatic(positions[0]).relative_to(self._path)).write_bytes(b"torn")
-        await self._revive(copy)
+            latest = folder.automatic(positions[0]).relative_to(self._daemon.path)
+            (copy / latest).write_bytes(b"torn")
+        await self._daemon.revive(copy)
 
     async def back_up(self) -> None:
         """A snapshot of the file system, or a copy of a stopped daemon's folder."""
         if self._random.random() < 0.3:
-            self._backups[self._copy()] = self._expected
+            self._backups[self._daemon.copy()] = self._expected
             return
-        await self._close(save=True)
-        self._backups[self._copy()] = self._expected
-        await self._start()
+        await self._daemon.close(save=True)
+        self._backups[self._daemon.copy()] = self._expected
+        await self._daemon.start()
 
     async def restore(self) -> None:
         """Mostly over what a killed or a stopped daemon left."""
         backup, expected = self._random.choice(list(self._backups.items()))
         await self.write()
-        killed = self._copy() if self._random.random() < 0.5 else None
-        await self._close(save=True)
+        killed = self._daemon.copy() if self._random.random() < 0.5 else None
+        await self._daemon.close(save=True)
         if killed:
-            self._swap_in(killed)
+            self._daemon.swap_in(killed)
         if is_emptied := self._random.random() < 0.2:
-            shutil.rmtree(self._path)
+            shutil.rmtree(self._daemon.path)
             self._was_deleted = False
-        shutil.copytree(backup, self._path, dirs_exist_ok=True)
+        shutil.copytree(backup, self._daemon.path, dirs_exist_ok=True)
         if expected.writes or is_emptied:
             self._expected = expected
-        await self._start()
+        await self._daemon.start()
 
     async def publish(self) -> None:
         descends = self._expected.writes[: len(self._published)] == self._published
         try:
-            self._publisher.publish()
+            self._daemon.publisher.publish()
         except Contested:
             assert not descends and not self._was_deleted, "an honest writer was refused"
-            (self._root / "published" / INDEX).unlink()
-            self._publisher.publish()
+            (self._daemon.published / INDEX).unlink()
+            self._daemon.publisher.publish()
         else:
             # A backup may bring back the record of a deletion.
             may_be_deleted = "delete_under_a_stream" in self.taken[self._published_at :]
@@ -251,6 +221,10 @@ class History:
         return Learn(as_batch(x), list(labels), ids)
 
     @property
+    def _model(self) -> LiveModel:
+        return self._daemon.models.get(MODEL)
+
+    @property
     def _can_erase(self) -> bool:
         """After a rollback, the model may begin from a base, which the reference has not."""
         actions = [action for _, action in self._expected.writes]
@@ -263,33 +237,34 @@ class History:
         return id_
 
     async def _until_erased(self, id_: str) -> None:
-        await (model := self._models.get(MODEL)).until_exact()
-        model.writer.autosave.wait()
-        files = (file for file in model.folder.path.rglob("*") if file.is_file())
+        await self._model.until_exact()
+        self._model.writer.autosave.wait()
+        files = (file for file in self._model.folder.path.rglob("*") if file.is_file())
         traces = [f for f in files if f.parent.name != "named" and id_.encode() in f.read_bytes()]
         assert not traces, f"an erased sample is in {traces}"
 
     async def _send(self, *actions: Action) -> None:
         """All are queued at once, so that they can share a commit."""
         writes = [(Origin("producer", next(self._numbers)), action) for action in actions]
-        queued = [await self._core.open_stream().start(MODEL, a, origin) for origin, a in writes]
+        core = self._daemon.core
+        queued = [await core.open_stream().start(MODEL, a, origin) for origin, a in writes]
         for write, result in zip(writes, queued, strict=True):
             with suppress(NotFound):  # The label to forget or rename may be unknown.
                 assert not (await result).duplicate, "a new write was taken for a resent one"
                 self._expected = replace(self._expected, writes=(*self._expected.writes, write))
-        self._models.get(MODEL).writer.autosave.wait()
+        self._model.writer.autosave.wait()
 
     def _check(self) -> None:
         writes = self._expected.writes
-        assert len(self._models.all()) == bool(writes), "a model has come or gone"
+        assert len(self._daemon.models.all()) == bool(writes), "a model has come or gone"
         if not writes:
             return
         standing = self._standing(writes)
         if standing[: len(self._applied)] != self._applied:
-            self._reference, self._applied = Reference(), ()
+            self._reference, self._applied = Reference(TINY.settings()), ()
         for _, action in standing[len(self._applied) :]:
             self._reference.apply(action)
-        self._applied, model = standing, self._models.get(MODEL)
+        self._applied, model = standing, self._model
         ours, theirs = model.snapshot().samples_seen, self._reference.learner.samples_seen
         assert ours == theirs, f"the model has {ours} samples, not {theirs}"
         reference = Checkpoint.of(self._reference.learner)
@@ -303,54 +278,9 @@ class History:
                 return self._standing(self._named[action.name]) + writes[at + 1 :]
         return writes
 
-    async def _start(self) -> None:
-        self._data = DataFolder(self._path)
-        # Checkpoints come after every commit or not at all, so that no timing decides.
-        limits = Limits(max_replay_seconds=self._random.choice([1e-9, 1e9, 1e9]))
-        self._models = models = Models(self._data, TINY, CPU, limits)
-        await models.open()
-        lineage = Lineage(self._data.deletions, lambda: [each.writer for each in models.all()])
-        location, identity = Location(str(self._root / "published")), self._data.identity()
-        self._publisher = Publisher(location, 1, identity, models.snapshots, lineage=lineage)
-        self._core = WriterCore(models, self._publisher)
-
-    async def _close(self, *, save: bool) -> None:
-        await self._models.close(save=save)
-        self._data.close()
-
-    def _copy(self) -> Path:
-        return Path(shutil.copytree(self._path, self._root / str(next(self._numbers))))
-
-    def _swap_in(self, copy: Path) -> None:
-        shutil.rmtree(self._path)
-        copy.rename(self._path)
-
-    async def _revive(self, copy: Path) -> None:
-        await self._close(save=False)
-        self._swap_in(copy)
-        await self._start()
-
-    @contextmanager
-    def _copies_at_each_sync(self) -> Iterator[list[Path]]:
-        copies, fsync = list[Path](), os.fsync
-
-        def copy_and_sync(descriptor: int) -> None:
-            copies.append(self._copy())
-            fsync(descriptor)
-
-        with patch("os.fsync", copy_and_sync):
-            yield copies
-
-
-@contextmanager
-def _files_up_to(size: int) -> Iterator[None]:
-    """Writes past it fail as on a full disk, which only root could mount."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    def _limits(self) -> Limits:
+        """Checkpoints come after every commit or not at all, so that no timing decides."""
+        return Limits(max_replay_seconds=self._random.choice([1e-9, 1e9, 1e9]))
 
 
 def run(seed: int) -> list[str]:
