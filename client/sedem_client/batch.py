@@ -320,6 +320,8 @@ class Batch:
     @property
     def sent(self) -> "Batch":
         """Without any embeddings."""
+        if len(self.fields) == 1 and INPUT in self.fields:
+            return self
         return Batch({n: f for n, f in self.fields.items() if not isinstance(f, Embeddings)})
 
     @property

@@ -9,8 +9,8 @@ for what the selector measures as it learns. `tests/learner/test_waits.py` count
 """
 
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import is_dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
@@ -83,6 +83,18 @@ def full_precision(device: torch.device) -> AbstractContextManager[Any]:
     """Suspend any autocast that a caller has on, such as for the network behind its embeddings."""
     kind = "cuda" if device.type == "cuda" else "cpu"
     return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
+
+
+def plain_modes(device: torch.device) -> AbstractContextManager[Any]:
+    """Also suspend a caller's inference mode, whose tensors could not be learned from."""
+    precision = full_precision(device)
+    return _without_inference_mode(precision) if torch.is_inference_mode_enabled() else precision
+
+
+@contextmanager
+def _without_inference_mode(precision: AbstractContextManager[Any]) -> Iterator[None]:
+    with torch.inference_mode(False), precision:
+        yield
 
 
 def to_host(tensor: Tensor) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """The learner as its one writer sees it: batches go in, and snapshots come out."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sedem_client.batch import INPUT, Batch, Table
 from sedem_client.results import Event, Label, Receipt
-from sedem_stream.learner.device import CPU, full_precision
+from sedem_stream.learner.device import CPU, plain_modes
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
 from sedem_stream.learner.inputs import Schema, read_batch
@@ -94,7 +94,7 @@ class Learner:
         settings, batcher = self.settings, self._batcher
         batch = encoded.samples if encoded else read_batch(x, settings)
         schema, labels = self._schema_for(batch), self.accept_labels(labels, len(batch))
-        with torch.inference_mode(False), full_precision(self.device):
+        with plain_modes(self.device):
             batch, earlier = schema.embedded(batch, settings), self._read_anew(schema)
         encoder = batcher.encoder if batcher and schema.reads_as(batcher.schema) else None
         if encoded and encoder and encoded.encoder is encoder:
@@ -243,12 +243,10 @@ class Learner:
         assert self._pipeline is not None
         return self._pipeline
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _changing(self) -> AbstractContextManager[None]:
         """Retire the snapshot, and work in the same torch modes whatever the caller's are."""
         self._snapshot = None
-        with torch.inference_mode(False), full_precision(self.device):
-            yield
+        return plain_modes(self.device)
 
     def _id_of(self, label: Label) -> int:
         return self._vocabulary.id_of(read_label(label, self.settings.max_label_length))

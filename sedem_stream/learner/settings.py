@@ -32,7 +32,8 @@ class Settings:
     """The stem is fitted on this many samples, then frozen."""
     wide_vector: int = 128
     """Vectors at least this wide are used as they are; narrower ones get Fourier features."""
-    fourier_features: int = 1024
+    fourier_features: int = 0
+    """With 0, from 256 to 1,024 as there are more columns; 1,024 if no network reads those."""
 
     prior: Literal["auto", "equal", "observed", "recent"] = "auto"
     """How likely each label is before a query is seen. `auto` is `observed` for a table."""
@@ -120,6 +121,7 @@ class Settings:
 _MAY_BE_ZERO = {
     "seed",
     "resolution",
+    "fourier_features",
     "memory_size",
     "final_passes",
     "mask_parents",

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from sedem_client.batch import Batch
 from sedem_client.results import Label, Prediction, Reason, Similar, Status
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import (
     Floats,
     beside_learning,
@@ -217,7 +217,7 @@ class Snapshot:
         """How much each sample needs a human: learned ones with their `labels`, or else new."""
         model, ids, parts = self._ready(), {str(v): k for k, v in self.labels.items()}, []
         with self._reading():
-            for number, samples in enumerate(self._chunks(batch)):
+            for number, samples in enumerate(self._chunks(self.accept(batch))):
                 if labels is None:
                     parts.append(triage.of_unlabelled(model, samples, self._log_prior(None)))
                 else:
@@ -228,7 +228,7 @@ class Snapshot:
     def explain(self, x: Any) -> Explanation:
         """What every expert, and each part of the routed one, would have answered."""
         with self._reading():
-            return explain(self._ready().ensemble.router, self._chunks(x), self._statistics.labels)
+            return explain(self._ready().ensemble.router, self._chunks(self.accept(x)), self.labels)
 
     @cached_property
     def _fused(self) -> "FusedModel | None":
@@ -265,7 +265,7 @@ class Snapshot:
             )
 
         def logits(rows: list[dict[str, Any]]) -> Floats:
-            answer, chunks = model.ensemble.logits, self._chunks(rows)
+            answer, chunks = model.ensemble.logits, self._chunks(self.accept(rows))
             with self._reading():
                 parts = [answer(each, model.calibration, log_prior)[0] for each in chunks]
             return np.concatenate(parts)
@@ -293,8 +293,8 @@ class Snapshot:
         known = self._ready().table.known.tolist()
         return np.log([self._statistics.counts[label] for label in known], dtype=np.float32)
 
-    def _chunks(self, x: Any, first_row: int = 0) -> Iterator[Activations]:
-        batch = self.accept(x)
+    def _chunks(self, batch: Batch, first_row: int = 0) -> Iterator[Activations]:
+        """Of a batch that it has accepted."""
         for start in range(0, len(batch), CHUNK):
             stop_if_abandoned()
             yield Activations(self._encode(batch[start : start + CHUNK], first_row + start)[1])

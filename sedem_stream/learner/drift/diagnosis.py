@@ -1,12 +1,12 @@
 """What has happened to a label, judged by where the mean of its latest samples lies."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Ids, Mask, take
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations

@@ -5,11 +5,11 @@ components, so renaming a label or moving it to another expert is an edit of thi
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Floats, Ids, Mask
 from sedem_stream.learner.experts.blend import Blend
 from sedem_stream.learner.experts.expert import Expert

@@ -4,9 +4,8 @@ Kernels do not check their indexes, and a model may come from an imported file. 
 a kernel relies on is checked here, once.
 """
 
-import weakref
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 import numba
 import numpy as np
@@ -20,16 +19,14 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.fused.compiler import kernel
 
-Source = TypeVar("Source")
-Derived = TypeVar("Derived")
-
 NO_FLOATS, NO_ROWS = np.zeros(0, np.float32), np.zeros((0, 0), np.float32)
 NO_IDS = np.zeros(0, np.int64)
+DAMAGED = "the model is damaged: its parts do not fit together"
 
 
 def require(condition: object) -> None:
     if not condition:
-        raise InvalidInput("the model is damaged: its parts do not fit together")
+        raise InvalidInput(DAMAGED)
 
 
 def shaped(values: Tensor | NDArray[Any], *shape: int, dtype: type = np.float32) -> NDArray[Any]:
@@ -56,19 +53,6 @@ def matrix_at(table: Ids, place: int) -> Floats:
     """From a table of `addresses`. A vector is a matrix of one row."""
     shape = table[place, 1], table[place, 2]
     return numba.carray(_as_pointer(table[place, 0]), shape, np.float32)  # type: ignore[attr-defined,call-arg]
-
-
-def cached_by_identity(derive: Callable[[Source], Derived]) -> Callable[[Source], Derived]:
-    """Keep what is derived from a part of a model for as long as snapshots share that part."""
-    kept: dict[int, Derived] = {}
-
-    def derived(source: Source) -> Derived:
-        if (key := id(source)) not in kept:
-            kept.setdefault(key, derive(source))
-            weakref.finalize(source, kept.pop, key, None)
-        return kept[key]
-
-    return derived
 
 
 @intrinsic

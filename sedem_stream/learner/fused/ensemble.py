@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sedem_stream.errors import InvalidInput
 from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.fused import recent
+from sedem_stream.learner.fused.arrays import DAMAGED
 from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import dot, product, whiten, zero_matrix, zeros
 from sedem_stream.learner.fused.neighbours import (
@@ -20,6 +22,7 @@ from sedem_stream.learner.fused.neighbours import (
 from sedem_stream.learner.fused.routing import Experts, Gaussians, head, largest, route, score
 from sedem_stream.learner.fused.search import QuantizedPoints, smallest
 from sedem_stream.learner.fused.shortlist import Labels, Shortlist, shortlist
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.calibration import FURTHEST, HOPELESS
 from sedem_stream.learner.inference.ensemble import (
     COPIES,
@@ -127,17 +130,26 @@ def _label_stats(
     counts, held, say, speaking = zeros(known), zeros(known), zeros(known), 0
     for component in labels.members:
         counts[labels.places[component]] += learned[component]
-        held[labels.places[component]] += kept[component] if component < len(kept) else 0
+    for component in range(len(kept)):
+        if kept[component]:
+            held[_checked_place(labels, component)] += kept[component]
     for label in range(known):
         say[label] = min(max((held[label] - FIRST_SAY) / (FULL_SAY - FIRST_SAY), 0), 1)
         speaking += say[label] > 0
     for component in waiting.components:
-        held[labels.places[component]] += 1
+        held[_checked_place(labels, component)] += 1
     most_learned, most_held = max(largest(counts), 1), max(largest(held), 1)
     for label in range(known):
         counts[label] = max(counts[label], 1) / most_learned
         held[label] = max(1 - held[label] / (SCARCE * most_held), 0)
     return LabelStats(counts, say[: known if is_table and speaking > 1 else 0], held)
+
+
+@kernel
+def _checked_place(labels: Labels, component: int) -> int:
+    if not 0 <= component < len(labels.places) or labels.places[component] == NONE:
+        raise InvalidInput(DAMAGED)
+    return int(labels.places[component])
 
 
 @kernel

@@ -3,7 +3,7 @@
 Each takes four rows at a time, which share their loads and the cost of starting a vector loop.
 """
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,12 @@ from sedem_stream.learner.fused.compiler import kernel
 # A literal would make a sum float64, and its vectors half as long.
 ZERO = cast(float, np.float32(0))
 # Conjugate gradients stop once the squared residual has fallen to this share.
-SOLVED = 1e-11
+SOLVED = 1e-10
+
+
+class Standard(NamedTuple):
+    centre: Floats
+    spread: float
 
 
 @kernel
@@ -46,6 +51,28 @@ def squared_distance(a: Floats, b: Floats) -> float:
 def subtract(a: Floats, b: Floats, out: Floats) -> None:
     for at in range(len(out)):
         out[at] = a[at] - b[at]
+
+
+@kernel
+def standardise(standard: Standard, features: Floats) -> None:
+    for at in range(len(standard.centre)):
+        features[at] = (features[at] - standard.centre[at]) / np.float32(standard.spread)
+
+
+@kernel
+def exponentiate(values: Floats) -> None:
+    """In place, of values from about -80 to 0. A call to `exp` would not be vectorised."""
+    powers = np.empty(len(values), np.int32)
+    for at in range(len(values)):
+        halvings = max(values[at] * np.float32(1 / np.log(2)), np.float32(-120))
+        whole = np.rint(halvings)
+        rest, series = (halvings - whole) * np.float32(np.log(2)), np.float32(1)
+        for order in range(6, 0, -1):
+            series = np.float32(1) + series * rest * np.float32(1 / order)
+        values[at], powers[at] = series, (np.int32(whole) + 127) << 23
+    scales = powers.view(np.float32)
+    for at in range(len(values)):
+        values[at] *= scales[at]
 
 
 @kernel

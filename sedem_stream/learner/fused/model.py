@@ -9,11 +9,7 @@ from sedem_stream.learner.device import Floats
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.networks import Mlp
 from sedem_stream.learner.fused import ensemble, neighbours, recent, routing, shortlist, stems
-from sedem_stream.learner.fused.arrays import (
-    require,
-    shaped,
-)
-from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.fused.arrays import require, shaped
 from sedem_stream.learner.inference.ensemble import SOURCES, Answers
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.memory.codes import coding_for
@@ -31,22 +27,16 @@ class FusedModel:
         table, indexes = model.ensemble.router.table, model.ensemble.indexes
         gaussians, experts = routing.gaussians_of(decoders), routing.experts_of(table)
         coding, kept = neighbours.memory_of(indexes[0]) if indexes else neighbours.no_memory()
-        waiting = neighbours.waiting_of(indexes[1]) if indexes[1:] else neighbours.NONE_WAITING
+        waiting = neighbours.waiting_of(indexes[1], kept) if indexes[1:] else neighbours.NO_WAITING
         labels, means = shortlist.labels_of(table), shortlist.means_of(decoders)
         self._parts = gaussians, experts, labels, means, coding, kept, waiting
         self._model, self._table, self._point_width = model, table, kept.points.shape[1]
         self._latest: recent.Latest | None = None
-        self._trust_in_copies = 1.0
 
         self._width = width = gaussians.points.shape[1] // 2 + 2 * experts.columns
-        require(
-            len(gaussians.counts) == len(table.labels)
-            and (experts.columns or width == experts.inputs)
-        )
-        for index in indexes:
-            require(index.coding == coding_for(table.newest.network, width, []))
-            used = index.counts.nonzero()[0]
-            require(len(index.counts) <= len(table.labels) and NONE not in table.labels[used])
+        require(len(gaussians.counts) == len(table.labels))
+        require(experts.columns or width == experts.inputs)
+        require(not indexes or indexes[0].coding == coding_for(table.newest.network, width, []))
 
     @classmethod
     def of(cls, model: InferenceModel) -> Self | None:
@@ -79,11 +69,9 @@ class FusedModel:
             asked = log_prior, trust_in_copies, min(int(top_k), len(known))
             return ensemble.answer(features, *self._parts, latest, weights, *asked)
 
-        found = answered(assumed := self._trust_in_copies)
-        if found.has_copies:
-            # It takes a pass over the whole memory, which most snapshots never need.
-            fullest = max(plain.indexes, key=lambda index: len(index.memory))
-            self._trust_in_copies = trust = fullest.trust_in_copies
-            found = found if trust == assumed else answered(trust)
+        fullest = max(plain.indexes, key=lambda index: len(index.memory), default=None)
+        found = answered(assumed := fullest.assumed_trust if fullest else 1.0)
+        if fullest and found.has_copies and fullest.trust_in_copies != assumed:
+            found = answered(fullest.trust_in_copies)
         experts = self._table.by_owner.keys[found.experts]
         return Answers(known[found.labels], found.probabilities, experts, found.novelty)

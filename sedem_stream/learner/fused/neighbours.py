@@ -4,18 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sedem_stream.learner.caching import cached_by_identity
 from sedem_stream.learner.device import CPU, Floats, Ids, Mask
 from sedem_stream.learner.fused.arrays import (
     NO_FLOATS,
     NO_IDS,
     NO_ROWS,
-    cached_by_identity,
     shaped,
 )
 from sedem_stream.learner.fused.compiler import kernel
 from sedem_stream.learner.fused.linalg import (
     ZERO,
     add_product,
+    exponentiate,
     gram,
     solve,
     squared_distance,
@@ -79,7 +80,7 @@ class NeighbourVotes(NamedTuple):
     near_copies: Floats
 
 
-NONE_WAITING = Waiting(NO_ROWS, NO_IDS)
+NO_WAITING = Waiting(NO_ROWS, NO_IDS)
 
 
 @cached_by_identity
@@ -103,9 +104,9 @@ def memory_of(index: Index) -> tuple[CodingArrays, MemoryArrays]:
     )
 
 
-def waiting_of(index: Index) -> Waiting:
+def waiting_of(index: Index, kept: MemoryArrays) -> Waiting:
     memory, count = index.memory, len(index.memory)
-    codes = shaped(memory.codes, count, index.coding.width)
+    codes = shaped(memory.codes, count, kept.codes.shape[1])
     return Waiting(codes, shaped(memory.components, count, dtype=np.int64))
 
 
@@ -190,12 +191,16 @@ def votes(
 @kernel
 def _regression(offsets: Floats, furthest: float) -> Floats:
     matrix, count, scale = gram(offsets), len(offsets), np.float32(-SHARPNESS / (furthest + TINY))
-    lengths, likeness = zeros(count), zeros(count)
+    likeness = zeros(count)
     for row in range(count):
-        lengths[row], likeness[row] = matrix[row, row], np.exp(scale * matrix[row, row])
-        for other in range(row):
-            apart = lengths[row] + lengths[other] - matrix[row, other] - matrix[row, other]
-            matrix[row, other] = matrix[other, row] = np.exp(scale * apart)
+        likeness[row] = scale * matrix[row, row]
+    for row in range(count):
+        own, products = likeness[row], matrix[row]
+        for other in range(count):
+            products[other] = own + likeness[other] - (scale + scale) * products[other]
+    exponentiate(matrix.ravel())
+    exponentiate(likeness)
+    for row in range(count):
         matrix[row, row] = 1 + RIDGE
     return solve(matrix, likeness)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 
+from sedem_stream.learner.caching import cached_by_identity
 from sedem_stream.learner.device import CPU, Floats, Ids
 from sedem_stream.learner.experts.column_network import CODE_WIDTH, ColumnNetwork, ramps
 from sedem_stream.learner.experts.components import ComponentTable
@@ -12,7 +13,6 @@ from sedem_stream.learner.experts.networks import Mlp
 from sedem_stream.learner.fused.arrays import (
     NO_ROWS,
     addresses,
-    cached_by_identity,
     matrix_at,
     require,
     shaped,

@@ -7,26 +7,30 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.device import CPU, Floats, Ids
+from sedem_stream.learner.caching import cached_by_identity
+from sedem_stream.learner.device import Floats
 from sedem_stream.learner.fused.arrays import (
-    cached_by_identity,
     require,
     shaped,
 )
 from sedem_stream.learner.fused.compiler import entry_point, kernel
-from sedem_stream.learner.fused.linalg import ZERO, add_product, dot, zero_matrix, zeros
+from sedem_stream.learner.fused.linalg import (
+    ZERO,
+    Standard,
+    add_product,
+    dot,
+    standardise,
+    zero_matrix,
+    zeros,
+)
+from sedem_stream.learner.fused.tables import WIDEST_TABLE, TableStem
 from sedem_stream.learner.stems import fourier
-from sedem_stream.learner.stems.cells import BUCKETS
 from sedem_stream.learner.stems.encoder import Encoder, FieldEncoder
 from sedem_stream.learner.stems.filters import FilterBank
 from sedem_stream.learner.stems.images import Resized, resize
 from sedem_stream.learner.stems.patches import COLOUR_WEIGHT, PARTS_WEIGHT, ROOT_OFFSET, PatchStem
 from sedem_stream.learner.stems.pooling import Pooling
-from sedem_stream.learner.stems.scaling import CATEGORY, LARGEST, LINEAR_RANGE, NUMBER
 from sedem_stream.learner.stems.wide import LONGEST_ROW, WideStem
-
-# A wider table is left to the plain stem, which bounds the memory for its categories' frequencies.
-WIDEST_TABLE = 256
 
 
 def encode(encoder: Encoder, inputs: dict[str, Tensor]) -> Floats:
@@ -36,9 +40,12 @@ def encode(encoder: Encoder, inputs: dict[str, Tensor]) -> Floats:
     return stem(inputs[name], encoder.columns) if stem else encoder(inputs).contiguous().numpy()
 
 
-class _Standard(NamedTuple):
-    centre: Floats
-    spread: float
+def cells(encoder: Encoder, inputs: dict[str, Tensor]) -> Floats:
+    """As `encoder.cells(inputs)`."""
+    ((name, field),) = encoder.fields.items()
+    if isinstance(stem := _compiled(field), TableStem):
+        return stem.cells(inputs[name], encoder.columns)
+    return encoder.cells(inputs).numpy()
 
 
 class _Grid(NamedTuple):
@@ -66,17 +73,10 @@ class _Patches(NamedTuple):
     colour_grid: _Grid
 
 
-class _Columns(NamedTuple):
-    centres: Floats
-    scales: Floats
-    draws: Floats
-    bandwidths: Floats
-
-
 @cached_by_identity
 def _compiled(field: FieldEncoder) -> Callable[[Tensor, int], Floats] | None:
     scaler, width = field.scaler, len(field.centre)
-    standard = _Standard(shaped(field.centre, width), float(field.spread))
+    standard = Standard(shaped(field.centre, width), float(field.spread))
     match field.stem:
         case _ if field.may_be_missing:
             return None
@@ -86,15 +86,7 @@ def _compiled(field: FieldEncoder) -> Callable[[Tensor, int], Floats] | None:
             centre, scale = (shaped(each, width, dtype=float) for each in (centres, scales))
             return partial(_encode_vectors, centre, scale, standard)
         case fourier.FourierStem() as stem if scaler and len(scaler.columns) <= WIDEST_TABLE:
-            count, half = len(scaler.columns), width // 2
-            draws, bandwidths = fourier.constants(stem, scaler.columns, CPU)
-            columns = _Columns(
-                shaped(scaler.centres, count, dtype=float),
-                shaped(scaler.scales, count, dtype=float),
-                shaped(draws, count, half),
-                shaped(bandwidths, width - half),
-            )
-            return partial(_encode_rows, stem, columns, standard)
+            return TableStem(stem, scaler, standard)
     return None
 
 
@@ -130,7 +122,7 @@ def _patches_of(stem: PatchStem, size: tuple[int, int], width: int) -> _Patches:
 
 
 def _encode_images(
-    stem: _Patches, standard: _Standard, size: tuple[int, int], pixels: Tensor, _: int
+    stem: _Patches, standard: Standard, size: tuple[int, int], pixels: Tensor, _: int
 ) -> Floats:
     array = (pixels if pixels.shape[2:] == size else resize(pixels.float(), size)).numpy()
     channels = len(stem.edges.weights) // stem.edges.side**2
@@ -139,27 +131,14 @@ def _encode_images(
 
 
 def _encode_vectors(
-    centres: Floats, scales: Floats, standard: _Standard, vectors: Tensor, _: int
+    centres: Floats, scales: Floats, standard: Standard, vectors: Tensor, _: int
 ) -> Floats:
     array = shaped(vectors, len(vectors), len(centres), dtype=float)
     return _vectors(centres, scales, standard, array)
 
 
-def _encode_rows(
-    stem: fourier.FourierStem, columns: _Columns, standard: _Standard, values: Tensor, room: int
-) -> Floats:
-    if (cells := values.numpy()).ndim == 2:
-        cells = np.stack([cells, np.full_like(cells, np.nan)], 2)
-    cells = shaped(cells, len(cells), len(columns.centres), 2, dtype=float)
-    require(room >= 0)
-    keys = [key for key in cells[..., CATEGORY].ravel().tolist() if key == key]
-    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
-    draws = stem.draws(list(places)).numpy() if places else columns.draws
-    return _rows(columns, standard, cells, draws, np.array([places[k] for k in keys], int), room)
-
-
 @entry_point
-def _vectors(centres: Floats, scales: Floats, standard: _Standard, vectors: Floats) -> Floats:
+def _vectors(centres: Floats, scales: Floats, standard: Standard, vectors: Floats) -> Floats:
     features, scaled = zero_matrix(len(vectors), len(centres)), np.zeros(len(centres))
     for row in range(len(vectors)):
         squares = 0.0
@@ -169,41 +148,12 @@ def _vectors(centres: Floats, scales: Floats, standard: _Standard, vectors: Floa
         excess = max(np.sqrt(squares / len(scaled)) / LONGEST_ROW, 1.0)
         for at in range(len(scaled)):
             features[row, at] = scaled[at] / excess
-        _standardise(standard, features[row])
+        standardise(standard, features[row])
     return features
 
 
 @entry_point
-def _rows(
-    columns: _Columns, standard: _Standard, cells: Floats, draws: Floats, which: Ids, room: int
-) -> Floats:
-    """`which` has the place in `draws` of each category, cell after cell."""
-    half, categories = len(columns.bandwidths), 0
-    features = zero_matrix(len(cells), 2 * half + 2 * room)
-    for row in range(len(cells)):
-        out, numbers, phases = features[row], zeros(cells.shape[1]), zeros(half)
-        for column in range(len(numbers)):
-            scaled = (cells[row, column, NUMBER] - columns.centres[column]) / columns.scales[column]
-            scaled = 0.0 if np.isnan(scaled) else min(max(scaled, -LARGEST), LARGEST)
-            numbers[column] = LINEAR_RANGE * np.arcsinh(scaled / LINEAR_RANGE)
-            key, bucket = cells[row, column, CATEGORY], 0.0
-            if not np.isnan(key):
-                own, categories = draws[which[categories]], categories + 1
-                for at in range(half):
-                    phases[at] += own[at]
-                bucket = key % (BUCKETS - 1) + 1
-            if column < room:
-                out[2 * half + column], out[2 * half + room + column] = numbers[column], bucket
-        add_product(phases, numbers, columns.draws)
-        for at in range(half):
-            phase = phases[at] * columns.bandwidths[at]
-            out[at], out[half + at] = np.cos(phase), np.sin(phase)
-        _standardise(standard, out)
-    return features
-
-
-@entry_point
-def _images(stem: _Patches, standard: _Standard, images: Floats) -> Floats:
+def _images(stem: _Patches, standard: Standard, images: Floats) -> Floats:
     """Here a map is `[height, width * channels]`."""
     features, width = zero_matrix(len(images), len(standard.centre)), len(stem.offset)
     for row in range(len(images)):
@@ -226,7 +176,7 @@ def _images(stem: _Patches, standard: _Standard, images: Floats) -> Floats:
         channels = len(colours) // places
         for at in range(len(colours)):
             out[end + at % channels * places + at // channels] = colours[at] * COLOUR_WEIGHT
-        _standardise(standard, out)
+        standardise(standard, out)
     return features
 
 
@@ -275,9 +225,3 @@ def _roots(energies: Floats, weight: float) -> Floats:
     for at in range(len(flat)):
         roots[at] = np.float32(weight) * np.sqrt(flat[at] + np.float32(ROOT_OFFSET))
     return roots
-
-
-@kernel
-def _standardise(standard: _Standard, features: Floats) -> None:
-    for at in range(len(standard.centre)):
-        features[at] = (features[at] - standard.centre[at]) / np.float32(standard.spread)

@@ -1,12 +1,12 @@
 """From features to an answer: route, calibrate, weigh the memory's evidence, apply the prior."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Floats, Ids, Later, to_host_later
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, softmax

@@ -1,12 +1,14 @@
 """The part of a snapshot that answers: its schema, its encoder and its ensemble."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from types import ModuleType
 from typing import Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Ids
 from sedem_stream.learner.evaluation.fitting import Cases, fit_calibration
 from sedem_stream.learner.experts.components import ComponentTable
@@ -22,6 +24,8 @@ from sedem_stream.learner.stream.rows import Rows
 
 # Waiting samples that are at most this share of their component would hardly move its mean.
 NEGLIGIBLE = 1 / 8
+# Nor would any number of them, on a calm stream, once it has had this many.
+SETTLED = 64
 
 
 @dataclass(frozen=True)
@@ -92,21 +96,38 @@ class InferenceModel:
 
     def _are_negligible(self, counts: Ids) -> bool:
         """Then the waiting samples count as neighbours alone, which costs a snapshot far less."""
+        if not self.is_calm and self.committed.latest is None:
+            return False
         added = np.bincount(self._waiting_components, minlength=len(counts))
-        is_few = len(added) == len(counts) and bool((added <= NEGLIGIBLE * counts).all())
-        return is_few and (self.is_calm or self.committed.latest is not None)
+        return len(added) == len(counts) and bool(
+            ((added <= NEGLIGIBLE * counts) | (counts >= SETTLED)).all()
+        )
 
     def _codes(self) -> Tensor:
         assert self.waiting
-        if self.waiting.features is None and self.encoder.columns:
-            return self.encoder.cells(self.waiting.inputs)
-        return self.committed.indexes[0].coding.codes(self._features)
+        if self.waiting.features is not None or not self.encoder.columns:
+            return self.committed.indexes[0].coding.codes(self._features)
+        if stems := self._compiled_stems():
+            return torch.from_numpy(stems.cells(self.encoder, self.waiting.inputs))
+        return self.encoder.cells(self.waiting.inputs)
 
     @cached_property
     def _features(self) -> Tensor:
         assert self.waiting
-        features = self.waiting.features
-        return self.encoder(self.waiting.inputs) if features is None else features
+        if self.waiting.features is not None:
+            return self.waiting.features
+        if stems := self._compiled_stems():
+            return torch.from_numpy(stems.encode(self.encoder, self.waiting.inputs))
+        return self.encoder(self.waiting.inputs)
+
+    def _compiled_stems(self) -> ModuleType | None:
+        """A table's waiting rows are encoded for each snapshot, and so as often as a query is."""
+        if self.encoder.device.type != "cpu":
+            return None
+        # Only now, since importing Numba takes a while.
+        from sedem_stream.learner.fused import stems
+
+        return stems
 
     @cached_property
     def _waiting_components(self) -> Ids:

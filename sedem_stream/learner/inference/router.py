@@ -1,10 +1,10 @@
 """SEDEM's own answer: the expert with the highest ELBO takes a sample, and its head has a say."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Floats, Ids, Later, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert

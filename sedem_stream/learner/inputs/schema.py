@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +12,7 @@ from torch import Tensor
 from sedem_client.batch import INPUT, Array, Batch, Embeddings, Field, Photos, Table, Texts
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import CPU
 from sedem_stream.learner.inputs import detection
 from sedem_stream.learner.inputs.columns import ColumnLayout, plain_cells
@@ -64,15 +64,15 @@ class Schema:
         described = " and ".join(map(str, self.fields.values()))
         return f"rows with {described}" if self._own and INPUT not in self.fields else described
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(column for layout in self.fields.values() for column in layout.columns)
 
-    @property
+    @cached_property
     def bytes_per_row(self) -> int:
         return sum(each.values_per_row * each.bytes_per_value for each in self.fields.values())
 
-    @property
+    @cached_property
     def embeds(self) -> bool:
         """Whether a pretrained stem reads any of it."""
         return any(layout.stem_key for layout in self.fields.values())
@@ -82,6 +82,8 @@ class Schema:
 
     def reads_as(self, other: "Schema") -> bool:
         """Whether the two differ at most in the numbers and categories that a table has gained."""
+        if other is self:
+            return True
         mine, others = ({n: type(each) for n, each in s.fields.items()} for s in (self, other))
         return mine == others
 
@@ -163,12 +165,14 @@ class Schema:
                 f"the batch decodes to {values} values; the limit is {settings.max_batch_values}, "
                 "so send fewer rows at a time"
             )
-        return Schema(fields)
+        is_same = all(layout is self.fields[name] for name, layout in fields.items())
+        return self if is_same else Schema(fields)
 
     def embedded(self, batch: Batch, settings: Settings, *, but: Collection[str] = ()) -> Batch:
         """An admitted batch with the output of this schema's pretrained stems, and of no others."""
-        fields = batch.sent.fields
-        given = self._arranged(batch, settings) if self.embeds else {}
+        if not self.embeds:
+            return batch.sent
+        fields, given = dict(batch.sent.fields), self._arranged(batch, settings)
         for name, layout in self.fields.items():
             if (key := layout.stem_key) and name not in but:
                 fields[_embedded(name)] = self._embeddings(name, batch) or Embeddings(

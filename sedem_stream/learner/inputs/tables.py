@@ -1,7 +1,6 @@
 """Rows with named columns that hold numbers, category strings or nothing."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -11,12 +10,13 @@ from torch import Tensor
 from sedem_client.batch import NO_CATEGORY, Array, Table
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Mask
 from sedem_stream.learner.inputs.layout import LARGEST_VALUE, Layout, TensorSpec
 from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.stems.encoder import FieldEncoder
 from sedem_stream.learner.stems.fourier import fit_fourier
-from sedem_stream.learner.stems.hashing import fingerprint, identities
+from sedem_stream.learner.stems.hashing import category_fingerprint, identities
 from sedem_stream.learner.stems.scaling import CATEGORY, NUMBER
 
 
@@ -71,13 +71,14 @@ class TableLayout(Layout):
         cells = np.full((len(field), len(self.columns), 2), np.nan)
         cells[:, places, NUMBER] = field.numbers
         if count := len(field.categories):
-            rows, columns = np.nonzero(field.codes != NO_CATEGORY)
-            keys = (places[columns] * count + field.codes[rows, columns]).tolist()
+            rows, columns = (field.codes != NO_CATEGORY).nonzero()
+            codes, columns, names = field.codes[rows, columns], places[columns], self._identities
+            keys = (columns * count + codes).tolist()
             fingerprints = {
-                key: fingerprint(self._identities[key // count], field.categories[key % count])
+                key: category_fingerprint(names[key // count], field.categories[key % count])
                 for key in set(keys)
             }
-            cells[rows, places[columns], CATEGORY] = list(map(fingerprints.__getitem__, keys))
+            cells[rows, columns, CATEGORY] = list(map(fingerprints.__getitem__, keys))
         return torch.from_numpy(cells)
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
@@ -113,7 +114,7 @@ def require_short_names(columns: list[str], settings: Settings) -> None:
 
 
 def require_float32(table: Table, first_row: int) -> None:
-    if (too_large := np.abs(table.numbers) > np.float64(LARGEST_VALUE)).any():
+    if np.count_nonzero(too_large := np.abs(table.numbers) > np.float64(LARGEST_VALUE)):
         row, column = np.argwhere(too_large)[0]
         raise InvalidInput(
             f"row {first_row + row} has a number in column {table.columns[column]!r} "

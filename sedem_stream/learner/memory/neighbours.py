@@ -1,13 +1,13 @@
 """What the kept samples nearest to a query say of its label."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Floats, Ids, Later, Names, to_device, to_host, to_host_later
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.memory.codes import Coding, MixedCoding, fingerprints
@@ -76,6 +76,11 @@ class Index:
     @cached_property
     def fingerprints(self) -> Later[Ids]:
         return to_host_later(fingerprints(self.memory.codes))
+
+    @property
+    def assumed_trust(self) -> float:
+        """Full, until something has needed `trust_in_copies`, which reads the whole memory."""
+        return cast(float, vars(self).get("trust_in_copies", 1.0))
 
     @cached_property
     def trust_in_copies(self) -> float:

@@ -1,7 +1,6 @@
 """Where each component lies and how widely it spreads, in whitened coordinates."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.covariance import whiten

@@ -11,7 +11,6 @@ where B, the loadings, are A's directions, each scaled by sqrt(1 - 1 / its varia
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import Self
 
@@ -19,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Floats, Ids, take, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Mask, to_device
 from sedem_stream.learner.stems import Stem
 from sedem_stream.learner.stems.cells import joined_cells, room_for
@@ -99,7 +100,7 @@ class Encoder:
     def device(self) -> torch.device:
         return next(iter(self.fields.values())).centre.device
 
-    @property
+    @cached_property
     def scalers(self) -> dict[str, ColumnScaler]:
         return {name: each.scaler for name, each in self.fields.items() if each.scaler}
 

@@ -19,6 +19,8 @@ from sedem_stream.learner.stems.scaling import ColumnScaler, ScaledCells
 BANDS = (0.7, 2.8)
 # Categories whose frequencies are drawn at a time: it bounds the working memory.
 BLOCK = 2048
+# The selector's cost grows as the square of its features, and beside the memory more earn nothing.
+FEATURES_PER_COLUMN, FEWEST_FEATURES, MOST_FEATURES = 16, 256, 1024
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,14 @@ class FourierStem:
 def fit_fourier(cells: Tensor, columns: tuple[str, ...], settings: Settings) -> FieldEncoder:
     present = ~cells.isnan().reshape(len(cells), len(columns), -1).all(2).all(0)
     length_scale = math.sqrt(max(int(present.sum()), 1))
-    stem = FourierStem(length_scale, math.ceil(settings.fourier_features / 2), settings.seed)
+    stem = FourierStem(length_scale, math.ceil(_width(len(columns), settings) / 2), settings.seed)
     return FieldEncoder.fit(stem, cells, ColumnScaler.fit(cells, columns))
+
+
+def _width(columns: int, settings: Settings) -> int:
+    is_replayed = settings.keeps_memory and settings.network == "columns"
+    enough = max(FEATURES_PER_COLUMN * columns, FEWEST_FEATURES) if is_replayed else MOST_FEATURES
+    return settings.fourier_features or min(enough, MOST_FEATURES)
 
 
 @lru_cache(maxsize=32)

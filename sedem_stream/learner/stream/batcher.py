@@ -59,16 +59,16 @@ class StepBatcher:
             self.warmup = replace(rows, features=None).after(self.warmup)
         if self.encoder.takes_whole(len(rows)):
             rows = self.encoded(rows)
-        while len(rows):
-            length = length_for(self._upcoming(rows[: self.settings.longest_step]))
+        start = 0
+        while start < len(rows):
+            length = length_for(self._upcoming(rows[start : start + self.settings.longest_step]))
             if (room := length - len(self.waiting or ())) > 0:
-                taken, rows = rows[:room], rows[room:]
-                taken = replace(taken, table=None) if self.encoder.is_table else self.encoded(taken)
-                self.waiting = taken.after(self.waiting)
+                taken = rows[start : (start := min(start + room, len(rows)))]
+                self.waiting = self._to_wait(taken).after(self.waiting)
             if self.waiting and len(self.waiting) >= length:
                 step, self.waiting = self.encoded(self.waiting), None
                 self.encoder = self.encoder.adapted(step.inputs)
-                yield step, len(rows)
+                yield step, len(rows) - start
 
     def encoded(self, rows: Rows) -> Rows:
         """With their features, and the inputs that a scaler will adapt to."""
@@ -78,6 +78,8 @@ class StepBatcher:
 
     def widen(self, schema: Schema) -> tuple[str, ...]:
         """Take on the columns that `schema` adds, and name them."""
+        if schema is self.schema:
+            return ()
         added: tuple[str, ...] = ()
         for name, layout in schema.fields.items():
             if new := layout.columns[len(self.schema.fields[name].columns) :]:
@@ -101,14 +103,25 @@ class StepBatcher:
             None if rows is None else edit(rows, *arguments) for rows in (self.warmup, self.waiting)
         )
 
+    def _to_wait(self, rows: Rows) -> Rows:
+        if not self.encoder.is_table:
+            return self.encoded(rows)
+        return replace(rows, table=None) if rows.table else rows
+
     def _upcoming(self, rows: Rows) -> Ids:
         """The next step's labels. A row that the stem cannot read yet is as strange as NONE."""
-        parts = [part for part in (self.waiting, rows) if part]
+        waiting, labels = self.waiting, self._readable_labels(rows)
+        if not waiting:
+            return labels
+        # Such a row would have ended a long step, and begun a short one.
+        is_long = len(waiting) >= self.settings.step_size
+        earlier = waiting.labels if is_long else self._readable_labels(waiting)
+        return np.concatenate([earlier, labels])
+
+    def _readable_labels(self, rows: Rows) -> Ids:
         if not self.encoder.scalers:
-            return np.concatenate([part.labels for part in parts])
-        return np.concatenate(
-            [np.where(self.encoder.unreadable(part.inputs), NONE, part.labels) for part in parts]
-        )
+            return rows.labels
+        return np.where(self.encoder.unreadable(rows.inputs), NONE, rows.labels)
 
 
 def _fitting_size(rows: int, settings: Settings) -> int:

@@ -1,12 +1,12 @@
 """The cells that a table's memory keeps, in the form in which they are replayed."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
 from torch import Tensor
 
+from sedem_stream.learner.caching import cached_property
 from sedem_stream.learner.device import Ids, Later, take, to_host_later
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.expert import Expert
