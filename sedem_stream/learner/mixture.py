@@ -134,7 +134,7 @@ class Mixture:
         self.table = table.with_expert(table.newest.with_slot(component))
         return component
 
-    def train(self, samples: Activations, arrivals: Arrivals, is_mixed: bool = False) -> None:
+    def train(self, samples: Activations, arrivals: Arrivals) -> None:
         """Every sample reaches the selector; gradients reach the newest expert alone."""
         if not len(samples):
             return
@@ -150,7 +150,7 @@ class Mixture:
         own, generator = int(np.isin(components, expert.slots).sum()), self.trainer.generator
         if self.replay and self.memory and cells:
             expert, self.trainer.loss = self.replay.train(
-                expert, self.memory, cells(), len(samples), is_mixed, generator
+                expert, self.memory, cells(), len(samples), generator
             )
         elif own and not self.replay:
             expert, minibatches = self.trainer.train(expert, newcomers)

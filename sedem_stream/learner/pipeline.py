@@ -83,10 +83,10 @@ class Pipeline:
     def step(self, rows: Rows, scores: Scores, is_held: Mask) -> tuple[Ids, bool]:
         """Test, expand, assign, train. Returns the components, and whether a label was new."""
         samples, labels = Activations(rows.encoded), rows.labels
-        mixture, deferred, is_mixed = self.mixture, self._deferred_labels(), self._is_mixed(labels)
+        mixture, deferred = self.mixture, self._deferred_labels()
         if not mixture.replay:
             mixture.table.newest.inherited_features(samples)  # For both its head and its buffer.
-        is_mistake = self._test(samples, labels, scores, is_held, is_mixed)
+        is_mistake = self._test(samples, labels, scores, is_held)
         has_new_label = bool(mixture.labels_without_component(labels, deferred))
         if mixture.expand_if_due(has_new_label):
             samples = Activations(samples.features)  # The last passes changed what was extracted.
@@ -97,7 +97,7 @@ class Pipeline:
         arrivals = Arrivals(
             samples.features, whitened, components[kept], is_mistake[kept], rows.ids[kept]
         )
-        mixture.train(samples, arrivals, is_mixed)
+        mixture.train(samples, arrivals)
         return components, has_new_label
 
     def forget(self, label: int) -> None:
@@ -167,9 +167,7 @@ class Pipeline:
         is_held = self.drift.watch(rows, scores, router, at_least=settings.step_size)
         return rows[: len(is_held)], scores.first(len(is_held)), is_held
 
-    def _test(
-        self, samples: Activations, labels: Ids, scores: Scores, is_held: Mask, is_mixed: bool
-    ) -> Mask:
+    def _test(self, samples: Activations, labels: Ids, scores: Scores, is_held: Mask) -> Mask:
         """Answer the samples before learning them, and say which answers were wrong."""
         mixture, ensemble = self.mixture, self.ensemble
         if not len(mixture.table.known):
@@ -177,7 +175,7 @@ class Pipeline:
         is_equal = mixture.settings.prior_for(bool(self.batcher.schema.columns)) == "equal"
         log_prior = np.zeros(1) if is_equal else np.log(ensemble.counts)
         routing, is_mistake = self.evaluator.test(
-            ensemble, samples, scores, labels, log_prior, is_held, is_mixed
+            ensemble, samples, scores, labels, log_prior, is_held, self._is_mixed(labels)
         )
         mixture.table = reweighed(mixture.table, routing, labels)
         return is_mistake

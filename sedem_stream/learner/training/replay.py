@@ -19,8 +19,10 @@ from sedem_stream.learner.training.optimizer import Adam
 
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
 MINIBATCH, NEWCOMERS_PER_UPDATE = 256, 16
-# While labels come in runs, the latest one has only its own run in which to be learned.
-UPDATES_IN_A_RUN = 3
+# A component's growth is its newcomers over its samples, with this many added to those.
+GROWTH_OFFSET = 64
+# A young label has only its first samples in which to be learned, so growth earns updates too.
+UPDATES_PER_GROWTH = 32
 # The first so many updates come twice as fast, or a small table would end before it was learned.
 EARLY_UPDATES = 256
 # The group lasso's weight, over the root of the number of samples.
@@ -32,6 +34,8 @@ DRAW_POWER = 0.75
 FEWEST_REPEATS, ENOUGH_REPEATS = 6, 96
 # What answers is a moving average of the weights, which moves this share of the way at each update.
 AVERAGING = 0.03
+# Or, over a step, this many times the fastest growth. Otherwise it would not know a new label yet.
+AVERAGING_PER_GROWTH = 4
 
 
 @dataclass
@@ -53,7 +57,6 @@ class Replay:
         memory: Memory,
         cells: KeptCells,
         newcomers: int,
-        is_mixed: bool,
         generator: torch.Generator,
     ) -> tuple[Expert, Tensor]:
         """`expert` after updates on the memory, whose last rows are `newcomers`; and the loss."""
@@ -68,8 +71,11 @@ class Replay:
         drawn_shares = counts**DRAW_POWER / chances[-1]
 
         newcomers = min(newcomers, len(memory))
-        turns = math.ceil(newcomers / NEWCOMERS_PER_UPDATE) * (1 if is_mixed else UPDATES_IN_A_RUN)
+        arrived = np.bincount(targets[-newcomers:], minlength=len(counts))
+        growth = float((arrived / (counts + GROWTH_OFFSET)).max())
+        turns = math.ceil(max(newcomers / NEWCOMERS_PER_UPDATE, UPDATES_PER_GROWTH * growth))
         turns *= 2 if self.updates < EARLY_UPDATES else 1
+        averaging = max(AVERAGING, AVERAGING_PER_GROWTH * growth / turns)
         # With no category to learn from, their vectors would be most of the weights, and all idle.
         names = [n for n in expert.weights if n != "categories" or cells.buckets is not None]
         weights, average = (
@@ -84,7 +90,7 @@ class Replay:
             loss = self._update(weights, minibatch, targets[rows], shares, len(typical))
             self.updates += 1
             for name, weight in weights.items():
-                average[name].lerp_(weight, max(AVERAGING, 4 / (self.updates + 3)))
+                average[name].lerp_(weight, max(averaging, 4 / (self.updates + 3)))
         self.student = replace(self.student, weights=self.student.weights | weights)
         return replace(expert, weights=expert.weights | average), loss
 
