@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.stems.cells import SPARE_COLUMNS
 from sedem_stream.learner.training.kept_cells import KeptCells
 from tests.learner.teaching import (
@@ -11,6 +12,7 @@ from tests.learner.teaching import (
     as_rows,
     clusters,
     mixture_of,
+    pipeline_of,
     small_learner,
     table,
     teach,
@@ -64,6 +66,31 @@ def test_it_is_the_memory_that_overcomes_junk(clean):
 
 def test_a_table_sorted_by_label_is_learned_nearly_as_well(clean):
     assert score(is_sorted=True, memory_size=1000) > clean - 0.05
+
+
+def test_a_label_that_comes_late_and_briefly_is_known_to_the_network_that_answers():
+    learner, (late, _) = small_learner(hidden_units=64), clusters([5], 200, seed=2, spread=2)
+    teach(learner, *clusters(range(5), 2500, spread=2), batch=1000)
+    teach(learner, *clusters([5], 128, seed=1, spread=2))
+    features = pipeline_of(learner).batcher.encoder({"input": torch.from_numpy(late)})
+    outputs = mixture_of(learner).table.newest.logits(Activations(features))
+    assert np.mean(outputs.argmax(1).numpy() == 5) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings", "features"),
+    [
+        (3, {}, 256),
+        (40, {}, 640),
+        (100, {}, 1024),
+        (3, {"memory_size": 0}, 1024),
+        (3, {"fourier_features": 2000}, 2000),
+    ],
+)
+def test_the_stem_is_as_wide_as_the_columns_need(columns, settings, features):
+    learner = small_learner(**{"fourier_features": 0} | settings)
+    teach(learner, *clusters(range(2), 4, width=columns))
+    assert pipeline_of(learner).batcher.encoder.shape == (features,)
 
 
 def test_a_category_is_rare_by_its_own_columns_count():
