@@ -60,6 +60,11 @@ class Rebuilder:
     def has_result(self) -> bool:
         return bool(self._run and self._run.done.done())
 
+    def wake_if_finished(self) -> None:
+        """From any thread."""
+        if (run := self._run) and run.done.done():
+            self._wake()
+
     def hold_back(self, seconds: float) -> None:
         """After so much writing, or a stream at full speed would outrun the replay for ever."""
         if self._run and (self._is_overfull or self._run.is_catching_up):

@@ -162,7 +162,8 @@ class Writer:
 
     def create_checkpoint(self, name: str) -> Future[CheckpointInfo]:
         saving = self._named_saves.begin(name, self.capture)
-        saving.add_done_callback(lambda _: self._hooks.wake())
+        # A finished rebuild waits for it.
+        saving.add_done_callback(lambda _: self.rebuilder.wake_if_finished())
         return saving
 
     def intended_settings(self) -> Settings:
