@@ -5,15 +5,17 @@ python -m reliability.soak [--minutes 20]
 
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import click
 import numpy as np
 
 from reliability.ledger import Ledger
-from reliability.workload import LABELS, MIXED_OPTIONS, Batch, draw_mixed, folder_bytes, metric
+from reliability.workload import LABELS, MIXED_OPTIONS, Batch, draw_mixed, file_sizes, metric
 from sedem_client import Client, Receipt
 from sedem_stream.service.process import DaemonProcess
 
@@ -21,11 +23,16 @@ ROWS = 10
 TASK_SECONDS = 10
 SAMPLE_SECONDS = 5
 EDIT_SECONDS = 30
-# Whatever a model keeps is bounded so low that it is full within the first quarter.
-BOUNDS = "memory_size=1024", "probe_capacity=512", "sketch_capacity=1024", "max_experts=4"
+# Whatever a model keeps is bounded so low that it is full after some 25,000 samples.
+BOUNDS = (
+    *("memory_size=1024", "probe_capacity=512", "sketch_capacity=1024"),
+    *("max_experts=4", "first_expert_samples=1000", "expert_patience=500"),
+)
 OPTIONS = ("--history=2MiB", *(f"--set={bound}" for bound in BOUNDS), *MIXED_OPTIONS)
-# The last quarter may exceed the second by this much. The first quarter is warm-up.
+# The last quarter's memory may exceed the second's by this much. The first quarter is warm-up.
 TOLERANCE = 1.05
+# What the manual promises, for a model and for a rebuild's copy of it.
+MOST_CHECKPOINTS = 8
 
 
 class Load:
@@ -83,6 +90,47 @@ class Load:
             time.sleep(max(0, now + self._pause - time.monotonic()))
 
 
+class Usage(NamedTuple):
+    resident_mb: float
+    disk_mb: float
+    checkpoints: int
+    checkpoints_in_one_folder: int
+    largest_checkpoint_mb: float
+    other_files_mb: float
+
+    @classmethod
+    def of(cls, daemon: DaemonProcess, folder: Path) -> Self:
+        resident = metric(daemon.metrics_url, "process_resident_memory_bytes")
+        assert resident
+        sizes = {file: size / 1e6 for file, size in file_sizes(folder).items()}
+        checkpoints = {file: size for file, size in sizes.items() if file.suffix == ".safetensors"}
+        return cls(
+            resident / 1e6,
+            sum(sizes.values()),
+            len(checkpoints),
+            max(Counter(file.parents[1] for file in checkpoints).values(), default=0),
+            max(checkpoints.values(), default=0),
+            sum(size for file, size in sizes.items() if file not in checkpoints),
+        )
+
+
+def is_flat(usage: list[Usage]) -> bool:
+    """The disk is judged in parts, each against its own range.
+
+    Its total swings widely even when nothing grows: a rebuild doubles the files for a while, and a
+    checkpoint's size follows the rows that wait to be folded.
+    """
+    quarters = np.array_split(np.array(usage), 4)
+    medians, peaks = (np.array([f(each, axis=0) for each in quarters]) for f in (np.median, np.max))
+    for name, median, peak in zip(Usage._fields, medians.T, peaks.T, strict=True):
+        click.echo(f"{name:25} by quarter: median {median.round(1)}, peak {peak.round(1)}")
+    return bool(
+        Usage(*peaks[3]).resident_mb <= TOLERANCE * Usage(*peaks[1]).resident_mb
+        and Usage(*peaks.max(0)).checkpoints_in_one_folder <= MOST_CHECKPOINTS
+        and all(medians[3, 1:] <= peaks[1, 1:])
+    )
+
+
 @click.command()
 @click.option("--minutes", default=20.0)
 @click.option("--rate", default=5.0, help="Calls a second, of each writer and each reader.")
@@ -99,8 +147,7 @@ def main(minutes: float, rate: float) -> None:
         runs = [pool.submit(role, seed) for seed, role in enumerate(roles, 1)]
         editing, usage = pool.submit(load.edit, ledger := Ledger(client, seed=9)), []
         while time.monotonic() < load.end:
-            resident = metric(daemon.metrics_url, "process_resident_memory_bytes")
-            usage.append((resident, folder_bytes(Path(folder))))
+            usage.append(Usage.of(daemon, Path(folder)))
             time.sleep(SAMPLE_SECONDS)
         counts = [run.result() for run in runs]
         kept, traces = editing.result(), ledger.traces_in(Path(folder))
@@ -115,14 +162,7 @@ def main(minutes: float, rate: float) -> None:
     click.echo(f"{calls:.0f} calls, {failed:.0f} failed; {checkpoints} checkpoints")
     click.echo(f"{acknowledged} acknowledged, {seen} learned, {sum(counts[4:])} predicted")
     click.echo(f"{ledger.edits} edits, {rebuilds} rebuilds, {traces} traces of erased samples")
-    quarters = np.array_split(np.array(usage) / 1e6, 4)
-    memory = [quarter[:, 0].max() for quarter in quarters]
-    # A draft checkpoint is on disk only for a moment, and would make a peak a matter of luck.
-    disk = [np.median(quarter[:, 1]) for quarter in quarters]
-    click.echo(f"peak resident MB by quarter: {np.round(memory, 1)}")
-    click.echo(f"median disk MB by quarter:   {np.round(disk, 1)}")
-    is_flat = all(figures[3] <= TOLERANCE * figures[1] for figures in (memory, disk))
-    raise SystemExit(not (is_flat and seen == acknowledged and not failed + traces))
+    raise SystemExit(not (is_flat(usage) and seen == acknowledged and not failed + traces))
 
 
 if __name__ == "__main__":

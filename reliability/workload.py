@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
@@ -57,12 +58,17 @@ def contents(checkpoint: Checkpoint) -> str:
     return hashlib.sha256(state).hexdigest()
 
 
+def file_sizes(folder: Path) -> dict[Path, int]:
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for file in (Path(parent, name) for name in names):
+            with suppress(FileNotFoundError):  # The daemon may have dropped it meanwhile.
+                sizes[file] = file.stat().st_size
+    return sizes
+
+
 def folder_bytes(folder: Path) -> int:
-    total = 0
-    for file in folder.rglob("*"):
-        with suppress(FileNotFoundError):  # The daemon may have trimmed it meanwhile.
-            total += file.stat().st_size
-    return total
+    return sum(file_sizes(folder).values())
 
 
 def metric(url: str, name: str, **labels: str) -> float | None:
