@@ -49,10 +49,10 @@ def addresses(tensors: Iterable[tuple[Tensor, tuple[int, ...]]]) -> Ids:
 
 
 @kernel
-def matrix_at(table: Ids, place: int) -> Floats:
+def matrix_at(table: Ids, place: int, dtype: type) -> Floats:
     """From a table of `addresses`. A vector is a matrix of one row."""
     shape = table[place, 1], table[place, 2]
-    return numba.carray(_as_pointer(table[place, 0]), shape, np.float32)  # type: ignore[attr-defined,call-arg]
+    return numba.carray(_as_pointer(table[place, 0]), shape, dtype)  # type: ignore[attr-defined,call-arg]
 
 
 @intrinsic

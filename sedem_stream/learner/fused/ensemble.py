@@ -9,7 +9,7 @@ from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.fused import recent
 from sedem_stream.learner.fused.arrays import DAMAGED
 from sedem_stream.learner.fused.compiler import entry_point, kernel
-from sedem_stream.learner.fused.linalg import dot, product, whiten, zero_matrix, zeros
+from sedem_stream.learner.fused.linalg import dot, product, zero_matrix, zeros
 from sedem_stream.learner.fused.neighbours import (
     CodingArrays,
     MemoryArrays,
@@ -22,6 +22,7 @@ from sedem_stream.learner.fused.neighbours import (
 from sedem_stream.learner.fused.routing import Experts, Gaussians, head, largest, route, score
 from sedem_stream.learner.fused.search import QuantizedPoints, smallest
 from sedem_stream.learner.fused.shortlist import Labels, Shortlist, shortlist
+from sedem_stream.learner.fused.whitening import whiten
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.calibration import FURTHEST, HOPELESS
 from sedem_stream.learner.inference.ensemble import (
@@ -87,11 +88,12 @@ def answer(
     places, novelty = np.zeros(rows, np.int64), zeros(rows)
     stats = _label_stats(labels, gaussians.counts, kept.counts, waiting, experts.columns > 0)
     # Stage by stage, so that what one reads is still in the cache for the next sample.
-    all_whitened = whiten(features[:, :width], gaussians.factor)
+    all_whitened = whiten(features, gaussians.factor)
     codes = [code_of(coding, features[row]) for row in range(rows)]
     all_votes = [votes(coding, kept, waiting, code) for code in codes]
     for row in range(rows):
-        sample, whitened, code, voted = features[row], all_whitened[row], codes[row], all_votes[row]
+        sample, code, voted = features[row], codes[row], all_votes[row]
+        whitened = all_whitened[row, :width]
         listed = shortlist(labels, means, whitened, voted.components)
 
         elbos, recency = score(gaussians, whitened, listed.components)

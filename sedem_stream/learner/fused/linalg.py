@@ -1,6 +1,7 @@
 """Products and solves for one sample, in float32.
 
-Each takes four rows at a time, which share their loads and the cost of starting a vector loop.
+Each takes four rows at a time, which share their loads and the cost of starting a vector loop. They
+lie far apart, since a CPU fetches four long runs of memory twice as fast as many short ones.
 """
 
 from typing import NamedTuple, cast
@@ -78,22 +79,26 @@ def exponentiate(values: Floats) -> None:
 @kernel
 def product(matrix: Floats, vector: Floats) -> Floats:
     """`matrix @ vector`."""
-    out = zeros(len(matrix) + 3)
-    for row in range(0, len(matrix), 4):
-        _four_dots(matrix, row, vector, out)
+    stride = (len(matrix) + 3) // 4
+    out = zeros(4 * stride)
+    for row in range(stride):
+        a, b, c, d = four_rows(matrix, row, stride)
+        sums = four_dots(a, b, c, d, vector)
+        for part in range(4):
+            out[row + part * stride] = sums[part]
     return out[: len(matrix)]
 
 
 @kernel
 def add_product(out: Floats, vector: Floats, matrix: Floats) -> None:
     """`out += vector @ matrix`."""
-    last = len(matrix) - 1
-    for row in range(0, last + 1, 4):
-        a, b, c, d = _four_rows(matrix, row)
+    count, stride = len(matrix), (len(matrix) + 3) // 4
+    for row in range(stride):
+        a, b, c, d = four_rows(matrix, row, stride)
         p = vector[row]
-        q = vector[row + 1] if row + 1 <= last else ZERO
-        r = vector[row + 2] if row + 2 <= last else ZERO
-        s = vector[row + 3] if row + 3 <= last else ZERO
+        q = vector[row + stride] if row + stride < count else ZERO
+        r = vector[row + 2 * stride] if row + 2 * stride < count else ZERO
+        s = vector[row + 3 * stride] if row + 3 * stride < count else ZERO
         for at in range(len(out)):
             out[at] += p * a[at] + q * b[at] + r * c[at] + s * d[at]
 
@@ -104,9 +109,9 @@ def gram(rows: Floats) -> Floats:
     count = len(rows)
     out = zero_matrix(count, count)
     for i in range(0, count, 4):
-        a, b, c, d = _four_rows(rows, i)
+        a, b, c, d = four_rows(rows, i, 1)
         for j in range(0, min(i + 4, count), 4):
-            e, f, g, h = _four_rows(rows, j)
+            e, f, g, h = four_rows(rows, j, 1)
             ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = ZERO
             for at in range(len(a)):
                 p, q, r, s, t, u, v, w = a[at], b[at], c[at], d[at], e[at], f[at], g[at], h[at]
@@ -119,32 +124,6 @@ def gram(rows: Floats) -> Floats:
                 for across in range(min(4, count - j)):
                     out[i + down, j + across] = out[j + across, i + down] = block[4 * down + across]
     return out
-
-
-@kernel
-def whiten(vectors: Floats, factor: Floats) -> Floats:
-    """Solve with a lower triangular `factor`, which is read once. An empty one is the identity."""
-    width, sums, out = len(factor), zeros(len(factor) + 3), vectors.copy()
-    for first in range(0, width, 4):
-        for vector in range(len(out)):
-            solved = out[vector]
-            _four_dots(factor, first, solved[:first], sums)
-            for row in range(first, min(first + 4, width)):
-                rest = solved[row] - sums[row]
-                for column in range(first, row):
-                    rest -= factor[row, column] * solved[column]
-                solved[row] = rest / factor[row, row]
-    return out
-
-
-@kernel
-def cholesky(matrix: Floats) -> Floats:
-    factor = zero_matrix(len(matrix), len(matrix))
-    for row in range(len(matrix)):
-        for column in range(row + 1):
-            rest = matrix[row, column] - dot(factor[row, :column], factor[column, :column])
-            factor[row, column] = np.sqrt(rest) if row == column else rest / factor[column, column]
-    return factor
 
 
 @kernel
@@ -167,18 +146,19 @@ def solve(matrix: Floats, vector: Floats) -> Floats:
 
 
 @kernel
-def _four_rows(matrix: Floats, first: int) -> tuple[Floats, Floats, Floats, Floats]:
+def four_rows(matrix: Floats, first: int, stride: int) -> tuple[Floats, Floats, Floats, Floats]:
     """Past its end, the last one again."""
     last = len(matrix) - 1
-    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    return matrix[first], matrix[second], matrix[third], matrix[fourth]
+    second, third = min(first + stride, last), min(first + 2 * stride, last)
+    return matrix[first], matrix[second], matrix[third], matrix[min(first + 3 * stride, last)]
 
 
 @kernel
-def _four_dots(matrix: Floats, first: int, vector: Floats, out: Floats) -> None:
-    a, b, c, d = _four_rows(matrix, first)
+def four_dots(
+    a: Floats, b: Floats, c: Floats, d: Floats, vector: Floats
+) -> tuple[float, float, float, float]:
     p = q = r = s = ZERO
     for at in range(len(vector)):
         value = vector[at]
         p, q, r, s = p + a[at] * value, q + b[at] * value, r + c[at] * value, s + d[at] * value
-    out[first], out[first + 1], out[first + 2], out[first + 3] = p, q, r, s
+    return p, q, r, s

@@ -8,16 +8,15 @@ from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.fused.arrays import NO_IDS, NO_ROWS, shaped
 from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import (
-    cholesky,
     dot,
     gram,
     squared_distance,
     subtract,
-    whiten,
     zero_matrix,
     zeros,
 )
 from sedem_stream.learner.fused.search import smallest
+from sedem_stream.learner.fused.whitening import NO_FACTOR, Factor, cholesky, packed, whiten
 from sedem_stream.learner.memory.recent import (
     FLOOR,
     FREQUENCY,
@@ -48,10 +47,10 @@ class Latest(NamedTuple):
     """The place of each of those among the known labels; past their end for one that is not."""
     means: Floats
     """`[labels in the window * MEANS, width]`."""
-    factor: Floats
+    factor: Factor
 
 
-NO_LATEST = Latest(NO_ROWS, NO_IDS, NO_IDS, NO_ROWS, NO_ROWS)
+NO_LATEST = Latest(NO_ROWS, NO_IDS, NO_IDS, NO_ROWS, NO_FACTOR)
 
 
 def latest_of(rows: RecentRows, known: Ids, width: int) -> Latest:
@@ -63,7 +62,7 @@ def latest_of(rows: RecentRows, known: Ids, width: int) -> Latest:
 
 
 @entry_point
-def _summarise(points: Floats, groups: Ids, labels: int) -> tuple[Floats, Floats]:
+def _summarise(points: Floats, groups: Ids, labels: int) -> tuple[Floats, Factor]:
     """Each label's fading means, and the factor of the changes from one of its rows to the next."""
     count, width = points.shape
     means, totals = zero_matrix(labels * MEANS, width), np.zeros(labels * MEANS)
@@ -84,7 +83,7 @@ def _summarise(points: Floats, groups: Ids, labels: int) -> tuple[Floats, Floats
                 step = share * (point[at] - mean[at])
                 mean[at] += step if abs(step) > FAINTEST else 0
     if not (pairs and len(changes)):
-        return means, zero_matrix(0, 0)
+        return means, packed(zero_matrix(0, 0))
     scatter, trace = gram(changes), 0.0
     for at in range(width):
         for other in range(width):
@@ -92,7 +91,7 @@ def _summarise(points: Floats, groups: Ids, labels: int) -> tuple[Floats, Floats
         trace += scatter[at, at]
     for at in range(width):
         scatter[at, at] += RIDGE * trace / width + 1e-6
-    return means, cholesky(scatter)
+    return means, packed(cholesky(scatter))
 
 
 @kernel

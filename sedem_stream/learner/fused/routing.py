@@ -11,7 +11,6 @@ from sedem_stream.learner.experts.column_network import CODE_WIDTH, ColumnNetwor
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Mlp
 from sedem_stream.learner.fused.arrays import (
-    NO_ROWS,
     addresses,
     matrix_at,
     require,
@@ -19,6 +18,8 @@ from sedem_stream.learner.fused.arrays import (
 )
 from sedem_stream.learner.fused.compiler import kernel
 from sedem_stream.learner.fused.linalg import dot, product, subtract, zeros
+from sedem_stream.learner.fused.search import FINE_LEVELS
+from sedem_stream.learner.fused.whitening import NO_FACTOR, Factor, packed
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.router import (
     DECISIVE,
@@ -36,7 +37,7 @@ HEAD_TENSORS, EXTRACTOR_TENSORS = 3, 5
 
 
 class Gaussians(NamedTuple):
-    factor: Floats
+    factor: Factor
     points: Floats
     """`[components, 2 * width]`: the mean, then the recent mean."""
     offsets: Floats
@@ -44,7 +45,7 @@ class Gaussians(NamedTuple):
     counts: Ids
     penalties: Floats
     loadings: Ids
-    """The address of each component's."""
+    """The address of each component's, in FINE_LEVELS to the unit."""
 
 
 class Experts(NamedTuple):
@@ -70,22 +71,34 @@ def gaussians_of(decoders: Decoders) -> Gaussians:
     centres, factor = decoders.centres, decoders.factor
     count, _, width = centres.points.shape
     penalties, loadings = np.where(centres.counts > 0, 0, np.inf), np.zeros((count, 3), np.int64)
+    require(factor is None or factor.shape == (width, width))
     for block in decoders.blocks.values():
         ranks = block.ranks.tolist()
         require(min(ranks) >= 0)
-        ((start, *_),) = addresses([(block.loadings, (sum(ranks), width))])
+        start = shaped(_rounded(block.loadings), sum(ranks), width, dtype=np.int16).ctypes.data
         penalties[block.components] = block.penalties
-        loadings[block.components, 0] = start + 4 * width * (np.cumsum(ranks) - ranks)
+        loadings[block.components, 0] = start + 2 * width * (np.cumsum(ranks) - ranks)
         loadings[block.components, 1] = ranks
     loadings[:, 2] = width
     return Gaussians(
-        NO_ROWS if factor is None else shaped(factor, width, width),
+        NO_FACTOR if factor is None else _packed(factor),
         shaped(centres.points, count, 2, width).reshape(count, 2 * width),
         shaped(centres.offsets, count, 2),
         shaped(centres.counts, count, dtype=np.int64),
         shaped(penalties, count),
         loadings,
     )
+
+
+@cached_by_identity
+def _packed(factor: torch.Tensor) -> Factor:
+    return packed(shaped(factor, *factor.shape))
+
+
+@cached_by_identity
+def _rounded(loadings: torch.Tensor) -> torch.Tensor:
+    """Two bytes a value are half as much to read. No loading is longer than 1."""
+    return (loadings * FINE_LEVELS).round_().clamp_(-FINE_LEVELS, FINE_LEVELS).short().contiguous()
 
 
 @cached_by_identity
@@ -144,11 +157,11 @@ def score(gaussians: Gaussians, whitened: Floats, components: Ids) -> tuple[Floa
         closeness = dot(whitened, mean) - gaussians.offsets[component, 0] / 2
         recency[at] = dot(whitened, recent) - gaussians.offsets[component, 1] / 2 - closeness
         elbos[at] = closeness - (squared_length + gaussians.penalties[component]) / 2
-        loadings = matrix_at(gaussians.loadings, component)
+        loadings = matrix_at(gaussians.loadings, component, np.int16)
         if len(loadings):
             subtract(whitened, mean, residual)
             explained = product(loadings, residual)
-            elbos[at] += dot(explained, explained) / 2
+            elbos[at] += dot(explained, explained) / (2 * FINE_LEVELS**2)
     return elbos, recency
 
 
@@ -194,7 +207,7 @@ def route(
 def head(experts: Experts, expert: int, features: Floats, components: Ids) -> Floats:
     """Minus infinity for a component that it has no output for."""
     tensors, start = experts.tensors, experts.starts[expert]
-    mask, weights = matrix_at(tensors, start)[0], matrix_at(tensors, start + 1)
+    mask, weights = _tensor(tensors, start)[0], _tensor(tensors, start + 1)
     mixed, total = zeros(weights.shape[1]), 0.0
     for parent in range(len(mask)):
         first = start + HEAD_TENSORS + EXTRACTOR_TENSORS * parent
@@ -202,7 +215,7 @@ def head(experts: Experts, expert: int, features: Floats, components: Ids) -> Fl
         total += share
         for at in range(len(mixed)):
             mixed[at] += share * extracted[at]
-    outputs, bias = zeros(len(components)), matrix_at(tensors, start + 2)[0]
+    outputs, bias = zeros(len(components)), _tensor(tensors, start + 2)[0]
     for at in range(len(components)):
         slot = experts.slots[expert, components[at]]
         outputs[at] = -np.inf if slot == NONE else dot(weights[slot], mixed) / total + bias[slot]
@@ -218,10 +231,15 @@ def largest(values: Floats) -> float:
 
 
 @kernel
+def _tensor(tensors: Ids, place: int) -> Floats:
+    return matrix_at(tensors, place, np.float32)
+
+
+@kernel
 def _extract(experts: Experts, first: int, features: Floats) -> Floats:
     tensors, columns, values = experts.tensors, experts.columns, features
     if columns:
-        cells, categories = features[-2 * columns :], matrix_at(tensors, first + 4)
+        cells, categories = features[-2 * columns :], _tensor(tensors, first + 4)
         slopes, low, high = experts.ramps[0], experts.ramps[1], experts.ramps[2]
         values = zeros(columns * CODE_WIDTH)
         for column in range(columns):
@@ -230,7 +248,7 @@ def _extract(experts: Experts, first: int, features: Floats) -> Floats:
                 ramp = min(max(cells[column] * slopes[at], low[at]), high[at])
                 values[column * CODE_WIDTH + at] = ramp - experts.ramps[3, at] + category[at]
     for layer in range(first, first + 4, 2):
-        values, bias = product(matrix_at(tensors, layer), values), matrix_at(tensors, layer + 1)[0]
+        values, bias = product(_tensor(tensors, layer), values), _tensor(tensors, layer + 1)[0]
         for at in range(len(values)):
             value = values[at] + bias[at]
             values[at] = value / (1 + np.exp(-value)) if columns else max(value, 0)

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.fused.compiler import entry_point, kernel
-from sedem_stream.learner.fused.linalg import ZERO, zeros
+from sedem_stream.learner.fused.linalg import ZERO, four_rows, zeros
 
 # Rows are padded to this many values, so that no scalar loop is left over.
 LANES = 64
-LEVELS = 127
+LEVELS, FINE_LEVELS = 2**7 - 1, 2**15 - 1
 # Covers the rounding of float32 itself, as a share of a point's length.
 SLACK = 1e-3
 
@@ -36,7 +36,7 @@ def quantize(points: Floats, width: int) -> QuantizedPoints:
     )
     whole = np.zeros(width, np.int16)
     for row in range(count):
-        described = _round(points[row, :width], LEVELS, whole)
+        described = rounded(points[row, :width], LEVELS, whole)
         result.scales[row], result.squared_lengths[row], result.errors[row] = described
         values = result.values[row]
         for at in range(width):
@@ -68,12 +68,17 @@ def rough_distances(points: QuantizedPoints, query: Floats) -> tuple[Floats, flo
     count, padded = points.values.shape
     whole, distances = np.zeros(padded, np.int16), zeros(count)
     # As finely as lets a sum fit 32 bits.
-    scale, squared_length, error = _round(query, min(2**15, 2**24 // padded) - 1, whole)
-    for row in range(count):
-        total, values = np.int32(0), points.values[row]
+    scale, squared_length, error = rounded(query, min(FINE_LEVELS, 2**24 // padded - 1), whole)
+    stride = (count + 3) // 4
+    for row in range(stride):
+        a, b, c, d = four_rows(points.values, row, stride)
+        p = q = r = s = np.int32(0)
         for at in range(padded):
-            total = np.int32(total + np.int32(values[at]) * np.int32(whole[at]))
-        distances[row] = total
+            value = np.int32(whole[at])
+            p, q = np.int32(p + np.int32(a[at]) * value), np.int32(q + np.int32(b[at]) * value)
+            r, s = np.int32(r + np.int32(c[at]) * value), np.int32(s + np.int32(d[at]) * value)
+        for part, total in enumerate((p, q, r, s)):
+            distances[min(row + part * stride, count - 1)] = total
     for row in range(count):
         along = distances[row] * points.scales[row] * scale
         squared = points.squared_lengths[row] + squared_length - along - along
@@ -111,7 +116,7 @@ def _replace_top(heap: Floats, value: float) -> None:
 
 
 @kernel
-def _round(point: Floats, levels: int, out: NDArray[np.int16]) -> tuple[float, float, float]:
+def rounded(point: Floats, levels: int, out: NDArray[np.int16]) -> tuple[float, float, float]:
     """Its scale, its squared length once rounded, and how far rounding moves it."""
     # The bits of a magnitude sort as it does, and integers' maxima are vectorised.
     bits, largest = point.view(np.int32), np.int32(1 << 23)

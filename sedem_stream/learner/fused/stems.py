@@ -157,14 +157,14 @@ def _images(stem: _Patches, standard: Standard, images: Floats) -> Floats:
     """Here a map is `[height, width * channels]`."""
     features, width = zero_matrix(len(images), len(standard.centre)), len(stem.offset)
     for row in range(len(images)):
-        edges = _pooled(stem.to_map, _filtered(stem.edges, images[row]))
+        edges = _filtered(stem.edges, images[row], stem.to_map)
         cells = _roots(edges, 1.0).reshape(-1, len(stem.axes))
         projected = zero_matrix(len(cells), width)
         for cell in range(len(cells)):
             for at in range(width):
                 projected[cell, at] = -stem.offset[at]
             add_product(projected[cell], cells[cell], stem.axes)
-        parts = _pooled(stem.part_grid, _filtered(stem.parts, projected.reshape(len(edges), -1)))
+        parts = _filtered(stem.parts, projected.reshape(len(edges), -1), stem.part_grid)
 
         out, end = features[row], 0
         for block in _roots(_pooled(stem.edge_grid, edges), 1.0), _roots(parts, PARTS_WEIGHT):
@@ -181,29 +181,48 @@ def _images(stem: _Patches, standard: Standard, images: Floats) -> Floats:
 
 
 @kernel
-def _filtered(filters: _Filters, image: Floats) -> Floats:
+def _filtered(filters: _Filters, image: Floats, grid: _Grid) -> Floats:
+    """Each response is pooled as it is made, so that a map of them never fills the cache."""
     side, (size, count) = filters.side, filters.weights.shape
-    channels, run = size // side**2, size // side
-    height, width = len(image) - side + 1, image.shape[1] // channels - side + 1
-    responses, patch = zero_matrix(height * width, count), zeros(size)
-    for down in range(height):
-        for across in range(width):
+    channels, run, cells = size // side**2, size // side, len(grid.across)
+    pooled, line = zero_matrix(len(grid.down), cells * count), zero_matrix(cells, count)
+    responses, patch = zeros(count), zeros(size)
+    for down in range(grid.down.shape[1]):
+        for across in range(grid.across.shape[1]):
             total = ZERO
-            for line in range(side):
+            for row in range(side):
                 for at in range(run):
-                    patch[line * run + at] = value = image[down + line, across * channels + at]
+                    patch[row * run + at] = value = image[down + row, across * channels + at]
                     total += value
-            if filters.centred:
-                mean = total / np.float32(size)
-                for at in range(size):
-                    patch[at] -= mean
-            out, energy = responses[down * width + across], dot(patch, patch)
-            if energy:
-                add_product(out, patch, filters.weights)
-            gain = np.float32(1 / np.sqrt(energy + filters.energy_floor))
-            for at in range(count):
-                out[at] = max(filters.bias[at] + gain * out[at], ZERO)
-    return responses.reshape(height, width * count)
+            _respond(filters, patch, total / np.float32(size), responses)
+            _spread(responses, grid.across, across, line)
+        _spread(line.ravel(), grid.down, down, pooled)
+        line.fill(0)
+    return pooled
+
+
+@kernel
+def _respond(filters: _Filters, patch: Floats, mean: float, out: Floats) -> None:
+    if filters.centred:
+        for at in range(len(patch)):
+            patch[at] -= mean
+    energy = dot(patch, patch)
+    out.fill(0)
+    if energy:
+        add_product(out, patch, filters.weights)
+    gain = np.float32(1 / np.sqrt(energy + filters.energy_floor))
+    for at in range(len(out)):
+        out[at] = max(filters.bias[at] + gain * out[at], ZERO)
+
+
+@kernel
+def _spread(values: Floats, shares: Floats, place: int, cells: Floats) -> None:
+    """Add what lies at `place` to the few cells that have a share of it."""
+    for cell in range(len(cells)):
+        share = shares[cell, place]
+        if share:
+            for at in range(len(values)):
+                cells[cell, at] += share * values[at]
 
 
 @kernel
