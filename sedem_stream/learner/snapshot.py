@@ -39,7 +39,7 @@ State = tuple[Settings, Statistics, InferenceModel | None]
 
 # Rows decoded and answered at a time: it bounds the working memory of a large request.
 CHUNK = 256
-# Past this many rows, the plain path's matrix products are as quick, and can use several cores.
+# On one core, the plain path is as quick from 32 rows of a table, and 128 images. It can use more.
 FUSED_ROWS = 64
 # Each cell of a row is left out in turn to find its reasons.
 MOST_CELLS_EXPLAINED = 1 << 16

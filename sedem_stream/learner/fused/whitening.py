@@ -44,7 +44,7 @@ def packed(factor: Floats) -> Factor:
 
 @kernel
 def whiten(vectors: Floats, factor: Factor) -> Floats:
-    """Rows may be wider than the factor, and those of the result are. It reads the factor once."""
+    """Only a row's first values count, as many as the factor has rows. So too in the result."""
     width, runs, start = len(factor.scales), factor.runs, 0
     if not width:
         return vectors
