@@ -1,7 +1,6 @@
 """A photo of any format and size, as one that the daemon takes."""
 
 import io
-import re
 import warnings
 from pathlib import Path
 
@@ -18,8 +17,6 @@ SUFFIXES = (
 FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "HEIF"]
 # A photo past these, or in another format, is sent as a PNG of this side: no stem works on more.
 MOST_PIXELS, MOST_BYTES, SHRUNK_SIDE = 64_000_000, 32 << 20, 1024
-# A JPEG's scan has a header of at most 16 bytes. Its coded pixels then run to the next marker.
-_SCAN, _SCAN_HEADER, _MARKER = b"\xff\xda", 16, re.compile(rb"\xff[^\x00\xd0-\xd7]")
 
 register_heif_opener()
 
@@ -53,9 +50,9 @@ def _sendable(file: Path | bytes) -> bytes:
             raise InvalidInput("its pixels have no fixed range; save it with 8 or 16 bits")
         fits = image.width * image.height <= MOST_PIXELS and size <= MOST_BYTES
         if fits and image.format in ("JPEG", "MPO", "PNG"):
-            data = file if isinstance(file, bytes) else file.read_bytes()
-            _require_decodable(data if image.format == "PNG" else _without_last_scan(data))
-            return data
+            image.draft(None, (1, 1))
+            image.load()
+            return file if isinstance(file, bytes) else file.read_bytes()
         image.draft(None, (SHRUNK_SIDE, SHRUNK_SIDE))
         turned = upright(image)
         if not turned.mode.startswith("I;16"):
@@ -63,18 +60,3 @@ def _sendable(file: Path | bytes) -> bytes:
             turned.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
         turned.save(png := io.BytesIO(), "PNG", compress_level=1)
         return png.getvalue()
-
-
-def _require_decodable(data: bytes) -> None:
-    with Image.open(io.BytesIO(data), formats=FORMATS) as image:
-        image.draft(None, (1, 1))
-        image.load()
-
-
-def _without_last_scan(jpeg: bytes) -> bytes:
-    """Coded pixels take most of the decoding, and cannot fail it unless the file ends in them."""
-    start = jpeg.rfind(_SCAN) + len(_SCAN)
-    end = _MARKER.search(jpeg, start)
-    if end is None or end[0] != b"\xff\xd9" or end.start() < start + _SCAN_HEADER:
-        return jpeg
-    return jpeg[: start + _SCAN_HEADER] + jpeg[end.start() :]
