@@ -4,9 +4,10 @@ Each takes four rows at a time, which share their loads and the cost of starting
 lie far apart, since a CPU fetches four long runs of memory twice as fast as many short ones.
 """
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sedem_stream.learner.device import Floats
 from sedem_stream.learner.fused.compiler import kernel
@@ -15,6 +16,9 @@ from sedem_stream.learner.fused.compiler import kernel
 ZERO = cast(float, np.float32(0))
 # Conjugate gradients stop once the squared residual has fallen to this share.
 SOLVED = 1e-10
+
+Numbers = NDArray[Any]
+"""Floats, or the integers that they were rounded to."""
 
 
 class Standard(NamedTuple):
@@ -77,7 +81,7 @@ def exponentiate(values: Floats) -> None:
 
 
 @kernel
-def product(matrix: Floats, vector: Floats) -> Floats:
+def product(matrix: Numbers, vector: Floats) -> Floats:
     """`matrix @ vector`."""
     stride = (len(matrix) + 3) // 4
     out = zeros(4 * stride)
@@ -146,7 +150,9 @@ def solve(matrix: Floats, vector: Floats) -> Floats:
 
 
 @kernel
-def four_rows(matrix: Floats, first: int, stride: int) -> tuple[Floats, Floats, Floats, Floats]:
+def four_rows(
+    matrix: Numbers, first: int, stride: int
+) -> tuple[Numbers, Numbers, Numbers, Numbers]:
     """Past its end, the last one again."""
     last = len(matrix) - 1
     second, third = min(first + stride, last), min(first + 2 * stride, last)
@@ -155,7 +161,7 @@ def four_rows(matrix: Floats, first: int, stride: int) -> tuple[Floats, Floats, 
 
 @kernel
 def four_dots(
-    a: Floats, b: Floats, c: Floats, d: Floats, vector: Floats
+    a: Numbers, b: Numbers, c: Numbers, d: Numbers, vector: Floats
 ) -> tuple[float, float, float, float]:
     p = q = r = s = ZERO
     for at in range(len(vector)):

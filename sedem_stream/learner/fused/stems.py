@@ -194,7 +194,7 @@ def _filtered(filters: _Filters, image: Floats, grid: _Grid) -> Floats:
                 for at in range(run):
                     patch[row * run + at] = value = image[down + row, across * channels + at]
                     total += value
-            _respond(filters, patch, total / np.float32(size), responses)
+            _respond(filters, patch, total, responses)
             _spread(responses, grid.across, across, line)
         _spread(line.ravel(), grid.down, down, pooled)
         line.fill(0)
@@ -202,8 +202,9 @@ def _filtered(filters: _Filters, image: Floats, grid: _Grid) -> Floats:
 
 
 @kernel
-def _respond(filters: _Filters, patch: Floats, mean: float, out: Floats) -> None:
+def _respond(filters: _Filters, patch: Floats, total: float, out: Floats) -> None:
     if filters.centred:
+        mean = total / np.float32(len(patch))
         for at in range(len(patch)):
             patch[at] -= mean
     energy = dot(patch, patch)

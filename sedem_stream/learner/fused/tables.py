@@ -28,9 +28,8 @@ class TableStem:
         count, width = len(scaler.columns), len(standard.centre)
         draws, bandwidths = fourier.constants(stem, scaler.columns, CPU)
         self._stem, self._standard, self._count = stem, standard, count
-        self._scaling = [
-            shaped(each, count, dtype=float) for each in (scaler.centres, scaler.scales)
-        ]
+        self._centres = shaped(scaler.centres, count, dtype=float)
+        self._scales = shaped(scaler.scales, count, dtype=float)
         self._frequencies = _Frequencies(
             shaped(draws, count, width // 2), shaped(bandwidths, width - width // 2)
         )
@@ -38,7 +37,7 @@ class TableStem:
     def __call__(self, values: Tensor, room: int) -> Floats:
         """The features, and after them the cells of `room` columns."""
         cells = self._checked(values, room)
-        numbers, joined = _scaled(cells, *self._scaling, room)
+        numbers, joined = _scaled(cells, self._centres, self._scales, room)
         keys = [key for key in cells[..., CATEGORY].ravel().tolist() if key == key]
         places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
         draws = self._stem.draws(list(places)).numpy() if places else self._frequencies.draws
@@ -46,7 +45,7 @@ class TableStem:
         return _features(self._frequencies, self._standard, cells, numbers, draws, which, joined)
 
     def cells(self, values: Tensor, room: int) -> Floats:
-        return _scaled(self._checked(values, room), *self._scaling, room)[1]
+        return _scaled(self._checked(values, room), self._centres, self._scales, room)[1]
 
     def _checked(self, values: Tensor, room: int) -> Floats:
         require(room >= 0)
