@@ -33,18 +33,18 @@ class Replay(Generic[Store]):
 
     def __init__(self, source: ModelStore, live: Learner) -> None:
         self._source, self._device = source, live.device
+        snapshot = live.snapshot()
+        self._labels = {str(label): label for label in snapshot.labels.values()}
+        self._schema, self._unsaved = snapshot.schema, 0
+        self._last_sealing = -1
+        """The number of the latest sample that has been read, and is about to be sealed."""
+        # All at once, since an automatic checkpoint's thread may move the base.
         with source.database.transaction():
             self._state, self._plan = source.history.state, source.history.plan
             self._keeps_base = not (source.history.is_whole or self._plan)
-            self._position = source.log.head()
-        self._settings, self._schema = self._plan or live.settings, live.snapshot().schema
-        self._labels = {str(label): label for label in live.snapshot().labels.values()}
-        self._unsaved = 0
-        self._last_closed = -1
-        """The number of the latest closed sample that has been read."""
-        with source.database.transaction():
-            self._index = FrozenIndex(source.database)
+            self._position, self._index = source.log.head(), FrozenIndex(source.database)
             source.history.pin()
+        self._settings = self._plan or live.settings
 
     def run(self, empty_store: Callable[[], Store]) -> None:
         """Learn the history as it stood when the replay was made."""
@@ -121,8 +121,8 @@ class Replay(Generic[Store]):
             stop_if_abandoned()
             if not isinstance(change := self._source.log.read(position), Learn):
                 continue
-            if position <= self._source.history.index.closed_through:
-                self._last_closed = change.numbers[-1]
+            if position <= self._source.history.index.sealing_through:
+                self._last_sealing = change.numbers[-1]
             if left := self._left_of(change):
                 yield left
 
@@ -138,9 +138,9 @@ class Replay(Generic[Store]):
         return replace(left, labels=[labels[number] for number in left.numbers])
 
     def _learn(self, change: Learn) -> None:
-        # The first checkpoint comes where the closed samples end, and can become the base.
-        is_open = change.numbers[-1] > self._last_closed
-        if is_open and self._unsaved >= self.target.history.stretch_bytes:
+        # The first checkpoint comes after the samples that are to be sealed, as their base.
+        is_editable = change.numbers[-1] > self._last_sealing
+        if is_editable and self._unsaved >= self.target.history.stretch_bytes:
             self.save()
         try:
             accepted = self.learner.accept(change.samples, change.labels)
