@@ -169,6 +169,8 @@ class Editor:
                 "with other settings; force the rebuild to go on without them"
             )
         plan = refit.settings if is_other or is_forced else None
+        if refit.force and (numbers := self._history.overflow()):
+            self._pending.effects.append(partial(self._history.erase, numbers))
         self._pending.effects.append(partial(self._history.plan_rebuild, plan))
         return Receipt(0)
 

@@ -33,19 +33,18 @@ class NamedSaves:
         folder, unwritten = self._folder, self._folder.named.unwritten
         path, checkpoint = folder.named.vacancy(name, self._limit), capture()
         offsets, inventory = folder.offsets.all(), folder.history.take_inventory()
+        provenance = unwritten[name] = self._thread.submit(lambda: Provenance(inventory(), offsets))
 
         def save() -> CheckpointInfo:
             try:
                 with disk_errors():
-                    attachments = provenance.result().attachments()
-                    replace(checkpoint, attachments=attachments).write(path)
-                    log.info("checkpoint", model=folder.name, name=name, samples=samples)
-                    return read_info(path)
+                    replace(checkpoint, attachments=provenance.result().attachments()).write(path)
+                    info = read_info(path)
+                log.info("checkpoint", model=folder.name, name=name, samples=info.samples_seen)
+                return info
             finally:
                 del unwritten[name]
 
-        samples = checkpoint.samples_seen
-        provenance = unwritten[name] = self._thread.submit(lambda: Provenance(inventory(), offsets))
         return self._thread.submit(save)
 
     def close(self) -> None:

@@ -24,8 +24,8 @@ PAUSE_SECONDS, GATHER_SECONDS = 1.0, 10.0
 # The writer takes over once the replay can catch up with the log in this time.
 CLOSE_SECONDS = 0.2
 RETRY_SECONDS = 30.0
-# A history seals nothing from an edit until its rebuild. Past this many times its capacity, the
-# writer gets a quarter of the time and rebuilds no rest, or each would be longer than the last.
+# A history seals nothing from an edit until its rebuild, so each could be longer than the last.
+# Past this many times its capacity, learning slows to a quarter and rebuilds run back to back.
 OVERFULL = 2
 
 

@@ -145,6 +145,19 @@ def test_edits_of_the_oldest_samples_do_not_keep_a_history_from_being_sealed(sma
     assert (small.state(), small.writer.snapshot.samples_seen) == (state, 22 * 20)
 
 
+def test_a_forced_rebuild_erases_a_sample_that_was_only_about_to_be_sealed(small):
+    feed(small, range(4))
+    small.write(Relabel(["0.0"], [1]))
+    feed(small, range(4, 10))
+    small.writer.when_exact()
+    with patch.object(small.writer, "rest"):  # So that the rebuild is not swapped in.
+        assert small.write(Delete(["0.1"]))[0].sealed_ids == ("0.1",)
+        small.write(Refit(SETTINGS, force=True))
+    until_exact(small)
+    assert small.write(Delete(["0.1", "9.1"]))[0].unknown_ids == ("0.1",)
+    assert 20 < small.writer.snapshot.samples_seen < 9 * 20
+
+
 def test_the_writer_gives_way_to_the_rebuild_of_an_overfull_history(small):
     feed(small, [0])
     small.write(Delete(["0.0"]))

@@ -137,24 +137,25 @@ class History:
     def pin(self) -> None:
         """Keep the base where it is, while a rebuild reads or writes the history.
 
-        Samples that are past the capacity are closed to edits meanwhile. Otherwise edits of old
+        Samples that are past the capacity count as sealed meanwhile. Otherwise edits of old
         samples would keep each rebuild from sealing any, and the history would grow for ever.
         """
-        with self._database.transaction() as connection:
-            state, marks = self.state, bases.marks(connection, self.state.base)
-            if state.written - marks[state.base] > state.capacity:
-                self.index.closed_through, *_ = bases.choose(marks, state.written, state.capacity)
-        self._is_pinned = True
+        self._is_pinned, self.index.sealing_through = True, self._end_of_overflow()
+
+    def overflow(self) -> list[int]:
+        """The numbers of the samples that may have been reported as sealed, and are not yet."""
+        end = max(self.index.sealing_through, self._end_of_overflow())
+        return self.index.numbers_through(end) if end else []
 
     def unpin(self) -> None:
-        self._is_pinned, self.index.closed_through = False, 0
+        self._is_pinned, self.index.sealing_through = False, 0
 
     def sealed_among(self, ids: list[str]) -> set[str]:
-        """The ids that a sealed or closed sample has, as far as they are known, and maybe more."""
+        """The ids that a sample has that counts as sealed, as far as known, and perhaps more."""
         with self._database.transaction() as connection:
             if not (ids and (state := self.state).capacity):
                 return set()
-            named = self.index.closed_among(ids)
+            named = self.index.sealing_among(ids)
             if self.is_whole:
                 return named
             first = self.index.first_number(default=state.next_number)
@@ -241,6 +242,13 @@ class History:
                 self._move_base(connection, base)
             is_entry = self._log.kind_at(base) in ("Start", "Restore")
         return {latest, fallback, *kept}, min(fallback, base - is_entry)
+
+    def _end_of_overflow(self) -> int:
+        """The position through which samples are past the capacity, or 0."""
+        with self._database.transaction() as connection:
+            state, marks = self.state, bases.marks(connection, self.state.base)
+        is_over = state.written - marks[state.base] > state.capacity
+        return bases.choose(marks, state.written, state.capacity)[0] if is_over else 0
 
     def _enter(self, change: Change, position: int) -> int:
         """Index a change, and return the samples that it adds."""

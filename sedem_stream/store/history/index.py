@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 class SampleIndex:
     def __init__(self, database: Database, log: Log) -> None:
-        self.closed_through = 0
+        self.sealing_through = 0
         """Learned samples up to this position are about to be sealed, and no id finds them."""
         self._database, self._log = database, log
 
@@ -55,14 +55,14 @@ class SampleIndex:
         """Newest first. Feedback on an id that is used again leaves several."""
         number = number_in(id_)
         condition = f"{_named(number)} AND (position > ?3 OR label IS NULL) ORDER BY number DESC"
-        return self._entries(condition, id_, number, self.closed_through)
+        return self._entries(condition, id_, number, self.sealing_through)
 
     def latest(self, ids: Iterable[str]) -> dict[str, Entry]:
         """For each id that has one, its newest sample that is still learned."""
         return self._newest(ids, "position > ?3")
 
-    def closed_among(self, ids: Iterable[str]) -> set[str]:
-        return set(self._newest(ids, "position <= ?3") if self.closed_through else ())
+    def sealing_among(self, ids: Iterable[str]) -> set[str]:
+        return set(self._newest(ids, "position <= ?3") if self.sealing_through else ())
 
     def numbered(self, numbers: Iterable[int]) -> Iterator[Entry]:
         """Those that are still learned."""
@@ -151,6 +151,9 @@ class SampleIndex:
         query = "SELECT number FROM erased CROSS JOIN samples USING (number) WHERE label IS NULL"
         return self._column(query)
 
+    def numbers_through(self, position: int) -> list[int]:
+        return self._column("SELECT number FROM samples WHERE position <= ?", position)
+
     def numbers_of(self, label: Label) -> list[int]:
         return self._column("SELECT number FROM samples WHERE label = ?", str(label))
 
@@ -166,7 +169,7 @@ class SampleIndex:
         with self._database.transaction() as connection:
             for id_ in ids:
                 query = f"{_ENTRIES} WHERE {_named(number := number_in(id_))} AND {newest}"
-                if row := connection.execute(query, (id_, number, self.closed_through)).fetchone():
+                if row := connection.execute(query, (id_, number, self.sealing_through)).fetchone():
                     found[id_] = Entry._make(row)
         return found
 
