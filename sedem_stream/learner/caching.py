@@ -31,7 +31,8 @@ def cached_by_identity(derive: Callable[[Source], Derived]) -> Callable[[Source]
     def derived(source: Source) -> Derived:
         if (key := id(source)) not in kept:
             kept.setdefault(key, derive(source))
-            weakref.finalize(source, kept.pop, key, None)
+            # Not at exit, when a kernel on another thread may still be reading it.
+            weakref.finalize(source, kept.pop, key, None).atexit = False
         return kept[key]
 
     return derived

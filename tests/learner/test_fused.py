@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import Snapshot
 from sedem_stream.learner import snapshot as snapshot_module
-from sedem_stream.learner.fused import ensemble, search, shortlist
+from sedem_stream.learner.fused import ensemble, search, shortlist, stems
 from sedem_stream.learner.fused.compiler import entry_point
 from sedem_stream.learner.fused.model import FusedModel
 from sedem_stream.store.format.codec import Packed
@@ -24,6 +24,7 @@ from tests.learner.teaching import (
     embeddings,
     mixture_of,
     pictures,
+    pipeline_of,
     reloaded,
     small_learner,
     teach,
@@ -119,6 +120,15 @@ def test_a_fused_answer_is_the_same_to_the_bit_alone_among_others_and_restored(m
     teach(learner, *make(range(4), 205))
     together, snapshot = learner.snapshot().predict(x).confidences, reloaded(learner).snapshot()
     assert [snapshot.predict(x[at : at + 1]).confidences[0] for at in range(9)] == list(together)
+
+
+def test_both_stems_read_a_tables_waiting_rows_alike():
+    learner = small_learner()
+    teach(learner, *rows(range(3), 75))
+    batcher = pipeline_of(learner).batcher
+    encoder, inputs = batcher.encoder, batcher.waiting.inputs
+    np.testing.assert_allclose(stems.encode(encoder, inputs), encoder(inputs), atol=1e-3)
+    np.testing.assert_allclose(stems.cells(encoder, inputs), encoder.cells(inputs), atol=1e-3)
 
 
 def test_a_shortlist_finds_the_answer_and_nearly_its_confidence(both):

@@ -23,7 +23,7 @@ from sedem_stream.learner.fused.linalg import (
     zero_matrix,
     zeros,
 )
-from sedem_stream.learner.fused.tables import WIDEST_TABLE, TableStem
+from sedem_stream.learner.fused.tables import MOST_CELLS, TableStem
 from sedem_stream.learner.stems import fourier
 from sedem_stream.learner.stems.encoder import Encoder, FieldEncoder
 from sedem_stream.learner.stems.filters import FilterBank
@@ -36,8 +36,10 @@ from sedem_stream.learner.stems.wide import LONGEST_ROW, WideStem
 def encode(encoder: Encoder, inputs: dict[str, Tensor]) -> Floats:
     """As `encoder(inputs)`, for an encoder of one field."""
     ((name, field),) = encoder.fields.items()
-    stem = _compiled(field)
-    return stem(inputs[name], encoder.columns) if stem else encoder(inputs).contiguous().numpy()
+    stem, values = _compiled(field), inputs[name]
+    if not stem or (field.scaler and len(values) * len(field.scaler.columns) > MOST_CELLS):
+        return encoder(inputs).contiguous().numpy()
+    return stem(values, encoder.columns)
 
 
 def cells(encoder: Encoder, inputs: dict[str, Tensor]) -> Floats:
@@ -85,7 +87,7 @@ def _compiled(field: FieldEncoder) -> Callable[[Tensor, int], Floats] | None:
         case WideStem(centres, scales):
             centre, scale = (shaped(each, width, dtype=float) for each in (centres, scales))
             return partial(_encode_vectors, centre, scale, standard)
-        case fourier.FourierStem() as stem if scaler and len(scaler.columns) <= WIDEST_TABLE:
+        case fourier.FourierStem() as stem if scaler:
             return TableStem(stem, scaler, standard)
     return None
 

@@ -13,8 +13,8 @@ from sedem_stream.learner.stems import fourier
 from sedem_stream.learner.stems.cells import BUCKETS
 from sedem_stream.learner.stems.scaling import CATEGORY, LARGEST, LINEAR_RANGE, NUMBER, ColumnScaler
 
-# A wider table is left to the plain stem, which bounds the memory for its categories' frequencies.
-WIDEST_TABLE = 256
+# More cells are left to the plain stem, which bounds the memory for their categories' frequencies.
+MOST_CELLS = 1 << 14
 
 
 class _Frequencies(NamedTuple):
@@ -30,9 +30,9 @@ class TableStem:
         self._stem, self._standard, self._count = stem, standard, count
         self._centres = shaped(scaler.centres, count, dtype=float)
         self._scales = shaped(scaler.scales, count, dtype=float)
-        self._frequencies = _Frequencies(
-            shaped(draws, count, width // 2), shaped(bandwidths, width - width // 2)
-        )
+        half = len(bandwidths)
+        require(width == 2 * half)
+        self._frequencies = _Frequencies(shaped(draws, count, half), shaped(bandwidths, half))
 
     def __call__(self, values: Tensor, room: int) -> Floats:
         """The features, and after them the cells of `room` columns."""

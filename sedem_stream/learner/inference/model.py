@@ -24,8 +24,8 @@ from sedem_stream.learner.stream.rows import Rows
 
 # Waiting samples that are at most this share of their component would hardly move its mean.
 NEGLIGIBLE = 1 / 8
-# Nor would any number of them, on a calm stream, once it has had this many.
-SETTLED = 64
+# Nor would any number of them, once it has had this many.
+MATURE = 64
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class InferenceModel:
             return False
         added = np.bincount(self._waiting_components, minlength=len(counts))
         return len(added) == len(counts) and bool(
-            ((added <= NEGLIGIBLE * counts) | (counts >= SETTLED)).all()
+            ((added <= NEGLIGIBLE * counts) | (counts >= MATURE)).all()
         )
 
     def _codes(self) -> Tensor:
