@@ -1,4 +1,4 @@
-"""Images and texts that wait for the writer are decoded and encoded meanwhile, on a second thread.
+"""Images and texts that wait for the writer are decoded and encoded meanwhile, on other threads.
 
 That is half or more of the work of learning them, and the only part that can be done out of turn.
 """
@@ -12,13 +12,15 @@ from sedem_stream.learner import Encoded, Snapshot
 from sedem_stream.runtime.requests import Action, Chain, Write
 from sedem_stream.store.changes import Learn
 
-# Enough to keep the thread busy while the writer refactors a covariance.
+# Each has half the cores, and behind a pretrained stem the writer leaves its half nearly idle.
+THREADS = 2
+# Enough to keep them busy while the writer refactors a covariance.
 ROWS_AHEAD, WRITES_AHEAD = 768, 64
 
 
 class Lookahead:
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "encode")
+        self._threads = ThreadPoolExecutor(THREADS, "encode")
         # Each entry holds its batch, so that no other can take its id.
         self._begun: dict[int, tuple[Learn, Future[Encoded]]] = {}
 
@@ -32,7 +34,7 @@ class Lookahead:
                 return
             rows += len(batch.labels)
             if id(batch) not in self._begun:
-                work = self._thread.submit(_encode, snapshot, batch, write.chain)
+                work = self._threads.submit(_encode, snapshot, batch, write.chain)
                 self._begun[id(batch)] = batch, work
 
     def result(self, batch: Learn) -> Encoded | None:
@@ -45,7 +47,7 @@ class Lookahead:
             begun[1].cancel()
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
 
 
 def _encode(snapshot: Snapshot, batch: Learn, chain: Chain) -> Encoded:

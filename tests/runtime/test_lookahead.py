@@ -8,6 +8,7 @@ import numpy as np
 from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.learner import Snapshot
 from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.runtime.errors import StepFailed
 from sedem_stream.runtime.requests import Origin, Write
@@ -29,7 +30,22 @@ def test_batches_encoded_on_another_thread_are_learned_bit_for_bit(rig, monkeypa
     # The stem is fitted again after the first batch, which outdates what was encoded by then.
     rig.write(BATCHES[0])
     rig.write(*BATCHES[1:])
-    assert len(threads) == 2
+    assert len(threads) > 1
+    assert rig.state() == state_after(*BATCHES)
+
+
+def test_two_batches_are_encoded_at_once(rig, monkeypatch):
+    meeting, met, encode = threading.Barrier(2, timeout=20), [], Snapshot.encode
+
+    def after_meeting(snapshot, batch):
+        met.append(meeting.wait())
+        return encode(snapshot, batch)
+
+    rig.write(*BATCHES[:3])
+    with monkeypatch.context() as patch:
+        patch.setattr(Snapshot, "encode", after_meeting)
+        rig.write(*BATCHES[3:])
+    assert sorted(met) == [0, 1]
     assert rig.state() == state_after(*BATCHES)
 
 

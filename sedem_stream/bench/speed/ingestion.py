@@ -71,6 +71,7 @@ def _stem_seconds(files: list[Path], device: torch.device, threads: int) -> floa
         for at in range(0, len(some), BATCH):
             schema.read(as_batch([file.read_bytes() for file in some[at : at + BATCH]]), settings)
 
+    # The graph keeps every core, as when it was made. Torch's threads would only spin beside it.
     torch.set_num_threads(threads)
     try:
         encode(files[:BATCH])
