@@ -1,10 +1,14 @@
 import io
 import struct
+from contextlib import suppress
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.photos import read_photo
+from sedem_stream.learner.inputs.pixels import from_file
 from tests.ingest.reading import read
 from tests.photos import write_photos
 
@@ -64,3 +68,24 @@ def test_the_refusal_points_at_the_training_part(tmp_path):
 )
 def test_a_label_may_be_called_like_a_part(tmp_path, folders, labels):
     assert set(read(with_folders(tmp_path, folders))[1]) == labels
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_damaged_jpeg_is_sent_only_if_the_daemon_can_decode_it(options):
+    def passes(reader, *arguments):
+        with suppress(InvalidInput):
+            return reader(*arguments) is not None
+        return False
+
+    rng = np.random.default_rng(0)
+    image = Image.fromarray(rng.integers(256, size=(40, 56, 3), dtype=np.uint8))
+    image.save(file := io.BytesIO(), "JPEG", **options)
+    whole, verdicts = file.getvalue(), set()
+    assert read_photo(whole) == whole
+    for at in range(0, len(whole), 47):
+        for damage in (bytes(9), b"\xff\xc0", b"\xff\xd9", b"\xff\xda", None):
+            data = whole[:at] + (damage + whole[at + len(damage) :] if damage else b"")
+            verdicts.add(
+                (passes(read_photo, data), passes(from_file, data, (3, 8, 8), "", 1 << 26))
+            )
+    assert verdicts == {(True, True), (False, False)}

@@ -30,7 +30,8 @@ def test_batches_encoded_on_another_thread_are_learned_bit_for_bit(rig, monkeypa
     # The stem is fitted again after the first batch, which outdates what was encoded by then.
     rig.write(BATCHES[0])
     rig.write(*BATCHES[1:])
-    assert len(threads) > 1
+    # The writer, and as many of the others as the pool had to start.
+    assert threading.current_thread() in threads and len(threads) in (2, 3)
     assert rig.state() == state_after(*BATCHES)
 
 
