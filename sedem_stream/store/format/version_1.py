@@ -50,8 +50,8 @@ def samples(header: Fields, data: bytes) -> Batch:
 def _settings(**fields: Any) -> Fields:
     """A model goes on as it began: with no memory, no prior, and every string a category."""
     # With no memory, 0 stands for the old default, which must not pass for the user's own choice.
-    features = 0 if fields["fourier_features"] == 1024 else fields["fourier_features"]
-    fields |= {"fourier_features": features}
+    if fields["fourier_features"] == 1024:
+        fields["fourier_features"] = 0
     return fields | {"memory_size": 0, "prior": "equal", "text_stem": "none"}
 
 
