@@ -28,8 +28,8 @@ from sklearn import (  # type: ignore[import-untyped]
 from sedem_client.batch import Photos
 from sedem_stream.bench.models.offline import Offline, logistic
 from sedem_stream.bench.usage import cpu_seconds
+from sedem_stream.features.inputs.images import ImageLayout
 from sedem_stream.learner import Settings, preset
-from sedem_stream.learner.inputs.images import ImageLayout
 from sedem_stream.service.process import DaemonProcess
 
 TEXT_STEM, PHOTO_STEM = Settings.text_stem, "facebook/dinov2-small"

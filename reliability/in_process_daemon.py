@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from sedem_stream.learner.device import CPU
+from sedem_stream.device import CPU
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.limits import Limits

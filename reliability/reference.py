@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from sedem_stream.device import CPU
 from sedem_stream.learner import Learner, Settings
-from sedem_stream.learner.device import CPU
 from sedem_stream.runtime.requests import Action, Delete
 from sedem_stream.store.changes import Forget, Learn, Rename, apply
 from sedem_stream.store.history.batches import rebatched

@@ -14,10 +14,10 @@ from sedem_client.batch import INPUT, Table
 from sedem_client.values import as_batch
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.inputs.detection import are_counts
-from sedem_stream.learner.inputs.layout import LARGEST_VALUE
-from sedem_stream.learner.settings import NO_TEXT
+from sedem_stream.features.inputs.detection import are_counts
+from sedem_stream.features.inputs.layout import LARGEST_VALUE
 from sedem_stream.sample_weights import Tally, checked_weights
+from sedem_stream.settings import NO_TEXT
 from sedem_stream.store.format.pickling import pickled, unpickled
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from sedem_client.sizes import parse_size
 from sedem_client.values import as_label, as_labels, one_for_each_row
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput, NotFound
-from sedem_stream.learner.inputs import read_batch, refusing_malformed
-from sedem_stream.learner.settings import rebased
-from sedem_stream.learner.stems import weights
+from sedem_stream.features.inputs import read_batch, refusing_malformed
+from sedem_stream.features.stems import weights
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.local import LocalModel
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
+from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.format.pickling import Pickled, pickled, unpickled

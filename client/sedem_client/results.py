@@ -59,6 +59,8 @@ class Reason:
     column: str
     weight: float
     """How far the answer's log odds would fall if the cell were missing."""
+    value: str = ""
+    """The cell, as text. It is empty for a photo or an embedding."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class Prediction:
     """If asked for, each sample's nearest learned ones, nearest first."""
     reasons: list[list[Reason]] = field(default_factory=list)
     """If asked for, the columns that weighed most in each row's answer."""
+    taught: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether the model keeps a learned copy of each sample, which is then no fair test of it."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,7 @@ class Status:
     labels: dict[Label, int]
     """Each label's sample count."""
     recalls: dict[Label, float]
-    """On held-out probes, for the labels that have some."""
+    """The share of each label's scored samples that were answered with that label."""
     experts: list[Expert]
     buffer_size: int
     buffer_capacity: int
@@ -158,9 +162,9 @@ class Status:
     expansion_signal: float
     expansion_threshold: float
     prequential_accuracy: float | None
-    """Test-then-train accuracy on the labels now arriving."""
+    """The accuracy to expect on new samples from the same stream."""
     retained_accuracy: float | None
-    """Accuracy on the held-out probes of every label, old and new."""
+    """The mean of the labels' recalls, in which a rare label counts as much as a common one."""
     worst_recall: float | None
     losses: dict[str, float]
     drifts: dict[str, int]
@@ -186,6 +190,17 @@ class Status:
     """By column, how it is read: `number`, `category`, `date`, `text`, `photo` or `embedding`.
 
     A model without columns has one `input`: a `text`, `photo`, `image`, `vector` or `counts`.
+    """
+    precisions: dict[Label, float] = field(default_factory=dict)
+    """The share of the answers with each label that were right, at the stream's frequencies."""
+    recall_counts: dict[Label, int] = field(default_factory=dict)
+    """The scored samples behind each recall. Their sum is the count behind the accuracy."""
+    precision_counts: dict[Label, int] = field(default_factory=dict)
+    """The answers behind each precision."""
+    missing: dict[str, str] = field(default_factory=dict)
+    """Why a figure is absent, as a sentence, by its field's name.
+
+    The names are `prequential_accuracy`, `recalls` and `confidence_threshold`.
     """
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids, Mask, Names
+from sedem_stream.device import Floats, Ids, Mask, Names
 
 NONE = -1
 """In place of a component, a label or an expert."""

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from sedem_client.batch import INPUT, Batch, Table
 from sedem_client.results import Event, Label, Receipt
-from sedem_stream.learner.device import CPU, plain_modes
+from sedem_stream.device import CPU, plain_modes
+from sedem_stream.features.inputs import Schema, read_batch
+from sedem_stream.features.inputs.labels import Vocabulary, read_label, read_labels
+from sedem_stream.features.inputs.schema import JUDGED_ROWS
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
-from sedem_stream.learner.inputs import Schema, read_batch
-from sedem_stream.learner.inputs.labels import Vocabulary, read_label, read_labels
-from sedem_stream.learner.inputs.schema import JUDGED_ROWS
 from sedem_stream.learner.pipeline import Pipeline
-from sedem_stream.learner.settings import NGRAMS, NO_TEXT, Settings
 from sedem_stream.learner.snapshot import Encoded, Snapshot
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
+from sedem_stream.settings import NGRAMS, NO_TEXT, Settings
 
 State = tuple[Settings, int, Vocabulary, Pipeline | None]
 

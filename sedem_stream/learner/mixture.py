@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 import torch
 
-from sedem_stream.learner.device import Ids, to_host
+from sedem_stream.device import Ids, to_host
+from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.events import EventLog, Kind, LoggedEvent
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expansion import RULES, diversity, most_redundant
@@ -23,13 +24,12 @@ from sedem_stream.learner.selectors import Arrivals, Scores, Selector
 from sedem_stream.learner.selectors.fieldwise import FieldwiseSelector
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.neural import NeuralSelector
-from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.training.eviction import frozen_loss
 from sedem_stream.learner.training.kept_cells import KeptCells
 from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
+from sedem_stream.settings import Settings
 
 SELECTORS: dict[str, type[LinearSelector | NeuralSelector]] = {
     "linear": LinearSelector,

@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 import torch
 
-from sedem_stream.learner.device import Ids, Mask, take
+from sedem_stream.device import Ids, Mask, take
+from sedem_stream.features.inputs import Schema
+from sedem_stream.features.stems.misfit import MisfitMonitor, misfits_among
 from sedem_stream.learner.drift import response
 from sedem_stream.learner.drift.monitor import DriftMonitor, Verdict
 from sedem_stream.learner.evaluation.evaluator import Evaluator
@@ -17,16 +19,14 @@ from sedem_stream.learner.groups import NONE, are_among
 from sedem_stream.learner.inference.ensemble import Ensemble
 from sedem_stream.learner.inference.model import InferenceModel, Recalibration
 from sedem_stream.learner.inference.router import Router
-from sedem_stream.learner.inputs import Schema
 from sedem_stream.learner.memory.recent import RecentRows
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.selectors import Arrivals, Scores
-from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.stems.misfit import MisfitMonitor, misfits_among
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.stream.step_length import step_length
 from sedem_stream.learner.training.blending import reweighed
+from sedem_stream.settings import Settings
 
 MIXED_SHARE = 0.7
 # Waiting samples count towards the calibration while they are this share of the rest.

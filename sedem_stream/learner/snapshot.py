@@ -11,15 +11,17 @@ from torch import Tensor
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label, Prediction, Reason, Similar, Status
-from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
-from sedem_stream.interruption import stop_if_abandoned
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import (
+from sedem_stream.caching import cached_property
+from sedem_stream.device import (
     Floats,
     beside_learning,
     full_precision,
     mark_work,
 )
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
+from sedem_stream.features.inputs import Schema, read_batch
+from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.evaluation import triage
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.experts.expert import Activations
@@ -28,9 +30,7 @@ from sedem_stream.learner.inference.ensemble import Answers
 from sedem_stream.learner.inference.explanation import Explanation, explain
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.reasons import similar_samples, weightiest_columns
-from sedem_stream.learner.inputs import Schema, read_batch
-from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.stems.encoder import Encoder
+from sedem_stream.settings import Settings
 
 if TYPE_CHECKING:
     from sedem_stream.learner.fused.model import FusedModel

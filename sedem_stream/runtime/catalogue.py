@@ -5,7 +5,7 @@ from typing import Any
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import PRESETS, Settings, preset
-from sedem_stream.learner.settings import NGRAMS, NO_TEXT
+from sedem_stream.settings import NGRAMS, NO_TEXT
 
 
 @dataclass(frozen=True)

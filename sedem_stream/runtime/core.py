@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sedem_client.results import CheckpointInfo, ModelInfo, Prediction, Receipt, Sample, Status
 from sedem_stream.errors import InvalidInput, NotReady
-from sedem_stream.learner.inputs import Schema
+from sedem_stream.features.inputs import Schema
 from sedem_stream.runtime.budget import Budget
 from sedem_stream.runtime.limits import MIB
 from sedem_stream.runtime.model import LiveModel

@@ -7,8 +7,8 @@ from itertools import groupby
 
 from sedem_client.results import Label, Receipt
 from sedem_stream.errors import NotReady, Refusal
+from sedem_stream.features.inputs.labels import read_label, read_labels
 from sedem_stream.learner import LabelledBatch, Learner
-from sedem_stream.learner.inputs.labels import read_label, read_labels
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.errors import NO_HISTORY
 from sedem_stream.runtime.requests import Action, Delete, Feedback, Refit, Relabel, SetHistory

@@ -7,8 +7,8 @@ import re
 import structlog
 import torch
 
+from sedem_stream.device import gpu_failure
 from sedem_stream.errors import Refusal
-from sedem_stream.learner.device import gpu_failure
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed
 from sedem_stream.store.files import storage_failure
 

@@ -14,7 +14,6 @@ from sedem_client import CheckpointInfo
 from sedem_client.results import Status
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
 from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
-from sedem_stream.learner.settings import rebased
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.faults import diagnose
@@ -24,6 +23,7 @@ from sedem_stream.runtime.process import release_free_memory
 from sedem_stream.runtime.requests import Rebuild, Refit
 from sedem_stream.runtime.threads import Turns, in_thread, on_disk
 from sedem_stream.runtime.writer import Hooks
+from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Learn, Restore, Start
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder

@@ -8,9 +8,9 @@ from sedem_client.batch import Batch, Table
 from sedem_client.results import Label, Span
 from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.features.inputs import refusing_malformed
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Settings
-from sedem_stream.learner.inputs import refusing_malformed
 from sedem_stream.runtime.limits import (
     MAX_CANDIDATES,
     MAX_CATEGORIES,

@@ -12,7 +12,7 @@ from open_inference.grpc import protocol as oip
 from sedem_client.batch import Array, Batch, Photos, Texts
 from sedem_client.results import Prediction
 from sedem_stream.errors import InvalidInput, NotFound, Refusal
-from sedem_stream.learner.inputs import Schema
+from sedem_stream.features.inputs import Schema
 from sedem_stream.runtime.core import Reads
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import model_name

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label
+from sedem_stream.features.inputs import Schema
 from sedem_stream.learner import Learner, Settings
-from sedem_stream.learner.inputs import Schema
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A column's name can be data, such as a word of a text, and must then go when its rows do."""
 
 from sedem_client.batch import INPUT, Batch, Table
-from sedem_stream.learner.inputs.tables import filled_columns
+from sedem_stream.features.inputs.tables import filled_columns
 
 
 def without_blank_columns(rows: Batch, whole: Batch | None = None) -> Batch:

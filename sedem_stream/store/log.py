@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from sedem_stream.learner.device import CPU
+from sedem_stream.device import CPU
 from sedem_stream.store.changes import Change, Restore, Start
 from sedem_stream.store.database import Database, has_table
 from sedem_stream.store.errors import Damaged

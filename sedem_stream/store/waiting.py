@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from sedem_client.batch import INPUT, Batch
 from sedem_stream.errors import LimitExceeded
-from sedem_stream.learner.inputs import Schema
-from sedem_stream.learner.inputs.counts import CountsLayout
+from sedem_stream.features.inputs import Schema
+from sedem_stream.features.inputs.counts import CountsLayout
 from sedem_stream.store import waiting_columns
 from sedem_stream.store.columns import without_blank_columns
 from sedem_stream.store.database import Database

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.features.inputs.pixels import from_file
 from sedem_stream.ingest.photos import read_photo
-from sedem_stream.learner.inputs.pixels import from_file
 from tests.ingest.reading import read
 from tests.photos import write_photos
 

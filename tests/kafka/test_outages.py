@@ -13,8 +13,8 @@ from reliability.mock_kafka import ALL_BROKERS
 from reliability.workload import metric
 from sedem_client import Client, SedemError
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
+from sedem_stream.features.stems.weights import loading
 from sedem_stream.ingest.kafka.outages import blames_messages, will_pass
-from sedem_stream.learner.stems.weights import loading
 from sedem_stream.runtime.errors import StepFailed, not_loaded
 from sedem_stream.service.codes import status_of
 from sedem_stream.service.process import DaemonProcess

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sedem_stream.learner.caching import cached_property
+from sedem_stream.caching import cached_property
 
 
 @pytest.mark.parametrize("is_shared", [False, True])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from sedem_stream.features.stems.cells import SPARE_COLUMNS
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.stems.cells import SPARE_COLUMNS
 from sedem_stream.learner.training.kept_cells import KeptCells
 from tests.learner.teaching import (
     accuracy,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sedem_stream.learner.stems import filters, images
+from sedem_stream.features.stems import filters, images
 from tests.learner.elsewhere import pretend_accelerator
 from tests.learner.teaching import CPU, answers, pictures, small_learner, table, teach, teach_tasks
 

@@ -2,7 +2,8 @@ import doctest
 
 import pytest
 
-from sedem_stream.learner import learner, settings, snapshot
+from sedem_stream import settings
+from sedem_stream.learner import learner, snapshot
 
 
 @pytest.mark.parametrize("module", [learner, settings, snapshot])

@@ -9,9 +9,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sedem_stream.features.stems.scaling import numbers_in
 from sedem_stream.learner.groups import unnamed
 from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.stems.scaling import numbers_in
 from sedem_stream.store.format.codec import Packed
 from tests.learner.teaching import (
     accuracy,

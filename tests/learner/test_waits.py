@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sedem_stream.learner.device import to_device, to_host, to_host_later
+from sedem_stream.device import to_device, to_host, to_host_later
 from sedem_stream.learner.evaluation.evaluator import Evaluator
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.selectors.covariance import PooledCovariance

@@ -10,8 +10,8 @@ import pytest
 from reliability.extremes import png
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
+from sedem_stream.features.inputs import Schema, pixels
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.inputs import Schema, pixels
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.models import Models

@@ -13,9 +13,9 @@ import torch
 from grpc import StatusCode
 from structlog.testing import capture_logs
 
-from sedem_stream import Sedem
+from sedem_stream import Sedem, device
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner import Learner, Snapshot, device, find_device
+from sedem_stream.learner import Learner, Snapshot, find_device
 from sedem_stream.runtime import process, writer
 from sedem_stream.runtime.errors import StepFailed
 from sedem_stream.runtime.replica import FollowedModel

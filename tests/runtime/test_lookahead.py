@@ -8,8 +8,8 @@ import numpy as np
 from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.runtime.errors import StepFailed
 from sedem_stream.runtime.requests import Origin, Write
 from sedem_stream.store.changes import Rename

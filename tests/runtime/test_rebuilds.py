@@ -13,7 +13,6 @@ import pytest
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.learner import Learner
-from sedem_stream.learner.settings import rebased
 from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.errors import StepFailed, Unloadable
 from sedem_stream.runtime.requests import (
@@ -26,6 +25,7 @@ from sedem_stream.runtime.requests import (
     SetHistory,
     Write,
 )
+from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Forget, Learn
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure

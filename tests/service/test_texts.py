@@ -21,7 +21,7 @@ from sedem_stream.service import decoding, tensors
 from sedem_stream.service.process import DaemonProcess
 from sedem_stream.service.wire import LargeMessage
 from sedem_stream.store.format.codec import dumps, loads
-from tests.learner.inputs.test_mixed import listings
+from tests.features.inputs.test_mixed import listings
 from tests.streams import SMALL_OPTIONS, accuracy, answers, refused
 from tests.texts import tickets
 

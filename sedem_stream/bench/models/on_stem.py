@@ -11,11 +11,11 @@ from torch import Tensor
 
 from sedem_stream.bench.models import Answers, LabelledBatch, Model
 from sedem_stream.datasets.dataset import Batch
+from sedem_stream.features.inputs import Schema, read_batch
+from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner import Settings
 from sedem_stream.learner.experts.layers import Weights, dense
 from sedem_stream.learner.experts.networks import network_for
-from sedem_stream.learner.inputs import Schema, read_batch
-from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.training.optimizer import Adam
 
 

@@ -13,8 +13,8 @@ from PIL import Image
 
 from sedem_client.values import as_batch
 from sedem_stream.bench.speed.ratios import Ratio, seconds
+from sedem_stream.features.inputs import Schema
 from sedem_stream.learner import preset
-from sedem_stream.learner.inputs import Schema
 from sedem_stream.service.process import DaemonProcess
 
 STEM = "resnet18"

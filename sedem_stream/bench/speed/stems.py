@@ -9,9 +9,9 @@ import torch
 
 from sedem_client.values import as_batch
 from sedem_stream.bench.speed.ratios import Ratio, seconds
+from sedem_stream.features.stems import backbones
+from sedem_stream.features.stems.pretrained import INT8
 from sedem_stream.learner import Learner, Settings, preset
-from sedem_stream.learner.stems import backbones
-from sedem_stream.learner.stems.pretrained import INT8
 
 PHOTO_STEMS = ("resnet18", "facebook/dinov2-small")
 QUESTION = "how do I set up a direct deposit for account {}"

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Ids, Mask, take
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Ids, Mask, take
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE

@@ -14,7 +14,7 @@ import torch
 from river.drift import ADWIN
 from torch import Tensor
 
-from sedem_stream.learner.device import (
+from sedem_stream.device import (
     Floats,
     Ids,
     Later,

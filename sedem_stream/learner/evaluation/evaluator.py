@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.evaluation.fitting import (
     Cases,
     Routed,
@@ -21,7 +21,7 @@ from sedem_stream.learner.inference.reliability import Reliability
 from sedem_stream.learner.inference.router import Routing
 from sedem_stream.learner.inference.weighting import LabelledEvidence, Weighting
 from sedem_stream.learner.selectors import Scores
-from sedem_stream.learner.settings import Settings
+from sedem_stream.settings import Settings
 
 PREQUENTIAL_WINDOW = 1024
 # Probes speak for every label alike; until there are this many, recent arrivals make up the rest.

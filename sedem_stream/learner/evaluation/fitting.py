@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, chunk_size, take
+from sedem_stream.device import Floats, Ids, chunk_size, take
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, Trials, softmax
 from sedem_stream.learner.inference.ensemble import Ensemble

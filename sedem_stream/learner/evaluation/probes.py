@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids, Mask, take
+from sedem_stream.device import Ids, Mask, take
 from sedem_stream.learner.groups import NONE, Groups
 
 # A component gives up no sample before it has had this many, so a few-shot label loses nothing.

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from sedem_client.results import AccuracyPoint, Label, Status
 from sedem_client.results import Expert as ExpertStatus
+from sedem_stream.features.inputs import Schema
+from sedem_stream.features.inputs.labels import Vocabulary
 from sedem_stream.learner.evaluation.evaluator import PROBES_TO_BE_WORST, Evaluation
 from sedem_stream.learner.events import EventLog, named
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Expert
-from sedem_stream.learner.inputs import Schema
-from sedem_stream.learner.inputs.labels import Vocabulary
 from sedem_stream.learner.pipeline import Pipeline
-from sedem_stream.learner.settings import Settings
+from sedem_stream.settings import Settings
 
 
 @dataclass(frozen=True)

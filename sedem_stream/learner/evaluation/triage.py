@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from sedem_stream.learner.device import Floats, Ids, Mask, take, to_host
+from sedem_stream.device import Floats, Ids, Mask, take, to_host
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.calibration import softmax

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ids, Mask
 
 # The prior trusts the selector, which is sound from the first sample; the others earn their weight.
 PRIOR_WEIGHTS = np.array([50.0, 0.0, 0.05])

@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.features.stems.cells import BUCKETS, split_cells
 from sedem_stream.learner.experts.layers import Weights, dense, new_layer
-from sedem_stream.learner.stems.cells import BUCKETS, split_cells
 
 # Values for each column: the ramps, and the number itself at this weight.
 CODE_WIDTH, NUMBER_WEIGHT = 16, 3.0

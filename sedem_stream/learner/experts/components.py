@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.experts.blend import Blend
 from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.groups import NONE, Groups

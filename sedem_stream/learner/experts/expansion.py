@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sedem_stream.learner.device import Mask, to_host
+from sedem_stream.device import Mask, to_host
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Expert
-from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.buffer import Buffer
+from sedem_stream.settings import Settings
 
 # Buffered samples that pass through a network at a time.
 CHUNK = 256

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids, take
+from sedem_stream.device import Ids, take
 from sedem_stream.learner.experts.blend import Blend
 from sedem_stream.learner.experts.layers import Weights, dense
 from sedem_stream.learner.experts.networks import Network
-from sedem_stream.learner.settings import Settings
+from sedem_stream.settings import Settings
 
 HEAD = ("head.weight", "head.bias")
 

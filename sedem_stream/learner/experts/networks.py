@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.layers import Weights, dense, new_layer
-from sedem_stream.learner.settings import Settings
+from sedem_stream.settings import Settings
 
 # A table's network is replayed many times for each sample, so it is kept small.
 COLUMN_UNITS = 128

@@ -15,8 +15,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sedem_stream.device import Floats, Ids
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.fused.compiler import kernel
 
 NO_FLOATS, NO_ROWS = np.zeros(0, np.float32), np.zeros((0, 0), np.float32)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sedem_stream.device import Floats, Ids
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.device import Floats, Ids
 from sedem_stream.learner.fused import recent
 from sedem_stream.learner.fused.arrays import DAMAGED
 from sedem_stream.learner.fused.compiler import entry_point, kernel

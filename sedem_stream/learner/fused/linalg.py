@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from sedem_stream.learner.device import Floats
+from sedem_stream.device import Floats
 from sedem_stream.learner.fused.compiler import kernel
 
 # A literal would make a sum float64, and its vectors half as long.

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats
+from sedem_stream.device import Floats
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.networks import Mlp
 from sedem_stream.learner.fused import ensemble, neighbours, recent, routing, shortlist, stems

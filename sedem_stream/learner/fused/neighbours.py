@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedem_stream.learner.caching import cached_by_identity
-from sedem_stream.learner.device import CPU, Floats, Ids, Mask
+from sedem_stream.caching import cached_by_identity
+from sedem_stream.device import CPU, Floats, Ids, Mask
+from sedem_stream.features.stems.cells import BUCKETS
 from sedem_stream.learner.fused.arrays import (
     NO_FLOATS,
     NO_IDS,
@@ -41,7 +42,6 @@ from sedem_stream.learner.memory.neighbours import (
     TINY,
     Index,
 )
-from sedem_stream.learner.stems.cells import BUCKETS
 
 
 class CodingArrays(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.fused.arrays import NO_IDS, NO_ROWS, shaped
 from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import (

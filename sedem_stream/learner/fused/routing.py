@@ -5,8 +5,9 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 
-from sedem_stream.learner.caching import cached_by_identity
-from sedem_stream.learner.device import CPU, Floats, Ids
+from sedem_stream.caching import cached_by_identity
+from sedem_stream.device import CPU, Floats, Ids
+from sedem_stream.features.stems.cells import BUCKETS
 from sedem_stream.learner.experts.column_network import CODE_WIDTH, ColumnNetwork, ramps
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Mlp
@@ -30,7 +31,6 @@ from sedem_stream.learner.inference.router import (
     blend_weights,
 )
 from sedem_stream.learner.selectors.decoders import Decoders
-from sedem_stream.learner.stems.cells import BUCKETS
 
 # An expert has a mask and a head; a network, two layers and its categories' vectors.
 HEAD_TENSORS, EXTRACTOR_TENSORS = 3, 5

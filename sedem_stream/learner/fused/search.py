@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import ZERO, four_rows, zeros
 

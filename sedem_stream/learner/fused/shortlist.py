@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedem_stream.learner.caching import cached_by_identity
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.caching import cached_by_identity
+from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.fused.arrays import (
     require,

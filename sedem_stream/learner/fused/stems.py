@@ -7,8 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.caching import cached_by_identity
-from sedem_stream.learner.device import Floats
+from sedem_stream.caching import cached_by_identity
+from sedem_stream.device import Floats
+from sedem_stream.features.stems import fourier
+from sedem_stream.features.stems.encoder import Encoder, FieldEncoder
+from sedem_stream.features.stems.filters import FilterBank
+from sedem_stream.features.stems.images import Resized, resize
+from sedem_stream.features.stems.patches import COLOUR_WEIGHT, PARTS_WEIGHT, ROOT_OFFSET, PatchStem
+from sedem_stream.features.stems.pooling import Pooling
+from sedem_stream.features.stems.wide import LONGEST_ROW, WideStem
 from sedem_stream.learner.fused.arrays import (
     require,
     shaped,
@@ -24,13 +31,6 @@ from sedem_stream.learner.fused.linalg import (
     zeros,
 )
 from sedem_stream.learner.fused.tables import MOST_CELLS, TableStem
-from sedem_stream.learner.stems import fourier
-from sedem_stream.learner.stems.encoder import Encoder, FieldEncoder
-from sedem_stream.learner.stems.filters import FilterBank
-from sedem_stream.learner.stems.images import Resized, resize
-from sedem_stream.learner.stems.patches import COLOUR_WEIGHT, PARTS_WEIGHT, ROOT_OFFSET, PatchStem
-from sedem_stream.learner.stems.pooling import Pooling
-from sedem_stream.learner.stems.wide import LONGEST_ROW, WideStem
 
 
 def encode(encoder: Encoder, inputs: dict[str, Tensor]) -> Floats:

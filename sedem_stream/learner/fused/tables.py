@@ -5,13 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.device import CPU, Floats, Ids
+from sedem_stream.device import CPU, Floats, Ids
+from sedem_stream.features.stems import fourier
+from sedem_stream.features.stems.cells import BUCKETS
+from sedem_stream.features.stems.scaling import (
+    CATEGORY,
+    LARGEST,
+    LINEAR_RANGE,
+    NUMBER,
+    ColumnScaler,
+)
 from sedem_stream.learner.fused.arrays import require, shaped
 from sedem_stream.learner.fused.compiler import entry_point
 from sedem_stream.learner.fused.linalg import Standard, add_product, standardise, zero_matrix, zeros
-from sedem_stream.learner.stems import fourier
-from sedem_stream.learner.stems.cells import BUCKETS
-from sedem_stream.learner.stems.scaling import CATEGORY, LARGEST, LINEAR_RANGE, NUMBER, ColumnScaler
 
 # More cells are left to the plain stem, which bounds the memory for their categories' frequencies.
 MOST_CELLS = 1 << 14

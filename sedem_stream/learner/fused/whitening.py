@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sedem_stream.learner.device import Floats
+from sedem_stream.device import Floats
 from sedem_stream.learner.fused.compiler import entry_point, kernel
 from sedem_stream.learner.fused.linalg import dot, four_dots, zero_matrix, zeros
 from sedem_stream.learner.fused.search import FINE_LEVELS, rounded

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.inference.reliability import Reliability
 
 # A trial keeps the logits of its 16 likeliest labels. The rest, which add up when labels are many,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Floats, Ids, Later, to_host_later
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Floats, Ids, Later, to_host_later
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.calibration import Calibration, softmax
 from sedem_stream.learner.inference.fields import FieldAnswers, LeftOut, field_answers

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sedem_client.results import Label
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.router import Router
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take
+from sedem_stream.device import Floats, Ids, take
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.selectors import Scores

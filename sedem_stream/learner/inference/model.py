@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Ids
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Ids
+from sedem_stream.features.inputs import Schema
+from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.evaluation.fitting import Cases, fit_calibration
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
@@ -17,9 +19,7 @@ from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.inference.ensemble import Ensemble
 from sedem_stream.learner.inference.router import Router
 from sedem_stream.learner.inference.weighting import Weighting
-from sedem_stream.learner.inputs import Schema
 from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
 
 # Waiting samples that are at most this share of their component would hardly move its mean.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sedem_client.results import Label, Reason, Similar
+from sedem_stream.device import Floats
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.device import Floats
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.ensemble import Ensemble
 from sedem_stream.learner.memory.neighbours import nearest

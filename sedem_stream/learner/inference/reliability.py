@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ids, Mask
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Floats, Ids, Later, to_host_later
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Floats, Ids, Later, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.groups import Groups

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sedem_stream.learner.device import Floats, Ids
+from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.experts.blend import gradient_and_information
 
 # The share of past evidence that is kept after each sample.

@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedem_stream.features.stems.cells import BUCKETS, split_cells
+from sedem_stream.features.stems.hashing import normal_draws
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.experts.networks import Network
-from sedem_stream.learner.stems.cells import BUCKETS, split_cells
-from sedem_stream.learner.stems.hashing import normal_draws
 
 # Wider features, which come from image stems, are projected at random to the second width.
 WIDEST_KEPT, PROJECTED = 1024, 256

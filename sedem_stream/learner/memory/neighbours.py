@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Floats, Ids, Later, Names, to_device, to_host, to_host_later
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Floats, Ids, Later, Names, to_device, to_host, to_host_later
 from sedem_stream.learner.experts.layers import Weights
 from sedem_stream.learner.memory.codes import Coding, MixedCoding, fingerprints
 from sedem_stream.learner.memory.samples import Memory

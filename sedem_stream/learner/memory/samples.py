@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, Names, take
+from sedem_stream.device import Floats, Ids, Mask, Names, take
 from sedem_stream.learner.groups import Groups, are_among
-from sedem_stream.learner.settings import Settings
+from sedem_stream.settings import Settings
 
 # Shares of the capacity.
 LATEST, MISTAKES = 1 / 32, 1 / 8

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, Mask, Names
+from sedem_stream.device import Floats, Ids, Mask, Names
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import IN_PLACE
+from sedem_stream.device import IN_PLACE
 
 # Residuals are added this many at a time, since a thin product is bound by memory, not arithmetic.
 BATCH = 256

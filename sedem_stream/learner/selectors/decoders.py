@@ -18,8 +18,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Floats, Ids, take, to_host, to_host_later
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Floats, Ids, take, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import Groups

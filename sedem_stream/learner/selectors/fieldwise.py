@@ -10,13 +10,13 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids
+from sedem_stream.device import Ids
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.selectors.covariance import whiten
 from sedem_stream.learner.selectors.decoders import Decoders
 from sedem_stream.learner.selectors.linear import LinearSelector
-from sedem_stream.learner.settings import Settings
+from sedem_stream.settings import Settings
 
 
 @dataclass

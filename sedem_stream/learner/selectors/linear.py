@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Ids, chunk_size, take, to_device, to_host_later
+from sedem_stream.device import Ids, chunk_size, take, to_device, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.groups import NONE, Groups
@@ -20,7 +20,7 @@ from sedem_stream.learner.selectors.covariance import PooledCovariance, whiten
 from sedem_stream.learner.selectors.decoders import Decoders
 from sedem_stream.learner.selectors.loadings import Shape
 from sedem_stream.learner.selectors.sums import Directions, Sums, add, fold
-from sedem_stream.learner.settings import Settings
+from sedem_stream.settings import Settings
 
 # A component's waiting rows are folded once they equal those before them, within these bounds.
 FOLD_ROWS = (32, 256)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take, to_device
+from sedem_stream.device import Floats, Ids, take, to_device
 
 
 @dataclass(frozen=True)

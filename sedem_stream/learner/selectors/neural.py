@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, to_device, to_host_later
+from sedem_stream.device import Floats, Ids, to_device, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights, copied, dense, new_layer
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.selectors import Scores
-from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.optimizer import Adam
+from sedem_stream.settings import Settings
 
 # Bounds the posterior's log variance, so that a strange input cannot overflow it.
 LOG_VARIANCE_LIMIT = 20.0

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, take, to_device, to_host_later
+from sedem_stream.device import Floats, Ids, take, to_device, to_host_later
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.covariance import whiten
 

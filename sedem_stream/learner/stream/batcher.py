@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import torch
 
-from sedem_stream.learner.device import Ids, Names, to_device
+from sedem_stream.device import Ids, Names, to_device
+from sedem_stream.features.inputs import Schema
+from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.inputs import Schema
-from sedem_stream.learner.settings import Settings
-from sedem_stream.learner.stems.encoder import Encoder
 from sedem_stream.learner.stream.rows import Rows
+from sedem_stream.settings import Settings
 
 
 @dataclass

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from sedem_client.batch import Table
-from sedem_stream.learner.device import Ids, Names, take
+from sedem_stream.device import Ids, Names, take
+from sedem_stream.features.stems.scaling import with_missing_columns
 from sedem_stream.learner.groups import are_among, unnamed
-from sedem_stream.learner.stems.scaling import with_missing_columns
 
 
 @dataclass(frozen=True)

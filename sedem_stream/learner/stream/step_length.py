@@ -4,8 +4,8 @@ A step has a fixed cost, and the model is blind within one. So steps are short w
 changing, and lengthen once the stream is calm.
 """
 
-from sedem_stream.learner.device import Ids
-from sedem_stream.learner.settings import Settings
+from sedem_stream.device import Ids
+from sedem_stream.settings import Settings
 
 # A step is at most this share of the calm before it, so that one step cannot swamp a young label.
 SHARE_OF_CALM = 0.5

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sedem_stream.learner.device import Ids
+from sedem_stream.device import Ids
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.inference.router import Routing

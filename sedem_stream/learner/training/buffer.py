@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import IN_PLACE, Floats, Ids, Mask, to_device
+from sedem_stream.device import IN_PLACE, Floats, Ids, Mask, to_device
 from sedem_stream.learner.experts.expert import Activations, Expert
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sedem_stream.learner.device import Floats, Ids, Later, to_host, to_host_later
+from sedem_stream.device import Floats, Ids, Later, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import Groups

@@ -6,12 +6,12 @@ from typing import NamedTuple, cast
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.learner.caching import cached_property
-from sedem_stream.learner.device import Ids, Later, take, to_host_later
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Ids, Later, take, to_host_later
+from sedem_stream.features.stems.cells import BUCKETS
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.stems.cells import BUCKETS
 
 
 class Minibatch(NamedTuple):

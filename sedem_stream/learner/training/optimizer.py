@@ -9,7 +9,7 @@ from torch import Tensor
 # The functional form keeps its state in our hands, and does not import torch's compiler.
 from torch.optim.adam import adam
 
-from sedem_stream.learner.device import IN_PLACE
+from sedem_stream.device import IN_PLACE
 from sedem_stream.learner.experts.layers import STATISTICS, Weights
 
 # The moments of idle weights decay into denormal floats, which a CPU handles many times slower.

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, to_device, to_host
+from sedem_stream.device import Floats, Ids, to_device, to_host
 from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights, copied

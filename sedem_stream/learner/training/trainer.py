@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.device import Floats, Ids, to_device, to_host
+from sedem_stream.device import Floats, Ids, to_device, to_host
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights, copied
-from sedem_stream.learner.settings import Settings
 from sedem_stream.learner.training.buffer import Buffer
 from sedem_stream.learner.training.eviction import POLICIES, Overflow
 from sedem_stream.learner.training.optimizer import Adam, gradients
+from sedem_stream.settings import Settings
 
 # The size of MIR's trial step of plain gradient descent.
 TRIAL_RATE = 0.1

@@ -8,8 +8,8 @@ from PIL import ExifTags, Image
 
 from sedem_client.batch import Array, Photos
 from sedem_stream.errors import Refusal
-from sedem_stream.learner.inputs.images import MAX_CHANNELS, ImageLayout
-from sedem_stream.learner.settings import Settings
+from sedem_stream.features.inputs.images import MAX_CHANNELS, ImageLayout
+from sedem_stream.settings import Settings
 
 # The orientations that swap a photo's height and width.
 _SIDEWAYS = (5, 6, 7, 8)

@@ -11,7 +11,7 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from sedem_stream.learner.device import CPU, IN_PLACE
+from sedem_stream.device import CPU, IN_PLACE
 from sedem_stream.store.format import VERSION, check_version, version_1
 from sedem_stream.store.format.tags import RECORDS, STEM_KEYS, TAGS
 

@@ -8,31 +8,10 @@ what a stem computes, needs a new format version and an upgrade.
 from typing import NamedTuple
 
 from sedem_client import batch
-from sedem_stream.learner import events, inputs, mixture, pipeline, settings
-from sedem_stream.learner.drift import monitor
-from sedem_stream.learner.evaluation import evaluator, probes, status
-from sedem_stream.learner.experts import blend, column_network, components, expert, networks
-from sedem_stream.learner.inference import (
-    calibration,
-    ensemble,
-    model,
-    reliability,
-    router,
-    weighting,
-)
-from sedem_stream.learner.inputs import columns, counts, images, labels, tables, texts, vectors
-from sedem_stream.learner.memory import codes, neighbours, recent, samples
-from sedem_stream.learner.selectors import (
-    centres,
-    covariance,
-    decoders,
-    fieldwise,
-    linear,
-    loadings,
-    neural,
-    sums,
-)
-from sedem_stream.learner.stems import (
+from sedem_stream import settings
+from sedem_stream.features import inputs
+from sedem_stream.features.inputs import columns, counts, images, labels, tables, texts, vectors
+from sedem_stream.features.stems import (
     encoder,
     filters,
     fourier,
@@ -45,7 +24,30 @@ from sedem_stream.learner.stems import (
     sentences,
     wide,
 )
-from sedem_stream.learner.stems import images as image_stems
+from sedem_stream.features.stems import images as image_stems
+from sedem_stream.learner import events, mixture, pipeline
+from sedem_stream.learner.drift import monitor
+from sedem_stream.learner.evaluation import evaluator, probes, status
+from sedem_stream.learner.experts import blend, column_network, components, expert, networks
+from sedem_stream.learner.inference import (
+    calibration,
+    ensemble,
+    model,
+    reliability,
+    router,
+    weighting,
+)
+from sedem_stream.learner.memory import codes, neighbours, recent, samples
+from sedem_stream.learner.selectors import (
+    centres,
+    covariance,
+    decoders,
+    fieldwise,
+    linear,
+    loadings,
+    neural,
+    sums,
+)
 from sedem_stream.learner.stream import batcher, rows
 from sedem_stream.learner.training import buffer, optimizer, replay, trainer
 from sedem_stream.store import changes

@@ -1,0 +1,1 @@
+"""A batch, checked and turned into features: its inputs, their stems, and the encoders."""

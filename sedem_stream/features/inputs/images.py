@@ -1,0 +1,167 @@
+"""Images, as arrays or as JPEG and PNG files, brought to one size."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sedem_client.batch import Array, Photos
+from sedem_stream.device import CPU, to_device
+from sedem_stream.errors import InvalidInput
+from sedem_stream.features.inputs.layout import Layout, TensorSpec, require_range
+from sedem_stream.features.inputs.pixels import Shape, from_array, from_file, require_pixels
+from sedem_stream.features.stems.encoder import FieldEncoder, Unchanged
+from sedem_stream.features.stems.images import CHUNK, Resized, find_recipe, resize
+from sedem_stream.features.stems.pretrained import Pretrained, PretrainedStem
+from sedem_stream.settings import Settings
+
+# Grey, grey with alpha, colour, colour with alpha.
+MAX_CHANNELS = 4
+# Values converted to float at a time, so that a large batch needs little extra memory.
+CHUNK_VALUES = 1 << 20
+# Float images that were resampled overshoot 0..1 a little.
+FLOAT_SLACK = 0.01
+
+
+@dataclass(frozen=True)
+class ImageLayout(Layout):
+    shape: Shape
+    """Channels, height and width as kept: at most the stem's working size."""
+    native: Shape | None
+    """What arrays must measure. None if the model began with files, which come in any size."""
+    kinds: ClassVar[tuple[str, ...]] = ("images", "flat images", "photos")
+    bytes_per_value: ClassVar[int] = 1
+
+    @classmethod
+    def of(
+        cls, field: Array | Photos, settings: Settings, device: torch.device = CPU
+    ) -> "ImageLayout":
+        recipe = find_recipe(settings)
+        if isinstance(field, Photos):
+            size, native = recipe.working_size(None), None
+            shape = (3, *size)
+        else:
+            channels, height, width = _channels_first(field).shape[1:]
+            size, native = recipe.working_size((height, width)), (channels, height, width)
+            shape = (3 if channels >= 3 else 1, min(height, size[0]), min(width, size[1]))
+        if isinstance(recipe, Pretrained):
+            return PretrainedLayout(shape, native, recipe.stem(device), size)
+        return ImageLayout(shape, native)
+
+    def __str__(self) -> str:
+        return f"images of {_describe(self.native)}" if self.native else "images of any size"
+
+    @property
+    def kind(self) -> str:
+        return "image" if self.native else "photo"
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """Of what it reads an image as."""
+        return self.shape
+
+    @property
+    def values_per_row(self) -> int:
+        return math.prod(self.shape)
+
+    def specs(self, name: str) -> list[TensorSpec]:
+        if self.native is None:
+            return [TensorSpec(name, "BYTES")]
+        channels, height, width = self.native
+        return [TensorSpec(name, "UINT8", (height, width, channels))]
+
+    def admit(self, field: Array | Photos, settings: Settings, *, may_grow: bool) -> Self:
+        if isinstance(field, Array):
+            shape = _channels_first(field).shape[1:]
+            if self.native not in (None, shape):
+                raise InvalidInput(f"the model takes {self}, not of {_describe(shape)}")
+            require_pixels(math.prod(shape[1:]), "each image", settings.max_image_pixels)
+        return self
+
+    def read(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
+        """uint8 `[rows, *shape]`."""
+        if isinstance(field, Photos):
+            files, most = enumerate(field.files, first_row), settings.max_image_pixels
+            return torch.cat(
+                [from_file(file, self.shape, f"row {row}", most) for row, file in files]
+            )
+        chunks = _checked_chunks(_channels_first(field), first_row)
+        return torch.cat([from_array(chunk, self.shape) for chunk in chunks])
+
+    def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
+        recipe = find_recipe(settings)
+        size = recipe.working_size(self.native[1:] if self.native else None)
+        generator = torch.Generator().manual_seed(settings.seed)
+        stem = Resized(recipe.fit(resize(values.float(), size), generator), size)
+        return FieldEncoder.fit(stem, values)
+
+
+@dataclass(frozen=True)
+class PretrainedLayout(ImageLayout):
+    """Images that become a pretrained stem's features as soon as they are read."""
+
+    stem: PretrainedStem
+    size: tuple[int, int]
+    """At which the stem reads them."""
+
+    def __post_init__(self) -> None:
+        # Now, as the model is opened, so that no query waits for it.
+        self.stem.prepared((self.shape[0], *self.size))
+
+    @property
+    def stem_key(self) -> str:
+        return f"{self.stem.key}, {_describe(self.shape)} at {self.size}"
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return (self.stem.width,)
+
+    def read(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
+        """float32 `[rows, width]`."""
+        return self._features(field, settings, first_row, repeatably=False)
+
+    def embed(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
+        return self._features(field, settings, first_row, repeatably=True)
+
+    def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
+        return FieldEncoder.fit(Unchanged(), values)
+
+    def _features(
+        self, field: Array | Photos, settings: Settings, first_row: int, repeatably: bool
+    ) -> Tensor:
+        parts = []
+        for start in range(0, len(field), CHUNK):
+            pixels = super().read(field[start : start + CHUNK], settings, first_row + start)
+            pixels = resize(to_device(pixels, self.stem.digest.device).float(), self.size)
+            parts.append(self.stem(pixels, repeatably=repeatably).cpu())
+        return torch.cat(parts)
+
+
+def _checked_chunks(array: NDArray[Any], first_row: int) -> Iterator[NDArray[Any]]:
+    if array.dtype != np.uint8:
+        low, high = (-FLOAT_SLACK, 1 + FLOAT_SLACK) if array.dtype.kind == "f" else (0, 255)
+        rule = "pixels are integers from 0 to 255, or floats from 0 to 1"
+        require_range(array, low, high, rule, first_row)
+    rows = max(1, min(CHUNK_VALUES // array[0].size, CHUNK))
+    return (array[at : at + rows] for at in range(0, len(array), rows))
+
+
+def _channels_first(field: Array) -> NDArray[Any]:
+    array = field.values
+    if array.ndim == 3:
+        return array[:, None]
+    if array.shape[3] <= MAX_CHANNELS:
+        return array.transpose(0, 3, 1, 2)
+    if array.shape[1] <= MAX_CHANNELS:
+        return array
+    raise InvalidInput(f"{field} have no axis of 1 to {MAX_CHANNELS} channels")
+
+
+def _describe(shape: tuple[int, ...]) -> str:
+    channels, height, width = shape
+    return f"{height}x{width} with {channels} channel{'s' if channels > 1 else ''}"

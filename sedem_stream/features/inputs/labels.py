@@ -1,0 +1,90 @@
+"""Callers' labels, and the integer ids that the learner uses for them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sedem_client.results import Label
+from sedem_client.values import as_label, as_labels
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
+from sedem_stream.features.inputs import refusing_malformed
+
+
+@refusing_malformed()
+def read_label(value: object, max_length: int, subject: str = "the label") -> Label:
+    """Check one label, and return it as a plain `int` or `str`."""
+    return _checked(as_label(value, subject), max_length, subject)
+
+
+@refusing_malformed()
+def read_labels(values: Any, rows: int, max_length: int) -> list[Label]:
+    """Check that `values` holds one label for each of `rows` samples."""
+    if len(labels := as_labels(values)) != rows:
+        raise InvalidInput(f"the batch has {rows} rows but {len(labels)} labels")
+    return [
+        _checked(each, max_length, f"the label of row {row}") for row, each in enumerate(labels)
+    ]
+
+
+def _checked(label: Label, max_length: int, subject: str) -> Label:
+    if label == "":
+        raise InvalidInput(f"{subject} is empty")
+    if isinstance(label, str) and len(label) > max_length:
+        raise InvalidInput(f"{subject} has {len(label)} characters; the limit is {max_length}")
+    return label
+
+
+@dataclass
+class Vocabulary:
+    """Labels as first given, by id. Their text identifies them: 7 and "7" are one label."""
+
+    labels: dict[int, Label] = field(default_factory=dict)
+    counts: dict[int, int] = field(default_factory=dict)
+    next_id: int = 0
+
+    def __post_init__(self) -> None:
+        self._ids = {str(label): label_id for label_id, label in self.labels.items()}
+
+    def __contains__(self, label: Label) -> bool:
+        return str(label) in self._ids
+
+    def id_of(self, label: Label) -> int:
+        if label not in self:
+            raise NotFound(f"the model has no label {label!r}")
+        return self._ids[str(label)]
+
+    def require_room(self, labels: list[Label], limit: int) -> None:
+        """Refuse the first of a batch's `labels` that would be one too many, naming its row."""
+        new = set[str]()
+        for row, label in enumerate(labels):
+            if label not in self:
+                new.add(str(label))
+                if len(self.labels) + len(new) > limit:
+                    raise LimitExceeded(
+                        f"label {label!r} of row {row} is past the limit of {limit} labels; "
+                        "forget one, or raise max_labels"
+                    )
+
+    def count(self, label: Label) -> int:
+        """Count one sample of `label`, adding the label if it is new, and return its id."""
+        label_id = self._ids.setdefault(str(label), self.next_id)
+        if label_id == self.next_id:
+            self.labels[label_id], self.counts[label_id] = label, 0
+            self.next_id += 1
+        self.counts[label_id] += 1
+        return label_id
+
+    def discount(self, label: Label) -> int:
+        """Count one sample less, and return the label's id."""
+        self.counts[label_id := self.id_of(label)] -= 1
+        return label_id
+
+    def rename(self, label_id: int, label: Label) -> None:
+        del self._ids[str(self.labels[label_id])]
+        self._ids[str(label)], self.labels[label_id] = label_id, label
+
+    def merge(self, label_id: int, into: int) -> None:
+        self.counts[into] += self.counts[label_id]
+        self.remove(label_id)
+
+    def remove(self, label_id: int) -> None:
+        del self._ids[str(self.labels.pop(label_id))], self.counts[label_id]

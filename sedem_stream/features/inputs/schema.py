@@ -1,0 +1,249 @@
+"""The fields of a model's input, each with the layout that reads it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_client.batch import INPUT, Array, Batch, Embeddings, Field, Photos, Table, Texts
+from sedem_client.dates import date_columns
+from sedem_stream.caching import cached_property
+from sedem_stream.device import CPU
+from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.features.inputs import detection
+from sedem_stream.features.inputs.columns import ColumnLayout, plain_cells
+from sedem_stream.features.inputs.counts import CountsLayout
+from sedem_stream.features.inputs.images import ImageLayout
+from sedem_stream.features.inputs.layout import Layout
+from sedem_stream.features.inputs.tables import TableLayout, filled_columns
+from sedem_stream.features.inputs.texts import TextLayout
+from sedem_stream.features.inputs.vectors import VectorLayout
+from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.settings import NO_TEXT, Settings
+
+# Each kind of field, with the layout that it starts. A table's columns decide for it.
+LAYOUTS: dict[str, Any] = {
+    "vectors": VectorLayout,
+    "flat images": VectorLayout,
+    "images": ImageLayout,
+    "photos": ImageLayout,
+    "texts": TextLayout,
+    "table": TableLayout,
+    "frame": TableLayout,
+}
+# So many of a batch's rows have a say in what its columns hold.
+JUDGED_ROWS = 1024
+# The most columns with a stem of their own, and their total width as so many of the widest vector.
+# The selector's memory grows as its square.
+MOST_STEMS, WIDEST_ROW = 8, 2
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A model's first batch fixes its kind of input, and its first rows how each column is read.
+
+    Texts, photos and embeddings in rows are a field for each column. The other columns are one.
+    """
+
+    fields: dict[str, Layout]
+
+    @classmethod
+    def of(cls, batch: Batch, settings: Settings, device: torch.device = CPU) -> "Schema":
+        fields = batch.sent.fields
+        if len(fields) == 1 and isinstance(table := fields.get(INPUT), Table) and table.columns:
+            return Schema({}).revised(None, table, settings, device)
+        return Schema(
+            {name: _first_layout(each, settings, device) for name, each in fields.items()}
+        )
+
+    def __str__(self) -> str:
+        described = " and ".join(map(str, self.fields.values()))
+        return f"rows with {described}" if self._own and INPUT not in self.fields else described
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(column for layout in self.fields.values() for column in layout.columns)
+
+    @cached_property
+    def bytes_per_row(self) -> int:
+        return sum(each.values_per_row * each.bytes_per_value for each in self.fields.values())
+
+    @cached_property
+    def embeds(self) -> bool:
+        """Whether a pretrained stem reads any of it."""
+        return any(layout.stem_key for layout in self.fields.values())
+
+    def columns_of(self, *kinds: str) -> list[str]:
+        return [column for column, layout in self._own.items() if layout.kind in kinds]
+
+    def reads_as(self, other: "Schema") -> bool:
+        """Whether the two differ at most in the numbers and categories that a table has gained."""
+        if other is self:
+            return True
+        mine, others = ({n: type(each) for n, each in s.fields.items()} for s in (self, other))
+        return mine == others
+
+    def kinds(self, numeric: Collection[str] = ()) -> dict[str, str]:
+        """What each column or field holds. Of a table's columns, the `numeric` hold numbers."""
+        kinds = dict[str, str]()
+        for name, layout in self.fields.items():
+            if isinstance(layout, TableLayout):
+                kinds |= {c: "number" if c in numeric else "category" for c in layout.columns}
+            else:
+                kinds |= dict.fromkeys(layout.columns or [name], layout.kind)
+        for name in [column.rpartition(" (")[0] for column in kinds if column.endswith(")")]:
+            if all(part in kinds for part in date_columns(name)):
+                for part in date_columns(name):
+                    del kinds[part]
+                kinds[name] = "date"
+        return kinds
+
+    def table_of(self, batch: Batch) -> Table | None:
+        """The batch as rows, if the model takes rows. A lone column's cells can stand for them."""
+        field, sole = batch.fields.get(INPUT), self.columns if INPUT not in self.fields else ()
+        takes_rows = self._own or isinstance(self.fields.get(INPUT), TableLayout | CountsLayout)
+        match field:
+            case Table() if takes_rows:
+                return field
+            case Array(values, columns) if takes_rows and columns:
+                return Table.of_numbers(columns, values)
+            case Texts(cells) | Photos(cells) if len(sole) == 1:
+                blank = Table.blank(len(cells), sole)
+                return Table(sole, blank.numbers, blank.codes, (), {0: list(cells)})
+        return None
+
+    def revised(
+        self, earlier: Table | None, table: Table, settings: Settings, device: torch.device
+    ) -> "Schema":
+        """For a stream that began with the `earlier` rows; itself if it reads them as it should."""
+        judged = Table.joined([earlier, table[:JUDGED_ROWS]]) if earlier else table[:JUDGED_ROWS]
+        held = {column: layout.kind for column, layout in self._own.items()}
+        kinds = detection.column_kinds(held, judged, table, settings)
+        if len(kinds) > MOST_STEMS:
+            raise LimitExceeded(
+                f"{len(kinds)} columns hold texts, photos or embeddings; the limit is {MOST_STEMS}"
+            )
+
+        fields, rest = dict[str, Layout](), judged.without(list(kinds))
+        for column, kind in kinds.items():
+            name = f"{column} ({kind})"
+            fields[name] = self.fields.get(name) or ColumnLayout.for_column(
+                table, column, kind, settings, device
+            )
+        width = sum(math.prod(cast(ColumnLayout, each).shape) for each in fields.values())
+        if width > (widest := WIDEST_ROW * settings.max_vector_width):
+            raise LimitExceeded(
+                f"columns {', '.join(map(repr, kinds))} come to {width} features; the limit is "
+                f"{widest}, so leave one out, or choose narrower stems"
+            )
+        if not fields or filled_columns(rest) or filled_columns(table.without(list(kinds))):
+            is_sparse = settings.text_stem != NO_TEXT and detection.are_counts(rest)
+            fields[INPUT] = (CountsLayout if is_sparse else TableLayout).of(rest, settings, device)
+        return self if self.reads_as(Schema(fields)) else Schema(fields)
+
+    def admit(self, batch: Batch, settings: Settings, *, may_grow: bool) -> "Schema":
+        """Refuse a batch of the wrong kind or shape, before any of it is decoded.
+
+        With `may_grow`, a table may bring new columns, which the result then includes.
+        """
+        given = self._arranged(batch, settings)
+        if given.keys() != self.fields.keys() or any(
+            given[name].kind not in layout.kinds for name, layout in self.fields.items()
+        ):
+            raise InvalidInput(f"the model takes {self}, not {batch}")
+        fields = {
+            name: layout.admit(given[name], settings, may_grow=may_grow)
+            for name, layout in self.fields.items()
+        }
+        values = len(batch) * sum(layout.values_per_row for layout in fields.values())
+        if values > settings.max_batch_values:
+            raise LimitExceeded(
+                f"the batch decodes to {values} values; the limit is {settings.max_batch_values}, "
+                "so send fewer rows at a time"
+            )
+        is_same = all(layout is self.fields[name] for name, layout in fields.items())
+        return self if is_same else Schema(fields)
+
+    def embedded(self, batch: Batch, settings: Settings, *, but: Collection[str] = ()) -> Batch:
+        """An admitted batch with the output of this schema's pretrained stems, and of no others."""
+        if not self.embeds:
+            return batch.sent
+        fields, given = dict(batch.sent.fields), self._arranged(batch, settings)
+        for name, layout in self.fields.items():
+            if (key := layout.stem_key) and name not in but:
+                fields[_embedded(name)] = self._embeddings(name, batch) or Embeddings(
+                    key, layout.embed(given[name], settings, 0).numpy()
+                )
+        return Batch(fields)
+
+    def read(
+        self, batch: Batch, settings: Settings, first_row: int = 0, *, but: Collection[str] = ()
+    ) -> dict[str, Tensor]:
+        """Decode an admitted batch, or its rows from `first_row`, into memory of its own."""
+        given, inputs = self._arranged(batch, settings), {}
+        for name in (name for name in self.fields if name not in but):
+            if found := self._embeddings(name, batch):
+                inputs[name] = torch.tensor(found.values)
+            else:
+                inputs[name] = self.fields[name].read(given[name], settings, first_row)
+        return inputs
+
+    def fit_encoder(self, inputs: dict[str, Tensor], settings: Settings) -> Encoder:
+        """Fit, without labels, on the first samples of a stream."""
+        encoders = {n: each.fit_encoder(inputs[n], settings) for n, each in self.fields.items()}
+        return Encoder({n: replace(e, may_be_missing=bool(self._own)) for n, e in encoders.items()})
+
+    @cached_property
+    def _own(self) -> dict[str, ColumnLayout]:
+        """The columns that have a stem of their own."""
+        return {
+            each.column: each for each in self.fields.values() if isinstance(each, ColumnLayout)
+        }
+
+    def _embeddings(self, name: str, batch: Batch) -> Embeddings | None:
+        found = batch.fields.get(_embedded(name))
+        if isinstance(found, Embeddings) and found.stem == self.fields[name].stem_key:
+            return found
+        return None
+
+    def _arranged(self, batch: Batch, settings: Settings) -> dict[str, Field]:
+        """What each layout is to read."""
+        fields = batch.sent.fields
+        if len(fields) > 1:
+            return fields
+        if (table := self.table_of(batch)) is None:
+            return {name: self._unwrapped(field) for name, field in fields.items()}
+        if not self._own and not table.contents:
+            return fields
+        rest = plain_cells(table.without(list(self._own)), self.columns, settings)
+        if INPUT not in self.fields and (unknown := filled_columns(rest)):
+            raise InvalidInput(
+                f"the model takes {self}, and no column {unknown[0]!r}: there were no numbers or "
+                f"categories among its first {settings.warmup} samples"
+            )
+        return {name: rest if name == INPUT else table for name in self.fields}
+
+    def _unwrapped(self, field: Field) -> Field:
+        """A model of texts or of photos also takes them as rows of one column."""
+        if isinstance(field, Table) and len(field.columns) == 1 and INPUT in self.fields:
+            cells, kinds = field.column(field.columns[0]), self.fields[INPUT].kinds
+            if "texts" in kinds and all(isinstance(cell, str | None) for cell in cells):
+                return Texts([str(cell or "") for cell in cells])
+            if "photos" in kinds and all(isinstance(cell, bytes) for cell in cells):
+                return Photos(cast(list[bytes], cells))
+        return field
+
+
+def _embedded(name: str) -> str:
+    return f"{name}, embedded"
+
+
+def _first_layout(field: Any, settings: Settings, device: torch.device) -> Layout:
+    # So many numbers with no gap are an embedding, which is better learned as it is.
+    is_wide = field.kind == "frame" and len(field.columns) >= settings.wide_vector
+    is_embedding = is_wide and not np.isnan(field.values).any()
+    return LAYOUTS["vectors" if is_embedding else field.kind].of(field, settings, device)
