@@ -7,6 +7,7 @@ import numpy as np
 from sedem_client.batch import Content, MalformedBatch, Text
 from sedem_client.encoding import DTYPES
 from sedem_client.results import (
+    LABEL_FIGURES,
     AccuracyPoint,
     CheckpointInfo,
     Event,
@@ -64,9 +65,10 @@ def prediction(replies: list[pb.PredictResponse], similar: int = 0, reasons: int
             for answer in (answers if similar else ())
         ],
         reasons=[
-            [Reason(each.column, each.weight) for each in answer.reasons]
+            [Reason(each.column, each.weight, each.value) for each in answer.reasons]
             for answer in (answers if reasons else ())
         ],
+        taught=np.array([answer.taught for answer in answers], np.bool_),
     )
 
 
@@ -114,9 +116,6 @@ def status(reply: pb.StatusResponse) -> Status:
         input=_optional(reply, "input"),
         samples_seen=reply.samples_seen,
         labels={label(each.label): each.count for each in reply.labels},
-        recalls={
-            label(each.label): each.recall for each in reply.labels if each.HasField("recall")
-        },
         experts=[_expert(each) for each in reply.experts],
         buffer_size=reply.buffer_size,
         buffer_capacity=reply.buffer_capacity,
@@ -139,7 +138,14 @@ def status(reply: pb.StatusResponse) -> Status:
         coverage=_optional(reply, "coverage"),
         accuracy_curve=tuple(_plain(AccuracyPoint, each) for each in reply.accuracy_curve),
         history=_plain(HistoryStatus, reply.history) if reply.HasField("history") else None,
+        missing=dict(sorted(reply.missing.items())),
+        **{name: _by_label(reply, field) for name, field in LABEL_FIGURES.items()},
     )
+
+
+def _by_label(reply: pb.StatusResponse, field: str) -> Any:
+    measured = (each for each in reply.labels if _optional(each, field) is not None)
+    return {label(each.label): getattr(each, field) for each in measured}
 
 
 def models(reply: pb.ListModelsResponse) -> list[ModelInfo]:

@@ -83,6 +83,10 @@ class Prediction:
     taught: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     """Whether the model keeps a learned copy of each sample, which is then no fair test of it."""
 
+    def __post_init__(self) -> None:
+        if not len(self.taught):
+            object.__setattr__(self, "taught", np.zeros(len(self.labels), bool))
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -151,6 +155,7 @@ class Status:
     device: str
     input: str | None
     samples_seen: int
+    """The position in the stream. Unlike `samples_held`, it includes forgotten labels."""
     labels: dict[Label, int]
     """Each label's sample count."""
     recalls: dict[Label, float]
@@ -175,7 +180,7 @@ class Status:
     misfits: tuple[str, ...] = ()
     """The columns whose values no longer fit the stem; `input` for wide vectors and images."""
     prior: str = "equal"
-    """The prior of a prediction that names none."""
+    """The prior of a prediction that names none: `equal`, `observed`, `recent` or `auto`."""
     memory_samples: int = 0
     """Samples that the model keeps, to replay and to consult."""
     memory_bytes: int = 0
@@ -203,16 +208,38 @@ class Status:
     The names are `prequential_accuracy`, `recalls` and `confidence_threshold`.
     """
 
+    @property
+    def samples_held(self) -> int:
+        """Count the learned samples, leaving out those of forgotten labels."""
+        return sum(self.labels.values())
+
+    @property
+    def samples_scored(self) -> int:
+        """Count the samples behind the accuracy."""
+        return sum(self.recall_counts.values())
+
+
+# Status's figures by label. On the wire, each is a field of a label's entry, under this name.
+LABEL_FIGURES = {
+    "recalls": "recall",
+    "precisions": "precision",
+    "recall_counts": "recall_count",
+    "precision_counts": "precision_count",
+}
+
 
 @dataclass(frozen=True)
 class ModelInfo:
     name: str
     stem: str
     samples_seen: int
+    """The position in the stream. Unlike `samples_held`, it includes forgotten labels."""
     error: str | None
     """Why the model, or on a replica its latest snapshot, could not be loaded."""
     snapshot_version: int | None = None
     """The snapshot that a replica serves, or that a writer last published."""
+    samples_held: int = 0
+    """The learned samples of the labels that the model has now."""
 
 
 @dataclass(frozen=True)

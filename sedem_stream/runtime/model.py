@@ -81,7 +81,10 @@ class LiveModel:
     def info(self, published_version: int | None) -> ModelInfo:
         writer, snapshot = self.writer, self.writer.snapshot
         samples_seen = snapshot.samples_seen if snapshot else 0
-        return ModelInfo(self.name, writer.stem, samples_seen, writer.failure, published_version)
+        samples_held = snapshot.samples_held if snapshot else 0
+        return ModelInfo(
+            self.name, writer.stem, samples_seen, writer.failure, published_version, samples_held
+        )
 
     async def submit(self, write: Write) -> asyncio.Future[Receipt]:
         """Queue a write. Cancelling its result stops the rest of its chain, so none overtakes."""

@@ -55,7 +55,9 @@ class FollowedModel:
             return ModelInfo(self.name, "", 0, error)
         entry, snapshot = served
         stem = snapshot.settings.stem
-        return ModelInfo(self.name, stem, snapshot.samples_seen, error, entry.version)
+        return ModelInfo(
+            self.name, stem, snapshot.samples_seen, error, entry.version, snapshot.samples_held
+        )
 
     async def predict(self, query: Query) -> Prediction:
         if query.ids:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from sedem_client.encoding import encode_samples
-from sedem_client.results import Label, Prediction, Receipt, Sample, Status
+from sedem_client.results import LABEL_FIGURES, Label, Prediction, Receipt, Sample, Status
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.interruption import stop_if_abandoned
 
@@ -73,18 +73,19 @@ def _in_pieces(prediction: Prediction, wrap: Callable[[pb.PredictResponse], Any]
 
 def _answers(prediction: Prediction, rows: slice) -> pb.PredictResponse:
     reply = pb.PredictResponse()
-    for best, confidence, expert, novelty, unknown, top_labels, probabilities in zip(
+    for best, confidence, expert, novelty, unknown, taught, top_labels, probabilities in zip(
         prediction.labels[rows],
         prediction.confidences[rows].tolist(),
         prediction.experts[rows].tolist(),
         prediction.novelty[rows].tolist(),
         prediction.unknown[rows].tolist(),
+        prediction.taught[rows].tolist(),
         prediction.top_labels[rows],
         prediction.top_probabilities[rows].tolist(),
         strict=True,
     ):
         answer = reply.predictions.add(
-            confidence=confidence, expert=expert, novelty=novelty, unknown=unknown
+            confidence=confidence, expert=expert, novelty=novelty, unknown=unknown, taught=taught
         )
         _fill(answer.label, best)
         for candidate, probability in zip(top_labels, probabilities, strict=True):
@@ -99,20 +100,28 @@ def _answers(prediction: Prediction, rows: slice) -> pb.PredictResponse:
 
 def status(report: Status) -> pb.StatusResponse:
     """The messages' fields are named as the results' are."""
-    fields = _fields(
-        report,
-        labels=[
-            {"label": label(each), "count": count, "recall": report.recalls.get(each)}
-            for each, count in report.labels.items()
-        ],
+    fields = status_fields(report)
+    fields.update(
+        labels=[each | {"label": label(each["label"])} for each in fields["labels"]],
         experts=[_fields(each, labels=map(label, each.labels)) for each in report.experts],
         events=[_fields(each, label=_optional_label(each.label)) for each in report.events],
         inputs=[{"name": name, "kind": kind} for name, kind in report.inputs.items()],
         accuracy_curve=map(vars, report.accuracy_curve),
         history=report.history and vars(report.history),
     )
-    del fields["recalls"]
     return pb.StatusResponse(**fields)
+
+
+def status_fields(report: Status) -> dict[str, Any]:
+    """Return the fields as both transports send them, with each label's figures in one entry."""
+    fields = vars(report).copy()
+    figures = {field: fields.pop(name) for name, field in LABEL_FIGURES.items()}
+    fields["labels"] = [
+        {"label": each, "count": count}
+        | {field: by_label.get(each) for field, by_label in figures.items()}
+        for each, count in report.labels.items()
+    ]
+    return fields
 
 
 def _optional_label(value: Label | None) -> pb.Label | None:

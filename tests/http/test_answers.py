@@ -97,8 +97,12 @@ def test_vectors_as_base64(api, taught):
 
 def test_status(api, taught):
     expected = json.loads(json.dumps(asdict(taught.status(target_accuracy=0.5))))
-    recalls = expected.pop("recalls")
-    labels = [{"label": each, "count": 50, "recall": recalls.get(each)} for each in ("cat", "dog")]
+    names = ("recall", "precision", "recall_count", "precision_count")
+    figures = {name: expected.pop(f"{name}s") for name in names}
+    labels = [
+        {"label": each, "count": 50} | {name: figures[name].get(each) for name in names}
+        for each in ("cat", "dog")
+    ]
     assert api.read(target_accuracy=0.5) == expected | {"labels": labels}
 
 

@@ -192,7 +192,7 @@ class PredictResponse(_message.Message):
     def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "confidence", "expert", "novelty", "unknown", "top", "similar", "reasons")
+    __slots__ = ("label", "confidence", "expert", "novelty", "unknown", "top", "similar", "reasons", "taught")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     EXPERT_FIELD_NUMBER: _ClassVar[int]
@@ -201,6 +201,7 @@ class Prediction(_message.Message):
     TOP_FIELD_NUMBER: _ClassVar[int]
     SIMILAR_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
+    TAUGHT_FIELD_NUMBER: _ClassVar[int]
     label: Label
     confidence: float
     expert: int
@@ -209,7 +210,8 @@ class Prediction(_message.Message):
     top: _containers.RepeatedCompositeFieldContainer[Candidate]
     similar: _containers.RepeatedCompositeFieldContainer[Similar]
     reasons: _containers.RepeatedCompositeFieldContainer[Reason]
-    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., expert: _Optional[int] = ..., novelty: _Optional[float] = ..., unknown: bool = ..., top: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., similar: _Optional[_Iterable[_Union[Similar, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ...) -> None: ...
+    taught: bool
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., expert: _Optional[int] = ..., novelty: _Optional[float] = ..., unknown: bool = ..., top: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., similar: _Optional[_Iterable[_Union[Similar, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., taught: bool = ...) -> None: ...
 
 class Similar(_message.Message):
     __slots__ = ("id", "label", "similarity")
@@ -222,12 +224,14 @@ class Similar(_message.Message):
     def __init__(self, id: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., similarity: _Optional[float] = ...) -> None: ...
 
 class Reason(_message.Message):
-    __slots__ = ("column", "weight")
+    __slots__ = ("column", "weight", "value")
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
     column: str
     weight: float
-    def __init__(self, column: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
+    value: str
+    def __init__(self, column: _Optional[str] = ..., weight: _Optional[float] = ..., value: _Optional[str] = ...) -> None: ...
 
 class Candidate(_message.Message):
     __slots__ = ("label", "probability")
@@ -495,7 +499,7 @@ class StatusRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., target_accuracy: _Optional[float] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs", "missing")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -510,6 +514,13 @@ class StatusResponse(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class MissingEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
@@ -536,6 +547,7 @@ class StatusResponse(_message.Message):
     ACCURACY_CURVE_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -562,7 +574,8 @@ class StatusResponse(_message.Message):
     accuracy_curve: _containers.RepeatedCompositeFieldContainer[AccuracyPoint]
     history: HistoryStatus
     inputs: _containers.RepeatedCompositeFieldContainer[InputStatus]
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ...) -> None: ...
+    missing: _containers.ScalarMap[str, str]
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class InputStatus(_message.Message):
     __slots__ = ("name", "kind")
@@ -599,14 +612,20 @@ class HistoryStatus(_message.Message):
     def __init__(self, capacity_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ..., samples: _Optional[int] = ..., sealed_samples: _Optional[int] = ..., rebuilding: bool = ..., error: _Optional[str] = ...) -> None: ...
 
 class LabelStatus(_message.Message):
-    __slots__ = ("label", "count", "recall")
+    __slots__ = ("label", "count", "recall", "precision", "recall_count", "precision_count")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     RECALL_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    RECALL_COUNT_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_COUNT_FIELD_NUMBER: _ClassVar[int]
     label: Label
     count: int
     recall: float
-    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., count: _Optional[int] = ..., recall: _Optional[float] = ...) -> None: ...
+    precision: float
+    recall_count: int
+    precision_count: int
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., count: _Optional[int] = ..., recall: _Optional[float] = ..., precision: _Optional[float] = ..., recall_count: _Optional[int] = ..., precision_count: _Optional[int] = ...) -> None: ...
 
 class ExpertStatus(_message.Message):
     __slots__ = ("id", "labels", "born_at", "samples", "parameters", "frozen")
@@ -665,18 +684,20 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[ModelInfo, _Mapping]]] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
-    __slots__ = ("name", "stem", "samples_seen", "error", "snapshot_version")
+    __slots__ = ("name", "stem", "samples_seen", "error", "snapshot_version", "samples_held")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STEM_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_HELD_FIELD_NUMBER: _ClassVar[int]
     name: str
     stem: str
     samples_seen: int
     error: str
     snapshot_version: int
-    def __init__(self, name: _Optional[str] = ..., stem: _Optional[str] = ..., samples_seen: _Optional[int] = ..., error: _Optional[str] = ..., snapshot_version: _Optional[int] = ...) -> None: ...
+    samples_held: int
+    def __init__(self, name: _Optional[str] = ..., stem: _Optional[str] = ..., samples_seen: _Optional[int] = ..., error: _Optional[str] = ..., snapshot_version: _Optional[int] = ..., samples_held: _Optional[int] = ...) -> None: ...
 
 class DeleteModelRequest(_message.Message):
     __slots__ = ("model",)

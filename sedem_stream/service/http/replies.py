@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from sedem_client.batch import Array, Text
 from sedem_client.results import Prediction, Sample, Status
 from sedem_stream.interruption import stop_if_abandoned
-from sedem_stream.service.encoding import PIECE_CANDIDATES
+from sedem_stream.service.encoding import PIECE_CANDIDATES, status_fields
 from sedem_stream.service.http.inputs import PHOTO, TEXT
 from sedem_stream.service.http.thumbnails import thumbnail
 
@@ -27,13 +27,7 @@ def predictions(prediction: Prediction) -> bytes:
 
 
 def status(report: Status) -> bytes:
-    fields = vars(report).copy()
-    recalls = fields.pop("recalls")
-    labels = [
-        {"label": label, "count": count, "recall": recalls.get(label)}
-        for label, count in report.labels.items()
-    ]
-    return encode(fields | {"labels": labels})
+    return encode(status_fields(report))
 
 
 def samples(listed: list[Sample], side: int | None) -> bytes:
@@ -54,6 +48,7 @@ def _in_pieces(name: str, items: Iterable[Any], step: int) -> bytes:
 def _answers(prediction: Prediction) -> Iterator[dict[str, Any]]:
     confidences, experts = prediction.confidences.tolist(), prediction.experts.tolist()
     novelty, unknown = prediction.novelty.tolist(), prediction.unknown.tolist()
+    taught = prediction.taught.tolist()
     for row, label in enumerate(prediction.labels):
         top = zip(
             prediction.top_labels[row], prediction.top_probabilities[row].tolist(), strict=True
@@ -64,6 +59,7 @@ def _answers(prediction: Prediction) -> Iterator[dict[str, Any]]:
             "expert": experts[row],
             "novelty": novelty[row],
             "unknown": unknown[row],
+            "taught": taught[row],
             "top": [{"label": each, "probability": probability} for each, probability in top],
             "similar": prediction.similar[row] if prediction.similar else (),
             "reasons": prediction.reasons[row] if prediction.reasons else (),

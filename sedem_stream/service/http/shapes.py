@@ -3,6 +3,7 @@ document. Names and meanings are those of `sedem.proto`.
 """
 
 from collections.abc import Iterable
+from collections.abc import Container
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
@@ -276,6 +277,8 @@ class Prediction(Shape):
     novelty: float
     """From 0 to 1; higher is stranger."""
     unknown: bool
+    taught: bool
+    """The model keeps a learned copy of this input, which is then no fair test of it."""
     top: list[Candidate]
     similar: list[results.Similar]
     reasons: list[results.Reason]
@@ -290,15 +293,21 @@ class LabelStatus(Shape):
     label: results.Label
     count: int
     recall: float | None
+    precision: float | None
+    recall_count: int | None
+    """The scored samples behind the recall."""
+    precision_count: int | None
+    """The answers behind the precision."""
 
 
-def _like(result: Any, *, without: str = "", **changed: Any) -> type[Shape]:
+def _like(result: Any, *, without: Container[str] = (), **changed: Any) -> type[Shape]:
     """The shape of one of the core's results, which gains whatever that gains."""
-    kept: dict[str, Any] = {each.name: each.type for each in fields(result) if each.name != without}
+    wanted = (each for each in fields(result) if each.name not in without)
+    kept: dict[str, Any] = {each.name: each.type for each in wanted}
     return create_model(result.__name__, __base__=Shape, __doc__=result.__doc__, **kept | changed)
 
 
-Status = _like(results.Status, without="recalls", labels=list[LabelStatus])
+Status = _like(results.Status, without=results.LABEL_FIGURES, labels=list[LabelStatus])
 Sample = _like(results.Sample, input=Input | None)
 
 
