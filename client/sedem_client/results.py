@@ -1,5 +1,6 @@
 """What calls return: plain values, with no protobuf in them."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -217,6 +218,10 @@ class Status:
     def samples_scored(self) -> int:
         """Count the samples behind the accuracy."""
         return sum(self.recall_counts.values())
+
+    def weakest_labels(self, count: int) -> list[Label]:
+        """Return the labels of the lowest recalls. Those that have no recall come last."""
+        return sorted(self.labels, key=lambda label: self.recalls.get(label, math.inf))[:count]
 
 
 # Status's figures by label. On the wire, each is a field of a label's entry, under this name.

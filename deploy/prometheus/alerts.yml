@@ -56,7 +56,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Model {{ $labels.model }} has lost ten points of retained accuracy in a day.
+          summary: Model {{ $labels.model }} has lost ten points of mean recall in a day.
 
       - alert: SedemAccuracyDropped
         expr: sedem_prequential_accuracy < avg_over_time(sedem_prequential_accuracy[1d]) - 0.15

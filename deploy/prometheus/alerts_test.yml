@@ -87,7 +87,7 @@ tests:
         eval_time: 80m
         exp_alerts:
           - exp_labels: {severity: warning, model: a}
-            exp_annotations: {summary: Model a has lost ten points of retained accuracy in a day.}
+            exp_annotations: {summary: Model a has lost ten points of mean recall in a day.}
       - alertname: SedemAccuracyDropped
         eval_time: 80m
         exp_alerts:

@@ -1,11 +1,12 @@
 """A model's answers to a file, for `predict` and `evaluate`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import click
 
-from sedem_client import Client, Prediction, SedemError
+from sedem_client import Client, Prediction, SedemError, Status
+from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
@@ -13,6 +14,8 @@ from sedem_stream.ingest.content_ids import sample_id
 
 # A pipe may never end, so it is also judged after this many samples.
 PIPE_SAMPLES = 256
+# The labels in one reply. Even the longest labels then stay within the daemon's limit of 64 MiB.
+MOST_CANDIDATES = 1 << 16
 
 prior_option = click.option(
     "--prior",
@@ -22,13 +25,20 @@ prior_option = click.option(
 )
 
 
+def require_label(status: Status, label: str) -> None:
+    if label not in map(str, status.labels):
+        raise Refusal(f"the model has no label {label!r}; it has {some(status.labels) or 'none'}")
+
+
 def answers_to(
     client: Client, source: Source, prior: str | None, *, keep: bool = False, **wanted: int
 ) -> Iterator[tuple[SourceBatch, Prediction]]:
     """Notes it when most samples are unknown to the model. `wanted` is for `Client.predict`."""
     samples = unknown = 0
     is_noted = False
-    for batch in _named(source) if keep else source.batches():
+    batches = _named(source) if keep else source.batches()
+    most_rows = max(MOST_CANDIDATES // wanted.get("top_k", 1), 1)
+    for batch in _cut(batches, most_rows):
         try:
             ids = batch.names if keep else None
             answers = client.predict(batch.x, prior=prior, ids=ids, **wanted)
@@ -45,6 +55,13 @@ def answers_to(
             is_noted = _note_if_unknown(unknown, samples)
     if not is_noted:
         _note_if_unknown(unknown, samples)
+
+
+def _cut(batches: Iterable[SourceBatch], most_rows: int) -> Iterator[SourceBatch]:
+    for batch in batches:
+        rows = range(len(batch))
+        for start in rows[::most_rows]:
+            yield batch.take(rows[start : start + most_rows])
 
 
 def _named(source: Source) -> Iterator[SourceBatch]:

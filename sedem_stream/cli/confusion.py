@@ -18,10 +18,12 @@ class Confusion:
 
     def __init__(self) -> None:
         self.answers: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._times_answered = Counter[str]()
 
     def add(self, labels: Iterable[object], predictions: Iterable[object]) -> None:
         for label, prediction in zip(labels, predictions, strict=True):
             self.answers[str(label)][str(prediction)] += 1
+            self._times_answered[str(prediction)] += 1
 
     @property
     def labels(self) -> list[str]:
@@ -37,6 +39,15 @@ class Confusion:
 
     def recall(self, label: str) -> float:
         return self.answers[label][label] / self.answers[label].total()
+
+    def precision(self, label: str) -> float | None:
+        """Return None if the label was never the answer."""
+        answered = self._times_answered[label]
+        return self.answers[label][label] / answered if answered else None
+
+    def f1(self, label: str) -> float:
+        answers = self.answers[label]
+        return 2 * answers[label] / (answers.total() + self._times_answered[label])
 
     def draw(self, path: Path) -> None:
         from matplotlib.figure import Figure

@@ -1,21 +1,34 @@
 """`sedem evaluate`."""
 
 import json
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
 
-from sedem_client import Client
-from sedem_stream.cli.answers import answers_to, prior_option
-from sedem_stream.cli.confusion import Confusion
+from sedem_client import Client, Status
+from sedem_client.results import LABEL_FIGURES
+from sedem_stream.cli.answers import answers_to, prior_option, require_label
 from sedem_stream.cli.display import percent, some, table
+from sedem_stream.cli.evaluation import Evaluation
 from sedem_stream.cli.files import FORMATS, note, progress, with_source
+from sedem_stream.cli.probabilities import DECIMALS
+from sedem_stream.cli.scorecard import label_table, summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.ingest import Source
 
 PICTURES = (".png", ".svg", ".pdf")
+SHARES = ("accuracy", "precision", "recall", "f1", "auc")
+SCORECARD = (
+    "prequential_accuracy",
+    "retained_accuracy",
+    "samples_scored",
+    *LABEL_FIGURES,
+    "missing",
+)
 
 
 def _check_picture(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
@@ -27,6 +40,37 @@ def _check_picture(_: click.Context, __: click.Parameter, path: Path | None) -> 
     return path
 
 
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise click.BadParameter(f"{text!r} is not a number from 0 to 1")
+
+
+def _read_recall(
+    _: click.Context, __: click.Parameter, words: tuple[str, str] | None
+) -> tuple[str, float] | None:
+    if words is None:
+        return None
+    label, text = words
+    if not _share(text):
+        raise click.BadParameter("the recall must be above 0")
+    return label, _share(text)
+
+
+def _read_floors(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> list[tuple[str, float]]:
+    floors = []
+    for text in texts:
+        figure, _sign, share = text.rpartition("=")
+        figure = figure.lower() or "accuracy"
+        if figure not in SHARES:
+            raise click.BadParameter(f"{figure!r} is none of {some(SHARES)}")
+        floors.append((figure, _share(share)))
+    return floors
+
+
 @click.command(epilog=FORMATS)
 @click.option(
     "--confusion",
@@ -36,49 +80,126 @@ def _check_picture(_: click.Context, __: click.Parameter, path: Path | None) -> 
     help="Draw the confusion matrix in this .png, .svg or .pdf file.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one line of JSON.")
+@click.option(
+    "--recall",
+    nargs=2,
+    metavar="LABEL SHARE",
+    callback=_read_recall,
+    help="Give the threshold on LABEL's probability that finds this share of its samples.",
+)
+@click.option(
+    "--at-least",
+    "floors",
+    multiple=True,
+    metavar="[FIGURE=]SHARE",
+    callback=_read_floors,
+    help=f"Exit with 1 unless unseen samples reach this. FIGURE is one of {some(SHARES)}; "
+    "by default the first.",
+)
+@click.option(
+    "--with-taught",
+    is_flag=True,
+    help="Also score the samples that the model was taught, as where new rows repeat old ones.",
+)
 @prior_option
 @with_source
 def evaluate(
-    client: Client, source: Source, picture: Path | None, as_json: bool, prior: str | None
+    client: Client,
+    source: Source,
+    picture: Path | None,
+    as_json: bool,
+    recall: tuple[str, float] | None,
+    floors: list[tuple[str, float]],
+    with_taught: bool,
+    prior: str | None,
 ) -> None:
-    """Print a model's accuracy on the labelled samples in PATH, which it does not learn."""
-    confusion = Confusion()
+    """Score a model on the labelled samples in PATH that it was not taught. It learns nothing."""
+    if floors and with_taught:
+        raise click.UsageError("--at-least judges unseen samples, so it cannot take --with-taught")
+    status = client.status()
+    if recall:
+        require_label(status, recall[0])
+    evaluation = Evaluation(status, recall, with_taught=with_taught)
+    every_label = max(len(status.labels), 1)
     with progress("Evaluating", source) as advance:
-        for batch, answers in answers_to(client, source, prior):
-            confusion.add(batch.labels, answers.labels)
-            advance(len(batch.ids))
+        for batch, answers in answers_to(client, source, prior, top_k=every_label):
+            evaluation.add(batch.labels, answers)
+            advance(len(batch))
 
-    known = dict.fromkeys(map(str, client.status().labels))
-    if unlearned := [label for label in confusion.labels if label not in known]:
-        note(f"the model has not learned {some(unlearned)}")
-    if groups := similar_labels([*known, *confusion.labels]):
-        note(f"{describe(groups)}; each counts as a label of its own")
-    if as_json:
-        click.echo(json.dumps(_report(confusion)))
+    report = evaluation.report()
+    _note_doubts(evaluation)
+    if recall and report["samples"] and not report["threshold"]:
+        note(f"no scored sample has the label {recall[0]!r}, so there is no threshold for it")
+    if evaluation.why_unscored:
+        _print_own_scorecard(evaluation.why_unscored, status, report, as_json)
+    elif as_json:
+        click.echo(json.dumps(report))
     else:
-        _print(confusion)
-    if picture:
-        confusion.draw(picture)
+        _print(report)
+    if picture and report["samples"]:
+        evaluation.confusion.draw(picture)
+    elif picture:
+        note(f"nothing was scored, so {picture} was not drawn")
+    _require(floors, report)
 
 
-def _report(confusion: Confusion) -> dict[str, object]:
-    labels = {
-        label: {
-            "samples": confusion.answers[label].total(),
-            "accuracy": confusion.recall(label),
-            "predictions": dict(confusion.answers[label].most_common()),
-        }
-        for label in confusion.labels
-    }
-    return {"samples": confusion.samples, "accuracy": confusion.accuracy, "labels": labels}
+def _note_doubts(evaluation: Evaluation) -> None:
+    known, given = evaluation.known, evaluation.confusion.labels
+    if unlearned := sorted(set(given).difference(known)):
+        note(f"the model has not learned {some(unlearned)}")
+    if groups := similar_labels([*known, *given]):
+        note(f"{describe(groups)}; each counts as a label of its own")
+    if evaluation.is_unchecked:
+        note("the model keeps too few of its samples to tell whether it was taught these")
 
 
-def _print(confusion: Confusion) -> None:
+def _print_own_scorecard(cause: str, status: Status, report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        figures = {name: getattr(status, name) for name in SCORECARD}
+        click.echo(json.dumps(report | {"unscored": cause, "scorecard": figures}))
+        return
+    click.echo(f"{cause} So this file is no test of it. Its own scorecard follows.\n")
+    Console().print(label_table(status))
+    click.echo("\n".join(["", *summary(status)]))
+
+
+def _print(report: dict[str, Any]) -> None:
     rows = []
-    for label in confusion.labels:
-        answers = confusion.answers[label]
-        mistakes = [f"{other} ({n:,})" for other, n in answers.most_common() if other != label]
-        recall = percent(confusion.recall(label))
-        rows.append((label, f"{answers.total():,}", recall, ", ".join(mistakes[:3])))
-    Console().print(table(["label", "samples", "accuracy", "mistaken for"], rows))
-    click.echo(f"\nAccuracy: {percent(confusion.accuracy)} of {confusion.samples:,} samples")
+    for label, figures in report["labels"].items():
+        answers = figures["predictions"].items()
+        mistakes = [f"{other} ({count:,})" for other, count in answers if other != label]
+        shares = [percent(figures[name]) for name in ("accuracy", "precision", "f1")]
+        area = _decimal(figures["auc"])
+        rows.append((label, f"{figures['samples']:,}", *shares, area, ", ".join(mistakes[:3])))
+    headers = ["label", "samples", "recall", "precision", "F1", "AUC", "mistaken for"]
+    Console().print(table(headers, rows))
+    click.echo(f"\nAccuracy: {percent(report['accuracy'])} of {report['samples']:,} samples")
+    if report["taught"]:
+        click.echo(f"Left out: {report['taught']:,} more, which the model was taught")
+    click.echo(
+        f"Mean of the labels: recall {percent(report['recall'])}, "
+        f"precision {percent(report['precision'])}, F1 {percent(report['f1'])}, "
+        f"AUC {_decimal(report['auc'])}"
+    )
+    click.echo(f"Log loss: {_decimal(report['log_loss'])}")
+    point = report["threshold"]
+    if point:
+        click.echo(
+            f"Threshold: a probability of {point['threshold']:.{DECIMALS}f} or more finds "
+            f"{percent(point['recall'])} of {point['label']!r}, with precision "
+            f"{percent(point['precision'])}, and flags {percent(point['flagged'])} of the samples"
+        )
+
+
+def _decimal(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _require(floors: list[tuple[str, float]], report: dict[str, Any]) -> None:
+    for figure, floor in floors:
+        if not report["samples"]:
+            raise click.ClickException("no unseen sample was scored, so --at-least is not met")
+        if report[figure] is None:
+            raise click.ClickException(f"{figure} needs samples of two labels, so it is not met")
+        if report[figure] < floor:
+            raise click.ClickException(f"{figure} is {report[figure]:.6g}, which is below {floor}")

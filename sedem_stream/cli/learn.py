@@ -5,6 +5,7 @@ import click
 from sedem_client import Client, Status
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import FORMATS, TOPICS, note, progress, with_source
+from sedem_stream.cli.scorecard import summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.cli.upload import Upload
 from sedem_stream.ingest import Source
@@ -29,8 +30,8 @@ def learn(client: Client, source: Source, again: bool) -> None:
 
     status = client.status()
     click.echo(
-        f"Learned {upload.learned:,} samples. Model {client.model} has seen "
-        f"{status.samples_seen:,}; labels: {len(status.labels):,}; experts: {len(status.experts)}."
+        f"Learned {upload.learned:,} samples. Model {client.model} holds "
+        f"{status.samples_held:,}; labels: {len(status.labels):,}; experts: {len(status.experts)}."
     )
     if upload.skipped:
         click.echo(f"Skipped {upload.skipped:,} that it had already learned; --again teaches them.")
@@ -53,8 +54,7 @@ def learn(client: Client, source: Source, again: bool) -> None:
         note(f"{describe(groups)}; `sedem rename` merges two")
     if upload.learned:
         _suggest_stem(client, status)
-    if report := upload.scorecard.report(client, status):
-        click.echo("\n".join(report))
+        click.echo("\n".join(summary(status)))
 
 
 def _suggest_stem(client: Client, status: Status) -> None:

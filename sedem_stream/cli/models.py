@@ -21,7 +21,7 @@ def model() -> None:
     "--prior",
     type=click.Choice(["equal", "observed", "recent"]),
     help="How likely each label is before a query is seen; recent suits a time series. "
-    "By default, observed for a table and equal for any other input.",
+    "By default, observed for a table and auto for any other input.",
 )
 @with_client
 def create(client: Client, name: str, **choices: str | None) -> None:
@@ -47,7 +47,7 @@ def history(client: Client, name: str, size: str) -> None:
 def list_models(client: Client) -> None:
     """List the daemon's models."""
     rows = [
-        (m.name, m.stem, f"{m.samples_seen:,}", m.snapshot_version or "", m.error or "ok")
+        (m.name, m.stem, f"{m.samples_held:,}", m.snapshot_version or "", m.error or "ok")
         for m in client.list_models()
     ]
     print_unwrapped(table(["model", "image stem", "samples", "snapshot", "state"], rows))

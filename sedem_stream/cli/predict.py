@@ -8,18 +8,18 @@ from typing import Any
 import click
 
 from sedem_client import Client, Prediction
-from sedem_stream.cli.answers import answers_to, prior_option
+from sedem_stream.cli.answers import answers_to, prior_option, require_label
 from sedem_stream.cli.files import FORMATS, TOPICS, progress, with_source
 from sedem_stream.cli.options import Command
+from sedem_stream.cli.probabilities import DECIMALS, probabilities_of
 from sedem_stream.cli.rows import RowPrinter
 from sedem_stream.ingest import Source, SourceBatch
 
-DECIMALS = 4
 # In CSV, each entry of these lists takes a column for each of its keys.
 HEADINGS = {
     "top": {"label": "prediction_{}", "confidence": "confidence_{}"},
     "similar": {"id": "similar_{}", "label": "similar_{}_label", "similarity": "similarity_{}"},
-    "reasons": {"column": "reason_{}", "weight": "reason_{}_weight"},
+    "reasons": {"column": "reason_{}", "weight": "reason_{}_weight", "value": "reason_{}_value"},
 }
 
 
@@ -31,20 +31,34 @@ def _count(flag: str, least: int, help: str) -> Callable[[Command], Command]:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, with all text exact.")
 @_count("--top-k", 1, "List the K likeliest labels.")
 @_count("--similar", 0, "List the K nearest learned samples.")
-@_count("--reasons", 0, "List the K columns that weighed most.")
+@_count("--reasons", 0, "List the K columns that weighed most, with their cells.")
+@click.option("--probability", "chosen", metavar="LABEL", help="Add this label's probability.")
 @click.option("--keep", is_flag=True, help="Leave the inputs waiting for `sedem feedback`.")
 @prior_option
 @with_source
 def predict(
-    client: Client, source: Source, as_json: bool, keep: bool, prior: str | None, **wanted: int
+    client: Client,
+    source: Source,
+    as_json: bool,
+    chosen: str | None,
+    keep: bool,
+    prior: str | None,
+    **wanted: int,
 ) -> None:
     """Print a prediction for each sample in PATH, as CSV, in the order of the input."""
     printer, lengths = RowPrinter(as_json), dict[str, int]()
+    asked = wanted
+    if chosen is not None:
+        status = client.status()
+        require_label(status, chosen)
+        # The chosen label may be the least likely.
+        asked = wanted | {"top_k": len(status.labels)}
     with progress("Predicting", source, shown=not sys.stdout.isatty()) as advance:
-        for batch, answers in answers_to(client, source, prior, keep=keep, **wanted):
+        for batch, answers in answers_to(client, source, prior, keep=keep, **asked):
             # The first answer fixes the header, even if the model gains labels meanwhile.
-            lengths = lengths or wanted | {"top": len(answers.top_labels[0])}
-            for row in _rows(source, batch, answers, keep=keep, **wanted):
+            listed = min(len(answers.top_labels[0]), wanted["top_k"])
+            lengths = lengths or wanted | {"top": listed}
+            for row in _rows(source, batch, answers, chosen, keep=keep, **wanted):
                 printer.print(row if as_json else _flat(row, lengths))
             sys.stdout.flush()
             advance(len(batch))
@@ -54,6 +68,7 @@ def _rows(
     source: Source,
     batch: SourceBatch,
     answers: Prediction,
+    chosen: str | None,
     *,
     keep: bool,
     top_k: int,
@@ -69,8 +84,10 @@ def _rows(
         "unknown": answers.unknown.tolist(),
         **({"label": batch.labels} if source.has_labels else {}),
     }
+    if chosen is not None:
+        columns["probability"] = probabilities_of([chosen], answers)[:, 0].round(DECIMALS).tolist()
     if top_k > 1:
-        shares = answers.top_probabilities.astype(float).round(DECIMALS).tolist()
+        shares = answers.top_probabilities[:, :top_k].astype(float).round(DECIMALS).tolist()
         columns["top"] = [
             [{"label": label, "confidence": share} for label, share in zip(*row, strict=False)]
             for row in zip(answers.top_labels, shares, strict=True)

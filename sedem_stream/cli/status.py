@@ -10,11 +10,12 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 
 from sedem_client import Client, HistoryStatus, Status
-from sedem_stream.cli.display import percent, some, table
+from sedem_stream.cli.display import percent, plain, some, table
 from sedem_stream.cli.options import with_client
+from sedem_stream.cli.scorecard import label_table, why_missing
 
 WATCH_SECONDS = 1.0
-LABELS_SHOWN, EVENTS_SHOWN = 30, 5
+EVENTS_SHOWN = 5
 
 
 @click.command()
@@ -55,7 +56,8 @@ def health(client: Client) -> None:
 def _print(client: Client, as_json: bool, target: float) -> None:
     report = client.status(target_accuracy=target)
     if as_json:
-        click.echo(json.dumps({"model": client.model, **dataclasses.asdict(report)}))
+        counts = {"samples_held": report.samples_held, "samples_scored": report.samples_scored}
+        click.echo(json.dumps({"model": client.model, **dataclasses.asdict(report), **counts}))
     else:
         Console().print(_describe(client.model, report, target))
 
@@ -64,13 +66,13 @@ def _describe(model: str, report: Status, target: float) -> RenderableType:
     summary = {
         "device": report.device,
         "input": report.input or "none yet",
-        "samples seen": f"{report.samples_seen:,}",
+        "samples held": f"{report.samples_held:,}",
         "buffer": f"{report.buffer_size:,} of {report.buffer_capacity:,}",
         "memory": f"{report.memory_samples:,} samples, {report.memory_bytes / 2**20:.1f} MiB",
         "history": _history(report.history),
         "prior": report.prior,
-        "prequential accuracy": percent(report.prequential_accuracy),
-        "retained accuracy": percent(report.retained_accuracy),
+        "prequential accuracy": _accuracy(report),
+        "retained accuracy": _mean_recall(report),
         "worst recall": percent(report.worst_recall),
         f"right {percent(target)} of the time": _threshold(report),
         "expansion signal": f"{report.expansion_signal:.2f} of {report.expansion_threshold:.2f}",
@@ -80,7 +82,9 @@ def _describe(model: str, report: Status, target: float) -> RenderableType:
         summary["no longer fits the stem"] = some(report.misfits)
     parts: list[RenderableType] = [table(["model", model], summary.items())]
     if report.labels:
-        parts += ["", _experts(report), "", _labels(report)]
+        parts += ["", _experts(report), "", label_table(report)]
+    if report.recalls and "recalls" in report.missing:
+        parts.append(plain(report.missing["recalls"]))
     if events := report.events[-EVENTS_SHOWN:]:
         rows = [(f"{e.at:,}", e.kind, e.expert, "" if e.label is None else e.label) for e in events]
         parts += ["", table(["at sample", "event", "expert", "label"], rows)]
@@ -100,9 +104,22 @@ def _history(history: HistoryStatus | None) -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
+def _accuracy(report: Status) -> str:
+    if report.prequential_accuracy is None:
+        return why_missing(report, "prequential_accuracy")
+    accuracy = percent(report.prequential_accuracy)
+    return f"{accuracy} to expect on new samples, from {report.samples_scored:,} scored"
+
+
+def _mean_recall(report: Status) -> str:
+    if report.retained_accuracy is None:
+        return why_missing(report, "recalls")
+    return f"{percent(report.retained_accuracy)}, the mean of {len(report.recalls):,} recalls"
+
+
 def _threshold(report: Status) -> str:
     if report.confidence_threshold is None:
-        return "-"
+        return why_missing(report, "confidence_threshold")
     return (
         f"from confidence {report.confidence_threshold:.3f}: {percent(report.coverage)} of answers"
     )
@@ -121,16 +138,3 @@ def _experts(report: Status) -> RenderableType:
         for expert in report.experts
     ]
     return table(["expert", "state", "age", "samples", "parameters", "labels"], rows)
-
-
-def _labels(report: Status) -> RenderableType:
-    labels = list(report.labels)
-    if len(labels) > LABELS_SHOWN:
-        labels = sorted(labels, key=lambda label: report.recalls.get(label, 1.0))[:LABELS_SHOWN]
-    rows = [
-        (each, f"{report.labels[each]:,}", percent(report.recalls.get(each))) for each in labels
-    ]
-    result = table(["label", "samples", "recall"], rows)
-    if len(labels) < len(report.labels):
-        result.caption = f"the weakest of {len(report.labels):,}; --json lists all"
-    return result

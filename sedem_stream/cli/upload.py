@@ -14,7 +14,6 @@ from sedem_client import Client, Receipt, SedemError
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, status_if_any
 from sedem_stream.cli.row_numbers import RowNumberCheck
-from sedem_stream.cli.scorecard import Scorecard
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 from sedem_stream.ingest.source import BATCH_PHOTOS
@@ -32,7 +31,6 @@ class Upload:
         """Taught by an earlier run."""
         self.repeated = 0
         """In the model already, with the same id, input and label."""
-        self.scorecard = Scorecard()
         self._row_numbers = RowNumberCheck(client, source)
         self._in_flight = deque[tuple[SourceBatch, int]]()
         """Each with the number of its rows that later ones have replaced."""
@@ -105,8 +103,6 @@ class Upload:
         self.replaced += replaced
         self.repeated += receipt.repeated
         self.sealed += len(receipt.sealed_ids)
-        if not (receipt.edited or receipt.repeated):
-            self.scorecard.add(batch)
         if receipt.new_columns:
             note(f"the model has gained the columns {some(receipt.new_columns)}")
         return rows

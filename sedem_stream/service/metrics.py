@@ -18,6 +18,9 @@ from sedem_stream.runtime.replica import FollowedModel, Replica
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
+# Only so many of a model's labels, the weakest, have series: 2,000 labels would make 8,000.
+MOST_LABELS = 30
+
 # Each metric's help, by its name without `sedem_`. Those that end in `_total` are counters.
 _HELP = {
     "model_info": "The model's device and image stem.",
@@ -30,13 +33,21 @@ _HELP = {
     "memory_samples": "Samples that the model keeps, to replay and to consult.",
     "memory_bytes": "The size of those samples.",
     "misfit_input": "1 for each column, or other input, that no longer fits the stem.",
-    "samples_learned_total": "Samples learned.",
+    "samples_learned_total": "Samples learned, including those of forgotten labels.",
+    "samples_held": "Learned samples of the labels that the model has now.",
     "expansions_total": "Experts added after the first.",
     "expansion_signal": "The newest expert's least diversity from a frozen expert.",
     "expansion_threshold": "The diversity at which the newest expert may be frozen.",
-    "prequential_accuracy": "Test-then-train accuracy on the labels now arriving.",
-    "retained_accuracy": "Accuracy on the held-out probes of every label.",
-    "worst_recall": "The lowest recall of any label on its probes.",
+    "prequential_accuracy": "The accuracy to expect on new samples from the same stream.",
+    "retained_accuracy": "The mean of the labels' recalls.",
+    "worst_recall": "The lowest recall of any label.",
+    "scored_samples": "Samples behind the accuracy, each answered as if it had not been learned.",
+    "confidence_threshold": "Answers at least this confident are right 95% of the time.",
+    "coverage": "The share of answers that are that confident.",
+    "label_recall": f"The recall of each of the {MOST_LABELS} weakest labels.",
+    "label_recall_samples": "The scored samples behind that recall.",
+    "label_precision": f"The precision of each of the {MOST_LABELS} weakest labels.",
+    "label_precision_answers": "The answers behind that precision.",
     "loss": "The newest expert's latest loss, by part.",
     "drifts_total": "Drifts detected, by kind.",
     "predictions_total": "Samples answered since the daemon started.",
@@ -177,11 +188,25 @@ def _status_readings(status: Status) -> Iterator[Reading]:
         "prequential_accuracy": status.prequential_accuracy,
         "retained_accuracy": status.retained_accuracy,
         "worst_recall": status.worst_recall,
+        "samples_held": status.samples_held,
+        "scored_samples": status.samples_scored,
+        "confidence_threshold": status.confidence_threshold,
+        "coverage": status.coverage,
     }
     yield from ((name, value, {}) for name, value in figures.items())
+    yield from label_readings(status)
     yield from (("misfit_input", 1, {"input": name}) for name in status.misfits)
     yield from (("loss", loss, {"part": part}) for part, loss in status.losses.items())
     yield from (("drifts_total", count, {"kind": kind}) for kind, count in status.drifts.items())
+
+
+def label_readings(status: Status) -> Iterator[Reading]:
+    for label in status.weakest_labels(MOST_LABELS):
+        named = {"label": str(label)}
+        yield "label_recall", status.recalls.get(label), named
+        yield "label_recall_samples", status.recall_counts.get(label), named
+        yield "label_precision", status.precisions.get(label), named
+        yield "label_precision_answers", status.precision_counts.get(label), named
 
 
 def _family(name: str, text: str) -> Metric:

@@ -29,7 +29,7 @@ def test_help_does_not_import_torch():
 def test_status_shows_labels_as_text(sedem, taught):
     taught.learn(*blobs(["[bold]x\x1b[2J"], 1))
     shown = sedem("status")
-    assert re.search(r"samples seen\s+101", shown)
+    assert re.search(r"samples held\s+101", shown)
     assert r"[bold]x\x1b[2J" in shown
     assert json.loads(sedem("status", "--json"))["labels"]["cat"] == 50
 
@@ -48,6 +48,13 @@ def test_forget_and_rename(sedem, taught):
     sedem("rename", "cat", "lion")
     sedem("rename", "dog", 8)
     assert list(taught.status().labels) == ["lion", 8]
+
+
+def test_forgotten_samples_leave_every_count(sedem, taught):
+    assert taught.forget("cat").samples_seen == 100
+    assert re.search(r"samples held\s+50\b", sedem("status"))
+    assert json.loads(sedem("status", "--json"))["samples_held"] == 50
+    assert re.search(rf"{taught.model}\s+\S+\s+50\b", sedem("model", "list"))
 
 
 def test_models(sedem, client):

@@ -1,7 +1,6 @@
 """What `learn`, `predict` and `evaluate` say of a file that went badly, against a real daemon."""
 
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -16,47 +15,6 @@ from tests.streams import blobs
 
 def as_csv(x, labels):
     return pd.DataFrame(x).add_prefix("f").assign(label=labels).to_csv(index=False)
-
-
-def figures(result):
-    found = re.search(r"Accuracy: ([\d.]+)% (.*)\. Always guessing .*: ([\d.]+)%", result.stdout)
-    return float(found[1]), found[2], float(found[3])
-
-
-def test_learn_ends_with_its_accuracy_beside_guessing(run):
-    result = run("learn", "-", input=as_csv(*blobs(["a", "a", "a", "b"], 400)))
-    accuracy, scope, baseline = figures(result)
-    assert (accuracy > 90, baseline) == (True, 75)
-    assert "answered before it was learned" in scope
-    assert "no better" not in result.stdout
-
-
-def test_a_long_run_is_compared_on_the_samples_that_were_scored(run):
-    early, late = as_csv(*blobs(["a", "a", "a", "b"], 600)), as_csv(*blobs(["a", "b"], 1024))
-    _, scope, baseline = figures(run("learn", "-", input=early + late.partition("\n")[2]))
-    assert ("last 1,024" in scope, baseline) == (True, 50)
-
-
-def test_learn_says_when_it_is_no_better(run):
-    rng = np.random.default_rng(0)
-    text = as_csv(rng.normal(size=(600, 4)), rng.choice(["a", "b"], 600, p=[0.8, 0.2]))
-    assert "no better than guessing" in run("learn", "-", input=text).stdout
-
-
-def test_a_file_in_class_order_is_not_scored_by_its_last_class(run):
-    x, labels = blobs(["a", "b"], 2400)
-    order = np.argsort(labels, kind="stable")
-    result = run("learn", "-", input=as_csv(x[order], sorted(labels)))
-    accuracy, scope, baseline = figures(result)
-    assert (accuracy > 95, baseline < 60, scope) == (True, True, "on 512 samples just learned")
-    assert "label by label, so that is no fair test" in result.stdout
-
-
-def test_a_short_run_does_not_take_the_score_of_earlier_ones(run):
-    run("learn", "-", input=as_csv(*blobs(["a", "b"], 600)))
-    result = run("learn", "-", input=as_csv(np.zeros((40, 8)), ["c", "d"] * 20))
-    assert figures(result)[0] <= 50
-    assert "no better than guessing" in result.stdout
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])

@@ -147,7 +147,7 @@ def test_evaluate_scores_each_label_and_learns_nothing(run, taught, tmp_path):
     text = as_csv(["cat", "dog"], 8, seed=1).replace("dog", r"$\x$", 1)
     picture = tmp_path / "confusion.png"
     result = run("evaluate", "-", *KIND, "--confusion", picture, input=text)
-    assert re.search(r"\$\\x\$ +1 +0.0% +dog \(1\)\s+cat +4 +100.0%", result.stdout)
+    assert re.search(r"\$\\x\$ +1 +0.0% +- +0.0% +- +dog \(1\)\s+cat +4 +100.0%", result.stdout)
     assert "Accuracy: 87.5% of 8 samples" in result.stdout
     assert r"has not learned $\x$" in result.stderr
     with Image.open(picture) as image:

@@ -151,7 +151,7 @@ def test_the_overview_shows_recall_experts_and_drift(user, client):
     user.open("overview")
     recalls, experts, listed = user.page.locator("tbody").all()
     for label, recall in status.recalls.items():
-        expect(recalls.get_by_role("row", name=label).locator(".meter")).to_have_text(
+        expect(recalls.get_by_role("row", name=label).locator(".meter").first).to_have_text(
             f"{recall:.0%}"
         )
     assert experts.locator(".end").all_inner_texts() == [f"{e.born_at:,}" for e in status.experts]

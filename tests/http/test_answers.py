@@ -58,6 +58,7 @@ def as_reply(prediction):
             "expert": prediction.experts[row],
             "novelty": prediction.novelty[row],
             "unknown": prediction.unknown[row],
+            "taught": prediction.taught[row],
             "top": [
                 {"label": each, "probability": prediction.top_probabilities[row][place]}
                 for place, each in enumerate(prediction.top_labels[row])

@@ -33,6 +33,8 @@ def test_metrics_and_log_agree_with_status(daemon, client, read):
         "sedem_memory_samples": status.memory_samples,
         "sedem_memory_bytes": status.memory_bytes,
         "sedem_samples_learned_total": 1200,
+        "sedem_samples_held": 1200,
+        "sedem_scored_samples": status.samples_scored,
         "sedem_expansions_total": status.expansions,
         "sedem_expansion_signal": status.expansion_signal,
         "sedem_prequential_accuracy": status.prequential_accuracy,
@@ -46,6 +48,9 @@ def test_metrics_and_log_agree_with_status(daemon, client, read):
     assert {name: read(name) for name in expected} == expected
     assert read("sedem_model_info", device=status.device) == 1
     assert read("sedem_loss", part="classifier") == status.losses["classifier"]
+    for label in status.labels:
+        assert read("sedem_label_recall", label=str(label)) == status.recalls.get(label)
+        assert read("sedem_label_precision", label=str(label)) == status.precisions.get(label)
     for expert in status.experts:
         routed = read("sedem_routed_queries_total", expert=str(expert.id))
         assert routed == (prediction.experts == expert.id).sum()

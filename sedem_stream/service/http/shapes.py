@@ -2,8 +2,7 @@
 document. Names and meanings are those of `sedem.proto`.
 """
 
-from collections.abc import Iterable
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 

@@ -7,8 +7,9 @@ import { labelsOf, warnOfLeftovers } from "../parts/edits.js";
 import { icon } from "../parts/icons.js";
 import { pickLabel } from "../parts/label_picker.js";
 import { attempt, notify } from "../parts/notices.js";
+import { labelScores, missingRecalls } from "../parts/scorecard.js";
 import { empty } from "../parts/states.js";
-import { button, chip, heading, meter, pager, table } from "../parts/widgets.js";
+import { button, chip, heading, pager, table } from "../parts/widgets.js";
 import { link } from "../route.js";
 
 const PAGE = 50;
@@ -54,8 +55,9 @@ export function labels({ model, api, status, mayWrite }) {
       view,
       h(
         "div.panel.all-labels",
-        table(["Label", ">Samples", "Recall", ">"], found.slice(start, end).map(row)),
+        table(["Label", ">Samples", "Recall", "Precision", ">"], found.slice(start, end).map(row)),
       ),
+      missingRecalls(status),
       pager(
         `${whole(start + 1)}–${whole(end)} of ${whole(found.length)}`,
         start > 0 && turn(start - PAGE),
@@ -74,7 +76,7 @@ export function labels({ model, api, status, mayWrite }) {
     return [
       h("a", { href: link(model, "samples", { label }) }, chip(label)),
       whole(entry.count),
-      meter(entry.recall),
+      ...labelScores(entry),
       mayWrite && [
         action([icon("pencil"), h("span", "Rename or merge")], "Rename or merge", rename),
         action(icon("trash"), "Forget", forget),
@@ -137,7 +139,7 @@ export function labels({ model, api, status, mayWrite }) {
   return [
     heading(
       "Labels",
-      "Recall is measured on held-out samples, once a label has enough.",
+      "Each kept sample is answered as if it had not been learned.",
       h("div.naming", search, order),
     ),
     view,

@@ -4,6 +4,7 @@ import { daemon, modelApi } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
 import { nameForm } from "../parts/name_form.js";
+import { samplesHeld, whyMissing } from "../parts/scorecard.js";
 import { empty } from "../parts/states.js";
 import { banner, heading, meter } from "../parts/widgets.js";
 import { link } from "../route.js";
@@ -28,15 +29,18 @@ export function models(all, { mayWrite, replica }) {
   ];
 }
 
-function card({ name, samples_seen, error }, place) {
-  const learned = count(samples_seen, "sample");
-  const summary = h("div", error ? banner(error) : h("p.muted", learned));
-  function describe({ input, labels, prequential_accuracy: accuracy }) {
+function card({ name, samples_held, error }, place) {
+  const summary = h("div", error ? banner(error) : h("p.muted", count(samples_held, "sample")));
+  function describe(status) {
+    const { input, labels, prequential_accuracy: accuracy } = status;
     fill(
       summary,
       h("p.muted", input ? `Takes ${input}` : "Not taught yet"),
-      h("p.muted", `${learned} of ${count(labels.length, "label")}`),
+      h("p.muted", `${count(samplesHeld(status), "sample")} of ${count(labels.length, "label")}`),
       h("p.accuracy", "Recent accuracy", meter(accuracy)),
+      accuracy == null &&
+        labels.length > 0 &&
+        h("p.muted.small", whyMissing(status, "prequential_accuracy")),
     );
   }
   // The card is of use without them, and the model's own screens say what is wrong.

@@ -3,8 +3,15 @@
 import { fill, h, redraw } from "../dom.js";
 import { bytes, count, percent, whole } from "../format.js";
 import { accuracyChart } from "../parts/chart.js";
+import {
+  labelScores,
+  missingRecalls,
+  samplesHeld,
+  samplesScored,
+  whyMissing,
+} from "../parts/scorecard.js";
 import { empty } from "../parts/states.js";
-import { banner, chip, heading, meter, panel, table } from "../parts/widgets.js";
+import { banner, chip, heading, panel, table } from "../parts/widgets.js";
 import { link } from "../route.js";
 import { weakestFirst } from "./labels.js";
 
@@ -12,8 +19,6 @@ const REFRESH_MS = 2000;
 const MOST_LABELS = 8;
 const MOST_EVENTS = 6;
 const MOST_LABELS_OF_AN_EXPERT = 3;
-// At most one sample in 50 is held out.
-const FEW_PROBES_BELOW = 5000;
 const DRIFTS = {
   new_look: " took on a new look",
   new_answer: " took over another label's inputs",
@@ -84,41 +89,38 @@ function historyInWords(history) {
 function figures(status) {
   const figure = (name, value, note) =>
     h("div.panel", h("dt", name), h("dd.value", value), h("dd.muted.small", note));
-  const measured = (share, note) => (share == null ? "Not measured yet" : note);
   const {
-    prequential_accuracy: recent,
-    retained_accuracy: retained,
+    prequential_accuracy: accuracy,
+    retained_accuracy: meanRecall,
     confidence_threshold: threshold,
   } = status;
+  const expected =
+    accuracy == null
+      ? whyMissing(status, "prequential_accuracy")
+      : `To expect on new samples, from ${whole(samplesScored(status))} scored`;
+  const retained =
+    meanRecall == null ? whyMissing(status, "recalls") : "The mean of the labels' recalls";
   const sure =
     threshold == null
-      ? "None is sure enough yet"
+      ? whyMissing(status, "confidence_threshold")
       : `95% right above ${percent(threshold)} confidence`;
   return h(
     "dl.figures",
     figure(
       "Samples learned",
-      whole(status.samples_seen),
+      whole(samplesHeld(status)),
       `Of ${count(status.labels.length, "label")}`,
     ),
-    figure("Recent accuracy", percent(recent, 1), measured(recent, "Answered, then learned")),
-    figure(
-      "Retained accuracy",
-      percent(retained, 1),
-      measured(
-        retained,
-        `On ${status.samples_seen < FEW_PROBES_BELOW ? "only a few " : ""}held-out samples`,
-      ),
-    ),
+    figure("Recent accuracy", percent(accuracy, 1), expected),
+    figure("Retained accuracy", percent(meanRecall, 1), retained),
     figure("Sure answers", percent(status.coverage), sure),
   );
 }
 
 function curve({ accuracy_curve, events, experts, samples_seen }) {
-  // On a handful of held-out samples, retained accuracy leaps between 0 and 100%.
-  const points = accuracy_curve
-    .map((point) => (point.at < FEW_PROBES_BELOW ? { ...point, retained_accuracy: null } : point))
-    .filter((point) => (point.prequential_accuracy ?? point.retained_accuracy) != null);
+  const points = accuracy_curve.filter(
+    (point) => (point.prequential_accuracy ?? point.retained_accuracy) != null,
+  );
   if (!points.length)
     return h("p.muted", "The curve begins once the model has been tested on a few more samples.");
   const marks = [
@@ -132,19 +134,19 @@ function curve({ accuracy_curve, events, experts, samples_seen }) {
   return accuracyChart(points, marks, Math.max(samples_seen, points.at(-1).at));
 }
 
-function recalls(model, { labels, samples_seen }) {
+function recalls(model, status) {
+  const { labels } = status;
   const rows = labels
     .toSorted(weakestFirst)
     .slice(0, MOST_LABELS)
-    .map(({ label, count, recall }) => [
-      h("a", { href: link(model, "samples", { label }) }, chip(label)),
-      whole(count),
-      meter(recall),
+    .map((entry) => [
+      h("a", { href: link(model, "samples", { label: entry.label }) }, chip(entry.label)),
+      whole(entry.count),
+      ...labelScores(entry),
     ]);
   return [
-    table(["Weakest first", ">Samples", "Recall"], rows),
-    samples_seen < FEW_PROBES_BELOW &&
-      h("p.muted.small", "So far each rests on only a few held-out samples."),
+    table(["Weakest first", ">Samples", "Recall", "Precision"], rows),
+    missingRecalls(status),
     labels.length > rows.length &&
       h("a", { href: link(model, "labels") }, `All ${count(labels.length, "label")}`),
   ];

@@ -181,10 +181,10 @@ function verdict({ label, confidence, unknown }) {
 
 function reasons(all) {
   const largest = Math.max(...all.map(({ weight }) => Math.abs(weight))) || 1;
-  const reason = ({ column, weight }) =>
+  const reason = ({ column, weight, value }) =>
     h(
       "li",
-      h("bdi", column),
+      h("span", h("bdi", column), value !== "" && h("bdi.cell.muted", { title: value }, value)),
       h(weight < 0 ? "span.track.against" : "span.track", {
         "--share": Math.abs(weight) / largest,
       }),
