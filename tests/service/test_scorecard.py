@@ -7,8 +7,8 @@ import numpy as np
 
 from reliability.fleet import eventually
 from sedem_client import Reason, decoding
-from sedem_client.batch import as_batch
 from sedem_client.v1 import sedem_pb2 as pb
+from sedem_client.values import as_batch
 from sedem_stream.runtime.predictor import _Job, _together
 from sedem_stream.runtime.requests import Options, Query
 from sedem_stream.service import encoding, metrics
