@@ -36,10 +36,10 @@ class Evaluation:
 
     def add(self, labels: Sequence[object], answers: Prediction) -> None:
         """Score a batch, whose answers list every label."""
-        rows = np.flatnonzero(~answers.taught | self._with_taught)
+        rows = np.flatnonzero(~answers.taught | self._with_taught).tolist()
         self.total += len(labels)
         self.taught += len(labels) - len(rows)
-        if not len(rows):
+        if not rows:
             return
         truths = [str(labels[row]) for row in rows]
         probabilities = probabilities_of(self.known, answers)[rows]
