@@ -36,7 +36,7 @@ spec:
             - {name: tokens, secret: {secretName: sedem-tokens}}
           containers:
             - name: ray-head
-              image: &image registry.example.com/sedem:0.1.0
+              image: &image registry.example.com/sedem:0.2.0
               env: &env
                 - {name: RAY_AUTH_SKIP_METRICS, value: "1"}
                 - {name: RAY_SERVE_GRPC_MAX_MESSAGE_SIZE, value: "67108864"}

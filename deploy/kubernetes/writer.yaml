@@ -30,7 +30,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: sedem
-          image: registry.example.com/sedem:0.1.0
+          image: registry.example.com/sedem:0.2.0
           env:
             - {name: SEDEM_PUBLISH, value: "s3://my-bucket/sedem"}
             - {name: SEDEM_TOKEN_FILE, value: /etc/sedem/tokens}
