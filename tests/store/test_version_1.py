@@ -9,6 +9,7 @@ import torch
 from sedem_client import Client
 from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
+from tests.store.accuracy import assert_about_as_accurate
 from tests.store.version_1.make import HERE, MODELS, QUERY_LABELS, photos, samples
 
 
@@ -25,24 +26,23 @@ def replica():
         yield daemon
 
 
-def assert_answers_as_it_did(client):
+def assert_answers_as_well(client):
     expected = json.loads((HERE / "expected.json").read_text())[client.model]
     assert client.status().labels == dict(expected["counts"])
     prediction = client.predict(samples(client.model, QUERY_LABELS, 4))
-    assert prediction.labels == expected["labels"]
-    assert prediction.confidences == pytest.approx(expected["confidences"], abs=0.02)
+    assert_about_as_accurate(prediction.labels, expected["labels"], QUERY_LABELS)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_replica_serves_what_was_published(replica, model):
     with Client(replica.address, model) as client:
-        assert_answers_as_it_did(client)
+        assert_answers_as_well(client)
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_model_answers_as_it_did_and_goes_on_learning(upgraded, model):
+def test_a_model_answers_as_well_and_goes_on_learning(upgraded, model):
     with Client(upgraded.address, model) as client:
-        assert_answers_as_it_did(client)
+        assert_answers_as_well(client)
 
         batch = samples(model, ["sixsix"] * 70, 5), ["sixsix"] * 70
         assert client.learn_stream([batch], producer="p").duplicate

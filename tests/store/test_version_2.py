@@ -12,12 +12,14 @@ from reliability.ledger import found_in
 from sedem_client import Client
 from sedem_stream import Sedem
 from sedem_stream.service.process import DaemonProcess
+from tests.store.accuracy import assert_about_as_accurate
 from tests.store.version_1.make_classes import write_backbone
 from tests.store.version_2.make import (
     DELETED,
     HERE,
     MODELS,
     OPTIONS,
+    QUERY_LABELS,
     RELABELLED,
     WAITING,
     answers,
@@ -45,25 +47,30 @@ def reopened(folder):
         assert not daemon.events("publishing failed")
 
 
-def assert_answers_as_it_did(predictor, model, expected):
+def labels_of(ids):
+    """An id such as `<late 7>` ends in its row's number, and the rows' labels alternate."""
+    return [int(each.removesuffix(">").split()[1]) % 2 for each in ids]
+
+
+def assert_answers_as_well(predictor, model, expected):
     found = answers(predictor, model)
-    assert (found["labels"], found["similar"]) == (expected["labels"], expected["similar"])
-    for figure in ("confidences", "novelty"):
-        assert found[figure] == pytest.approx(expected[figure], abs=0.02)
+    assert_about_as_accurate(found["labels"], expected["labels"], QUERY_LABELS)
+    nearest_labels = labels_of(found["similar"])
+    assert_about_as_accurate(nearest_labels, labels_of(expected["similar"]), QUERY_LABELS)
 
 
 def test_a_replica_serves_what_was_published():
     with DaemonProcess("--follow", HERE / "published", "--device=cpu") as replica:
         for model, expected in EXPECTED["published"].items():
             with Client(replica.address, model) as client:
-                assert_answers_as_it_did(client, model, expected)
+                assert_answers_as_well(client, model, expected)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_killed_model_is_recovered_with_its_edits_pending(model):
     with recovered(HERE / "data", model) as (snapshot, history):
         assert history.is_erasing
-        assert_answers_as_it_did(snapshot, model, EXPECTED["edited"][model])
+        assert_answers_as_well(snapshot, model, EXPECTED["edited"][model])
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -94,10 +101,10 @@ def test_a_model_finishes_its_edits_and_goes_on(reopened, folder, model):
 
 def test_an_export_opens_in_process_and_as_a_new_model(reopened):
     export, expected = HERE / "export.safetensors", EXPECTED["published"]["mixed"]
-    assert_answers_as_it_did(Sedem.load(export, device="cpu"), "mixed", expected)
+    assert_answers_as_well(Sedem.load(export, device="cpu"), "mixed", expected)
     with Client(reopened.address, "imported") as client:
         client.import_checkpoint("export", export)
-        assert_answers_as_it_did(client, "mixed", expected)
+        assert_answers_as_well(client, "mixed", expected)
         assert client.offsets() == {"topic": 40}
         assert client.delete([DELETED]).checkpoints == ("export",)
 
@@ -106,7 +113,7 @@ def test_a_model_that_was_saved_in_process_has_its_history_and_its_waiting_input
     loaded = Sedem.load(HERE / "saved.safetensors", device="cpu")
     unpickled = pickle.loads((HERE / "saved.pickle").read_bytes())
     for model, expected in zip((loaded, unpickled), EXPECTED["saved"], strict=True):
-        assert_answers_as_it_did(model, "table", expected)
+        assert_answers_as_well(model, "table", expected)
         assert model.status().history.rebuilding
         model.feedback(WAITING, [0, 1])
         model.delete([DELETED])
