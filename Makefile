@@ -12,15 +12,19 @@ S3 := .tools/s3
 unexport PYTHONDONTWRITEBYTECODE
 # Few of the installed modules are ever imported, and Python compiles those when they are.
 INSTALL := pip install --disable-pip-version-check --no-compile
+# The tests' own channels and requests must not go to a proxy.
+PYTEST = no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test install s3-server lint stubs check-stubs
+.PHONY: demo test quick install s3-server lint stubs check-stubs
 
 demo: $(VENV)/.runtime  ## Watch a daemon learn; ARGS="--data mnist" picks the data.
 	$(BIN)/sedem demo $(ARGS)
 
-# The tests' own channels and requests must not go to a proxy.
 test: install s3-server $(CLIENTS)/.installed
-	no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+quick: install  ## Only the tests that are not marked slow.
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 # Compiles the kernels once, or the first tests to start daemons would each do it.
 install: $(VENV)/.installed

@@ -1,5 +1,6 @@
 import os
 import uuid
+from pathlib import Path
 
 import grpc
 import pytest
@@ -14,6 +15,21 @@ from tests.streams import SMALL_OPTIONS, blobs
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 HTTP = "--http-listen", "127.0.0.1:0"
+
+TESTS = Path(__file__).parent
+# Their tests run benchmarks, load pretrained networks, or wait for other threads and programs.
+SLOW_FOLDERS = ("bench", "console", "features/stems", "kafka", "on_ray", "runtime")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark what `make quick` leaves out: the slow folders, and tests that start a process."""
+    for item in items:
+        is_in_slow_folder = any(item.path.is_relative_to(TESTS / each) for each in SLOW_FOLDERS)
+        uses_shared_daemon = {"daemon", "writer", "bucket"} & set(item.fixturenames)
+        starts_its_own = {"DaemonProcess", "subprocess"} & vars(item.module).keys()
+        if is_in_slow_folder or uses_shared_daemon or starts_its_own:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
