@@ -12,10 +12,10 @@ RUN pip install "/src${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.12-slim
 ARG EXTRAS=""
-# KubeRay's readiness probe of a worker runs wget.
-RUN case "$EXTRAS" in *ray*) \
-      apt-get update && apt-get install -y --no-install-recommends wget && rm -r /var/lib/apt/lists ;; \
-    esac
+# LightGBM needs libgomp, and KubeRay's readiness probe of a worker runs wget.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libgomp1 $(case "$EXTRAS" in *ray*) echo wget ;; esac) \
+    && rm -r /var/lib/apt/lists
 RUN useradd --uid 10001 --create-home sedem && install -d -o sedem -m 700 /data
 COPY --from=build /opt/sedem /opt/sedem
 USER 10001
@@ -25,9 +25,6 @@ ENV PATH=/opt/sedem/bin:$PATH \
     SEDEM_METRICS_LISTEN=0.0.0.0:9464 \
     SEDEM_DATA_DIR=/data \
     SEDEM_LOG_FORMAT=json
-# On another kind of CPU, the daemon compiles its kernels again when it starts.
-ENV NUMBA_CACHE_DIR=/home/sedem/kernels
-RUN python -m sedem_stream.learner.fused.warmup
 VOLUME /data
 # 8080 is for HTTP and the console, which are off until SEDEM_HTTP_LISTEN=0.0.0.0:8080.
 EXPOSE 50051 9464 8080

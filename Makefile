@@ -26,9 +26,7 @@ test: install s3-server $(CLIENTS)/.installed
 quick: install  ## Only the tests that are not marked slow.
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-# Compiles the kernels once, or the first tests to start daemons would each do it.
 install: $(VENV)/.installed
-	$(BIN)/python -m sedem_stream.learner.fused.warmup
 
 s3-server: $(S3)/.installed
 

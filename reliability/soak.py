@@ -25,7 +25,7 @@ SAMPLE_SECONDS = 5
 EDIT_SECONDS = 30
 # Whatever a model keeps is bounded so low that it is full after some 25,000 samples.
 BOUNDS = (
-    *("memory_size=1024", "probe_capacity=512", "sketch_capacity=1024"),
+    *("memory_size=1024", "sketch_capacity=1024"),
     *("max_experts=4", "first_expert_samples=1000", "expert_patience=500"),
 )
 OPTIONS = ("--history=2MiB", *(f"--set={bound}" for bound in BOUNDS), *MIXED_OPTIONS)

@@ -1,6 +1,6 @@
 """Sample weights, for a learner to which every sample counts once.
 
-Repeating a heavy sample would leak it into the probes, so the light ones are thinned instead.
+The copies of a heavy sample would count once, so the light ones are thinned instead.
 """
 
 from typing import NamedTuple

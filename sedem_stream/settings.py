@@ -33,18 +33,22 @@ class Settings:
     wide_vector: int = 128
     """Vectors at least this wide are used as they are; narrower ones get Fourier features."""
     fourier_features: int = 0
-    """With 0, from 256 to 1,024 as there are more columns; 1,024 if no network reads those."""
+    """With 0, from 256 to 1,024 as there are more columns; 1,024 with no memory."""
 
     prior: Literal["auto", "equal", "observed", "recent"] = "auto"
-    """How likely each label is before a query is seen. `auto` is `observed` for a table."""
-    memory_size: int = 8192
-    """Samples that the model keeps, to replay and to consult. With 0 it keeps none."""
-    memory_mib: int = 32
+    """How likely each label is before a query is seen. `auto` follows the stream, and makes up
+    for a label's late start. For a table it is `observed`."""
+    memory_size: int = 12288
+    """Samples that the kernel and the trees are fitted on. With 0 the experts answer alone."""
+    memory_mib: int = 64
     """A cap on their size."""
+    kernel_block: int = 4096
+    """The most samples that kernel ridge regression solves at once. With 0 there is no kernel."""
+    tree_rounds: int = 200
+    """The most rounds of boosting for a table. With 0 there are no trees."""
 
-    network: Literal["columns", "mlp", "published"] = "columns"
-    """`columns` reads the cells of tables and narrow vectors, and `published` is the paper's CNN
-    for colour pixels. For other inputs, each is an MLP."""
+    network: Literal["mlp", "published"] = "mlp"
+    """`published` is the paper's CNN for colour pixels, and its MLP for other inputs."""
     hidden_units: int = 200
     mask_parents: int = 2
     """Frozen experts whose features a new expert reuses through its knowledge mask."""
@@ -81,8 +85,6 @@ class Settings:
     expert_patience: int = 3000
     """Under `published` expansion, the least age at which a later expert is frozen."""
 
-    probe_capacity: int = 4096
-    """Samples held out, over all labels, to measure forgetting and to calibrate."""
     sketch_capacity: int = 32768
     """Rows of features kept, over all components, to describe their shapes."""
     max_experts: int = 32
@@ -97,16 +99,23 @@ class Settings:
     max_batch_values: int = 1 << 28
     """In one batch, once decoded and scaled to the stem's working size."""
 
+    preset: str = dataclasses.field(default="default", compare=False, repr=False)
+    """The preset that these settings began from."""
+    overrides: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
+    """The settings that the user chose, even where the preset has the same value."""
+
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
+        for field in CHOICES:
             value = getattr(self, field.name)
             if expected := _unmet_expectation(field.name, field.type, value):
                 raise InvalidInput(f"setting {field.name} must be {expected}, not {value!r}")
         if self.prior == "recent" and not self.keeps_memory:
             raise InvalidInput("the prior 'recent' needs a memory, which these settings turn off")
 
-    def prior_for(self, is_table: bool) -> str:
-        return self.prior if self.prior != "auto" else "observed" if is_table else "equal"
+    @property
+    def choices(self) -> dict[str, Any]:
+        """Give each setting's value by its name."""
+        return {field.name: getattr(self, field.name) for field in CHOICES}
 
     @property
     def keeps_memory(self) -> bool:
@@ -118,6 +127,8 @@ class Settings:
         return self.selector == "linear"
 
 
+CHOICES = [field for field in dataclasses.fields(Settings) if field.compare]
+
 _MAY_BE_ZERO = {
     "seed",
     "resolution",
@@ -125,7 +136,8 @@ _MAY_BE_ZERO = {
     "memory_size",
     "final_passes",
     "mask_parents",
-    "probe_capacity",
+    "kernel_block",
+    "tree_rounds",
     "expert_patience",
 }
 
@@ -146,8 +158,9 @@ def _unmet_expectation(name: str, kind: Any, value: Any) -> str | None:
 
 PRESETS = {
     "default": Settings(),
-    "accurate": Settings(stem="mirrored", fourier_features=2048),
+    "accurate": Settings(preset="accurate", stem="mirrored", fourier_features=2048),
     "paper": Settings(
+        preset="paper",
         step_size=10,
         longest_step=10,
         stem="pixels",
@@ -166,7 +179,6 @@ PRESETS = {
         expansion="published",
         diversity_threshold=0.8,
         signal_interval=200,
-        probe_capacity=0,
     ),
 }
 
@@ -180,19 +192,22 @@ def preset(name: str = "default", /, **overrides: Any) -> Settings:
     """
     if name not in PRESETS:
         raise InvalidInput(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
-    if unknown := overrides.keys() - {field.name for field in dataclasses.fields(Settings)}:
+    if unknown := overrides.keys() - {field.name for field in CHOICES}:
         raise InvalidInput(f"unknown setting {min(unknown)!r}")
-    return dataclasses.replace(PRESETS[name], **overrides)
+    return dataclasses.replace(PRESETS[name], overrides=tuple(sorted(overrides)), **overrides)
 
 
 def rebased(settings: Settings, name: str, /, **overrides: Any) -> Settings:
-    """On another preset, if one is named, with whatever set them apart from their own.
+    """Move settings onto another preset, if one is named, and keep what the user chose.
 
     >>> settings = rebased(preset("default", seed=7), "accurate")
     >>> settings.stem, settings.seed
     ('mirrored', 7)
     """
-    values = vars(settings).items()
-    departures = ({k: v for k, v in values if v != getattr(each, k)} for each in PRESETS.values())
-    own = min(departures, key=len) if name else dict(values)
-    return preset(name or "default", **own | overrides)
+    own_preset = PRESETS[settings.preset]
+    chosen = {
+        key: value
+        for key, value in settings.choices.items()
+        if key in settings.overrides or value != getattr(own_preset, key)
+    }
+    return preset(name or settings.preset, **chosen | overrides)

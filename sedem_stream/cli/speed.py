@@ -64,7 +64,6 @@ def speed(
     from sedem_stream.datasets import Dataset, load
     from sedem_stream.errors import InvalidInput
     from sedem_stream.learner import find_device
-    from sedem_stream.learner.fused.warmup import warm_up
 
     def data(source: str, *, has_images: bool) -> Dataset:
         loaded = load(source).thinned(fraction)
@@ -86,7 +85,6 @@ def speed(
     # Every data set is loaded, and so checked, before the first long measurement starts.
     pending = {part: measures[part]() for part in parts or PARTS}
     out.mkdir(parents=True, exist_ok=True)
-    warm_up(where)
     ratios = []
     for part, measurement in pending.items():
         click.echo(f"Measuring {part} on {where}", err=True)

@@ -60,3 +60,12 @@ def are_among(names: Names, others: Names) -> Mask:
     """`np.isin` compares every pair of objects."""
     wanted = set(others.tolist())
     return np.array([name in wanted for name in names.tolist()], bool)
+
+
+def last_places(values: Ids, among: Ids) -> Ids:
+    """Find where each value last occurs `among` others, or NONE."""
+    if not len(among):
+        return np.full(len(values), NONE)
+    order = among.argsort(stable=True)
+    places = order[among[order].searchsorted(values, "right") - 1]
+    return np.where(among[places] == values, places, NONE)

@@ -117,8 +117,13 @@ class Learner:
             )
         Learner(settings, self.device).accept(batch, labels)
 
-    def learn(self, batch: LabelledBatch, ids: Sequence[str] = ()) -> Learned:
-        """If this raises, as it may for lack of memory, the learner must be restored."""
+    def learn(
+        self, batch: LabelledBatch, ids: Sequence[str] = (), corrections: Sequence[bool] = ()
+    ) -> Learned:
+        """Learn a batch. `corrections` says which of its labels came by feedback or relabelling.
+
+        If this raises, as it may for lack of memory, the learner must be restored.
+        """
         events, start = [], 0
         with self._changing():
             new_columns, table = self._adopt(batch), self._table_to_keep(batch)
@@ -126,7 +131,8 @@ class Learner:
                 rows = slice(start, start := start + len(next(iter(inputs.values()))))
                 labels = np.array([self._vocabulary.count(label) for label in batch.labels[rows]])
                 names, cells = np.array(ids[rows], object), table and table[rows]
-                named_rows = Rows(labels, inputs, batch.features, names, cells)
+                is_correction = np.array(corrections[rows], bool)
+                named_rows = Rows(labels, inputs, batch.features, names, cells, is_correction)
                 events += self._learn_rows(named_rows, batch.schema)
         receipt = Receipt(self.samples_seen, new_columns=new_columns)
         return Learned(receipt, named(events, self._vocabulary.labels))
@@ -144,13 +150,13 @@ class Learner:
 
         With their inputs, it comes nearer. Only learning the stream again is exact.
         """
-        vocabulary, batcher, features = self._vocabulary, self._started.batcher, None
+        vocabulary, batcher = self._vocabulary, self._started.batcher
         with self._changing():
-            if samples:
-                features = batcher.encoder(batcher.schema.read(samples, self.settings))
+            inputs = batcher.schema.read(samples, self.settings) if samples else {}
+            features = batcher.encoder(inputs) if samples else None
             old = np.array([vocabulary.discount(label) for label in labels])
             new = None if into is None else np.array([vocabulary.count(label) for label in into])
-            self._started.amend(Rows(old, {}, features, np.array(ids, object)), new)
+            self._started.amend(Rows(old, inputs, features, np.array(ids, object)), new)
             self.samples_seen -= len(ids) if into is None else 0
         for label in sorted(set(old.tolist())):
             if not vocabulary.counts[label]:
@@ -210,7 +216,7 @@ class Learner:
         if not (batcher := self._batcher):
             return ()
         if batch.schema.reads_as(batcher.schema):
-            return batcher.widen(batch.schema)
+            return self._started.widen(batch.schema)
         batcher.start_with(batch.earlier)
         known = set(batcher.schema.columns)
         return tuple(column for column in batch.schema.columns if column not in known)

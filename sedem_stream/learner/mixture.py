@@ -7,27 +7,22 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from sedem_stream.device import Ids, to_host
+from sedem_stream.device import Ids, Mask
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.events import EventLog, Kind, LoggedEvent
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expansion import RULES, diversity, most_redundant
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.networks import network_for
-from sedem_stream.learner.groups import NONE, unnamed
-from sedem_stream.learner.inference.router import Router
-from sedem_stream.learner.memory.codes import Coding, coding_for
-from sedem_stream.learner.memory.neighbours import Index
-from sedem_stream.learner.memory.samples import Memory
-from sedem_stream.learner.selectors import Arrivals, Scores, Selector
-from sedem_stream.learner.selectors.fieldwise import FieldwiseSelector
+from sedem_stream.learner.groups import NONE, Groups
+from sedem_stream.learner.samples.store import SampleStore
+from sedem_stream.learner.selectors import Scores, Selector
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.neural import NeuralSelector
-from sedem_stream.learner.stream.rows import Rows
+from sedem_stream.learner.sources.router import Router
 from sedem_stream.learner.training.eviction import frozen_loss
-from sedem_stream.learner.training.kept_cells import KeptCells
-from sedem_stream.learner.training.replay import Replay
 from sedem_stream.learner.training.trainer import Trainer
 from sedem_stream.settings import Settings
 
@@ -43,6 +38,7 @@ class Mixture:
     table: ComponentTable
     selector: Selector
     trainer: Trainer
+    store: SampleStore
     events: EventLog = field(default_factory=EventLog)
     now: int = 0
     """The samples seen before the step in hand."""
@@ -50,55 +46,26 @@ class Mixture:
     """The newest expert's diversity, when it was last measured."""
     signal_at: int = 0
     selector_loss: float | None = None
-    memory: Memory | None = None
-    replay: Replay | None = None
-    """If the experts' network reads the memory, which it then trains on in place of its buffer."""
 
     def __post_init__(self) -> None:
         self._rule = RULES[self.settings.expansion](self.settings)
-        self._index: Index | None = None
+        self.trainer.buffer.store = self.store
 
     @classmethod
     def blank(cls, encoder: Encoder, settings: Settings) -> Self:
-        """One untrained expert, for the features of `encoder`."""
+        """Start with one untrained expert, for the features of `encoder`."""
         generator, device = torch.Generator().manual_seed(settings.seed), encoder.device
-        network = network_for(encoder.shape, settings, encoder.columns)
-        width = math.prod(encoder.shape)
+        network = network_for(encoder.shape, settings)
         first = Expert.after([], network, 0, settings, generator, device)
-        if len(encoder.fields) > 1 and settings.keeps_memory:
-            selector: Selector = FieldwiseSelector.of(encoder.widths, network, settings, device)
-        else:
-            selector = SELECTORS[settings.selector].blank(width, network, settings, device)
-        trainer = Trainer.of(first, width + 2 * encoder.columns, settings, generator)
-        mixture = cls(settings, ComponentTable.of(first), selector, trainer)
-        if settings.keeps_memory:
-            codes = torch.zeros(0, mixture.coding.width, device=device)
-            mixture.memory = Memory.of(codes, np.zeros(0, np.int64), unnamed(0))
-            mixture.replay = Replay.of(first) if mixture.coding.is_replayed else None
-        return mixture
+        width = math.prod(encoder.shape)
+        selector = SELECTORS[settings.selector].blank(width, network, settings, device)
+        trainer = Trainer.of(first, settings, generator)
+        store = SampleStore.blank(encoder)
+        return cls(settings, ComponentTable.of(first), selector, trainer, store)
 
     @property
     def router(self) -> Router:
         return Router(self.table, self.selector.scorer)
-
-    @property
-    def coding(self) -> Coding:
-        gaussians, width = self.selector.scorer.gaussians, self.trainer.buffer.features.shape[1]
-        return coding_for(
-            self.table.newest.network, width, gaussians.field_widths if gaussians else []
-        )
-
-    @property
-    def indexes(self) -> tuple[Index, ...]:
-        """The memory's, if there is one. It is kept for as long as it stands."""
-        if self.memory is None:
-            return ()
-        weights, index = self.table.newest.weights if self.replay else {}, self._index
-        if not (
-            index and index.memory is self.memory and (not weights or index.weights is weights)
-        ):
-            index = self._index = Index(self.memory, self.coding, weights)
-        return (index,)
 
     def labels_without_component(self, labels: Ids, deferred: Collection[int]) -> list[int]:
         placed = self.table.labels[self._rule.eligible(self.table)].tolist()
@@ -134,59 +101,51 @@ class Mixture:
         self.table = table.with_expert(table.newest.with_slot(component))
         return component
 
-    def train(self, samples: Activations, arrivals: Arrivals) -> None:
-        """Every sample reaches the selector; gradients reach the newest expert alone."""
-        if not len(samples):
+    def train(self, serials: Ids, samples: Activations, whitened: Tensor, components: Ids) -> None:
+        """Learn stored samples. All reach the selector, and gradients the newest expert alone."""
+        if not len(serials):
             return
-        components, expert = arrivals.components, self.table.newest
-        self._remember(arrivals)
+        self.store.update(serials, components=components, ordinals=self._ordinals(components))
+        expert = self.table.newest
         losses = frozen_loss(self.table, samples, self.table.labels[components])
-        cells = None
-        if self.replay and self.memory and len(expert.slots) > 1:
-            cells = KeptCells.of(self.memory, expert)
-        # If the selector waits for the device, that brings the two above as well.
-        self.selector.observe(arrivals.features, arrivals.whitened, components)
-        newcomers = self.trainer.select(expert, samples, components, losses())
-        own, generator = int(np.isin(components, expert.slots).sum()), self.trainer.generator
-        if self.replay and self.memory and cells:
-            expert, self.trainer.loss = self.replay.train(
-                expert, self.memory, cells(), len(samples), generator
-            )
-        elif own and not self.replay:
+        # If the selector waits for the device, that brings the losses as well.
+        self.selector.observe(samples.features, whitened, components)
+        newcomers = self.trainer.select(expert, samples, serials, losses())
+        own = int(np.isin(components, expert.slots).sum())
+        if own:
             expert, minibatches = self.trainer.train(expert, newcomers)
-            self.selector.rehearse(expert.id, minibatches, generator)
+            self.selector.rehearse(expert.id, minibatches, self.trainer.generator)
         self.table = self.table.with_expert(replace(expert, samples=expert.samples + own))
 
-    def learn_at_once(self, rows: Rows, component: int | None = None) -> None:
-        """Between two steps, with no test. Each goes to `component`, or to its label's best."""
-        scores = self.router.score(samples := Activations(rows.encoded))
+    def learn_at_once(self, serials: Ids, component: int | None = None) -> None:
+        """Learn stored samples between two steps, in `component` or in their labels' best."""
+        if not len(serials):
+            return
+        samples = Activations(self.store.features_of(serials))
+        scores = self.router.score(samples)
         if component is None:
-            components = self.assign(rows.labels, scores, deferred=())
+            labels = self.store.samples.labels[self.store.samples.rows_of(serials)]
+            components = self.assign(labels, scores, deferred=())
         else:
-            components = np.full(len(rows), component)
-        is_mistake = np.ones(len(rows), bool)
-        if scores.elbos.size:
-            is_mistake = scores.elbos.argmax(1) != components
-        self.train(
-            samples, Arrivals(rows.encoded, scores.whitened, components, is_mistake, rows.ids)
-        )
+            components = np.full(len(serials), component)
+        self.train(serials, samples, scores.whitened, components)
 
-    def unlearn(self, rows: Rows) -> None:
-        """Out of the memory and, if they have their features, the means. The networks keep them."""
-        if self.memory is not None:
-            self.memory = self.memory.without_ids(rows.ids)
-        if rows.features is not None and len(self.table.known):
-            elbos = self.router.score(Activations(rows.features)).elbos
-            self.selector.unlearn(rows.features, self.table.best_own(rows.labels, elbos))
+    def unlearn(self, serials: Ids) -> None:
+        """Take stored samples out of the buffer and the means. The networks keep their trace."""
+        self.selector.unlearn(self.store.features_of(serials), self.store.components_of(serials))
+        self.trainer.buffer.erase(serials)
+        self.store.update(serials, components=NONE)
 
-    def forget(self, components: Ids) -> None:
-        self.table = self.table.without(components)
+    def discard(self, is_unwanted: Mask) -> None:
+        """Drop samples from the store, and so from every selection."""
+        self.trainer.buffer.erase(self.store.samples.serials[is_unwanted])
+        self.store.keep(~is_unwanted)
+
+    def forget(self, label: int) -> None:
+        self.table = self.table.without(self.table.components_of(label))
         self.selector.retain(self.table)
-        self.trainer.erase(components)
-        if self.memory is not None:
-            self.memory = self.memory.without(components)
-        if self.replay:
-            self.replay = Replay.of(self.table.newest)
+        self.discard(self.store.samples.labels == label)
+        self.trainer.reset_optimizer()
 
     def record(self, kind: Kind, expert: int, label: int | None = None) -> None:
         self.events = self.events.including(LoggedEvent(kind, self.now, expert, label))
@@ -197,30 +156,22 @@ class Mixture:
             expert, minibatches = self.trainer.train_one_pass(self.table.newest)
             self.table = self.table.with_expert(expert)
             self.selector.rehearse(expert.id, minibatches, generator)
-        older, features = self.table.experts, self.trainer.buffer.features
-        expert = Expert.after(
-            older, older[-1].network, self.now, settings, generator, features.device
-        )
-        if self.replay:
-            expert = expert.starting_from(older[-1])
-            self.replay.student = expert.starting_from(self.replay.student)
+        older, device = self.table.experts, self.store.samples.features.device
+        expert = Expert.after(older, older[-1].network, self.now, settings, generator, device)
         if len(older) == settings.max_experts:
             retiring, heir = most_redundant(self.table)
             self.table = self.table.merged(retiring, heir)
             self.selector.retain(self.table)
             self.record("merge", retiring.id)
         self.table = self.table.with_expert(expert)
-        self.trainer = Trainer.of(expert, features.shape[1], settings, generator)
+        self.trainer = Trainer.of(expert, settings, generator)
+        self.trainer.buffer.store = self.store
         self.record("expansion", expert.id)
 
-    def _remember(self, arrivals: Arrivals) -> None:
-        if self.memory is None:
-            return
-        new = replace(
-            Memory.of(self.coding.codes(arrivals.features), arrivals.components, arrivals.ids),
-            random_keys=to_host(
-                torch.rand(len(arrivals.features), generator=self.trainer.generator)
-            ),
-            is_mistake=arrivals.is_mistake,
-        )
-        self.memory = self.memory.including(new, self.memory.capacity(self.settings))
+    def _ordinals(self, components: Ids) -> Ids:
+        """Count, for each of some new samples, those that its component learns before it."""
+        gaussians = self.selector.scorer.gaussians
+        totals = np.bincount(components, minlength=len(self.table.labels))
+        if gaussians:
+            totals[: len(gaussians.centres.counts)] += gaussians.centres.counts
+        return totals[components] - 1 - Groups.by(components).counts_after()

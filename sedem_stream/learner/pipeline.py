@@ -11,26 +11,24 @@ from sedem_stream.device import Ids, Mask, take
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.misfit import MisfitMonitor, misfits_among
 from sedem_stream.learner.drift import response
-from sedem_stream.learner.drift.monitor import DriftMonitor, Verdict
-from sedem_stream.learner.evaluation.evaluator import Evaluator
+from sedem_stream.learner.drift.monitor import DriftMonitor, NewAnswer, Verdict
+from sedem_stream.learner.evaluation.prequential import Prequential
 from sedem_stream.learner.events import LoggedEvent
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE, are_among
-from sedem_stream.learner.inference.ensemble import Ensemble
-from sedem_stream.learner.inference.model import InferenceModel, Recalibration
-from sedem_stream.learner.inference.router import Router
-from sedem_stream.learner.memory.recent import RecentRows
+from sedem_stream.learner.inference.fitting import Basis, LazyFit
+from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.inference.priors import Census, prior_in_force
+from sedem_stream.learner.inference.schedule import is_fit_due, samples_until_fit
 from sedem_stream.learner.mixture import Mixture
-from sedem_stream.learner.selectors import Arrivals, Scores
+from sedem_stream.learner.samples.queries import Queries
+from sedem_stream.learner.samples.selection import among_corrections, in_memory
+from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.sources import recent
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.stream.step_length import step_length
-from sedem_stream.learner.training.blending import reweighed
 from sedem_stream.settings import Settings
-
-MIXED_SHARE = 0.7
-# Waiting samples count towards the calibration while they are this share of the rest.
-MUCH = 0.25
 
 
 @dataclass
@@ -39,28 +37,29 @@ class Pipeline:
 
     batcher: StepBatcher
     mixture: Mixture
-    evaluator: Evaluator
+    prequential: Prequential | None
+    census: Census = field(default_factory=Census)
+    basis: Basis | None = None
+    """What the sources are fitted on. None if the model keeps no memory."""
     drift: DriftMonitor = field(default_factory=DriftMonitor)
     calm: int = 0
     """Samples since a label was last new or drifting."""
     misfit: MisfitMonitor = field(default_factory=MisfitMonitor)
-    latest: RecentRows | None = None
-    """Under the prior `recent`."""
+
+    def __post_init__(self) -> None:
+        self._settings, self._store = self.mixture.settings, self.mixture.store
+        self._fit: LazyFit | None = None
+        self._stepped: InferenceModel | None = None
+        if self.basis:
+            self._rest_on(self.basis)
+        else:
+            self._refit()
 
     @classmethod
     def begin(cls, stream: Rows, schema: Schema, settings: Settings, device: torch.device) -> Self:
-        """A stem fitted on the start of `stream`, and a mixture that has learned nothing."""
+        """Fit a stem on the start of `stream`, for a mixture that has learned nothing."""
         batcher = StepBatcher.begin(stream, schema, settings, device)
-        mixture, latest = Mixture.blank(batcher.encoder, settings), None
-        if settings.prior == "recent" and mixture.memory is not None:
-            points = mixture.coding.points(mixture.memory.codes, None)
-            latest = RecentRows(points, np.zeros(0, np.int64))
-        evaluator = Evaluator.of(Ensemble(mixture.router, mixture.indexes, latest), settings)
-        return cls(batcher, mixture, evaluator, latest=latest)
-
-    @property
-    def ensemble(self) -> Ensemble:
-        return Ensemble(self.mixture.router, self.mixture.indexes, self.latest)
+        return cls(batcher, Mixture.blank(batcher.encoder, settings), Prequential.of(settings))
 
     def learn(self, rows: Rows, seen: int, replayed: int = 0) -> list[LoggedEvent]:
         """Take the steps that `rows` complete, and return what they changed.
@@ -68,129 +67,196 @@ class Pipeline:
         `seen` counts the stream to the end of `rows`. Steps that end within the first `replayed`
         rows were reported once already, and are left out.
         """
-        events, short = list[LoggedEvent](), self.mixture.settings.step_size
+        events: list[LoggedEvent] = []
+        short = self._settings.step_size
         for step, still_to_come in self.batcher.steps(rows, self._step_length):
             earlier, now = self.mixture.events, seen - still_to_come - len(step)
             misfits = misfits_among(self.batcher.encoder, step.inputs, step.encoded)
             # If a drift warning cuts the step short, the rest go in short steps.
-            for start in range(self._advance(step, now), len(step), short):
-                self._advance(step[start : start + short], now + start)
+            for start in range(self._step(step, now), len(step), short):
+                self._step(step[start : start + short], now + start)
             self.misfit.count(misfits(), len(step))
             if not replayed or len(rows) - still_to_come > replayed:
                 events += self.mixture.events.since(earlier)
         return events
 
-    def step(self, rows: Rows, scores: Scores, is_held: Mask) -> tuple[Ids, bool]:
-        """Test, expand, assign, train. Returns the components, and whether a label was new."""
-        samples, labels = Activations(rows.encoded), rows.labels
-        mixture, deferred = self.mixture, self._deferred_labels()
-        if not mixture.replay:
-            mixture.table.newest.inherited_features(samples)  # For both its head and its buffer.
-        is_mistake = self._test(samples, labels, scores, is_held)
-        has_new_label = bool(mixture.labels_without_component(labels, deferred))
-        if mixture.expand_if_due(has_new_label):
-            samples = Activations(samples.features)  # The last passes changed what was extracted.
-        components = np.where(is_held, NONE, mixture.assign(labels, scores, deferred))
-        is_probe = self.evaluator.probes.hold_out(samples.features, components)
-        kept = np.flatnonzero((components != NONE) & ~is_probe)
-        samples, whitened = samples[kept], take(scores.whitened, kept)
-        arrivals = Arrivals(
-            samples.features, whitened, components[kept], is_mistake[kept], rows.ids[kept]
-        )
-        mixture.train(samples, arrivals)
-        return components, has_new_label
-
-    def forget(self, label: int) -> None:
-        components = self.mixture.table.components_of(label)
-        self._relabel_waiting(label, None)
-        self.mixture.forget(components)
-        self.drift.forget(label, components.tolist())
-        self.evaluator.probes.erase(components.tolist())
-        self.evaluator.evaluate(self.ensemble, self.mixture.now)
+    def widen(self, schema: Schema) -> tuple[str, ...]:
+        """Take on the columns that `schema` adds, and name them."""
+        added = self.batcher.widen(schema)
+        encoder = self.batcher.encoder
+        if added and encoder.table:
+            self._store.widen(len(encoder.scalers[encoder.table].columns))
+        return added
 
     def amend(self, rows: Rows, into: Ids | None) -> None:
         """Give learned samples the labels `into`, or with None drop them, as nearly as can be."""
         has_waited = are_among(rows.ids, (self.batcher.waiting or rows[:0]).ids)
-        is_learned = ~has_waited
-        for held in self.drift.held_back(self.mixture.table.known).values():
-            is_learned &= ~are_among(rows.ids, held.ids)
         self.batcher.amend(rows.ids, into)
-        self.drift.withdraw(rows.ids)
-        if is_learned.any():
-            self.mixture.unlearn(rows[np.flatnonzero(is_learned)])
-        if into is not None and rows.features is not None and not has_waited.all():
-            self.mixture.learn_at_once(replace(rows, labels=into)[np.flatnonzero(~has_waited)])
+        stepped = rows[np.flatnonzero(~has_waited)]
+        if not stepped:
+            return
+        self.census = self.census.without(stepped.labels)
+        self._store_again(stepped)
+        is_amended = are_among(self._store.samples.ids, stepped.ids)
+        serials = self._store.samples.serials[is_amended]
+        self.drift.withdraw(serials)
+        self.mixture.unlearn(serials)
+        if into is None:
+            self.mixture.discard(is_amended)
+        else:
+            new = dict(zip(rows.ids.tolist(), into.tolist(), strict=True))
+            labels = np.array([new[id_] for id_ in self._store.samples.ids[is_amended]], np.int64)
+            self._store.update(serials, labels=labels, is_correction=True)
+            self.census = self.census.including(into[~has_waited])
+            self.mixture.learn_at_once(serials)
+        self._refit()
+
+    def forget(self, label: int) -> None:
+        self.drift.forget(label, self.mixture.table.components_of(label).tolist())
+        self.mixture.forget(label)
+        self._relabel(label, None)
 
     def merge_label(self, label: int, into: int) -> None:
-        table = self.mixture.table
-        if held_back := self.drift.held_back(table.known).get(label):
-            held_back = held_back.relabelled(label, into)
-        self._relabel_waiting(label, into)
+        table, samples = self.mixture.table, self._store.samples
         self.mixture.table = table.relabelled(table.components_of(label), into)
         self.drift.forget(label, [])
-        response.follow(Verdict(into, None, held_back), self.mixture, self.evaluator, self.drift)
-        self.evaluator.evaluate(self.ensemble, self.mixture.now)
+        is_own = samples.labels == label
+        self._store.update(samples.serials[is_own], labels=into)
+        self.mixture.learn_at_once(samples.serials[is_own & (samples.components == NONE)])
+        self._relabel(label, into)
 
     def for_inference(self) -> InferenceModel:
-        batcher, evaluator, waiting = self.batcher, self.evaluator, self.batcher.waiting
-        if held := list(self.drift.held_back(self.mixture.table.known).values()):
-            latest = [replace(batcher.encoded(waiting), inputs={})] if waiting else []
-            waiting = Rows.joined(held + latest)
-        # Steps are long only once the model is past its first samples.
-        fresh, recalibration = min(len(waiting or ()), batcher.settings.step_size), None
-        if evaluator.weighting and fresh > MUCH * len(self.mixture.memory or ()):
-            recalibration = Recalibration(evaluator.cases(), evaluator.weighting)
-        fitted = batcher.schema, batcher.encoder, self.ensemble, evaluator.calibration
-        return InferenceModel(*fitted, waiting, recalibration, sum(map(len, held)), self.calm > 0)
+        """Freeze the model as it is now, with the samples that wait for their step."""
+        if self._stepped is None or self._stepped.schema is not self.batcher.schema:
+            self._stepped = self._frozen()
+        if not self.batcher.waiting:
+            return self._stepped
+        return replace(self._stepped, waiting=self.batcher.waiting, stepped=self._stepped)
 
-    def _advance(self, rows: Rows, now: int) -> int:
-        """One step, and what falls due after it. Returns how many of `rows` it took."""
-        self.mixture.now, before = now, self.mixture.router
-        rows, scores, is_held = self._watch(before, rows)
-        (components, has_new_label), labels = self.step(rows, scores, is_held), rows.labels
-        if self.latest:
-            self.latest = self.latest.including(self.ensemble.plain_points(rows.encoded), labels)
-        for verdict in self.drift.verdicts(before):
-            response.follow(verdict, self.mixture, self.evaluator, self.drift)
-        is_unsettled = has_new_label or self.drift.suspects_any(labels)
-        self.calm = 0 if is_unsettled else self.calm + len(labels)
-        if self.evaluator.is_due(now, components):
-            self.evaluator.evaluate(self.ensemble, now, is_routine=True)
-        self.evaluator.plot(now + len(labels))
-        return len(labels)
-
-    def _watch(self, router: Router, rows: Rows) -> tuple[Rows, Scores, Mask]:
-        """Score the samples, and watch them for drift. A warning leaves out the later ones."""
-        scores, settings = router.score(Activations(rows.encoded)), self.mixture.settings
-        if not settings.watches_for_drift or not len(router.table.known):
-            return rows, scores, np.zeros(len(rows), bool)
-        is_held = self.drift.watch(rows, scores, router, at_least=settings.step_size)
-        return rows[: len(is_held)], scores.first(len(is_held)), is_held
-
-    def _test(self, samples: Activations, labels: Ids, scores: Scores, is_held: Mask) -> Mask:
-        """Answer the samples before learning them, and say which answers were wrong."""
-        mixture, ensemble = self.mixture, self.ensemble
-        if not len(mixture.table.known):
-            return np.zeros(len(labels), bool)
-        is_equal = mixture.settings.prior_for(bool(self.batcher.schema.columns)) == "equal"
-        log_prior = np.zeros(1) if is_equal else np.log(ensemble.counts)
-        routing, is_mistake = self.evaluator.test(
-            ensemble, samples, scores, labels, log_prior, is_held, self._is_mixed(labels)
+    def _frozen(self) -> InferenceModel:
+        return InferenceModel(
+            settings=self._settings,
+            schema=self.batcher.schema,
+            encoder=self.batcher.encoder,
+            committed=self.mixture.router,
+            census=self.census,
+            samples=self._store.samples,
+            next_serial=self._store.next_serial,
+            fit=self._fit,
+            prequential=self.prequential,
         )
-        mixture.table = reweighed(mixture.table, routing, labels)
-        return is_mistake
 
-    def _is_mixed(self, labels: Ids) -> bool:
-        """Whether a step's labels are those of most of the stream, and not a run of a few."""
-        known = self.mixture.table.known
-        if not len(known):
-            return False
-        counts = self.ensemble.counts
-        return bool(counts[np.isin(known, labels)].sum() > MIXED_SHARE * counts.sum())
+    def _step(self, rows: Rows, now: int) -> int:
+        """Watch, test, store, learn, and do what falls due. Return how many of `rows` it took."""
+        self._stepped = None
+        self.mixture.now, before = now, self.mixture.router
+        samples = Activations(rows.encoded)
+        scores = before.score(samples)
+        is_held = self._watch(rows.labels, scores)
+        if len(is_held) < len(rows):
+            rows, scores = rows[: len(is_held)], scores.first(len(is_held))
+            samples = Activations(rows.encoded)
 
-    def _relabel_waiting(self, label: int, into: int | None) -> None:
+        queries = Queries.of(self.batcher.encoder, rows.inputs, rows.encoded)
+        self._test(queries, rows.labels, scores)
+        serials = self._store.add(rows, queries)
+        self.census = self.census.including(rows.labels)
+        has_new_label = self._train(serials, samples, rows.labels, scores, is_held)
+
+        verdicts = self.drift.verdicts(before, self._store)
+        for verdict in verdicts:
+            self._follow(verdict)
+        is_unsettled = has_new_label or self.drift.suspects_any(rows.labels)
+        self.calm = 0 if is_unsettled else self.calm + len(rows)
+        has_drifted = any(verdict.drift for verdict in verdicts)
+        stored = self._store.next_serial
+        if self.basis and (has_drifted or is_fit_due(self.basis, self.census, stored)):
+            self._refit()
+        elif len(self._store) >= self._store.full_at:
+            self._drop_unselected(protected=self.basis.size if self.basis else 0)
+        return len(rows)
+
+    def _watch(self, labels: Ids, scores: Scores) -> Mask:
+        """Say which samples wait for a verdict of drift. A warning leaves out the later ones."""
+        router, settings = self.mixture.router, self._settings
+        if not settings.watches_for_drift or not len(router.table.known):
+            return np.zeros(len(labels), bool)
+        return self.drift.watch(labels, self._store.next_serial, scores, router, settings.step_size)
+
+    def _test(self, queries: Queries, labels: Ids, scores: Scores) -> None:
+        """Answer samples before they are learned, if the model cannot leave them out later."""
+        if not self.prequential or not len(self.mixture.table.known):
+            return
+        ensemble = self._frozen().ensemble
+        if ensemble.latest:
+            ensemble = replace(ensemble, latest=ensemble.latest.followed_by(labels))
+        # Samples that wait for a verdict of drift count provisionally, and so change the scores.
+        is_unchanged = ensemble.router.scorer is self.mixture.selector.scorer
+        answers = ensemble.answer(queries, scores=scores if is_unchanged else None)
+        serials = self._store.next_serial + np.arange(len(labels))
+        self.prequential = self.prequential.after(answers, ensemble.known, labels, serials)
+
+    def _train(
+        self, serials: Ids, samples: Activations, labels: Ids, scores: Scores, is_held: Mask
+    ) -> bool:
+        """Expand, assign and train, as SEDEM does. Return whether a label was new."""
+        mixture, deferred = self.mixture, self._deferred_labels()
+        has_new_label = bool(mixture.labels_without_component(labels, deferred))
+        if mixture.expand_if_due(has_new_label):
+            samples = Activations(samples.features)  # The last passes changed what was extracted.
+        components = np.where(is_held, NONE, mixture.assign(labels, scores, deferred))
+        rows = np.flatnonzero(components != NONE)
+        mixture.train(serials[rows], samples[rows], take(scores.whitened, rows), components[rows])
+        return has_new_label
+
+    def _follow(self, verdict: Verdict) -> None:
+        self.census = response.follow(verdict, self.mixture, self.drift, self.census)
+        if self.prequential and isinstance(verdict.drift, NewAnswer):
+            self.prequential = self.prequential.reset()
+
+    def _refit(self) -> None:
+        """Have the sources fitted on the memory as it is now, when an answer next needs them."""
+        self._stepped = None
+        if not self._settings.keeps_memory:
+            return
+        self._drop_unselected(protected=0)
+        router, encoder = self.mixture.router, self.batcher.encoder
+        self._rest_on(
+            Basis(router, encoder, self.census, len(self._store), self._store.next_serial)
+        )
+
+    def _rest_on(self, basis: Basis) -> None:
+        prior = prior_in_force(self._settings, self.batcher.schema)
+        self.basis = basis
+        self._fit = LazyFit(basis, self._store.samples[: basis.size], self._settings, prior)
+
+    def _drop_unselected(self, protected: int) -> None:
+        """Drop the samples that no part of the learner refers to, other than the first few."""
+        samples, settings = self._store.samples, self._settings
+        is_kept = in_memory(samples, settings) | among_corrections(samples, settings)
+        is_kept[samples.rows_of(self.mixture.trainer.buffer.serials)] = True
+        is_kept[samples.rows_of(self.drift.watched)] = True
+        is_kept[:protected] = True
+        if settings.prior == "recent":
+            is_kept[-recent.WINDOW :] = True
+        self._store.keep(is_kept)
+
+    def _store_again(self, rows: Rows) -> None:
+        """Bring learned samples back that have left the store, if they have their features."""
+        rows = rows[np.flatnonzero(~are_among(rows.ids, self._store.samples.ids))]
+        if rows.features is None or not rows or not len(self.mixture.table.known):
+            return
+        elbos = self.mixture.router.score(Activations(rows.features)).elbos
+        serials = self._store.add(
+            rows, Queries.of(self.batcher.encoder, rows.inputs, rows.features)
+        )
+        self._store.update(serials, components=self.mixture.table.best_own(rows.labels, elbos))
+
+    def _relabel(self, label: int, into: int | None) -> None:
         self.batcher.relabel(label, into)
-        self.latest = self.latest and self.latest.relabelled(label, into)
+        self.census = self.census.moved(label, into)
+        self.prequential = self.prequential and self.prequential.relabelled(label, into)
+        self._refit()
 
     def _deferred_labels(self) -> Collection[int]:
         """A label that drift has left with no component waits for its verdict.
@@ -200,4 +266,7 @@ class Pipeline:
         return self.drift.windows if len(self.mixture.table.known) else ()
 
     def _step_length(self, upcoming: Ids) -> int:
-        return step_length(upcoming, self.mixture.table.known, self.calm, self.mixture.settings)
+        length = step_length(upcoming, self.mixture.table.known, self.calm, self._settings)
+        if not self.basis:
+            return length
+        return min(length, samples_until_fit(self._store.next_serial))

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,35 +13,28 @@ from torch import Tensor
 from sedem_client.batch import Batch
 from sedem_client.results import Label, Prediction, Reason, Similar, Status
 from sedem_stream.caching import cached_property
-from sedem_stream.device import (
-    Floats,
-    beside_learning,
-    full_precision,
-    mark_work,
-)
+from sedem_stream.device import Floats, beside_learning, full_precision, mark_work
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner.evaluation import triage
-from sedem_stream.learner.evaluation.status import Statistics
+from sedem_stream.learner.evaluation.leaving_out import scorecard_of
+from sedem_stream.learner.evaluation.scorecard import Scorecard
+from sedem_stream.learner.evaluation.status import Statistics, with_threshold
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.inference.ensemble import Answers
 from sedem_stream.learner.inference.explanation import Explanation, explain
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.reasons import similar_samples, weightiest_columns
+from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.settings import Settings
-
-if TYPE_CHECKING:
-    from sedem_stream.learner.fused.model import FusedModel
 
 State = tuple[Settings, Statistics, InferenceModel | None]
 
+PRIORS = ("auto", "equal", "observed", "recent")
 # Rows decoded and answered at a time: it bounds the working memory of a large request.
 CHUNK = 256
-# On one core, the plain path is as quick from 32 rows of a table, and 128 images. It can use more.
-FUSED_ROWS = 64
 # Each cell of a row is left out in turn to find its reasons.
 MOST_CELLS_EXPLAINED = 1 << 16
 
@@ -77,10 +71,6 @@ class Snapshot:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_learned", mark_work(self.device))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy must not keep the addresses of this one's tensors."""
-        return {name: value for name, value in vars(self).items() if name != "_fused"}
 
     @classmethod
     def from_state(cls, state: State, device: torch.device) -> Self:
@@ -128,23 +118,33 @@ class Snapshot:
     def status_for(self, target_accuracy: float) -> Status:
         if not 0 < target_accuracy < 1:
             raise InvalidInput(f"target_accuracy must lie between 0 and 1, not {target_accuracy}")
-        reliability = self._statistics.evaluation.reliability
-        threshold, coverage = (reliability and reliability.threshold(target_accuracy)) or (
-            None,
-            None,
-        )
-        return replace(self._status, confidence_threshold=threshold, coverage=coverage)
+        return with_threshold(self._status, self._scorecard, target_accuracy)
+
+    @property
+    def is_prepared(self) -> bool:
+        return not (self._model and self._model.fit) or self._model.fit.is_made
+
+    def prepare(self) -> None:
+        """Make any fit that is due, so that no query has to wait for it."""
+        if self._model and self._model.fit:
+            with self._reading():
+                self._model.fit.get()
 
     @cached_property
     def _status(self) -> Status:
-        table = self._model.table if self._model else None
+        statistics, model = self._statistics, self._model
         with self._reading():
-            status = self._statistics.status(self.settings, str(self.device), self.schema, table)
-            if not self._model:
-                return status
-            scalers = self._model.encoder.scalers.values()
-            numeric = {column for scaler in scalers for column in scaler.numeric_columns}
-        return replace(status, inputs=self._model.schema.kinds(numeric))
+            status = statistics.status(self.settings, str(self.device), model)
+        if not (model and self._scorecard):
+            return status
+        return statistics.scored(status, self._scorecard, model.prequential is not None)
+
+    @cached_property
+    def _scorecard(self) -> Scorecard | None:
+        if not (self._model and len(self._model.table.known)):
+            return None
+        with self._reading(), torch.inference_mode():
+            return scorecard_of(self._model)
 
     def accept(self, x: Any) -> Batch:
         """Check a query's kind and shape, or refuse it."""
@@ -190,27 +190,17 @@ class Snapshot:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
         if min(similar, reasons) < 0:
             raise InvalidInput("similar and reasons must be at least 0")
-        model, log_prior, batch = self._ready(), self._log_prior(prior), self.accept(x)
-        if len(batch) <= FUSED_ROWS and (fused := self._fused) and fused.can_rank(log_prior, top_k):
-            with full_precision(self.device):
-                features = fused.encode(model.schema.read(batch, self.settings, first_row))
-                nearest = self._similar(torch.from_numpy(features), similar) if similar else []
-                answers = fused.answer(features, log_prior, top_k)
-        else:
-            answers, nearest = self._answer(batch, log_prior, top_k, similar, first_row)
-        labels, probabilities, experts, novelty = answers
-        top_labels = [[self._statistics.labels[label] for label in row] for row in labels.tolist()]
-        return Prediction(
-            labels=[row[0] for row in top_labels],
-            confidences=probabilities[:, 0].copy(),
-            experts=experts,
-            novelty=novelty,
-            unknown=novelty > model.calibration.threshold(false_alarm_rate),
-            top_labels=top_labels,
-            top_probabilities=probabilities,
-            similar=nearest,
-            reasons=self._reasons(batch, reasons, log_prior) if reasons else [],
-        )
+        self._check_prior(prior)
+        batch = self.accept(x)
+        with self._reading(), torch.inference_mode():
+            parts = [
+                self._answer(queries, top_k, false_alarm_rate, prior, similar)
+                for queries in self._chunks(batch, first_row)
+            ]
+        prediction = _joined(parts) if len(parts) > 1 else parts[0]
+        if not reasons:
+            return prediction
+        return replace(prediction, reasons=self._reasons(batch, reasons, prior))
 
     @torch.inference_mode()
     def assess(self, batch: Batch, labels: list[Label] | None = None) -> triage.Assessment:
@@ -219,7 +209,7 @@ class Snapshot:
         with self._reading():
             for number, samples in enumerate(self._chunks(self.accept(batch))):
                 if labels is None:
-                    parts.append(triage.of_unlabelled(model, samples, self._log_prior(None)))
+                    parts.append(triage.of_unlabelled(model, samples))
                 else:
                     own = [ids.get(str(each), NONE) for each in labels[number * CHUNK :][:CHUNK]]
                     parts.append(triage.of_learned(model, samples, np.array(own)))
@@ -228,36 +218,38 @@ class Snapshot:
     def explain(self, x: Any) -> Explanation:
         """What every expert, and each part of the routed one, would have answered."""
         with self._reading():
-            return explain(self._ready().ensemble.router, self._chunks(self.accept(x)), self.labels)
+            chunks = (Activations(each.features) for each in self._chunks(self.accept(x)))
+            return explain(self._ready().ensemble, chunks, self.labels)
 
-    @cached_property
-    def _fused(self) -> "FusedModel | None":
-        """The quicker way to answer a few samples, if there is one for this model."""
-        if self.device.type != "cpu":
-            return None
-        # Only now, since importing Numba takes a while.
-        from sedem_stream.learner.fused.model import FusedModel
-
-        with self._reading():
-            return FusedModel.of(self._ready())
-
-    @torch.inference_mode()
     def _answer(
-        self, batch: Batch, log_prior: Floats | None, top_k: int, similar: int, first_row: int
-    ) -> tuple[Answers, list[list[Similar]]]:
-        """By the plain path."""
-        model, parts, nearest = self._ready(), [], []
-        with self._reading():
-            for samples in self._chunks(batch, first_row):
-                parts.append(model.ensemble.answer(samples, model.calibration, log_prior, top_k))
-                nearest += self._similar(samples.features, similar) if similar else []
-        return Answers(*map(np.concatenate, zip(*parts, strict=True))), nearest
+        self, queries: Queries, top_k: int, false_alarm_rate: float, prior: str | None, similar: int
+    ) -> Prediction:
+        model = self._ready()
+        ensemble, names = model.ensemble, self.labels
+        probabilities, evidence, _ = ensemble.answer(queries, prior)
+        best = (-probabilities).argsort(stable=True)[:, :top_k]
+        top_labels = [[names[label] for label in row] for row in ensemble.known[best].tolist()]
+        top_probabilities = np.take_along_axis(probabilities, best, 1).astype(np.float32)
+        novelty, corrections = evidence.routing.novelty, ensemble.corrections
+        return Prediction(
+            labels=[row[0] for row in top_labels],
+            confidences=top_probabilities[:, 0].copy(),
+            experts=model.table.by_owner.keys[evidence.routing.places],
+            novelty=novelty,
+            unknown=novelty > model.novelty_threshold(false_alarm_rate),
+            top_labels=top_labels,
+            top_probabilities=top_probabilities,
+            similar=self._similar(queries, similar) if similar else [],
+            taught=corrections.are_taught(queries) if corrections else np.zeros(len(best), bool),
+        )
 
-    def _similar(self, features: Tensor, count: int) -> list[list[Similar]]:
-        return similar_samples(self._ready().ensemble, Activations(features), count, self.labels)
+    def _similar(self, queries: Queries, count: int) -> list[list[Similar]]:
+        if not self.settings.keeps_memory:
+            raise InvalidInput("the model keeps no memory, and so has no similar samples to show")
+        return similar_samples(self._ready().kept, queries.features, count, self.labels)
 
     @torch.inference_mode()
-    def _reasons(self, batch: Batch, count: int, log_prior: Floats | None) -> list[list[Reason]]:
+    def _reasons(self, batch: Batch, count: int, prior: str | None) -> list[list[Reason]]:
         model = self._ready()
         if (cells := len(batch) * len(model.schema.columns)) > MOST_CELLS_EXPLAINED:
             raise LimitExceeded(
@@ -265,39 +257,28 @@ class Snapshot:
             )
 
         def logits(rows: list[dict[str, Any]]) -> Floats:
-            answer, chunks = model.ensemble.logits, self._chunks(self.accept(rows))
             with self._reading():
-                parts = [answer(each, model.calibration, log_prior)[0] for each in chunks]
-            return np.concatenate(parts)
+                chunks = self._chunks(self.accept(rows))
+                parts = [model.ensemble.answer(each, prior).probabilities for each in chunks]
+            return np.log(np.concatenate(parts))
 
         rows = (batch.row(row) if cells else None for row in range(len(batch)))
         return [weightiest_columns(r, count, logits) if isinstance(r, dict) else [] for r in rows]
 
-    def _log_prior(self, asked: str | None) -> Floats | None:
-        """Over the known labels; None for `recent`."""
-        model = self._ready()
-        own = self.settings.prior_for(bool(model.schema.columns))
-        if asked == "recent" != own:
+    def _check_prior(self, asked: str | None) -> None:
+        if asked and asked not in PRIORS:
+            raise InvalidInput(
+                f"prior must be auto, equal, observed or recent, not {str(asked)[:80]!r}"
+            )
+        if asked == "recent" != self.settings.prior:
             raise InvalidInput("only a model that was created with the prior 'recent' has it")
-        match asked or own:
-            case "equal":
-                return np.zeros(1, np.float32)
-            case "observed":
-                return self._log_counts
-            case "recent":
-                return None
-        raise InvalidInput(f"prior must be equal, observed or recent, not {str(asked)[:80]!r}")
 
-    @cached_property
-    def _log_counts(self) -> Floats:
-        known = self._ready().table.known.tolist()
-        return np.log([self._statistics.counts[label] for label in known], dtype=np.float32)
-
-    def _chunks(self, batch: Batch, first_row: int = 0) -> Iterator[Activations]:
-        """Of a batch that it has accepted."""
+    def _chunks(self, batch: Batch, first_row: int = 0) -> Iterator[Queries]:
+        """Encode a batch that it has accepted, a few rows at a time."""
         for start in range(0, len(batch), CHUNK):
             stop_if_abandoned()
-            yield Activations(self._encode(batch[start : start + CHUNK], first_row + start)[1])
+            inputs, features = self._encode(batch[start : start + CHUNK], first_row + start)
+            yield Queries.of(self._ready().encoder, inputs, features)
 
     def _encode(self, batch: Batch, first_row: int) -> tuple[dict[str, Tensor], Tensor]:
         model = self._ready()
@@ -314,3 +295,11 @@ class Snapshot:
         if self._model is None or not len(self._model.table.known):
             raise NotReady("the model has no label to answer with; teach it one first")
         return self._model
+
+
+def _joined(parts: list[Prediction]) -> Prediction:
+    columns: dict[str, Any] = {}
+    for name, first in vars(parts[0]).items():
+        values = [getattr(part, name) for part in parts]
+        columns[name] = list(chain(*values)) if isinstance(first, list) else np.concatenate(values)
+    return Prediction(**columns)

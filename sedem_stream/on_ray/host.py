@@ -14,7 +14,6 @@ from grpc.aio import EOF
 from grpc_health.v1 import health_pb2
 
 from sedem_stream.learner import find_device
-from sedem_stream.learner.fused.warmup import warm_up
 from sedem_stream.on_ray.mirror import mirror
 from sedem_stream.on_ray.proxy import FROM_REPLICA, HEALTH_CHECK
 from sedem_stream.on_ray.recipe import Recipe
@@ -71,7 +70,6 @@ class Host:
         tune_process(recipe.threads)
         # Ray sets a GPU aside only for a replica that asked for one.
         device = find_device("cpu" if recipe.device == "auto" else recipe.device)
-        warm_up(device)
         self._replica = Replica(Location(recipe.follow), device, recipe.limits)
         role = as_replica(self._replica, recipe.tokens, asyncio.Event())
 

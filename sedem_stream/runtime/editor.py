@@ -94,7 +94,7 @@ class Editor:
             if id_ in known and (sample is None or known[id_].digest == digests_of(sample)[0]):
                 amended[id_] = label
             elif sample is not None:
-                new.append(Learn(sample, [label], [id_]))
+                new.append(Learn(sample, [label], [id_], corrections=[True]))
         # All at once, since a refusal must come before the first of them is learned.
         if given := [*amended.values(), *(each.labels[0] for each in new)]:
             self._learner.accept_labels(given, len(given))
@@ -202,9 +202,11 @@ class Editor:
                 continue
             accepted = self._accept(change)
             numbers = self._numbers(len(accepted.labels))
-            logged = Learn(accepted.samples, accepted.labels, change.ids, numbers)
+            logged = Learn(
+                accepted.samples, accepted.labels, change.ids, numbers, change.corrections
+            )
             pending.changes.append(logged)
-            receipt, more_events = learner.learn(accepted, logged.names)
+            receipt, more_events = learner.learn(accepted, logged.names, logged.corrections)
             events += more_events
             new_columns += receipt.new_columns
         pending.events += events

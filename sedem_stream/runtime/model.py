@@ -48,8 +48,9 @@ class LiveModel:
         def wake() -> None:
             loop.call_soon_threadsafe(self._woken.set)
 
-        self.writer = Writer(folder, self.waiting, device, limits, replace(hooks, wake=wake))
         self.predictor = Predictor(self.snapshot)
+        hooks = replace(hooks, wake=wake, is_queried=lambda: self.predictor.is_queried)
+        self.writer = Writer(folder, self.waiting, device, limits, hooks)
         self.writes = BatchingQueue("write", self.writer.write)
         self._keeping = BatchingQueue("keep", self._keep)
         self._naming, self._reading = asyncio.Lock(), Turns()
@@ -156,8 +157,14 @@ class LiveModel:
             # A full disk or a damaged log is reported by the calls that it refuses.
             with suppress(Refusal):
                 await self._keeping.call(self.waiting.expire)
+            earlier = self.writer.snapshot
             with suppress(TimeoutError):
                 async with asyncio.timeout(CHORE_SECONDS):
                     await self._woken.wait()
             self._woken.clear()
             await self.writes.call(self.writer.rest)
+            if earlier and earlier is self.writer.snapshot and not earlier.is_prepared:
+                # The stream has paused, so the next query need not be the one to wait for a fit.
+                # That query would also report a failure.
+                with suppress(Exception):
+                    await self._reading.run("status", earlier.prepare)

@@ -1,6 +1,8 @@
 """Predictions, from whichever snapshot is the latest when their turn comes."""
 
 import heapq
+import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -11,14 +13,15 @@ from sedem_client.results import Prediction
 from sedem_stream.errors import LimitExceeded, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.snapshot import FUSED_ROWS
 from sedem_stream.runtime.batching_queue import BatchingQueue
 from sedem_stream.runtime.limits import MAX_CANDIDATE_BYTES
 from sedem_stream.runtime.requests import Query
 
 # Queries are joined up to this many rows. A larger one takes a queue of its own, so that someone
 # scoring a whole file does not hold up the callers who are waiting for one answer.
-GROUP_ROWS = FUSED_ROWS
+GROUP_ROWS = 64
+# For this long after a query, a model is taken to have callers who wait for answers.
+BUSY_SECONDS = 60.0
 
 
 @dataclass
@@ -33,13 +36,19 @@ class Predictor:
         """Samples answered, by expert."""
         self.answered = self.unknown = 0
         self._latest = latest
+        self._asked_at = -math.inf
         self._quick = BatchingQueue("predict", self._answer)
         self._bulk = BatchingQueue("predict-bulk", self._answer)
 
     def __len__(self) -> int:
         return len(self._quick) + len(self._bulk)
 
+    @property
+    def is_queried(self) -> bool:
+        return time.monotonic() - self._asked_at < BUSY_SECONDS
+
     async def predict(self, query: Query) -> Prediction:
+        self._asked_at = time.monotonic()
         queue = self._quick if len(query.samples) <= GROUP_ROWS else self._bulk
         job = _Job(query)
         try:
@@ -91,7 +100,7 @@ def _require_small_reply(snapshot: Snapshot, rows: int, top_k: int) -> None:
     # A character takes up to four bytes. Most replies fit even so, and need no look at the labels.
     if rows * top_k * 4 * snapshot.settings.max_label_length <= MAX_CANDIDATE_BYTES:
         return
-    sizes = (len(str(label).encode()) for label in snapshot.status.labels)
+    sizes = (len(str(label).encode()) for label in snapshot.labels.values())
     if (size := rows * sum(heapq.nlargest(top_k, sizes))) > MAX_CANDIDATE_BYTES:
         raise LimitExceeded(
             f"the reply's labels could take {size} bytes; the limit is {MAX_CANDIDATE_BYTES}, "

@@ -61,6 +61,8 @@ class Hooks:
     """After a rebuild that is to leave no trace of something."""
     wake: Callable[[], None] = lambda: None
     """From any thread: `rest` should be called soon."""
+    is_queried: Callable[[], bool] = lambda: False
+    """Whether callers are asking for answers, and so should not be left to wait for a fit."""
 
 
 class Writer:
@@ -263,7 +265,7 @@ class Writer:
         learner, log = self._learner, self.folder.log
         # Before the commit, after which nothing may fail.
         head = log.point(log.head() + len(group.changes))
-        snapshot = learner.snapshot() if learner is not None else None
+        snapshot = self._snapshot_of(learner) if learner is not None else None
         size = group.commit()
         is_restored = any(isinstance(change, Restore) for change in group.changes)
         if learner is not None and snapshot is not None:
@@ -283,12 +285,20 @@ class Writer:
         else:
             log, saved = self.folder.log, [*self.folder.automatic_positions(), 0][0]
             self._learner, self._position = rebuilt, log.head()
-            self._publish(rebuilt, rebuilt.snapshot(), log.point(self._position), is_edited=True)
+            self._publish(
+                rebuilt, self._snapshot_of(rebuilt), log.point(self._position), is_edited=True
+            )
             self._read_history()
             self.autosave.backlog = backlog = Backlog(rebuilt.samples_seen)
             backlog.add(0, log.size_after(saved), time.monotonic(), is_urgent=self._is_full)
         # Only an erasure is worth deleting published pieces that replicas may be reading.
         (self._hooks.on_erased if is_erasure else self._hooks.on_milestone)()
+
+    def _snapshot_of(self, learner: Learner) -> Snapshot:
+        snapshot = learner.snapshot()
+        if self._hooks.is_queried():
+            snapshot.prepare()
+        return snapshot
 
     def _publish(
         self, learner: Learner, snapshot: Snapshot, head: Point, *, is_edited: bool = False

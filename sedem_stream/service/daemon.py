@@ -15,7 +15,6 @@ from grpc_reflection.v1alpha import reflection
 
 from sedem_client.v1 import sedem_pb2
 from sedem_stream.learner import check_stem, find_device
-from sedem_stream.learner.fused.warmup import warm_up
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lineage import Lineage
@@ -94,7 +93,6 @@ async def serve(config: Config) -> None:
             addresses["http_listen"] = str(http.address)
         if config.follow:
             log.info("starting", follow=config.follow.url, device=str(device), threads=threads)
-            await in_thread(lambda: warm_up(device))
             replica = Replica(config.follow, device, config.limits)
             replica.task.start()
             stack.push_async_callback(replica.close)
@@ -102,7 +100,6 @@ async def serve(config: Config) -> None:
         else:
             data = _claim_folder(config.data_dir, stack)
             log.info("starting", data_dir=str(data.path), device=str(device), threads=threads)
-            await in_thread(lambda: warm_up(device))
             models = Models(data, config.catalogue, device, config.limits)
             deadline.is_saving = models.is_saving
             deadline.temporary = None if config.data_dir else data.path

@@ -33,6 +33,8 @@ class Learn:
     """None, or one for each sample; it is empty for a sample that has none."""
     numbers: list[int] = field(default_factory=list)
     """If the model keeps a history, each sample's number in it, which is never used again."""
+    corrections: list[bool] = field(default_factory=list)
+    """None, or for each sample whether its label came by feedback or by a relabelling."""
 
     @property
     def names(self) -> list[str]:
@@ -49,6 +51,7 @@ class Learn:
             [label for part in parts for label in part.labels],
             [name for part in parts for name in part.names],
             [number for part in parts for number in part.numbers],
+            [flag for part in parts for flag in part.corrections or [False] * len(part.labels)],
         )
 
     def take(self, rows: Sequence[int]) -> "Learn":
@@ -60,6 +63,7 @@ class Learn:
             [labels[row] for row in rows],
             ids and [ids[row] for row in rows],
             numbers and [numbers[row] for row in rows],
+            self.corrections and [self.corrections[row] for row in rows],
         )
 
 
@@ -100,7 +104,7 @@ def apply(change: Change, learner: Learner) -> None:
     """Any change but a Start or a Restore, which make a learner."""
     match change:
         case Learn(samples, labels):
-            learner.learn(learner.accept(samples, labels), change.names)
+            learner.learn(learner.accept(samples, labels), change.names, change.corrections)
         case Amend(_, ids, labels, into, inputs):
             learner.amend(ids, labels, into, inputs)
         case Forget(label):

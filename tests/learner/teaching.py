@@ -66,6 +66,11 @@ def pictures(names, rows, seed=0, channels=3):
     return (128 + 80 * waves + 20 * noise).clip(0, 255).astype(np.uint8), labels
 
 
+def correct(learner, x, labels):
+    """Teach as feedback does."""
+    learner.learn(learner.accept(x, labels), corrections=[True] * len(labels))
+
+
 def teach(learner, x, labels, batch=50):
     """Teach in batches, and return the events that they caused."""
     events = []
@@ -99,6 +104,10 @@ def answers(snapshot, x):
 
 def mixture_of(learner):
     return pipeline_of(learner).mixture
+
+
+def samples_of(learner):
+    return mixture_of(learner).store.samples
 
 
 def pipeline_of(learner):

@@ -1,20 +1,14 @@
-"""On tables, the network learns which columns matter, in whatever order the rows come."""
+"""On tables, the trees learn which columns matter, in whatever order the rows come."""
 
 import numpy as np
 import pytest
-import torch
 
-from sedem_stream.features.stems.cells import SPARE_COLUMNS
-from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.training.kept_cells import KeptCells
 from tests.learner.teaching import (
     accuracy,
     as_rows,
     clusters,
-    mixture_of,
     pipeline_of,
     small_learner,
-    table,
     teach,
 )
 
@@ -60,21 +54,26 @@ def test_junk_columns_do_little_harm(clean, junk):
     assert score(junk) > clean - 0.05
 
 
-def test_it_is_the_memory_that_overcomes_junk(clean):
-    assert score(noise, memory_size=0) < clean - 0.15
+def test_it_is_the_trees_that_overcome_junk(clean):
+    assert score(noise, tree_rounds=0) < clean - 0.1
 
 
 def test_a_table_sorted_by_label_is_learned_nearly_as_well(clean):
     assert score(is_sorted=True, memory_size=1000) > clean - 0.05
 
 
-def test_a_label_that_comes_late_and_briefly_is_known_to_the_network_that_answers():
-    learner, (late, _) = small_learner(hidden_units=64), clusters([5], 200, seed=2, spread=2)
+def test_a_label_that_comes_late_and_briefly_is_answered():
+    learner, late = small_learner(), clusters([5], 200, seed=2, spread=2)
     teach(learner, *clusters(range(5), 2500, spread=2), batch=1000)
     teach(learner, *clusters([5], 128, seed=1, spread=2))
-    features = pipeline_of(learner).batcher.encoder({"input": torch.from_numpy(late)})
-    outputs = mixture_of(learner).table.newest.logits(Activations(features))
-    assert np.mean(outputs.argmax(1).numpy() == 5) > 0.6
+    assert accuracy(learner, *late) > 0.6
+
+
+def test_a_sharp_threshold_is_found_among_other_columns():
+    x = np.random.default_rng(0).normal(size=(2000, 10))
+    rows, labels = as_rows(x), ((x[:, 3] > 0.2) & (x[:, 7] < 1)).tolist()
+    teach(learner := small_learner(), rows[:1500], labels[:1500], batch=500)
+    assert accuracy(learner, rows[1500:], labels[1500:]) > 0.98
 
 
 @pytest.mark.parametrize(
@@ -91,25 +90,6 @@ def test_the_stem_is_as_wide_as_the_columns_need(columns, settings, features):
     learner = small_learner(**{"fourier_features": 0} | settings)
     teach(learner, *clusters(range(2), 4, width=columns))
     assert pipeline_of(learner).batcher.encoder.shape == (features,)
-
-
-def test_a_category_is_rare_by_its_own_columns_count():
-    # 7 is common in the first column alone.
-    cells = KeptCells(torch.rand(4, 2), torch.tensor([[7, 7], [7, 8], [7, 8], [9, 8]]))
-    numbers, buckets = cells.minibatch(np.arange(4), least_repeats=3)
-    assert buckets.tolist() == [[7, 0], [7, 8], [7, 8], [0, 8]]
-    assert numbers.equal(cells.numbers)
-
-
-@pytest.mark.parametrize("make", [table, clusters])
-def test_replay_reads_no_spare_column_and_gets_the_same_features(make):
-    teach(learner := small_learner(), *make(["a", "b"], 96))
-    memory, expert = mixture_of(learner).memory, mixture_of(learner).table.newest
-    cells = KeptCells.of(memory, expert)()
-    assert cells.numbers.shape[1] == expert.network.columns - SPARE_COLUMNS
-    assert (cells.buckets is None) == (make is clusters)
-    features = expert.network.read(expert.weights, cells.numbers, cells.buckets)
-    torch.testing.assert_close(features, expert.network.extract(expert.weights, memory.codes))
 
 
 def test_a_running_number_in_a_file_sorted_by_label_is_ignored():

@@ -3,27 +3,46 @@
 import numpy as np
 import pytest
 
-from tests.learner.teaching import accuracy, clusters, embeddings, small_learner, teach
+from tests.learner.teaching import (
+    accuracy,
+    as_rows,
+    clusters,
+    correct,
+    embeddings,
+    small_learner,
+    teach,
+)
 
 LABELS = range(6)
 
 
 @pytest.mark.parametrize(("make", "spread"), [(clusters, 2.5), (embeddings, 9)])
-def test_corrections_hold_and_near_copies_follow(make, spread):
-    learner = small_learner(memory_size=1600)
-    # No label is then about to give up a probe, which is never learned.
-    teach(learner, *make(LABELS, 1530, spread=spread), batch=500)
+def test_corrections_hold_even_when_the_memory_overflows(make, spread):
+    learner = small_learner(memory_size=800)
+    teach(learner, *make(LABELS, 1000, spread=spread), batch=500)
     x, labels = make(LABELS, 600, seed=1, spread=spread)
     wrong = np.flatnonzero(np.not_equal(learner.snapshot().predict(x).labels, labels))[:40]
     x, labels = x[wrong], [labels[row] for row in wrong]
-    near = x + 0.03 * spread * np.random.default_rng(0).normal(size=x.shape)
     assert len(wrong) == 40
 
-    teach(learner, x, labels, batch=1)
-    assert accuracy(learner, x, labels) >= 0.9
-    teach(learner, *make(LABELS, 600, seed=2, spread=spread), batch=600)
-    assert accuracy(learner, x, labels) >= 0.8
-    assert accuracy(learner, near, labels) >= 0.75
+    correct(learner, x, labels)
+    assert accuracy(learner, x, labels) >= 0.95
+    teach(learner, *make(LABELS, 2000, seed=2, spread=spread), batch=1000)
+    assert accuracy(learner, x, labels) >= 0.95
+
+
+def test_customers_who_were_learned_as_loyal_are_flagged_about_as_often_as_unseen_ones():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 6))
+    has_left = x[:, 0] + x[:, 1] + 1.5 * rng.normal(size=3000) > 0
+    rows = np.array(as_rows(x))
+    teach(learner := small_learner(), list(rows[:2000]), has_left[:2000].tolist(), batch=1000)
+    taught, unseen = (
+        learner.snapshot().predict(list(rows[part][~has_left[part]]))
+        for part in (slice(2000), slice(2000, None))
+    )
+    assert np.mean(taught.labels) > 2 / 3 * np.mean(unseen.labels) > 0.1
+    assert (taught.taught.all(), unseen.taught.any()) == (True, False)
 
 
 @pytest.mark.parametrize("make", [clusters, embeddings])
@@ -31,7 +50,7 @@ def test_the_latest_label_of_an_input_is_the_one_that_holds(make):
     learner, x = small_learner(), make([0], 1, seed=1)[0]
     teach(learner, *make(LABELS, 600), batch=600)
     for label in (1, 2, 0):
-        teach(learner, x, [label])
+        correct(learner, x, [label])
         assert learner.snapshot().predict(x).labels == [label]
 
 

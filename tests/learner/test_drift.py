@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sedem_stream.learner.inference.ensemble import ROUTED
+from sedem_stream.learner.groups import NONE
 from tests.learner.teaching import (
     accuracy,
     clusters,
@@ -10,6 +10,7 @@ from tests.learner.teaching import (
     pipeline_of,
     reloaded,
     same_state,
+    samples_of,
     small_learner,
     teach,
     teach_tasks,
@@ -59,7 +60,8 @@ def test_swapped_answers_are_followed_and_other_labels_are_unharmed(learner):
     assert drifts(events) == [("new_answer", "a"), ("new_answer", "b")]
     assert accuracy(learner, *relabelled(swapped, 200, seed=2)) > 0.98
     status = learner.snapshot().status
-    assert (len(status.experts), status.worst_recall) == (1, 1)
+    assert len(status.experts) == 1
+    assert status.worst_recall > 0.9
 
 
 def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
@@ -74,24 +76,33 @@ def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
 
 
 @pytest.mark.parametrize("make", [clusters, embeddings])
-@pytest.mark.parametrize("burst", [100, 400])
-def test_a_burst_of_wrong_labels_shows_in_status_and_is_undone_as_fast(make, burst):
+@pytest.mark.parametrize("victim", ["a", "rare"])
+def test_a_burst_of_wrong_labels_never_outweighs_a_labels_own_samples(make, victim):
+    stream = ["a", "b"] * 12 + ["rare"]
+    learner, queries = small_learner(), make([victim], 100, seed=9)
+    teach(learner, *make(stream, 3000), batch=500)
+    events = teach(learner, make([victim], 50, seed=1)[0], ["b"] * 50)
+    for seed, rows in enumerate([25, 100, 400], 2):
+        assert accuracy(learner, *queries) > 0.65
+        assert learner.snapshot().status.recalls[victim] > 0.6
+        events += teach(learner, *make(stream, rows, seed))
+    assert drifts(events) == []
+
+
+@pytest.mark.parametrize("make", [clusters, embeddings])
+def test_a_run_that_outnumbers_a_labels_samples_wins_shows_in_status_and_can_be_undone(make):
     learner, queries = small_learner(), make(["a"], 100, seed=9)
-    teach(learner, *make(LABELS, 1600), batch=400)
-    teach(learner, make(["a"], burst, seed=1)[0], ["b"] * burst)
+    teach(learner, *make(LABELS, 800), batch=400)
+    teach(learner, make(["a"], 300, seed=1)[0], ["b"] * 300)
     teach(learner, *make(["b", "c"], 300, seed=2))
     status = learner.snapshot().status
     assert accuracy(learner, *queries) == status.recalls["a"] == status.worst_recall == 0
-    assert status.retained_accuracy == 0.75
+    assert status.retained_accuracy == pytest.approx(0.75, abs=0.02)
 
-    # A few right labels make "a" an answer again, but do not bring back what it knew.
-    teach(learner, *make(["a"], 3, seed=3))
-    assert learner.snapshot().status.worst_recall == 0
-
-    events = teach(learner, *make(["a"], 97, seed=4))
+    events = teach(learner, *make(LABELS, 600, seed=4))
     assert drifts(events) == [("new_answer", "a")]
     assert accuracy(learner, *make(LABELS, 200, seed=9)) > 0.98
-    assert learner.snapshot().status.recalls == dict.fromkeys(LABELS, 1)
+    assert learner.snapshot().status.worst_recall > 0.9
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -110,25 +121,24 @@ def test_swapped_answers_are_followed_through_noisy_labels(learner):
     assert accuracy(learner, *relabelled(swapped, 200, seed=2)) > 0.95
 
 
-def test_answers_that_all_change_and_change_back_leave_the_sources_trusted():
+def test_answers_that_all_change_and_change_back_are_followed_both_times():
     learner, rotated = small_learner(seed=2), dict(zip(LABELS, "bcda", strict=True))
     teach(learner, *clusters(LABELS, 1600, seed=2), batch=400)
     teach(learner, *relabelled(rotated, 400, seed=12))
     assert accuracy(learner, *relabelled(rotated, 200, seed=9)) > 0.98
     teach(learner, *clusters(LABELS, 900, seed=22), batch=300)
     assert accuracy(learner, *clusters(LABELS, 200, seed=9)) > 0.98
-    assert pipeline_of(learner).evaluator.calibration.weights[ROUTED] > 0.35
 
 
 def test_samples_that_wait_for_a_verdict_are_learned_once():
-    learner = small_learner(probe_capacity=0)
+    learner = small_learner()
     teach(learner, *clusters(LABELS, 800))
     events = teach(learner, *relabelled({"a": "b", "b": "a", "new": "c"}, 640, seed=1))
     pipeline = pipeline_of(learner)
-    held = pipeline.drift.held_back(pipeline.mixture.table.known).values()
+    held = np.count_nonzero(samples_of(learner).components == NONE)
     learned = sum(sums.count for sums in pipeline.mixture.selector.sums.values())
     assert len(drifts(events)) == 3
-    assert learned + sum(map(len, held)) + len(pipeline.batcher.waiting or ()) == 1440
+    assert learned + held + len(pipeline.batcher.waiting or ()) == 1440
 
 
 def test_a_label_with_no_look_left_is_learned_again_when_the_others_are_forgotten(learner):

@@ -30,7 +30,6 @@ def test_a_model_lives_its_whole_life_on_another_device(name, make, settings, mo
     # Only a CPU works in chunks, and some BLAS builds round by a product's size.
     monkeypatch.setattr(filters, "CPU_CHUNK_VALUES", 2**40)
     monkeypatch.setattr(images, "padded_size", lambda rows: rows)
-    monkeypatch.setattr("sedem_stream.learner.snapshot.FUSED_ROWS", 0)
 
     def life(device):
         learner = small_learner(name, device, warmup=32, **settings)

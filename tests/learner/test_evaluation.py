@@ -1,19 +1,13 @@
-"""Novelty, calibration and the measures of forgetting."""
+"""Novelty and calibration."""
 
 import numpy as np
 import pytest
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.evaluation.probes import FIRST
 from tests.learner.teaching import (
-    centre,
     clusters,
-    embeddings,
-    mixture_of,
-    pipeline_of,
     small_learner,
     teach,
-    teach_tasks,
 )
 
 
@@ -51,58 +45,3 @@ def test_strangers_are_flagged_unknown(known):
 def test_bad_options_are_named(blurred, options):
     with pytest.raises(InvalidInput, match=next(iter(options))):
         blurred.predict(np.zeros((1, 12)), **options)
-
-
-def test_retained_accuracy_shows_a_loss_that_prequential_accuracy_hides():
-    learner, (x, labels) = small_learner(), clusters(["a", "b"], 1200)
-    teach(learner, x, labels, batch=500)
-    assert learner.snapshot().status.retained_accuracy == 1
-    # "c" gets the very samples of "a", and so its probes: each is a miss for one of the two.
-    teach(learner, x[np.equal(labels, "a")], ["c"] * 600, batch=500)
-    teach(learner, *clusters(["d"], 1500), batch=500)
-    status = learner.snapshot().status
-    assert status.prequential_accuracy > 0.98
-    assert status.worst_recall <= 0.5
-    assert status.retained_accuracy == pytest.approx(0.75)
-
-
-@pytest.mark.parametrize(
-    ("newcomers", "waits_for"),
-    [(["new"] * 400, FIRST), ([row // 8 for row in range(400)], 256)],
-    ids=["until it has settled", "but not for ever"],
-)
-def test_probes_are_not_answered_while_a_new_label_is_rough(newcomers, waits_for):
-    learner = small_learner(longest_step=32, network="mlp")
-    teach(learner, *clusters(list("abcd"), 14_016), batch=2000)
-    evaluator, began = pipeline_of(learner).evaluator, learner.samples_seen
-    assert len(evaluator.probes) == 256
-    evaluator.due_at, probed = began, evaluator.evaluation.probed
-    for at in range(0, 400, 32):
-        labels = newcomers[at : at + 32]
-        teach(learner, np.stack([centre(label) for label in labels]), labels)
-        if evaluator.evaluation.probed is not probed:
-            break
-    assert waits_for < learner.samples_seen - began <= waits_for + 32
-
-
-def test_the_sources_are_weighed_less_often_than_the_probes_are_answered_and_after_each_edit():
-    learner, seen = small_learner(), []
-    for seed in range(24):
-        teach(learner, *embeddings(list("abc"), 256, seed, spread=8), batch=256)
-        seen.append(pipeline_of(learner).evaluator.calibration)
-    later = seen[12:]
-    weighings = len({each.weights.tobytes() for each in later})
-    assert 2 < weighings < len({each.novelties.tobytes() for each in later}) - 1
-    learner.forget("c")
-    assert (pipeline_of(learner).evaluator.calibration.weights != seen[-1].weights).any()
-
-
-def test_probes_are_never_learned_and_cost_a_small_label_nothing():
-    learner = small_learner(probe_capacity=6)
-    teach_tasks(learner, [["large"] * 7 + ["small"], ["larger"]], rows=640)
-    mixture, status = mixture_of(learner), learner.snapshot().status
-    learned = sorted(sums.count for sums in mixture.selector.sums.values())
-    assert learned[0] == 80
-    waiting = len(pipeline_of(learner).batcher.waiting or ())
-    assert 0 < len(pipeline_of(learner).evaluator.probes) == 1280 - waiting - sum(learned) <= 6
-    assert status.labels.keys() - status.recalls.keys() == {"small"}

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from sedem_stream.learner.evaluation.probes import FIRST
 from sedem_stream.learner.experts.expert import Activations
 from tests.learner.teaching import (
     accuracy,
-    centre,
+    as_rows,
     clusters,
     embeddings,
     exported,
     pipeline_of,
     restored,
     small_learner,
+    table,
     teach,
 )
 
@@ -82,12 +82,25 @@ def test_a_lone_sample_is_allowed_the_error_that_it_has(crowded):
     assert router.scorer.centres.errors[-1] == pytest.approx(spread, rel=0.12)
 
 
-def test_one_missed_probe_does_not_bring_the_worst_recall_to_zero():
-    learner, (x, labels) = small_learner(), clusters(["small"], 120)
-    x[FIRST] = centre("a")  # It becomes the label's only probe.
-    teach(learner, *clusters(["a", "b"], 800), batch=400)
-    teach(learner, x, labels)
-    teach(learner, *clusters(["a", "b"], 600, seed=1), batch=300)
-    status = learner.snapshot().status
-    assert status.recalls["small"] == 0
-    assert 0.7 < status.worst_recall < 0.85
+@pytest.mark.parametrize("more", [0, 300], ids=["at once", "after the next fit"])
+def test_a_row_under_a_mistyped_label_costs_a_table_under_a_point(more):
+    def overlapping(rows, seed):
+        x, labels = clusters("abc", rows, seed, spread=1.5, width=4)
+        return as_rows(x), labels
+
+    teach(learner := small_learner(), *overlapping(2000, 0), batch=1000)
+    taught, queries, taken = exported(learner), overlapping(1500, 1)[0], []
+    for seed in range(10, 15):
+        learner = restored(taught)
+        teach(learner, overlapping(1, seed)[0], ["typo"])
+        if more:
+            teach(learner, *overlapping(more, 2), batch=more)
+        taken.append(accuracy(learner, queries, ["typo"] * 1500))
+    assert max(taken) < 0.01
+
+
+@pytest.mark.parametrize("make", [table, embeddings])
+def test_one_sample_of_a_truly_new_class_is_enough_to_answer_others_of_it(make):
+    teach(learner := small_learner(), *make("abc", 900), batch=300)
+    teach(learner, *make(["new"], 1, seed=1))
+    assert accuracy(learner, *make(["new"], 100, seed=2)) > 0.9

@@ -156,7 +156,9 @@ def test_batch_size_does_not_change_what_is_learned(name):
 
 @pytest.mark.parametrize("name", ["default", "paper"])
 def test_memory_and_experts_stay_bounded_under_random_labels(name):
-    learner = small_learner(name, max_experts=3, probe_capacity=20, step_size=32)
+    learner = small_learner(
+        name, max_experts=3, memory_size=500 if name == "default" else 0, step_size=32
+    )
     rng, sizes = np.random.default_rng(0), []
     for _ in range(4):
         teach(learner, rng.normal(size=(1500, 12)), rng.integers(3, size=1500))

@@ -11,7 +11,6 @@ from tests.learner.teaching import (
     clusters,
     exported,
     mixture_of,
-    pipeline_of,
     reloaded,
     same_state,
     small_learner,
@@ -87,8 +86,8 @@ def test_forgetting_erases_the_labels_samples_and_its_empty_expert():
     mixture = mixture_of(learner)
     buffer = mixture.trainer.buffer
     assert [expert.labels for expert in learner.snapshot().status.experts] == [["b"]]
-    assert pipeline_of(learner).evaluator.probes.held.keys() == mixture.selector.sums.keys() == {1}
-    assert buffer.features.any(1).sum() == len(buffer) < buffer.capacity
+    assert set(mixture.store.samples.components) == mixture.selector.sums.keys() == {1}
+    assert len(buffer) < buffer.capacity
     learner.forget("b")
     with pytest.raises(NotReady):
         learner.snapshot().predict(clusters(["a"], 1)[0])

@@ -1,6 +1,5 @@
 """The memory of samples: what it keeps, its caps, and what edits and restarts do to it."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,20 +9,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sedem_stream.features.stems.scaling import numbers_in
-from sedem_stream.learner.groups import unnamed
-from sedem_stream.learner.memory.samples import Memory
+from sedem_stream.learner import preset
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.samples.queries import Queries
+from sedem_stream.learner.samples.samples import Samples
+from sedem_stream.learner.samples.selection import in_memory
+from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.store.format.codec import Packed
 from tests.learner.teaching import (
     accuracy,
     answers,
     clusters,
+    correct,
     embeddings,
     exported,
-    mixture_of,
     pipeline_of,
     probabilities,
     reloaded,
     same_state,
+    samples_of,
     small_learner,
     table,
     teach,
@@ -32,51 +36,30 @@ from tests.learner.teaching import (
 KINDS = pytest.mark.parametrize("make", [table, embeddings])
 
 
-def memories(components, capacity, step=32, mistakes=(), seed=0):
-    """The memory after each step. A sample's code is its place in the stream."""
-    components, places = np.array(components), np.arange(len(components))
-    keys = np.random.default_rng(seed).random(len(places), np.float32)
-    memory = Memory.of(torch.zeros(0, 1), places[:0], unnamed(0))
-    for rows in np.split(places, range(step, len(places), step)):
-        new = Memory.of(
-            torch.from_numpy(rows[:, None]).float(), components[rows], unnamed(len(rows))
-        )
-        new = replace(new, random_keys=keys[rows], is_mistake=np.isin(rows, mistakes))
-        yield (memory := memory.including(new, capacity))
-
-
-def places_in(memory):
-    return memory.codes[:, 0].long().numpy()
+def remembered(labels, capacity):
+    """Return the places in the stream of the samples that the memory selects."""
+    count = len(labels)
+    queries = Queries(torch.zeros(count, 1), np.zeros((count, 0, 2)), np.arange(count))
+    samples = Samples.of(Rows(np.array(labels)), queries, 0)
+    return np.flatnonzero(in_memory(samples, preset(memory_size=capacity)))
 
 
 @settings(derandomize=True, deadline=None)
 @given(
     runs=st.lists(st.tuples(st.integers(0, 5), st.integers(1, 150)), min_size=1, max_size=8),
-    capacity=st.integers(1, 200),
-    step=st.integers(1, 80),
-    mistake_every=st.integers(1, 30),
+    capacity=st.integers(12, 200),
 )
-def test_any_stream_leaves_it_nearly_full_in_order_and_true(runs, capacity, step, mistake_every):
-    components = np.repeat(*zip(*runs, strict=True))
-    mistakes = range(0, len(components), mistake_every)
-    for steps, memory in enumerate(memories(components, capacity, step, mistakes), 1):
-        places, seen = places_in(memory), components[: steps * step]
-        assert min(len(seen), 0.95 * capacity) <= len(memory) <= capacity
-        assert (np.diff(places) > 0).all()
-        assert (memory.components == components[places]).all()
-        assert (memory.is_mistake == (places % mistake_every == 0)).all()
-        if capacity >= 12:
-            assert set(memory.components) == set(seen)
+def test_any_stream_fills_it_and_leaves_every_label_in_it(runs, capacity):
+    labels = np.repeat(*zip(*runs, strict=True))
+    places = remembered(labels, capacity)
+    assert len(places) == min(len(labels), capacity)
+    assert set(labels[places]) == set(labels)
 
 
-def test_it_keeps_the_latest_samples_the_latest_mistakes_and_an_even_draw_of_the_rest():
-    mistakes = range(5, 20_000, 500)
-    *_, memory = memories([0] * 20_000, capacity=640, mistakes=mistakes)
-    places = places_in(memory)
-    assert {*mistakes, *range(19_980, 20_000)} <= set(places)
-    assert np.histogram(places[memory.is_typical], 4, (0, 20_000))[0].min() > 100
-    # Replay must not take what was kept for being hard as a fair draw.
-    assert memory.is_typical[memory.is_mistake].mean() < 0.25
+def test_it_keeps_the_latest_samples_and_an_even_draw_of_the_rest():
+    places = remembered([0] * 20_000, capacity=640)
+    assert set(range(19_950, 20_000)) <= set(places)
+    assert np.histogram(places, 4, (0, 20_000))[0].min() > 100
 
 
 @KINDS
@@ -84,16 +67,19 @@ def test_a_rare_label_keeps_its_samples_while_common_ones_flood_the_memory(make)
     learner = small_learner(memory_size=128)
     teach(learner, *make(["rare"], 20))
     teach(learner, *make(["common", "usual"], 1200), batch=400)
-    rare, *common = np.bincount(mixture_of(learner).memory.components)
+    samples = samples_of(learner)
+    rare, *common = np.bincount(samples.labels[in_memory(samples, learner.settings)])
     assert rare == 20
     assert min(common) > 40
-    assert 120 <= learner.snapshot().status.memory_samples == rare + sum(common) <= 128
+    assert learner.snapshot().status.memory_samples == rare + sum(common) == 128
 
 
 def test_the_cap_in_bytes_holds_and_status_counts_them_truly():
     learner = small_learner(memory_mib=1)
     teach(learner, *clusters(["a", "b"], 800, width=512), batch=400)
-    held = sum(each.nbytes for each in vars(mixture_of(learner).memory).values())
+    samples = samples_of(learner)
+    memory = samples[np.flatnonzero(in_memory(samples, learner.settings))]
+    held = sum(each.nbytes for each in vars(memory).values())
     assert 0.95 * 2**20 < learner.snapshot().status.memory_bytes == held <= 2**20
 
 
@@ -113,12 +99,11 @@ def test_with_a_size_of_zero_it_learns_and_publishes_no_sample(make):
 
 
 def traces(learner, x):
-    """Runs of values that would give a sample away: from its input, its features or its code."""
+    """Runs of values that would give a sample away: from its input or its features."""
     pipeline, batch = pipeline_of(learner), learner.snapshot().accept(x)
     inputs = pipeline.batcher.schema.read(batch, learner.settings)
     features, (cells,) = pipeline.batcher.encoder(inputs), inputs.values()
-    codes = pipeline.mixture.coding.codes(features)
-    return torch.cat([numbers_in(cells)[:, :6].float(), features[:, :6], codes[:, :6]])
+    return torch.cat([numbers_in(cells)[:, :6].float(), features[:, :6]])
 
 
 def holds(packed, runs):
@@ -138,7 +123,7 @@ def settled_learner(make, **overrides):
 
 
 @KINDS
-@pytest.mark.parametrize("rows", [7, 60, 300], ids=["waiting", "young", "probed"])
+@pytest.mark.parametrize("rows", [7, 60, 300], ids=["waiting", "young", "mature"])
 def test_nothing_stored_holds_a_sample_of_a_forgotten_label(make, rows):
     learner, (x, labels) = settled_learner(make, prior="recent"), make(["secret"], rows, seed=1)
     teach(learner, x, labels)
@@ -157,25 +142,43 @@ def test_samples_that_wait_for_a_verdict_of_drift_are_forgotten_or_merged_with_t
     pipeline_of(learner).drift.open_window(0)
     teach(learner, x, [label] * 24)
     teach(learner, *embeddings(["c"], 24, seed=2))
-    runs, twin, before = traces(learner, x), reloaded(learner), len(mixture_of(learner).memory)
+    runs, twin = traces(learner, x), reloaded(learner)
+    assert np.count_nonzero(samples_of(learner).components == NONE) == 24
     assert holds(exported(learner), runs)
     learner.forget(label)
     assert not holds(exported(learner), runs)
     twin.rename(label, "c")
-    assert len(mixture_of(twin).memory) == before + 24
+    assert len(samples_of(twin)) > 416
+    assert NONE not in samples_of(twin).components
 
 
 @KINDS
 @pytest.mark.parametrize("new", ["renamed", "c"], ids=["rename", "merge"])
 def test_kept_samples_follow_their_label(make, new):
     learner, odd = settled_learner(make), make(["a"], 1, seed=1)[0]
-    teach(learner, odd, ["b"])
+    correct(learner, odd, ["b"])
     teach(learner, *make(["a", "b", "c"], 300, seed=2))
     kept = learner.snapshot().status.memory_samples
     learner.rename("b", new)
     assert learner.snapshot().status.memory_samples >= kept
     # It lies among the samples of "a", so only the memory can give it another label.
     assert learner.snapshot().predict(odd).labels == [new]
+
+
+@KINDS
+@pytest.mark.parametrize("rows", [420, 440], ids=["waiting", "learned"])
+def test_an_edit_reaches_a_sample_wherever_it_is(make, rows):
+    learner, (x, labels) = small_learner(prior="recent"), make(["a", "b"], 600)
+    ids = list(map(str, range(600)))
+    learner.learn(learner.accept(x[:rows], labels[:rows]), ids[:rows])
+    other = "b" if labels[418] == "a" else "a"
+    learner.amend(["418"], [labels[418]], [other], None)
+    assert learner.snapshot().predict(x[418:419]).labels == [other]
+
+    runs = traces(learner, x[419:420])
+    assert holds(exported(learner), runs)
+    learner.amend(["419"], [labels[419]], None, None)
+    assert not holds(exported(learner), runs)
 
 
 @pytest.mark.parametrize(
@@ -205,5 +208,5 @@ def test_where_a_stream_is_cut_changes_neither_what_is_kept_nor_the_answers(make
         learner = small_learner(memory_size=100, prior=prior)
         for start, end in pairwise(bounds):
             teach(learner, x[start:end], labels[start:end], batch=330)
-        outcomes.append((mixture_of(learner).memory.codes, probabilities(learner, queries, 0)))
+        outcomes.append((samples_of(learner).features, probabilities(learner, queries, 0)))
     torch.testing.assert_close(*outcomes, atol=0.01, rtol=0)

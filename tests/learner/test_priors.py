@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.learner.inference.priors import Census
 from tests.learner.teaching import (
     as_rows,
     clusters,
@@ -62,8 +63,8 @@ def test_the_observed_prior_multiplies_every_labels_odds_by_its_count(settings):
     ("make", "setting", "in_force"),
     [
         (table, "auto", "observed"),
-        (clusters, "auto", "equal"),
-        (embeddings, "auto", "equal"),
+        (clusters, "auto", "auto"),
+        (embeddings, "auto", "auto"),
         (table, "equal", "equal"),
         (embeddings, "observed", "observed"),
     ],
@@ -72,9 +73,23 @@ def test_a_query_that_names_no_prior_gets_the_models(make, setting, in_force):
     learner, x = small_learner(prior=setting), make(range(2, 12), 20)[0]
     teach(learner, *make([0, 0, 0, 1], 40))
     assert learner.snapshot().status.prior == in_force
-    for prior in ("equal", "observed"):
+    other = "observed" if in_force == "equal" else "equal"
+    for prior in (in_force, other):
         is_same = probabilities(learner, x, 1) == probabilities(learner, x, 1, prior=prior)
         assert is_same.all() == (prior == in_force)
+
+
+def test_a_wide_input_with_a_rare_label_is_answered_by_the_streams_frequencies():
+    rng, learner = np.random.default_rng(0), small_learner()
+    x, labels = rng.integers(2, size=(1500, 200)).astype(float), (rng.random(1500) < 0.04).tolist()
+    teach(learner, x[:1200], labels[:1200], batch=400)
+    assert np.mean(learner.snapshot().predict(x[1200:]).labels) < 0.01
+
+
+def test_a_label_that_comes_late_soon_has_the_prior_of_its_rate_since():
+    census = Census().including(np.arange(3000) % 3).including(np.full(40, 3))
+    auto, observed = (np.exp(census.log_prior(name, np.arange(4))) for name in ("auto", "observed"))
+    assert observed[3] < 0.02 < 0.15 < auto[3] < 0.25
 
 
 def series(rows, stays):

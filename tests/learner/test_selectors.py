@@ -12,7 +12,8 @@ from torch.distributions import MultivariateNormal
 from sedem_stream.learner import preset
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import Groups
-from sedem_stream.learner.selectors.centres import DECAY, Centres
+from sedem_stream.learner.selectors import Learned
+from sedem_stream.learner.selectors.centres import Centres
 from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance, whiten
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.sums import Sums, add, fold
@@ -49,8 +50,6 @@ def test_sums_hold_the_exact_mean_and_scatter_however_rows_are_batched(sizes):
     torch.testing.assert_close(sums.mean.float(), rows.mean(0), **close)
     torch.testing.assert_close(sums.sketch.T @ sums.sketch, centred.T @ centred, **close)
     torch.testing.assert_close(centres.means[0], rows.mean(0), **close)
-    weights = DECAY ** torch.arange(len(rows)).flip(0)
-    torch.testing.assert_close(centres.points[0, 1], weights @ rows / weights.sum(), **close)
 
 
 @pytest.mark.parametrize("batch", [1, 7, 200])
@@ -115,7 +114,6 @@ def test_anticipated_samples_score_as_learned_ones_do(monkeypatch):
     first, second = (each.score(queries, table=None) for each in (learned, anticipated))
     assert first.elbos.shape == (20, 4)
     np.testing.assert_allclose(first.elbos, second.elbos, atol=1e-3)
-    np.testing.assert_allclose(first.recency, second.recency, atol=1e-3)
 
 
 def test_a_large_new_component_enters_the_covariance_each_time_it_doubles():
@@ -176,3 +174,18 @@ def test_the_elbo_is_the_decoders_exact_log_density():
         constant = decoders.factor.diagonal().log().sum() + width / 2 * math.log(2 * math.pi)
         expected = density + constant + decoders.centres.errors[component] / 2
         np.testing.assert_allclose(elbos[:, component], expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_sample_that_is_left_out_is_told_apart_no_better_than_a_new_one(copies):
+    """In many dimensions, a selector knows its own samples even though their labels are random."""
+    selector, components = LinearSelector.blank(100, None, preset(), CPU), np.arange(256) % 2
+    rows = normal(256, 100)
+    for _ in range(copies):
+        selector.refactor_at = 0
+        observe(selector, rows, components)
+    scores = selector.scorer.score(Activations(rows), table=None)
+    learned = Learned(components, np.zeros(256, int), np.full(256, copies))
+    assert np.mean(scores.elbos.argmax(1) == components) > 0.7
+    left_out = selector.scorer.left_out(scores, learned)
+    assert np.mean(left_out.argmax(1) == components) == pytest.approx(0.5, abs=0.1)

@@ -3,6 +3,7 @@ import torch
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import find_device, preset
+from sedem_stream.settings import rebased
 from tests.learner.teaching import accuracy, clusters, small_learner, teach_tasks
 
 
@@ -27,7 +28,7 @@ def test_bad_settings_are_named(name, overrides, cause):
     "overrides",
     [
         {"mask_head_start": 3, "ridge": 0, "direction_weight": 1},
-        {"buffer_capacity": 1, "latents": 1, "minibatch": 1, "probe_capacity": 0},
+        {"buffer_capacity": 1, "latents": 1, "minibatch": 1, "memory_size": 1},
         {"step_size": 1, "longest_step": 1, "sketch_capacity": 1, "mask_parents": 0},
         {"step_size": 100, "longest_step": 10, "buffer_capacity": 8, "selection": "mir"},
     ],
@@ -37,6 +38,14 @@ def test_settings_at_their_limits_still_learn(overrides):
     learner = small_learner(**{"warmup": 256} | overrides)
     teach_tasks(learner, [[0, 1], [2, 3]], rows=150)
     assert accuracy(learner, *clusters(range(4), 100, seed=9)) > 0.95
+
+
+def test_a_change_of_preset_keeps_what_the_user_chose_and_nothing_else():
+    chosen = preset("default", stem="mirrored", fourier_features=2048, warmup=256)
+    assert rebased(chosen, "default") == chosen
+    moved = rebased(preset("default", stem="patches"), "accurate")
+    assert (moved.stem, moved.fourier_features) == ("patches", 2048)
+    assert rebased(preset("accurate"), "default") == preset("default")
 
 
 def test_auto_takes_cuda_where_there_is_one():

@@ -9,17 +9,17 @@ from sedem_stream.learner.pipeline import Pipeline
 from tests.learner.teaching import clusters, pipeline_of, small_learner, teach, teach_tasks
 
 
-def steps_of(lesson):
+def steps_of(lesson, memory_size=0):
     """Each step that `lesson(learner)` causes, as its first sample's number and its length."""
-    steps, step = {}, Pipeline._advance
+    steps, step = {}, Pipeline._step
 
     def recorded(pipeline, rows, now):
         steps[now] = step(pipeline, rows, now)
         return steps[now]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Pipeline, "_advance", recorded)
-        lesson(small_learner(buffer_capacity=300, warmup=1))
+        patch.setattr(Pipeline, "_step", recorded)
+        lesson(small_learner(buffer_capacity=300, warmup=1, memory_size=memory_size))
     return steps
 
 
@@ -57,8 +57,16 @@ def test_a_stream_that_is_seen_to_wander_keeps_to_short_steps():
 def test_batches_do_not_move_the_steps(tasks, batch):
     parts = [clusters([task], rows) for task, rows in enumerate(tasks)]
     x, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
-    batched = steps_of(lambda learner: teach(learner, x, labels, batch))
-    assert batched == steps_of(lambda learner: teach(learner, x, labels, len(labels)))
+    batched = steps_of(lambda learner: teach(learner, x, labels, batch), memory_size=99)
+    assert batched == steps_of(
+        lambda learner: teach(learner, x, labels, len(labels)), memory_size=99
+    )
+
+
+def test_with_a_memory_a_step_ends_wherever_a_fit_falls_due():
+    steps = steps_of(lambda learner: teach(learner, *clusters("ab", 1100)), memory_size=99)
+    ends = {start + length for start, length in steps.items()}
+    assert {*range(1, 17), *range(512, 1025, 64)} <= ends
 
 
 def test_a_step_that_the_next_batch_ends_is_reported_with_that_batch():

@@ -5,7 +5,6 @@ import pytest
 
 from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.inference.reliability import Reliability
 from tests.streams import SMALL
 
 CENTRES = np.random.default_rng(0).normal(0, 1, (5, 130))
@@ -35,6 +34,13 @@ def test_suspects_are_the_wrong_labels_until_a_person_confirms_them():
     assert found[0].id not in [each.id for each in model.suspects(600)]
 
 
+def test_a_label_with_one_sample_makes_no_right_sample_suspect():
+    x, y = clusters(600)
+    before = {each.id for each in taught(x, y).suspects(600)}
+    x, y = np.r_[x, clusters(1, seed=1)[0]], np.r_[y, 9]
+    assert len({each.id for each in taught(x, y).suspects(600)} - before) <= 2
+
+
 def test_review_offers_the_uncertain_and_the_unknown_and_no_copies():
     model, (sure, _) = taught(*clusters(600)), clusters(200, seed=1, noise=1)
     between, strange = (CENTRES[0] + CENTRES[1]) / 2, np.random.default_rng(2).normal(0, 6, 130)
@@ -61,7 +67,7 @@ def test_reasons_name_the_column_that_decides():
     model = taught(rows, [row["c"] > 1 for row in rows])
     (reasons,) = model.predict([{"a": 1, "b": -1, "c": 2.0, "d": None}], reasons=4).reasons
     assert [each.column for each in reasons][0] == "c"  # noqa: RUF015
-    assert len(reasons) == 3
+    assert (len(reasons), reasons[0].value) == (3, "2")
     assert reasons[0].weight > 2 * abs(reasons[1].weight)
 
 
@@ -78,11 +84,3 @@ def test_answers_above_the_threshold_reach_the_target(as_table):
     assert is_right.mean() < 0.9 < is_right[is_sure].mean()
     assert is_sure.mean() == pytest.approx(status.coverage, abs=0.15)
     assert status.accuracy_curve[-1].at > 400
-
-
-def test_a_few_lucky_answers_promise_nothing():
-    def perfect(count):
-        return Reliability(np.linspace(0.5, 1, count), np.ones(count, bool), np.ones(count))
-
-    assert perfect(10).threshold(0.95) is None
-    assert perfect(30).threshold(0.95) == (0.5, 1.0)

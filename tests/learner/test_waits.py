@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from sedem_stream.device import to_device, to_host, to_host_later
-from sedem_stream.learner.evaluation.evaluator import Evaluator
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.selectors.covariance import PooledCovariance
 from sedem_stream.learner.training.optimizer import Adam
@@ -70,33 +69,27 @@ def record_calls(monkeypatch, owner, method):
 
 
 @pytest.mark.parametrize("labels", [10, 100])
-@pytest.mark.parametrize(
-    ("make", "prior"),
-    [(pictures, "equal"), (embeddings, "equal"), (table, "observed"), (table, "recent")],
-)
-def test_a_step_waits_three_times_at_most(make, prior, labels, monkeypatch):
-    learner = small_learner(warmup=32, longest_step=32, prior=prior, max_experts=4)
+@pytest.mark.parametrize("make", [pictures, embeddings, table])
+def test_a_step_waits_three_times_at_most(make, labels, monkeypatch):
+    learner = small_learner(warmup=32, longest_step=32, max_experts=4)
     teach(learner, *make(range(labels), 640), batch=640)
     x, y = make(range(labels), 192, seed=1)
     with pretend_accelerator() as device:
         learner = reloaded(learner, device)
         teach(learner, x[:32], y[:32])  # Constants are uploaded once.
         pipeline = pipeline_of(learner)
-        pipeline.evaluator.due_at = pipeline.evaluator.weighing_due_at = 750
         pipeline.mixture.selector.refactor_at, pipeline.mixture.signal_at = 750, 10**6
         # Some components fold in every step.
         monkeypatch.setattr("sedem_stream.learner.selectors.linear.MOST_WAITING", 16)
-        steps = record_calls(monkeypatch, Pipeline, "_advance")
-        evaluations = record_calls(monkeypatch, Evaluator, "evaluate")
+        steps = record_calls(monkeypatch, Pipeline, "_step")
         factorings = record_calls(monkeypatch, PooledCovariance, "factor")
         for start in range(32, 192, 32):
-            before, done = len(stream.waits), (len(evaluations), len(factorings))
+            before, done = len(stream.waits), len(factorings)
             teach(learner, x[start : start + 32], y[start : start + 32], batch=16)
-            periodic = sum(waits for waits, _ in evaluations[done[0] :] + factorings[done[1] :])
+            periodic = sum(waits for waits, _ in factorings[done:])
             assert 1 < len(stream.waits) - before - periodic <= 3, stream.waits[before:]
     assert len(steps) == 5
     assert [waits for waits, _ in factorings] == [1]
-    assert 0 < max(waits for waits, _ in evaluations) <= 8
 
 
 @pytest.mark.parametrize("make", [embeddings, table])

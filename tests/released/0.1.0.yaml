@@ -110,7 +110,7 @@ learner:
     hidden_units, mask_parents, mask_head_start, head_loss, learning_rate, minibatch,
     updates_per_step, final_passes, selector, latents, ridge, direction_weight, buffer_capacity,
     selection, expansion, diversity_threshold, signal_interval, first_expert_samples,
-    expert_patience, probe_capacity, sketch_capacity, max_experts, max_labels, max_looks,
+    expert_patience, sketch_capacity, max_experts, max_labels, max_looks,
     max_label_length, max_vector_width, max_image_pixels, max_batch_values]
 
 python:

@@ -24,8 +24,9 @@ from sedem_client.v1 import sedem_pb2
 from sedem_stream import errors
 from sedem_stream.bench.scraping import scrape
 from sedem_stream.cli import main
-from sedem_stream.learner import PRESETS, Settings
+from sedem_stream.learner import PRESETS
 from sedem_stream.service.process import DaemonProcess
+from sedem_stream.settings import CHOICES
 
 Field = descriptor_pb2.FieldDescriptorProto
 
@@ -49,7 +50,7 @@ def surface():
             "commands": dict(commands("sedem", main)),
             "learner": {
                 "presets": list(PRESETS),
-                "settings": [each.name for each in dataclasses.fields(Settings)],
+                "settings": [each.name for each in CHOICES],
             },
             "python": dict(python_names()),
             "proto": dict(proto()),
@@ -177,7 +178,7 @@ def served(url):
     x = 5 * np.eye(4)[labels] + np.random.default_rng(0).normal(size=(len(labels), 4))
     small = "--set", "buffer_capacity=64", "--set", "fourier_features=64"
     with DaemonProcess("--publish", url, "--publish-interval", 0.1, *small) as writer:
-        # Enough for a second expert and for probes: a figure not yet measured is absent.
+        # Enough for a second expert: a figure not yet measured is absent.
         with sedem_client.Client(writer.address) as client:
             client.learn(x, labels)
             client.predict(x[:1])

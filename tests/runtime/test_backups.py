@@ -141,7 +141,7 @@ def test_a_version_1_checkpoint_never_stands_for_a_later_entry(version_1):
     assert version_1.automatic_positions() == []
 
 
-@pytest.mark.parametrize(("changes", "version"), [([], 1), ([Forget(2)], 2)])
+@pytest.mark.parametrize(("changes", "version"), [([], 1), ([Forget(2)], 3)])
 def test_a_version_1_log_is_marked_once_it_gains_anything(version_1, changes, version):
     recover(version_1, CPU)
     if changes:

@@ -30,8 +30,8 @@ def poison(monkeypatch, error):
     """Learning the label "poison" changes the learner, then raises."""
     learn = Learner.learn
 
-    def learn_or_raise(self, lesson, ids=()):
-        receipt = learn(self, lesson, ids)
+    def learn_or_raise(self, lesson, *rest):
+        receipt = learn(self, lesson, *rest)
         if "poison" in lesson.labels:
             raise error
         return receipt

@@ -11,7 +11,7 @@ from sedem_stream.store.format.codec import Packed
 from sedem_stream.store.format.tags import RECORDS
 from tests.streams import SMALL, answers, blobs
 
-PINNED = Path(__file__).with_name("version_2_keys.txt")
+PINNED = Path(__file__).with_name("keys.txt")
 
 
 def test_tags_and_keys_are_the_pinned_ones():

@@ -59,7 +59,8 @@ def assert_is_whole(model, kind, expected):
     assert status.labels == dict(expected["counts"])
     assert status.samples_seen == expected["samples_seen"]
     assert status.inputs == expected["inputs"]
-    assert status.prior == expected["prior"]
+    # Format 2 gave what is not a table the prior `equal`, where `auto` now follows the stream.
+    assert status.prior in {expected["prior"], expected["prior"].replace("equal", "auto")}
 
     # A full memory frees some room at a time, so it may hold a few fewer.
     is_full = bool(kind.settings.get("memory_size"))

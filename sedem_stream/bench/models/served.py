@@ -1,6 +1,5 @@
 """The learner in a daemon of its own, with its log on disk, reached as any client reaches it."""
 
-import dataclasses
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -26,7 +25,7 @@ CHECKPOINT = "bench"
 class Served(Model):
     def __init__(self, settings: Settings, device: str) -> None:
         self._settings, self._device = settings, device
-        choices = [f"--set={name}={value}" for name, value in dataclasses.asdict(settings).items()]
+        choices = [f"--set={name}={value}" for name, value in settings.choices.items()]
         with ExitStack() as held:
             self._folder = Path(held.enter_context(TemporaryDirectory(prefix="sedem-bench-")))
             self._daemon = held.enter_context(

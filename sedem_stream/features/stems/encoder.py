@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate, pairwise
 from operator import or_
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Mask, to_device
 from sedem_stream.features.stems import Stem
-from sedem_stream.features.stems.cells import joined_cells, room_for
+from sedem_stream.features.stems.images import Resized
 from sedem_stream.features.stems.scaling import ColumnScaler
 
 # Up to this many samples are encoded as one batch, ahead of the steps that they fall into.
@@ -67,20 +68,30 @@ class Encoder:
     """A sample's features are those of its fields, side by side."""
 
     fields: dict[str, FieldEncoder]
-    columns: int = 0
-    """If not zero, the cells of so many of a table's columns follow the features."""
 
     def __call__(self, inputs: dict[str, Tensor]) -> Tensor:
         """float32 `[rows, width]` on the model's device, from inputs on the host."""
         parts = [encoder(inputs[name]) for name, encoder in self.fields.items()]
-        if self.columns:
-            parts.append(self.cells(inputs))
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
-    def cells(self, inputs: dict[str, Tensor]) -> Tensor:
-        """Those with which the features end."""
-        ((name, scaler),) = self.scalers.items()
-        return to_device(joined_cells(scaler(inputs[name]), self.columns), self.device)
+    @property
+    def table(self) -> str | None:
+        """Name the field that is a table or a narrow vector, if the last one is."""
+        last = list(self.fields)[-1]
+        return last if last in self.scalers else None
+
+    @property
+    def embedded_spans(self) -> list[slice]:
+        """Say where the features of each other field lie."""
+        bounds = pairwise(accumulate(self.widths, initial=0))
+        spans = [slice(start, stop) for start, stop in bounds]
+        return spans[:-1] if self.table else spans
+
+    @property
+    def reads_pixels(self) -> bool:
+        """Whether its only field is an image, with no pretrained stem."""
+        first, *others = self.fields.values()
+        return not others and isinstance(first.stem, Resized)
 
     @property
     def is_table(self) -> bool:
@@ -103,12 +114,6 @@ class Encoder:
     @cached_property
     def scalers(self) -> dict[str, ColumnScaler]:
         return {name: each.scaler for name, each in self.fields.items() if each.scaler}
-
-    def with_cells(self) -> "Encoder":
-        """If its last field, and no other, is a table or a narrow vector."""
-        if list(self.scalers) != [last := list(self.fields)[-1]]:
-            return self
-        return replace(self, columns=room_for(len(self.scalers[last].columns)))
 
     def takes_whole(self, rows: int) -> bool:
         """Whether a batch's features can be made before any of it is learned."""

@@ -64,8 +64,9 @@ def fit_fourier(cells: Tensor, columns: tuple[str, ...], settings: Settings) -> 
 
 
 def _width(columns: int, settings: Settings) -> int:
-    is_replayed = settings.keeps_memory and settings.network == "columns"
-    enough = max(FEATURES_PER_COLUMN * columns, FEWEST_FEATURES) if is_replayed else MOST_FEATURES
+    enough = max(FEATURES_PER_COLUMN * columns, FEWEST_FEATURES)
+    if not settings.keeps_memory:
+        enough = MOST_FEATURES
     return settings.fourier_features or min(enough, MOST_FEATURES)
 
 

@@ -43,8 +43,7 @@ class Diagnosis:
             return False
         # Whitening may already have absorbed the shift, so the raw features get a say too.
         means, own = self.decoders.centres.means, commonest(self._own)
-        features = self.decoders.read(self.features)
-        views = (self._scores.whitened, means), (features, self.decoders.unwhiten(means))
+        views = (self._scores.whitened, means), (self.features, self.decoders.unwhiten(means))
         return any(
             _mean_shift(rows - take(centres, self._own))[0]
             >= MATERIAL * _spacing(centres, own, self._rivals)

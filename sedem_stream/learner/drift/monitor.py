@@ -6,31 +6,21 @@ samples are gathered in a window, and where their mean lies decides what, if any
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 import numpy as np
-import torch
 from river.drift import ADWIN
 from torch import Tensor
 
-from sedem_stream.device import (
-    Floats,
-    Ids,
-    Later,
-    Mask,
-    Names,
-    take,
-    to_device,
-    to_host_later,
-)
+from sedem_stream.device import Floats, Ids, Later, Mask, take, to_device, to_host_later
 from sedem_stream.learner.drift.diagnosis import LANDED, Diagnosis, commonest
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.inference.router import Router
+from sedem_stream.learner.samples.store import SampleStore
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.selectors.decoders import Decoders
-from sedem_stream.learner.stream.rows import Rows
+from sedem_stream.learner.sources.router import Router
 
 # Samples of its label that a window gathers before the verdict.
 WINDOW_ROWS = 32
@@ -39,12 +29,17 @@ HISTORY = 256
 # Its bound has a term meant for inputs near 1, which this scale makes negligible.
 MISFIT_SCALE = 10_000
 # Independent samples shift with their neighbours half of the time. A label whose samples do so this
-# often has no settled looks to keep apart, and one component with a recent mean follows it better.
+# often has no settled looks to keep apart, and so it keeps one component.
 AUTOCORRELATED = 0.75
 # A component keeps its label if, while a window is open, it wins this many samples that bear it.
 CONFIRMATIONS = 6
 # One is enough if it wins less than this share of the window, as when labels have been shuffled.
 CLEAR_CLAIM = 0.6
+# Another label takes a component over once its claims outnumber the component's own samples, or
+# reach one of these. The first is for a stream that has gone on without the component's label, and
+# the second for an unbroken run, which may be one bad import.
+LASTING_CLAIMS = 64
+LASTING_RUN = 1024
 
 
 @dataclass(frozen=True)
@@ -60,11 +55,16 @@ class NewAnswer:
 
 
 @dataclass(frozen=True)
+class TooSoon:
+    """They look like a new answer, but have not outweighed that component's own samples yet."""
+
+
+@dataclass(frozen=True)
 class Verdict:
     label: int
     drift: NewLook | NewAnswer | None
-    held_back: Rows | None
-    """The samples of its window that are still to be learned."""
+    serials: Ids
+    """The samples of its window."""
 
 
 @dataclass
@@ -109,17 +109,11 @@ class LabelDetector:
 @dataclass
 class WarningWindow:
     began: int
-    features: list[Tensor] = field(default_factory=list)
     holds_back: bool = False
     """Whether its samples are learned only with the verdict, which says where they belong."""
-    ids: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.ids = self.ids or [""] * len(self.features)
-
-    def rows(self, label: int) -> Rows:
-        ids = np.array(self.ids, object)
-        return Rows(np.full(len(ids), label), features=torch.stack(self.features), ids=ids)
+    serials: list[int] = field(default_factory=list)
+    judged: int = 0
+    """How many of its samples have had a diagnosis that came too soon."""
 
 
 @dataclass
@@ -134,13 +128,15 @@ class DriftMonitor:
         # The step in hand's shared shifts, and the detector that each row's is for.
         self._shifts: tuple[Later[Floats], dict[int, LabelDetector]] | None = None
 
-    def watch(self, rows: Rows, scores: Scores, router: Router, at_least: int) -> Mask:
+    def watch(
+        self, labels: Ids, first_serial: int, scores: Scores, router: Router, at_least: int
+    ) -> Mask:
         """Watch samples that `router` scored before learning them, and say which are held back.
 
         A warning ends the watch once it has seen `at_least`, so that drift spoils few samples.
-        The result is then shorter than `rows`.
+        The result is then shorter than `labels`.
         """
-        table, decoders, labels = router.table, _gaussians(router), rows.labels
+        table, decoders = router.table, _gaussians(router)
         own = table.best_own(labels, scores.elbos)
         misfits = _misfits(scores.elbos, own, table, decoders).tolist()
         detectors = dict[int, LabelDetector]()
@@ -151,11 +147,10 @@ class DriftMonitor:
             if row == watched:
                 break
             if window := self.windows.get(label):
-                if not window.features and component == NONE:
+                if not window.serials and component == NONE:
                     # Whoever took its look may have gone on claiming it until now.
                     window.began = self.steps
-                window.features.append(rows.encoded[row].clone())
-                window.ids.append(rows.ids[row])
+                window.serials.append(first_serial + row)
                 is_held[row] = window.holds_back or component == NONE
             elif component != NONE:
                 if label not in self.detectors:
@@ -168,31 +163,28 @@ class DriftMonitor:
         self._confirm(winners[table.labels[winners] == labels[:watched]])
         return is_held[:watched]
 
-    def verdicts(self, router: Router) -> list[Verdict]:
-        """End a step, and close the windows that it filled. `router` has not learned it."""
+    def verdicts(self, router: Router, store: SampleStore) -> list[Verdict]:
+        """End a step, and judge the windows that it filled. `router` has not learned it."""
         self._note_shifts()
         verdicts = []
         for label, window in list(self.windows.items()):
-            if len(window.features) >= WINDOW_ROWS:
-                del self.windows[label]
-                rows = window.rows(label)
-                diagnosis = Diagnosis(
-                    label, rows.encoded[-WINDOW_ROWS:], router.table, _gaussians(router)
-                )
-                drift = self._conclude(diagnosis, window.began)
-                is_held = window.holds_back or label not in router.table.known
-                verdicts.append(
-                    Verdict(label, drift, rows if is_held or drift == NewLook() else None)
-                )
+            if len(window.serials) < window.judged + WINDOW_ROWS:
+                continue
+            del self.windows[label]
+            serials = np.array(window.serials)
+            latest = store.features_of(serials[-WINDOW_ROWS:])
+            diagnosis = Diagnosis(label, latest, router.table, _gaussians(router))
+            drift = self._conclude(diagnosis, window, store.next_serial)
+            if isinstance(drift, TooSoon):
+                self.windows[label] = replace(window, judged=len(serials))
+            else:
+                verdicts.append(Verdict(label, drift, serials))
         return verdicts
 
-    def held_back(self, known: Ids) -> dict[int, Rows]:
-        """By label, the samples that wait for a verdict."""
-        return {
-            label: window.rows(label)
-            for label, window in self.windows.items()
-            if window.features and (window.holds_back or label not in known)
-        }
+    @property
+    def watched(self) -> Ids:
+        """The serials of the samples in all windows."""
+        return np.array([s for window in self.windows.values() for s in window.serials], np.int64)
 
     def suspects_any(self, labels: Ids) -> bool:
         """Whether any of `labels` may be on the move."""
@@ -207,12 +199,12 @@ class DriftMonitor:
         is_series = label in self.detectors and self.detectors[label].is_autocorrelated
         self.windows.setdefault(label, WarningWindow(self.steps, holds_back=not is_series))
 
-    def withdraw(self, ids: Names) -> None:
+    def withdraw(self, serials: Ids) -> None:
         """Take samples out of the windows."""
-        for label, window in self.windows.items():
-            if window.features:
-                kept = window.rows(label).amended(ids, None)
-                window.features, window.ids = list(kept.encoded), kept.ids.tolist()
+        gone = set(serials.tolist())
+        for window in self.windows.values():
+            window.serials = [serial for serial in window.serials if serial not in gone]
+            window.judged = min(window.judged, len(window.serials))
 
     def forget(self, label: int, components: list[int]) -> None:
         self.detectors.pop(label, None)
@@ -233,7 +225,9 @@ class DriftMonitor:
             steps = self.confirmed.get(winner, []) + [self.steps] * wins
             self.confirmed[winner] = steps[-CONFIRMATIONS:]
 
-    def _conclude(self, diagnosis: Diagnosis, began: int) -> NewLook | NewAnswer | None:
+    def _conclude(
+        self, diagnosis: Diagnosis, window: WarningWindow, now: int
+    ) -> NewLook | NewAnswer | TooSoon | None:
         label, detector = diagnosis.label, self.detectors.get(diagnosis.label, LabelDetector())
         if not diagnosis.has_moved(
             usual_shift=median(detector.shared_shifts) if detector.is_autocorrelated else 0.0
@@ -245,9 +239,13 @@ class DriftMonitor:
             return None if is_following else NewLook()
         captor = commonest(captors)
         claims, is_known = int((captors == captor).sum()), label in diagnosis.table.known
-        confirmations = sum(step > began for step in self.confirmed.get(captor, []))
+        confirmations = sum(step > window.began for step in self.confirmed.get(captor, []))
         needed = 1 if is_known and claims < CLEAR_CLAIM * WINDOW_ROWS else CONFIRMATIONS
         if claims >= LANDED * WINDOW_ROWS and confirmations < needed:
+            all_claims = claims / WINDOW_ROWS * len(window.serials)
+            counts = diagnosis.decoders.centres.counts
+            if not _has_lasted(all_claims, now - window.serials[0], counts, captor):
+                return TooSoon()
             # Its new label has just been confirmed, so no window now open may claim it too.
             self.confirmed[captor] = [self.steps] * CONFIRMATIONS
             return NewAnswer(captor)
@@ -256,6 +254,13 @@ class DriftMonitor:
         # The look still answers to its own label, so these are wrong labels, or it is too soon.
         self.open_window(label)
         return None
+
+
+def _has_lasted(claims: float, elapsed: int, counts: Ids, captor: int) -> bool:
+    """Judge whether claims on a component, among the `elapsed` latest samples, outweigh its own."""
+    due_confirmations = (elapsed - claims) * counts[captor] / counts.sum()
+    enough = LASTING_CLAIMS if due_confirmations >= CONFIRMATIONS else LASTING_RUN
+    return bool(claims >= min(counts[captor], enough))
 
 
 def _gaussians(router: Router) -> Decoders:

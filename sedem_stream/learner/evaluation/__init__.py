@@ -1,1 +1,1 @@
-"""How well the model does on samples that it has not learned."""
+"""How well the model does, judged by answers that were made as if a sample were not learned."""

@@ -1,21 +1,28 @@
 """A model's figures, taken cheaply at each snapshot and put into a `Status` only when asked for."""
 
-from dataclasses import dataclass, field
-from statistics import fmean
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 from torch import Tensor
 
 from sedem_client.results import AccuracyPoint, Label, Status
 from sedem_client.results import Expert as ExpertStatus
-from sedem_stream.features.inputs import Schema
 from sedem_stream.features.inputs.labels import Vocabulary
-from sedem_stream.learner.evaluation.evaluator import PROBES_TO_BE_WORST, Evaluation
+from sedem_stream.learner.evaluation.scorecard import Scorecard
 from sedem_stream.learner.events import EventLog, named
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Expert
+from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.inference.priors import prior_in_force
 from sedem_stream.learner.pipeline import Pipeline
+from sedem_stream.learner.samples.selection import memory_capacity
 from sedem_stream.settings import Settings
+
+Figure = TypeVar("Figure")
+
+NO_TRIALS = "No label has two different samples yet, so none can be left out and tested."
+NO_RECALL = "A label needs two different samples for a recall."
+NOT_LATELY = "This model is tested on its latest samples, and some labels are not among them."
 
 
 @dataclass(frozen=True)
@@ -23,14 +30,11 @@ class Statistics:
     samples_seen: int
     labels: dict[int, Label]
     counts: dict[int, int]
-    evaluation: Evaluation = field(default_factory=Evaluation)
     events: EventLog = field(default_factory=EventLog)
     buffer_size: int = 0
     signal: float = 0.0
     losses: dict[str, Tensor | float | None] = field(default_factory=dict)
     misfits: tuple[str, ...] = ()
-    memory_samples: int = 0
-    memory_bytes: int = 0
     displaced: tuple[int, ...] = ()
     """Labels whose every component drift has given to another."""
 
@@ -39,53 +43,91 @@ class Statistics:
         labels, counts = dict(vocabulary.labels), dict(vocabulary.counts)
         if pipeline is None:
             return cls(samples_seen, labels, counts)
-        mixture, memory = pipeline.mixture, pipeline.mixture.memory
+        mixture = pipeline.mixture
         return cls(
             samples_seen,
             labels,
             counts,
-            evaluation=pipeline.evaluator.evaluation,
             events=mixture.events,
             buffer_size=len(mixture.trainer.buffer),
             signal=mixture.signal,
             losses={"classifier": mixture.trainer.loss, "selector": mixture.selector_loss},
             misfits=pipeline.misfit.reported,
-            memory_samples=len(memory or ()),
-            memory_bytes=len(memory) * memory.bytes_per_sample if memory else 0,
             displaced=tuple(pipeline.drift.windows.keys() - set(mixture.table.known.tolist())),
         )
 
-    def status(
-        self, settings: Settings, device: str, schema: Schema | None, table: ComponentTable | None
-    ) -> Status:
-        lost = dict.fromkeys(self.displaced, 0.0)
-        recalls, totals = self.evaluation.recalls() | lost, self.events.totals
-        steadied = self.evaluation.recalls(PROBES_TO_BE_WORST) | lost
-        return Status(
+    def status(self, settings: Settings, device: str, model: InferenceModel | None) -> Status:
+        """Describe the model, with none of the scorecard's figures yet."""
+        totals, schema = self.events.totals, model.schema if model else None
+        status = Status(
             device=device,
             input=str(schema) if schema else None,
             samples_seen=self.samples_seen,
             labels={label: self.counts[id] for id, label in self.labels.items()},
-            recalls={label: recalls[id] for id, label in self.labels.items() if id in recalls},
-            experts=[self._describe(expert, table) for expert in table.experts] if table else [],
+            recalls={},
+            experts=[],
             buffer_size=self.buffer_size,
             buffer_capacity=settings.buffer_capacity,
             expansions=totals.get("expansion", 0),
             expansion_signal=self.signal,
             expansion_threshold=settings.diversity_threshold,
-            prequential_accuracy=self.evaluation.prequential_accuracy,
-            retained_accuracy=fmean(recalls.values()) if recalls else None,
-            worst_recall=min(steadied.values(), default=None),
+            prequential_accuracy=None,
+            retained_accuracy=None,
+            worst_recall=None,
             losses={part: float(loss) for part, loss in self.losses.items() if loss is not None},
             drifts={kind: totals.get(kind, 0) for kind in ("new_answer", "new_look")},
             events=named(self.events.latest, self.labels),
-            columns=schema.columns if schema else (),
             misfits=self.misfits,
-            prior=settings.prior_for(bool(schema and schema.columns)),
-            memory_samples=self.memory_samples,
-            memory_bytes=self.memory_bytes,
-            accuracy_curve=tuple(AccuracyPoint(*point) for point in self.evaluation.curve),
+            prior=prior_in_force(settings, schema),
+            missing=dict.fromkeys(("prequential_accuracy", "recalls"), NO_TRIALS),
         )
+        if model is None:
+            return status
+        scalers = model.encoder.scalers.values()
+        numeric = {column for scaler in scalers for column in scaler.numeric_columns}
+        kept = len(model.samples) + len(model.waiting or ())
+        remembered = min(kept, memory_capacity(model.samples, settings))
+        return replace(
+            status,
+            experts=[self._describe(expert, model.table) for expert in model.table.experts],
+            columns=model.schema.columns,
+            inputs=model.schema.kinds(numeric),
+            memory_samples=remembered,
+            memory_bytes=remembered * model.samples.bytes_per_sample,
+        )
+
+    def scored(self, status: Status, scorecard: Scorecard, is_prequential: bool) -> Status:
+        """Add the scorecard's figures."""
+        lost = [label for label in self.displaced if label not in scorecard.recalls]
+        recalls = self._by_label(scorecard.recalls | dict.fromkeys(lost, 0.0))
+        missing = {}
+        if len(recalls) < len(self.labels):
+            missing["recalls"] = NOT_LATELY if is_prequential else NO_RECALL
+        curve = (
+            AccuracyPoint(int(part.trials.serials[-1]) + 1, part.accuracy, part.mean_recall)
+            for part in scorecard.stretches()
+        )
+        status = replace(
+            status,
+            prequential_accuracy=scorecard.accuracy,
+            recalls=recalls,
+            precisions=self._by_label(scorecard.precisions),
+            recall_counts=self._by_label(scorecard.recall_counts),
+            precision_counts=self._by_label(scorecard.precision_counts),
+            accuracy_curve=tuple(curve),
+            missing=missing,
+        )
+        if is_prequential and missing:
+            # A mean over the labels that came lately would hide the very ones that are forgotten.
+            return status
+        return replace(
+            status,
+            retained_accuracy=sum(recalls.values()) / len(recalls),
+            worst_recall=0.0 if lost else scorecard.worst_recall,
+        )
+
+    def _by_label(self, figures: dict[int, Figure]) -> dict[Label, Figure]:
+        return {label: figures[id] for id, label in self.labels.items() if id in figures}
 
     def _describe(self, expert: Expert, table: ComponentTable) -> ExpertStatus:
         return ExpertStatus(
@@ -96,3 +138,17 @@ class Statistics:
             parameters=sum(weight.numel() for weight in expert.weights.values()),
             frozen=expert is not table.newest,
         )
+
+
+def with_threshold(status: Status, scorecard: Scorecard | None, target_accuracy: float) -> Status:
+    """Add the confidence at which answers reach `target_accuracy`, or the reason that none does."""
+    if scorecard and (threshold := scorecard.threshold(target_accuracy)):
+        confidence, coverage = threshold
+        return replace(status, confidence_threshold=confidence, coverage=coverage)
+    reason = NO_TRIALS
+    if scorecard:
+        reason = (
+            f"Among the {len(scorecard.trials):,} tested samples, too few are answered surely "
+            f"enough to promise {100 * target_accuracy:g}%."
+        )
+    return replace(status, missing=status.missing | {"confidence_threshold": reason})

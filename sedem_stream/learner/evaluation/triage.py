@@ -7,21 +7,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from sedem_stream.device import Floats, Ids, Mask, take, to_host
-from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.inference.calibration import softmax
+from sedem_stream.device import Floats, Ids, Mask, to_host
+from sedem_stream.learner.evaluation.leaving_out import leave_out
+from sedem_stream.learner.inference.combiner import probabilities_of
 from sedem_stream.learner.inference.model import InferenceModel
-from sedem_stream.learner.inference.router import Router
-from sedem_stream.learner.memory.codes import FeatureCoding
-from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.samples.queries import Queries
 
-# A sample whose label its expert puts this many nats ahead needs no second look.
-CLEAR_LEAD = 2.0
-# So that a label that is far behind many others ranks above a close call between two.
+# Softening the odds ranks a label that is far behind many others above a close call between two.
 TEMPERATURE = 3.0
-# One sample hardly moves a component that has this many.
-AMPLE = 512
 # What an unknown input is worth at least, beside a tie between two labels.
 UNKNOWN_WORTH = 0.5
 # Only so many of the worthiest inputs are compared with each other.
@@ -40,36 +33,43 @@ class Assessment(NamedTuple):
     """Of unlabelled ones, for telling them apart."""
 
 
-def of_learned(model: InferenceModel, samples: Activations, labels: Ids) -> Assessment:
-    """Each is answered as if it had not been learned. Unless that answer is another label, its
-    priority is 0; else it is how unlikely its own label is (Northcutt et al., 2021).
+def of_learned(model: InferenceModel, queries: Queries, labels: Ids) -> Assessment:
+    """Answer each sample as if it had not been learned, and doubt it if it gets another label.
+
+    Its priority is then how unlikely its own label is (Northcutt et al., 2021). That ignores the
+    prior, or every sample of a rare label would come first.
     """
-    ensemble, calibration, known = model.ensemble, model.calibration, model.table.known
-    is_own = known == labels[:, None]
-    routing = ensemble.router.route(samples, _left_out(ensemble.router, samples, labels))
-    logits = calibration.logits(routing.logits)
-    if ensemble.indexes and len(close := np.flatnonzero(_lag(logits, is_own) > -CLEAR_LEAD)):
-        evidence = ensemble.evidence(samples[close], logits[close], calibration, is_kept=True)
-        logits[close] = evidence @ calibration.weights
-    if model.schema.columns:
-        logits = logits + np.log(ensemble.counts)
-    rivals = np.where(is_own, -np.inf, logits).argmax(1)
-    confidences = softmax(logits)[np.arange(len(labels)), rivals]
-    is_unknown, points = np.zeros(len(labels), bool), np.zeros((len(labels), 0))
-    surprise = -np.log((softmax(logits / TEMPERATURE) * is_own).sum(1) + 1e-30)
-    priority = np.where(_lag(logits, is_own) > 0, surprise, 0)
-    return Assessment(priority, known[rivals], confidences, is_unknown, points)
+    ensemble = model.ensemble
+    left_out = leave_out(model, queries, labels)
+    prior = "observed" if ensemble.prior == "recent" else ensemble.prior
+    probabilities = ensemble.answer(queries, prior, left_out).probabilities
+    is_own = ensemble.known == labels[:, None]
+    rivals = np.where(is_own, -1, probabilities).argmax(1)
+    confidences = probabilities[np.arange(len(labels)), rivals]
+
+    log_likelihoods = np.log(probabilities) - ensemble.log_prior(prior)
+    softened = probabilities_of(log_likelihoods / TEMPERATURE)
+    surprise = -np.log((softened * is_own).sum(1) + 1e-30)
+    # A label's only sample has nothing to be judged by, and nor has a label with no component.
+    has_others = (is_own * ensemble.census.counts[ensemble.known]).sum(1) > left_out.learned.copies
+    is_doubted = has_others & (confidences > (probabilities * is_own).sum(1))
+    return Assessment(
+        priority=np.where(is_doubted, surprise, 0),
+        answers=ensemble.known[rivals],
+        confidences=confidences,
+        is_unknown=np.zeros(len(labels), bool),
+        points=np.zeros((len(labels), 0)),
+    )
 
 
-def of_unlabelled(model: InferenceModel, samples: Activations, prior: Floats | None) -> Assessment:
-    """The priority is near 1 if two labels tie (Scheffer et al., 2001)."""
-    logits, routing = model.ensemble.logits(samples, model.calibration, prior)
-    second, first = np.sort(np.pad(softmax(logits), ((0, 0), (1, 0))))[:, -2:].T
-    is_unknown = routing.novelty > model.calibration.threshold(FALSE_ALARM_RATE)
+def of_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
+    """Give a priority near 1 to an input for which two labels tie (Scheffer et al., 2001)."""
+    probabilities, evidence, _ = model.ensemble.answer(queries)
+    second, first = np.sort(np.pad(probabilities, ((0, 0), (1, 0))))[:, -2:].T
+    is_unknown = evidence.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
     priority = np.maximum(1 - (first - second), UNKNOWN_WORTH * is_unknown)
-    features = samples.features[:, : np.prod(model.encoder.shape)]
-    points = to_host(FeatureCoding(features.shape[1]).codes(features))
-    return Assessment(priority, model.table.known[logits.argmax(1)], first, is_unknown, points)
+    answers = model.ensemble.known[probabilities.argmax(1)]
+    return Assessment(priority, answers, first, is_unknown, to_host(queries.features))
 
 
 def varied(assessed: Assessment, count: int) -> Ids:
@@ -94,24 +94,3 @@ def varied(assessed: Assessment, count: int) -> Ids:
             chosen.append(best)
             covered = np.maximum(covered, likeness[best])
     return rows[chosen]
-
-
-def _left_out(router: Router, samples: Activations, labels: Ids) -> Scores:
-    scores, gaussians = router.score(samples), router.scorer.gaussians
-    if gaussians is None:
-        return scores
-    components = router.table.best_own(labels, scores.elbos)
-    counts = gaussians.centres.counts[components]
-    rows = np.flatnonzero((components != NONE) & (counts > 1) & (counts < AMPLE))
-    some = Scores(scores.elbos[rows], scores.recency[rows], take(scores.whitened, rows))
-    # They stay in the covariance, since taking out one that is not in it yet would accuse it.
-    unfactored = np.full(len(rows), np.iinfo(np.int64).max)
-    some = gaussians.leaving_out(some, components[rows], unfactored)
-    scores.elbos[rows], scores.recency[rows] = some.elbos, some.recency
-    return scores
-
-
-def _lag(logits: Floats, is_own: Mask) -> Floats:
-    """A label that drift has left with no component cannot be judged, and counts as clear."""
-    own, rival = (np.where(each, logits, -np.inf).max(1) for each in (is_own, ~is_own))
-    return np.where(is_own.any(1), rival - np.where(is_own.any(1), own, 0), -np.inf)

@@ -11,7 +11,6 @@ import numpy as np
 
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, Mask
-from sedem_stream.learner.experts.blend import Blend
 from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.groups import NONE, Groups
 
@@ -85,14 +84,6 @@ class ComponentTable:
 
     def relabelled(self, components: Ids, label: int) -> Self:
         return replace(self, labels=_filled(self.labels, components, label))
-
-    def with_blend_reset(self, label: int) -> Self:
-        """Reset the blend of each expert that knows `label`, after drift has misled them."""
-        experts = (
-            replace(e, blend=Blend.prior()) if label in self.labels_of(e) else e
-            for e in self.experts
-        )
-        return replace(self, experts=tuple(experts))
 
     def merged(self, retiring: Expert, heir: Expert) -> Self:
         """Retire an expert's network. Its components, and so its labels, pass to `heir`."""

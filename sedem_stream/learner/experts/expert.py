@@ -10,7 +10,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.device import Ids, take
-from sedem_stream.learner.experts.blend import Blend
 from sedem_stream.learner.experts.layers import Weights, dense
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.settings import Settings
@@ -49,7 +48,6 @@ class Expert:
     """The frozen experts that the knowledge mask reaches, by id."""
     slots: Ids
     """The component behind each of the head's outputs."""
-    blend: Blend
     samples: int = 0
 
     @classmethod
@@ -77,13 +75,7 @@ class Expert:
             weights={name: weight.to(device) for name, weight in weights.items()},
             parents={parent.id: parent.extractor for parent in parents},
             slots=np.zeros(0, np.int64),
-            blend=older[-1].blend.inherited() if older else Blend.prior(),
         )
-
-    def starting_from(self, other: "Expert") -> Self:
-        """With the weights and outputs of `other`, and its own mask."""
-        weights = other.weights | {"knowledge_mask": self.weights["knowledge_mask"]}
-        return replace(self, weights=weights, slots=other.slots)
 
     @property
     def extractor(self) -> Weights:

@@ -7,12 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.learner.experts.column_network import ColumnNetwork
 from sedem_stream.learner.experts.layers import Weights, dense, new_layer
 from sedem_stream.settings import Settings
-
-# A table's network is replayed many times for each sample, so it is kept small.
-COLUMN_UNITS = 128
 
 
 def on_one_scale(outputs: Tensor) -> Tensor:
@@ -94,13 +90,11 @@ class Cnn:
         return dense(weights, "neck", mixed).relu()
 
 
-Network = Mlp | Cnn | ColumnNetwork
+Network = Mlp | Cnn
 
 
-def network_for(shape: tuple[int, ...], settings: Settings, columns: int = 0) -> Network:
-    """The network for stem features of `shape`, after which come the cells of `columns`."""
-    if columns:
-        return ColumnNetwork(columns, min(settings.hidden_units, COLUMN_UNITS))
+def network_for(shape: tuple[int, ...], settings: Settings) -> Network:
+    """Choose the network for stem features of `shape`."""
     if settings.network != "published":
         return Mlp(math.prod(shape), settings.hidden_units)
     if len(shape) == 3 and shape[0] > 1:

@@ -1,253 +1,202 @@
-"""From features to an answer: route, calibrate, weigh the memory's evidence, apply the prior."""
+"""The one way from features to an answer. Learning, Status and prediction all take it."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
+from scipy.special import log_softmax
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Later, to_host_later
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.inference.calibration import Calibration, softmax
-from sedem_stream.learner.inference.fields import FieldAnswers, LeftOut, field_answers
-from sedem_stream.learner.inference.router import Router, Routing
-from sedem_stream.learner.inference.weighting import Weighting
-from sedem_stream.learner.memory import neighbours, recent
-from sedem_stream.learner.memory.neighbours import Index, Votes
-from sedem_stream.learner.memory.recent import RecentRows
-from sedem_stream.learner.memory.samples import Memory
+from sedem_stream.learner.inference.combiner import Combiner, probabilities_of
+from sedem_stream.learner.inference.corrections import Corrections
+from sedem_stream.learner.inference.priors import Census
+from sedem_stream.learner.inference.scarce import are_scarce, fit_intercepts
+from sedem_stream.learner.samples.queries import Queries
+from sedem_stream.learner.samples.samples import Samples
+from sedem_stream.learner.selectors import Learned, Scores
+from sedem_stream.learner.sources import FittedSource, Weight, recent, router
+from sedem_stream.learner.sources.recent import RecentRows
+from sedem_stream.learner.sources.router import Router, Routing
 
-# The sources of evidence. Under the prior `recent`, those of the latest rows follow.
-ROUTED, NETWORK, NEIGHBOURS, COPIES, NEAR_COPIES, LOG_COUNT = range(SOURCES := 6)
-# For rows with several fields, each field's own decoders and neighbours come between.
-FIELD_SOURCES = [ROUTED, NEIGHBOURS]
-# Beyond about this many nats, a source's doubt of a label grows only as its log.
-DOUBT = 8.0
-# The network's say on a label grows from nothing to full between these counts of its samples.
-FIRST_SAY, FULL_SAY = 16, 128
-# A label is scarce with under this share of the samples that the memory has of the commonest.
-SCARCE = 0.25
+# The last score is the log of each label's share of the memory. It corrects any leaning of the
+# others towards common labels.
+FREQUENCY_WEIGHT = Weight(0.0, 0.3, -2.0)
+# Under the prior `recent`, the ordinary answer and the observed prior are two more scores.
+RECENT_WEIGHTS = [Weight(0.5, 0.3), Weight(0.0, 0.5, -2.0), *recent.WEIGHTS]
+# The fitted sources speak fully for a label once they have seen this many of its samples.
+AMPLE_SAMPLES = 32
+TINY = 1e-26
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The sources that were fitted on the memory, and the weights of all scores."""
+
+    sources: tuple[FittedSource, ...]
+    counts: Ids
+    """The samples that they were fitted on, indexed by label."""
+    combiner: Combiner
+    expert_combiner: Combiner
+    """For the routed expert's scores alone."""
+
+    @classmethod
+    def unweighted(cls, sources: tuple[FittedSource, ...], counts: Ids) -> "Fitted":
+        weights = [weight for source in sources for weight in source.weights]
+        combiner = Combiner.prior([*router.WEIGHTS, *weights, FREQUENCY_WEIGHT])
+        return cls(sources, counts, combiner, Combiner.prior(router.WEIGHTS))
+
+
+class LeftOut(NamedTuple):
+    """Where the model has learned some queries, which it is to answer as if it had not."""
+
+    learned: Learned
+    fitted_rows: Ids
+    """Each one's row among the samples that the sources were fitted on, or NONE."""
+
+
+class Evidence(NamedTuple):
+    routing: Routing
+    scores: Floats
+    """`[rows, known labels, scores]`. The routed expert's come first."""
 
 
 class Answers(NamedTuple):
-    labels: Ids
-    """`[rows, top k]`, best first."""
     probabilities: Floats
-    experts: Ids
-    novelty: Floats
-
-
-class Lookup(NamedTuple):
-    """The part of some samples' evidence that does not depend on how they are routed."""
-
-    head: Later[Floats] | None
-    """The newest expert's logits, if its network has a say."""
-    votes: Later[Votes] | None
+    """`[rows, known labels]`."""
+    evidence: Evidence
+    recent_scores: Floats | None
+    """Under the prior `recent`, the scores that its own combiner weighed."""
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The routed expert and, if the model has a memory, the sources that rest on that."""
-
     router: Router
-    indexes: tuple[Index, ...] = ()
-    """The memory, then any samples that wait for their step."""
+    fitted: Fitted
+    census: Census
+    prior: str
+    """The model's own."""
+    corrections: Corrections | None = None
     latest: RecentRows | None = None
+    intercepts: Floats | None = None
+    """For each known label, what the routed expert's logit is lowered by. See `scarce.py`."""
+
+    def with_intercepts(self, samples: Samples) -> "Ensemble":
+        """Hold scarce labels to their share of the answers to `samples`."""
+        combiner, log_prior = self.fitted.expert_combiner, self.log_prior(self.prior)
+        intercepts = fit_intercepts(self.router, combiner, log_prior, self._is_scarce, samples)
+        return replace(self, intercepts=intercepts)
 
     def answer(
-        self, samples: Activations, calibration: Calibration, log_prior: Floats | None, top_k: int
+        self,
+        queries: Queries,
+        prior: str | None = None,
+        left_out: LeftOut | None = None,
+        scores: Scores | None = None,
     ) -> Answers:
-        table, (logits, routing) = self.router.table, self.logits(samples, calibration, log_prior)
-        best = (-logits).argsort(stable=True)[:, :top_k]
-        probabilities = np.take_along_axis(softmax(logits), best, 1).astype(np.float32)
-        experts = table.by_owner.keys[routing.places]
-        return Answers(table.known[best], probabilities, experts, routing.novelty)
+        """Score every label by each source, weigh the scores, and apply the prior.
 
-    def logits(
-        self, samples: Activations, calibration: Calibration, log_prior: Floats | None
-    ) -> tuple[Floats, Routing]:
-        """With no `log_prior` over the known labels, the latest rows stand in for one."""
-        lookup = self.look_up(samples)
-        latest = self.latest_evidence(samples.features) if log_prior is None else None
-        routing = self.router.route(samples, self.router.score(samples))
-        logits = calibration.logits(routing.logits)
-        if self.indexes:
-            evidence = self.evidence(samples, logits, calibration, lookup=lookup)
-            if latest:
-                logits = np.concatenate([evidence, latest()], 2) @ calibration.recent_weights
-            else:
-                logits = evidence @ calibration.weights
-        return logits if log_prior is None else logits + log_prior, routing
-
-    def look_up(self, samples: Activations, *, is_kept: bool = False) -> Lookup:
-        head, votes = None, None
-        if self.has_network and not is_kept and np.count_nonzero(self._say) > 1:
-            head = to_host_later(self.router.table.newest.logits(samples))
-        indexes = [index for index in self.indexes if len(index.memory)]
-        if sum(len(index.memory) for index in indexes) > is_kept:
-            votes = neighbours.votes(indexes, samples.features, is_kept=is_kept)
-        return Lookup(head, votes)
+        A caller that has the selector's `scores` already can pass them, to save time.
+        """
+        prior = prior or self.prior
+        evidence = self.evidence(queries, left_out, scores)
+        log_likelihoods = self.weigh(evidence)
+        recent_scores = None
+        if prior == "recent" and self.latest:
+            recent_scores = self._recent_scores(queries, log_likelihoods, self.latest)
+            logits = self.latest.combiner(recent_scores)
+        else:
+            logits = log_likelihoods + self.log_prior(prior)
+        probabilities = probabilities_of(logits)
+        if self.corrections and left_out is None:
+            probabilities = self.corrections.applied(probabilities, queries, self.known)
+        return Answers(probabilities, evidence, recent_scores)
 
     def evidence(
-        self,
-        samples: Activations,
-        routed: Floats,
-        calibration: Calibration,
-        *,
-        is_kept: bool = False,
-        left_out: LeftOut | None = None,
-        lookup: Lookup | None = None,
-    ) -> Floats:
-        """`[rows, known labels, sources]`, given the routed expert's calibrated logits.
+        self, queries: Queries, left_out: LeftOut | None = None, scores: Scores | None = None
+    ) -> Evidence:
+        """Ask every source."""
+        samples = Activations(queries.features)
+        scores = scores or self.router.score(samples)
+        gaussians = self.router.scorer.gaussians
+        if left_out and gaussians:
+            routing = self.router.route(None, gaussians.left_out(scores, left_out.learned))
+        else:
+            routing = self.router.route(samples, scores.elbos)
+        if not self.fitted.sources:
+            return Evidence(routing, routing.scores)
+        fitted_rows = left_out.fitted_rows if left_out else None
+        if self.corrections and not left_out:
+            fitted_rows = self.corrections.fitted_rows(queries)
+        parts = [routing.scores]
+        for source in self.fitted.sources:
+            own = source.scores(queries, fitted_rows)
+            spread = np.zeros((len(own), len(self.known), own.shape[2]), np.float32)
+            spread[:, self.known.searchsorted(source.labels)] = own
+            parts.append(spread)
+        parts.append(np.broadcast_to(self._log_frequencies[:, None], (*spread.shape[:2], 1)))
+        return Evidence(routing, np.concatenate(parts, 2))
 
-        Samples that are kept get the evidence that they would if they were not, as far as can be.
+    def weigh(self, evidence: Evidence) -> Floats:
+        """Turn scores into logits to which any prior can be added.
+
+        The routed expert answers for the labels that the other sources have hardly seen.
         """
-        whole = self._evidence(routed, lookup or self.look_up(samples, is_kept=is_kept))
-        if not self.fields:
-            return whole
-        parts = np.zeros((len(self.fields), *whole.shape), np.float32)
-        present = np.zeros((len(whole), 1))
-        for place, (rows, own, logits) in enumerate(self.field_answers(samples, left_out)):
-            if len(rows):
-                alone, logits = self.fields[place], calibration.of_field(place).logits(logits)
-                parts[place, rows] = alone._evidence(logits, alone.look_up(own, is_kept=is_kept))
-                present[rows] += 1
-        summed, lacking = parts.sum(0), present[:, 0] < len(parts)
-        whole[..., NETWORK] = summed[..., NETWORK]
-        # The whole row's sources would take a missing field for an average one.
-        whole[lacking, :, ROUTED] = summed[lacking, :, ROUTED]
-        whole[lacking, :, NEIGHBOURS] = (summed[..., NEIGHBOURS] / present.clip(1))[lacking]
-        return np.concatenate([whole, *parts[..., FIELD_SOURCES]], 2)
+        by_expert = self.fitted.expert_combiner(evidence.routing.scores)
+        if self.intercepts is not None:
+            by_expert += self.intercepts
+        if not self.fitted.sources:
+            return by_expert
+        by_all = self.fitted.combiner(evidence.scores)
+        coverage = self._coverage
+        if coverage.min() == 1:
+            return by_all
+        log_prior = self.log_prior(self.prior)
+        uncovered = probabilities_of(by_expert + log_prior) * (1 - coverage)
+        covered = probabilities_of(by_all + log_prior + np.log(coverage + TINY))
+        rest = (1 - uncovered.sum(1, keepdims=True)).clip(0)
+        return np.log(uncovered + rest * covered + TINY) - log_prior
 
-    def field_answers(self, samples: Activations, left_out: LeftOut | None) -> list[FieldAnswers]:
-        table, decoders = self.router.table, self.router.scorer.gaussians
-        return list(field_answers(decoders, table, samples.features, left_out)) if decoders else []
-
-    def _evidence(self, routed: Floats, lookup: Lookup) -> Floats:
-        evidence = np.zeros((*routed.shape, SOURCES), np.float32)
-        evidence[..., ROUTED] = routed = _softened(routed)
-        evidence[..., LOG_COUNT] = np.log(self.counts / self.counts.max())
-        if lookup.head:
-            evidence[..., NETWORK] = self._network_correction(lookup.head(), routed)
-        if lookup.votes:
-            votes = lookup.votes()
-            cells = self._places[votes.components] + routed.shape[1] * np.c_[: len(routed)]
-            for source, values in zip((NEIGHBOURS, COPIES, NEAR_COPIES), votes[1:], strict=True):
-                totals = np.bincount(cells.ravel(), values.ravel(), routed.size)
-                evidence[..., source] = totals.reshape(routed.shape)
-            # A label with few samples is outvoted by numbers, so the expert casts its votes.
-            proxies = softmax(routed) * self._scarcity
-            evidence[..., NEIGHBOURS] *= 1 - proxies.sum(1, keepdims=True)
-            evidence[..., NEIGHBOURS] += proxies
-            # So that a correction holds however sure the expert is of its own answer.
-            doubt = -np.minimum(routed, routed + evidence[..., NETWORK])
-            evidence[..., COPIES : NEAR_COPIES + 1] *= np.maximum(doubt / DOUBT, 1)[..., None]
-        return evidence
-
-    def latest_evidence(self, features: Tensor, labels: Ids | None = None) -> Later[Floats]:
-        """Each row is taken to be the stream's next or, with `labels`, to follow the row before."""
-        assert self.latest
-        latest, points = self.latest, self.plain_points(features)
-        ends = np.full(len(points), len(latest.labels))
-        if labels is not None:
-            latest = latest.including(points, labels)
-            ends = np.arange(len(latest.labels))[-len(labels) :]
-        return latest.evidence(points, ends, self.router.table.known)
-
-    def including(self, router: Router, waiting: Memory, newest: Ids) -> "Ensemble":
-        """With `waiting` samples. The last, whose labels are `newest`, have had no step."""
-        index, latest = replace(self.indexes[0], memory=waiting), self.latest
-        if latest and len(newest):
-            points = index.coding.points(waiting.codes[-len(newest) :], None)
-            latest = latest.including(points, newest)
-        return Ensemble(router, (*self.indexes, index), latest)
-
-    def plain_points(self, features: Tensor) -> Tensor:
-        coding = self.indexes[0].coding
-        return coding.points(coding.codes(features), None)
+    def log_prior(self, prior: str) -> Floats:
+        if prior not in self._log_priors:
+            self._log_priors[prior] = self.census.log_prior(prior, self.known)
+        return self._log_priors[prior]
 
     @property
-    def has_network(self) -> bool:
-        """Whether the newest expert replays the memory, and so may speak for every label."""
-        return bool(self.indexes) and self.indexes[0].coding.is_replayed
+    def known(self) -> Ids:
+        """The labels that it can answer with, ascending."""
+        return self.router.table.known
+
+    def _recent_scores(self, queries: Queries, logits: Floats, latest: RecentRows) -> Floats:
+        # The latest rows may rightly overrule an answer that is sure, so its odds are capped.
+        ordinary = log_softmax(logits, 1).clip(-recent.LONGEST_ODDS_NATS)
+        observed = np.broadcast_to(self.log_prior("observed"), logits.shape)
+        own = latest.scores(queries, self.known)
+        return np.concatenate([ordinary[..., None], observed[..., None], own], 2)
 
     @cached_property
-    def counts(self) -> Floats:
-        """The samples of each known label, if the selector counts them."""
-        table, gaussians = self.router.table, self.router.scorer.gaussians
-        counts = np.zeros((1, len(table.labels)), np.float32)
-        if gaussians:
-            counts[0, : len(gaussians.centres.counts)] = gaussians.centres.counts
-        return np.maximum(table.by_label.reduce(np.add, counts)[0], 1)
-
-    def _network_correction(self, head: Floats, routed: Floats) -> Floats:
-        """What turns `routed` into the network's logits, among the labels that it knows well."""
-        table, say = self.router.table, self._say
-        by_component = np.full((len(head), len(table.labels)), -1e4, np.float32)
-        by_component[:, table.newest.slots] = head
-        logits = _softened(table.by_label.reduce(np.maximum, by_component))
-        shift = np.log((np.exp(routed) @ say + 1e-30) / (np.exp(logits) @ say + 1e-30))
-        return say * (logits + shift[:, None] - routed)
+    def _log_priors(self) -> dict[str, Floats]:
+        return {}
 
     @cached_property
-    def fields(self) -> list["Ensemble"]:
-        """If samples have several fields, for each the ensemble that reads it alone."""
-        decoders = self.router.scorer.gaussians
-        return [
-            Ensemble(Router(self.router.table, each), tuple(i.fields[place] for i in self.indexes))
-            for place, each in enumerate(decoders.fields if decoders else ())
-        ]
-
-    @property
-    def field_count(self) -> int:
-        """0 for an input that is one field."""
-        return len(decoders.fields) if (decoders := self.router.scorer.gaussians) else 0
-
-    @property
-    def source_groups(self) -> Floats:
-        """`[sources, groups]`: 1 where a source is the whole row's, or that of one field."""
-        own = np.arange(self.field_count).repeat(len(FIELD_SOURCES)) + 1
-        return np.eye(self.field_count + 1)[np.append(np.zeros(SOURCES, int), own)]
+    def _fitted_counts(self) -> Ids:
+        counts = self.fitted.counts
+        return np.append(counts, 0)[self.known.clip(max=len(counts))]
 
     @cached_property
-    def _say(self) -> Floats:
-        kept = self._kept(self.indexes[0])
-        return ((kept - FIRST_SAY) / (FULL_SAY - FIRST_SAY)).clip(0, 1).astype(np.float32)
+    def _log_frequencies(self) -> Floats:
+        counts = np.maximum(self._fitted_counts, 1)
+        return np.log(counts / counts.max(), dtype=np.float32)
 
     @cached_property
-    def _scarcity(self) -> Floats:
-        kept = np.sum([self._kept(index) for index in self.indexes], 0)
-        return (1 - kept / (SCARCE * kept.max())).clip(0, 1).astype(np.float32)
-
-    def _kept(self, index: Index) -> Ids:
-        """Its samples of each known label."""
-        return np.bincount(self._places[: len(index.counts)], index.counts, len(self.counts))
+    def _coverage(self) -> Floats:
+        """For each label, 1 if the sources have ample samples, or half of its due share of them."""
+        counts = self._fitted_counts
+        due = np.exp(self.log_prior(self.prior)) * counts.sum()
+        coverage = (counts / np.minimum(due / 2, AMPLE_SAMPLES)).clip(max=1)
+        return np.where(self._is_scarce, 0, coverage).astype(np.float32)
 
     @cached_property
-    def _places(self) -> Ids:
-        """Each component's label, as a place among the known ones."""
-        return self.router.table.known.searchsorted(self.router.table.labels)
-
-
-def prior_weighting(has_network: bool, fields: int = 0, *, with_latest: bool = False) -> Weighting:
-    """Each source's first weight, and how far trials may move it."""
-    plain = [0.25, 0.0, 10.0, 10.0, 12.0, 0.0], [0.5, 0.25, 6.0, 3.0, 4.0, 0.05]
-    replayed = [0.7, 0.55, 3.0, 10.0, 8.0, 0.0], [0.3, 0.25, 3.0, 3.0, 4.0, 0.15]
-    weights, deviations = map(list, last := replayed if has_network else plain)
-    if fields:
-        # Each field starts as it would alone, and the whole row earns what it adds to their sum.
-        weights[ROUTED], deviations[ROUTED] = 0.0, 0.3
-        weights[NEIGHBOURS], deviations[NEIGHBOURS] = 0.0, 2.0
-        for own_weights, own_deviations in [plain] * (fields - 1) + [last]:
-            weights += [own_weights[source] for source in FIELD_SOURCES]
-            deviations += [own_deviations[source] for source in FIELD_SOURCES]
-    if with_latest:
-        weights = [each / 2 for each in weights] + [0.1] * recent.SOURCES
-        deviations += [0.4] * recent.SOURCES
-        weights[COPIES], deviations[LOG_COUNT] = 2 * weights[COPIES], 0.5
-    return Weighting.prior(weights, deviations)
-
-
-def _softened(logits: Floats) -> Floats:
-    return DOUBT * np.arcsinh((logits - logits.max(1, keepdims=True)) / DOUBT)
+    def _is_scarce(self) -> Mask:
+        return are_scarce(self.census.counts[self.known])

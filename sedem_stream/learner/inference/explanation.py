@@ -8,7 +8,7 @@ import numpy as np
 from sedem_client.results import Label
 from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.inference.router import Router
+from sedem_stream.learner.inference.ensemble import Ensemble
 
 
 @dataclass(frozen=True)
@@ -24,27 +24,30 @@ class Explanation:
     """The label of the component with the highest ELBO."""
 
 
-def explain(router: Router, chunks: Iterable[Activations], names: dict[int, Label]) -> Explanation:
-    parts = [_by_part(router, samples) for samples in chunks]
+def explain(
+    ensemble: Ensemble, chunks: Iterable[Activations], names: dict[int, Label]
+) -> Explanation:
+    parts = [_by_part(ensemble, samples) for samples in chunks]
     elbos, answers, heads, selectors = map(np.concatenate, zip(*parts, strict=True))
 
     def named(labels: Ids) -> list[Label]:
         return [names[label] for label in labels.tolist()]
 
-    expert_ids = [expert.id for expert in router.table.serving]
+    expert_ids = [expert.id for expert in ensemble.router.table.serving]
     return Explanation(
         expert_ids, elbos, list(map(named, answers.T)), named(heads), named(selectors)
     )
 
 
-def _by_part(router: Router, samples: Activations) -> tuple[Floats, Ids, Ids, Ids]:
+def _by_part(ensemble: Ensemble, samples: Activations) -> tuple[Floats, Ids, Ids, Ids]:
     """For each row: every expert's ELBO and label; the routed head's label; the selector's."""
+    router, combiner = ensemble.router, ensemble.fitted.expert_combiner
     table, scores, blended, by_head = router.table, router.score(samples), [], []
     for place, (_, components) in enumerate(table.by_owner):
-        alone = router.route(samples, scores, np.full(len(samples), place))
-        blended.append(table.known[alone.logits.argmax(1)])
+        alone = router.route(samples, scores.elbos, np.full(len(samples), place))
+        blended.append(table.known[combiner(alone.scores).argmax(1)])
         margins = router.head_margins(table.serving[place], samples)()[:, components]
         by_head.append(table.labels[components[margins.argmax(1)]])
-    elbos = router.expert_elbos(scores)
+    elbos = router.expert_elbos(scores.elbos)
     heads = np.stack(by_head)[elbos.argmax(1), np.arange(len(samples))]
     return elbos, np.stack(blended, 1), heads, table.labels[scores.elbos.argmax(1)]

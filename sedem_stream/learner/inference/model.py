@@ -1,141 +1,194 @@
-"""The part of a snapshot that answers: its schema, its encoder and its ensemble."""
+"""The part of a snapshot that answers. What it derives is derived once, when first asked for."""
 
 from dataclasses import dataclass, replace
-from types import ModuleType
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Ids
+from sedem_stream.device import Floats, Ids
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.encoder import Encoder
-from sedem_stream.learner.evaluation.fitting import Cases, fit_calibration
+from sedem_stream.learner.evaluation.prequential import Prequential
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.inference.calibration import Calibration
-from sedem_stream.learner.inference.ensemble import Ensemble
-from sedem_stream.learner.inference.router import Router
-from sedem_stream.learner.inference.weighting import Weighting
-from sedem_stream.learner.memory.samples import Memory
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.inference.corrections import Corrections
+from sedem_stream.learner.inference.ensemble import Ensemble, Fitted
+from sedem_stream.learner.inference.fitting import Fit, LazyFit
+from sedem_stream.learner.inference.priors import Census, prior_in_force
+from sedem_stream.learner.samples.queries import Queries, cells_of, fingerprints_of
+from sedem_stream.learner.samples.samples import Samples
+from sedem_stream.learner.sources import recent
+from sedem_stream.learner.sources.recent import RecentRows
+from sedem_stream.learner.sources.router import Router
 from sedem_stream.learner.stream.rows import Rows
+from sedem_stream.settings import Settings
 
-# Waiting samples that are at most this share of their component would hardly move its mean.
-NEGLIGIBLE = 1 / 8
-# Nor would any number of them, once it has had this many.
-MATURE = 64
-
-
-@dataclass(frozen=True)
-class Recalibration:
-    """What a model needs to calibrate on its waiting samples too, while they are much of it."""
-
-    cases: list[Cases]
-    weighting: Weighting
+# Once a label has had this many samples, those that wait would hardly move its mean.
+MATURE_SAMPLES = 64
 
 
 @dataclass(frozen=True)
 class InferenceModel:
-    """The mixture's last step, plus the samples that wait for its next one.
+    """The learner after its last step, plus the samples that wait for its next one.
 
     Those count provisionally, so that an acknowledged label can be predicted at once. Nothing
-    provisional goes back into the mixture, which is why batch sizes do not change what it learns.
+    provisional goes back into the learner, which is why batch sizes do not change what it learns.
     """
 
+    settings: Settings
     schema: Schema
     encoder: Encoder
-    committed: Ensemble
-    fitted: Calibration
+    committed: Router
+    census: Census
+    samples: Samples
+    next_serial: int
+    fit: Fit | LazyFit | None
+    """None if the model keeps no memory."""
+    prequential: Prequential | None
     waiting: Rows | None = None
-    recalibration: Recalibration | None = None
-    held: int = 0
-    """The first so many waiting samples have had their step, and wait for a verdict of drift."""
-    is_calm: bool = False
-    """Whether no label of the last step was new, or may have been drifting."""
+    stepped: "InferenceModel | None" = None
+    """The same model with nothing waiting. The snapshots between two steps share it."""
+    is_settled: bool = False
+    """Whether `committed` and `intercepts` already hold all that is provisional."""
+    intercepts: Floats | None = None
+
+    @property
+    def prior(self) -> str:
+        return prior_in_force(self.settings, self.schema)
 
     @cached_property
     def table(self) -> ComponentTable:
-        table = self.committed.router.table
-        labels = self.waiting.labels.tolist() if self.waiting else []
-        for label in sorted(set(labels).difference(table.known.tolist())):
+        """The components, with one more for each label that has none yet."""
+        table = self.committed.table
+        labels = np.append(self.samples.labels[self._held], self._waiting_labels)
+        for label in sorted(set(labels.tolist()).difference(table.known.tolist())):
             table, _ = table.opened(label)
         return table
 
     @cached_property
     def ensemble(self) -> Ensemble:
-        committed, scorer = self.committed, self.committed.router.scorer
-        if not self.waiting:
-            return committed
-        if scorer.gaussians is None:
-            return Ensemble(Router(self.table, scorer))
-        router, components = committed.router, self._waiting_components
-        if not (committed.indexes and self._are_negligible(scorer.gaussians.centres.counts)):
-            router = Router(self.table, scorer.gaussians.anticipating(self._features, components))
-        if not committed.indexes:
-            return Ensemble(router)
-        waiting = Memory.of(self._codes(), components, self.waiting.ids)
-        return committed.including(router, waiting, self.waiting.labels[self.held :])
+        census = self.census.including(self._waiting_labels) if self.waiting else self.census
+        if self.fit is None:
+            assert self.prequential
+            fitted = Fitted.unweighted((), census.counts)
+            fitted = replace(fitted, expert_combiner=self.prequential.combiner)
+            return Ensemble(self._router, fitted, census, self.prior)
+        fit = self.fit.get()
+        corrections = self._corrections(fit)
+        latest, intercepts = self._latest(), self.intercepts
+        if self.stepped and not self._young:
+            intercepts = self.stepped.ensemble.intercepts
+        ensemble = Ensemble(
+            self._router, fit.fitted, census, self.prior, corrections, latest, intercepts
+        )
+        return ensemble.with_intercepts(self.samples) if intercepts is None else ensemble
 
     @cached_property
-    def calibration(self) -> Calibration:
-        if not (self.recalibration and self.waiting):
-            return self.fitted
-        # No covariance has been factored with them in it.
-        ordinals = np.full(len(self.waiting), np.iinfo(np.int64).max)
-        waiting = Cases(self._features, self._waiting_components, ordinals)
-        cases = (*self.recalibration.cases, waiting)
-        routed = [chunk for each in cases for chunk in each.routed(self.ensemble)]
-        fitted = fit_calibration(routed, [], self.ensemble, self.recalibration.weighting)
-        return replace(fitted, recent_weights=self.fitted.recent_weights)
+    def kept(self) -> list[Samples]:
+        """The stored samples and then any that wait, with their provisional components."""
+        parts = [self.samples, *([self._waiting_samples] if self.waiting else [])]
+        if not (young := self._young):
+            return parts
+        return [part.with_components(young.serials, young.components) for part in parts]
+
+    def novelty_threshold(self, false_alarm_rate: float) -> float:
+        """Find the novelty that this share of the known labels' samples exceed."""
+        judge = self.fit.get() if self.fit else self.prequential
+        assert judge
+        return judge.trials.novelty_threshold(false_alarm_rate)
 
     def settled(self) -> Self:
-        """The same answers, with the waiting samples counted in."""
-        return type(self)(self.schema, self.encoder, self.ensemble, self.calibration)
-
-    def _are_negligible(self, counts: Ids) -> bool:
-        """Then the waiting samples count as neighbours alone, which costs a snapshot far less."""
-        if not self.is_calm and self.committed.latest is None:
-            return False
-        added = np.bincount(self._waiting_components, minlength=len(counts))
-        return len(added) == len(counts) and bool(
-            ((added <= NEGLIGIBLE * counts) | (counts >= MATURE)).all()
+        """Make a model with the same answers that has nothing left to fit, and no raw inputs."""
+        samples = self.samples[:0]
+        if self.fit:
+            samples = Samples.joined(self.kept) if self.waiting else self.kept[0]
+        return replace(
+            self,
+            committed=self._router,
+            census=self.census.including(self._waiting_labels),
+            samples=samples,
+            next_serial=self.next_serial + len(self._waiting_labels),
+            fit=self.fit and self.fit.get(),
+            waiting=None,
+            stepped=None,
+            is_settled=True,
+            intercepts=self.ensemble.intercepts if len(self.table.known) else None,
         )
 
-    def _codes(self) -> Tensor:
-        assert self.waiting
-        if self.waiting.features is not None or not self.encoder.columns:
-            return self.committed.indexes[0].coding.codes(self._features)
-        if stems := self._compiled_stems():
-            return torch.from_numpy(stems.cells(self.encoder, self.waiting.inputs))
-        return self.encoder.cells(self.waiting.inputs)
+    @cached_property
+    def _router(self) -> Router:
+        scorer = self.committed.scorer
+        if scorer.gaussians and (young := self._young):
+            scorer = scorer.gaussians.anticipating(young.features, young.components)
+        return Router(self.table, scorer)
 
     @cached_property
-    def _features(self) -> Tensor:
-        assert self.waiting
-        if self.waiting.features is not None:
-            return self.waiting.features
-        if stems := self._compiled_stems():
-            return torch.from_numpy(stems.encode(self.encoder, self.waiting.inputs))
-        return self.encoder(self.waiting.inputs)
-
-    def _compiled_stems(self) -> ModuleType | None:
-        """A table's waiting rows are encoded for each snapshot, and so as often as a query is."""
-        if self.encoder.device.type != "cpu":
+    def _young(self) -> Samples | None:
+        """The samples that the selector has yet to learn, of new, young or drifting labels."""
+        known, counts = self.committed.table.known, self.census.counts
+        drifting = self.samples.labels[self._held]
+        mature = np.setdiff1d(known[counts[known] >= MATURE_SAMPLES], drifting)
+        parts = []
+        if len(self._held):
+            parts.append(self.samples[self._held])
+        if len(rows := np.flatnonzero(~np.isin(self._waiting_labels, mature))):
+            parts.append(self._waiting_samples[rows])
+        if not parts:
             return None
-        # Only now, since importing Numba takes a while.
-        from sedem_stream.learner.fused import stems
+        young = Samples.joined(parts)
+        return replace(young, components=self._best_components(young))
 
-        return stems
-
-    @cached_property
-    def _waiting_components(self) -> Ids:
-        assert self.waiting
-        table, labels = self.table, self.waiting.labels
-        places, groups = table.known.searchsorted(labels), table.by_label
+    def _best_components(self, samples: Samples) -> Ids:
+        groups = self.table.by_label
+        places = self.table.known.searchsorted(samples.labels)
         # Scoring is dear, and needed only to choose among the looks of one label.
         if groups.sizes[places].max() == 1:
             return groups.members[groups.starts[places]]
-        elbos = self.committed.router.score(Activations(self._features)).elbos
-        return table.best_own(labels, elbos)
+        elbos = self.committed.score(Activations(samples.features)).elbos
+        return self.table.best_own(samples.labels, elbos)
+
+    def _corrections(self, fit: Fit) -> Corrections:
+        fingerprints, labels = self.samples.fingerprints, self.samples.labels
+        is_correction = self.samples.is_correction
+        if self.waiting:
+            fingerprints = np.append(fingerprints, self._waiting_fingerprints(self.waiting))
+            labels = np.append(labels, self.waiting.labels)
+            is_correction = np.append(is_correction, self.waiting.is_correction)
+        is_table = self.encoder.is_table
+        is_binding = is_correction if is_table else np.ones(len(labels), bool)
+        return Corrections(
+            fingerprints, labels, is_binding, fit.recurring, fit.fingerprints, is_table
+        )
+
+    def _latest(self) -> RecentRows | None:
+        if not self.prequential:
+            return None
+        rows = self.samples[-recent.WINDOW :]
+        if self.waiting:
+            rows = Samples.joined([rows, self._waiting_samples])[-recent.WINDOW :]
+        return RecentRows.of(self.encoder, rows.queries, rows.labels, self.prequential.combiner)
+
+    def _waiting_fingerprints(self, waiting: Rows) -> Ids:
+        """Hash the waiting rows. Those of a table need not be encoded for that."""
+        cells = cells_of(self.encoder, waiting.inputs, len(waiting))
+        return fingerprints_of(self.encoder, waiting.features, cells)
+
+    @cached_property
+    def _held(self) -> Ids:
+        """The rows of the stored samples that wait for a verdict of drift."""
+        if self.is_settled:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(self.samples.components == NONE)
+
+    @property
+    def _waiting_labels(self) -> Ids:
+        return self.waiting.labels if self.waiting else np.zeros(0, np.int64)
+
+    @cached_property
+    def _waiting_samples(self) -> Samples:
+        rows = self.waiting
+        assert rows
+        features = self.encoder(rows.inputs) if rows.features is None else rows.features
+        return Samples.of(rows, Queries.of(self.encoder, rows.inputs, features), self.next_serial)

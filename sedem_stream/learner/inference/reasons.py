@@ -4,32 +4,36 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from sedem_client.results import Label, Reason, Similar
-from sedem_stream.device import Floats
-from sedem_stream.errors import InvalidInput
-from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.inference.ensemble import Ensemble
-from sedem_stream.learner.memory.neighbours import nearest
+from sedem_stream.device import Floats, to_host
+from sedem_stream.learner.samples.samples import Samples
 
 Row = dict[str, Any]
 
+# A long text is shown by its start, so that a reply stays small.
+LONGEST_VALUE = 200
+
 
 def similar_samples(
-    ensemble: Ensemble, samples: Activations, count: int, names: dict[int, Label]
+    kept: list[Samples], queries: Tensor, count: int, names: dict[int, Label]
 ) -> list[list[Similar]]:
-    if not ensemble.indexes:
-        raise InvalidInput("the model keeps no memory, and so has no similar samples to show")
-    if not (indexes := [index for index in ensemble.indexes if len(index.memory)]):
-        return [[] for _ in range(len(samples))]
-    ids, components, similarities = nearest(indexes, samples.features, count)
-    labels = ensemble.router.table.labels[components]
+    """Find the kept samples whose features are nearest to each query's."""
+    squares = torch.cat([torch.cdist(queries, each.features) for each in kept], 1).square_()
+    closest, places = squares.topk(min(count, squares.shape[1]), largest=False)
+    # Of centred points, this is about their cosine.
+    similarities = (1 - closest / (squares.mean(1, keepdim=True) + 1e-3)).clamp(0, 1)
+    rows = to_host(places)
+    ids = np.concatenate([each.ids for each in kept])[rows]
+    labels = np.concatenate([each.labels for each in kept])[rows]
     return [
         [
             Similar(id_, names[label], similarity)
             for id_, label, similarity in zip(*row, strict=True)
         ]
-        for row in zip(ids.tolist(), labels.tolist(), similarities.tolist(), strict=True)
+        for row in zip(ids.tolist(), labels.tolist(), to_host(similarities).tolist(), strict=True)
     ]
 
 
@@ -43,4 +47,15 @@ def weightiest_columns(row: Row, count: int, logits: Callable[[list[Row]], Float
     odds = variants[:, answer] - np.logaddexp.reduce(np.delete(variants, answer, 1), 1)
     weights = odds[0] - odds[1:]
     order = (-np.abs(weights)).argsort(stable=True)[:count]
-    return [Reason(filled[place], float(weights[place])) for place in order]
+    return [
+        Reason(filled[place], float(weights[place]), _shown(row[filled[place]])) for place in order
+    ]
+
+
+def _shown(cell: Any) -> str:
+    """Write a cell as text. A photo or an embedding has none."""
+    if isinstance(cell, bytes | list | np.ndarray):
+        return ""
+    if isinstance(cell, float):
+        return f"{cell:.12g}"
+    return str(cell)[:LONGEST_VALUE]

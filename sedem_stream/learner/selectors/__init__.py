@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, Mask, Names
+from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 
@@ -18,24 +18,22 @@ if TYPE_CHECKING:
 class Scores:
     elbos: Floats
     """`[rows, components]`, without the constant term; minus infinity for a vacant component."""
-    recency: Floats
-    """What each ELBO would gain if its component remembered only its recent samples."""
     whitened: Tensor
     """The samples in the selector's own coordinates."""
 
     def first(self, rows: int) -> "Scores":
-        return Scores(self.elbos[:rows], self.recency[:rows], self.whitened[:rows])
+        return Scores(self.elbos[:rows], self.whitened[:rows])
 
 
-class Arrivals(NamedTuple):
-    """Samples that no part of the model has learned before."""
+class Learned(NamedTuple):
+    """How a selector has learned some samples, so that it can leave each of them out."""
 
-    features: Tensor
-    whitened: Tensor
     components: Ids
-    is_mistake: Mask
-    """Whether the model has just answered each wrongly."""
-    ids: Names
+    """NONE for a sample that it has not learned."""
+    ordinals: Ids
+    """How many samples its component had learned before it."""
+    copies: Ids
+    """How many times it was learned."""
 
 
 class Scorer(Protocol):

@@ -13,9 +13,6 @@ from sedem_stream.device import Floats, Ids, take, to_device, to_host
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.covariance import whiten
 
-# A recent mean forgets half of what it knew in this many samples of its component.
-HALF_LIFE = 24
-DECAY = 0.5 ** (1 / HALF_LIFE)
 # A spread follows about this many samples, since the whitening changes under it.
 SPREAD_WINDOW = 256
 # A component's own spread is mixed with this many samples' worth of the usual one.
@@ -27,8 +24,7 @@ LATEST_WINDOW = 64
 @dataclass(frozen=True)
 class Centres:
     counts: Ids
-    points: Tensor
-    """`[components, 2, width]`: the mean of all samples, and a mean that forgets."""
+    means: Tensor
     spreads: Floats
     """The trace of each component's covariance."""
     latest_spread: float | None = None
@@ -36,11 +32,7 @@ class Centres:
 
     @classmethod
     def blank(cls, width: int, device: torch.device) -> Self:
-        return cls(np.zeros(0, np.int64), torch.zeros(0, 2, width, device=device), np.zeros(0))
-
-    @property
-    def means(self) -> Tensor:
-        return self.points[:, 0]
+        return cls(np.zeros(0, np.int64), torch.zeros(0, width, device=device), np.zeros(0))
 
     def means_of(self, components: Ids) -> Tensor:
         """Of `components`, ascending. Zero for one that has had no sample."""
@@ -55,16 +47,14 @@ class Centres:
         counts[groups.keys] += groups.sizes
 
         # A mean is its samples' weighted sum, and whitening is linear: only sums need it.
-        totals = counts[components]
-        recent_shares = (1 - DECAY) * DECAY ** groups.counts_after() / (1 - DECAY**totals)
-        members = groups.keys[:, None, None] == components
-        shares = (members * np.stack([1 / totals, recent_shares])).astype(np.float32)
-        added = whiten(to_device(shares.reshape(-1, len(rows)), device) @ rows, factor)
-        points = torch.cat([self.points, self.points.new_zeros(room, *self.points.shape[1:])])
-        kept = take(points, groups.keys) * to_device(1 - shares.sum(2, keepdims=True), device)
-        points.index_copy_(0, to_device(groups.keys, device), kept.add_(added.view_as(kept)))
+        members = groups.keys[:, None] == components
+        shares = (members / counts[components]).astype(np.float32)
+        added = whiten(to_device(shares, device) @ rows, factor)
+        means = F.pad(self.means, (0, 0, 0, room))
+        kept = take(means, groups.keys) * to_device(1 - shares.sum(1, keepdims=True), device)
+        means.index_copy_(0, to_device(groups.keys, device), kept.add_(added))
         spreads = np.append(self.spreads, np.zeros(room))
-        return Centres(counts, points, spreads, self.latest_spread)
+        return Centres(counts, means, spreads, self.latest_spread)
 
     def squared_residuals(self, whitened: Tensor, components: Ids) -> Tensor:
         return take(self.means, components).sub_(whitened).square_().sum(1)
@@ -83,8 +73,8 @@ class Centres:
 
     def without(self, components: Ids) -> "Centres":
         kept = ~np.isin(np.arange(len(self.counts)), components)
-        points = self.points.index_fill(0, to_device(components, self.points.device), 0)
-        return Centres(self.counts * kept, points, self.spreads * kept, self.latest_spread)
+        means = self.means.index_fill(0, to_device(components, self.means.device), 0)
+        return Centres(self.counts * kept, means, self.spreads * kept, self.latest_spread)
 
     def with_spreads(self, spreads: dict[int, float]) -> Self:
         updated = self.spreads.copy()
@@ -103,9 +93,5 @@ class Centres:
 
     @cached_property
     def offsets(self) -> Floats:
-        """`[components, 2]`: each point's squared length, less its expected squared error."""
-        counts = np.maximum(self.counts, 1)
-        faded = DECAY**counts
-        recent_counts = (1 + DECAY) / (1 - DECAY) * (1 - faded) / (1 + faded)
-        errors = np.stack([self.errors, self.errors * counts / recent_counts], 1)
-        return to_host(torch.linalg.vector_norm(self.points, dim=2)) ** 2 - errors
+        """Each mean's squared length, less its expected squared error."""
+        return to_host(self.means.square().sum(1)) - self.errors

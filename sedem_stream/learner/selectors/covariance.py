@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,9 @@ BATCH = 256
 PANEL = 256
 # Features have unit variance overall. This floor holds when each label has one distinct sample.
 LEAST_VARIANCE = 1e-3
+# The ridge grows with the features per sample: by the first of these multiples of that ratio when
+# samples are plenty, and by the second when they are few. Both were chosen on validation rows.
+RIDGE_SLOPES = (0.1, 1.0)
 
 
 def whiten(rows: Tensor, factor: Tensor | None) -> Tensor:
@@ -53,7 +57,8 @@ class PooledCovariance:
         self.flush()
         covariance = self.scatter / self.count
         variances = covariance.diagonal()
-        share = ridge + len(covariance) / (10 * self.count)
+        ratio = len(covariance) / self.count
+        share = ridge + ratio * float(np.clip(ratio, *RIDGE_SLOPES))
         variances += max(share, LEAST_VARIANCE) * variances.mean().clamp(min=LEAST_VARIANCE)
         # The factorisation reads one triangle, and in this order it transposes nothing.
         return torch.linalg.cholesky(covariance.T, upper=True).T.contiguous()

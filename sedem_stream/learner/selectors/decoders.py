@@ -9,9 +9,7 @@ Its best encoder is linear too and the bound is tight (Tipping and Bishop, 1999;
 where B, the loadings, are A's directions, each scaled by sqrt(1 - 1 / its variance).
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -19,11 +17,11 @@ import torch
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, take, to_host, to_host_later
+from sedem_stream.device import Floats, Ids, take, to_device, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import Groups
-from sedem_stream.learner.selectors import Scores
+from sedem_stream.learner.groups import NONE, Groups
+from sedem_stream.learner.selectors import Learned, Scores
 from sedem_stream.learner.selectors.centres import SPREAD_WINDOW, Centres
 from sedem_stream.learner.selectors.covariance import whiten
 from sedem_stream.learner.selectors.loadings import Block, Shape
@@ -32,6 +30,8 @@ from sedem_stream.learner.selectors.loadings import Block, Shape
 BLOCK = 16
 # Means move on after a factoring, so a leverage can seem to be 1 or more.
 LEAST_SLACK = 0.05
+# The ELBO of a component whose only sample is left out. It is finite, so that it can be compared.
+NO_FIT = -1e30
 
 
 @dataclass(frozen=True)
@@ -41,72 +41,55 @@ class Decoders:
     blocks: dict[int, Block] = field(default_factory=dict)
     factored: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
     """How many of each component's samples are in `factor`."""
-    fields: tuple["Decoders", ...] = ()
-    """If samples have several fields, the decoders of each alone."""
 
     @property
     def gaussians(self) -> Self:
         return self
 
     def score(self, samples: Activations, table: ComponentTable) -> Scores:
-        whitened, count = whiten(self.read(samples.features), self.factor), len(self.centres.counts)
+        whitened = whiten(samples.features, self.factor)
         parts = [
             torch.linalg.vector_norm(whitened, dim=1, keepdim=True),
-            whitened @ self._points,
+            whitened @ self.centres.means.T,
             *(block.explained(whitened) for block in self.blocks.values()),
         ]
         # Means that have moved must be measured, and one wait serves both.
         fetched, offsets = to_host_later(torch.cat(parts, 1)), self._offsets
-        products = fetched()
-        closeness = products[:, 1 : 1 + 2 * count] - offsets
-        overall, recent = closeness[:, 0::2], closeness[:, 1::2]
-        elbos = overall - self._penalties - products[:, :1] ** 2 / 2
-        elbos[:, self._shaped] += products[:, 1 + 2 * count :] / 2
-        return Scores(elbos, recent - overall, whitened)
+        lengths, products, explained = np.split(fetched(), [1, 1 + len(offsets)], 1)
+        elbos = products - offsets - self._penalties - lengths**2 / 2
+        elbos[:, self._shaped] += explained / 2
+        return Scores(elbos, whitened)
 
-    def read(self, features: Tensor) -> Tensor:
-        """The stem's own features, without any cells that follow them."""
-        return features[:, : self.centres.points.shape[2]]
+    def left_out(self, scores: Scores, learned: Learned) -> Floats:
+        """Compute the ELBOs that samples would have if each, with its copies, were not learned.
 
-    @property
-    def field_widths(self) -> list[int]:
-        return [each.centres.points.shape[2] for each in self.fields]
-
-    def by_field(self, features: Tensor) -> Iterator[tuple[Ids, Tensor]]:
-        """For each field, the samples that have it and their features. The last keeps any cells."""
-        if not self.fields:
-            return
-        parts = features.tensor_split(list(accumulate(self.field_widths[:-1])), 1)
-        flags = [
-            to_host_later(part.any(1)) for part in self.read(features).split(self.field_widths, 1)
-        ]
-        for part, has_field in zip(parts, flags, strict=True):
-            rows = np.flatnonzero(has_field())
-            yield rows, take(part, rows)
-
-    def leaving_out(self, scores: Scores, components: Ids, ordinals: Ids) -> Scores:
-        """The scores that learned samples would have if each alone had not been learned.
-
-        A sample leaves its component's mean and, by Sherman and Morrison's formula, the covariance.
-        That component's own directions, which are few while it is young, are set aside.
+        A sample leaves its component's mean and directions and, by Sherman and Morrison's formula,
+        the covariance.
         """
-        rows, means = np.arange(len(components)), self.centres.means
-        residuals = scores.whitened - take(means, components)
-        along = to_host((scores.whitened * residuals).sum(1, keepdim=True) - residuals @ means.T)
-        squares, counts = along[rows, components], self.centres.counts[components]
-        stretch = counts / (counts - 1)
-        elbos, recency = scores.elbos.copy(), scores.recency.copy()
-        elbos[rows, components] = (
-            stretch * (self.centres.errors[components] - stretch * squares) / 2
-        )
-        along[rows, components] *= stretch
-        recency[rows, components] = 0
+        elbos = scores.elbos.copy()
+        rows = np.flatnonzero(learned.components != NONE)
+        if not len(rows):
+            return elbos
+        own, ordinals, copies = (column[rows] for column in learned)
+        means, counts = self.centres.means, self.centres.counts[own]
+        whitened = take(scores.whitened, rows)
+        residuals = whitened - take(means, own)
+        # This is each residual's product with the sample's offset from every mean.
+        along = to_host((whitened * residuals).sum(1, keepdim=True) - residuals @ means.T)
+        squares = along[np.arange(len(rows)), own]
+
+        # Without the sample, its residual from the mean is this many times as long.
+        stretch = counts / np.maximum(counts - copies, 1)
+        unexplained = squares - self._explained_without(residuals, squares, own, ordinals, copies)
+        fits = stretch * (self.centres.errors[own] - stretch * unexplained) / 2
+        elbos[rows, own] = np.where(counts > copies, fits - self._penalties[own], NO_FIT)
+        along[np.arange(len(rows)), own] *= stretch
 
         factored = np.append(self.factored, np.zeros(len(means), np.int64))
-        share = (ordinals < factored[components]) * stretch / max(factored.sum(), 1)
+        share = _copies_among(factored[own], ordinals, copies) * stretch / max(factored.sum(), 1)
         gain = share / np.maximum(1 - share * squares, LEAST_SLACK)
-        elbos -= (gain[:, None] * along**2 / 2).astype(np.float32)
-        return Scores(elbos, recency, scores.whitened)
+        elbos[rows] -= (gain[:, None] * along**2 / 2).astype(np.float32)
+        return elbos
 
     def novelty(self, label_elbos: Floats) -> Floats:
         """A strange sample is about as far from the second-best label as from the best."""
@@ -120,25 +103,20 @@ class Decoders:
 
     def imagined_rival(self, magnitudes: Floats) -> Floats:
         """Stands in for a second label while there is none: one unit further on each axis."""
-        return magnitudes + self.centres.points.shape[2] / 2
+        return magnitudes + self.centres.means.shape[1] / 2
 
     def unwhiten(self, rows: Tensor) -> Tensor:
         return rows if self.factor is None else rows @ self.factor.T
 
     def anticipating(self, features: Tensor, components: Ids) -> Self:
         """With these samples in the means too, which is as much as can be learned at once."""
-        features = self.read(features)
-        fields = tuple(
-            each.anticipating(own, components[rows]) if len(rows) else each
-            for each, (rows, own) in zip(self.fields, self.by_field(features), strict=True)
-        )
         centres = self.centres.moved(features, components, self.factor)
         # Whitening a sample is dear, and an older component's spread hardly moves an ELBO.
         if len(young := np.flatnonzero(centres.counts[components] < SPREAD_WINDOW)):
             whitened = whiten(take(features, young), self.factor)
             squares = to_host(centres.squared_residuals(whitened, components[young]))
             centres = centres.measured(squares, components[young])
-        return replace(self.centred_on(centres, components), fields=fields)
+        return self.centred_on(centres, components)
 
     def reshaped(self, shapes: dict[int, Shape | None]) -> Self:
         """Give these components new directions, or none."""
@@ -157,13 +135,30 @@ class Decoders:
             blocks[index] = blocks[index].centred_on(centres.means, components)
         return replace(self, centres=centres, blocks=blocks)
 
-    @cached_property
-    def _points(self) -> Tensor:
-        return self.centres.points.flatten(0, 1).T
+    def _explained_without(
+        self, residuals: Tensor, squares: Floats, own: Ids, ordinals: Ids, copies: Ids
+    ) -> Floats:
+        """Measure how much of each residual its component's directions would explain without it.
+
+        A direction leans towards each of its samples, by that sample's share of its scatter.
+        """
+        pending = []
+        for component, rows in Groups.by(own):
+            block = self.blocks.get(component // BLOCK)
+            if block and (shape := block.shapes.get(component)):
+                weights = _copies_among(shape.samples, ordinals[rows], copies[rows])
+                leaning = (weights * squares[rows])[:, None] / shape.scatters
+                kept = to_device((1 - leaning).clip(0).astype(np.float32), residuals.device)
+                projected = take(residuals, rows) @ shape.loadings.T * kept
+                pending.append((rows, to_host_later(projected.square().sum(1))))
+        explained = np.zeros_like(squares)
+        for rows, fetched in pending:
+            explained[rows] = fetched()
+        return explained
 
     @cached_property
     def _offsets(self) -> Floats:
-        return (self.centres.offsets.ravel() / 2).astype(np.float32)
+        return (self.centres.offsets / 2).astype(np.float32)
 
     @cached_property
     def _shaped(self) -> Ids:
@@ -178,3 +173,8 @@ class Decoders:
                 np.concatenate([b.penalties for b in self.blocks.values()]) / 2
             )
         return penalties
+
+
+def _copies_among(first: Ids | int, ordinals: Ids, copies: Ids) -> Ids:
+    """Count a sample's copies among its component's `first`, from the latest copy's ordinal."""
+    return copies - (ordinals >= first)

@@ -54,7 +54,7 @@ class LinearSelector:
         return cls(settings, decoders, PooledCovariance.blank(width, device))
 
     def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
-        features, groups = self.scorer.read(features), Groups.by(components)
+        groups = Groups.by(components)
         arriving, before, now = groups.keys.tolist(), self.scorer.centres, self.covariance.count
         centres = before.moved(whitened, components)
         # They are read last, so that a fold's wait brings them too.
@@ -80,14 +80,14 @@ class LinearSelector:
     def unlearn(self, features: Tensor, components: Ids) -> None:
         """From the means, unless they are all of one. The covariance and the directions stay."""
         decoders, moved = self.scorer, []
-        counts, points = decoders.centres.counts.copy(), decoders.centres.points.clone()
+        counts, means = decoders.centres.counts.copy(), decoders.centres.means.clone()
         for component, rows in Groups.by(components):
             if (sums := self.sums.get(component)) and sums.count > len(rows):
-                sums.remove(take(decoders.read(features), rows))
+                sums.remove(take(features, rows))
                 counts[component] = sums.count
-                points[component] = whiten(sums.mean[None].float(), decoders.factor)
+                means[component] = whiten(sums.mean[None].float(), decoders.factor)[0]
                 moved.append(component)
-        centres = replace(decoders.centres, counts=counts, points=points)
+        centres = replace(decoders.centres, counts=counts, means=means)
         self.scorer = decoders.centred_on(centres, np.array(moved, np.int64))
 
     def retain(self, table: ComponentTable) -> None:
@@ -130,9 +130,8 @@ class LinearSelector:
         means, index = torch.zeros_like(old.centres.means), np.array(components)
         exact = [sums.mean for sums in self.sums.values()]
         means.index_copy_(0, to_device(index, means.device), torch.stack(exact).float())
-        recent = old.unwhiten(old.centres.points[:, 1])
-        points = torch.stack([whiten(means, factor), whiten(recent, factor)], 1)
-        self.scorer = Decoders(replace(old.centres, points=points), factor, {}, factored)
+        centres = replace(old.centres, means=whiten(means, factor))
+        self.scorer = Decoders(centres, factor, {}, factored)
         spreads = self._fold(components)
 
         # Refactoring whitens every sketch anew. Waiting as many samples keeps that cost flat.
@@ -151,24 +150,31 @@ class LinearSelector:
         for _, chunk in Groups.by(ends // chunk_size(CHUNK, self.covariance.scatter.device)):
             for found in fold([sums[place] for place in chunk], self.scorer.factor, size):
                 own, count = ids[chunk[found.places]], counts[chunk[found.places]]
-                shapes.update(zip(own.tolist(), self._shapes(found, count), strict=True))
+                shapes.update(zip(own.tolist(), self._shapes(found, own, count), strict=True))
                 is_whole = (count > 1) & (count <= found.lengths.shape[1])
                 traces = (found.lengths[is_whole] ** 2).sum(1) / (count[is_whole] - 1)
                 spreads.update(zip(own[is_whole].tolist(), traces.tolist(), strict=True))
         self.scorer = self.scorer.reshaped(shapes)
         return spreads
 
-    def _shapes(self, directions: Directions, counts: Ids) -> list[Shape | None]:
+    def _shapes(self, directions: Directions, components: Ids, counts: Ids) -> list[Shape | None]:
         longest, counts = directions.longest, counts[:, None]
         lengths = directions.lengths[:, : longest.shape[1]]
         is_allowed = np.arange(lengths.shape[1]) < counts // SAMPLES_PER_DIRECTION
-        is_kept = is_allowed & (lengths**2 > counts)
+        # Noise alone gives directions up to this edge (Marchenko and Pastur, 1967). They would only
+        # learn their samples by heart.
+        width = longest.shape[2]
+        variance = np.minimum(self.scorer.centres.spreads[components, None] / width, 1)
+        noise_edge = variance * (np.sqrt(counts) + np.sqrt(width)) ** 2
+        is_kept = is_allowed & (lengths**2 > np.maximum(counts, noise_edge))
         trust = self.settings.direction_weight * counts / (counts + HALF_TRUSTED_AT)
         variances = 1 + trust * (lengths**2 / counts - 1) * is_kept
         scales = (np.sqrt(1 - 1 / variances) / np.maximum(lengths, 1)).astype(np.float32)
         loadings = longest.mul_(to_device(scales[..., None], longest.device))
-        ranks, penalties = is_kept.sum(1).tolist(), np.log(variances).sum(1).tolist()
-        return [
-            Shape(own[:rank], penalty) if rank else None
-            for own, rank, penalty in zip(loadings, ranks, penalties, strict=True)
-        ]
+        penalties = np.log(variances).sum(1).tolist()
+        shapes: list[Shape | None] = []
+        for place, rank in enumerate(is_kept.sum(1).tolist()):
+            scatters = lengths[place, :rank] ** 2
+            shape = Shape(loadings[place, :rank], penalties[place], scatters, int(counts[place, 0]))
+            shapes.append(shape if rank else None)
+        return shapes

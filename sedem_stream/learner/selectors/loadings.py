@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, take, to_device
 
 
@@ -16,6 +17,10 @@ class Shape:
     """`[rank, width]`: orthogonal directions, each of length sqrt(1 - 1 / its variance)."""
     penalty: float
     """The sum of the logs of those variances."""
+    scatters: Floats
+    """The sum of its samples' squared residuals along each direction."""
+    samples: int
+    """How many of its component's samples the directions were found from."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Block:
     """Each loading's product with its component's mean."""
     members: Tensor
     """`[loadings, components]`, 1 where a loading is that component's."""
+    scatters: Floats
+    samples: Ids
 
     @classmethod
     def of(cls, shapes: dict[int, Shape], means: Tensor) -> Self:
@@ -38,11 +45,15 @@ class Block:
         loadings = torch.cat([shape.loadings for shape in shapes.values()])
         members = to_device(np.eye(len(ranks), dtype=np.float32).repeat(ranks, 0), means.device)
         offsets = _offsets(loadings, take(means, components), members)
-        return cls(components, ranks, penalties, loadings, offsets, members)
+        scatters = np.concatenate([shape.scatters for shape in shapes.values()])
+        samples = np.array([shape.samples for shape in shapes.values()])
+        return cls(components, ranks, penalties, loadings, offsets, members, scatters, samples)
 
-    @property
+    @cached_property
     def shapes(self) -> dict[int, Shape]:
-        shapes = map(Shape, self.loadings.split(self.ranks.tolist()), self.penalties.tolist())
+        loadings = self.loadings.split(self.ranks.tolist())
+        scatters = np.split(self.scatters, self.ranks.cumsum()[:-1])
+        shapes = map(Shape, loadings, self.penalties.tolist(), scatters, self.samples.tolist())
         return dict(zip(self.components.tolist(), shapes, strict=True))
 
     def explained(self, whitened: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ class Vaes:
         for bound, (_, owned) in zip(bounds, table.by_owner, strict=True):
             # The VAE knows no labels, so the expert's components share its likelihood evenly.
             elbos[:, owned] = bound()[:, None] - np.log(len(owned))
-        return Scores(elbos, np.zeros_like(elbos), samples.features)
+        return Scores(elbos, samples.features)
 
     def novelty(self, label_elbos: Floats) -> Floats:
         magnitudes = -label_elbos.max(1)

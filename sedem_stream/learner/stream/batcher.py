@@ -31,9 +31,7 @@ class StepBatcher:
         """Fit the stem on as many of the stream's first `rows` as its schedule allows."""
         count = _fitting_size(len(rows), settings)
         inputs = {name: to_device(values, device) for name, values in rows[:count].inputs.items()}
-        encoder = schema.fit_encoder(inputs, settings)
-        encoder = encoder.with_cells() if settings.network == "columns" else encoder
-        return cls(settings, schema, encoder, count)
+        return cls(settings, schema, schema.fit_encoder(inputs, settings), count)
 
     @property
     def is_undecided(self) -> bool:

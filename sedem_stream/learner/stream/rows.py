@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sedem_client.batch import Table
-from sedem_stream.device import Ids, Names, take
+from sedem_stream.device import Ids, Mask, Names, take
 from sedem_stream.features.stems.scaling import with_missing_columns
 from sedem_stream.learner.groups import are_among, unnamed
 
@@ -23,10 +23,14 @@ class Rows:
     ids: Names = field(default_factory=lambda: unnamed(0))
     table: Table | None = None
     """As sent, but for photos and embeddings, while its columns may yet be read otherwise."""
+    is_correction: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether each label came by feedback or by a relabelling."""
 
     def __post_init__(self) -> None:
         if not len(self.ids):
             object.__setattr__(self, "ids", unnamed(len(self)))
+        if not len(self.is_correction):
+            object.__setattr__(self, "is_correction", np.zeros(len(self), bool))
         # A restored model's tensors all arrive on its device.
         self.inputs.update(
             {name: each.cpu() for name, each in self.inputs.items() if not each.is_cpu}
@@ -45,7 +49,8 @@ class Rows:
         inputs = {name: select(values) for name, values in self.inputs.items()}
         features = None if self.features is None else select(self.features)
         table = self.table and self.table.take(np.arange(len(self))[rows].tolist())
-        return Rows(self.labels[rows], inputs, features, self.ids[rows], table)
+        ids, is_correction = self.ids[rows], self.is_correction[rows]
+        return Rows(self.labels[rows], inputs, features, ids, table, is_correction)
 
     @property
     def encoded(self) -> Tensor:
@@ -62,6 +67,7 @@ class Rows:
             None if last.features is None else torch.cat([part.encoded for part in parts]),
             np.concatenate([part.ids for part in parts]),
             Table.joined(tables) if len(tables) == len(parts) else None,
+            np.concatenate([part.is_correction for part in parts]),
         )
 
     def after(self, earlier: "Rows | None") -> "Rows":
@@ -79,7 +85,8 @@ class Rows:
             return self[np.flatnonzero(~are_among(self.ids, ids))]
         new = dict(zip(ids.tolist(), into.tolist(), strict=True))
         labels = map(new.get, self.ids.tolist(), self.labels.tolist())
-        return replace(self, labels=np.fromiter(labels, np.int64))
+        is_correction = self.is_correction | are_among(self.ids, ids)
+        return replace(self, labels=np.fromiter(labels, np.int64), is_correction=is_correction)
 
     def widened(self, name: str, columns: int) -> Self:
         cells = with_missing_columns(self.inputs[name], columns)

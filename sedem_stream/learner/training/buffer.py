@@ -1,60 +1,62 @@
-"""The newest expert's memory: the samples on which it trains, and its diversity is tested."""
+"""The samples on which the newest expert trains, and on which its diversity is tested."""
 
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import IN_PLACE, Floats, Ids, Mask, to_device
+from sedem_stream.device import IN_PLACE, Floats, Ids, Mask, take, to_device
 from sedem_stream.learner.experts.expert import Activations, Expert
+from sedem_stream.learner.samples.store import SampleStore
 
 
 @dataclass
 class Buffer:
-    """Samples are listed oldest first. Their features stay put, in the rows that `places` names."""
+    """A selection from the store, oldest first."""
 
     capacity: int
-    features: Tensor = field(metadata=IN_PLACE)
     inherited: dict[int, Tensor] = field(metadata=IN_PLACE)
     """What the expert's frozen parents extract from each sample, which never changes."""
     places: Ids
-    components: Ids
+    """Each sample's row in `inherited`."""
+    serials: Ids
     frozen_loss: Floats
     """Each sample's mean cross-entropy under the frozen experts."""
     random_keys: Floats
     """A uniform random number for each sample."""
+    store: SampleStore = field(init=False, repr=False)
+    """The mixture sets it, so that it is stored only once."""
 
     @classmethod
-    def empty(cls, expert: Expert, width: int, capacity: int, most_added: int) -> Self:
-        """A buffer for `expert`, with room for `most_added` newcomers. More make it grow."""
-        rows = capacity + most_added
-        features = torch.zeros(rows, width, device=expert.weights["head.bias"].device)
-        inherited = {id: features.new_zeros(rows, expert.network.width) for id in expert.parents}
+    def empty(cls, expert: Expert, capacity: int) -> Self:
+        bias = expert.weights["head.bias"]
+        inherited = {id: bias.new_zeros(capacity, expert.network.width) for id in expert.parents}
         ids, values = np.zeros(0, np.int64), np.zeros(0, np.float32)
-        return cls(capacity, features, inherited, ids, ids, values, values)
+        return cls(capacity, inherited, ids, ids, values, values)
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.serials)
 
     def __getitem__(self, rows: Ids | slice) -> Activations:
-        return Activations(self.features, self.inherited)[self.places[rows]]
+        inherited = {id: take(each, self.places[rows]) for id, each in self.inherited.items()}
+        return Activations(self.store.features_of(self.serials[rows]), inherited)
+
+    @property
+    def components(self) -> Ids:
+        return self.store.components_of(self.serials)
 
     def add(
-        self, samples: Activations, components: Ids, frozen_loss: Floats, random_keys: Floats
+        self, samples: Activations, serials: Ids, frozen_loss: Floats, random_keys: Floats
     ) -> None:
-        if (lacking := len(self) + len(samples) - len(self.features)) > 0:
-            self.features = F.pad(self.features, (0, 0, 0, lacking))
-            self.inherited = {id: F.pad(t, (0, 0, 0, lacking)) for id, t in self.inherited.items()}
-        places = self._free_places()[: len(samples)]
-        index = to_device(places, self.features.device)
-        self.features.index_copy_(0, index, samples.features)
+        places = self._free_places(len(self) + len(serials))[: len(serials)]
         for parent, features in self.inherited.items():
-            features.index_copy_(0, index, samples.extracted[parent])
+            if (lacking := places[-1] + 1 - len(features)) > 0:
+                features = self.inherited[parent] = F.pad(features, (0, 0, 0, int(lacking)))
+            features.index_copy_(0, to_device(places, features.device), samples.extracted[parent])
         self.places = np.concatenate([self.places, places])
-        self.components = np.concatenate([self.components, components])
+        self.serials = np.concatenate([self.serials, serials])
         self.frozen_loss = np.concatenate([self.frozen_loss, frozen_loss])
         self.random_keys = np.concatenate([self.random_keys, random_keys])
 
@@ -65,15 +67,16 @@ class Buffer:
         self._keep(kept)
         return kept
 
-    def erase(self, components: Ids) -> None:
-        self._keep(~np.isin(self.components, components))
-        free = to_device(self._free_places(), self.features.device)
-        for features in (self.features, *self.inherited.values()):
+    def erase(self, serials: Ids) -> None:
+        """Drop samples, and wipe what was extracted from any that have left."""
+        self._keep(~np.isin(self.serials, serials))
+        for features in self.inherited.values():
+            free = to_device(self._free_places(len(features)), features.device)
             features.index_fill_(0, free, 0)
 
     def _keep(self, kept: Mask) -> None:
-        self.places, self.components = self.places[kept], self.components[kept]
+        self.places, self.serials = self.places[kept], self.serials[kept]
         self.frozen_loss, self.random_keys = self.frozen_loss[kept], self.random_keys[kept]
 
-    def _free_places(self) -> Ids:
-        return np.flatnonzero(np.bincount(self.places, minlength=len(self.features)) == 0)
+    def _free_places(self, rows: int) -> Ids:
+        return np.flatnonzero(np.bincount(self.places, minlength=rows) == 0)

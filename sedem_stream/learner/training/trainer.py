@@ -35,18 +35,17 @@ class Trainer:
     loss: Tensor | None = None
 
     @classmethod
-    def of(cls, expert: Expert, width: int, settings: Settings, generator: torch.Generator) -> Self:
-        most_added = max(settings.step_size, settings.longest_step)
-        buffer = Buffer.empty(expert, width, settings.buffer_capacity, most_added)
+    def of(cls, expert: Expert, settings: Settings, generator: torch.Generator) -> Self:
+        buffer = Buffer.empty(expert, settings.buffer_capacity)
         return cls(settings, generator, buffer, Adam(settings.learning_rate))
 
     def select(
-        self, expert: Expert, samples: Activations, components: Ids, frozen_loss: Floats
+        self, expert: Expert, samples: Activations, serials: Ids, frozen_loss: Floats
     ) -> int:
         """Offer samples to the buffer, and return how many of them it keeps."""
         expert.inherited_features(samples)
         random_keys = to_host(torch.rand(len(samples), generator=self.generator))
-        self.buffer.add(samples, components, frozen_loss, random_keys)
+        self.buffer.add(samples, serials, frozen_loss, random_keys)
         if len(self.buffer) <= self.buffer.capacity:
             return len(samples)
         interference = partial(self._interference, expert, len(samples))
@@ -75,8 +74,7 @@ class Trainer:
         order = own[to_host(torch.randperm(len(own), generator=self.generator))]
         return self._train_on(expert, [order[at : at + size] for at in range(0, len(own), size)])
 
-    def erase(self, components: Ids) -> None:
-        self.buffer.erase(components)
+    def reset_optimizer(self) -> None:
         self.optimizer = Adam(self.settings.learning_rate)
 
     def _train_on(self, expert: Expert, minibatches: list[Ids]) -> tuple[Expert, list[Tensor]]:
@@ -122,4 +120,4 @@ class Trainer:
 
     def _targets(self, expert: Expert, rows: Ids) -> Tensor:
         slots = (self.buffer.components[rows, None] == expert.slots).argmax(1)
-        return to_device(slots, self.buffer.features.device)
+        return to_device(slots, expert.weights["head.bias"].device)

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from sedem_stream.device import CPU, IN_PLACE
-from sedem_stream.store.format import VERSION, check_version, version_1
+from sedem_stream.store.format import VERSION, check_version, version_1, version_2
 from sedem_stream.store.format.tags import RECORDS, STEM_KEYS, TAGS
 
 # For each earlier version, what rewrites its trees as the next one's.
-UPGRADES = {1: version_1.upgraded}
+UPGRADES = {1: version_1.upgraded, 2: version_2.upgraded}
 
 
 @dataclass(frozen=True)
@@ -150,6 +150,9 @@ class _Unpacker:
                 return tuple(self.visit(items))
             case {"keys": keys, "values": values}:
                 return dict(zip(keys, self.visit(values), strict=True))
+            case {"class": tag, "fields": fields} if tag in version_2.BUILDERS:
+                build = version_2.BUILDERS[tag]
+                return build(**{key: self.visit(each) for key, each in fields.items()})
             case {"class": tag, "fields": fields}:
                 kind, attributes = RECORDS[tag]
                 return kind(**{attributes[key]: self.visit(each) for key, each in fields.items()})

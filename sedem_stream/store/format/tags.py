@@ -27,29 +27,22 @@ from sedem_stream.features.stems import (
 from sedem_stream.features.stems import images as image_stems
 from sedem_stream.learner import events, mixture, pipeline
 from sedem_stream.learner.drift import monitor
-from sedem_stream.learner.evaluation import evaluator, probes, status
-from sedem_stream.learner.experts import blend, column_network, components, expert, networks
-from sedem_stream.learner.inference import (
-    calibration,
-    ensemble,
-    model,
-    reliability,
-    router,
-    weighting,
-)
-from sedem_stream.learner.memory import codes, neighbours, recent, samples
+from sedem_stream.learner.evaluation import prequential, status, trials
+from sedem_stream.learner.experts import components, expert, networks
+from sedem_stream.learner.inference import combiner, ensemble, fitting, model, priors
+from sedem_stream.learner.samples import samples, store
 from sedem_stream.learner.selectors import (
     centres,
     covariance,
     decoders,
-    fieldwise,
     linear,
     loadings,
     neural,
     sums,
 )
+from sedem_stream.learner.sources import kernel, points, router, trees
 from sedem_stream.learner.stream import batcher, rows
-from sedem_stream.learner.training import buffer, optimizer, replay, trainer
+from sedem_stream.learner.training import buffer, optimizer, trainer
 from sedem_stream.store import changes
 
 
@@ -68,7 +61,7 @@ RECORDS = {
     # The log
     "Start": _record(changes.Start, "settings schema"),
     "Restore": _record(changes.Restore, "position"),
-    "Learn": _record(changes.Learn, "samples labels ids numbers"),
+    "Learn": _record(changes.Learn, "samples labels ids numbers corrections"),
     "Amend": _record(changes.Amend, "numbers ids labels into samples"),
     "Forget": _record(changes.Forget, "label erase"),
     "Rename": _record(changes.Rename, "label new_label"),
@@ -84,26 +77,23 @@ RECORDS = {
         """seed step_size longest_step stem warmup wide_vector fourier_features network hidden_units
         mask_parents mask_head_start head_loss learning_rate minibatch updates_per_step final_passes
         selector latents ridge direction_weight buffer_capacity selection expansion
-        diversity_threshold signal_interval first_expert_samples expert_patience probe_capacity
+        diversity_threshold signal_interval first_expert_samples expert_patience
         sketch_capacity max_experts max_labels max_looks max_label_length max_vector_width
         max_image_pixels max_batch_values prior memory_size memory_mib resolution text_stem
-        ngram_features""",
+        ngram_features kernel_block tree_rounds preset overrides""",
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
-        pipeline.Pipeline,
-        "mixture drift calm misfit latest",
-        intake="batcher",
-        examiner="evaluator",
+        pipeline.Pipeline, "mixture prequential census basis drift calm misfit", intake="batcher"
     ),
     "Answerer": _record(
-        model.InferenceModel, "schema encoder committed fitted waiting recalibration held is_calm"
+        model.InferenceModel,
+        """settings schema encoder committed census samples next_serial fit prequential waiting
+        stepped is_settled intercepts""",
     ),
     "Progress": _record(
         status.Statistics,
-        """samples_seen labels counts buffer_size signal losses misfits memory_samples memory_bytes
-        displaced""",
-        record="evaluation",
+        "samples_seen labels counts buffer_size signal losses misfits displaced",
         history="events",
     ),
     "History": _record(events.EventLog, "latest totals"),
@@ -120,8 +110,8 @@ RECORDS = {
     "Intake": _record(
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),
-    "Rows": _record(rows.Rows, "labels inputs features ids table"),
-    "Encoder": _record(encoder.Encoder, "fields columns"),
+    "Rows": _record(rows.Rows, "labels inputs features ids table is_correction"),
+    "Encoder": _record(encoder.Encoder, "fields"),
     "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape may_be_missing"),
     "Unchanged": _record(encoder.Unchanged),
     "SentenceStem": _record(sentences.SentenceStem, "name digest check_features"),
@@ -143,42 +133,50 @@ RECORDS = {
     # Experts and their training
     "Mixture": _record(
         mixture.Mixture,
-        "settings selector trainer now signal signal_at selector_loss memory replay",
+        "settings selector trainer now signal signal_at selector_loss store",
         roster="table",
         history="events",
     ),
     "Router": _record(router.Router, "scorer", roster="table"),
     "Roster": _record(components.ComponentTable, "experts labels owners"),
-    "Expert": _record(expert.Expert, "id born_at network weights parents slots blend samples"),
-    "Blend": _record(blend.Blend, "weights information"),
+    "Expert": _record(expert.Expert, "id born_at network weights parents slots samples"),
     "Mlp": _record(networks.Mlp, "inputs width"),
     "NormalisedMlp": _record(networks.NormalisedMlp, "inputs width"),
     "Cnn": _record(networks.Cnn, "shape channels head_width"),
     "Trainer": _record(trainer.Trainer, "settings generator buffer optimizer loss"),
     "Buffer": _record(
         buffer.Buffer,
-        "capacity features inherited places components",
+        "capacity inherited places serials",
         surprise="frozen_loss",
         lottery="random_keys",
     ),
     "Adam": _record(optimizer.Adam, "learning_rate moments updates weight_decay"),
-    "ColumnNetwork": _record(column_network.ColumnNetwork, "columns width"),
-    "Replay": _record(replay.Replay, "student optimizer updates"),
-    # The memory
-    "Memory": _record(samples.Memory, "codes components random_keys is_mistake is_typical ids"),
-    "Index": _record(neighbours.Index, "memory coding weights"),
-    "FeatureCoding": _record(codes.FeatureCoding, "features"),
-    "CellCoding": _record(codes.CellCoding, "network"),
-    "MixedCoding": _record(codes.MixedCoding, "fields widths"),
-    "RecentRows": _record(recent.RecentRows, "points labels"),
-    "Ensemble": _record(ensemble.Ensemble, "router indexes latest"),
-    "Weighting": _record(weighting.Weighting, "weights information prior_weights prior_deviations"),
+    # The samples, and what is fitted on them
+    "SampleStore": _record(store.SampleStore, "samples next_serial full_at"),
+    "Samples": _record(
+        samples.Samples,
+        """features cells fingerprints serials ids labels components ordinals is_correction
+        is_approximate""",
+    ),
+    "Census": _record(priors.Census, "counts first_seen"),
+    "Basis": _record(fitting.Basis, "router encoder census size at"),
+    "Fit": _record(fitting.Fit, "fitted trials fingerprints recurring at"),
+    "Fitted": _record(ensemble.Fitted, "sources counts combiner expert_combiner"),
+    "Combiner": _record(combiner.Combiner, "weights precision least"),
+    "KernelRidge": _record(
+        kernel.KernelRidge, "space labels frequencies points scale coefficients leave_out places"
+    ),
+    "ColumnPoints": _record(points.ColumnPoints, "scaler importances category_width"),
+    "FeaturePoints": _record(points.FeaturePoints, "start centre"),
+    "BoostedTrees": _record(trees.BoostedTrees, "inputs labels frequencies models folds"),
+    "TreeInputs": _record(trees.TreeInputs, "numeric categorical categories codes has_remainders"),
     # Selectors
     "LinearSelector": _record(linear.LinearSelector, "settings scorer covariance sums refactor_at"),
-    "FieldwiseSelector": _record(fieldwise.FieldwiseSelector, "whole fields"),
-    "Decoders": _record(decoders.Decoders, "centres factor blocks factored fields"),
-    "Centres": _record(centres.Centres, "counts points spreads latest_spread"),
-    "Block": _record(loadings.Block, "components ranks penalties loadings offsets members"),
+    "Decoders": _record(decoders.Decoders, "centres factor blocks factored"),
+    "Centres": _record(centres.Centres, "counts means spreads latest_spread"),
+    "Block": _record(
+        loadings.Block, "components ranks penalties loadings offsets members scatters samples"
+    ),
     "PooledCovariance": _record(covariance.PooledCovariance, "scatter count waiting"),
     "Sums": _record(sums.Sums, "mean sketch count waiting folded factored last_seen whitened"),
     "NeuralSelector": _record(neural.NeuralSelector, "settings scorer optimizer"),
@@ -188,21 +186,9 @@ RECORDS = {
         monitor.DriftMonitor, "confirmed steps", alarms="detectors", inquiries="windows"
     ),
     "Alarm": _record(monitor.LabelDetector, "history", strays="shared_shifts"),
-    "Inquiry": _record(monitor.WarningWindow, "began features holds_back ids"),
-    "Examiner": _record(
-        evaluator.Evaluator,
-        "probes weighting recent_weighting weighing_due_at",
-        record="evaluation",
-        audit_at="due_at",
-    ),
-    "Record": _record(evaluator.Evaluation, "recent probed calibration served curve"),
-    "Probes": _record(probes.Probes, "capacity held offered keeps_first first"),
-    "Trials": _record(calibration.Trials, "truths answers logits novelty answerable served"),
-    "Calibration": _record(
-        calibration.Calibration,
-        "sharpness power novelties weights recent_weights reliability fields",
-    ),
-    "Reliability": _record(reliability.Reliability, "confidences is_right weights"),
+    "Inquiry": _record(monitor.WarningWindow, "began holds_back serials judged"),
+    "Prequential": _record(prequential.Prequential, "prior combiner trials"),
+    "Trials": _record(trials.Trials, "serials truths answers confidences novelties"),
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
 # The keys that name a stem, which opening a record would load from the network or from a folder.

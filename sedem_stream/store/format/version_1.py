@@ -9,6 +9,7 @@ import numpy as np
 
 from sedem_client.batch import INPUT, Array, Batch, Photos
 from sedem_client.values import as_batch
+from sedem_stream.store.format import version_2
 from sedem_stream.store.format.tags import RECORDS
 
 Fields = dict[str, Any]
@@ -19,10 +20,6 @@ def upgraded(node: Any) -> Any:
     match node:
         case list():
             return list(map(upgraded, node))
-        case {"tuple": [_, {"class": "Progress"}, {"class": "Answerer"}] as parts}:
-            _, progress, answerer = parts = upgraded(parts)
-            answerer["fields"]["fitted"] = progress["fields"]["record"]["fields"]["calibration"]
-            return {"tuple": parts}
         case {"class": tag, "fields": fields}:
             return _record(tag, **_REWRITES.get(tag, dict)(**upgraded(fields)))
         case dict():
@@ -34,7 +31,7 @@ def change(kind: str, text: str, batch: Batch | None) -> Any:
     """A log entry, whose other fields were plain JSON."""
     fields = json.loads(text) | ({"samples": batch} if batch else {})
     if "settings" in fields:
-        fields["settings"] = _built("Settings", _settings(**fields["settings"]))
+        fields["settings"] = _built("Settings", version_2.settings(_settings(**fields["settings"])))
     return _built(kind, fields)
 
 
@@ -48,7 +45,7 @@ def samples(header: Fields, data: bytes) -> Batch:
 
 
 def _settings(**fields: Any) -> Fields:
-    """A model goes on as it began: with no memory, no prior, and every string a category."""
+    """Add the settings that version 1 lacked. Its models read every string as a category."""
     # With no memory, 0 stands for the old default, which must not pass for the user's own choice.
     if fields["fourier_features"] == 1024:
         fields["fourier_features"] = 0

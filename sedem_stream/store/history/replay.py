@@ -43,6 +43,7 @@ class Replay(Generic[Store]):
             self._state, self._plan = source.history.state, source.history.plan
             self._keeps_base = not (source.history.is_whole or self._plan)
             self._position, self._index = source.log.head(), FrozenIndex(source.database)
+            self._relabelled = source.history.index.checked()
             source.history.pin()
         self._settings = self._plan or live.settings
 
@@ -135,7 +136,11 @@ class Replay(Generic[Store]):
         left = change.take(rows)
         if left is not change:
             left = replace(left, samples=without_blank_columns(left.samples, change.samples))
-        return replace(left, labels=[labels[number] for number in left.numbers])
+        flags = zip(left.numbers, left.corrections or [False] * len(rows), strict=True)
+        corrections = [flag or number in self._relabelled for number, flag in flags]
+        return replace(
+            left, labels=[labels[number] for number in left.numbers], corrections=corrections
+        )
 
     def _learn(self, change: Learn) -> None:
         # The first checkpoint comes after the samples that are to be sealed, as their base.
@@ -151,7 +156,7 @@ class Replay(Generic[Store]):
             for half in halves(change):
                 self._learn(half)
             return
-        self.learner.learn(accepted, change.names)
+        self.learner.learn(accepted, change.names, change.corrections)
         self._append(replace(change, samples=accepted.samples))
 
     def _append(self, change: Change) -> None:

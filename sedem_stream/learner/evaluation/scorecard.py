@@ -1,0 +1,106 @@
+"""Every figure that the model gives of itself, from one set of honest answers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sedem_stream.device import Floats, Ids
+from sedem_stream.learner.evaluation.trials import Trials
+
+# A threshold's accuracy must reach its target with this many standard errors to spare.
+THRESHOLD_STANDARD_ERRORS = 1.0
+# With fewer trials, one miss would make a label the worst. It gets the mean for those it lacks.
+TRIALS_TO_BE_WORST = 5
+# The curve has at most so many points, each from at least so many trials.
+CURVE_POINTS = 32
+CURVE_TRIALS = 100
+
+
+class Threshold(NamedTuple):
+    confidence: float
+    coverage: float
+    """The share of answers that are at least that confident."""
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """It needs at least one trial. Figures by label are keyed by the label's id."""
+
+    trials: Trials
+    weights: Floats
+    """How much of the stream each trial stands for."""
+
+    @classmethod
+    def of(cls, trials: Trials, stream_counts: Ids | None) -> Self:
+        """Weigh each label's trials by its count in the stream, if they are not the stream's."""
+        if stream_counts is None:
+            return cls(trials, np.ones(len(trials)))
+        stream_counts = np.maximum(stream_counts[trials.truths], 1)
+        return cls(trials, stream_counts / np.bincount(trials.truths)[trials.truths])
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.average(self.trials.is_right, weights=self.weights))
+
+    @property
+    def recalls(self) -> dict[int, float]:
+        return self._shares_right(self.trials.truths)
+
+    @property
+    def precisions(self) -> dict[int, float]:
+        return self._shares_right(self.trials.answers)
+
+    @property
+    def recall_counts(self) -> dict[int, int]:
+        return _counts(self.trials.truths)
+
+    @property
+    def precision_counts(self) -> dict[int, int]:
+        return _counts(self.trials.answers)
+
+    @property
+    def mean_recall(self) -> float:
+        return float(np.mean(list(self.recalls.values())))
+
+    @property
+    def worst_recall(self) -> float:
+        recalls = np.array(list(self.recalls.values()))
+        counts = np.array(list(self.recall_counts.values()))
+        trust = np.minimum(counts / TRIALS_TO_BE_WORST, 1)
+        return float((trust * recalls + (1 - trust) * recalls.mean()).min())
+
+    def threshold(self, accuracy: float) -> Threshold | None:
+        """Find the least confidence at which answers reach `accuracy`.
+
+        It takes the lower end of Wilson's interval, so that a few lucky answers promise nothing.
+        """
+        order = (-self.trials.confidences).argsort(stable=True)
+        confidences, weights = self.trials.confidences[order], self.weights[order]
+        answered = weights.cumsum()
+        right = (weights * self.trials.is_right[order]).cumsum() / answered
+        effective_counts = answered**2 / np.square(weights).cumsum()
+        error = np.sqrt(accuracy * (1 - accuracy) / effective_counts)
+        is_enough = right >= accuracy + THRESHOLD_STANDARD_ERRORS * error
+        ends_a_tie = np.append(confidences[1:] < confidences[:-1], True)
+        places = np.flatnonzero(is_enough & ends_a_tie)
+        if not len(places):
+            return None
+        last = places[-1]
+        return Threshold(float(confidences[last]), float(answered[last] / answered[-1]))
+
+    def stretches(self) -> list["Scorecard"]:
+        """Cut the trials, in the order of their arrival, into equal parts."""
+        count = min(len(self.trials) // CURVE_TRIALS, CURVE_POINTS)
+        parts = np.array_split(np.arange(len(self.trials)), count) if count else []
+        return [Scorecard(self.trials[rows], self.weights[rows]) for rows in parts]
+
+    def _shares_right(self, labels: Ids) -> dict[int, float]:
+        totals = np.bincount(labels, self.weights)
+        hits = np.bincount(labels, self.weights * self.trials.is_right)
+        return {label: float(hits[label] / totals[label]) for label in _counts(labels)}
+
+
+def _counts(labels: Ids) -> dict[int, int]:
+    distinct, counts = np.unique(labels, return_counts=True)
+    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))

@@ -1,0 +1,30 @@
+"""When the sources are fitted again. It depends on the samples alone, and never on the clock."""
+
+import numpy as np
+
+from sedem_stream.learner.inference.fitting import Basis
+from sedem_stream.learner.inference.priors import Census
+
+# A fit falls due at each count with this many significant bits: after every sample up to 16, and
+# then whenever the stream has grown by a sixteenth to an eighth.
+SIGNIFICANT_BITS = 4
+LONGEST_INTERVAL = 16_384
+# A label that has doubled need not wait for that, only for this share of the stream or this many.
+SOONEST_SHARE = 1 / 64
+SOONEST_SAMPLES = 256
+
+
+def samples_until_fit(seen: int) -> int:
+    """Count the samples that must follow the first `seen` before a fit falls due."""
+    interval = min(1 << max(seen.bit_length() - SIGNIFICANT_BITS, 0), LONGEST_INTERVAL)
+    return interval - seen % interval
+
+
+def is_fit_due(basis: Basis, census: Census, seen: int) -> bool:
+    since = seen - basis.at
+    if since >= samples_until_fit(basis.at):
+        return True
+    if since < min(SOONEST_SHARE * seen, SOONEST_SAMPLES):
+        return False
+    before = np.pad(basis.census.counts, (0, len(census.counts) - len(basis.census.counts)))
+    return bool((census.counts > 2 * before).any())

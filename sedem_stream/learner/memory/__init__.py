@@ -1,1 +1,0 @@
-"""A bounded memory of samples, which the newest expert replays and whose nearest have a say."""

@@ -1,0 +1,129 @@
+"""Kernel ridge regression on the whole memory.
+
+A query costs one row of the kernel and one product. A sample's answer as if it had not been
+learned has a closed form (Rifkin and Lippert, 2007). A large memory is dealt into blocks that are
+solved apart and averaged (Zhang et al., 2013), so the cost of a fit grows only linearly.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.samples.queries import Queries
+from sedem_stream.learner.sources import Weight
+from sedem_stream.learner.sources.points import ColumnPoints, FeaturePoints
+
+# Both kernels were chosen on validation rows, of ten tables and of six sets of embeddings.
+# A table's is Laplacian, and falls by this many nats over the usual distance between two rows.
+COLUMN_SHARPNESS = 2.0
+COLUMN_RIDGE = 0.1
+# That of other fields is Gaussian, on points of unit length.
+FEATURE_SHARPNESS = 1.0
+FEATURE_RIDGE = 0.3
+# The regression estimates probabilities, but may undershoot zero. This keeps their logs finite.
+PROBABILITY_FLOOR = 0.01
+# Values nearer to zero would be subnormal floats, which are slow.
+LEAST_EXPONENT = -60.0
+
+
+@dataclass(frozen=True)
+class KernelRidge:
+    space: ColumnPoints | FeaturePoints
+    labels: Ids
+    frequencies: Floats
+    """Each label's share of the samples. The regression is on the departures from these."""
+    points: Tensor
+    scale: float
+    """The usual distance between two of the points."""
+    coefficients: Tensor
+    """`[points, labels]`."""
+    leave_out: Tensor
+    """For each point, the multiple of its coefficients that takes it out of its own scores."""
+    places: Ids
+    """For each fitted sample, its place among the points; NONE if it lacks the field."""
+
+    @classmethod
+    def fit(
+        cls,
+        space: ColumnPoints | FeaturePoints,
+        queries: Queries,
+        labels: Ids,
+        rows: Ids,
+        block: int,
+    ) -> Self:
+        """Fit on the `rows` of `queries`, in blocks of at most `block`."""
+        points = take(space(queries), rows)
+        known, targets, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
+        frequencies = (counts / len(rows)).astype(np.float32)
+        scale = math.sqrt(2 * float(points.var(0, correction=0).sum())) or 1.0
+        places = np.full(len(labels), NONE)
+        places[rows] = np.arange(len(rows))
+        coefficients = points.new_zeros(len(rows), len(known))
+        leave_out = points.new_zeros(len(rows))
+        fitted = cls(space, known, frequencies, points, scale, coefficients, leave_out, places)
+
+        # Dealt label by label, so that every block has its share of each.
+        blocks = math.ceil(len(rows) / block)
+        order = targets.argsort(stable=True)
+        departures = np.eye(len(known), dtype=np.float32) - frequencies
+        for first in range(blocks):
+            members = order[first::blocks].copy()
+            solved, own_share = fitted._solve(take(points, members), departures[targets[members]])
+            index = to_device(members, points.device)
+            coefficients.index_copy_(0, index, solved / blocks)
+            leave_out.index_copy_(0, index, own_share)
+        return replace(fitted, coefficients=coefficients, leave_out=leave_out)
+
+    @property
+    def weights(self) -> list[Weight]:
+        """The regression itself suits many labels, and its log suits long odds between a few."""
+        if isinstance(self.space, ColumnPoints):
+            return [Weight(5.0, 5.0), Weight(0.2, 0.4)]
+        # With a few samples a label, left-out answers underrate it, so this belief is firm.
+        return [Weight(7.0, 1.0), Weight(0.2, 0.3)]
+
+    def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
+        regression = (
+            self._kernel(self.space(queries), self.points, self._lengths) @ self.coefficients
+        )
+        if left_out is not None:
+            places = np.where(left_out == NONE, NONE, self.places[left_out])
+            is_fitted = to_device(places != NONE, regression.device)
+            places = places.clip(0)
+            shares = take(self.leave_out, places) * is_fitted
+            regression += shares[:, None] * take(self.coefficients, places)
+        departures = to_host(regression)
+        probabilities = np.maximum(departures + self.frequencies, 0)
+        log_ratios = np.log(
+            (probabilities + PROBABILITY_FLOOR) / (self.frequencies + PROBABILITY_FLOOR)
+        )
+        return np.stack([departures, log_ratios], 2) * self.space.has_field(queries)[:, None, None]
+
+    def _solve(self, points: Tensor, targets: Floats) -> tuple[Tensor, Tensor]:
+        ridge = COLUMN_RIDGE if isinstance(self.space, ColumnPoints) else FEATURE_RIDGE
+        gram = self._kernel(points, points, points.square().sum(1))
+        gram.diagonal().fill_(1 + ridge)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+        coefficients = inverse @ to_device(targets, points.device)
+        # A sample's score is its target less ridge * c, and left out, less c / its diagonal entry.
+        return coefficients, ridge - 1 / inverse.diagonal()
+
+    def _kernel(self, queries: Tensor, points: Tensor, lengths: Tensor) -> Tensor:
+        squares = torch.addmm(lengths, queries, points.T, alpha=-2)
+        squares.add_(queries.square().sum(1, keepdim=True)).clamp_(min=0)
+        if isinstance(self.space, ColumnPoints):
+            exponents = squares.sqrt_().mul_(-COLUMN_SHARPNESS / self.scale)
+        else:
+            exponents = squares.mul_(-FEATURE_SHARPNESS)
+        return exponents.clamp_(min=LEAST_EXPONENT).exp_()
+
+    @cached_property
+    def _lengths(self) -> Tensor:
+        return self.points.square().sum(1)

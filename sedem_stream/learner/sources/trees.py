@@ -1,0 +1,190 @@
+"""Boosted trees on a table's memory, by LightGBM (Ke et al., 2017).
+
+One model is grown for each fold of the samples, on the other folds. A query gets their mean, and a
+fitted sample the answer of the one model that never saw it. The same folds say when to stop.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+
+from sedem_stream.caching import cached_property
+from sedem_stream.device import Floats, Ids
+from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
+from sedem_stream.learner.groups import NONE, Groups
+from sedem_stream.learner.samples.queries import Queries
+from sedem_stream.learner.sources import Weight
+from sedem_stream.learner.sources.points import CATEGORY_MODULUS, has_cells
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+FOLDS = 4
+# These were chosen on validation rows of ten tables, where nearby values did about as well.
+PARAMETERS = {
+    "learning_rate": 0.15,
+    "num_leaves": 24,
+    "min_data_in_leaf": 5,
+    "path_smooth": 10,
+    "lambda_l2": 1,
+    "feature_fraction": 0.5,
+    "min_data_per_group": 10,
+    "max_cat_to_onehot": 8,
+    # On one thread, the same samples give the same trees on any number of cores.
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+PATIENCE_ROUNDS = 6
+# A tree looks at no more columns than this, so a wide table costs no more than a narrow one.
+MOST_COLUMNS_PER_TREE = 64
+# A label needs a few leaves' worth of samples in every fold.
+LEAST_LABEL_SAMPLES = 16
+# Each label has trees of its own, so with more labels they would cost more than all the rest.
+MOST_LABELS = 32
+# A rarer category, such as an id, could not fill a leaf. It is read as a gap.
+LEAST_CATEGORY_SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class TreeInputs:
+    """Turns cells into LightGBM's matrix: the numbers, then a code for each category."""
+
+    numeric: Ids
+    """The columns that hold a number."""
+    categorical: Ids
+    """The columns that hold a category which is common enough."""
+    categories: Floats
+    """Those categories' fingerprints, ascending. A fingerprint also tells its column."""
+    codes: Ids
+    """Each one's number within its column."""
+    has_remainders: bool
+    """Whether some samples come from format 2, and so all are compared as it kept them."""
+
+    @classmethod
+    def of(cls, cells: Floats) -> Self:
+        has_remainders = bool((cells[..., CATEGORY] < CATEGORY_MODULUS).any())
+        keys = _category_keys(cells, has_remainders)
+        is_filled = ~np.isnan(keys)
+        categories, first, counts = np.unique(
+            keys[is_filled], return_index=True, return_counts=True
+        )
+        is_common = counts >= LEAST_CATEGORY_SAMPLES
+        by_column = Groups.by(np.nonzero(is_filled)[1][first[is_common]])
+        numeric = np.flatnonzero(~np.isnan(cells[..., NUMBER]).all(0))
+        codes = by_column.counts_after()
+        return cls(numeric, by_column.keys, categories[is_common], codes, has_remainders)
+
+    @property
+    def columns(self) -> Ids:
+        """The table's column behind each of the matrix's."""
+        return np.concatenate([self.numeric, self.categorical])
+
+    def __call__(self, cells: Floats) -> Floats:
+        keys = _category_keys(cells, self.has_remainders)[:, self.categorical]
+        places = self.categories.searchsorted(keys).clip(max=len(self.categories) - 1)
+        codes = np.where(self.categories[places] == keys, self.codes[places], np.nan)
+        return np.concatenate([cells[:, self.numeric, NUMBER], codes], 1)
+
+
+@dataclass(frozen=True)
+class BoostedTrees:
+    inputs: TreeInputs
+    labels: Ids
+    frequencies: Floats
+    models: list[bytes]
+    """One for each fold, in LightGBM's own text format."""
+    folds: Ids
+    """For each fitted sample, the model that never saw it; NONE if none did."""
+
+    @classmethod
+    def fit(cls, cells: Floats, labels: Ids, most_rounds: int, seed: int) -> Self | None:
+        """Grow the trees, unless the samples are too few or their labels too many."""
+        is_usable = has_cells(cells)
+        counts = np.bincount(labels[is_usable], minlength=labels.max() + 1)
+        known = np.flatnonzero(counts >= LEAST_LABEL_SAMPLES)
+        if not 2 <= len(known) <= MOST_LABELS:
+            return None
+        rows = np.flatnonzero(is_usable & np.isin(labels, known))
+        inputs = TreeInputs.of(cells[rows])
+        matrix = inputs(cells[rows])
+        if not _varies(matrix):
+            return None
+        targets = known.searchsorted(labels[rows])
+        folds = np.full(len(labels), NONE)
+        folds[rows] = Groups.by(targets).counts_after() % FOLDS
+        models = _grow(matrix, targets, folds[rows], len(inputs.numeric), most_rounds, seed)
+        return cls(inputs, known, counts[known] / len(rows), models, folds)
+
+    @property
+    def weights(self) -> list[Weight]:
+        return [Weight(0.5, 0.3)]
+
+    def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
+        matrix = self.inputs(queries.cells)
+        folds = np.full(len(matrix), NONE)
+        if left_out is not None:
+            folds = np.where(left_out == NONE, NONE, self.folds[left_out])
+        logits = np.zeros((len(matrix), len(self.labels)))
+        for fold, booster in enumerate(self._boosters):
+            rows = np.flatnonzero((folds == NONE) | (folds == fold))
+            if len(rows):
+                raw = booster.predict(matrix[rows], raw_score=True, num_threads=1)
+                raw = np.reshape(raw, (len(rows), -1))
+                # With two labels, LightGBM gives only the second one's log odds.
+                logits[rows, -raw.shape[1] :] += raw
+        logits[folds == NONE] /= FOLDS
+        log_ratios = log_softmax(logits, 1) - np.log(self.frequencies)
+        return (log_ratios * has_cells(queries.cells)[:, None])[..., None]
+
+    def gains(self, columns: int) -> Floats:
+        """Add up how much the splits on each of the table's columns lowered the loss."""
+        gains = np.sum([booster.feature_importance("gain") for booster in self._boosters], 0)
+        return np.bincount(self.inputs.columns, gains, columns).astype(float)
+
+    @cached_property
+    def _boosters(self) -> list["Booster"]:
+        # Only a table needs LightGBM, and importing it takes a second.
+        from lightgbm import Booster
+
+        return [Booster(model_str=model.decode()) for model in self.models]
+
+
+def _grow(
+    matrix: Floats, targets: Ids, folds: Ids, numbers: int, most_rounds: int, seed: int
+) -> list[bytes]:
+    import lightgbm
+
+    parameters: dict[str, Any] = PARAMETERS | {"seed": seed % 2**31, "objective": "binary"}
+    if targets.max() > 1:
+        parameters |= {"objective": "multiclass", "num_class": int(targets.max()) + 1}
+    width = matrix.shape[1]
+    parameters["feature_fraction"] = min(
+        parameters["feature_fraction"], MOST_COLUMNS_PER_TREE / width
+    )
+    data = lightgbm.Dataset(matrix, targets, categorical_feature=list(range(numbers, width)))
+    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(FOLDS)]
+    result: Any = lightgbm.cv(
+        parameters,
+        data,
+        most_rounds,
+        splits,
+        callbacks=[lightgbm.early_stopping(PATIENCE_ROUNDS, verbose=False)],
+        return_cvbooster=True,
+    )
+    return [booster.model_to_string().encode() for booster in result["cvbooster"].boosters]
+
+
+def _category_keys(cells: Floats, as_remainders: bool) -> Floats:
+    keys = cells[..., CATEGORY]
+    if not as_remainders:
+        return keys
+    return keys % CATEGORY_MODULUS + CATEGORY_MODULUS * np.arange(keys.shape[1])
+
+
+def _varies(matrix: Floats) -> bool:
+    filled = np.nan_to_num(matrix, nan=np.inf)
+    return bool((filled != filled[0]).any())

@@ -1,0 +1,212 @@
+"""Version 2's learners and published snapshots, as today's."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_stream.device import Ids, Names, take, to_device
+from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.learner import learner, snapshot
+from sedem_stream.learner.drift.monitor import DriftMonitor, WarningWindow
+from sedem_stream.learner.evaluation.prequential import Prequential
+from sedem_stream.learner.evaluation.status import Statistics
+from sedem_stream.learner.evaluation.trials import Trials
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.groups import NONE, unnamed
+from sedem_stream.learner.inference.fitting import Basis, LazyFit
+from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.inference.priors import Census, prior_in_force
+from sedem_stream.learner.mixture import Mixture
+from sedem_stream.learner.pipeline import Pipeline
+from sedem_stream.learner.samples.queries import Queries, fingerprints_of, scrambled
+from sedem_stream.learner.samples.store import SampleStore
+from sedem_stream.learner.sources.points import has_cells
+from sedem_stream.learner.sources.router import Router
+from sedem_stream.learner.stream.rows import Rows
+from sedem_stream.learner.training.buffer import Buffer
+from sedem_stream.learner.training.trainer import Trainer
+from sedem_stream.settings import Settings
+from sedem_stream.store.format.version_2.codes import Codes, Recovered
+from sedem_stream.store.format.version_2.parts import read_cells, with_plain_networks
+
+
+def learner_state(state: list[Any]) -> learner.State:
+    settings, seen, vocabulary, stored = state
+    return settings, seen, vocabulary, stored and _pipeline(stored, vocabulary.counts)
+
+
+def snapshot_state(state: list[Any]) -> snapshot.State:
+    settings, progress, stored = state
+    kept = ("samples_seen", "labels", "counts", "buffer_size", "signal", "losses", "misfits")
+    fields = {key: value for key, value in vars(progress).items() if key in (*kept, "displaced")}
+    statistics = Statistics(events=progress.history, **fields)
+    if stored is None:
+        return settings, statistics, None
+
+    encoder, router = stored.encoder, stored.committed.router
+    indexes = getattr(stored.committed, "indexes", ())
+    if not indexes:
+        # The snapshot has no sample to fit anything on.
+        settings = replace(settings, memory_size=0)
+    gathered = _Gathered(encoder, router.table)
+    for index in indexes:
+        gathered.add_memory(index.memory)
+    samples, census = gathered.store.samples, _census(progress.counts)
+    router = Router(with_plain_networks(router.table, encoder, settings), router.scorer)
+    fit = None
+    if indexes:
+        basis = Basis(router, encoder, census, len(samples), len(samples))
+        fit = LazyFit(basis, samples, settings, prior_in_force(settings, stored.schema))
+    prequential = _prequential(settings, progress.record)
+    model = InferenceModel(
+        settings, stored.schema, encoder, router, census, samples, len(samples), fit, prequential
+    )
+    return settings, statistics, model
+
+
+class _Gathered:
+    """A store that is being filled from version 2's several places."""
+
+    def __init__(self, encoder: Encoder, table: ComponentTable) -> None:
+        network: Any = table.newest.network
+        self.codes = Codes(encoder, network.columns if read_cells(table) else 0)
+        self.store = SampleStore.blank(encoder)
+        self._encoder, self._table = encoder, table
+
+    def add_memory(self, memory: Any, exact: Tensor | None = None) -> Ids:
+        """Add the memory. Those of its samples that are among the `exact` features take them."""
+        recovered = self.codes.from_codes(memory.codes)
+        if exact is not None:
+            places = self.codes.places_among(exact, memory.codes)
+            rows, places = np.flatnonzero(places != NONE), places[places != NONE]
+            features = self.codes.from_features(take(exact, rows)).features
+            recovered.features[to_device(places, features.device)] = features
+            recovered.is_approximate[places] = False
+        return self._add(
+            recovered, self._table.labels[memory.components], memory.components, memory.ids
+        )
+
+    def add_learned(self, features: Tensor, components: Ids) -> Ids:
+        recovered, labels = self.codes.from_features(features), self._table.labels[components]
+        return self._add(recovered, labels, components, unnamed(len(labels)))
+
+    def add_unlearned(self, features: Tensor, label: int, ids: Names | None = None) -> Ids:
+        labels, components = np.full(len(features), label), np.full(len(features), NONE)
+        ids = unnamed(len(features)) if ids is None else ids
+        return self._add(self.codes.from_features(features), labels, components, ids)
+
+    def _add(self, recovered: Recovered, labels: Ids, components: Ids, ids: Names) -> Ids:
+        features, cells, is_approximate = recovered
+        fingerprints = fingerprints_of(self._encoder, features, cells)
+        if self._encoder.is_table:
+            # Rows whose cells were not kept must not pass for copies of each other.
+            serials = self.store.next_serial + np.arange(len(labels))
+            distinct = scrambled(serials.astype(np.uint64)).view(np.int64)
+            fingerprints = np.where(has_cells(cells), fingerprints, distinct)
+        serials = self.store.add(Rows(labels, ids=ids), Queries(features, cells, fingerprints))
+        self.store.update(serials, components=components, is_approximate=is_approximate)
+        return serials
+
+
+def _pipeline(stored: Any, counts: dict[int, int]) -> Pipeline:
+    batcher, old = stored.intake, stored.mixture
+    settings, encoder, table = old.settings, batcher.encoder, old.roster
+    gathered = _Gathered(encoder, table)
+    if batcher.waiting and batcher.waiting.features is not None:
+        features = gathered.codes.from_features(batcher.waiting.features).features
+        batcher.waiting = replace(batcher.waiting, features=features)
+
+    # The oldest come first, since the prior `recent` reads the end of the store.
+    probes = {
+        component: gathered.add_unlearned(features, int(table.labels[component]))
+        for component, features in stored.examiner.probes.held.items()
+    }
+    buffered = _add_buffer_and_memory(gathered, old.trainer.buffer, getattr(old, "memory", None))
+    drift = _drift_monitor(stored.drift, gathered, table)
+
+    mixture = Mixture(
+        settings,
+        with_plain_networks(table, encoder, settings),
+        old.selector,
+        _trainer(old.trainer, buffered),
+        gathered.store,
+        old.history,
+        old.now,
+        old.signal,
+        old.signal_at,
+        old.selector_loss,
+    )
+    if read_cells(table):
+        _restart_training(mixture)
+    for component, serials in probes.items():
+        mixture.learn_at_once(serials, component)
+
+    census = _census(counts)
+    if batcher.waiting:
+        census = census.without(batcher.waiting.labels)
+    prequential = _prequential(settings, stored.examiner.record)
+    optional = {"misfit": stored.misfit} if hasattr(stored, "misfit") else {}
+    return Pipeline(batcher, mixture, prequential, census, None, drift, stored.calm, **optional)
+
+
+def _add_buffer_and_memory(gathered: _Gathered, buffer: Any, memory: Any) -> Ids:
+    """Store each sample once, and return the serial of each of the buffer's.
+
+    Edits reached the memory and not the buffer, so one that the memory lacks gets NONE.
+    """
+    features = take(buffer.features, buffer.places)
+    if memory is None:
+        return gathered.add_learned(features, buffer.components)
+    remembered = gathered.add_memory(memory, features)
+    return np.append(remembered, NONE)[gathered.codes.places_among(features, memory.codes)]
+
+
+def _trainer(stored: Any, serials: Ids) -> Trainer:
+    old, is_kept = stored.buffer, serials != NONE
+    columns = (each[is_kept] for each in (old.places, serials, old.surprise, old.lottery))
+    buffer = Buffer(old.capacity, old.inherited, *columns)
+    return Trainer(stored.settings, stored.generator, buffer, stored.optimizer, stored.loss)
+
+
+def _restart_training(mixture: Mixture) -> None:
+    """Fill the buffer again with the same samples, for the newest expert's new network."""
+    old, expert = mixture.trainer, mixture.table.newest
+    mixture.trainer = Trainer.of(expert, mixture.settings, old.generator)
+    buffer = mixture.trainer.buffer
+    buffer.store = mixture.store
+    if len(old.buffer):
+        samples = Activations(mixture.store.features_of(old.buffer.serials))
+        expert.inherited_features(samples)
+        buffer.add(samples, old.buffer.serials, old.buffer.frozen_loss, old.buffer.random_keys)
+
+
+def _drift_monitor(stored: Any, gathered: _Gathered, table: ComponentTable) -> DriftMonitor:
+    """Store the samples that windows hold back. A window that holds none back starts again."""
+    windows = {}
+    for label, old in stored.inquiries.items():
+        window = windows[label] = WarningWindow(old.began, getattr(old, "holds_back", False))
+        if old.features and (window.holds_back or label not in table.known):
+            ids = np.array(old.ids, object) if hasattr(old, "ids") else None
+            window.serials = gathered.add_unlearned(torch.stack(old.features), label, ids).tolist()
+    return DriftMonitor(stored.alarms, windows, stored.confirmed, stored.steps)
+
+
+def _census(counts: dict[int, int]) -> Census:
+    """Take every label to have come as late as it can have, which keeps its prior near equal."""
+    by_id = np.zeros(max(counts, default=-1) + 1, np.int64)
+    by_id[list(counts)] = list(counts.values())
+    return Census(by_id, by_id.sum() - by_id)
+
+
+def _prequential(settings: Settings, record: Any) -> Prequential | None:
+    """Keep the record of the latest answers. Their confidences were not stored."""
+    prequential, old = Prequential.of(settings), record.recent
+    if prequential is None or old is None:
+        return prequential
+    serials, confidences = np.zeros_like(old.truths), np.zeros_like(old.novelty)
+    trials = Trials(serials, old.truths, old.served, confidences, old.novelty)
+    return replace(prequential, trials=trials)

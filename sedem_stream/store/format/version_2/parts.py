@@ -1,0 +1,69 @@
+"""Version 2's selectors and experts, as today's."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sedem_stream.device import Ids, to_host
+from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.learner.experts.components import ComponentTable
+from sedem_stream.learner.experts.expert import Expert
+from sedem_stream.learner.experts.networks import Cnn, Mlp, network_for
+from sedem_stream.learner.selectors.centres import Centres
+from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.selectors.linear import HALF_TRUSTED_AT, LinearSelector
+from sedem_stream.learner.selectors.loadings import Block
+from sedem_stream.settings import Settings
+
+
+def centres(points: Tensor, **fields: Any) -> Centres:
+    """Keep each component's mean, and drop its second one, which faded."""
+    return Centres(means=points[:, 0].contiguous(), **fields)
+
+
+def decoders(centres: Centres, blocks: dict[int, Any], fields: Any = (), **rest: Any) -> Decoders:
+    """Drop the decoders of single fields."""
+    upgraded = {index: _block(block, centres.counts) for index, block in blocks.items()}
+    return Decoders(centres, blocks=upgraded, **rest)
+
+
+def whole_selector(whole: LinearSelector, fields: Any) -> LinearSelector:
+    return whole
+
+
+def expert(blend: None, **fields: Any) -> Expert:
+    return Expert(**fields)
+
+
+def read_cells(table: ComponentTable) -> bool:
+    """Say whether the experts' network read a table's cells, as none does today."""
+    return not isinstance(table.newest.network, Mlp | Cnn)
+
+
+def with_plain_networks(
+    table: ComponentTable, encoder: Encoder, settings: Settings
+) -> ComponentTable:
+    """Give experts that read cells a network whose head is silent. The trees do its work."""
+    if not read_cells(table):
+        return table
+    network = network_for(encoder.shape, settings)
+    generator = torch.Generator().manual_seed(settings.seed)
+    experts: list[Expert] = []
+    for old in table.experts:
+        new = Expert.after(experts, network, old.born_at, settings, generator, encoder.device)
+        for component in np.flatnonzero(table.owners == old.id).tolist():
+            new = new.with_slot(component)
+        experts.append(replace(new, id=old.id, samples=old.samples))
+    return replace(table, experts=tuple(experts))
+
+
+def _block(stored: Any, counts: Ids) -> Block:
+    """Work out each direction's scatter from its loading, by reversing how that was scaled."""
+    samples = counts[stored.components]
+    sizes = samples.repeat(stored.ranks)
+    trust = Settings.direction_weight * sizes / (sizes + HALF_TRUSTED_AT)
+    variances = 1 / (1 - to_host(stored.loadings.square().sum(1)).clip(max=1 - 1e-6))
+    return Block(**vars(stored), scatters=sizes * (1 + (variances - 1) / trust), samples=samples)
