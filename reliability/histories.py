@@ -1,9 +1,10 @@
-"""Random histories of writes, erasures, rollbacks, backups, deletions, full disks and kills.
+"""Random histories of writes, edits, undos, erasures, rollbacks, backups, full disks and kills.
 
 python -m reliability.histories [--histories 1000]
 
-After each step, the model must equal, bit for bit, a learner that was given the acknowledged writes
-and never touched a disk.
+After each step, the model must hold the samples of the writes that count. Unless an edit waits for
+its rebuild, it must also equal, bit for bit, a learner that was given only those and never touched
+a disk.
 """
 
 import asyncio
@@ -16,6 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 import click
@@ -23,16 +25,25 @@ import numpy as np
 from structlog.testing import capture_logs
 
 from reliability.in_process_daemon import InProcessDaemon, files_up_to
-from reliability.reference import Reference
+from reliability.reference import Rebuilt, Reference, RolledBack, Step
 from reliability.workload import contents, draw
 from sedem_client.values import as_batch
-from sedem_stream.errors import NotFound, NotReady
+from sedem_stream.errors import NotFound
 from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Contested
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.model import LiveModel
-from sedem_stream.runtime.requests import Action, Delete, Origin, Rollback
+from sedem_stream.runtime.requests import (
+    Action,
+    Delete,
+    Filter,
+    Listing,
+    Origin,
+    Relabel,
+    Rollback,
+    Undo,
+)
 from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
@@ -49,7 +60,15 @@ TINY = Catalogue(
     }
 )
 
-Write = tuple[Origin, Action]
+SOURCES = ("", "monday", "tuesday", "wednesday")
+
+
+class Write(NamedTuple):
+    origin: Origin
+    step: Step
+    source: str = ""
+    is_logged: bool = True
+    """It has changed the log, and so what may be published."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +88,9 @@ class History:
         self._numbers = count(1)
         self._expected = Expected()
         self._backups: dict[Path, Expected] = {}
-        self._named: dict[str, tuple[Write, ...]] = {}
+        self._named: dict[str, int] = {}
+        self._erased: set[str] = set()
+        """Since the last restore, which may bring back a file that holds any earlier one."""
         self._published: tuple[Write, ...] = ()
         self._published_at = 0
         self._was_deleted = False
@@ -80,18 +101,22 @@ class History:
         anytime = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
         with_a_model = [self.name_a_checkpoint] * 3 + [self.resend, self.fill_the_disk, self.damage]
         with_a_model += [self.kill_while_saving, self.delete_under_a_stream]
-        rollbacks = [self.roll_back] * 3 + [self.kill_a_rollback]
+        rollbacks = [self.roll_back] * 4 + [self.kill_a_rollback]
+        with_samples = [self.teach_again, self.relabel, self.undo] * 3
+        with_samples += [self.erase, self.erase, self.kill_an_erasure]
         await self._daemon.start()
         try:
             for _ in range(STEPS):
                 steps = anytime + with_a_model * bool(self._expected.writes)
                 steps += [self.restore] * 2 * bool(self._backups)
                 steps += rollbacks * bool(self._expected.checkpoints)
-                steps += [self.erase, self.kill_an_erasure] * self._can_erase
+                steps += with_samples * bool(self._expected.writes and self._reference.samples)
                 step = self._random.choice(steps)
                 self.taken.append(step.__name__)
                 await step()
-                self._check()
+                if self._expected.writes and self._random.random() < 0.6:
+                    await self._until_exact()
+                await self._check()
         finally:
             await self._daemon.close(save=False)
 
@@ -101,35 +126,51 @@ class History:
         await self._send(self._batch(), *self._random.sample(others, self._random.randint(0, 2)))
 
     async def resend(self) -> None:
-        origin, action = self._random.choice(self._expected.writes)
-        receipt = await self._daemon.core.write(MODEL, action, origin)
+        sent = [write for write in self._expected.writes if write.step != Rebuilt()]
+        origin = self._random.choice(sent).origin
+        receipt = await self._daemon.core.write(MODEL, self._batch(), origin)
         assert receipt.duplicate, "a write was repeated"
 
     async def name_a_checkpoint(self) -> None:
         await self._daemon.core.create_checkpoint(MODEL, name := str(next(self._numbers)))
-        self._named[name] = self._expected.writes
+        self._named[name] = len(self._expected.writes)
         self._expected = replace(self._expected, checkpoints=(*self._expected.checkpoints, name))
 
+    async def teach_again(self) -> None:
+        """Some ids come with another input, and some with the same and perhaps another label."""
+        rows = []
+        for id_ in self._some_ids():
+            same = self._reference.input_of(self._reference.samples[id_])
+            row = self._random.choice([same, self._batch().take([0])])
+            rows.append(replace(row, ids=[id_], labels=[self._random.randrange(3)]))
+        await self._send(Learn.joined([*rows, self._batch()]))
+
+    async def relabel(self) -> None:
+        ids = self._some_ids()
+        await self._send(Relabel(ids, [self._random.randrange(4) for _ in ids]))
+
+    async def undo(self) -> None:
+        await self._send(Undo(self._random.choice(SOURCES[1:])))
+
     async def roll_back(self) -> None:
-        name = self._random.choice(self._expected.checkpoints)
-        learned = (action for _, action in self._standing(self._named[name]))
-        try:
-            await self._send(Rollback(name))
-        except NotReady:
-            erased = (a for _, a in self._expected.writes if isinstance(a, Delete))
-            held = {id_ for action in learned if isinstance(action, Learn) for id_ in action.ids}
-            assert any(held & {*each.ids} for each in erased), "a rollback was refused"
+        await self._send(Rollback(self._random.choice(self._expected.checkpoints)))
 
     async def erase(self) -> None:
-        await self._until_erased(await self._delete())
+        """Also samples that do not count at present."""
+        batches = (write.step for write in self._expected.writes if isinstance(write.step, Learn))
+        id_ = self._random.choice([id_ for batch in batches for id_ in batch.ids])
+        if id_ not in self._reference.erased:
+            await self._send(Delete([id_]))
+            self._erased.add(id_)
 
     async def kill_an_erasure(self) -> None:
         """At any sync of the rebuild's or of the swap's."""
-        id_ = await self._delete()
+        await self.erase()
         with self._daemon.copies_at_each_sync() as copies:
-            await self._model.until_exact()
-        await self._daemon.revive(self._random.choice(copies))
-        await self._until_erased(id_)
+            await self._until_exact()
+        await self._daemon.revive(self._random.choice(copies or [self._daemon.copy()]))
+        await self._model.until_exact()
+        await self._until_exact()
 
     async def delete_under_a_stream(self) -> None:
         stream = self._daemon.core.open_stream()
@@ -194,13 +235,15 @@ class History:
         if is_emptied := self._random.random() < 0.2:
             shutil.rmtree(self._daemon.path)
             self._was_deleted = False
+        self._erased.clear()
         shutil.copytree(backup, self._daemon.path, dirs_exist_ok=True)
         if expected.writes or is_emptied:
             self._expected = expected
         await self._daemon.start()
 
     async def publish(self) -> None:
-        descends = self._expected.writes[: len(self._published)] == self._published
+        logged = tuple(write for write in self._expected.writes if write.is_logged)
+        descends = logged[: len(self._published)] == self._published
         try:
             self._daemon.publisher.publish()
         except Contested:
@@ -211,7 +254,7 @@ class History:
             # A backup may bring back the record of a deletion.
             may_be_deleted = "delete_under_a_stream" in self.taken[self._published_at :]
             assert descends or may_be_deleted, "a later publication was overwritten"
-        self._published, self._published_at = self._expected.writes, len(self.taken)
+        self._published, self._published_at = logged, len(self.taken)
         self._was_deleted = False
 
     def _batch(self) -> Learn:
@@ -224,59 +267,69 @@ class History:
     def _model(self) -> LiveModel:
         return self._daemon.models.get(MODEL)
 
-    @property
-    def _can_erase(self) -> bool:
-        """After a rollback, the model may begin from a base, which the reference has not."""
-        actions = [action for _, action in self._expected.writes]
-        has_rollback = any(isinstance(action, Rollback) for action in actions)
-        return bool(actions and self._reference.samples) and not has_rollback
+    def _some_ids(self) -> list[str]:
+        """Mostly a few of the latest, so that edits meet."""
+        ids = list(self._reference.samples)[-self._random.choice([8, 8, 1000]) :]
+        return self._random.sample(ids, min(self._random.randint(1, 6), len(ids)))
 
-    async def _delete(self) -> str:
-        id_ = self._random.choice(list(self._reference.samples))
-        await self._send(Delete([id_]))
-        return id_
-
-    async def _until_erased(self, id_: str) -> None:
-        await self._model.until_exact()
-        self._model.writer.autosave.wait()
-        files = (file for file in self._model.folder.path.rglob("*") if file.is_file())
-        traces = [f for f in files if f.parent.name != "named" and id_.encode() in f.read_bytes()]
-        assert not traces, f"an erased sample is in {traces}"
+    async def _until_exact(self) -> None:
+        model, head = self._model, self._model.writer.head
+        if model.folder.history.state.inexact_from is not None:
+            await model.until_exact()
+            origin = Origin("rebuild", next(self._numbers))
+            self._record(Write(origin, Rebuilt(), is_logged=model.writer.head != head))
+        model.writer.autosave.wait()
+        for file in model.folder.path.rglob("*"):
+            if self._erased and file.is_file() and file.parent.name != "named":
+                data = file.read_bytes()
+                assert not any(id_.encode() in data for id_ in self._erased), (
+                    f"{file} holds an erased sample"
+                )
 
     async def _send(self, *actions: Action) -> None:
         """All are queued at once, so that they can share a commit."""
-        writes = [(Origin("producer", next(self._numbers)), action) for action in actions]
-        core = self._daemon.core
-        queued = [await core.open_stream().start(MODEL, a, origin) for origin, a in writes]
+        core, source = self._daemon.core, self._random.choice(SOURCES)
+        is_edit = isinstance(actions[0], Relabel | Undo | Delete | Rollback)
+        head = self._model.writer.head if is_edit else None
+        writes = [Write(Origin("producer", next(self._numbers)), each, source) for each in actions]
+        queued = [
+            await core.open_stream().start(MODEL, action, write.origin, source)
+            for action, write in zip(actions, writes, strict=True)
+        ]
         for write, result in zip(writes, queued, strict=True):
-            with suppress(NotFound):  # The label to forget or rename may be unknown.
-                assert not (await result).duplicate, "a new write was taken for a resent one"
-                self._expected = replace(self._expected, writes=(*self._expected.writes, write))
+            with suppress(NotFound):  # The label or the source may be unknown.
+                receipt = await result
+                assert not receipt.duplicate, "a new write was taken for a resent one"
+                step = write.step
+                if isinstance(step, Rollback):
+                    step = RolledBack(self._named[step.name], bool(receipt.checkpoints))
+                self._record(write._replace(step=step, is_logged=self._model.writer.head != head))
         self._model.writer.autosave.wait()
 
-    def _check(self) -> None:
+    def _record(self, write: Write) -> None:
+        self._expected = replace(self._expected, writes=(*self._expected.writes, write))
+
+    async def _check(self) -> None:
         writes = self._expected.writes
         assert len(self._daemon.models.all()) == bool(writes), "a model has come or gone"
         if not writes:
             return
-        standing = self._standing(writes)
-        if standing[: len(self._applied)] != self._applied:
+        if writes[: len(self._applied)] != self._applied:
             self._reference, self._applied = Reference(TINY.settings()), ()
-        for _, action in standing[len(self._applied) :]:
-            self._reference.apply(action)
-        self._applied, model = standing, self._model
-        ours, theirs = model.snapshot().samples_seen, self._reference.learner.samples_seen
-        assert ours == theirs, f"the model has {ours} samples, not {theirs}"
-        reference = Checkpoint.of(self._reference.learner)
-        is_equal = contents(model.writer.capture()) == contents(reference)
+        for write in writes[len(self._applied) :]:
+            self._reference.apply(write.step, write.source)
+        self._applied = writes
+        model, reference = self._model, self._reference
+        labels = {id_: held.label for id_, held in reference.samples.items()}
+        listed = await self._daemon.core.samples(MODEL, Listing(1000), Filter())
+        assert {s.id: s.label for s in listed} == labels, "the model lists other samples"
+        counts = model.snapshot().status.labels
+        assert counts == Counter(labels.values()), f"the model has the labels {counts}"
+        if reference.learner is None:
+            assert model.folder.history.state.inexact_from, "the model will never be exact"
+            return
+        is_equal = contents(model.writer.capture()) == contents(Checkpoint.of(reference.learner))
         assert is_equal, "the model is not the one that its writes make"
-
-    def _standing(self, writes: tuple[Write, ...]) -> tuple[Write, ...]:
-        """Those that no rollback has undone."""
-        for at, (_, action) in reversed(list(enumerate(writes))):
-            if isinstance(action, Rollback):
-                return self._standing(self._named[action.name]) + writes[at + 1 :]
-        return writes
 
     def _limits(self) -> Limits:
         """Checkpoints come after every commit or not at all, so that no timing decides."""

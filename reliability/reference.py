@@ -1,34 +1,140 @@
-"""What a model should be after some writes, worked out with no disk and no daemon."""
+"""What a model should be after some writes, worked out with no disk, no index and no daemon."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
 
+from sedem_client.batch import INPUT
+from sedem_client.results import Label
 from sedem_stream.device import CPU
 from sedem_stream.learner import Learner, Settings
-from sedem_stream.runtime.requests import Action, Delete
+from sedem_stream.runtime.requests import Action, Delete, Relabel, Undo
 from sedem_stream.store.changes import Forget, Learn, Rename, apply
-from sedem_stream.store.history.batches import rebatched
+from sedem_stream.store.checkpoint import Checkpoint
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    """A rebuild that was due has run."""
+
+
+@dataclass(frozen=True)
+class RolledBack:
+    steps: int
+    """Those that had been taken when the checkpoint was made."""
+    is_edit: bool
+    """The checkpoint holds erased samples, so the model took it as an edit."""
+
+
+Step = Action | Rebuilt | RolledBack
+
+
+class Held(NamedTuple):
+    step: int
+    row: int
+    """Where its input was first sent."""
+    label: Label
+    is_correction: bool = False
+
+
+class Moment(NamedTuple):
+    counting: frozenset[int]
+    state: Checkpoint | None
 
 
 class Reference:
-    """A learner, and the samples that it should hold, by id."""
-
     def __init__(self, settings: Settings) -> None:
-        self.learner, self.samples = Learner(settings, CPU), dict[str, Learn]()
+        self.learner: Learner | None = Learner(settings, CPU)
+        """None from an edit until its rebuild, when the model is only near the exact one."""
+        self.samples: dict[str, Held] = {}
+        self.erased: set[str] = set()
+        self._settings = settings
+        self._steps: list[tuple[Step, str]] = []
+        self._taught: dict[int, dict[str, Held]] = {}
+        self._counting = frozenset[int]()
+        self._moments: list[Moment] = []
+        """After each step."""
 
-    def apply(self, action: Action) -> None:
-        samples = self.samples.items()
-        match action:
-            case Learn(ids=ids):
-                self.samples |= {id_: action.take([row]) for row, id_ in enumerate(ids)}
-            case Forget(label):
-                self.samples = {id_: each for id_, each in samples if each.labels != [label]}
-            case Rename(old, new):
-                renamed = (id_ for id_, each in samples if each.labels == [old])
-                self.samples |= {id_: replace(self.samples[id_], labels=[new]) for id_ in renamed}
-        if isinstance(action, Learn | Forget | Rename):
-            apply(action, self.learner)
-        elif isinstance(action, Delete):
-            self.samples = {id_: each for id_, each in samples if id_ not in action.ids}
-            self.learner = Learner(self.learner.settings, CPU)
-            for batch in rebatched(self.samples.values()):
-                apply(batch, self.learner)
+    def apply(self, step: Step, source: str) -> None:
+        at, before = len(self._steps), self.samples
+        self._steps.append((step, source))
+        self._counting |= {at}
+        match step:
+            case Learn():
+                rows = range(len(step.ids))
+                self._taught[at] = {step.ids[row]: self._as_sent(at, row) for row in rows}
+            case Delete(ids):
+                self.erased.update(ids)
+            case Undo(undone):
+                self._counting -= {n for n, (_, name) in enumerate(self._steps) if name == undone}
+            case RolledBack(steps):
+                self._counting = self._moments[steps - 1].counting
+        self.samples = self._samples_that_count()
+        self.learner = self._follow(step, before)
+        self._moments.append(Moment(self._counting, self.learner and Checkpoint.of(self.learner)))
+
+    def input_of(self, held: Held) -> Learn:
+        batch, _ = self._steps[held.step]
+        assert isinstance(batch, Learn)
+        return batch.take([held.row])
+
+    def _follow(self, step: Step, before: dict[str, Held]) -> Learner | None:
+        if isinstance(step, Rebuilt):
+            return self._taught_what_counts()
+        if isinstance(step, RolledBack) and not step.is_edit:
+            state = self._moments[step.steps - 1].state
+            return state and state.restore(CPU)
+        if self.learner and isinstance(step, Forget | Rename):
+            apply(step, self.learner)
+            return self.learner
+        if self.learner and isinstance(step, Learn) and before.items() <= self.samples.items():
+            if new := [row for row, id_ in enumerate(step.ids) if id_ not in before]:
+                apply(step.take(new), self.learner)
+            return self.learner
+        return self.learner if self.samples == before else None
+
+    def _as_sent(self, at: int, row: int) -> Held:
+        """An input that comes again under its id is the sample that it was."""
+        batch, _ = self._steps[at]
+        assert isinstance(batch, Learn)
+        sent, held = Held(at, row, batch.labels[row]), self.samples.get(batch.ids[row])
+        return Held(held.step, held.row, sent.label) if held and self._is_same(held, sent) else sent
+
+    def _is_same(self, first: Held, second: Held) -> bool:
+        one, other = (self.input_of(each).samples.fields[INPUT].row(0) for each in (first, second))
+        return str(one) == str(other)
+
+    def _samples_that_count(self) -> dict[str, Held]:
+        samples: dict[str, Held] = {}
+        for at in sorted(self._counting):
+            match self._steps[at][0]:
+                case Learn():
+                    for id_, sent in self._taught[at].items():
+                        is_repeat = id_ in samples and self._is_same(samples[id_], sent)
+                        if not is_repeat:
+                            samples[id_] = sent
+                        elif samples[id_].label != sent.label:
+                            samples[id_] = samples[id_]._replace(
+                                label=sent.label, is_correction=False
+                            )
+                case Relabel(ids, labels):
+                    for id_, label in zip(ids, labels, strict=True):
+                        if id_ in samples:
+                            samples[id_] = samples[id_]._replace(label=label, is_correction=True)
+                case Forget(label):
+                    samples = {id_: each for id_, each in samples.items() if each.label != label}
+                case Rename(old, new):
+                    renamed = [id_ for id_, each in samples.items() if each.label == old]
+                    samples |= {id_: samples[id_]._replace(label=new) for id_ in renamed}
+        return {id_: each for id_, each in samples.items() if id_ not in self.erased}
+
+    def _taught_what_counts(self) -> Learner:
+        """In the batches that the samples first came in."""
+        learner = Learner(self._settings, CPU)
+        for _, batch in groupby(sorted(self.samples.values()), key=lambda held: held.step):
+            parts = [
+                replace(self.input_of(held), labels=[held.label], corrections=[held.is_correction])
+                for held in batch
+            ]
+            apply(Learn.joined(parts), learner)
+        return learner

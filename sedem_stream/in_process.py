@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from sedem_client.results import Label, Prediction, Receipt, Sample, Status
 from sedem_client.sizes import parse_size
-from sedem_client.values import as_label, as_labels, one_for_each_row
+from sedem_client.values import as_label, as_labels, as_numbers, one_for_each_row
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput, NotFound
 from sedem_stream.features.inputs import read_batch, refusing_malformed
@@ -60,12 +60,11 @@ class Sedem:
         self._model = LocalModel(learner.Learner(chosen, place))
         self.set_history(history)
 
-    def learn(self, x: Any, labels: Any, *, ids: Any = None) -> Receipt:
+    def learn(self, x: Any, labels: Any, *, ids: Any = None, source: str | None = None) -> Receipt:
         """A sample replaces the one in the history that has its id."""
         batch = read_batch(x, self._learner.settings)
-        return self._model.write(
-            Learn(batch, _labels(labels), _ids(ids, len(batch), may_be_blank=True))
-        )
+        names = _ids(ids, len(batch), may_be_blank=True)
+        return self._model.write(Learn(batch, _labels(labels), names), source=source)
 
     def predict(
         self,
@@ -90,16 +89,35 @@ class Sedem:
             self._model.waiting.keep(names, batch, snapshot.schema)
         return answers
 
-    def feedback(self, ids: Any, labels: Any) -> Receipt:
-        return self._model.write(requests.Feedback(_ids(ids), _labels(labels)))
+    def feedback(
+        self, ids: Any, labels: Any, *, source: str | None = None, numbers: Any = None
+    ) -> Receipt:
+        feedback = requests.Feedback(_names(ids), _labels(labels), _numbers(numbers))
+        return self._model.write(feedback, source=source)
 
-    def relabel(self, ids: Any, labels: Any, *, wait: bool = False) -> Receipt:
+    def relabel(
+        self,
+        ids: Any,
+        labels: Any,
+        *,
+        wait: bool = False,
+        source: str | None = None,
+        numbers: Any = None,
+    ) -> Receipt:
         """Answers follow at once. Nothing runs in the background, so only a rebuild is exact."""
-        return self._model.write(requests.Relabel(_ids(ids), _labels(labels)), wait=wait)
+        relabel = requests.Relabel(_names(ids), _labels(labels), _numbers(numbers))
+        return self._model.write(relabel, wait=wait, source=source)
 
-    def delete(self, ids: Any, wait: bool = True) -> Receipt:
+    def delete(
+        self, ids: Any, wait: bool = True, *, numbers: Any = None, waiting: bool = False
+    ) -> Receipt:
         """Without `wait`, the samples are erased by the next rebuild or `save`."""
-        return self._model.write(requests.Delete(_ids(ids)), wait=wait)
+        delete = requests.Delete(_names(ids), _numbers(numbers), waiting)
+        return self._model.write(delete, wait=wait)
+
+    def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
+        """Take back every write from `source`, and restore what those replaced."""
+        return self._model.write(requests.Undo(source, force), wait=wait)
 
     def rebuild(
         self,
@@ -131,11 +149,12 @@ class Sedem:
         *,
         label: Label | None = None,
         ids: Any = None,
+        source: str | None = None,
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
         names = _ids(ids)
-        only = Filter(label, names, before if names or ids is None else 0)
+        only = Filter(label, names, before if names or ids is None else 0, source)
         return self._model.listings.samples(Listing(limit, inputs), only)
 
     def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
@@ -144,12 +163,14 @@ class Sedem:
     def review(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
         return self._model.listings.review(Listing(limit, inputs))
 
-    def forget(self, label: Label, *, erase: bool = False, wait: bool = True) -> Receipt:
-        return self._model.write(Forget(_label(label), erase), wait=erase and wait)
+    def forget(
+        self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
+    ) -> Receipt:
+        return self._model.write(Forget(_label(label), erase), wait=erase and wait, source=source)
 
-    def rename(self, label: Label, new_label: Label) -> None:
+    def rename(self, label: Label, new_label: Label, *, source: str | None = None) -> None:
         """Rename a label, or merge it into `new_label` if that exists."""
-        self._model.write(Rename(_label(label), _label(new_label, "the new label")))
+        self._model.write(Rename(_label(label), _label(new_label, "the new label")), source=source)
 
     def status(self, *, target_accuracy: float = 0.95) -> Status:
         snapshot = self._learner.snapshot()
@@ -159,7 +180,7 @@ class Sedem:
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, whole or not at all, which a daemon can also import.
 
-        It holds the history too, if any sample in that was given an id.
+        It holds the history too, if any sample in that was given an id or a source.
         """
         Path(path).parent.stat()  # Names a missing folder, and not a draft inside it.
         attachments = self._model.attachments()
@@ -200,8 +221,12 @@ class Sedem:
 
 
 @refusing_malformed()
+def _names(ids: Any) -> list[str]:
+    return [] if ids is None else [str(id_) for id_ in one_for_each_row(ids, "ids")]
+
+
 def _ids(ids: Any, rows: int | None = None, *, may_be_blank: bool = False) -> list[str]:
-    names = [] if ids is None else [str(id_) for id_ in one_for_each_row(ids, "ids")]
+    names = _names(ids)
     if ids is not None and rows not in (None, len(names)):
         raise InvalidInput(f"the batch has {rows} rows but {len(names)} ids")
     check_ids(names, may_be_blank=may_be_blank)
@@ -209,3 +234,4 @@ def _ids(ids: Any, rows: int | None = None, *, may_be_blank: bool = False) -> li
 
 
 _label, _labels = refusing_malformed()(as_label), refusing_malformed()(as_labels)
+_numbers = refusing_malformed()(as_numbers)

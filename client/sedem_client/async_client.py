@@ -17,7 +17,6 @@ from sedem_client.connection import (
     credentials,
     require_serving,
 )
-from sedem_client.encoding import encode_label
 from sedem_client.results import (
     CheckpointInfo,
     Label,
@@ -53,9 +52,15 @@ class AsyncClient(Calls):
         await self._retry(check, RetryPolicy(self.address, seconds))
 
     async def learn(
-        self, x: Any, labels: Any, *, ids: Any = None, spans: Iterable[Span] = ()
+        self,
+        x: Any,
+        labels: Any,
+        *,
+        ids: Any = None,
+        source: str | None = None,
+        spans: Iterable[Span] = (),
     ) -> Receipt:
-        request = self._learn_request(x, labels, ids, spans)
+        request = self._learn_request(x, labels, ids, spans, source=source)
         return decoding.receipt(await self._write(self._stub.Learn, request))
 
     async def learn_stream(
@@ -64,6 +69,7 @@ class AsyncClient(Calls):
         *,
         on_receipt: Callable[[Receipt], object] | None = None,
         producer: str | None = None,
+        source: str | None = None,
     ) -> Receipt | None:
         window = Window(on_receipt)
         stream = AsyncLearnStream(
@@ -71,9 +77,10 @@ class AsyncClient(Calls):
             lambda: self._stream_retry_policy(window.acknowledged),
             window,
         )
-        with self._producers.borrow(producer) as source:
+        with self._producers.borrow(producer) as sender:
             await stream.run(
-                self._stream_request(batch, source, window.added) async for batch in _each(batches)
+                self._stream_request(batch, sender, window.added, source)
+                async for batch in _each(batches)
             )
         return window.last_receipt
 
@@ -96,17 +103,45 @@ class AsyncClient(Calls):
                 replies.append(await self._call(self._stub.Predict, request))
         return decoding.prediction(replies, similar, reasons)
 
-    async def feedback(self, ids: Any, labels: Any, *, spans: Iterable[Span] = ()) -> Receipt:
-        request = self._feedback_request(ids, labels, spans)
+    async def feedback(
+        self,
+        ids: Any,
+        labels: Any,
+        *,
+        source: str | None = None,
+        numbers: Any = None,
+        spans: Iterable[Span] = (),
+    ) -> Receipt:
+        request = self._feedback_request(ids, labels, spans, source, numbers)
         return decoding.receipt(await self._write(self._stub.Feedback, request))
 
-    async def relabel(self, ids: Any, labels: Any, *, wait: bool = False) -> Receipt:
-        request = self._relabel_request(ids, labels, wait)
+    async def relabel(
+        self,
+        ids: Any,
+        labels: Any,
+        *,
+        wait: bool = False,
+        source: str | None = None,
+        numbers: Any = None,
+    ) -> Receipt:
+        request = self._relabel_request(ids, labels, wait, source, numbers)
         return decoding.receipt(await self._write(self._stub.Relabel, request))
 
-    async def delete(self, ids: Any, wait: bool = True, *, spans: Iterable[Span] = ()) -> Receipt:
-        request = self._delete_request(ids, wait, spans)
+    async def delete(
+        self,
+        ids: Any,
+        wait: bool = True,
+        *,
+        numbers: Any = None,
+        waiting: bool = False,
+        spans: Iterable[Span] = (),
+    ) -> Receipt:
+        request = self._delete_request(ids, wait, spans, numbers, waiting)
         return decoding.receipt(await self._write(self._stub.Delete, request))
+
+    async def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
+        request = self._undo_request(source, wait, force)
+        return decoding.receipt(await self._write(self._stub.Undo, request))
 
     async def rebuild(
         self,
@@ -131,10 +166,11 @@ class AsyncClient(Calls):
         *,
         label: Label | None = None,
         ids: Any = None,
+        source: str | None = None,
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
-        request = self._samples_request(label, ids, before, limit, inputs)
+        request = self._samples_request(label, ids, before, limit, inputs, source)
         return await self._list(self._stub.ListSamples, request)
 
     async def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
@@ -149,14 +185,14 @@ class AsyncClient(Calls):
         request = pb.ListOffsetsRequest(model=self.model)
         return dict((await self._call(self._stub.ListOffsets, request)).offsets)
 
-    async def forget(self, label: Label, *, erase: bool = False, wait: bool = True) -> Receipt:
-        request = self._forget_request(label, erase, wait)
+    async def forget(
+        self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
+    ) -> Receipt:
+        request = self._forget_request(label, erase, wait, source)
         return decoding.receipt(await self._write(self._stub.Forget, request))
 
-    async def rename(self, label: Label, new_label: Label) -> None:
-        old, new = encode_label(label), encode_label(new_label)
-        request = pb.RenameRequest(model=self.model, label=old, new_label=new)
-        await self._write(self._stub.Rename, request)
+    async def rename(self, label: Label, new_label: Label, *, source: str | None = None) -> None:
+        await self._write(self._stub.Rename, self._rename_request(label, new_label, source))
 
     async def status(self, *, target_accuracy: float = 0.95) -> Status:
         request = pb.StatusRequest(model=self.model, target_accuracy=target_accuracy)

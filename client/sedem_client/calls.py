@@ -13,6 +13,7 @@ from sedem_client.encoding import (
     encode_ids,
     encode_label,
     encode_labels,
+    encode_numbers,
     encode_samples,
     parts,
     refusing_malformed,
@@ -77,10 +78,12 @@ class Calls:
         ids: Any = None,
         spans: Iterable[Span] = (),
         *,
+        source: str | None = None,
         into: pb.LearnRequest | None = None,
     ) -> pb.LearnRequest:
         request = pb.LearnRequest() if into is None else into
         request.model = self.model
+        request.source = _source(source)
         encode_samples(x, request.samples)
         request.labels.extend(encode_labels(labels))
         request.ids.extend(() if ids is None else encode_ids(ids))
@@ -91,11 +94,11 @@ class Calls:
         return request
 
     def _stream_request(
-        self, batch: tuple[Any, ...], producer: Producer, number: int
+        self, batch: tuple[Any, ...], producer: Producer, number: int, source: str | None
     ) -> pb.LearnStreamRequest:
         request = pb.LearnStreamRequest()
         try:
-            self._learn_request(*batch[:4], into=request.batch)
+            self._learn_request(*batch[:4], source=source, into=request.batch)
         except SedemError as error:
             raise in_batch(number, error) from None
         own = batch[4] if len(batch) > 4 else None
@@ -103,27 +106,64 @@ class Calls:
         return request
 
     def _feedback_request(
-        self, ids: Any, labels: Any, spans: Iterable[Span] = ()
+        self, ids: Any, labels: Any, spans: Iterable[Span], source: str | None, numbers: Any
     ) -> pb.FeedbackRequest:
         return pb.FeedbackRequest(
             model=self.model,
             ids=encode_ids(ids),
             labels=encode_labels(labels),
             origin=_covering(spans),
+            source=_source(source),
+            numbers=encode_numbers(numbers),
         )
 
-    def _relabel_request(self, ids: Any, labels: Any, wait: bool) -> pb.RelabelRequest:
+    def _relabel_request(
+        self, ids: Any, labels: Any, wait: bool, source: str | None, numbers: Any
+    ) -> pb.RelabelRequest:
         return pb.RelabelRequest(
-            model=self.model, ids=encode_ids(ids), labels=encode_labels(labels), wait=wait
+            model=self.model,
+            ids=encode_ids(ids),
+            labels=encode_labels(labels),
+            wait=wait,
+            source=_source(source),
+            numbers=encode_numbers(numbers),
         )
 
-    def _delete_request(self, ids: Any, wait: bool, spans: Iterable[Span]) -> pb.DeleteRequest:
+    def _delete_request(
+        self, ids: Any, wait: bool, spans: Iterable[Span], numbers: Any, waiting: bool
+    ) -> pb.DeleteRequest:
         return pb.DeleteRequest(
-            model=self.model, ids=encode_ids(ids), wait=wait, origin=_covering(spans)
+            model=self.model,
+            ids=encode_ids(ids),
+            wait=wait,
+            origin=_covering(spans),
+            numbers=encode_numbers(numbers),
+            waiting=waiting,
         )
 
-    def _forget_request(self, label: Label, erase: bool, wait: bool) -> pb.ForgetRequest:
-        return pb.ForgetRequest(model=self.model, label=encode_label(label), erase=erase, wait=wait)
+    def _undo_request(self, source: str, wait: bool, force: bool) -> pb.UndoRequest:
+        return pb.UndoRequest(model=self.model, source=_source(source), wait=wait, force=force)
+
+    def _forget_request(
+        self, label: Label, erase: bool, wait: bool, source: str | None
+    ) -> pb.ForgetRequest:
+        return pb.ForgetRequest(
+            model=self.model,
+            label=encode_label(label),
+            erase=erase,
+            wait=wait,
+            source=_source(source),
+        )
+
+    def _rename_request(
+        self, label: Label, new_label: Label, source: str | None
+    ) -> pb.RenameRequest:
+        return pb.RenameRequest(
+            model=self.model,
+            label=encode_label(label),
+            new_label=encode_label(new_label),
+            source=_source(source),
+        )
 
     def _history_request(self, size: int | str) -> pb.SetHistoryRequest:
         try:
@@ -136,12 +176,19 @@ class Calls:
         return {"model": self.model, "limit": _count("limit", limit, 1), "inputs": inputs}
 
     def _samples_request(
-        self, label: Label | None, ids: Any, before: int | None, limit: int, inputs: bool
+        self,
+        label: Label | None,
+        ids: Any,
+        before: int | None,
+        limit: int,
+        inputs: bool,
+        source: str | None,
     ) -> pb.ListSamplesRequest:
         names = [] if ids is None else encode_ids(ids)
         return pb.ListSamplesRequest(
             label=None if label is None else encode_label(label),
             ids=names,
+            source=None if source is None else _source(source),
             # No ids at all are not the same as no filter, and no sample's number is below 0.
             before=before if names or ids is None else 0,
             **self._listing(limit, inputs),
@@ -180,6 +227,12 @@ def _count(name: str, value: int, least: int = 0) -> int:
     if not (isinstance(value, Integral) and least <= int(value) < 2**32):
         raise invalid(f"{name} must be a whole number from {least} up, not {value}")
     return value
+
+
+def _source(source: str | None) -> str:
+    if not isinstance(source, str | None):
+        raise invalid(f"the source is a {type(source).__name__}; give a string")
+    return valid_text(source or "", "the source")
 
 
 def _covering(spans: Iterable[Span]) -> pb.Origin:

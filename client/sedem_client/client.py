@@ -16,7 +16,6 @@ from sedem_client.connection import (
     credentials,
     require_serving,
 )
-from sedem_client.encoding import encode_label
 from sedem_client.results import (
     CheckpointInfo,
     Label,
@@ -55,12 +54,21 @@ class Client(Calls):
         policy = RetryPolicy(self.address, seconds)
         self._retry(lambda: require_serving(self._health(b"", timeout=self._timeout)), policy)
 
-    def learn(self, x: Any, labels: Any, *, ids: Any = None, spans: Iterable[Span] = ()) -> Receipt:
+    def learn(
+        self,
+        x: Any,
+        labels: Any,
+        *,
+        ids: Any = None,
+        source: str | None = None,
+        spans: Iterable[Span] = (),
+    ) -> Receipt:
         """Return when the batch is on disk and visible to `predict`.
 
-        A sample replaces the one in the model's history that has its id.
+        A sample replaces the one in the model's history that has its id. `source` names the
+        write for `undo` and `samples`.
         """
-        request = self._learn_request(x, labels, ids, spans)
+        request = self._learn_request(x, labels, ids, spans, source=source)
         return decoding.receipt(self._write(self._stub.Learn, request))
 
     def learn_stream(
@@ -69,6 +77,7 @@ class Client(Calls):
         *,
         on_receipt: Callable[[Receipt], object] | None = None,
         producer: str | None = None,
+        source: str | None = None,
     ) -> Receipt | None:
         """Learn `(x, labels)` batches in order, many in flight, and return the last receipt.
 
@@ -84,8 +93,10 @@ class Client(Calls):
             lambda: self._stream_retry_policy(window.acknowledged),
             window,
         )
-        with self._producers.borrow(producer) as source:
-            stream.run(self._stream_request(batch, source, window.added) for batch in batches)
+        with self._producers.borrow(producer) as sender:
+            stream.run(
+                self._stream_request(batch, sender, window.added, source) for batch in batches
+            )
         return window.last_receipt
 
     def predict(
@@ -113,20 +124,58 @@ class Client(Calls):
                 replies.append(self._call(self._stub.Predict, request))
         return decoding.prediction(replies, similar, reasons)
 
-    def feedback(self, ids: Any, labels: Any, *, spans: Iterable[Span] = ()) -> Receipt:
+    def feedback(
+        self,
+        ids: Any,
+        labels: Any,
+        *,
+        source: str | None = None,
+        numbers: Any = None,
+        spans: Iterable[Span] = (),
+    ) -> Receipt:
         """Learn the labels of inputs that were predicted with these ids, or amend them."""
-        request = self._feedback_request(ids, labels, spans)
+        request = self._feedback_request(ids, labels, spans, source, numbers)
         return decoding.receipt(self._write(self._stub.Feedback, request))
 
-    def relabel(self, ids: Any, labels: Any, *, wait: bool = False) -> Receipt:
-        """Correct learned samples. Answers follow at once; `wait` waits until they are exact."""
-        request = self._relabel_request(ids, labels, wait)
+    def relabel(
+        self,
+        ids: Any,
+        labels: Any,
+        *,
+        wait: bool = False,
+        source: str | None = None,
+        numbers: Any = None,
+    ) -> Receipt:
+        """Correct learned samples. Answers follow at once; `wait` waits until they are exact.
+
+        With the `numbers` of listed samples, it reaches those very ones, even if ids are reused.
+        """
+        request = self._relabel_request(ids, labels, wait, source, numbers)
         return decoding.receipt(self._write(self._stub.Relabel, request))
 
-    def delete(self, ids: Any, wait: bool = True, *, spans: Iterable[Span] = ()) -> Receipt:
-        """Erase samples. `wait` waits until the model is rebuilt and the disk scrubbed."""
-        request = self._delete_request(ids, wait, spans)
+    def delete(
+        self,
+        ids: Any,
+        wait: bool = True,
+        *,
+        numbers: Any = None,
+        waiting: bool = False,
+        spans: Iterable[Span] = (),
+    ) -> Receipt:
+        """Erase samples for good. `wait` waits until the model is rebuilt and the disk scrubbed.
+
+        `numbers` are as for `relabel`. With `waiting`, it reaches only inputs that have no label.
+        """
+        request = self._delete_request(ids, wait, spans, numbers, waiting)
         return decoding.receipt(self._write(self._stub.Delete, request))
+
+    def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
+        """Take back every write from `source`, and restore what those replaced.
+
+        If some have left the history, it takes `force` to undo the rest.
+        """
+        request = self._undo_request(source, wait, force)
+        return decoding.receipt(self._write(self._stub.Undo, request))
 
     def rebuild(
         self,
@@ -156,11 +205,12 @@ class Client(Calls):
         *,
         label: Label | None = None,
         ids: Any = None,
+        source: str | None = None,
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
         """The history, newest first. For the next page, `before` is the last one's number."""
-        request = self._samples_request(label, ids, before, limit, inputs)
+        request = self._samples_request(label, ids, before, limit, inputs, source)
         return self._list(self._stub.ListSamples, request)
 
     def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
@@ -178,15 +228,16 @@ class Client(Calls):
         request = pb.ListOffsetsRequest(model=self.model)
         return dict(self._call(self._stub.ListOffsets, request).offsets)
 
-    def forget(self, label: Label, *, erase: bool = False, wait: bool = True) -> Receipt:
+    def forget(
+        self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
+    ) -> Receipt:
         """Remove a label at once. It can be learned again. `erase` also deletes its samples."""
-        request = self._forget_request(label, erase, wait)
+        request = self._forget_request(label, erase, wait, source)
         return decoding.receipt(self._write(self._stub.Forget, request))
 
-    def rename(self, label: Label, new_label: Label) -> None:
+    def rename(self, label: Label, new_label: Label, *, source: str | None = None) -> None:
         """Rename a label, or merge it into `new_label` if that exists."""
-        old, new = encode_label(label), encode_label(new_label)
-        self._write(self._stub.Rename, pb.RenameRequest(model=self.model, label=old, new_label=new))
+        self._write(self._stub.Rename, self._rename_request(label, new_label, source))
 
     def status(self, *, target_accuracy: float = 0.95) -> Status:
         """Its confidence threshold is the one at which answers reach `target_accuracy`."""
@@ -227,9 +278,9 @@ class Client(Calls):
         self._call(self._stub.DeleteCheckpoint, request)
 
     def rollback(self, name: str, *, force: bool = False) -> None:
-        """Return the model to a checkpoint, discarding what it has learned since.
+        """Return the model to a checkpoint, less the samples that have been deleted since.
 
-        A checkpoint that holds samples which have been deleted since needs `force`.
+        If the history cannot leave those out, it takes `force` to bring them back.
         """
         request = pb.RollbackRequest(model=self.model, name=name, force=force)
         self._write(self._stub.Rollback, request)

@@ -44,6 +44,7 @@ def receipt(reply: Any) -> Receipt:
         tuple(edits.unknown_ids),
         tuple(edits.sealed_ids),
         tuple(edits.checkpoints),
+        edits.write,
     )
 
 
@@ -81,6 +82,9 @@ def sample(message: pb.Sample) -> Sample:
         _optional(message, "confidence"),
         message.unknown,
         _only_row(message.input),
+        message.source,
+        _optional(message, "written_at"),
+        tuple(map(label, message.earlier_labels)),
     )
 
 

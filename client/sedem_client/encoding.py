@@ -20,7 +20,7 @@ from sedem_client.batch import (
 )
 from sedem_client.errors import invalid
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_client.values import as_batch, as_label, as_labels, one_for_each_row
+from sedem_client.values import as_batch, as_label, as_labels, as_numbers, one_for_each_row
 
 DTYPES: dict[int, np.dtype[Any]] = {
     pb.DATA_TYPE_UINT8: np.dtype("u1"),
@@ -92,6 +92,11 @@ def encode_labels(labels: Any) -> list[pb.Label]:
 @refusing_malformed()
 def encode_ids(ids: Any) -> list[str]:
     return [valid_text(str(id_), "an id") for id_ in one_for_each_row(ids, "ids")]
+
+
+@refusing_malformed()
+def encode_numbers(numbers: Any) -> list[int]:
+    return as_numbers(numbers)
 
 
 def valid_text(text: str, subject: str) -> str:

@@ -32,6 +32,8 @@ class Receipt:
     """The ids of samples that have left the history, and stay as they are."""
     checkpoints: tuple[str, ...] = ()
     """The named checkpoints that still hold a sample that the write deleted."""
+    write: int = field(default=0, compare=False)
+    """Its number in the history. It is exact once `HistoryStatus.exact_through` reaches that."""
 
 
 class Span(NamedTuple):
@@ -103,6 +105,12 @@ class Sample:
     unknown: bool = False
     input: Any = None
     """If asked for, as a caller would send it."""
+    source: str = ""
+    """From `samples`, the source of the latest write that taught or relabelled it."""
+    written_at: float | None = field(default=None, compare=False)
+    """That write's time, in seconds since the Unix epoch."""
+    earlier_labels: tuple[Label, ...] = ()
+    """From `samples`, those that it or the inputs that it replaced had before, oldest first."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +155,8 @@ class HistoryStatus:
     """Edits or a rebuild have been acknowledged, and are not exact yet."""
     error: str | None = None
     """Why the latest rebuild failed."""
+    exact_through: int = field(default=0, compare=False)
+    """The writes up to this number are exact, and what they deleted has left the model's folder."""
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,18 @@ def as_labels(values: Any) -> list[Label]:
     return [as_label(value, f"the label of row {row}") for row, value in rows]
 
 
+def as_numbers(values: Any) -> list[int]:
+    """Return samples' numbers, as a listing gave them. None means none."""
+    if values is None:
+        return []
+    numbers = list(one_for_each_row(values, "numbers"))
+    if not all(isinstance(each, int | np.integer) and 0 <= each < 2**63 for each in numbers):
+        raise MalformedBatch("a sample's number is a whole number from 0 up")
+    if not numbers:
+        raise MalformedBatch("there are no numbers; give one for each id, or None")
+    return list(map(int, numbers))
+
+
 def one_for_each_row(values: Any, what: str) -> Iterable[Any]:
     if (shape := tuple(getattr(values, "shape", ())))[1:] == (1,):
         values = np.asarray(values, object)[:, 0]

@@ -24,6 +24,7 @@ COMMANDS = {
     "review": "samples",
     "relabel": "edits",
     "delete": "edits",
+    "undo": "edits",
     "rebuild": "edits",
     "forget": "labels",
     "rename": "labels",

@@ -43,10 +43,10 @@ def list_checkpoints(client: Client) -> None:
 
 @checkpoint.command()
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Even if it holds samples that were deleted since.")
+@click.option("--force", is_flag=True, help="Even if that brings back deleted samples.")
 @with_client
 def rollback(client: Client, name: str, force: bool) -> None:
-    """Return the model to a checkpoint, discarding what it has learned since."""
+    """Return the model to a checkpoint, less the samples that have been deleted since."""
     client.rollback(name, force=force)
     click.echo(f"Rolled back to {name}.")
 

@@ -1,4 +1,4 @@
-"""`sedem relabel`, `sedem delete` and `sedem rebuild`."""
+"""`sedem relabel`, `sedem delete`, `sedem undo` and `sedem rebuild`."""
 
 from typing import TextIO
 
@@ -7,7 +7,7 @@ import click
 from sedem_client import Client, Receipt
 from sedem_stream.cli.display import plain, some
 from sedem_stream.cli.labels import label_argument
-from sedem_stream.cli.options import with_client
+from sedem_stream.cli.options import source_option, with_client
 
 # Ids in one request, well inside a daemon's default limits.
 PART = 16_384
@@ -25,15 +25,24 @@ _from_option = click.option(
 @click.option("--to", "label", required=True, help="The right label.")
 @_from_option
 @click.option("--wait", is_flag=True, help="Return only once the model has been rebuilt.")
+@source_option
 @with_client
 def relabel(
-    client: Client, ids: tuple[str, ...], label: str, file: TextIO | None, wait: bool
+    client: Client,
+    ids: tuple[str, ...],
+    label: str,
+    file: TextIO | None,
+    wait: bool,
+    source_name: str | None,
 ) -> None:
     """Give the samples with IDS another label. For a table of ids and labels, see `feedback`."""
     parts, into = _parts(ids, file), label_argument(label)
     _report(
         "Relabelled",
-        [client.relabel(p, [into] * len(p), wait=wait and p is parts[-1]) for p in parts],
+        [
+            client.relabel(p, [into] * len(p), wait=wait and p is parts[-1], source=source_name)
+            for p in parts
+        ],
     )
 
 
@@ -46,6 +55,23 @@ def delete(client: Client, ids: tuple[str, ...], file: TextIO | None, wait: bool
     """Erase the samples and the waiting inputs with IDS, from the model and from the disk."""
     parts = _parts(ids, file)
     _report("Deleted", [client.delete(part, wait and part is parts[-1]) for part in parts])
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--source", metavar="NAME", help="The same as the argument.")
+@click.option("--force", is_flag=True, help="Even if some of its writes have left the history.")
+@click.option("--wait/--no-wait", default=True, help="Wait until the model has been rebuilt.")
+@with_client
+def undo(client: Client, name: str | None, source: str | None, force: bool, wait: bool) -> None:
+    """Take back every write from the source NAME, and restore what those replaced.
+
+    `sedem learn` names a source after its file or topic, and `sedem samples` shows it.
+    """
+    if (name is None) == (source is None):
+        raise click.UsageError("give one source, such as `sedem undo tuesday.csv`")
+    receipt = client.undo(name or source or "", wait, force=force)
+    click.echo(f"Changed {receipt.edited:,} samples; the model now has {receipt.samples_seen:,}.")
 
 
 @click.command()

@@ -8,6 +8,7 @@ import grpc
 from sedem_client import Client, Label, Receipt, SedemError
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, progress, with_source
+from sedem_stream.cli.options import source_option
 from sedem_stream.cli.rows import FORMULA
 from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.errors import Refusal
@@ -17,8 +18,9 @@ NOTED_IDS = 3
 
 
 @click.command()
+@source_option
 @with_source
-def feedback(client: Client, source: Source) -> None:
+def feedback(client: Client, source: Source, source_name: str) -> None:
     """Teach the labels of inputs that wait under their ids, as after `predict --keep`.
 
     PATH is a table of ids and labels, or a folder of the photos or text files, sorted by label. An
@@ -29,7 +31,7 @@ def feedback(client: Client, source: Source) -> None:
     with progress("Teaching", source) as advance:
         for batch in source.batches():
             for part in batch.without_repeats():
-                for receipt in _send(client, part):
+                for receipt in _send(client, part, source_name):
                     gone = [*receipt.expired_ids, *receipt.sealed_ids]
                     examples += gone[: NOTED_IDS - len(examples)]
                     amended, repeated = amended + receipt.edited, repeated + receipt.repeated
@@ -50,17 +52,17 @@ def feedback(client: Client, source: Source) -> None:
         note(f"left out {lost:,} of {given:,}: {missing}")
 
 
-def _send(client: Client, batch: SourceBatch) -> Iterator[Receipt]:
+def _send(client: Client, batch: SourceBatch, source: str) -> Iterator[Receipt]:
     """In halves, if the waiting inputs are more than one call may label."""
     ids = list(map(_unescaped, batch.names))
     try:
-        yield client.feedback(ids, list(map(_unescaped, batch.labels)))
+        yield client.feedback(ids, list(map(_unescaped, batch.labels)), source=source)
     except SedemError as error:
         if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or len(batch) == 1:
             raise Refusal(located(str(error), batch)) from error
         half = len(batch) // 2
-        yield from _send(client, batch.take(range(half)))
-        yield from _send(client, batch.take(range(half, len(batch))))
+        yield from _send(client, batch.take(range(half)), source)
+        yield from _send(client, batch.take(range(half, len(batch))), source)
 
 
 def _unescaped(cell: Label | None) -> Label | None:

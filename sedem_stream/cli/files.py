@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -42,9 +43,17 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         status = status_if_any(client) if purpose == "learn" else client.status()
         with open_source(path, read_options(purpose, status, options)) as source:
+            if "source_name" in options:
+                options["source_name"] = options["source_name"] or _name_of(path)
             command(client, source, **options)
 
     return opened
+
+
+def _name_of(path: Path) -> str:
+    """Without its folders, so that it is the same on another machine."""
+    name = "standard input" if str(path) == "-" else path.name or path.resolve().name
+    return os.fsencode(name).decode(errors="replace")
 
 
 def reading_options(purpose: str) -> Callable[[Command], Command]:

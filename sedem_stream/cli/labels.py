@@ -4,17 +4,18 @@ import click
 
 from sedem_client import Client, Label
 from sedem_stream.cli.display import some
-from sedem_stream.cli.options import with_client
+from sedem_stream.cli.options import source_option, with_client
 from sedem_stream.ingest.source import label_of
 
 
 @click.command()
 @click.argument("label")
 @click.option("--erase", is_flag=True, help="Also erase its samples, as `sedem delete` does.")
+@source_option
 @with_client
-def forget(client: Client, label: str, erase: bool) -> None:
+def forget(client: Client, label: str, erase: bool, source_name: str | None) -> None:
     """Remove a label from a model."""
-    receipt = client.forget(label, erase=erase)
+    receipt = client.forget(label, erase=erase, source=source_name)
     click.echo(f"Forgot {label!r}.")
     if erase:
         click.echo(f"Erased the {receipt.edited:,} of its samples that were in the history.")
@@ -25,10 +26,11 @@ def forget(client: Client, label: str, erase: bool) -> None:
 @click.command()
 @click.argument("label")
 @click.argument("new_label")
+@source_option
 @with_client
-def rename(client: Client, label: str, new_label: str) -> None:
+def rename(client: Client, label: str, new_label: str, source_name: str | None) -> None:
     """Rename a label, or merge it into another."""
-    client.rename(label, label_argument(new_label))
+    client.rename(label, label_argument(new_label), source=source_name)
     click.echo(f"{label!r} is now {new_label!r}.")
 
 

@@ -5,6 +5,7 @@ import click
 from sedem_client import Client, Status
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import FORMATS, TOPICS, note, progress, with_source
+from sedem_stream.cli.options import source_option
 from sedem_stream.cli.scorecard import summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.cli.upload import Upload
@@ -16,15 +17,16 @@ UNTRAINED_STEMS = ("patches", "mirrored", "pixels")
 
 @click.command(epilog=f"{FORMATS} {TOPICS}")
 @click.option("--again", is_flag=True, help="Also teach what the model has learned before.")
+@source_option
 @with_source
-def learn(client: Client, source: Source, again: bool) -> None:
+def learn(client: Client, source: Source, again: bool, source_name: str) -> None:
     """Teach a model the labelled samples in PATH.
 
     Run again, it skips what it has taught: an interrupted run resumes, and of a table or a folder
     that has grown, only the new samples are taught. A row replaces the sample that has its id, and
     a file that has moved to another label's folder is relabelled.
     """
-    upload = Upload(client, source, again=again)
+    upload = Upload(client, source, source_name, again=again)
     with progress("Learning", source) as advance:
         upload.run(advance)
 

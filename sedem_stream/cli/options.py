@@ -68,3 +68,8 @@ def with_connection(command: Callable[..., None], **client_options: Any) -> Call
             command(client, *arguments, **rest)
 
     return connected
+
+
+source_option = click.option(
+    "--source", "source_name", metavar="NAME", help="Names these writes, for `sedem undo`."
+)

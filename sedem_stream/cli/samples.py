@@ -1,6 +1,7 @@
 """`sedem samples`, `sedem suspects` and `sedem review`."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import click
@@ -10,6 +11,7 @@ from sedem_stream.cli.options import with_client
 from sedem_stream.cli.rows import RowPrinter
 
 PAGE = 1000
+HISTORY = ("source", "written_at", "earlier_labels")
 
 
 def _listing(command: Callable[..., None]) -> Callable[..., None]:
@@ -26,19 +28,33 @@ def _listing(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("ids", nargs=-1)
 @click.option("--label", help="Only the samples with this label.")
+@click.option("--source", metavar="NAME", help="Only those that this source taught or relabelled.")
+@click.option("--history", is_flag=True, help="Show each one's source, time and earlier labels.")
 @_listing
 @with_client
 def samples(
-    client: Client, ids: tuple[str, ...], label: str | None, limit: int, inputs: bool, as_json: bool
+    client: Client,
+    ids: tuple[str, ...],
+    label: str | None,
+    source: str | None,
+    history: bool,
+    limit: int,
+    inputs: bool,
+    as_json: bool,
 ) -> None:
     """List the samples in a model's history, or those with IDS, as CSV, newest first."""
     printer, before = RowPrinter(as_json), None
     while limit and (
         page := client.samples(
-            min(limit, PAGE), label=label, ids=ids or None, before=before, inputs=inputs
+            min(limit, PAGE),
+            label=label,
+            ids=ids or None,
+            source=source,
+            before=before,
+            inputs=inputs,
         )
     ):
-        _print(printer, page, ("id", "label"), inputs)
+        _print(printer, page, ("id", "label", *(HISTORY if history else ())), inputs)
         limit, before = limit - len(page), page[-1].number
 
 
@@ -70,7 +86,18 @@ def _print(printer: RowPrinter, found: list[Sample], fields: tuple[str, ...], in
     for sample in found:
         row = {name: getattr(sample, name) for name in fields}
         row |= {"confidence": round(sample.confidence, 4)} if sample.confidence is not None else {}
+        if "written_at" in row:
+            row |= {
+                "written_at": _moment(sample.written_at),
+                "earlier_labels": [*sample.earlier_labels],
+            }
         printer.print(row | ({"input": _described(sample.input)} if inputs else {}))
+
+
+def _moment(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
 
 
 def _described(value: Any) -> Any:

@@ -24,7 +24,8 @@ LOOKUP_BATCHES = MAX_LISTED // BATCH_PHOTOS
 
 
 class Upload:
-    def __init__(self, client: Client, source: Source, *, again: bool) -> None:
+    def __init__(self, client: Client, source: Source, name: str, *, again: bool) -> None:
+        self._name = name
         self._client, self._source, self._again = client, source, again
         self.learned = self.replaced = self.sealed = 0
         self.skipped = 0
@@ -42,6 +43,7 @@ class Upload:
                     self._requests(batches),
                     on_receipt=lambda receipt: advance(self._count(receipt)),
                     producer=None if self._again else name,
+                    source=self._name,
                 )
         except (SedemError, Refusal) as error:
             raise Refusal(self._explain(error)) from error

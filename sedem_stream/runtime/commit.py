@@ -11,6 +11,8 @@ from sedem_stream.runtime.errors import Overtaken
 from sedem_stream.runtime.limits import MAX_SOURCES
 from sedem_stream.runtime.requests import Action, Feedback, Origin
 from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename, Restore
+from sedem_stream.store.history.state import State
+from sedem_stream.store.history.writes import Written
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.producers import LastWrite
 from sedem_stream.store.waiting import WaitingInputs
@@ -25,6 +27,7 @@ class PendingCommit:
     store: ModelStore
     waiting: WaitingInputs
     changes: list[Change] = field(default_factory=list)
+    written: list[Written] = field(default_factory=list)
     effects: list[Callable[[], object]] = field(default_factory=list)
     """What else the commit does, after it has appended the changes."""
     events: list[Event] = field(default_factory=list)
@@ -44,13 +47,16 @@ class PendingCommit:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.changes or self.effects or self.last_writes)
+        return not (self.changes or self.written or self.effects or self.last_writes)
+
+    def next_write(self, state: State) -> int:
+        return state.next_write + len(self.written)
 
     def admits(self, action: Action) -> bool:
         """If not, the action must wait for the next commit."""
         if isinstance(action, Learn | Feedback):
             return not self.is_closed and self.ids.isdisjoint(action.ids)
-        return not (self.is_closed or self.changes)
+        return not (self.is_closed or self.changes or self.written)
 
     def receipt_if_resent(self, origin: Origin, ids: list[str]) -> Receipt | None:
         last = self.last_writes.get(origin.producer)
@@ -85,7 +91,7 @@ class PendingCommit:
             for producer, write in self.last_writes.items():
                 self.store.producers.record(producer, write)
             self.store.offsets.record(self.offsets)
-            size = self.store.history.append(self.changes)
+            size = self.store.history.append(self.changes, self.written)
             for effect in self.effects:
                 effect()
             return size
@@ -99,7 +105,9 @@ class PendingCommit:
                 case Forget(label):
                     log.info("forget", model=model, label=label)
                 case Amend(numbers, into=into):
-                    log.info("relabel" if into else "delete", model=model, samples=len(numbers))
+                    log.info(
+                        "delete" if into is None else "relabel", model=model, samples=len(numbers)
+                    )
                 case Rename(label, new_label):
                     log.info("rename", model=model, label=label, new_label=new_label)
                 case Restore(position):

@@ -23,8 +23,10 @@ from sedem_stream.runtime.requests import (
     Origin,
     Query,
     Rebuild,
+    Rollback,
     Write,
     check_limits,
+    check_source,
     erases,
 )
 from sedem_stream.runtime.threads import Turns, in_thread
@@ -95,11 +97,19 @@ class WriterCore(Reads):
             models.on_erased = publisher.scrub
 
     async def write(
-        self, model: str, action: Action, origin: Origin | None = None, *, wait: bool = False
+        self,
+        model: str,
+        action: Action,
+        origin: Origin | None = None,
+        *,
+        wait: bool = False,
+        source: str = "",
     ) -> Receipt:
         """Returns once the action is on disk or, with `wait`, once every edit so far is exact."""
         stream = self.open_stream()
-        receipt = await (await stream.start(model, action, origin))
+        receipt = await (await stream.start(model, action, origin, source))
+        if isinstance(action, Rollback):
+            wait = bool(receipt.checkpoints)
         if wait and stream.model and not (isinstance(action, Forget) and not action.erase):
             await stream.model.until_exact()
             if self._publisher and erases(action):
@@ -159,16 +169,17 @@ class WriteStream:
         self.model: LiveModel | None = None
 
     async def start(
-        self, model: str, action: Action, origin: Origin | None
+        self, model: str, action: Action, origin: Origin | None, source: str = ""
     ) -> asyncio.Future[Receipt]:
         """Queue a write. A first batch creates its model."""
         name = model_name(model)
         if self.model and self.model.name != name:
             raise InvalidInput("the batches of one stream must all name one model")
         check_limits(action, self._models.limits, has_spans=bool(origin and origin.spans))
+        check_source(source)
         if self.model is None and isinstance(action, Learn):
             self.model = await self._models.for_batch(name, action)
         self.model = self.model or self._models.get(name)
         if isinstance(action, Rebuild):
             action = await self._models.resolve(self.model, action)
-        return await self.model.submit(Write(action, origin, self._chain))
+        return await self.model.submit(Write(action, origin, self._chain, source))

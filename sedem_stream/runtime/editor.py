@@ -1,6 +1,7 @@
 """What each write does to a learner and its history, alike in a daemon and in process."""
 
-from collections.abc import Callable, Container
+import time
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -10,17 +11,27 @@ from sedem_stream.errors import NotReady, Refusal
 from sedem_stream.features.inputs.labels import read_label, read_labels
 from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
-from sedem_stream.runtime.errors import NO_HISTORY
-from sedem_stream.runtime.requests import Action, Delete, Feedback, Refit, Relabel, SetHistory
-from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename, Restore, Start, apply
+from sedem_stream.runtime.errors import CLOSING, NO_HISTORY
+from sedem_stream.runtime.requests import (
+    Action,
+    Delete,
+    Feedback,
+    Refit,
+    Relabel,
+    SetHistory,
+    Undo,
+)
+from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
 from sedem_stream.store.files import disk_errors
-from sedem_stream.store.history import amendments
+from sedem_stream.store.history import amendments, choices
 from sedem_stream.store.history.digests import digests_of
 from sedem_stream.store.history.index import Entry
+from sedem_stream.store.history.outcomes import DORMANT, Kind, Outcome, Version
+from sedem_stream.store.history.writes import Written
 
 
 class Editor:
-    """A change joins `pending` before it touches the learner. Until then, a refusal is harmless."""
+    """Makes one write. Until a change has joined `pending`, a refusal is harmless."""
 
     def __init__(
         self,
@@ -28,13 +39,16 @@ class Editor:
         pending: PendingCommit,
         accept: Callable[[Learn], LabelledBatch],
         max_input_bytes: int,
+        source: str = "",
     ) -> None:
         self._learner, self._pending, self._accept = learner, pending, accept
         self._store, self._history = pending.store, pending.store.history
         self._state, self._index = self._history.state, self._history.index
         self._max_input_bytes = max_input_bytes
+        self.settings = learner.settings
+        self._written = Written(pending.next_write(self._state), time.time(), source)
 
-    def apply(self, action: Action) -> Receipt:
+    def apply(self, action: Action | choices.Choice) -> Receipt:
         match action:
             case Learn():
                 receipt = self._learn(action)
@@ -42,21 +56,32 @@ class Editor:
                 receipt = self._feedback(action)
             case Relabel():
                 receipt = self._relabel(action)
-            case Delete(ids):
-                receipt = self._delete(ids)
+            case Delete():
+                receipt = self._delete(action)
             case Forget() | Rename():
                 receipt = self._edit_label(action)
+            case Undo(source, force):
+                self._require_history()
+                receipt = self._choose(choices.without_source(self._history, source, force=force))
+            case choices.Choice():
+                receipt = self._choose(action)
             case Refit():
                 receipt = self._refit(action)
             case SetHistory(capacity):
                 receipt = self._set_history(capacity)
             case _:
                 raise TypeError(f"a {type(action).__name__} is not for an editor")
-        if isinstance(action, Learn | Feedback) and not receipt.edited:
+        only_adds = all(isinstance(change, Learn) for change in self._pending.changes)
+        if isinstance(action, Learn | Feedback) and only_adds:
             self._pending.ids.update(filter(None, action.ids))
         else:
             self._pending.is_closed = True
-        return replace(receipt, samples_seen=self._learner.samples_seen)
+        receipt = replace(receipt, samples_seen=self._learner.samples_seen)
+        is_idle = isinstance(action, Feedback) and not action.ids
+        if is_idle or not self._state.capacity:
+            return receipt
+        self._pending.written.append(self._written)
+        return replace(receipt, write=self._written.number)
 
     def _learn(self, batch: Learn) -> Receipt:
         ids = [id_ for id_ in batch.ids if id_]
@@ -66,17 +91,19 @@ class Editor:
         labels = self._learner.accept_labels(batch.labels, len(batch.samples))
         digests = digests_of(batch.samples)
         same = {
-            id_: label
+            known[id_]: label
             for id_, label, digest in zip(batch.ids, labels, digests, strict=True)
             if id_ in known and known[id_].digest == digest
         }
-        replaced = [entry for id_ in known if id_ not in same for entry in self._index.named(id_)]
-        fresh = [row for row, id_ in enumerate(batch.ids) if id_ not in same]
-        relabelling, repeated = self._relabelling(known, same)
-        changes = [*amendments.deleting(self._index, replaced), *relabelling]
+        outcomes = self._labelling(same, Kind.TAUGHT)
+        repeated = len(same) - len(outcomes)
+        for id_, latest in known.items():
+            if latest not in same:
+                outcomes |= {e: DORMANT for e in self._index.named(id_) if e.label is not None}
+        fresh = [row for row, id_ in enumerate(batch.ids) if known.get(id_) not in same]
         untouched = len(self._pending.changes)
         try:
-            receipt = self._make([*changes, *([batch.take(fresh)] if fresh else [])])
+            receipt = self._edit(outcomes, [batch.take(fresh)] if fresh else [])
         except Refusal:
             if len(self._pending.changes) == untouched:
                 self._accept(batch)  # Refuses it too, and numbers the rows as the caller does.
@@ -88,75 +115,119 @@ class Editor:
         ids, waiting = feedback.ids, self._pending.waiting
         labels = read_labels(feedback.labels, len(ids), self._learner.settings.max_label_length)
         inputs, known = waiting.find(ids, self._max_input_bytes), self._latest(ids)
+        if feedback.numbers:
+            listed = set(zip(ids, feedback.numbers, strict=True))
+            inputs = {id_: kept for id_, kept in inputs.items() if (id_, kept.arrival) in listed}
+            known = {id_: entry for id_, entry in known.items() if id_ in inputs}
         new, amended = list[Learn](), {}
         for id_, label in zip(ids, labels, strict=True):
             sample = inputs[id_].sample if id_ in inputs else None
             if id_ in known and (sample is None or known[id_].digest == digests_of(sample)[0]):
-                amended[id_] = label
+                amended[known[id_]] = label
             elif sample is not None:
                 new.append(Learn(sample, [label], [id_], corrections=[True]))
         # All at once, since a refusal must come before the first of them is learned.
         if given := [*amended.values(), *(each.labels[0] for each in new)]:
             self._learner.accept_labels(given, len(given))
-        relabelling, repeated = self._relabelling(known, amended)
-        receipt = self._make([*relabelling, *_joined(new)])
+        outcomes = self._labelling(amended, Kind.RELABELLED)
+        receipt = self._edit(outcomes, _joined(new), Kind.ADDED)
         if arrivals := {kept.arrival for kept in inputs.values()}:
             self._pending.effects.append(partial(waiting.discard, arrivals))
         expired = tuple(id_ for id_ in ids if id_ not in inputs and id_ not in known)
-        edited = len(amended) - repeated
-        return replace(receipt, expired_ids=expired, edited=edited, repeated=repeated)
+        edited = _count_other_labels(amended)
+        return replace(receipt, expired_ids=expired, edited=edited, repeated=len(amended) - edited)
 
     def _relabel(self, relabel: Relabel) -> Receipt:
         self._require_history()
-        labels = self._learner.accept_labels(relabel.labels, len(relabel.ids))
-        known = self._latest(relabel.ids)
-        wanted = {id_: each for id_, each in zip(relabel.ids, labels, strict=True) if id_ in known}
-        relabelling, repeated = self._relabelling(known, wanted)
-        self._make(list(relabelling))
-        numbers = [entry.number for entry in known.values()]
-        self._pending.effects.append(partial(self._index.mark_checked, numbers))
-        receipt = self._out_of_reach(relabel.ids, found=known)
-        return replace(receipt, edited=len(known) - repeated, repeated=repeated)
+        ids = relabel.ids
+        labels = self._learner.accept_labels(relabel.labels, len(ids))
+        if relabel.numbers:
+            found = self._listed(ids, relabel.numbers)
+        else:
+            found = list(map(self._latest(ids).get, ids))
+        wanted = {entry: label for entry, label in zip(found, labels, strict=True) if entry}
+        outcomes = self._labelling(wanted, Kind.CHOSEN if relabel.numbers else Kind.RELABELLED)
+        self._edit(outcomes)
+        missing = {id_ for id_, entry in zip(ids, found, strict=True) if not entry}
+        receipt = self._out_of_reach(ids, missing)
+        edited = _count_other_labels(wanted)
+        return replace(receipt, edited=edited, repeated=len(wanted) - edited)
 
-    def _delete(self, ids: list[str]) -> Receipt:
+    def _delete(self, delete: Delete) -> Receipt:
         self._require_history()
+        if delete.waiting:
+            return self._discard(delete)
+        ids, arrivals = delete.ids, {}
         with self._store.database.transaction():
-            entries = [entry for id_ in ids for entry in self._index.named(id_)]
-            arrivals = self._pending.waiting.arrivals_of(ids)
-        found = {entry.id for entry in entries} | arrivals.keys()
-        receipt = self._out_of_reach(ids, found)
-        holding, held = self._checkpoints_holding(ids)
-        self._make([*amendments.deleting(self._index, entries)])
+            if delete.numbers:
+                listed = self._listed(ids, delete.numbers)
+                entries = self._with_versions(filter(None, listed))
+                missing = {id_ for id_, entry in zip(ids, listed, strict=True) if not entry}
+                count = sum(entry is not None for entry in listed)
+            else:
+                entries = [entry for id_ in ids for entry in self._index.named(id_)]
+                arrivals = self._pending.waiting.arrivals_of(ids)
+                missing = set(ids) - {entry.id for entry in entries} - arrivals.keys()
+                count = len(ids) - len(missing)
+        receipt = self._out_of_reach(ids, missing)
+        numbers = [entry.number for entry in entries]
+        holding, held = self._checkpoints_holding([] if delete.numbers else ids, numbers)
+        self._make(amendments.changes_for(self._index, dict.fromkeys(entries, DORMANT)))
         if held:
             self._pending.effects.append(partial(self._index.mark_erased, held))
-        if found:
-            self._pending.effects += [
-                partial(self._history.erase, [entry.number for entry in entries]),
-                partial(self._pending.waiting.discard, set(arrivals.values())),
-            ]
-        return replace(receipt, edited=len(found), checkpoints=holding)
+        if count:
+            self._erase(numbers, arrivals.values())
+        return replace(receipt, edited=count, checkpoints=holding)
 
-    def _checkpoints_holding(self, ids: list[str]) -> tuple[tuple[str, ...], list[int]]:
-        """Also the numbers of those samples, some of which the history may no longer have."""
-        names, numbers = [], set[int]()
-        for name, inventory in self._store.inventories() if ids else ():
-            if held := inventory.numbers_named(ids):
+    def _discard(self, delete: Delete) -> Receipt:
+        arrivals = self._pending.waiting.arrivals_of(delete.ids)
+        if delete.numbers:
+            listed = set(zip(delete.ids, delete.numbers, strict=True))
+            arrivals = dict(arrivals.items() & listed)
+        if arrivals:
+            self._erase([], arrivals.values())
+        unknown = tuple(id_ for id_ in delete.ids if id_ not in arrivals)
+        return Receipt(0, edited=len(arrivals), unknown_ids=unknown)
+
+    def _erase(self, numbers: list[int], arrivals: Iterable[int] = ()) -> None:
+        self._pending.effects.append(partial(self._history.erase, numbers))
+        self._pending.effects.append(partial(self._pending.waiting.discard, set(arrivals)))
+
+    def _checkpoints_holding(
+        self, ids: list[str], numbers: list[int]
+    ) -> tuple[tuple[str, ...], list[int]]:
+        """Also the numbers that the ids have there, some of which may have left the history."""
+        names, named = [], set[int]()
+        for name, inventory in self._store.inventories() if ids or numbers else ():
+            held = inventory.numbers_named(ids)
+            is_own = inventory.identity == self._state.identity
+            if held or (is_own and not ids and inventory.count_among(numbers)):
                 names.append(name)
-                numbers.update(held if self._history.descends_from(inventory) else ())
-        return tuple(names), sorted(numbers)
+                named.update(held if self._history.descends_from(inventory) else ())
+        return tuple(names), sorted(named)
 
     def _edit_label(self, change: Forget | Rename) -> Receipt:
-        numbers = []
-        if isinstance(change, Forget) and change.erase:
+        entries, numbers = [], []
+        is_erasure = isinstance(change, Forget) and change.erase
+        if is_erasure:
             self._require_history()
             label = read_label(change.label, self._learner.settings.max_label_length)
-            numbers = self._index.numbers_of(label)
-        inventories = self._store.inventories() if numbers else ()
-        own = ((name, each) for name, each in inventories if each.identity == self._state.identity)
-        holding = tuple(name for name, each in own if each.count_among(numbers))
+            entries = self._index.with_label(label)
+            dormant = self._index.numbered(self._history.writes.dormant_with(label))
+            numbers = [entry.number for entry in self._with_versions([*entries, *dormant])]
+        holding, _ = self._checkpoints_holding([], numbers)
         apply(change, self._learner)
         self._pending.changes.append(change)
-        return Receipt(0, edited=len(numbers), checkpoints=holding)
+        if is_erasure:
+            self._erase(numbers)
+        return Receipt(0, edited=len(entries), checkpoints=holding)
+
+    def _choose(self, choice: choices.Choice) -> Receipt:
+        entries = self._index.numbered(choice.outcomes)
+        self._edit({entry: choice.outcomes[entry.number] for entry in entries})
+        self._written.versions += choice.versions(self._written.number)
+        self._pending.effects.append(partial(self._history.drop_writes, choice.dropped))
+        return Receipt(0, edited=len(choice.outcomes))
 
     def _refit(self, refit: Refit) -> Receipt:
         self._require_history()
@@ -170,14 +241,14 @@ class Editor:
             )
         plan = refit.settings if is_other or is_forced else None
         if refit.force and (numbers := self._history.overflow()):
-            self._pending.effects.append(partial(self._history.erase, numbers))
+            self._erase(numbers)
         self._pending.effects.append(partial(self._history.plan_rebuild, plan))
         return Receipt(0)
 
     def _set_history(self, capacity: int) -> Receipt:
         history, learner = self._history, self._learner
-        if not capacity and self._state.inexact_from is not None:
-            raise NotReady("the history is needed for a rebuild that is due; try again after that")
+        if capacity and self._state.closed_at is not None:
+            raise NotReady(CLOSING)
         if self._state.capacity:
             self._pending.effects.append(partial(history.resize, capacity))
         elif capacity:
@@ -190,22 +261,53 @@ class Editor:
             self._pending.effects.append(partial(history.begin, capacity, learner.samples_seen))
         return Receipt(0)
 
-    def _make(self, changes: list[Change]) -> Receipt:
+    def _labelling(self, labels: Mapping[Entry, Label], kind: Kind) -> dict[Entry, Outcome]:
+        """Give each sample a version, and return the samples that it changes.
+
+        To confirm a label changes a sample too, since it is a correction from then on.
+        """
+        is_correction = kind != Kind.TAUGHT
+        write = self._written.number
+        self._written.versions += [Version(write, e.number, kind, labels[e]) for e in labels]
+        return {
+            entry: Outcome(label, is_correction)
+            for entry, label in labels.items()
+            if str(label) != entry.label or (is_correction and not entry.is_correction)
+        }
+
+    def _edit(
+        self,
+        outcomes: Mapping[Entry, Outcome],
+        batches: Iterable[Learn] = (),
+        kind: Kind = Kind.TAUGHT,
+    ) -> Receipt:
+        """Change earlier samples, and then learn new ones."""
+        receipt = self._make([*amendments.changes_for(self._index, outcomes), *batches], kind)
+        if outcomes:
+            by_number = {entry.number: outcome for entry, outcome in outcomes.items()}
+            self._pending.effects.append(partial(self._history.edit, by_number))
+        return receipt
+
+    def _make(self, changes: list[Change], kind: Kind = Kind.TAUGHT) -> Receipt:
         learner, pending, new_columns, events = self._learner, self._pending, tuple[str, ...](), []
         # A refusal must come before any change. But each batch is then read in its turn, as a
         # replay will read it, since an earlier change may alter how.
         changes = [*changes[:1], *map(self._checked, changes[1:])]
         for change in changes:
-            if not isinstance(change, Learn):
+            if not isinstance(change, Learn) or change.is_revival:
                 pending.changes.append(change)
                 apply(change, learner)
                 continue
             accepted = self._accept(change)
             numbers = self._numbers(len(accepted.labels))
-            logged = Learn(
-                accepted.samples, accepted.labels, change.ids, numbers, change.corrections
+            logged = replace(
+                change, samples=accepted.samples, labels=accepted.labels, numbers=numbers
             )
             pending.changes.append(logged)
+            self._written.first_versions += [
+                Version(self._written.number, number, kind, label)
+                for number, label in zip(numbers, logged.labels, strict=False)
+            ]
             receipt, more_events = learner.learn(accepted, logged.names, logged.corrections)
             events += more_events
             new_columns += receipt.new_columns
@@ -213,7 +315,7 @@ class Editor:
         return Receipt(0, new_columns=new_columns)
 
     def _checked(self, change: Change) -> Change:
-        if not isinstance(change, Learn):
+        if not isinstance(change, Learn) or change.is_revival:
             return change
         return replace(change, samples=self._accept(change).samples)
 
@@ -224,19 +326,28 @@ class Editor:
         first = next((each.numbers[-1] + 1 for each in batches), self._state.next_number)
         return list(range(first, first + count))
 
-    def _relabelling(
-        self, known: dict[str, Entry], labels: dict[str, Label]
-    ) -> tuple[list[Amend], int]:
-        """Also returns how many of the samples have their label already."""
-        changes = amendments.relabelling(self._index, {known[id_]: labels[id_] for id_ in labels})
-        return changes, len(labels) - sum(len(change.numbers) for change in changes)
-
     def _latest(self, ids: list[str]) -> dict[str, Entry]:
         return self._index.latest(ids) if self._state.capacity and ids else {}
 
-    def _out_of_reach(self, ids: list[str], found: Container[str]) -> Receipt:
+    def _listed(self, ids: list[str], numbers: list[int]) -> list[Entry | None]:
+        """Return for each id and number the learned sample that has both, if there is one."""
+        found = {
+            (entry.id, entry.number): entry
+            for entry in self._index.numbered(numbers)
+            if entry.label is not None and entry.position > self._index.sealing_through
+        }
+        return list(map(found.get, zip(ids, numbers, strict=True)))
+
+    def _with_versions(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Add the dormant samples under their ids, which an undo could put in their place."""
+        found = set(entries)
+        for id_ in {entry.id for entry in found}:
+            found.update(each for each in self._index.named(id_) if each.label is None)
+        return sorted(found)
+
+    def _out_of_reach(self, ids: list[str], missing: set[str]) -> Receipt:
         """An id that is found may also name an older sample, which is sealed."""
-        missing, sealed = {id_ for id_ in ids if id_ not in found}, self._history.sealed_among(ids)
+        sealed = self._history.sealed_among(ids)
         if self._state.is_opaque:
             sealed |= missing
         return Receipt(0, unknown_ids=_among(ids, missing - sealed), sealed_ids=_among(ids, sealed))
@@ -248,6 +359,10 @@ class Editor:
 
 def _among(ids: list[str], some: Container[str]) -> tuple[str, ...]:
     return tuple(id_ for id_ in ids if id_ in some)
+
+
+def _count_other_labels(labels: Mapping[Entry, Label]) -> int:
+    return sum(str(label) != entry.label for entry, label in labels.items())
 
 
 def _joined(samples: list[Learn]) -> list[Learn]:

@@ -7,6 +7,7 @@ NO_HISTORY = (
     "the model keeps no history of its samples; `sedem model history NAME 2GiB`, or set_history, "
     "keeps one from then on"
 )
+CLOSING = "the history is being turned off, once its last rebuild has run; try again after that"
 
 
 class Unavailable(Refusal):

@@ -4,6 +4,7 @@ import heapq
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from sedem_stream.runtime.limits import MAX_LISTED, MAX_SUSPECTS, MIB
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.columns import without_blank_columns
-from sedem_stream.store.history.batches import halves, rebatched
-from sedem_stream.store.history.index import Entry, SampleIndex
+from sedem_stream.store.history.batches import rebatched
+from sedem_stream.store.history.index import Entry, Run, SampleIndex
+from sedem_stream.store.history.writes import Writes
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.waiting import WaitingInputs
 
@@ -40,21 +42,16 @@ class Listings:
         listing.require_limit()
         check_ids(only.ids)
         index, labels = self._index(), self._labels()
-        if only.ids:
-            entries = [
-                entry
-                for entry in sorted(index.latest(only.ids).values(), reverse=True)
-                if (only.label is None or entry.label == str(only.label))
-                and (only.before is None or entry.number < only.before)
-            ][: listing.limit]
+        if only.ids or only.numbers:
+            entries = self._named(only)[: listing.limit]
         else:
-            entries = index.page(listing.limit, only.before, only.label)
-        found = [Sample(e.id, e.number, labels.get(str(e.label), e.label)) for e in entries]
+            entries = index.page(listing.limit, only.before, only.label, only.source)
+        found = [self._described(entry, labels) for entry in entries]
         return self._with_inputs(found) if listing.inputs else found
 
     def suspects(self, listing: Listing) -> list[Sample]:
         listing.require_limit(MAX_SUSPECTS)
-        checked, names = self._index().checked(), self.snapshot.labels
+        checked, names = self._writes().checked(), self.snapshot.labels
         if len(names) < 2:
             return []
 
@@ -92,6 +89,42 @@ class Listings:
 
         return list(map(sample, varied(found, listing.limit).tolist()))
 
+    def _named(self, only: Filter) -> list[Entry]:
+        """Return the samples that the filter names and lets through, newest first."""
+        index = self._index()
+        entries = (
+            index.numbered(set(only.numbers)) if only.numbers else index.latest(only.ids).values()
+        )
+        ids = set(only.ids)
+        return [
+            entry
+            for entry in sorted(entries, reverse=True)
+            if entry.label is not None
+            and (not ids or entry.id in ids)
+            and (only.label is None or entry.label == str(only.label))
+            and (only.before is None or entry.number < only.before)
+            and (
+                only.source is None or only.source in self._writes().past_of([entry.number]).sources
+            )
+        ]
+
+    def _described(self, entry: Entry, labels: dict[str, Label]) -> Sample:
+        """Its earlier labels include those of the inputs that it replaced."""
+        named = self._index().named(entry.id)
+        replaced = [e.number for e in named if e.label is None and e.number < entry.number]
+        past = self._writes().past_of([entry.number, *replaced])
+        earlier = [next(run) for _, run in groupby(past.labels, key=str)]
+        if earlier and str(earlier[-1]) == entry.label:
+            earlier.pop()
+        return Sample(
+            entry.id,
+            entry.number,
+            labels.get(str(entry.label), entry.label),
+            source=past.sources[-1] if past.sources else "",
+            written_at=past.time,
+            earlier_labels=tuple(labels.get(str(label), label) for label in earlier),
+        )
+
     def _assessed(
         self, batches: Iterable[Learn], *, are_learned: bool
     ) -> Iterator[tuple[Learn, Assessment]]:
@@ -100,7 +133,7 @@ class Listings:
             try:
                 found = self.snapshot.assess(batch.samples, batch.labels if are_learned else None)
             except (InvalidInput, LimitExceeded):
-                parts = halves(batch) if len(batch.labels) > 1 else []
+                parts = batch.halves() if len(batch.labels) > 1 else []
                 parts = [replace(p, samples=without_blank_columns(p.samples)) for p in parts]
                 yield from self._assessed(parts, are_learned=are_learned)
             else:
@@ -120,9 +153,10 @@ class Listings:
             # As one read, since a rebuild moves samples about in the log.
             with self.store.database.transaction():
                 entries, parts, size = index.page(MAX_LISTED, before), [], 0
-                for run, change in index.inputs(entries):
-                    parts.append(_labelled(change, run, labels))
-                    if (size := size + change.samples.nbytes) > 16 * MIB:
+                for run in index.inputs(entries):
+                    parts.append(_labelled(run, labels))
+                    size += run.bytes_read
+                    if size > 16 * MIB:
                         break
             if not parts:
                 return
@@ -136,10 +170,11 @@ class Listings:
         while wanted:
             stop_if_abandoned()
             with self.store.database.transaction():
-                run, change = next(index.inputs(index.numbered(wanted)), ([], None))
-            if change is None:
+                learned = (entry for entry in index.numbered(wanted) if entry.label is not None)
+                found = next(index.inputs(learned), None)
+            if found is None:
                 break
-            rows = change.samples.take([entry.row for entry in run])
+            run, rows = found.entries, found.taken.samples
             if (size := size + rows.nbytes) > MAX_INPUT_BYTES and inputs:
                 raise LimitExceeded(f"the inputs come to over {MAX_INPUT_BYTES} bytes; list fewer")
             inputs |= {entry.number: rows.row(row) for row, entry in enumerate(run)}
@@ -152,13 +187,17 @@ class Listings:
             raise NotReady(NO_HISTORY)
         return self.store.history.index
 
+    def _writes(self) -> Writes:
+        self._index()
+        return self.store.history.writes
+
     def _labels(self) -> dict[str, Label]:
         return {str(label): label for label in self.snapshot.labels.values()}
 
 
-def _labelled(change: Learn, entries: list[Entry], labels: dict[str, Label]) -> Learn:
-    kept = change.take([entry.row for entry in entries])
-    return replace(kept, labels=[labels.get(str(each.label), str(each.label)) for each in entries])
+def _labelled(run: Run, labels: dict[str, Label]) -> Learn:
+    present = [labels.get(str(each.label), str(each.label)) for each in run.entries]
+    return replace(run.taken, labels=present)
 
 
 def _within(limits: tuple[int, int], parts: Iterator[Learn]) -> Iterator[Learn]:

@@ -154,8 +154,8 @@ class LiveModel:
 
     async def _do_chores(self) -> None:
         while True:
-            # A full disk or a damaged log is reported by the calls that it refuses.
-            with suppress(Refusal):
+            # A shortage or a damaged log is reported by the calls that it refuses.
+            with suppress(Refusal, MemoryError):
                 await self._keeping.call(self.waiting.expire)
             earlier = self.writer.snapshot
             with suppress(TimeoutError):

@@ -71,7 +71,8 @@ class Rebuilder:
             time.sleep(min(seconds, 1) * (3 if self._is_overfull else 1))
 
     def note_size(self, history: HistoryStatus | None) -> None:
-        self._is_overfull = bool(history and history.size_bytes > OVERFULL * history.capacity_bytes)
+        capacity = history.capacity_bytes if history else 0
+        self._is_overfull = bool(history and capacity and history.size_bytes > OVERFULL * capacity)
 
     def note_edit(self) -> None:
         now = time.monotonic()
@@ -174,7 +175,7 @@ class Rebuilder:
         with suppress(Refusal):
             # Settings that cannot learn these samples must not hold up an erasure for ever.
             if isinstance(cause, InvalidInput | LimitExceeded) and self._folder.history.state.plan:
-                self._folder.history.plan_rebuild(None)
+                self._folder.history.set_plan(None)
                 outcome = "the model keeps its settings"
         self.refuse(type(cause)(f"{cause}; so the rebuild failed, but {outcome}"))
 

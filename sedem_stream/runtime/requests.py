@@ -17,6 +17,7 @@ from sedem_stream.runtime.limits import (
     MAX_EXPLAINED,
     MAX_ID_LENGTH,
     MAX_LISTED,
+    MAX_SOURCE_LENGTH,
     MAX_SOURCES,
     Limits,
 )
@@ -92,21 +93,30 @@ class Filter:
     ids: list[str] = field(default_factory=list)
     before: int | None = None
     """A sample's number."""
+    source: str | None = None
+    numbers: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _LabelsForIds:
     ids: list[str]
     labels: list[Label]
+    numbers: list[int] = field(default_factory=list)
+    """None, or one for each id, as it was listed. Each pair reaches that very sample or nothing."""
 
     def __post_init__(self) -> None:
         if len(self.labels) != len(self.ids):
             raise InvalidInput(f"there are {len(self.ids)} ids but {len(self.labels)} labels")
-        check_ids(self.ids)
+        _check_targets(self.ids, self.numbers)
 
 
 class Feedback(_LabelsForIds):
     """Labels for waiting inputs, or for samples that an earlier feedback labelled."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.numbers:  # Only one input waits under an id.
+            require_distinct(self.ids, "id")
 
 
 class Relabel(_LabelsForIds):
@@ -116,9 +126,24 @@ class Relabel(_LabelsForIds):
 @dataclass(frozen=True)
 class Delete:
     ids: list[str]
+    numbers: list[int] = field(default_factory=list)
+    waiting: bool = False
+    """Reach only waiting inputs, and no learned sample."""
 
     def __post_init__(self) -> None:
-        check_ids(self.ids)
+        _check_targets(self.ids, self.numbers)
+
+
+@dataclass(frozen=True)
+class Undo:
+    source: str
+    force: bool = False
+    """Go ahead even if some of the source's writes have left the history, and so stay."""
+
+    def __post_init__(self) -> None:
+        if not self.source:
+            raise InvalidInput("give the source whose writes are to be taken back")
+        check_source(self.source)
 
 
 @dataclass(frozen=True)
@@ -155,7 +180,7 @@ class Rollback:
     force: bool = False
 
 
-Edit = Relabel | Delete | Forget | Rename | Rebuild | Refit | SetHistory
+Edit = Relabel | Delete | Forget | Rename | Undo | Rebuild | Refit | SetHistory
 Action = Learn | Feedback | Edit | Rollback
 
 
@@ -196,6 +221,7 @@ class Write:
     action: Action
     origin: Origin | None = None
     chain: Chain = field(default_factory=Chain)
+    source: str = ""
 
     @property
     def ids(self) -> list[str]:
@@ -263,6 +289,22 @@ def check_ids(ids: list[str], rows: int | None = None, *, may_be_blank: bool = F
         if len(id_) > MAX_ID_LENGTH or not (id_ or may_be_blank):
             raise InvalidInput(f"the id of row {row} must have 1 to {MAX_ID_LENGTH} characters")
     require_distinct(list(filter(None, ids)), "id")
+
+
+def check_source(source: str) -> None:
+    if not isinstance(source, str) or len(source) > MAX_SOURCE_LENGTH:
+        raise InvalidInput(f"a source is a text of up to {MAX_SOURCE_LENGTH} characters")
+
+
+def _check_targets(ids: list[str], numbers: list[int]) -> None:
+    """With numbers, an id may come twice, since it may name two samples."""
+    if not numbers:
+        check_ids(ids)
+        return
+    if len(numbers) != len(ids):
+        raise InvalidInput(f"there are {len(ids)} ids but {len(numbers)} numbers")
+    check_ids(list(dict.fromkeys(ids)))
+    require_distinct(list(map(str, numbers)), "number")
 
 
 def _text_size(values: Sequence[Label]) -> int:

@@ -1,35 +1,97 @@
-"""Returning a model to a named checkpoint."""
+"""Returning a model to a named checkpoint, less what has been erased since."""
 
+import time
+from dataclasses import replace
 from functools import partial
 
 import torch
 
+from sedem_client.results import Receipt
 from sedem_stream.errors import NotReady
 from sedem_stream.learner import Learner
 from sedem_stream.runtime.commit import PendingCommit
+from sedem_stream.runtime.editor import Editor
+from sedem_stream.runtime.errors import CLOSING
 from sedem_stream.runtime.requests import Rollback
 from sedem_stream.store.changes import Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.files import disk_errors
+from sedem_stream.store.history.choices import Choice, as_at
+from sedem_stream.store.history.history import History
+from sedem_stream.store.history.inventory import Inventory
+from sedem_stream.store.history.writes import Written
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.provenance import Provenance
 
 
 def roll_back(
-    rollback: Rollback, folder: ModelFolder, pending: PendingCommit, device: torch.device
-) -> Learner:
-    """The checkpoint's learner, which is the model's once `pending` is committed."""
-    source, position = folder.named.find(rollback.name), folder.log.head() + 1
+    rollback: Rollback,
+    folder: ModelFolder,
+    pending: PendingCommit,
+    device: torch.device,
+    editor: Editor | None,
+) -> tuple[Learner | None, Receipt]:
+    """Return the learner that is the model's once `pending` is committed, if that is another.
+
+    There is no `editor` if the model could not be loaded. The receipt names the checkpoint if it
+    holds erased samples, and the rollback is then exact only after a rebuild.
+    """
+    history, source = folder.history, folder.named.find(rollback.name)
+    history.upgrade()
+    if history.state.closed_at is not None:
+        raise NotReady(CLOSING)
     with disk_errors():
         inventory = Provenance.read(source).inventory
-        if (erased := folder.history.erased_from(inventory)) and not rollback.force:
-            raise NotReady(
-                f"checkpoint {rollback.name!r} holds samples that have been deleted or replaced "
-                f"since ({erased:,}); force the rollback to go ahead"
-            )
-        folder.keep_for_restore(source, position)
         learner = Checkpoint.read(source).restore(device)
+    has_other_settings = bool(editor and editor.settings != learner.settings)
+    erased = history.erased_from(inventory)
+    # Sealed samples cannot be learned with other settings.
+    choice = as_at(history, inventory) if history.is_whole or not has_other_settings else None
+    if erased and not (choice and editor) and not rollback.force:
+        raise NotReady(
+            f"checkpoint {rollback.name!r} holds samples that have been deleted or replaced "
+            f"since ({erased:,}), and the history cannot make it again without them; force "
+            "the rollback to bring them back"
+        )
+    holding = (rollback.name,) if erased and choice else ()
+    if erased and choice and editor:
+        # The checkpoint's own state would answer with those samples until the rebuild.
+        receipt = editor.apply(choice)
+        pending.effects.append(partial(history.set_plan, None))
+        if has_other_settings:
+            pending.effects.append(partial(history.plan_rebuild, learner.settings))
+        return None, replace(receipt, checkpoints=holding)
+
+    position = folder.log.head() + 1
+    with disk_errors():
+        folder.keep_for_restore(source, position)
     pending.changes.append(Restore(position))
-    pending.effects.append(partial(folder.history.rewind, inventory, learner.samples_seen))
     pending.is_closed = True
-    return learner
+    if inventory and choice:
+        written = Written(pending.next_write(history.state), time.time(), "")
+        written.versions += choice.versions(written.number)
+        pending.written.append(written)
+        pending.effects.append(partial(_follow, history, inventory, choice))
+        if erased or has_other_settings or not editor:
+            first, is_due = history.state.base + 1, bool(erased)
+            note = partial(history.note_stale, first, is_due=is_due, is_erasing=is_due)
+            pending.effects.append(note)
+    elif history.state.capacity:
+        pending.effects.append(partial(_begin_anew, history, inventory, learner.samples_seen))
+    return learner, Receipt(learner.samples_seen, checkpoints=holding)
+
+
+def _follow(history: History, inventory: Inventory, choice: Choice) -> None:
+    history.set_plan(None)
+    history.edit(choice.outcomes, is_exact=True)
+    history.drop_writes(choice.dropped, is_exact=True)
+    if inventory.stale_from is not None:
+        first = max(inventory.stale_from, history.state.base + 1)
+        history.note_stale(first, is_due=inventory.was_rebuilding)
+
+
+def _begin_anew(history: History, inventory: Inventory | None, samples_seen: int) -> None:
+    """The history cannot give the checkpoint's samples, so the checkpoint becomes its base."""
+    history.set_plan(None)
+    history.begin(history.state.capacity, samples_seen)
+    history.skip_numbers(inventory.next_number if inventory else 0)

@@ -29,7 +29,7 @@ from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
 from sedem_stream.runtime.named_saves import NamedSaves
 from sedem_stream.runtime.rebuilder import Rebuilder
-from sedem_stream.runtime.requests import Refit, Rollback, Write
+from sedem_stream.runtime.requests import Refit, Rollback, SetHistory, Write
 from sedem_stream.runtime.rollback import roll_back
 from sedem_stream.runtime.schedule import Backlog
 from sedem_stream.store.changes import Learn, Restore
@@ -179,6 +179,13 @@ class Writer:
         return exact
 
     def rest(self) -> None:
+        """Do the background work that is due. It never raises, and is tried again soon."""
+        try:
+            self._rest()
+        except Exception as error:
+            reported(error, "background work failed", self.folder.name, "it raised {}")
+
+    def _rest(self) -> None:
         # A shortage passes, and a model that only answers has no write to load it again.
         is_shortage = isinstance(self._load_error, OutOfMemory | StorageFailure)
         if is_shortage and time.monotonic() >= self._reload_at:
@@ -236,11 +243,19 @@ class Writer:
         return receipt
 
     def _apply(self, write: Write, group: PendingCommit) -> Receipt:
-        if isinstance(write.action, Rollback):
-            self._learner = roll_back(write.action, self.folder, group, self._device)
+        action = write.action
+        if isinstance(action, Rollback):
+            editor = self._editor(write, group) if self._learner else None
+            restored, receipt = roll_back(action, self.folder, group, self._device, editor)
+            self._learner = restored or self._learner
             self._load_error = None
+        else:
+            receipt = self._editor(write, group).apply(action)
+        if isinstance(action, Rollback | Refit) or action == SetHistory(0):
             self.rebuilder.cancel()
-            return Receipt(self._learner.samples_seen)
+        return receipt
+
+    def _editor(self, write: Write, group: PendingCommit) -> Editor:
         learner, applied = self._require_learner(), len(group.changes)
 
         def accept(batch: Learn) -> LabelledBatch:
@@ -253,11 +268,7 @@ class Writer:
                 group.stem_seconds += time.monotonic() - began
             return accepted
 
-        editor = Editor(learner, group, accept, self._limits.max_message_mib * MIB)
-        receipt = editor.apply(write.action)
-        if isinstance(write.action, Refit):
-            self.rebuilder.cancel()
-        return receipt
+        return Editor(learner, group, accept, self._limits.max_message_mib * MIB, write.source)
 
     def _commit(self, group: PendingCommit, seconds: float) -> None:
         if group.is_empty:

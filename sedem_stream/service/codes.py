@@ -5,6 +5,7 @@ from grpc import StatusCode
 from sedem_client.batch import MalformedBatch
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
 from sedem_stream.runtime.errors import (
+    Contested,
     OutOfMemory,
     Overtaken,
     ReadOnly,
@@ -25,6 +26,7 @@ _CODES: dict[type, StatusCode] = {
     NotReady: StatusCode.FAILED_PRECONDITION,
     NewerFormat: StatusCode.FAILED_PRECONDITION,
     ReadOnly: StatusCode.FAILED_PRECONDITION,
+    Contested: StatusCode.FAILED_PRECONDITION,
     NotFound: StatusCode.NOT_FOUND,
     AlreadyExists: StatusCode.ALREADY_EXISTS,
     LimitExceeded: StatusCode.RESOURCE_EXHAUSTED,

@@ -40,13 +40,13 @@ def query(request: pb.PredictRequest, limits: Limits) -> Query:
     return Query(samples(request.samples, limits), options, _ids(request, limits))
 
 
-def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Label]]:
+def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Label], list[int]]:
     limits.require_rows(len(request.labels) or 1)
-    return _ids(request, limits), labels(request.labels)
+    return _ids(request, limits), labels(request.labels), _numbers(request, limits)
 
 
 def delete(request: pb.DeleteRequest, limits: Limits) -> Delete:
-    return Delete(_ids(request, limits))
+    return Delete(_ids(request, limits), _numbers(request, limits), request.waiting)
 
 
 def listing(request: Any) -> Listing:
@@ -58,6 +58,8 @@ def sample_filter(request: pb.ListSamplesRequest, limits: Limits) -> Filter:
         label(request.label) if request.HasField("label") else None,
         _ids(request, limits),
         request.before if request.HasField("before") else None,
+        request.source if request.HasField("source") else None,
+        _numbers(request, limits),
     )
 
 
@@ -107,6 +109,11 @@ def objects_in(message: pb.Samples) -> int:
 def _ids(request: Any, limits: Limits) -> list[str]:
     limits.require_rows(len(request.ids) or 1)
     return list(request.ids)
+
+
+def _numbers(request: Any, limits: Limits) -> list[int]:
+    limits.require_rows(len(request.numbers) or 1)
+    return list(request.numbers)
 
 
 def _array(message: pb.Tensor, limits: Limits) -> Array:

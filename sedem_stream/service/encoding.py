@@ -48,6 +48,7 @@ def _sample(each: Sample) -> dict[str, Any]:
         each,
         label=_optional_label(each.label),
         suggested=_optional_label(each.suggested),
+        earlier_labels=map(label, each.earlier_labels),
         input=None if each.input is None else encode_samples([each.input]),
     )
 

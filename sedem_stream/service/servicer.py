@@ -20,6 +20,7 @@ from sedem_stream.runtime.requests import (
     Relabel,
     Rollback,
     SetHistory,
+    Undo,
 )
 from sedem_stream.service import decoding, encoding
 from sedem_stream.service.encoding import Reply, Serialized
@@ -96,7 +97,8 @@ class WriterServicer(ReadServicer):
 
         async def start(request: pb.LearnStreamRequest) -> tuple[asyncio.Future[Receipt], int]:
             batch, origin = await self._batch(request.batch), decoding.origin(request.batch)
-            return await stream.start(request.batch.model, batch, origin), batch.samples.nbytes
+            queued = await stream.start(request.batch.model, batch, origin, request.batch.source)
+            return queued, batch.samples.nbytes
 
         async with aclosing(pipeline(requests, start, QUEUE_JOBS, self._stopping)) as receipts:
             async for receipt in receipts:
@@ -114,6 +116,12 @@ class WriterServicer(ReadServicer):
         decode = partial(decoding.delete, request, self._core.limits)
         delete = await self._core.convert(request.model, "write", len(request.ids), decode)
         return encoding.receipt(await self._write(request, delete), pb.DeleteResponse)
+
+    async def Undo(self, request: pb.UndoRequest, context: Any) -> pb.UndoResponse:
+        undo = Undo(request.source, request.force)
+        origin = decoding.origin(request)
+        receipt = await self._core.write(request.model, undo, origin, wait=request.wait)
+        return encoding.receipt(receipt, pb.UndoResponse)
 
     async def Rebuild(self, request: pb.RebuildRequest, context: Any) -> pb.RebuildResponse:
         await self._write(
@@ -221,14 +229,15 @@ class WriterServicer(ReadServicer):
         objects = decoding.objects_in(request.samples)
         return await self._core.convert(request.model, "write", objects, decode)
 
-    async def _labels_for_ids(self, request: Any) -> tuple[list[str], list[Label]]:
+    async def _labels_for_ids(self, request: Any) -> tuple[list[str], list[Label], list[int]]:
         decode = partial(decoding.labels_for_ids, request, self._core.limits)
         objects = max(len(request.ids), len(request.labels))
         return await self._core.convert(request.model, "write", objects, decode)
 
     async def _write(self, request: Any, action: Action) -> Receipt:
         origin, wait = decoding.origin(request), getattr(request, "wait", False)
-        return await self._core.write(request.model, action, origin, wait=wait)
+        source = getattr(request, "source", "")
+        return await self._core.write(request.model, action, origin, wait=wait, source=source)
 
     def _listing(self, request: Any, context: Any) -> Listing:
         if request.inputs:

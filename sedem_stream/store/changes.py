@@ -1,12 +1,15 @@
 """The changes that a model's log holds, and what each does to a learner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label
+from sedem_stream.errors import LimitExceeded, NotFound
 from sedem_stream.features.inputs import Schema
 from sedem_stream.learner import Learner, Settings
+from sedem_stream.store.columns import without_blank_columns
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Restore:
     """Begin again from a file that the model's folder keeps for as long as this entry."""
 
     position: int
+    edits: "list[Forget | Rename]" = field(default_factory=list)
+    """Applied to the file's state, which stays as it is so that they can be taken back."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,10 @@ class Learn:
     """If the model keeps a history, each sample's number in it, which is never used again."""
     corrections: list[bool] = field(default_factory=list)
     """None, or for each sample whether its label came by feedback or by a relabelling."""
+    dormant: list[int] = field(default_factory=list)
+    """The numbers of those that are not learned, and are kept in case they come to count again."""
+    is_revival: bool = False
+    """They are copies of earlier samples that count again, and go at the next rebuild."""
 
     @property
     def names(self) -> list[str]:
@@ -66,6 +75,17 @@ class Learn:
             self.corrections and [self.corrections[row] for row in rows],
         )
 
+    def part(self, rows: Sequence[int]) -> "Learn":
+        """Return some rows as if no others had been sent, without the columns of those others."""
+        taken = self.take(rows)
+        if taken is self:
+            return replace(self, dormant=[])
+        return replace(taken, samples=without_blank_columns(taken.samples, self.samples))
+
+    def halves(self) -> list["Learn"]:
+        rows = range(len(self.labels))
+        return [self.take(rows[: len(rows) // 2]), self.take(rows[len(rows) // 2 :])]
+
 
 @dataclass(frozen=True)
 class Amend:
@@ -91,7 +111,12 @@ class Rename:
     new_label: Label
 
 
-Change = Start | Restore | Learn | Amend | Forget | Rename
+@dataclass(frozen=True)
+class Void:
+    """Holds the position of a change that a rebuild has made needless."""
+
+
+Change = Start | Restore | Learn | Amend | Forget | Rename | Void
 
 AUTOMATIC_ID = "auto:"
 
@@ -101,13 +126,35 @@ def automatic_id(number: int) -> str:
 
 
 def apply(change: Change, learner: Learner) -> None:
-    """Any change but a Start or a Restore, which make a learner."""
+    """A Start makes a learner, and a Restore is applied to the one that its file holds."""
     match change:
-        case Learn(samples, labels):
-            learner.learn(learner.accept(samples, labels), change.names, change.corrections)
+        case Restore(_, edits):
+            for edit in edits:
+                with suppress(NotFound):
+                    apply(edit, learner)
+        case Learn(dormant=[]):
+            _learn(change, learner)
+        case Learn():
+            dormant = set(change.dormant)
+            rows = [row for row, number in enumerate(change.numbers) if number not in dormant]
+            if rows:
+                _learn(change.part(rows), learner)
         case Amend(_, ids, labels, into, inputs):
             learner.amend(ids, labels, into, inputs)
         case Forget(label):
             learner.forget(label)
         case Rename(label, new_label):
             learner.rename(label, new_label)
+
+
+def _learn(change: Learn, learner: Learner) -> None:
+    try:
+        accepted = learner.accept(change.samples, change.labels)
+    except LimitExceeded:
+        # For another stem, it may decode to more than it did when it was sent.
+        if len(change.labels) == 1:
+            raise
+        for half in change.halves():
+            _learn(half, learner)
+        return
+    learner.learn(accepted, change.names, change.corrections)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import structlog
 
@@ -104,6 +105,18 @@ class Database:
                 self._shrink_wal(connection)
                 raise
 
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self.transaction() as connection:
+            return connection.execute(query, values).fetchall()
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [value for (value,) in self.rows(query, *values)]
+
+    def run(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> int:
+        """Run a statement once for each row of values, and return the rows that it changed."""
+        with self.transaction() as connection:
+            return connection.executemany(statement, rows).rowcount
+
     def close(self) -> None:
         with self.lock:
             self._is_closed = True
@@ -172,10 +185,6 @@ class MemoryDatabase(Database):
         with _sqlite_errors(), closing(_in_memory()) as copy:
             copy.deserialize(saved)
             copy.backup(connection)
-
-    def serialize(self) -> bytes:
-        with self.transaction() as connection:
-            return connection.serialize()
 
     def __del__(self) -> None:
         self.close()

@@ -1,13 +1,17 @@
-"""The store of a model in process. It is never recovered, so it keeps only what a history needs."""
+"""The store of a model in process."""
+
+from typing import Self
 
 import torch
 
 from sedem_stream.learner import Learner
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.database import MemoryDatabase
-from sedem_stream.store.format.codec import dumps, loads
+from sedem_stream.store.format.codec import Packed, dumps, loads
+from sedem_stream.store.history import bases
 from sedem_stream.store.model_store import ModelStore
 
+# Only a saved store has rows in it.
 _SCHEMA = "CREATE TABLE IF NOT EXISTS states (position INTEGER PRIMARY KEY, state BLOB NOT NULL)"
 
 
@@ -16,38 +20,49 @@ class MemoryStore(ModelStore):
     database: MemoryDatabase
 
     def __init__(self, saved: bytes | None = None) -> None:
-        """`saved` is what `database.serialize` gave."""
+        """`saved` is what `serialize` gave."""
         super().__init__(MemoryDatabase(saved))
+        self.history.upgrade()
         with self.database.transaction() as connection:
             connection.execute(_SCHEMA)
+            stored = connection.execute("SELECT position, state FROM states")
+            # They share with the learner every tensor that has not changed since.
+            self._states = {position: Packed.of(loads(state)) for position, state in stored}
+            connection.execute("DELETE FROM states")
+
+    def serialize(self) -> bytes:
+        """With the states that the history begins from or will, and without the shortcuts."""
+        with self.database.transaction() as connection:
+            state = self.history.state
+            marks = bases.marks(connection, state.base)
+            candidates = {at: marks[at] for at in marks.keys() & {state.base, *self._states}}
+            needed = {state.base, *bases.choose(candidates, state.written, state.capacity)}
+            for position in needed & self._states.keys():
+                data = dumps(self._states[position].unpack(copy=False))
+                connection.execute("INSERT INTO states VALUES (?, ?)", (position, data))
+            saved = connection.serialize()
+            connection.execute("DELETE FROM states")
+        return saved
+
+    def automatic_positions(self) -> list[int]:
+        return sorted(self._states, reverse=True)
 
     def keep_state(self, learner: Learner, position: int) -> None:
-        self._keep(learner.state, position)
+        self._states[position] = Packed.of(learner.state)
 
     def state_at(self, position: int, device: torch.device) -> Learner:
-        with self.database.transaction() as connection:
-            query = "SELECT state FROM states WHERE position = ?"
-            (state,) = connection.execute(query, (position,)).fetchone()
-        return Learner.from_state(loads(state, device), device)
+        return Learner.from_state(self._states[position].unpack(device), device)
+
+    def share_states(self, source: Self, positions: range) -> None:
+        self._states |= {at: state for at, state in source._states.items() if at in positions}
 
     def save_automatic(self, checkpoint: Checkpoint, position: int) -> None:
-        self._keep(checkpoint.state.unpack(copy=False), position)
-        with self.database.transaction() as connection:
-            query = "SELECT position FROM states ORDER BY position DESC"
-            positions = [each for (each,) in connection.execute(query)]
-            if len(positions) > 1:
-                kept, trimmed = self.history.retain(positions)
-                dropped = [(each,) for each in positions if each not in kept]
-                connection.executemany("DELETE FROM states WHERE position = ?", dropped)
-                self.log.trim(trimmed)
-
-    def clear(self) -> None:
-        """Once the history is off."""
-        with self.database.transaction() as connection:
-            connection.execute("DELETE FROM states")
-            self.log.trim(self.log.head())
-
-    def _keep(self, state: object, position: int) -> None:
-        with self.database.transaction() as connection:
-            connection.execute("REPLACE INTO states VALUES (?, ?)", (position, dumps(state)))
-            self.history.mark(position)
+        self._states[position] = checkpoint.state
+        self.history.mark(position)
+        if self.history.status(0) is None:
+            self._states = {}
+            self.log.trim(position - 1)
+        elif len(self._states) > 1:
+            kept, trimmed = self.history.retain(self.automatic_positions())
+            self._states = {at: state for at, state in self._states.items() if at in kept}
+            self.log.trim(trimmed)

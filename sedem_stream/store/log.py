@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from sedem_stream.device import CPU
+from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.store.changes import Change, Restore, Start
 from sedem_stream.store.database import Database, has_table
 from sedem_stream.store.errors import Damaged
@@ -102,20 +103,31 @@ class Log:
 
     def append(self, changes: list[Change]) -> int:
         """Returns the bytes added."""
-        size = 0
+        with self._database.transaction():
+            first = self.head() + 1
+            return sum(self.put(position, change) for position, change in enumerate(changes, first))
+
+    def put(self, position: int, change: Change) -> int:
+        """Append a change. Only the first of a log may be at any position."""
+        kind, data = TAGS[type(change)], dumps(change)
         with self._database.transaction() as connection:
             connection.execute(_BRANCHES)
-            for change in changes:
-                kind, data = TAGS[type(change)], dumps(change)
-                entry = connection.execute(
-                    "INSERT INTO log (kind, crc32, fields, samples) VALUES (?, ?, '', ?)",
-                    (kind, _crc32(kind, "", data), data),
-                )
-                connection.execute(
-                    "INSERT OR IGNORE INTO branches VALUES (?, ?)", (entry.lastrowid, self._branch)
-                )
-                size += len(data)
-        return size
+            entry = (position, kind, _crc32(kind, "", data), data)
+            connection.execute("INSERT INTO log VALUES (?, ?, ?, '', ?)", entry)
+            branch = (position, self._branch)
+            connection.execute("INSERT OR IGNORE INTO branches VALUES (?, ?)", branch)
+        return len(data)
+
+    def copy_from(self, source: "Log", positions: range) -> None:
+        """Begin with those entries that `source` has, on the branches that they are on there."""
+        branches = source._database.rows("SELECT * FROM branches WHERE first < ?", positions.stop)
+        with self._database.transaction() as connection:
+            connection.execute(_BRANCHES)
+            connection.executemany("INSERT INTO branches VALUES (?, ?)", branches)
+        for position in positions:
+            stop_if_abandoned()
+            entries = source._database.rows("SELECT * FROM log WHERE position = ?", position)
+            self._database.run("INSERT INTO log VALUES (?, ?, ?, ?, ?)", entries)
 
     def after(self, position: int, device: torch.device = CPU) -> Iterator[Change]:
         for later in range(position + 1, self.head() + 1):

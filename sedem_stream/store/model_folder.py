@@ -2,7 +2,7 @@
 
 log.sqlite                              the log and its index, the producers and the waiting inputs
 automatic/POSITION-BRANCH.safetensors   the state after that log entry: the latest two, and
-                                        those that a history begins from or will
+                                        those that a history or a rebuild may begin from
 restored/POSITION-BRANCH.safetensors    the state that the Restore entry at that position loads
 named/NAME.safetensors                  the user's checkpoints
 rebuilt/                                for a moment, what is about to replace the first three
@@ -10,11 +10,13 @@ rebuilt/                                for a moment, what is about to replace t
 A file whose position and branch are not the log's is foreign, and is never loaded.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 import torch
 
@@ -49,7 +51,6 @@ class ModelFolder(ModelStore):
             (self.path / part).mkdir(parents=True, exist_ok=True)
 
     def automatic_positions(self) -> list[int]:
-        """Of this log's own checkpoints, newest first."""
         return [at for at, file in self._files("automatic") if file == self.automatic(at)]
 
     def foreign_checkpoints(self) -> list[Path]:
@@ -74,6 +75,15 @@ class ModelFolder(ModelStore):
         path = self.automatic(position)
         return Checkpoint.read(path if path.exists() else self.restored(position)).restore(device)
 
+    def share_states(self, source: Self, positions: range) -> None:
+        for part in _PARTS:
+            for position, file in source._files(part):
+                if position in positions and file.name == self._file(part, position).name:
+                    # One that the source has no more need of may go meanwhile.
+                    with suppress(FileNotFoundError):
+                        _link_or_copy(file, self._file(part, position))
+            sync(self.path / part)
+
     def inventories(self) -> Iterable[tuple[str, Inventory]]:
         return self.named.inventories()
 
@@ -88,8 +98,13 @@ class ModelFolder(ModelStore):
     def draft(self) -> "ModelFolder":
         """For a rebuild, which must `discard` it or have it `replace` this folder."""
         # Finding out by filling the disk would make the live model's writes fail.
-        if shutil.disk_usage(self.path).free < (size := (self.path / _LOG).stat().st_size):
-            raise StorageFailure(f"the disk has no room for a second log of {size >> 20} MiB")
+        size = (self.path / _LOG).stat().st_size
+        if self.history.state.capacity and shutil.disk_usage(self.path).free < size:
+            raise StorageFailure(
+                f"the disk has no room for a second log of {size >> 20} MiB; free that much, or "
+                f"turn the history off with `sedem model history {self.name} 0`, which then "
+                "finishes the edits without one"
+            )
         return ModelFolder(staging_path(self.path), is_draft=True)
 
     def emptied(self) -> "ModelFolder":
@@ -126,10 +141,12 @@ class ModelFolder(ModelStore):
     def _prune(self) -> None:
         if len(positions := self.automatic_positions()) < 2:
             return
-        needed, trimmed = self.history.retain(positions)
-        # Files go first: that needs no room on the disk, and trimming does.
-        for position in set(positions) - needed:
-            self.automatic(position).unlink()
+        # Under the lock, so that a rebuild cannot choose to start from one that is about to go.
+        with self.database.lock:
+            needed, trimmed = self.history.retain(positions)
+            # Files go first: that needs no room on the disk, and trimming does.
+            for position in set(positions) - needed:
+                self.automatic(position).unlink()
         for position, file in self._files("restored"):
             is_obsolete = position <= positions[1] and position != self.history.state.base
             if is_obsolete or file != self.restored(position):
@@ -163,3 +180,11 @@ class ModelFolder(ModelStore):
         # Not `glob`, to which a folder that cannot be read may look empty.
         matches = ((_NUMBERED.fullmatch(file.name), file) for file in (self.path / part).iterdir())
         return sorted(((int(match[1]), file) for match, file in matches if match), reverse=True)
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copyfile(source, target)
+        sync(target)

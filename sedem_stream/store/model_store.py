@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import Self
 
 import torch
 
 from sedem_stream.learner import Learner
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.database import Database
-from sedem_stream.store.history import History
+from sedem_stream.store.history.history import History
 from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.log import Log
 from sedem_stream.store.offsets import Offsets
@@ -23,6 +24,14 @@ class ModelStore(ABC):
         self.log = Log(database)
         self.history = History(database, self.log)
         self.producers, self.offsets = Producers(database), Offsets(database)
+
+    @abstractmethod
+    def automatic_positions(self) -> list[int]:
+        """Of this log's own checkpoints, newest first."""
+
+    @abstractmethod
+    def share_states(self, source: Self, positions: range) -> None:
+        """Take the states that `source` has at positions whose entries have been copied."""
 
     @abstractmethod
     def keep_state(self, learner: Learner, position: int) -> None:

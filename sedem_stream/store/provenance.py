@@ -43,7 +43,9 @@ class Provenance:
 
 def _checked(inventory: Inventory) -> Inventory:
     """Every later delete reads it, and so must be able to."""
-    _offset(inventory.next_number)
+    counts = (inventory.next_number, inventory.next_write, inventory.stale_from or 0)
+    for count in (*counts, *inventory.dropped_writes):
+        _offset(count)
     arrays = [getattr(inventory, name) for name in _ARRAYS]
     if any(each.dtype.kind != "i" or each.shape != (len(arrays[0]),) for each in arrays):
         raise ValueError("the arrays do not match")

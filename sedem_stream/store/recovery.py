@@ -26,6 +26,7 @@ class Recovered:
 
 
 def recover(folder: ModelFolder, device: torch.device) -> Recovered:
+    folder.history.upgrade()
     beginning = folder.log.last_beginning()
     learner, checkpoint, damaged, foreign = None, 0, [], folder.foreign_checkpoints()
     for position in folder.automatic_positions():
@@ -83,7 +84,7 @@ def _replay(
         case Start(settings, schema):
             return Learner(settings, device, schema)
         case Restore(position):
-            return Checkpoint.read(folder.restored(position)).restore(device)
+            learner = Checkpoint.read(folder.restored(position)).restore(device)
     assert learner is not None, "a log begins with a Start or a Restore"
     apply(change, learner)
     return learner

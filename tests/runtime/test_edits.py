@@ -44,29 +44,16 @@ def answers(model, queries=QUERIES):
     return result.top_labels, result.top_probabilities.tobytes()
 
 
-def with_extra_rows(places, seed):
-    x, labels, ids = stream(700)
-    extra = stream(len(places), seed, prefix=f"extra{seed}-")
-    mixed = (
-        np.insert(a, places, b, 0)
-        for a, b in zip((x, np.array(labels), np.array(ids, object)), extra, strict=True)
-    )
-    return [*mixed], extra[2]
-
-
-def test_streams_that_differ_in_deleted_rows_end_as_one_model():
-    models = []
-    for places, seed, batch in (([0, 3, 40, 600], 1, 50), ([1, 300, 301], 2, 64)):
-        (x, labels, ids), extra = with_extra_rows(places, seed)
-        labels[places[0]] = "z"
-        models.append(model := taught(x, labels, ids.tolist(), batch))
-        assert model.delete(extra).edited == len(extra)
-    assert answers(models[0]) == answers(models[1])
-    assert set(models[0].status().labels) == set("abcd")
-    never = taught(*stream(700))
-    assert (
-        np.mean(np.array(never.predict(QUERIES).labels) == models[0].predict(QUERIES).labels) > 0.98
-    )
+def test_a_model_ends_as_one_that_was_sent_its_batches_without_the_deleted_rows():
+    x, labels, ids = stream(400)
+    labels[0], deleted = "z", [0, 3, 40, 300]
+    model, never = taught(x, labels, ids), Sedem(**SMALL)
+    assert model.delete([ids[row] for row in deleted]).edited == len(deleted)
+    for at in range(0, 400, 50):
+        rows = [row for row in range(at, at + 50) if row not in deleted]
+        never.learn(x[rows], [labels[row] for row in rows])
+    assert answers(model) == answers(never)
+    assert set(model.status().labels) == set("abcd")
 
 
 def test_a_deleted_row_takes_its_column_and_its_categories_with_it():

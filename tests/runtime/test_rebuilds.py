@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from sedem_client.values import as_batch
-from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
+from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.learner import Learner
 from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.errors import StepFailed, Unloadable
@@ -29,7 +29,7 @@ from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Forget, Learn
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.history import bases, batches
+from sedem_stream.store.history import bases
 from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.history.replay import Replay
 from sedem_stream.store.model_folder import ModelFolder
@@ -90,7 +90,6 @@ def small(rig, monkeypatch):
     monkeypatch.setattr(bases, "LEAST_STRETCH_BYTES", 0)
     monkeypatch.setattr(rebuilder, "PAUSE_SECONDS", math.inf)
     monkeypatch.setattr(rebuilder, "GATHER_SECONDS", math.inf)
-    monkeypatch.setattr(batches, "ROWS", 20)
     rig.write(SetHistory(16_000))
     return rig
 
@@ -276,14 +275,14 @@ def test_a_caller_does_not_wait_for_the_rebuild_of_a_model_that_is_lost(rig):
     [Forget(0), Rollback("empty"), replace(batch(1, rows=2), ids=["0.0", "0.1"])],
     ids=["forgotten", "rolled back", "replaced"],
 )
-def test_a_checkpoint_is_reported_for_a_sample_that_the_history_has_lost(rig, loss):
+def test_a_checkpoint_is_reported_for_a_sample_that_no_longer_counts(rig, loss):
     rig.keep_checkpoint("empty")
     rig.write(batch(0))
     rig.keep_checkpoint("holds")
     rig.write(loss, Refit(SETTINGS))
     until_exact(rig)
     assert rig.write(Delete(["0.0"]))[0].checkpoints == ("holds",)
-    assert isinstance(rig.write(Rollback("holds"))[0], NotReady)
+    assert rig.write(Rollback("holds"))[0].samples_seen == 19
 
 
 def test_a_checkpoint_is_reported_while_it_is_being_written(rig):
@@ -302,7 +301,7 @@ def test_a_checkpoint_lists_the_samples_of_its_moment_while_writes_go_on(rig):
         while not rig.writer.rebuilder.has_result:
             time.sleep(0.01)
         rig.write(Forget(1))
-        rig.folder.history.index.drop_through(rig.folder.log.head())
+        rig.folder.history.index.drop_before(1000)
         assert not exact.done()
     saving.result()
     inventory = Provenance.read(rig.folder.named.find("then")).inventory

@@ -27,7 +27,6 @@ from tests.store.version_2.make import (
     recovered,
     samples,
 )
-from tests.streams import refused
 
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 
@@ -81,8 +80,6 @@ def test_a_model_finishes_its_edits_and_goes_on(reopened, folder, model):
         receipt = client.delete(["<early 0>"])
         assert receipt.sealed_ids == ("<early 0>",) * (model == "table")
         assert client.delete([DELETED]).checkpoints == ("named",)
-        with refused("FAILED_PRECONDITION", "deleted or replaced since"):
-            client.rollback("named")
         client.delete_checkpoint("named")
         assert found_in(folder / "data/models" / model, [DELETED, RELABELLED]) == {RELABELLED}
         assert client.samples(ids=[RELABELLED])[0].label == 1
@@ -97,6 +94,24 @@ def test_a_model_finishes_its_edits_and_goes_on(reopened, folder, model):
         # A quarter of a table's rows lack the cell that tells label 1.
         queries = samples(model, truths := [0, 1, 3] * 20, 9)
         assert np.mean(np.equal(client.predict(queries, prior="equal").labels, truths)) > 0.75
+
+
+@pytest.mark.parametrize("model", ["mixed", "counts"])
+def test_a_rollback_to_an_old_checkpoint_leaves_out_what_was_deleted(tmp_path, model):
+    data = shutil.copytree(HERE / "data", tmp_path / "data")
+    for other in MODELS.keys() - {model}:
+        shutil.rmtree(data / "models" / other)
+    with (
+        DaemonProcess("--data-dir", data, *OPTIONS) as daemon,
+        Client(daemon.address, model) as client,
+    ):
+        x, labels, ids = batch(model, "early")
+        client.learn(x[::-1], labels, ids=ids, source="bad")
+        client.rollback("named")
+        status = client.status()
+        assert (status.labels, status.history.sealed_samples) == ({0: 40, 1: 39}, 0)
+        assert [each.label for each in client.samples(ids=[RELABELLED, DELETED])] == [0]
+        assert client.samples(source="bad") == []
 
 
 def test_an_export_opens_in_process_and_as_a_new_model(reopened):

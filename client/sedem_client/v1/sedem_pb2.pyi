@@ -114,32 +114,36 @@ class Span(_message.Message):
     def __init__(self, source: _Optional[str] = ..., start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
 
 class Edits(_message.Message):
-    __slots__ = ("edited", "repeated", "unknown_ids", "sealed_ids", "checkpoints")
+    __slots__ = ("edited", "repeated", "unknown_ids", "sealed_ids", "checkpoints", "write")
     EDITED_FIELD_NUMBER: _ClassVar[int]
     REPEATED_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_IDS_FIELD_NUMBER: _ClassVar[int]
     SEALED_IDS_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
+    WRITE_FIELD_NUMBER: _ClassVar[int]
     edited: int
     repeated: int
     unknown_ids: _containers.RepeatedScalarFieldContainer[str]
     sealed_ids: _containers.RepeatedScalarFieldContainer[str]
     checkpoints: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, edited: _Optional[int] = ..., repeated: _Optional[int] = ..., unknown_ids: _Optional[_Iterable[str]] = ..., sealed_ids: _Optional[_Iterable[str]] = ..., checkpoints: _Optional[_Iterable[str]] = ...) -> None: ...
+    write: int
+    def __init__(self, edited: _Optional[int] = ..., repeated: _Optional[int] = ..., unknown_ids: _Optional[_Iterable[str]] = ..., sealed_ids: _Optional[_Iterable[str]] = ..., checkpoints: _Optional[_Iterable[str]] = ..., write: _Optional[int] = ...) -> None: ...
 
 class LearnRequest(_message.Message):
-    __slots__ = ("model", "samples", "labels", "origin", "ids")
+    __slots__ = ("model", "samples", "labels", "origin", "ids", "source")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     model: str
     samples: Samples
     labels: _containers.RepeatedCompositeFieldContainer[Label]
     origin: Origin
     ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
+    source: str
+    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ...) -> None: ...
 
 class LearnResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "new_columns", "edits")
@@ -254,16 +258,20 @@ class PredictStreamResponse(_message.Message):
     def __init__(self, answers: _Optional[_Union[PredictResponse, _Mapping]] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
-    __slots__ = ("model", "ids", "labels", "origin")
+    __slots__ = ("model", "ids", "labels", "origin", "source", "numbers")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     labels: _containers.RepeatedCompositeFieldContainer[Label]
     origin: Origin
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    source: str
+    numbers: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class FeedbackResponse(_message.Message):
     __slots__ = ("samples_seen", "expired_ids", "duplicate", "edits")
@@ -278,18 +286,20 @@ class FeedbackResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., expired_ids: _Optional[_Iterable[str]] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class ForgetRequest(_message.Message):
-    __slots__ = ("model", "label", "origin", "erase", "wait")
+    __slots__ = ("model", "label", "origin", "erase", "wait", "source")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     ERASE_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     model: str
     label: Label
     origin: Origin
     erase: bool
     wait: bool
-    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., erase: bool = ..., wait: bool = ...) -> None: ...
+    source: str
+    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., erase: bool = ..., wait: bool = ..., source: _Optional[str] = ...) -> None: ...
 
 class ForgetResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
@@ -302,18 +312,22 @@ class ForgetResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class RelabelRequest(_message.Message):
-    __slots__ = ("model", "ids", "labels", "origin", "wait")
+    __slots__ = ("model", "ids", "labels", "origin", "wait", "source", "numbers")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     labels: _containers.RepeatedCompositeFieldContainer[Label]
     origin: Origin
     wait: bool
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ...) -> None: ...
+    source: str
+    numbers: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class RelabelResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
@@ -326,18 +340,46 @@ class RelabelResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class DeleteRequest(_message.Message):
-    __slots__ = ("model", "ids", "origin", "wait")
+    __slots__ = ("model", "ids", "origin", "wait", "numbers", "waiting")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     origin: Origin
     wait: bool
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ...) -> None: ...
+    numbers: _containers.RepeatedScalarFieldContainer[int]
+    waiting: bool
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., numbers: _Optional[_Iterable[int]] = ..., waiting: bool = ...) -> None: ...
 
 class DeleteResponse(_message.Message):
+    __slots__ = ("samples_seen", "duplicate", "edits")
+    SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
+    DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
+    samples_seen: int
+    duplicate: bool
+    edits: Edits
+    def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
+
+class UndoRequest(_message.Message):
+    __slots__ = ("model", "source", "origin", "wait", "force")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    source: str
+    origin: Origin
+    wait: bool
+    force: bool
+    def __init__(self, model: _Optional[str] = ..., source: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., force: bool = ...) -> None: ...
+
+class UndoResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
     SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
     DUPLICATE_FIELD_NUMBER: _ClassVar[int]
@@ -384,7 +426,7 @@ class SetHistoryResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class Sample(_message.Message):
-    __slots__ = ("id", "number", "label", "suggested", "confidence", "unknown", "input")
+    __slots__ = ("id", "number", "label", "suggested", "confidence", "unknown", "input", "source", "written_at", "earlier_labels")
     ID_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
@@ -392,6 +434,9 @@ class Sample(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    WRITTEN_AT_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_LABELS_FIELD_NUMBER: _ClassVar[int]
     id: str
     number: int
     label: Label
@@ -399,23 +444,30 @@ class Sample(_message.Message):
     confidence: float
     unknown: bool
     input: Samples
-    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., suggested: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., unknown: bool = ..., input: _Optional[_Union[Samples, _Mapping]] = ...) -> None: ...
+    source: str
+    written_at: float
+    earlier_labels: _containers.RepeatedCompositeFieldContainer[Label]
+    def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., suggested: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., unknown: bool = ..., input: _Optional[_Union[Samples, _Mapping]] = ..., source: _Optional[str] = ..., written_at: _Optional[float] = ..., earlier_labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ...) -> None: ...
 
 class ListSamplesRequest(_message.Message):
-    __slots__ = ("model", "limit", "inputs", "label", "ids", "before")
+    __slots__ = ("model", "limit", "inputs", "label", "ids", "before", "source", "numbers")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     BEFORE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
     model: str
     limit: int
     inputs: bool
     label: Label
     ids: _containers.RepeatedScalarFieldContainer[str]
     before: int
-    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ..., label: _Optional[_Union[Label, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., before: _Optional[int] = ...) -> None: ...
+    source: str
+    numbers: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ..., label: _Optional[_Union[Label, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., before: _Optional[int] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ListSamplesResponse(_message.Message):
     __slots__ = ("samples",)
@@ -475,16 +527,18 @@ class ListOffsetsResponse(_message.Message):
     def __init__(self, offsets: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class RenameRequest(_message.Message):
-    __slots__ = ("model", "label", "new_label", "origin")
+    __slots__ = ("model", "label", "new_label", "origin", "source")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     NEW_LABEL_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     model: str
     label: Label
     new_label: Label
     origin: Origin
-    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., new_label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    source: str
+    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., new_label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ...) -> None: ...
 
 class RenameResponse(_message.Message):
     __slots__ = ()
@@ -596,20 +650,22 @@ class AccuracyPoint(_message.Message):
     def __init__(self, at: _Optional[int] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ...) -> None: ...
 
 class HistoryStatus(_message.Message):
-    __slots__ = ("capacity_bytes", "size_bytes", "samples", "sealed_samples", "rebuilding", "error")
+    __slots__ = ("capacity_bytes", "size_bytes", "samples", "sealed_samples", "rebuilding", "error", "exact_through")
     CAPACITY_BYTES_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     SEALED_SAMPLES_FIELD_NUMBER: _ClassVar[int]
     REBUILDING_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    EXACT_THROUGH_FIELD_NUMBER: _ClassVar[int]
     capacity_bytes: int
     size_bytes: int
     samples: int
     sealed_samples: int
     rebuilding: bool
     error: str
-    def __init__(self, capacity_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ..., samples: _Optional[int] = ..., sealed_samples: _Optional[int] = ..., rebuilding: bool = ..., error: _Optional[str] = ...) -> None: ...
+    exact_through: int
+    def __init__(self, capacity_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ..., samples: _Optional[int] = ..., sealed_samples: _Optional[int] = ..., rebuilding: bool = ..., error: _Optional[str] = ..., exact_through: _Optional[int] = ...) -> None: ...
 
 class LabelStatus(_message.Message):
     __slots__ = ("label", "count", "recall", "precision", "recall_count", "precision_count")

@@ -92,6 +92,11 @@ class SedemServiceStub(object):
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteRequest.SerializeToString,
                 response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteResponse.FromString,
                 _registered_method=True)
+        self.Undo = channel.unary_unary(
+                '/sedem.v1.SedemService/Undo',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.UndoRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.UndoResponse.FromString,
+                _registered_method=True)
         self.Rebuild = channel.unary_unary(
                 '/sedem.v1.SedemService/Rebuild',
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.RebuildRequest.SerializeToString,
@@ -251,6 +256,13 @@ class SedemServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Undo(self, request, context):
+        """Takes back every write from a source, and restores what those replaced. Later writes stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Rebuild(self, request, context):
         """Learns the history again beside the live model, perhaps with other settings, and swaps.
         """
@@ -336,7 +348,7 @@ class SedemServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Rollback(self, request, context):
-        """Returns a model to a named checkpoint, discarding what it has learned since.
+        """Returns a model to a named checkpoint, less the samples that have been deleted since.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -409,6 +421,11 @@ def add_SedemServiceServicer_to_server(servicer, server):
                     servicer.Delete,
                     request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteRequest.FromString,
                     response_serializer=sedem__client_dot_v1_dot_sedem__pb2.DeleteResponse.SerializeToString,
+            ),
+            'Undo': grpc.unary_unary_rpc_method_handler(
+                    servicer.Undo,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.UndoRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.UndoResponse.SerializeToString,
             ),
             'Rebuild': grpc.unary_unary_rpc_method_handler(
                     servicer.Rebuild,
@@ -764,6 +781,33 @@ class SedemService(object):
             '/sedem.v1.SedemService/Delete',
             sedem__client_dot_v1_dot_sedem__pb2.DeleteRequest.SerializeToString,
             sedem__client_dot_v1_dot_sedem__pb2.DeleteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Undo(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/Undo',
+            sedem__client_dot_v1_dot_sedem__pb2.UndoRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.UndoResponse.FromString,
             options,
             channel_credentials,
             insecure,

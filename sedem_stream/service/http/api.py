@@ -53,19 +53,28 @@ async def predict(call: Call, request: shapes.Predict) -> bytes:
 @route(f"POST {MODEL}/feedback", "Feedback", shapes.Feedback, Receipt)
 async def feedback(call: Call, request: shapes.Feedback) -> Receipt:
     """Learn the labels of inputs that were predicted with ids, or amend earlier feedback."""
-    return await _write(call, request, requests.Feedback(request.ids, request.labels))
+    action = requests.Feedback(request.ids, request.labels, request.numbers)
+    return await _write(call, request, action)
 
 
 @route(f"POST {MODEL}/relabel", "Relabel", shapes.Relabel, Receipt)
 async def relabel(call: Call, request: shapes.Relabel) -> Receipt:
     """Give learned samples other labels."""
-    return await _write(call, request, requests.Relabel(request.ids, request.labels))
+    action = requests.Relabel(request.ids, request.labels, request.numbers)
+    return await _write(call, request, action)
 
 
 @route(f"POST {MODEL}/delete", "Delete", shapes.Delete, Receipt)
 async def delete(call: Call, request: shapes.Delete) -> Receipt:
     """Remove learned samples and waiting inputs."""
-    return await _write(call, request, requests.Delete(request.ids))
+    action = requests.Delete(request.ids, request.numbers, request.waiting)
+    return await _write(call, request, action)
+
+
+@route(f"POST {MODEL}/undo", "Undo", shapes.Undo, Receipt)
+async def undo(call: Call, request: shapes.Undo) -> Receipt:
+    """Take back every write from a source, and restore what those replaced."""
+    return await _write(call, request, requests.Undo(request.source, request.force))
 
 
 @route(f"POST {MODEL}/forget", "Forget", shapes.Forget, Receipt)
@@ -95,7 +104,7 @@ async def set_history(call: Call, request: shapes.SetHistory) -> Receipt:
 
 @route(f"POST {MODEL}/rollback", "Rollback", shapes.Rollback, Receipt)
 async def rollback(call: Call, request: shapes.Rollback) -> Receipt:
-    """Return a model to a named checkpoint, discarding what it has learned since."""
+    """Return a model to a named checkpoint, less the samples that have been deleted since."""
     return await _write(call, request, requests.Rollback(request.name, request.force))
 
 
@@ -110,7 +119,9 @@ async def status(call: Call, request: shapes.Target) -> bytes:
 @route(f"GET {MODEL}/samples", "ListSamples", shapes.SampleListing, shapes.Samples, READ)
 async def list_samples(call: Call, request: shapes.SampleListing) -> bytes:
     """List the samples in the history, newest first."""
-    only = requests.Filter(request.label, request.ids, request.before)
+    only = requests.Filter(
+        request.label, request.ids, request.before, request.source, request.numbers
+    )
     listed = await call.writer.samples(call.model, _listing(call, request), only)
     return await _listed(call, request, listed)
 
@@ -238,8 +249,9 @@ async def _write(call: Call, request: shapes.Write, action: requests.Action) -> 
             raise InvalidInput("give an origin or an Idempotency-Key, not both")
         spans = tuple(Span(each.source, each.start, each.end) for each in given.spans)
         origin = requests.Origin(given.producer, given.sequence, spans)
-    wait = isinstance(request, shapes.Edit) and request.wait
-    return await call.writer.write(call.model, action, origin, wait=wait)
+    wait = isinstance(request, shapes.Edit | shapes.Undo) and request.wait
+    source = request.source if isinstance(request, shapes.Named) else ""
+    return await call.writer.write(call.model, action, origin, wait=wait, source=source)
 
 
 def _listing(call: Call, request: shapes.Listing) -> requests.Listing:

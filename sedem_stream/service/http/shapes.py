@@ -21,7 +21,13 @@ from sedem_client import results
 from sedem_client.values import as_label
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime import requests
-from sedem_stream.runtime.limits import MAX_EXPLAINED, MAX_ID_LENGTH, MAX_LISTED, Limits
+from sedem_stream.runtime.limits import (
+    MAX_EXPLAINED,
+    MAX_ID_LENGTH,
+    MAX_LISTED,
+    MAX_SOURCE_LENGTH,
+    Limits,
+)
 from sedem_stream.store.files import NAME
 
 T = TypeVar("T")
@@ -142,7 +148,12 @@ class Edit(Write):
     """Reply only once the model has been rebuilt."""
 
 
-class Learn(Write):
+class Named(Write):
+    source: Annotated[str, _described(maxLength=MAX_SOURCE_LENGTH)] = ""
+    """Names the write, for `undo` and for listing samples."""
+
+
+class Learn(Named):
     inputs: Inputs
     """Texts, vectors, images, photos or rows: all of one kind."""
     labels: Many[Label]
@@ -167,9 +178,11 @@ class Predict(Shape):
     """One for each input, to keep it for feedback. Needs full rights."""
 
 
-class Feedback(Write):
+class Feedback(Named):
     ids: Many[Id]
     labels: Many[Label]
+    numbers: Many[Count] = []
+    """One for each id, as it was listed, to reach that very one even if the id was used again."""
 
 
 class Relabel(Feedback, Edit):
@@ -178,15 +191,27 @@ class Relabel(Feedback, Edit):
 
 class Delete(Edit):
     ids: Many[Id]
+    numbers: Many[Count] = []
+    """One for each id, as it was listed. Without them, all that has one of the ids goes."""
+    waiting: bool = False
+    """Delete only waiting inputs."""
 
 
-class Forget(Edit):
+class Undo(Write):
+    source: Annotated[str, _described(minLength=1, maxLength=MAX_SOURCE_LENGTH)]
+    wait: bool = True
+    """Reply only once the model has been rebuilt."""
+    force: bool = False
+    """Go ahead even if some of the source's writes have left the history, and so stay."""
+
+
+class Forget(Named, Edit):
     label: Label
     erase: bool = False
     """Also delete the label's samples."""
 
 
-class Rename(Write):
+class Rename(Named):
     label: Label
     new_label: Label
 
@@ -208,7 +233,7 @@ class SetHistory(Write):
 class Rollback(Write):
     name: Name
     force: bool = False
-    """Go ahead even if the checkpoint holds samples that have been deleted since."""
+    """Go ahead even if that brings back deleted samples."""
 
 
 class CreateModel(Shape):
@@ -241,6 +266,9 @@ class Listing(Shape):
 class SampleListing(Listing):
     label: str | None = None
     ids: Many[Id] = []
+    numbers: Many[Count] = []
+    source: str | None = None
+    """Only the samples that this source has taught or relabelled."""
     before: Count | None = None
     """For the next page, the last sample's number."""
 

@@ -60,11 +60,12 @@ def _record(kind: type, keys: str = "", /, **renamed: str) -> Record:
 RECORDS = {
     # The log
     "Start": _record(changes.Start, "settings schema"),
-    "Restore": _record(changes.Restore, "position"),
-    "Learn": _record(changes.Learn, "samples labels ids numbers corrections"),
+    "Restore": _record(changes.Restore, "position edits"),
+    "Learn": _record(changes.Learn, "samples labels ids numbers corrections dormant is_revival"),
     "Amend": _record(changes.Amend, "numbers ids labels into samples"),
     "Forget": _record(changes.Forget, "label erase"),
     "Rename": _record(changes.Rename, "label new_label"),
+    "Void": _record(changes.Void),
     "Batch": _record(batch.Batch, "fields"),
     "Array": _record(batch.Array, "values columns"),
     "Photos": _record(batch.Photos, "files"),

@@ -4,6 +4,7 @@ The live model's own checkpoints serve, so that sealing samples costs no learnin
 """
 
 import math
+from itertools import pairwise
 from sqlite3 import Connection
 
 # A mark has the bytes written up to a checkpoint, and outlives the checkpoint's file.
@@ -15,6 +16,9 @@ STRETCH = 1 / 4
 LEAST_STRETCH_BYTES = 1 << 20
 # The base moves at checkpoints, and by default this much log may come before the next.
 HEADROOM_BYTES = 128 << 20
+# A rebuild starts from the last checkpoint before its oldest edit. The gap between two is kept to
+# this many times the newer one's age, or this share of the history, which takes about three more.
+GAP_PER_AGE, LEAST_GAP = 3, 1 / 16
 
 
 def stretch_bytes(capacity: int) -> float:
@@ -42,6 +46,24 @@ def choose(marks: dict[int, int], written: int, capacity: int) -> list[int]:
     for position in candidates:
         if marks[position] - marks[kept[-1]] >= STRETCH * capacity:
             kept.append(position)
+    return kept
+
+
+def shortcuts(marks: dict[int, int], written: int) -> list[int]:
+    """Return the checkpoints after the base that are worth keeping for rebuilds to start from.
+
+    >>> shortcuts({position: position for position in range(100)}, 100)
+    [99, 93, 72]
+    """
+    positions = sorted(marks, reverse=True)
+    least_gap = LEAST_GAP * (written - marks[positions[-1]])
+    kept: list[int] = []
+    for position, older in pairwise(positions):
+        if kept:
+            newer = marks[kept[-1]]
+            if newer - marks[older] <= max(GAP_PER_AGE * (written - newer), least_gap):
+                continue
+        kept.append(position)
     return kept
 
 

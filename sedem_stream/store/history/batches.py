@@ -1,8 +1,4 @@
-"""Stored samples, in batches that depend on those samples alone and not on how they were sent.
-
-A batch's bounds change a model by rounding errors, and would be a trace of the samples that had
-stood among these.
-"""
+"""Stored samples, in batches of an even size, however they were sent."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -26,11 +22,6 @@ def rebatched(changes: Iterable[Learn]) -> Iterator[Learn]:
         while pending:
             batch, pending = _first_batch(pending)
             yield batch
-
-
-def halves(change: Learn) -> list[Learn]:
-    rows = range(len(change.labels))
-    return [change.take(rows[: len(rows) // 2]), change.take(rows[len(rows) // 2 :])]
 
 
 def _first_batch(pending: list[Learn]) -> tuple[Learn, list[Learn]]:

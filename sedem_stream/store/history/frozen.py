@@ -7,18 +7,30 @@ copies are temporary, and last as long as the database's connection.
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 from sedem_stream.errors import Refusal
 from sedem_stream.store.database import Database
 
-Row = tuple[int, str | None, str | None]
-"""A sample's number, id and label."""
+
+class Row(NamedTuple):
+    number: int
+    id: str | None
+    label: str | None
+    position: int
+    is_correction: bool
+
 
 # Read at a time, during which nothing else can use the database.
 PAGE = 4096
 
-_COLUMNS = "number INTEGER PRIMARY KEY, id TEXT, label TEXT"
-_EVENTS = {"changed": "UPDATE", "dropped": "DELETE"}
+_COLUMNS = ", ".join(Row._fields)
+# Each event, with the number of the sample that it changes.
+_TRIGGERS = {
+    "changed": ("UPDATE ON main.samples", "old.number"),
+    "dropped": ("DELETE ON main.samples", "old.number"),
+    "versioned": ("INSERT ON main.versions", "new.number"),
+}
 
 
 class FrozenIndex:
@@ -26,20 +38,29 @@ class FrozenIndex:
         self._database = database
         self._copies = copies = f"frozen_{secrets.token_hex(8)}"
         with database.transaction() as connection:
-            connection.execute(f"CREATE TEMP TABLE {copies} ({_COLUMNS})")
-            for name, event in _EVENTS.items():
+            connection.execute(
+                f"CREATE TEMP TABLE {copies} ({_COLUMNS}, PRIMARY KEY (number)) WITHOUT ROWID"
+            )
+            for name, (event, number) in _TRIGGERS.items():
                 connection.execute(
-                    f"CREATE TEMP TRIGGER {copies}_{name} BEFORE {event} ON main.samples BEGIN "
-                    f"INSERT OR IGNORE INTO {copies} VALUES (old.number, old.id, old.label); END"
+                    f"CREATE TEMP TRIGGER {copies}_{name} BEFORE {event} BEGIN "
+                    f"INSERT OR IGNORE INTO {copies} SELECT {_COLUMNS} FROM main.samples "
+                    f"WHERE number = {number}; END"
                 )
 
     def between(self, first: int, last: int) -> list[Row]:
         """Of numbers that had been given out by then."""
-        query = "SELECT number, id, label FROM {} WHERE number BETWEEN ? AND ?"
-        with self._database.transaction() as connection:
-            rows = connection.execute(query.format("samples"), (first, last)).fetchall()
-            copied = connection.execute(query.format(self._copies), (first, last)).fetchall()
-        return sorted({row[0]: row for row in rows + copied}.values()) if copied else rows
+        query = f"SELECT {_COLUMNS} FROM {{}} WHERE number BETWEEN ? AND ?"
+        with self._database.transaction():
+            rows = self._database.rows(query.format("samples"), first, last)
+            copied = self._database.rows(query.format(self._copies), first, last)
+        if copied:
+            rows = sorted({row[0]: row for row in rows + copied}.values())
+        return list(map(Row._make, rows))
+
+    def changed_since(self) -> list[int]:
+        """Return the numbers of the samples that have changed, gone or gained a version."""
+        return self._database.column(f"SELECT number FROM {self._copies}")
 
     def read_once(self, numbers: range) -> Iterator[Row]:
         with closing(self):
@@ -49,6 +70,6 @@ class FrozenIndex:
     def close(self) -> None:
         # What cannot be dropped only takes room, until the connection ends.
         with suppress(Refusal), self._database.transaction() as connection:
-            for name in _EVENTS:
+            for name in _TRIGGERS:
                 connection.execute(f"DROP TRIGGER IF EXISTS {self._copies}_{name}")
             connection.execute(f"DROP TABLE IF EXISTS {self._copies}")

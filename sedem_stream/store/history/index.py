@@ -1,37 +1,39 @@
 """Each sample of a history: its id, its place in the log, and its present label."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sedem_client.results import Label
 from sedem_stream.store.changes import AUTOMATIC_ID, Learn, automatic_id
 from sedem_stream.store.database import Database
 from sedem_stream.store.history.digests import digests_of
+from sedem_stream.store.history.outcomes import Outcome
 from sedem_stream.store.log import Log
 
-# A sample with no label has been deleted, forgotten or rolled back, and goes at the next rebuild.
-# `erased` and `checked` outlive rebuilds, and so hold nothing but numbers.
+# A sample with no label is dormant: it has been replaced, forgotten or taken back, and may count
+# again. `changed` is the write that gave it its present label, or took that away.
+# `erased` outlives the samples, and so holds nothing but numbers.
 SCHEMA = """
 CREATE TABLE samples (
     number INTEGER PRIMARY KEY,
     id TEXT,
     label TEXT,
     position INTEGER NOT NULL,
-    row INTEGER NOT NULL,
-    digest INTEGER
+    digest INTEGER,
+    is_correction INTEGER NOT NULL DEFAULT 0,
+    changed INTEGER NOT NULL DEFAULT 1
 );
 
 CREATE INDEX samples_by_id ON samples (id) WHERE id IS NOT NULL;
 
 CREATE TABLE erased (number INTEGER PRIMARY KEY);
-
-CREATE TABLE checked (number INTEGER PRIMARY KEY);
 """
-_ID = f"coalesce(id, '{AUTOMATIC_ID}' || number)"
-_ENTRIES = f"SELECT number, {_ID}, label, position, row, digest FROM samples"
+ID = f"coalesce(id, '{AUTOMATIC_ID}' || number)"
+_ENTRIES = f"SELECT number, {ID}, label, position, digest, is_correction FROM samples"
 _AUTOMATIC = re.compile(rf"{AUTOMATIC_ID}(0|[1-9][0-9]{{0,17}})")
+_LAST_NUMBER = 2**63 - 1
 
 
 class Entry(NamedTuple):
@@ -40,9 +42,18 @@ class Entry(NamedTuple):
     label: str | None
     """As text, which is what identifies a label."""
     position: int
-    row: int
     digest: int | None
     """Of the input, if the caller gave the id."""
+    is_correction: bool
+
+
+class Run(NamedTuple):
+    """Samples that share a change of the log."""
+
+    entries: list[Entry]
+    taken: Learn
+    """Their rows of that change."""
+    bytes_read: int
 
 
 class SampleIndex:
@@ -52,7 +63,7 @@ class SampleIndex:
         self._database, self._log = database, log
 
     def named(self, id_: str) -> list[Entry]:
-        """Newest first. Feedback on an id that is used again leaves several."""
+        """Return every sample with the id, dormant or not, newest first."""
         number = number_in(id_)
         condition = f"{_named(number)} AND (position > ?3 OR label IS NULL) ORDER BY number DESC"
         return self._entries(condition, id_, number, self.sealing_through)
@@ -65,104 +76,118 @@ class SampleIndex:
         return set(self._newest(ids, "position <= ?3") if self.sealing_through else ())
 
     def numbered(self, numbers: Iterable[int]) -> Iterator[Entry]:
-        """Those that are still learned."""
+        """Those that are here, dormant or not."""
         for number in numbers:
-            yield from self._entries("number = ? AND label IS NOT NULL", number)
+            yield from self._entries("number = ?", number)
 
-    def page(self, limit: int, before: int | None, label: Label | None = None) -> list[Entry]:
+    def page(
+        self, limit: int, before: int | None, label: Label | None = None, source: str | None = None
+    ) -> list[Entry]:
         """Learned samples, newest first."""
-        condition = "number < ? AND label = coalesce(?, label) ORDER BY number DESC LIMIT ?"
-        return self._entries(
-            condition, 2**63 - 1 if before is None else before, _text(label), limit
-        )
+        condition = """
+            number < ?1 AND label = coalesce(?2, label) AND (?3 IS NULL OR EXISTS (
+                SELECT 1 FROM versions JOIN writes USING (write)
+                WHERE number = samples.number AND source = ?3 AND write NOT IN dropped_writes
+            )) ORDER BY number DESC LIMIT ?4
+        """
+        end = _LAST_NUMBER if before is None else before
+        return self._entries(condition, end, _text(label), source, limit)
 
-    def inputs(self, entries: Iterable[Entry]) -> Iterator[tuple[list[Entry], Learn]]:
-        """Each run of `entries` that share a change of the log, with that whole change."""
-        for position, run in groupby(entries, key=lambda entry: entry.position):
+    def inputs(self, entries: Iterable[Entry]) -> Iterator[Run]:
+        for position, group in groupby(entries, key=lambda entry: entry.position):
             change = self._log.read(position)
             assert isinstance(change, Learn)
-            yield list(run), change
+            run = list(group)
+            rows = {number: row for row, number in enumerate(change.numbers)}
+            yield Run(run, change.part([rows[each.number] for each in run]), change.samples.nbytes)
 
-    def add(self, change: Learn, position: int) -> None:
+    def add(self, change: Learn, position: int, write: int) -> None:
         given = zip(change.ids, change.numbers, strict=False)
         ids = {row: id_ for row, (id_, n) in enumerate(given) if id_ not in ("", automatic_id(n))}
         digests = digests_of(change.samples) if ids else []
+        corrections = change.corrections or [False] * len(change.labels)
         rows = (
-            (number, ids.get(row), str(label), position, row, digests[row] if row in ids else None)
-            for row, (number, label) in enumerate(zip(change.numbers, change.labels, strict=True))
+            (
+                number,
+                ids.get(row),
+                str(change.labels[row]),
+                position,
+                digests[row] if row in ids else None,
+                corrections[row],
+                write,
+            )
+            for row, number in enumerate(change.numbers)
         )
-        self._run_many("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?)", rows)
+        columns = "number, id, label, position, digest, is_correction, changed"
+        self._database.run(f"INSERT INTO samples ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def amend(self, numbers: list[int], into: list[Label] | None) -> tuple[int | None, int]:
-        """Returns the first position that it touches, and how many samples it takes away."""
-        with self._database.transaction():
-            entries = [each for number in numbers for each in self._entries("number = ?", number)]
-            labels = map(str, into) if into else [None] * len(numbers)
-            update = "UPDATE samples SET label = ? WHERE number = ?"
-            self._run_many(update, zip(labels, numbers, strict=True))
-            if into is None:
-                self.mark_erased(numbers)
-        dropped = sum(entry.label is not None for entry in entries) if into is None else 0
-        return min((entry.position for entry in entries), default=None), dropped
+    def update(self, outcomes: Mapping[int, Outcome], write: int) -> None:
+        rows = (
+            (_text(outcome.label), outcome.is_correction, write, number)
+            for number, outcome in outcomes.items()
+        )
+        statement = "UPDATE samples SET label = ?, is_correction = ?, changed = ? WHERE number = ?"
+        self._database.run(statement, rows)
 
-    def rename(self, label: Label, into: Label | None) -> int:
-        """Returns how many samples had the label."""
-        update = "UPDATE samples SET label = ? WHERE label = ?"
-        return self._run_many(update, [(_text(into), str(label))])
+    def rename(self, label: Label, into: Label | None, write: int) -> tuple[int, int | None]:
+        """Return how many samples had the label, and the position of the first."""
+        query = "SELECT min(position) FROM samples WHERE label = ?"
+        (first,) = self._database.column(query, str(label))
+        update = "UPDATE samples SET label = ?, changed = ? WHERE label = ?"
+        return self._database.run(update, [(_text(into), write, str(label))]), first
 
-    def revert(self, labels: dict[int, str]) -> int | None:
-        """Leave only these samples learned, bar the erased. Returns their count.
+    def erase(self, numbers: list[int]) -> None:
+        """Their rows stay until the rebuild, so that a checkpoint made meanwhile lists them."""
+        unerased = "number = ?1 AND EXISTS (SELECT 1 FROM versions WHERE number = ?1)"
+        self._database.run(f"UPDATE samples SET label = NULL WHERE {unerased}", zip(numbers))
+        self._database.run("DELETE FROM versions WHERE number = ?", zip(numbers))
+        self.mark_erased(numbers)
 
-        If one is no longer here, it changes nothing and returns None.
-        """
-        erased = set(self.erased())
-        wanted = [(label, number) for number, label in labels.items() if number not in erased]
-        if not {number for _, number in wanted} <= set(self._column("SELECT number FROM samples")):
-            return None
-        self._run_many("UPDATE samples SET label = NULL", [()])
-        return self._run_many("UPDATE samples SET label = ? WHERE number = ?", wanted)
-
-    def drop_through(self, position: int) -> tuple[list[str], int]:
-        """Returns the ids that callers gave those samples, and how many were still learned."""
+    def end_of(self, position: int) -> int:
+        """Return the number that follows those of the samples up to `position`."""
         later = "SELECT number FROM samples WHERE position > ? ORDER BY number LIMIT 1"
-        with self._database.transaction() as connection:
-            (end,) = self._column(later, position) or [2**63 - 1]
-            ids = self._column("SELECT id FROM samples WHERE number < ? AND +id IS NOT NULL", end)
-            (learned,) = self._column("SELECT count(label) FROM samples WHERE number < ?", end)
-            for table in ("samples", "checked"):
-                connection.execute(f"DELETE FROM {table} WHERE number < ?", (end,))
+        return int(min(self._database.column(later, position), default=_LAST_NUMBER))
+
+    def drop_before(self, end: int) -> tuple[list[str], int]:
+        """Returns the ids that callers gave those samples, and how many were still learned."""
+        column = self._database.column
+        ids = column("SELECT id FROM samples WHERE number < ? AND +id IS NOT NULL", end)
+        (learned,) = column("SELECT count(label) FROM samples WHERE number < ?", end)
+        self._database.run("DELETE FROM samples WHERE number < ?", [(end,)])
         return ids, learned
 
     def mark_erased(self, numbers: list[int]) -> None:
-        self._run_many("INSERT OR IGNORE INTO erased VALUES (?)", zip(numbers))
-
-    def mark_checked(self, numbers: list[int]) -> None:
-        """Note that a person has given or confirmed these samples' labels."""
-        self._run_many("INSERT OR IGNORE INTO checked VALUES (?)", zip(numbers))
-
-    def checked(self) -> set[int]:
-        return set(self._column("SELECT number FROM checked"))
+        self._database.run("INSERT OR IGNORE INTO erased VALUES (?)", zip(numbers))
 
     def erased(self) -> list[int]:
-        return self._column("SELECT number FROM erased")
+        return self._database.column("SELECT number FROM erased")
 
-    def erased_leftovers(self) -> list[int]:
-        """Those that are no longer learned, and are still in the log."""
-        query = "SELECT number FROM erased CROSS JOIN samples USING (number) WHERE label IS NULL"
-        return self._column(query)
+    def labels(self) -> dict[int, str | None]:
+        """Return every sample's label, by number."""
+        return dict(self._database.rows("SELECT number, label FROM samples"))
+
+    def learned_ids(self) -> list[str]:
+        return self._database.column(f"SELECT {ID} FROM samples WHERE label IS NOT NULL")
+
+    def numbers_between(self, first: int, last: int) -> list[int]:
+        query = "SELECT number FROM samples WHERE number BETWEEN ? AND ?"
+        return self._database.column(query, first, last)
 
     def numbers_through(self, position: int) -> list[int]:
-        return self._column("SELECT number FROM samples WHERE position <= ?", position)
+        return self._database.column("SELECT number FROM samples WHERE position <= ?", position)
 
-    def numbers_of(self, label: Label) -> list[int]:
-        return self._column("SELECT number FROM samples WHERE label = ?", str(label))
+    def with_label(self, label: Label) -> list[Entry]:
+        return self._entries("label = ?", str(label))
 
-    def has_ids(self) -> bool:
-        """Whether a caller has named any sample."""
-        return bool(self._column("SELECT 1 FROM samples WHERE id IS NOT NULL LIMIT 1"))
+    def has_names(self) -> bool:
+        """Whether a caller has named any sample, or the source of any write."""
+        query = "SELECT 1 FROM samples WHERE id IS NOT NULL UNION ALL "
+        query += "SELECT 1 FROM writes WHERE source != '' LIMIT 1"
+        return bool(self._database.column(query))
 
     def first_number(self, default: int) -> int:
-        return int(self._column("SELECT coalesce(min(number), ?) FROM samples", default)[0])
+        query = "SELECT coalesce(min(number), ?) FROM samples"
+        return int(self._database.column(query, default)[0])
 
     def _newest(self, ids: Iterable[str], condition: str) -> dict[str, Entry]:
         found, newest = {}, f"{condition} AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
@@ -174,18 +199,7 @@ class SampleIndex:
         return found
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
-        with self._database.transaction() as connection:
-            return list(
-                map(Entry._make, connection.execute(f"{_ENTRIES} WHERE {condition}", values))
-            )
-
-    def _column(self, query: str, *values: object) -> list[Any]:
-        with self._database.transaction() as connection:
-            return [value for (value,) in connection.execute(query, values)]
-
-    def _run_many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> int:
-        with self._database.transaction() as connection:
-            return connection.executemany(statement, rows).rowcount
+        return list(map(Entry._make, self._database.rows(f"{_ENTRIES} WHERE {condition}", *values)))
 
 
 def number_in(id_: str) -> int | None:

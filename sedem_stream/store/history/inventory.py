@@ -1,13 +1,15 @@
 """The samples of a history at one moment. A named checkpoint carries that of its own moment."""
 
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sedem_stream.store.history.digests import digest_of
+from sedem_stream.store.history.frozen import Row
 from sedem_stream.store.history.index import number_in
 
 _ROW = np.dtype([("numbers", np.int64), ("id_digests", np.int64), ("codes", np.int32)])
@@ -30,14 +32,25 @@ class Inventory:
     """Each sample's place in `labels`."""
     labels: list[str | None]
     """None is for samples that had been dropped, and had left traces."""
+    next_write: int = 1
+    dropped_writes: list[int] = field(default_factory=list)
+    stale_from: int | None = 0
+    """As in the history's state. The defaults are those of format 2, which recorded no writes."""
+    was_rebuilding: bool = False
+
+    @property
+    def has_writes(self) -> bool:
+        return self.next_write > 1
 
     @classmethod
-    def of(cls, samples: Iterable[tuple[int, str | None, str | None]], **header: Any) -> Self:
-        """From each sample's number, id and label. There may be millions, so none is kept."""
+    def of(cls, samples: Iterable[Row], **header: Any) -> Self:
+        """There may be millions of samples, so none is kept."""
+        stale_from = header["stale_from"] or math.inf
         places: dict[str | None, int] = {}
         rows = (
             (number, digest_of(id_) if id_ else UNNAMED, places.setdefault(label, len(places)))
-            for number, id_, label in samples
+            for number, id_, label, position, _ in samples
+            if label is not None or position >= stale_from
         )
         table = np.fromiter(rows, _ROW)
         columns: dict[str, Any] = {name: table[name].copy() for name in _ROW.names or ()}

@@ -1,9 +1,12 @@
-"""A model learned again from the samples that survive in its history, into a store of its own.
+"""A model learned again from the samples that count, into a store of its own.
 
-Nothing is edited in place, so what was deleted leaves no trace in the new learner or the new log.
+It starts from the last checkpoint that no edit has made stale. Each later entry of the log keeps
+its position and its batch, so the result does not depend on which checkpoint that was. Nothing is
+edited in place, so what was erased leaves no trace in the new learner or the new log.
 """
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Generic, TypeVar
@@ -11,18 +14,20 @@ from typing import Generic, TypeVar
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Learner
-from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
+from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, Void, apply
 from sedem_stream.store.checkpoint import Checkpoint
-from sedem_stream.store.columns import without_blank_columns
-from sedem_stream.store.database import copy_tables
-from sedem_stream.store.history.batches import halves, rebatched
+from sedem_stream.store.errors import Damaged
+from sedem_stream.store.history import bases
+from sedem_stream.store.history.copying import TableCopy
 from sedem_stream.store.history.frozen import FrozenIndex
+from sedem_stream.store.history.history import index_bytes
+from sedem_stream.store.history.state import Debt, update_state
 from sedem_stream.store.model_store import ModelStore
 
 Store = TypeVar("Store", bound=ModelStore)
 
-# What a model keeps beside its log, and takes with it to the new one.
-_CARRIED = ("producers", "offsets", "waiting", "waiting_columns", "erased", "checked", "numberings")
+# A checkpoint for the next rebuild to start from must spare it more than it costs to write.
+LEAST_SPARED_SECONDS = 1.0
 
 
 class Replay(Generic[Store]):
@@ -35,129 +40,185 @@ class Replay(Generic[Store]):
         self._source, self._device = source, live.device
         snapshot = live.snapshot()
         self._labels = {str(label): label for label in snapshot.labels.values()}
-        self._schema, self._unsaved = snapshot.schema, 0
-        self._last_sealing = -1
-        """The number of the latest sample that has been read, and is about to be sealed."""
+        self._schema = snapshot.schema
+        history = source.history
         # All at once, since an automatic checkpoint's thread may move the base.
-        with source.database.transaction():
-            self._state, self._plan = source.history.state, source.history.plan
-            self._keeps_base = not (source.history.is_whole or self._plan)
-            self._position, self._index = source.log.head(), FrozenIndex(source.database)
-            self._relabelled = source.history.index.checked()
-            source.history.pin()
+        with source.database.transaction() as connection:
+            self._state = state = history.state
+            self._plan = history.plan
+            self._keeps_base = not (history.is_whole or self._plan)
+            self._base_edits = history.writes.label_edits(after=state.base)
+            self._end = state.closed_at or source.log.head()
+            self._index = FrozenIndex(source.database)
+            self._marks = bases.marks(connection, state.base)
+            saved = self._marks.keys() & source.automatic_positions()
+            self._starts = sorted(at for at in saved if state.base < at < (state.stale_from or 0))
+            history.pin(self._starts)
         self._settings = self._plan or live.settings
+        self._is_closing = state.closed_at is not None
+        """The history has been turned off, so the target gets the learner and no log."""
 
     def run(self, empty_store: Callable[[], Store]) -> None:
         """Learn the history as it stood when the replay was made."""
         try:
-            self._run(empty_store(), Start(self._settings))
+            self._run(empty_store(), Start(self._settings), self._starts)
         except InvalidInput:
             if self._plan or self._keeps_base:
                 raise
             # Deleted samples had decided how the rest are read, as by bringing a column of photos.
-            self._run(empty_store(), Start(self._settings, self._schema))
+            self._run(empty_store(), Start(self._settings, self._schema), [])
 
     def catch_up(self) -> None:
         """Follow the source's later changes. Edits among them wait for the next rebuild."""
         for change in self._source.log.after(self._position):
             stop_if_abandoned()
-            self._position += 1
-            if isinstance(change, Learn):
-                self._learn(change)
-                continue
-            # After a forced rollback, the live model may have a label that no sample has.
-            with suppress(NotFound):
-                apply(change, self.learner)
-                self._append(change)
+            self._follow(change)
+        if not self._is_closing:
+            self._tables.catch_up()
 
     def save(self) -> None:
-        if self._unsaved:
-            self.target.save_automatic(Checkpoint.of(self.learner), self.target.log.head())
-            self._unsaved = 0
+        if self._unsaved_bytes:
+            self.target.save_automatic(Checkpoint.of(self.learner), self._position)
+            self._unsaved_bytes = 0
+        self._saved_at = time.monotonic()
 
     def finish(self) -> None:
         """After this, the target can take the source's place. Hold the source's lock until then."""
         self.catch_up()
         source, target = self._source, self.target
-        with source.database.transaction() as old, target.database.transaction() as new:
-            if (state := source.history.state).is_erasing:
+        with source.database.transaction(), target.database.transaction() as connection:
+            if source.history.state.is_erasing:
                 source.producers.drop_column_names()
-            target.history.resize(state.capacity)
-            copy_tables(old, new, [*_CARRIED, *(["sealed"] if self._keeps_base else [])])
+            written = target.history.state.written
+            self._tables.copy_small()
+            debt = source.history.debt_since_pin
+            update_state(connection, vars(debt) | {"written": written, "plan": None})
+            if self._is_closing:
+                target.keep_state(self.learner, self._position)
+                target.log.put(self._position, Restore(self._position))
+                update_state(connection, {"base": self._position, "samples": 0, "closed_at": None})
+            else:
+                self._tables.copy_again(self._index.changed_since())
+                target.history.writes.move_label_edits(range(self._start + 1, self._end + 1))
+            if self._plan:
+                target.history.leave_base()
             target.log.descend_from(source.log)
-            # Deleting a sample of a forgotten label changes no learner, and so is not in the log.
-            if numbers := target.history.index.erased_leftovers():
-                target.history.erase(numbers)
 
     def close(self) -> None:
         self._source.history.unpin()
         self._index.close()
 
-    def _run(self, target: Store, start: Start) -> None:
-        self.target, self._unsaved = target, 0
-        self._begin(start)
-        for batch in rebatched(self._surviving()):
-            self._learn(batch)
-
-    def _begin(self, start: Start) -> None:
-        first: Change = start
-        if self._keeps_base:
-            self.learner = self._source.state_at(self._state.base, self._device)
-            # Surviving samples come with their present labels, so the base needs those too.
-            log = self._source.log
-            for position in log.positions_of((Forget, Rename), after=self._state.base):
-                if position <= self._position:
-                    with suppress(NotFound):
-                        apply(log.read(position), self.learner)
-            self.target.keep_state(self.learner, 1)
-            first = Restore(1)
-        else:
-            self.learner = Learner(start.settings, self._device, start.schema)
-        self.target.log.append([first])
-        self.target.history.succeed(self._state, keeps_base=self._keeps_base)
-        self.target.history.pin()
-
-    def _surviving(self) -> Iterator[Learn]:
-        for position in range(self._state.base + 1, self._position + 1):
+    def _run(self, target: Store, start: Start, checkpoints: list[int]) -> None:
+        self.target = target
+        self._unsaved_bytes = 0
+        self._begin(start, checkpoints)
+        self._saved_at = time.monotonic()
+        sealing_through = self._source.history.index.sealing_through
+        target.history.pin([sealing_through])
+        remaining_bytes = self._source.log.size_after(self._position)
+        while self._position < self._end:
             stop_if_abandoned()
-            if not isinstance(change := self._source.log.read(position), Learn):
-                continue
-            if position <= self._source.history.index.sealing_through:
-                self._last_sealing = change.numbers[-1]
-            if left := self._left_of(change):
-                yield left
+            change = self._source.log.read(self._position + 1)
+            remaining_bytes -= self._follow(self._as_it_counts(change))
+            # The samples that are about to be sealed need a checkpoint as their base.
+            if self._position == sealing_through or self._is_worth_saving(remaining_bytes):
+                self.save()
 
-    def _left_of(self, change: Learn) -> Learn | None:
-        """Its samples that were still learned when the replay was made, with their labels then."""
-        indexed = self._index.between(change.numbers[0], change.numbers[-1])
-        labels = {number: self._labels[label] for number, _, label in indexed if label is not None}
-        if not (rows := [row for row, number in enumerate(change.numbers) if number in labels]):
-            return None
-        left = change.take(rows)
-        if left is not change:
-            left = replace(left, samples=without_blank_columns(left.samples, change.samples))
-        flags = zip(left.numbers, left.corrections or [False] * len(rows), strict=True)
-        corrections = [flag or number in self._relabelled for number, flag in flags]
-        return replace(
-            left, labels=[labels[number] for number in left.numbers], corrections=corrections
-        )
+    def _is_worth_saving(self, remaining_bytes: int) -> bool:
+        if self._unsaved_bytes >= self.target.history.stretch_bytes:
+            return True
+        is_costly = time.monotonic() - self._saved_at >= LEAST_SPARED_SECONDS
+        return is_costly and self._unsaved_bytes >= bases.GAP_PER_AGE * remaining_bytes
 
-    def _learn(self, change: Learn) -> None:
-        # The first checkpoint comes after the samples that are to be sealed, as their base.
-        is_editable = change.numbers[-1] > self._last_sealing
-        if is_editable and self._unsaved >= self.target.history.stretch_bytes:
-            self.save()
+    def _begin(self, start: Start, checkpoints: list[int]) -> None:
+        source, target = self._source, self.target
+        target.history.create_tables()
+        self._tables = TableCopy(source.database, target.database)
+        self._tables.copy_small(["history"])
+        position = self._load_latest(checkpoints)
+        self._start = self._position = position or self._state.base
+        first = None if position else self._load_base(start)
+        if self._is_closing:
+            return
+        with target.database.transaction() as connection:
+            update_state(connection, vars(Debt()) | {"written": self._marks[self._start]})
+            for at, written in self._marks.items():
+                if at <= self._start:
+                    bases.mark(connection, at, written)
+        if first:
+            target.log.put(self._start, first)
+        else:
+            target.log.copy_from(source.log, range(self._state.base, self._start + 1))
+            target.share_states(source, range(self._state.base, self._start + 1))
+        self._tables.catch_up()
+
+    def _load_latest(self, checkpoints: list[int]) -> int | None:
+        for position in reversed(checkpoints):
+            with suppress(Damaged):
+                self.learner = self._source.state_at(position, self._device)
+                return position
+        return None
+
+    def _load_base(self, start: Start) -> Change:
+        """Return the first change of the new log."""
+        if not self._keeps_base:
+            self.learner = Learner(start.settings, self._device, start.schema)
+            return start
+        self.learner = self._source.state_at(self._start, self._device)
+        if not self._is_closing:
+            self.target.keep_state(self.learner, self._start)
+        # The samples come with their present labels, so the base needs those too.
+        edits = [
+            Forget(edit.label) if edit.into is None else Rename(edit.label, edit.into)
+            for edit in self._base_edits
+        ]
+        restore = Restore(self._start, edits)
+        apply(restore, self.learner)
+        return restore
+
+    def _as_it_counts(self, change: Change) -> Change:
+        """Return a batch with its samples' labels of when the replay was made, less the erased."""
+        if not isinstance(change, Learn) or change.is_revival:
+            return Void()
+        span = change.numbers[0], change.numbers[-1]
+        counted = {row.number: row for row in self._index.between(*span) if row.label is not None}
+        stored = counted.keys() | self.target.history.index.numbers_between(*span)
+        rows = [row for row, number in enumerate(change.numbers) if number in stored]
+        if not rows:
+            return Void()
+        kept = change.part(rows)
+        labels = [
+            self._labels[str(counted[number].label)] if number in counted else label
+            for number, label in zip(kept.numbers, kept.labels, strict=True)
+        ]
+        dormant = [number for number in kept.numbers if number not in counted]
+        corrections = [n in counted and bool(counted[n].is_correction) for n in kept.numbers]
+        return replace(kept, labels=labels, corrections=corrections, dormant=dormant)
+
+    def _follow(self, change: Change) -> int:
+        """Apply a change, put it at the next position, and return the size of its entry."""
+        if isinstance(change, Learn) and not change.dormant:
+            # With the output of this learner's pretrained stems, which may be other ones.
+            change = self._learn(change)
+        else:
+            try:
+                apply(change, self.learner)
+            except NotFound:  # The live model may have a label that no sample has.
+                change = Void()
+        self._position += 1
+        if self._is_closing:
+            return 0
+        with self.target.database.transaction():
+            size = self.target.log.put(self._position, change)
+            self.target.history.grow(size + index_bytes(change))
+        self._unsaved_bytes += size
+        return size
+
+    def _learn(self, change: Learn) -> Learn:
         try:
             accepted = self.learner.accept(change.samples, change.labels)
         except LimitExceeded:
-            # It may decode to more than it did in its callers' batches, or for another stem.
-            if len(change.labels) == 1:
-                raise
-            for half in halves(change):
-                self._learn(half)
-            return
+            apply(change, self.learner)
+            return change
         self.learner.learn(accepted, change.names, change.corrections)
-        self._append(replace(change, samples=accepted.samples))
-
-    def _append(self, change: Change) -> None:
-        self._unsaved += self.target.history.append([change])
+        return replace(change, samples=accepted.samples)

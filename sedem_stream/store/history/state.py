@@ -16,7 +16,12 @@ CREATE TABLE history (
     is_opaque INTEGER NOT NULL DEFAULT 0,
     inexact_from INTEGER,
     is_erasing INTEGER NOT NULL DEFAULT 0,
-    plan BLOB
+    plan BLOB,
+    next_write INTEGER NOT NULL DEFAULT 1,
+    base_changed INTEGER NOT NULL DEFAULT 0,
+    stale_from INTEGER,
+    inexact_write INTEGER,
+    closed_at INTEGER
 );
 """
 
@@ -36,11 +41,38 @@ class State:
     is_opaque: bool = False
     """The base has learned samples whose ids are not known."""
     inexact_from: int | None = None
-    """If a rebuild is due, the first position that it must replay."""
+    """If a rebuild is due, the first position that must not be sealed until then."""
     is_erasing: bool = False
     """That rebuild must leave no trace of something."""
     plan: bytes | None = None
     """If it is to change the settings, what `plan_rebuild` was given."""
+    next_write: int = 1
+    base_changed: int = 0
+    """The latest write that had a part in the base. No earlier checkpoint can be made from it."""
+    stale_from: int | None = None
+    """The first position whose state is not that of the writes that count."""
+    inexact_write: int | None = None
+    """If a rebuild is due, the first write that waits for it."""
+    closed_at: int | None = None
+    """If the history was turned off while a rebuild was due, its last position."""
+
+
+@dataclass(frozen=True)
+class Debt:
+    """The fields of a `State` that say what a rebuild has to do."""
+
+    stale_from: int | None = None
+    inexact_from: int | None = None
+    inexact_write: int | None = None
+    is_erasing: bool = False
+
+    def joined(self, other: "Debt | State") -> "Debt":
+        return Debt(
+            _least(self.stale_from, other.stale_from),
+            _least(self.inexact_from, other.inexact_from),
+            _least(self.inexact_write, other.inexact_write),
+            bool(self.is_erasing or other.is_erasing),
+        )
 
 
 def read_state(connection: Connection) -> State:
@@ -52,3 +84,7 @@ def read_state(connection: Connection) -> State:
 def update_state(connection: Connection, values: dict[str, object]) -> None:
     assignments = ", ".join(f"{name} = :{name}" for name in values)
     connection.execute(f"UPDATE history SET {assignments}", values)
+
+
+def _least(*values: int | None) -> int | None:
+    return min((each for each in values if each is not None), default=None)

@@ -7,7 +7,10 @@ import { pickLabel } from "./label_picker.js";
 import { notify } from "./notices.js";
 import { chip } from "./widgets.js";
 
-export const idsOf = (samples) => samples.map(({ id }) => id);
+const idsOf = (samples) => samples.map(({ id }) => id);
+/** An id may have been used twice, and only its number says which sample was shown. */
+export const numbersOf = (samples) => samples.map(({ number }) => number);
+export const targets = (samples) => ({ ids: idsOf(samples), numbers: numbersOf(samples) });
 export const labelsOf = (status) => status.labels.map(({ label }) => label);
 
 /** Asks for a label. One that is made here joins `labels`, so the next question offers it. */
@@ -32,14 +35,14 @@ export function labelled(verb, noun, samples) {
   return [`${verb} ${count(samples.length, noun)}`, alike && [" as ", chip(samples[0].label)]];
 }
 
-export function deletion(api, name, noun, consequence) {
+export function deletion(api, name, noun, consequence, { waiting = false } = {}) {
   return {
     name,
     icon: "trash",
     keys: ["Delete", "Backspace"],
     choose: (samples) => confirmed(`${name} ${count(samples.length, noun)}?`, consequence, name),
     async run(samples) {
-      const receipt = await api.post("/delete", { ids: idsOf(samples) });
+      const receipt = await api.post("/delete", { ...targets(samples), waiting });
       const done = reached(samples, receipt);
       if (done.length) notify(`Removed ${count(done.length, noun)}`);
       warnOfLeftovers(receipt);

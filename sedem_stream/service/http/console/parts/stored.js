@@ -17,8 +17,9 @@ export async function storedSamples(api, query) {
   return [...first, ...(await storedSamples(api, rest))];
 }
 
-/** By id. */
-export async function inputsOf(api, ids) {
-  const samples = ids.length ? await storedSamples(api, { ids, limit: ids.length }) : [];
-  return new Map(samples.map(({ id, input }) => [id, input]));
+/** By number. */
+export async function inputsOf(api, numbers) {
+  const limit = numbers.length;
+  const samples = limit ? await storedSamples(api, { numbers, limit }) : [];
+  return new Map(samples.map(({ number, input }) => [number, input]));
 }

@@ -55,12 +55,12 @@ export async function checkpoints({ api, mayWrite }) {
 
   async function rollBack({ name, samples_seen: then }) {
     const { samples_seen: now } = await api.get("");
-    const consequence = `The model has ${count(now, "sample")} now, and had ${count(then, "sample")} then. All that it has learned since, corrections included, will be lost.`;
+    const consequence = `The model has ${count(now, "sample")} now, and had ${count(then, "sample")} then. All that it has learned since, corrections included, will be taken back. Deleted samples stay deleted.`;
     if (!(await confirmed(`Roll back to ${name}?`, consequence, "Roll back"))) return;
     try {
       await api.post("/rollback", { name });
     } catch (error) {
-      // The checkpoint holds samples that have been deleted since.
+      // The checkpoint holds deleted samples, and the history cannot leave them out.
       if (error.code !== "FAILED_PRECONDITION" || !error.message.includes("force the rollback"))
         throw error;
       const risk = `${name} holds samples that have been deleted or replaced since. Rolling back brings them back.`;

@@ -5,12 +5,12 @@ import { alphabetical } from "../format.js";
 import { cards, focusCards, loadCards, PAGE } from "../parts/cards.js";
 import {
   deletion,
-  idsOf,
   labelChooser,
   labelled,
   labelsOf,
   reached,
   suggestion,
+  targets,
   warnOfLeftovers,
 } from "../parts/edits.js";
 import { notify } from "../parts/notices.js";
@@ -29,9 +29,9 @@ export async function review({ api, status }) {
   const chooseLabel = labelChooser(known, "input");
   const next = () => loadCards(queue, page);
 
-  async function teach(samples, labelOf) {
+  async function teach(samples, labelOf, named = targets(samples)) {
     const labels = samples.map(labelOf);
-    const receipt = await api.post("/feedback", { ids: idsOf(samples), labels });
+    const receipt = await api.post("/feedback", { ...named, labels });
     const done = reached(
       samples.map(({ id }, place) => ({ id, label: labels[place] })),
       receipt,
@@ -39,7 +39,7 @@ export async function review({ api, status }) {
     async function change() {
       const label = await chooseLabel(done);
       focusCards(queue);
-      if (label !== undefined) await teachAll(done, label);
+      if (label !== undefined) await teach(done, () => label, { ids: done.map(({ id }) => id) });
     }
     if (done.length) notify(labelled("Labelled", "input", done), { action: ["Change", change] });
     warnOfLeftovers(receipt);
@@ -56,7 +56,9 @@ export async function review({ api, status }) {
   const actions = () => [
     { name: "Accept", icon: "check", keys: ["Enter"], run: accept },
     { name: "Label", icon: "labels", keys: ["L"], choose: chooseLabel, run: teachAll },
-    deletion(api, "Discard", "input", "A discarded input leaves the queue, and is not learned."),
+    deletion(api, "Discard", "input", "A discarded input leaves the queue, and is not learned.", {
+      waiting: true,
+    }),
     ...digitKeys(known).map(([key, label]) => ({
       name: chip(label),
       keys: [key],

@@ -5,12 +5,13 @@ import { count, whole } from "../format.js";
 import { cards, loadCards, PAGE } from "../parts/cards.js";
 import {
   deletion,
-  idsOf,
   labelChooser,
   labelled,
   labelsOf,
+  numbersOf,
   reached,
   suggestion,
+  targets,
   warnOfLeftovers,
 } from "../parts/edits.js";
 import { icon } from "../parts/icons.js";
@@ -34,13 +35,15 @@ export async function samples({ model, api, status, query }) {
   let starts = [undefined];
 
   async function relabel(chosen, labelOf) {
+    // A source of its own, so that Undo takes back this write and no other.
+    const source = `console ${new Date().toISOString()} ${Math.random().toString(36).slice(2)}`;
     const labels = chosen.map(labelOf);
-    const receipt = await api.post("/relabel", { ids: idsOf(chosen), labels });
+    const receipt = await api.post("/relabel", { ...targets(chosen), labels, source });
     const done = reached(chosen, receipt);
-    const former = new Map(done.map((sample) => [sample, sample.label]));
     for (const sample of done) sample.label = labels[chosen.indexOf(sample)];
     async function undo() {
-      await relabel(done, (sample) => former.get(sample));
+      await api.post("/undo", { source, wait: false });
+      notify(`Took back ${count(done.length, "label")}`);
       await turn(starts);
     }
     if (done.length) notify(labelled("Relabelled", "sample", done), { action: ["Undo", undo] });
@@ -101,16 +104,16 @@ function historyFrom(api, filter) {
   };
 }
 
-/** Every correction shifts the ranking, so a page starts after the ids that were passed. */
+/** Every correction shifts the ranking, so a page starts after the samples that were passed. */
 function suspectsFrom(api) {
   return async (passed = []) => {
     const { samples } = await api.get("/suspects", { limit: passed.length + PAGE + 1 });
-    const rest = samples.filter(({ id }) => !passed.includes(id));
+    const rest = samples.filter(({ number }) => !passed.includes(number));
     const page = rest.slice(0, PAGE);
-    const inputs = await inputsOf(api, idsOf(page));
+    const inputs = await inputsOf(api, numbersOf(page));
     return {
-      shown: page.map((sample) => ({ ...sample, input: inputs.get(sample.id) })),
-      following: rest.length > PAGE ? [...passed, ...idsOf(page)] : undefined,
+      shown: page.map((sample) => ({ ...sample, input: inputs.get(sample.number) })),
+      following: rest.length > PAGE ? [...passed, ...numbersOf(page)] : undefined,
     };
   };
 }

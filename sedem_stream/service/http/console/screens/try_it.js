@@ -101,7 +101,7 @@ export function tryIt({ model, api, status, query, mayWrite, limits }) {
     const key = JSON.stringify(input);
     await attempt(async () => {
       if (key === borrowed?.key) {
-        warnOfLeftovers(await api.post("/relabel", { ids: [borrowed.id], labels: [label] }));
+        warnOfLeftovers(await api.post("/relabel", { ...borrowed.target, labels: [label] }));
       } else {
         if (!ids.has(key)) ids.set(key, newId());
         await api.post("/learn", { inputs: [input], labels: [label], ids: [ids.get(key)] });
@@ -116,9 +116,9 @@ export function tryIt({ model, api, status, query, mayWrite, limits }) {
   async function fillInExample() {
     const { samples } = await api.get("/samples", { limit: EXAMPLES });
     if (!samples.length) throw new Error("The history holds no sample yet.");
-    const { id } = samples[Math.floor(Math.random() * samples.length)];
-    form.write((await inputsOf(api, [id])).get(id));
-    borrowed = { id, key: JSON.stringify(form.read()) };
+    const { id, number } = samples[Math.floor(Math.random() * samples.length)];
+    form.write((await inputsOf(api, [number])).get(number));
+    borrowed = { target: { ids: [id], numbers: [number] }, key: JSON.stringify(form.read()) };
     return answer();
   }
 

@@ -1,0 +1,67 @@
+"""Which writes count after an undo or a rollback, and what follows for the samples."""
+
+from dataclasses import dataclass, field
+
+from sedem_stream.errors import NotFound, NotReady
+from sedem_stream.store.history.history import History
+from sedem_stream.store.history.inventory import Inventory
+from sedem_stream.store.history.outcomes import Kind, Outcome, Version
+
+
+@dataclass(frozen=True)
+class Choice:
+    dropped: set[int]
+    """Every write that is not to count."""
+    outcomes: dict[int, Outcome]
+    """The samples that change, by number."""
+    unexplained: list[int] = field(default_factory=list)
+    """Those whose outcome no write accounts for, as for a checkpoint of an earlier release."""
+
+    def versions(self, write: int) -> list[Version]:
+        """Return those by which the write that makes this choice accounts for them."""
+        return [Version(write, n, Kind.SET, self.outcomes[n].label) for n in self.unexplained]
+
+
+def without_source(history: History, source: str, *, force: bool) -> Choice:
+    own = history.writes.of_source(source)
+    is_sealed = history.writes.is_sealed(source)
+    if not (own or is_sealed):
+        raise NotFound(f"the history has no write from the source {source!r}")
+    if is_sealed and not force:
+        raise NotReady(
+            f"some writes from {source!r}, or samples that they replaced, have left the history; "
+            "force the undo to take back the rest, or roll back to a checkpoint"
+        )
+    dropped = history.writes.dropped() | own
+    return Choice(dropped, history.writes.outcomes_without(dropped))
+
+
+def as_at(history: History, inventory: Inventory | None) -> Choice | None:
+    """Return what gives a checkpoint's samples, less the erased, or None if nothing does."""
+    state = history.state
+    if not (state.capacity and inventory and history.descends_from(inventory)):
+        return None
+    has_its_base = (
+        inventory.is_whole if history.is_whole else state.base_changed < inventory.next_write
+    )
+    if not has_its_base:
+        return None
+    present = history.index.labels()
+    erased = set(history.index.erased())
+    first = 0 if history.is_whole else history.index.first_number(state.next_number)
+    wanted = {n: label for n, label in inventory.learned() if n >= first and n not in erased}
+    if not wanted.keys() <= present.keys() or _holds_replaced(history, inventory, erased):
+        return None
+    dropped = {*inventory.dropped_writes, *range(inventory.next_write, state.next_write)}
+    outcomes = history.writes.outcomes_without(dropped)
+    present |= {n: None if each.label is None else str(each.label) for n, each in outcomes.items()}
+    unexplained = [number for number, label in present.items() if label != wanted.get(number)]
+    outcomes |= {number: Outcome(wanted.get(number)) for number in unexplained}
+    return Choice(dropped, outcomes, unexplained)
+
+
+def _holds_replaced(history: History, inventory: Inventory, erased: set[int]) -> bool:
+    """Format 2 erased what was replaced, so only the checkpoint still has such a sample."""
+    if inventory.has_writes:
+        return False
+    return not erased.isdisjoint(inventory.numbers_named(history.index.learned_ids()))

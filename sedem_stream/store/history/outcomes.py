@@ -1,0 +1,88 @@
+"""What the writes that count make of the samples under one id."""
+
+import heapq
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from sedem_client.results import Label
+
+
+class Kind(IntEnum):
+    """What a write said of a sample. The values are stored."""
+
+    SET = 0
+    """It has this label, or none, whatever came before. An upgraded history begins with these."""
+    TAUGHT = 1
+    """By `learn`, which replaces the id's other inputs."""
+    ADDED = 2
+    """By `feedback` on a new input, which replaces nothing."""
+    RELABELLED = 3
+    """By its id, so the label goes to whichever sample the id stands for."""
+    CHOSEN = 4
+    """Relabelled by its number, so the label goes to no other sample."""
+
+
+class Version(NamedTuple):
+    write: int
+    number: int
+    kind: Kind
+    label: Label | None
+    digest: int | None = None
+    """Of the sample's input."""
+
+
+class LabelEdit(NamedTuple):
+    write: int
+    label: str
+    into: Label | None
+    """None forgets the label."""
+
+
+class Outcome(NamedTuple):
+    label: Label | None
+    """None if the sample does not count."""
+    is_correction: bool = False
+
+
+DORMANT = Outcome(None)
+
+
+def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> dict[int, Outcome]:
+    """Return the samples that count, by number. Both arguments are in the order of their writes.
+
+    >>> first, second = Version(1, 0, Kind.TAUGHT, "a", 10), Version(2, 1, Kind.TAUGHT, "b", 11)
+    >>> outcomes([first, second])
+    {1: Outcome(label='b', is_correction=False)}
+    >>> outcomes([first], [LabelEdit(3, "a", "c")])
+    {0: Outcome(label='c', is_correction=False)}
+    """
+    counted: dict[int, Outcome] = {}
+    digests: dict[int, int | None] = {}
+    for event in heapq.merge(versions, edits, key=lambda each: each.write):
+        if isinstance(event, LabelEdit):
+            for number, outcome in counted.items():
+                if str(outcome.label) == event.label:
+                    counted[number] = outcome._replace(label=event.into)
+        else:
+            digests[event.number] = event.digest
+            _follow(event, counted, digests)
+        counted = {number: each for number, each in counted.items() if each.label is not None}
+    return counted
+
+
+def _follow(version: Version, counted: dict[int, Outcome], digests: dict[int, int | None]) -> None:
+    newest = max(counted, default=None)
+    match version.kind:
+        case Kind.SET | Kind.ADDED:
+            counted[version.number] = Outcome(version.label, version.kind == Kind.ADDED)
+        case Kind.TAUGHT if newest is not None and digests[newest] == version.digest:
+            if str(counted[newest].label) != str(version.label):
+                counted[newest] = Outcome(version.label)
+        case Kind.TAUGHT:
+            counted.clear()
+            counted[version.number] = Outcome(version.label)
+        case Kind.RELABELLED if newest is not None:
+            counted[newest] = Outcome(version.label, is_correction=True)
+        case Kind.CHOSEN if version.number in counted:
+            counted[version.number] = Outcome(version.label, is_correction=True)
