@@ -1,6 +1,6 @@
 """Random histories of writes, edits, undos, erasures, rollbacks, backups, full disks and kills.
 
-python -m reliability.histories [--histories 1000]
+python -m reliability.histories [--histories 2000]
 
 After each step, the model must hold the samples of the writes that count. Unless an edit waits for
 its rebuild, it must also equal, bit for bit, a learner that was given only those and never touched
@@ -274,7 +274,7 @@ class History:
 
     async def _until_exact(self) -> None:
         model, head = self._model, self._model.writer.head
-        if model.folder.history.state.inexact_from is not None:
+        if model.folder.history.state.is_rebuild_due:
             await model.until_exact()
             origin = Origin("rebuild", next(self._numbers))
             self._record(Write(origin, Rebuilt(), is_logged=model.writer.head != head))
@@ -326,7 +326,7 @@ class History:
         counts = model.snapshot().status.labels
         assert counts == Counter(labels.values()), f"the model has the labels {counts}"
         if reference.learner is None:
-            assert model.folder.history.state.inexact_from, "the model will never be exact"
+            assert model.folder.history.state.is_rebuild_due, "the model will never be exact"
             return
         is_equal = contents(model.writer.capture()) == contents(Checkpoint.of(reference.learner))
         assert is_equal, "the model is not the one that its writes make"
@@ -352,7 +352,7 @@ def run(seed: int) -> list[str]:
 
 
 @click.command()
-@click.option("--histories", default=1000)
+@click.option("--histories", default=2000)
 @click.option("--seed", default=0, help="Of the first history.")
 def main(histories: int, seed: int) -> None:
     steps, failures = Counter[str](), 0

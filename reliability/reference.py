@@ -71,7 +71,8 @@ class Reference:
                 self._counting = self._moments[steps - 1].counting
         self.samples = self._samples_that_count()
         self.learner = self._follow(step, before)
-        self._moments.append(Moment(self._counting, self.learner and Checkpoint.of(self.learner)))
+        state = Checkpoint.of(self.learner) if self.learner else None
+        self._moments.append(Moment(self._counting, state))
 
     def input_of(self, held: Held) -> Learn:
         batch, _ = self._steps[held.step]
@@ -83,7 +84,7 @@ class Reference:
             return self._taught_what_counts()
         if isinstance(step, RolledBack) and not step.is_edit:
             state = self._moments[step.steps - 1].state
-            return state and state.restore(CPU)
+            return state.restore(CPU) if state else None
         if self.learner and isinstance(step, Forget | Rename):
             apply(step, self.learner)
             return self.learner

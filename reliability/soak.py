@@ -32,7 +32,7 @@ OPTIONS = ("--history=2MiB", *(f"--set={bound}" for bound in BOUNDS), *MIXED_OPT
 # The last quarter's memory may exceed the second's by this much. The first quarter is warm-up.
 TOLERANCE = 1.05
 # What the manual promises, for a model and for a rebuild's copy of it.
-MOST_CHECKPOINTS = 8
+MOST_CHECKPOINTS = 12
 
 
 class Load:

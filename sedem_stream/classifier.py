@@ -16,6 +16,7 @@ from sedem_stream import learner
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.inputs.detection import are_counts
 from sedem_stream.features.inputs.layout import LARGEST_VALUE
+from sedem_stream.interruption import ctrl_c_deferred
 from sedem_stream.sample_weights import Tally, checked_weights
 from sedem_stream.settings import NO_TEXT
 from sedem_stream.store.format.pickling import pickled, unpickled
@@ -118,10 +119,12 @@ class SedemClassifier(base.MiniBatchClassifier):
                     kept.append(row)
                     numbers.append(number)
         self._learner.accept_labels(numbers, len(kept))
-        for part in _parts(xs, len(kept)):
-            self._learner.learn(self._learner.accept(kept[part], numbers[part]))
-        self._labels, self._tallies = labels, tallies
-        self._features.update(*kept)
+        # There is no log from which to make a half-taught learner again.
+        with ctrl_c_deferred():
+            for part in _parts(xs, len(kept)):
+                self._learner.learn(self._learner.accept(kept[part], numbers[part]))
+            self._labels, self._tallies = labels, tallies
+            self._features.update(*kept)
 
     def _probabilities(self, xs: list[dict[Hashable, Any]]) -> NDArray[np.float64]:
         """`[samples, labels]`, the labels in the order of their arrival."""

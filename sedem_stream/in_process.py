@@ -180,7 +180,7 @@ class Sedem:
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, whole or not at all, which a daemon can also import.
 
-        It holds the history too, if any sample in that was given an id or a source.
+        It holds the history and the waiting inputs too, if any was given an id or a source.
         """
         Path(path).parent.stat()  # Names a missing folder, and not a draft inside it.
         attachments = self._model.attachments()

@@ -109,6 +109,7 @@ class WriterCore(Reads):
         stream = self.open_stream()
         receipt = await (await stream.start(model, action, origin, source))
         if isinstance(action, Rollback):
+            # It names its checkpoint if that holds erased samples, and then needs a rebuild.
             wait = bool(receipt.checkpoints)
         if wait and stream.model and not (isinstance(action, Forget) and not action.erase):
             await stream.model.until_exact()

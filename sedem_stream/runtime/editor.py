@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 
 from sedem_client.results import Label, Receipt
-from sedem_stream.errors import NotReady, Refusal
+from sedem_stream.errors import NotFound, NotReady, Refusal
 from sedem_stream.features.inputs.labels import read_label, read_labels
 from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
@@ -58,6 +58,8 @@ class Editor:
                 receipt = self._relabel(action)
             case Delete():
                 receipt = self._delete(action)
+            case Forget(erase=True):
+                receipt = self._erase_label(action)
             case Forget() | Rename():
                 receipt = self._edit_label(action)
             case Undo(source, force):
@@ -175,7 +177,8 @@ class Editor:
         self._make(amendments.changes_for(self._index, dict.fromkeys(entries, DORMANT)))
         if held:
             self._pending.effects.append(partial(self._index.mark_erased, held))
-        if count:
+        # An id that names nothing may be that of an expired input, which only a new file is rid of.
+        if count or (missing and self._pending.waiting.has_remains()):
             self._erase(numbers, arrivals.values())
         return replace(receipt, edited=count, checkpoints=holding)
 
@@ -207,19 +210,26 @@ class Editor:
         return tuple(names), sorted(named)
 
     def _edit_label(self, change: Forget | Rename) -> Receipt:
-        entries, numbers = [], []
-        is_erasure = isinstance(change, Forget) and change.erase
-        if is_erasure:
-            self._require_history()
-            label = read_label(change.label, self._learner.settings.max_label_length)
-            entries = self._index.with_label(label)
-            dormant = self._index.numbered(self._history.writes.dormant_with(label))
-            numbers = [entry.number for entry in self._with_versions([*entries, *dormant])]
-        holding, _ = self._checkpoints_holding([], numbers)
         apply(change, self._learner)
         self._pending.changes.append(change)
-        if is_erasure:
-            self._erase(numbers)
+        return Receipt(0)
+
+    def _erase_label(self, forget: Forget) -> Receipt:
+        self._require_history()
+        label = read_label(forget.label, self._learner.settings.max_label_length)
+        dormant = self._index.numbered(self._history.writes.dormant_with(label))
+        entries = [*self._index.with_label(label), *dormant]
+        numbers = [entry.number for entry in self._with_versions(entries)]
+        holding, _ = self._checkpoints_holding([], numbers)
+        try:
+            self._edit_label(forget)
+        except NotFound:
+            # The learner may have forgotten the label, while the history still has its samples.
+            if not entries:
+                raise
+        if self._history.is_whole:
+            self._pending.effects.append(partial(self._history.writes.drop_forgets, label))
+        self._erase(numbers)
         return Receipt(0, edited=len(entries), checkpoints=holding)
 
     def _choose(self, choice: choices.Choice) -> Receipt:

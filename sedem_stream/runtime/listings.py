@@ -15,10 +15,10 @@ from sedem_stream.learner import Snapshot
 from sedem_stream.learner.evaluation.triage import Assessment, varied
 from sedem_stream.runtime.errors import NO_HISTORY
 from sedem_stream.runtime.limits import MAX_LISTED, MAX_SUSPECTS, MIB
+from sedem_stream.runtime.rebatching import rebatched
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.columns import without_blank_columns
-from sedem_stream.store.history.batches import rebatched
 from sedem_stream.store.history.index import Entry, Run, SampleIndex
 from sedem_stream.store.history.writes import Writes
 from sedem_stream.store.model_store import ModelStore

@@ -37,6 +37,8 @@ class LocalModel:
 
     @property
     def learner(self) -> Learner:
+        """Every call begins here, and so first clears up after an interrupted one."""
+        self.store.database.roll_back_leftovers()
         if self._is_torn:
             position, checkpoint = self._saved
             learner = checkpoint.restore(self._learner.device)
@@ -75,7 +77,7 @@ class LocalModel:
         is_overdue = self._grown_bytes >= history.stretch_bytes or not history.state.capacity
         if is_overdue:
             self._grown_bytes = 0
-        if (wait or is_overdue) and history.state.inexact_from is not None:
+        if (wait or is_overdue) and history.state.is_rebuild_due:
             self._rebuild(is_planned=isinstance(action, Refit))
         elif action == SetHistory(0) or self._backlog.is_due(
             receipt.samples_seen, CHECKPOINTS, now, history.stretch_bytes
@@ -85,10 +87,13 @@ class LocalModel:
 
     def attachments(self) -> dict[str, bytes]:
         """What to save beside the learner. Call it first, since it finishes any erasure."""
+        self.store.database.roll_back_leftovers()
         if self.store.history.state.is_erasing:
             self._rebuild()
-        is_named = self.store.history.state.capacity and self.store.history.index.has_names()
-        return {"history": self.store.serialize()} if is_named else {}
+        history = self.store.history
+        if history.state.capacity and (history.index.has_names() or not self.waiting.is_empty()):
+            return {"history": self.store.serialize()}
+        return {}
 
     def _accept(self, batch: Learn) -> LabelledBatch:
         return self._learner.accept(batch.samples, batch.labels)

@@ -164,7 +164,7 @@ class Rebuilder:
         self._thread.shutdown()
 
     def _is_needed(self) -> bool:
-        return self._folder.history.state.inexact_from is not None
+        return self._folder.history.state.is_rebuild_due
 
     def _fail(self, error: Exception) -> None:
         self.cancel()

@@ -44,23 +44,25 @@ def roll_back(
         inventory = Provenance.read(source).inventory
         learner = Checkpoint.read(source).restore(device)
     has_other_settings = bool(editor and editor.settings != learner.settings)
-    erased = history.erased_from(inventory)
     # Sealed samples cannot be learned with other settings.
     choice = as_at(history, inventory) if history.is_whole or not has_other_settings else None
-    if erased and not (choice and editor) and not rollback.force:
-        raise NotReady(
-            f"checkpoint {rollback.name!r} holds samples that have been deleted or replaced "
-            f"since ({erased:,}), and the history cannot make it again without them; force "
-            "the rollback to bring them back"
-        )
-    holding = (rollback.name,) if erased and choice else ()
-    if erased and choice and editor:
-        # The checkpoint's own state would answer with those samples until the rebuild.
+    holds_erased = history.has_erased_from(inventory)
+    holding = (rollback.name,) if holds_erased and choice else ()
+
+    if holds_erased and choice and editor:
+        # The checkpoint's own state would answer with those samples, so the live model is edited.
         receipt = editor.apply(choice)
         pending.effects.append(partial(history.set_plan, None))
         if has_other_settings:
             pending.effects.append(partial(history.plan_rebuild, learner.settings))
         return None, replace(receipt, checkpoints=holding)
+
+    holds_erased_base = not choice and history.has_erased_base_of(inventory)
+    if (holds_erased or holds_erased_base) and not rollback.force:
+        raise NotReady(
+            f"checkpoint {rollback.name!r} holds samples that have been erased since, and the "
+            "history cannot make it again without them; force the rollback to bring them back"
+        )
 
     position = folder.log.head() + 1
     with disk_errors():
@@ -72,16 +74,19 @@ def roll_back(
         written.versions += choice.versions(written.number)
         pending.written.append(written)
         pending.effects.append(partial(_follow, history, inventory, choice))
-        if erased or has_other_settings or not editor:
-            first, is_due = history.state.base + 1, bool(erased)
-            note = partial(history.note_stale, first, is_due=is_due, is_erasing=is_due)
-            pending.effects.append(note)
+        if has_other_settings or not editor:
+            # The history's own checkpoints are then of no use to a rebuild.
+            first = history.state.base + 1
+            pending.effects.append(
+                partial(history.note_stale, first, is_due=holds_erased, is_erasing=holds_erased)
+            )
     elif history.state.capacity:
         pending.effects.append(partial(_begin_anew, history, inventory, learner.samples_seen))
     return learner, Receipt(learner.samples_seen, checkpoints=holding)
 
 
 def _follow(history: History, inventory: Inventory, choice: Choice) -> None:
+    """Give the history the checkpoint's samples, and any rebuild that was due at its moment."""
     history.set_plan(None)
     history.edit(choice.outcomes, is_exact=True)
     history.drop_writes(choice.dropped, is_exact=True)

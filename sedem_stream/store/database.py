@@ -186,6 +186,11 @@ class MemoryDatabase(Database):
             copy.deserialize(saved)
             copy.backup(connection)
 
+    def roll_back_leftovers(self) -> None:
+        """Drop a transaction that Ctrl-C left open, by coming just as its block began or ended."""
+        if self._connection:
+            self._connection.rollback()
+
     def __del__(self) -> None:
         self.close()
 

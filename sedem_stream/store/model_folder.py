@@ -10,6 +10,7 @@ rebuilt/                                for a moment, what is about to replace t
 A file whose position and branch are not the log's is foreign, and is never loaded.
 """
 
+import math
 import os
 import re
 import shutil
@@ -101,9 +102,9 @@ class ModelFolder(ModelStore):
         size = (self.path / _LOG).stat().st_size
         if self.history.state.capacity and shutil.disk_usage(self.path).free < size:
             raise StorageFailure(
-                f"the disk has no room for a second log of {size >> 20} MiB; free that much, or "
-                f"turn the history off with `sedem model history {self.name} 0`, which then "
-                "finishes the edits without one"
+                f"the disk has no room for a second log of {math.ceil(size / 2**20)} MiB (free "
+                f"that much, or give up the history with `sedem model history {self.name} 0`, "
+                "which finishes the edits without one)"
             )
         return ModelFolder(staging_path(self.path), is_draft=True)
 

@@ -11,11 +11,14 @@ from sedem_stream.features.inputs import Schema
 from sedem_stream.features.inputs.counts import CountsLayout
 from sedem_stream.store import waiting_columns
 from sedem_stream.store.columns import without_blank_columns
-from sedem_stream.store.database import Database
+from sedem_stream.store.database import Database, has_table
 from sedem_stream.store.format.codec import dumps, loads
 
 # What a table takes for each cell, missing or not.
 CELL_BYTES = 12
+
+# An empty table marks a file from which inputs have expired. A rebuild's new file starts without.
+_EXPIRY_MARK = "inputs_have_expired"
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,7 @@ class WaitingInputs:
         retention = self._retention
         with self._database.transaction() as connection:
             oldest = time.time() - retention.seconds
+            before = self._total()
             connection.execute("DELETE FROM waiting WHERE received_at < ?", (oldest,))
             waiting_columns.drop_unused(connection)
             while connection.execute(
@@ -135,4 +139,18 @@ class WaitingInputs:
                 (retention.inputs, retention.size_bytes),
             ).rowcount:
                 waiting_columns.drop_unused(connection)
-            (self.count,) = connection.execute("SELECT inputs FROM waiting_totals").fetchone()
+            self.count = self._total()
+            if self.count < before:
+                connection.execute(f"CREATE TABLE IF NOT EXISTS {_EXPIRY_MARK} (unused)")
+
+    def has_remains(self) -> bool:
+        """Say whether the file's unused parts may still hold inputs that have expired."""
+        with self._database.transaction() as connection:
+            return has_table(connection, _EXPIRY_MARK)
+
+    def is_empty(self) -> bool:
+        return not self._total()
+
+    def _total(self) -> int:
+        (inputs,) = self._database.column("SELECT inputs FROM waiting_totals")
+        return int(inputs)

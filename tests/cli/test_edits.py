@@ -40,7 +40,26 @@ def test_an_edit_fails_if_it_misses_an_id(run, client, tmp_path):
     run("forget", "cat", "--erase")
     assert client.status().labels == {"dog": 8, 7: 2}
     assert "10 samples" in run("status").output
-    assert "force the rollback" in run("checkpoint", "rollback", "before", status=1).output
+    run("checkpoint", "rollback", "before")
+    assert client.status().labels == {"dog": 9, "cat": 1}  # That one was relabelled in time.
     run("rebuild", "--preset", "accurate")
     run("model", "history", client.model, "0")
     assert "keeps no history" in run("rebuild", status=1).output
+
+
+def test_a_file_is_listed_and_taken_back_by_its_name(run, client, tmp_path):
+    (tmp_path / "monday.csv").write_text("id,size,label\na,1,small\nb,9,large\n")
+    (tmp_path / "tuesday.csv").write_text("id,size,label\nb,9,small\nc,5,odd\n")
+    run("learn", tmp_path / "monday.csv")
+    run("learn", tmp_path / "tuesday.csv")
+    run("relabel", "a", "--to", "tiny", "--source", "desk")
+    listed = rows_of(run("samples", "--source", "tuesday.csv", "--history"))
+    assert [(row["id"], json.loads(row["earlier_labels"])) for row in listed] == [
+        ("c", []),
+        ("b", ["large"]),
+    ]
+    assert "Changed 2 samples" in run("undo", "tuesday.csv").output
+    assert client.status().labels == {"tiny": 1, "large": 1}
+    run("undo", "--source", "desk")
+    assert client.status().labels == {"small": 1, "large": 1}
+    assert "give one source" in run("undo", status=2).output

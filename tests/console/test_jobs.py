@@ -150,6 +150,10 @@ def test_changing_labels_and_rolling_back(user, client, kind):
     user.confirm("Forget")
     user.is_told("Forgot do")
     assert client.status().labels == {"dog": 40}
+    user.button("Undo").click()
+    user.is_told("Took it back")
+    assert client.status().labels == {"do": 20, "dog": 40}
+    client.forget("do")
 
     user.open("checkpoints")
     user.button("Roll back to before").click()

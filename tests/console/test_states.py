@@ -159,7 +159,7 @@ def test_the_overview_shows_recall_experts_and_drift(user, client):
     expect(user.page.locator("line.expert")).to_have_count(len(status.experts) - 1)
 
 
-def test_a_deleted_sample_comes_back_only_after_a_second_question(user, client):
+def test_a_rollback_leaves_a_deleted_sample_out(user, client):
     teach(client, Rows)
     client.create_checkpoint("monday")
     user.open("samples?id=cat-0")
@@ -169,11 +169,42 @@ def test_a_deleted_sample_comes_back_only_after_a_second_question(user, client):
     user.open("checkpoints")
     user.button("Roll back to monday").click()
     user.confirm("Roll back")
-    expect(user.dialog).to_contain_text("Bring back deleted samples?")
-    assert not client.samples(ids=["cat-0"])
-    user.confirm("Roll back anyway")
     user.is_told("Rolled back")
-    assert client.status().labels["cat"] == 20
+    assert client.status().labels["cat"] == 19
+
+    # Without its history, the model can only become the checkpoint as that was saved.
+    client.set_history(0)
+    user.button("Roll back to monday").click()
+    user.confirm("Roll back")
+    expect(user.dialog).to_contain_text("Bring back deleted samples?")
+    user.confirm("Roll back anyway")
+    eventually(lambda: client.status().labels["cat"] == 20)
+
+
+def test_an_action_reaches_the_card_that_is_shown_though_its_id_was_used_again(user, client):
+    client.learn([{"grams": 1}, {"grams": 9}], ["small", "large"])
+    for grams in (2, 3, 4):
+        client.predict([{"grams": grams}], ids=["7"])
+        client.feedback(["7"], ["small"])
+    client.predict([{"grams": 5}], ids=["7"])
+
+    def held():
+        return [(each.input["grams"], each.label) for each in client.samples(inputs=True)]
+
+    user.open("review")
+    user.press("Delete")
+    user.confirm("Discard")
+    user.is_told("Removed 1 input")
+    assert (client.review(), len(held())) == ([], 5)
+
+    user.open("samples")
+    user.button("Relabel", user.card("7").last).click()
+    user.pick("large")
+    user.is_told("Relabelled 1 sample")
+    user.button("Delete", user.card("7").nth(1)).click()
+    user.confirm("Delete")
+    user.is_told("Removed 1 sample")
+    assert held() == [(4, "small"), (2, "large"), (9, "large"), (1, "small")]
 
 
 def test_a_model_with_no_history(user, client):

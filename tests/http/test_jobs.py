@@ -75,6 +75,10 @@ def test_listing_and_editing_samples(api, client):
     assert (suspect["id"], suspect["label"], suspect["suggested"]) == (ids[0], 7, ODD)
 
     assert api.call("relabel", ids=ids[:1], labels=[ODD])["edited"] == 1
+    api.call("relabel", ids=ids[:1], labels=["slip"], source=ODD)
+    (slip,) = api.read("samples", source=ODD)["samples"]
+    assert (slip["label"], slip["source"], slip["earlier_labels"]) == ("slip", ODD, [7, ODD])
+    assert api.call("undo", source=ODD)["edited"] == 1
     assert api.call("delete", ids=[ids[1], "none"], wait=True)["unknown_ids"] == ["none"]
     api.call("rebuild", wait=True)
     assert client.status().labels == {ODD: 40, 7: 39}

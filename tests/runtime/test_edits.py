@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sedem_client.values import as_batch
 from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
+from sedem_stream.runtime import rebatching
 from sedem_stream.store.changes import Learn
-from sedem_stream.store.history import batches
 from sedem_stream.store.history.replay import Replay
 from sedem_stream.store.in_memory import MemoryStore
 from tests.streams import SMALL
@@ -236,9 +236,17 @@ def test_a_file_holds_the_history_only_if_samples_were_named(tmp_path):
     assert Sedem.load(tmp_path / "unnamed").status().history is None
 
 
+def test_a_file_holds_the_inputs_that_wait_for_their_labels(tmp_path):
+    x, labels, _ = stream(20)
+    model = taught(x, labels, None)
+    model.predict(x[:1] + 1, ids=["order"])
+    model.save(tmp_path / "file")
+    assert Sedem.load(tmp_path / "file").feedback(["order"], ["a"]).samples_seen == 21
+
+
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.integers(1, 60))
-def test_replayed_batches_do_not_depend_on_how_the_samples_came(sizes, rows):
+def test_listed_batches_do_not_depend_on_how_the_samples_came(sizes, rows):
     photos = [bytes(size * 37 % 500) + b"x" for size in range(sum(sizes))]
 
     def bounds(sizes):
@@ -247,11 +255,11 @@ def test_replayed_batches_do_not_depend_on_how_the_samples_came(sizes, rows):
             Learn(as_batch(photos[b - n : b]), list(range(b - n, b)))
             for n, b in zip(sizes, ends, strict=True)
         ]
-        return [batch.labels for batch in batches.rebatched(parts)]
+        return [batch.labels for batch in rebatching.rebatched(parts)]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batches, "ROWS", rows)
-        patch.setattr(batches, "BYTES", 2000)
+        patch.setattr(rebatching, "ROWS", rows)
+        patch.setattr(rebatching, "BYTES", 2000)
         assert bounds(sizes) == bounds([len(photos)])
         assert sum(bounds(sizes), []) == list(range(len(photos)))  # noqa: RUF017
 

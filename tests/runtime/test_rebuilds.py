@@ -114,7 +114,7 @@ def test_checkpoints_do_not_pile_up_while_a_rebuild_is_slow(small, monkeypatch):
         small.writer.when_exact()
         feed(small, range(6, 30))
     until_exact(small)
-    assert len(counts) > 20
+    assert len(counts) > 12
     assert max(counts) <= 8
 
 

@@ -10,10 +10,11 @@ import pytest
 from reliability.ledger import found_in
 from sedem_stream.errors import NotReady
 from sedem_stream.learner import Learner
-from sedem_stream.runtime.requests import Delete, Relabel, Rollback, SetHistory, Undo, Write
+from sedem_stream.runtime.requests import Delete, Refit, Relabel, Rollback, SetHistory, Undo, Write
 from sedem_stream.store.changes import Forget
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.history.replay import Replay
+from tests.runtime.rig import SETTINGS
 from tests.runtime.test_rebuilds import batch, feed, held_up, rig, small, until_exact, wait_for
 
 __all__ = ["rig", "small"]
@@ -78,6 +79,32 @@ def test_a_rollback_that_would_bring_back_an_erased_sample_needs_force(small):
     assert small.write(Rollback("early", force=True))[0].samples_seen == 20
 
 
+def test_a_rollback_that_would_bring_back_what_a_forced_rebuild_erased_needs_force(small):
+    feed(small, range(12))
+    small.keep_checkpoint("before")
+    small.write(Refit(SETTINGS, force=True))
+    until_exact(small)
+    left = small.writer.snapshot.samples_seen
+    assert left < 240
+    small.keep_checkpoint("after")
+    assert isinstance(small.write(Rollback("before"))[0], NotReady)
+    assert small.write(Rollback("after"))[0].samples_seen == left
+    assert small.write(Rollback("before", force=True))[0].samples_seen == 240
+
+
+def test_deleting_an_input_that_has_expired_rids_the_file_of_it(rig):
+    rig.write(batch(0), Delete(["nobody"]))
+    assert not rig.writer.history.rebuilding
+    rig.waiting.keep(["<secret>"], batch(1).samples[:1])
+    rig.waiting.keep([f"later {row}" for row in range(100)], batch(2, rows=100).samples)
+    assert found_in(rig.folder.path, ["<secret>"])
+    assert rig.write(Delete(["<secret>"]))[0].unknown_ids == ("<secret>",)
+    until_exact(rig)
+    assert not found_in(rig.folder.path, ["<secret>"])
+    rig.write(Delete(["nobody"]))
+    assert not rig.writer.history.rebuilding
+
+
 def test_a_rebuild_learns_only_what_came_after_the_last_checkpoint_before_its_edit(rig):
     for number in range(8):
         rig.write(batch(number))
@@ -128,6 +155,7 @@ def test_a_disk_with_no_room_for_a_second_log_has_a_way_out(rig, monkeypatch):
     assert rig.writer.history is None
     assert found_in(rig.folder.path, ["<0.0>"]) == set()
     assert rig.writer.snapshot.samples_seen == 19 + len(later.labels)
+    monkeypatch.undo()
     rig.write(SetHistory(1 << 20), batch(2), Delete(["2.0"]))
     until_exact(rig)
     assert rig.writer.snapshot.samples_seen == 58

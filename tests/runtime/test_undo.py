@@ -2,16 +2,12 @@
 
 import pickle
 import time
-from unittest.mock import patch
 
-import numpy as np
 import pytest
 
 from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput, NotFound, NotReady
-from sedem_stream.learner import Learner
 from sedem_stream.store.history import bases
-from sedem_stream.store.history.history import History
 from tests.runtime.test_edits import answers, stream, taught
 from tests.streams import SMALL
 
@@ -102,6 +98,29 @@ def test_erasing_a_label_erases_what_its_samples_replaced():
     assert not any(trace in saved for trace in (b"secret", X[0].tobytes(), X[20].tobytes()))
 
 
+def test_a_label_can_be_erased_after_it_was_renamed_and_forgotten():
+    model = Sedem(**SMALL)
+    model.learn(X[:3], ["first name", "secret", "kept"], source="file")
+    model.rename("first name", "secret")
+    model.forget("secret", source="slip")
+    assert model.forget("secret", erase=True).edited == 2
+    model.undo("slip")
+    assert model.status().labels == {"kept": 1}
+    saved = pickle.dumps(model)
+    assert [X[row].tobytes() in saved for row in range(3)] == [False, False, True]
+    with pytest.raises(NotFound):
+        model.forget("secret", erase=True)
+
+
+def test_a_waiting_input_never_has_the_number_of_an_earlier_one():
+    model = taught(X[:20], LABELS[:20], None)
+    model.predict(X[20:21], ids=["7"])
+    (stale,) = model.review()
+    model.delete(["7"])
+    model.predict(X[21:22], ids=["7"])
+    assert model.feedback(["7"], ["a"], numbers=[stale.number]).expired_ids == ("7",)
+
+
 def test_an_action_by_number_reaches_exactly_the_listed_sample():
     model = taught(X[:20], LABELS[:20], None)
     for row in (20, 21, 22):
@@ -121,22 +140,3 @@ def test_an_action_by_number_reaches_exactly_the_listed_sample():
     assert model.review() == []
     left = [(each.number, each.label) for each in model.samples(2)]
     assert left == [(newest.number, "a"), (oldest.number, "b")]
-
-
-@pytest.mark.parametrize("history", ["1MiB", 0])
-@pytest.mark.parametrize(("kind", "method"), [(Learner, "learn"), (History, "append")])
-def test_an_interrupted_batch_is_not_learned_at_all(history, kind, method):
-    model, never = (taught(X[:100], LABELS[:100], IDS[:100], history=history) for _ in range(2))
-    original = getattr(kind, method)
-
-    def interrupted(*args, **options):
-        original(*args, **options)
-        raise KeyboardInterrupt
-
-    with patch.object(kind, method, interrupted), pytest.raises(KeyboardInterrupt):
-        model.learn(X[100:], ["secret"] * 50, ids=[f"secret {row}" for row in range(50)])
-    assert b"secret" not in pickle.dumps(model)
-    for each in (model, never):
-        each.learn(X[100:], LABELS[100:], ids=IDS[100:])
-    assert answers(model) == answers(never)
-    assert np.sum(list(model.status().labels.values())) == 150

@@ -1,6 +1,7 @@
 """Edits, rebuilds and lists of samples, on a real daemon."""
 
 import asyncio
+import shutil
 import threading
 
 import numpy as np
@@ -122,18 +123,52 @@ def test_a_rollback_keeps_the_history_and_undoes_edits(named):
     assert named.status().labels == {"cat": 40, "dog": 40, "fox": 39}
 
 
-def test_a_rollback_brings_no_deleted_sample_back_in_silence(named, tmp_path):
+def test_a_rollback_brings_no_deleted_sample_back(named, tmp_path):
     named.create_checkpoint("holds")
     named.export_checkpoint("holds", tmp_path / "file")
     assert named.delete(["t0"]).checkpoints == ("holds",)
     named.create_checkpoint("clean")
     named.import_checkpoint("copy", tmp_path / "file")
-    for name in ("holds", "copy"):
-        with refused("FAILED_PRECONDITION", "deleted or replaced since"):
-            named.rollback(name)
-    named.rollback("clean")
-    named.rollback("holds", force=True)
-    eventually(lambda: named.status().samples_seen == 119)
+    without = answers(named, X)
+    for name in ("holds", "copy", "clean"):
+        named.learn(X[:5] * 1000, ["owl"] * 5, ids=IDS[:5])
+        named.rollback(name)
+        assert answers(named, X) == without
+        assert named.status().history.sealed_samples == 0
+
+
+def test_undoing_the_middle_source_gives_the_answers_of_a_model_that_never_saw_it(connect):
+    client, never = connect(), connect()
+    for each in (client, never):
+        each.learn(X[:60], LABELS[:60], ids=IDS[:60], source="monday")
+    client.learn_stream([(X[40:80] * 1000, ["owl"] * 40, IDS[40:80])], source="tuesday")
+    client.relabel(["t0"], ["owl"], source="tuesday")
+    for each in (client, never):
+        each.learn(X[80:], LABELS[80:], ids=IDS[80:], source="wednesday")
+    (first,) = client.samples(ids=["t0"], source="tuesday")
+    assert (first.source, first.earlier_labels) == ("tuesday", ("cat",))
+
+    receipt = client.undo(source="tuesday")
+    assert answers(client, X) == answers(never, X)
+    assert client.status().history.exact_through == receipt.write > 0
+    assert client.samples(source="tuesday") == []
+    with refused("NOT_FOUND", "no write from the source 'thursday'"):
+        client.undo(source="thursday")
+
+
+def test_after_a_restored_backup_a_delete_says_what_is_still_published(tmp_path):
+    data, backup = tmp_path / "data", tmp_path / "backup"
+    options = "--data-dir", data, "--publish", tmp_path / "published", *SMALL_OPTIONS
+    with DaemonProcess(*options) as daemon, Client(daemon.address) as client:
+        client.learn(X, LABELS, ids=IDS)
+        shutil.copytree(data, backup)
+        client.delete(["t0"])
+    shutil.rmtree(data)
+    backup.rename(data)
+    with DaemonProcess(*options) as daemon, Client(daemon.address) as client:
+        with refused("FAILED_PRECONDITION", "restored backup.*what was erased is still published"):
+            client.delete(["t1"])
+        assert client.samples(ids=["t1"]) == []
 
 
 def test_an_imported_model_says_that_its_samples_are_sealed(named, connect, tmp_path):
@@ -215,6 +250,8 @@ def test_the_async_client_edits_too(named, daemon):
             (suspect,) = await client.suspects()
             await client.relabel([suspect.id], [suspect.suggested])
             await client.delete(["a"])
+            await client.forget("cat", source="slip")
+            await client.undo("slip")
             return await client.review(), await client.samples(ids=["t0"])
 
     (waiting,), (corrected,) = asyncio.run(edit())

@@ -13,7 +13,6 @@ sealed.py       the ids of samples that have become part of the base
 inventory.py    the samples and the writes that a named checkpoint has learned
 numberings.py   whether that checkpoint's numbers are still this history's
 choices.py      which writes count after an undo or a rollback
-batches.py      stored samples, in batches of an even size
 replay.py       a new learner and log from the samples that count: the exact form of every edit
 copying.py      the tables that go with them
 upgrade.py      a history that an earlier release wrote

@@ -23,6 +23,7 @@ class Choice:
 
 
 def without_source(history: History, source: str, *, force: bool) -> Choice:
+    """Return what takes back every write that a source has made so far."""
     own = history.writes.of_source(source)
     is_sealed = history.writes.is_sealed(source)
     if not (own or is_sealed):
@@ -41,17 +42,18 @@ def as_at(history: History, inventory: Inventory | None) -> Choice | None:
     state = history.state
     if not (state.capacity and inventory and history.descends_from(inventory)):
         return None
-    has_its_base = (
-        inventory.is_whole if history.is_whole else state.base_changed < inventory.next_write
-    )
-    if not has_its_base:
+    # A base cannot be changed, so it must hold nothing that came after the checkpoint.
+    is_base_older = state.base_changed < inventory.next_write
+    if not (inventory.is_whole if history.is_whole else is_base_older):
         return None
+
     present = history.index.labels()
     erased = set(history.index.erased())
     first = 0 if history.is_whole else history.index.first_number(state.next_number)
     wanted = {n: label for n, label in inventory.learned() if n >= first and n not in erased}
     if not wanted.keys() <= present.keys() or _holds_replaced(history, inventory, erased):
         return None
+
     dropped = {*inventory.dropped_writes, *range(inventory.next_write, state.next_write)}
     outcomes = history.writes.outcomes_without(dropped)
     present |= {n: None if each.label is None else str(each.label) for n, each in outcomes.items()}

@@ -9,8 +9,18 @@ from sedem_stream.store.history.frozen import PAGE
 
 # Copied in one go while the writer waits, unlike those that have a row for each sample or write.
 _SMALL = (
-    *("producers", "offsets", "waiting", "waiting_columns", "history"),
-    *("erased", "numberings", "sealed", "dropped_writes", "label_edits", "sealed_sources"),
+    "producers",
+    "offsets",
+    "waiting",
+    "waiting_columns",
+    "sqlite_sequence",  # So that no waiting input is given the number of an earlier one.
+    "history",
+    "erased",
+    "numberings",
+    "sealed",
+    "dropped_writes",
+    "label_edits",
+    "sealed_sources",
 )
 
 

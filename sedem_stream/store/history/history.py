@@ -24,12 +24,23 @@ INDEX_BYTES = 56
 
 # Made when a history is first turned on, since a file of version 1 has none of it.
 _SCHEMAS = (
-    *(SCHEMA, bases.SCHEMA, index.SCHEMA, numberings.SCHEMA, sealed.SCHEMA, writes.SCHEMA),
+    SCHEMA,
+    bases.SCHEMA,
+    index.SCHEMA,
+    numberings.SCHEMA,
+    sealed.SCHEMA,
+    writes.SCHEMA,
     "CREATE INDEX log_by_kind ON log (kind) WHERE kind != 'Learn'",
 )
 
 
 class History:
+    """The part of a model's log from which it can be learned again.
+
+    It begins at a base state, and the samples in that are sealed. An edit makes every state from
+    its sample's position on stale. Most edits also make a rebuild due, which replaces those states.
+    """
+
     def __init__(self, database: Database, log: Log) -> None:
         self.index = SampleIndex(database, log)
         self.writes = Writes(database)
@@ -61,7 +72,7 @@ class History:
     def status(self, samples_in_model: int) -> HistoryStatus | None:
         with self._database.transaction() as connection:
             state = self.state
-            if not _is_kept(state):
+            if not state.is_kept:
                 return None
             size = state.written - bases.written_at(connection, state.base)
         return HistoryStatus(
@@ -69,7 +80,7 @@ class History:
             size,
             state.samples,
             sealed_samples=max(samples_in_model - state.samples, 0),
-            rebuilding=state.inexact_from is not None,
+            rebuilding=state.is_rebuild_due,
             exact_through=(state.inexact_write or state.next_write) - 1,
         )
 
@@ -105,10 +116,12 @@ class History:
             self.skip_numbers(samples_seen)
             self.mark(head)
 
-    def leave_base(self) -> None:
+    def leave_base(self, *, is_erased: bool = False) -> None:
         """Record that the base is a new one, which no earlier checkpoint grew from."""
         write = self.state.next_write
         self._set(base_changed=write, next_write=write + 1, is_opaque=False)
+        if is_erased:
+            self._set(base_erased=write)
         if self.is_whole:
             self._database.run("DELETE FROM sealed", [()])
 
@@ -116,16 +129,16 @@ class History:
         self._set(next_number=max(self.state.next_number, next_number))
 
     def resize(self, capacity: int) -> None:
-        """Of a history that has begun. With 0 it ends, as soon as any rebuild that is due has."""
+        """Resize a history that has begun. With 0 it ends, once any rebuild that is due has run."""
         with self._database.transaction() as connection:
-            if not capacity and self.state.inexact_from is not None:
+            if not capacity and self.state.is_rebuild_due:
                 self._set(closed_at=self._log.head())
             elif not capacity:
                 self._move_base(connection, self._log.head())
             self._set(capacity=capacity)
 
     def append(self, changes: list[Change], written: Iterable[Written] = ()) -> int:
-        """To the log, and to the history if there is one. Returns the bytes that they grew by."""
+        """Add to the log, and to the history if there is one. Return the bytes that they grew."""
         with self._database.transaction() as connection:
             first = self._log.head() + 1
             size = self._log.append(changes)
@@ -140,8 +153,8 @@ class History:
                     case Learn(is_revival=False):
                         numberings.record(connection, change.numbers[0], self._numbering)
                         self._add(change, position)
-                    case Forget(label, erase):
-                        self._edit_label(label, None, position, is_erasure=erase)
+                    case Forget(label):
+                        self._edit_label(label, None, position)
                     case Rename(label, new_label):
                         self._edit_label(label, new_label, position)
             self.grow(size)
@@ -177,14 +190,14 @@ class History:
 
     def note_stale(self, position: int, *, is_due: bool, is_erasing: bool = False) -> None:
         """Record that the next rebuild must learn again from `position` on."""
-        debt = (
-            Debt(position, position, self._latest_write, is_erasing) if is_due else Debt(position)
-        )
+        debt = Debt(stale_from=position)
+        if is_due:
+            debt = Debt(position, position, self._latest_write, is_erasing)
         self.debt_since_pin = self.debt_since_pin.joined(debt)
         self._set(**vars(debt.joined(self.state)))
 
     def plan_rebuild(self, settings: Settings | None) -> None:
-        """With `settings`, it learns from no base, and so erases whatever a base holds."""
+        """Make a whole rebuild due. With `settings`, it starts empty, and so erases any base."""
         self.set_plan(settings)
         is_erasing = settings is not None and not self.is_whole
         self.note_stale(self.state.base + 1, is_due=True, is_erasing=is_erasing)
@@ -212,7 +225,7 @@ class History:
         self.index.sealing_through = 0
 
     def sealed_among(self, ids: list[str]) -> set[str]:
-        """The ids that a sample has that counts as sealed, as far as known, and perhaps more."""
+        """Return the ids that name a sealed sample. It misses none, but may include others."""
         with self._database.transaction() as connection:
             if not (ids and (state := self.state).capacity):
                 return set()
@@ -225,9 +238,10 @@ class History:
         return named | {id_ for id_, number in numbers if number is not None and number < first}
 
     def take_inventory(self) -> Callable[[], Inventory | None]:
-        """Of this moment. The result does the reading: call it once, before any rebuild ends."""
+        """Return what reads this moment's inventory. Call that once, before any rebuild ends."""
         with self._database.transaction() as connection:
-            if not _is_kept(state := self.state):
+            state = self.state
+            if not state.is_kept:
                 return lambda: None
             numbers = range(self.index.first_number(state.next_number), state.next_number)
             return partial(
@@ -240,22 +254,29 @@ class History:
                 next_write=state.next_write,
                 dropped_writes=sorted(self.writes.dropped()),
                 stale_from=state.stale_from,
-                was_rebuilding=state.inexact_from is not None,
+                was_rebuilding=state.is_rebuild_due,
             )
 
     def descends_from(self, inventory: Inventory) -> bool:
-        """Whether each of its numbers stands for the same sample here."""
+        """Say whether each of an inventory's numbers stands for the same sample here."""
         state, end = self.state, inventory.next_number
         if inventory.identity != state.identity or end > state.next_number:
             return False
         with self._database.transaction() as connection:
             return numberings.before(connection, end) == inventory.numbering
 
-    def erased_from(self, inventory: Inventory | None) -> int:
-        """How many of a checkpoint's samples have been deleted since."""
+    def has_erased_from(self, inventory: Inventory | None) -> bool:
+        """Say whether any of a checkpoint's samples has been deleted since."""
         if inventory is None or inventory.identity != self.state.identity:
-            return 0
-        return inventory.count_among(self.index.erased())
+            return False
+        return inventory.count_among(self.index.erased()) > 0
+
+    def has_erased_base_of(self, inventory: Inventory | None) -> bool:
+        """Say whether a checkpoint may hold sealed samples that a forced rebuild has erased."""
+        state = self.state
+        if inventory is None:
+            return state.base_erased > 0
+        return inventory.identity == state.identity and inventory.next_write <= state.base_erased
 
     def mark(self, position: int) -> None:
         """Note that there is a checkpoint at `position`, which may become the base one day."""
@@ -270,7 +291,8 @@ class History:
         """
         latest, fallback, *_ = positions
         with self._database.transaction() as connection:
-            if not _is_kept(state := self.state):
+            state = self.state
+            if not state.is_kept:
                 return {latest, fallback}, fallback
             marks = bases.marks(connection, state.base)
             # One from after an edit goes with the rebuild.
@@ -306,18 +328,16 @@ class History:
         self.index.add(change, position, state.next_write - 1)
         self._set(samples=state.samples + len(change.labels), next_number=change.numbers[-1] + 1)
 
-    def _edit_label(
-        self, label: Label, into: Label | None, position: int, *, is_erasure: bool = False
-    ) -> None:
+    def _edit_label(self, label: Label, into: Label | None, position: int) -> None:
         """The learner has followed, so no rebuild is due. But the next must go back this far."""
         write = self._latest_write
         count, first = self.index.rename(label, into, write)
         if into is None:
             self._set(samples=self.state.samples - count)
-        # An erased label's name must leave the disk too, unless the base has yet to forget it.
-        if not (is_erasure and self.is_whole):
-            self.writes.add_label_edit(LabelEdit(write, str(label), into), position)
-        self.note_stale((first or position) if self.is_whole else self.state.base + 1, is_due=False)
+        self.writes.add_label_edit(LabelEdit(write, str(label), into), position)
+        # A base may have the label too.
+        stale_from = (first or position) if self.is_whole else self.state.base + 1
+        self.note_stale(stale_from, is_due=False)
 
     def _move_base(self, connection: Connection, position: int) -> None:
         state, end = self.state, self.index.end_of(position)
@@ -341,7 +361,3 @@ def index_bytes(change: Change) -> int:
     if not isinstance(change, Learn) or change.is_revival:
         return 0
     return INDEX_BYTES * len(change.labels) + 2 * len("".join(change.ids))
-
-
-def _is_kept(state: State) -> bool:
-    return bool(state.capacity) or state.closed_at is not None

@@ -76,14 +76,14 @@ class SampleIndex:
         return set(self._newest(ids, "position <= ?3") if self.sealing_through else ())
 
     def numbered(self, numbers: Iterable[int]) -> Iterator[Entry]:
-        """Those that are here, dormant or not."""
+        """Yield those of the samples that the history has, dormant or not."""
         for number in numbers:
             yield from self._entries("number = ?", number)
 
     def page(
         self, limit: int, before: int | None, label: Label | None = None, source: str | None = None
     ) -> list[Entry]:
-        """Learned samples, newest first."""
+        """Return learned samples, newest first."""
         condition = """
             number < ?1 AND label = coalesce(?2, label) AND (?3 IS NULL OR EXISTS (
                 SELECT 1 FROM versions JOIN writes USING (write)
@@ -137,7 +137,10 @@ class SampleIndex:
         return self._database.run(update, [(_text(into), write, str(label))]), first
 
     def erase(self, numbers: list[int]) -> None:
-        """Their rows stay until the rebuild, so that a checkpoint made meanwhile lists them."""
+        """Drop the samples' versions, so that no undo or rollback can make them count again.
+
+        Their rows stay until the rebuild, so that a checkpoint made meanwhile lists them.
+        """
         unerased = "number = ?1 AND EXISTS (SELECT 1 FROM versions WHERE number = ?1)"
         self._database.run(f"UPDATE samples SET label = NULL WHERE {unerased}", zip(numbers))
         self._database.run("DELETE FROM versions WHERE number = ?", zip(numbers))
@@ -149,7 +152,7 @@ class SampleIndex:
         return int(min(self._database.column(later, position), default=_LAST_NUMBER))
 
     def drop_before(self, end: int) -> tuple[list[str], int]:
-        """Returns the ids that callers gave those samples, and how many were still learned."""
+        """Drop the samples before `end`. Return their callers' ids, and how many were learned."""
         column = self._database.column
         ids = column("SELECT id FROM samples WHERE number < ? AND +id IS NOT NULL", end)
         (learned,) = column("SELECT count(label) FROM samples WHERE number < ?", end)

@@ -1,6 +1,5 @@
 """What the writes that count make of the samples under one id."""
 
-import heapq
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
@@ -43,13 +42,14 @@ class Outcome(NamedTuple):
     label: Label | None
     """None if the sample does not count."""
     is_correction: bool = False
+    """Its label came by feedback or by a relabelling."""
 
 
 DORMANT = Outcome(None)
 
 
 def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> dict[int, Outcome]:
-    """Return the samples that count, by number. Both arguments are in the order of their writes.
+    """Return the samples that count, by number.
 
     >>> first, second = Version(1, 0, Kind.TAUGHT, "a", 10), Version(2, 1, Kind.TAUGHT, "b", 11)
     >>> outcomes([first, second])
@@ -59,7 +59,8 @@ def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> di
     """
     counted: dict[int, Outcome] = {}
     digests: dict[int, int | None] = {}
-    for event in heapq.merge(versions, edits, key=lambda each: each.write):
+    events: list[Version | LabelEdit] = [*versions, *edits]
+    for event in sorted(events, key=lambda each: each.write):
         if isinstance(event, LabelEdit):
             for number, outcome in counted.items():
                 if str(outcome.label) == event.label:

@@ -35,8 +35,9 @@ class Replay(Generic[Store]):
 
     learner: Learner
     target: Store
+    _unsaved_bytes: int
 
-    def __init__(self, source: ModelStore, live: Learner) -> None:
+    def __init__(self, source: Store, live: Learner) -> None:
         self._source, self._device = source, live.device
         snapshot = live.snapshot()
         self._labels = {str(label): label for label in snapshot.labels.values()}
@@ -101,7 +102,7 @@ class Replay(Generic[Store]):
                 self._tables.copy_again(self._index.changed_since())
                 target.history.writes.move_label_edits(range(self._start + 1, self._end + 1))
             if self._plan:
-                target.history.leave_base()
+                target.history.leave_base(is_erased=not source.history.is_whole)
             target.log.descend_from(source.log)
 
     def close(self) -> None:

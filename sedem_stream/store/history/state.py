@@ -21,7 +21,8 @@ CREATE TABLE history (
     base_changed INTEGER NOT NULL DEFAULT 0,
     stale_from INTEGER,
     inexact_write INTEGER,
-    closed_at INTEGER
+    closed_at INTEGER,
+    base_erased INTEGER NOT NULL DEFAULT 0
 );
 """
 
@@ -55,6 +56,17 @@ class State:
     """If a rebuild is due, the first write that waits for it."""
     closed_at: int | None = None
     """If the history was turned off while a rebuild was due, its last position."""
+    base_erased: int = 0
+    """The write at which a forced rebuild last erased sealed samples."""
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether there is a history, which may be one that only waits for its last rebuild."""
+        return bool(self.capacity) or self.closed_at is not None
+
+    @property
+    def is_rebuild_due(self) -> bool:
+        return self.inexact_from is not None
 
 
 @dataclass(frozen=True)

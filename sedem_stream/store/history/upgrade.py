@@ -35,6 +35,8 @@ ALTER TABLE history ADD COLUMN inexact_write INTEGER;
 
 ALTER TABLE history ADD COLUMN closed_at INTEGER;
 
+ALTER TABLE history ADD COLUMN base_erased INTEGER NOT NULL DEFAULT 0;
+
 UPDATE history SET stale_from = base + 1, inexact_write = iif(inexact_from IS NULL, NULL, 1);
 """
 

@@ -1,6 +1,7 @@
 """Each write's time and source, what it said of samples and labels, and whether it counts."""
 
 import json
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -91,6 +92,11 @@ class Writes:
         statement = "INSERT INTO label_edits VALUES (?1, ?2, ?3, ?4, ?1)"
         self._database.run(statement, [(*edit, position)])
 
+    def drop_forgets(self, label: Label) -> None:
+        """Drop the name of a label whose samples are erased, if no base has yet to forget it."""
+        statement = "DELETE FROM label_edits WHERE label = ? AND new_label IS NULL"
+        self._database.run(statement, [(str(label),)])
+
     def label_edits(self, after: int) -> list[LabelEdit]:
         """Return those that count, and that the state at position `after` lacks."""
         query = f"SELECT write, label, new_label FROM label_edits WHERE position > ? AND {COUNTS}"
@@ -168,12 +174,18 @@ class Writes:
         return set(self._database.column(query, Kind.RELABELLED, Kind.CHOSEN))
 
     def dormant_with(self, label: Label) -> list[int]:
-        """Return the samples that do not count, and that have had this label."""
+        """Return the samples that do not count, and have had this label under any of its names."""
+        # Each name, with the write at which it stopped standing for the label.
+        names = {str(label): math.inf}
+        for edit in reversed(self.label_edits(after=0)):
+            if edit.into is not None and edit.write < names.get(str(edit.into), -math.inf):
+                names.setdefault(edit.label, edit.write)
         query = (
-            "SELECT DISTINCT number FROM samples JOIN versions USING (number) "
-            "WHERE samples.label IS NULL AND CAST(versions.label AS TEXT) = ?"
+            "SELECT number FROM samples JOIN versions USING (number) "
+            "WHERE samples.label IS NULL AND CAST(versions.label AS TEXT) = ? AND write < ?"
         )
-        return self._database.column(query, str(label))
+        found = (self._database.column(query, name, end) for name, end in names.items())
+        return sorted(set().union(*found))
 
     def seal(self, end: int, positions: range) -> int:
         """Note that the samples before number `end`, and the edits at `positions`, are final.

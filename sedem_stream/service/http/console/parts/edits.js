@@ -7,11 +7,16 @@ import { pickLabel } from "./label_picker.js";
 import { notify } from "./notices.js";
 import { chip } from "./widgets.js";
 
-const idsOf = (samples) => samples.map(({ id }) => id);
+export const idsOf = (samples) => samples.map(({ id }) => id);
 /** An id may have been used twice, and only its number says which sample was shown. */
 export const numbersOf = (samples) => samples.map(({ number }) => number);
 export const targets = (samples) => ({ ids: idsOf(samples), numbers: numbersOf(samples) });
 export const labelsOf = (status) => status.labels.map(({ label }) => label);
+
+/** A source for one write alone, so that Undo takes back that write and no other. */
+export function newSource() {
+  return `console ${new Date().toISOString()} ${Math.random().toString(36).slice(2)}`;
+}
 
 /** Asks for a label. One that is made here joins `labels`, so the next question offers it. */
 export function labelChooser(labels, noun) {

@@ -17,9 +17,9 @@ export async function storedSamples(api, query) {
   return [...first, ...(await storedSamples(api, rest))];
 }
 
-/** By number. */
-export async function inputsOf(api, numbers) {
-  const limit = numbers.length;
-  const samples = limit ? await storedSamples(api, { numbers, limit }) : [];
-  return new Map(samples.map(({ number, input }) => [number, input]));
+/** The inputs of the samples whose `field`, "id" or "number", has these values, by that value. */
+export async function inputsOf(api, field, values) {
+  const limit = values.length;
+  const samples = limit ? await storedSamples(api, { [`${field}s`]: values, limit }) : [];
+  return new Map(samples.map((sample) => [sample[field], sample.input]));
 }

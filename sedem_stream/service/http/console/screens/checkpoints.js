@@ -63,7 +63,7 @@ export async function checkpoints({ api, mayWrite }) {
       // The checkpoint holds deleted samples, and the history cannot leave them out.
       if (error.code !== "FAILED_PRECONDITION" || !error.message.includes("force the rollback"))
         throw error;
-      const risk = `${name} holds samples that have been deleted or replaced since. Rolling back brings them back.`;
+      const risk = `${name} holds samples that have been erased since. Rolling back brings them back.`;
       if (!(await confirmed("Bring back deleted samples?", risk, "Roll back anyway"))) return;
       await api.post("/rollback", { name, force: true });
     }

@@ -3,7 +3,7 @@
 import { h, redraw } from "../dom.js";
 import { alphabetical, count, whole } from "../format.js";
 import { confirmed } from "../parts/dialog.js";
-import { labelsOf, warnOfLeftovers } from "../parts/edits.js";
+import { labelsOf, newSource, warnOfLeftovers } from "../parts/edits.js";
 import { icon } from "../parts/icons.js";
 import { pickLabel } from "../parts/label_picker.js";
 import { attempt, notify } from "../parts/notices.js";
@@ -89,6 +89,16 @@ export function labels({ model, api, status, mayWrite }) {
     show(start);
   }
 
+  /** The action of a notice. Only a model with a history can take a write back. */
+  function undoOf(source) {
+    async function undo() {
+      await api.post("/undo", { source, wait: false });
+      await refresh();
+      notify("Took it back");
+    }
+    return status.history && ["Undo", undo];
+  }
+
   async function rename({ label, count: size }) {
     const others = () => labelsOf(status).filter((each) => each !== label);
     const target = await pickLabel(
@@ -100,20 +110,19 @@ export function labels({ model, api, status, mayWrite }) {
     // The stream may have brought that label since this screen was drawn.
     status = await api.get("");
     const merges = others().some((each) => String(each) === String(target));
-    const consequence = `Its ${count(size, "sample")} will count as the other label's, and the two cannot be told apart again.`;
+    const consequence = `Its ${count(size, "sample")} will count as the other label's.`;
     if (
       merges &&
       !(await confirmed(["Merge ", chip(label), " into ", chip(target), "?"], consequence, "Merge"))
     )
       return;
-    await api.post("/rename", { label, new_label: target });
+    const source = newSource();
+    await api.post("/rename", { label, new_label: target, source });
     await refresh();
-    notify([
-      merges ? "Merged " : "Renamed ",
-      chip(label),
-      merges ? " into " : " to ",
-      chip(target),
-    ]);
+    notify(
+      [merges ? "Merged " : "Renamed ", chip(label), merges ? " into " : " to ", chip(target)],
+      { action: undoOf(source) },
+    );
   }
 
   async function forget({ label }) {
@@ -129,9 +138,10 @@ export function labels({ model, api, status, mayWrite }) {
       ))
     )
       return;
-    const receipt = await api.post("/forget", { label, erase: erase.checked });
+    const source = newSource();
+    const receipt = await api.post("/forget", { label, erase: erase.checked, source });
     await refresh();
-    notify(["Forgot ", chip(label)]);
+    notify(["Forgot ", chip(label)], { action: !erase.checked && undoOf(source) });
     warnOfLeftovers(receipt);
   }
 

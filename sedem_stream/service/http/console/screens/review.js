@@ -5,6 +5,7 @@ import { alphabetical } from "../format.js";
 import { cards, focusCards, loadCards, PAGE } from "../parts/cards.js";
 import {
   deletion,
+  idsOf,
   labelChooser,
   labelled,
   labelsOf,
@@ -29,9 +30,13 @@ export async function review({ api, status }) {
   const chooseLabel = labelChooser(known, "input");
   const next = () => loadCards(queue, page);
 
-  async function teach(samples, labelOf, named = targets(samples)) {
+  const feedback = (samples, labels) => api.post("/feedback", { ...targets(samples), labels });
+  // Not more feedback, which would go to any new input that has come to wait under the id.
+  const relabel = (samples, labels) => api.post("/relabel", { ids: idsOf(samples), labels });
+
+  async function teach(samples, labelOf, send = feedback) {
     const labels = samples.map(labelOf);
-    const receipt = await api.post("/feedback", { ...named, labels });
+    const receipt = await send(samples, labels);
     const done = reached(
       samples.map(({ id }, place) => ({ id, label: labels[place] })),
       receipt,
@@ -39,7 +44,7 @@ export async function review({ api, status }) {
     async function change() {
       const label = await chooseLabel(done);
       focusCards(queue);
-      if (label !== undefined) await teach(done, () => label, { ids: done.map(({ id }) => id) });
+      if (label !== undefined) await teach(done, () => label, relabel);
     }
     if (done.length) notify(labelled("Labelled", "input", done), { action: ["Change", change] });
     warnOfLeftovers(receipt);

@@ -8,6 +8,7 @@ import {
   labelChooser,
   labelled,
   labelsOf,
+  newSource,
   numbersOf,
   reached,
   suggestion,
@@ -35,8 +36,7 @@ export async function samples({ model, api, status, query }) {
   let starts = [undefined];
 
   async function relabel(chosen, labelOf) {
-    // A source of its own, so that Undo takes back this write and no other.
-    const source = `console ${new Date().toISOString()} ${Math.random().toString(36).slice(2)}`;
+    const source = newSource();
     const labels = chosen.map(labelOf);
     const receipt = await api.post("/relabel", { ...targets(chosen), labels, source });
     const done = reached(chosen, receipt);
@@ -110,7 +110,7 @@ function suspectsFrom(api) {
     const { samples } = await api.get("/suspects", { limit: passed.length + PAGE + 1 });
     const rest = samples.filter(({ number }) => !passed.includes(number));
     const page = rest.slice(0, PAGE);
-    const inputs = await inputsOf(api, numbersOf(page));
+    const inputs = await inputsOf(api, "number", numbersOf(page));
     return {
       shown: page.map((sample) => ({ ...sample, input: inputs.get(sample.number) })),
       following: rest.length > PAGE ? [...passed, ...numbersOf(page)] : undefined,

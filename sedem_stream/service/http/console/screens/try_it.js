@@ -81,7 +81,7 @@ export function tryIt({ model, api, status, query, mayWrite, limits }) {
   }
 
   async function nearest(similar) {
-    const inputs = await inputsOf(api, seesInputs ? idsOf(similar).filter(Boolean) : []);
+    const inputs = await inputsOf(api, "id", seesInputs ? idsOf(similar).filter(Boolean) : []);
     const arePhotos = [...inputs.values()].some((input) => input.$photo != null);
     const example = ({ id, label, similarity }) =>
       h(
@@ -117,7 +117,7 @@ export function tryIt({ model, api, status, query, mayWrite, limits }) {
     const { samples } = await api.get("/samples", { limit: EXAMPLES });
     if (!samples.length) throw new Error("The history holds no sample yet.");
     const { id, number } = samples[Math.floor(Math.random() * samples.length)];
-    form.write((await inputsOf(api, [number])).get(number));
+    form.write((await inputsOf(api, "number", [number])).get(number));
     borrowed = { target: { ids: [id], numbers: [number] }, key: JSON.stringify(form.read()) };
     return answer();
   }
