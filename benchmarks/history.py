@@ -1,6 +1,7 @@
 """What a history and its rebuilds cost, through a daemon.
 
 python -m benchmarks.history exact TEXTS.csv
+python -m benchmarks.history latest
 python -m benchmarks.history erase EMBEDDINGS.npz
 python -m benchmarks.history cap EMBEDDINGS.npz
 python -m benchmarks.history stem IMAGES.npz
@@ -8,9 +9,10 @@ python -m benchmarks.history stem IMAGES.npz
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ from sedem_stream.bench.usage import cpu_seconds
 from sedem_stream.datasets import batches, load
 from sedem_stream.datasets.dataset import Dataset
 from sedem_stream.learner import Settings
+from sedem_stream.runtime.schedule import IDLE_SECONDS
 from sedem_stream.service.process import DaemonProcess
 
 BATCH = 250
@@ -52,37 +55,64 @@ def main() -> None:
 @click.option("--rows", default=3000, help="To learn. A third as many others are the queries.")
 @click.option("--text-stem", default=Settings.text_stem)
 def exact(data: str, rows: int, text_stem: str) -> None:
-    """Two streams of a file's `text` and `label` that differ in rows which are then deleted."""
+    """A stream of a file's `text` and `label`, beside one with more rows that are then deleted."""
     table, rng = pd.read_csv(data).sample(frac=1, random_state=0), np.random.default_rng(0)
     texts, labels = table["text"].tolist(), table["label"].tolist()
-    common = [(texts[row], labels[row], str(row)) for row in range(rows)]
-    queries, answers, erased = texts[rows:][: rows // 3], {}, list[str]()
+    queries = texts[rows:][: rows // 3]
+    stream = [(texts[row], labels[row], str(row)) for row in range(rows)]
+    extra_ids = [rng.bytes(8).hex() for _ in range(30)]
+    for number, id_ in enumerate(extra_ids):
+        # Half of them among the rows that the stem is fitted on.
+        place = rng.integers(len(stream) if number % 2 else 200)
+        stream.insert(place, (f"{rng.choice(texts)} {id_[::-1]}", rng.choice(labels), id_))
+    secrets = [*extra_ids, *(id_[::-1] for id_ in extra_ids)]
     with (
         tempfile.TemporaryDirectory() as name,
         DaemonProcess(
             *("--data-dir", f"{name}/data", "--publish", f"{name}/published"),
             *("--text-stem", text_stem),
         ) as daemon,
+        Client(daemon.address, "edited") as edited,
+        Client(daemon.address, "never") as never,
     ):
-        for model, extra, size in (("first", 20, 100), ("second", 10, 64), ("never", 0, 100)):
-            stream, ids = list(common), [rng.bytes(8).hex() for _ in range(extra)]
-            for number, id_ in enumerate(ids):
-                # Half of them among the rows that the stem is fitted on.
-                place = rng.integers(len(stream) if number % 2 else 200)
-                stream.insert(place, (f"{rng.choice(texts)} {id_[::-1]}", rng.choice(labels), id_))
-            secrets = [*ids, *(id_[::-1] for id_ in ids)]
-            with Client(daemon.address, model) as client:
-                parts = (stream[at : at + size] for at in range(0, len(stream), size))
-                client.learn_stream(tuple(map(list, zip(*part, strict=True))) for part in parts)
-                if ids:
-                    click.echo(f"{model}: {len(found_in(Path(name), secrets))} traces before")
-                    client.delete(ids)
-                answers[model], erased = client.predict(queries, top_k=5), erased + secrets
-        click.echo(f"{len(found_in(Path(name), erased))} of {len(erased)} ids and texts are left")
-    first, second, never = answers.values()
+        for start in range(0, len(stream), 100):
+            batch = stream[start : start + 100]
+            without_extras = [row for row in batch if row[2] not in extra_ids]
+            for client, sent in ((edited, batch), (never, without_extras)):
+                x, y, ids = map(list, zip(*sent, strict=True))
+                client.learn(x, y, ids=ids)
+        click.echo(f"{len(found_in(Path(name), secrets))} of {len(secrets)} ids and texts on disk")
+        edited.delete(extra_ids)
+        click.echo(f"{len(found_in(Path(name), secrets))} are left after the delete")
+        first, second = (client.predict(queries, top_k=5) for client in (edited, never))
     is_same = np.array_equal(first.top_probabilities, second.top_probabilities)
     click.echo(f"bit for bit: {is_same and first.top_labels == second.top_labels}")
-    click.echo(f"agreement with the third: {np.mean(np.equal(first.labels, never.labels)):.1%}")
+
+
+@main.command()
+@click.option("--rows", default=200_000)
+def latest(rows: int) -> None:
+    """Delete three of the latest 100 rows of a generated table, one at a time."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=rows)
+    table = pd.DataFrame(rng.normal(size=(rows, 4)) + 2 * np.eye(4)[labels], columns=list("abcd"))
+    ids = [f"row {row}" for row in range(rows)]
+    parts = (slice(start, start + BATCH) for start in range(0, rows, BATCH))
+    with DaemonProcess() as daemon, Client(daemon.address) as client:
+
+        def cost_of(work: Callable[[], object]) -> float:
+            began = cpu_seconds(daemon.pid)
+            work()
+            time.sleep(2 * IDLE_SECONDS)  # For any checkpoint that the work has made due.
+            return cpu_seconds(daemon.pid) - began
+
+        stream = ((table[part], labels[part], ids[part]) for part in parts)
+        learning = cost_of(partial(client.learn_stream, stream))
+        click.echo(f"learning {rows:,} rows: {learning:.1f} CPU s")
+        for age in (100, 50, 1):
+            deleting = cost_of(partial(client.delete, [ids[-age]]))
+            share = deleting / learning
+            click.echo(f"deleting row {age} from the end: {deleting:.1f} CPU s, or {share:.1%}")
 
 
 @main.command()
