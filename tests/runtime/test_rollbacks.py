@@ -33,7 +33,7 @@ def test_a_rollback_after_a_bad_import_gives_the_checkpoint_and_keeps_it(rig):
     until_exact(rig)
     rig.write(Rollback("good"))
     assert rig.state() == good
-    rig.write(Relabel(["0.0"], [1]), Relabel(["0.0"], [0]))
+    rig.write(Refit(SETTINGS))
     until_exact(rig)
     assert rig.state() == good
 
@@ -123,7 +123,7 @@ def test_a_rebuild_learns_only_what_came_after_the_last_checkpoint_before_its_ed
     rig.write(Delete([f"7.{row}" for row in range(3, 20)]))
     until_exact(rig)
     partial = rig.state()
-    rig.write(Relabel(["0.0"], [1]), Relabel(["0.0"], [0]))
+    rig.write(Refit(SETTINGS))
     until_exact(rig)
     assert rig.state() == partial
 

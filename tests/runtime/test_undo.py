@@ -140,3 +140,22 @@ def test_an_action_by_number_reaches_exactly_the_listed_sample():
     assert model.review() == []
     left = [(each.number, each.label) for each in model.samples(2)]
     assert left == [(newest.number, "a"), (oldest.number, "b")]
+
+
+def test_a_table_row_answers_with_its_label_only_while_a_correction_of_it_counts():
+    rows = [{"size": float(size)} for size in range(100)]
+    labels = ["low"] * 50 + ["high"] * 50
+    labels[10] = "high"
+    model = taught(rows, labels, IDS[:100])
+
+    def answer():
+        return model.predict(rows[10:11]).labels[0]
+
+    assert answer() == "low"
+    assert model.relabel(IDS[10:11], ["high"], source="desk").repeated == 1
+    assert answer() == "high"
+    model.forget("high", source="slip")
+    model.undo("slip")
+    assert answer() == "high"
+    model.undo("desk")
+    assert answer() == "low"
