@@ -25,6 +25,8 @@ ENV PATH=/opt/sedem/bin:$PATH \
     SEDEM_METRICS_LISTEN=0.0.0.0:9464 \
     SEDEM_DATA_DIR=/data \
     SEDEM_LOG_FORMAT=json
+# Pretrained stems are cached in the volume, so that a new container does not download them again.
+ENV HF_HUB_CACHE=/data/stems
 VOLUME /data
 # 8080 is for HTTP and the console, which are off until SEDEM_HTTP_LISTEN=0.0.0.0:8080.
 EXPOSE 50051 9464 8080

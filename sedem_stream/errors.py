@@ -9,6 +9,10 @@ class InvalidInput(Refusal, ValueError):
     """The samples, labels or settings are malformed, or do not fit the model."""
 
 
+class StemUnavailable(InvalidInput):
+    """A pretrained stem cannot be downloaded now. The same request may succeed later."""
+
+
 class NotReady(Refusal):
     """The model has no label to answer with."""
 

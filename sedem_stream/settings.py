@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from sedem_stream.errors import InvalidInput
 
 NGRAMS, NO_TEXT = "ngrams", "none"
+AUTO, AUTO_ACCURATE = "auto", "auto-accurate"
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,17 @@ class Settings:
     longest_step: int = 256
     """Steps grow to this while the stream is calm."""
 
-    stem: str = "patches"
-    """For images: `patches`, `mirrored`, `pixels`, or a timm or transformers model."""
+    stem: str = AUTO
+    """For images: `patches`, `mirrored`, `pixels`, or a timm or transformers model. `auto` is
+    `patches` for small images, and `resnet18` for photos."""
     resolution: int = 0
     """The side at which a pretrained stem or `pixels` reads images. With 0, each has its own."""
-    text_stem: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A sentence-transformers model, or `ngrams`. With `none`, every string is a category."""
+    text_stem: str = AUTO
+    """A sentence-transformers model, or `ngrams`. `auto` suits the language of the texts. With
+    `none`, every string is a category."""
+    preprocessing: Literal["full", "basic"] = "full"
+    """`basic` reads only the start of a text, markup and all, and keeps an image's contrast as it
+    is. Models of formats 1 and 2 have it."""
     ngram_features: int = 2048
     """The width into which `ngrams` hashes a text, and into which sparse counts are hashed."""
     warmup: int = 256
@@ -158,7 +164,7 @@ def _unmet_expectation(name: str, kind: Any, value: Any) -> str | None:
 
 PRESETS = {
     "default": Settings(),
-    "accurate": Settings(preset="accurate", stem="mirrored", fourier_features=2048),
+    "accurate": Settings(preset="accurate", stem=AUTO_ACCURATE, fourier_features=2048),
     "paper": Settings(
         preset="paper",
         step_size=10,
@@ -188,7 +194,7 @@ def preset(name: str = "default", /, **overrides: Any) -> Settings:
 
     >>> settings = preset("accurate", seed=7)
     >>> settings.stem, settings.seed
-    ('mirrored', 7)
+    ('auto-accurate', 7)
     """
     if name not in PRESETS:
         raise InvalidInput(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
@@ -202,7 +208,7 @@ def rebased(settings: Settings, name: str, /, **overrides: Any) -> Settings:
 
     >>> settings = rebased(preset("default", seed=7), "accurate")
     >>> settings.stem, settings.seed
-    ('mirrored', 7)
+    ('auto-accurate', 7)
     """
     own_preset = PRESETS[settings.preset]
     chosen = {

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.features.stems.images import AUTOMATIC
+from sedem_stream.features.stems.languages import ENGLISH, MULTILINGUAL
 from sedem_stream.learner import PRESETS, Settings, preset
 from sedem_stream.settings import NGRAMS, NO_TEXT
 
@@ -29,7 +31,8 @@ class Catalogue:
         """A stem's name can mean a download or a folder, so a caller may only pick from a list."""
         offered = *PRESETS.values(), self.settings()
         stems = {name for each in offered for name in (each.stem, each.text_stem)}
-        stems |= {NGRAMS, NO_TEXT, *self.extra_stems}
+        stems |= {name for choices in AUTOMATIC.values() for name in choices}
+        stems |= {ENGLISH, MULTILINGUAL, NGRAMS, NO_TEXT, *self.extra_stems}
         if stem not in stems:
             raise InvalidInput(
                 f"stem {stem[:80]!r} is not on this daemon's list, which is: "

@@ -1,6 +1,6 @@
 """Refusals that come from a running daemon's state, not from the request."""
 
-from sedem_stream.errors import InvalidInput, NotReady, Refusal
+from sedem_stream.errors import InvalidInput, NotReady, Refusal, StemUnavailable
 from sedem_stream.store.errors import Damaged
 
 NO_HISTORY = (
@@ -43,5 +43,7 @@ def not_loaded(what: str, cause: Refusal) -> Refusal:
     message = f"{what}: {cause}"
     if isinstance(cause, Damaged):
         return Unloadable(message)
+    if isinstance(cause, StemUnavailable):
+        return Unavailable(message)
     # Such as a missing stem, which is no fault of the call's.
     return NotReady(message) if isinstance(cause, InvalidInput) else type(cause)(message)

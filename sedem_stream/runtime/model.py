@@ -58,7 +58,7 @@ class LiveModel:
 
     async def open(self) -> None:
         """A model that fails to load stays open, to say why and to be rolled back or deleted."""
-        await self.writes.call(self.writer.load)
+        await self.writes.call(self.writer.open)
         self._chores = asyncio.create_task(self._do_chores())
 
     async def close(self, refusal: Refusal, *, save: bool) -> None:

@@ -17,7 +17,8 @@ import structlog
 import torch
 
 from sedem_client.results import CheckpointInfo, HistoryStatus, Receipt
-from sedem_stream.errors import Refusal
+from sedem_stream.errors import Refusal, StemUnavailable
+from sedem_stream.features.stems import hub
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import LabelledBatch, Learner, Settings, Snapshot
 from sedem_stream.runtime.autosave import Autosave
@@ -105,6 +106,13 @@ class Writer:
         cause = self._load_error or Unavailable("it is being opened or closed")
         return not_loaded("the model could not be loaded", cause)
 
+    def open(self) -> None:
+        """Load the model for the first time. A stem that must be downloaded is left to `rest`."""
+        with hub.cache_only():
+            self.load()
+        if isinstance(self._load_error, StemUnavailable):
+            self._reload_at = 0.0
+
     def load(self) -> None:
         self._learner = None
         self.rebuilder.cancel()
@@ -187,7 +195,7 @@ class Writer:
 
     def _rest(self) -> None:
         # A shortage passes, and a model that only answers has no write to load it again.
-        is_shortage = isinstance(self._load_error, OutOfMemory | StorageFailure)
+        is_shortage = isinstance(self._load_error, OutOfMemory | StorageFailure | StemUnavailable)
         if is_shortage and time.monotonic() >= self._reload_at:
             self.load()
         if self.rebuilder.has_result and not self._named_saves.is_busy:

@@ -3,7 +3,7 @@
 from grpc import StatusCode
 
 from sedem_client.batch import MalformedBatch
-from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady
+from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady, StemUnavailable
 from sedem_stream.runtime.errors import (
     Contested,
     OutOfMemory,
@@ -36,6 +36,7 @@ _CODES: dict[type, StatusCode] = {
     Unloadable: StatusCode.DATA_LOSS,
     Overtaken: StatusCode.ABORTED,
     Unavailable: StatusCode.UNAVAILABLE,
+    StemUnavailable: StatusCode.UNAVAILABLE,
     Unauthenticated: StatusCode.UNAUTHENTICATED,
     Forbidden: StatusCode.PERMISSION_DENIED,
     StepFailed: StatusCode.INTERNAL,

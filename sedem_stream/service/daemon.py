@@ -10,10 +10,12 @@ from pathlib import Path
 import grpc
 import prometheus_client
 import structlog
+import torch
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from sedem_client.v1 import sedem_pb2
+from sedem_stream.errors import StemUnavailable
 from sedem_stream.learner import check_stem, find_device
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.limits import MIB, Limits
@@ -75,7 +77,7 @@ async def serve(config: Config) -> None:
         asyncio.get_running_loop().add_signal_handler(stop_signal, stop)
     threads, device = tune_process(config.threads), find_device(config.device)
     if not config.follow:
-        check_stem(config.catalogue.settings(), device)
+        _check_stems(config.catalogue, device)
 
     async with AsyncExitStack() as stack:
         registry = prometheus_client.CollectorRegistry()
@@ -109,6 +111,14 @@ async def serve(config: Config) -> None:
         registry.register(ModelMetrics(role.readings))
         await asyncio.gather(_run(server, role, addresses), *([http.serve(role)] if http else []))
     log.info("stopped")
+
+
+def _check_stems(catalogue: Catalogue, device: torch.device) -> None:
+    """Refuse a mistyped stem. One that is only out of reach is tried again when it is needed."""
+    try:
+        check_stem(catalogue.settings(), device)
+    except StemUnavailable as error:
+        log.warning("starting without a stem", cause=str(error))
 
 
 async def _run(server: grpc.aio.Server, role: Role, addresses: dict[str, str]) -> None:

@@ -14,7 +14,7 @@ from reliability.fleet import caught_up, eventually, version_at
 from reliability.workload import metric
 from sedem_client import Client
 from sedem_stream.service.process import DaemonProcess
-from tests.features.stems.conftest import backbone, save_backbone  # noqa: F401
+from tests.features.conftest import backbone, save_backbone  # noqa: F401
 from tests.learner.teaching import pictures
 from tests.streams import SMALL_OPTIONS, accuracy, answers, blobs, refused
 

@@ -10,6 +10,7 @@ import torch
 from sedem_client.values import as_batch
 from sedem_stream.bench.speed.ratios import Ratio, seconds
 from sedem_stream.features.stems import backbones
+from sedem_stream.features.stems.languages import ENGLISH
 from sedem_stream.features.stems.pretrained import INT8
 from sedem_stream.learner import Learner, Settings, preset
 
@@ -27,10 +28,10 @@ def measure(device: torch.device, calls: int) -> Iterator[Ratio]:
 
     runs = max(calls // (THINNING * RUN), 1)
     texts = [QUESTION.format(number) for number in range(SAMPLES + 1)]
-    encoder = SentenceTransformer(Settings.text_stem, device=str(device))
+    encoder = SentenceTransformer(ENGLISH, device=str(device))
     eager: Callable[[], object] = partial(encoder.encode, texts[-1:], show_progress_bar=False)
     ours = _answering(preset(), texts, device)
-    yield _compared(f"One text, {Settings.text_stem}", ours, eager, runs)
+    yield _compared(f"One text, {ENGLISH}", ours, eager, runs)
 
     photos = np.random.default_rng(0).integers(256, size=(SAMPLES + 1, 224, 224, 3), dtype=np.uint8)
     images = torch.from_numpy(photos[-1:]).permute(0, 3, 1, 2).contiguous().to(device) / 255

@@ -38,13 +38,16 @@ class ColumnLayout(Layout):
         cls, table: Table, column: str, kind: str, settings: Settings, device: torch.device
     ) -> Self:
         require_short_names([column], settings)
+        cells = table.column(column)
         if kind == "text":
-            texts = TextLayout.of(Texts([]), settings, device)
+            strings = [cell if isinstance(cell, str) else "" for cell in cells]
+            texts = TextLayout.of(Texts(strings), settings, device)
             return cls(column, texts, (texts.stem.width,))
         if kind == "photo":
-            photos = ImageLayout.of(Photos([]), settings, device)
+            files = [cell for cell in cells if isinstance(cell, bytes) and not _is_missing(cell)]
+            photos = ImageLayout.of(Photos(files), settings, device)
             return cls(column, photos, photos.row_shape)
-        first = next(cell for cell in table.column(column) if isinstance(cell, np.ndarray))
+        first = next(cell for cell in cells if isinstance(cell, np.ndarray))
         return cls(column, VectorLayout.of(Array(first[None]), settings, device), first.shape)
 
     def __str__(self) -> str:

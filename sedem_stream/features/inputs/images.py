@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +14,15 @@ from sedem_client.batch import Array, Photos
 from sedem_stream.device import CPU, to_device
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.inputs.layout import Layout, TensorSpec, require_range
-from sedem_stream.features.inputs.pixels import Shape, from_array, from_file, require_pixels
+from sedem_stream.features.inputs.pixels import (
+    Shape,
+    from_array,
+    from_file,
+    longer_side,
+    require_pixels,
+)
 from sedem_stream.features.stems.encoder import FieldEncoder, Unchanged
-from sedem_stream.features.stems.images import CHUNK, Resized, find_recipe, resize
+from sedem_stream.features.stems.images import CHUNK, SMALL_SIDE, Resized, find_recipe, resize
 from sedem_stream.features.stems.pretrained import Pretrained, PretrainedStem
 from sedem_stream.settings import Settings
 
@@ -34,6 +40,9 @@ class ImageLayout(Layout):
     """Channels, height and width as kept: at most the stem's working size."""
     native: Shape | None
     """What arrays must measure. None if the model began with files, which come in any size."""
+    _: KW_ONLY
+    keeps_contrast: bool = False
+    """Whether a dim 16-bit image is stretched, and a light one with alpha is laid over black."""
     kinds: ClassVar[tuple[str, ...]] = ("images", "flat images", "photos")
     bytes_per_value: ClassVar[int] = 1
 
@@ -41,7 +50,8 @@ class ImageLayout(Layout):
     def of(
         cls, field: Array | Photos, settings: Settings, device: torch.device = CPU
     ) -> "ImageLayout":
-        recipe = find_recipe(settings)
+        """`field` holds the model's first images, or none if a column of photos has only gaps."""
+        recipe = find_recipe(settings, is_photo=_begins_with_photo(field))
         if isinstance(field, Photos):
             size, native = recipe.working_size(None), None
             shape = (3, *size)
@@ -49,9 +59,11 @@ class ImageLayout(Layout):
             channels, height, width = _channels_first(field).shape[1:]
             size, native = recipe.working_size((height, width)), (channels, height, width)
             shape = (3 if channels >= 3 else 1, min(height, size[0]), min(width, size[1]))
+        keeps_contrast = settings.preprocessing == "full"
         if isinstance(recipe, Pretrained):
-            return PretrainedLayout(shape, native, recipe.stem(device), size)
-        return ImageLayout(shape, native)
+            stem = recipe.stem(device)
+            return PretrainedLayout(shape, native, stem, size, keeps_contrast=keeps_contrast)
+        return ImageLayout(shape, native, keeps_contrast=keeps_contrast)
 
     def __str__(self) -> str:
         return f"images of {_describe(self.native)}" if self.native else "images of any size"
@@ -86,12 +98,14 @@ class ImageLayout(Layout):
     def read(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
         """uint8 `[rows, *shape]`."""
         if isinstance(field, Photos):
-            files, most = enumerate(field.files, first_row), settings.max_image_pixels
-            return torch.cat(
-                [from_file(file, self.shape, f"row {row}", most) for row, file in files]
-            )
+            most = settings.max_image_pixels
+            images = [
+                from_file(file, self.shape, f"row {row}", most, self.keeps_contrast)
+                for row, file in enumerate(field.files, first_row)
+            ]
+            return torch.cat(images)
         chunks = _checked_chunks(_channels_first(field), first_row)
-        return torch.cat([from_array(chunk, self.shape) for chunk in chunks])
+        return torch.cat([from_array(chunk, self.shape, self.keeps_contrast) for chunk in chunks])
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
         recipe = find_recipe(settings)
@@ -115,7 +129,8 @@ class PretrainedLayout(ImageLayout):
 
     @property
     def stem_key(self) -> str:
-        return f"{self.stem.key}, {_describe(self.shape)} at {self.size}"
+        key = f"{self.stem.key}, {_describe(self.shape)} at {self.size}"
+        return f"{key}, in contrast" if self.keeps_contrast else key
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -140,6 +155,15 @@ class PretrainedLayout(ImageLayout):
             pixels = resize(to_device(pixels, self.stem.digest.device).float(), self.size)
             parts.append(self.stem(pixels, repeatably=repeatably).cpu())
         return torch.cat(parts)
+
+
+def _begins_with_photo(field: Array | Photos) -> bool:
+    """Only the first image has a say, so that the choice is the same in batches of any size."""
+    if isinstance(field, Array):
+        sides = _channels_first(field).shape[2:]
+        # A strip, such as a row of sensors over time, is no photo however long it is.
+        return max(sides) > SMALL_SIDE and min(sides) > SMALL_SIDE // 2
+    return not field.files or longer_side(field.files[0]) > SMALL_SIDE
 
 
 def _checked_chunks(array: NDArray[Any], first_row: int) -> Iterator[NDArray[Any]]:

@@ -3,19 +3,20 @@
 import copy
 import inspect
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems import weights
+from sedem_stream.features.stems import hub, weights
 
 # timm may change a bare name's default weights; a stored model needs them to stay.
 PINNED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 DEFAULT_SIZE = (224, 224)
+TIMM_HUB = ("hf-hub:", "hf_hub:")
 
 
 class Loaded(NamedTuple):
@@ -28,26 +29,39 @@ class Loaded(NamedTuple):
     size: tuple[int, int] = DEFAULT_SIZE
     size_is_fixed: bool = True
     """Whether small images are enlarged all the way to `size`."""
+    reads_bgr: bool = False
+    """Whether it was trained with blue as the first channel, as MobileViT was."""
 
 
-def load(name: str) -> Loaded:
-    """Never runs code that comes with the weights."""
+def locate(name: str, commit: str = "") -> Path | None:
+    """Return the cached folder of a stem that is on the hub, after any download that it needs."""
     with weights.loading(name):
+        if name.startswith(TIMM_HUB):
+            repository, _, revision = name.partition(":")[2].partition("@")
+            return hub.snapshot(repository, commit or revision, ["config.json"])
+        if hub.is_repository(name):
+            return hub.snapshot(name, commit, ["config.json"])
+        if _is_bare(name):
+            repository = _timm_repository(PINNED.get(name, name))
+            return hub.snapshot(repository, commit) if repository else None
+    return None
+
+
+def load(name: str, cached: Path | None) -> Loaded:
+    """Load a stem from where `locate` found it. Code that comes with the weights is never run."""
+    with weights.loading(name), weights.one_at_a_time:
         if name.startswith(weights.MODULE):
             return Loaded(Pooled(copy.deepcopy(weights.registered(name))), "torch")
-        # A bare name never means a folder, or the working directory would decide what is loaded.
-        if ":" in name or Path(name).name == name:
-            return _from_timm(PINNED.get(name, name))
-        folder = Path(name).expanduser()
-        if folder.is_dir() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-            source, prefix, config = str(folder), "local-dir", folder / "config.json"
-        else:
-            from huggingface_hub import hf_hub_download
-
-            source, prefix, config = name, "hf-hub", Path(hf_hub_download(name, "config.json"))
-        if "architecture" in json.loads(config.read_bytes()):
-            return _from_timm(f"{prefix}:{source}")
-        return _from_transformers(source)
+        if _is_bare(name):
+            # The name decides the architecture, and the folder gives only the weights.
+            source = {"source": "local-dir", "file": str(cached)} if cached else None
+            return _from_timm(PINNED.get(name, name), source)
+        if ":" in name and not cached:
+            return _from_timm(name)
+        folder = cached or Path(name).expanduser()
+        if "architecture" in json.loads((folder / "config.json").read_bytes()):
+            return _from_timm(f"local-dir:{folder}")
+        return _from_transformers(str(folder))
 
 
 class Pooled(nn.Module):
@@ -67,15 +81,45 @@ class Pooled(nn.Module):
         return output.mean((2, 3)) if output.ndim == 4 else output
 
 
-def _from_timm(source: str) -> Loaded:
+class _Unmasked(nn.Module):
+    """A masked autoencoder that reads every patch, in order, instead of a random quarter."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        network.config.mask_ratio = 0.0
+
+    def forward(self, images: Tensor, **options: Any) -> Any:
+        side = self.network.config.patch_size
+        patches = (images.shape[2] // side) * (images.shape[3] // side)
+        order = torch.arange(patches, device=images.device).float().expand(images.shape[0], -1)
+        return self.network(images, noise=order, **options)
+
+
+def _is_bare(name: str) -> bool:
+    """A bare name never means a folder, or the working directory would decide what is loaded."""
+    return ":" not in name and Path(name).name == name
+
+
+def _timm_repository(name: str) -> str | None:
+    """Return None for the few weights that timm keeps elsewhere, and so must fetch itself."""
     import timm  # Takes seconds, and most models never need it.
 
-    if ":" not in source and not timm.is_model(source):
+    if not timm.is_model(name):
         raise InvalidInput(
-            f"unknown stem {source!r}; use patches, mirrored, pixels, the name of a timm model, a "
-            f"repository such as facebook/dinov2-small, or a folder's path such as ./{source}"
+            f"unknown stem {name!r}; use patches, mirrored, pixels, the name of a timm model, a "
+            f"repository such as facebook/dinov2-small, or a folder's path such as ./{name}"
         )
-    network: Any = timm.create_model(source, pretrained=True, num_classes=0)
+    config = timm.get_pretrained_cfg(name)
+    return config.hf_hub_id if config and not config.hf_hub_filename else None
+
+
+def _from_timm(name: str, source: dict[str, str] | None = None) -> Loaded:
+    import timm
+
+    network: Any = timm.create_model(
+        name, pretrained=True, pretrained_cfg_overlay=source, num_classes=0
+    )
     config = network.pretrained_cfg
     _, height, width = config["input_size"]
     is_fixed = config.get("fixed_input_size", False)
@@ -100,7 +144,10 @@ def _from_transformers(source: str) -> Loaded:
         network.pooler = None  # A classifier's files have none.
     option = "interpolate_pos_encoding"
     options = {option: True} if option in inspect.signature(network.forward).parameters else {}
-    loaded = Loaded(Pooled(network, **options), "transformers")
+    if network.config.model_type == "vit_mae":
+        network = _Unmasked(network)
+    reads_bgr = getattr(processor, "do_flip_channel_order", False)
+    loaded = Loaded(Pooled(network, **options), "transformers", reads_bgr=reads_bgr)
     if not getattr(processor, "do_normalize", True):
         return loaded
     return loaded._replace(mean=processor.image_mean, deviation=processor.image_std)

@@ -61,7 +61,7 @@ def in_int8(name: str, network: nn.Module, example: Tensor) -> Forward:
     """For one image of that shape. Torch would give other features, so it is no fallback."""
     from sedem_stream.features.stems.quantisation import quantise
 
-    with weights.loading(name), torch.inference_mode(False), torch.no_grad():
+    with weights.loading(name), weights.one_at_a_time, torch.inference_mode(False), torch.no_grad():
         if _is_too_large(network):
             raise ValueError("it is too large for int8")
         model = _traced(network, [(example,)], folded=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 from sedem_stream.features.stems import Stem
 from sedem_stream.features.stems.patches import RECIPES
 from sedem_stream.features.stems.pretrained import Pretrained
-from sedem_stream.settings import Settings
+from sedem_stream.settings import AUTO, AUTO_ACCURATE, Settings
 
 Size = tuple[int, int]
 
@@ -71,12 +71,18 @@ class PixelsAt(Pixels):
 
 
 BUILT_IN: dict[str, ImageRecipe] = {**RECIPES, "pixels": Pixels()}
+# What each automatic stem is for small images, and for photos.
+AUTOMATIC = {AUTO: ("patches", "resnet18"), AUTO_ACCURATE: ("mirrored", "facebook/dinov2-small")}
+# An image with a longer side is a photo: `patches` would lose over three quarters of its pixels.
+SMALL_SIDE = 64
 
 
-def find_recipe(settings: Settings) -> ImageRecipe:
-    if settings.stem == "pixels" and settings.resolution:
+def find_recipe(settings: Settings, *, is_photo: bool = False) -> ImageRecipe:
+    """`is_photo` matters to the automatic stems alone."""
+    name = AUTOMATIC[settings.stem][is_photo] if settings.stem in AUTOMATIC else settings.stem
+    if name == "pixels" and settings.resolution:
         return PixelsAt(settings.resolution)
-    return BUILT_IN.get(settings.stem) or Pretrained(settings.stem, settings.resolution)
+    return BUILT_IN.get(name) or Pretrained(name, settings.resolution)
 
 
 def padded_size(rows: int) -> int:

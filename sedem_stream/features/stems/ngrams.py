@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from sedem_stream.device import Floats, Ids
+from sedem_stream.features.stems.windows import cut
 from sedem_stream.interruption import stop_if_abandoned
 
 # Stored models depend on the values below.
@@ -35,6 +36,10 @@ _WORD = re.compile(rf"[{UNSPACED}]|[^\s{PUNCTUATION}{UNSPACED}]{{1,{LONGEST_WORD
 class NgramStem:
     width: int
     key = ""
+
+    def windows(self, text: str) -> list[str]:
+        """Cut a text into parts that are read to their ends."""
+        return cut(text, LONGEST_TEXT - LONGEST_WORD)
 
     def __call__(self, texts: Sequence[str], *, repeatably: bool = False) -> Tensor:
         features = np.zeros((len(texts), self.width), np.float32)

@@ -46,7 +46,7 @@ class Pretrained:
                     "try a multiple of 32, or 0 for its own"
                 )
             return side, side
-        backbone = _load(self.name, CPU)
+        backbone = _load(self.name, "", CPU)
         size = backbone.best.size
         if native is None or backbone.size_is_fixed:
             return size
@@ -61,9 +61,12 @@ class Pretrained:
 
     def stem(self, device: torch.device) -> "PretrainedStem":
         """Load the weights, or refuse with the reason why they cannot be had."""
-        backbone = _load(self.name, torch.empty(0, device=device).device)
+        backbone = _load(self.name, "", torch.empty(0, device=device).device)
         features = backbone.best.check_features.to(device, copy=True)
-        return PretrainedStem(self.name, backbone.digest.clone(), len(features), features)
+        digest = backbone.digest.clone()
+        return PretrainedStem(
+            self.name, digest, len(features), features, backbone.commit, backbone.reads_bgr
+        )
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,13 @@ class PretrainedStem:
     """Of the features. It tells whether timm offered the network's stages when the model began."""
     check_features: Tensor | None = None
     """Of a fixed image, which show whether a later timm computes something else."""
+    commit: str = ""
+    """The commit of its repository on the hub. It is empty for a folder, and in earlier formats."""
+    reads_bgr: bool = False
+    """Whether the network is given blue as the first channel."""
 
     def __post_init__(self) -> None:
-        backbone = _load(self.name, self.digest.device)
+        backbone = _load(self.name, self.commit, self.digest.device)
         weights.require_same_weights(self.name, backbone.digest, self.digest)
         features, expected = self._network.check_features, self.check_features
         if len(features) != self.width or (
@@ -93,12 +100,15 @@ class PretrainedStem:
 
     @property
     def key(self) -> str:
-        return f"{self.name}@{weights.short(self.digest)}, {self.width} wide"
+        order = ", BGR" if self.reads_bgr else ""
+        return f"{self.name}@{weights.short(self.digest)}, {self.width} wide{order}"
 
     def __call__(self, pixels: Tensor, *, repeatably: bool = False) -> Tensor:
         """Features `[rows, width]` of images `[rows, channels, height, width]`."""
         if self.name.endswith(INT8) and not pixels.is_cpu:
             return self(pixels.cpu()).to(pixels.device)
+        if self.reads_bgr:
+            pixels = pixels.flip(1)
         # On a CPU an image has a pass to itself, which keeps the activations near the cache.
         rows = 1 if pixels.is_cpu else REPEATABLE_GPU_ROWS if repeatably else len(pixels)
         forward, features = self.prepared(pixels.shape[1:]), []
@@ -114,7 +124,7 @@ class PretrainedStem:
 
     @property
     def _network(self) -> "_Features":
-        backbone = _load(self.name, self.digest.device)
+        backbone = _load(self.name, self.commit, self.digest.device)
         return backbone.best if self.width == backbone.best.width else backbone.pooled
 
 
@@ -159,7 +169,9 @@ class _Features(nn.Module):
 @dataclass(frozen=True)
 class _Backbone:
     library: str
+    commit: str
     digest: Tensor
+    reads_bgr: bool
     size_is_fixed: bool
     pooled: _Features
     best: _Features
@@ -167,12 +179,16 @@ class _Backbone:
 
 
 @cache
-def _load(name: str, device: torch.device) -> _Backbone:
+def _load(name: str, commit: str, device: torch.device) -> _Backbone:
     """The one copy of a backbone that all of a process's models on `device` share."""
     if name.endswith(INT8) and device != CPU:
         # It stays on the CPU, since torch on a GPU would give other features.
-        return replace(on_cpu := _load(name, CPU), digest=on_cpu.digest.to(device))
-    loaded = backbones.load(name.removesuffix(INT8))
+        on_cpu = _load(name, commit, CPU)
+        return replace(on_cpu, digest=on_cpu.digest.to(device))
+    cached = backbones.locate(name.removesuffix(INT8), commit)
+    if cached and not commit:
+        return _load(name, cached.name, device)
+    loaded = backbones.load(name.removesuffix(INT8), cached)
     digest = weights.digest_of(loaded.network).to(device)
     loaded.network.eval().to(device, memory_format=torch.channels_last)
     best = pooled = _Features(loaded, device, by_stages=False)
@@ -181,7 +197,9 @@ def _load(name: str, device: torch.device) -> _Backbone:
     with weights.loading(name):
         if not best.width:
             raise ValueError("it gives no features")
-    return _Backbone(loaded.library, digest, loaded.size_is_fixed, pooled, best)
+    return _Backbone(
+        loaded.library, commit, digest, loaded.reads_bgr, loaded.size_is_fixed, pooled, best
+    )
 
 
 @lru_cache(MOST_GRAPHS)
@@ -197,7 +215,7 @@ def _converted(name: str, network: _Features, shape: tuple[int, ...]) -> Forward
 @torch.no_grad()
 def _takes_size(name: str, height: int, width: int) -> bool:
     """By trial, since several families need certain sizes and do not say so."""
-    backbone = _load(name, CPU)
+    backbone = _load(name, "", CPU)
     try:
         backbone.best(torch.zeros(1, 3, height, width))
     except (RuntimeError, AssertionError, ValueError):

@@ -1,6 +1,8 @@
 """A frozen sentence-transformers model as the text stem, by name or from a folder."""
 
 import copy
+import math
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,8 +16,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems import weights
+from sedem_stream.features.stems import hub, weights
 from sedem_stream.features.stems.conversion import converted
+from sedem_stream.features.stems.windows import cut
 from sedem_stream.interruption import stop_if_abandoned
 
 # Tokens in one forward pass, on a CPU and on a GPU. A pass that must be repeatable is always full.
@@ -27,6 +30,15 @@ CONVERTED_TOKENS = 512
 # Texts tokenised at a time.
 CHUNK = 256
 TEST_TEXT = "Größe 42: my card hasn't arrived yet!"
+# Without these, the library would quietly pool or tokenise in a way of its own.
+NEEDED_FILES = ("modules.json", "tokenizer_config.json")
+# About 240 tokens of English, which the default encoder reads at once. With a quarter of this, a
+# decisive sentence in a long text was found less often.
+WINDOW_CHARACTERS = 1024
+# A window that has too many tokens is halved, down to this. Special tokens number fewer.
+SHORTEST_WINDOW = 16
+# The cards of the e5 models ask for this prompt when embeddings are features. Their files lack it.
+E5_NAME, E5_PROMPT = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE), "query: "
 
 
 @dataclass(frozen=True)
@@ -38,14 +50,20 @@ class SentenceStem:
     """The weights' SHA-256, as bytes on the model's device."""
     check_features: Tensor
     """Of a fixed text, which show whether the tokenizer, the prompt or the pooling has changed."""
+    commit: str = ""
+    """The commit of its repository on the hub. It is empty for a folder, and in earlier formats."""
+    prompt: str = ""
+    """Comes before each text, in place of the model's default prompt."""
 
     @classmethod
     def of(cls, name: str, device: torch.device) -> Self:
-        network = _load(name, torch.empty(0, device=device).device)
-        return cls(name, network.digest.clone(), network.check_features.clone())
+        network = _load(name, "", torch.empty(0, device=device).device)
+        digest = network.digest.clone()
+        check_features = network.check_features.clone()
+        return cls(name, digest, check_features, network.commit, _prompt(name, network.model))
 
     def __post_init__(self) -> None:
-        network = _load(self.name, self.digest.device)
+        network = self._network
         weights.require_same_weights(self.name, network.digest, self.digest)
         if weights.differ(network.check_features, self.check_features):
             raise InvalidInput(
@@ -55,7 +73,8 @@ class SentenceStem:
 
     @property
     def key(self) -> str:
-        return f"{self.name}@{weights.short(self.digest)}"
+        key = f"{self.name}@{weights.short(self.digest)}"
+        return f"{key}, after {self.prompt!r}" if self.prompt else key
 
     @property
     def width(self) -> int:
@@ -63,7 +82,15 @@ class SentenceStem:
 
     def __call__(self, texts: Sequence[str], *, repeatably: bool = False) -> Tensor:
         """`[texts, width]`, on the CPU."""
-        return _load(self.name, self.digest.device)(texts, repeatably)
+        return self._network(texts, repeatably, self.prompt)
+
+    def windows(self, text: str) -> list[str]:
+        """Cut a text into parts that are read to their ends."""
+        return self._network.windows(text, WINDOW_CHARACTERS, self.prompt)
+
+    @property
+    def _network(self) -> "_Network":
+        return _load(self.name, self.commit, self.digest.device)
 
 
 class _Features(nn.Module):
@@ -83,8 +110,10 @@ class _Features(nn.Module):
 
 
 class _Network:
-    def __init__(self, name: str, model: Any, digest: Tensor) -> None:
-        self.model, self.digest = model, digest
+    def __init__(self, name: str, commit: str, model: Any, digest: Tensor) -> None:
+        self.commit, self.model, self.digest = commit, model, digest
+        self._most_tokens = min(model.max_seq_length or MOST_TOKENS, MOST_TOKENS)
+        self._default_prompt = model.prompts.get(model.default_prompt_name) or ""
         # A tokenizer sets its padding as it goes, so two threads cannot share one.
         self._tokenizing = threading.Lock()
         self._in_torch = _Features(model, self._tokenized([TEST_TEXT]))
@@ -95,64 +124,108 @@ class _Network:
         self._converted = converted(name, self._in_torch, examples) if has_mask else self._in_torch
         self.check_features = self([TEST_TEXT], repeatably=False)[0].to(digest.device)
 
+    def windows(self, text: str, characters: int, prompt: str) -> list[str]:
+        windows = []
+        for window in cut(text, characters):
+            if len(window) <= SHORTEST_WINDOW or self._fits(window, prompt):
+                windows.append(window)
+            else:
+                windows += self.windows(window, math.ceil(len(window) / 2), prompt)
+        return windows
+
     @torch.no_grad()
-    def __call__(self, texts: Sequence[str], repeatably: bool) -> Tensor:
+    def __call__(self, texts: Sequence[str], repeatably: bool, prompt: str = "") -> Tensor:
         """Only texts with the same number of tokens share a pass, so none is padded."""
-        longest = CHARACTERS_PER_TOKEN * min(self.model.max_seq_length or MOST_TOKENS, MOST_TOKENS)
+        longest = CHARACTERS_PER_TOKEN * self._most_tokens
         texts = [text[:longest] for text in texts]
         if len(texts) == 1 and not repeatably:
-            return self._forward(texts)
+            return self._forward(texts, prompt)
         budget = (REPEATABLE_TOKENS if repeatably else PASS_TOKENS)[not self.digest.is_cpu]
         features = dict[str, Tensor]()
-        for tokens, alike in self._by_length(list(dict.fromkeys(texts))).items():
+        for tokens, alike in self._by_length(list(dict.fromkeys(texts)), prompt).items():
             size = max(budget // max(tokens, 1), 1)
             for start in range(0, len(alike), size):
                 stop_if_abandoned()
                 group = alike[start : start + size]
-                embeddings = self._forward(weights.filled(group, size) if repeatably else group)
-                features.update(zip(group, embeddings, strict=False))
+                in_pass = weights.filled(group, size) if repeatably else group
+                features.update(zip(group, self._forward(in_pass, prompt), strict=False))
         return torch.stack([features[text] for text in texts])
 
-    def _by_length(self, texts: list[str]) -> dict[int, list[str]]:
+    def _fits(self, text: str, prompt: str) -> bool:
+        # A token takes a byte at least, which spares a short text the tokenizer.
+        size = len(f"{prompt or self._default_prompt}{text}".encode())
+        if size + SHORTEST_WINDOW < self._most_tokens:
+            return True
+        (tokens,) = self._by_length([text], prompt)
+        return bool(tokens < self._most_tokens)
+
+    def _by_length(self, texts: list[str], prompt: str) -> dict[int, list[str]]:
         groups = defaultdict(list)
         for start in range(0, len(texts), CHUNK):
             stop_if_abandoned()
             chunk = texts[start : start + CHUNK]
             # A model of static word vectors pads nothing, and has no mask.
-            mask = self._tokenized(chunk).get("attention_mask", torch.ones(len(chunk), 1))
+            mask = self._tokenized(chunk, prompt).get("attention_mask", torch.ones(len(chunk), 1))
             for text, tokens in zip(chunk, mask.sum(1).tolist(), strict=True):
                 groups[int(tokens)].append(text)
         return groups
 
-    def _tokenized(self, texts: list[str]) -> dict[str, Any]:
-        prompt = self.model.prompts.get(self.model.default_prompt_name)
+    def _tokenized(self, texts: list[str], prompt: str = "") -> dict[str, Any]:
         with self._tokenizing:
-            return dict(self.model.preprocess(texts, prompt=prompt))
+            return dict(self.model.preprocess(texts, prompt=prompt or self._default_prompt or None))
 
-    def _inputs(self, texts: list[str]) -> list[Tensor]:
-        tokenized = self._tokenized(texts)
+    def _inputs(self, texts: list[str], prompt: str = "") -> list[Tensor]:
+        tokenized = self._tokenized(texts, prompt)
         return [tokenized[name].to(self.digest.device) for name in self._in_torch.names]
 
-    def _forward(self, texts: list[str]) -> Tensor:
-        inputs = self._inputs(texts)
+    def _forward(self, texts: list[str], prompt: str) -> Tensor:
+        inputs = self._inputs(texts, prompt)
         forward = self._converted if inputs[0].shape[-1] <= CONVERTED_TOKENS else self._in_torch
         return forward(*inputs).cpu()
 
 
+def _prompt(name: str, model: Any) -> str:
+    """Return the prompt that the model's makers give for classifying, unless it has a default."""
+    if model.default_prompt_name:
+        return ""
+    prompts = {task.lower(): prompt for task, prompt in model.prompts.items()}
+    return prompts.get("classification") or (E5_PROMPT if E5_NAME.search(name) else "")
+
+
 @cache
-def _load(name: str, device: torch.device) -> _Network:
+def _load(name: str, commit: str, device: torch.device) -> _Network:
     """The one copy of a model that all of a process's models on `device` share."""
     advice = "; for texts with no download, use --text-stem ngrams (in Python, text_stem='ngrams')"
-    with weights.loading(name, advice), weights.quiet_transformers():
-        if name.startswith(weights.MODULE):
-            model = copy.deepcopy(weights.registered(name))
-        else:
-            # Takes seconds, and most models never need it.
-            from sentence_transformers import SentenceTransformer
+    with weights.loading(name, advice):
+        repository = _repository(name)
+        cached = hub.snapshot(repository, commit, NEEDED_FILES) if repository else None
+        if cached and not commit:
+            return _load(name, cached.name, device)
+        with weights.one_at_a_time, weights.quiet_transformers():
+            model = _model(name, cached or Path(name).expanduser())
+            digest = weights.digest_of(model).to(device)
+            return _Network(name, commit, model.eval().to(device, torch.float32), digest)
 
-            source = str(Path(name).expanduser()) if name.startswith("~") else name
-            model = SentenceTransformer(
-                source, device="cpu", trust_remote_code=False, model_kwargs=dict(weights.IN_FLOAT32)
-            )
-        digest = weights.digest_of(model).to(device)
-        return _Network(name, model.eval().to(device, torch.float32), digest)
+
+def _repository(name: str) -> str | None:
+    """Return the repository that sentence-transformers takes `name` for, if any."""
+    if name.startswith(weights.MODULE) or Path(name).expanduser().exists():
+        return None
+    if "/" in name:
+        return name if hub.is_repository(name) else None
+    from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS
+
+    return name if name.lower() in ORIGINAL_TRANSFORMER_MODELS else f"sentence-transformers/{name}"
+
+
+def _model(name: str, folder: Path) -> Any:
+    if name.startswith(weights.MODULE):
+        return copy.deepcopy(weights.registered(name))
+    if not folder.is_dir():
+        raise FileNotFoundError("there is no such folder")
+    # Takes seconds, and most models never need it.
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(
+        str(folder), device="cpu", trust_remote_code=False, model_kwargs=dict(weights.IN_FLOAT32)
+    )

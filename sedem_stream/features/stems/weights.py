@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from sedem_stream.errors import InvalidInput, Refusal
+from sedem_stream.errors import InvalidInput, Refusal, StemUnavailable
+from sedem_stream.features.stems.hub import Unreachable
 
 T = TypeVar("T")
 
@@ -22,7 +23,8 @@ MODULE = "module:"
 IN_FLOAT32: dict[str, Any] = {"dtype": torch.float32}
 
 _modules: dict[str, nn.Module] = {}
-# transformers changes global state while it loads, and torch while it exports.
+# transformers changes global state while it loads, and torch while it exports. A download must not
+# hold this lock, or it would hold up every other model.
 one_at_a_time = threading.RLock()
 
 
@@ -82,14 +84,15 @@ def modules_among(*names: str) -> list[nn.Module]:
 
 @contextmanager
 def loading(name: str, advice: str = "") -> Iterator[None]:
+    """Turn whatever goes wrong within the block into a refusal that names the stem."""
     try:
-        with one_at_a_time:
-            yield
+        yield
     except (Refusal, MemoryError):
         raise
     except Exception as error:  # The libraries, the hub and each weight format raise their own.
         message = f"cannot load the weights of stem {name!r}: {reason(error)}{advice}"
-        raise InvalidInput(message) from error
+        refusal = StemUnavailable if isinstance(error, Unreachable) else InvalidInput
+        raise refusal(message) from error
 
 
 def reason(error: Exception) -> str:

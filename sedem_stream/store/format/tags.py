@@ -81,7 +81,7 @@ RECORDS = {
         diversity_threshold signal_interval first_expert_samples expert_patience
         sketch_capacity max_experts max_labels max_looks max_label_length max_vector_width
         max_image_pixels max_batch_values prior memory_size memory_mib resolution text_stem
-        ngram_features kernel_block tree_rounds preset overrides""",
+        ngram_features preprocessing kernel_block tree_rounds preset overrides""",
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
@@ -102,9 +102,9 @@ RECORDS = {
     # Inputs and stems
     "Schema": _record(inputs.Schema, "fields"),
     "VectorLayout": _record(vectors.VectorLayout, "width names"),
-    "ImageLayout": _record(images.ImageLayout, "shape native"),
-    "PretrainedLayout": _record(images.PretrainedLayout, "shape native stem size"),
-    "TextLayout": _record(texts.TextLayout, "stem"),
+    "ImageLayout": _record(images.ImageLayout, "shape native keeps_contrast"),
+    "PretrainedLayout": _record(images.PretrainedLayout, "shape native stem size keeps_contrast"),
+    "TextLayout": _record(texts.TextLayout, "stem reads_whole"),
     "ColumnLayout": _record(columns.ColumnLayout, "column cells shape"),
     "CountsLayout": _record(counts.CountsLayout, "width"),
     "TableLayout": _record(tables.TableLayout, "columns array_columns"),
@@ -115,7 +115,7 @@ RECORDS = {
     "Encoder": _record(encoder.Encoder, "fields"),
     "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape may_be_missing"),
     "Unchanged": _record(encoder.Unchanged),
-    "SentenceStem": _record(sentences.SentenceStem, "name digest check_features"),
+    "SentenceStem": _record(sentences.SentenceStem, "name digest check_features commit prompt"),
     "NgramStem": _record(ngrams.NgramStem, "width"),
     "ColumnScales": _record(scaling.ColumnScaler, "columns centres", departures="deviations"),
     "FourierStem": _record(fourier.FourierStem, "length_scale frequencies seed"),
@@ -123,7 +123,9 @@ RECORDS = {
     "MisfitMonitor": _record(misfit.MisfitMonitor, "strikes reported"),
     "Resized": _record(image_stems.Resized, "stem size"),
     "Pixels": _record(image_stems.Pixels),
-    "PretrainedStem": _record(pretrained.PretrainedStem, "name digest width check_features"),
+    "PretrainedStem": _record(
+        pretrained.PretrainedStem, "name digest width check_features commit reads_bgr"
+    ),
     "MirroredStem": _record(patches.MirroredStem, "stem"),
     "PatchStem": _record(
         patches.PatchStem, "edges to_map edge_grid to_parts parts part_grid colour_grid"

@@ -8,7 +8,7 @@ from PIL import Image
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs import Schema, pixels, read_batch
-from sedem_stream.features.stems.images import resize
+from sedem_stream.features.stems.images import AUTOMATIC, resize
 from sedem_stream.learner import preset
 from tests.learner.teaching import pictures
 
@@ -67,7 +67,7 @@ def test_a_large_image_is_reduced_in_tiles_to_what_resizing_it_whole_gives(size,
     whole = resize(torch.tensor(image).float()[None, None], (32, 32))
     floats, opaque = [], pixels._opaque
     monkeypatch.setattr(pixels, "TILE_PIXELS", 50_000)
-    monkeypatch.setattr(pixels, "_opaque", lambda a: floats.append(a[0, 0].size) or opaque(a))
+    monkeypatch.setattr(pixels, "_opaque", lambda a, b: floats.append(a[0, 0].size) or opaque(a, b))
     for form in ([png(image)], image[None]):
         assert (read(form, like=[png(X[0])]) - whole).abs().max() < 2
     assert max(floats) < 100_000
@@ -79,3 +79,22 @@ def test_a_photo_with_a_mistyped_exif_tag_is_still_turned_upright():
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     Image.fromarray(np.rot90(X[0])).save(file := io.BytesIO(), "PNG", exif=exif)
     assert read([file.getvalue()], like=X).equal(read(X[:1]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "as_file", "is_photo"),
+    [
+        ((64, 64), False, False),
+        ((64, 64), True, False),
+        ((8, 500), False, False),
+        ((96, 96), False, True),
+        ((48, 96), True, True),
+    ],
+)
+def test_only_photos_get_a_pretrained_stem_by_default(
+    monkeypatch, save_backbone, shape, as_file, is_photo
+):
+    monkeypatch.setitem(AUTOMATIC, "auto", ("patches", str(save_backbone("test_resnet"))))
+    image = np.zeros(shape, np.uint8)
+    batch = read_batch([png(image)] if as_file else image[None], preset())
+    assert Schema.of(batch, preset()).embeds == is_photo

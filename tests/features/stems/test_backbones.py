@@ -14,7 +14,7 @@ from sedem_stream.features.stems import pretrained, weights
 from sedem_stream.features.stems.pretrained import Pretrained
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed, dumps
-from tests.features.stems.conftest import seeded
+from tests.features.conftest import seeded
 from tests.learner.teaching import CPU, pictures, small_learner, teach
 from tests.streams import SMALL, accuracy, answers
 
@@ -102,3 +102,32 @@ def test_modules_with_no_weights_are_told_apart():
 
     white = torch.full((1, 3, 4, 4), 255.0)
     np.testing.assert_allclose([defined(sign)(white)[0, 0] for sign in (1, -1)], [1, -1])
+
+
+def test_a_masked_autoencoder_reads_every_patch_and_so_opens_again(tmp_path):
+    from transformers import ViTImageProcessor, ViTMAEConfig, ViTMAEModel
+
+    config = ViTMAEConfig(intermediate_size=8, initializer_range=0.5, **SIZES)
+    seeded(lambda: ViTMAEModel(config)).save_pretrained(tmp_path)
+    ViTImageProcessor().save_pretrained(tmp_path)
+    stem = Pretrained(str(tmp_path)).stem(CPU)
+    images = seeded(lambda: 255 * torch.rand(1, 3, 64, 64))
+    features, state = stem(images), Packed.of(stem)
+    pretrained._load.cache_clear()
+    assert state.unpack()(images).equal(features)
+
+
+def test_mobilevit_gets_its_channels_in_the_order_that_its_processor_gives(tmp_path):
+    from transformers import MobileViTConfig, MobileViTImageProcessor, MobileViTModel
+
+    sizes = {"hidden_sizes": [8] * 3, "neck_hidden_sizes": [8] * 7, "initializer_range": 0.3}
+    network = seeded(lambda: MobileViTModel(MobileViTConfig(**sizes))).eval()
+    network.save_pretrained(tmp_path)
+    processor = MobileViTImageProcessor(do_resize=False, do_center_crop=False)
+    processor.save_pretrained(tmp_path)
+    red = torch.zeros(1, 3, 64, 64, dtype=torch.uint8)
+    red[:, 0] = 255
+    expected = network(**processor(red, return_tensors="pt")).pooler_output
+    stem = Pretrained(str(tmp_path)).stem(CPU)
+    assert not weights.differ(stem(red.float()), expected)
+    assert weights.differ(stem(red.float().flip(1)), expected)

@@ -6,7 +6,7 @@ from torch import nn
 
 from sedem_stream.features.stems import conversion
 from sedem_stream.features.stems.conversion import converted
-from tests.features.stems.conftest import seeded
+from tests.features.conftest import seeded
 
 EXAMPLES = [seeded(lambda n=n: (torch.zeros(n), torch.randn(n, 4))) for n in (2, 9)]
 

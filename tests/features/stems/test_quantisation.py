@@ -11,7 +11,7 @@ from sedem_stream.features.stems.conversion import in_int8
 from sedem_stream.features.stems.pretrained import Pretrained
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed
-from tests.features.stems.conftest import seeded
+from tests.features.conftest import seeded
 from tests.learner.elsewhere import pretend_accelerator
 from tests.learner.teaching import CPU
 

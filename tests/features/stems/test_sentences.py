@@ -132,3 +132,32 @@ def test_a_loaded_model_can_be_the_stem_and_is_frozen(text_model):
     before = model.predict(TEXTS).confidences
     torch.nn.init.zeros_(next(own.parameters()))
     assert (pickle.loads(pickle.dumps(model)).predict(TEXTS).confidences == before).all()
+
+
+def test_an_e5_model_reads_each_text_after_the_prompt_that_its_makers_give(text_model, tmp_path):
+    folder = str(shutil.copytree(text_model, tmp_path / "e5-small-v2"))
+    prompted = SentenceStem.of(text_model, CPU)([f"query: {TEXTS[0]}"])
+    assert SentenceStem.of(folder, CPU)(TEXTS[:1]).equal(prompted)
+
+
+@pytest.mark.parametrize("word", ["parcel ", "卡", ", "])
+def test_windows_hold_all_of_a_text_and_each_is_read_to_its_end(text_model, word):
+    stem = SentenceStem.of(text_model, CPU)
+    for count in (0, 1, 29, 31, 100, 700):
+        windows = stem.windows(word * count)
+        assert "".join(windows) == word * count
+        tokens = stem._network.model.tokenizer(windows)["input_ids"]
+        assert max(map(len, tokens)) <= 32
+
+
+def test_a_sentence_at_the_end_of_a_long_text_decides_unless_the_model_is_older():
+    def score(**settings):
+        model = Sedem(**settings)
+        model.learn([preamble + text for text in TEXTS[:9]], LABELS[:9])
+        queries = ["a wrong amount on my bill", "I forgot my passcode", "the package is lost"]
+        answers = model.predict([preamble + text for text in queries]).labels
+        return np.mean(np.array(answers) == ["billing", "login", "shipping"])
+
+    preamble = "I hope that you are all keeping well, as it has been a busy season. " * 17
+    assert score() == 1
+    assert score(preprocessing="basic") < 0.5
