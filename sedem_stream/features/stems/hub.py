@@ -1,5 +1,6 @@
 """A Hugging Face repository as a folder of the local cache, so that loading it needs no network."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ MAIN_WEIGHTS = (
 # The hub's own default for a request that brings no file.
 TIMEOUT_SECONDS = 10
 
+log = logging.getLogger(__name__)
 _may_download = ContextVar("may_download", default=True)
 
 
@@ -56,8 +58,8 @@ def snapshot(repository: str, commit: str = "", needs: Sequence[str] = ()) -> Pa
         return cached
     try:
         return _download(repository, cached.name if cached else commit)
-    except Unreachable:
-        # Not every repository has those files.
+    except Exception:
+        # Not every repository has those files, and one that is cached may have left the hub.
         if cached:
             return cached
         raise
@@ -74,7 +76,7 @@ def _cached(repository: str, commit: str) -> Path | None:
 
 
 def _download(repository: str, commit: str) -> Path:
-    from huggingface_hub import errors, model_info, snapshot_download
+    from huggingface_hub import errors, model_info, snapshot_download, utils
 
     if not _may_download.get():
         raise Unreachable("they are not downloaded yet")
@@ -82,8 +84,11 @@ def _download(repository: str, commit: str) -> Path:
     try:
         # Unlike a download, this is not retried for minutes when the hub is away.
         info = model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
-        for files in _in_stages([file.rfilename for file in info.siblings or []]):
-            folder = snapshot_download(repository, revision=revision, allow_patterns=files)
+        log.info("downloading %s", repository)
+        # Its progress bars would break into the daemon's log.
+        with utils.disable_progress_bars():
+            for files in _in_stages([file.rfilename for file in info.siblings or []]):
+                folder = snapshot_download(repository, revision=revision, allow_patterns=files)
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
         raise
     except Exception as error:  # The hub's client passes on those of its HTTP library.
