@@ -1,0 +1,89 @@
+"""A text as a sparse vector of all its words and pairs of words, and of runs of characters.
+
+An encoder knows what words mean, but not the names, codes and turns of phrase that often decide a
+label. There is no vocabulary and no IDF, so a text's vector never changes.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from sedem_stream.device import Floats, Ids
+from sedem_stream.features.stems.ngrams import LONGEST_WORD, PUNCTUATION, UNSPACED, hashes
+from sedem_stream.reading.texts import passages
+
+# Stored samples depend on the values below. The first two were chosen by leave-one-out accuracy
+# on the training rows of eight sets of texts, in four languages.
+LONGEST_RUN = 4
+# Runs come from the start alone. Longer texts all have much the same ones, which only take room.
+CHARACTERS_IN_RUNS = 512
+# An n-gram is packed into 32 bits: its hash, and its weight as a share of the text's greatest.
+KEY_BITS = 24
+WEIGHT_BITS = 8
+PACKED = np.dtype("<u4")
+
+# Punctuation counts, since it tells a question from a statement, and code from prose.
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{PUNCTUATION}{UNSPACED}]{{1,{LONGEST_WORD}}}|\S")
+# It is 2**64 over the golden ratio, which spreads keys well (Knuth's multiplicative hashing).
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_FULL_WEIGHT = (1 << WEIGHT_BITS) - 1
+
+
+def packed_ngrams(text: str) -> bytes:
+    """Hash a readable text. Even an empty one has an n-gram."""
+    keys: list[Ids] = []
+    weights: list[Floats] = []
+    for passage in passages(text):
+        folded = unicodedata.normalize("NFKC", passage.text).casefold()
+        for found in (_word_keys(folded), _run_keys(folded[:CHARACTERS_IN_RUNS])):
+            distinct, counts = np.unique(found, return_counts=True)
+            damped = 1 + np.log(counts)
+            keys.append(distinct)
+            weights.append(damped * passage.weight / (np.linalg.norm(damped) or 1))
+    distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
+    summed = np.bincount(places, np.concatenate(weights))
+    levels = np.rint(summed / summed.max() * _FULL_WEIGHT).astype(np.int64)
+    return (distinct << WEIGHT_BITS | levels).astype(PACKED).tobytes()
+
+
+def unpacked(texts: Sequence[bytes]) -> csr_array:
+    """Return a row of unit length for each text, or an empty row where there is no text."""
+    entries = np.frombuffer(b"".join(texts), PACKED)
+    sizes = np.array([len(text) // PACKED.itemsize for text in texts], np.int32)
+    rows = np.repeat(np.arange(len(texts)), sizes)
+    weights = (entries & _FULL_WEIGHT).astype(np.float32)
+    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+    keys = (entries >> WEIGHT_BITS).astype(np.int32)
+    starts = np.append(0, sizes.cumsum()).astype(np.int32)
+    return csr_array((weights, keys, starts), shape=(len(texts), 1 << KEY_BITS))
+
+
+def _word_keys(text: str) -> Ids:
+    words = _WORD.findall(text)
+    return hashes([*words, *map(" ".join, pairwise(words))]) >> (32 - KEY_BITS)
+
+
+def _run_keys(text: str) -> Ids:
+    """Hash the runs of characters within each word, counting a space on either side of it."""
+    spaced = f" {' '.join(text.split())} "
+    characters = np.frombuffer(spaced.encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
+    is_letter = characters != ord(" ")
+    runs = _mixed(characters)
+    is_within_word = np.ones(len(runs), bool)
+    keys = []
+    for length in range(2, LONGEST_RUN + 1):
+        runs = _mixed(runs[:-1] + characters[length - 1 :])
+        is_within_word = is_within_word[:-1]
+        if length > 2:
+            is_within_word &= is_letter[length - 2 : -1]
+        keys.append(runs[is_within_word] >> (64 - KEY_BITS))
+    return np.concatenate(keys).astype(np.int64)
+
+
+def _mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    return (values ^ (values >> 32)) * _MULTIPLIER
