@@ -31,7 +31,8 @@ class Settings:
     `none`, every string is a category."""
     preprocessing: Literal["full", "basic"] = "full"
     """`basic` reads only the start of a text, markup and all, and keeps an image's contrast as it
-    is. Models of formats 1 and 2 have it."""
+    is. Its automatic stems take every text for English, and no image for a photo. Models of
+    formats 1 and 2 have it, until they are moved onto a preset."""
     ngram_features: int = 2048
     """The width into which `ngrams` hashes a text, and into which sparse counts are hashed."""
     warmup: int = 256
@@ -216,4 +217,9 @@ def rebased(settings: Settings, name: str, /, **overrides: Any) -> Settings:
         for key, value in settings.choices.items()
         if key in settings.overrides or value != getattr(own_preset, key)
     }
-    return preset(name or settings.preset, **chosen | overrides)
+    if "preprocessing" in (*settings.overrides, *overrides):
+        return preset(name or settings.preset, **chosen | overrides)
+    # A migration set it, and not the user. So it lasts only until a preset is named.
+    chosen.pop("preprocessing", None)
+    moved = preset(name or settings.preset, **chosen | overrides)
+    return moved if name else dataclasses.replace(moved, preprocessing=settings.preprocessing)

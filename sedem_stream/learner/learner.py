@@ -15,13 +15,15 @@ from sedem_stream.device import CPU, plain_modes
 from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.inputs.labels import Vocabulary, read_label, read_labels
 from sedem_stream.features.inputs.schema import JUDGED_ROWS
+from sedem_stream.features.stems.languages import need_multilingual
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.snapshot import Encoded, Snapshot
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
-from sedem_stream.settings import NGRAMS, NO_TEXT, Settings
+from sedem_stream.settings import AUTO, NGRAMS, NO_TEXT, Settings
 
 State = tuple[Settings, int, Vocabulary, Pipeline | None]
 
@@ -42,6 +44,7 @@ class LabelledBatch:
     parts: Iterable[dict[str, Tensor]]
     """Its inputs, in one part unless they are very large."""
     labels: list[Label]
+    wording: Wording
     features: Tensor | None = None
     earlier: Rows | None = None
     """If the batch changes how columns are read, the samples before it, read anew."""
@@ -86,6 +89,13 @@ class Learner:
         """All that there is to store. Learning changes it."""
         return self.settings, self.samples_seen, self._vocabulary, self._pipeline
 
+    @property
+    def needs_multilingual(self) -> bool:
+        """Whether it chose the English encoder, and has since learned texts in other languages."""
+        if self.settings.text_stem != AUTO or not self._pipeline:
+            return False
+        return need_multilingual(self._pipeline.are_foreign)
+
     def accept(self, x: Any, labels: Any, encoded: Encoded | None = None) -> LabelledBatch:
         """Check a batch, or refuse it whole. Learn the result before accepting another.
 
@@ -98,9 +108,11 @@ class Learner:
             batch, earlier = schema.embedded(batch, settings), self._read_anew(schema)
         encoder = batcher.encoder if batcher and schema.reads_as(batcher.schema) else None
         if encoded and encoder and encoded.encoder is encoder:
-            return LabelledBatch(schema, batch, [encoded.inputs], labels, encoded.features)
+            wording = schema.wording(batch, settings)
+            return LabelledBatch(schema, batch, [encoded.inputs], labels, wording, encoded.features)
         parts = _decoded(batch, schema, settings)
-        return LabelledBatch(schema, batch, parts, labels, earlier=earlier)
+        wording = schema.wording(batch, settings)
+        return LabelledBatch(schema, batch, parts, labels, wording, earlier=earlier)
 
     def check(self, x: Any, labels: Any) -> None:
         """Refuse a first batch that `accept` would, without running a pretrained stem on it."""
@@ -132,7 +144,9 @@ class Learner:
                 labels = np.array([self._vocabulary.count(label) for label in batch.labels[rows]])
                 names, cells = np.array(ids[rows], object), table and table[rows]
                 is_correction = np.array(corrections[rows], bool)
-                named_rows = Rows(labels, inputs, batch.features, names, cells, is_correction)
+                named_rows = Rows(
+                    labels, inputs, batch.features, names, cells, is_correction, batch.wording[rows]
+                )
                 events += self._learn_rows(named_rows, batch.schema)
         receipt = Receipt(self.samples_seen, new_columns=new_columns)
         return Learned(receipt, named(events, self._vocabulary.labels))
@@ -156,7 +170,10 @@ class Learner:
             features = batcher.encoder(inputs) if samples else None
             old = np.array([vocabulary.discount(label) for label in labels])
             new = None if into is None else np.array([vocabulary.count(label) for label in into])
-            self._started.amend(Rows(old, inputs, features, np.array(ids, object)), new)
+            rows = Rows(old, inputs, features, np.array(ids, object))
+            if samples:
+                rows = replace(rows, wording=batcher.schema.wording(samples, self.settings))
+            self._started.amend(rows, new)
             self.samples_seen -= len(ids) if into is None else 0
         for label in sorted(set(old.tolist())):
             if not vocabulary.counts[label]:
@@ -209,7 +226,8 @@ class Learner:
         kept = {name: rows.inputs[name] for name in schema.fields.keys() & rows.inputs.keys()}
         kept.pop(INPUT, None)
         samples = schema.embedded(Batch.of(rows.table), self.settings, but=kept)
-        return replace(rows, inputs=kept | schema.read(samples, self.settings, but=kept))
+        inputs = kept | schema.read(samples, self.settings, but=kept)
+        return replace(rows, inputs=inputs, wording=schema.wording(samples, self.settings))
 
     def _adopt(self, batch: LabelledBatch) -> tuple[str, ...]:
         """Take on the batch's schema, and name the columns that it adds."""

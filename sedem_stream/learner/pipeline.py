@@ -9,6 +9,7 @@ import torch
 
 from sedem_stream.device import Ids, Mask, take
 from sedem_stream.features.inputs import Schema
+from sedem_stream.features.stems.languages import are_often_foreign
 from sedem_stream.features.stems.misfit import MisfitMonitor, misfits_among
 from sedem_stream.learner.drift import response
 from sedem_stream.learner.drift.monitor import DriftMonitor, NewAnswer, Verdict
@@ -131,7 +132,18 @@ class Pipeline:
             self._stepped = self._frozen()
         if not self.batcher.waiting:
             return self._stepped
-        return replace(self._stepped, waiting=self.batcher.waiting, stepped=self._stepped)
+        return replace(
+            self._stepped,
+            waiting=self.batcher.waiting,
+            stepped=self._stepped,
+            knows_foreign=are_often_foreign(self.are_foreign),
+        )
+
+    @property
+    def are_foreign(self) -> Mask:
+        """Say which stored and waiting samples have a text that the encoder cannot read."""
+        stored, waiting = self._store.samples.is_foreign, self.batcher.waiting
+        return np.append(stored, waiting.wording.is_foreign) if waiting else stored
 
     def _frozen(self) -> InferenceModel:
         return InferenceModel(
@@ -144,6 +156,7 @@ class Pipeline:
             next_serial=self._store.next_serial,
             fit=self._fit,
             prequential=self.prequential,
+            knows_foreign=are_often_foreign(self._store.samples.is_foreign),
         )
 
     def _step(self, rows: Rows, now: int) -> int:
@@ -157,7 +170,7 @@ class Pipeline:
             rows, scores = rows[: len(is_held)], scores.first(len(is_held))
             samples = Activations(rows.encoded)
 
-        queries = Queries.of(self.batcher.encoder, rows.inputs, rows.encoded)
+        queries = Queries.of(self.batcher.encoder, rows.inputs, rows.encoded, rows.wording)
         self._test(queries, rows.labels, scores)
         serials = self._store.add(rows, queries)
         self.census = self.census.including(rows.labels)
@@ -247,9 +260,8 @@ class Pipeline:
         if rows.features is None or not rows or not len(self.mixture.table.known):
             return
         elbos = self.mixture.router.score(Activations(rows.features)).elbos
-        serials = self._store.add(
-            rows, Queries.of(self.batcher.encoder, rows.inputs, rows.features)
-        )
+        queries = Queries.of(self.batcher.encoder, rows.inputs, rows.features, rows.wording)
+        serials = self._store.add(rows, queries)
         self._store.update(serials, components=self.mixture.table.best_own(rows.labels, elbos))
 
     def _relabel(self, label: int, into: int | None) -> None:

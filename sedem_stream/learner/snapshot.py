@@ -231,12 +231,13 @@ class Snapshot:
         top_labels = [[names[label] for label in row] for row in ensemble.known[best].tolist()]
         top_probabilities = np.take_along_axis(probabilities, best, 1).astype(np.float32)
         novelty, corrections = evidence.routing.novelty, ensemble.corrections
+        is_novel = novelty > model.novelty_threshold(false_alarm_rate)
         return Prediction(
             labels=[row[0] for row in top_labels],
             confidences=top_probabilities[:, 0].copy(),
             experts=model.table.by_owner.keys[evidence.routing.places],
             novelty=novelty,
-            unknown=novelty > model.novelty_threshold(false_alarm_rate),
+            unknown=is_novel | ensemble.are_unreadable(queries),
             top_labels=top_labels,
             top_probabilities=top_probabilities,
             similar=self._similar(queries, similar) if similar else [],
@@ -275,10 +276,13 @@ class Snapshot:
 
     def _chunks(self, batch: Batch, first_row: int = 0) -> Iterator[Queries]:
         """Encode a batch that it has accepted, a few rows at a time."""
+        model = self._ready()
         for start in range(0, len(batch), CHUNK):
             stop_if_abandoned()
-            inputs, features = self._encode(batch[start : start + CHUNK], first_row + start)
-            yield Queries.of(self._ready().encoder, inputs, features)
+            chunk = batch[start : start + CHUNK]
+            inputs, features = self._encode(chunk, first_row + start)
+            wording = model.schema.wording(chunk, self.settings)
+            yield Queries.of(model.encoder, inputs, features, wording)
 
     def _encode(self, batch: Batch, first_row: int) -> tuple[dict[str, Tensor], Tensor]:
         model = self._ready()

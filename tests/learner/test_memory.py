@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sedem_stream.features.stems.scaling import numbers_in
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner import preset
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.samples.queries import Queries
@@ -39,7 +40,9 @@ KINDS = pytest.mark.parametrize("make", [table, embeddings])
 def remembered(labels, capacity):
     """Return the places in the stream of the samples that the memory selects."""
     count = len(labels)
-    queries = Queries(torch.zeros(count, 1), np.zeros((count, 0, 2)), np.arange(count))
+    queries = Queries(
+        torch.zeros(count, 1), np.zeros((count, 0, 2)), np.arange(count), Wording.blank(count)
+    )
     samples = Samples.of(Rows(np.array(labels)), queries, 0)
     return np.flatnonzero(in_memory(samples, preset(memory_size=capacity)))
 

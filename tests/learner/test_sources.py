@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.inference.combiner import Combiner, Examples, probabilities_of
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.sources import Weight, kernel
@@ -18,7 +19,7 @@ SPACE = FeaturePoints(0, torch.zeros(8))
 def vectors(seed=0):
     features = torch.from_numpy(np.random.default_rng(seed).normal(size=(120, 8))).float()
     labels = (features[:, 0] > 0).long().numpy()
-    return Queries(features, np.zeros((120, 0, 2)), ROWS), labels
+    return Queries(features, np.zeros((120, 0, 2)), ROWS, Wording.blank(120)), labels
 
 
 @pytest.mark.parametrize("row", [0, 57])
@@ -47,7 +48,7 @@ def test_trees_that_left_a_sample_out_know_nothing_of_its_random_label():
     cells = np.stack([rng.normal(size=(800, 6)), np.full((800, 6), np.nan)], 2)
     labels, rows = rng.integers(2, size=800), np.arange(800)
     trees = BoostedTrees.fit(cells, labels, most_rounds=50, seed=0)
-    queries = Queries(torch.zeros(800, 0), cells, rows)
+    queries = Queries(torch.zeros(800, 0), cells, rows, Wording.blank(800))
     served, left_out = (trees.scores(queries, each)[..., 0].argmax(1) for each in (None, rows))
     assert np.mean(served == labels) > 0.6 > np.mean(left_out == labels)
 

@@ -18,6 +18,7 @@ from sedem_stream.features.inputs.tables import require_short_names
 from sedem_stream.features.inputs.texts import TextLayout
 from sedem_stream.features.inputs.vectors import VectorLayout
 from sedem_stream.features.stems.encoder import FieldEncoder, missing_rows
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.settings import NO_TEXT, Settings
 
 Reader = Callable[[Any, Settings, int], Tensor]
@@ -78,6 +79,19 @@ class ColumnLayout(Layout):
 
     def embed(self, field: Table, settings: Settings, first_row: int) -> Tensor:
         return self._read(self.cells.embed, field, settings, first_row)
+
+    def wording(self, field: Table, place: int) -> Wording | None:
+        if self.kind != "text":
+            return None
+        cells = enumerate(field.column(self.column))
+        texts = {row: self._as_field(cell, row) for row, cell in cells if not _is_missing(cell)}
+        present = self.cells.wording(Texts.joined(list(texts.values())), place) if texts else None
+        if present is None:
+            return None
+        wording = Wording.blank(len(field))
+        wording.ngrams[list(texts)] = present.ngrams
+        wording.is_foreign[list(texts)] = present.is_foreign
+        return wording
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
         present = values[~missing_rows(values)]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.stems.encoder import FieldEncoder, Unchanged
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.settings import Settings
 
 # What float32 holds. Squares of larger values could overflow even float64 sums.
@@ -66,6 +67,10 @@ class Layout(ABC):
     def embed(self, field: Any, settings: Settings, first_row: int) -> Tensor:
         """As `read`, but each row is the same to the bit whatever comes with it."""
         return self.read(field, settings, first_row)
+
+    def wording(self, field: Any, place: int) -> Wording | None:
+        """Read the wording of texts that `read` has passed. `place` is the field's in a sample."""
+        return None
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
         """The stem that suits what it has read, fitted on the first `values`."""

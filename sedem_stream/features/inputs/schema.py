@@ -23,6 +23,7 @@ from sedem_stream.features.inputs.tables import TableLayout, filled_columns
 from sedem_stream.features.inputs.texts import TextLayout
 from sedem_stream.features.inputs.vectors import VectorLayout
 from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.settings import NO_TEXT, Settings
 
 # Each kind of field, with the layout that it starts. A table's columns decide for it.
@@ -38,7 +39,7 @@ LAYOUTS: dict[str, Any] = {
 # So many of a batch's rows have a say in what its columns hold.
 JUDGED_ROWS = 1024
 # The most columns with a stem of their own, and their total width as so many of the widest vector.
-# The selector's memory grows as its square.
+# The selector's memory grows as its square, and packed n-grams can tell only 8 fields apart.
 MOST_STEMS, WIDEST_ROW = 8, 2
 
 
@@ -191,6 +192,17 @@ class Schema:
             else:
                 inputs[name] = self.fields[name].read(given[name], settings, first_row)
         return inputs
+
+    def wording(self, batch: Batch, settings: Settings) -> Wording:
+        """Read the n-grams and the languages of any texts in a batch that `read` has passed."""
+        wording = Wording.blank(len(batch))
+        if not any(layout.kind == "text" for layout in self.fields.values()):
+            return wording
+        given = self._arranged(batch, settings)
+        for place, (name, layout) in enumerate(self.fields.items()):
+            if own := layout.wording(given[name], place):
+                wording = wording.beside(own)
+        return wording
 
     def fit_encoder(self, inputs: dict[str, Tensor], settings: Settings) -> Encoder:
         """Fit, without labels, on the first samples of a stream."""

@@ -13,6 +13,9 @@ from sedem_stream.features.inputs.layout import Layout, TensorSpec
 from sedem_stream.features.stems import languages
 from sedem_stream.features.stems.ngrams import NgramStem
 from sedem_stream.features.stems.sentences import SentenceStem
+from sedem_stream.features.stems.sparse_ngrams import packed_ngrams
+from sedem_stream.features.stems.wording import Wording
+from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.reading.texts import Passage, passages, readable
 from sedem_stream.settings import AUTO, NGRAMS, NO_TEXT, Settings
 
@@ -39,7 +42,7 @@ class TextLayout(Layout):
         if name == NGRAMS:
             return cls(NgramStem(settings.ngram_features), reads_whole)
         if name == AUTO:
-            first = _checked(field[:JUDGED_TEXTS], 0, reads_whole)
+            first = _checked(field[:JUDGED_TEXTS], 0, reads_whole) if reads_whole else []
             name = languages.encoder_for([text for text in first if text])
         stem = SentenceStem.of(name, device)
         return cls(stem if reads_whole else replace(stem, prompt=""), reads_whole)
@@ -64,6 +67,16 @@ class TextLayout(Layout):
 
     def embed(self, field: Texts, settings: Settings, first_row: int) -> Tensor:
         return self._features(field, first_row, repeatably=True)
+
+    def wording(self, field: Texts, place: int) -> Wording | None:
+        if not self.reads_whole:
+            return None
+        wording = Wording.blank(len(field))
+        for row, text in enumerate(map(readable, field.texts)):
+            stop_if_abandoned()
+            wording.ngrams[row] = packed_ngrams(text, place)
+            wording.is_foreign[row] = self.stem.is_monolingual and languages.is_foreign(text)
+        return wording
 
     def _features(self, field: Texts, first_row: int, *, repeatably: bool) -> Tensor:
         texts = _checked(field, first_row, self.reads_whole)

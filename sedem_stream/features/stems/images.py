@@ -79,7 +79,9 @@ SMALL_SIDE = 64
 
 def find_recipe(settings: Settings, *, is_photo: bool = False) -> ImageRecipe:
     """`is_photo` matters to the automatic stems alone."""
-    name = AUTOMATIC[settings.stem][is_photo] if settings.stem in AUTOMATIC else settings.stem
+    name = settings.stem
+    if name in AUTOMATIC:
+        name = AUTOMATIC[name][is_photo and settings.preprocessing == "full"]
     if name == "pixels" and settings.resolution:
         return PixelsAt(settings.resolution)
     return BUILT_IN.get(name) or Pretrained(name, settings.resolution)

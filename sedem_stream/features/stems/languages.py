@@ -4,14 +4,15 @@ The English one is smaller, and better on English. Above all, it notices a sente
 text, which the multilingual one does not. But it cannot read other languages.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import numpy as np
+
+from sedem_stream.device import Mask
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "ibm-granite/granite-embedding-107m-multilingual"
 
-# A text is foreign if another language is likelier than English by this many nats. Under 1% of the
-# texts of five English data sets are, and most sentences of four words in other languages.
+# A text is foreign if another language is likelier than English by this many nats. At most 2% of
+# the training texts of five English data sets are, and all those of three in other languages.
 FOREIGN_NATS = 10.0
 # A longer text is judged by its middle, which is past any greeting or template.
 JUDGED_CHARACTERS = 600
@@ -19,7 +20,7 @@ JUDGED_CHARACTERS = 600
 FOREIGN_SHARE = 0.1
 # It takes this many foreign texts to change a model's encoder, so that a stray one does not.
 FEWEST_FOREIGN = 4
-# About this many of the latest texts count, so that a new language shows however old the model is.
+# This many of the latest texts count, so that a new language shows however old the model is.
 RECENT_TEXTS = 500
 
 
@@ -36,26 +37,16 @@ def is_foreign(text: str) -> bool:
 
 def encoder_for(texts: list[str]) -> str:
     """Choose the encoder of a model that begins with these texts."""
-    foreign = sum(map(is_foreign, texts))
-    return MULTILINGUAL if foreign and foreign >= FOREIGN_SHARE * len(texts) else ENGLISH
+    are_foreign = np.array([is_foreign(text) for text in texts], bool)
+    return MULTILINGUAL if are_often_foreign(are_foreign) else ENGLISH
 
 
-@dataclass(frozen=True)
-class LanguageCounts:
-    """Of the texts that the English encoder was given to learn. Older ones count for less."""
+def need_multilingual(are_foreign: Mask) -> bool:
+    """Whether a model that has learned these texts, oldest first, should change its encoder."""
+    latest = are_foreign[-RECENT_TEXTS:]
+    return int(latest.sum()) >= FEWEST_FOREIGN and are_often_foreign(latest)
 
-    texts: float = 0.0
-    foreign: float = 0.0
 
-    @property
-    def need_multilingual(self) -> bool:
-        return round(self.foreign) >= FEWEST_FOREIGN and self.foreign >= FOREIGN_SHARE * self.texts
-
-    def after(self, are_foreign: Iterable[bool]) -> "LanguageCounts":
-        decay = 1 - 1 / RECENT_TEXTS
-        texts = self.texts
-        foreign = self.foreign
-        for is_one in are_foreign:
-            texts = decay * texts + 1
-            foreign = decay * foreign + is_one
-        return LanguageCounts(texts, foreign)
+def are_often_foreign(are_foreign: Mask) -> bool:
+    foreign = np.count_nonzero(are_foreign)
+    return bool(foreign and foreign >= FOREIGN_SHARE * len(are_foreign))

@@ -36,6 +36,7 @@ _WORD = re.compile(rf"[{UNSPACED}]|[^\s{PUNCTUATION}{UNSPACED}]{{1,{LONGEST_WORD
 class NgramStem:
     width: int
     key = ""
+    is_monolingual = False
 
     def windows(self, text: str) -> list[str]:
         """Cut a text into parts that are read to their ends."""

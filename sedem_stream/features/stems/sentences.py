@@ -37,6 +37,8 @@ NEEDED_FILES = ("modules.json", "tokenizer_config.json")
 WINDOW_CHARACTERS = 1024
 # A window that has too many tokens is halved, down to this. Special tokens number fewer.
 SHORTEST_WINDOW = 16
+# English models know 30,000 to 50,000 tokens, and multilingual ones 105,000 or more.
+MULTILINGUAL_TOKENS = 100_000
 # The cards of the e5 models ask for this prompt when embeddings are features. Their files lack it.
 E5_NAME, E5_PROMPT = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE), "query: "
 
@@ -80,6 +82,10 @@ class SentenceStem:
     def width(self) -> int:
         return len(self.check_features)
 
+    @property
+    def is_monolingual(self) -> bool:
+        return self._network.is_monolingual
+
     def __call__(self, texts: Sequence[str], *, repeatably: bool = False) -> Tensor:
         """`[texts, width]`, on the CPU."""
         return self._network(texts, repeatably, self.prompt)
@@ -114,6 +120,7 @@ class _Network:
         self.commit, self.model, self.digest = commit, model, digest
         self._most_tokens = min(model.max_seq_length or MOST_TOKENS, MOST_TOKENS)
         self._default_prompt = model.prompts.get(model.default_prompt_name) or ""
+        self.is_monolingual = len(model.tokenizer.get_vocab()) < MULTILINGUAL_TOKENS
         # A tokenizer sets its padding as it goes, so two threads cannot share one.
         self._tokenizing = threading.Lock()
         self._in_torch = _Features(model, self._tokenized([TEST_TEXT]))

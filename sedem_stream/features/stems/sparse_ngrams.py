@@ -6,7 +6,7 @@ label. There is no vocabulary and no IDF, so a text's vector never changes.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection
 from itertools import pairwise
 
 import numpy as np
@@ -22,8 +22,10 @@ from sedem_stream.reading.texts import passages
 LONGEST_RUN = 4
 # Runs come from the start alone. Longer texts all have much the same ones, which only take room.
 CHARACTERS_IN_RUNS = 512
-# An n-gram is packed into 32 bits: its hash, and its weight as a share of the text's greatest.
-KEY_BITS = 24
+# An n-gram is packed into 32 bits. From the top, they hold the place of its text among a sample's
+# fields, its hash, and its weight as a share of the text's greatest.
+FIELD_BITS = 3
+KEY_BITS = 21
 WEIGHT_BITS = 8
 PACKED = np.dtype("<u4")
 
@@ -34,7 +36,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _FULL_WEIGHT = (1 << WEIGHT_BITS) - 1
 
 
-def packed_ngrams(text: str) -> bytes:
+def packed_ngrams(text: str, field: int = 0) -> bytes:
     """Hash a readable text. Even an empty one has an n-gram."""
     keys: list[Ids] = []
     weights: list[Floats] = []
@@ -48,19 +50,22 @@ def packed_ngrams(text: str) -> bytes:
     distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
     summed = np.bincount(places, np.concatenate(weights))
     levels = np.rint(summed / summed.max() * _FULL_WEIGHT).astype(np.int64)
-    return (distinct << WEIGHT_BITS | levels).astype(PACKED).tobytes()
+    entries = field << (32 - FIELD_BITS) | distinct << WEIGHT_BITS | levels
+    return entries.astype(PACKED).tobytes()
 
 
-def unpacked(texts: Sequence[bytes]) -> csr_array:
-    """Return a row of unit length for each text, or an empty row where there is no text."""
-    entries = np.frombuffer(b"".join(texts), PACKED)
-    sizes = np.array([len(text) // PACKED.itemsize for text in texts], np.int32)
-    rows = np.repeat(np.arange(len(texts)), sizes)
+def unpacked(samples: Collection[bytes], field: int = 0) -> csr_array:
+    """Return a row of unit length for each sample, or an empty row if it has no text in `field`."""
+    entries = np.frombuffer(b"".join(samples), PACKED)
+    sizes = [len(sample) // PACKED.itemsize for sample in samples]
+    is_own = entries >> (32 - FIELD_BITS) == field
+    rows = np.arange(len(samples)).repeat(sizes)[is_own]
+    entries = entries[is_own]
     weights = (entries & _FULL_WEIGHT).astype(np.float32)
     weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
-    keys = (entries >> WEIGHT_BITS).astype(np.int32)
-    starts = np.append(0, sizes.cumsum()).astype(np.int32)
-    return csr_array((weights, keys, starts), shape=(len(texts), 1 << KEY_BITS))
+    keys = (entries >> WEIGHT_BITS).astype(np.int32) % (1 << KEY_BITS)
+    starts = rows.searchsorted(np.arange(len(samples) + 1)).astype(np.int32)
+    return csr_array((weights, keys, starts), shape=(len(samples), 1 << KEY_BITS))
 
 
 def _word_keys(text: str) -> Ids:

@@ -67,6 +67,7 @@ def of_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
     probabilities, evidence, _ = model.ensemble.answer(queries)
     second, first = np.sort(np.pad(probabilities, ((0, 0), (1, 0))))[:, -2:].T
     is_unknown = evidence.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
+    is_unknown |= model.ensemble.are_unreadable(queries)
     priority = np.maximum(1 - (first - second), UNKNOWN_WORTH * is_unknown)
     answers = model.ensemble.known[probabilities.argmax(1)]
     return Assessment(priority, answers, first, is_unknown, to_host(queries.features))

@@ -27,6 +27,8 @@ FREQUENCY_WEIGHT = Weight(0.0, 0.3, -2.0)
 RECENT_WEIGHTS = [Weight(0.5, 0.3), Weight(0.0, 0.5, -2.0), *recent.WEIGHTS]
 # The fitted sources speak fully for a label once they have seen this many of its samples.
 AMPLE_SAMPLES = 32
+# An unreadable query keeps this share of its answer, which ranks the labels and promises nothing.
+UNREADABLE_SHARE = 1e-3
 TINY = 1e-26
 
 
@@ -81,6 +83,7 @@ class Ensemble:
     latest: RecentRows | None = None
     intercepts: Floats | None = None
     """For each known label, what the routed expert's logit is lowered by. See `scarce.py`."""
+    knows_foreign: bool = False
 
     def with_intercepts(self, samples: Samples) -> "Ensemble":
         """Hold scarce labels to their share of the answers to `samples`."""
@@ -109,9 +112,16 @@ class Ensemble:
         else:
             logits = log_likelihoods + self.log_prior(prior)
         probabilities = probabilities_of(logits)
+        if left_out is None and (rows := self.are_unreadable(queries)).any():
+            even = 1 / len(self.known)
+            probabilities[rows] = even + UNREADABLE_SHARE * (probabilities[rows] - even)
         if self.corrections and left_out is None:
             probabilities = self.corrections.applied(probabilities, queries, self.known)
         return Answers(probabilities, evidence, recent_scores)
+
+    def are_unreadable(self, queries: Queries) -> Mask:
+        """Say which queries are in a language that the encoder and the samples both lack."""
+        return queries.wording.is_foreign & (not self.knows_foreign)
 
     def evidence(
         self, queries: Queries, left_out: LeftOut | None = None, scores: Scores | None = None

@@ -163,8 +163,8 @@ def _fit_sources(
                 importances = (gains / gains.max() + 1e-4) ** GAIN_POWER
         spaces.append(ColumnPoints(scaler, importances, CATEGORY_WIDTH * has_categories(cells)))
     if not encoder.reads_pixels:
-        for span in encoder.embedded_spans:
-            spaces.append(FeaturePoints(span.start, samples.features[:, span].mean(0)))
+        for field, span in enumerate(encoder.embedded_spans):
+            spaces.append(FeaturePoints(span.start, samples.features[:, span].mean(0), field))
 
     if settings.kernel_block and len(np.unique(samples.labels)) <= MOST_KERNEL_LABELS:
         for space in spaces:

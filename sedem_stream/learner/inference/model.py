@@ -53,6 +53,8 @@ class InferenceModel:
     is_settled: bool = False
     """Whether `committed` and `intercepts` already hold all that is provisional."""
     intercepts: Floats | None = None
+    knows_foreign: bool = False
+    """Whether so many samples are foreign to the encoder that its confidence allows for them."""
 
     @property
     def prior(self) -> str:
@@ -74,14 +76,23 @@ class InferenceModel:
             assert self.prequential
             fitted = Fitted.unweighted((), census.counts)
             fitted = replace(fitted, expert_combiner=self.prequential.combiner)
-            return Ensemble(self._router, fitted, census, self.prior)
+            return Ensemble(
+                self._router, fitted, census, self.prior, knows_foreign=self.knows_foreign
+            )
         fit = self.fit.get()
         corrections = self._corrections(fit)
         latest, intercepts = self._latest(), self.intercepts
         if self.stepped and not self._young:
             intercepts = self.stepped.ensemble.intercepts
         ensemble = Ensemble(
-            self._router, fit.fitted, census, self.prior, corrections, latest, intercepts
+            self._router,
+            fit.fitted,
+            census,
+            self.prior,
+            corrections,
+            latest,
+            intercepts,
+            self.knows_foreign,
         )
         return ensemble.with_intercepts(self.samples) if intercepts is None else ensemble
 
@@ -191,4 +202,5 @@ class InferenceModel:
         rows = self.waiting
         assert rows
         features = self.encoder(rows.inputs) if rows.features is None else rows.features
-        return Samples.of(rows, Queries.of(self.encoder, rows.inputs, features), self.next_serial)
+        queries = Queries.of(self.encoder, rows.inputs, features, rows.wording)
+        return Samples.of(rows, queries, self.next_serial)

@@ -13,6 +13,7 @@ from sedem_stream.device import Floats, Ids, take, to_host
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.hashing import normal_draws
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
+from sedem_stream.features.stems.wording import Wording
 
 # A stem's output differs by about 1e-6 from batch to batch. So features are compared by a few
 # random projections, rounded to a grid that rounding errors cross once in a thousand samples.
@@ -28,17 +29,21 @@ class Queries:
     cells: Floats
     """`[rows, columns, 2]`: each table cell's number and category, or NaN. See `cells_of`."""
     fingerprints: Ids
+    wording: Wording
 
     @classmethod
-    def of(cls, encoder: Encoder, inputs: dict[str, Tensor], features: Tensor) -> Self:
+    def of(
+        cls, encoder: Encoder, inputs: dict[str, Tensor], features: Tensor, wording: Wording
+    ) -> Self:
         cells = cells_of(encoder, inputs, len(features))
-        return cls(features, cells, fingerprints_of(encoder, features, cells))
+        return cls(features, cells, fingerprints_of(encoder, features, cells), wording)
 
     def __len__(self) -> int:
         return len(self.fingerprints)
 
     def __getitem__(self, rows: Ids) -> "Queries":
-        return Queries(take(self.features, rows), self.cells[rows], self.fingerprints[rows])
+        features = take(self.features, rows)
+        return Queries(features, self.cells[rows], self.fingerprints[rows], self.wording[rows])
 
 
 def cells_of(encoder: Encoder, inputs: dict[str, Tensor], rows: int) -> Floats:

@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, Mask, Names, take
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.groups import NONE, last_places
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.stream.rows import Rows
@@ -32,6 +35,9 @@ class Samples:
     """Whether it came by feedback or by a relabelling."""
     is_approximate: Mask
     """Whether its features were reconstructed from a shorter form, by a migration."""
+    ngrams: NDArray[np.object_]
+    is_foreign: Mask
+    """These two are the columns of a `Wording`."""
 
     @classmethod
     def of(cls, rows: Rows, queries: Queries, first_serial: int) -> Self:
@@ -48,6 +54,8 @@ class Samples:
             ordinals=np.zeros(count, np.int64),
             is_correction=rows.is_correction,
             is_approximate=np.zeros(count, bool),
+            ngrams=queries.wording.ngrams,
+            is_foreign=queries.wording.is_foreign,
         )
 
     @classmethod
@@ -67,13 +75,16 @@ class Samples:
 
     @property
     def queries(self) -> Queries:
-        return Queries(self.features, self.cells, self.fingerprints)
+        wording = Wording(self.ngrams, self.is_foreign)
+        return Queries(self.features, self.cells, self.fingerprints, wording)
 
-    @property
+    @cached_property
     def bytes_per_sample(self) -> int:
+        """The mean, since texts differ in length."""
         columns = (getattr(self, name) for name in HOST_COLUMNS)
         on_host = sum(each.itemsize * int(np.prod(each.shape[1:])) for each in columns)
-        return on_host + self.features.shape[1] * self.features.element_size()
+        in_ngrams = sum(map(len, self.ngrams.tolist())) // max(len(self), 1)
+        return on_host + in_ngrams + self.features.shape[1] * self.features.element_size()
 
     def with_components(self, serials: Ids, components: Ids) -> "Samples":
         """Count those of `serials` that are among these in the means of `components` alone."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sedem_stream.device import Floats, Ids, Mask, take
 from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import HOST_COLUMNS, Samples
 from sedem_stream.learner.stream.rows import Rows
@@ -34,7 +35,7 @@ class SampleStore:
         features = torch.zeros(0, sum(encoder.widths), device=encoder.device)
         columns = len(encoder.scalers[encoder.table].columns) if encoder.table else 0
         nothing = np.zeros(0, np.int64)
-        queries = Queries(features, np.zeros((0, columns, 2)), nothing)
+        queries = Queries(features, np.zeros((0, columns, 2)), nothing, Wording.blank(0))
         return cls(Samples.of(Rows(nothing), queries, 0))
 
     def __len__(self) -> int:

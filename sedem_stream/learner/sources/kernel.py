@@ -3,6 +3,8 @@
 A query costs one row of the kernel and one product. A sample's answer as if it had not been
 learned has a closed form (Rifkin and Lippert, 2007). A large memory is dealt into blocks that are
 solved apart and averaged (Zhang et al., 2013), so the cost of a fit grows only linearly.
+
+The kernel of a text is the mean of two: that of its features, and the cosine of its n-grams.
 """
 
 import math
@@ -11,10 +13,14 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.features.stems.ngram_index import NgramIndex
+from sedem_stream.features.stems.sparse_ngrams import unpacked
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.sources import Weight
@@ -27,6 +33,8 @@ COLUMN_RIDGE = 0.1
 # That of other fields is Gaussian, on points of unit length.
 FEATURE_SHARPNESS = 1.0
 FEATURE_RIDGE = 0.3
+# The n-grams' share of a text's kernel. It is not tuned.
+NGRAM_SHARE = 0.5
 # The regression estimates probabilities, but may undershoot zero. This keeps their logs finite.
 PROBABILITY_FLOOR = 0.01
 # Values nearer to zero would be subnormal floats, which are slow.
@@ -48,6 +56,8 @@ class KernelRidge:
     """For each point, the multiple of its coefficients that takes it out of its own scores."""
     places: Ids
     """For each fitted sample, its place among the points; NONE if it lacks the field."""
+    ngrams: NDArray[np.object_] | None = None
+    """Each point's, if the field is a text."""
 
     @classmethod
     def fit(
@@ -67,7 +77,11 @@ class KernelRidge:
         places[rows] = np.arange(len(rows))
         coefficients = points.new_zeros(len(rows), len(known))
         leave_out = points.new_zeros(len(rows))
+        ngrams = queries.wording.ngrams[rows]
+        is_text = isinstance(space, FeaturePoints) and unpacked(ngrams[:1], space.field).nnz
         fitted = cls(space, known, frequencies, points, scale, coefficients, leave_out, places)
+        if is_text:
+            fitted = replace(fitted, ngrams=ngrams)
 
         # Dealt label by label, so that every block has its share of each.
         blocks = math.ceil(len(rows) / block)
@@ -75,7 +89,7 @@ class KernelRidge:
         departures = np.eye(len(known), dtype=np.float32) - frequencies
         for first in range(blocks):
             members = order[first::blocks].copy()
-            solved, own_share = fitted._solve(take(points, members), departures[targets[members]])
+            solved, own_share = fitted._solve(members, departures[targets[members]])
             index = to_device(members, points.device)
             coefficients.index_copy_(0, index, solved / blocks)
             leave_out.index_copy_(0, index, own_share)
@@ -90,9 +104,11 @@ class KernelRidge:
         return [Weight(7.0, 1.0), Weight(0.2, 0.3)]
 
     def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
-        regression = (
-            self._kernel(self.space(queries), self.points, self._lengths) @ self.coefficients
-        )
+        kernel = self._kernel(self.space(queries), self.points, self._lengths)
+        if self.ngrams is not None:
+            cosines = self._ngram_index.cosines(self._vectors(queries.wording.ngrams))
+            kernel.lerp_(cosines.to(kernel.device), NGRAM_SHARE)
+        regression = kernel @ self.coefficients
         if left_out is not None:
             places = np.where(left_out == NONE, NONE, self.places[left_out])
             is_fitted = to_device(places != NONE, regression.device)
@@ -106,9 +122,13 @@ class KernelRidge:
         )
         return np.stack([departures, log_ratios], 2) * self.space.has_field(queries)[:, None, None]
 
-    def _solve(self, points: Tensor, targets: Floats) -> tuple[Tensor, Tensor]:
+    def _solve(self, members: Ids, targets: Floats) -> tuple[Tensor, Tensor]:
         ridge = COLUMN_RIDGE if isinstance(self.space, ColumnPoints) else FEATURE_RIDGE
+        points = take(self.points, members)
         gram = self._kernel(points, points, points.square().sum(1))
+        if self.ngrams is not None:
+            vectors = self._vectors(self.ngrams[members])
+            gram.lerp_(NgramIndex(vectors).cosines(vectors).to(gram.device), NGRAM_SHARE)
         gram.diagonal().fill_(1 + ridge)
         inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
         coefficients = inverse @ to_device(targets, points.device)
@@ -123,6 +143,15 @@ class KernelRidge:
         else:
             exponents = squares.mul_(-FEATURE_SHARPNESS)
         return exponents.clamp_(min=LEAST_EXPONENT).exp_()
+
+    def _vectors(self, ngrams: NDArray[np.object_]) -> csr_array:
+        assert isinstance(self.space, FeaturePoints)
+        return unpacked(ngrams, self.space.field)
+
+    @cached_property
+    def _ngram_index(self) -> NgramIndex:
+        assert self.ngrams is not None
+        return NgramIndex(self._vectors(self.ngrams))
 
     @cached_property
     def _lengths(self) -> Tensor:

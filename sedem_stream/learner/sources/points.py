@@ -48,6 +48,8 @@ class FeaturePoints:
 
     start: int
     centre: Tensor
+    field: int = 0
+    """Its place among a sample's fields."""
 
     def __call__(self, queries: Queries) -> Tensor:
         return F.normalize(self._own(queries) - self.centre)

@@ -10,6 +10,7 @@ from torch import Tensor
 from sedem_client.batch import Table
 from sedem_stream.device import Ids, Mask, Names, take
 from sedem_stream.features.stems.scaling import with_missing_columns
+from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.groups import are_among, unnamed
 
 
@@ -25,12 +26,15 @@ class Rows:
     """As sent, but for photos and embeddings, while its columns may yet be read otherwise."""
     is_correction: Mask = field(default_factory=lambda: np.zeros(0, bool))
     """Whether each label came by feedback or by a relabelling."""
+    wording: Wording = field(default_factory=lambda: Wording.blank(0))
 
     def __post_init__(self) -> None:
         if not len(self.ids):
             object.__setattr__(self, "ids", unnamed(len(self)))
         if not len(self.is_correction):
             object.__setattr__(self, "is_correction", np.zeros(len(self), bool))
+        if not self.wording:
+            object.__setattr__(self, "wording", Wording.blank(len(self)))
         # A restored model's tensors all arrive on its device.
         self.inputs.update(
             {name: each.cpu() for name, each in self.inputs.items() if not each.is_cpu}
@@ -50,7 +54,8 @@ class Rows:
         features = None if self.features is None else select(self.features)
         table = self.table and self.table.take(np.arange(len(self))[rows].tolist())
         ids, is_correction = self.ids[rows], self.is_correction[rows]
-        return Rows(self.labels[rows], inputs, features, ids, table, is_correction)
+        wording = self.wording[rows]
+        return Rows(self.labels[rows], inputs, features, ids, table, is_correction, wording)
 
     @property
     def encoded(self) -> Tensor:
@@ -68,6 +73,7 @@ class Rows:
             np.concatenate([part.ids for part in parts]),
             Table.joined(tables) if len(tables) == len(parts) else None,
             np.concatenate([part.is_correction for part in parts]),
+            Wording.joined([part.wording for part in parts]),
         )
 
     def after(self, earlier: "Rows | None") -> "Rows":

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -89,6 +90,9 @@ class _Packer:
                 return value
             case Tensor():
                 return {"tensor": self._name(value, path, copy)}
+            case np.ndarray() if value.dtype == object and isinstance(next(value.flat, 0), bytes):
+                ends = np.cumsum([len(each) for each in value])
+                return {"blobs": self.visit([b"".join(value), ends], path, copy)}
             case np.ndarray() if value.dtype == object:
                 return {"texts": value.tolist()}
             case np.ndarray():
@@ -142,6 +146,9 @@ class _Unpacker:
                 return self._tensors[name].cpu().numpy().copy()
             case {"texts": texts}:
                 return np.array(texts, object)
+            case {"blobs": parts}:
+                joined, ends = self.visit(parts)
+                return np.array([joined[start:end] for start, end in pairwise([0, *ends])], object)
             case {"bytes": name}:
                 return self._tensors[name].cpu().numpy().tobytes()
             case {"generator": name}:

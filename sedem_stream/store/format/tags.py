@@ -23,6 +23,7 @@ from sedem_stream.features.stems import (
     scaling,
     sentences,
     wide,
+    wording,
 )
 from sedem_stream.features.stems import images as image_stems
 from sedem_stream.learner import events, mixture, pipeline
@@ -90,7 +91,7 @@ RECORDS = {
     "Answerer": _record(
         model.InferenceModel,
         """settings schema encoder committed census samples next_serial fit prequential waiting
-        stepped is_settled intercepts""",
+        stepped is_settled intercepts knows_foreign""",
     ),
     "Progress": _record(
         status.Statistics,
@@ -111,11 +112,12 @@ RECORDS = {
     "Intake": _record(
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),
-    "Rows": _record(rows.Rows, "labels inputs features ids table is_correction"),
+    "Rows": _record(rows.Rows, "labels inputs features ids table is_correction wording"),
     "Encoder": _record(encoder.Encoder, "fields"),
     "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape may_be_missing"),
     "Unchanged": _record(encoder.Unchanged),
     "SentenceStem": _record(sentences.SentenceStem, "name digest check_features commit prompt"),
+    "Wording": _record(wording.Wording, "ngrams is_foreign"),
     "NgramStem": _record(ngrams.NgramStem, "width"),
     "ColumnScales": _record(scaling.ColumnScaler, "columns centres", departures="deviations"),
     "FourierStem": _record(fourier.FourierStem, "length_scale frequencies seed"),
@@ -159,7 +161,7 @@ RECORDS = {
     "Samples": _record(
         samples.Samples,
         """features cells fingerprints serials ids labels components ordinals is_correction
-        is_approximate""",
+        is_approximate ngrams is_foreign""",
     ),
     "Census": _record(priors.Census, "counts first_seen"),
     "Basis": _record(fitting.Basis, "router encoder census size at"),
@@ -167,10 +169,11 @@ RECORDS = {
     "Fitted": _record(ensemble.Fitted, "sources counts combiner expert_combiner"),
     "Combiner": _record(combiner.Combiner, "weights precision least"),
     "KernelRidge": _record(
-        kernel.KernelRidge, "space labels frequencies points scale coefficients leave_out places"
+        kernel.KernelRidge,
+        "space labels frequencies points scale coefficients leave_out places ngrams",
     ),
     "ColumnPoints": _record(points.ColumnPoints, "scaler importances category_width"),
-    "FeaturePoints": _record(points.FeaturePoints, "start centre"),
+    "FeaturePoints": _record(points.FeaturePoints, "start centre field"),
     "BoostedTrees": _record(trees.BoostedTrees, "inputs labels frequencies models folds"),
     "TreeInputs": _record(trees.TreeInputs, "numeric categorical categories codes has_remainders"),
     # Selectors

@@ -46,4 +46,6 @@ def test_the_index_gives_the_cosines_of_the_plain_product(count):
     texts = [packed_ngrams(text) for text in tickets(count).text]
     queries = [b"", *map(packed_ngrams, ["", "unheard of", *tickets(9, seed=1).text])]
     expected = (unpacked(queries) @ unpacked(texts).T).toarray()
-    np.testing.assert_allclose(NgramIndex(texts).cosines(queries), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        NgramIndex(unpacked(texts)).cosines(unpacked(queries)), expected, atol=1e-5
+    )

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from sedem_stream.settings import NO_TEXT, PRESETS, Settings
+from sedem_stream.settings import AUTO, AUTO_ACCURATE, NO_TEXT, PRESETS, Settings
 from sedem_stream.store.format.version_2 import models, parts
 
 Fields = dict[str, Any]
@@ -21,6 +21,12 @@ Probes Trials DriftWatch Inquiry Block ColumnNetwork"""
 # Nothing of today's design is made from these.
 _DROPPED = """Blend Replay RecentRows Weighting Calibration Reliability FeatureCoding CellCoding
 MixedCoding"""
+# With basic preprocessing, today's defaults stand for the very stems that were the defaults then.
+_AUTOMATIC = {
+    "patches": AUTO,
+    "mirrored": AUTO_ACCURATE,
+    "sentence-transformers/all-MiniLM-L6-v2": AUTO,
+}
 
 _BY_TAG: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(_PLAIN.split(), SimpleNamespace),
@@ -66,11 +72,13 @@ def settings(stored: Fields) -> Fields:
         fields["memory_size"] = Settings.memory_size
     if fields.get("memory_mib", 32) == 32:
         fields["memory_mib"] = Settings.memory_mib
+    fields["stem"] = _AUTOMATIC.get(fields["stem"], fields["stem"])
+    fields["text_stem"] = _AUTOMATIC.get(fields["text_stem"], fields["text_stem"])
 
     def departures(name: str) -> int:
         return sum(value != getattr(PRESETS[name], key) for key, value in fields.items())
 
-    return fields | {"preset": min(PRESETS, key=departures)}
+    return fields | {"preset": min(PRESETS, key=departures), "preprocessing": "basic"}
 
 
 def _marked(tag: str, fields: Fields) -> Any:

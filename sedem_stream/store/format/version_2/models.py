@@ -107,7 +107,8 @@ class _Gathered:
             serials = self.store.next_serial + np.arange(len(labels))
             distinct = scrambled(serials.astype(np.uint64)).view(np.int64)
             fingerprints = np.where(has_cells(cells), fingerprints, distinct)
-        serials = self.store.add(Rows(labels, ids=ids), Queries(features, cells, fingerprints))
+        rows = Rows(labels, ids=ids)
+        serials = self.store.add(rows, Queries(features, cells, fingerprints, rows.wording))
         self.store.update(serials, components=components, is_approximate=is_approximate)
         return serials
 
