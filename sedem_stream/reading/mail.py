@@ -19,7 +19,7 @@ _HEADER_BLOCK = re.compile(r"(?:From [^\n]*+\n)?(?:[!-9;-~]++:[^\n]*+\n(?:[ \t][
 _HEADER_NAME = re.compile(r"^[!-9;-~]+(?=:)", re.MULTILINE)
 
 
-class _Policy(EmailPolicy):  # type: ignore[type-arg]
+class _Policy(EmailPolicy):
     def header_fetch_parse(self, name: str, value: str) -> Any:
         return super().header_fetch_parse(name, value[:LONGEST_HEADER])
 

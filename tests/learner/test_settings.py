@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -46,6 +48,14 @@ def test_a_change_of_preset_keeps_what_the_user_chose_and_nothing_else():
     moved = rebased(preset("default", stem="patches"), "accurate")
     assert (moved.stem, moved.fourier_features) == ("patches", 2048)
     assert rebased(preset("accurate"), "default") == preset("default")
+
+
+def test_a_migrated_model_keeps_its_preprocessing_until_a_preset_is_named():
+    migrated = replace(preset(), preprocessing="basic")
+    with_stem = rebased(migrated, "", stem="resnet18")
+    assert with_stem.preprocessing == "basic"
+    assert rebased(with_stem, "default") == preset(stem="resnet18")
+    assert rebased(preset(preprocessing="basic"), "accurate").preprocessing == "basic"
 
 
 def test_auto_takes_cuda_where_there_is_one():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from sedem_stream.features.stems.sparse_ngrams import packed_ngrams, unpacked
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.inference.combiner import Combiner, Examples, probabilities_of
 from sedem_stream.learner.samples.queries import Queries
@@ -11,6 +12,7 @@ from sedem_stream.learner.sources import Weight, kernel
 from sedem_stream.learner.sources.kernel import KernelRidge
 from sedem_stream.learner.sources.points import FeaturePoints
 from sedem_stream.learner.sources.trees import BoostedTrees
+from tests.texts import tickets
 
 ROWS = np.arange(120)
 SPACE = FeaturePoints(0, torch.zeros(8))
@@ -22,12 +24,17 @@ def vectors(seed=0):
     return Queries(features, np.zeros((120, 0, 2)), ROWS, Wording.blank(120)), labels
 
 
-@pytest.mark.parametrize("row", [0, 57])
-def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row):
+@pytest.mark.parametrize(("row", "is_text"), [(0, False), (57, False), (57, True)])
+def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_text):
     queries, labels = vectors()
+    if is_text:
+        queries.wording.ngrams[:] = list(map(packed_ngrams, tickets(120).text))
     fitted = KernelRidge.fit(SPACE, queries, labels, ROWS, block=120)
     points, others = SPACE(queries).numpy().astype(float), np.delete(ROWS, row)
     gram = np.exp(-kernel.FEATURE_SHARPNESS * (2 - 2 * points @ points.T))
+    if is_text:
+        ngrams = unpacked(queries.wording.ngrams)
+        gram = (gram + (ngrams @ ngrams.T).toarray()) / 2
     ridged = gram[np.ix_(others, others)] + kernel.FEATURE_RIDGE * np.eye(119)
     targets = np.eye(2)[labels[others]] - fitted.frequencies
     expected = gram[row, others] @ np.linalg.solve(ridged, targets)

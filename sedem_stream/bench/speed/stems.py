@@ -36,7 +36,7 @@ def measure(device: torch.device, calls: int) -> Iterator[Ratio]:
     photos = np.random.default_rng(0).integers(256, size=(SAMPLES + 1, 224, 224, 3), dtype=np.uint8)
     images = torch.from_numpy(photos[-1:]).permute(0, 3, 1, 2).contiguous().to(device) / 255
     for stem in PHOTO_STEMS:
-        network = backbones.load(stem).network.eval().to(device)
+        network = backbones.load(stem, backbones.locate(stem)).network.eval().to(device)
         eager = partial(_forward, network, images)
         for name in (stem, stem + INT8):
             ours = _answering(preset(stem=name), photos, device)

@@ -42,8 +42,8 @@ def locate(name: str, commit: str = "") -> Path | None:
         if hub.is_repository(name):
             return hub.snapshot(name, commit, ["config.json"])
         if _is_bare(name):
-            repository = _timm_repository(PINNED.get(name, name))
-            return hub.snapshot(repository, commit) if repository else None
+            of_timm = _timm_repository(PINNED.get(name, name))
+            return hub.snapshot(of_timm, commit) if of_timm else None
     return None
 
 

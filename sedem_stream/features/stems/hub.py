@@ -76,7 +76,8 @@ def _cached(repository: str, commit: str) -> Path | None:
 
 
 def _download(repository: str, commit: str) -> Path:
-    from huggingface_hub import errors, model_info, snapshot_download, utils
+    from huggingface_hub import errors, model_info, snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if not _may_download.get():
         raise Unreachable("they are not downloaded yet")
@@ -86,7 +87,7 @@ def _download(repository: str, commit: str) -> Path:
         info = model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
         log.info("downloading %s", repository)
         # Its progress bars would break into the daemon's log.
-        with utils.disable_progress_bars():
+        with disable_progress_bars():
             for files in _in_stages([file.rfilename for file in info.siblings or []]):
                 folder = snapshot_download(repository, revision=revision, allow_patterns=files)
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):

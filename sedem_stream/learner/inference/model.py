@@ -184,7 +184,7 @@ class InferenceModel:
     def _waiting_fingerprints(self, waiting: Rows) -> Ids:
         """Hash the waiting rows. Those of a table need not be encoded for that."""
         cells = cells_of(self.encoder, waiting.inputs, len(waiting))
-        return fingerprints_of(self.encoder, waiting.features, cells)
+        return fingerprints_of(self.encoder, waiting.features, cells, waiting.wording)
 
     @cached_property
     def _held(self) -> Ids:

@@ -1,5 +1,6 @@
 """Inputs in the form that the sources read, and the fingerprints by which copies are known."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -36,7 +37,7 @@ class Queries:
         cls, encoder: Encoder, inputs: dict[str, Tensor], features: Tensor, wording: Wording
     ) -> Self:
         cells = cells_of(encoder, inputs, len(features))
-        return cls(features, cells, fingerprints_of(encoder, features, cells), wording)
+        return cls(features, cells, fingerprints_of(encoder, features, cells, wording), wording)
 
     def __len__(self) -> int:
         return len(self.fingerprints)
@@ -64,7 +65,9 @@ def cells_of(encoder: Encoder, inputs: dict[str, Tensor], rows: int) -> Floats:
     return cells
 
 
-def fingerprints_of(encoder: Encoder, features: Tensor | None, cells: Floats) -> Ids:
+def fingerprints_of(
+    encoder: Encoder, features: Tensor | None, cells: Floats, wording: Wording
+) -> Ids:
     """Hash each sample, so that copies get one value. A table needs no `features`."""
     with np.errstate(over="ignore"):
         # A number is the same whether it was sent in single or in double precision.
@@ -74,6 +77,10 @@ def fingerprints_of(encoder: Encoder, features: Tensor | None, cells: Floats) ->
         assert features is not None
         projected = features[:, :width] @ _projection(width, features.device)
         parts.append(np.floor(to_host(projected).astype(float) / GRID + 0.5))
+    if wording.ngrams.any():
+        # An encoder gives the same features to texts that differ only in words that it lacks.
+        checksums = [[zlib.crc32(ngrams) or np.nan] for ngrams in wording.ngrams]
+        parts.append(np.array(checksums, float))
     hashes = [_hash_rows(values, salt) for salt, values in enumerate(parts)]
     return np.bitwise_xor.reduce(hashes).view(np.int64)
 

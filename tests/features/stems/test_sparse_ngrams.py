@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from sedem_stream.features.inputs.schema import MOST_STEMS
 from sedem_stream.features.stems.ngram_index import NgramIndex
 from sedem_stream.features.stems.sparse_ngrams import packed_ngrams, unpacked
 from tests.texts import tickets
@@ -13,7 +14,7 @@ def cosine(text, other):
 
 def test_what_is_packed_is_pinned():
     """Stored samples depend on it."""
-    assert packed_ngrams("卡").hex() == "931a7a28ffbe947f936e32c793237fd5"
+    assert packed_ngrams("卡").hex() == "93430f05ff97f20f934de61893e4af1a"
 
 
 def test_each_word_pair_and_run_within_a_word_is_counted_once():
@@ -25,6 +26,12 @@ def test_each_word_pair_and_run_within_a_word_is_counted_once():
 @pytest.mark.parametrize("text", ["", " ", "?", "Größe 42", "ขอคืนเงิน", "x" * 100_000])
 def test_every_text_has_unit_length(text):
     assert cosine(text, text) == pytest.approx(1)
+
+
+def test_the_texts_of_a_samples_fields_stay_apart():
+    both = packed_ngrams("late parcel", 0) + packed_ngrams("wrong bill", MOST_STEMS - 1)
+    last = unpacked([both, packed_ngrams("no second text")], MOST_STEMS - 1)
+    assert (last != unpacked([packed_ngrams("wrong bill"), b""])).nnz == 0
 
 
 def test_case_spacing_and_composition_make_no_difference():

@@ -101,13 +101,13 @@ class _Gathered:
 
     def _add(self, recovered: Recovered, labels: Ids, components: Ids, ids: Names) -> Ids:
         features, cells, is_approximate = recovered
-        fingerprints = fingerprints_of(self._encoder, features, cells)
+        rows = Rows(labels, ids=ids)
+        fingerprints = fingerprints_of(self._encoder, features, cells, rows.wording)
         if self._encoder.is_table:
             # Rows whose cells were not kept must not pass for copies of each other.
             serials = self.store.next_serial + np.arange(len(labels))
             distinct = scrambled(serials.astype(np.uint64)).view(np.int64)
             fingerprints = np.where(has_cells(cells), fingerprints, distinct)
-        rows = Rows(labels, ids=ids)
         serials = self.store.add(rows, Queries(features, cells, fingerprints, rows.wording))
         self.store.update(serials, components=components, is_approximate=is_approximate)
         return serials
