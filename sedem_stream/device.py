@@ -4,8 +4,8 @@ Features and weights are tensors on the model's device. Whatever is counted in l
 experts is a NumPy array on the host: it is small, it decides what happens next, and an operation on
 it costs a third of a tensor's.
 
-A step waits for a GPU three times at most: for the scores; for the heads and the neighbours; and
-for what the selector measures as it learns. `tests/learner/test_waits.py` counts them.
+A step waits for a GPU three times at most: for the scores; for the fingerprints; and for
+what the selector measures as it learns. `tests/learner/test_waits.py` counts them.
 """
 
 import re

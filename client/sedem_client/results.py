@@ -193,7 +193,7 @@ class Status:
     prior: str = "equal"
     """The prior of a prediction that names none: `equal`, `observed`, `recent` or `auto`."""
     memory_samples: int = 0
-    """Samples that the model keeps, to replay and to consult."""
+    """Samples that the model keeps in its memory."""
     memory_bytes: int = 0
     confidence_threshold: float | None = None
     """Answers at least this confident reach the target accuracy. None if none do."""

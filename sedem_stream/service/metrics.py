@@ -30,7 +30,7 @@ _HELP = {
     "parameters": "Parameters of all experts.",
     "buffer_samples": "Samples in the buffer.",
     "buffer_capacity": "Samples that the buffer can hold.",
-    "memory_samples": "Samples that the model keeps, to replay and to consult.",
+    "memory_samples": "Samples that the model keeps in its memory.",
     "memory_bytes": "The size of those samples.",
     "misfit_input": "1 for each column, or other input, that no longer fits the stem.",
     "samples_learned_total": "Samples learned, including those of forgotten labels.",

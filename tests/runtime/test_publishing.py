@@ -32,7 +32,7 @@ QUERIES = clusters([0, 1, 2, 3], 16, seed=9)[0]
 
 
 def grow():
-    learner = small_learner()
+    learner = small_learner(memory_size=0)
     for seed, labels in enumerate([[0, 1], [2, 3], [2, 3], [2, 3]]):
         teach(learner, *clusters(labels, 256 if seed < 2 else 32, seed))
         yield learner.snapshot()

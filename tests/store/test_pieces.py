@@ -68,7 +68,7 @@ def test_it_holds_no_buffer_and_no_waiting_sample():
     assert '"Rows"' in json.dumps(exported(learner).tree)
     parcel = SnapshotPieces.of(learner.snapshot())
     state = parcel.pieces[parcel.manifest].decode()
-    assert not [name for name in ("Rows", "Buffer", "Probes", "Adam") if f'"{name}"' in state]
+    assert not [name for name in ("Rows", "Buffer", "Adam") if f'"{name}"' in state]
 
 
 def test_a_frozen_network_is_the_same_piece_in_every_snapshot():
@@ -84,6 +84,19 @@ def test_a_frozen_network_is_the_same_piece_in_every_snapshot():
     )
     assert large
     assert {hashlib.sha256(each).hexdigest() for each in large} <= shared
+
+
+def test_only_the_end_of_the_samples_travels_again_when_more_are_learned(location, monkeypatch):
+    monkeypatch.setattr("sedem_stream.store.published.pieces.PIECE_BYTES", 1 << 15)
+    learner, assembler = small_learner(), Assembler(location, CPU)
+    teach(learner, *clusters([0, 1], 1030), batch=1030)
+    assembler.load(put(location, learner.snapshot()).manifest)
+    teach(learner, *clusters([0, 1], 20, seed=1))
+    parcel, fetched, read = put(location, learner.snapshot()), [], Location.read_piece
+    monkeypatch.setattr(Location, "read_piece", lambda s, d: fetched.append(d) or read(s, d))
+    copy, x = assembler.load(parcel.manifest), clusters([0, 1], 20, seed=2)[0]
+    assert sum(len(parcel.pieces[digest]) for digest in fetched) < parcel.size / 4
+    assert answers(copy, x) == answers(learner.snapshot(), x)
 
 
 def test_a_class_from_a_later_release_is_refused_with_both_releases(location):

@@ -68,6 +68,10 @@ class Model(ABC):
     @abstractmethod
     def predict(self, x: Batch) -> Answers: ...
 
+    def correct(self, batches: Iterable[LabelledBatch]) -> None:
+        """Learn the right labels of inputs that were answered wrongly."""
+        self.learn(batches)
+
     def copy(self) -> Self:
         """A model that goes on from this one's state, and leaves this one as it is."""
         return copy.deepcopy(self)

@@ -17,6 +17,10 @@ class InProcess(Model):
         for x, labels in batches:
             self._learner.learn(self._learner.accept(x, labels))
 
+    def correct(self, batches: Iterable[LabelledBatch]) -> None:
+        for x, labels in batches:
+            self._learner.learn(self._learner.accept(x, labels), corrections=[True] * len(labels))
+
     def predict(self, x: Batch) -> Answers:
         return Answers.of(self._learner.snapshot().predict(x))
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -51,6 +52,12 @@ class Served(Model):
             self._client.learn_stream(remembering_a_query(), on_receipt=acknowledged)
         finally:
             self._asker.active = False
+
+    def correct(self, batches: Iterable[LabelledBatch]) -> None:
+        for x, labels in batches:
+            ids = [uuid.uuid4().hex for _ in labels]
+            self._client.predict(x, ids=ids)
+            self._client.feedback(ids, labels)
 
     def predict(self, x: Batch) -> Answers:
         return Answers.of(self._client.predict(x))

@@ -18,6 +18,8 @@ from sedem_stream.store.published.location import Location, digest_of
 
 # A tensor below this size is not worth a request of its own, and travels in the manifest.
 INLINE_BYTES = 4096
+# A larger one is cut into pieces of this size. Samples are appended, so only the last piece is new.
+PIECE_BYTES = 1 << 22
 RELEASE = version("sedem-stream")
 
 
@@ -39,8 +41,9 @@ class SnapshotPieces:
             if len(data) < INLINE_BYTES:
                 described[name]["base64"] = base64.b64encode(data).decode()
             else:
-                described[name]["piece"] = digest = digest_of(data)
-                pieces[digest] = data
+                parts = _cut(data)
+                described[name]["pieces"] = digests = list(map(digest_of, parts))
+                pieces.update(zip(digests, parts, strict=True))
         contents = {
             "release": RELEASE,
             "format_version": VERSION,
@@ -59,7 +62,7 @@ class SnapshotPieces:
 def pieces_of(location: Location, manifest: str) -> set[str]:
     """The digests that a published snapshot needs."""
     tensors = json.loads(location.read_piece(manifest))["tensors"].values()
-    return {manifest, *(each["piece"] for each in tensors if "piece" in each)}
+    return {manifest, *(digest for each in tensors for digest in _digests(each))}
 
 
 class Assembler:
@@ -96,15 +99,24 @@ class Assembler:
 
     def _tensors(self, described: dict[str, Any]) -> dict[str, Tensor]:
         keys = {name: json.dumps(description) for name, description in described.items()}
+        at_hand = self._pieces_at_hand()
         self._held = {key: self._held[key] for key in keys.values() if key in self._held}
         for name, key in keys.items():
             if key not in self._held:
-                self._held[key] = self._fetch(described[name])
+                self._held[key] = self._fetch(described[name], at_hand)
         return {name: self._held[key] for name, key in keys.items()}
 
-    def _fetch(self, description: dict[str, Any]) -> Tensor:
-        if "piece" in description:
-            data = self._location.read_piece(description["piece"])
+    def _pieces_at_hand(self) -> dict[str, memoryview]:
+        """Find the pieces within the tensors that it holds, unless those are on a GPU."""
+        at_hand: dict[str, memoryview] = {}
+        for key, tensor in self._held.items():
+            if tensor.is_cpu and (digests := json.loads(key).get("pieces")):
+                at_hand.update(zip(digests, _cut(_memory(tensor)), strict=True))
+        return at_hand
+
+    def _fetch(self, description: dict[str, Any], at_hand: dict[str, memoryview]) -> Tensor:
+        if digests := _digests(description):
+            data = b"".join(at_hand.get(d) or self._location.read_piece(d) for d in digests)
         else:
             data = base64.b64decode(description["base64"])
         # torch's allocator aligns the copy, and alignment can change a product's rounding.
@@ -112,6 +124,15 @@ class Assembler:
         tensor = torch.empty(description["shape"], dtype=dtype)
         _memory(tensor)[:] = data
         return tensor.to(self._device)
+
+
+def _digests(description: dict[str, Any]) -> list[str]:
+    """List a tensor's pieces. Before format 3, it had one at most."""
+    return [description["piece"]] if "piece" in description else description.get("pieces", [])
+
+
+def _cut(data: memoryview) -> list[memoryview]:
+    return [data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES)]
 
 
 def _memory(tensor: Tensor) -> memoryview:
