@@ -35,6 +35,8 @@ class Settings:
     formats 1 and 2 have it, until they are moved onto a preset."""
     ngram_features: int = 2048
     """The width into which `ngrams` hashes a text, and into which sparse counts are hashed."""
+    late_columns: str = "{}"
+    """As JSON, what the columns hold that came late. The model sets it, and rebuilds itself."""
     warmup: int = 256
     """The stem is fitted on this many samples, then frozen."""
     wide_vector: int = 128

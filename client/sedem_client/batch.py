@@ -7,7 +7,7 @@ is. A new kind of input is a further kind of `Field`.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -312,6 +312,10 @@ class Batch:
     """It has at least one field, and its fields have one length, which is not zero."""
 
     fields: dict[str, Field]
+    reading: tuple[str, ...] = ()
+    """How its file was read, as entries such as `id=ticket`. A model remembers the latest."""
+    late_columns: tuple[str, ...] = ()
+    """Columns that a model may skip, since a rebuild is to take them up. No caller sends these."""
 
     @classmethod
     def of(cls, field: Field) -> "Batch":
@@ -322,7 +326,10 @@ class Batch:
         """Without any embeddings."""
         if len(self.fields) == 1 and INPUT in self.fields:
             return self
-        return Batch({n: f for n, f in self.fields.items() if not isinstance(f, Embeddings)})
+        sent = {
+            name: each for name, each in self.fields.items() if not isinstance(each, Embeddings)
+        }
+        return replace(self, fields=sent)
 
     @property
     def form(self) -> Hashable:
@@ -341,11 +348,11 @@ class Batch:
         return len(next(iter(self.fields.values())))
 
     def __getitem__(self, rows: slice) -> "Batch":
-        return Batch({name: field[rows] for name, field in self.fields.items()})
+        return replace(self, fields={name: field[rows] for name, field in self.fields.items()})
 
     def take(self, rows: Sequence[int]) -> "Batch":
         """A copy of some rows, which holds nothing of the others."""
-        return Batch({name: field.take(rows) for name, field in self.fields.items()})
+        return replace(self, fields={name: field.take(rows) for name, field in self.fields.items()})
 
     def row(self, row: int) -> Any:
         """One sample, as a caller would send it."""
@@ -353,8 +360,13 @@ class Batch:
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> "Batch":
-        fields = parts[0].fields.items()
-        return Batch({name: kind.joined([p.fields[name] for p in parts]) for name, kind in fields})
+        fields = {
+            name: first.joined([part.fields[name] for part in parts])
+            for name, first in parts[0].fields.items()
+        }
+        reading = next((part.reading for part in reversed(parts) if part.reading), ())
+        late_columns = {column for part in parts for column in part.late_columns}
+        return Batch(fields, reading, tuple(sorted(late_columns)))
 
 
 def require_shape(shape: Sequence[int]) -> None:

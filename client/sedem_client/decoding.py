@@ -133,6 +133,7 @@ def status(reply: pb.StatusResponse) -> Status:
         drifts=dict(sorted(reply.drifts.items())),
         events=[_event(each) for each in reply.events],
         columns=tuple(reply.columns),
+        reading=tuple(reply.reading),
         misfits=tuple(reply.misfits),
         prior=reply.prior or Status.prior,
         memory_samples=reply.memory_samples,

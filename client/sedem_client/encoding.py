@@ -67,7 +67,9 @@ def parts(batch: Batch, top_k: int) -> Iterator[slice]:
 def encode_samples(x: Any, into: pb.Samples | None = None) -> pb.Samples:
     """Filling a request's own field spares a copy of the data for each message around it."""
     samples = pb.Samples() if into is None else into
-    match as_batch(x).fields[INPUT]:
+    batch = as_batch(x)
+    samples.reading.extend(valid_text(entry, "an option") for entry in batch.reading)
+    match batch.fields[INPUT]:
         case Array() as array:
             _fill_tensor(samples.tensor, array)
         case Photos(files):

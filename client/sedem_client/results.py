@@ -205,8 +205,11 @@ class Status:
     inputs: dict[str, str] = field(default_factory=dict)
     """By column, how it is read: `number`, `category`, `date`, `text`, `photo` or `embedding`.
 
+    A column that has had no value yet is `empty`.
     A model without columns has one `input`: a `text`, `photo`, `image`, `vector` or `counts`.
     """
+    reading: tuple[str, ...] = ()
+    """How `sedem learn` was told to read the model's files, as entries such as `id=ticket`."""
     precisions: dict[Label, float] = field(default_factory=dict)
     """The share of the answers with each label that were right, at the stream's frequencies."""
     recall_counts: dict[Label, int] = field(default_factory=dict)

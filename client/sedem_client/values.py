@@ -86,8 +86,14 @@ def as_table(
 
 def as_label(value: object, subject: str = "the label") -> Label:
     """A plain `int` or `str`."""
+    # Labelling tools export a list, even where each sample has one label.
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
     if isinstance(value, str):
         return str(value)
+    # pandas stores whole numbers as floats as soon as one is missing.
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
     if not isinstance(value, int | np.integer | np.bool_):
         raise MalformedBatch(f"{subject} is a {type(value).__name__}; labels are ints or strings")
     if not -(2**63) <= int(value) < 2**63:

@@ -19,14 +19,18 @@ from sedem_client import Client, SedemError, Status
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.options import Command, with_client
 from sedem_stream.ingest import ReadOptions, Source, SourceBatch, open_source
+from sedem_stream.ingest.remembered import with_remembered
 from sedem_stream.ingest.tables.dates import ORDERS
 
 FORMATS = """PATH is a folder of photos or text files with one folder in it for each label; a CSV,
-TSV or JSON Lines file, which may be gzipped; an .xlsx, Parquet or .npz file; or - for CSV, TSV or
-JSON Lines on standard input."""
+TSV or JSON Lines file, which may be gzipped; an .xlsx, Parquet, fastText or .npz file; a folder of
+Parquet files; or - for CSV, TSV, JSON Lines or fastText on standard input."""
 TOPICS = "It may also be a Kafka topic: see `sedem learn kafka:// --help`."
 _MARKS = {"point": ".", "comma": ","}
-_CHOICES = ("label", "id", "ignore", "mixed", "text", "photo", "date_order")
+_CHOICES = (
+    *("label", "id", "ignore", "mixed", "text", "photo"),
+    *("category", "number", "date", "date_order"),
+)
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:
@@ -63,11 +67,14 @@ def reading_options(purpose: str) -> Callable[[Command], Command]:
         _column("--id", "Names the rows, and is not learned. By default a column called id."),
         _column(
             "--mixed",
-            "Take a column's odd text as written: among numbers or dates, or NA as a label.",
+            "Take a column's odd text as written: among numbers or dates, or NA or a#b as a label.",
             multiple=True,
         ),
     ]
     of_inputs = [
+        _column("--category", "Read a column as categories, such as codes.", multiple=True),
+        _column("--number", "Read a column as numbers, without any unit.", multiple=True),
+        _column("--date", "Read a column as dates.", multiple=True),
         _column("--text", "Read a column as free text.", multiple=True),
         _column("--photo", "Read a column as the paths of photos.", multiple=True),
         _column("--ignore", "Leave a column out.", multiple=True),
@@ -86,7 +93,7 @@ def reading_options(purpose: str) -> Callable[[Command], Command]:
 
 def read_options(purpose: Any, status: Status | None, flags: dict[str, Any]) -> ReadOptions:
     """It takes the values of `reading_options` out of `flags`."""
-    return ReadOptions(
+    options = ReadOptions(
         purpose,
         **{name: flags.pop(name) for name in _CHOICES if name in flags},
         keep=flags.get("keep", False),
@@ -98,6 +105,7 @@ def read_options(purpose: Any, status: Status | None, flags: dict[str, Any]) -> 
         note=functools.cache(note),
         ledger=Path(click.get_app_dir("sedem"), "tables"),
     )
+    return with_remembered(options, status.reading if status else ())
 
 
 def note(text: str) -> None:

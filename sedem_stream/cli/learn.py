@@ -47,6 +47,9 @@ def learn(client: Client, source: Source, again: bool, source_name: str) -> None
     found = [name for name in texts if name not in source.text_columns]
     if found and upload.learned == status.samples_seen:
         note(f"by its first rows, the model has chosen to read {some(map(repr, found))} as text")
+    unread = [name for name in source.text_columns if status.inputs.get(name) == "category"]
+    if unread and not (status.history and status.history.rebuilding):
+        note(f"the model goes on reading {some(map(repr, unread))} as categories; teach a new one")
     if status.misfits:
         note(
             f"the values of {some(status.misfits)} no longer fit those that the model began with; "

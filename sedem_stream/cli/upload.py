@@ -16,6 +16,7 @@ from sedem_stream.cli.files import located, note, status_if_any
 from sedem_stream.cli.row_numbers import RowNumberCheck
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
+from sedem_stream.ingest.remembered import with_reading
 from sedem_stream.ingest.source import BATCH_PHOTOS
 from sedem_stream.runtime.limits import MAX_LISTED
 
@@ -54,7 +55,8 @@ class Upload:
             batch = self._without_repeats(self._row_numbers.checked(whole))
             self._in_flight.append((batch, len(whole) - len(batch)))
             ids = batch.names if any(batch.names) else None
-            yield batch.x, batch.labels, ids, (), None if self._again else batch.producer
+            x = with_reading(batch.x, self._source.reading)
+            yield x, batch.labels, ids, (), None if self._again else batch.producer
 
     def _without_repeats(self, batch: SourceBatch) -> SourceBatch:
         """A request may not hold an id twice, and cutting it would upset a producer's count."""

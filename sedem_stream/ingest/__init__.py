@@ -14,8 +14,10 @@ from sedem_stream.ingest.compression import OPENERS, check_compressed
 from sedem_stream.ingest.folders import Folder
 from sedem_stream.ingest.photos import has_photo_suffix
 from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Source, SourceBatch
+from sedem_stream.ingest.tables import parquet
+from sedem_stream.ingest.tables.fasttext import is_fasttext
 from sedem_stream.ingest.tables.lines import Lines
-from sedem_stream.ingest.tables.records import Parquet, Records, records_in
+from sedem_stream.ingest.tables.records import Records, records_in
 from sedem_stream.ingest.tables.table import Table
 from sedem_stream.ingest.tables.workbooks import Workbook
 
@@ -28,7 +30,7 @@ __all__ = [
     "table_records",
 ]
 
-_PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
+_PARQUET, _WORKBOOKS = parquet.SUFFIXES, (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _OTHER_ARCHIVES = (".zip", ".zst", ".7z", ".rar", ".tar", ".tgz")
@@ -40,6 +42,8 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
     suffix = path.suffix.lower()
     if str(path) == "-":
         yield _piped("standard input", cast(io.BufferedIOBase, sys.stdin.buffer), options)
+    elif path.is_dir() and parquet.parts_in(path):
+        yield Table(str(path), parquet.Parquet(path), options, folders=(path, path.parent, Path()))
     elif path.is_dir() or has_photo_suffix(path) or _is_one_text(path, options):
         _refuse_column_options(path, options)
         yield Folder(path, options)
@@ -58,7 +62,7 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
 def table_records(path: Path, options: ReadOptions) -> Records:
     suffix = path.suffix.lower()
     if suffix in _PARQUET:
-        return Parquet(path)
+        return parquet.Parquet(path)
     if suffix in _WORKBOOKS:
         return Workbook(path, options.note)
     if _inner_suffix(path) in _OTHER_SPREADSHEETS:
@@ -90,9 +94,12 @@ def _table(path: Path, options: ReadOptions) -> Table:
 def _is_one_text(path: Path, options: ReadOptions) -> bool:
     """Unless it is a spreadsheet's "Text (tab delimited)", or a column of it is named."""
     is_asked = options.model_takes == "text" and options.purpose == "predict"
-    if not is_asked or options.text or path.suffix.lower() not in texts.SUFFIXES:
+    if not is_asked or options.given("text") or path.suffix.lower() not in texts.SUFFIXES:
         return False
-    return path.is_file() and "\t" not in "".join(Lines(str(path), path).opening[:1]).strip()
+    if not path.is_file():
+        return False
+    lines = Lines(str(path), path)
+    return not is_fasttext(lines) and "\t" not in "".join(lines.opening[:1]).strip()
 
 
 def _inner_suffix(path: Path) -> str:
@@ -101,8 +108,8 @@ def _inner_suffix(path: Path) -> str:
 
 
 def _refuse_column_options(path: Path, options: ReadOptions) -> None:
-    for flag in ("id", "ignore", "mixed", "text", "photo"):
-        if getattr(options, flag):
+    for flag in ("id", "ignore", "mixed", "text", "photo", "category", "number", "date"):
+        if options.given(flag):
             raise InvalidInput(f"{path} is not a table, so --{flag} does not apply")
 
 

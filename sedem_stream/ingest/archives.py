@@ -31,9 +31,11 @@ class Archive(Source):
         with self._opened() as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist()]
         parts = [WHOLE, TRAIN] if options.purpose == "learn" else [WHOLE, TEST, TRAIN]
-        found = [(x, find(options.label or y, names)) for n, y in parts if (x := find(n, names))]
+        # A label column that the model remembers from a table is no array's name.
+        label = next(iter(options.given("label")), None)
+        found = [(x, find(label or y, names)) for n, y in parts if (x := find(n, names))]
         if not found or (options.needs_labels and not found[0][1]):
-            wanted = ", or ".join(f"{x} and {options.label or y}" for x, y in parts)
+            wanted = ", or ".join(f"{x} and {label or y}" for x, y in parts)
             raise InvalidInput(f"{path} needs {wanted}; it has {listing(names)}")
         self._x, self._y = found[0]
         if self._x.lower() != "x":

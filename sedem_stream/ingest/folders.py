@@ -118,7 +118,7 @@ class Folder(Source):
         """A label's folder may have subfolders, and a label may be `train`, so it takes both."""
         flat = {file.parent.name for file in self._files if file.parent.parent == self._root}
         nested = [folder for folder in folders if folder not in flat]
-        splits = {name: found[1] for name in folders if (found := _SPLIT.search(name.lower()))}
+        splits = {name: split_in(name) for name in folders if split_in(name)}
         kinds = set(splits.values())
         is_split = len(kinds) > 1 and (
             any(name in splits for name in nested)
@@ -159,6 +159,12 @@ class Folder(Source):
         name = os.fsencode(self._folder(file) or "").decode(errors="backslashreplace")
         # macOS stores an accent apart from its letter.
         return label_of(unicodedata.normalize("NFC", name))
+
+
+def split_in(name: str) -> str | None:
+    """Return the `train` or `test` that a file's or a folder's name has, if any."""
+    found = _SPLIT.search(name.lower())
+    return found[1] if found else None
 
 
 def _kind_of(files: list[Path], options: ReadOptions) -> FileKind:

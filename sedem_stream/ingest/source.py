@@ -17,7 +17,7 @@ Record = tuple[int, dict[str, Any]]
 LABEL_NAMES = ("label", "class", "target")
 FORMATS_READ = (
     "The formats read are CSV, TSV and JSON Lines, also gzipped; Excel's .xlsx; Parquet; .npz; "
-    "and folders of photos or text files"
+    "fastText's lines; and folders of photos or text files"
 )
 BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
 # Only these survive a round trip through int, so the labels "007" and "+7" stay text.
@@ -36,8 +36,18 @@ class ReadOptions:
     """Columns in which text among the numbers or dates is meant."""
     text: tuple[str, ...] = ()
     photo: tuple[str, ...] = ()
+    category: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
+    date: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    """Columns that only followed the order of labelling in an earlier file."""
     decimal: str | None = None
     date_order: str | None = None
+    usual_decimal: str | None = None
+    """The model's, for a file that leaves it open."""
+    usual_date_order: str | None = None
+    remembered: frozenset[str] = frozenset()
+    """The options above that come from the model and not from the user, each as `option=column`."""
     keep: bool = False
     """The inputs are to wait for feedback."""
     is_sparse: bool = False
@@ -50,6 +60,12 @@ class ReadOptions:
     """Hears of everything that is decided or left out."""
     ledger: Path | None = None
     """Where `learn` notes how long a table was, to know its old rows once it has grown."""
+
+    def given(self, option: str) -> list[str]:
+        """The columns that the user has named in an option, and that the table must have."""
+        value = getattr(self, option)
+        names = value if isinstance(value, tuple) else [] if value is None else [value]
+        return [name for name in names if f"{option}={name}" not in self.remembered]
 
     @property
     def needs_labels(self) -> bool:
@@ -125,6 +141,8 @@ class Source(ABC):
     """Samples in all; None for a pipe."""
     has_labels = is_folder = False
     text_columns: Sequence[str] = ()
+    reading: tuple[str, ...] = ()
+    """What the model is to remember of how the latest batch was read."""
     is_numbered = False
     """Its ids count from the start, so another file's may well be the same."""
 

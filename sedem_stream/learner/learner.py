@@ -15,6 +15,7 @@ from sedem_stream.device import CPU, plain_modes
 from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.inputs.labels import Vocabulary, read_label, read_labels
 from sedem_stream.features.inputs.schema import JUDGED_ROWS
+from sedem_stream.features.inputs.string_windows import StringWindows
 from sedem_stream.features.stems.languages import need_multilingual
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.evaluation.status import Statistics
@@ -74,6 +75,8 @@ class Learner:
         """With no `schema`, the first samples decide it."""
         self.settings, self.device, self._given_schema = settings, device, schema
         self.samples_seen = 0
+        # They hold samples' strings, and so must go with the learner when a rebuild erases some.
+        self.string_windows = StringWindows()
         self._vocabulary = Vocabulary()
         self._pipeline: Pipeline | None = None
         self._snapshot: Snapshot | None = None
@@ -95,6 +98,10 @@ class Learner:
         if self.settings.text_stem != AUTO or not self._pipeline:
             return False
         return need_multilingual(self._pipeline.are_foreign)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._vocabulary
 
     def accept(self, x: Any, labels: Any, encoded: Encoded | None = None) -> LabelledBatch:
         """Check a batch, or refuse it whole. Learn the result before accepting another.

@@ -12,6 +12,7 @@ from sedem_stream.features.inputs.labels import read_label, read_labels
 from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.errors import CLOSING, NO_HISTORY
+from sedem_stream.runtime.late_columns import LateColumns
 from sedem_stream.runtime.requests import (
     Action,
     Delete,
@@ -21,6 +22,7 @@ from sedem_stream.runtime.requests import (
     SetHistory,
     Undo,
 )
+from sedem_stream.runtime.respelling import respelled
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.history import amendments, choices
@@ -41,7 +43,9 @@ class Editor:
         max_input_bytes: int,
         source: str = "",
     ) -> None:
-        self._learner, self._pending, self._accept = learner, pending, accept
+        self._learner, self._pending = learner, pending
+        self._late = LateColumns(learner, pending.store.history, accept)
+        self._accept = self._late.accept
         self._store, self._history = pending.store, pending.store.history
         self._state, self._index = self._history.state, self._history.index
         self._max_input_bytes = max_input_bytes
@@ -49,6 +53,8 @@ class Editor:
         self._written = Written(pending.next_write(self._state), time.time(), source)
 
     def apply(self, action: Action | choices.Choice) -> Receipt:
+        if isinstance(action, Learn | Feedback | Relabel):
+            action = respelled(action, self._learner.vocabulary)
         match action:
             case Learn():
                 receipt = self._learn(action)
@@ -78,6 +84,7 @@ class Editor:
             self._pending.ids.update(filter(None, action.ids))
         else:
             self._pending.is_closed = True
+        receipt = self._late.finish(receipt, self._pending)
         receipt = replace(receipt, samples_seen=self._learner.samples_seen)
         is_idle = isinstance(action, Feedback) and not action.ids
         if is_idle or not self._state.capacity:

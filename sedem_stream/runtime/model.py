@@ -25,6 +25,8 @@ from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
 CHORE_SECONDS = 1.0
+# Long enough to rebuild a young model, and short of the minute at which proxies give up on a call.
+LATE_COLUMN_SECONDS = 30.0
 DAY = 86_400
 
 
@@ -96,7 +98,13 @@ class LiveModel:
 
         chain, result = write.chain, await self.writes.submit(write, write.size)
         result.add_done_callback(on_done)
-        return result
+        schema = self.writer.snapshot and self.writer.snapshot.schema
+        if schema and not schema.columns:
+            return result
+        reply = asyncio.ensure_future(self._with_its_columns(result))
+        reply.add_done_callback(on_done)
+        reply.add_done_callback(lambda _: result.cancel())
+        return reply
 
     async def predict(self, query: Query) -> Prediction:
         if query.ids and (snapshot := self.snapshot()).schema and snapshot.schema.embeds:
@@ -144,6 +152,18 @@ class LiveModel:
         with await on_disk(lambda: self.folder.named.find(name).open("rb")) as file:
             while chunk := await on_disk(lambda: file.read(CHUNK_BYTES)):
                 yield chunk
+
+    async def _with_its_columns(self, result: asyncio.Future[Receipt]) -> Receipt:
+        """Hold a receipt back for the rebuild that takes up its columns, if that is a short one."""
+        receipt = await result
+        if not receipt.new_columns:
+            return receipt
+        # The write is on disk whatever becomes of the rebuild, of which Status tells.
+        with suppress(Refusal, TimeoutError):
+            has_plan = await self.writes.call(self.writer.has_plan)
+            if has_plan:
+                await asyncio.wait_for(self.until_exact(), LATE_COLUMN_SECONDS)
+        return receipt
 
     def _keep(self, queries: list[Query]) -> list[None]:
         schema = self.snapshot().schema

@@ -180,6 +180,10 @@ class Writer:
         """The model's own, once any rebuild that is due has run."""
         return self.folder.history.plan or self._require_learner().settings
 
+    def has_plan(self) -> bool:
+        """Whether a rebuild with other settings is due."""
+        return self.folder.history.state.plan is not None
+
     def when_exact(self) -> Future[None]:
         self._require_learner()
         exact = self.rebuilder.when_exact()
@@ -259,7 +263,8 @@ class Writer:
             self._load_error = None
         else:
             receipt = self._editor(write, group).apply(action)
-        if isinstance(action, Rollback | Refit) or action == SetHistory(0):
+        changes_plan = isinstance(action, Rollback | Refit) or group.takes_up_columns
+        if changes_plan or action == SetHistory(0):
             self.rebuilder.cancel()
         return receipt
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ def learn(request: pb.LearnRequest, limits: Limits) -> Learn:
     batch = samples(request.samples, limits)
     if len(request.labels) != len(batch):
         raise InvalidInput(f"the batch has {len(batch)} rows but {len(request.labels)} labels")
+    batch = replace(batch, reading=tuple(request.samples.reading))
     return Learn(batch, labels(request.labels), _ids(request, limits))
 
 

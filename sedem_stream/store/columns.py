@@ -1,5 +1,7 @@
 """A column's name can be data, such as a word of a text, and must then go when its rows do."""
 
+from dataclasses import replace
+
 from sedem_client.batch import INPUT, Batch, Table
 from sedem_stream.features.inputs.tables import filled_columns
 
@@ -12,7 +14,7 @@ def without_blank_columns(rows: Batch, whole: Batch | None = None) -> Batch:
     candidates = _filled(earlier) if isinstance(earlier, Table) else set(table.columns)
     # A table needs a column, and a blank row has none of its own.
     kept = _filled(table) or set(table.columns[:1])
-    return Batch(rows.fields | {INPUT: table.without(candidates - kept)})
+    return replace(rows, fields=rows.fields | {INPUT: table.without(candidates - kept)})
 
 
 def _filled(table: Table) -> set[str]:

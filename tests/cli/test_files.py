@@ -39,7 +39,7 @@ def test_a_table_is_learned_and_predicted_in_order(run, table):
     result = run("predict", table)
     assert [row["prediction"] for row in rows_of(result)] == ["007", "7", "bolt"] * 200
     assert [row["row"] for row in rows_of(result)] == [str(n) for n in range(1, 601)]
-    assert "left out kind" in result.stderr
+    assert not result.stderr
 
 
 def test_an_export_teaches_what_the_clean_file_does(run, table, connect):

@@ -103,9 +103,10 @@ def test_a_models_columns_are_read_as_it_learned_them(tmp_path, photos):
     row = read(path, note=notes.append, **model)[0][0]
     assert row == {"body": SENTENCE, "file": photos[0][0], "short": "12"}
     assert list(map(type, row.values())) == [str, str, Text]
-    assert "learned 'body' as categories; a new one would read text" in notes[0]
-    with pytest.raises(InvalidInput, match="has not learned 'body' as text"):
-        read(path, text=("body",), **model)
+    assert "learned 'file' as categories; a new one would read photos" in notes[0]
+    assert type(read(path, text=("body",), **model)[0][0]["body"]) is Text
+    with pytest.raises(InvalidInput, match="has not learned 'file' as photos"):
+        read(path, photo=("file",), **model)
 
 
 def test_a_path_finds_its_photo_however_its_accents_are_stored(tmp_path, photos):

@@ -17,7 +17,7 @@ from PIL import Image
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import ReadOptions, open_source
-from sedem_stream.ingest.tables.records import Parquet
+from sedem_stream.ingest.tables.parquet import Parquet
 from tests.ingest.reading import read
 
 ROWS = [
@@ -103,7 +103,7 @@ def test_numbers_with_a_unit_are_noted(saved):
     notes = []
     read(saved("weight,place,label\n5 kg,1st,x\n6.5 kg,2nd,y\n"), note=notes.append)
     (note,) = notes
-    assert "'weight' is read as categories; for numbers, remove its 'kg'" in note
+    assert "'weight' is read as categories; for numbers of 'kg', give --number" in note
 
 
 def test_a_list_is_a_vector(saved):

@@ -80,7 +80,7 @@ def test_a_sheet_is_read_past_its_declared_end(workbook):
 
 def test_a_formula_is_its_saved_value_and_noted_if_it_has_none(workbook):
     rows, notes = [["a", "id", "label"], *[["=1+1", 1, "x"]] * 10], []
-    assert read(workbook(rows, b"</f><v", b"</f><v>2</v><x"), "predict")[0][0] == {"a": 2}
+    assert read(workbook(rows, b"</f>", b"</f><v>2</v>"), "predict")[0][0] == {"a": 2}
     read(workbook(rows), note=notes.append)
     assert "'a' is empty" in notes[-1]
 

@@ -33,7 +33,7 @@ def test_a_model_or_a_flag_makes_it_a_label(saved):
 def test_what_saving_did_to_a_label_is_undone(saved):
     notes, table = [], saved("a,label\n1,1.0\n2,2.0\n3,cafe\u0301\n")
     assert read(table, model_labels={"1"}, note=notes.append)[1] == [1, "2.0", "caf\u00e9"]
-    assert "'1.0' is taken as the model's 1" in notes[0]
+    assert "'1.0' is taken as 1" in notes[0]
     known = ["1.0", "2.0", "cafe\u0301"]
     assert read(table, model_labels={"1", *known})[1] == known
 

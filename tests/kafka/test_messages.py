@@ -13,6 +13,7 @@ from sedem_client.encoding import encode_ids, encode_labels, encode_samples
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.ingest import ReadOptions, open_source
 from sedem_stream.ingest.kafka.messages import Entry, Kind, Reader, good_of, in_runs
+from sedem_stream.ingest.remembered import with_reading
 from tests.photos import write_photos
 
 ROWS = {"model_columns": ("a", "b"), "model_inputs": {"a": "number", "b": "category"}}
@@ -29,6 +30,7 @@ def read(rows, purpose="learn", **options):
     "row_of",
     [
         lambda n: {" Size ": f"{n},5", "sold": f"2024-01-{n + 1:02}", "ok": True, "gap": "n/a"},
+        lambda n: {"zip": 2100 + n, "price": f"$1,{n:03}.50", "share": f"{n}%", "labelled_at": n},
         lambda n: {"vector": str([n + 0.5] * 6)},
         lambda n: {"what did they say?": f"the parcel {n} has not come for {n * 7} days now"},
     ],
@@ -38,15 +40,25 @@ def test_a_message_is_read_as_a_line_is(tmp_path, row_of):
     (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with open_source(file, ReadOptions("learn")) as source:
         (batch,) = source.batches()
+        x = with_reading(batch.x, source.reading)
     reader, entries = read(rows)
-    assert encode_samples(reader.samples(entries)) == encode_samples(batch.x)
+    assert encode_samples(reader.samples(entries)) == encode_samples(x)
     assert [(e.id, e.label) for e in entries] == list(zip(batch.names, batch.labels, strict=True))
 
 
 def test_columns_may_come_and_go():
     row = {"a": 1, "c": "new", "label": "x"}
     reader, entries = read([row], ignore=("time",), mixed=("b",), **ROWS)
-    assert reader.samples(entries) == [{"a": 1, "b": None, "c": "new"}]
+    assert reader.samples(entries).row(0) == {"a": 1, "c": "new"}
+
+
+def test_several_labels_are_refused_with_advice_that_works():
+    rows = [{"a": 1, "label": each} for each in (["x"], ["x", "y"], "y#x")]
+    single, *several = read(rows)[1]
+    assert single.label == "x" and all("give --mixed" in each.fault for each in several)
+    reader, entries = read(rows, mixed=("label",))
+    assert [each.label for each in entries] == ["x", "x#y", "x#y"]
+    assert reader.samples(entries).row(0) == {"a": 1}
 
 
 def test_text_among_numbers_is_refused_even_alone_unless_it_is_meant():

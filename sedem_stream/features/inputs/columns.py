@@ -24,6 +24,10 @@ from sedem_stream.settings import NO_TEXT, Settings
 Reader = Callable[[Any, Settings, int], Tensor]
 
 
+class UnreadColumn(InvalidInput):
+    """Rows have a column for which the model has no stem. A rebuild could give it one."""
+
+
 @dataclass(frozen=True)
 class ColumnLayout(Layout):
     column: str
@@ -146,9 +150,9 @@ def plain_cells(table: Table, known: Collection[str], settings: Settings) -> Tab
             if _is_missing(cell):
                 continue
             if not (isinstance(cell, str) and takes_texts):
-                raise InvalidInput(
+                raise UnreadColumn(
                     f"row {row} has {_describe(cell)} in column {column!r}, which the model does "
-                    f"not read so; such a column must be among its first {settings.warmup} samples"
+                    "not read so"
                 )
             codes[row, place] = categories.setdefault(cell, len(categories))
     return Table(table.columns, table.numbers, codes, tuple(categories))

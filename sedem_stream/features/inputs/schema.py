@@ -15,12 +15,14 @@ from sedem_stream.caching import cached_property
 from sedem_stream.device import CPU
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs import detection
-from sedem_stream.features.inputs.columns import ColumnLayout, plain_cells
+from sedem_stream.features.inputs.columns import ColumnLayout, UnreadColumn, plain_cells
 from sedem_stream.features.inputs.counts import CountsLayout
+from sedem_stream.features.inputs.declared import Declaration, declaring_row
 from sedem_stream.features.inputs.images import ImageLayout
 from sedem_stream.features.inputs.layout import Layout
 from sedem_stream.features.inputs.tables import TableLayout, filled_columns
 from sedem_stream.features.inputs.texts import TextLayout
+from sedem_stream.features.inputs.told import ToldColumns
 from sedem_stream.features.inputs.vectors import VectorLayout
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.wording import Wording
@@ -41,6 +43,8 @@ JUDGED_ROWS = 1024
 # The most columns with a stem of their own, and their total width as so many of the widest vector.
 # The selector's memory grows as its square, and packed n-grams can tell only 8 fields apart.
 MOST_STEMS, WIDEST_ROW = 8, 2
+# Room for an entry about each column of the widest table.
+MOST_READING = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,21 @@ class Schema:
     """
 
     fields: dict[str, Layout]
+    reading: tuple[str, ...] = ()
+    """That of the latest batch that had one."""
+    unnamed: tuple[str, ...] = ()
+    """With late columns: those that a bare list or array stood for before, and so still does."""
 
     @classmethod
     def of(cls, batch: Batch, settings: Settings, device: torch.device = CPU) -> "Schema":
         fields = batch.sent.fields
-        if len(fields) == 1 and isinstance(table := fields.get(INPUT), Table) and table.columns:
-            return Schema({}).revised(None, table, settings, device)
+        table = fields.get(INPUT)
+        blank = Schema({}, batch.reading)
+        if isinstance(table, Array) and table.columns and declaring_row(settings).columns:
+            blank = replace(blank, unnamed=table.columns)
+            table = Table.of_numbers(table.columns, table.values)
+        if len(fields) == 1 and isinstance(table, Table) and table.columns:
+            return blank.revised(None, table, settings, device)
         return Schema(
             {name: _first_layout(each, settings, device) for name, each in fields.items()}
         )
@@ -81,6 +94,18 @@ class Schema:
     def columns_of(self, *kinds: str) -> list[str]:
         return [column for column, layout in self._own.items() if layout.kind in kinds]
 
+    @property
+    def declarations(self) -> dict[str, Declaration]:
+        """What each column with a stem of its own holds."""
+        return {
+            column: layout.shape[0] if layout.kind == "embedding" else layout.kind
+            for column, layout in self._own.items()
+        }
+
+    @cached_property
+    def told(self) -> ToldColumns:
+        return ToldColumns.of(self.reading)
+
     def reads_as(self, other: "Schema") -> bool:
         """Whether the two differ at most in the numbers and categories that a table has gained."""
         if other is self:
@@ -93,7 +118,7 @@ class Schema:
         kinds = dict[str, str]()
         for name, layout in self.fields.items():
             if isinstance(layout, TableLayout):
-                kinds |= {c: "number" if c in numeric else "category" for c in layout.columns}
+                kinds |= {c: layout.kind_of(c, has_numbers=c in numeric) for c in layout.columns}
             else:
                 kinds |= dict.fromkeys(layout.columns or [name], layout.kind)
         for name in [column.rpartition(" (")[0] for column in kinds if column.endswith(")")]:
@@ -105,14 +130,17 @@ class Schema:
 
     def table_of(self, batch: Batch) -> Table | None:
         """The batch as rows, if the model takes rows. A lone column's cells can stand for them."""
-        field, sole = batch.fields.get(INPUT), self.columns if INPUT not in self.fields else ()
+        field = batch.fields.get(INPUT)
+        sole = self.unnamed or (self.columns if INPUT not in self.fields else ())
         takes_rows = self._own or isinstance(self.fields.get(INPUT), TableLayout | CountsLayout)
         match field:
             case Table() if takes_rows:
                 return field
             case Array(values, columns) if takes_rows and columns:
                 return Table.of_numbers(columns, values)
-            case Texts(cells) | Photos(cells) if len(sole) == 1:
+            case Array(values) if self.unnamed and values.shape[1:] == (len(self.unnamed),):
+                return Table.of_numbers(self.unnamed, values)
+            case Texts(cells) | Photos(cells) if len(sole) == 1 and sole[0] in self._own:
                 blank = Table.blank(len(cells), sole)
                 return Table(sole, blank.numbers, blank.codes, (), {0: list(cells)})
         return None
@@ -124,6 +152,17 @@ class Schema:
         judged = Table.joined([earlier, table[:JUDGED_ROWS]]) if earlier else table[:JUDGED_ROWS]
         held = {column: layout.kind for column, layout in self._own.items()}
         kinds = detection.column_kinds(held, judged, table, settings)
+        # Whatever their strings look like, these columns are read as their user has said.
+        kinds = {
+            column: kind
+            for column, kind in kinds.items()
+            if kind != "text" or not self.told.includes(column, "category")
+        }
+        declared = declaring_row(settings)
+        early = tuple(column for column in kinds if column not in declared.columns)
+        unnamed = early if declared.columns and len(early) == 1 else self.unnamed
+        kinds |= detection.column_kinds({}, declared, declared, settings)
+        kinds = dict(sorted(kinds.items()))
         if len(kinds) > MOST_STEMS:
             raise LimitExceeded(
                 f"{len(kinds)} columns hold texts, photos or embeddings; the limit is {MOST_STEMS}"
@@ -133,7 +172,7 @@ class Schema:
         for column, kind in kinds.items():
             name = f"{column} ({kind})"
             fields[name] = self.fields.get(name) or ColumnLayout.for_column(
-                table, column, kind, settings, device
+                declared if column in declared.columns else table, column, kind, settings, device
             )
         width = sum(math.prod(cast(ColumnLayout, each).shape) for each in fields.values())
         if width > (widest := WIDEST_ROW * settings.max_vector_width):
@@ -141,10 +180,19 @@ class Schema:
                 f"columns {', '.join(map(repr, kinds))} come to {width} features; the limit is "
                 f"{widest}, so leave one out, or choose narrower stems"
             )
-        if not fields or filled_columns(rest) or filled_columns(table.without(list(kinds))):
+        late_plain = declared.without(list(kinds))
+        if late_plain.columns:
+            rest = Table.joined([rest, late_plain])
+        if (
+            not fields
+            or late_plain.columns
+            or filled_columns(rest)
+            or filled_columns(table.without(list(kinds)))
+        ):
             is_sparse = settings.text_stem != NO_TEXT and detection.are_counts(rest)
             fields[INPUT] = (CountsLayout if is_sparse else TableLayout).of(rest, settings, device)
-        return self if self.reads_as(Schema(fields)) else Schema(fields)
+        revised = Schema(fields, self.reading, unnamed)
+        return self if self.reads_as(revised) else revised._having_seen(rest, self.reading)
 
     def admit(self, batch: Batch, settings: Settings, *, may_grow: bool) -> "Schema":
         """Refuse a batch of the wrong kind or shape, before any of it is decoded.
@@ -167,7 +215,8 @@ class Schema:
                 "so send fewer rows at a time"
             )
         is_same = all(layout is self.fields[name] for name, layout in fields.items())
-        return self if is_same else Schema(fields)
+        schema = self if is_same else replace(self, fields=fields)
+        return schema._having_seen(given.get(INPUT), batch.reading) if may_grow else schema
 
     def embedded(self, batch: Batch, settings: Settings, *, but: Collection[str] = ()) -> Batch:
         """An admitted batch with the output of this schema's pretrained stems, and of no others."""
@@ -179,7 +228,7 @@ class Schema:
                 fields[_embedded(name)] = self._embeddings(name, batch) or Embeddings(
                     key, layout.embed(given[name], settings, 0).numpy()
                 )
-        return Batch(fields)
+        return replace(batch, fields=fields)
 
     def read(
         self, batch: Batch, settings: Settings, first_row: int = 0, *, but: Collection[str] = ()
@@ -216,6 +265,19 @@ class Schema:
             each.column: each for each in self.fields.values() if isinstance(each, ColumnLayout)
         }
 
+    def _having_seen(self, field: Any, reading: tuple[str, ...]) -> "Schema":
+        """With what a batch that is to be learned tells of how its cells and its file are read."""
+        schema = self
+        if reading and reading != self.reading:
+            if sum(map(len, reading)) + len(reading) > MOST_READING:
+                raise LimitExceeded(f"the reading has over {MOST_READING} characters")
+            schema = replace(self, reading=reading)
+        layout = self.fields.get(INPUT)
+        if not isinstance(layout, TableLayout):
+            return schema
+        seen = layout.having_seen(field, schema.told)
+        return schema if seen is layout else replace(schema, fields=self.fields | {INPUT: seen})
+
     def _embeddings(self, name: str, batch: Batch) -> Embeddings | None:
         found = batch.fields.get(_embedded(name))
         if isinstance(found, Embeddings) and found.stem == self.fields[name].stem_key:
@@ -231,13 +293,20 @@ class Schema:
             return {name: self._unwrapped(field) for name, field in fields.items()}
         if not self._own and not table.contents:
             return fields
-        rest = plain_cells(table.without(list(self._own)), self.columns, settings)
+        rest = table.without(list(self._own))
+        if batch.late_columns:
+            rest = self._without_late(rest, batch.late_columns)
+        rest = plain_cells(rest, self.columns, settings)
         if INPUT not in self.fields and (unknown := filled_columns(rest)):
-            raise InvalidInput(
-                f"the model takes {self}, and no column {unknown[0]!r}: there were no numbers or "
-                f"categories among its first {settings.warmup} samples"
-            )
+            raise UnreadColumn(f"the model takes {self}, and no column {unknown[0]!r}")
         return {name: rest if name == INPUT else table for name in self.fields}
+
+    def _without_late(self, rest: Table, late: tuple[str, ...]) -> Table:
+        """A model that has been rebuilt with a field of plain columns reads the plain ones."""
+        if INPUT not in self.fields:
+            return rest.without(late)
+        with_contents = {rest.columns[place] for place in rest.contents}
+        return rest.without(with_contents.intersection(late))
 
     def _unwrapped(self, field: Field) -> Field:
         """A model of texts or of photos also takes them as rows of one column."""

@@ -1,6 +1,7 @@
 """Rows with named columns that hold numbers, category strings or nothing."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -13,10 +14,13 @@ from sedem_stream.caching import cached_property
 from sedem_stream.device import Mask
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs.layout import LARGEST_VALUE, Layout, TensorSpec
+from sedem_stream.features.inputs.spelling import Spelling
+from sedem_stream.features.inputs.told import ToldColumns
 from sedem_stream.features.stems.encoder import FieldEncoder
 from sedem_stream.features.stems.fourier import fit_fourier
 from sedem_stream.features.stems.hashing import category_fingerprint, identities
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
+from sedem_stream.notation.column_names import labelling_columns
 from sedem_stream.settings import Settings
 
 
@@ -26,6 +30,10 @@ class TableLayout(Layout):
     """Only ever appended to, so a column keeps its place."""
     array_columns: tuple[str, ...] = ()
     """If the model began with a frame of numbers, its columns: what an array's stand for."""
+    spelling: Spelling | None = None
+    """None in a model of format 2, which knows its categories exactly as they were written."""
+    unread: tuple[str, ...] = ()
+    """The columns that tell when a row was labelled. Their cells are read as missing."""
     kinds: ClassVar[tuple[str, ...]] = ("table", "frame", "vectors")
     bytes_per_value: ClassVar[int] = 8
     kind = "row"
@@ -34,9 +42,8 @@ class TableLayout(Layout):
     def of(cls, field: Table | Array, settings: Settings, device: torch.device) -> "TableLayout":
         if not field.columns:
             raise InvalidInput("the batch is empty: its rows have no columns")
-        return cls((), field.columns if isinstance(field, Array) else ()).admit(
-            field, settings, may_grow=True
-        )
+        layout = cls((), field.columns if isinstance(field, Array) else (), Spelling())
+        return layout.admit(field, settings, may_grow=True)
 
     def __str__(self) -> str:
         return f"table rows of {len(self.columns)} columns"
@@ -63,9 +70,27 @@ class TableLayout(Layout):
         added = sorted(new, key=lambda name: (name.casefold(), name))
         return replace(self, columns=(*self.columns, *added))
 
+    def kind_of(self, column: str, *, has_numbers: bool) -> str:
+        """What Status says that a column holds."""
+        if self.spelling is not None:
+            return self.spelling.kind_of(column)
+        return "number" if has_numbers else "category"
+
+    def having_seen(self, field: Table | Array, told: ToldColumns) -> "TableLayout":
+        """Return the layout that knows from `field` which columns hold numbers, and which codes."""
+        if self.spelling is None:
+            return self
+        spelling = self.spelling.having_seen(self._as_table(field), told)
+        unread = _labelling_columns(self.columns, told)
+        if spelling is self.spelling and unread == self.unread:
+            return self
+        return replace(self, spelling=spelling, unread=unread)
+
     def read(self, field: Table | Array, settings: Settings, first_row: int) -> Tensor:
         """float64 `[rows, columns, 2]`: each cell's number and category fingerprint, or NaN."""
         field = self._as_table(field)
+        if self.spelling is not None:
+            field = self.spelling.unified(field.without(self.unread))
         require_float32(field, first_row)
         places = np.array([self._places[name] for name in field.columns], np.int64)
         cells = np.full((len(field), len(self.columns), 2), np.nan)
@@ -104,6 +129,18 @@ class TableLayout(Layout):
     @cached_property
     def _identities(self) -> list[str]:
         return identities(self.columns)
+
+
+@lru_cache(maxsize=64)
+def _labelling_columns(columns: tuple[str, ...], told: ToldColumns) -> tuple[str, ...]:
+    """The parts of a date, such as `labelled_at (hour)`, go with the date."""
+    sources = {name: name.rpartition(" (")[0] or name for name in columns}
+    found = {
+        name
+        for name in labelling_columns(sources.values())
+        if not told.includes(name, "category", "number", "date")
+    }
+    return tuple(name for name, source in sources.items() if source in found)
 
 
 def require_short_names(columns: list[str], settings: Settings) -> None:

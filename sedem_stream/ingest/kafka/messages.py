@@ -14,15 +14,17 @@ from typing import Any
 from confluent_kafka import Message
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.remembered import reading_of, with_reading
 from sedem_stream.ingest.source import LABEL_NAMES, Label, ReadOptions, label_of, listing
 from sedem_stream.ingest.tables import columns
-from sedem_stream.ingest.tables.cells import CellType, Shape, type_of
+from sedem_stream.ingest.tables.cells import WORDY, CellType, Shape, type_of
 from sedem_stream.ingest.tables.features import Features
-from sedem_stream.ingest.tables.labels import respelled
+from sedem_stream.ingest.tables.labels import LabelReader
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.tables.profile import MOST_COLUMNS, TableProfile, brief
 from sedem_stream.ingest.tables.records import json_object
 from sedem_stream.ingest.tables.table import BATCH_ROWS
+from sedem_stream.notation.column_names import fold_name
 
 NAME = "the message"
 _NUMBER = "number"
@@ -60,6 +62,8 @@ class Reader:
     def __init__(self, options: ReadOptions, messages: list[Message]) -> None:
         """Before its first batch, a model is taken to expect what most of `messages` hold."""
         self._options = replace(options, is_sparse=True)
+        is_mixed = bool(columns.among(options.mixed, [options.label or "", *LABEL_NAMES]))
+        self._labels = LabelReader(options, is_combined=is_mixed)
         self._roles = lru_cache(256)(self._roles_of)
         self._expected: dict[str, str | Shape] = {}
         """What each column holds, by its folded name."""
@@ -76,25 +80,28 @@ class Reader:
         except InvalidInput as error:
             return Entry(message, Kind.BAD, fault=str(error))
 
-    def samples(self, entries: list[Entry]) -> list[Any]:
+    def samples(self, entries: list[Entry]) -> Any:
         """The `x` of a call. If this refuses several messages, it may yet take each alone."""
-        options = replace(self._options, id=None, ignore=())
+        options = self._options
         names = list(dict.fromkeys(name for each in entries for name in each.cells))
-        given = (*options.mixed, *options.text)
-        gaps = dict.fromkeys([_LABEL, *(name for name in given if not columns.find(name, names))])
+        # No other field may stand in for a text that is missing.
+        absent = [name for name in options.given("text") if not columns.find(name, names)]
+        gaps = dict.fromkeys([_LABEL, *absent])
         records = [(place_of(each.message)[1], each.cells | gaps) for each in entries]
-        spoken_for = columns.among(given, names)
+        told = (*options.mixed, *options.text, *options.category, *options.number, *options.date)
+        spoken_for = columns.among(told, names)
         others = [name for name in names if name not in spoken_for]
         for name in find_list_columns(NAME, records, others, options):
             for _, row in records:
                 row[name] = as_list(row.get(name))
-        profile, features = _Profile(NAME, "offset"), Features(_LABEL, None, options)
+        profile = _Profile(NAME, "offset", options.number)
         profile.add(records)
+        features = Features(_LABEL, None, replace(options, id=None))
         features.fit(profile)
         samples = [features.read(row, NAME) for _, row in records]
         if any(sample is None for sample in samples):
             raise InvalidInput("it lacks the model's input")
-        return samples
+        return with_reading(samples, reading_of(options, features.found))
 
     def _entry(self, message: Message) -> Entry:
         options, value = self._options, message.value()
@@ -107,13 +114,13 @@ class Reader:
         label, id_cell = cells.get(label_name), cells.get(id_name)
         for name in left_out:
             del cells[name]
-        id_ = "" if options.id else self._key(message)
+        id_ = "" if options.given("id") else self._key(message)
         if not id_ and (named := _one(id_cell, "id")) is not None:
             id_ = str(named)
         self._check(cells, typed)
-        if options.needs_labels and (label := _one(label, "label")) is None:
+        label = self._labels.read_alone(label) if options.needs_labels else None
+        if options.needs_labels and label is None:
             raise InvalidInput(f"it has no label in {label_name!r}")
-        label = respelled(label, options)
         if cells:
             return Entry(message, Kind.SAMPLE, id_, label, cells)
         if not options.needs_labels:
@@ -143,10 +150,10 @@ class Reader:
         id_ = columns.find(options.id or "id", names)
         left_out = {name for name in (label, id_, *columns.among(options.ignore, names)) if name}
         inputs = [name for name in names if name not in left_out]
-        found = {name: self._expected.get(columns.fold_name(name)) for name in inputs}
+        found = {name: self._expected.get(fold_name(name)) for name in inputs}
         if self._expected and set(found.values()) == {None}:
             raise InvalidInput(f"it has {listing(inputs)}, and none of {listing(self._expected)}")
-        free = columns.among((*options.mixed, *options.text), inputs)
+        free = columns.among((*options.mixed, *options.text, *options.number), inputs)
         typed = {
             name: kind
             for name, kind in found.items()
@@ -159,7 +166,7 @@ class Reader:
         for name, kind in typed.items():
             cell = cells[name]
             if kind == _NUMBER:
-                if isinstance(cell, str) and type_of(cell) in (CellType.TEXT, CellType.QUANTITY):
+                if isinstance(cell, str) and type_of(cell) in WORDY:
                     raise InvalidInput(
                         f"{name!r} holds numbers, but {brief(cell)} is not a plain one; "
                         "if that is meant, give --mixed with the column"
@@ -209,7 +216,7 @@ class _Profile(TableProfile):
 
 
 def _by_folded_name(kinds: Mapping[str, str | Shape]) -> dict[str, str | Shape]:
-    return {columns.fold_name(name): kind for name, kind in kinds.items()}
+    return {fold_name(name): kind for name, kind in kinds.items()}
 
 
 def _usual(rows: list[dict[str, Any]]) -> dict[str, str | Shape]:

@@ -14,20 +14,21 @@ from typing import Any
 import numpy as np
 
 from sedem_stream.ingest.photos import has_photo_suffix, is_photo
+from sedem_stream.notation.numerals import Numeral, read_numeral
 
 
 class CellType(Enum):
     MISSING = auto()
     NUMBER = auto()
-    """Needs no decimal mark: 12, 1e3, true, or a typed number."""
+    """Needs no decimal mark: 12, $12, 1e3, true, or a typed number."""
     POINT = auto()
     COMMA = auto()
     POINT_OR_THOUSANDS = auto()
     """1.234"""
-    COMMA_OR_THOUSANDS = auto()
-    """1,234"""
-    QUANTITY = auto()
-    """A number with a currency, a percent sign or brackets."""
+    DECIMALS_OR_THOUSANDS = auto()
+    """1,234 or 1.234 €, of which neither reading is the likelier."""
+    DIGIT_GROUPS = auto()
+    """Digits that make no number, such as 10.0.0.1."""
     TEXT = auto()
     PHOTO = auto()
     """A photo's bytes, alone or as Hugging Face's `{"bytes": ..., "path": ...}`."""
@@ -44,23 +45,15 @@ class Quoted(str):
 Shape = tuple[int, ...]
 """The type of a cell that holds a whole vector or image."""
 
+WORDY = {CellType.TEXT, CellType.DIGIT_GROUPS}
+"""The types of a string that is no number."""
+
 LONGEST_CACHED = 200
 LARGEST = float(np.finfo(np.float32).max)
 GAP_WORDS = {"", "?", "#n/a", "n/a", "na", "<na>", "nan", "null", r"\n"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_QUANTITY = re.compile(r"[-+−(]?(?:[$€£¥]\s?)?-?\d[\d,.'’\s]*[-%$€£¥)]?")
-_THOUSANDS = " \u00a0\u202f'’"
-
-
-def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{other}{_THOUSANDS}][0-9]{{3}})+"
-    return re.compile(rf"[-+−]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?")
-
-
-_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_TO_PYTHON = {
-    mark: str.maketrans(mark + "−", ".-", other + _THOUSANDS) for mark, other in (".,", ",.")
-}
+_DIGIT_GROUPS = re.compile(r"[-+−(]?\d[\d,.'’\s]*[-)]?")
+_WITH_UNIT = re.compile(r"\s*([-+−]?[\d.,'’\s]*\d)\s*([^\d\s.,][^\d]{0,11}[23]?)")
 
 
 def type_of(cell: Any) -> CellType | Shape:
@@ -95,37 +88,55 @@ def value_of(cell: Any, mark: str) -> float | str | None:
     return None if type_of(cell) is CellType.MISSING else str(cell)
 
 
+def as_written(cell: Any) -> str | None:
+    """A cell as a category, whatever it looks like."""
+    if type_of(cell) is CellType.MISSING:
+        return None
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).strip()
+
+
+def without_unit(cell: Any) -> tuple[Any, str]:
+    """Split `5 kg` into `5` and `kg`. Any other cell comes back whole, with no unit."""
+    is_short_text = isinstance(cell, str) and len(cell) <= LONGEST_CACHED
+    found = _WITH_UNIT.fullmatch(cell) if is_short_text and type_of(cell) is CellType.TEXT else None
+    return (found[1], found[2].strip()) if found else (cell, "")
+
+
 def _type_of_text(text: str) -> CellType:
-    text = text.strip().lower()
-    if text in GAP_WORDS:
+    text = text.strip()
+    if text.lower() in GAP_WORDS:
         return CellType.MISSING
-    by_point, by_comma = _number(text, "."), _number(text, ",")
-    if by_point is None and by_comma is None:
-        return CellType.QUANTITY if _QUANTITY.fullmatch(text) else CellType.TEXT
-    if abs(by_point or by_comma or 0) > LARGEST:
+    numeral = _numeral(text)
+    if numeral is None:
+        return CellType.DIGIT_GROUPS if _DIGIT_GROUPS.fullmatch(text) else CellType.TEXT
+    if abs(numeral.likeliest) > LARGEST:
         return CellType.UNUSABLE
-    if by_point is None or by_comma is None:
-        return CellType.COMMA if by_point is None else CellType.POINT
-    if by_point == by_comma:
+    if numeral.by_point is None or numeral.by_comma is None:
+        return CellType.COMMA if numeral.by_point is None else CellType.POINT
+    if numeral.by_point == numeral.by_comma:
         return CellType.NUMBER
-    return CellType.POINT_OR_THOUSANDS if "." in text else CellType.COMMA_OR_THOUSANDS
+    if "." in text and not numeral.is_money:
+        return CellType.POINT_OR_THOUSANDS
+    return CellType.DECIMALS_OR_THOUSANDS
 
 
 def _value_of_text(text: str, mark: str) -> float | str | None:
     text = text.strip()
     if text.lower() in GAP_WORDS:
         return None
-    number = _number(text.lower(), mark)
+    numeral = _numeral(text)
+    number = None if numeral is None else numeral.value(mark)
     return text if number is None else number
 
 
 _cached_type, _cached_value = lru_cache(4096)(_type_of_text), lru_cache(4096)(_value_of_text)
 
 
-def _number(text: str, mark: str) -> float | None:
-    if _NUMBERS[mark].fullmatch(text):
-        return float(text.translate(_TO_PYTHON[mark]))
-    return _TRUTHS.get(text)
+def _numeral(text: str) -> Numeral | None:
+    truth = _TRUTHS.get(text.lower())
+    return read_numeral(text) if truth is None else Numeral(truth, truth)
 
 
 def _shape_of(cell: list[Any]) -> CellType | Shape:

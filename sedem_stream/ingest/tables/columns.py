@@ -6,12 +6,15 @@ from collections.abc import Collection, Iterable
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.source import LABEL_NAMES, ReadOptions, listing
+from sedem_stream.ingest.tables.header import repeats_of
 from sedem_stream.ingest.tables.profile import TableProfile
+from sedem_stream.notation.column_names import fold_name
 
 # After `id`, the names under which pandas saves its row numbers.
 ID_NAMES = ("id", "", "Unnamed: 0", "__index_level_0__")
 # From here on the learner does better with a vector than with named columns.
 WIDE = 128
+_INPUT_OPTIONS = ("text", "photo", "category", "number", "date")
 
 
 def find(name: str, names: Collection[str]) -> str | None:
@@ -28,8 +31,18 @@ def require(file: str, name: str, names: Collection[str]) -> str:
     return found
 
 
+def told(option: str, profile: TableProfile, options: ReadOptions) -> list[str]:
+    """The columns that an option names. The table may lack those that the model remembers."""
+    if not options.is_sparse:
+        for name in options.given(option):
+            require(profile.name, name, profile.columns)
+    found = among(getattr(options, option), profile.columns)
+    return [each for name in found for each in (name, *repeats_of(name, profile.columns))]
+
+
 def label_column(file: str, names: Collection[str], options: ReadOptions) -> str | None:
-    if options.label is not None and (options.needs_labels or find(options.label, names)):
+    is_required = options.needs_labels and options.given("label")
+    if options.label is not None and (is_required or find(options.label, names)):
         return require(file, options.label, names)
     usual = [name for name in usual_labels(names) if find(name, options.model_columns) is None]
     if len(usual) != 1 and options.needs_labels:
@@ -44,7 +57,7 @@ def usual_labels(names: Collection[str]) -> list[str]:
 
 
 def id_column(file: str, names: Collection[str], options: ReadOptions) -> str | None:
-    if options.id is not None:
+    if options.id is not None and (options.given("id") or find(options.id, names)):
         return require(file, options.id, names)
     return next(iter(among(ID_NAMES, names)), None)
 
@@ -52,9 +65,17 @@ def id_column(file: str, names: Collection[str], options: ReadOptions) -> str | 
 def input_columns(profile: TableProfile, label: str | None, options: ReadOptions) -> list[str]:
     file, names = profile.name, profile.columns
     ids = {find(name, names) for name in ID_NAMES if find(name, options.model_columns) is None}
-    ids |= {require(file, options.id, names)} if options.id is not None else set()
-    ids -= {require(file, name, names) for name in (*options.text, *options.photo)}
-    left_out = {label, *ids, *(require(file, name, names) for name in options.ignore)}
+    ids |= {id_column(file, names, options)} if options.id is not None else set()
+    parts = {option: told(option, profile, options) for option in _INPUT_OPTIONS}
+    ids -= {name for named in parts.values() for name in named}
+    labels = [] if label is None else [label, *repeats_of(label, names)]
+    left_out = {*labels, *ids, *told("ignore", profile, options)}
+    taken = set(left_out)
+    for option, named in parts.items():
+        for name in dict.fromkeys(named):
+            if name in taken and find(name, options.given(option)):
+                raise InvalidInput(f"--{option} {name}: that column has another part already")
+            taken.add(name)
     if not (inputs := [name for name in names if name not in left_out]):
         raise InvalidInput(f"{file} has no column to use as input; it has {listing(names)}")
     return inputs
@@ -106,7 +127,3 @@ def model_column_names(file: str, inputs: list[str], options: ReadOptions) -> di
 
 def among(wanted: Iterable[str], names: Collection[str]) -> list[str]:
     return [found for name in wanted if (found := find(name, names)) is not None]
-
-
-def fold_name(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()

@@ -1,7 +1,7 @@
 """Which of a table's columns hold texts, photos or embeddings, and whether one is the whole input.
 
-A model's columns are read as it learned them, whatever this file holds. Only for a new model is
-anything guessed.
+A model's columns are read as it learned them, whatever this file holds. Only of a column that it
+has not seen filled is anything guessed.
 """
 
 import re
@@ -21,11 +21,10 @@ PLAIN = "plain"
 """Numbers, categories or dates."""
 ABSENT = "absent"
 """The names of photos that cannot be found."""
-# A model takes no new column of texts or photos after so many samples.
-WARMUP_ROWS = 256
 
 _NAME = re.compile(r"[\w .-]+")
 _SAID = {TEXT: "text", PHOTO: "photos", EMBEDDING: "embeddings"}
+_KINDS_BY_OPTION = {"text": TEXT, "photo": PHOTO, "category": PLAIN, "number": PLAIN, "date": PLAIN}
 _SOLE_KINDS = {"text": TEXT, "photo": PHOTO, "image": PHOTO, "vector": EMBEDDING}
 
 
@@ -71,32 +70,42 @@ class ContentColumns:
 
     def _given(self, profile: TableProfile, inputs: list[str]) -> dict[str, str]:
         """By the user, or else by the model."""
-        options, file = self._options, profile.name
+        options = self._options
         learned = {
             found: kind if (kind := options.model_inputs.get(name)) in _SAID else PLAIN
             for name in options.model_columns
             if (found := columns.find(name, profile.columns)) is not None
+            and options.model_inputs.get(name) != "empty"
         }
         given: dict[str, str] = {}
-        for kind, names in ((TEXT, options.text), (PHOTO, options.photo)):
-            for name in (columns.require(file, each, profile.columns) for each in names):
-                if name not in inputs or given.setdefault(name, kind) != kind:
-                    raise InvalidInput(f"--{kind} {name}: that column has another part already")
-                if learned.get(name, kind) != kind or self._is_excluded(kind):
+        for option, kind in _KINDS_BY_OPTION.items():
+            for name in columns.told(option, profile, options):
+                if name not in inputs:
+                    continue
+                given[name] = kind
+                # A model takes categories up as texts, but nothing else as another kind.
+                fitting = (kind, PLAIN) if kind == TEXT else (kind,)
+                if learned.get(name, kind) not in fitting or self._is_excluded(kind):
                     raise InvalidInput(
-                        f"the model has not learned {name!r} as {_SAID[kind]}; teach a new one"
+                        f"the model has not learned {name!r} as {_SAID.get(kind, option)}; "
+                        "teach a new one"
                     )
         for name in inputs if self._is_first_fit and options.purpose == "learn" else ():
             kind = self._guess(profile.columns[name], is_alone=False)
-            if learned.get(name) == PLAIN and kind in (TEXT, PHOTO):
+            if learned.get(name) == PLAIN and kind == PHOTO:
                 options.note(
-                    f"the model has learned {name!r} as categories; "
-                    f"a new one would read {_SAID[kind]}"
+                    f"the model has learned {name!r} as categories; a new one would read photos"
                 )
-        return learned | given
+        if options.purpose == "learn":
+            return learned | given
+        # Only learning can give an empty column a kind.
+        empty = (name for name, kind in options.model_inputs.items() if kind == "empty")
+        return dict.fromkeys(columns.among(empty, inputs), PLAIN) | learned | given
 
     def _is_excluded(self, kind: str) -> bool:
         takes = self._options.model_takes
+        if kind == PLAIN and takes == "vector":
+            return False
         return takes not in (None, "rows") and _SOLE_KINDS.get(str(takes)) != kind
 
     def _kind(self, profile: TableProfile, name: str, inputs: list[str]) -> str:
@@ -105,9 +114,8 @@ class ContentColumns:
             return EMBEDDING
         if column.counts[CellType.PHOTO]:
             return PHOTO
-        is_late = not self._is_first_fit and profile.rows > WARMUP_ROWS
         is_mixed = name in columns.among(self._options.mixed, profile.columns)
-        if is_late or is_mixed or self._options.model_takes not in (None, "text", "photo", "image"):
+        if is_mixed or self._options.model_takes not in (None, "rows", "text", "photo", "image"):
             return PLAIN
         return self._guess(column, is_alone=len(inputs) == 1)
 
@@ -127,7 +135,8 @@ class ContentColumns:
             wanted, fitting = EMBEDDING, nested
         elif takes in _SOLE_KINDS:
             wanted = _SOLE_KINDS[takes]
-            fitting = list(given) or [name for name in kinds if kinds[name] == wanted]
+            told = [name for name in given if given[name] != PLAIN]
+            fitting = told or [name for name in kinds if kinds[name] == wanted]
         else:
             (name, wanted), *others = kinds.items()
             if takes or others or wanted == PLAIN:

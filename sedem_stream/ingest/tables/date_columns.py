@@ -7,9 +7,10 @@ from sedem_client.dates import date_cells, date_columns
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.source import ReadOptions
 from sedem_stream.ingest.tables.cells import CellType, type_of
-from sedem_stream.ingest.tables.columns import fold_name
+from sedem_stream.ingest.tables.columns import told
 from sedem_stream.ingest.tables.dates import ORDERS, meanings_of
 from sedem_stream.ingest.tables.profile import ColumnProfile, TableProfile, brief
+from sedem_stream.notation.column_names import fold_name
 
 # A few amounts may look like 20240131 by chance.
 FEWEST_NUMERIC_DATES = 5
@@ -21,9 +22,11 @@ def is_date_column(profile: TableProfile, name: str, options: ReadOptions) -> bo
     taken = [part for part in parts if part in profile.columns]
     if fold_name(parts[0]) in known and not taken:
         return True
-    if not holds_dates(profile.columns[name]):
+    if name in (*told("category", profile, options), *told("number", profile, options)):
         return False
-    if fold_name(name) in known:
+    if not (holds_dates(profile.columns[name]) or name in told("date", profile, options)):
+        return False
+    if fold_name(name) in known and options.model_inputs.get(name) != "empty":
         options.note(f"the model has learned {name!r} as it is written; a new one would read dates")
         return False
     if taken:
@@ -53,6 +56,8 @@ def date_order(profile: TableProfile, name: str, options: ReadOptions, *, may_mi
             f"{cell!r} in {name!r} has day and month in another order than {other!r} "
             f"({profile.unit} {before}); write the dates as 2024-01-31",
         )
+    if options.usual_date_order and options.usual_date_order not in dates.ruled_out:
+        return options.usual_date_order
     if dates.first_ambiguous and len(dates.orders) > 1:
         line, cell = dates.first_ambiguous
         raise profile.error_at(

@@ -7,9 +7,11 @@ unasked. Here a cell gives each of its meanings, and the column chooses among th
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from functools import lru_cache
 from typing import Any
+
+from sedem_stream.ingest.tables.trend import Trend
 
 ORDERS = ("dmy", "mdy", "ymd")
 Meanings = dict[str, date]
@@ -45,6 +47,7 @@ class DateProfile:
     first_ambiguous: tuple[int, Any] | None = None
     ruled_out: dict[str, tuple[int, Any]] = field(default_factory=dict)
     """For each order, the first date that it cannot read."""
+    trends: dict[str, Trend] = field(default_factory=lambda: {each: Trend() for each in ORDERS})
 
     def add(self, line: int, cell: Any) -> None:
         if not (meanings := meanings_of(cell)):
@@ -54,6 +57,8 @@ class DateProfile:
         for order in ORDERS:
             if order not in meanings:
                 self.ruled_out.setdefault(order, (line, cell))
+            elif self.trends[order].is_monotonic:
+                self.trends[order].add(_seconds(meanings[order]))
         if not self.first_ambiguous and len(set(map(meanings.get, self.orders))) > 1:
             self.first_ambiguous = line, cell
 
@@ -62,6 +67,15 @@ class DateProfile:
         """Those that read every date. A two-digit year comes first only if it cannot be last."""
         possible = [order for order in ORDERS if order not in self.ruled_out]
         return [order for order in possible if order != "ymd"] or possible
+
+    @property
+    def is_monotonic(self) -> bool:
+        return any(self.trends[order].is_monotonic for order in self.orders)
+
+
+def _seconds(value: date) -> float:
+    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def meanings_of(cell: Any) -> Meanings:

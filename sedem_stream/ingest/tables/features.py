@@ -9,9 +9,11 @@ from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.source import ReadOptions
 from sedem_stream.ingest.tables import columns
-from sedem_stream.ingest.tables.cells import CellType, type_of, value_of
+from sedem_stream.ingest.tables.cells import CellType, as_written, type_of, value_of, without_unit
+from sedem_stream.ingest.tables.code_columns import CodeColumns
 from sedem_stream.ingest.tables.contents import EMBEDDING, PHOTO, PLAIN, TEXT, ContentColumns
 from sedem_stream.ingest.tables.date_columns import cells_of, date_order, is_date_column
+from sedem_stream.ingest.tables.order_columns import order_columns
 from sedem_stream.ingest.tables.photo_cells import PhotoCells
 from sedem_stream.ingest.tables.profile import TableProfile
 
@@ -29,6 +31,7 @@ class Features:
         self._mark = options.decimal
         self._photo_cells = PhotoCells(folders)
         self._content_columns = ContentColumns(options, self._photo_cells)
+        self._code_columns = CodeColumns(options)
         self._is_date: dict[str, bool] = {}
         """A column's first values settle this, so that a pipe is read one way throughout."""
         self._contents: dict[str, str] = {}
@@ -36,6 +39,11 @@ class Features:
         """What stands for a missing embedding, to tell a new model the column's width."""
         self._vector: list[str] | None = None
         self._plain: list[str] = []
+        self._written: list[str] = []
+        """The columns whose cells are sent as they are written."""
+        self._codes: list[str] = []
+        self._measures: list[str] = []
+        self._left_out: list[str] = []
         self._orders: dict[str, str] = {}
         self._sent: dict[str, str] = {}
 
@@ -47,12 +55,22 @@ class Features:
     def photos(self) -> list[str]:
         return [name for name, kind in self._contents.items() if kind == PHOTO]
 
-    def fit(self, profile: TableProfile) -> None:
-        """Choose how each column is read, or refuse the table. A pipe is fitted for each batch."""
+    @property
+    def found(self) -> dict[str, list[str]]:
+        """What the model is to remember beside the user's options, by option."""
+        return {"category": self._codes, "order": self._left_out}
+
+    def fit(self, profile: TableProfile, is_sorted: bool | None = None) -> None:
+        """Choose how each column is read, or refuse the table. A pipe is fitted for each batch.
+
+        `is_sorted` tells whether the rows come label by label, if that is known.
+        """
         options, file = self._options, profile.name
         inputs = columns.input_columns(profile, self._label, options)
+        self._left_out = order_columns(profile, inputs, is_sorted, options, self._sent.keys())
+        inputs = [name for name in inputs if name not in self._left_out]
         kinds = self._content_columns.fit(profile, inputs)
-        mixed = {columns.require(file, name, profile.columns) for name in options.mixed}
+        mixed = columns.told("mixed", profile, options)
         is_sole = self._content_columns.sole is not None
         self._vector = None if is_sole else columns.vector_columns(profile, list(kinds), options)
         plain = [name for name, kind in kinds.items() if kind == PLAIN]
@@ -60,13 +78,15 @@ class Features:
         parts = {part: name for name in dates for part in date_columns(name)}
         undated = [name for name in kinds if name not in dates]
         self._sent = columns.model_column_names(file, [*undated, *parts], options)
-        self._plain = [name for name in plain if name in self._sent]
+        self._fit_plain(profile, [name for name in plain if name in self._sent])
         self._contents = {n: kind for n, kind in kinds.items() if kind != PLAIN and n in self._sent}
         self._orders = {
             name: date_order(profile, name, options, may_mix=name in mixed)
             for name in dict.fromkeys(name for part, name in parts.items() if part in self._sent)
         }
-        self._mark = self._mark or profile.decimal_mark(self._plain, self._separator)
+        self._mark = self._mark or profile.decimal_mark(
+            self._plain, self._separator, options.usual_decimal
+        )
         for name, kind in self._contents.items():
             if kind == EMBEDDING:
                 profile.check_lists(name, may_lack=not is_sole)
@@ -74,8 +94,11 @@ class Features:
                     self._gaps[name] = [math.nan] * profile.columns[name].shapes[0][0]
             elif kind == TEXT:
                 profile.check_scalars(name)
+        for name in self._written:
+            profile.check_scalars(name)
         for name in self._plain:
-            profile.check_plain(name, self._mark or ".", may_mix=name in mixed)
+            is_told = name in self._measures
+            profile.check_plain(name, self._mark or ".", may_mix=name in mixed, is_told=is_told)
             for warning in profile.warnings(name):
                 options.note(warning)
 
@@ -89,9 +112,13 @@ class Features:
                 return x
             self._options.note(f"left out the rows with nothing in {sole!r}")
             return None
+        if self._measures:
+            row = row | {name: without_unit(row.get(name))[0] for name in self._measures}
         if self._vector:
             return [value_of(row[name], mark) for name in self._vector]
         cells: dict[str, Any] = {name: value_of(row.get(name), mark) for name in self._plain}
+        for name in self._written:
+            cells[name] = as_written(row.get(name))
         for name, order in self._orders.items():
             cells |= cells_of(name, row.get(name), order)
         for name in self._contents:
@@ -109,6 +136,14 @@ class Features:
     def sole_photo_id(self, row: dict[str, Any]) -> str:
         """A row that is nothing but a photo is named as it would be in a folder."""
         return "" if self._content_columns.sole is None else "".join(self.photo_ids(row).values())
+
+    def _fit_plain(self, profile: TableProfile, names: list[str]) -> None:
+        codes = self._code_columns
+        self._measures = columns.told("number", profile, self._options)
+        self._codes = [] if self._vector else codes.fit(profile, names)
+        amounts = [name for name in names if codes.keeps_amounts(name, profile.columns[name])]
+        self._written = [*self._codes, *amounts]
+        self._plain = [name for name in names if name not in self._written]
 
     def _content(self, name: str, cell: Any, place: str) -> Any:
         """A missing text or photo is an empty one, which still shows the column's kind."""

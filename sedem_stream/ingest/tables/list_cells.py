@@ -22,8 +22,18 @@ def find_list_columns(
     file: str, records: Sequence[Record], inputs: Sequence[str], options: ReadOptions
 ) -> list[str]:
     """Those of `inputs` that the first `records` show to be vectors."""
-    if options.model_columns:
-        return among((n for n, kind in options.model_inputs.items() if kind == "embedding"), inputs)
+    if not options.model_columns:
+        return _guessed(file, records, inputs, options)
+    kinds = options.model_inputs
+    learned = among((name for name in options.model_columns if kinds.get(name) != "empty"), inputs)
+    embeddings = among((name for name, kind in kinds.items() if kind == "embedding"), inputs)
+    new = [name for name in inputs if name not in learned and options.purpose == "learn"]
+    return [*embeddings, *_guessed(file, records, new, options)]
+
+
+def _guessed(
+    file: str, records: Sequence[Record], inputs: Sequence[str], options: ReadOptions
+) -> list[str]:
     lengths = {}
     for name in inputs:
         cells = [row.get(name) for _, row in records if row.get(name) not in _BRACKETS]
@@ -34,7 +44,7 @@ def find_list_columns(
             lengths[name] = max(len(each) + SHORT * isinstance(each[0], list) for each in found)
     if long := [name for name, length in lengths.items() if length > SHORT]:
         return long
-    if len(inputs) == 1 or options.model_takes == "vector":
+    if (len(inputs) == 1 and not options.model_columns) or options.model_takes == "vector":
         return list(lengths)
     for name in lengths:
         options.note(f"{file}: {name!r} is read as categories; for numbers, give each a column")

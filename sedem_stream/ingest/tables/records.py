@@ -7,23 +7,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.source import ReadOptions, Record
 from sedem_stream.ingest.tables.cells import GAP_WORDS, Quoted
-from sedem_stream.ingest.tables.header import Header, Row, clean_name, filled, require_distinct
+from sedem_stream.ingest.tables.fasttext import FastText, is_fasttext
+from sedem_stream.ingest.tables.header import Header, Row, clean_name, filled
 from sedem_stream.ingest.tables.lines import Lines
+from sedem_stream.ingest.tables.parquet import Parquet
 from sedem_stream.ingest.tables.text_columns import is_phrase
 from sedem_stream.ingest.tables.workbooks import Workbook
 
 # The comma is last, to lose a tie: it is also a decimal mark.
 SEPARATORS = "\t;|,"
 NO_SEPARATOR = "\x1e"
-PARQUET_ROWS = 256
-# Without a buffer, Arrow reads each column of a row group whole, which is often the whole file.
-PARQUET_BUFFER_BYTES = 1 << 16
 # Room for the widest vector. The default, 131,072, is too little for some embeddings.
 LONGEST_CELL = 1 << 19
 _QUOTED_GAP = re.compile(f'"(?:{"|".join(map(re.escape, GAP_WORDS - {""}))})"', re.IGNORECASE)
@@ -92,34 +90,13 @@ class JsonLines:
             yield number, row
 
 
-class Parquet:
-    unit = "row"
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def __iter__(self) -> Iterator[Record]:
-        import pyarrow
-        import pyarrow.parquet
-
-        try:
-            with pyarrow.parquet.ParquetFile(
-                self._path, buffer_size=PARQUET_BUFFER_BYTES, pre_buffer=False
-            ) as file:
-                names = list(map(clean_name, file.schema_arrow.names))
-                require_distinct(self._path, names)
-                batches = file.iter_batches(PARQUET_ROWS)
-                rows = (row for each in batches for row in each.rename_columns(names).to_pylist())
-                yield from enumerate(rows, 1)
-        except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
-            raise InvalidInput(f"cannot read {self._path} as Parquet: {error}") from None
-
-
-Records = Delimited | JsonLines | Parquet | Workbook
+Records = Delimited | FastText | JsonLines | Parquet | Workbook
 
 
 def records_in(lines: Lines, options: ReadOptions) -> Records:
     """A pipe has no suffix, so its text must say which format it is in."""
+    if is_fasttext(lines):
+        return FastText(lines)
     is_named_so = re.search(r"\.(jsonl?|ndjson)(\.gz|\.bz2|\.xz)?$", lines.name.lower())
     if is_named_so or re.match(r"\s*(\{|\[\s*[\[{])", "".join(lines.opening)):
         return JsonLines(lines)

@@ -17,6 +17,7 @@ from sedem_stream.ingest.source import Label, ReadOptions, label_of, listing
 from sedem_stream.ingest.tables import columns
 from sedem_stream.ingest.tables.cells import CellType, type_of
 from sedem_stream.ingest.tables.profile import TableProfile
+from sedem_stream.notation.column_names import fold_name
 from sedem_stream.runtime.limits import MAX_ID_LENGTH
 
 # With more rows that share an id with another input, the column names customers or the like.
@@ -32,15 +33,14 @@ class IdColumn:
         self.name = columns.id_column(profile.name, names, options)
         ignored = columns.among(options.ignore, names)
         # pandas' index is no more than a row's place in one file.
-        is_id = options.id is not None or columns.fold_name(self.name or "") == "id"
+        is_told = options.id is not None and columns.find(options.id, names) is not None
+        is_id = is_told or fold_name(self.name or "") == "id"
         self._names_rows = is_id and self.name not in ignored and options.needs_names
         if options.purpose == "feedback" and not self._names_rows:
             raise InvalidInput(
                 f"give --id with one of these columns of {profile.name}: {listing(names)}"
             )
-        self._is_on_trial = (
-            self._names_rows and options.id is None and options.purpose != "feedback"
-        )
+        self._is_on_trial = self._names_rows and not is_told and options.purpose != "feedback"
         self.is_numbered = False
         self._not_input = {label, self.name, *ignored}
         self._seen = array("q")

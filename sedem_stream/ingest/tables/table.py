@@ -5,12 +5,14 @@ read again while the daemon learns, which keeps memory flat. A pipe is checked a
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.remembered import reading_of
 from sedem_stream.ingest.source import (
     BATCH_PHOTOS,
     FORMATS_READ,
@@ -22,12 +24,16 @@ from sedem_stream.ingest.source import (
     in_batches,
 )
 from sedem_stream.ingest.tables import columns
+from sedem_stream.ingest.tables.fasttext import FastText
 from sedem_stream.ingest.tables.features import Features
+from sedem_stream.ingest.tables.header import repeats_of
 from sedem_stream.ingest.tables.labels import LabelColumn
 from sedem_stream.ingest.tables.lines import Lines
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
+from sedem_stream.ingest.tables.order_columns import LabelOrder
+from sedem_stream.ingest.tables.parquet import Parquet
 from sedem_stream.ingest.tables.profile import TableProfile, brief
-from sedem_stream.ingest.tables.records import Delimited, JsonLines, Parquet, Records
+from sedem_stream.ingest.tables.records import Delimited, JsonLines, Records
 from sedem_stream.ingest.tables.row_ids import IdColumn
 from sedem_stream.ingest.tables.row_ranges import RowRanges
 
@@ -46,8 +52,11 @@ class Table(Source):
         folders: tuple[Path, ...] = (),
     ) -> None:
         """The records of a `pipe` come only once. Photos' paths start at one of the `folders`."""
+        if isinstance(records, FastText):
+            options = replace(options, text=("text",))
         self._records, self._options, self._pipe = records, options, pipe
-        self._profile = TableProfile(name, records.unit)
+        self._profile = TableProfile(name, records.unit, options.number)
+        self._label_order = LabelOrder()
         self._rows_checked = self._rows_read = 0
         self._has_samples = False
         separator = records.separator if isinstance(records, Delimited) else None
@@ -60,14 +69,20 @@ class Table(Source):
 
         names = dict.fromkeys(name for _, row in first for name in row)
         label = columns.label_column(name, names, options)
-        mixed = {columns.find(each, names) for each in options.mixed}
-        # These formats have a null of their own, so their text is never a gap.
-        is_literal = label in mixed or isinstance(records, JsonLines | Parquet)
-        self._labels = LabelColumn(label, self._profile, options, is_literal=is_literal)
+        mixed = columns.among(options.mixed, names)
+        self._labels = LabelColumn(
+            [] if label is None else [label, *repeats_of(label, names)],
+            self._profile,
+            options,
+            is_mixed=label in mixed,
+            is_typed=isinstance(records, FastText | JsonLines | Parquet),
+        )
         self._features = Features(label, separator, options, folders)
         self._ids = IdColumn(self._profile, names, label, options)
         self._ranges = RowRanges((label, BATCH_ROWS), options)
-        given = columns.among((*options.ignore, *options.text, *options.photo), names)
+        given = columns.among(
+            (*options.ignore, *options.text, *options.photo, *options.category), names
+        )
         others = {label, self._ids.name, *mixed, *given}
         self._lists = find_list_columns(name, first, [n for n in names if n not in others], options)
         self.has_labels = label is not None
@@ -131,11 +146,12 @@ class Table(Source):
         """A spreadsheet's last row may be one of totals, which would pass for a sample."""
         totals, last = 0, None
         for chunk in chunks:
+            # Only once it is checked can each of its labels be read.
+            yield chunk
             for line, row in chunk:
                 is_total = str(next(iter(row.values()), "")).strip().lower() in _TOTALS
                 totals += is_total
                 last = line if is_total and self._labels.keeps(row) else None
-            yield chunk
         if last and totals == 1 and self._profile.rows > 2:
             raise self._profile.error_at(last, "this looks like a row of totals; remove it")
 
@@ -145,17 +161,27 @@ class Table(Source):
             if self._options.purpose == "learn" and not self._pipe:
                 for _, row in chunk:
                     self._ranges.add(row)
-            kept = [record for record in chunk if self._labels.check(*record)]
+            kept = [record for record in chunk if self._is_kept(*record)]
             self._profile.add((line, self._with_lists(row)) for line, row in kept)
             for record in kept:
                 self._ids.add(*record)
+        self._labels.require_one_each()
         if self._profile.rows:
             self._ids.settle()
             self.is_numbered = self._ids.is_numbered
             if self._options.purpose != "feedback":
-                self._features.fit(self._profile)
+                self._features.fit(self._profile, self._label_order.is_sorted)
+                self.reading = reading_of(self._options, self._features.found)
                 self.text_columns = self._features.texts
         self._labels.report(is_pipe=bool(self._pipe))
+
+    def _is_kept(self, line: int, row: dict[str, Any]) -> bool:
+        if not self._options.needs_labels:
+            return True
+        label = self._labels.check(line, row)
+        if label is not None and self._options.purpose == "learn":
+            self._label_order.add(label)
+        return label is not None
 
     def _batches(self, records: Iterable[Record]) -> Iterator[SourceBatch]:
         # Cut before unlabelled rows are left out, so that a producer's batches keep their bounds.

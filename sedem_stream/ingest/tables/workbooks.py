@@ -1,8 +1,9 @@
 """The first table of an Excel workbook, a row at a time."""
 
+import math
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.ingest.compression import require_modest_expansion
 from sedem_stream.ingest.source import Record, listing
-from sedem_stream.ingest.tables.header import Header, Row, filled
+from sedem_stream.ingest.tables.header import Header, Row, filled, header_row
 from sedem_stream.ingest.tables.lines import OPENING_LINES
+from sedem_stream.ingest.tables.merged_cells import Merge, merges_in, unmerged
 
 # Excel's own limit on rows. Empty cells count, since a few bytes can stand for thousands of them.
 MOST_ROWS, MOST_CELLS = 1 << 20, 50_000_000
@@ -23,15 +25,36 @@ class Workbook:
 
     def __init__(self, path: Path, note: Callable[[str], object]) -> None:
         self._path = path
-        opening = list(islice(self._rows(note), OPENING_LINES))
-        self._width = max((len(row) for _, row in opening), default=0)
-        self._header = Header(str(path), self.unit, list(map(self._padded, opening)), note)
+        self._merges: list[Merge] = []
+        self._has_read_merges = False
+        stored = list(islice(self._modest(self._rows(note)), OPENING_LINES))
+        self._width = max((len(row) for _, row in stored), default=0)
+        opening = list(self._unmerged(stored, first_sample=math.inf))
+        # Under a header of two rows, the lower names the columns. The upper only groups them.
+        top = header_row(opening)[0] if opening else 0
+        bottom = max((each.bottom for each in self._merges if each.top == top), default=top)
+        opening = [row for row in opening if not top <= row[0] < bottom]
+        self._header = Header(str(path), self.unit, opening, note)
         # A table that starts in column B has no row numbers in column A.
         self._has_index = any(row[0] != "" for at, row in opening if at > self._header.line)
 
     def __iter__(self) -> Iterator[Record]:
-        rows = (self._padded(row) for row in self._rows() if row[0] > self._header.line)
-        return self._header.records(rows, has_index=self._has_index)
+        first = self._header.line + 1
+        rows = (row for row in self._unmerged(self._rows(), first) if row[0] >= first)
+        return self._header.records(self._modest(rows), has_index=self._has_index)
+
+    def _unmerged(self, rows: Iterable[Row], first_sample: float) -> Iterator[Row]:
+        padded = map(self._padded, rows)
+        return unmerged(padded, self._merges, first_sample) if self._merges else padded
+
+    def _modest(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """A text is stored once, however many cells show it."""
+        characters = 0
+        size = self._path.stat().st_size
+        for number, cells in rows:
+            characters += sum(len(cell) for cell in cells if isinstance(cell, str))
+            require_modest_expansion(self._path, size, characters)
+            yield number, cells
 
     def _padded(self, row: Row) -> Row:
         """A sheet does not store the empty cells at a row's end."""
@@ -59,6 +82,9 @@ class Workbook:
                 chosen = next(filter(_holds_table, sheets), sheets[0])
                 if others := listing(sheet.title for sheet in sheets if sheet is not chosen):
                     note(f"{self._path}: read the sheet {chosen.title!r}, and not {others}")
+                if not self._has_read_merges:
+                    self._merges = merges_in(chosen)
+                    self._has_read_merges = True
                 yield from self._filled_rows(chosen)
         except Refusal:
             raise
@@ -66,7 +92,7 @@ class Workbook:
             raise InvalidInput(f"cannot read {self._path} as an Excel workbook: {error}") from None
 
     def _filled_rows(self, sheet: Any) -> Iterator[Row]:
-        total, characters, size = 0, 0, self._path.stat().st_size
+        total = 0
         for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
             if number > MOST_ROWS or (total := total + len(row)) > MOST_CELLS:
                 raise LimitExceeded(
@@ -75,9 +101,6 @@ class Workbook:
                 )
             if row.count(None) < len(row):
                 cells = ["" if cell is None else cell for cell in row]
-                # A text is stored once, however many cells show it.
-                characters += sum(len(cell) for cell in cells if isinstance(cell, str))
-                require_modest_expansion(self._path, size, characters)
                 if filled(cells):
                     yield number, cells
 

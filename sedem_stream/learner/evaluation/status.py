@@ -91,6 +91,7 @@ class Statistics:
             status,
             experts=[self._describe(expert, model.table) for expert in model.table.experts],
             columns=model.schema.columns,
+            reading=model.schema.reading,
             inputs=model.schema.kinds(numeric),
             memory_samples=remembered,
             memory_bytes=remembered * model.samples.bytes_per_sample,

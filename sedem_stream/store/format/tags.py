@@ -10,7 +10,16 @@ from typing import NamedTuple
 from sedem_client import batch
 from sedem_stream import settings
 from sedem_stream.features import inputs
-from sedem_stream.features.inputs import columns, counts, images, labels, tables, texts, vectors
+from sedem_stream.features.inputs import (
+    columns,
+    counts,
+    images,
+    labels,
+    spelling,
+    tables,
+    texts,
+    vectors,
+)
 from sedem_stream.features.stems import (
     encoder,
     filters,
@@ -67,7 +76,7 @@ RECORDS = {
     "Forget": _record(changes.Forget, "label erase"),
     "Rename": _record(changes.Rename, "label new_label"),
     "Void": _record(changes.Void),
-    "Batch": _record(batch.Batch, "fields"),
+    "Batch": _record(batch.Batch, "fields reading late_columns"),
     "Array": _record(batch.Array, "values columns"),
     "Photos": _record(batch.Photos, "files"),
     "Table": _record(batch.Table, "columns numbers codes categories contents"),
@@ -82,7 +91,7 @@ RECORDS = {
         diversity_threshold signal_interval first_expert_samples expert_patience
         sketch_capacity max_experts max_labels max_looks max_label_length max_vector_width
         max_image_pixels max_batch_values prior memory_size memory_mib resolution text_stem
-        ngram_features preprocessing kernel_block tree_rounds preset overrides""",
+        ngram_features preprocessing kernel_block tree_rounds preset overrides late_columns""",
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
@@ -101,14 +110,15 @@ RECORDS = {
     "History": _record(events.EventLog, "latest totals"),
     "Change": _record(events.LoggedEvent, "kind at expert label"),
     # Inputs and stems
-    "Schema": _record(inputs.Schema, "fields"),
+    "Schema": _record(inputs.Schema, "fields reading unnamed"),
     "VectorLayout": _record(vectors.VectorLayout, "width names"),
     "ImageLayout": _record(images.ImageLayout, "shape native keeps_contrast"),
     "PretrainedLayout": _record(images.PretrainedLayout, "shape native stem size keeps_contrast"),
     "TextLayout": _record(texts.TextLayout, "stem reads_whole"),
     "ColumnLayout": _record(columns.ColumnLayout, "column cells shape"),
     "CountsLayout": _record(counts.CountsLayout, "width"),
-    "TableLayout": _record(tables.TableLayout, "columns array_columns"),
+    "Spelling": _record(spelling.Spelling, "numbers codes words"),
+    "TableLayout": _record(tables.TableLayout, "columns array_columns spelling unread"),
     "Intake": _record(
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),

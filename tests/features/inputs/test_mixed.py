@@ -81,7 +81,7 @@ def test_any_one_field_is_enough(taught, column):
         ({"vector": [1, 2]}, "embedding of width 2 in column 'vector', .* of width 5"),
         ({"vector": [1, 2, 3, 4, np.inf]}, "in column 'vector', row 1 holds inf"),
         ({"body": b"bytes"}, "row 1 has bytes in column 'body', which holds texts"),
-        ({"late": Text("news")}, "column 'late', .* among its first 64 samples"),
+        ({"late": Text("news")}, "column 'late', which the model does not read so"),
     ],
 )
 def test_a_cell_of_the_wrong_kind_is_named(taught, cells, cause):

@@ -21,7 +21,7 @@ export function inputForm(kinds, takesRows, limits) {
   }));
   const labelled = ({ column, kind, element }) =>
     h(
-      ["number", "category", "date"].includes(kind) ? "div" : "div.wide",
+      ["number", "category", "date", "empty"].includes(kind) ? "div" : "div.wide",
       h("span", column),
       element,
     );
@@ -45,7 +45,7 @@ function field(kind, name, limits) {
   const area = (placeholder) =>
     h("textarea", { "aria-label": name, rows: 3, dir: "auto", placeholder });
   if (kind === "text") return typed(area("Type or paste a text"), (text) => text);
-  if (kind === "category") return typed(line(), (text) => text);
+  if (kind === "category" || kind === "empty") return typed(line(), (text) => text);
   if (kind === "date") return typed(line({ type: "date" }), (text) => ({ $date: text }));
   if (kind === "number") return typed(line(), (text) => number(text, name));
   const numbers = (text) =>
