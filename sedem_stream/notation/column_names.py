@@ -33,6 +33,11 @@ def names_codes(name: str) -> bool:
     return bool(words) and words[-1] in _CODE_WORDS and {"of", "per"}.isdisjoint(words)
 
 
+def names_ids(name: str) -> bool:
+    """Whether a column of this name may as well count the rows as hold codes."""
+    return _words(name)[-1:] == ["id"]
+
+
 def names_order(name: str) -> bool:
     """Whether numbers that only ever rise under this name are a clock or a counter."""
     return not _ORDER_WORDS.isdisjoint(_words(name)[-1:])

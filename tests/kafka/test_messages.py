@@ -52,6 +52,12 @@ def test_columns_may_come_and_go():
     assert reader.samples(entries).row(0) == {"a": 1, "c": "new"}
 
 
+def test_dates_are_left_out_of_messages_that_come_label_by_label():
+    rows = [{"seen": f"2024-01-31T09:{n:02}:00", "a": n % 3, "label": n // 20} for n in range(40)]
+    reader, entries = read(rows)
+    assert reader.samples(entries).row(0) == {"a": 0}
+
+
 def test_several_labels_are_refused_with_advice_that_works():
     rows = [{"a": 1, "label": each} for each in (["x"], ["x", "y"], "y#x")]
     single, *several = read(rows)[1]

@@ -20,6 +20,7 @@ from sedem_stream.features.inputs.counts import CountsLayout
 from sedem_stream.features.inputs.declared import Declaration, declaring_row
 from sedem_stream.features.inputs.images import ImageLayout
 from sedem_stream.features.inputs.layout import Layout
+from sedem_stream.features.inputs.running_numbers import running_numbers
 from sedem_stream.features.inputs.tables import TableLayout, filled_columns
 from sedem_stream.features.inputs.texts import TextLayout
 from sedem_stream.features.inputs.told import ToldColumns
@@ -255,8 +256,19 @@ class Schema:
 
     def fit_encoder(self, inputs: dict[str, Tensor], settings: Settings) -> Encoder:
         """Fit, without labels, on the first samples of a stream."""
-        encoders = {n: each.fit_encoder(inputs[n], settings) for n, each in self.fields.items()}
-        return Encoder({n: replace(e, may_be_missing=bool(self._own)) for n, e in encoders.items()})
+        is_mixed = bool(self._own)
+        encoders = {}
+        for name, layout in self.fields.items():
+            values = inputs[name]
+            if isinstance(layout, TableLayout):
+                muted = running_numbers(
+                    values.cpu(), layout.columns, self.told, has_other_fields=is_mixed
+                )
+                encoder = layout.fit_encoder(values, settings, muted)
+            else:
+                encoder = layout.fit_encoder(values, settings)
+            encoders[name] = replace(encoder, may_be_missing=is_mixed)
+        return Encoder(encoders)
 
     @cached_property
     def _own(self) -> dict[str, ColumnLayout]:

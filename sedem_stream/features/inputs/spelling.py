@@ -14,7 +14,7 @@ from sedem_client.batch import NO_CATEGORY, Table
 from sedem_stream.caching import cached_property
 from sedem_stream.features.inputs.layout import LARGEST_VALUE
 from sedem_stream.features.inputs.told import ToldColumns
-from sedem_stream.notation.column_names import names_codes, names_order
+from sedem_stream.notation.column_names import names_codes, names_ids
 from sedem_stream.notation.numerals import read_numeral
 from sedem_stream.notation.spellings import category_key, is_digits
 
@@ -119,8 +119,8 @@ def _is_code(column: str, number: str | float, told: ToldColumns) -> bool:
         return told.includes(column, "category")
     if isinstance(number, str):
         return not _meaning(number).has_unit
-    # One number cannot tell a few shops' ids from a counter, which the scaler finds among numbers.
-    return number.is_integer() and names_codes(column) and not names_order(column)
+    # One number cannot tell a few shops' ids from a counter, which is muted as a number.
+    return number.is_integer() and names_codes(column) and not names_ids(column)
 
 
 def _values_of(categories: Iterable[str]) -> NDArray[np.float64]:

@@ -106,8 +106,10 @@ class TableLayout(Layout):
             cells[rows, columns, CATEGORY] = list(map(fingerprints.__getitem__, keys))
         return torch.from_numpy(cells)
 
-    def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
-        return fit_fourier(values, self.columns, settings)
+    def fit_encoder(
+        self, values: Tensor, settings: Settings, muted: Tensor | None = None
+    ) -> FieldEncoder:
+        return fit_fourier(values, self.columns, settings, muted)
 
     def _as_table(self, field: Table | Array) -> Table:
         if isinstance(field, Array):

@@ -56,11 +56,13 @@ class FourierStem:
         return normal_draws(keys, self.seed, self.frequencies)
 
 
-def fit_fourier(cells: Tensor, columns: tuple[str, ...], settings: Settings) -> FieldEncoder:
+def fit_fourier(
+    cells: Tensor, columns: tuple[str, ...], settings: Settings, muted: Tensor | None = None
+) -> FieldEncoder:
     present = ~cells.isnan().reshape(len(cells), len(columns), -1).all(2).all(0)
     length_scale = math.sqrt(max(int(present.sum()), 1))
     stem = FourierStem(length_scale, math.ceil(_width(len(columns), settings) / 2), settings.seed)
-    return FieldEncoder.fit(stem, cells, ColumnScaler.fit(cells, columns))
+    return FieldEncoder.fit(stem, cells, ColumnScaler.fit(cells, columns, muted))
 
 
 def _width(columns: int, settings: Settings) -> int:

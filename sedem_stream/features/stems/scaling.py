@@ -28,8 +28,6 @@ TO_STANDARD_DEVIATION = 1.5
 # Scaled values are linear up to about here and logarithmic beyond, which tames skewed columns.
 LINEAR_RANGE = 4.0
 LARGEST = float(np.finfo(np.float64).max)
-# A running number rises in each of at least so many rows, by at most this much on average.
-RUNNING_ROWS, RUNNING_STEP = 32, 4
 
 
 class ScaledCells(NamedTuple):
@@ -44,8 +42,8 @@ class ScaledCells(NamedTuple):
 class ColumnScaler:
     """Each column's median, and its typical deviation from it. NaN stands for not seen yet.
 
-    A column that has never varied reads as zero, and gets its scale once it does. A table's
-    running number always does: in a file sorted by label it would pass for the best signal.
+    A column that has never varied reads as zero, and gets its scale once it does. A muted one has
+    an infinite scale, and so always reads as zero.
     """
 
     columns: tuple[str, ...]
@@ -63,11 +61,11 @@ class ColumnScaler:
         object.__setattr__(self, "scales", TO_STANDARD_DEVIATION * typical)
 
     @classmethod
-    def fit(cls, cells: Tensor, columns: tuple[str, ...] = ()) -> Self:
+    def fit(cls, cells: Tensor, columns: tuple[str, ...] = (), muted: Tensor | None = None) -> Self:
         cells = cells.cpu()
         blank = cells.new_full((DEVIATIONS + 1, cells.shape[1]), math.nan)
-        if cells.ndim == 3 and len(cells) >= RUNNING_ROWS:
-            blank[1:].masked_fill_(_are_running_numbers(cells), math.inf)
+        if muted is not None:
+            blank[1:].masked_fill_(muted, math.inf)
         return cls(columns, blank[0].clone(), blank[1:].clone()).adapted(cells)
 
     @property
@@ -106,14 +104,6 @@ class ColumnScaler:
             F.pad(each, padding, value=math.nan) for each in (self.centres, self.deviations)
         )
         return replace(self, columns=columns, centres=centres, deviations=deviations)
-
-
-def _are_running_numbers(cells: Tensor) -> Tensor:
-    """By column. None is, if no other column varies."""
-    steps = numbers_in(cells).diff(dim=0)
-    is_running = ((steps >= 1) & (steps % 1 == 0)).all(0) & (steps.mean(0) <= RUNNING_STEP)
-    varies = (cells.nan_to_num().diff(dim=0) != 0).any(2).any(0)
-    return is_running & (varies & ~is_running).any()
 
 
 def with_missing_columns(cells: Tensor, columns: int) -> Tensor:

@@ -5,7 +5,7 @@ from sedem_stream.ingest.source import ReadOptions
 from sedem_stream.ingest.tables import columns
 from sedem_stream.ingest.tables.cells import CellType
 from sedem_stream.ingest.tables.profile import ColumnProfile, TableProfile
-from sedem_stream.notation.column_names import fold_name, names_codes, names_order
+from sedem_stream.notation.column_names import fold_name, names_codes, names_ids
 
 # Fewer ids may well be in order because someone has listed them so.
 FEWEST_COUNTER_STEPS = 32
@@ -64,4 +64,4 @@ def _is_counter(name: str, column: ColumnProfile) -> bool:
     """As categories that never recur, its values would only blur the other columns."""
     trend = column.trend
     changes_in_each_row = trend.changes == column.present - 1 >= FEWEST_COUNTER_STEPS
-    return trend.is_monotonic and changes_in_each_row and names_order(name)
+    return trend.is_monotonic and changes_in_each_row and names_ids(name)

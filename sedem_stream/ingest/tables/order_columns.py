@@ -5,7 +5,7 @@ that is taught, and misleads on every later one.
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sedem_client.dates import date_columns
 from sedem_stream.ingest.remembered import is_learned
@@ -53,6 +53,13 @@ class LabelOrder:
         )
         if_sorted = (rows**3 - sum(count**3 for count in self._counts.values())) / 12
         return explained > MOST_SORTEDNESS * if_sorted
+
+
+def are_sorted(labels: Iterable[Label]) -> bool | None:
+    order = LabelOrder()
+    for label in labels:
+        order.add(label)
+    return order.is_sorted
 
 
 def order_columns(
