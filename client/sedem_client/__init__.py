@@ -2,6 +2,7 @@
 
 from sedem_client.async_client import AsyncClient
 from sedem_client.batch import Text
+from sedem_client.calls import StreamBatch
 from sedem_client.client import Client
 from sedem_client.connection import TLS
 from sedem_client.errors import SedemError
@@ -41,5 +42,6 @@ __all__ = [
     "Similar",
     "Span",
     "Status",
+    "StreamBatch",
     "Text",
 ]

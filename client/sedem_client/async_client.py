@@ -17,6 +17,7 @@ from sedem_client.connection import (
     credentials,
     require_serving,
 )
+from sedem_client.marks import MarkedWrite, MarkedWrites, Marks
 from sedem_client.results import (
     CheckpointInfo,
     Label,
@@ -58,9 +59,10 @@ class AsyncClient(Calls):
         *,
         ids: Any = None,
         source: str | None = None,
+        keys: Any = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        request = self._learn_request(x, labels, ids, spans, source=source)
+        request = self._learn_request(x, labels, ids, spans, source=source, keys=keys)
         return decoding.receipt(await self._write(self._stub.Learn, request))
 
     async def learn_stream(
@@ -110,9 +112,10 @@ class AsyncClient(Calls):
         *,
         source: str | None = None,
         numbers: Any = None,
+        keys: Any = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        request = self._feedback_request(ids, labels, spans, source, numbers)
+        request = self._feedback_request(ids, labels, spans, source, numbers, keys)
         return decoding.receipt(await self._write(self._stub.Feedback, request))
 
     async def relabel(
@@ -134,9 +137,10 @@ class AsyncClient(Calls):
         *,
         numbers: Any = None,
         waiting: bool = False,
+        by_key: bool = False,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        request = self._delete_request(ids, wait, spans, numbers, waiting)
+        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key)
         return decoding.receipt(await self._write(self._stub.Delete, request))
 
     async def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
@@ -185,6 +189,18 @@ class AsyncClient(Calls):
         request = pb.ListOffsetsRequest(model=self.model)
         return dict((await self._call(self._stub.ListOffsets, request)).offsets)
 
+    async def marks(self) -> MarkedWrites:
+        writes: list[MarkedWrite] = []
+        while True:
+            request = pb.ListMarksRequest(model=self.model, start=len(writes))
+            reply = await self._call(self._stub.ListMarks, request)
+            if not reply.writes:
+                return MarkedWrites(writes, dict(reply.file_producers))
+            writes += map(decoding.marked_write, reply.writes)
+
+    async def add_marks(self, marks: Marks, *, source: str | None = None) -> None:
+        await self._write(self._stub.Feedback, self._marks_request(marks, source))
+
     async def forget(
         self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
     ) -> Receipt:
@@ -213,6 +229,10 @@ class AsyncClient(Calls):
 
     async def list_models(self) -> list[ModelInfo]:
         return decoding.models(await self._call(self._stub.ListModels, pb.ListModelsRequest()))
+
+    async def daemon_id(self) -> str:
+        reply = await self._call(self._stub.ListModels, pb.ListModelsRequest())
+        return str(reply.daemon_id)
 
     async def delete_model(self) -> None:
         await self._call(self._stub.DeleteModel, pb.DeleteModelRequest(model=self.model))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, RetryPolicy
 from sedem_client.encoding import (
@@ -20,6 +20,7 @@ from sedem_client.encoding import (
     valid_text,
 )
 from sedem_client.errors import SedemError, invalid
+from sedem_client.marks import Marks
 from sedem_client.producers import Producer, Producers
 from sedem_client.results import Label, Span
 from sedem_client.sizes import parse_size
@@ -30,6 +31,19 @@ from sedem_client.window import in_batch
 
 # Within the smallest message limit that a daemon can have.
 CHUNK_BYTES = 1 << 19
+
+
+class StreamBatch(NamedTuple):
+    """One of `learn_stream`'s batches, which may also be a plain tuple."""
+
+    x: Any
+    labels: Any
+    ids: Any = None
+    spans: Iterable[Span] = ()
+    producer: str | None = None
+    """A name for this batch alone, under which it is learned only once."""
+    keys: Any = None
+    marks: Marks | None = None
 
 
 class Calls:
@@ -79,6 +93,8 @@ class Calls:
         spans: Iterable[Span] = (),
         *,
         source: str | None = None,
+        keys: Any = None,
+        marks: Marks | None = None,
         into: pb.LearnRequest | None = None,
     ) -> pb.LearnRequest:
         request = pb.LearnRequest() if into is None else into
@@ -89,33 +105,46 @@ class Calls:
         request.ids.extend(() if ids is None else encode_ids(ids))
         if ids is not None and not request.ids:
             raise invalid("there are no ids; give one for each row, or None")
-        if spans := list(spans):
-            request.origin.CopyFrom(_covering(spans))
+        origin = _origin(spans, keys, marks)
+        if origin.ByteSize():
+            request.origin.CopyFrom(origin)
         return request
 
     def _stream_request(
         self, batch: tuple[Any, ...], producer: Producer, number: int, source: str | None
     ) -> pb.LearnStreamRequest:
         request = pb.LearnStreamRequest()
+        x, labels, ids, spans, own, keys, marks = StreamBatch(*batch)
         try:
-            self._learn_request(*batch[:4], source=source, into=request.batch)
+            self._learn_request(
+                x, labels, ids, spans, source=source, keys=keys, marks=marks, into=request.batch
+            )
         except SedemError as error:
             raise in_batch(number, error) from None
-        own = batch[4] if len(batch) > 4 else None
         request.batch.origin.MergeFrom((Producer(own) if own else producer).next_origin())
         return request
 
     def _feedback_request(
-        self, ids: Any, labels: Any, spans: Iterable[Span], source: str | None, numbers: Any
+        self,
+        ids: Any,
+        labels: Any,
+        spans: Iterable[Span],
+        source: str | None,
+        numbers: Any,
+        keys: Any,
     ) -> pb.FeedbackRequest:
         return pb.FeedbackRequest(
             model=self.model,
             ids=encode_ids(ids),
             labels=encode_labels(labels),
-            origin=_covering(spans),
+            origin=_origin(spans, keys),
             source=_source(source),
             numbers=encode_numbers(numbers),
         )
+
+    def _marks_request(self, marks: Marks, source: str | None) -> pb.FeedbackRequest:
+        origin = _origin((), marks=marks)
+        return pb.FeedbackRequest(model=self.model, origin=origin, source=_source(source))
 
     def _relabel_request(
         self, ids: Any, labels: Any, wait: bool, source: str | None, numbers: Any
@@ -130,15 +159,16 @@ class Calls:
         )
 
     def _delete_request(
-        self, ids: Any, wait: bool, spans: Iterable[Span], numbers: Any, waiting: bool
+        self, ids: Any, wait: bool, spans: Iterable[Span], numbers: Any, waiting: bool, by_key: bool
     ) -> pb.DeleteRequest:
         return pb.DeleteRequest(
             model=self.model,
             ids=encode_ids(ids),
             wait=wait,
-            origin=_covering(spans),
+            origin=_origin(spans),
             numbers=encode_numbers(numbers),
             waiting=waiting,
+            by_key=by_key,
         )
 
     def _undo_request(self, source: str, wait: bool, force: bool) -> pb.UndoRequest:
@@ -235,8 +265,12 @@ def _source(source: str | None) -> str:
     return valid_text(source or "", "the source")
 
 
-def _covering(spans: Iterable[Span]) -> pb.Origin:
-    return pb.Origin(spans=[Span(*span)._asdict() for span in spans])
+def _origin(spans: Iterable[Span], keys: Any = None, marks: Marks | None = None) -> pb.Origin:
+    return pb.Origin(
+        spans=[Span(*span)._asdict() for span in spans],
+        keys=() if keys is None else encode_ids(keys),
+        marks=None if marks is None else marks._asdict(),
+    )
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from sedem_client.connection import (
     credentials,
     require_serving,
 )
+from sedem_client.marks import MarkedWrite, MarkedWrites, Marks
 from sedem_client.results import (
     CheckpointInfo,
     Label,
@@ -61,14 +62,15 @@ class Client(Calls):
         *,
         ids: Any = None,
         source: str | None = None,
+        keys: Any = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
         """Return when the batch is on disk and visible to `predict`.
 
         A sample replaces the one in the model's history that has its id. `source` names the
-        write for `undo` and `samples`.
+        write for `undo` and `samples`. `keys` group the samples, as by customer, for `delete`.
         """
-        request = self._learn_request(x, labels, ids, spans, source=source)
+        request = self._learn_request(x, labels, ids, spans, source=source, keys=keys)
         return decoding.receipt(self._write(self._stub.Learn, request))
 
     def learn_stream(
@@ -81,8 +83,7 @@ class Client(Calls):
     ) -> Receipt | None:
         """Learn `(x, labels)` batches in order, many in flight, and return the last receipt.
 
-        A batch may go on with `ids` and `spans`, as `learn` takes them, and then with a producer
-        name of its own, under which it is learned only once.
+        A batch may go on with the other fields of a `StreamBatch`, such as `ids`.
         A refused batch ends the stream: all before it are learned, and none after. `on_receipt`
         is called for each batch, from another thread. A stream with a `producer` name resumes:
         given the same batches again, it skips those that the model has learned.
@@ -131,10 +132,11 @@ class Client(Calls):
         *,
         source: str | None = None,
         numbers: Any = None,
+        keys: Any = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
         """Learn the labels of inputs that were predicted with these ids, or amend them."""
-        request = self._feedback_request(ids, labels, spans, source, numbers)
+        request = self._feedback_request(ids, labels, spans, source, numbers, keys)
         return decoding.receipt(self._write(self._stub.Feedback, request))
 
     def relabel(
@@ -160,13 +162,15 @@ class Client(Calls):
         *,
         numbers: Any = None,
         waiting: bool = False,
+        by_key: bool = False,
         spans: Iterable[Span] = (),
     ) -> Receipt:
         """Erase samples for good. `wait` waits until the model is rebuilt and the disk scrubbed.
 
         `numbers` are as for `relabel`. With `waiting`, it reaches only inputs that have no label.
+        With `by_key`, the ids are keys, and all that came under them goes.
         """
-        request = self._delete_request(ids, wait, spans, numbers, waiting)
+        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key)
         return decoding.receipt(self._write(self._stub.Delete, request))
 
     def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
@@ -228,6 +232,20 @@ class Client(Calls):
         request = pb.ListOffsetsRequest(model=self.model)
         return dict(self._call(self._stub.ListOffsets, request).offsets)
 
+    def marks(self) -> MarkedWrites:
+        """List the rows that the model has taken from files, as `sedem learn` marked them."""
+        writes: list[MarkedWrite] = []
+        while True:
+            request = pb.ListMarksRequest(model=self.model, start=len(writes))
+            reply = self._call(self._stub.ListMarks, request)
+            if not reply.writes:
+                return MarkedWrites(writes, dict(reply.file_producers))
+            writes += map(decoding.marked_write, reply.writes)
+
+    def add_marks(self, marks: Marks, *, source: str | None = None) -> None:
+        """Record marks of rows that are not to be learned."""
+        self._write(self._stub.Feedback, self._marks_request(marks, source))
+
     def forget(
         self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
     ) -> Receipt:
@@ -260,6 +278,11 @@ class Client(Calls):
 
     def list_models(self) -> list[ModelInfo]:
         return decoding.models(self._call(self._stub.ListModels, pb.ListModelsRequest()))
+
+    def daemon_id(self) -> str:
+        """Return a name that no other writer has, and that outlasts a restart."""
+        reply = self._call(self._stub.ListModels, pb.ListModelsRequest())
+        return str(reply.daemon_id)
 
     def delete_model(self) -> None:
         """Delete this client's model, with its checkpoints."""

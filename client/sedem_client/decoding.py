@@ -6,6 +6,7 @@ import numpy as np
 
 from sedem_client.batch import Content, MalformedBatch, Text
 from sedem_client.encoding import DTYPES
+from sedem_client.marks import MARK, NUMBER, MarkedWrite
 from sedem_client.results import (
     LABEL_FIGURES,
     AccuracyPoint,
@@ -25,6 +26,11 @@ from sedem_client.results import (
 from sedem_client.v1 import sedem_pb2 as pb
 
 T = TypeVar("T")
+
+
+def marked_write(message: pb.MarkedWrite) -> MarkedWrite:
+    marks, numbers = np.frombuffer(message.digests, MARK), np.frombuffer(message.numbers, NUMBER)
+    return MarkedWrite(message.file, message.source, marks, numbers)
 
 
 def label(message: pb.Label) -> Label:

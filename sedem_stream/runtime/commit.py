@@ -1,5 +1,6 @@
 """Writes that the learner has applied, on their way to one commit."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -33,8 +34,10 @@ class PendingCommit:
     events: list[Event] = field(default_factory=list)
     last_writes: dict[str, LastWrite] = field(default_factory=dict)
     offsets: dict[str, int] = field(default_factory=dict)
+    marked: Counter[str] = field(default_factory=Counter)
+    """How many of its writes have marks, by file."""
     ids: set[str] = field(default_factory=set)
-    """Those that its writes name."""
+    """Those that its writes name, and their keys."""
     stem_seconds: float = 0.0
     """Spent on pretrained stems. Their output is in the log, so a replay would not spend it."""
     is_closed: bool = False
@@ -83,9 +86,18 @@ class PendingCommit:
         if len(offsets) > MAX_SOURCES:
             raise LimitExceeded(f"a model keeps the offsets of {MAX_SOURCES} sources at most")
 
+    def require_marks(self, origin: Origin) -> None:
+        if origin.marks is None:
+            return
+        file = origin.marks.file
+        if origin.marks.after != self.store.marks.writes_of(file) + self.marked[file]:
+            raise Overtaken("another run has taught rows of this file meanwhile")
+
     def record(self, origin: Origin, ids: list[str], receipt: Receipt) -> None:
         self.last_writes[origin.producer] = LastWrite.of(origin.sequence, receipt, ids)
         self.offsets |= {span.source: span.end for span in origin.spans}
+        if origin.marks:
+            self.marked[origin.marks.file] += 1
 
     def commit(self) -> int:
         """Put all of it on disk, or none. Returns the bytes that the log grew by."""

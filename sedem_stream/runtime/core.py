@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from functools import partial
 from typing import TypeVar
 
+from sedem_client.marks import MarkedWrites
 from sedem_client.results import CheckpointInfo, ModelInfo, Prediction, Receipt, Sample, Status
 from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.features.inputs import Schema
@@ -26,6 +27,7 @@ from sedem_stream.runtime.requests import (
     Rollback,
     Write,
     check_limits,
+    check_origin,
     check_source,
     erases,
 )
@@ -42,6 +44,8 @@ MANY_OBJECTS = 1 << 16
 
 class Reads(ABC):
     """What a writer and a replica answer alike. The empty name means the model `default`."""
+
+    daemon_id = ""
 
     def __init__(self, models: Models | Replica) -> None:
         self.limits = models.limits
@@ -93,6 +97,7 @@ class WriterCore(Reads):
     def __init__(self, models: Models, publisher: Publisher | None) -> None:
         super().__init__(models)
         self._models, self._publisher = models, publisher
+        self.daemon_id = models.daemon_id
         if publisher:
             models.on_erased = publisher.scrub
 
@@ -128,6 +133,11 @@ class WriterCore(Reads):
 
     async def offsets(self, model: str) -> dict[str, int]:
         return await in_thread(self._models.get(model).folder.offsets.all)
+
+    async def marks(self, model: str, start: int) -> MarkedWrites:
+        folder = self._models.get(model).folder
+        writes = await in_thread(partial(folder.marks.page, start))
+        return MarkedWrites(writes, {} if writes else await in_thread(folder.producers.of_files))
 
     def open_stream(self) -> "WriteStream":
         return WriteStream(self._models)
@@ -176,7 +186,9 @@ class WriteStream:
         name = model_name(model)
         if self.model and self.model.name != name:
             raise InvalidInput("the batches of one stream must all name one model")
-        check_limits(action, self._models.limits, has_spans=bool(origin and origin.spans))
+        may_be_empty = bool(origin and (origin.spans or origin.marks))
+        check_limits(action, self._models.limits, may_be_empty=may_be_empty)
+        check_origin(origin, action)
         check_source(source)
         if self.model is None and isinstance(action, Learn):
             self.model = await self._models.for_batch(name, action)

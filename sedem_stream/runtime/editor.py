@@ -4,19 +4,22 @@ import time
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 
+from sedem_client.marks import ERASED, MARK, UNNUMBERED, Marks
 from sedem_client.results import Label, Receipt
 from sedem_stream.errors import NotFound, NotReady, Refusal
 from sedem_stream.features.inputs.labels import read_label, read_labels
 from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.errors import CLOSING, NO_HISTORY
+from sedem_stream.runtime.keys import named_by_keys
 from sedem_stream.runtime.late_columns import LateColumns
 from sedem_stream.runtime.requests import (
     Action,
     Delete,
     Feedback,
+    Origin,
     Refit,
     Relabel,
     SetHistory,
@@ -27,7 +30,7 @@ from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, S
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.history import amendments, choices
 from sedem_stream.store.history.digests import digests_of
-from sedem_stream.store.history.index import Entry
+from sedem_stream.store.history.index import Entry, number_in
 from sedem_stream.store.history.outcomes import DORMANT, Kind, Outcome, Version
 from sedem_stream.store.history.writes import Written
 
@@ -42,6 +45,7 @@ class Editor:
         accept: Callable[[Learn], LabelledBatch],
         max_input_bytes: int,
         source: str = "",
+        origin: Origin | None = None,
     ) -> None:
         self._learner, self._pending = learner, pending
         self._late = LateColumns(learner, pending.store.history, accept)
@@ -51,15 +55,21 @@ class Editor:
         self._max_input_bytes = max_input_bytes
         self.settings = learner.settings
         self._written = Written(pending.next_write(self._state), time.time(), source)
+        self._keys = origin.keys if origin else ()
+        self._marks = origin.marks if origin else None
+        self._first_change = len(pending.changes)
 
     def apply(self, action: Action | choices.Choice) -> Receipt:
         if isinstance(action, Learn | Feedback | Relabel):
             action = respelled(action, self._learner.vocabulary)
         match action:
             case Learn():
+                action = self._named(action)
                 receipt = self._learn(action)
+                self._record_origin(action)
             case Feedback():
                 receipt = self._feedback(action)
+                self._record_origin(action)
             case Relabel():
                 receipt = self._relabel(action)
             case Delete():
@@ -71,6 +81,8 @@ class Editor:
             case Undo(source, force):
                 self._require_history()
                 receipt = self._choose(choices.without_source(self._history, source, force=force))
+                first = self._index.first_number(self._state.next_number)
+                self._pending.effects.append(partial(self._store.marks.take_back, source, first))
             case choices.Choice():
                 receipt = self._choose(action)
             case Refit():
@@ -81,7 +93,7 @@ class Editor:
                 raise TypeError(f"a {type(action).__name__} is not for an editor")
         only_adds = all(isinstance(change, Learn) for change in self._pending.changes)
         if isinstance(action, Learn | Feedback) and only_adds:
-            self._pending.ids.update(filter(None, action.ids))
+            self._pending.ids.update(filter(None, [*action.ids, *self._keys]))
         else:
             self._pending.is_closed = True
         receipt = self._late.finish(receipt, self._pending)
@@ -91,6 +103,47 @@ class Editor:
             return receipt
         self._pending.written.append(self._written)
         return replace(receipt, write=self._written.number)
+
+    def _named(self, batch: Learn) -> Learn:
+        if not self._keys:
+            return batch
+        index = self._index if self._state.capacity else None
+        return named_by_keys(batch, self._keys, index, self._pending.ids)
+
+    def _record_origin(self, action: Learn | Feedback) -> None:
+        """Have the commit tie the write's keys or marks to its samples."""
+        if self._keys and self._state.capacity:
+            keys = zip(self._numbers_of(action), self._keys, strict=True)
+            self._pending.effects.append(partial(self._index.set_keys, list(keys)))
+        if self._marks:
+            numbers = self._marked_numbers(action, self._marks)
+            add = partial(self._store.marks.add, self._marks, self._written.source, numbers)
+            self._pending.effects.append(add)
+
+    def _marked_numbers(self, action: Learn | Feedback, marks: Marks) -> list[int]:
+        """A row that replaces a sample under its automatic id is known by that id's number."""
+        if not (action.labels and self._state.capacity):
+            number = ERASED if marks.erased else UNNUMBERED
+            return [number] * (len(marks.digests) // MARK.itemsize)
+        numbers = self._numbers_of(action)
+        for row, id_ in enumerate(action.ids):
+            first = number_in(id_)
+            if first is not None and self._index.named(id_):
+                numbers[row] = first
+        return numbers
+
+    def _numbers_of(self, action: Learn | Feedback) -> list[int]:
+        """Return the number of the sample that each row has added or has found."""
+        named, unnamed = dict[str, int](), list[int]()
+        for change in self._pending.changes[self._first_change :]:
+            if isinstance(change, Learn) and not change.is_revival:
+                ids = change.ids or [""] * len(change.numbers)
+                named |= dict(zip(ids, change.numbers, strict=True))
+                unnamed += [n for id_, n in zip(ids, change.numbers, strict=True) if not id_]
+        ids, in_order = action.ids or [""] * len(action.labels), iter(unnamed)
+        found = self._latest([id_ for id_ in ids if id_ and id_ not in named])
+        named |= {id_: entry.number for id_, entry in found.items()}
+        return [named.get(id_, UNNUMBERED) if id_ else next(in_order) for id_ in ids]
 
     def _learn(self, batch: Learn) -> Receipt:
         ids = [id_ for id_ in batch.ids if id_]
@@ -124,6 +177,8 @@ class Editor:
         ids, waiting = feedback.ids, self._pending.waiting
         labels = read_labels(feedback.labels, len(ids), self._learner.settings.max_label_length)
         inputs, known = waiting.find(ids, self._max_input_bytes), self._latest(ids)
+        if self._state.capacity:
+            known |= self._index.latest_under(set(ids).intersection(self._keys))
         if feedback.numbers:
             listed = set(zip(ids, feedback.numbers, strict=True))
             inputs = {id_: kept for id_, kept in inputs.items() if (id_, kept.arrival) in listed}
@@ -174,13 +229,21 @@ class Editor:
                 missing = {id_ for id_, entry in zip(ids, listed, strict=True) if not entry}
                 count = sum(entry is not None for entry in listed)
             else:
-                entries = [entry for id_ in ids for entry in self._index.named(id_)]
+                reached = {id_: self._index.reached(id_, is_key=delete.by_key) for id_ in ids}
+                entries = self._with_versions(chain.from_iterable(reached.values()))
                 arrivals = self._pending.waiting.arrivals_of(ids)
-                missing = set(ids) - {entry.id for entry in entries} - arrivals.keys()
+                missing = {id_ for id_ in ids if not reached[id_]} - arrivals.keys()
                 count = len(ids) - len(missing)
         receipt = self._out_of_reach(ids, missing)
+        if delete.by_key:
+            sealed = {*receipt.sealed_ids, *self._history.sealed_keys_among(ids)}
+            unknown = _among(ids, missing - sealed)
+            receipt = Receipt(0, unknown_ids=unknown, sealed_ids=_among(ids, sealed))
         numbers = [entry.number for entry in entries]
-        holding, held = self._checkpoints_holding([] if delete.numbers else ids, numbers)
+        named = [] if delete.numbers else ids
+        if delete.by_key:  # A key may also be the id of a sample under another key.
+            named = [key for key in ids if set(self._index.named(key)) <= set(reached[key])]
+        holding, held = self._checkpoints_holding(named, numbers)
         self._make(amendments.changes_for(self._index, dict.fromkeys(entries, DORMANT)))
         if held:
             self._pending.effects.append(partial(self._index.mark_erased, held))
@@ -211,7 +274,7 @@ class Editor:
         for name, inventory in self._store.inventories() if ids or numbers else ():
             held = inventory.numbers_named(ids)
             is_own = inventory.identity == self._state.identity
-            if held or (is_own and not ids and inventory.count_among(numbers)):
+            if held or (is_own and inventory.count_among(numbers)):
                 names.append(name)
                 named.update(held if self._history.descends_from(inventory) else ())
         return tuple(names), sorted(named)

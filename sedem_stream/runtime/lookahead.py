@@ -21,7 +21,7 @@ ROWS_AHEAD, WRITES_AHEAD = 768, 64
 class Lookahead:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(THREADS, "encode")
-        # Each entry holds its batch, so that no other can take its id.
+        # Each entry holds its batch, so that no other samples can take their id.
         self._begun: dict[int, tuple[Learn, Future[Encoded]]] = {}
 
     def begin(self, snapshot: Snapshot | None, upcoming: Iterable[Write]) -> None:
@@ -33,17 +33,17 @@ class Lookahead:
             if not snapshot.can_encode(len(batch.labels)):
                 return
             rows += len(batch.labels)
-            if id(batch) not in self._begun:
+            if id(batch.samples) not in self._begun:
                 work = self._threads.submit(_encode, snapshot, batch, write.chain)
-                self._begun[id(batch)] = batch, work
+                self._begun[id(batch.samples)] = batch, work
 
     def result(self, batch: Learn) -> Encoded | None:
         """None if the writer must do it: a bad batch is then refused in its turn."""
-        _, work = self._begun.get(id(batch), (batch, None))
+        _, work = self._begun.get(id(batch.samples), (batch, None))
         return None if work is None or work.exception() else work.result()
 
     def drop(self, action: Action) -> None:
-        if begun := self._begun.pop(id(action), None):
+        if isinstance(action, Learn) and (begun := self._begun.pop(id(action.samples), None)):
             begun[1].cancel()
 
     def close(self) -> None:

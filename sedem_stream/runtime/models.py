@@ -29,6 +29,7 @@ from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.errors import AlreadyExists, Damaged
 from sedem_stream.store.files import check_name, disk_errors
+from sedem_stream.store.marks import read_marks
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.provenance import Provenance
 
@@ -50,6 +51,7 @@ class Models:
         """Set by a change that replicas should not wait an interval for."""
         self.on_erased: Callable[[], Any] = self.milestone.set
         self._data, self._catalogue = data, catalogue
+        self.daemon_id = data.copy_id()
         self._models: dict[str, LiveModel] = {}
         self._changes: set[asyncio.Task[Any]] = set()
         self._reserved: set[str] = set()
@@ -160,6 +162,7 @@ class Models:
                 self._begin(folder, Restore(1), info.samples_seen)
                 provenance = Provenance.read(file)
                 folder.offsets.record(provenance.offsets)
+                folder.marks.restore(read_marks(file))
                 if provenance.inventory and self._catalogue.history:
                     folder.history.skip_numbers(provenance.inventory.next_number)
                 folder.named.adopt(name, file, self.limits.max_checkpoints)
@@ -179,6 +182,7 @@ class Models:
         try:
             checkpoint = Checkpoint.read(file)
             Provenance.read(file)
+            read_marks(file)
         except Damaged as error:
             raise InvalidInput(str(error)) from None
         for stem in checkpoint.state.stems():

@@ -33,12 +33,14 @@ class NamedSaves:
         folder, unwritten = self._folder, self._folder.named.unwritten
         path, checkpoint = folder.named.vacancy(name, self._limit), capture()
         offsets, inventory = folder.offsets.all(), folder.history.take_inventory()
+        marks = {"marks": folder.marks.attachment()}
         provenance = unwritten[name] = self._thread.submit(lambda: Provenance(inventory(), offsets))
 
         def save() -> CheckpointInfo:
             try:
                 with disk_errors():
-                    replace(checkpoint, attachments=provenance.result().attachments()).write(path)
+                    attachments = provenance.result().attachments() | marks
+                    replace(checkpoint, attachments=attachments).write(path)
                     info = read_info(path)
                 log.info("checkpoint", model=folder.name, name=name, samples=info.samples_seen)
                 return info

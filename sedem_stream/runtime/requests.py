@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sedem_client.batch import Batch, Table
+from sedem_client.marks import MARK, Marks
 from sedem_client.results import Label, Span
 from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput, LimitExceeded
@@ -129,9 +130,13 @@ class Delete:
     numbers: list[int] = field(default_factory=list)
     waiting: bool = False
     """Reach only waiting inputs, and no learned sample."""
+    by_key: bool = False
+    """The ids are keys that samples came under."""
 
     def __post_init__(self) -> None:
         _check_targets(self.ids, self.numbers)
+        if self.by_key and (self.numbers or self.waiting):
+            raise InvalidInput("a delete by key takes neither numbers nor waiting")
 
 
 @dataclass(frozen=True)
@@ -191,6 +196,8 @@ class Origin:
     spans: tuple[Span, ...] = ()
     is_key: bool = False
     """The producer names one write, and the sequence is that write's fingerprint."""
+    keys: tuple[str, ...] = ()
+    marks: Marks | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.producer) <= MAX_ID_LENGTH or self.sequence < 1:
@@ -247,13 +254,13 @@ def erases(action: Action) -> bool:
     return False
 
 
-def check_limits(request: Query | Action, limits: Limits, *, has_spans: bool = False) -> None:
-    """A write with no ids is good for moving past a stretch of an outside log."""
+def check_limits(request: Query | Action, limits: Limits, *, may_be_empty: bool = False) -> None:
+    """A write with no ids is good for moving past a stretch of an outside log, or for marks."""
     match request:
         case Learn(samples, _, ids):
             limits.require_rows(len(samples))
             check_ids(ids, len(samples), may_be_blank=True)
-        case _LabelsForIds(ids) | Delete(ids) if ids or not has_spans:
+        case _LabelsForIds(ids) | Delete(ids) if ids or not may_be_empty:
             limits.require_rows(len(ids))
         case Query(samples):
             limits.require_rows(len(samples))
@@ -261,6 +268,28 @@ def check_limits(request: Query | Action, limits: Limits, *, has_spans: bool = F
                 raise LimitExceeded(
                     f"rows times top_k is {candidates}; the limit is {MAX_CANDIDATES}"
                 )
+
+
+def check_origin(origin: Origin | None, action: Action) -> None:
+    """Refuse keys and marks that do not match the write's samples."""
+    if origin is None or not (origin.keys or origin.marks):
+        return
+    if not isinstance(action, Learn | Feedback):
+        raise InvalidInput("only Learn and Feedback take keys and marks")
+    rows = len(action.labels)
+    if len(origin.keys) not in (0, rows):
+        raise InvalidInput(f"the batch has {rows} rows but {len(origin.keys)} keys")
+    if any(len(key) > MAX_ID_LENGTH for key in origin.keys):
+        raise InvalidInput(f"a key may have {MAX_ID_LENGTH} characters at most")
+    if origin.marks is None:
+        return
+    count, rest = divmod(len(origin.marks.digests), MARK.itemsize)
+    fits = count == rows if isinstance(action, Learn) else 0 == rows < count <= MAX_LISTED
+    if rest or not fits or origin.keys or not 1 <= len(origin.marks.file) <= MAX_ID_LENGTH:
+        raise InvalidInput(
+            f"marks need a file of 1 to {MAX_ID_LENGTH} characters, no keys, and "
+            f"{MARK.itemsize} bytes for each sample; alone, they may be {MAX_LISTED} at most"
+        )
 
 
 @refusing_malformed()

@@ -20,6 +20,7 @@ from sedem_stream.store.history.choices import Choice, as_at
 from sedem_stream.store.history.history import History
 from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.history.writes import Written
+from sedem_stream.store.marks import read_marks
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.provenance import Provenance
 
@@ -42,6 +43,7 @@ def roll_back(
         raise NotReady(CLOSING)
     with disk_errors():
         inventory = Provenance.read(source).inventory
+        restore_marks = partial(folder.marks.restore, read_marks(source))
         learner = Checkpoint.read(source).restore(device)
     has_other_settings = bool(editor and editor.settings != learner.settings)
     # Sealed samples cannot be learned with other settings.
@@ -52,6 +54,7 @@ def roll_back(
     if holds_erased and choice and editor:
         # The checkpoint's own state would answer with those samples, so the live model is edited.
         receipt = editor.apply(choice)
+        pending.effects.append(restore_marks)
         pending.effects.append(partial(history.set_plan, None))
         if has_other_settings:
             pending.effects.append(partial(history.plan_rebuild, learner.settings))
@@ -68,6 +71,7 @@ def roll_back(
     with disk_errors():
         folder.keep_for_restore(source, position)
     pending.changes.append(Restore(position))
+    pending.effects.append(restore_marks)
     pending.is_closed = True
     if inventory and choice:
         written = Written(pending.next_write(history.state), time.time(), "")

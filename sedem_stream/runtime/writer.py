@@ -238,6 +238,7 @@ class Writer:
                 if resent := group.receipt_if_resent(write.origin, write.ids):
                     return resent
                 group.require_spans(write.origin)
+                group.require_marks(write.origin)
             if self._disk_was_full:
                 check_room(self.folder.path, ROOM_TO_RESUME)
                 self._disk_was_full = False
@@ -281,7 +282,8 @@ class Writer:
                 group.stem_seconds += time.monotonic() - began
             return accepted
 
-        return Editor(learner, group, accept, self._limits.max_message_mib * MIB, write.source)
+        max_input_bytes = self._limits.max_message_mib * MIB
+        return Editor(learner, group, accept, max_input_bytes, write.source, write.origin)
 
     def _commit(self, group: PendingCommit, seconds: float) -> None:
         if group.is_empty:

@@ -10,6 +10,7 @@ import numpy as np
 from sedem_client.batch import Array, Batch, Photos, Table, Texts, require_shape
 from sedem_client.decoding import cell
 from sedem_client.encoding import DTYPES
+from sedem_client.marks import Marks
 from sedem_client.results import Label, Span
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.errors import InvalidInput
@@ -48,7 +49,7 @@ def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Label]
 
 
 def delete(request: pb.DeleteRequest, limits: Limits) -> Delete:
-    return Delete(_ids(request, limits), _numbers(request, limits), request.waiting)
+    return Delete(_ids(request, limits), _numbers(request, limits), request.waiting, request.by_key)
 
 
 def listing(request: Any) -> Listing:
@@ -68,8 +69,16 @@ def sample_filter(request: pb.ListSamplesRequest, limits: Limits) -> Filter:
 def origin(request: Any) -> Origin | None:
     if not request.HasField("origin"):
         return None
-    spans = tuple(Span(each.source, each.start, each.end) for each in request.origin.spans)
-    return Origin(request.origin.producer, request.origin.sequence, spans)
+    sent = request.origin
+    spans = tuple(Span(each.source, each.start, each.end) for each in sent.spans)
+    marks = Marks(sent.marks.file, sent.marks.after, sent.marks.digests, sent.marks.erased)
+    return Origin(
+        sent.producer,
+        sent.sequence,
+        spans,
+        keys=tuple(sent.keys),
+        marks=marks if sent.HasField("marks") else None,
+    )
 
 
 def label(message: pb.Label, subject: str = "the label") -> Label:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from sedem_client.encoding import encode_samples
+from sedem_client.marks import MarkedWrites
 from sedem_client.results import LABEL_FIGURES, Label, Prediction, Receipt, Sample, Status
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.interruption import stop_if_abandoned
@@ -139,3 +140,12 @@ def _fill(message: pb.Label, value: Label) -> None:
 
 def _fields(report: object, **converted: Any) -> dict[str, Any]:
     return vars(report) | converted
+
+
+def marks(page: MarkedWrites) -> pb.ListMarksResponse:
+    reply = pb.ListMarksResponse(file_producers=page.file_producers)
+    for file, source, digests, numbers in page.writes:
+        reply.writes.add(
+            file=file, source=source, digests=digests.tobytes(), numbers=numbers.tobytes()
+        )
+    return reply

@@ -63,7 +63,8 @@ class ReadServicer:
     async def ListModels(
         self, request: pb.ListModelsRequest, context: Any
     ) -> pb.ListModelsResponse:
-        return pb.ListModelsResponse(models=map(vars, self._core.list_models()))
+        models = map(vars, self._core.list_models())
+        return pb.ListModelsResponse(models=models, daemon_id=self._core.daemon_id)
 
     async def _query(self, request: pb.PredictRequest, context: Any) -> Query:
         if request.ids:
@@ -158,6 +159,11 @@ class WriterServicer(ReadServicer):
         self, request: pb.ListOffsetsRequest, context: Any
     ) -> pb.ListOffsetsResponse:
         return pb.ListOffsetsResponse(offsets=await self._core.offsets(request.model))
+
+    async def ListMarks(self, request: pb.ListMarksRequest, context: Any) -> pb.ListMarksResponse:
+        # A digest confirms a guess at a row.
+        self._tokens.require(context.invocation_metadata(), write=True)
+        return encoding.marks(await self._core.marks(request.model, request.start))
 
     async def Forget(self, request: pb.ForgetRequest, context: Any) -> pb.ForgetResponse:
         forget = changes.Forget(decoding.label(request.label), request.erase)

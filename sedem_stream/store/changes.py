@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label
+from sedem_stream.automatic_ids import automatic_id
 from sedem_stream.errors import LimitExceeded, NotFound
 from sedem_stream.features.inputs import Schema
 from sedem_stream.learner import Learner, Settings
@@ -117,12 +118,6 @@ class Void:
 
 
 Change = Start | Restore | Learn | Amend | Forget | Rename | Void
-
-AUTOMATIC_ID = "auto:"
-
-
-def automatic_id(number: int) -> str:
-    return f"{AUTOMATIC_ID}{number}"
 
 
 def apply(change: Change, learner: Learner) -> None:

@@ -1,7 +1,9 @@
 """A daemon's folder: `sedem.json`, `lock`, `identity`, `deleted`, and each `models/NAME`."""
 
 import fcntl
+import hashlib
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -48,6 +50,12 @@ class DataFolder:
             with atomically(path) as draft:
                 draft.write_text(uuid.uuid4().hex + "\n")
         return path.read_text().strip()
+
+    def copy_id(self) -> str:
+        """Return a name that a copy of the folder does not share, and that needs no write."""
+        # Nothing is ever written to the lock, so its time is that of the folder's first use.
+        stat = os.fstat(self._lock.fileno())
+        return hashlib.sha256(f"{stat.st_ino} {stat.st_mtime_ns}".encode()).hexdigest()[:8]
 
     def models(self) -> list[ModelFolder]:
         """A folder with a name that no model can have is somebody else's."""

@@ -12,6 +12,7 @@ from sedem_stream.store.database import Database
 from sedem_stream.store.history.history import History
 from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.log import Log
+from sedem_stream.store.marks import FileMarks
 from sedem_stream.store.offsets import Offsets
 from sedem_stream.store.producers import Producers
 
@@ -24,6 +25,7 @@ class ModelStore(ABC):
         self.log = Log(database)
         self.history = History(database, self.log)
         self.producers, self.offsets = Producers(database), Offsets(database)
+        self.marks = FileMarks(database)
 
     @abstractmethod
     def automatic_positions(self) -> list[int]:

@@ -65,6 +65,11 @@ class Producers:
                     (MAX_PRODUCERS,),
                 )
 
+    def of_files(self) -> dict[str, int]:
+        """Return the sequences of those that release 0.1.0 named after a file's SHA-256."""
+        kinds = " OR ".join(f"id GLOB '{kind}-*'" for kind in ("table", "file", "photo", "text"))
+        return dict(self._database.rows(f"SELECT id, sequence FROM producers WHERE {kinds}"))
+
     def drop_column_names(self) -> None:
         """A receipt may name a column that only an erased sample had."""
         with self._database.transaction() as connection:

@@ -144,6 +144,14 @@ def test_edits_of_the_oldest_samples_do_not_keep_a_history_from_being_sealed(sma
     assert (small.state(), small.writer.snapshot.samples_seen) == (state, 22 * 20)
 
 
+def test_a_key_whose_samples_are_sealed_is_reported(small):
+    first = batch(0)
+    small.write(Write(first, Origin("topic", 1, keys=("ann",) * len(first.labels))))
+    feed(small, range(1, 12))
+    (receipt,) = small.write(Delete(["ann", "bob"], by_key=True))
+    assert (receipt.sealed_ids, receipt.unknown_ids) == (("ann",), ("bob",))
+
+
 def test_a_forced_rebuild_erases_a_sample_that_was_only_about_to_be_sealed(small):
     feed(small, range(4))
     small.write(Relabel(["0.0"], [1]))

@@ -96,14 +96,30 @@ class Cell(_message.Message):
     def __init__(self, number: _Optional[float] = ..., category: _Optional[str] = ..., text: _Optional[str] = ..., photo: _Optional[bytes] = ..., embedding: _Optional[bytes] = ...) -> None: ...
 
 class Origin(_message.Message):
-    __slots__ = ("producer", "sequence", "spans")
+    __slots__ = ("producer", "sequence", "spans", "keys", "marks")
     PRODUCER_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     SPANS_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    MARKS_FIELD_NUMBER: _ClassVar[int]
     producer: str
     sequence: int
     spans: _containers.RepeatedCompositeFieldContainer[Span]
-    def __init__(self, producer: _Optional[str] = ..., sequence: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ...) -> None: ...
+    keys: _containers.RepeatedScalarFieldContainer[str]
+    marks: Marks
+    def __init__(self, producer: _Optional[str] = ..., sequence: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., keys: _Optional[_Iterable[str]] = ..., marks: _Optional[_Union[Marks, _Mapping]] = ...) -> None: ...
+
+class Marks(_message.Message):
+    __slots__ = ("file", "after", "digests", "erased")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    ERASED_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    after: int
+    digests: bytes
+    erased: bool
+    def __init__(self, file: _Optional[str] = ..., after: _Optional[int] = ..., digests: _Optional[bytes] = ..., erased: bool = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("source", "start", "end")
@@ -342,20 +358,22 @@ class RelabelResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class DeleteRequest(_message.Message):
-    __slots__ = ("model", "ids", "origin", "wait", "numbers", "waiting")
+    __slots__ = ("model", "ids", "origin", "wait", "numbers", "waiting", "by_key")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
+    BY_KEY_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     origin: Origin
     wait: bool
     numbers: _containers.RepeatedScalarFieldContainer[int]
     waiting: bool
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., numbers: _Optional[_Iterable[int]] = ..., waiting: bool = ...) -> None: ...
+    by_key: bool
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., numbers: _Optional[_Iterable[int]] = ..., waiting: bool = ..., by_key: bool = ...) -> None: ...
 
 class DeleteResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
@@ -527,6 +545,41 @@ class ListOffsetsResponse(_message.Message):
     OFFSETS_FIELD_NUMBER: _ClassVar[int]
     offsets: _containers.ScalarMap[str, int]
     def __init__(self, offsets: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class ListMarksRequest(_message.Message):
+    __slots__ = ("model", "start")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    start: int
+    def __init__(self, model: _Optional[str] = ..., start: _Optional[int] = ...) -> None: ...
+
+class ListMarksResponse(_message.Message):
+    __slots__ = ("writes", "file_producers")
+    class FileProducersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    FILE_PRODUCERS_FIELD_NUMBER: _ClassVar[int]
+    writes: _containers.RepeatedCompositeFieldContainer[MarkedWrite]
+    file_producers: _containers.ScalarMap[str, int]
+    def __init__(self, writes: _Optional[_Iterable[_Union[MarkedWrite, _Mapping]]] = ..., file_producers: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class MarkedWrite(_message.Message):
+    __slots__ = ("file", "source", "digests", "numbers")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    source: str
+    digests: bytes
+    numbers: bytes
+    def __init__(self, file: _Optional[str] = ..., source: _Optional[str] = ..., digests: _Optional[bytes] = ..., numbers: _Optional[bytes] = ...) -> None: ...
 
 class RenameRequest(_message.Message):
     __slots__ = ("model", "label", "new_label", "origin", "source")
@@ -738,10 +791,12 @@ class ListModelsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ListModelsResponse(_message.Message):
-    __slots__ = ("models",)
+    __slots__ = ("models", "daemon_id")
     MODELS_FIELD_NUMBER: _ClassVar[int]
+    DAEMON_ID_FIELD_NUMBER: _ClassVar[int]
     models: _containers.RepeatedCompositeFieldContainer[ModelInfo]
-    def __init__(self, models: _Optional[_Iterable[_Union[ModelInfo, _Mapping]]] = ...) -> None: ...
+    daemon_id: str
+    def __init__(self, models: _Optional[_Iterable[_Union[ModelInfo, _Mapping]]] = ..., daemon_id: _Optional[str] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
     __slots__ = ("name", "stem", "samples_seen", "error", "snapshot_version", "samples_held")

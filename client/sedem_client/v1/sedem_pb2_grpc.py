@@ -127,6 +127,11 @@ class SedemServiceStub(object):
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsRequest.SerializeToString,
                 response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsResponse.FromString,
                 _registered_method=True)
+        self.ListMarks = channel.unary_unary(
+                '/sedem.v1.SedemService/ListMarks',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListMarksRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListMarksResponse.FromString,
+                _registered_method=True)
         self.CreateModel = channel.unary_unary(
                 '/sedem.v1.SedemService/CreateModel',
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.CreateModelRequest.SerializeToString,
@@ -305,6 +310,13 @@ class SedemServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListMarks(self, request, context):
+        """Lists the Marks that writes have carried, oldest first. Needs full rights.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateModel(self, request, context):
         """Creates an empty model with a preset and a stem of its own.
         """
@@ -456,6 +468,11 @@ def add_SedemServiceServicer_to_server(servicer, server):
                     servicer.ListOffsets,
                     request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsRequest.FromString,
                     response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsResponse.SerializeToString,
+            ),
+            'ListMarks': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMarks,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListMarksRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListMarksResponse.SerializeToString,
             ),
             'CreateModel': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateModel,
@@ -970,6 +987,33 @@ class SedemService(object):
             '/sedem.v1.SedemService/ListOffsets',
             sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsRequest.SerializeToString,
             sedem__client_dot_v1_dot_sedem__pb2.ListOffsetsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMarks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/ListMarks',
+            sedem__client_dot_v1_dot_sedem__pb2.ListMarksRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.ListMarksResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -11,6 +11,7 @@ from sedem_stream.store.history.frozen import PAGE
 _SMALL = (
     "producers",
     "offsets",
+    "file_marks",
     "waiting",
     "waiting_columns",
     "sqlite_sequence",  # So that no waiting input is given the number of an earlier one.

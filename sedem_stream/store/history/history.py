@@ -11,6 +11,7 @@ from sedem_stream.store.changes import Change, Forget, Learn, Rename
 from sedem_stream.store.database import Database, has_table, run_script
 from sedem_stream.store.format.codec import dumps, loads
 from sedem_stream.store.history import bases, index, numberings, sealed, upgrade, writes
+from sedem_stream.store.history.digests import digest_of
 from sedem_stream.store.history.frozen import FrozenIndex
 from sedem_stream.store.history.index import SampleIndex
 from sedem_stream.store.history.inventory import Inventory
@@ -236,6 +237,12 @@ class History:
             named |= sealed.among(connection, ids)
         numbers = zip(ids, map(index.number_in, ids), strict=True)
         return named | {id_ for id_, number in numbers if number is not None and number < first}
+
+    def sealed_keys_among(self, keys: list[str]) -> set[str]:
+        """Return the keys that a sealed sample came under, and perhaps more."""
+        names = {index.key_name(digest_of(key)): key for key in keys}
+        found = {names[name] for name in self.sealed_among(list(names))}
+        return found | set(filter(self.index.is_sealing_key, keys))
 
     def take_inventory(self) -> Callable[[], Inventory | None]:
         """Return what reads this moment's inventory. Call that once, before any rebuild ends."""

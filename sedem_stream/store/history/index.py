@@ -6,16 +6,19 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sedem_client.results import Label
-from sedem_stream.store.changes import AUTOMATIC_ID, Learn, automatic_id
+from sedem_stream.automatic_ids import AUTOMATIC_ID, automatic_id
+from sedem_stream.store.changes import Learn
 from sedem_stream.store.database import Database
-from sedem_stream.store.history.digests import digests_of
+from sedem_stream.store.history.digests import digest_of, digests_of
 from sedem_stream.store.history.outcomes import Outcome
 from sedem_stream.store.log import Log
 
 # A sample with no label is dormant: it has been replaced, forgotten or taken back, and may count
 # again. `changed` is the write that gave it its present label, or took that away.
+# `key` is a digest of the first key that it came under.
 # `erased` outlives the samples, and so holds nothing but numbers.
-SCHEMA = """
+KEY_INDEX = "CREATE INDEX samples_by_key ON samples (key) WHERE key IS NOT NULL"
+SCHEMA = f"""
 CREATE TABLE samples (
     number INTEGER PRIMARY KEY,
     id TEXT,
@@ -23,10 +26,13 @@ CREATE TABLE samples (
     position INTEGER NOT NULL,
     digest INTEGER,
     is_correction INTEGER NOT NULL DEFAULT 0,
-    changed INTEGER NOT NULL DEFAULT 1
+    changed INTEGER NOT NULL DEFAULT 1,
+    key INTEGER
 );
 
 CREATE INDEX samples_by_id ON samples (id) WHERE id IS NOT NULL;
+
+{KEY_INDEX};
 
 CREATE TABLE erased (number INTEGER PRIMARY KEY);
 """
@@ -71,6 +77,37 @@ class SampleIndex:
     def latest(self, ids: Iterable[str]) -> dict[str, Entry]:
         """For each id that has one, its newest sample that is still learned."""
         return self._newest(ids, "position > ?3")
+
+    def reached(self, id_: str, *, is_key: bool) -> list[Entry]:
+        """Return what deleting an id or a key erases. An id that came from a key is that key."""
+        named = self.named(id_)
+        query = "SELECT key FROM samples WHERE number = ?"
+        keys = {entry: self._database.column(query, entry.number)[0] for entry in named}
+        digest = digest_of(id_)
+        if is_key:
+            named = [entry for entry in named if keys[entry] is None]
+        elif digest not in keys.values():
+            return named
+        condition = "key = ? AND (position > ? OR label IS NULL)"
+        return named + self._entries(condition, digest, self.sealing_through)
+
+    def latest_under(self, keys: Iterable[str]) -> dict[str, Entry]:
+        """For each key that has one, its newest sample that is still learned."""
+        condition = "key = ? AND position > ? AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
+        return {
+            key: entry
+            for key in keys
+            for entry in self._entries(condition, digest_of(key), self.sealing_through)
+        }
+
+    def is_sealing_key(self, key: str) -> bool:
+        condition = "key = ? AND position <= ? AND label IS NOT NULL LIMIT 1"
+        return bool(self._entries(condition, digest_of(key), self.sealing_through))
+
+    def set_keys(self, keys: Iterable[tuple[int, str]]) -> None:
+        """Put samples under keys, by number. One that has a key keeps it."""
+        rows = ((digest_of(key), number) for number, key in keys if key)
+        self._database.run("UPDATE samples SET key = ? WHERE number = ? AND key IS NULL", rows)
 
     def sealing_among(self, ids: Iterable[str]) -> set[str]:
         return set(self._newest(ids, "position <= ?3") if self.sealing_through else ())
@@ -152,9 +189,11 @@ class SampleIndex:
         return int(min(self._database.column(later, position), default=_LAST_NUMBER))
 
     def drop_before(self, end: int) -> tuple[list[str], int]:
-        """Drop the samples before `end`. Return their callers' ids, and how many were learned."""
+        """Drop the samples before `end`. Return their ids and keys, and how many were learned."""
         column = self._database.column
         ids = column("SELECT id FROM samples WHERE number < ? AND +id IS NOT NULL", end)
+        keys = column("SELECT DISTINCT key FROM samples WHERE number < ? AND +key IS NOT NULL", end)
+        ids += map(key_name, keys)
         (learned,) = column("SELECT count(label) FROM samples WHERE number < ?", end)
         self._database.run("DELETE FROM samples WHERE number < ?", [(end,)])
         return ids, learned
@@ -203,6 +242,11 @@ class SampleIndex:
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
         return list(map(Entry._make, self._database.rows(f"{_ENTRIES} WHERE {condition}", *values)))
+
+
+def key_name(digest: int) -> str:
+    """Return what stands for a key among the sealed ids."""
+    return f"\0key {digest}"
 
 
 def number_in(id_: str) -> int | None:

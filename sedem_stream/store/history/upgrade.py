@@ -3,7 +3,7 @@
 from sqlite3 import Connection
 
 from sedem_stream.store.database import has_table, run_script
-from sedem_stream.store.history import writes
+from sedem_stream.store.history import index, writes
 from sedem_stream.store.history.outcomes import Kind
 
 # Its samples' labels become versions of writes that precede all others and cannot be taken back.
@@ -14,6 +14,10 @@ ALTER TABLE samples DROP COLUMN row;
 ALTER TABLE samples ADD COLUMN is_correction INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE samples ADD COLUMN changed INTEGER NOT NULL DEFAULT 1;
+
+ALTER TABLE samples ADD COLUMN key INTEGER;
+
+{index.KEY_INDEX};
 
 INSERT INTO versions SELECT number, -1, {Kind.SET:d}, label FROM samples
 WHERE label IS NOT NULL OR number NOT IN erased;
