@@ -75,8 +75,7 @@ class MockKafka:
     def delete_before(self, topic: str, partition: int, offset: int) -> None:
         self.do("partition_delete_records", topic, partition, c_int64(offset))
 
-    def refuse_next_produce(self) -> None:
-        error = KafkaError.TOPIC_AUTHORIZATION_FAILED
+    def refuse_next_produce(self, error: int = KafkaError.TOPIC_AUTHORIZATION_FAILED) -> None:
         _call("mock_push_request_errors", self._cluster, PRODUCE, c_size_t(1), error, returns=None)
 
     def produce(self, topic: str, messages: Iterable[Any], **config: Any) -> None:
@@ -108,6 +107,11 @@ class MockKafka:
         with self._consumer(group) as consumer:
             request = [TopicPartition(topic, each) for each in range(partitions)]
             return sum(max(e.offset, 0) for e in consumer.committed(request, PATIENCE_SECONDS))
+
+    def commit(self, topic: str, group: str, partition: int, offset: int, metadata: object) -> None:
+        with self._consumer(group) as consumer:
+            place = TopicPartition(topic, partition, offset, str(metadata))
+            consumer.commit(offsets=[place], asynchronous=False)
 
     def _consumer(self, group: str) -> closing[Consumer]:
         config = {"group.id": group, "enable.auto.commit": False, "enable.partition.eof": True}

@@ -17,7 +17,7 @@ import structlog
 from sedem_client import Client, Status
 from sedem_stream.cli.answers import prior_option
 from sedem_stream.cli.files import read_options, reading_options
-from sedem_stream.cli.options import FILE, option, with_connection
+from sedem_stream.cli.options import FILE, option, source_option, with_connection
 from sedem_stream.errors import InvalidInput, Refusal
 from sedem_stream.ingest import ReadOptions
 from sedem_stream.service.listening import Address
@@ -36,6 +36,7 @@ QUIET_RETRY_SECONDS = 1.0
 def _following(make_job: Callable[..., "Job"]) -> click.Command:
     """The command that runs the job, which is made of a `Client`, a `Plan` and its own options."""
     purpose = make_job.__name__
+    usual_group = f"sedem.{purpose}.MODEL.TOPIC" + ".DAEMON" * (purpose == "learn")
 
     @click.command(purpose)
     @click.argument("url", metavar="kafka://HOST:PORT/TOPIC")
@@ -45,7 +46,8 @@ def _following(make_job: Callable[..., "Job"]) -> click.Command:
         envvar="SEDEM_KAFKA_PROPERTIES",
         help="librdkafka's settings, such as for SASL and TLS, as lines of name=value.",
     )
-    @click.option("--group", help=f"The consumer group. By default sedem.{purpose}.MODEL.TOPIC.")
+    @click.option("--group", help=f"The consumer group. By default {usual_group}.")
+    @click.option("--key-is-id", is_flag=True, help="Keys name samples, as in a compacted topic.")
     @click.option("--dead-letters", metavar="TOPIC", help="Send refused messages there.")
     @click.option("--allow-gaps", is_flag=True, help="Go on where unread messages are gone.")
     @click.option("--until-end", is_flag=True, help="Stop at the end of the topic.")
@@ -58,7 +60,7 @@ def _following(make_job: Callable[..., "Job"]) -> click.Command:
         if not find_spec("confluent_kafka"):
             raise Refusal("Kafka needs an extra; in the clone, run: pip install '.[kafka]'")
         configure_logging(as_json=log_format == "json")
-        plan = _plan(purpose, client.model, flags)
+        plan = _plan(purpose, flags)
         job = make_job(client, plan, **flags)
         if metrics_listen:
             _serve_metrics(job, Address.parse(metrics_listen))
@@ -73,15 +75,16 @@ def _following(make_job: Callable[..., "Job"]) -> click.Command:
 
 
 @_following
-def learn(client: Client, plan: "Plan") -> "Job":
+@source_option
+def learn(client: Client, plan: "Plan", source_name: str | None) -> "Job":
     """Teach a model each message of a topic, exactly once, until stopped.
 
-    A message is a JSON object, and its key is the sample's id. A tombstone deletes that sample. A
-    message with only an id and a label is feedback.
+    A message is a JSON object, plain or as Debezium, Kafka Connect or Schema Registry wraps it. A
+    tombstone erases all that came under its key. A message with only a label is feedback.
     """
     from sedem_stream.ingest.kafka.learning import Learning
 
-    return Learning(client, plan)
+    return Learning(client, plan, source_name or plan.connection.topic)
 
 
 @_following
@@ -95,7 +98,7 @@ def predict(client: Client, plan: "Plan", to: str, keep: bool, prior: str | None
     return Predicting(client, plan, to, prior, keep)
 
 
-def _plan(purpose: str, model: str, flags: dict[str, Any]) -> "Plan":
+def _plan(purpose: str, flags: dict[str, Any]) -> "Plan":
     """It takes its own out of `flags`."""
     from sedem_stream.ingest.kafka.connection import Connection, topic_name
     from sedem_stream.ingest.kafka.job import Plan
@@ -106,6 +109,8 @@ def _plan(purpose: str, model: str, flags: dict[str, Any]) -> "Plan":
     written = [topic_name(name) for name in named if name is not None]
     if len({connection.topic, *written}) <= len(written):
         raise InvalidInput("the topic that is read and those that are written must all differ")
+    if flags["key_is_id"] and flags["id"]:
+        raise InvalidInput("give --id or --key-is-id, and not both")
     given, notes = dict(flags), set[str]()
     read_options(purpose, None, flags)
 
@@ -118,9 +123,10 @@ def _plan(purpose: str, model: str, flags: dict[str, Any]) -> "Plan":
     def options_for(status: Status | None) -> ReadOptions:
         return replace(read_options(purpose, status, dict(given)), note=note)
 
-    usual_group = connection.properties.get("group.id")
-    group = flags.pop("group") or usual_group or f"sedem.{purpose}.{model}.{connection.topic}"
-    rest = {name: flags.pop(name) for name in ("dead_letters", "allow_gaps", "until_end")}
+    group = flags.pop("group") or connection.properties.get("group.id")
+    rest = {
+        name: flags.pop(name) for name in ("dead_letters", "allow_gaps", "until_end", "key_is_id")
+    }
     return Plan(connection, group, options_for, **rest)
 
 

@@ -1,8 +1,13 @@
+import uuid
 from contextlib import ExitStack
 
 import pytest
 
-from reliability.mock_kafka import Follower, MockKafka
+from reliability.mock_kafka import QUICK, Follower, MockKafka
+from sedem_stream.cli.files import read_options
+from sedem_stream.ingest.kafka.connection import Connection
+from sedem_stream.ingest.kafka.job import Plan
+from sedem_stream.ingest.kafka.learning import Learning
 
 
 @pytest.fixture
@@ -45,3 +50,22 @@ def dead_letters(kafka):
     return lambda: {
         each.key(): dict(each.headers())["sedem.error"].decode() for each in kafka.read("dead")
     }
+
+
+@pytest.fixture
+def learn_here(kafka, client):
+    """Learns the topic `rows` to its end in this process, which spares a command's start."""
+
+    def options_for(status):
+        return read_options("learn", status, {})
+
+    def learn_here(**choices):
+        properties = {name: str(value) for name, value in QUICK.items()}
+        # The mock holds up whoever joins a group that another has just left.
+        choices = {"until_end": True, "group": uuid.uuid4().hex} | choices
+        plan = Plan(
+            Connection(kafka.address, "rows", properties), read_options=options_for, **choices
+        )
+        Learning(client, plan, "rows").run()
+
+    return learn_here

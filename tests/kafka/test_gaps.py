@@ -1,8 +1,16 @@
 """Messages that are gone before they were read stop the command, unless it is told to go on."""
 
+import json
+
+import pytest
+from confluent_kafka import Producer
+
 from reliability.fleet import eventually
 from reliability.kafka import table
 from reliability.workload import metric
+from sedem_stream.errors import Refusal
+from sedem_stream.ingest.kafka.bookmarks import Bookmark
+from sedem_stream.ingest.kafka.cluster import Cluster
 
 
 def in_one_partition(rows):
@@ -12,17 +20,17 @@ def in_one_partition(rows):
 def test_retention_that_has_passed_the_offset(kafka, client, drain):
     rows = in_one_partition(table(30))
     kafka.produce("rows", rows[:10])
-    drain("learn", "--id", "none")
+    drain("learn")
     kafka.produce("rows", rows[10:20])
     kafka.produce("rows", rows[20:])
     partition = kafka.read("rows")[0].partition()
     kafka.delete_before("rows", partition, 20)
 
-    output = drain("learn", "--id", "none", status=1).output()
+    output = drain("learn", status=1).output()
     assert f"offsets 10 to 19 of partition {partition} of topic rows were deleted" in output
     assert "--allow-gaps" in output
     assert client.status().samples_seen == 10
-    assert drain("learn", "--id", "none", "--allow-gaps").events("messages lost")
+    assert drain("learn", "--allow-gaps").events("messages lost")
     assert client.status().samples_seen == 20
 
 
@@ -54,3 +62,46 @@ def test_a_partition_that_ends_before_the_offset(kafka, client, drain):
     assert "truncated or made again" in drain("learn", status=1).output()
     drain("learn", "--allow-gaps")
     assert (client.offsets()[source], client.status().samples_seen) == (end, 20)
+
+
+def test_a_log_that_a_new_leader_has_cut_and_filled_again(client, learn_here, kafka):
+    """The mock cannot cut a log. So the model is put where the old leader had taken it."""
+    rows = in_one_partition(table(30))
+    kafka.produce("rows", rows[:10])
+    learn_here(group="first")
+    last = kafka.read("rows")[-1]
+    kafka.do("partition_set_leader", "rows", last.partition(), 2)
+    kafka.produce("rows", rows[10:])
+    (source,) = (name for name, offset in client.offsets().items() if offset)
+    client.feedback([], [], spans=[(source, 10, 15)])
+    kafka.commit("rows", "group", last.partition(), 15, Bookmark(epoch=last.leader_epoch()))
+
+    with pytest.raises(Refusal, match="read up to offset 15, and then truncated by a new leader"):
+        learn_here(group="group")
+    assert client.status().samples_seen == 10
+    learn_here(group="group", allow_gaps=True)
+    assert client.status().samples_seen == 30
+
+
+@pytest.mark.parametrize(("kept_ms", "is_lost"), [("1", True), ("86400000", False)])
+def test_tombstones_that_compaction_may_have_removed(
+    kafka, client, learn_here, monkeypatch, kept_ms, is_lost
+):
+    """The mock compacts nothing, but a transaction's marker leaves the same hole."""
+    rows = table(3)
+    kafka.produce("rows", [("one key", rows[0])])
+    learn_here(group="group")
+    producer = Producer(kafka.config | {"transactional.id": "writer"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce("rows", json.dumps(rows[1]), "one key")
+    producer.commit_transaction()
+    kafka.produce("rows", [("one key", rows[2] | {"label": "last"})])
+
+    settings = {"cleanup.policy": "compact", "delete.retention.ms": kept_ms}
+    monkeypatch.setattr(Cluster, "_settings", lambda _: settings)
+    if is_lost:
+        with pytest.raises(Refusal, match=r"offsets 2 to 2 .* may have removed tombstones"):
+            learn_here(group="group")
+    learn_here(group="group", allow_gaps=is_lost)
+    assert [each.label for each in client.samples()] == ["last"]

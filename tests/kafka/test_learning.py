@@ -1,10 +1,15 @@
 """`sedem learn kafka://…` as a process, between a real daemon and librdkafka's mock cluster."""
 
+import shutil
+from contextlib import closing
+
 from confluent_kafka import Producer
 
 from reliability.fleet import eventually
 from reliability.kafka import Tally, among_malformed, table, through_kills
 from reliability.mock_kafka import Follower, MockKafka
+from sedem_client import Client
+from sedem_stream.store.data_folder import DataFolder
 from tests.streams import SMALL_OPTIONS, blobs
 
 
@@ -32,6 +37,19 @@ def test_of_two_consumers_that_write_the_same_messages_one_is_fenced(kafka, clie
     assert Tally.of(client, rows).passed
 
 
+def test_two_daemons_with_one_model_name_each_learn_all(kafka, client, follow, writer):
+    with Client(writer.address, client.model) as other:
+        followers = [follow("learn", "--address", each.address) for each in (client, other)]
+        eventually(lambda: all(each.events("following") for each in followers))
+        kafka.produce("rows", table(40))
+        eventually(lambda: client.status().samples_seen == other.status().samples_seen == 40)
+
+
+def test_a_group_that_is_given_to_two_models_is_refused(follow, connect):
+    followers = [follow("learn", "--group", "one", "--model", connect().model) for _ in range(2)]
+    eventually(lambda: any("only part of the topic" in each.output() for each in followers))
+
+
 def test_malformed_messages_go_to_the_dead_letters_and_spoil_nothing(kafka, client):
     report = among_malformed(kafka, client, 2200)
     assert report.passed, report
@@ -51,18 +69,24 @@ def test_keys_name_samples_and_later_messages_edit_them(kafka, client, drain, de
         (None, None),
     ]
     kafka.produce("rows", keyed(rows) + edits)
-    drain("learn")
+    drain("learn", "--key-is-id", "--source", "stream")
 
     expected = {key: row["label"] for key, row in keyed(rows) if key != second}
-    expected |= {first: "replaced", third: "corrected", "7": rows[3]["label"]}
+    expected |= {
+        first: "replaced",
+        third: "corrected",
+        "7": rows[3]["label"],
+        "ff": rows[4]["label"],
+    }
+    assert {each.source for each in client.samples(100)} == {"stream"}
     assert labels_by_id(client) == expected
     assert dead_letters() == {
         b"never predicted": "no input waits under its id",
-        b"\xff": "its key is not UTF-8 text; give --id with the ids' column",
         None: "a tombstone needs a key",
     }
     assert sum(client.offsets().values()) == len(rows) + len(edits)
-    assert kafka.committed("rows", f"sedem.learn.{client.model}.rows") == len(rows) + len(edits)
+    group = f"sedem.learn.{client.model}.rows.{client.daemon_id()}"
+    assert kafka.committed("rows", group) == len(rows) + len(edits)
 
 
 def test_a_tombstone_that_cannot_delete_is_a_dead_letter(kafka, client, drain, dead_letters):
@@ -141,3 +165,13 @@ def test_a_cluster_that_gives_no_topic_ids_is_followed_too(client):
         with Follower(*words, "--until-end") as follower:
             assert follower.wait() == 0, follower.output()
     assert Tally.of(client, rows).passed
+
+
+def test_a_daemon_keeps_its_group_and_one_on_a_copy_gets_another(tmp_path):
+    def id_of(path):
+        with closing(DataFolder(path)) as folder:
+            return folder.copy_id()
+
+    original = id_of(tmp_path / "data")
+    shutil.copytree(tmp_path / "data", tmp_path / "copy")
+    assert id_of(tmp_path / "data") == original != id_of(tmp_path / "copy")

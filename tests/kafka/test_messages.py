@@ -13,6 +13,7 @@ from sedem_client.encoding import encode_ids, encode_labels, encode_samples
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.ingest import ReadOptions, open_source
 from sedem_stream.ingest.kafka.messages import Entry, Kind, Reader, good_of, in_runs
+from sedem_stream.ingest.kafka.strays import StrayFields
 from sedem_stream.ingest.remembered import with_reading
 from tests.photos import write_photos
 
@@ -22,7 +23,7 @@ MODELS = [{}, ROWS, *({"model_inputs": {"input": each}} for each in ("text", "ve
 
 def read(rows, purpose="learn", **options):
     messages = [Message("t", 0, at, None, json.dumps(row).encode()) for at, row in enumerate(rows)]
-    reader = Reader(ReadOptions(purpose, **options), messages)
+    reader = Reader(ReadOptions(purpose, **options), messages, StrayFields())
     return reader, [reader.entry(each) for each in messages]
 
 

@@ -2,10 +2,15 @@
 
 import json
 
-from confluent_kafka import Producer
+import pytest
+from confluent_kafka import KafkaError, Message, Producer
 
 from reliability.fleet import eventually
 from reliability.kafka import table
+from sedem_stream.errors import Refusal
+from sedem_stream.ingest.kafka.cluster import Cluster
+from sedem_stream.ingest.kafka.connection import Connection
+from sedem_stream.ingest.kafka.outbox import Outbox
 
 
 def teach(client, rows):
@@ -59,3 +64,29 @@ def test_no_offset_passes_an_answer_that_was_not_taken(kafka, client, drain):
     assert "topic answers cannot be" in drain("predict", "--to", "answers", status=1).output()
     drain("predict", "--to", "answers")
     assert len({each.key() for each in kafka.read("answers")}) == 20
+
+
+def outbox_of(kafka, **properties):
+    return Outbox(Cluster(Connection(kafka.address, "rows", properties)), "answers")
+
+
+def test_answers_whose_batch_is_too_large_are_sent_again_whole(kafka):
+    outbox = outbox_of(kafka, **{"linger.ms": "1000"})
+    kafka.refuse_next_produce(KafkaError.MSG_SIZE_TOO_LARGE)
+    for offset in range(50):
+        outbox.put(Message("rows", 0, offset, b"k%d" % (offset % 10), b""), b"%d" % offset)
+    outbox.flush()
+    answers = kafka.read("answers")
+    assert {int(each.value()) for each in answers} == set(range(50))
+    assert all(each.key() == b"k" + each.value()[-1:] for each in answers)
+    assert {each.key(): each.value() for each in answers} == {
+        b"k%d" % n: b"4%d" % n for n in range(10)
+    }
+
+
+def test_an_answer_that_is_too_large_alone_is_not_emptied(kafka):
+    outbox = outbox_of(kafka, **{"message.max.bytes": "1000"})
+    outbox.put(Message("rows", 0, 0, b"k" * 2000, b""), b"answer")
+    with pytest.raises(Refusal, match="topic answers cannot be written"):
+        outbox.flush()
+    assert kafka.read("answers") == []

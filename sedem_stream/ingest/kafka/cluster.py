@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, Literal, TypeVar
 
+import structlog
 from confluent_kafka import (
     IsolationLevel,
     KafkaError,
@@ -11,11 +12,18 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest.kafka.connection import Connection
 from sedem_stream.ingest.kafka.outages import Outage
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -64,6 +72,17 @@ class Cluster:
         """It changes if the topic is made again. Empty if the cluster cannot tell."""
         return self.patiently(self._topic_id)
 
+    def partitions(self) -> list[int]:
+        name = self.connection.topic
+        return list(self.patiently(lambda: _metadata(self._admin, name)).topics[name].partitions)
+
+    def tombstone_seconds(self) -> float | None:
+        """Return how long the topic keeps a tombstone, or None unless it says it is compacted."""
+        settings = self.patiently(self._settings)
+        if "compact" not in settings.get("cleanup.policy", ""):
+            return None
+        return int(settings["delete.retention.ms"]) / 1000
+
     def offsets(
         self, partitions: Iterable[int], end: Literal["earliest", "latest"]
     ) -> dict[int, int]:
@@ -78,6 +97,21 @@ class Cluster:
             request_timeout=REQUEST_SECONDS,
         )
         return {each.partition: reply.result().offset for each, reply in replies.items()}
+
+    def _settings(self) -> dict[str, str]:
+        if not self._has_controller:
+            return {}
+        topic = ConfigResource(ResourceType.TOPIC, self.connection.topic)
+        reply = self._admin.describe_configs([topic], request_timeout=REQUEST_SECONDS)[topic]
+        try:
+            return {name: entry.value for name, entry in reply.result().items()}
+        except KafkaException as error:
+            # Reading a topic takes no right to its settings, and not every broker serves them.
+            if error.args[0].code() not in {*FORBIDDEN, KafkaError._UNSUPPORTED_FEATURE}:
+                raise
+            cause = self.connection.explain(error.args[0])
+            log.warning("the topic is taken not to be compacted", cause=cause)
+            return {}
 
     def _topic_id(self) -> str:
         name = self.connection.topic

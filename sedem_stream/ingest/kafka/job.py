@@ -3,16 +3,17 @@
 After any surprise a job starts again from its recorded offsets, just as it does after a kill.
 """
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
-from confluent_kafka import Message
+from confluent_kafka import KafkaException, Message
 from grpc import StatusCode
 
 from sedem_client import Client, SedemError, Status
@@ -31,6 +32,9 @@ from sedem_stream.ingest.kafka.messages import (
 )
 from sedem_stream.ingest.kafka.outages import Outage, blames_messages, will_pass
 from sedem_stream.ingest.kafka.outbox import Outbox
+from sedem_stream.ingest.kafka.places import Places
+from sedem_stream.ingest.kafka.probation import Probation
+from sedem_stream.ingest.kafka.strays import StrayFields
 from sedem_stream.ingest.source import ReadOptions
 
 log = structlog.get_logger()
@@ -45,16 +49,23 @@ RESTART_PAUSE_SECONDS = 0.2
 @dataclass(frozen=True)
 class Plan:
     connection: Connection
-    group: str
+    group: str | None
+    """If the user has named one."""
     read_options: Callable[[Status | None], ReadOptions]
     dead_letters: str | None = None
     allow_gaps: bool = False
     until_end: bool = False
+    key_is_id: bool = False
 
 
 class Job(ABC):
+    purpose: str
+    needs_tombstones = False
+    """Whether it is a gap if compaction has removed some."""
+
     def __init__(self, client: Client, plan: Plan) -> None:
         self.client, self.plan = client, plan
+        self.group = plan.group or f"sedem.{self.purpose}.{client.model}.{plan.connection.topic}"
         self.cluster = Cluster(plan.connection)
         self.daemon_outage = Outage("daemon")
         self.counts = Counter[str]()
@@ -62,19 +73,24 @@ class Job(ABC):
         self.positions: dict[int, int] = {}
         """In each of this member's partitions, the first offset that is not done with."""
         self._topic_id = ""
-        self._has_input = False
+        self._has_input = self._is_compacted = False
+        self._probation, self._strays = Probation(), StrayFields()
 
     def run(self) -> None:
         """Until interrupted. It may be at any point: nothing has to be finished."""
         dead_letters = self.plan.dead_letters
         self._dead_letters = Outbox(self.cluster, dead_letters) if dead_letters else None
         self.cluster.topic_id()
-        with closing(Membership(self.cluster, self.plan.group)) as self._member:
+        with closing(Membership(self.cluster, self.group)) as self._member:
             while True:
                 try:
                     return self._follow(self._join())
                 except Restart:
                     time.sleep(RESTART_PAUSE_SECONDS)
+
+    @abstractmethod
+    def _reader_name(self) -> str:
+        """Say whom the messages are read for. Jobs that differ in this must not share a group."""
 
     @abstractmethod
     def _recorded(self, partitions: list[int]) -> dict[int, int]:
@@ -102,12 +118,12 @@ class Job(ABC):
         return partitions
 
     def _follow(self, partitions: list[int]) -> None:
-        self._check_topic()
-        self.positions = self._starts(partitions)
-        log.info("following", topic=self.plan.connection.topic, offsets=self.positions)
-        unfinished, check_at = set(partitions), 0.0
+        topic, joined_at, reader = self.plan.connection.topic, time.time(), self._reader_name()
+        places = self._begin(partitions)
+        others = [each for each in self.cluster.partitions() if each not in partitions]
+        unfinished, check_at, compare_at = set(partitions), 0.0, 0.0
         while True:
-            fetched = self._member.fetch(self.positions)
+            fetched = places.fetch(self.positions)
             if not fetched and time.monotonic() < check_at:
                 continue
             # librdkafka would go on at the same offsets in a topic that was made again.
@@ -117,34 +133,49 @@ class Job(ABC):
             for partition, end in (place_of(each) for each in fetched if each.error() is not None):
                 self.positions[partition] = max(self.positions[partition], end)
                 unfinished.discard(partition)
-            self._record()
-            self._member.commit(self.positions)
-            if self.plan.until_end and not unfinished:
-                return
+            if not self._probation.holds_offsets:
+                self._record()
+                places.commit(self.positions, reader)
+            if not unfinished:
+                self._probation.judge(topic, is_final=self.plan.until_end)
+            is_finished = self.plan.until_end and not unfinished
             check_at = time.monotonic() + IDLE_CHECK_SECONDS
+            if is_finished or time.monotonic() > compare_at:
+                self._require_one_reader(reader, others, joined_at)
+                compare_at = check_at
+            if is_finished:
+                return
+
+    def _begin(self, partitions: list[int]) -> Places:
+        self._check_topic()
+        kept_seconds = self.cluster.tombstone_seconds()
+        self._is_compacted = kept_seconds is not None
+        if kept_seconds is None or not self.needs_tombstones:
+            kept_seconds = math.inf
+        recorded = self._recorded(partitions)
+        places = Places(
+            self.cluster, self._member, partitions, recorded, kept_seconds, self._report_gap
+        )
+        self.positions = dict(places.starts)
+        self._probation.restart()
+        topic = self.plan.connection.topic
+        log.info("following", topic=topic, group=self.group, offsets=self.positions)
+        return places
+
+    def _require_one_reader(self, reader: str, others: list[int], joined_at: float) -> None:
+        """Stop if the group's other partitions are being read for somebody else."""
+        with suppress(KafkaException):
+            for _, bookmark in self._member.committed(others).values():
+                if bookmark.reader != reader and bookmark.written_at > joined_at:
+                    raise Refusal(
+                        f"group {self.group} also reads for {bookmark.reader!r}, so each would "
+                        "get only part of the topic; give one of them another --group"
+                    )
 
     def _check_topic(self) -> None:
         before, self._topic_id = self._topic_id, self.cluster.topic_id()
         if before and before != self._topic_id:
             raise Restart
-
-    def _starts(self, partitions: list[int]) -> dict[int, int]:
-        recorded, ask = self._recorded(partitions), self.cluster.patiently
-        firsts = ask(lambda: self.cluster.offsets(partitions, "earliest"))
-        ends = ask(lambda: self.cluster.offsets(partitions, "latest"))
-        reset = self.plan.connection.properties.get("auto.offset.reset")
-        starts = dict(ends if reset in ("latest", "largest", "end") else firsts)
-        for partition, offset in recorded.items():
-            first, end = firsts[partition], ends[partition]
-            starts[partition] = min(max(offset, first), end)
-            where = f"partition {partition} of topic {self.plan.connection.topic}"
-            if offset < first:
-                lost = f"offsets {offset} to {first - 1} of {where} were deleted unread"
-                self._report_gap(lost, "at the first that is left")
-            elif offset > end:
-                lost = f"{where} was read up to offset {offset}, but now ends at {end}"
-                self._report_gap(f"{lost}, so it was truncated or made again", "at its end")
-        return starts
 
     def _report_remade(self) -> None:
         topic = self.plan.connection.topic
@@ -160,6 +191,8 @@ class Job(ABC):
         if not messages:
             return
         self._reader = self._new_reader(messages)
+        if self._probation.is_skimming and not self._can_read(messages):
+            return
         taken = 0
         # The first batch decides how the others are read.
         while not self._has_input and taken < len(messages):
@@ -169,10 +202,24 @@ class Job(ABC):
             self._reader = self._new_reader(messages[taken:])
         self._take(in_runs(map(self._reader.entry, messages[taken:])))
 
+    def _can_read(self, messages: list[Message]) -> bool:
+        """If not, pass over them for now."""
+        probation, passed_over = self._probation, self._probation.refused
+        probation.skim(map(self._reader.entry, messages))
+        if probation.is_skimming and probation.refused:
+            log.warning("no message could be read so far", cause=probation.cause)
+            self.positions |= {p: offset + 1 for p, offset in map(place_of, messages)}
+            return False
+        if passed_over:
+            raise Restart
+        probation.restart()
+        return True
+
     def _new_reader(self, messages: list[Message]) -> Reader:
         options = self.plan.read_options(self._status())
         self._has_input = options.model_takes is not None
-        return Reader(options, messages)
+        key_is_id = self.plan.key_is_id or (self._is_compacted and not options.id)
+        return Reader(options, messages, self._strays, key_is_id=key_is_id)
 
     def _status(self) -> Status | None:
         return self._if_model_exists(self.client.status)
@@ -190,6 +237,8 @@ class Job(ABC):
             return
         if fault:
             self._refuse([(entries[0], fault)])
+        elif entries:
+            self._probation.accept()
         self._done(run)
 
     def _attempt(self, entries: list[Entry], run: Run) -> str | None:
@@ -219,6 +268,7 @@ class Job(ABC):
             partition, offset = place_of(entry.message)
             log.warning("message refused", partition=partition, offset=offset, cause=cause)
             self.counts["refused"] += 1
+            self._probation.refuse(cause)
             entry.fault = ""
             if self._dead_letters:
                 self._dead_letters.put(entry.message, entry.message.value(), cause)

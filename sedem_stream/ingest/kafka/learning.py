@@ -9,11 +9,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
-from typing import Any
 
 from grpc import StatusCode
 
-from sedem_client import Client, Receipt, SedemError, Span
+from sedem_client import Client, Receipt, SedemError, Span, StreamBatch
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.ingest.kafka.job import Job, Plan
 from sedem_stream.ingest.kafka.membership import Restart
@@ -21,12 +20,25 @@ from sedem_stream.ingest.kafka.messages import Entry, Kind, Run, ends_of, good_o
 
 
 class Learning(Job):
-    def __init__(self, client: Client, plan: Plan) -> None:
+    purpose = "learn"
+    needs_tombstones = True
+
+    def __init__(self, client: Client, plan: Plan, source: str) -> None:
+        """`source` names the writes, for an undo."""
         super().__init__(client, plan)
+        self._source = source
         self._ends: dict[int, int] = {}
         """The model's offsets. They trail `positions` by any messages that made no write."""
-        self._source = ""
+        self._prefix = ""
         """The model's name for a partition, but for its number."""
+
+    def run(self) -> None:
+        if not self.plan.group:
+            self.group += f".{self._patiently(self.client.daemon_id)}"
+        super().run()
+
+    def _reader_name(self) -> str:
+        return f"model {self.client.model} of daemon {self._patiently(self.client.daemon_id)}"
 
     def _recorded(self, partitions: list[int]) -> dict[int, int]:
         topic, id_ = f"kafka:{self.plan.connection.topic}:", self._topic_id
@@ -38,7 +50,7 @@ class Learning(Job):
             raise Restart
         elif known and id_ not in known:
             self._report_remade()
-        self._source = f"{topic}{id_}:"
+        self._prefix = f"{topic}{id_}:"
         self._ends = self._ends_in_model(partitions)
         return self._ends
 
@@ -55,14 +67,19 @@ class Learning(Job):
         ends = self.positions | ends_of(run)
         spans, kind = self._spans(self._ends, ends), entries[0].kind
         ids, labels = [each.id for each in entries], [each.label for each in entries]
+        keys = _keys_of(entries)
         try:
             if kind is Kind.SAMPLE:
-                x, _, ids_if_any = self._batch(entries)
-                receipt = self.client.learn(x, labels, ids=ids_if_any, spans=spans)
+                batch = self._batch(entries, spans)
+                receipt = self.client.learn(
+                    batch.x, labels, ids=batch.ids, source=self._source, keys=keys, spans=spans
+                )
             elif kind is Kind.FEEDBACK:
-                receipt = self.client.feedback(ids, labels, spans=spans)
+                receipt = self.client.feedback(
+                    ids, labels, source=self._source, keys=keys, spans=spans
+                )
             else:
-                receipt = self.client.delete(ids, wait=False, spans=spans)
+                receipt = self.client.delete(ids, wait=False, by_key=True, spans=spans)
         except SedemError as error:
             if kind is Kind.SAMPLE or not self._cannot_edit(error):
                 raise
@@ -90,9 +107,10 @@ class Learning(Job):
             while receipts:
                 run = unsettled.popleft()
                 self._accept(good_of(run), self.positions | ends_of(run), receipts.popleft())
+                self._probation.accept()
                 self._done(run)
 
-        def batches() -> Iterator[tuple[Any, ...]]:
+        def batches() -> Iterator[StreamBatch]:
             starts, ends = self._ends, dict(self.positions)
             for run in runs:
                 settle()
@@ -100,17 +118,18 @@ class Learning(Job):
                 unsettled.append(run)
                 self._refuse_unreadable(run)
                 ends = ends | ends_of(run)
-                yield *self._batch(good_of(run)), self._spans(starts, ends)
+                yield self._batch(good_of(run), self._spans(starts, ends))
                 starts = ends
 
         with suppress(InvalidInput, LimitExceeded, SedemError):
-            self.client.learn_stream(batches(), on_receipt=receipts.append)
+            self.client.learn_stream(batches(), on_receipt=receipts.append, source=self._source)
         settle()
         return unsettled
 
-    def _batch(self, entries: list[Entry]) -> tuple[Any, list[Any], list[str] | None]:
+    def _batch(self, entries: list[Entry], spans: list[Span]) -> StreamBatch:
         ids = [each.id for each in entries] if entries[0].id else None
-        return self._reader.samples(entries), [each.label for each in entries], ids
+        x, labels = self._reader.samples(entries), [each.label for each in entries]
+        return StreamBatch(x, labels, ids, spans, keys=_keys_of(entries))
 
     def _accept(self, entries: list[Entry], ends: dict[int, int], receipt: Receipt) -> None:
         """Only a receipt tells which ids a write had to leave alone."""
@@ -130,18 +149,23 @@ class Learning(Job):
 
     def _spans(self, starts: dict[int, int], ends: dict[int, int]) -> list[Span]:
         return [
-            Span(f"{self._source}{partition}", starts.get(partition, 0), end)
+            Span(f"{self._prefix}{partition}", starts.get(partition, 0), end)
             for partition, end in ends.items()
             if starts.get(partition) != end
         ]
 
     def _ends_in_model(self, partitions: list[int]) -> dict[int, int]:
         offsets = self._offsets()
-        sources = {partition: f"{self._source}{partition}" for partition in partitions}
+        sources = {partition: f"{self._prefix}{partition}" for partition in partitions}
         return {partition: offsets[each] for partition, each in sources.items() if each in offsets}
 
     def _offsets(self) -> dict[str, int]:
         return self._if_model_exists(self.client.offsets) or {}
+
+
+def _keys_of(entries: list[Entry]) -> list[str] | None:
+    keys = [each.key for each in entries]
+    return keys if any(keys) else None
 
 
 def _has_samples(run: Run) -> bool:

@@ -4,6 +4,8 @@ While the caller is held up, a thread polls in its place with nothing assigned. 
 in its group and follows rebalances for as long as it takes, and no messages pile up.
 """
 
+import re
+import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -13,6 +15,7 @@ from typing import Any
 import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from sedem_stream.ingest.kafka.bookmarks import Bookmark
 from sedem_stream.ingest.kafka.cluster import FORBIDDEN, REQUEST_SECONDS, Cluster
 
 log = structlog.get_logger()
@@ -35,6 +38,8 @@ _FIXED = {
     "group.protocol": "classic",
     "partition.assignment.strategy": "range,roundrobin",
 }
+# librdkafka reports this under the code of any failed reset, so only the text tells.
+_TRUNCATION = re.compile(r"broker end offset is (-?\d+).*log truncation detected")
 
 
 class Restart(Exception):
@@ -46,6 +51,8 @@ class Membership:
         self.group = group
         self.partitions: list[int] | None = None
         """None while the group is being formed."""
+        self.truncations: dict[int, int] = {}
+        """For each partition that a new leader has cut, the offset from which its log differs."""
         self._cluster, self._topic = cluster, cluster.connection.topic
         self._consumer = cluster.connection.open(Consumer, _DEFAULTS, _FIXED | {"group.id": group})
         self._is_current = self._is_fetching = False
@@ -75,29 +82,36 @@ class Membership:
         if not self._is_current:
             raise Restart
 
-    def fetch(self, positions: dict[int, int]) -> list[Message]:
+    def fetch(self, positions: dict[int, int], epochs: dict[int, int]) -> list[Message]:
         """What follows `positions`, which are where the last fetch ended. Ends are among them."""
         with self._lock:
             self.require_current()
             if not self._is_fetching:
-                self._consumer.assign(self._at(positions))
-                self._is_fetching = True
+                self._start_fetching(positions, epochs)
             messages = self._poll(POLL_SECONDS)
             self.require_current()
             return messages
 
-    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
+    def committed(self, partitions: Iterable[int]) -> dict[int, tuple[int, Bookmark]]:
         request = [TopicPartition(self._topic, each) for each in partitions]
         found = self._consumer.committed(request, timeout=REQUEST_SECONDS) if request else []
         for error in (each.error for each in found if each.error):
             raise KafkaException(error)
-        return {each.partition: each.offset for each in found if each.offset >= 0}
+        return {
+            each.partition: (each.offset, Bookmark.parse(each.metadata))
+            for each in found
+            if each.offset >= 0
+        }
 
-    def commit(self, positions: dict[int, int]) -> None:
+    def commit(self, positions: dict[int, int], bookmarks: dict[int, Bookmark]) -> None:
         """One that fails, as in a rebalance, is made up for by the next."""
         if positions and self._is_current:
+            offsets = [
+                TopicPartition(self._topic, partition, offset, str(bookmarks[partition]))
+                for partition, offset in positions.items()
+            ]
             with suppress(KafkaException):
-                self._consumer.commit(offsets=self._at(positions), asynchronous=True)
+                self._consumer.commit(offsets=offsets, asynchronous=True)
 
     def _stay(self, absence: float) -> None:
         while not self._closed.wait(min(absence, 0.1)):
@@ -129,7 +143,29 @@ class Membership:
                 cause = self._cluster.connection.explain(error)
                 log.warning("fetching failed", partition=message.partition(), cause=cause)
                 self._is_current = False
+                truncation = _TRUNCATION.search(cause)
+                if truncation:
+                    # It is -1 if the leader knows nothing of the epoch.
+                    end = int(truncation[1])
+                    self.truncations[message.partition() or 0] = end if end >= 0 else sys.maxsize
         return kept
+
+    def _start_fetching(self, positions: dict[int, int], epochs: dict[int, int]) -> None:
+        self._consumer.assign([TopicPartition(self._topic, *each) for each in positions.items()])
+        self._is_fetching = True
+        # Only a seek has librdkafka check an epoch, and it takes none until the fetching has begun.
+        deadline = time.monotonic() + REQUEST_SECONDS
+        for partition, epoch in epochs.items():
+            place = TopicPartition(self._topic, partition, positions[partition], leader_epoch=epoch)
+            while epoch >= 0 and not self._seeks(place) and time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS / 10)
+
+    def _seeks(self, place: TopicPartition) -> bool:
+        try:
+            self._consumer.seek(place)
+        except KafkaException:
+            return False
+        return True
 
     def _stop_fetching(self) -> None:
         if self._is_fetching:
@@ -144,6 +180,3 @@ class Membership:
     def _on_revoke(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         self.partitions = None
         self._is_current = self._is_fetching = False
-
-    def _at(self, positions: dict[int, int]) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, *each) for each in positions.items()]

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import Message
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.kafka.envelopes import Row, primary_key, read_key, read_row
+from sedem_stream.ingest.kafka.strays import StrayFields
 from sedem_stream.ingest.remembered import reading_of, with_reading
 from sedem_stream.ingest.source import LABEL_NAMES, Label, ReadOptions, label_of, listing
 from sedem_stream.ingest.tables import columns
@@ -23,7 +25,6 @@ from sedem_stream.ingest.tables.labels import LabelReader
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.tables.order_columns import are_sorted
 from sedem_stream.ingest.tables.profile import MOST_COLUMNS, TableProfile, brief
-from sedem_stream.ingest.tables.records import json_object
 from sedem_stream.ingest.tables.table import BATCH_ROWS
 from sedem_stream.notation.column_names import fold_name
 
@@ -47,8 +48,10 @@ class Entry:
     message: Message
     kind: Kind
     id: str = ""
+    """For a tombstone, the key to erase."""
     label: Label | None = None
     cells: dict[str, Any] = field(default_factory=dict)
+    key: str = ""
     fault: str = ""
     """Why it is bad, until that has been reported."""
 
@@ -57,14 +60,34 @@ Run = list[Entry]
 """Messages in the order of their partitions, of which the good ones make one call."""
 
 
+class _Roles(NamedTuple):
+    """The parts that a message's fields play."""
+
+    label: Any
+    id: Any
+    left_out: set[str]
+    """Those that are no input."""
+    typed: dict[str, Any]
+    new: list[str]
+    """The inputs that the model has no column for."""
+
+
 class Reader:
     """For one state of the model."""
 
-    def __init__(self, options: ReadOptions, messages: list[Message]) -> None:
+    def __init__(
+        self,
+        options: ReadOptions,
+        messages: list[Message],
+        strays: StrayFields,
+        *,
+        key_is_id: bool = False,
+    ) -> None:
         """Before its first batch, a model is taken to expect what most of `messages` hold."""
         self._options = replace(options, is_sparse=True)
         is_mixed = bool(columns.among(options.mixed, [options.label or "", *LABEL_NAMES]))
         self._labels = LabelReader(options, is_combined=is_mixed)
+        self._strays, self._key_is_id = strays, key_is_id
         self._roles = lru_cache(256)(self._roles_of)
         self._expected: dict[str, str | Shape] = {}
         """What each column holds, by its folded name."""
@@ -105,43 +128,57 @@ class Reader:
         return with_reading(samples, reading_of(options, features.found))
 
     def _entry(self, message: Message) -> Entry:
-        options, value = self._options, message.value()
-        if value is None:
-            if not (id_ := self._key(message)) and options.needs_labels:
-                raise InvalidInput("a tombstone needs a key")
-            return Entry(message, Kind.TOMBSTONE, id_)
-        cells = json_object(_text(value).removeprefix("\ufeff"))
-        label_name, id_name, left_out, typed = self._roles(tuple(cells))
-        label, id_cell = cells.get(label_name), cells.get(id_name)
-        for name in left_out:
+        options, value, key = self._options, message.value(), read_key(message.key())
+        row = Row({}, is_deleted=True) if value is None else read_row(value)
+        if row.is_deleted:
+            return self._tombstone(message, row, key)
+        cells, roles = row.cells, self._roles(tuple(row.cells))
+        label, id_ = cells.get(roles.label), self._id(row, key, cells.get(roles.id))
+        for name in (*roles.left_out, *self._stray_fields(message, roles.new)):
             del cells[name]
-        id_ = "" if options.given("id") else self._key(message)
-        if not id_ and (named := _one(id_cell, "id")) is not None:
-            id_ = str(named)
-        self._check(cells, typed)
+        if row.is_partial:
+            # Its label may have changed, and the sample has the rest.
+            cells = {}
+        else:
+            self._check(cells, roles.typed)
         label = self._labels.read_alone(label) if options.needs_labels else None
         if options.needs_labels and label is None:
-            raise InvalidInput(f"it has no label in {label_name!r}")
+            raise InvalidInput(f"it has no label in {roles.label!r}")
+        # An answer and its feedback go by the key if need be, which replaces no sample.
+        if not (id_ or options.given("id") or (cells and options.needs_labels)):
+            id_ = key
         if cells:
-            return Entry(message, Kind.SAMPLE, id_, label, cells)
+            return Entry(message, Kind.SAMPLE, id_, label, cells, key)
         if not options.needs_labels:
             raise InvalidInput("it has no input")
         if not id_:
             raise InvalidInput("it has only a label; feedback also needs an id or a key")
-        return Entry(message, Kind.FEEDBACK, id_, label)
+        return Entry(message, Kind.FEEDBACK, id_, label, key=key)
 
-    def _key(self, message: Message) -> str:
-        try:
-            return (message.key() or b"").decode()
-        except UnicodeError:
-            if not self._options.needs_names:
-                return ""
-            raise InvalidInput(
-                "its key is not UTF-8 text; give --id with the ids' column"
-            ) from None
+    def _tombstone(self, message: Message, row: Row, key: str) -> Entry:
+        """A deleted row that has no key goes by its id."""
+        id_name = columns.find(self._options.id or "id", row.cells)
+        erased = key or self._id(row, "", None if id_name is None else row.cells[id_name])
+        if not erased and self._options.needs_labels:
+            raise InvalidInput("a tombstone needs a key")
+        return Entry(message, Kind.TOMBSTONE, erased)
 
-    def _roles_of(self, names: tuple[str, ...]) -> tuple[Any, Any, set[str], dict[str, Any]]:
-        """The label's column, the id's, all that are no input, and those that have a set type."""
+    def _id(self, row: Row, key: str, cell: Any) -> str:
+        if key and not self._options.given("id"):
+            if row.is_change:
+                return primary_key(key)
+            if self._key_is_id:
+                return key
+        named = _one(cell, "id")
+        return "" if named is None else str(named)
+
+    def _stray_fields(self, message: Message, new: list[str]) -> list[str]:
+        strays = self._strays.among(new, len(self._expected), place_of(message))
+        if strays:
+            self._options.note(f"left out fields that few messages have: {listing(strays)}")
+        return strays
+
+    def _roles_of(self, names: tuple[str, ...]) -> _Roles:
         options = self._options
         if len(names) > MOST_COLUMNS:
             raise InvalidInput(f"it has over {MOST_COLUMNS} fields")
@@ -160,7 +197,8 @@ class Reader:
             for name, kind in found.items()
             if name not in free and (kind == _NUMBER or isinstance(kind, tuple))
         }
-        return label, id_, left_out, typed
+        new = [name for name, kind in found.items() if kind is None] if self._expected else []
+        return _Roles(label, id_, left_out, typed, new)
 
     def _check(self, cells: dict[str, Any], typed: dict[str, Any]) -> None:
         """What a file's other rows would show to be wrong."""
@@ -234,13 +272,6 @@ def _usual(rows: list[dict[str, Any]]) -> dict[str, str | Shape]:
         is_number = commonest in (CellType.NUMBER, CellType.POINT)
         usual[name] = commonest if isinstance(commonest, tuple) else _NUMBER if is_number else ""
     return usual
-
-
-def _text(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeError:
-        raise InvalidInput("it is not UTF-8 text") from None
 
 
 def _one(cell: Any, what: str) -> Label | None:

@@ -23,7 +23,7 @@ class JobMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         job, names = self._job, ["model", "topic", "group"]
-        values = [job.client.model, job.plan.connection.topic, job.plan.group]
+        values = [job.client.model, job.plan.connection.topic, job.group]
         for name, text in _COUNTERS.items():
             counter = CounterMetricFamily(f"sedem_kafka_{name}", text, labels=names)
             counter.add_metric(values, job.counts[name])

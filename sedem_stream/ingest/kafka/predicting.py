@@ -11,6 +11,8 @@ from sedem_stream.ingest.kafka.outbox import Outbox
 
 
 class Predicting(Job):
+    purpose = "predict"
+
     def __init__(self, client: Client, plan: Plan, to: str, prior: str | None, keep: bool) -> None:
         """With `keep`, the inputs that have an id wait in the daemon for feedback."""
         super().__init__(client, plan)
@@ -21,13 +23,17 @@ class Predicting(Job):
         self._answers = Outbox(self.cluster, self._to)
         super().run()
 
+    def _reader_name(self) -> str:
+        return f"answers in topic {self._to}"
+
     def _recorded(self, partitions: list[int]) -> dict[int, int]:
         # Kafka deletes a group's offsets with their topic, so only a running job can tell.
         before, self._id_read = self._id_read, self._topic_id
         if before and before != self._topic_id:
             self._report_remade()
             return {}
-        return self.cluster.patiently(lambda: self._member.committed(partitions))
+        committed = self.cluster.patiently(lambda: self._member.committed(partitions))
+        return {partition: offset for partition, (offset, _) in committed.items()}
 
     def _record(self) -> None:
         self._answers.flush()
