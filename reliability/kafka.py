@@ -213,7 +213,6 @@ def rates(rows: int, rounds: int) -> Iterator[tuple[Rate, Rate]]:
         file, url = Path(folder, "rows.jsonl"), kafka.create("rows")
         file.write_text("".join(f"{json.dumps(row)}\n" for row in everything))
         kafka.produce("rows", everything)
-        environment = os.environ | {"XDG_CONFIG_HOME": folder}  # For the ledger of tables.
 
         def cpu_used() -> float:
             times = os.times()
@@ -223,7 +222,7 @@ def rates(rows: int, rounds: int) -> Iterator[tuple[Rate, Rate]]:
             command = [sys.executable, "-m", "sedem_stream", "learn", *map(str, words)]
             command += ["--address", daemon.address, "--model", model]
             began, used = time.monotonic(), cpu_used()
-            subprocess.run(command, check=True, capture_output=True, env=environment)
+            subprocess.run(command, check=True, capture_output=True)
             seconds, used = time.monotonic() - began, cpu_used() - used
             with Client(daemon.address, model) as client:
                 learned = client.status().samples_seen

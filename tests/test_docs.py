@@ -71,7 +71,6 @@ def workplace(tmp_path, monkeypatch, client):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("SEDEM_ADDRESS", client.address)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("REPOSITORY", str(ROOT))
     monkeypatch.setenv("NOTED", str(tmp_path / "noted"))
     earlier = {model.name for model in client.list_models()}

@@ -103,7 +103,6 @@ def read_options(purpose: Any, status: Status | None, flags: dict[str, Any]) -> 
         model_inputs=status.inputs if status else {},
         # A pipe is checked again for each batch, with the same findings.
         note=functools.cache(note),
-        ledger=Path(click.get_app_dir("sedem"), "tables"),
     )
     return with_remembered(options, status.reading if status else ())
 

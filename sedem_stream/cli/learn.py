@@ -22,9 +22,8 @@ UNTRAINED_STEMS = ("patches", "mirrored", "pixels")
 def learn(client: Client, source: Source, again: bool, source_name: str) -> None:
     """Teach a model the labelled samples in PATH.
 
-    Run again, it skips what it has taught: an interrupted run resumes, and of a table or a folder
-    that has grown, only the new samples are taught. A row replaces the sample that has its id, and
-    a file that has moved to another label's folder is relabelled.
+    Run again, it teaches only what has changed in PATH: new rows are learned, and an edited row
+    replaces its sample. An interrupted run resumes. Corrections and deletions stay.
     """
     upload = Upload(client, source, source_name, again=again)
     with progress("Learning", source) as advance:
@@ -37,10 +36,14 @@ def learn(client: Client, source: Source, again: bool, source_name: str) -> None
     )
     if upload.skipped:
         click.echo(f"Skipped {upload.skipped:,} that it had already learned; --again teaches them.")
+    if upload.erased:
+        click.echo(f"Skipped {upload.erased:,} that were deleted from it; --again teaches them.")
     if upload.repeated:
         click.echo(f"Skipped {upload.repeated:,} that it holds with the same id, input and label.")
     if upload.replaced:
-        click.echo(f"Replaced {upload.replaced:,} earlier samples, each by one with its id.")
+        click.echo(f"Replaced {upload.replaced:,} earlier samples.")
+    if upload.removed:
+        note(f"{upload.removed:,} rows of earlier runs are not in this file, and stay learned")
     if upload.sealed:
         note(f"{upload.sealed:,} ids name samples that have left the history, and stay as they are")
     texts = [name for name in status.columns if status.inputs.get(name) == "text"]

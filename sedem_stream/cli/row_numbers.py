@@ -21,6 +21,11 @@ class RowNumberCheck:
         self._client, self._source = client, source
         self._are_taken: bool | None = None
 
+    def finds_row_numbers(self) -> bool:
+        """For a file, whose first batch can be read twice."""
+        first = next(self._source.batches(), None)
+        return first is not None and self._clashes(first)
+
     def checked(self, batch: SourceBatch) -> SourceBatch:
         if self._are_taken is None:
             self._are_taken = self._source.is_numbered and self._clashes(batch)

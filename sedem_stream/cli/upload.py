@@ -3,25 +3,23 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
-from itertools import islice
-from typing import Any
 
 import grpc
 
-from sedem_client import Client, Receipt, SedemError
+from sedem_client import Client, Receipt, SedemError, StreamBatch
+from sedem_client.marks import Marks
 from sedem_stream.cli.display import some
-from sedem_stream.cli.files import located, note, status_if_any
+from sedem_stream.cli.files import located, note
+from sedem_stream.cli.rerun import Rerun
 from sedem_stream.cli.row_numbers import RowNumberCheck
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 from sedem_stream.ingest.remembered import with_reading
-from sedem_stream.ingest.source import BATCH_PHOTOS
-from sedem_stream.runtime.limits import MAX_LISTED
+from sedem_stream.ingest.reruns.changes import Change
 
-# A folder's batches whose labels in the model can be asked for in one call.
-LOOKUP_BATCHES = MAX_LISTED // BATCH_PHOTOS
+Outgoing = tuple[SourceBatch, int, Marks | None]
+"""A batch, its rows with those that they have replaced in the source, and any marks."""
 
 
 class Upload:
@@ -31,35 +29,61 @@ class Upload:
         self.learned = self.replaced = self.sealed = 0
         self.skipped = 0
         """Taught by an earlier run."""
+        self.erased = 0
+        """Taught by an earlier run, and deleted since."""
+        self.removed = 0
+        """Taught by an earlier run, and no longer in the source."""
         self.repeated = 0
         """In the model already, with the same id, input and label."""
-        self._row_numbers = RowNumberCheck(client, source)
         self._in_flight = deque[tuple[SourceBatch, int]]()
-        """Each with the number of its rows that later ones have replaced."""
 
     def run(self, advance: Callable[[int], None]) -> None:
         try:
-            for name, batches in self._source.producer_streams():
-                self._client.learn_stream(
-                    self._requests(batches),
-                    on_receipt=lambda receipt: advance(self._count(receipt)),
-                    producer=None if self._again else name,
-                    source=self._name,
-                )
+            if self._source.total is None:
+                self._send(self._piped(), advance)
+            else:
+                self._send_changes(advance)
         except (SedemError, Refusal) as error:
             raise Refusal(self._explain(error)) from error
 
-    def _requests(self, batches: Iterable[SourceBatch]) -> Iterator[tuple[Any, ...]]:
-        is_folder = self._source.is_folder and not self._again
-        for whole in self._freeing_moved(batches) if is_folder else batches:
-            batch = self._without_repeats(self._row_numbers.checked(whole))
-            self._in_flight.append((batch, len(whole) - len(batch)))
-            ids = batch.names if any(batch.names) else None
-            x = with_reading(batch.x, self._source.reading)
-            yield x, batch.labels, ids, (), None if self._again else batch.producer
+    def _send_changes(self, advance: Callable[[int], None]) -> None:
+        rerun = Rerun(self._client, self._source, self._name, again=self._again)
+        if rerun.has_repeated_ids():
+            rerun.settle_repeated_ids(keeps_history=self._keeps_history)
+        while True:
+            try:
+                rerun.plan()
+                passed = self.skipped + self.erased
+                self.skipped = max(rerun.counts[Change.NONE] - self.learned - self.repeated, 0)
+                self.erased, self.removed = rerun.counts[Change.ERASED], rerun.removed
+                advance(self.skipped + self.erased - passed)
+                return self._send(rerun.batches(), advance)
+            except SedemError as error:
+                # Another run has taught part of the file, and what is left is found again.
+                is_overtaken = error.code == grpc.StatusCode.ABORTED
+                if not is_overtaken or (self._again and self.learned + self.repeated):
+                    raise
+                self._in_flight.clear()
+
+    def _send(self, batches: Iterable[Outgoing], advance: Callable[[int], None]) -> None:
+        def requests() -> Iterator[StreamBatch]:
+            for batch, rows, marks in batches:
+                self._in_flight.append((batch, rows))
+                ids = batch.names if any(batch.names) else None
+                x = with_reading(batch.x, self._source.reading)
+                yield StreamBatch(x, batch.labels, ids, marks=marks)
+
+        self._client.learn_stream(
+            requests(), on_receipt=lambda receipt: advance(self._count(receipt)), source=self._name
+        )
+
+    def _piped(self) -> Iterator[Outgoing]:
+        row_numbers = RowNumberCheck(self._client, self._source)
+        for batch in self._source.batches():
+            yield self._without_repeats(row_numbers.checked(batch)), len(batch), None
 
     def _without_repeats(self, batch: SourceBatch) -> SourceBatch:
-        """A request may not hold an id twice, and cutting it would upset a producer's count."""
+        """A request may not hold an id twice."""
         last = {name or row: row for row, name in enumerate(batch.names)}
         if len(last) == len(batch):
             return batch
@@ -74,33 +98,9 @@ class Upload:
                 raise
         return self._client.status().history is not None
 
-    def _freeing_moved(self, batches: Iterable[SourceBatch]) -> Iterator[SourceBatch]:
-        """A file that is moved back to where it was once taught must not pass for a resend.
-
-        Unless that label is gone from the model, since `rename` and `forget` are to last.
-        """
-        status, batches = status_if_any(self._client), iter(batches)
-        if not (status and status.history):
-            yield from batches
-            return
-        known = set(map(str, status.labels))
-        while group := list(islice(batches, LOOKUP_BATCHES)):
-            names = [name for batch in group for name in batch.names]
-            held = {s.id: str(s.label) for s in self._client.samples(len(names), ids=names)}
-            for batch in group:
-                is_moved = any(
-                    held.get(name, label) != label and label in known
-                    for name, label in zip(batch.names, map(str, batch.labels), strict=True)
-                )
-                yield replace(batch, producer=None) if is_moved else batch
-
     def _count(self, receipt: Receipt) -> int:
-        batch, superseded = self._in_flight.popleft()
-        rows = len(batch) + superseded
-        if receipt.duplicate:
-            self.skipped += rows
-            return rows
-        replaced = receipt.edited + superseded
+        batch, rows = self._in_flight.popleft()
+        replaced = receipt.edited + rows - len(batch)
         if replaced and not self.replaced and self._source.total is None:
             note("a row has replaced the sample with its id; to keep both, --ignore the id column")
         self.learned += rows - receipt.repeated

@@ -1,10 +1,9 @@
 """The arrays of an `.npz` file, read a batch at a time."""
 
-import hashlib
 import math
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import repeat
 from pathlib import Path
@@ -15,7 +14,16 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.source import ReadOptions, Source, SourceBatch, label_of, listing
+from sedem_stream.ingest.reruns import release_0_1
+from sedem_stream.ingest.reruns.marking import marked
+from sedem_stream.ingest.source import (
+    MarkedRow,
+    ReadOptions,
+    Source,
+    SourceBatch,
+    label_of,
+    listing,
+)
 from sedem_stream.ingest.tables.cells import LARGEST
 from sedem_stream.ingest.tables.columns import find
 
@@ -51,14 +59,26 @@ class Archive(Source):
             kept = [at for at, y in enumerate(read) if y is not None or not self._needs_labels]
             if ids := [first + at for at in kept]:
                 places = [f"row {row} of {self._path}" for row in ids]
-                yield SourceBatch(x[kept], ids, [read[at] for at in kept], places, [""] * len(ids))
+                given, positions = [read[at] for at in kept], [row - 1 for row in ids]
+                yield SourceBatch(x[kept], ids, given, places, [""] * len(ids), positions)
             first += len(x)
 
-    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
-        with self._path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
-        digest.update(ascii((self._x, self._y, self._rows)).encode())
-        yield f"file-{digest.hexdigest()}", self.batches()
+    def marks(self) -> Iterator[MarkedRow]:
+        for batch in self.batches():
+            x = batch.x.astype("<f8")
+            for position, values, label in zip(batch.positions, x, batch.labels, strict=True):
+                yield marked(position, "", values.tobytes(), label)
+
+    def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
+        for batch in self.batches():
+            rows = [row for row, position in enumerate(batch.positions) if position in positions]
+            if rows:
+                yield batch.take(rows)
+
+    def taught_by_0_1(self, producers: Mapping[str, int], among: Collection[int]) -> Iterable[int]:
+        labelled = [position for batch in self.batches() for position in batch.positions]
+        arrays = self._x, self._y
+        return release_0_1.archive_rows(producers, self._path, arrays, self._rows, labelled)
 
     def _check(self, options: ReadOptions) -> None:
         """Read it all once, so that a faulty file teaches nothing."""

@@ -4,16 +4,19 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import photos, texts
 from sedem_stream.ingest.content_ids import content_id
+from sedem_stream.ingest.reruns import release_0_1
+from sedem_stream.ingest.reruns.marking import marked
 from sedem_stream.ingest.source import (
     BATCH_PHOTOS,
     Label,
+    MarkedRow,
     ReadOptions,
     Source,
     SourceBatch,
@@ -25,8 +28,6 @@ from sedem_stream.ingest.source import (
 
 # `train`, `test1`, `seg_train` and `val2017`, but not `trainers`.
 _SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|dev|eval)(?:ing|_?set)?(?![a-z])")
-# A model remembers 100,000 producers, so only up to here can each file be one.
-MOST_NAMED_SINGLY = 25_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ TEXTS = FileKind("text", texts.SUFFIXES, texts.may_be_text_file, texts.read_text
 
 
 class Folder(Source):
-    id_heading, is_folder = "path", True
+    id_heading = "path"
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         """`path` may also be one file."""
@@ -64,31 +65,39 @@ class Folder(Source):
             self._note(f"{path}: each file is read as one text")
 
     def batches(self) -> Iterator[SourceBatch]:
-        return in_batches(self._samples(self._files), BATCH_PHOTOS)
+        return in_batches(self._samples(range(len(self._files))), BATCH_PHOTOS)
 
-    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
-        yield None, self._named_batches()
+    def marks(self) -> Iterator[MarkedRow]:
+        originals: dict[str, Path] = {}
+        for position in self._mixed(range(len(self._files))):
+            file = self._files[position]
+            try:
+                name = content_id(file)
+            except OSError as error:
+                self._note(f"skipped {file}: {error.strerror}")
+                continue
+            # Copies have one id, so under two labels each would undo the other.
+            if originals.setdefault(name, file) == file:
+                yield marked(position, name, name.encode(), self._label(file))
+            else:
+                self._note(f"skipped {file}: a copy of {originals[name]}")
+        self.total = len(originals)
+        if not originals:
+            raise self._unreadable()
 
-    def _named_batches(self) -> Iterator[SourceBatch]:
-        """Mixed, so that the stem is fitted on every label.
+    def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
+        return in_batches(self._samples(self._mixed(positions)), BATCH_PHOTOS)
 
-        Each file is its own producer, so a folder that has grown teaches only what is new.
-        """
-        files = sorted(self._files, key=lambda file: hashlib.sha256(self._place(file)).digest())
-        size = 1 if len(files) <= MOST_NAMED_SINGLY else BATCH_PHOTOS
-        originals: dict[str, str] = {}
-        for batch in in_batches(self._samples(files), size):
-            digest, kept = hashlib.sha256(), []
-            for row, (file, x) in enumerate(zip(batch.ids, batch.x, strict=True)):
-                digest.update(self._place(Path(file)) + b"\0")
-                digest.update(x if isinstance(x, bytes) else x.encode())
-                # Copies have one id, so under two labels each would undo the other.
-                if (original := originals.setdefault(batch.names[row], file)) == file:
-                    kept.append(row)
-                else:
-                    self._note(f"skipped {file}: a copy of {original}")
-            if kept:
-                yield replace(batch.take(kept), producer=f"{self._kind.name}-{digest.hexdigest()}")
+    def taught_by_0_1(self, producers: Mapping[str, int], among: Collection[int]) -> Iterable[int]:
+        for sample in self._samples(among) if among else ():
+            place = self._place(self._files[sample.position])
+            if release_0_1.has_file(producers, self._kind.name, place, sample.x):
+                yield sample.position
+
+    def _mixed(self, positions: Iterable[int]) -> list[int]:
+        """Shuffle the files, so that the stem is fitted on every label."""
+        files = self._files
+        return sorted(positions, key=lambda at: hashlib.sha256(self._place(files[at])).digest())
 
     def _walk(self, folder: Path) -> Iterator[Path]:
         try:
@@ -134,9 +143,10 @@ class Folder(Source):
         if nested:
             self._note(f"only the top folders are labels, not those within {listing(nested)}")
 
-    def _samples(self, files: list[Path]) -> Iterator[SourceSample]:
+    def _samples(self, positions: Collection[int]) -> Iterator[SourceSample]:
         is_any_readable = False
-        for file in files:
+        for position in positions:
+            file = self._files[position]
             try:
                 x = self._kind.read(file)
             except InvalidInput as error:
@@ -144,9 +154,12 @@ class Folder(Source):
                 continue
             is_any_readable = True
             name = content_id(file) if self._options.needs_names else ""
-            yield SourceSample(x, str(file), self._label(file), str(file), name)
-        if not is_any_readable:
-            raise InvalidInput(f"{self._root} has no readable {self._kind.name}")
+            yield SourceSample(x, str(file), self._label(file), str(file), name, position)
+        if not is_any_readable and len(positions) == self.total:
+            raise self._unreadable()
+
+    def _unreadable(self) -> InvalidInput:
+        return InvalidInput(f"{self._root} has no readable {self._kind.name}")
 
     def _place(self, file: Path) -> bytes:
         return os.fsencode(file.relative_to(self._root))

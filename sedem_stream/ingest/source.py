@@ -3,9 +3,8 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -58,8 +57,6 @@ class ReadOptions:
     """As in `Status.inputs`."""
     note: Callable[[str], object] = lambda note: None
     """Hears of everything that is decided or left out."""
-    ledger: Path | None = None
-    """Where `learn` notes how long a table was, to know its old rows once it has grown."""
 
     def given(self, option: str) -> list[str]:
         """The columns that the user has named in an option, and that the table must have."""
@@ -90,6 +87,8 @@ class SourceSample(NamedTuple):
     """Where to find it, for an error's message."""
     name: str
     """Its id in the model, or empty."""
+    position: int = 0
+    """Its number in its source, from 0."""
 
 
 @dataclass(frozen=True)
@@ -101,13 +100,12 @@ class SourceBatch:
     labels: list[Label | None]
     places: list[str]
     names: list[str]
-    producer: str | None = None
-    """A name for this batch alone, which its content fixes."""
+    positions: list[int]
 
     @classmethod
     def of(cls, samples: Iterable[SourceSample]) -> "SourceBatch":
-        x, ids, labels, places, names = map(list, zip(*samples, strict=True))
-        return cls(np.array(x) if isinstance(x[0], list) else x, ids, labels, places, names)
+        x, *columns = map(list, zip(*samples, strict=True))
+        return cls(np.array(x) if isinstance(x[0], list) else x, *columns)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -118,8 +116,8 @@ class SourceBatch:
                 column[list(rows)] if isinstance(column, np.ndarray) else [column[n] for n in rows]
             )
 
-        columns = map(of, (self.ids, self.labels, self.places, self.names))
-        return replace(SourceBatch(of(self.x), *columns), producer=self.producer)
+        columns = map(of, (self.ids, self.labels, self.places, self.names, self.positions))
+        return SourceBatch(of(self.x), *columns)
 
     def unnamed(self) -> "SourceBatch":
         return replace(self, names=[""] * len(self))
@@ -135,11 +133,20 @@ class SourceBatch:
         yield self.take(range(start, len(self))) if start else self
 
 
+class MarkedRow(NamedTuple):
+    """A sample's position, and digests of its id, its input and its label."""
+
+    position: int
+    id: int
+    input: int
+    label: int
+
+
 class Source(ABC):
     id_heading = "row"
     total: int | None = None
     """Samples in all; None for a pipe."""
-    has_labels = is_folder = False
+    has_labels = False
     text_columns: Sequence[str] = ()
     reading: tuple[str, ...] = ()
     """What the model is to remember of how the latest batch was read."""
@@ -151,12 +158,16 @@ class Source(ABC):
         """In the order of the input."""
 
     @abstractmethod
-    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
-        """Streams of batches to learn, each under a producer name that its content fixes.
+    def marks(self) -> Iterator[MarkedRow]:
+        """Mark each labelled sample, at far less cost than reading it. A pipe has no marks."""
 
-        The daemon skips a batch by its name and number, so a name must always stand for the
-        same batches. A pipe has no name, and a folder's batches each have their own.
-        """
+    @abstractmethod
+    def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
+        """Read some of the marked samples, in the order in which they are to be learned."""
+
+    @abstractmethod
+    def taught_by_0_1(self, producers: Mapping[str, int], among: Collection[int]) -> Iterable[int]:
+        """Return the positions that release 0.1.0 has sent. Only those `among` these matter."""
 
 
 def label_of(cell: Any) -> Label | None:

@@ -5,12 +5,11 @@ from sedem_stream.cli import main
 
 
 @pytest.fixture
-def run(client, tmp_path):
+def run(client):
     """Runs a command on `client`'s model, and returns click's result."""
 
     def run(*words, status=0, input=None):
         variables = {"SEDEM_ADDRESS": client.address, "SEDEM_MODEL": client.model}
-        variables["XDG_CONFIG_HOME"] = str(tmp_path / ".config")
         result = CliRunner().invoke(main, [*map(str, words)], input, variables, False)
         assert result.exit_code == status, result.output
         return result

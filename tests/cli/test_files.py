@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sedem_stream.ingest import ReadOptions, folders, open_source
+from sedem_client import StreamBatch
+from sedem_stream.cli.rerun import Rerun
+from sedem_stream.ingest import ReadOptions, open_source
 from tests.photos import write_photos
 from tests.streams import WIDTH, blobs
 
@@ -64,9 +66,10 @@ def test_a_file_is_taught_once_unless_asked(run, table, client):
 
 def test_an_interrupted_run_resumes(run, table, client):
     with open_source(table, ReadOptions("learn", "kind")) as source:
-        ((name, batches),) = source.producer_streams()
-        first = next(batches)
-    client.learn_stream([(first.x, first.labels)], producer=name)
+        rerun = Rerun(client, source, table.name, again=False)
+        rerun.plan()
+        first, _, marks = next(rerun.batches())
+    client.learn_stream([StreamBatch(first.x, first.labels, marks=marks)], source=table.name)
     assert "Learned 344 samples" in run("learn", table, *KIND).stdout
     assert client.status().labels == {"007": 200, 7: 200, "bolt": 200}
 
@@ -78,26 +81,6 @@ def test_a_table_that_has_grown_teaches_only_its_new_rows(run, table, client, co
         assert re.search(f"Learned 30 .*\nSkipped {seen} ", run("learn", table, *KIND).stdout)
     assert client.status().labels == {"007": 200, 7: 200, "bolt": 200, "nut": 30, "washer": 30}
     assert "Learned 660" in run("learn", table, *KIND, "--model", connect().model).stdout
-
-
-def test_a_table_whose_old_rows_have_changed_is_a_new_table(run, table):
-    run("learn", table, *KIND)
-    table.write_text(table.read_text().removesuffix("bolt\n") + "nut\n")
-    assert "Learned 600" in run("learn", table, *KIND).stdout
-
-
-def test_teaching_a_tables_head_elsewhere_does_not_make_the_table_new(run, table, connect):
-    head = table.with_name("head.csv")
-    head.write_text("".join(table.read_text().splitlines(keepends=True)[:50]))
-    run("learn", table, *KIND)
-    run("learn", head, *KIND, "--model", connect().model)
-    assert "Learned 0 samples" in run("learn", table, *KIND).stdout
-
-
-def test_without_a_ledger_a_table_is_still_taught_once(run, table, tmp_path):
-    (tmp_path / ".config").touch()
-    assert "cannot write" in run("learn", table, *KIND).stderr
-    assert "Skipped 600" in run("learn", table, *KIND).stdout
 
 
 def test_a_refusal_midway_names_its_line(run):
@@ -176,9 +159,7 @@ def test_photos_are_learned_and_evaluated(run, tmp_path, client):
     assert (row["path"], row["prediction"]) == (str(unseen / "007/2-1.png"), "007")
 
 
-def test_a_large_folder_is_taught_in_batches_and_once(run, client, tmp_path, monkeypatch):
-    """It has more files than the daemon lists at once."""
-    monkeypatch.setattr(folders, "MOST_NAMED_SINGLY", 2)
+def test_a_large_folder_is_taught_once(run, client, tmp_path):
     client.create_model(text_stem="ngrams")
     for label in "ab":
         (tmp_path / label).mkdir()

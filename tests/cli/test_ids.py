@@ -44,7 +44,7 @@ def test_a_corrected_table_replaces_only_the_rows_that_changed(on, client):
     on("learn", frame := parts(range(1, 41)))
     frame.loc[0, "label"], frame.loc[1, "f0"] = "b", 9
     said = on("learn", frame).stdout
-    assert "Skipped 38 that it holds" in said
+    assert "Skipped 38 that it had" in said
     assert "Replaced 2 earlier" in said
     assert held(client) == dict(zip(map(str, frame.id), frame.label, strict=True))
     assert "Learned 0 samples" in on("learn", frame, "--again").stdout

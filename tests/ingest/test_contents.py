@@ -159,15 +159,15 @@ def test_hugging_faces_images_are_photos(tmp_path, photos):
 
 
 def test_the_same_paths_to_other_photos_are_another_table(tmp_path, photos):
-    def producer():
+    def marks():
         with open_source(tmp_path / "a.csv", ReadOptions("learn")) as table:
-            return next(table.producer_streams())[0]
+            return list(table.marks())
 
     csv(tmp_path / "a.csv", image=photos[0], label="x")
-    before = producer()
-    assert producer() == before
+    before = marks()
+    assert marks() == before
     (tmp_path / photos[0][0]).write_bytes(photos[1][1])
-    assert producer() != before
+    assert marks() != before
 
 
 def test_long_texts_make_short_batches(tmp_path, monkeypatch):

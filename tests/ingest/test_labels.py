@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest import ReadOptions, open_source
 from tests.ingest.reading import read
 
 GAPS = "a,label\n1,EU\n2,NA\n3,\n4,?\n5,US\n"
@@ -52,11 +51,3 @@ def test_an_archives_nan_is_no_label(tmp_path):
 def test_a_table_with_no_label_at_all_is_refused(saved):
     with pytest.raises(InvalidInput, match="no row has a label in 'label'"):
         read(saved("a,label\n1,NA\n2,\n"))
-
-
-def test_a_table_keeps_the_name_and_the_batches_of_version_0_1(saved):
-    rows = "".join(f'{n},2024-01-31,"[1, 2]",{"NA" if n % 2 else "x"}\n' for n in range(300))
-    with open_source(saved(f"a,day,b,label\n{rows}"), ReadOptions("learn")) as source:
-        streams = [(name, [b.ids[-1] for b in each]) for name, each in source.producer_streams()]
-    digest = "f94fd02b383411f5c429124ae283f998bda8e14fcf40db62b6e39056f5caaf47"
-    assert streams == [(f"table-{digest}-0", [255, 299])]

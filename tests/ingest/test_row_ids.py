@@ -1,12 +1,9 @@
-import hashlib
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sedem_stream.ingest import ReadOptions, SourceBatch, open_source
+from sedem_stream.ingest import SourceBatch
 from tests.ingest.reading import batches_of
-from tests.photos import write_photos
 
 
 def names_of(path, **choices):
@@ -43,19 +40,6 @@ def test_a_stray_repeat_is_kept_and_a_correction_replaces(saved):
 @given(st.lists(st.sampled_from(["", "a", "b", "c"]), min_size=1))
 def test_a_batch_is_cut_at_repeats_and_loses_no_row(names):
     rows = list(range(len(names)))
-    parts = list(SourceBatch(rows, rows, rows, names, names).without_repeats())
+    parts = list(SourceBatch(rows, rows, rows, names, names, rows).without_repeats())
     assert [row for part in parts for row in part.x] == rows
     assert all(part.names.count(name) < 2 for part in parts for name in "abc")
-
-
-def test_what_release_0_1_0_taught_is_known_by_the_same_names(saved, tmp_path):
-    with open_source(saved("id,a,label\n1,2,x\n1,3,y\n"), ReadOptions("learn")) as table:
-        ((name, batches),) = table.producer_streams()
-        assert list(map(len, batches)) == [2]
-    assert name == "table-28308a468bcb01bf8a5540031910e7375fefe9aa1909e17316a066ec06067654-0"
-
-    photo = write_photos(tmp_path / "photos", ["nut"], 1) / "nut/0-0.JPG"
-    with open_source(tmp_path / "photos", ReadOptions("learn")) as folder:
-        ((_, (batch,)),) = folder.producer_streams()
-    digest = hashlib.sha256(b"nut/0-0.JPG\0" + photo.read_bytes())
-    assert batch.producer == f"photo-{digest.hexdigest()}"

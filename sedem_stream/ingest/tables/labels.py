@@ -178,8 +178,7 @@ class LabelColumn:
                 f"from {self._profile.unit} {self._first_missing}"
             )
         if word := self._word_left_out:
-            again = " and --again" * (self._options.purpose == "learn" and not is_pipe)
-            note(f"if {word!r} is a real label, give --mixed {self.name!r}{again}")
+            note(f"if {word!r} is a real label, give --mixed {self.name!r}")
         if word := self._word_kept:
             note(f"{file}: {word!r} is taken as a label; if it stands for none, leave it empty")
 

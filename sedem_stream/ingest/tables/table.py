@@ -4,7 +4,7 @@ A file is checked to its end before its first batch, so a faulty one teaches not
 read again while the daemon learns, which keeps memory flat. A pipe is checked as it comes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -13,9 +13,12 @@ from typing import Any
 from sedem_client.dates import date_columns
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.remembered import reading_of
+from sedem_stream.ingest.reruns import release_0_1
+from sedem_stream.ingest.reruns.marking import content_of, marked
 from sedem_stream.ingest.source import (
     BATCH_PHOTOS,
     FORMATS_READ,
+    MarkedRow,
     ReadOptions,
     Record,
     Source,
@@ -35,7 +38,6 @@ from sedem_stream.ingest.tables.parquet import Parquet
 from sedem_stream.ingest.tables.profile import TableProfile, brief
 from sedem_stream.ingest.tables.records import Delimited, JsonLines, Records
 from sedem_stream.ingest.tables.row_ids import IdColumn
-from sedem_stream.ingest.tables.row_ranges import RowRanges
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256
@@ -79,7 +81,7 @@ class Table(Source):
         )
         self._features = Features(label, separator, options, folders)
         self._ids = IdColumn(self._profile, names, label, options)
-        self._ranges = RowRanges((label, BATCH_ROWS), options)
+        self._not_content = {label, self._ids.name, *columns.among(columns.ID_NAMES, names)}
         given = columns.among(
             (*options.ignore, *options.text, *options.photo, *options.category), names
         )
@@ -99,7 +101,9 @@ class Table(Source):
 
     def batches(self) -> Iterator[SourceBatch]:
         if not self._pipe:
-            yield from self._batches(self._checked_records())
+            self._rows_read = 0
+            yield from chain.from_iterable(map(self._batch, self._chunked(self._checked_records())))
+            self._require_samples()
             return
         for chunk in self._chunks:
             self._check([chunk])
@@ -107,29 +111,34 @@ class Table(Source):
         self._labels.require_some()
         self._require_samples()
 
-    def producer_streams(self) -> Iterator[tuple[str | None, Iterable[SourceBatch]]]:
-        if self._pipe:
-            yield None, self.batches()
-            return
-        ranges = (self._ranges_by_photo() if self._features.photos else self._ranges).covering()
-        records = self._checked_records()
-        for each in ranges:
-            yield each.name, self._batches(islice(records, each.stop - each.start))
+    def marks(self) -> Iterator[MarkedRow]:
+        for position, (_, row) in enumerate(self._checked_records()):
+            if self._labels.keeps(row):
+                name = self._ids.name_of(row) or self._features.sole_photo_id(row)
+                content = content_of(self._with_photo_ids(row), self._not_content)
+                yield marked(position, name, content, row.get(self._labels.name or ""))
+
+    def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
+        numbered = enumerate(self._checked_records(), 1)
+        yield from self._in_batches(each for each in numbered if each[0] - 1 in positions)
+        if len(positions) == self.total:
+            self._require_samples()
+
+    def taught_by_0_1(self, producers: Mapping[str, int], among: Collection[int]) -> Iterable[int]:
+        records = self._checked_records() if among else ()
+        rows = ((self._with_photo_ids(row), self._labels.keeps(row)) for _, row in records)
+        return release_0_1.table_rows(producers, self._labels.name, rows)
 
     def _require_samples(self) -> None:
         if not self._has_samples:
             raise InvalidInput(f"every row of {self._profile.name} was left out")
 
-    def _ranges_by_photo(self) -> RowRanges:
+    def _with_photo_ids(self, row: dict[str, Any]) -> dict[str, Any]:
         """The same paths may lead to other photos, so what counts is the photos themselves."""
-        ranges = RowRanges((self._labels.name, BATCH_ROWS), self._options)
-        for _, row in self._checked_records():
-            ranges.add(row | self._features.photo_ids(row))
-        return ranges
+        return row | self._features.photo_ids(row)
 
     def _checked_records(self) -> Iterator[Record]:
         """A file from its start, without the rows that were appended since the check."""
-        self._rows_read = 0
         return islice(self._records, self._rows_checked)
 
     def _chunked(self, records: Iterable[Record]) -> Iterator[list[Record]]:
@@ -158,9 +167,6 @@ class Table(Source):
     def _check(self, chunks: Iterable[list[Record]]) -> None:
         for chunk in chunks:
             self._rows_checked += len(chunk)
-            if self._options.purpose == "learn" and not self._pipe:
-                for _, row in chunk:
-                    self._ranges.add(row)
             kept = [record for record in chunk if self._is_kept(*record)]
             self._profile.add((line, self._with_lists(row)) for line, row in kept)
             for record in kept:
@@ -183,16 +189,13 @@ class Table(Source):
             self._label_order.add(label)
         return label is not None
 
-    def _batches(self, records: Iterable[Record]) -> Iterator[SourceBatch]:
-        # Cut before unlabelled rows are left out, so that a producer's batches keep their bounds.
-        yield from chain.from_iterable(map(self._batch, self._chunked(records)))
-        if self._rows_read == self._rows_checked:
-            self._require_samples()
-
     def _batch(self, chunk: list[Record]) -> Iterator[SourceBatch]:
         """None, if no row of the chunk is kept; several, if its texts or photos are large."""
         numbered = enumerate(chunk, self._rows_read + 1)
         self._rows_read += len(chunk)
+        return self._in_batches(numbered)
+
+    def _in_batches(self, numbered: Iterable[tuple[int, Record]]) -> Iterator[SourceBatch]:
         samples = (self._sample(n, *record) for n, record in numbered)
         most = BATCH_PHOTOS if self._features.photos else BATCH_ROWS
         return in_batches(filter(None, samples), most, self._features.size_of)
@@ -211,7 +214,7 @@ class Table(Source):
             name = self._features.sole_photo_id(row)
         self._has_samples = True
         shown = number if self._ids.name is None else self._ids.read(row)
-        return SourceSample(x, shown, self._labels.read(row), place, name)
+        return SourceSample(x, shown, self._labels.read(row), place, name, number - 1)
 
     def _with_lists(self, row: dict[str, Any]) -> dict[str, Any]:
         if not self._lists:

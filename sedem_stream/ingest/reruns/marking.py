@@ -1,0 +1,63 @@
+"""A row's mark: digests of its id, its input and its label. Models store them, so none may vary."""
+
+import hashlib
+import math
+import re
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from sedem_stream.ingest.source import MarkedRow
+from sedem_stream.notation.column_names import fold_name
+
+NO_ID = 0
+_PADDED_FRACTION = re.compile(r"[-+]?[0-9]+\.[0-9]*0")
+_TRUTHS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
+
+
+def marked(position: int, name: str, content: bytes, label: Any) -> MarkedRow:
+    id_ = _digest(_encoded(name)) if name else NO_ID
+    return MarkedRow(position, id_, _digest(content), _label_digest(_written(label)))
+
+
+def _digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little", signed=True)
+
+
+def content_of(row: dict[str, Any], left_out: Collection[str | None]) -> bytes:
+    """Return the same bytes whatever the columns' order, the empty cells and the file's format."""
+    parts: list[str] = []
+    for folded, name in _in_order(tuple(row)):
+        if name not in left_out and (text := _written(row[name])):
+            parts += (folded, text)
+    return _encoded("\0".join(parts))
+
+
+def _written(cell: Any) -> str:
+    """Spreadsheets and pandas save `1.50` as `1.5`, and `2` as `2.0`, which changes no row."""
+    if isinstance(cell, str):
+        text = cell.strip()
+    elif cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    elif isinstance(cell, bytes):
+        return hashlib.sha256(cell).hexdigest()
+    else:
+        text = format(cell, "f") if isinstance(cell, Decimal) else str(cell)
+    if text[-1:] == "0" and _PADDED_FRACTION.fullmatch(text):
+        return text.rstrip("0").rstrip(".")
+    return _TRUTHS.get(text, text)
+
+
+@lru_cache(256)
+def _in_order(names: Iterable[str]) -> list[tuple[str, str]]:
+    return sorted((fold_name(name), name) for name in names)
+
+
+@lru_cache(4096)
+def _label_digest(text: str) -> int:
+    return _digest(_encoded(text))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
