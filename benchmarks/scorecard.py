@@ -9,9 +9,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from sedem_client import Client
@@ -46,10 +48,12 @@ def main(sources: list[Path], orders: list[str], validation: bool, settings: lis
             for order in orders:
                 with Client(daemon.address, next(names)) as client:
                     rows, began = ORDERS[order](data.y_train), cpu_seconds(daemon.pid)
-                    client.learn_stream(batches(data.x_train[rows], data.y_train[rows], BATCH))
+                    stream = batches(data.x_train[rows], data.y_train[rows], BATCH)
+                    client.learn_stream((_as_sent(x, source), labels) for x, labels in stream)
                     client.status()
                     seconds = cpu_seconds(daemon.pid) - began
-                    click.echo(f"{data.name}, {order}: {_figures(client, data)}; {seconds:.1f} s")
+                    figures = _figures(client, _as_sent(as_batch(data.x_test), source), data.y_test)
+                    click.echo(f"{data.name}, {order}: {figures}; {seconds:.1f} CPU seconds")
                     client.delete_model()
 
 
@@ -61,10 +65,17 @@ def _with_test(source: Path) -> Dataset:
     return replace(data, x_test=test.x_train, y_test=test.y_train)
 
 
-def _figures(client: Client, data: Dataset) -> str:
+def _as_sent(x: Any, source: Path) -> Any:
+    """Give a CSV's numeric columns names, as `sedem learn` does. The loader drops them."""
+    if source.suffix != ".csv" or not isinstance(x, np.ndarray):
+        return x
+    return pd.DataFrame(x).add_prefix("column ")
+
+
+def _figures(client: Client, queries: Any, truths: Labels) -> str:
     status = client.status(target_accuracy=TARGET_ACCURACY)
-    answers = client.predict(as_batch(data.x_test), top_k=len(status.labels))
-    is_truth = np.array(answers.top_labels) == data.y_test[:, None]
+    answers = client.predict(queries, top_k=len(status.labels))
+    is_truth = np.array(answers.top_labels) == truths[:, None]
     is_right = is_truth[:, 0]
     chances = (answers.top_probabilities * is_truth).sum(1).clip(LEAST_PROBABILITY)
     figures = [

@@ -14,6 +14,7 @@ import torch
 
 from sedem_stream.device import Floats, Ids
 from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.features.stems.scaling import ColumnScaler
 from sedem_stream.learner.evaluation.trials import Trials
 from sedem_stream.learner.inference.combiner import Examples, probabilities_of
 from sedem_stream.learner.inference.ensemble import Ensemble, Evidence, Fitted, LeftOut
@@ -41,6 +42,8 @@ MOST_KERNEL_LABELS = 512
 # share this many values. Both were chosen on validation rows.
 GAIN_POWER = 0.25
 CATEGORY_WIDTH = 256
+# Its columns are scaled on so many rows, which is enough to see one that is nearly constant vary.
+SCALED_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -150,9 +153,12 @@ def _fit_sources(
     sources: list[FittedSource] = []
     spaces: list[ColumnPoints | FeaturePoints] = []
     if encoder.table:
-        scaler = encoder.scalers[encoder.table]
-        cells = samples.cells[:, : len(scaler.columns)]
-        importances = np.ones(len(scaler.columns))
+        columns = encoder.scalers[encoder.table].columns
+        cells = samples.cells[:, : len(columns)]
+        # The stem's scales are those of the stream's first rows, which may all have one label.
+        drawn = np.random.default_rng(0).permutation(len(cells))[:SCALED_ROWS]
+        scaler = ColumnScaler.fit(torch.from_numpy(cells[drawn]), columns)
+        importances = np.ones(len(columns))
         trees = None
         if settings.tree_rounds:
             trees = BoostedTrees.fit(cells, samples.labels, settings.tree_rounds, settings.seed)

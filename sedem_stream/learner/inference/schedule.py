@@ -9,9 +9,11 @@ from sedem_stream.learner.inference.priors import Census
 # then whenever the stream has grown by a sixteenth to an eighth.
 SIGNIFICANT_BITS = 4
 LONGEST_INTERVAL = 16_384
-# A label that has doubled need not wait for that, only for this share of the stream or this many.
+# A label that has surged need not wait for that, only for this share of the stream or this many.
 SOONEST_SHARE = 1 / 64
 SOONEST_SAMPLES = 256
+# It has surged if it has doubled, or has grown by a quarter and by this many more than that.
+SURGE_SAMPLES = 8
 
 
 def samples_until_fit(seen: int) -> int:
@@ -27,4 +29,5 @@ def is_fit_due(basis: Basis, census: Census, seen: int) -> bool:
     if since < min(SOONEST_SHARE * seen, SOONEST_SAMPLES):
         return False
     before = np.pad(basis.census.counts, (0, len(census.counts) - len(basis.census.counts)))
-    return bool((census.counts > 2 * before).any())
+    surged = np.minimum(2 * before, 1.25 * before + SURGE_SAMPLES)
+    return bool((census.counts > surged).any())
