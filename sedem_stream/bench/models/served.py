@@ -1,5 +1,6 @@
 """The learner in a daemon of its own, with its log on disk, reached as any client reaches it."""
 
+import json
 import threading
 import time
 import uuid
@@ -26,7 +27,7 @@ CHECKPOINT = "bench"
 class Served(Model):
     def __init__(self, settings: Settings, device: str) -> None:
         self._settings, self._device = settings, device
-        choices = [f"--set={name}={value}" for name, value in settings.choices.items()]
+        choices = [f"--set={name}={json.dumps(value)}" for name, value in settings.choices.items()]
         with ExitStack() as held:
             self._folder = Path(held.enter_context(TemporaryDirectory(prefix="sedem-bench-")))
             self._daemon = held.enter_context(

@@ -10,7 +10,7 @@ from sedem_stream.learner.inference.priors import Census
 SIGNIFICANT_BITS = 4
 LONGEST_INTERVAL = 16_384
 # A label that has surged need not wait for that, only for this share of the stream or this many.
-SOONEST_SHARE = 1 / 64
+SOONEST_SHARE = 1 / 32
 SOONEST_SAMPLES = 256
 # It has surged if it has doubled, or has grown by a quarter and by this many more than that.
 SURGE_SAMPLES = 8
