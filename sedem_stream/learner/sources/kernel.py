@@ -39,6 +39,8 @@ NGRAM_SHARE = 0.5
 PROBABILITY_FLOOR = 0.01
 # Values nearer to zero would be subnormal floats, which are slow.
 LEAST_EXPONENT = -60.0
+# Columns of an inverse that are found at a time.
+PANEL = 512
 
 
 @dataclass(frozen=True)
@@ -130,10 +132,10 @@ class KernelRidge:
             vectors = self._vectors(self.ngrams[members])
             gram.lerp_(NgramIndex(vectors).cosines(vectors).to(gram.device), NGRAM_SHARE)
         gram.diagonal().fill_(1 + ridge)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-        coefficients = inverse @ to_device(targets, points.device)
+        factor = torch.linalg.cholesky(gram)
+        coefficients = torch.cholesky_solve(to_device(targets, points.device), factor)
         # A sample's score is its target less ridge * c, and left out, less c / its diagonal entry.
-        return coefficients, ridge - 1 / inverse.diagonal()
+        return coefficients, ridge - 1 / _inverse_diagonal(factor)
 
     def _kernel(self, queries: Tensor, points: Tensor, lengths: Tensor) -> Tensor:
         squares = torch.addmm(lengths, queries, points.T, alpha=-2)
@@ -156,3 +158,17 @@ class KernelRidge:
     @cached_property
     def _lengths(self) -> Tensor:
         return self.points.square().sum(1)
+
+
+def _inverse_diagonal(factor: Tensor) -> Tensor:
+    """Find the diagonal of a matrix's inverse from its Cholesky factor, in half the inverse's time.
+
+    Each entry is a squared column of the factor's inverse, which is zero above its diagonal.
+    """
+    parts = []
+    for start in range(0, len(factor), PANEL):
+        corner = factor[start:, start:]
+        identity = torch.eye(len(corner), min(PANEL, len(corner)), device=factor.device)
+        columns = torch.linalg.solve_triangular(corner, identity, upper=False)
+        parts.append(columns.square_().sum(0))
+    return torch.cat(parts)
