@@ -7,7 +7,7 @@ from sedem_stream.errors import LimitExceeded
 from sedem_stream.reading.html import is_html, visible_text
 from sedem_stream.reading.mail import is_mail, message_text
 
-# About 100 pages, which take the default encoder some 15 seconds on one core.
+# About 100 pages, which take the default encoder some 25 seconds on one core.
 MOST_CHARACTERS = 250_000
 # Markup and attachments are only parsed, which is far quicker.
 MOST_SENT_CHARACTERS = 8_000_000
