@@ -2,7 +2,7 @@
 
 import click
 
-from sedem_client import Client, Status
+from sedem_client import Client
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import FORMATS, TOPICS, note, progress, with_source
 from sedem_stream.cli.options import source_option
@@ -10,9 +10,6 @@ from sedem_stream.cli.scorecard import summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.cli.upload import Upload
 from sedem_stream.ingest import Source
-
-# These see a photo as a few dozen pixels a side, and know nothing of the world.
-UNTRAINED_STEMS = ("patches", "mirrored", "pixels")
 
 
 @click.command(epilog=f"{FORMATS} {TOPICS}")
@@ -61,16 +58,4 @@ def learn(client: Client, source: Source, again: bool, source_name: str) -> None
     if groups := similar_labels(status.labels):
         note(f"{describe(groups)}; `sedem rename` merges two")
     if upload.learned:
-        _suggest_stem(client, status)
         click.echo("\n".join(summary(status)))
-
-
-def _suggest_stem(client: Client, status: Status) -> None:
-    if "photo" not in status.inputs.values():
-        return
-    if any(m.name == client.model and m.stem in UNTRAINED_STEMS for m in client.list_models()):
-        then = "run `sedem rebuild --stem resnet18`" if status.history else "teach a new model"
-        note(
-            "photos are learned far better through a pretrained stem: "
-            f"start the daemon with `--stem resnet18`, and {then}"
-        )

@@ -146,7 +146,6 @@ def test_photos_are_learned_and_evaluated(run, tmp_path, client):
     notes = run("learn", folder).stderr
     assert notes.count("skipped") == 4
     assert "cut.jpg: not a readable image" in notes
-    assert "--stem resnet18" in notes
 
     write_photos(folder, ["nut", "washer"], 2, seed=1)
     assert re.search("Learned 4 .*\nSkipped 12 ", run("learn", folder).stdout)
