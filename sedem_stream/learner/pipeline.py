@@ -141,9 +141,9 @@ class Pipeline:
 
     @property
     def are_foreign(self) -> Mask:
-        """Say which stored and waiting samples have a text that the encoder cannot read."""
-        stored, waiting = self._store.samples.is_foreign, self.batcher.waiting
-        return np.append(stored, waiting.wording.is_foreign) if waiting else stored
+        """Say which of the stored and waiting samples with texts the encoder cannot read."""
+        stored, waiting = self._store.samples.are_foreign, self.batcher.waiting
+        return np.append(stored, waiting.wording.are_foreign) if waiting else stored
 
     def _frozen(self) -> InferenceModel:
         return InferenceModel(
@@ -156,7 +156,7 @@ class Pipeline:
             next_serial=self._store.next_serial,
             fit=self._fit,
             prequential=self.prequential,
-            knows_foreign=are_often_foreign(self._store.samples.is_foreign),
+            knows_foreign=are_often_foreign(self._store.samples.are_foreign),
         )
 
     def _step(self, rows: Rows, now: int) -> int:

@@ -42,8 +42,8 @@ class PendingCommit:
     """Spent on pretrained stems. Their output is in the log, so a replay would not spend it."""
     is_closed: bool = False
     """It has done more than add samples, so a further write would look up stale facts."""
-    takes_up_columns: bool = False
-    """It plans a rebuild with late columns, which replaces any that is running."""
+    changes_settings: bool = False
+    """It plans a rebuild, for late columns or another language, which replaces any other."""
 
     @property
     def is_milestone(self) -> bool:

@@ -14,6 +14,7 @@ from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.errors import CLOSING, NO_HISTORY
 from sedem_stream.runtime.keys import named_by_keys
+from sedem_stream.runtime.language_change import follow_language
 from sedem_stream.runtime.late_columns import LateColumns
 from sedem_stream.runtime.requests import (
     Action,
@@ -97,6 +98,8 @@ class Editor:
         else:
             self._pending.is_closed = True
         receipt = self._late.finish(receipt, self._pending)
+        if isinstance(action, Learn | Feedback):
+            follow_language(self._learner, self._pending)
         receipt = replace(receipt, samples_seen=self._learner.samples_seen)
         is_idle = isinstance(action, Feedback) and not action.ids
         if is_idle or not self._state.capacity:

@@ -63,7 +63,7 @@ class LateColumns:
             return receipt
         pending.effects.append(partial(self._history.plan_rebuild, self._plan))
         pending.is_closed = True
-        pending.takes_up_columns = True
+        pending.changes_settings = True
         return replace(
             receipt, new_columns=tuple(dict.fromkeys([*receipt.new_columns, *self._added]))
         )

@@ -77,8 +77,8 @@ class LocalModel:
         is_overdue = self._grown_bytes >= history.stretch_bytes or not history.state.capacity
         if is_overdue:
             self._grown_bytes = 0
-        if (wait or is_overdue or pending.takes_up_columns) and history.state.is_rebuild_due:
-            self._rebuild(is_planned=isinstance(action, Refit) or pending.takes_up_columns)
+        if (wait or is_overdue or pending.changes_settings) and history.state.is_rebuild_due:
+            self._rebuild(is_planned=isinstance(action, Refit) or pending.changes_settings)
         elif action == SetHistory(0) or self._backlog.is_due(
             receipt.samples_seen, CHECKPOINTS, now, history.stretch_bytes
         ):

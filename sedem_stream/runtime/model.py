@@ -26,7 +26,7 @@ from sedem_stream.store.waiting import Retention, WaitingInputs
 
 CHORE_SECONDS = 1.0
 # Long enough to rebuild a young model, and short of the minute at which proxies give up on a call.
-LATE_COLUMN_SECONDS = 30.0
+REBUILD_WAIT_SECONDS = 30.0
 DAY = 86_400
 
 
@@ -99,9 +99,9 @@ class LiveModel:
         chain, result = write.chain, await self.writes.submit(write, write.size)
         result.add_done_callback(on_done)
         schema = self.writer.snapshot and self.writer.snapshot.schema
-        if schema and not schema.columns:
+        if schema and not (schema.columns or schema.embeds):
             return result
-        reply = asyncio.ensure_future(self._with_its_columns(result))
+        reply = asyncio.ensure_future(self._after_its_rebuild(result))
         reply.add_done_callback(on_done)
         reply.add_done_callback(lambda _: result.cancel())
         return reply
@@ -153,16 +153,14 @@ class LiveModel:
             while chunk := await on_disk(lambda: file.read(CHUNK_BYTES)):
                 yield chunk
 
-    async def _with_its_columns(self, result: asyncio.Future[Receipt]) -> Receipt:
-        """Hold a receipt back for the rebuild that takes up its columns, if that is a short one."""
+    async def _after_its_rebuild(self, result: asyncio.Future[Receipt]) -> Receipt:
+        """Hold a receipt back for any rebuild that its samples called for, if that is short."""
         receipt = await result
-        if not receipt.new_columns:
+        if receipt.write != self.writer.planning_write:
             return receipt
         # The write is on disk whatever becomes of the rebuild, of which Status tells.
         with suppress(Refusal, TimeoutError):
-            has_plan = await self.writes.call(self.writer.has_plan)
-            if has_plan:
-                await asyncio.wait_for(self.until_exact(), LATE_COLUMN_SECONDS)
+            await asyncio.wait_for(self.until_exact(), REBUILD_WAIT_SECONDS)
         return receipt
 
     def _keep(self, queries: list[Query]) -> list[None]:

@@ -83,6 +83,8 @@ class Writer:
         self.history: HistoryStatus | None = None
         self.samples_removed = 0
         """By edits since the start. A counter of samples that fell would be read as a reset."""
+        self.planning_write = -1
+        """The latest write whose samples called for a rebuild with other settings."""
         self.autosave = Autosave(folder, limits)
         self.folder, self._waiting, self._device, self._limits = folder, waiting, device, limits
         self._hooks = hooks or Hooks()
@@ -180,10 +182,6 @@ class Writer:
         """The model's own, once any rebuild that is due has run."""
         return self.folder.history.plan or self._require_learner().settings
 
-    def has_plan(self) -> bool:
-        """Whether a rebuild with other settings is due."""
-        return self.folder.history.state.plan is not None
-
     def when_exact(self) -> Future[None]:
         self._require_learner()
         exact = self.rebuilder.when_exact()
@@ -264,7 +262,9 @@ class Writer:
             self._load_error = None
         else:
             receipt = self._editor(write, group).apply(action)
-        changes_plan = isinstance(action, Rollback | Refit) or group.takes_up_columns
+        if group.changes_settings:
+            self.planning_write = receipt.write
+        changes_plan = isinstance(action, Rollback | Refit) or group.changes_settings
         if changes_plan or action == SetHistory(0):
             self.rebuilder.cancel()
         return receipt

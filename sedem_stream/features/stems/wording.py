@@ -32,6 +32,11 @@ class Wording:
     def __getitem__(self, rows: Ids | slice) -> "Wording":
         return Wording(self.ngrams[rows], self.is_foreign[rows])
 
+    @property
+    def are_foreign(self) -> Mask:
+        """Say which are foreign, of only those samples that have a text."""
+        return self.is_foreign[self.ngrams.astype(bool)]
+
     def beside(self, other: "Wording") -> "Wording":
         """Add another field of the same samples."""
         return Wording(self.ngrams + other.ngrams, self.is_foreign | other.is_foreign)

@@ -79,6 +79,10 @@ class Samples:
         return Queries(self.features, self.cells, self.fingerprints, wording)
 
     @cached_property
+    def are_foreign(self) -> Mask:
+        return self.queries.wording.are_foreign
+
+    @cached_property
     def bytes_per_sample(self) -> int:
         """The mean, since texts differ in length."""
         columns = (getattr(self, name) for name in HOST_COLUMNS)
