@@ -12,6 +12,8 @@ PERCENT = "%"
 # No number that a person or a program writes is longer, and longer texts must not fill the cache.
 LONGEST_NUMERAL = 400
 
+# Most numbers are written so, and need no search. Three decimals could also be thousands.
+_PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 _GROUP_MARKS = " \u00a0\u202f'’"
 # Unicode's currency symbols, and the commonest currencies that are written in letters.
 _UNIT = re.compile(
@@ -41,8 +43,9 @@ class Numeral(NamedTuple):
     @property
     def likeliest(self) -> float:
         """Its value where there is no column to show the mark. Money seldom has three decimals."""
-        values = [value for value in (self.by_point, self.by_comma) if value is not None]
-        return max(values, key=abs) if self.is_money else values[0]
+        if self.by_point is not None and not self.is_money:
+            return self.by_point
+        return max((each for each in (self.by_point, self.by_comma) if each is not None), key=abs)
 
 
 def read_numeral(text: str) -> Numeral | None:
@@ -51,7 +54,12 @@ def read_numeral(text: str) -> Numeral | None:
     >>> [read_numeral(text).likeliest for text in ("$1,362.61", "(1.200,50 €)", "12.5%")]
     [1362.61, -1200.5, 0.125]
     """
-    return _read_numeral(text) if len(text) <= LONGEST_NUMERAL else None
+    if len(text) > LONGEST_NUMERAL:
+        return None
+    if _PLAIN.fullmatch(text):
+        value = float(text)
+        return Numeral(value, None if "." in text else value)
+    return _read_numeral(text)
 
 
 @lru_cache(maxsize=4096)

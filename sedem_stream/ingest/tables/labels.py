@@ -3,6 +3,7 @@
 import ast
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
@@ -17,6 +18,7 @@ _JOINER = re.compile(r"\s*[#|;,]\s*")
 _SAVED_LIST = re.compile(r"""(?:\{\s*"choices":\s*)?(\[\s*(?:['"].*['"]\s*|\d+\s*)?\])\}?""")
 # Far more than a model takes. Past it, a faulty column of labels costs no more memory.
 MOST_LABELS_KEPT = 1 << 16
+CACHED_CELLS = 4096
 
 
 class LabelReader:
@@ -124,24 +126,15 @@ class LabelColumn:
         self._is_literal = is_mixed or is_typed
         self._reader = LabelReader(options, is_combined=is_mixed or not options.needs_labels)
         self._padded = {} if self._is_literal else _by_number(options.model_labels)
+        # Typed, since a quoted `NA` is a label, and `True` keeps its spelling.
+        self._read_cached = lru_cache(CACHED_CELLS, typed=True)(self._read)
         self._missing = self._first_missing = 0
         self._word_left_out: Label | None = None
         self._word_kept: Label | None = None
 
     def read(self, row: dict[str, Any]) -> Label | None:
         cell = self._cell(row)
-        try:
-            label = self._reader.read(cell)
-        except InvalidInput:
-            if self._options.needs_labels:
-                raise
-            return None
-        if label in self._padded:
-            self._options.note(f"the label {label} is taken as {self._padded[label]!r}")
-            return self._padded[label]
-        if self._is_literal or isinstance(cell, Quoted) or label in self._options.model_labels:
-            return label
-        return None if type_of(label) is CellType.MISSING else label
+        return self._read_cached(cell) if isinstance(cell, str | int) else self._read(cell)
 
     def keeps(self, row: dict[str, Any]) -> bool:
         return not self._options.needs_labels or self.read(row) is not None
@@ -185,6 +178,20 @@ class LabelColumn:
     def require_some(self) -> None:
         if not self._profile.rows:
             raise InvalidInput(f"{self._profile.name}: no row has a label in {self.name!r}")
+
+    def _read(self, cell: Any) -> Label | None:
+        try:
+            label = self._reader.read(cell)
+        except InvalidInput:
+            if self._options.needs_labels:
+                raise
+            return None
+        if label in self._padded:
+            self._options.note(f"the label {label} is taken as {self._padded[label]!r}")
+            return self._padded[label]
+        if self._is_literal or isinstance(cell, Quoted) or label in self._options.model_labels:
+            return label
+        return None if type_of(label) is CellType.MISSING else label
 
     def _cell(self, row: dict[str, Any]) -> Any:
         cells = [row.get(name) for name in self._names]
