@@ -59,6 +59,8 @@ class Mixture:
         first = Expert.after([], network, 0, settings, generator, device)
         width = math.prod(encoder.shape)
         selector = SELECTORS[settings.selector].blank(width, network, settings, device)
+        if isinstance(selector, LinearSelector):
+            selector.adapt_to(encoder)
         trainer = Trainer.of(first, settings, generator)
         store = SampleStore.blank(encoder)
         return cls(settings, ComponentTable.of(first), selector, trainer, store)

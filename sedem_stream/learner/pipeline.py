@@ -23,7 +23,8 @@ from sedem_stream.learner.inference.priors import Census, prior_in_force
 from sedem_stream.learner.inference.schedule import is_fit_due, samples_until_fit
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.samples.queries import Queries
-from sedem_stream.learner.samples.selection import among_corrections, in_memory
+from sedem_stream.learner.samples.selection import among_corrections, in_memory, memory_capacity
+from sedem_stream.learner.samples.store import SLACK
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.sources import recent
 from sedem_stream.learner.stream.batcher import StepBatcher
@@ -232,7 +233,10 @@ class Pipeline:
         self._stepped = None
         if not self._settings.keeps_memory:
             return
-        self._drop_unselected(protected=0)
+        # Dropping copies the rest, so it waits until there is much to drop.
+        capacity = memory_capacity(self._store.samples, self._settings)
+        if len(self._store) > (1 + SLACK) * capacity + self._settings.buffer_capacity:
+            self._drop_unselected(protected=0)
         router, encoder = self.mixture.router, self.batcher.encoder
         self._rest_on(
             Basis(router, encoder, self.census, len(self._store), self._store.next_serial)

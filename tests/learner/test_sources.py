@@ -25,7 +25,8 @@ def vectors(seed=0):
 
 
 @pytest.mark.parametrize(("row", "is_text"), [(0, False), (57, False), (57, True)])
-def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_text):
+def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_text, monkeypatch):
+    monkeypatch.setattr(kernel, "PANEL", 50)
     queries, labels = vectors()
     if is_text:
         queries.wording.ngrams[:] = list(map(packed_ngrams, tickets(120).text))

@@ -26,7 +26,8 @@ def is_fit_due(basis: Basis, census: Census, seen: int) -> bool:
     since = seen - basis.at
     if since >= samples_until_fit(basis.at):
         return True
-    if since < min(SOONEST_SHARE * seen, SOONEST_SAMPLES):
+    # Pixels have no source but the routed expert, which is never behind.
+    if basis.encoder.reads_pixels or since < min(SOONEST_SHARE * seen, SOONEST_SAMPLES):
         return False
     before = np.pad(basis.census.counts, (0, len(census.counts) - len(basis.census.counts)))
     surged = np.minimum(2 * before, 1.25 * before + SURGE_SAMPLES)

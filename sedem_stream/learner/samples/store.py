@@ -14,7 +14,8 @@ from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import HOST_COLUMNS, Samples
 from sedem_stream.learner.stream.rows import Rows
 
-# Dropping samples copies the rest, so the store first grows by a quarter, or by this many.
+# Dropping samples copies the rest, so the store first grows by this share, or by this many.
+SLACK = 1 / 4
 LEAST_GROWTH = 256
 
 
@@ -78,7 +79,7 @@ class SampleStore:
         """Drop the other samples."""
         if not is_kept.all():
             self._adopt(self.samples[np.flatnonzero(is_kept)])
-        self.full_at = len(self) + max(len(self) // 4, LEAST_GROWTH)
+        self.full_at = len(self) + max(int(SLACK * len(self)), LEAST_GROWTH)
 
     def widen(self, columns: int) -> None:
         """Give every sample empty cells in the columns that a table has gained."""

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from sedem_stream.device import Ids, chunk_size, take, to_device, to_host_later
+from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.learner.groups import NONE, Groups
@@ -38,6 +39,9 @@ NEWCOMER_SHARE = 1 / 16
 # A direction needs this many samples, and directions are half trusted at the second count.
 SAMPLES_PER_DIRECTION = 4
 HALF_TRUSTED_AT = 200
+# Noise alone gives directions up to an edge (Marchenko and Pastur, 1967), and they only learn their
+# samples by heart. One must pass it by this factor, which allows for a file that is taught twice.
+NOISE_MARGIN = 1.5
 
 
 @dataclass
@@ -47,11 +51,16 @@ class LinearSelector:
     covariance: PooledCovariance
     sums: dict[int, Sums] = field(default_factory=dict)
     refactor_at: int = 0
+    noise_margin: float = NOISE_MARGIN
 
     @classmethod
     def blank(cls, width: int, network: Network, settings: Settings, device: torch.device) -> Self:
         decoders = Decoders(Centres.blank(width, device))
         return cls(settings, decoders, PooledCovariance.blank(width, device))
+
+    def adapt_to(self, encoder: Encoder) -> None:
+        """Keep weak directions of pixels' features. On validation rows, even those add accuracy."""
+        self.noise_margin = 0.0 if encoder.reads_pixels else NOISE_MARGIN
 
     def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
         groups = Groups.by(components)
@@ -161,12 +170,10 @@ class LinearSelector:
         longest, counts = directions.longest, counts[:, None]
         lengths = directions.lengths[:, : longest.shape[1]]
         is_allowed = np.arange(lengths.shape[1]) < counts // SAMPLES_PER_DIRECTION
-        # Noise alone gives directions up to this edge (Marchenko and Pastur, 1967). They would only
-        # learn their samples by heart.
         width = longest.shape[2]
         variance = np.minimum(self.scorer.centres.spreads[components, None] / width, 1)
         noise_edge = variance * (np.sqrt(counts) + np.sqrt(width)) ** 2
-        is_kept = is_allowed & (lengths**2 > np.maximum(counts, noise_edge))
+        is_kept = is_allowed & (lengths**2 > np.maximum(counts, self.noise_margin * noise_edge))
         trust = self.settings.direction_weight * counts / (counts + HALF_TRUSTED_AT)
         variances = 1 + trust * (lengths**2 / counts - 1) * is_kept
         scales = (np.sqrt(1 - 1 / variances) / np.maximum(lengths, 1)).astype(np.float32)

@@ -187,7 +187,9 @@ RECORDS = {
     "BoostedTrees": _record(trees.BoostedTrees, "inputs labels frequencies models folds"),
     "TreeInputs": _record(trees.TreeInputs, "numeric categorical categories codes has_remainders"),
     # Selectors
-    "LinearSelector": _record(linear.LinearSelector, "settings scorer covariance sums refactor_at"),
+    "LinearSelector": _record(
+        linear.LinearSelector, "settings scorer covariance sums refactor_at noise_margin"
+    ),
     "Decoders": _record(decoders.Decoders, "centres factor blocks factored"),
     "Centres": _record(centres.Centres, "counts means spreads latest_spread"),
     "Block": _record(

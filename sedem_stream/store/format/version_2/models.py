@@ -24,6 +24,7 @@ from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.samples.queries import Queries, fingerprints_of, scrambled
 from sedem_stream.learner.samples.store import SampleStore
+from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.sources.points import has_cells
 from sedem_stream.learner.sources.router import Router
 from sedem_stream.learner.stream.rows import Rows
@@ -129,6 +130,8 @@ def _pipeline(stored: Any, counts: dict[int, int]) -> Pipeline:
     buffered = _add_buffer_and_memory(gathered, old.trainer.buffer, getattr(old, "memory", None))
     drift = _drift_monitor(stored.drift, gathered, table)
 
+    if isinstance(old.selector, LinearSelector):
+        old.selector.adapt_to(encoder)
     mixture = Mixture(
         settings,
         with_plain_networks(table, encoder, settings),
