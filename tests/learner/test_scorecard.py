@@ -99,7 +99,7 @@ def test_a_few_lucky_answers_promise_nothing():
         return scorecard([0] * count, [0] * count, np.linspace(0.5, 1, count))
 
     assert perfect(10).threshold(0.95) is None
-    assert perfect(30).threshold(0.95) == (0.5, 1.0)
+    assert perfect(40).threshold(0.95) == (0.5, 1.0)
 
 
 def test_one_miss_does_not_make_a_small_label_the_worst_by_far():
@@ -120,4 +120,4 @@ def test_the_answers_at_a_threshold_reach_its_target_and_its_coverage(trials, ta
         assert is_right[is_sure].mean() > target
         assert is_sure.mean() == pytest.approx(threshold.coverage)
     else:
-        assert len(trials) < 10 or not is_right.all()
+        assert len(trials) < 16 or not is_right.all()

@@ -8,8 +8,8 @@ import numpy as np
 from sedem_stream.device import Floats, Ids
 from sedem_stream.learner.evaluation.trials import Trials
 
-# A threshold's accuracy must reach its target with this many standard errors to spare.
-THRESHOLD_STANDARD_ERRORS = 1.0
+# A threshold must reach its target with this many standard errors to spare: nine times in ten.
+THRESHOLD_STANDARD_ERRORS = 1.28
 # With fewer trials, one miss would make a label the worst. It gets the mean for those it lacks.
 TRIALS_TO_BE_WORST = 5
 # The curve has at most so many points, each from at least so many trials.
