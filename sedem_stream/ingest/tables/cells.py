@@ -54,6 +54,8 @@ GAP_WORDS = {"", "?", "#n/a", "n/a", "na", "<na>", "nan", "null", r"\n"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _DIGIT_GROUPS = re.compile(r"[-+−(]?\d[\d,.'’\s]*[-)]?")
 _WITH_UNIT = re.compile(r"\s*([-+−]?[\d.,'’\s]*\d)\s*([^\d\s.,][^\d]{0,11}[23]?)")
+# Most cells that miss the cache are such. Three decimals could also be a group of thousands.
+_PLAIN_FRACTION = re.compile(r"-?[0-9]{1,18}\.(?:[0-9]{1,2}|[0-9]{4,40})")
 
 
 def type_of(cell: Any) -> CellType | Shape:
@@ -105,6 +107,8 @@ def without_unit(cell: Any) -> tuple[Any, str]:
 
 
 def _type_of_text(text: str) -> CellType:
+    if _PLAIN_FRACTION.fullmatch(text):
+        return CellType.POINT
     text = text.strip()
     if text.lower() in GAP_WORDS:
         return CellType.MISSING
