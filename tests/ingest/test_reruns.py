@@ -92,6 +92,16 @@ def test_marks_are_as_models_have_stored_them(saved):
     assert digests == [int.from_bytes(each.digest(), "little", signed=True) for each in hashes]
 
 
+def test_a_spreadsheet_that_respells_a_row_does_not_change_its_mark(saved):
+    def marks(text):
+        with open_source(saved(text), ReadOptions("learn")) as table:
+            return list(table.marks())
+
+    written = "a,day,town,gap,label\n1.50,2024-01-31,Gen\u00e8ve,,x\n2.25,2024-02-20,Bern,1,y\n"
+    resaved = "a;day;town;gap;label\n1,5;31.01.2024;Gene\u0300ve;NA;x\n2,25;20.02.2024;Bern;1;y\n"
+    assert marks(written) == marks(resaved) != marks(written.replace("31", "30"))
+
+
 def taught_by_0_1(path, producers):
     with open_source(path, ReadOptions("learn")) as source:
         return list(source.taught_by_0_1(producers, [mark.position for mark in source.marks()]))

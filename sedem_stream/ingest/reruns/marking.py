@@ -3,12 +3,14 @@
 import hashlib
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 from sedem_stream.ingest.source import MarkedRow
+from sedem_stream.ingest.tables.cells import GAP_WORDS
 from sedem_stream.notation.column_names import fold_name
 
 NO_ID = 0
@@ -26,12 +28,15 @@ def _digest(data: bytes) -> int:
 
 
 def content_of(row: dict[str, Any], left_out: Collection[str | None]) -> bytes:
-    """Return the same bytes whatever the columns' order, the empty cells and the file's format."""
+    """Return the same bytes whatever the columns' order, the gaps and the file's format."""
     parts: list[str] = []
     for folded, name in _in_order(tuple(row)):
-        if name not in left_out and (text := _written(row[name])):
+        if name in left_out:
+            continue
+        text = _written(row[name])
+        if text.lower() not in GAP_WORDS:
             parts += (folded, text)
-    return _encoded("\0".join(parts))
+    return _encoded(unicodedata.normalize("NFC", "\0".join(parts)))
 
 
 def _written(cell: Any) -> str:

@@ -130,6 +130,16 @@ class Features:
         cells = [x[self._sent[name]] for name in self._contents] if isinstance(x, dict) else [x]
         return sum(len(cell) for cell in cells if isinstance(cell, str | bytes))
 
+    def without_locale(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Return the row with its dates and decimal commas read, as a spreadsheet respells them."""
+        read: dict[str, Any] = {}
+        for name, order in self._orders.items():
+            parts = cells_of(name, row.get(name), order).values()
+            read[name] = " ".join(str(part) for part in parts if part is not None)
+        if self._mark == ",":
+            read |= {name: value_of(row.get(name), ",") for name in self._plain}
+        return row | read
+
     def photo_ids(self, row: dict[str, Any]) -> dict[str, str]:
         return {name: self._photo_cells.id_of(row.get(name)) for name in self.photos}
 

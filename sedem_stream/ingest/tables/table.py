@@ -115,7 +115,8 @@ class Table(Source):
         for position, (_, row) in enumerate(self._checked_records()):
             if self._labels.keeps(row):
                 name = self._ids.name_of(row) or self._features.sole_photo_id(row)
-                content = content_of(self._with_photo_ids(row), self._not_content)
+                cells = self._features.without_locale(self._with_photo_ids(row))
+                content = content_of(cells, self._not_content)
                 yield marked(position, name, content, row.get(self._labels.name or ""))
 
     def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
