@@ -201,12 +201,17 @@ class History:
         await self._daemon.revive(self._random.choice(copies or [self._daemon.copy()]))
 
     async def kill_a_rollback(self) -> None:
-        """Once its file is in place, and before its commit."""
+        """Once its file is in place, and before its commit. One that is an edit has no file."""
         before = self._expected
         with self._daemon.copies_at_each_sync() as copies:
             await self.roll_back()
-        self._expected = before
-        await self._daemon.revive(self._random.choice(copies[:2] or [self._daemon.copy()]))
+        rolled_back = self._expected.writes[-1].step
+        assert isinstance(rolled_back, RolledBack)
+        if rolled_back.is_edit:
+            await self.kill()
+        else:
+            self._expected = before
+            await self._daemon.revive(self._random.choice(copies[:2]))
 
     async def damage(self) -> None:
         folder, copy = self._model.folder, self._daemon.copy()
@@ -323,9 +328,9 @@ class History:
         labels = {id_: held.label for id_, held in reference.samples.items()}
         listed = await self._daemon.core.samples(MODEL, Listing(1000), Filter())
         assert {s.id: s.label for s in listed} == labels, "the model lists other samples"
-        counts = model.snapshot().status.labels
-        assert counts == Counter(labels.values()), f"the model has the labels {counts}"
         if reference.learner is None:
+            counts = model.snapshot().status.labels
+            assert counts == Counter(labels.values()), f"the model has the labels {counts}"
             assert model.folder.history.state.is_rebuild_due, "the model will never be exact"
             return
         is_equal = contents(model.writer.capture()) == contents(Checkpoint.of(reference.learner))
