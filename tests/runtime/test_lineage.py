@@ -14,6 +14,7 @@ from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.requests import Rollback
+from sedem_stream.service.codes import status_of
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.published.index import Index
 from sedem_stream.store.published.location import INDEX, Location
@@ -35,9 +36,10 @@ class Site:
             models = Models(data, Catalogue(overrides=SMALL), CPU, LIMITS)
             await models.open()
             lineage = Lineage(data.deletions, lambda: [model.writer for model in models.all()])
-            self.publish = Publisher(
+            publisher = Publisher(
                 self.location, 1, data.identity(), models.snapshots, lineage=lineage
-            ).publish
+            )
+            self.publish, self.scrub = publisher.publish, publisher.scrub
             try:
                 yield WriterCore(models, None)
             finally:
@@ -88,6 +90,21 @@ def test_an_older_backup_is_refused_even_once_it_has_learned_more(site):
         assert Index.read(site.location).models["m"].version == 2
 
     asyncio.run(run())
+
+
+def test_an_erasure_that_cannot_be_published_after_a_restore_says_so(site):
+    async def run():
+        site.restore()
+        async with site.running():
+            scrubbed = site.scrub()
+            with pytest.raises(Contested):
+                site.publish()
+        return scrubbed.exception()
+
+    code, message = status_of(asyncio.run(run()))
+    assert code.name == "FAILED_PRECONDITION"
+    assert "restored backup" in message
+    assert "what was erased is still published" in message
 
 
 @pytest.mark.parametrize("was_deleted_before", [False, True])

@@ -1,7 +1,6 @@
 """Edits, rebuilds and lists of samples, on a real daemon."""
 
 import asyncio
-import shutil
 import threading
 
 import numpy as np
@@ -154,21 +153,6 @@ def test_undoing_the_middle_source_gives_the_answers_of_a_model_that_never_saw_i
     assert client.samples(source="tuesday") == []
     with refused("NOT_FOUND", "no write from the source 'thursday'"):
         client.undo(source="thursday")
-
-
-def test_after_a_restored_backup_a_delete_says_what_is_still_published(tmp_path):
-    data, backup = tmp_path / "data", tmp_path / "backup"
-    options = "--data-dir", data, "--publish", tmp_path / "published", *SMALL_OPTIONS
-    with DaemonProcess(*options) as daemon, Client(daemon.address) as client:
-        client.learn(X, LABELS, ids=IDS)
-        shutil.copytree(data, backup)
-        client.delete(["t0"])
-    shutil.rmtree(data)
-    backup.rename(data)
-    with DaemonProcess(*options) as daemon, Client(daemon.address) as client:
-        with refused("FAILED_PRECONDITION", "restored backup.*what was erased is still published"):
-            client.delete(["t1"])
-        assert client.samples(ids=["t1"]) == []
 
 
 def test_an_imported_model_says_that_its_samples_are_sealed(named, connect, tmp_path):
