@@ -34,6 +34,8 @@ from sedem_stream.runtime.schedule import IDLE_SECONDS
 from sedem_stream.service.process import DaemonProcess
 
 BATCH = 250
+# An idle daemon's chores take a few of the clock's ticks of 10 ms.
+IDLE_CPU_SECONDS = 0.05
 
 
 def endless(data: Dataset) -> Iterator[tuple[Any, Any, list[str]]]:
@@ -43,6 +45,15 @@ def endless(data: Dataset) -> Iterator[tuple[Any, Any, list[str]]]:
         x = data.x_train[rows := rng.integers(len(data.y_train), size=BATCH)]
         x = x + 0.3 * x.std() * rng.standard_normal(x.shape, np.float32)
         yield x, data.y_train[rows], [rng.bytes(8).hex() for _ in rows]
+
+
+def wait_until_idle(pid: int) -> None:
+    """Wait for the fit and the checkpoint that a daemon makes once its stream has paused."""
+    while True:
+        began = cpu_seconds(pid)
+        time.sleep(2 * IDLE_SECONDS)
+        if cpu_seconds(pid) - began < IDLE_CPU_SECONDS:
+            return
 
 
 @click.group()
@@ -92,7 +103,7 @@ def exact(data: str, rows: int, text_stem: str) -> None:
 @main.command()
 @click.option("--rows", default=200_000)
 def latest(rows: int) -> None:
-    """Delete three of the latest 100 rows of a generated table, one at a time."""
+    """Delete two of the latest 100 rows of a generated table, one at a time."""
     rng = np.random.default_rng(0)
     labels = rng.integers(4, size=rows)
     table = pd.DataFrame(rng.normal(size=(rows, 4)) + 2 * np.eye(4)[labels], columns=list("abcd"))
@@ -100,19 +111,24 @@ def latest(rows: int) -> None:
     parts = (slice(start, start + BATCH) for start in range(0, rows, BATCH))
     with DaemonProcess() as daemon, Client(daemon.address) as client:
 
-        def cost_of(work: Callable[[], object]) -> float:
+        def costs_of(work: Callable[[], object]) -> tuple[float, float]:
+            """Return its CPU seconds, and those with the fit that the next answer then needs."""
             began = cpu_seconds(daemon.pid)
             work()
-            time.sleep(2 * IDLE_SECONDS)  # For any checkpoint that the work has made due.
-            return cpu_seconds(daemon.pid) - began
+            done = cpu_seconds(daemon.pid)
+            wait_until_idle(daemon.pid)
+            return done - began, cpu_seconds(daemon.pid) - began
 
         stream = ((table[part], labels[part], ids[part]) for part in parts)
-        learning = cost_of(partial(client.learn_stream, stream))
-        click.echo(f"learning {rows:,} rows: {learning:.1f} CPU s")
-        for age in (100, 50, 1):
-            deleting = cost_of(partial(client.delete, [ids[-age]]))
-            share = deleting / learning
-            click.echo(f"deleting row {age} from the end: {deleting:.1f} CPU s, or {share:.1%}")
+        learning, learning_with_fit = costs_of(partial(client.learn_stream, stream))
+        click.echo(f"learning: {learning:.1f} CPU s, and {learning_with_fit:.1f} with the fit")
+        for age in (100, 1):
+            deleting, with_fit = costs_of(partial(client.delete, [ids[-age]]))
+            click.echo(
+                f"deleting row {age} from the end: {deleting:.1f} CPU s "
+                f"({deleting / learning:.1%}), and {with_fit:.1f} with the fit "
+                f"({with_fit / learning_with_fit:.1%})"
+            )
 
 
 @main.command()

@@ -56,17 +56,18 @@ class LiveModel:
         self.writes = BatchingQueue("write", self.writer.write)
         self._keeping = BatchingQueue("keep", self._keep)
         self._naming, self._reading = asyncio.Lock(), Turns()
-        self._chores: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
 
     async def open(self) -> None:
         """A model that fails to load stays open, to say why and to be rolled back or deleted."""
         await self.writes.call(self.writer.open)
-        self._chores = asyncio.create_task(self._do_chores())
+        # Apart, so that a finished rebuild never waits for a fit.
+        self._chores = [asyncio.create_task(work) for work in (self._do_chores(), self._fit_idly())]
 
     async def close(self, refusal: Refusal, *, save: bool) -> None:
         """Finish what is queued, and give later calls `refusal`."""
-        if self._chores:
-            self._chores.cancel()
+        for chore in self._chores:
+            chore.cancel()
         async with self._naming:
             await self.writes.close(refusal)
         await self.predictor.close(refusal)
@@ -175,14 +176,20 @@ class LiveModel:
             # A shortage or a damaged log is reported by the calls that it refuses.
             with suppress(Refusal, MemoryError):
                 await self._keeping.call(self.waiting.expire)
-            earlier = self.writer.snapshot
             with suppress(TimeoutError):
                 async with asyncio.timeout(CHORE_SECONDS):
                     await self._woken.wait()
             self._woken.clear()
             await self.writes.call(self.writer.rest)
+
+    async def _fit_idly(self) -> None:
+        """Once the stream has paused, make any fit that the next query would have to wait for."""
+        while True:
+            earlier = self.writer.snapshot
+            await asyncio.sleep(CHORE_SECONDS)
+            if self.writer.history and self.writer.history.rebuilding:
+                continue  # The snapshot is about to be replaced, and any fit with it.
             if earlier and earlier is self.writer.snapshot and not earlier.is_prepared:
-                # The stream has paused, so the next query need not be the one to wait for a fit.
-                # That query would also report a failure.
+                # The next query would report a failure.
                 with suppress(Exception):
                     await self._reading.run("status", earlier.prepare)

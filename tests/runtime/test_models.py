@@ -1,12 +1,15 @@
 import asyncio
+import threading
 import weakref
 from contextlib import closing
 
 from sedem_stream.errors import LimitExceeded
+from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.requests import Write
+from sedem_stream.runtime.requests import Delete, Write
 from sedem_stream.store.data_folder import DataFolder
 from tests.runtime.rig import CPU, LIMITS, lesson
 from tests.streams import SMALL
@@ -32,6 +35,32 @@ def test_models_that_are_created_at_once_keep_to_the_limit(tmp_path):
         assert [type(error) for error in errors if error] == [LimitExceeded] * 2
         assert len(models.all()) == 2
         await models.close()
+
+    with closing(DataFolder(tmp_path)) as data:
+        asyncio.run(scenario(data))
+
+
+def test_an_erasure_does_not_wait_for_the_fit_of_an_idle_model(tmp_path, monkeypatch):
+    is_fitting, may_end = threading.Event(), threading.Event()
+
+    def slow_fit(_):
+        is_fitting.set()
+        may_end.wait()
+
+    monkeypatch.setattr(Snapshot, "prepare", slow_fit)
+    monkeypatch.setattr("sedem_stream.runtime.model.CHORE_SECONDS", 0.05)
+
+    async def scenario(data):
+        models = Models(data, Catalogue(overrides=SMALL), CPU, LIMITS)
+        core = WriterCore(models, None)
+        await core.write("a", lesson("cat", 40))
+        try:
+            assert await asyncio.to_thread(is_fitting.wait, 60)
+            receipt = await asyncio.wait_for(core.write("a", Delete(["auto:0"]), wait=True), 60)
+            assert receipt.edited == 1
+        finally:
+            may_end.set()
+            await models.close()
 
     with closing(DataFolder(tmp_path)) as data:
         asyncio.run(scenario(data))
