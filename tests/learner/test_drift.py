@@ -1,9 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
 from sedem_stream.learner.groups import NONE
 from tests.learner.teaching import (
     accuracy,
+    centre,
     clusters,
     embeddings,
     exported,
@@ -52,6 +55,19 @@ def test_a_new_look_is_found_although_a_young_model_soon_absorbs_it(seed):
     teach(learner, *clusters(LABELS, 800, seed=100 + seed))
     events = teach(learner, *relabelled({"a turned": "a", "b turned": "b"}, 400, seed))
     assert drifts(events) == [("new_look", "a"), ("new_look", "b")]
+
+
+def test_labels_that_are_alike_keep_their_new_looks_apart_in_a_class_ordered_stream():
+    def look(name, shift, rows, seed):
+        """A coat is near a pullover, and turning moves both the same long way."""
+        x = embeddings(["garment"], rows, seed, spread=1)[0]
+        return x + 0.25 * centre(name, 128) + shift * centre("turned", 128), [name] * rows
+
+    learner, events = small_learner(), []
+    for seed, (shift, name) in enumerate(product([0, 1], ["pullover", "coat"])):
+        events += teach(learner, *look(name, shift, 400, seed), batch=400)
+    assert drifts(events) == [("new_look", "coat"), ("new_look", "pullover")]
+    assert accuracy(learner, *look("pullover", 1, 100, seed=9)) > 0.9
 
 
 def test_swapped_answers_are_followed_and_other_labels_are_unharmed(learner):

@@ -50,20 +50,25 @@ class Diagnosis:
             for rows, centres in views
         )
 
-    def captors(self) -> Ids | None:
+    def captors(self, usual_shift: float) -> Ids | None:
         """If the samples look just like other labels', the component of each that landed in one."""
         winners = self._scores.elbos.argmax(1)
         landed = np.flatnonzero(self._rivals[winners])
         if len(landed) < LANDED * len(winners):
             return None
         captors = winners[landed]
+        means = self.decoders.centres.means
+        shift, error = self._shift(landed, captors)
         if self._own is None:
             captor = commonest(captors)
             others = self._rivals & (np.arange(len(self._rivals)) != captor)
-            from_own = _spacing(self.decoders.centres.means, captor, others)
-        else:
-            from_own, _ = self._shift(landed, self._own[landed])
-        return captors if self._shift(landed, captors)[0] < CLOSE_FIT * from_own else None
+            return captors if shift < CLOSE_FIT * _spacing(means, captor, others) else None
+        # Labels that were alike are alike in their new looks too, and yet can be told apart.
+        spacing = _spacing(means, commonest(self._own), self._rivals)
+        if shift > max(SIGNIFICANT * error, UNUSUAL * usual_shift, MATERIAL * spacing):
+            return None
+        from_own, _ = self._shift(landed, self._own[landed])
+        return captors if shift < CLOSE_FIT * from_own else None
 
     def _shift(self, rows: Ids, components: Ids) -> tuple[float, float]:
         centres = self.decoders.centres

@@ -229,11 +229,10 @@ class DriftMonitor:
         self, diagnosis: Diagnosis, window: WarningWindow, now: int
     ) -> NewLook | NewAnswer | TooSoon | None:
         label, detector = diagnosis.label, self.detectors.get(diagnosis.label, LabelDetector())
-        if not diagnosis.has_moved(
-            usual_shift=median(detector.shared_shifts) if detector.is_autocorrelated else 0.0
-        ):
+        usual_shift = median(detector.shared_shifts) if detector.is_autocorrelated else 0.0
+        if not diagnosis.has_moved(usual_shift):
             return None
-        captors = diagnosis.captors()
+        captors = diagnosis.captors(usual_shift)
         if captors is None:
             is_following = detector.is_autocorrelated and label in diagnosis.table.known
             return None if is_following else NewLook()

@@ -13,8 +13,6 @@ from sedem_stream.learner.inference.combiner import probabilities_of
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.samples.queries import Queries
 
-# Softening the odds ranks a label that is far behind many others above a close call between two.
-TEMPERATURE = 3.0
 # What an unknown input is worth at least, beside a tie between two labels.
 UNKNOWN_WORTH = 0.5
 # Only so many of the worthiest inputs are compared with each other.
@@ -48,8 +46,8 @@ def of_learned(model: InferenceModel, queries: Queries, labels: Ids) -> Assessme
     confidences = probabilities[np.arange(len(labels)), rivals]
 
     log_likelihoods = np.log(probabilities) - ensemble.log_prior(prior)
-    softened = probabilities_of(log_likelihoods / TEMPERATURE)
-    surprise = -np.log((softened * is_own).sum(1) + 1e-30)
+    without_prior = probabilities_of(log_likelihoods)
+    surprise = -np.log((without_prior * is_own).sum(1) + 1e-30)
     # A label's only sample has nothing to be judged by, and nor has a label with no component.
     has_others = (is_own * ensemble.census.counts[ensemble.known]).sum(1) > left_out.learned.copies
     is_doubted = has_others & (confidences > (probabilities * is_own).sum(1))
