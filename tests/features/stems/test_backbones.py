@@ -129,5 +129,6 @@ def test_mobilevit_gets_its_channels_in_the_order_that_its_processor_gives(tmp_p
     red[:, 0] = 255
     expected = network(**processor(red, return_tensors="pt")).pooler_output
     stem = Pretrained(str(tmp_path)).stem(CPU)
-    assert not weights.differ(stem(red.float()), expected)
-    assert weights.differ(stem(red.float().flip(1)), expected)
+    # With random weights, the other order changes the features by only 0.4%.
+    assert not weights.differ(stem(red.float()), expected, share=5e-4)
+    assert weights.differ(stem(red.float().flip(1)), expected, share=5e-4)
