@@ -46,6 +46,10 @@ log = structlog.get_logger()
 
 # Long enough to share a commit and a snapshot, short enough that acknowledgements keep flowing.
 GROUP_SECONDS = 0.05
+# A group that must end with a fit takes queued writes for this many times as long as the last fit
+# took, up to a limit. Otherwise a fast stream would spend most of its time on fits.
+GROUP_PER_FIT = 4
+LONGEST_GROUP_SECONDS = 5.0
 # A model that failed to load is tried again, but not by every write.
 RELOAD_SECONDS = 10.0
 # After a full disk, writes wait for this much room: each failed commit costs a reload.
@@ -96,6 +100,7 @@ class Writer:
         self._position = 0
         self._load_error: Refusal | None = None
         self._reload_at = 0.0
+        self._fit_seconds = 0.0
         self._disk_was_full = False
 
     @property
@@ -153,7 +158,9 @@ class Writer:
             results.append(self._attempt(write, group, islice(writes, index + 1, None)))
             self._lookahead.drop(write.action)
             write.chain.is_broken |= isinstance(results[-1], Exception)
-            if self._learner is None or time.monotonic() - began > GROUP_SECONDS:
+            if self._learner is None or self._is_group_over(
+                self._learner, time.monotonic() - began
+            ):
                 break
         try:
             self._commit(group, time.monotonic() - began - group.stem_seconds)
@@ -320,10 +327,19 @@ class Writer:
         # Only an erasure is worth deleting published pieces that replicas may be reading.
         (self._hooks.on_erased if is_erasure else self._hooks.on_milestone)()
 
+    def _is_group_over(self, learner: Learner, seconds: float) -> bool:
+        if seconds <= GROUP_SECONDS:
+            return False
+        if seconds > min(GROUP_PER_FIT * self._fit_seconds, LONGEST_GROUP_SECONDS):
+            return True
+        return not self._hooks.is_queried() or learner.snapshot().is_prepared
+
     def _snapshot_of(self, learner: Learner) -> Snapshot:
         snapshot = learner.snapshot()
-        if self._hooks.is_queried():
+        if self._hooks.is_queried() and not snapshot.is_prepared:
+            began = time.monotonic()
             snapshot.prepare()
+            self._fit_seconds = time.monotonic() - began
         return snapshot
 
     def _publish(

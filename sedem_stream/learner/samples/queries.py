@@ -89,7 +89,7 @@ def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Mix each value's bits, with the finaliser of SplitMix64 (Steele et al., 2014)."""
     values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
     values = (values ^ (values >> 27)) * 0x94D049BB133111EB
-    return values ^ (values >> 31)
+    return np.asarray(values ^ (values >> 31), np.uint64)
 
 
 def _hash_rows(values: Floats, salt: int) -> NDArray[np.uint64]:
