@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from sedem_client.descriptions import Descriptions, as_descriptions
 from sedem_client.results import Label, Prediction, Receipt, Sample, Status
 from sedem_client.sizes import parse_size
 from sedem_client.values import as_label, as_labels, as_numbers, one_for_each_row
@@ -14,7 +15,9 @@ from sedem_stream import learner
 from sedem_stream.errors import InvalidInput, NotFound
 from sedem_stream.features.inputs import read_batch, refusing_malformed
 from sedem_stream.features.stems import weights
+from sedem_stream.learner.deferral.report import with_tally
 from sedem_stream.runtime import requests
+from sedem_stream.runtime.audits import audited
 from sedem_stream.runtime.local import LocalModel
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.settings import rebased
@@ -66,6 +69,11 @@ class Sedem:
         names = _ids(ids, len(batch), may_be_blank=True)
         return self._model.write(Learn(batch, _labels(labels), names), source=source)
 
+    def describe_labels(self, descriptions: Descriptions, *, source: str | None = None) -> Receipt:
+        """Give a text model labels before it has samples, each with a description or `""`."""
+        batch = requests.described(_descriptions(descriptions))
+        return self._model.write(batch, source=source)
+
     def predict(
         self,
         x: Any,
@@ -76,23 +84,44 @@ class Sedem:
         prior: str | None = None,
         similar: int = 0,
         reasons: int = 0,
+        target_accuracy: float | None = None,
     ) -> Prediction:
-        """With `ids`, the inputs are kept for `feedback` and `review`."""
-        snapshot = self._learner.snapshot()
+        """With `ids`, the inputs are kept for `feedback` and `review`.
+
+        With a `target_accuracy`, the answers that are not `deferred` agree with the teacher at
+        that rate. Give `ids` too, and send the teacher's labels for the others as `feedback`.
+        """
+        model = self._model
+        snapshot = model.snapshot()
         batch = snapshot.accept(x)
         if names := _ids(ids, len(batch)):
             batch = snapshot.embedded(batch)
         answers = snapshot.predict(
-            batch, top_k, false_alarm_rate, prior, similar=similar, reasons=reasons
+            batch,
+            top_k,
+            false_alarm_rate,
+            prior,
+            similar=similar,
+            reasons=reasons,
+            target_accuracy=target_accuracy,
         )
         if names:
-            self._model.waiting.keep(names, batch, snapshot.schema)
+            model.waiting.keep(names, batch, snapshot.schema)
+        if names and target_accuracy:
+            seed = snapshot.settings.seed
+            return audited(answers, names, target_accuracy, seed, model.store, model.waiting)
         return answers
 
     def feedback(
-        self, ids: Any, labels: Any, *, source: str | None = None, numbers: Any = None
+        self,
+        ids: Any,
+        labels: Any,
+        *,
+        source: str | None = None,
+        numbers: Any = None,
+        teacher: bool | None = None,
     ) -> Receipt:
-        feedback = requests.Feedback(_names(ids), _labels(labels), _numbers(numbers))
+        feedback = requests.Feedback(_names(ids), _labels(labels), _numbers(numbers), teacher)
         return self._model.write(feedback, source=source)
 
     def relabel(
@@ -173,9 +202,9 @@ class Sedem:
         self._model.write(Rename(_label(label), _label(new_label, "the new label")), source=source)
 
     def status(self, *, target_accuracy: float = 0.95) -> Status:
-        snapshot = self._learner.snapshot()
-        history = self._model.store.history.status(snapshot.samples_held)
-        return replace(copy.deepcopy(snapshot.status_for(target_accuracy)), history=history)
+        snapshot, store = self._model.snapshot(), self._model.store
+        status = with_tally(snapshot.status_for(target_accuracy), store.referrals.tally())
+        return replace(copy.deepcopy(status), history=store.history.status(snapshot.samples_held))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, whole or not at all, which a daemon can also import.
@@ -235,3 +264,4 @@ def _ids(ids: Any, rows: int | None = None, *, may_be_blank: bool = False) -> li
 
 _label, _labels = refusing_malformed()(as_label), refusing_malformed()(as_labels)
 _numbers = refusing_malformed()(as_numbers)
+_descriptions = refusing_malformed()(as_descriptions)

@@ -17,6 +17,7 @@ from sedem_client.connection import (
     credentials,
     require_serving,
 )
+from sedem_client.descriptions import Descriptions
 from sedem_client.marks import MarkedWrite, MarkedWrites, Marks
 from sedem_client.results import (
     CheckpointInfo,
@@ -65,6 +66,12 @@ class AsyncClient(Calls):
         request = self._learn_request(x, labels, ids, spans, source=source, keys=keys)
         return decoding.receipt(await self._write(self._stub.Learn, request))
 
+    async def describe_labels(
+        self, descriptions: Descriptions, *, source: str | None = None
+    ) -> Receipt:
+        request = self._describe_request(descriptions, source)
+        return decoding.receipt(await self._write(self._stub.DescribeLabels, request))
+
     async def learn_stream(
         self,
         batches: Iterable[tuple[Any, ...]] | AsyncIterable[tuple[Any, ...]],
@@ -96,10 +103,18 @@ class AsyncClient(Calls):
         prior: str | None = None,
         similar: int = 0,
         reasons: int = 0,
+        target_accuracy: float | None = None,
     ) -> Prediction:
         replies = []
         for first, request in self._predict_requests(
-            x, ids, top_k, similar, reasons, false_alarm_rate=false_alarm_rate, prior=prior
+            x,
+            ids,
+            top_k,
+            similar,
+            reasons,
+            false_alarm_rate=false_alarm_rate,
+            prior=prior,
+            target_accuracy=target_accuracy,
         ):
             with rows_from(first):
                 replies.append(await self._call(self._stub.Predict, request))
@@ -114,8 +129,9 @@ class AsyncClient(Calls):
         numbers: Any = None,
         keys: Any = None,
         spans: Iterable[Span] = (),
+        teacher: bool | None = None,
     ) -> Receipt:
-        request = self._feedback_request(ids, labels, spans, source, numbers, keys)
+        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher)
         return decoding.receipt(await self._write(self._stub.Feedback, request))
 
     async def relabel(

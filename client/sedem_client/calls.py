@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from sedem_client.connection import FIRST_CONTACT_SECONDS, TLS, FilePath, RetryPolicy
+from sedem_client.descriptions import Descriptions, as_descriptions
 from sedem_client.encoding import (
     encode_ids,
     encode_label,
@@ -110,6 +111,17 @@ class Calls:
             request.origin.CopyFrom(origin)
         return request
 
+    def _describe_request(
+        self, descriptions: Descriptions, source: str | None
+    ) -> pb.DescribeLabelsRequest:
+        with refusing_malformed():
+            pairs = as_descriptions(descriptions)
+        request = pb.DescribeLabelsRequest(model=self.model, source=_source(source))
+        for label, text in pairs:
+            description = valid_text(text, f"the description of {label!r}")
+            request.descriptions.add(label=encode_label(label), description=description)
+        return request
+
     def _stream_request(
         self, batch: tuple[Any, ...], producer: Producer, number: int, source: str | None
     ) -> pb.LearnStreamRequest:
@@ -132,8 +144,9 @@ class Calls:
         source: str | None,
         numbers: Any,
         keys: Any,
+        teacher: bool | None,
     ) -> pb.FeedbackRequest:
-        return pb.FeedbackRequest(
+        request = pb.FeedbackRequest(
             model=self.model,
             ids=encode_ids(ids),
             labels=encode_labels(labels),
@@ -141,6 +154,9 @@ class Calls:
             source=_source(source),
             numbers=encode_numbers(numbers),
         )
+        if teacher is not None:
+            request.teacher = teacher
+        return request
 
     def _marks_request(self, marks: Marks, source: str | None) -> pb.FeedbackRequest:
         origin = _origin((), marks=marks)

@@ -16,6 +16,7 @@ from sedem_client.connection import (
     credentials,
     require_serving,
 )
+from sedem_client.descriptions import Descriptions
 from sedem_client.marks import MarkedWrite, MarkedWrites, Marks
 from sedem_client.results import (
     CheckpointInfo,
@@ -73,6 +74,11 @@ class Client(Calls):
         request = self._learn_request(x, labels, ids, spans, source=source, keys=keys)
         return decoding.receipt(self._write(self._stub.Learn, request))
 
+    def describe_labels(self, descriptions: Descriptions, *, source: str | None = None) -> Receipt:
+        """Give a text model labels before it has samples, each with a description or `""`."""
+        request = self._describe_request(descriptions, source)
+        return decoding.receipt(self._write(self._stub.DescribeLabels, request))
+
     def learn_stream(
         self,
         batches: Iterable[tuple[Any, ...]],
@@ -110,16 +116,27 @@ class Client(Calls):
         prior: str | None = None,
         similar: int = 0,
         reasons: int = 0,
+        target_accuracy: float | None = None,
     ) -> Prediction:
         """Answer each sample. With `ids`, the daemon keeps the inputs for `feedback`.
 
         `false_alarm_rate` is the share of familiar inputs flagged as unknown. `prior`, which is
         `equal` or `observed`, replaces the model's own. `similar` lists so many of the nearest
         learned samples, and `reasons` so many of the columns that weighed most.
+
+        With a `target_accuracy`, the answers that are not `deferred` agree with the teacher at
+        that rate. Give `ids` too, and send the teacher's labels for the others as `feedback`.
         """
         replies = []
         for first, request in self._predict_requests(
-            x, ids, top_k, similar, reasons, false_alarm_rate=false_alarm_rate, prior=prior
+            x,
+            ids,
+            top_k,
+            similar,
+            reasons,
+            false_alarm_rate=false_alarm_rate,
+            prior=prior,
+            target_accuracy=target_accuracy,
         ):
             with rows_from(first):
                 replies.append(self._call(self._stub.Predict, request))
@@ -134,9 +151,14 @@ class Client(Calls):
         numbers: Any = None,
         keys: Any = None,
         spans: Iterable[Span] = (),
+        teacher: bool | None = None,
     ) -> Receipt:
-        """Learn the labels of inputs that were predicted with these ids, or amend them."""
-        request = self._feedback_request(ids, labels, spans, source, numbers, keys)
+        """Learn the labels of inputs that were predicted with these ids, or amend them.
+
+        `teacher` says whether they are a teacher's, which never replace a person's. By default,
+        the answer to a deferred input is the teacher's.
+        """
+        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher)
         return decoding.receipt(self._write(self._stub.Feedback, request))
 
     def relabel(

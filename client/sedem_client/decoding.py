@@ -10,6 +10,7 @@ from sedem_client.marks import MARK, NUMBER, MarkedWrite
 from sedem_client.results import (
     LABEL_FIGURES,
     AccuracyPoint,
+    CascadeStatus,
     CheckpointInfo,
     Event,
     Expert,
@@ -51,6 +52,7 @@ def receipt(reply: Any) -> Receipt:
         tuple(edits.sealed_ids),
         tuple(edits.checkpoints),
         edits.write,
+        edits.outranked,
     )
 
 
@@ -76,6 +78,7 @@ def prediction(replies: list[pb.PredictResponse], similar: int = 0, reasons: int
             for answer in (answers if reasons else ())
         ],
         taught=np.array([answer.taught for answer in answers], np.bool_),
+        deferred=np.array([answer.deferred for answer in answers], np.bool_),
     )
 
 
@@ -149,6 +152,7 @@ def status(reply: pb.StatusResponse) -> Status:
         coverage=_optional(reply, "coverage"),
         accuracy_curve=tuple(_plain(AccuracyPoint, each) for each in reply.accuracy_curve),
         history=_plain(HistoryStatus, reply.history) if reply.HasField("history") else None,
+        cascade=_plain(CascadeStatus, reply.cascade) if reply.HasField("cascade") else None,
         missing=dict(sorted(reply.missing.items())),
         **{name: _by_label(reply, field) for name, field in LABEL_FIGURES.items()},
     )

@@ -34,6 +34,8 @@ class Receipt:
     """The named checkpoints that still hold a sample that the write deleted."""
     write: int = field(default=0, compare=False)
     """Its number in the history. It is exact once `HistoryStatus.exact_through` reaches that."""
+    outranked: int = 0
+    """For feedback, the teacher's labels that were not learned, since a person's stand."""
 
 
 class Span(NamedTuple):
@@ -85,10 +87,13 @@ class Prediction:
     """If asked for, the columns that weighed most in each row's answer."""
     taught: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     """Whether the model keeps a learned copy of each sample, which is then no fair test of it."""
+    deferred: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    """With a `target_accuracy`, whether to ask the teacher, and send its answer as feedback."""
 
     def __post_init__(self) -> None:
-        if not len(self.taught):
-            object.__setattr__(self, "taught", np.zeros(len(self.labels), bool))
+        for name in ("taught", "deferred"):
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, np.zeros(len(self.labels), bool))
 
 
 @dataclass(frozen=True)
@@ -160,6 +165,30 @@ class HistoryStatus:
 
 
 @dataclass(frozen=True)
+class CascadeStatus:
+    """How a model does in front of a teacher, on the queries that came with ids and a target."""
+
+    target_accuracy: float
+    """The latest that was asked for."""
+    answered: int
+    """The queries that were not deferred. Each saved a call to the teacher."""
+    deferred: int
+    share_answered: float = 0.0
+    """The share of the latest 500 queries that were not deferred."""
+    audits: int = 0
+    """The latest audits, up to 500."""
+    agreement: float | None = None
+    """The share of those in which the teacher agreed with the model."""
+    agreement_low: float | None = None
+    agreement_high: float | None = None
+    """These two bound its 95% interval."""
+    is_teacher_inconsistent: bool = False
+    """Even the surest answers miss the target, and more confidence does not help."""
+    note: str = ""
+    """Why every query is being deferred, if so."""
+
+
+@dataclass(frozen=True)
 class Status:
     """A model at one moment. The figures that are None have not been measured yet."""
 
@@ -221,6 +250,8 @@ class Status:
 
     The names are `prequential_accuracy`, `recalls` and `confidence_threshold`.
     """
+    cascade: CascadeStatus | None = None
+    """None until a prediction has had ids and a `target_accuracy`."""
 
     @property
     def samples_held(self) -> int:

@@ -88,6 +88,22 @@ groups:
         annotations:
           summary: Inputs of model {{ $labels.model }} no longer fit its stem; its status names them.
 
+  - name: sedem-cascade
+    rules:
+      - alert: SedemPromiseBroken
+        expr: sedem_cascade_agreement_high < sedem_cascade_target_accuracy
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Audits show that model {{ $labels.model }} misses its target accuracy.
+
+      - alert: SedemTeacherInconsistent
+        expr: sedem_cascade_teacher_inconsistent == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The teacher of model {{ $labels.model }} is too inconsistent for its target.
+
   - name: sedem-replicas
     rules:
       - alert: SedemPublishingFailing

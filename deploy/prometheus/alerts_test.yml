@@ -266,3 +266,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, group: a}
             exp_annotations: {summary: Group a has no consumer left; the last one's log says why.}
+
+  - name: a target above the whole interval, but not one within it; and an inconsistent teacher
+    interval: 1m
+    input_series:
+      - {series: 'sedem_cascade_target_accuracy{model="a"}', values: 0.95x20}
+      - {series: 'sedem_cascade_agreement_high{model="a"}', values: 0.93x20}
+      - {series: 'sedem_cascade_teacher_inconsistent{model="a"}', values: 0x20}
+      - {series: 'sedem_cascade_target_accuracy{model="b"}', values: 0.95x20}
+      - {series: 'sedem_cascade_agreement_high{model="b"}', values: 0.96x20}
+      - {series: 'sedem_cascade_teacher_inconsistent{model="b"}', values: 1x20}
+    alert_rule_test:
+      - alertname: SedemPromiseBroken
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: a}
+            exp_annotations: {summary: Audits show that model a misses its target accuracy.}
+      - alertname: SedemTeacherInconsistent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: b}
+            exp_annotations: {summary: The teacher of model b is too inconsistent for its target.}

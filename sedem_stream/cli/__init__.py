@@ -14,6 +14,7 @@ COMMANDS = {
     "serve": "serve",
     "demo": "demo",
     "learn": "learn",
+    "describe": "labels",
     "predict": "predict",
     "evaluate": "evaluate",
     "feedback": "feedback",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -31,13 +32,19 @@ def require_label(status: Status, label: str) -> None:
 
 
 def answers_to(
-    client: Client, source: Source, prior: str | None, *, keep: bool = False, **wanted: int
+    client: Client,
+    source: Source,
+    prior: str | None,
+    *,
+    keep: bool = False,
+    most_rows: int = MOST_CANDIDATES,
+    **wanted: Any,
 ) -> Iterator[tuple[SourceBatch, Prediction]]:
     """Notes it when most samples are unknown to the model. `wanted` is for `Client.predict`."""
     samples = unknown = 0
     is_noted = False
     batches = _named(source) if keep else source.batches()
-    most_rows = max(MOST_CANDIDATES // wanted.get("top_k", 1), 1)
+    most_rows = max(min(MOST_CANDIDATES // wanted.get("top_k", 1), most_rows), 1)
     for batch in _cut(batches, most_rows):
         try:
             ids = batch.names if keep else None

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from sedem_client import Client
+from sedem_stream.cli.cascade_demo import watch_calls_fall
 from sedem_stream.cli.console_demo import serve_console
 from sedem_stream.cli.display import percent, plain, some, table
 from sedem_stream.datasets import Dataset, as_batch, batches, load, split_order, tasks_of
@@ -34,12 +35,22 @@ BUFFERS_PER_TASK, LARGEST_BUFFER = 3, 1000
     is_flag=True,
     help="Leave the daemon running, with inputs to review in a browser.",
 )
-def demo(data: str | None, in_browser: bool) -> None:
+@click.option(
+    "--teacher",
+    "with_teacher",
+    is_flag=True,
+    help="Stand in front of a teacher, and watch the calls to it fall.",
+)
+def demo(data: str | None, in_browser: bool, with_teacher: bool) -> None:
     """Start a daemon and watch it learn classes in turn."""
     # Unwinding stops the daemon, which dying at once would leave behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     console = Console(highlight=False)
-    if in_browser:
+    if in_browser and with_teacher:
+        raise click.UsageError("give --console or --teacher, and not both")
+    if with_teacher:
+        watch_calls_fall(load(data or "segments"), console)
+    elif in_browser:
         serve_console(data, console)
     else:
         _watch(load(data or "segments"), console)

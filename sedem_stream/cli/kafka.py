@@ -18,6 +18,7 @@ from sedem_client import Client, Status
 from sedem_stream.cli.answers import prior_option
 from sedem_stream.cli.files import read_options, reading_options
 from sedem_stream.cli.options import FILE, option, source_option, with_connection
+from sedem_stream.cli.teacher import cascade_of, teacher_options
 from sedem_stream.errors import InvalidInput, Refusal
 from sedem_stream.ingest import ReadOptions
 from sedem_stream.service.listening import Address
@@ -91,11 +92,15 @@ def learn(client: Client, plan: "Plan", source_name: str | None) -> "Job":
 @click.option("--to", required=True, metavar="TOPIC", help="The topic for the answers.")
 @click.option("--keep", is_flag=True, help="Leave the inputs waiting for feedback.")
 @prior_option
-def predict(client: Client, plan: "Plan", to: str, keep: bool, prior: str | None) -> "Job":
+@teacher_options
+def predict(
+    client: Client, plan: "Plan", to: str, keep: bool, prior: str | None, **teaching: Any
+) -> "Job":
     """Write an answer to each message of a topic, with its key, at least once, until stopped."""
     from sedem_stream.ingest.kafka.predicting import Predicting
 
-    return Predicting(client, plan, to, prior, keep)
+    cascade = cascade_of(client, teaching, lambda text: log.warning("note", text=text))
+    return Predicting(client, plan, to, prior, keep, cascade)
 
 
 def _plan(purpose: str, flags: dict[str, Any]) -> "Plan":

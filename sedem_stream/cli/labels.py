@@ -1,4 +1,4 @@
-"""`sedem forget` and `sedem rename`."""
+"""`sedem describe`, `sedem forget` and `sedem rename`."""
 
 import click
 
@@ -6,6 +6,18 @@ from sedem_client import Client, Label
 from sedem_stream.cli.display import some
 from sedem_stream.cli.options import source_option, with_client
 from sedem_stream.ingest.source import label_of
+
+
+@click.command()
+@click.argument("labels", nargs=-1, required=True, metavar="LABEL[=DESCRIPTION]...")
+@source_option
+@with_client
+def describe(client: Client, labels: tuple[str, ...], source_name: str | None) -> None:
+    """Give a text model labels before it has samples."""
+    parts = (each.partition("=") for each in labels)
+    descriptions = {label_argument(name): description for name, _, description in parts}
+    client.describe_labels(descriptions, source=source_name)
+    click.echo(f"Described {some(descriptions)}.")
 
 
 @click.command()

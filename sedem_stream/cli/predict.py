@@ -7,12 +7,14 @@ from typing import Any
 
 import click
 
-from sedem_client import Client, Prediction
+from sedem_client import Answers, Client, Prediction
+from sedem_client.consulting import CHUNK_ROWS
 from sedem_stream.cli.answers import answers_to, prior_option, require_label
 from sedem_stream.cli.files import FORMATS, TOPICS, progress, with_source
 from sedem_stream.cli.options import Command
 from sedem_stream.cli.probabilities import DECIMALS, probabilities_of
 from sedem_stream.cli.rows import RowPrinter
+from sedem_stream.cli.teacher import cascade_of, teacher_options
 from sedem_stream.ingest import Source, SourceBatch
 
 # In CSV, each entry of these lists takes a column for each of its keys.
@@ -35,6 +37,7 @@ def _count(flag: str, least: int, help: str) -> Callable[[Command], Command]:
 @click.option("--probability", "chosen", metavar="LABEL", help="Add this label's probability.")
 @click.option("--keep", is_flag=True, help="Leave the inputs waiting for `sedem feedback`.")
 @prior_option
+@teacher_options
 @with_source
 def predict(
     client: Client,
@@ -43,9 +46,11 @@ def predict(
     chosen: str | None,
     keep: bool,
     prior: str | None,
-    **wanted: int,
+    **wanted: Any,
 ) -> None:
     """Print a prediction for each sample in PATH, as CSV, in the order of the input."""
+    cascade = cascade_of(client, wanted)
+    keep = keep or cascade is not None
     printer, lengths = RowPrinter(as_json), dict[str, int]()
     asked = wanted
     if chosen is not None:
@@ -53,12 +58,15 @@ def predict(
         require_label(status, chosen)
         # The chosen label may be the least likely.
         asked = wanted | {"top_k": len(status.labels)}
+    if cascade:
+        asked = asked | {"target_accuracy": cascade.target_accuracy, "most_rows": CHUNK_ROWS}
     with progress("Predicting", source, shown=not sys.stdout.isatty()) as advance:
         for batch, answers in answers_to(client, source, prior, keep=keep, **asked):
             # The first answer fixes the header, even if the model gains labels meanwhile.
             listed = min(len(answers.top_labels[0]), wanted["top_k"])
             lengths = lengths or wanted | {"top": listed}
-            for row in _rows(source, batch, answers, chosen, keep=keep, **wanted):
+            resolved = cascade.resolve(batch.x, batch.names, answers) if cascade else None
+            for row in _rows(source, batch, answers, resolved, chosen, keep=keep, **wanted):
                 printer.print(row if as_json else _flat(row, lengths))
             sys.stdout.flush()
             advance(len(batch))
@@ -68,6 +76,7 @@ def _rows(
     source: Source,
     batch: SourceBatch,
     answers: Prediction,
+    resolved: Answers | None,
     chosen: str | None,
     *,
     keep: bool,
@@ -84,6 +93,8 @@ def _rows(
         "unknown": answers.unknown.tolist(),
         **({"label": batch.labels} if source.has_labels else {}),
     }
+    if resolved:
+        columns |= {"prediction": resolved.labels, "answered_by": resolved.answered_by}
     if chosen is not None:
         columns["probability"] = probabilities_of([chosen], answers)[:, 0].round(DECIMALS).tolist()
     if top_k > 1:

@@ -9,7 +9,7 @@ import click
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 
-from sedem_client import Client, HistoryStatus, Status
+from sedem_client import CascadeStatus, Client, HistoryStatus, Status
 from sedem_stream.cli.display import percent, plain, some, table
 from sedem_stream.cli.options import with_client
 from sedem_stream.cli.scorecard import label_table, why_missing
@@ -78,6 +78,8 @@ def _describe(model: str, report: Status, target: float) -> RenderableType:
         "expansion signal": f"{report.expansion_signal:.2f} of {report.expansion_threshold:.2f}",
         "drifts": some(f"{count} {kind}" for kind, count in report.drifts.items()) or "none",
     }
+    if report.cascade:
+        summary |= _cascade(report.cascade)
     if report.misfits:
         summary["no longer fits the stem"] = some(report.misfits)
     parts: list[RenderableType] = [table(["model", model], summary.items())]
@@ -89,6 +91,21 @@ def _describe(model: str, report: Status, target: float) -> RenderableType:
         rows = [(f"{e.at:,}", e.kind, e.expert, "" if e.label is None else e.label) for e in events]
         parts += ["", table(["at sample", "event", "expert", "label"], rows)]
     return Group(*parts)
+
+
+def _cascade(cascade: CascadeStatus) -> dict[str, str]:
+    queries = cascade.answered + cascade.deferred
+    rows = {
+        "teacher's calls saved": f"{cascade.answered:,} of {queries:,}",
+        "answered lately": cascade.note or percent(cascade.share_answered),
+    }
+    if cascade.audits:
+        interval = f"{percent(cascade.agreement_low)} to {percent(cascade.agreement_high)}"
+        rows["audited agreement"] = (
+            f"{percent(cascade.agreement)} ({interval}) in {cascade.audits:,} audits, "
+            f"for a target of {percent(cascade.target_accuracy)}"
+        )
+    return rows
 
 
 def _history(history: HistoryStatus | None) -> str:

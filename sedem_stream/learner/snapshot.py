@@ -1,5 +1,6 @@
 """A model at one moment. It never changes, so predictions need no lock and never wait."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner.deferral.report import with_track_record
+from sedem_stream.learner.deferral.track_record import TrackRecord
 from sedem_stream.learner.evaluation import triage
 from sedem_stream.learner.evaluation.leaving_out import scorecard_of
 from sedem_stream.learner.evaluation.scorecard import Scorecard
@@ -83,6 +86,12 @@ class Snapshot:
         with self._reading():
             yield self.settings, self._statistics, self._model and self._model.settled()
 
+    def with_track_record(self, record: TrackRecord | None) -> Self:
+        """Return the same model, deferring by `record` and reporting it."""
+        if record is None:
+            return self
+        return replace(self, _statistics=replace(self._statistics, track_record=record))
+
     @property
     def samples_seen(self) -> int:
         return self._statistics.samples_seen
@@ -116,9 +125,10 @@ class Snapshot:
         return self.status_for(0.95)
 
     def status_for(self, target_accuracy: float) -> Status:
-        if not 0 < target_accuracy < 1:
-            raise InvalidInput(f"target_accuracy must lie between 0 and 1, not {target_accuracy}")
-        return with_threshold(self._status, self._scorecard, target_accuracy)
+        check_target(target_accuracy)
+        status = with_threshold(self._status, self._scorecard, target_accuracy)
+        record = self._statistics.track_record
+        return with_track_record(status, record, target_accuracy) if record else status
 
     @property
     def is_prepared(self) -> bool:
@@ -179,10 +189,12 @@ class Snapshot:
         similar: int = 0,
         reasons: int = 0,
         first_row: int = 0,
+        target_accuracy: float | None = None,
     ) -> Prediction:
         """Answer each sample alone. `unknown` is set for that share of known labels' samples.
 
-        `prior` replaces the model's own. A refusal counts rows from `first_row`.
+        `prior` replaces the model's own. A refusal counts rows from `first_row`. With a
+        `target_accuracy`, the unknown and the unsure samples are `deferred`.
         """
         if top_k < 1:
             raise InvalidInput(f"top_k must be at least 1, not {top_k}")
@@ -190,6 +202,8 @@ class Snapshot:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
         if min(similar, reasons) < 0:
             raise InvalidInput("similar and reasons must be at least 0")
+        if target_accuracy is not None:
+            check_target(target_accuracy)
         self._check_prior(prior)
         batch = self.accept(x)
         with self._reading(), torch.inference_mode():
@@ -198,6 +212,11 @@ class Snapshot:
                 for queries in self._chunks(batch, first_row)
             ]
         prediction = _joined(parts) if len(parts) > 1 else parts[0]
+        if target_accuracy is not None:
+            record = self._statistics.track_record
+            threshold = record.threshold(target_accuracy) if record else math.inf
+            is_unsure = prediction.confidences < threshold
+            prediction = replace(prediction, deferred=is_unsure | prediction.unknown)
         if not reasons:
             return prediction
         return replace(prediction, reasons=self._reasons(batch, reasons, prior))
@@ -214,6 +233,26 @@ class Snapshot:
                     own = [ids.get(str(each), NONE) for each in labels[number * CHUNK :][:CHUNK]]
                     parts.append(triage.of_learned(model, samples, np.array(own)))
         return triage.Assessment(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @torch.inference_mode()
+    def binding_copies(self, batch: Batch) -> list[dict[str, bool]]:
+        """For each sample, find the kept copies whose labels answer for it.
+
+        Each is given by its id, with whether it is a correction.
+        """
+        model = self._model
+        if not (model and model.fit and len(model.table.known)):
+            return [{} for _ in range(len(batch))]
+        with self._reading():
+            wanted = np.concatenate([each.fingerprints for each in self._chunks(batch)])
+            kept = model.kept
+        found: dict[int, dict[str, bool]] = {each: {} for each in wanted.tolist()}
+        for part in kept:
+            is_binding = part.is_correction | (not model.encoder.is_table)
+            for row in np.flatnonzero(is_binding & np.isin(part.fingerprints, wanted)):
+                copies, id_ = found[part.fingerprints[row]], part.ids[row]
+                copies[id_] = copies.get(id_, False) or bool(part.is_correction[row])
+        return [found[each] for each in wanted.tolist()]
 
     def explain(self, x: Any) -> Explanation:
         """What every expert, and each part of the routed one, would have answered."""
@@ -299,6 +338,11 @@ class Snapshot:
         if self._model is None or not len(self._model.table.known):
             raise NotReady("the model has no label to answer with; teach it one first")
         return self._model
+
+
+def check_target(target_accuracy: float) -> None:
+    if not 0 < target_accuracy < 1:
+        raise InvalidInput(f"target_accuracy must lie between 0 and 1, not {target_accuracy}")
 
 
 def _joined(parts: list[Prediction]) -> Prediction:

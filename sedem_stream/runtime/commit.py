@@ -8,6 +8,7 @@ import structlog
 
 from sedem_client.results import Event, Receipt
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.learner.deferral.track_record import TrackRecord
 from sedem_stream.runtime.errors import Overtaken
 from sedem_stream.runtime.limits import MAX_SOURCES
 from sedem_stream.runtime.requests import Action, Feedback, Origin
@@ -44,6 +45,9 @@ class PendingCommit:
     """It has done more than add samples, so a further write would look up stale facts."""
     changes_settings: bool = False
     """It plans a rebuild, for late columns or another language, which replaces any other."""
+    changes_verdicts: bool = False
+    track_record: TrackRecord | None = None
+    """If it changes the teacher's verdicts, the model's track record once it is committed."""
 
     @property
     def is_milestone(self) -> bool:
@@ -99,6 +103,10 @@ class PendingCommit:
         if origin.marks:
             self.marked[origin.marks.file] += 1
 
+    def change_verdicts(self, effect: Callable[[], object]) -> None:
+        self.effects.append(effect)
+        self.changes_verdicts = True
+
     def commit(self) -> int:
         """Put all of it on disk, or none. Returns the bytes that the log grew by."""
         with self.store.database.transaction():
@@ -108,6 +116,8 @@ class PendingCommit:
             size = self.store.history.append(self.changes, self.written)
             for effect in self.effects:
                 effect()
+            if self.changes_verdicts:
+                self.track_record = self.store.referrals.track_record()
             return size
 
     def report(self) -> None:

@@ -16,6 +16,7 @@ from sedem_stream.runtime.errors import CLOSING, NO_HISTORY
 from sedem_stream.runtime.keys import named_by_keys
 from sedem_stream.runtime.language_change import follow_language
 from sedem_stream.runtime.late_columns import LateColumns
+from sedem_stream.runtime.ranks import Ranks
 from sedem_stream.runtime.requests import (
     Action,
     Delete,
@@ -84,6 +85,7 @@ class Editor:
                 receipt = self._choose(choices.without_source(self._history, source, force=force))
                 first = self._index.first_number(self._state.next_number)
                 self._pending.effects.append(partial(self._store.marks.take_back, source, first))
+                self._pending.change_verdicts(partial(self._store.referrals.drop_verdicts, source))
             case choices.Choice():
                 receipt = self._choose(action)
             case Refit():
@@ -186,23 +188,42 @@ class Editor:
             listed = set(zip(ids, feedback.numbers, strict=True))
             inputs = {id_: kept for id_, kept in inputs.items() if (id_, kept.arrival) in listed}
             known = {id_: entry for id_, entry in known.items() if id_ in inputs}
-        new, amended = list[Learn](), {}
+        ranks = Ranks(feedback, self._written.source, inputs, known, self._store)
+        new, amended, answered, outranked = list[Learn](), {}, {}, 0
         for id_, label in zip(ids, labels, strict=True):
             sample = inputs[id_].sample if id_ in inputs else None
             if id_ in known and (sample is None or known[id_].digest == digests_of(sample)[0]):
-                amended[known[id_]] = label
+                if id_ not in ranks.teachers:
+                    amended[known[id_]] = label
+                elif ranks.may_amend(id_):
+                    answered[known[id_]] = label
+                else:
+                    outranked += 1
             elif sample is not None:
-                new.append(Learn(sample, [label], [id_], corrections=[True]))
+                new.append(Learn(sample, [label], [id_], corrections=[id_ not in ranks.teachers]))
+        batches = ranks.without_outranked(_joined(new), self._learner)
+        outranked += len(new) - sum(len(batch.labels) for batch in batches)
         # All at once, since a refusal must come before the first of them is learned.
-        if given := [*amended.values(), *(each.labels[0] for each in new)]:
+        if given := [*amended.values(), *answered.values(), *(each.labels[0] for each in new)]:
             self._learner.accept_labels(given, len(given))
         outcomes = self._labelling(amended, Kind.RELABELLED)
-        receipt = self._edit(outcomes, _joined(new), Kind.ADDED)
+        outcomes |= self._labelling(answered, Kind.ANSWERED)
+        receipt = self._edit(outcomes, batches, Kind.ADDED)
+        self._record_verdicts(ranks, dict(zip(ids, labels, strict=True)))
         if arrivals := {kept.arrival for kept in inputs.values()}:
             self._pending.effects.append(partial(waiting.discard, arrivals))
         expired = tuple(id_ for id_ in ids if id_ not in inputs and id_ not in known)
+        amended |= answered
         edited = _count_other_labels(amended)
-        return replace(receipt, expired_ids=expired, edited=edited, repeated=len(amended) - edited)
+        receipt = replace(receipt, expired_ids=expired, outranked=outranked)
+        return replace(receipt, edited=edited, repeated=len(amended) - edited)
+
+    def _record_verdicts(self, ranks: Ranks, labels: dict[str, Label]) -> None:
+        """Have the commit compare the teacher's labels with the answers that the model deferred."""
+        if verdicts := {referral: labels[id_] for id_, referral in ranks.referrals.items()}:
+            source, seen = self._written.source, self._learner.samples_seen
+            close = partial(self._store.referrals.close, verdicts, source, seen)
+            self._pending.change_verdicts(close)
 
     def _relabel(self, relabel: Relabel) -> Receipt:
         self._require_history()
@@ -253,6 +274,7 @@ class Editor:
         # An id that names nothing may be that of an expired input, which only a new file is rid of.
         if count or (missing and self._pending.waiting.has_remains()):
             self._erase(numbers, arrivals.values())
+            self._pending.effects.append(partial(self._store.referrals.drop, ids))
         return replace(receipt, edited=count, checkpoints=holding)
 
     def _discard(self, delete: Delete) -> Receipt:
@@ -262,6 +284,7 @@ class Editor:
             arrivals = dict(arrivals.items() & listed)
         if arrivals:
             self._erase([], arrivals.values())
+            self._pending.effects.append(partial(self._store.referrals.drop, list(arrivals)))
         unknown = tuple(id_ for id_ in delete.ids if id_ not in arrivals)
         return Receipt(0, edited=len(arrivals), unknown_ids=unknown)
 
@@ -349,9 +372,11 @@ class Editor:
 
         To confirm a label changes a sample too, since it is a correction from then on.
         """
-        is_correction = kind != Kind.TAUGHT
-        write = self._written.number
-        self._written.versions += [Version(write, e.number, kind, labels[e]) for e in labels]
+        is_correction = kind not in (Kind.TAUGHT, Kind.ANSWERED)
+        speakers = self._history.writes.speakers(entry.number for entry in labels)
+        for entry, label in labels.items():
+            own = Kind.OVERRULED if is_correction and speakers[entry.number].teachers else kind
+            self._written.versions.append(Version(self._written.number, entry.number, own, label))
         return {
             entry: Outcome(label, is_correction)
             for entry, label in labels.items()
@@ -387,9 +412,12 @@ class Editor:
                 change, samples=accepted.samples, labels=accepted.labels, numbers=numbers
             )
             pending.changes.append(logged)
+            kinds = [kind] * len(numbers)
+            if kind == Kind.ADDED:
+                kinds = [kind if by_person else Kind.ANSWERED for by_person in logged.corrections]
             self._written.first_versions += [
-                Version(self._written.number, number, kind, label)
-                for number, label in zip(numbers, logged.labels, strict=False)
+                Version(self._written.number, *version)
+                for version in zip(numbers, kinds, logged.labels, strict=False)
             ]
             receipt, more_events = learner.learn(accepted, logged.names, logged.corrections)
             events += more_events

@@ -6,7 +6,7 @@ import time
 
 from sedem_client.results import Receipt
 from sedem_stream.errors import Refusal
-from sedem_stream.learner import LabelledBatch, Learner
+from sedem_stream.learner import LabelledBatch, Learner, Snapshot
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.editor import Editor
 from sedem_stream.runtime.limits import MIB, Limits
@@ -31,6 +31,7 @@ class LocalModel:
         self.store = MemoryStore((attachments or {}).get("history"))
         self._learner = learner
         self._is_torn = False
+        self._track_record = self.store.referrals.track_record()
         self._grown_bytes = 0
         """Since an edit was last made exact for want of room."""
         self._checkpoint()
@@ -55,6 +56,9 @@ class LocalModel:
     def listings(self) -> Listings:
         return Listings(self.store, self.waiting, self.learner.snapshot())
 
+    def snapshot(self) -> Snapshot:
+        return self.learner.snapshot().with_track_record(self._track_record)
+
     def write(self, action: Action, *, wait: bool = False, source: str | None = None) -> Receipt:
         source = "" if source is None else source
         check_source(source)
@@ -68,6 +72,7 @@ class LocalModel:
             self._is_torn = bool(pending.changes)
             raise
         size = pending.commit()
+        self._track_record = pending.track_record or self._track_record
         self._is_torn = False
 
         history, now = self.store.history, time.monotonic()

@@ -14,6 +14,9 @@ from sedem_client.calls import CHUNK_BYTES
 from sedem_client.results import ModelInfo, Prediction, Receipt, Sample, Status
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
+from sedem_stream.learner.deferral.report import with_tally
+from sedem_stream.learner.deferral.track_record import Tally
+from sedem_stream.runtime.audits import audited
 from sedem_stream.runtime.batching_queue import BatchingQueue
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.listings import Listings
@@ -40,6 +43,8 @@ class LiveModel:
     ) -> None:
         self.name, self.folder = folder.name, folder
         self.is_saving = False
+        self.tally: Tally | None = None
+        """As of the latest query with ids and a target, if there has been one since the start."""
         self._limits = limits
         retention = Retention(
             limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
@@ -114,13 +119,13 @@ class LiveModel:
             query = replace(query, samples=samples)
         prediction = await self.predictor.predict(query)
         if query.ids:
-            await (await self._keeping.submit(query, query.size))
+            return await (await self._keeping.submit((query, prediction), query.size))
         return prediction
 
     async def status(self, target_accuracy: float) -> Status:
         snapshot, history = self.snapshot(), self.writer.history
         status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
-        return replace(status, history=history)
+        return replace(with_tally(status, self.tally), history=history)
 
     async def listed(self, kind: str, make: Callable[[Listings], list[Sample]]) -> list[Sample]:
         """One list of each kind is made at a time."""
@@ -164,12 +169,19 @@ class LiveModel:
             await asyncio.wait_for(self.until_exact(), REBUILD_WAIT_SECONDS)
         return receipt
 
-    def _keep(self, queries: list[Query]) -> list[None]:
-        schema = self.snapshot().schema
+    def _keep(self, answered: list[tuple[Query, Prediction]]) -> list[Prediction]:
+        """Keep the inputs for feedback, and return their answers with the audits deferred."""
+        snapshot, tally, results = self.snapshot(), self.tally, []
         with self.folder.database.transaction():
-            for query in queries:
-                self.waiting.keep(query.ids, query.samples, schema)
-        return [None] * len(queries)
+            for query, answers in answered:
+                self.waiting.keep(query.ids, query.samples, snapshot.schema)
+                if target := query.options.target_accuracy:
+                    seed = snapshot.settings.seed
+                    answers = audited(answers, query.ids, target, seed, self.folder, self.waiting)
+                    tally = self.folder.referrals.tally()
+                results.append(answers)
+        self.tally = tally
+        return results
 
     async def _do_chores(self) -> None:
         while True:

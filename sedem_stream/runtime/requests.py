@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from sedem_client.batch import Batch, Table
+from sedem_client.batch import Batch, Table, Texts
+from sedem_client.descriptions import description_id, description_text
 from sedem_client.marks import MARK, Marks
 from sedem_client.results import Label, Span
 from sedem_client.values import as_table
@@ -12,6 +13,7 @@ from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs import refusing_malformed
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Settings
+from sedem_stream.learner.snapshot import check_target
 from sedem_stream.runtime.limits import (
     MAX_CANDIDATES,
     MAX_CATEGORIES,
@@ -37,12 +39,15 @@ class Options:
     prior: str = ""
     similar: int = 0
     reasons: int = 0
+    target_accuracy: float | None = None
 
     def __post_init__(self) -> None:
         if max(self.similar, self.reasons) > MAX_EXPLAINED:
             raise LimitExceeded(f"similar and reasons may each be {MAX_EXPLAINED} at most")
         if not 0 < (rate := self.false_alarm_rate) < 1:
             raise InvalidInput(f"false_alarm_rate must lie between 0 and 1, not {rate}")
+        if self.target_accuracy is not None:
+            check_target(self.target_accuracy)
 
 
 @dataclass(frozen=True)
@@ -111,8 +116,12 @@ class _LabelsForIds:
         _check_targets(self.ids, self.numbers)
 
 
+@dataclass(frozen=True)
 class Feedback(_LabelsForIds):
     """Labels for waiting inputs, or for samples that an earlier feedback labelled."""
+
+    teacher: bool | None = None
+    """Whether they are a teacher's. With None, those that answer deferred inputs are."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -245,6 +254,16 @@ class Write:
             case Delete(ids):
                 return _text_size(ids)
         return 0
+
+
+def described(descriptions: Sequence[tuple[Label, str]]) -> Learn:
+    """Make one sample of each label and its description, which later samples soon outweigh."""
+    if not descriptions:
+        raise InvalidInput("there are no labels to describe")
+    labels = [label for label, _ in descriptions]
+    require_distinct(list(map(str, labels)), "label")
+    texts = [description_text(*each) for each in descriptions]
+    return Learn(Batch.of(Texts(texts)), labels, list(map(description_id, labels)))
 
 
 def erases(action: Action) -> bool:

@@ -54,6 +54,7 @@ def roll_back(
     if holds_erased and choice and editor:
         # The checkpoint's own state would answer with those samples, so the live model is edited.
         receipt = editor.apply(choice)
+        pending.change_verdicts(folder.referrals.drop_verdicts)
         pending.effects.append(restore_marks)
         pending.effects.append(partial(history.set_plan, None))
         if has_other_settings:
@@ -71,6 +72,7 @@ def roll_back(
     with disk_errors():
         folder.keep_for_restore(source, position)
     pending.changes.append(Restore(position))
+    pending.change_verdicts(folder.referrals.drop_verdicts)
     pending.effects.append(restore_marks)
     pending.is_closed = True
     if inventory and choice:

@@ -21,6 +21,7 @@ from sedem_stream.errors import Refusal, StemUnavailable
 from sedem_stream.features.stems import hub
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import LabelledBatch, Learner, Settings, Snapshot
+from sedem_stream.learner.deferral.track_record import TrackRecord
 from sedem_stream.runtime.autosave import Autosave
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.editor import Editor
@@ -96,6 +97,7 @@ class Writer:
         self._named_saves = NamedSaves(folder, limits)
         self._log = log.bind(model=folder.name)
         self._learner: Learner | None = None
+        self._track_record: TrackRecord | None = None
         self._lookahead = Lookahead()
         self._position = 0
         self._load_error: Refusal | None = None
@@ -129,6 +131,7 @@ class Writer:
             recovered = recover(self.folder, self._device)
             unsaved_bytes = self.folder.log.size_after(recovered.checkpoint)
             head = self.folder.log.point(recovered.position)
+            self._track_record = self.folder.referrals.track_record()
             self._publish(recovered.learner, recovered.learner.snapshot(), head)
             self._read_history()
         except Exception as error:
@@ -300,6 +303,7 @@ class Writer:
         head = log.point(log.head() + len(group.changes))
         snapshot = self._snapshot_of(learner) if learner is not None else None
         size = group.commit()
+        self._track_record = group.track_record or self._track_record
         is_restored = any(isinstance(change, Restore) for change in group.changes)
         if learner is not None and snapshot is not None:
             self._publish(learner, snapshot, head, is_edited=not is_restored)
@@ -351,6 +355,7 @@ class Writer:
         if self.snapshot and is_edited:
             self.samples_removed += max(self.snapshot.samples_seen - snapshot.samples_seen, 0)
         self.head = head
+        snapshot = snapshot.with_track_record(self._track_record)
         self.snapshot, self.stem, self._load_error = snapshot, learner.settings.stem, None
 
     def _read_history(self) -> None:

@@ -22,6 +22,7 @@ from sedem_stream.runtime.requests import (
     Options,
     Origin,
     Query,
+    described,
     read_table,
     require_distinct,
 )
@@ -36,10 +37,18 @@ def learn(request: pb.LearnRequest, limits: Limits) -> Learn:
     return Learn(batch, labels(request.labels), _ids(request, limits))
 
 
+def descriptions(request: pb.DescribeLabelsRequest, limits: Limits) -> Learn:
+    limits.require_rows(len(request.descriptions) or 1)
+    return described([(label(each.label), each.description) for each in request.descriptions])
+
+
 def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
     rate = request.false_alarm_rate if has_rate else Options.false_alarm_rate
-    options = Options(request.top_k or 1, rate, request.prior, request.similar, request.reasons)
+    target = request.target_accuracy if request.HasField("target_accuracy") else None
+    options = Options(
+        request.top_k or 1, rate, request.prior, request.similar, request.reasons, target
+    )
     return Query(samples(request.samples, limits), options, _ids(request, limits))
 
 

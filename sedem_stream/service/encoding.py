@@ -92,6 +92,8 @@ def _answers(prediction: Prediction, rows: slice) -> pb.PredictResponse:
         _fill(answer.label, best)
         for candidate, probability in zip(top_labels, probabilities, strict=True):
             _fill(answer.top.add(probability=probability).label, candidate)
+    for row in prediction.deferred[rows].nonzero()[0].tolist():
+        reply.predictions[row].deferred = True
     for answer, nearest in zip(reply.predictions, prediction.similar[rows], strict=False):
         for each in nearest:
             _fill(answer.similar.add(id=each.id, similarity=each.similarity).label, each.label)
@@ -110,6 +112,7 @@ def status(report: Status) -> pb.StatusResponse:
         inputs=[{"name": name, "kind": kind} for name, kind in report.inputs.items()],
         accuracy_curve=map(vars, report.accuracy_curve),
         history=report.history and vars(report.history),
+        cascade=report.cascade and vars(report.cascade),
     )
     return pb.StatusResponse(**fields)
 

@@ -8,8 +8,9 @@ from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
 from prometheus_client.registry import Collector
 
-from sedem_client.results import Status
+from sedem_client.results import CascadeStatus, Status
 from sedem_stream.learner import Snapshot
+from sedem_stream.learner.deferral.report import with_tally
 from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.predictor import Predictor
@@ -48,6 +49,15 @@ _HELP = {
     "label_recall_samples": "The scored samples behind that recall.",
     "label_precision": f"The precision of each of the {MOST_LABELS} weakest labels.",
     "label_precision_answers": "The answers behind that precision.",
+    "cascade_answered_total": "Samples with a target that were answered, each saving a call.",
+    "cascade_deferred_total": "Samples with a target that were deferred to the teacher.",
+    "cascade_target_accuracy": "The latest target that was asked for.",
+    "cascade_share_answered": "The share of the latest samples that were not deferred.",
+    "cascade_audits": "The audits behind the agreement.",
+    "cascade_agreement": "The share of those audits in which the teacher agreed with the model.",
+    "cascade_agreement_low": "The lower end of the agreement's 95% interval.",
+    "cascade_agreement_high": "The upper end of the agreement's 95% interval.",
+    "cascade_teacher_inconsistent": "1 if the teacher is too inconsistent for the target.",
     "loss": "The newest expert's latest loss, by part.",
     "drifts_total": "Drifts detected, by kind.",
     "predictions_total": "Samples answered since the daemon started.",
@@ -141,7 +151,7 @@ def _written(model: LiveModel, device: str) -> Iterator[Reading]:
     yield from _serving_readings(model.predictor, snapshot := writer.snapshot)
     if snapshot:
         yield "samples_learned_total", snapshot.samples_seen + writer.samples_removed, {}
-        yield from _status_readings(snapshot.status)
+        yield from _status_readings(with_tally(snapshot.status, model.tally))
     if history := writer.history:
         yield "history_bytes", history.size_bytes, {}
         yield "history_capacity_bytes", history.capacity_bytes, {}
@@ -195,9 +205,26 @@ def _status_readings(status: Status) -> Iterator[Reading]:
     }
     yield from ((name, value, {}) for name, value in figures.items())
     yield from label_readings(status)
+    if status.cascade:
+        yield from _cascade_readings(status.cascade)
     yield from (("misfit_input", 1, {"input": name}) for name in status.misfits)
     yield from (("loss", loss, {"part": part}) for part, loss in status.losses.items())
     yield from (("drifts_total", count, {"kind": kind}) for kind, count in status.drifts.items())
+
+
+def _cascade_readings(cascade: CascadeStatus) -> Iterator[Reading]:
+    figures = {
+        "answered_total": cascade.answered,
+        "deferred_total": cascade.deferred,
+        "target_accuracy": cascade.target_accuracy,
+        "share_answered": cascade.share_answered,
+        "audits": cascade.audits,
+        "agreement": cascade.agreement,
+        "agreement_low": cascade.agreement_low,
+        "agreement_high": cascade.agreement_high,
+        "teacher_inconsistent": float(cascade.is_teacher_inconsistent),
+    }
+    yield from ((f"cascade_{name}", value, {}) for name, value in figures.items())
 
 
 def label_readings(status: Status) -> Iterator[Reading]:

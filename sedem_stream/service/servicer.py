@@ -105,8 +105,16 @@ class WriterServicer(ReadServicer):
             async for receipt in receipts:
                 yield pb.LearnStreamResponse(receipt=encoding.receipt(receipt, pb.LearnResponse))
 
+    async def DescribeLabels(
+        self, request: pb.DescribeLabelsRequest, context: Any
+    ) -> pb.DescribeLabelsResponse:
+        decode = partial(decoding.descriptions, request, self._core.limits)
+        batch = await self._core.convert(request.model, "write", len(request.descriptions), decode)
+        return encoding.receipt(await self._write(request, batch), pb.DescribeLabelsResponse)
+
     async def Feedback(self, request: pb.FeedbackRequest, context: Any) -> pb.FeedbackResponse:
-        feedback = Feedback(*await self._labels_for_ids(request))
+        teacher = request.teacher if request.HasField("teacher") else None
+        feedback = Feedback(*await self._labels_for_ids(request), teacher)
         return encoding.receipt(await self._write(request, feedback), pb.FeedbackResponse)
 
     async def Relabel(self, request: pb.RelabelRequest, context: Any) -> pb.RelabelResponse:

@@ -15,6 +15,7 @@ from sedem_stream.store.log import Log
 from sedem_stream.store.marks import FileMarks
 from sedem_stream.store.offsets import Offsets
 from sedem_stream.store.producers import Producers
+from sedem_stream.store.referrals import Referrals
 
 
 class ModelStore(ABC):
@@ -26,6 +27,7 @@ class ModelStore(ABC):
         self.history = History(database, self.log)
         self.producers, self.offsets = Producers(database), Offsets(database)
         self.marks = FileMarks(database)
+        self.referrals = Referrals(database)
 
     @abstractmethod
     def automatic_positions(self) -> list[int]:

@@ -18,6 +18,7 @@ from reliability.fleet import eventually
 from reliability.mock_kafka import Follower, MockKafka
 from sedem_client import Client
 from sedem_stream.bench.scraping import read_local
+from tests.cascading import ask
 from tests.streams import blobs, refused
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -45,6 +46,8 @@ def busy(pair):
             client.predict([[1.0]])
 
     client.learn(*blobs(["cat", "dog"], 1500))
+    for seed in (2, 3):
+        ask(client, *blobs(["cat", "dog"], 200, seed))
     busy()
     return busy
 

@@ -59,6 +59,7 @@ def as_reply(prediction):
             "novelty": prediction.novelty[row],
             "unknown": prediction.unknown[row],
             "taught": prediction.taught[row],
+            "deferred": False,
             "top": [
                 {"label": each, "probability": prediction.top_probabilities[row][place]}
                 for place, each in enumerate(prediction.top_labels[row])

@@ -11,6 +11,7 @@ from sedem_stream.errors import Refusal
 from sedem_stream.ingest.kafka.cluster import Cluster
 from sedem_stream.ingest.kafka.connection import Connection
 from sedem_stream.ingest.kafka.outbox import Outbox
+from tests.chat_server import chat_server
 
 
 def teach(client, rows):
@@ -90,3 +91,17 @@ def test_an_answer_that_is_too_large_alone_is_not_emptied(kafka):
     with pytest.raises(Refusal, match="topic answers cannot be written"):
         outbox.flush()
     assert kafka.read("answers") == []
+
+
+def test_a_teacher_answers_what_is_deferred_and_the_model_learns_it(kafka, client, drain):
+    teach(client, rows := table(20))
+    label = str(rows[0]["label"])
+    kafka.produce("rows", [(None, without_label(row)) for row in table(40, seed=1)])
+    with chat_server(lambda row: label) as (url, _):
+        drain("predict", "--to", "answers", "--teacher", url)
+
+    answers = [json.loads(each.value()) for each in kafka.read("answers")]
+    assert [(str(each["prediction"]), each["answered_by"]) for each in answers] == [
+        (label, "teacher")
+    ] * 40
+    assert len(client.samples(100, source="teacher")) == 40

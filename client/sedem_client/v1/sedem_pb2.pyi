@@ -132,20 +132,22 @@ class Span(_message.Message):
     def __init__(self, source: _Optional[str] = ..., start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
 
 class Edits(_message.Message):
-    __slots__ = ("edited", "repeated", "unknown_ids", "sealed_ids", "checkpoints", "write")
+    __slots__ = ("edited", "repeated", "unknown_ids", "sealed_ids", "checkpoints", "write", "outranked")
     EDITED_FIELD_NUMBER: _ClassVar[int]
     REPEATED_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_IDS_FIELD_NUMBER: _ClassVar[int]
     SEALED_IDS_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     WRITE_FIELD_NUMBER: _ClassVar[int]
+    OUTRANKED_FIELD_NUMBER: _ClassVar[int]
     edited: int
     repeated: int
     unknown_ids: _containers.RepeatedScalarFieldContainer[str]
     sealed_ids: _containers.RepeatedScalarFieldContainer[str]
     checkpoints: _containers.RepeatedScalarFieldContainer[str]
     write: int
-    def __init__(self, edited: _Optional[int] = ..., repeated: _Optional[int] = ..., unknown_ids: _Optional[_Iterable[str]] = ..., sealed_ids: _Optional[_Iterable[str]] = ..., checkpoints: _Optional[_Iterable[str]] = ..., write: _Optional[int] = ...) -> None: ...
+    outranked: int
+    def __init__(self, edited: _Optional[int] = ..., repeated: _Optional[int] = ..., unknown_ids: _Optional[_Iterable[str]] = ..., sealed_ids: _Optional[_Iterable[str]] = ..., checkpoints: _Optional[_Iterable[str]] = ..., write: _Optional[int] = ..., outranked: _Optional[int] = ...) -> None: ...
 
 class LearnRequest(_message.Message):
     __slots__ = ("model", "samples", "labels", "origin", "ids", "source")
@@ -187,8 +189,38 @@ class LearnStreamResponse(_message.Message):
     receipt: LearnResponse
     def __init__(self, receipt: _Optional[_Union[LearnResponse, _Mapping]] = ...) -> None: ...
 
+class DescribeLabelsRequest(_message.Message):
+    __slots__ = ("model", "descriptions", "origin", "source")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTIONS_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    descriptions: _containers.RepeatedCompositeFieldContainer[LabelDescription]
+    origin: Origin
+    source: str
+    def __init__(self, model: _Optional[str] = ..., descriptions: _Optional[_Iterable[_Union[LabelDescription, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ...) -> None: ...
+
+class LabelDescription(_message.Message):
+    __slots__ = ("label", "description")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    label: Label
+    description: str
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., description: _Optional[str] = ...) -> None: ...
+
+class DescribeLabelsResponse(_message.Message):
+    __slots__ = ("samples_seen", "duplicate", "edits")
+    SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
+    DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
+    samples_seen: int
+    duplicate: bool
+    edits: Edits
+    def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
+
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "samples", "top_k", "false_alarm_rate", "ids", "prior", "similar", "reasons")
+    __slots__ = ("model", "samples", "top_k", "false_alarm_rate", "ids", "prior", "similar", "reasons", "target_accuracy")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     TOP_K_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +229,7 @@ class PredictRequest(_message.Message):
     PRIOR_FIELD_NUMBER: _ClassVar[int]
     SIMILAR_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
+    TARGET_ACCURACY_FIELD_NUMBER: _ClassVar[int]
     model: str
     samples: Samples
     top_k: int
@@ -205,7 +238,8 @@ class PredictRequest(_message.Message):
     prior: str
     similar: int
     reasons: int
-    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., top_k: _Optional[int] = ..., false_alarm_rate: _Optional[float] = ..., ids: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., similar: _Optional[int] = ..., reasons: _Optional[int] = ...) -> None: ...
+    target_accuracy: float
+    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., top_k: _Optional[int] = ..., false_alarm_rate: _Optional[float] = ..., ids: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., similar: _Optional[int] = ..., reasons: _Optional[int] = ..., target_accuracy: _Optional[float] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("predictions",)
@@ -214,7 +248,7 @@ class PredictResponse(_message.Message):
     def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "confidence", "expert", "novelty", "unknown", "top", "similar", "reasons", "taught")
+    __slots__ = ("label", "confidence", "expert", "novelty", "unknown", "top", "similar", "reasons", "taught", "deferred")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     EXPERT_FIELD_NUMBER: _ClassVar[int]
@@ -224,6 +258,7 @@ class Prediction(_message.Message):
     SIMILAR_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
     TAUGHT_FIELD_NUMBER: _ClassVar[int]
+    DEFERRED_FIELD_NUMBER: _ClassVar[int]
     label: Label
     confidence: float
     expert: int
@@ -233,7 +268,8 @@ class Prediction(_message.Message):
     similar: _containers.RepeatedCompositeFieldContainer[Similar]
     reasons: _containers.RepeatedCompositeFieldContainer[Reason]
     taught: bool
-    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., expert: _Optional[int] = ..., novelty: _Optional[float] = ..., unknown: bool = ..., top: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., similar: _Optional[_Iterable[_Union[Similar, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., taught: bool = ...) -> None: ...
+    deferred: bool
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., expert: _Optional[int] = ..., novelty: _Optional[float] = ..., unknown: bool = ..., top: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., similar: _Optional[_Iterable[_Union[Similar, _Mapping]]] = ..., reasons: _Optional[_Iterable[_Union[Reason, _Mapping]]] = ..., taught: bool = ..., deferred: bool = ...) -> None: ...
 
 class Similar(_message.Message):
     __slots__ = ("id", "label", "similarity")
@@ -276,20 +312,22 @@ class PredictStreamResponse(_message.Message):
     def __init__(self, answers: _Optional[_Union[PredictResponse, _Mapping]] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
-    __slots__ = ("model", "ids", "labels", "origin", "source", "numbers")
+    __slots__ = ("model", "ids", "labels", "origin", "source", "numbers", "teacher")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    TEACHER_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     labels: _containers.RepeatedCompositeFieldContainer[Label]
     origin: Origin
     source: str
     numbers: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ...) -> None: ...
+    teacher: bool
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ..., teacher: bool = ...) -> None: ...
 
 class FeedbackResponse(_message.Message):
     __slots__ = ("samples_seen", "expired_ids", "duplicate", "edits")
@@ -608,7 +646,7 @@ class StatusRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., target_accuracy: _Optional[float] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "reading", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs", "missing")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "reading", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs", "missing", "cascade")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -658,6 +696,7 @@ class StatusResponse(_message.Message):
     HISTORY_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    CASCADE_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -686,7 +725,32 @@ class StatusResponse(_message.Message):
     history: HistoryStatus
     inputs: _containers.RepeatedCompositeFieldContainer[InputStatus]
     missing: _containers.ScalarMap[str, str]
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., reading: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    cascade: CascadeStatus
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., reading: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., cascade: _Optional[_Union[CascadeStatus, _Mapping]] = ...) -> None: ...
+
+class CascadeStatus(_message.Message):
+    __slots__ = ("target_accuracy", "answered", "deferred", "share_answered", "audits", "agreement", "agreement_low", "agreement_high", "is_teacher_inconsistent", "note")
+    TARGET_ACCURACY_FIELD_NUMBER: _ClassVar[int]
+    ANSWERED_FIELD_NUMBER: _ClassVar[int]
+    DEFERRED_FIELD_NUMBER: _ClassVar[int]
+    SHARE_ANSWERED_FIELD_NUMBER: _ClassVar[int]
+    AUDITS_FIELD_NUMBER: _ClassVar[int]
+    AGREEMENT_FIELD_NUMBER: _ClassVar[int]
+    AGREEMENT_LOW_FIELD_NUMBER: _ClassVar[int]
+    AGREEMENT_HIGH_FIELD_NUMBER: _ClassVar[int]
+    IS_TEACHER_INCONSISTENT_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    target_accuracy: float
+    answered: int
+    deferred: int
+    share_answered: float
+    audits: int
+    agreement: float
+    agreement_low: float
+    agreement_high: float
+    is_teacher_inconsistent: bool
+    note: str
+    def __init__(self, target_accuracy: _Optional[float] = ..., answered: _Optional[int] = ..., deferred: _Optional[int] = ..., share_answered: _Optional[float] = ..., audits: _Optional[int] = ..., agreement: _Optional[float] = ..., agreement_low: _Optional[float] = ..., agreement_high: _Optional[float] = ..., is_teacher_inconsistent: bool = ..., note: _Optional[str] = ...) -> None: ...
 
 class InputStatus(_message.Message):
     __slots__ = ("name", "kind")

@@ -52,6 +52,11 @@ class SedemServiceStub(object):
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.LearnStreamRequest.SerializeToString,
                 response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.LearnStreamResponse.FromString,
                 _registered_method=True)
+        self.DescribeLabels = channel.unary_unary(
+                '/sedem.v1.SedemService/DescribeLabels',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.DescribeLabelsRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.DescribeLabelsResponse.FromString,
+                _registered_method=True)
         self.Predict = channel.unary_unary(
                 '/sedem.v1.SedemService/Predict',
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.PredictRequest.SerializeToString,
@@ -200,6 +205,14 @@ class SedemServiceServicer(object):
     def LearnStream(self, request_iterator, context):
         """Learns batches for one model, in order, and acknowledges each. The first refusal ends the
         stream, and no later batch is learned.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DescribeLabels(self, request, context):
+        """Gives a text model labels before it has samples. Each is learned as one sample, whose id is
+        "label:NAME". It creates the model, as Learn does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -394,6 +407,11 @@ def add_SedemServiceServicer_to_server(servicer, server):
                     request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.LearnStreamRequest.FromString,
                     response_serializer=sedem__client_dot_v1_dot_sedem__pb2.LearnStreamResponse.SerializeToString,
             ),
+            'DescribeLabels': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeLabels,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.DescribeLabelsRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.DescribeLabelsResponse.SerializeToString,
+            ),
             'Predict': grpc.unary_unary_rpc_method_handler(
                     servicer.Predict,
                     request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.PredictRequest.FromString,
@@ -582,6 +600,33 @@ class SedemService(object):
             '/sedem.v1.SedemService/LearnStream',
             sedem__client_dot_v1_dot_sedem__pb2.LearnStreamRequest.SerializeToString,
             sedem__client_dot_v1_dot_sedem__pb2.LearnStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeLabels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/DescribeLabels',
+            sedem__client_dot_v1_dot_sedem__pb2.DescribeLabelsRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.DescribeLabelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,22 +1,33 @@
 """Answering a topic at least once: the group's offset passes a message after its answer is safe."""
 
 import json
+from typing import Any
 
 from grpc import StatusCode
 
-from sedem_client import Client, SedemError, Status
+from sedem_client import Cascade, Client, Prediction, SedemError, Status
+from sedem_client.consulting import CHUNK_ROWS
 from sedem_stream.ingest.kafka.job import Job, Plan
-from sedem_stream.ingest.kafka.messages import Entry, Kind, Run
+from sedem_stream.ingest.kafka.messages import Entry, Kind, Run, place_of
 from sedem_stream.ingest.kafka.outbox import Outbox
 
 
 class Predicting(Job):
     purpose = "predict"
 
-    def __init__(self, client: Client, plan: Plan, to: str, prior: str | None, keep: bool) -> None:
+    def __init__(
+        self,
+        client: Client,
+        plan: Plan,
+        to: str,
+        prior: str | None,
+        keep: bool,
+        cascade: Cascade | None = None,
+    ) -> None:
         """With `keep`, the inputs that have an id wait in the daemon for feedback."""
         super().__init__(client, plan)
         self._to, self._prior, self._keep = to, prior, keep
+        self._cascade = cascade
         self._id_read = ""
 
     def run(self) -> None:
@@ -44,17 +55,33 @@ class Predicting(Job):
             for entry in entries:
                 self._answers.put(entry.message, None)
             return
-        ids = [each.id for each in entries] if self._keep and entries[0].id else None
-        result = self.client.predict(self._reader.samples(entries), ids=ids, prior=self._prior)
-        for row, entry in enumerate(entries):
-            answer = {
-                "prediction": result.labels[row],
-                "confidence": round(float(result.confidences[row]), 4),
-                "novelty": round(float(result.novelty[row]), 4),
-                "unknown": bool(result.unknown[row]),
-            }
+        if self._cascade:
+            answers = self._with_teacher(entries, self._cascade)
+        else:
+            ids = [each.id for each in entries] if self._keep and entries[0].id else None
+            result = self.client.predict(self._reader.samples(entries), ids=ids, prior=self._prior)
+            answers = _fields_of(result)
+        for entry, answer in zip(entries, answers, strict=True):
             named = {"id": entry.id} if entry.id else {}
             self._answers.put(entry.message, json.dumps(named | answer).encode())
+
+    def _with_teacher(self, entries: list[Entry], cascade: Cascade) -> list[dict[str, Any]]:
+        """A message with no id is named by its place, so one that comes again is learned once."""
+        answers, target = [], cascade.target_accuracy
+        for start in range(0, len(entries), CHUNK_ROWS):
+            chunk = entries[start : start + CHUNK_ROWS]
+            x = self._reader.samples(chunk)
+            ids = [each.id or self._name_of(each) for each in chunk]
+            result = self.client.predict(x, ids=ids, prior=self._prior, target_accuracy=target)
+            resolved = cascade.resolve(x, ids, result)
+            for row, fields in enumerate(_fields_of(result)):
+                label, answered_by = resolved.labels[row], resolved.answered_by[row]
+                answers.append(fields | {"prediction": label, "answered_by": answered_by})
+        return answers
+
+    def _name_of(self, entry: Entry) -> str:
+        partition, offset = place_of(entry.message)
+        return f"{self._topic_id}/{partition}/{offset}"
 
     def _status(self) -> Status:
         def taught() -> Status:
@@ -69,3 +96,15 @@ class Predicting(Job):
         """A model that is yet to be taught is waited for."""
         untaught = StatusCode.NOT_FOUND, StatusCode.FAILED_PRECONDITION
         return error.code in untaught or super()._will_pass(error)
+
+
+def _fields_of(result: Prediction) -> list[dict[str, Any]]:
+    return [
+        {
+            "prediction": label,
+            "confidence": round(float(result.confidences[row]), 4),
+            "novelty": round(float(result.novelty[row]), 4),
+            "unknown": bool(result.unknown[row]),
+        }
+        for row, label in enumerate(result.labels)
+    ]

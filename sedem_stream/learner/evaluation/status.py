@@ -8,6 +8,7 @@ from torch import Tensor
 from sedem_client.results import AccuracyPoint, Label, Status
 from sedem_client.results import Expert as ExpertStatus
 from sedem_stream.features.inputs.labels import Vocabulary
+from sedem_stream.learner.deferral.track_record import TrackRecord
 from sedem_stream.learner.evaluation.scorecard import Scorecard
 from sedem_stream.learner.events import EventLog, named
 from sedem_stream.learner.experts.components import ComponentTable
@@ -37,6 +38,8 @@ class Statistics:
     misfits: tuple[str, ...] = ()
     displaced: tuple[int, ...] = ()
     """Labels whose every component drift has given to another."""
+    track_record: TrackRecord | None = None
+    """Of a model that stands in front of a teacher."""
 
     @classmethod
     def of(cls, samples_seen: int, vocabulary: Vocabulary, pipeline: Pipeline | None) -> Self:

@@ -38,13 +38,27 @@ async def learn(call: Call, request: shapes.Learn) -> Receipt:
     return await _write(call, request, changes.Learn(batch, request.labels, request.ids))
 
 
+@route(f"POST {MODEL}/describe", "DescribeLabels", shapes.DescribeLabels, Receipt)
+async def describe_labels(call: Call, request: shapes.DescribeLabels) -> Receipt:
+    """Give a text model labels before it has samples. Each is learned as one sample."""
+    call.core.limits.require_rows(len(request.descriptions) or 1)
+    decode = partial(requests.described, list(request.descriptions.items()))
+    batch = await call.core.convert(call.model, "write", len(request.descriptions), decode)
+    return await _write(call, request, batch)
+
+
 @route(f"POST {MODEL}/predict", "Predict", shapes.Predict, shapes.Predictions, READ, UPLOAD)
 async def predict(call: Call, request: shapes.Predict) -> bytes:
     """Answer from the latest acknowledged state."""
     if request.ids:
         call.require_token(write=True)
     options = requests.Options(
-        request.top_k, request.false_alarm_rate, request.prior, request.similar, request.reasons
+        request.top_k,
+        request.false_alarm_rate,
+        request.prior,
+        request.similar,
+        request.reasons,
+        request.target_accuracy,
     )
     query = requests.Query(await _batch(call, "query", request.inputs), options, request.ids)
     return await call.core.predict(call.model, query, replies.predictions)
@@ -53,7 +67,7 @@ async def predict(call: Call, request: shapes.Predict) -> bytes:
 @route(f"POST {MODEL}/feedback", "Feedback", shapes.Feedback, Receipt)
 async def feedback(call: Call, request: shapes.Feedback) -> Receipt:
     """Learn the labels of inputs that were predicted with ids, or amend earlier feedback."""
-    action = requests.Feedback(request.ids, request.labels, request.numbers)
+    action = requests.Feedback(request.ids, request.labels, request.numbers, request.teacher)
     return await _write(call, request, action)
 
 

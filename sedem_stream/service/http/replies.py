@@ -48,7 +48,7 @@ def _in_pieces(name: str, items: Iterable[Any], step: int) -> bytes:
 def _answers(prediction: Prediction) -> Iterator[dict[str, Any]]:
     confidences, experts = prediction.confidences.tolist(), prediction.experts.tolist()
     novelty, unknown = prediction.novelty.tolist(), prediction.unknown.tolist()
-    taught = prediction.taught.tolist()
+    taught, deferred = prediction.taught.tolist(), prediction.deferred.tolist()
     for row, label in enumerate(prediction.labels):
         top = zip(
             prediction.top_labels[row], prediction.top_probabilities[row].tolist(), strict=True
@@ -60,6 +60,7 @@ def _answers(prediction: Prediction) -> Iterator[dict[str, Any]]:
             "novelty": novelty[row],
             "unknown": unknown[row],
             "taught": taught[row],
+            "deferred": deferred[row],
             "top": [{"label": each, "probability": probability} for each, probability in top],
             "similar": prediction.similar[row] if prediction.similar else (),
             "reasons": prediction.reasons[row] if prediction.reasons else (),

@@ -176,16 +176,28 @@ class Predict(Shape):
     """For rows, how many of the columns that weighed most to list."""
     ids: Many[Id] = []
     """One for each input, to keep it for feedback. Needs full rights."""
+    target_accuracy: Share | None = None
+    """Defer so many inputs that the other answers agree with the teacher at this rate."""
 
 
-class Feedback(Named):
+class DescribeLabels(Named):
+    descriptions: dict[str, str]
+    """By label. A description may be empty."""
+
+
+class LabelsForIds(Named):
     ids: Many[Id]
     labels: Many[Label]
     numbers: Many[Count] = []
     """One for each id, as it was listed, to reach that very one even if the id was used again."""
 
 
-class Relabel(Feedback, Edit):
+class Feedback(LabelsForIds):
+    teacher: bool | None = None
+    """Whether the labels are a teacher's. By default, those that answer deferred inputs are."""
+
+
+class Relabel(LabelsForIds, Edit):
     pass
 
 
@@ -306,6 +318,8 @@ class Prediction(Shape):
     unknown: bool
     taught: bool
     """The model keeps a learned copy of this input, which is then no fair test of it."""
+    deferred: bool
+    """With a `target_accuracy`: ask the teacher, and send its answer as feedback."""
     top: list[Candidate]
     similar: list[results.Similar]
     reasons: list[results.Reason]

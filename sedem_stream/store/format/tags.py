@@ -36,6 +36,7 @@ from sedem_stream.features.stems import (
 )
 from sedem_stream.features.stems import images as image_stems
 from sedem_stream.learner import events, mixture, pipeline
+from sedem_stream.learner.deferral import track_record
 from sedem_stream.learner.drift import monitor
 from sedem_stream.learner.evaluation import prequential, status, trials
 from sedem_stream.learner.experts import components, expert, networks
@@ -104,7 +105,7 @@ RECORDS = {
     ),
     "Progress": _record(
         status.Statistics,
-        "samples_seen labels counts buffer_size signal losses misfits displaced",
+        "samples_seen labels counts buffer_size signal losses misfits displaced track_record",
         history="events",
     ),
     "History": _record(events.EventLog, "latest totals"),
@@ -207,6 +208,11 @@ RECORDS = {
     "Inquiry": _record(monitor.WarningWindow, "began holds_back serials judged"),
     "Prequential": _record(prequential.Prequential, "prior combiner trials"),
     "Trials": _record(trials.Trials, "serials truths answers confidences novelties"),
+    "TrackRecord": _record(
+        track_record.TrackRecord, "tally confidences decisions judged judged_at"
+    ),
+    "Tally": _record(track_record.Tally, "target_accuracy answered deferred"),
+    "Judged": _record(track_record.Judged, "confidences decisions agreed"),
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
 # The keys that name a stem, which opening a record would load from the network or from a folder.

@@ -15,6 +15,10 @@ _SMALL = (
     "waiting",
     "waiting_columns",
     "sqlite_sequence",  # So that no waiting input is given the number of an earlier one.
+    "tally",
+    "queries",
+    "referrals",
+    "verdicts",
     "history",
     "erased",
     "numberings",

@@ -20,6 +20,10 @@ class Kind(IntEnum):
     """By its id, so the label goes to whichever sample the id stands for."""
     CHOSEN = 4
     """Relabelled by its number, so the label goes to no other sample."""
+    ANSWERED = 5
+    """By a teacher's `feedback`. It replaces no other input, and is no correction."""
+    OVERRULED = 6
+    """Relabelled after a teacher. The sample then counts even if the teacher's writes do not."""
 
 
 class Version(NamedTuple):
@@ -42,7 +46,7 @@ class Outcome(NamedTuple):
     label: Label | None
     """None if the sample does not count."""
     is_correction: bool = False
-    """Its label came by feedback or by a relabelling."""
+    """Its label came by a person's feedback or by a relabelling."""
 
 
 DORMANT = Outcome(None)
@@ -75,8 +79,10 @@ def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> di
 def _follow(version: Version, counted: dict[int, Outcome], digests: dict[int, int | None]) -> None:
     newest = max(counted, default=None)
     match version.kind:
-        case Kind.SET | Kind.ADDED:
-            counted[version.number] = Outcome(version.label, version.kind == Kind.ADDED)
+        case Kind.SET | Kind.ANSWERED:
+            counted[version.number] = Outcome(version.label)
+        case Kind.ADDED | Kind.OVERRULED:
+            counted[version.number] = Outcome(version.label, is_correction=True)
         case Kind.TAUGHT if newest is not None and digests[newest] == version.digest:
             if str(counted[newest].label) != str(version.label):
                 counted[newest] = Outcome(version.label)

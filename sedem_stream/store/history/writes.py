@@ -75,6 +75,15 @@ class Past(NamedTuple):
     """Of the latest write. An upgraded history has none for its first samples."""
 
 
+@dataclass
+class Speakers:
+    """Those who have labelled a sample."""
+
+    has_person: bool = False
+    teachers: set[str] = field(default_factory=set)
+    """Their sources."""
+
+
 class Writes:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -170,8 +179,22 @@ class Writes:
 
     def checked(self) -> set[int]:
         """Return the samples whose labels a person has corrected or confirmed."""
-        query = f"SELECT number FROM versions WHERE kind IN (?, ?) AND {COUNTS}"
-        return set(self._database.column(query, Kind.RELABELLED, Kind.CHOSEN))
+        query = f"SELECT number FROM versions WHERE kind IN (?, ?, ?) AND {COUNTS}"
+        return set(self._database.column(query, Kind.RELABELLED, Kind.CHOSEN, Kind.OVERRULED))
+
+    def speakers(self, numbers: Iterable[int]) -> dict[int, Speakers]:
+        """Say who has labelled each sample, in the writes that count."""
+        found = {number: Speakers() for number in numbers}
+        query = (
+            "SELECT number, kind, source FROM versions LEFT JOIN writes USING (write) "
+            f"WHERE number IN {_LISTED} AND {COUNTS}"
+        )
+        for number, kind, source in self._database.rows(query, _listed(found)) if found else ():
+            if kind == Kind.ANSWERED:
+                found[number].teachers.add(source)
+            else:
+                found[number].has_person = True
+        return found
 
     def dormant_with(self, label: Label) -> list[int]:
         """Return the samples that do not count, and have had this label under any of its names."""

@@ -1,0 +1,150 @@
+"""What the two cascades share: everything but the waiting."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sedem_client.batch import MalformedBatch
+from sedem_client.encoding import encode_ids, refusing_malformed
+from sedem_client.errors import invalid
+from sedem_client.results import Label, Prediction, Status
+from sedem_client.values import as_batch, as_label
+
+log = logging.getLogger("sedem_client")
+
+AnsweredBy = Literal["model", "teacher", "fallback"]
+
+# Rows are answered this many at a time, so that later ones gain from what the teacher has said.
+CHUNK_ROWS = 32
+# The pause before a teacher is asked again. It doubles each time.
+FIRST_PAUSE_SECONDS = 0.5
+# The model's labels are read again after this long, since they may have been renamed or forgotten.
+LABELS_SECONDS = 10.0
+# The default of a model's setting `max_label_length`.
+LONGEST_NEW_LABEL = 256
+
+
+@dataclass
+class Answers:
+    """One answer for each sample, in input order."""
+
+    labels: list[Label | None] = field(default_factory=list)
+    """None only if the teacher failed before the model had any label."""
+    answered_by: list[AnsweredBy] = field(default_factory=list)
+    """`fallback` is the model's answer where the teacher gave none. No promise covers it."""
+    ids: list[str] = field(default_factory=list)
+    """By which a person can correct an answer, with `feedback`."""
+
+    def extend(self, more: "Answers") -> None:
+        self.labels += more.labels
+        self.answered_by += more.answered_by
+        self.ids += more.ids
+
+
+class Consulting:
+    def __init__(
+        self,
+        client: Any,
+        teacher: Any,
+        target_accuracy: float = 0.95,
+        *,
+        source: str = "teacher",
+        new_labels: bool | None = None,
+        attempts: int = 3,
+        concurrency: int = 1,
+    ) -> None:
+        """`teacher` takes one sample and returns its label. It is tried up to `attempts` times.
+
+        `source` names its labels, for `undo`. With `new_labels`, a reply that the model does not
+        know becomes a label; by default that is so only if the model has no label at first.
+        `concurrency` is how many calls of the teacher one `predict` may have under way.
+        """
+        if not callable(teacher):
+            raise invalid(f"the teacher is a {type(teacher).__name__}; give a function")
+        if not 0 < target_accuracy < 1:
+            raise invalid(f"target_accuracy must lie between 0 and 1, not {target_accuracy}")
+        if min(attempts, concurrency) < 1:
+            raise invalid("attempts and concurrency must each be at least 1")
+        self.client, self.teacher = client, teacher
+        self.target_accuracy, self.source = target_accuracy, source
+        self._new_labels, self._attempts, self._concurrency = new_labels, attempts, concurrency
+        self._labels: dict[str, Label] = {}
+        self._labels_read_at = 0.0
+        self._is_teacher_down = False
+
+    def _chunks(self, x: Any, ids: Any) -> Iterator[tuple[Any, list[str]]]:
+        with refusing_malformed():
+            batch = as_batch(x)
+        rows = range(len(batch))
+        names = [uuid.uuid4().hex for _ in rows] if ids is None else encode_ids(ids)
+        if len(names) != len(batch):
+            raise invalid(f"the batch has {len(batch)} rows but {len(names)} ids")
+        samples = x if isinstance(x, list | tuple) else batch
+        for start in rows[::CHUNK_ROWS]:
+            yield samples[start : start + CHUNK_ROWS], names[start : start + CHUNK_ROWS]
+
+    def _take_labels(self, status: Status | None) -> None:
+        self._labels = {str(label): label for label in (status.labels if status else ())}
+        self._labels_read_at = time.monotonic()
+        if self._new_labels is None:
+            self._new_labels = not self._labels
+
+    def _needs_labels(self, replies: dict[int, Label]) -> bool:
+        """Say whether to read the model's labels again before judging the teacher's replies."""
+        is_stale = time.monotonic() - self._labels_read_at > LABELS_SECONDS
+        return any(is_stale or str(reply) not in self._labels for reply in replies.values())
+
+    def _accepted(self, replies: dict[int, Label]) -> dict[int, Label]:
+        accepted = {}
+        for row, reply in replies.items():
+            if str(reply) in self._labels:
+                accepted[row] = self._labels[str(reply)]
+            elif self._new_labels and len(str(reply)) <= LONGEST_NEW_LABEL:
+                accepted[row] = reply
+        if ignored := len(replies) - len(accepted):
+            log.warning("%d of the teacher's replies are no label of the model", ignored)
+        return accepted
+
+    def _pauses(self) -> list[float]:
+        """List the pause before each attempt. A teacher that is down gets one attempt a sample."""
+        retries = 0 if self._is_teacher_down else self._attempts - 1
+        return [0.0, *(FIRST_PAUSE_SECONDS * 2**retry for retry in range(retries))]
+
+    def _replied(self, reply: object) -> Label | None:
+        self._is_teacher_down = False
+        try:
+            label = as_label(reply)
+        except MalformedBatch:
+            return None
+        return None if label == "" else label
+
+    def _failed(self, error: Exception) -> None:
+        if not self._is_teacher_down:
+            # Only its kind, since its text may quote the sample.
+            log.warning("the teacher raised %s, so the model answers", type(error).__name__)
+        self._is_teacher_down = True
+
+
+def deferred_rows(prediction: Prediction | None, count: int) -> list[int]:
+    """A model that has no label yet makes no prediction, and so defers every row."""
+    return [row for row in range(count) if prediction is None or prediction.deferred[row]]
+
+
+def samples_at(x: Any, rows: list[int]) -> list[Any]:
+    """Return a list's own items, or the rows of an array or a frame as one would send them."""
+    if isinstance(x, list | tuple):
+        return [x[row] for row in rows]
+    return list(map(as_batch(x).row, rows))
+
+
+def merged(ids: list[str], prediction: Prediction | None, taught: dict[int, Label]) -> Answers:
+    answers = Answers([None] * len(ids), ["model"] * len(ids), list(ids))
+    if prediction:
+        answers.labels = list(prediction.labels)
+    for row in deferred_rows(prediction, len(ids)):
+        answers.labels[row] = taught.get(row, answers.labels[row])
+        answers.answered_by[row] = "teacher" if row in taught else "fallback"
+    return answers

@@ -1,0 +1,51 @@
+"""Deferring a few sure answers at random, so that the promise is measured and not assumed."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sedem_client.results import Prediction
+from sedem_stream.learner.deferral.track_record import Decision
+from sedem_stream.store.model_store import ModelStore
+from sedem_stream.store.waiting import WaitingInputs
+
+# These four were chosen on replayed streams of CLINC150.
+# Audits are frequent at first, when each one narrows the interval most, and thin out as the root of
+# the number of answers, in units of so many.
+FIRST_AUDIT_RATE = 0.15
+LEAST_AUDIT_RATE = 0.025
+AUDIT_RATE_ANSWERS = 200
+# An answer above the threshold still counts as unsure for this share of its doubt. Otherwise too
+# few verdicts would fall just above the threshold to show whether it is too low.
+EXPLORED_SHARE = 0.5
+
+
+def audited(
+    answers: Prediction,
+    ids: list[str],
+    target_accuracy: float,
+    seed: int,
+    store: ModelStore,
+    waiting: WaitingInputs,
+) -> Prediction:
+    """Choose the audits among answers whose inputs have just been kept, and record every decision.
+
+    The draws follow from the model's seed and its count of queries, and so repeat in a rerun.
+    """
+    with store.database.transaction():
+        tally = store.referrals.aim_at(target_accuracy)
+        generator = np.random.default_rng([abs(seed), tally.answered + tally.deferred])
+        is_explored = generator.random(len(ids)) < EXPLORED_SHARE * (1 - answers.confidences)
+        is_audited = generator.random(len(ids)) < _audit_rate(tally.answered)
+        decisions = np.select(
+            [answers.unknown, answers.deferred | is_explored, is_audited],
+            [Decision.UNKNOWN, Decision.UNSURE, Decision.AUDITED],
+            Decision.ANSWERED,
+        )
+        store.referrals.add(waiting.arrivals_of(ids), ids, answers, decisions)
+    return replace(answers, deferred=decisions != Decision.ANSWERED)
+
+
+def _audit_rate(answered: int) -> float:
+    return max(FIRST_AUDIT_RATE / math.sqrt(1 + answered / AUDIT_RATE_ANSWERS), LEAST_AUDIT_RATE)
