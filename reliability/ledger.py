@@ -1,5 +1,6 @@
 """A client that keeps editing a model, and what its acknowledged writes should have left."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
@@ -20,6 +21,7 @@ class Ledger:
         self.erased: list[str] = []
         """Ids and texts."""
         self.edits = 0
+        self._earlier_texts: defaultdict[str, list[str]] = defaultdict(list)
         self._client, self._rng, self._numbers = client, np.random.default_rng(seed), count()
 
     def edit(self, wait_share: float = 0.0, *, only_new: bool = False) -> None:
@@ -38,7 +40,11 @@ class Ledger:
         samples[relabelled] = samples[relabelled][0], label
         client.learn([other], [label], ids=[replaced])
         client.delete(deleted, wait=rng.random() < wait_share)
-        self.erased += [*deleted, *(samples.pop(id_)[0]["note"] for id_ in (replaced, *deleted))]
+        # A replaced sample stays in the history, for an undo, until its id is deleted.
+        for id_ in (replaced, *deleted):
+            self._earlier_texts[id_].append(samples.pop(id_)[0]["note"])
+        for id_ in deleted:
+            self.erased += [id_, *self._earlier_texts.pop(id_)]
         samples[replaced] = other, label
         self.edits += len(chosen)
 

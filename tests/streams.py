@@ -9,6 +9,7 @@ from sedem_client import SedemError
 
 WIDTH = 8
 SMALL = {
+    "tree_rounds": 15,
     "fourier_features": 64,
     "hidden_units": 16,
     "latents": 4,

@@ -15,9 +15,14 @@ from tests.streams import answers, blobs
 ODD = "../<b>&x=1 #é"
 
 
-def test_every_method_but_the_streams_has_a_route():
+def test_every_method_but_those_for_streams_has_a_route():
+    """Only a stream's batches carry marks, so HTTP has none to list."""
     methods = set(pb.DESCRIPTOR.services_by_name["SedemService"].methods_by_name)
-    assert methods - {route.method for route in ROUTES} == {"LearnStream", "PredictStream"}
+    assert methods - {route.method for route in ROUTES} == {
+        "LearnStream",
+        "PredictStream",
+        "ListMarks",
+    }
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.method)

@@ -13,7 +13,7 @@ PART = b'--b\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n'
 
 BAD_FIELDS = [
     ({"inputs": [V]}, "labels: field required"),
-    ({"input": [V], "labels": ["a"]}, "no field 'input'; this call takes: origin, inputs"),
+    ({"input": [V], "labels": ["a"]}, "no field 'input'; this call takes: origin, source, inputs"),
     ({"inputs": "a text", "labels": ["a"]}, "inputs: input should be a valid list"),
     ({"inputs": [], "labels": []}, "inputs: list should have at least 1 item"),
     ({"inputs": V, "labels": [1] * 8}, "also for one sample"),

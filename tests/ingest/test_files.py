@@ -145,13 +145,12 @@ def test_a_file_that_is_not_what_it_says_is_named(tmp_path, name):
         read(tmp_path / name, "predict")
 
 
-def test_a_photo_of_floats_is_skipped_and_not_read_as_black(tmp_path):
+def test_photos_of_floats_and_of_16_bits_are_read(tmp_path):
     Image.new("F", (8, 8), 0.9).save(tmp_path / "depth.tif")
     Image.new("I;16", (8, 8), 900).save(tmp_path / "scan.tif")
-    notes = []
-    with open_source(tmp_path, ReadOptions("predict", note=notes.append)) as source:
-        assert [batch.ids for batch in source.batches()] == [[str(tmp_path / "scan.tif")]]
-    assert "depth.tif: its pixels have no fixed range" in notes[0]
+    with open_source(tmp_path, ReadOptions("predict")) as source:
+        (batch,) = source.batches()
+    assert batch.ids == [str(tmp_path / "depth.tif"), str(tmp_path / "scan.tif")]
 
 
 def test_a_pipe_is_passed_on_before_it_ends():

@@ -14,6 +14,7 @@ SMALL = {
     "fourier_features": 192,
     "hidden_units": 24,
     "latents": 8,
+    "tree_rounds": 15,
     "buffer_capacity": 96,
     "warmup": 64,
     "final_passes": 0,

@@ -37,7 +37,7 @@ def score(junk=lambda rng, place: {}, *, is_sorted=False, **settings):
     rng, (rows, labels) = np.random.default_rng(1), crossed(ROWS + 500, seed=0)
     rows = [row | junk(rng, place) for place, row in enumerate(rows)]
     order = np.argsort(labels[:ROWS], stable=True) if is_sorted else range(ROWS)
-    learner = small_learner(hidden_units=64, **settings)
+    learner = small_learner(**{"tree_rounds": 100} | settings)
     teach(learner, [rows[at] for at in order], [labels[at] for at in order], batch=1000)
     return accuracy(learner, rows[ROWS:], labels[ROWS:])
 
@@ -72,7 +72,7 @@ def test_a_label_that_comes_late_and_briefly_is_answered():
 def test_a_sharp_threshold_is_found_among_other_columns():
     x = np.random.default_rng(0).normal(size=(2000, 10))
     rows, labels = as_rows(x), ((x[:, 3] > 0.2) & (x[:, 7] < 1)).tolist()
-    teach(learner := small_learner(), rows[:1500], labels[:1500], batch=500)
+    teach(learner := small_learner(tree_rounds=100), rows[:1500], labels[:1500], batch=500)
     assert accuracy(learner, rows[1500:], labels[1500:]) > 0.98
 
 
@@ -96,7 +96,7 @@ def test_a_running_number_in_a_file_sorted_by_label_is_ignored():
     rows, labels = crossed(1300, seed=0)
     order = [*np.argsort(labels[:1000], stable=True), *range(1000, 1300)]
     rows = [rows[at] | {"line": line} for line, at in enumerate(order)]
-    learner, labels = small_learner(hidden_units=64), [labels[at] for at in order]
+    learner, labels = small_learner(tree_rounds=100), [labels[at] for at in order]
     teach(learner, rows[:1000], labels[:1000], batch=1000)
     assert accuracy(learner, rows[1000:], labels[1000:]) > 0.88
 

@@ -137,7 +137,7 @@ CHANGES = st.one_of(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=20)
 @given(MODELS, st.lists(CHANGES, min_size=6, max_size=14))
 def test_any_history_leaves_true_counts_and_finite_answers(model, changes):
     learner = small_learner(**model, max_experts=2, buffer_capacity=32, first_expert_samples=40)

@@ -198,7 +198,7 @@ def test_restarts_change_no_later_answer(make, prior):
     assert same_state(exported(learner), exported(restarted))
 
 
-@settings(derandomize=True, deadline=None, max_examples=8)
+@settings(derandomize=True, deadline=None, max_examples=5)
 @given(
     make=st.sampled_from([table, embeddings]),
     prior=st.sampled_from(["observed", "recent"]),

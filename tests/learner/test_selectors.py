@@ -152,6 +152,7 @@ def test_whitening_undoes_the_pooled_covariance_across_panels():
 
 def test_the_elbo_is_the_decoders_exact_log_density():
     width, selector = 10, LinearSelector.blank(10, None, preset(latents=3), CPU)
+    selector.noise_margin = 0
     components = np.arange(32) % 2
     stretch = torch.ones(2, width).index_fill(1, torch.tensor([0]), 4.0)
     stretch[1] = stretch[1].flip(0)

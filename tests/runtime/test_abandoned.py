@@ -70,7 +70,7 @@ def photos(count):
 def test_a_prediction_stops_between_photos(run, monkeypatch):
     async def scenario(core):
         await core.write("", photos(2))
-        decoding = Paused(monkeypatch, pixels, "upright")
+        decoding = Paused(monkeypatch, pixels, "decoded")
         await decoding.abandon(ask(core, [PHOTO] * 50))
         assert (await ask(core, [PHOTO]), decoding.calls) == (["blank"], 2)
 
@@ -92,7 +92,7 @@ def test_a_write_stops_between_photos_and_changes_nothing(run, monkeypatch, earl
     async def scenario(core):
         if earlier:
             await core.write("", photos(earlier))
-        decoding = Paused(monkeypatch, pixels, "upright")
+        decoding = Paused(monkeypatch, pixels, "decoded")
         await decoding.abandon(core.write("", photos(50)))
         assert (await core.write("", photos(1))).samples_seen == earlier + 1
         assert decoding.calls <= 3
@@ -103,7 +103,7 @@ def test_a_write_stops_between_photos_and_changes_nothing(run, monkeypatch, earl
 def test_no_write_of_a_stream_overtakes_one_that_was_dropped(run, monkeypatch):
     async def scenario(core):
         await core.write("", photos(2))
-        decoding, stream = Paused(monkeypatch, pixels, "upright"), core.open_stream()
+        decoding, stream = Paused(monkeypatch, pixels, "decoded"), core.open_stream()
         first, second = [await stream.start("", photos(5), None) for _ in range(2)]
         await decoding.abandon(first)
         await asyncio.wait([second])

@@ -26,11 +26,11 @@ from sedem_stream.cli import main
 from sedem_stream.learner import Learner
 from sedem_stream.service import stopping
 
-def learn(learner, batch, ids=(), learn=Learner.learn):
+def learn(learner, batch, *rest, learn=Learner.learn):
     if "endless" in batch.labels:
         print('{"event": "stuck"}', file=sys.stderr, flush=True)
         threading.Event().wait()
-    return learn(learner, batch, ids)
+    return learn(learner, batch, *rest)
 
 Learner.learn, stopping.GRACE_SECONDS, stopping.STOP_SECONDS = learn, 0.1, 0.5
 main()

@@ -19,7 +19,7 @@ def test_a_model_takes_the_preset_and_the_stem_that_it_was_created_with(connect)
 
 
 def test_a_caller_picks_a_stem_only_from_the_list(client, tmp_path):
-    for stem in ("resnet18", str(tmp_path)):
+    for stem in ("resnet50", str(tmp_path)):
         with refused("INVALID_ARGUMENT", "--allow-stem"):
             client.create_model(stem=stem)
     with refused("INVALID_ARGUMENT", "unknown preset 'best'"):

@@ -39,6 +39,8 @@ NGRAM_SHARE = 0.5
 PROBABILITY_FLOOR = 0.01
 # Values nearer to zero would be subnormal floats, which are slow.
 LEAST_EXPONENT = -60.0
+# Below this share of the usual one, a query's squared distance is rounding, which a root magnifies.
+SAME_POINT = 1e-5
 # Columns of an inverse that are found at a time.
 PANEL = 512
 
@@ -106,7 +108,7 @@ class KernelRidge:
         return [Weight(7.0, 1.0), Weight(0.2, 0.3)]
 
     def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
-        kernel = self._kernel(self.space(queries), self.points, self._lengths)
+        kernel = self._kernel(self.space(queries), self.points, self._lengths, SAME_POINT)
         if self.ngrams is not None:
             cosines = self._ngram_index.cosines(self._vectors(queries.wording.ngrams))
             kernel.lerp_(cosines.to(kernel.device), NGRAM_SHARE)
@@ -137,10 +139,11 @@ class KernelRidge:
         # A sample's score is its target less ridge * c, and left out, less c / its diagonal entry.
         return coefficients, ridge - 1 / _inverse_diagonal(factor)
 
-    def _kernel(self, queries: Tensor, points: Tensor, lengths: Tensor) -> Tensor:
+    def _kernel(self, queries: Tensor, points: Tensor, lengths: Tensor, same: float = 0) -> Tensor:
         squares = torch.addmm(lengths, queries, points.T, alpha=-2)
         squares.add_(queries.square().sum(1, keepdim=True)).clamp_(min=0)
         if isinstance(self.space, ColumnPoints):
+            torch.threshold_(squares, same * self.scale**2, 0)
             exponents = squares.sqrt_().mul_(-COLUMN_SHARPNESS / self.scale)
         else:
             exponents = squares.mul_(-FEATURE_SHARPNESS)

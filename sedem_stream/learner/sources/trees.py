@@ -39,6 +39,8 @@ PARAMETERS = {
     "verbose": -1,
 }
 PATIENCE_ROUNDS = 6
+# Where labels are easy, the loss would otherwise go on falling by nothing for every round.
+LEAST_GAIN_NATS = 1e-4
 # A tree looks at no more columns than this, so a wide table costs no more than a narrow one.
 MOST_COLUMNS_PER_TREE = 64
 # A label needs a few leaves' worth of samples in every fold.
@@ -172,7 +174,9 @@ def _grow(
         data,
         most_rounds,
         splits,
-        callbacks=[lightgbm.early_stopping(PATIENCE_ROUNDS, verbose=False)],
+        callbacks=[
+            lightgbm.early_stopping(PATIENCE_ROUNDS, verbose=False, min_delta=LEAST_GAIN_NATS)
+        ],
         return_cvbooster=True,
     )
     return [booster.model_to_string().encode() for booster in result["cvbooster"].boosters]

@@ -81,7 +81,7 @@ async def relabel(call: Call, request: shapes.Relabel) -> Receipt:
 @route(f"POST {MODEL}/delete", "Delete", shapes.Delete, Receipt)
 async def delete(call: Call, request: shapes.Delete) -> Receipt:
     """Remove learned samples and waiting inputs."""
-    action = requests.Delete(request.ids, request.numbers, request.waiting)
+    action = requests.Delete(request.ids, request.numbers, request.waiting, request.by_key)
     return await _write(call, request, action)
 
 

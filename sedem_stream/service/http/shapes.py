@@ -207,6 +207,8 @@ class Delete(Edit):
     """One for each id, as it was listed. Without them, all that has one of the ids goes."""
     waiting: bool = False
     """Delete only waiting inputs."""
+    by_key: bool = False
+    """The ids are keys that samples came under, such as those of Kafka's messages."""
 
 
 class Undo(Write):

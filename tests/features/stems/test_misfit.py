@@ -12,8 +12,8 @@ def misfits(learner):
 
 @pytest.mark.parametrize(
     "change",
-    [lambda v: 1000 * v, lambda v: v / 1000, lambda v: v + 500, str],
-    ids=["a smaller unit", "a larger unit", "an offset", "numbers as text"],
+    [lambda v: 1000 * v, lambda v: v / 1000, lambda v: v + 500, lambda v: f"about {v}"],
+    ids=["a smaller unit", "a larger unit", "an offset", "words for numbers"],
 )
 def test_a_column_is_named_while_it_does_not_fit(change):
     learner = small_learner()
