@@ -16,7 +16,7 @@ TEXT = "the gate code stopped working"
 
 
 def small(**settings):
-    return Sedem(device="cpu", tree_rounds=0, text_stem="ngrams", **SMALL | settings)
+    return Sedem(device="cpu", text_stem="ngrams", **SMALL | {"tree_rounds": 0} | settings)
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ def test_a_target_needs_a_teacher_and_a_teacher_needs_a_url(run, client):
 def test_the_demo_shows_the_calls_falling():
     dataset, shown = load("segments"), io.StringIO()
     rows = np.flatnonzero(np.isin(dataset.y_train, ["sky", "grass"]))[:150]
-    model = Sedem(device="cpu", tree_rounds=0, **SMALL)
+    model = Sedem(device="cpu", **SMALL | {"tree_rounds": 0})
     agreed = show_calls(model, dataset, rows, Console(file=shown))
     first, *_, last = shown.getvalue().splitlines()
     assert first.count("#") == 40 > 2 * last.count("#")
