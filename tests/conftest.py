@@ -19,16 +19,28 @@ HTTP = "--http-listen", "127.0.0.1:0"
 TESTS = Path(__file__).parent
 # Their tests run benchmarks, load pretrained networks, or wait for other threads and programs.
 SLOW_FOLDERS = ("bench", "console", "features/stems", "kafka", "on_ray", "runtime")
+# These learn many long streams.
+SLOW_FILES = (
+    "learner/test_drift.py",
+    "learner/test_elsewhere.py",
+    "learner/test_invariants.py",
+    "learner/test_labels.py",
+    "learner/test_memory.py",
+    "test_cascade.py",
+    "test_classifier.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark what `make quick` leaves out: the slow folders, and tests that start a process."""
+    """Mark what `make quick` leaves out: the slow paths, and tests that start a process."""
     for item in items:
-        is_in_slow_folder = any(item.path.is_relative_to(TESTS / each) for each in SLOW_FOLDERS)
+        is_listed = any(
+            item.path.is_relative_to(TESTS / each) for each in SLOW_FOLDERS + SLOW_FILES
+        )
         uses_shared_daemon = {"daemon", "writer", "bucket"} & set(item.fixturenames)
         starts_its_own = {"DaemonProcess", "subprocess"} & vars(item.module).keys()
-        if is_in_slow_folder or uses_shared_daemon or starts_its_own:
+        if is_listed or uses_shared_daemon or starts_its_own:
             item.add_marker(pytest.mark.slow)
 
 
