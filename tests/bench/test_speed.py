@@ -32,7 +32,7 @@ def test_serving_and_tables_are_measured_beside_their_references(speed, blobs, t
     assert all(ratio["ours"] > 0 and ratio["against"] in result.output for ratio in ratios)
 
 
-def test_many_labels_are_answered_as_well_from_a_shortlist_after_a_rollback(speed, tmp_path):
+def test_many_labels_are_answered_as_well_after_a_rollback(speed, tmp_path):
     assert speed("labels", "--fraction=0.04").exit_code == 0
     accuracy = json.loads((tmp_path / "speed.json").read_text())["ratios"][-1]
     assert accuracy["ours"] > accuracy["reference"] - 2 > 70

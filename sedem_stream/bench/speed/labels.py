@@ -52,5 +52,5 @@ def measure(device: torch.device, fraction: float) -> Iterator[Ratio]:
 
         restored = [many.predict(row[None]).labels[0] for row in x]
         accuracies = (100 * np.mean(truths == each) for each in (restored, unsaved))
-        what += ", shortlisted, from a checkpoint"
+        what += ", from a checkpoint"
         yield Ratio(what, "All scored, before the checkpoint", "% right", *accuracies)

@@ -155,33 +155,47 @@ def _fit_sources(
     if encoder.table:
         columns = encoder.scalers[encoder.table].columns
         cells = samples.cells[:, : len(columns)]
-        # The stem's scales are those of the stream's first rows, which may all have one label.
-        drawn = np.random.default_rng(0).permutation(len(cells))[:SCALED_ROWS]
-        scaler = ColumnScaler.fit(torch.from_numpy(cells[drawn]), columns)
-        importances = np.ones(len(columns))
         trees = None
         if settings.tree_rounds:
             trees = BoostedTrees.fit(cells, samples.labels, settings.tree_rounds, settings.seed)
         if trees:
             sources.append(trees)
-            gains = trees.gains(len(importances))
-            if gains.any():
-                importances = (gains / gains.max() + 1e-4) ** GAIN_POWER
-        spaces.append(ColumnPoints(scaler, importances, CATEGORY_WIDTH * has_categories(cells)))
+        spaces.append(_column_space(cells, columns, trees))
     if not encoder.reads_pixels:
         for field, span in enumerate(encoder.embedded_spans):
             spaces.append(FeaturePoints(span.start, samples.features[:, span].mean(0), field))
 
     if settings.kernel_block and len(np.unique(samples.labels)) <= MOST_KERNEL_LABELS:
-        for space in spaces:
-            is_usable = space.has_field(samples.queries)
-            if isinstance(space, FeaturePoints):
-                is_usable = is_usable & ~samples.is_approximate
-            rows = np.flatnonzero(is_usable)
-            if len(np.unique(samples.labels[rows])) > 1:
-                block = settings.kernel_block
-                sources.append(KernelRidge.fit(space, samples.queries, samples.labels, rows, block))
+        kernels = (_fit_kernel(space, samples, settings.kernel_block) for space in spaces)
+        sources += filter(None, kernels)
     return tuple(sources)
+
+
+def _column_space(
+    cells: Floats, columns: tuple[str, ...], trees: BoostedTrees | None
+) -> ColumnPoints:
+    """Scale a table's columns, and weigh each by what it gains the trees."""
+    # The stem's scales are those of the stream's first rows, which may all have one label.
+    drawn = np.random.default_rng(0).permutation(len(cells))[:SCALED_ROWS]
+    scaler = ColumnScaler.fit(torch.from_numpy(cells[drawn]), columns)
+    gains = trees.gains(len(columns)) if trees else np.zeros(len(columns))
+    importances = np.ones(len(columns))
+    if gains.any():
+        importances = (gains / gains.max() + 1e-4) ** GAIN_POWER
+    return ColumnPoints(scaler, importances, CATEGORY_WIDTH * has_categories(cells))
+
+
+def _fit_kernel(
+    space: ColumnPoints | FeaturePoints, samples: Samples, block: int
+) -> KernelRidge | None:
+    """Fit on the samples that have the space's field, unless they all have one label."""
+    is_usable = space.has_field(samples.queries)
+    if isinstance(space, FeaturePoints):
+        is_usable = is_usable & ~samples.is_approximate
+    rows = np.flatnonzero(is_usable)
+    if len(np.unique(samples.labels[rows])) < 2:
+        return None
+    return KernelRidge.fit(space, samples.queries, samples.labels, rows, block)
 
 
 def _weighted(ensemble: Ensemble, evidence: list[Evidence], labels: Ids) -> Fitted:
