@@ -14,7 +14,7 @@ from sedem_client.values import as_label, as_labels, as_numbers, one_for_each_ro
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput, NotFound
 from sedem_stream.features.inputs import read_batch, refusing_malformed
-from sedem_stream.features.stems import weights
+from sedem_stream.features.stems import carried, weights
 from sedem_stream.learner.deferral.report import with_tally
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.audits import audited
@@ -23,6 +23,7 @@ from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.encoders import carrying_encoders, encoders_in
 from sedem_stream.store.format.pickling import Pickled, pickled, unpickled
 
 # It is kept in memory, and so is smaller than a daemon's.
@@ -206,14 +207,18 @@ class Sedem:
         status = with_tally(snapshot.status_for(target_accuracy), store.referrals.tally())
         return replace(copy.deepcopy(status), history=store.history.status(snapshot.samples_held))
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], *, with_encoders: bool = False) -> None:
         """Write one file, whole or not at all, which a daemon can also import.
 
         It holds the history and the waiting inputs too, if any was given an id or a source.
+        `with_encoders` adds the pretrained stems' files, so that `load` needs no cache or network.
         """
         Path(path).parent.stat()  # Names a missing folder, and not a draft inside it.
         attachments = self._model.attachments()
-        Checkpoint.of(self._learner, **attachments).write(Path(path))
+        checkpoint = Checkpoint.of(self._learner, **attachments)
+        if with_encoders:
+            checkpoint = carrying_encoders(checkpoint, self._learner.device)
+        checkpoint.write(Path(path))
 
     @classmethod
     def load(
@@ -221,14 +226,15 @@ class Sedem:
     ) -> Self:
         """Open what `save` or a daemon's export wrote, on any device.
 
-        A file holds no stem's weights, so give any torch `modules` that the model has as stems.
+        A file holds no torch module, so give any `modules` that the model has as stems.
         """
         for module in modules:
             weights.register(module)
         if not Path(path).is_file():
             raise NotFound(f"there is no checkpoint file at {path}")
         model, checkpoint = cls.__new__(cls), Checkpoint.read(Path(path))
-        restored = checkpoint.restore(learner.find_device(device))
+        with carried.unpacking(encoders_in(checkpoint)):
+            restored = checkpoint.restore(learner.find_device(device))
         model._model = LocalModel(restored, checkpoint.attachments)
         return model
 

@@ -271,8 +271,12 @@ class AsyncClient(Calls):
         request = pb.RollbackRequest(model=self.model, name=name, force=force)
         await self._write(self._stub.Rollback, request)
 
-    async def export_checkpoint(self, name: str, path: FilePath) -> None:
-        request = pb.ExportCheckpointRequest(model=self.model, name=name)
+    async def export_checkpoint(
+        self, name: str, path: FilePath, *, with_encoders: bool = False
+    ) -> None:
+        request = pb.ExportCheckpointRequest(
+            model=self.model, name=name, with_encoders=with_encoders
+        )
 
         async def download() -> None:
             with writing_whole(path) as file:

@@ -330,9 +330,14 @@ class Client(Calls):
         request = pb.RollbackRequest(model=self.model, name=name, force=force)
         self._write(self._stub.Rollback, request)
 
-    def export_checkpoint(self, name: str, path: FilePath) -> None:
-        """Download a checkpoint to a file, which `Sedem.load` opens."""
-        request = pb.ExportCheckpointRequest(model=self.model, name=name)
+    def export_checkpoint(self, name: str, path: FilePath, *, with_encoders: bool = False) -> None:
+        """Download a checkpoint to a file, which `Sedem.load` opens.
+
+        `with_encoders` adds the pretrained stems' files, so that it needs no cache or network.
+        """
+        request = pb.ExportCheckpointRequest(
+            model=self.model, name=name, with_encoders=with_encoders
+        )
 
         def download() -> None:
             with writing_whole(path) as file:

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from sedem_client import Client, Prediction, SedemError, Status
+from sedem_client import Prediction, SedemError, Status
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note
+from sedem_stream.cli.model_choice import Model
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
 from sedem_stream.ingest.content_ids import sample_id
@@ -31,37 +32,68 @@ def require_label(status: Status, label: str) -> None:
         raise Refusal(f"the model has no label {label!r}; it has {some(status.labels) or 'none'}")
 
 
-def answers_to(
-    client: Client,
-    source: Source,
-    prior: str | None,
-    *,
-    keep: bool = False,
-    most_rows: int = MOST_CANDIDATES,
-    **wanted: Any,
-) -> Iterator[tuple[SourceBatch, Prediction]]:
-    """Notes it when most samples are unknown to the model. `wanted` is for `Client.predict`."""
-    samples = unknown = 0
-    is_noted = False
-    batches = _named(source) if keep else source.batches()
-    most_rows = max(min(MOST_CANDIDATES // wanted.get("top_k", 1), most_rows), 1)
-    for batch in _cut(batches, most_rows):
+class Answerer:
+    """Asks one model about one source, and notes what should make a user doubt the answers."""
+
+    def __init__(
+        self,
+        model: Model,
+        source: Source,
+        prior: str | None,
+        *,
+        role: str = "model",
+        keep: bool = False,
+        **wanted: Any,
+    ) -> None:
+        """The notes call the model by its `role`. With `keep`, the inputs wait for feedback.
+
+        `wanted` is for the model's `predict`.
+        """
+        self._model, self._source, self._keep = model, source, keep
+        self._prior, self._role, self._wanted = prior, role, wanted
+        self._samples = self._unknown = 0
+        self._is_noted = False
+
+    def batches(self, most_rows: int = MOST_CANDIDATES) -> Iterator[SourceBatch]:
+        """Read the source in batches whose answers each fit in one reply."""
+        batches = _named(self._source) if self._keep else self._source.batches()
+        fitting_rows = max(MOST_CANDIDATES // self._wanted.get("top_k", 1), 1)
+        return _cut(batches, min(fitting_rows, most_rows))
+
+    def answer(self, batch: SourceBatch) -> Prediction:
+        ids = batch.names if self._keep else None
         try:
-            ids = batch.names if keep else None
-            answers = client.predict(batch.x, prior=prior, ids=ids, **wanted)
-        except SedemError as error:
+            answers = self._model.predict(batch.x, prior=self._prior, ids=ids, **self._wanted)
+        except (Refusal, SedemError) as error:
             raise Refusal(located(str(error), batch)) from error
-        if not (samples or prior) and (source.total or 0) > 1 and client.status().prior == "recent":
+        if not self._samples:
+            self._note_if_recent()
+        self._samples += len(batch)
+        self._unknown += int(answers.unknown.sum())
+        if self._source.total is None and self._samples >= PIPE_SAMPLES:
+            self._note_if_unknown()
+        return answers
+
+    def finish(self) -> None:
+        """Give any note that had to wait for the last answer."""
+        self._note_if_unknown()
+
+    def _note_if_recent(self) -> None:
+        has_many_rows = (self._source.total or 0) > 1
+        if has_many_rows and not self._prior and self._model.status().prior == "recent":
             note(
-                "the model's prior is recent, so each row is answered as if it were the stream's "
-                "next; for other rows, add --prior observed"
+                f"the {self._role}'s prior is recent, so each row is answered as if it were the "
+                "stream's next; for other rows, add --prior observed"
             )
-        yield batch, answers
-        samples, unknown = samples + len(batch.ids), unknown + int(answers.unknown.sum())
-        if source.total is None and samples >= PIPE_SAMPLES and not is_noted:
-            is_noted = _note_if_unknown(unknown, samples)
-    if not is_noted:
-        _note_if_unknown(unknown, samples)
+
+    def _note_if_unknown(self) -> None:
+        if 2 * self._unknown > self._samples and not self._is_noted:
+            self._is_noted = True
+            note(
+                f"most samples are unknown to the {self._role} ({self._unknown:,} of "
+                f"{self._samples:,}), so its answers are guesses; check the model's name, and the "
+                "input's columns and units"
+            )
 
 
 def _cut(batches: Iterable[SourceBatch], most_rows: int) -> Iterator[SourceBatch]:
@@ -81,12 +113,3 @@ def _named(source: Source) -> Iterator[SourceBatch]:
             )
         named = zip(batch.names, batch.x, strict=True)
         yield from replace(batch, names=[n or sample_id(x) for n, x in named]).without_repeats()
-
-
-def _note_if_unknown(unknown: int, samples: int) -> bool:
-    if is_most := 2 * unknown > samples:
-        note(
-            f"most samples are unknown to the model ({unknown:,} of {samples:,}), so its answers "
-            "are guesses; check the model's name, and the input's columns and units"
-        )
-    return is_most

@@ -54,10 +54,13 @@ def rollback(client: Client, name: str, force: bool) -> None:
 @checkpoint.command()
 @click.argument("name")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--with-encoders", is_flag=True, help="Add the pretrained stems, so that FILE opens offline."
+)
 @with_client
-def export(client: Client, name: str, file: Path) -> None:
+def export(client: Client, name: str, file: Path, with_encoders: bool) -> None:
     """Download a checkpoint to FILE."""
-    client.export_checkpoint(name, file)
+    client.export_checkpoint(name, file, with_encoders=with_encoders)
     click.echo(f"Wrote {file}.")
 
 

@@ -9,19 +9,22 @@ from typing import Any
 import click
 from rich.console import Console
 
-from sedem_client import Client, Status
+from sedem_client import Status
 from sedem_client.results import LABEL_FIGURES
-from sedem_stream.cli.answers import answers_to, prior_option, require_label
+from sedem_stream.cli.answers import Answerer, prior_option, require_label
+from sedem_stream.cli.comparison import Comparison
 from sedem_stream.cli.display import percent, some, table
-from sedem_stream.cli.evaluation import Evaluation
-from sedem_stream.cli.files import FORMATS, note, progress, with_source
+from sedem_stream.cli.evaluation import FIGURES, Evaluation
+from sedem_stream.cli.files import FORMATS, InputFile, note, progress, with_file
+from sedem_stream.cli.model_choice import Model, ModelChoice, with_baseline, with_model
 from sedem_stream.cli.probabilities import DECIMALS
 from sedem_stream.cli.scorecard import label_table, summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
-from sedem_stream.ingest import Source
 
 PICTURES = (".png", ".svg", ".pdf")
 SHARES = ("accuracy", "precision", "recall", "f1", "auc")
+# In floating point, 0.8 - 0.7 is more than 0.1.
+ROUNDING = 1e-12
 SCORECARD = (
     "prequential_accuracy",
     "retained_accuracy",
@@ -58,17 +61,17 @@ def _read_recall(
     return label, _share(text)
 
 
-def _read_floors(
+def _read_shares(
     _: click.Context, __: click.Parameter, texts: tuple[str, ...]
 ) -> list[tuple[str, float]]:
-    floors = []
+    shares = []
     for text in texts:
         figure, _sign, share = text.rpartition("=")
         figure = figure.lower() or "accuracy"
         if figure not in SHARES:
             raise click.BadParameter(f"{figure!r} is none of {some(SHARES)}")
-        floors.append((figure, _share(share)))
-    return floors
+        shares.append((figure, _share(share)))
+    return shares
 
 
 @click.command(epilog=FORMATS)
@@ -92,7 +95,7 @@ def _read_floors(
     "floors",
     multiple=True,
     metavar="[FIGURE=]SHARE",
-    callback=_read_floors,
+    callback=_read_shares,
     help=f"Exit with 1 unless unseen samples reach this. FIGURE is one of {some(SHARES)}; "
     "by default the first.",
 )
@@ -101,32 +104,53 @@ def _read_floors(
     is_flag=True,
     help="Also score the samples that the model was taught, as where new rows repeat old ones.",
 )
+@click.option(
+    "--max-drop",
+    "drops",
+    multiple=True,
+    metavar="[FIGURE=]SHARE",
+    callback=_read_shares,
+    help="Exit with 1 if the figure is below the baseline's by more than this, such as 0 or 0.01.",
+)
 @prior_option
-@with_source
+@with_file
+@with_model
+@with_baseline
 def evaluate(
-    client: Client,
-    source: Source,
+    choice: ModelChoice,
+    baseline: ModelChoice | None,
+    file: InputFile,
     picture: Path | None,
     as_json: bool,
     recall: tuple[str, float] | None,
     floors: list[tuple[str, float]],
+    drops: list[tuple[str, float]],
     with_taught: bool,
     prior: str | None,
 ) -> None:
     """Score a model on the labelled samples in PATH that it was not taught. It learns nothing."""
-    if floors and with_taught:
-        raise click.UsageError("--at-least judges unseen samples, so it cannot take --with-taught")
-    status = client.status()
+    if with_taught and (floors or drops):
+        flag = "--at-least" if floors else "--max-drop"
+        raise click.UsageError(f"{flag} judges unseen samples, so it cannot take --with-taught")
+    if drops and not baseline:
+        raise click.UsageError(
+            "--max-drop needs --baseline-model, --baseline-checkpoint or --baseline-file"
+        )
+    if baseline and file.is_pipe:
+        raise click.UsageError("a comparison reads PATH twice, so save the pipe to a file first")
+    model = choice.open()
+    status = model.status()
     if recall:
         require_label(status, recall[0])
     evaluation = Evaluation(status, recall, with_taught=with_taught)
-    every_label = max(len(status.labels), 1)
-    with progress("Evaluating", source) as advance:
-        for batch, answers in answers_to(client, source, prior, top_k=every_label):
-            evaluation.add(batch.labels, answers)
-            advance(len(batch))
+    if baseline:
+        comparison = Comparison(evaluation, baseline)
+        comparison.run(model, file, prior)
+        report = evaluation.report() | comparison.report()
+    else:
+        _score(model, file, prior, evaluation)
+        report = evaluation.report()
 
-    report = evaluation.report()
     _note_doubts(evaluation)
     if recall and report["samples"] and not report["threshold"]:
         note(f"no scored sample has the label {recall[0]!r}, so there is no threshold for it")
@@ -141,6 +165,16 @@ def evaluate(
     elif picture:
         note(f"nothing was scored, so {picture} was not drawn")
     _require(floors, report)
+    _require_no_worse(drops, report)
+
+
+def _score(model: Model, file: InputFile, prior: str | None, evaluation: Evaluation) -> None:
+    with file.open(evaluation.status) as source, progress("Evaluating", source) as advance:
+        answerer = Answerer(model, source, prior, top_k=evaluation.top_k)
+        for batch in answerer.batches():
+            evaluation.add(batch.labels, answerer.answer(batch))
+            advance(len(batch))
+    answerer.finish()
 
 
 def _note_doubts(evaluation: Evaluation) -> None:
@@ -175,7 +209,8 @@ def _print(report: dict[str, Any]) -> None:
     Console().print(table(headers, rows))
     click.echo(f"\nAccuracy: {percent(report['accuracy'])} of {report['samples']:,} samples")
     if report["taught"]:
-        click.echo(f"Left out: {report['taught']:,} more, which the model was taught")
+        pupil = "the model or the baseline" if "baseline" in report else "the model"
+        click.echo(f"Left out: {report['taught']:,} more, which {pupil} was taught")
     click.echo(
         f"Mean of the labels: recall {percent(report['recall'])}, "
         f"precision {percent(report['precision'])}, F1 {percent(report['f1'])}, "
@@ -189,6 +224,23 @@ def _print(report: dict[str, Any]) -> None:
             f"{percent(point['recall'])} of {point['label']!r}, with precision "
             f"{percent(point['precision'])}, and flags {percent(point['flagged'])} of the samples"
         )
+    if "baseline" in report:
+        _print_comparison(report)
+
+
+def _print_comparison(report: dict[str, Any]) -> None:
+    rows = []
+    for figure in FIGURES:
+        old, new = report["baseline"][figure], report[figure]
+        change = "-" if old is None or new is None else f"{new - old:+.3f}"
+        rows.append((figure.replace("_", " "), _decimal(old), _decimal(new), change))
+    click.echo()
+    Console().print(table(["figure", "baseline", "model", "change"], rows))
+    changes = report["comparison"]
+    click.echo(
+        f"\nOnly the model is right on {changes['gained']:,} samples, and only the baseline on "
+        f"{changes['lost']:,} (McNemar's p = {changes['p_value']:.2g})."
+    )
 
 
 def _decimal(value: float | None) -> str:
@@ -203,3 +255,16 @@ def _require(floors: list[tuple[str, float]], report: dict[str, Any]) -> None:
             raise click.ClickException(f"{figure} needs samples of two labels, so it is not met")
         if report[figure] < floor:
             raise click.ClickException(f"{figure} is {report[figure]:.6g}, which is below {floor}")
+
+
+def _require_no_worse(drops: list[tuple[str, float]], report: dict[str, Any]) -> None:
+    for figure, most in drops:
+        old, new = report["baseline"][figure], report[figure]
+        if old is None or new is None:
+            raise click.ClickException(
+                f"{figure} needs samples of two labels that both models have"
+            )
+        if old - new > most + ROUNDING:
+            raise click.ClickException(
+                f"{figure} fell from the baseline's {old:.6g} to {new:.6g}, by more than {most:g}"
+            )

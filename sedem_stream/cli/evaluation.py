@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sedem_client import Prediction, Status
 from sedem_stream.cli.confusion import Confusion
@@ -23,55 +24,71 @@ class Evaluation:
     def __init__(
         self, status: Status, wanted_recall: tuple[str, float] | None, *, with_taught: bool
     ) -> None:
+        self.status, self.with_taught = status, with_taught
         self.known = [str(label) for label in status.labels]
+        self.top_k = max(len(self.known), 1)
+        """What to ask of the model, so that its answers list every label."""
         self.confusion = Confusion()
         self.total = 0
         self.taught = 0
-        """The samples that were left out, since the model keeps a copy of them."""
+        """The samples that were left out, since the model or its rival keeps a copy of them."""
+        self._recognised = 0
+        """Those of them that this model keeps."""
         self._memory_share = min(status.memory_samples / max(status.samples_held, 1), 1)
         self._wanted_recall = wanted_recall
-        self._with_taught = with_taught
         self._scores = ProbabilityScores(self.known)
         self._curve = RecallCurve()
 
-    def add(self, labels: Sequence[object], answers: Prediction) -> None:
-        """Score a batch, whose answers list every label."""
-        rows = np.flatnonzero(~answers.taught | self._with_taught).tolist()
+    def add(
+        self,
+        labels: Sequence[object],
+        answers: Prediction,
+        taught_to_rival: NDArray[np.bool_] | bool = False,
+    ) -> NDArray[np.bool_]:
+        """Score a batch, and return whether each of the scored samples was answered rightly.
+
+        In a comparison, the samples that the other model was taught are left out too.
+        """
+        is_taught = answers.taught | taught_to_rival
+        rows = np.flatnonzero(~is_taught | self.with_taught).tolist()
         self.total += len(labels)
         self.taught += len(labels) - len(rows)
+        self._recognised += 0 if self.with_taught else int(answers.taught.sum())
         if not rows:
-            return
+            return np.zeros(0, bool)
         truths = [str(labels[row]) for row in rows]
         probabilities = probabilities_of(self.known, answers)[rows]
-        self.confusion.add(truths, [answers.labels[row] for row in rows])
+        predictions = [str(answers.labels[row]) for row in rows]
+        self.confusion.add(truths, predictions)
         self._scores.add(truths, probabilities)
         if self._wanted_recall:
             label, _ = self._wanted_recall
             is_own = np.array([truth == label for truth in truths])
             self._curve.add(is_own, probabilities[:, self.known.index(label)])
+        return np.array([one == other for one, other in zip(truths, predictions, strict=True)])
 
     @property
     def why_unscored(self) -> str | None:
         """Say why the file is no test of the model, or return None if it is one."""
         if self.taught == self.total:
             return f"The model was taught all {self.total:,} samples."
-        if not (self.taught and self._memory_share):
+        if not (self._recognised and self._memory_share):
             return None
         # The model recognises only what is in its memory, so each copy found stands for more.
         rest = self.total - self.taught
-        unnoticed = min(self.taught * (1 / self._memory_share - 1), rest)
+        unnoticed = min(self._recognised * (1 / self._memory_share - 1), rest)
         if unnoticed <= MOST_UNNOTICED_SHARE * rest:
             return None
         return (
-            f"The model was taught {self.taught:,} of the {self.total:,} samples, and probably "
-            f"about {unnoticed:,.0f} more: its memory holds only {self._memory_share:.1%} of what "
-            "it has learned, and it cannot recognise the rest."
+            f"The model was taught {self._recognised:,} of the {self.total:,} samples, and "
+            f"probably about {unnoticed:,.0f} more: its memory holds only "
+            f"{self._memory_share:.1%} of what it has learned, and it cannot recognise the rest."
         )
 
     @property
     def is_unchecked(self) -> bool:
         """Say whether the memory holds so little that even a taught file might show no copy."""
-        if self.taught or self._with_taught:
+        if self._recognised or self.with_taught:
             return False
         chance_of_no_copy = (1 - self._memory_share) ** self.total
         return bool(chance_of_no_copy > MOST_CHANCE_OF_NO_COPY)

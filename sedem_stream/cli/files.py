@@ -6,7 +6,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,23 +34,53 @@ _CHOICES = (
 )
 
 
-def with_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command PATH and the options for reading it, then a `Client` and the `Source`."""
-    purpose: Any = command.__name__
+@dataclass(frozen=True)
+class InputFile:
+    """PATH, with the flags for reading it. How it is read also depends on the model."""
+
+    path: Path
+    purpose: str
+    flags: dict[str, Any]
+    note: Callable[[str], object]
+
+    @property
+    def is_pipe(self) -> bool:
+        return str(self.path) == "-" or not (self.path.is_file() or self.path.is_dir())
+
+    def open(self, status: Status | None) -> AbstractContextManager[Source]:
+        options = read_options(self.purpose, status, dict(self.flags))
+        return open_source(self.path, replace(options, note=self.note))
+
+
+def with_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command PATH and the options for reading it, as the keyword `file`."""
+    purpose = command.__name__
 
     @click.argument("path", type=click.Path(exists=True, allow_dash=True, path_type=Path))
     @reading_options(purpose)
-    @with_client
     @functools.wraps(command)
-    def opened(client: Client, path: Path, **options: Any) -> None:
+    def gathered(path: Path, **options: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # Whatever the locale; and a file's name need not be valid Unicode.
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        status = status_if_any(client) if purpose == "learn" else client.status()
-        with open_source(path, read_options(purpose, status, options)) as source:
-            if "source_name" in options:
-                options["source_name"] = options["source_name"] or _name_of(path)
-            command(client, source, **options)
+        flags = {name: options.pop(name) for name in (*_CHOICES, "decimal_mark") if name in options}
+        flags["keep"] = options.get("keep", False)
+        # A file that is read for two models gives most of its notes twice.
+        command(file=InputFile(path, purpose, flags, functools.cache(note)), **options)
+
+    return gathered
+
+
+def with_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that writes a file's samples a connected `Client` and the open `Source`."""
+
+    @with_file
+    @with_client
+    @functools.wraps(command)
+    def opened(client: Client, file: InputFile, source_name: str | None, **options: Any) -> None:
+        status = status_if_any(client) if file.purpose == "learn" else client.status()
+        with file.open(status) as source:
+            command(client, source, source_name=source_name or _name_of(file.path), **options)
 
     return opened
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
-from sedem_client import Answers, Client, Prediction
+from sedem_client import Answers, Prediction
 from sedem_client.consulting import CHUNK_ROWS
-from sedem_stream.cli.answers import answers_to, prior_option, require_label
-from sedem_stream.cli.files import FORMATS, TOPICS, progress, with_source
+from sedem_stream.cli.answers import Answerer, prior_option, require_label
+from sedem_stream.cli.files import FORMATS, TOPICS, InputFile, progress, with_file
+from sedem_stream.cli.model_choice import ModelChoice, with_model
 from sedem_stream.cli.options import Command
 from sedem_stream.cli.probabilities import DECIMALS, probabilities_of
 from sedem_stream.cli.rows import RowPrinter
@@ -38,10 +39,11 @@ def _count(flag: str, least: int, help: str) -> Callable[[Command], Command]:
 @click.option("--keep", is_flag=True, help="Leave the inputs waiting for `sedem feedback`.")
 @prior_option
 @teacher_options
-@with_source
+@with_file
+@with_model
 def predict(
-    client: Client,
-    source: Source,
+    choice: ModelChoice,
+    file: InputFile,
     as_json: bool,
     chosen: str | None,
     keep: bool,
@@ -49,19 +51,29 @@ def predict(
     **wanted: Any,
 ) -> None:
     """Print a prediction for each sample in PATH, as CSV, in the order of the input."""
-    cascade = cascade_of(client, wanted)
+    if not choice.is_live and (keep or wanted["teacher"]):
+        raise click.UsageError(
+            "--keep and --teacher need a model that learns, so not --model-file or --checkpoint"
+        )
+    model = choice.open()
+    status = model.status()
+    cascade = cascade_of(choice.client, wanted)
     keep = keep or cascade is not None
     printer, lengths = RowPrinter(as_json), dict[str, int]()
     asked = wanted
     if chosen is not None:
-        status = client.status()
         require_label(status, chosen)
         # The chosen label may be the least likely.
         asked = wanted | {"top_k": len(status.labels)}
     if cascade:
-        asked = asked | {"target_accuracy": cascade.target_accuracy, "most_rows": CHUNK_ROWS}
-    with progress("Predicting", source, shown=not sys.stdout.isatty()) as advance:
-        for batch, answers in answers_to(client, source, prior, keep=keep, **asked):
+        asked = asked | {"target_accuracy": cascade.target_accuracy}
+    with (
+        file.open(status) as source,
+        progress("Predicting", source, shown=not sys.stdout.isatty()) as advance,
+    ):
+        answerer = Answerer(model, source, prior, keep=keep, **asked)
+        for batch in answerer.batches(CHUNK_ROWS) if cascade else answerer.batches():
+            answers = answerer.answer(batch)
             # The first answer fixes the header, even if the model gains labels meanwhile.
             listed = min(len(answers.top_labels[0]), wanted["top_k"])
             lengths = lengths or wanted | {"top": listed}
@@ -70,6 +82,7 @@ def predict(
                 printer.print(row if as_json else _flat(row, lengths))
             sys.stdout.flush()
             advance(len(batch))
+    answerer.finish()
 
 
 def _rows(

@@ -163,8 +163,10 @@ class WriterCore(Reads):
     async def delete_checkpoint(self, model: str, name: str) -> None:
         await self._models.get(model).delete_checkpoint(name)
 
-    def export_checkpoint(self, model: str, name: str) -> AsyncGenerator[bytes]:
-        return self._models.get(model).read_checkpoint(name)
+    def export_checkpoint(
+        self, model: str, name: str, with_encoders: bool
+    ) -> AsyncGenerator[bytes]:
+        return self._models.get(model).read_checkpoint(name, with_encoders)
 
     async def import_checkpoint(
         self, model: str, name: str, chunks: AsyncIterable[bytes]

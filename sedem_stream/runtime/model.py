@@ -24,6 +24,7 @@ from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.requests import Query, Write
 from sedem_stream.runtime.threads import Turns, in_thread, on_disk
 from sedem_stream.runtime.writer import Hooks, Writer
+from sedem_stream.store.encoders import open_with_encoders
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
@@ -31,6 +32,9 @@ CHORE_SECONDS = 1.0
 # Long enough to rebuild a young model, and short of the minute at which proxies give up on a call.
 REBUILD_WAIT_SECONDS = 30.0
 DAY = 86_400
+
+# An export that is being given its encoders holds a model and two copies of them in memory.
+_across_models = Turns()
 
 
 class LiveModel:
@@ -45,7 +49,7 @@ class LiveModel:
         self.is_saving = False
         self.tally: Tally | None = None
         """As of the latest query with ids and a target, if there has been one since the start."""
-        self._limits = limits
+        self._device, self._limits = device, limits
         retention = Retention(
             limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
         )
@@ -154,8 +158,14 @@ class LiveModel:
         async with self._naming:
             await on_disk(lambda: self.folder.named.delete(name))
 
-    async def read_checkpoint(self, name: str) -> AsyncGenerator[bytes]:
-        with await on_disk(lambda: self.folder.named.find(name).open("rb")) as file:
+    async def read_checkpoint(self, name: str, with_encoders: bool) -> AsyncGenerator[bytes]:
+        path = await on_disk(lambda: self.folder.named.find(name))
+        if with_encoders:
+            async with _across_models["export"]:
+                file = await on_disk(lambda: open_with_encoders(path, self._device))
+        else:
+            file = await on_disk(lambda: path.open("rb"))
+        with file:
             while chunk := await on_disk(lambda: file.read(CHUNK_BYTES)):
                 yield chunk
 

@@ -221,7 +221,8 @@ class WriterServicer(ReadServicer):
     async def ExportCheckpoint(
         self, request: pb.ExportCheckpointRequest, context: Any
     ) -> AsyncIterator[pb.ExportCheckpointResponse]:
-        async with aclosing(self._core.export_checkpoint(request.model, request.name)) as chunks:
+        export = self._core.export_checkpoint(request.model, request.name, request.with_encoders)
+        async with aclosing(export) as chunks:
             async for chunk in chunks:
                 yield pb.ExportCheckpointResponse(chunk=chunk)
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -71,7 +72,7 @@ class Checkpoint:
             "state": json.dumps(self.state.tree, separators=(",", ":")),
         }
         tensors = self.state.tensors | {
-            _ATTACHED + name: torch.frombuffer(bytearray(data), dtype=torch.uint8)
+            _ATTACHED + name: torch.from_numpy(np.frombuffer(data, np.uint8).copy())
             for name, data in self.attachments.items()
         }
         metadata["sha256"] = _digest(metadata, tensors)

@@ -1,6 +1,8 @@
 import json
 import re
+import socket
 
+import huggingface_hub
 import pytest
 import timm
 import torch
@@ -8,6 +10,7 @@ from safetensors.torch import save_file
 
 from sedem_stream.features.stems import conversion
 from sedem_stream.features.stems.sentences import SentenceStem
+from tests.features.hub_cache import forget_loaded_stems
 from tests.texts import tickets
 
 
@@ -68,6 +71,15 @@ def save_text_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def text_model(save_text_model):
     return str(save_text_model())
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache of the hub. It fails the test if the hub is asked for anything."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the hub was asked"))
+    yield tmp_path / "cache"
+    forget_loaded_stems()
 
 
 @pytest.fixture

@@ -955,12 +955,14 @@ class RollbackResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class ExportCheckpointRequest(_message.Message):
-    __slots__ = ("model", "name")
+    __slots__ = ("model", "name", "with_encoders")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    WITH_ENCODERS_FIELD_NUMBER: _ClassVar[int]
     model: str
     name: str
-    def __init__(self, model: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+    with_encoders: bool
+    def __init__(self, model: _Optional[str] = ..., name: _Optional[str] = ..., with_encoders: bool = ...) -> None: ...
 
 class ExportCheckpointResponse(_message.Message):
     __slots__ = ("chunk",)

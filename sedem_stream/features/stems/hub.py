@@ -97,15 +97,21 @@ def _download(repository: str, commit: str) -> Path:
     return Path(folder)
 
 
-def _in_stages(names: list[str]) -> list[list[str]]:
-    """Choose the files to download first, and those to download last."""
+def files_to_load(names: list[str]) -> list[str]:
+    """Choose a model's descriptions and one copy of its weights, and leave out any code."""
     files = [PurePosixPath(name) for name in names]
-    files = [file for file in files if file.parts[0] not in EXPORT_FOLDERS]
+    files = [file for file in files if EXPORT_FOLDERS.isdisjoint(file.parts[:1])]
     wanted = [file for file in files if file.suffix in DESCRIPTION_SUFFIXES]
     safe = [file for file in files if file.match(SAFE_WEIGHTS)]
     safe_folders = {file.parent for file in safe}
     wanted += safe
     wanted += [f for f in files if f.match(PICKLED_WEIGHTS) and f.parent not in safe_folders]
-    last = [str(file) for file in wanted if str(file) in MAIN_WEIGHTS]
-    first = [str(file) for file in wanted if str(file) not in MAIN_WEIGHTS]
+    return [str(file) for file in wanted]
+
+
+def _in_stages(names: list[str]) -> list[list[str]]:
+    """Choose the files to download first, and those to download last."""
+    wanted = files_to_load(names)
+    first = [name for name in wanted if name not in MAIN_WEIGHTS]
+    last = [name for name in wanted if name in MAIN_WEIGHTS]
     return [first, last]

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sedem_stream.caching import cached_property
 from sedem_stream.device import CPU
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems import backbones, weights
+from sedem_stream.features.stems import backbones, carried, weights
+from sedem_stream.features.stems.carried import Carried, StemFiles
 from sedem_stream.features.stems.conversion import Forward, converted, in_int8
 from sedem_stream.interruption import stop_if_abandoned
 
@@ -46,7 +49,7 @@ class Pretrained:
                     "try a multiple of 32, or 0 for its own"
                 )
             return side, side
-        backbone = _load(self.name, "", CPU)
+        backbone = _latest(self.name, CPU)
         size = backbone.best.size
         if native is None or backbone.size_is_fixed:
             return size
@@ -61,7 +64,7 @@ class Pretrained:
 
     def stem(self, device: torch.device) -> "PretrainedStem":
         """Load the weights, or refuse with the reason why they cannot be had."""
-        backbone = _load(self.name, "", torch.empty(0, device=device).device)
+        backbone = _latest(self.name, torch.empty(0, device=device).device)
         features = backbone.best.check_features.to(device, copy=True)
         digest = backbone.digest.clone()
         return PretrainedStem(
@@ -86,7 +89,7 @@ class PretrainedStem:
     """Whether the network is given blue as the first channel."""
 
     def __post_init__(self) -> None:
-        backbone = _load(self.name, self.commit, self.digest.device)
+        backbone = self._backbone
         weights.require_same_weights(self.name, backbone.digest, self.digest)
         features, expected = self._network.check_features, self.check_features
         if len(features) != self.width or (
@@ -122,10 +125,22 @@ class PretrainedStem:
         """For images of this shape. The first time takes a second or two."""
         return _converted(self.name, self._network, tuple(shape))
 
+    def files(self) -> StemFiles:
+        """Read the files from which it was loaded, for an export to carry."""
+        return StemFiles.read(self.name, self.commit, self.digest, self._backbone.folder)
+
     @property
     def _network(self) -> "_Features":
-        backbone = _load(self.name, self.commit, self.digest.device)
+        backbone = self._backbone
         return backbone.best if self.width == backbone.best.width else backbone.pooled
+
+    @property
+    def _backbone(self) -> "_Backbone":
+        return _load(self.name, self.commit, self.digest.device, self._carried)
+
+    @cached_property
+    def _carried(self) -> Carried | None:
+        return carried.find(self.name, self.digest)
 
 
 class _Features(nn.Module):
@@ -170,6 +185,7 @@ class _Features(nn.Module):
 class _Backbone:
     library: str
     commit: str
+    folder: Path
     digest: Tensor
     reads_bgr: bool
     size_is_fixed: bool
@@ -178,17 +194,25 @@ class _Backbone:
     """By stages, if the network has them."""
 
 
+def _latest(name: str, device: torch.device) -> _Backbone:
+    """Load what `name` means for a new model."""
+    return _load(name, "", device, carried.find(name))
+
+
 @cache
-def _load(name: str, commit: str, device: torch.device) -> _Backbone:
+def _load(name: str, commit: str, device: torch.device, source: Carried | None) -> _Backbone:
     """The one copy of a backbone that all of a process's models on `device` share."""
     if name.endswith(INT8) and device != CPU:
         # It stays on the CPU, since torch on a GPU would give other features.
-        on_cpu = _load(name, commit, CPU)
+        on_cpu = _load(name, commit, CPU, source)
         return replace(on_cpu, digest=on_cpu.digest.to(device))
-    cached = backbones.locate(name.removesuffix(INT8), commit)
-    if cached and not commit:
-        return _load(name, cached.name, device)
-    loaded = backbones.load(name.removesuffix(INT8), cached)
+    if source and commit != source.commit:
+        return _load(name, source.commit, device, source)
+    plain_name = name.removesuffix(INT8)
+    cached = source.folder if source else backbones.locate(plain_name, commit)
+    if cached and not (commit or source):
+        return _load(name, cached.name, device, None)
+    loaded = backbones.load(plain_name, cached)
     digest = weights.digest_of(loaded.network).to(device)
     loaded.network.eval().to(device, memory_format=torch.channels_last)
     best = pooled = _Features(loaded, device, by_stages=False)
@@ -197,8 +221,9 @@ def _load(name: str, commit: str, device: torch.device) -> _Backbone:
     with weights.loading(name):
         if not best.width:
             raise ValueError("it gives no features")
+    folder = cached or Path(plain_name).expanduser()
     return _Backbone(
-        loaded.library, commit, digest, loaded.reads_bgr, loaded.size_is_fixed, pooled, best
+        loaded.library, commit, folder, digest, loaded.reads_bgr, loaded.size_is_fixed, pooled, best
     )
 
 
@@ -215,7 +240,7 @@ def _converted(name: str, network: _Features, shape: tuple[int, ...]) -> Forward
 @torch.no_grad()
 def _takes_size(name: str, height: int, width: int) -> bool:
     """By trial, since several families need certain sizes and do not say so."""
-    backbone = _load(name, "", CPU)
+    backbone = _latest(name, CPU)
     try:
         backbone.best(torch.zeros(1, 3, height, width))
     except (RuntimeError, AssertionError, ValueError):

@@ -15,8 +15,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sedem_stream.caching import cached_property
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems import hub, weights
+from sedem_stream.features.stems import carried, hub, weights
+from sedem_stream.features.stems.carried import Carried, StemFiles
 from sedem_stream.features.stems.conversion import converted
 from sedem_stream.features.stems.windows import cut
 from sedem_stream.interruption import stop_if_abandoned
@@ -59,7 +61,7 @@ class SentenceStem:
 
     @classmethod
     def of(cls, name: str, device: torch.device) -> Self:
-        network = _load(name, "", torch.empty(0, device=device).device)
+        network = _load(name, "", torch.empty(0, device=device).device, carried.find(name))
         digest = network.digest.clone()
         check_features = network.check_features.clone()
         return cls(name, digest, check_features, network.commit, _prompt(name, network.model))
@@ -94,9 +96,17 @@ class SentenceStem:
         """Cut a text into parts that are read to their ends."""
         return self._network.windows(text, WINDOW_CHARACTERS, self.prompt)
 
+    def files(self) -> StemFiles:
+        """Read the files from which it was loaded, for an export to carry."""
+        return StemFiles.read(self.name, self.commit, self.digest, self._network.folder)
+
     @property
     def _network(self) -> "_Network":
-        return _load(self.name, self.commit, self.digest.device)
+        return _load(self.name, self.commit, self.digest.device, self._carried)
+
+    @cached_property
+    def _carried(self) -> Carried | None:
+        return carried.find(self.name, self.digest)
 
 
 class _Features(nn.Module):
@@ -116,8 +126,8 @@ class _Features(nn.Module):
 
 
 class _Network:
-    def __init__(self, name: str, commit: str, model: Any, digest: Tensor) -> None:
-        self.commit, self.model, self.digest = commit, model, digest
+    def __init__(self, name: str, commit: str, folder: Path, model: Any, digest: Tensor) -> None:
+        self.commit, self.folder, self.model, self.digest = commit, folder, model, digest
         self._most_tokens = min(model.max_seq_length or MOST_TOKENS, MOST_TOKENS)
         self._default_prompt = model.prompts.get(model.default_prompt_name) or ""
         self.is_monolingual = len(model.tokenizer.get_vocab()) < MULTILINGUAL_TOKENS
@@ -200,18 +210,25 @@ def _prompt(name: str, model: Any) -> str:
 
 
 @cache
-def _load(name: str, commit: str, device: torch.device) -> _Network:
+def _load(name: str, commit: str, device: torch.device, source: Carried | None) -> _Network:
     """The one copy of a model that all of a process's models on `device` share."""
+    if source and commit != source.commit:
+        return _load(name, source.commit, device, source)
     advice = "; for texts with no download, use --text-stem ngrams (in Python, text_stem='ngrams')"
     with weights.loading(name, advice):
-        repository = _repository(name)
-        cached = hub.snapshot(repository, commit, NEEDED_FILES) if repository else None
-        if cached and not commit:
-            return _load(name, cached.name, device)
+        if source:
+            folder = source.folder
+        elif repository := _repository(name):
+            folder = hub.snapshot(repository, commit, NEEDED_FILES)
+            if not commit:
+                return _load(name, folder.name, device, None)
+        else:
+            folder = Path(name).expanduser()
         with weights.one_at_a_time, weights.quiet_transformers():
-            model = _model(name, cached or Path(name).expanduser())
+            model = _model(name, folder)
             digest = weights.digest_of(model).to(device)
-            return _Network(name, commit, model.eval().to(device, torch.float32), digest)
+            model = model.eval().to(device, torch.float32)
+            return _Network(name, commit, folder, model, digest)
 
 
 def _repository(name: str) -> str | None:

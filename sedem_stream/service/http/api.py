@@ -199,12 +199,12 @@ async def delete_checkpoint(call: Call, _: object) -> None:
     await call.once(call.model, partial(call.writer.delete_checkpoint, call.model, name))
 
 
-@route(f"GET {CHECKPOINT}", "ExportCheckpoint", reply=bytes)
-async def export_checkpoint(call: Call, _: object) -> StreamingResponse:
+@route(f"GET {CHECKPOINT}", "ExportCheckpoint", shapes.Export, reply=bytes)
+async def export_checkpoint(call: Call, request: shapes.Export) -> StreamingResponse:
     """Download a named checkpoint's file, which holds samples."""
     name = call.request.path_params["name"]
     call.held.enter_context(call.gate.opened("transfers"))
-    rest = call.writer.export_checkpoint(call.model, name)
+    rest = call.writer.export_checkpoint(call.model, name, request.with_encoders)
     await call.held.enter_async_context(aclosing(rest))
     # Any refusal must come before the headers.
     first = await anext(rest, b"")

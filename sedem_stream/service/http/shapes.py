@@ -269,6 +269,11 @@ class Target(Shape):
     """The accuracy for which to give a confidence threshold."""
 
 
+class Export(Shape):
+    with_encoders: bool = False
+    """Add the files of the model's pretrained stems, so that it opens with no cache or network."""
+
+
 class Listing(Shape):
     limit: Annotated[Count, _described(minimum=1, examples=[MAX_LISTED])] = requests.Listing.limit
     inputs: bool = False

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -13,6 +14,8 @@ import torch
 from torch import Tensor
 
 from sedem_stream.device import CPU, IN_PLACE
+from sedem_stream.features.stems.pretrained import PretrainedStem
+from sedem_stream.features.stems.sentences import SentenceStem
 from sedem_stream.store.format import VERSION, check_version, version_1, version_2
 from sedem_stream.store.format.tags import RECORDS, STEM_KEYS, TAGS
 
@@ -48,14 +51,28 @@ class Packed:
 
     def stems(self) -> set[str]:
         """The stems that unpacking would load, from the network or from a folder."""
-        stems, nodes = set[str](), [self.tree]
+        return {
+            str(record["fields"][key])
+            for record in self._records()
+            for key in STEM_KEYS.get(record["class"], ())
+            if key in record["fields"]
+        }
+
+    def pretrained_stems(self, device: torch.device) -> list[PretrainedStem | SentenceStem]:
+        """Unpack only the stems whose weights are not stored."""
+        tags = TAGS[PretrainedStem], TAGS[SentenceStem]
+        records = [record for record in self._records() if record["class"] in tags]
+        return list(Packed(records, self.tensors).unpack(device))
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        """Walk the tree for the nodes that stand for an instance of a class."""
+        nodes = [self.tree]
         while nodes:
             match node := nodes.pop():
-                case {"class": str(tag), "fields": dict(fields)}:
-                    stems.update(str(fields[k]) for k in STEM_KEYS.get(tag, ()) if k in fields)
+                case {"class": str(), "fields": dict()}:
+                    yield node
             if isinstance(node, dict | list):
                 nodes.extend(node.values() if isinstance(node, dict) else node)
-        return stems
 
 
 def dumps(value: object) -> bytes:

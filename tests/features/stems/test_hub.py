@@ -2,41 +2,22 @@
 
 import shutil
 import socket
-from pathlib import Path
 
-import huggingface_hub
 import pytest
 
 from reliability.fleet import eventually
 from sedem_client import Client
 from sedem_stream.errors import StemUnavailable
-from sedem_stream.features.stems import hub, pretrained, sentences
+from sedem_stream.features.stems import hub
 from sedem_stream.features.stems.pretrained import Pretrained
 from sedem_stream.features.stems.sentences import SentenceStem
 from sedem_stream.service.process import DaemonProcess
+from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.encoders import encoders_in
 from sedem_stream.store.format.codec import Packed
+from tests.features.hub_cache import COMMIT, LATER_COMMIT, forget_loaded_stems, put_in_cache
 from tests.learner.teaching import CPU, pictures
 from tests.streams import SMALL_OPTIONS, accuracy, blobs, refused
-
-FIRST, SECOND = "a" * 40, "b" * 40
-
-
-def put_in_cache(cache, repository, commit, folder):
-    """Leave what a download of `main` would."""
-    root = Path(cache) / f"models--{repository.replace('/', '--')}"
-    shutil.copytree(folder, root / "snapshots" / commit)
-    (root / "refs").mkdir(exist_ok=True)
-    (root / "refs/main").write_text(commit)
-
-
-@pytest.fixture
-def cache(tmp_path, monkeypatch):
-    """An empty cache. It fails the test if the hub is asked for anything."""
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the hub was asked"))
-    yield tmp_path / "cache"
-    sentences._load.cache_clear()
-    pretrained._load.cache_clear()
 
 
 @pytest.mark.parametrize("kind", ["texts", "images", "timm's name"])
@@ -51,17 +32,16 @@ def test_a_stored_stem_keeps_its_commit_when_main_moves_on(
 
     name = "test_resnet" if kind == "timm's name" else "acme/encoder"
     repository = "timm/test_resnet.r160_in1k" if kind == "timm's name" else name
-    put_in_cache(cache, repository, FIRST, save(0))
+    put_in_cache(cache, repository, COMMIT, save(0))
     stored = Packed.of(new_stem())
-    put_in_cache(cache, repository, SECOND, save(1))
-    sentences._load.cache_clear()
-    pretrained._load.cache_clear()
-    assert stored.unpack().commit == FIRST
-    assert new_stem().commit == SECOND
+    put_in_cache(cache, repository, LATER_COMMIT, save(1))
+    forget_loaded_stems()
+    assert stored.unpack().commit == COMMIT
+    assert new_stem().commit == LATER_COMMIT
 
 
 def test_a_download_that_was_cut_short_does_not_count_as_cached(cache, text_model):
-    put_in_cache(cache, "acme/encoder", FIRST, text_model)
+    put_in_cache(cache, "acme/encoder", COMMIT, text_model)
     next(cache.rglob("model.safetensors")).unlink()
     with hub.cache_only(), pytest.raises(StemUnavailable, match="not downloaded yet"):
         SentenceStem.of("acme/encoder", CPU)
@@ -74,11 +54,11 @@ def test_one_copy_of_the_weights_is_downloaded_last_and_no_code():
     assert last == ["model.safetensors"]
 
 
-def test_a_stem_that_is_out_of_reach_holds_up_no_other_model_and_is_retried(
+def test_a_daemons_stem_is_exported_and_when_out_of_reach_holds_up_no_other_model(
     tmp_path, monkeypatch, backbone
 ):
     cache = tmp_path / "cache"
-    put_in_cache(cache, "acme/encoder", FIRST, backbone)
+    put_in_cache(cache, "acme/encoder", COMMIT, backbone)
     images, vectors = pictures([0, 1], 8), blobs(["cat", "dog"], 8)
     options = "--data-dir", tmp_path / "data", "--stem", "acme/encoder", *SMALL_OPTIONS
     with socket.socket() as closed:
@@ -91,6 +71,13 @@ def test_a_stem_that_is_out_of_reach_holds_up_no_other_model_and_is_retried(
             Client(daemon.address, "vectors") as other,
         ):
             needy.learn(*images)
+            needy.create_checkpoint("now")
+            needy.export_checkpoint("now", tmp_path / "export", with_encoders=True)
+            (carried,) = encoders_in(Checkpoint.read(tmp_path / "export"))
+            assert sorted(carried.contents) == ["config.json", "model.safetensors"]
+            with Client(daemon.address, "copy") as copy:
+                copy.import_checkpoint("now", tmp_path / "export")
+                assert copy.predict(images[0]).labels == needy.predict(images[0]).labels
             other.learn(*vectors)
             daemon.kill()
             cache.rename(tmp_path / "away")
