@@ -8,9 +8,11 @@ a disk.
 """
 
 import asyncio
+import gc
 import math
 import random
 import shutil
+import sys
 import tempfile
 from collections import Counter
 from contextlib import suppress
@@ -21,13 +23,11 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import click
-import numpy as np
 from structlog.testing import capture_logs
 
+from reliability.edits import TINY, Edits
 from reliability.in_process_daemon import InProcessDaemon, files_up_to
 from reliability.reference import Rebuilt, Reference, RolledBack, Step
-from reliability.workload import contents, draw
-from sedem_client.values import as_batch
 from sedem_stream.errors import NotFound
 from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.catalogue import Catalogue
@@ -44,23 +44,11 @@ from sedem_stream.runtime.requests import (
     Rollback,
     Undo,
 )
-from sedem_stream.store.changes import Forget, Learn, Rename
-from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.published.location import INDEX
 
 MODEL, STEPS = "default", 20
-TINY = Catalogue(
-    overrides={
-        "fourier_features": 16,
-        "hidden_units": 4,
-        "latents": 2,
-        "buffer_capacity": 32,
-        "warmup": 16,
-    }
-)
-
-SOURCES = ("", "monday", "tuesday", "wednesday")
+CATALOGUE = Catalogue(overrides=TINY)
 
 
 class Write(NamedTuple):
@@ -84,7 +72,7 @@ class History:
     def __init__(self, root: Path, seed: int) -> None:
         self.taken: list[str] = []
         self._random = random.Random(seed)
-        self._daemon = InProcessDaemon(root, TINY, self._limits)
+        self._daemon = InProcessDaemon(root, CATALOGUE, self._limits)
         self._numbers = count(1)
         self._expected = Expected()
         self._backups: dict[Path, Expected] = {}
@@ -95,7 +83,8 @@ class History:
         self._published_at = 0
         self._was_deleted = False
         """Since the last publication, as far as the folder can know."""
-        self._reference, self._applied = Reference(TINY.settings()), tuple[Write, ...]()
+        self._reference = Reference(CATALOGUE.settings())
+        self._edits = Edits(self._reference, self._random)
 
     async def run(self) -> None:
         anytime = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
@@ -121,14 +110,12 @@ class History:
             await self._daemon.close(save=False)
 
     async def write(self) -> None:
-        first, second = self._random.choices(range(3), k=2)
-        others: list[Action] = [self._batch(), self._batch(), Forget(first), Rename(first, second)]
-        await self._send(self._batch(), *self._random.sample(others, self._random.randint(0, 2)))
+        await self._send(*self._edits.writes())
 
     async def resend(self) -> None:
         sent = [write for write in self._expected.writes if write.step != Rebuilt()]
         origin = self._random.choice(sent).origin
-        receipt = await self._daemon.core.write(MODEL, self._batch(), origin)
+        receipt = await self._daemon.core.write(MODEL, self._edits.batch(), origin)
         assert receipt.duplicate, "a write was repeated"
 
     async def name_a_checkpoint(self) -> None:
@@ -137,31 +124,22 @@ class History:
         self._expected = replace(self._expected, checkpoints=(*self._expected.checkpoints, name))
 
     async def teach_again(self) -> None:
-        """Some ids come with another input, and some with the same and perhaps another label."""
-        rows = []
-        for id_ in self._some_ids():
-            same = self._reference.input_of(self._reference.samples[id_])
-            row = self._random.choice([same, self._batch().take([0])])
-            rows.append(replace(row, ids=[id_], labels=[self._random.randrange(3)]))
-        await self._send(Learn.joined([*rows, self._batch()]))
+        await self._send(self._edits.replacement())
 
     async def relabel(self) -> None:
-        ids = self._some_ids()
-        await self._send(Relabel(ids, [self._random.randrange(4) for _ in ids]))
+        await self._send(self._edits.relabel())
 
     async def undo(self) -> None:
-        await self._send(Undo(self._random.choice(SOURCES[1:])))
+        await self._send(self._edits.undo())
 
     async def roll_back(self) -> None:
         await self._send(Rollback(self._random.choice(self._expected.checkpoints)))
 
     async def erase(self) -> None:
-        """Also samples that do not count at present."""
-        batches = (write.step for write in self._expected.writes if isinstance(write.step, Learn))
-        id_ = self._random.choice([id_ for batch in batches for id_ in batch.ids])
-        if id_ not in self._reference.erased:
-            await self._send(Delete([id_]))
-            self._erased.add(id_)
+        delete = self._edits.delete()
+        if self._reference.erased.isdisjoint(delete.ids):
+            await self._send(delete)
+            self._erased.update(delete.ids)
 
     async def kill_an_erasure(self) -> None:
         """At any sync of the rebuild's or of the swap's."""
@@ -174,7 +152,7 @@ class History:
 
     async def delete_under_a_stream(self) -> None:
         stream = self._daemon.core.open_stream()
-        queued = [await stream.start(MODEL, self._batch(), None) for _ in range(3)]
+        queued = [await stream.start(MODEL, self._edits.batch(), None) for _ in range(3)]
         await self._daemon.core.delete_model(MODEL)
         await asyncio.gather(*queued, return_exceptions=True)
         self._expected, self._was_deleted = Expected(), True
@@ -183,7 +161,7 @@ class History:
         with files_up_to(self._random.randint(1, 150_000)):
             for _ in range(2):
                 with suppress(StorageFailure):
-                    await self._send(self._batch())
+                    await self._send(self._edits.batch())
             if self._random.random() < 0.5:
                 await self.stop()
 
@@ -262,20 +240,9 @@ class History:
         self._published, self._published_at = logged, len(self.taken)
         self._was_deleted = False
 
-    def _batch(self) -> Learn:
-        rng = np.random.default_rng(self._random.getrandbits(32))
-        x, labels = draw(range(3), self._random.randint(1, 24), rng)
-        ids = [f"sample-{next(self._numbers)}." for _ in labels]
-        return Learn(as_batch(x), list(labels), ids)
-
     @property
     def _model(self) -> LiveModel:
         return self._daemon.models.get(MODEL)
-
-    def _some_ids(self) -> list[str]:
-        """Mostly a few of the latest, so that edits meet."""
-        ids = list(self._reference.samples)[-self._random.choice([8, 8, 1000]) :]
-        return self._random.sample(ids, min(self._random.randint(1, 6), len(ids)))
 
     async def _until_exact(self) -> None:
         model, head = self._model, self._model.writer.head
@@ -293,7 +260,7 @@ class History:
 
     async def _send(self, *actions: Action) -> None:
         """All are queued at once, so that they can share a commit."""
-        core, source = self._daemon.core, self._random.choice(SOURCES)
+        core, source = self._daemon.core, self._edits.source()
         is_edit = isinstance(actions[0], Relabel | Undo | Delete | Rollback)
         head = self._model.writer.head if is_edit else None
         writes = [Write(Origin("producer", next(self._numbers)), each, source) for each in actions]
@@ -319,21 +286,17 @@ class History:
         assert len(self._daemon.models.all()) == bool(writes), "a model has come or gone"
         if not writes:
             return
-        if writes[: len(self._applied)] != self._applied:
-            self._reference, self._applied = Reference(TINY.settings()), ()
-        for write in writes[len(self._applied) :]:
-            self._reference.apply(write.step, write.source)
-        self._applied = writes
         model, reference = self._model, self._reference
+        reference.follow([(write.step, write.source) for write in writes])
         labels = {id_: held.label for id_, held in reference.samples.items()}
         listed = await self._daemon.core.samples(MODEL, Listing(1000), Filter())
         assert {s.id: s.label for s in listed} == labels, "the model lists other samples"
-        if reference.learner is None:
+        if reference.state is None:
             counts = model.snapshot().status.labels
             assert counts == Counter(labels.values()), f"the model has the labels {counts}"
             assert model.folder.history.state.is_rebuild_due, "the model will never be exact"
             return
-        is_equal = contents(model.writer.capture()) == contents(Checkpoint.of(reference.learner))
+        is_equal = model.writer.capture().state.is_same_as(reference.state.state)
         assert is_equal, "the model is not the one that its writes make"
 
     def _limits(self) -> Limits:
@@ -346,7 +309,16 @@ def run(seed: int) -> list[str]:
     # A checkpoint or a rebuild begun by the clock would change the folder while it is being copied.
     no_chores = patch("sedem_stream.runtime.model.CHORE_SECONDS", 3600)
     no_gathering = patch.multiple(rebuilder, PAUSE_SECONDS=math.inf, GATHER_SECONDS=math.inf)
-    with tempfile.TemporaryDirectory() as root, capture_logs(), no_chores, no_gathering:
+    # A fit that falls due ends a learning step, so a young model takes dozens of very short ones.
+    # They would take two thirds of the time. The histories on a daemon process have them.
+    whole_steps = patch("sedem_stream.learner.pipeline.samples_until_fit", lambda _: sys.maxsize)
+    with (
+        tempfile.TemporaryDirectory() as root,
+        capture_logs(),
+        no_chores,
+        no_gathering,
+        whole_steps,
+    ):
         history = History(Path(root), seed)
         try:
             asyncio.run(history.run())
@@ -360,6 +332,7 @@ def run(seed: int) -> list[str]:
 @click.option("--histories", default=2000)
 @click.option("--seed", default=0, help="Of the first history.")
 def main(histories: int, seed: int) -> None:
+    gc.freeze()  # Or each full collection would go through all that torch has imported.
     steps, failures = Counter[str](), 0
     for each in range(seed, seed + histories):
         try:

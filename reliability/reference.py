@@ -1,10 +1,11 @@
 """What a model should be after some writes, worked out with no disk, no index and no daemon."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
-from sedem_client.batch import INPUT
+from sedem_client.batch import INPUT, Array
 from sedem_client.results import Label
 from sedem_stream.device import CPU
 from sedem_stream.learner import Learner, Settings
@@ -52,10 +53,45 @@ class Reference:
         self._steps: list[tuple[Step, str]] = []
         self._taught: dict[int, dict[str, Held]] = {}
         self._counting = frozenset[int]()
-        self._moments: list[Moment] = []
-        """After each step."""
+        self._moments = [Moment(self._counting, Checkpoint.of(self.learner))]
+        """At the start, and after each step."""
 
-    def apply(self, step: Step, source: str) -> None:
+    @property
+    def state(self) -> Checkpoint | None:
+        """The learner's, if there is one."""
+        return self._moments[-1].state
+
+    @property
+    def ids_sent(self) -> list[str]:
+        return [id_ for taught in self._taught.values() for id_ in taught]
+
+    def follow(self, steps: Sequence[tuple[Step, str]]) -> None:
+        """Come to the end of these steps and their sources. After a restore, go back first."""
+        shared = 0
+        for (ours, _), (theirs, _) in zip(self._steps, steps, strict=False):
+            if ours is not theirs:
+                break
+            shared += 1
+        if shared < len(self._steps):
+            self._go_back_to(shared)
+        for step, source in steps[shared:]:
+            self._apply(step, source)
+
+    def input_of(self, held: Held) -> Learn:
+        batch, _ = self._steps[held.step]
+        assert isinstance(batch, Learn)
+        return batch.take([held.row])
+
+    def _go_back_to(self, count: int) -> None:
+        del self._steps[count:], self._moments[count + 1 :]
+        self._taught = {at: taught for at, taught in self._taught.items() if at < count}
+        deletes = (step for step, _ in self._steps if isinstance(step, Delete))
+        self.erased = {id_ for delete in deletes for id_ in delete.ids}
+        self._counting, state = self._moments[-1]
+        self.samples = self._samples_that_count()
+        self.learner = state.restore(CPU) if state else None
+
+    def _apply(self, step: Step, source: str) -> None:
         at, before = len(self._steps), self.samples
         self._steps.append((step, source))
         self._counting |= {at}
@@ -68,22 +104,17 @@ class Reference:
             case Undo(undone):
                 self._counting -= {n for n, (_, name) in enumerate(self._steps) if name == undone}
             case RolledBack(steps):
-                self._counting = self._moments[steps - 1].counting
+                self._counting = self._moments[steps].counting
         self.samples = self._samples_that_count()
-        self.learner = self._follow(step, before)
+        self.learner = self._learner_after(step, before)
         state = Checkpoint.of(self.learner) if self.learner else None
         self._moments.append(Moment(self._counting, state))
 
-    def input_of(self, held: Held) -> Learn:
-        batch, _ = self._steps[held.step]
-        assert isinstance(batch, Learn)
-        return batch.take([held.row])
-
-    def _follow(self, step: Step, before: dict[str, Held]) -> Learner | None:
+    def _learner_after(self, step: Step, before: dict[str, Held]) -> Learner | None:
         if isinstance(step, Rebuilt):
             return self._taught_what_counts()
         if isinstance(step, RolledBack) and not step.is_edit:
-            state = self._moments[step.steps - 1].state
+            state = self._moments[step.steps].state
             return state.restore(CPU) if state else None
         if self.learner and isinstance(step, Forget | Rename):
             apply(step, self.learner)
@@ -102,8 +133,9 @@ class Reference:
         return Held(held.step, held.row, sent.label) if held and self._is_same(held, sent) else sent
 
     def _is_same(self, first: Held, second: Held) -> bool:
-        one, other = (self.input_of(each).samples.fields[INPUT].row(0) for each in (first, second))
-        return str(one) == str(other)
+        one, other = (self.input_of(each).samples.fields[INPUT] for each in (first, second))
+        assert isinstance(one, Array) and isinstance(other, Array)
+        return one.values.tobytes() == other.values.tobytes()
 
     def _samples_that_count(self) -> dict[str, Held]:
         samples: dict[str, Held] = {}

@@ -49,6 +49,17 @@ class Packed:
         with torch.inference_mode(False):
             return _Unpacker(self.tensors, device, copy).visit(self.tree)
 
+    def is_same_as(self, other: "Packed") -> bool:
+        """Say whether the two values are equal, bit for bit."""
+        if self.tensors.keys() != other.tensors.keys():
+            return False
+        # As text, since a NaN does not equal itself.
+        if json.dumps(self.tree) != json.dumps(other.tree):
+            return False
+        return all(
+            _have_same_bits(each, other.tensors[name]) for name, each in self.tensors.items()
+        )
+
     def stems(self) -> set[str]:
         """The stems that unpacking would load, from the network or from a folder."""
         return {
@@ -94,6 +105,18 @@ def loads(data: bytes, device: torch.device = CPU) -> Any:
     )
 
 
+def _have_same_bits(first: Tensor, second: Tensor) -> bool:
+    if first.dtype != second.dtype or first.shape != second.shape:
+        return False
+    return first.numpy().tobytes() == second.numpy().tobytes()
+
+
+@cache
+def _changed_in_place(tag: str) -> frozenset[str]:
+    kind, _ = RECORDS[tag]
+    return frozenset(each.name for each in dataclasses.fields(kind) if each.metadata == IN_PLACE)
+
+
 # Classes, since a recursive closure is a cycle that would hold a whole model until a collection.
 class _Packer:
     def __init__(self) -> None:
@@ -131,7 +154,7 @@ class _Packer:
                 return {"keys": list(value), "values": self.visit(list(value.values()), path, copy)}
         if (tag := TAGS.get(type(value))) is None:
             raise TypeError(f"{path} is a {type(value).__name__}, which has no tag")
-        in_place = {each.name for each in dataclasses.fields(value) if each.metadata == IN_PLACE}
+        in_place = _changed_in_place(tag)
         fields = {
             key: self.visit(getattr(value, name), f"{path}.{key}", copy or name in in_place)
             for key, name in RECORDS[tag].attributes.items()
