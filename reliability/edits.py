@@ -19,7 +19,7 @@ TINY = {
     "hidden_units": 4,
     "latents": 2,
     "buffer_capacity": 32,
-    "warmup": 16,
+    "warmup": 8,
     "step_size": 16,
     "minibatch": 16,
 }
@@ -38,7 +38,7 @@ class Edits:
 
     def batch(self) -> Learn:
         rng = np.random.default_rng(self._random.getrandbits(32))
-        x, labels = draw(range(3), self._random.randint(1, 24), rng)
+        x, labels = draw(range(3), self._random.randint(1, 18), rng)
         ids = [f"sample-{next(self._numbers)}." for _ in labels]
         return Learn(as_batch(x), list(labels), ids)
 

@@ -14,6 +14,7 @@ import random
 import shutil
 import sys
 import tempfile
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -340,6 +341,8 @@ def main(histories: int, seed: int) -> None:
         except Exception as error:
             failures += 1
             click.echo(f"{error!r} in {error.__notes__[-1]}")
+        if (done := each - seed + 1) % 100 == 0:
+            click.echo(f"{done} histories in {time.process_time():.0f} CPU s")
     click.echo(f"{failures} of {histories} histories failed. The others took: {dict(steps)}")
     raise SystemExit(failures > 0)
 

@@ -20,6 +20,7 @@ from sedem_stream.features.stems.languages import need_multilingual
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
+from sedem_stream.learner.inference.fitting import FitInputs
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.snapshot import Encoded, Snapshot
 from sedem_stream.learner.stream.batcher import StepBatcher
@@ -102,6 +103,16 @@ class Learner:
     @property
     def vocabulary(self) -> Vocabulary:
         return self._vocabulary
+
+    @property
+    def fit_inputs(self) -> FitInputs | None:
+        """What its sources are fitted on, if it has any."""
+        return self._pipeline.fit_inputs if self._pipeline else None
+
+    def take_fit_from(self, other: "Learner") -> None:
+        """Share the fit of a learner whose `fit_inputs` are the same, bit for bit."""
+        self._snapshot = None
+        self._started.take_fit_from(other._started)
 
     def accept(self, x: Any, labels: Any, encoded: Encoded | None = None) -> LabelledBatch:
         """Check a batch, or refuse it whole. Learn the result before accepting another.

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from sedem_stream.device import Ids, Mask, take
+from sedem_stream.device import Ids, Mask, Names, take
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.languages import are_often_foreign
 from sedem_stream.features.stems.misfit import MisfitMonitor, misfits_among
@@ -17,7 +17,7 @@ from sedem_stream.learner.evaluation.prequential import Prequential
 from sedem_stream.learner.events import LoggedEvent
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE, are_among
-from sedem_stream.learner.inference.fitting import Basis, LazyFit
+from sedem_stream.learner.inference.fitting import Basis, FitInputs, LazyFit
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.priors import Census, prior_in_force
 from sedem_stream.learner.inference.schedule import is_fit_due, samples_until_fit
@@ -97,6 +97,8 @@ class Pipeline:
         stepped = rows[np.flatnonzero(~has_waited)]
         if not stepped:
             return
+        # To drop samples that came after the basis leaves the fit as it is.
+        keeps_fit = into is None and self._are_after_basis(stepped.ids)
         self.census = self.census.without(stepped.labels)
         self._store_again(stepped)
         is_amended = are_among(self._store.samples.ids, stepped.ids)
@@ -111,7 +113,9 @@ class Pipeline:
             self._store.update(serials, labels=labels, is_correction=True)
             self.census = self.census.including(into[~has_waited])
             self.mixture.learn_at_once(serials)
-        self._refit()
+        self._stepped = None
+        if not keeps_fit:
+            self._refit()
 
     def forget(self, label: int) -> None:
         self.drift.forget(label, self.mixture.table.components_of(label).tolist())
@@ -139,6 +143,14 @@ class Pipeline:
             stepped=self._stepped,
             knows_foreign=are_often_foreign(self.are_foreign),
         )
+
+    @property
+    def fit_inputs(self) -> FitInputs | None:
+        return self._inputs_on(self.basis) if self.basis else None
+
+    def take_fit_from(self, other: "Pipeline") -> None:
+        """Share the fit of a pipeline that has the same `fit_inputs`."""
+        self._fit, self._stepped = other._fit, None
 
     @property
     def are_foreign(self) -> Mask:
@@ -238,14 +250,25 @@ class Pipeline:
         if len(self._store) > (1 + SLACK) * capacity + self._settings.buffer_capacity:
             self._drop_unselected(protected=0)
         router, encoder = self.mixture.router, self.batcher.encoder
+        held = np.flatnonzero(self._store.samples.components == NONE)
         self._rest_on(
-            Basis(router, encoder, self.census, len(self._store), self._store.next_serial)
+            Basis(router, encoder, self.census, len(self._store), self._store.next_serial, held)
         )
 
     def _rest_on(self, basis: Basis) -> None:
-        prior = prior_in_force(self._settings, self.batcher.schema)
         self.basis = basis
-        self._fit = LazyFit(basis, self._store.samples[: basis.size], self._settings, prior)
+        self._fit = LazyFit(*self._inputs_on(basis))
+
+    def _inputs_on(self, basis: Basis) -> FitInputs:
+        prior = prior_in_force(self._settings, self.batcher.schema)
+        return FitInputs(basis, basis.samples_among(self._store.samples), self._settings, prior)
+
+    def _are_after_basis(self, ids: Names) -> bool:
+        """Say whether these learned samples are all among those that the basis lacks."""
+        if self.basis is None:
+            return False
+        earlier, later = np.split(self._store.samples.ids, [self.basis.size])
+        return bool(are_among(ids, later).all() and not are_among(ids, earlier).any())
 
     def _drop_unselected(self, protected: int) -> None:
         """Drop the samples that no part of the learner refers to, other than the first few."""

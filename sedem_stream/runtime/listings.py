@@ -110,9 +110,10 @@ class Listings:
 
     def _described(self, entry: Entry, labels: dict[str, Label]) -> Sample:
         """Its earlier labels include those of the inputs that it replaced."""
-        named = self._index().named(entry.id)
+        history = self.store.history
+        named = history.index.named(entry.id)
         replaced = [e.number for e in named if e.label is None and e.number < entry.number]
-        past = self._writes().past_of([entry.number, *replaced])
+        past = history.writes.past_of([entry.number, *replaced])
         earlier = [next(run) for _, run in groupby(past.labels, key=str)]
         if earlier and str(earlier[-1]) == entry.label:
             earlier.pop()

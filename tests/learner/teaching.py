@@ -129,11 +129,7 @@ def reloaded(learner, device=CPU):
 
 def same_state(first, second):
     """Whether two exports are equal, bit for bit."""
-    (tree, tensors), (other_tree, others) = (vars(each).values() for each in (first, second))
-    return tree == other_tree and all(
-        tensor.numpy().tobytes() == others[name].numpy().tobytes()
-        for name, tensor in tensors.items()
-    )
+    return first.is_same_as(second)
 
 
 def stored_bytes(learner):

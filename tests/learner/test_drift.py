@@ -6,6 +6,7 @@ import pytest
 from sedem_stream.learner.groups import NONE
 from tests.learner.teaching import (
     accuracy,
+    answers,
     centre,
     clusters,
     embeddings,
@@ -47,6 +48,18 @@ def test_a_new_look_goes_to_a_new_expert_and_the_old_look_stays_known(learner):
     x, labels = relabelled(turned, 100, seed=3)
     assert accuracy(learner, x, labels) > 0.98
     assert set(learner.snapshot().predict(x).experts) == {1}
+
+
+def test_a_fit_is_the_same_after_a_reload_though_a_false_alarm_has_ended_since_its_basis():
+    learner = small_learner()
+    teach(learner, *clusters(LABELS, 2240))
+    pipeline = pipeline_of(learner)
+    pipeline.drift.open_window(0)
+    teach(learner, *clusters(LABELS, 260, seed=1))  # A fit falls due at 2,304.
+    assert len(pipeline.basis.held)
+    assert NONE not in samples_of(learner).components
+    x, _ = clusters(LABELS, 20, seed=2, spread=3)
+    assert answers(reloaded(learner).snapshot(), x) == answers(learner.snapshot(), x)
 
 
 @pytest.mark.parametrize("seed", [1, 9, 10, 13])

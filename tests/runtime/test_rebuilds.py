@@ -34,7 +34,8 @@ from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.history.replay import Replay
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.provenance import Provenance
-from tests.runtime.rig import SETTINGS
+from tests.runtime.rig import CPU, SETTINGS
+from tests.streams import answers
 
 MIB = 1 << 20
 
@@ -342,6 +343,26 @@ def test_receipts_that_are_kept_for_resends_hold_nothing_of_an_erased_sample(rig
     assert (first.expired_ids, last.unknown_ids) == (("secret id",), ("auto:9", "secret id"))
     assert not any(b"secret" in file.read_bytes() for file in rig.folder.path.glob("log.*"))
     assert rig.write(early, late) == [replace(each, duplicate=True) for each in (first, last)]
+
+
+@pytest.mark.parametrize(
+    ("edit", "keeps_fit"),
+    [
+        (Delete(["0.1030"]), True),
+        (Delete(["0.1030", "0.1000"]), False),
+    ],
+    ids=["after its basis", "within its basis"],
+)
+def test_a_rebuild_keeps_a_fit_only_if_it_would_make_the_same(rig, edit, keeps_fit):
+    rig.write(batch(0, rows=1100))  # The last fit fell due at 1,024, and a step has come since.
+    rig.writer.snapshot.prepare()
+    rig.write(edit)
+    assert rig.writer.snapshot.is_prepared == keeps_fit
+    rig.writer.snapshot.prepare()
+    until_exact(rig)
+    assert rig.writer.snapshot.is_prepared == keeps_fit
+    x, fitted_anew = batch(7).samples, rig.writer.capture().restore(CPU).snapshot()
+    assert answers(rig.writer.snapshot, x) == answers(fitted_anew, x)
 
 
 def test_a_write_that_edits_and_learns_is_replayed_as_it_was_learned(rig):

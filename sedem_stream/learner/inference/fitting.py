@@ -6,8 +6,9 @@ fit. So a fit is made only when an answer first needs it, and a checkpoint need 
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from sedem_stream.device import Floats, Ids
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.scaling import ColumnScaler
 from sedem_stream.learner.evaluation.trials import Trials
+from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.combiner import Examples, probabilities_of
 from sedem_stream.learner.inference.ensemble import Ensemble, Evidence, Fitted, LeftOut
 from sedem_stream.learner.inference.priors import Census
@@ -57,6 +59,25 @@ class Basis:
     """The store's first so many samples are those that it had then."""
     at: int
     """The serial of the next sample to arrive."""
+    held: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The rows of the samples that waited for a verdict of drift, and may be learned since."""
+
+    def samples_among(self, stored: Samples) -> Samples:
+        """Return the store's samples as they were then, whenever it is asked."""
+        samples = stored[: self.size]
+        components, ordinals = samples.components.copy(), samples.ordinals.copy()
+        components[self.held] = NONE
+        ordinals[self.held] = 0
+        return replace(samples, components=components, ordinals=ordinals)
+
+
+class FitInputs(NamedTuple):
+    """All that a fit depends on."""
+
+    basis: Basis
+    samples: Samples
+    settings: Settings
+    prior: str
 
 
 @dataclass(frozen=True)
@@ -162,8 +183,8 @@ def _fit_sources(
             sources.append(trees)
         spaces.append(_column_space(cells, columns, trees))
     if not encoder.reads_pixels:
-        for field, span in enumerate(encoder.embedded_spans):
-            spaces.append(FeaturePoints(span.start, samples.features[:, span].mean(0), field))
+        for place, span in enumerate(encoder.embedded_spans):
+            spaces.append(FeaturePoints(span.start, samples.features[:, span].mean(0), place))
 
     if settings.kernel_block and len(np.unique(samples.labels)) <= MOST_KERNEL_LABELS:
         kernels = (_fit_kernel(space, samples, settings.kernel_block) for space in spaces)

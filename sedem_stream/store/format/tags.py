@@ -175,7 +175,7 @@ RECORDS = {
         is_approximate ngrams is_foreign""",
     ),
     "Census": _record(priors.Census, "counts first_seen"),
-    "Basis": _record(fitting.Basis, "router encoder census size at"),
+    "Basis": _record(fitting.Basis, "router encoder census size at held"),
     "Fit": _record(fitting.Fit, "fitted trials fingerprints recurring at"),
     "Fitted": _record(ensemble.Fitted, "sources counts combiner expert_combiner"),
     "Combiner": _record(combiner.Combiner, "weights precision least"),

@@ -17,6 +17,7 @@ from sedem_stream.learner import Learner
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, Void, apply
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import Damaged
+from sedem_stream.store.format.codec import Packed
 from sedem_stream.store.history import bases
 from sedem_stream.store.history.copying import TableCopy
 from sedem_stream.store.history.frozen import FrozenIndex
@@ -38,7 +39,7 @@ class Replay(Generic[Store]):
     _unsaved_bytes: int
 
     def __init__(self, source: Store, live: Learner) -> None:
-        self._source, self._device = source, live.device
+        self._source, self._live, self._device = source, live, live.device
         snapshot = live.snapshot()
         self._labels = {str(label): label for label in snapshot.labels.values()}
         self._schema = snapshot.schema
@@ -86,6 +87,7 @@ class Replay(Generic[Store]):
     def finish(self) -> None:
         """After this, the target can take the source's place. Hold the source's lock until then."""
         self.catch_up()
+        self._reuse_fit()
         source, target = self._source, self.target
         with source.database.transaction(), target.database.transaction() as connection:
             if source.history.state.is_erasing:
@@ -124,6 +126,17 @@ class Replay(Generic[Store]):
             # The samples that are about to be sealed need a checkpoint as their base.
             if self._position == sealing_through or self._is_worth_saving(remaining_bytes):
                 self.save()
+
+    def _reuse_fit(self) -> None:
+        """Take the live model's fit if it is the very one that the new learner would make.
+
+        That is so if the edits came after its basis. An erased sample then had no part in it.
+        """
+        ours, theirs = self.learner.fit_inputs, self._live.fit_inputs
+        if not (ours and theirs and self._live.snapshot().is_prepared):
+            return
+        if ours.basis.at == theirs.basis.at and Packed.of(ours).is_same_as(Packed.of(theirs)):
+            self.learner.take_fit_from(self._live)
 
     def _is_worth_saving(self, remaining_bytes: int) -> bool:
         if self._unsaved_bytes >= self.target.history.stretch_bytes:
