@@ -14,6 +14,12 @@ groups:
         annotations:
           summary: Model {{ $labels.model }} cannot be loaded; `sedem model list` says why.
 
+      - alert: SedemMetricsWithheld
+        expr: sedem_model_series_withheld == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Scrapes of {{ $labels.instance }} need a token that covers every model.
+
       # A series appears with its first failure already counted, which increase() would miss.
       - alert: SedemCallsFailing
         expr: |

@@ -75,6 +75,18 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: Over 1% of predictions at a take more than a second.}
 
+  - name: a scrape that lacks its token, but not one that has it
+    interval: 1m
+    input_series:
+      - {series: 'sedem_model_series_withheld{instance="a"}', values: 1x2}
+      - {series: 'sedem_model_series_withheld{instance="b"}', values: 0x2}
+    alert_rule_test:
+      - alertname: SedemMetricsWithheld
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: Scrapes of a need a token that covers every model.}
+
   - name: accuracy that fell, but not accuracy that was always low or only dipped
     interval: 1m
     input_series:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from sedem_client import TLS, Client
-from sedem_stream.service.tokens import read_token_file
+from sedem_stream.service.token_file import read_token_file
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

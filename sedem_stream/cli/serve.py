@@ -22,7 +22,8 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.service import logs
 from sedem_stream.service.listening import Address, ServerTLS
-from sedem_stream.service.tokens import Tokens, read_token_file
+from sedem_stream.service.token_file import TokenFile
+from sedem_stream.service.tokens import Tokens
 from sedem_stream.store.published.location import Location
 
 _FILE_SETTINGS = "sedem.settings"
@@ -111,7 +112,7 @@ def _limit_options(command: Callable[..., None]) -> Callable[..., None]:
     callback=_read_config,
     help="A TOML file of these options.",
 )
-@option("--token-file", type=FILE, help="One token a line; add 'read-only' after one to limit it.")
+@option("--token-file", type=FILE, help="Lines of: TOKEN [read-only] [models=acme-*,shared].")
 @option("--allow-anonymous", is_flag=True, help="Listen beyond loopback with no token file.")
 @option("--tls-cert", type=FILE, help="The daemon's certificate chain, in PEM.")
 @option("--tls-key", type=FILE, help="Its private key.")
@@ -148,13 +149,13 @@ def serve(**options: Any) -> None:
     _refuse_idle_flags(options)
     if not (options["token_file"] or options["allow_anonymous"]):
         _require_loopback(options, [listen, None if options["ray"] else http_listen])
-    tokens = Tokens(read_token_file(options["token_file"]) if options["token_file"] else {})
+    token_file = TokenFile(options["token_file"]) if options["token_file"] else None
     tls, overrides = _tls(options), _overrides(options)
     limits = Limits(**{limit.name: options[limit.name] for limit in dataclasses.fields(Limits)})
     publish, follow = _locations(options)
     logs.configure_logging(as_json=options["log_format"] == "json")
     if options["ray"]:
-        _serve_on_ray(options, follow, listen, metrics_listen, tokens, limits)
+        _serve_on_ray(options, follow, listen, metrics_listen, token_file, limits)
         return
 
     # Importing torch takes seconds, in which there is nothing to drain.
@@ -179,7 +180,7 @@ def serve(**options: Any) -> None:
             options["preset"], overrides, options["allow_stem"], options["history"]
         ),
         limits=limits,
-        tokens=tokens,
+        tokens=Tokens(token_file),
         tls=tls,
         publish=publish,
         publish_interval=options["publish_interval"],
@@ -228,7 +229,7 @@ def _serve_on_ray(
     follow: Location | None,
     listen: Address,
     metrics_listen: Address,
-    tokens: Tokens,
+    token_file: TokenFile | None,
     limits: Limits,
 ) -> None:
     if not follow:
@@ -242,17 +243,18 @@ def _serve_on_ray(
         raise InvalidInput("--ray needs the `ray` extra: in a clone, pip install '.[ray]'")
     from sedem_stream.on_ray.launch import launch
     from sedem_stream.on_ray.recipe import Recipe
+    from sedem_stream.on_ray.relay import RelayedGrants
 
     recipe = Recipe(
         follow=follow.url,
-        tokens=tokens,
+        tokens=RelayedGrants() if token_file else None,
         limits=limits,
         device=options["device"],
         threads=options["threads"] or Recipe.threads,
         log_as_json=options["log_format"] == "json",
         replicas=(fewest, most),
     )
-    launch(recipe, options["ray"], listen, metrics_listen)
+    launch(recipe, options["ray"], listen, metrics_listen, token_file)
 
 
 def _tls(options: dict[str, Any]) -> ServerTLS | None:

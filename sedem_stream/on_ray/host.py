@@ -23,6 +23,7 @@ from sedem_stream.service.gate import Gate
 from sedem_stream.service.logs import configure_logging
 from sedem_stream.service.metrics import CallMetrics, ModelMetrics
 from sedem_stream.service.roles import as_replica
+from sedem_stream.service.tokens import Tokens
 from sedem_stream.store.published.location import Location
 
 log = structlog.get_logger()
@@ -71,12 +72,13 @@ class Host:
         # Ray sets a GPU aside only for a replica that asked for one.
         device = find_device("cpu" if recipe.device == "auto" else recipe.device)
         self._replica = Replica(Location(recipe.follow), device, recipe.limits)
-        role = as_replica(self._replica, recipe.tokens, asyncio.Event())
+        self._tokens = Tokens(recipe.tokens)
+        role = as_replica(self._replica, self._tokens, asyncio.Event())
 
         prometheus_client.disable_created_metrics()
         self._registry = prometheus_client.CollectorRegistry()
         self._registry.register(ModelMetrics(role.readings))
-        self._gate = Gate(recipe.tokens, CallMetrics(self._registry), recipe.limits)
+        self._gate = Gate(self._tokens, CallMetrics(self._registry), recipe.limits)
         self._services: list[Any] = []
         role.add_to(self)
 
@@ -87,12 +89,17 @@ class Host:
         """Generated code gives a server the same handlers in both ways."""
 
     async def start(self) -> None:
+        # The recipe may be older than the tokens, and a change of their file takes two polls.
+        await self._tokens.refresh()
+        await self._tokens.refresh()
+        self._following = asyncio.create_task(self._tokens.follow())
         self._mirroring = asyncio.create_task(mirror(self._registry))
         self._replica.task.start()
         await self._replica.ready.wait()
         log.info("replica ready", pid=os.getpid())
 
     async def close(self) -> None:
+        self._following.cancel()
         self._mirroring.cancel()
         await self._replica.close()
 

@@ -5,17 +5,22 @@ import os
 import signal
 import socket
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import NoReturn
 
 import structlog
 
 from sedem_stream.on_ray import proxy
 from sedem_stream.on_ray.local import local_environment, start_local
 from sedem_stream.on_ray.recipe import Recipe
+from sedem_stream.on_ray.relay import relay
 from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.listening import Address
+from sedem_stream.service.token_file import TokenFile
+from sedem_stream.service.tokens import POLL_SECONDS
 
 log = structlog.get_logger()
 
@@ -23,7 +28,9 @@ LOCAL = "local"
 APPLICATION = "sedem"
 
 
-def launch(recipe: Recipe, cluster: str, listen: Address, metrics_listen: Address) -> None:
+def launch(
+    recipe: Recipe, cluster: str, listen: Address, metrics_listen: Address, tokens: TokenFile | None
+) -> None:
     """On a cluster, every node's proxy takes the port of `listen`, and metrics are Ray's affair."""
     if cluster == LOCAL:
         if not metrics_listen.is_loopback():
@@ -49,13 +56,24 @@ def launch(recipe: Recipe, cluster: str, listen: Address, metrics_listen: Addres
         # After Ray has started, since it sets a handler of its own.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: sys.exit(0))
+        if tokens:
+            relay(tokens.grants)
         _deploy(recipe, listen.port, stack, is_local=cluster == LOCAL)
         if cluster == LOCAL:
             log.info("ready", listen=str(listen), metrics_listen=str(metrics_listen))
         else:
             log.info("ready", listen=f"0.0.0.0:{listen.port}", metrics_listen=None)
-        while True:
-            signal.pause()
+        _relay_changes(tokens)
+
+
+def _relay_changes(tokens: TokenFile | None) -> NoReturn:
+    while tokens:
+        time.sleep(POLL_SECONDS)
+        earlier = tokens.grants
+        if tokens.poll() is not earlier:
+            relay(tokens.grants)
+    while True:
+        signal.pause()
 
 
 def _deploy(recipe: Recipe, port: int, stack: ExitStack, *, is_local: bool) -> None:

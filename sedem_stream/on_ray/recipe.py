@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.service.tokens import Tokens, read_token_file
+from sedem_stream.service.token_file import TokenFile
+from sedem_stream.service.tokens import GrantSource
 from sedem_stream.store.published.location import Location
 
 # The others bound what only a writer does.
@@ -18,7 +19,7 @@ _ARGUMENTS = {"follow", "token_file", "allow_anonymous", "device", "threads", *_
 @dataclass(frozen=True)
 class Recipe:
     follow: str
-    tokens: Tokens
+    tokens: GrantSource | None
     """It holds digests, so Ray stores no token."""
     limits: Limits = field(default_factory=Limits)
     device: str = "auto"
@@ -57,7 +58,7 @@ class Recipe:
             )
         return cls(
             Location(options["follow"]).url,
-            Tokens(read_token_file(Path(token_file)) if token_file else {}),
+            TokenFile(Path(token_file)) if token_file else None,
             Limits(**{name: _count(name, options[name]) for name in options.keys() & _LIMITS}),
             options.get("device", cls.device),
             _count("threads", options.get("threads", cls.threads)),

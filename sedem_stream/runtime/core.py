@@ -81,7 +81,8 @@ class Reads(ABC):
         return schema
 
     @abstractmethod
-    def list_models(self) -> list[ModelInfo]: ...
+    async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
+        """Describe the models whose names pass, by name."""
 
 
 class ReplicaCore(Reads):
@@ -89,8 +90,8 @@ class ReplicaCore(Reads):
         super().__init__(replica)
         self._replica = replica
 
-    def list_models(self) -> list[ModelInfo]:
-        return [model.info() for model in self._replica.all()]
+    async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
+        return [model.info() for model in self._replica.all() if is_shown(model.name)]
 
 
 class WriterCore(Reads):
@@ -147,9 +148,10 @@ class WriterCore(Reads):
     ) -> None:
         await self._models.create(model, preset, stem, prior, text_stem)
 
-    def list_models(self) -> list[ModelInfo]:
+    async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
         versions = self._publisher.versions if self._publisher else {}
-        return [model.info(versions.get(model.name)) for model in self._models.all()]
+        shown = (model for model in self._models.all() if is_shown(model.name))
+        return [model.info(versions.get(model.name)) for model in shown]
 
     async def delete_model(self, model: str) -> None:
         await self._models.delete(model)

@@ -27,6 +27,8 @@ log = structlog.get_logger()
 
 # After a failure, however long the interval.
 RETRY_SECONDS = 10.0
+# For a caller, whose token may not cover the models that the log names.
+_CONTESTED = "the writer may not publish at its URL, as after a restored backup (see its log)"
 
 
 @dataclass
@@ -83,8 +85,9 @@ class Publisher:
             self._publish()
         except Exception as error:
             kind = type(error) if isinstance(error, Refusal) else StorageFailure
+            cause = _CONTESTED if isinstance(error, Contested) else error
             for each in scrubs:
-                each.set_exception(kind(f"{error}; so what was erased is still published, for now"))
+                each.set_exception(kind(f"{cause}; so what was erased is still published, for now"))
             raise
         self._must_scrub = False
         for each in scrubs:

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import tempfile
 from contextlib import AsyncExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
@@ -31,6 +31,7 @@ from sedem_stream.service.gate import Gate
 from sedem_stream.service.listening import Address, ServerTLS, bind
 from sedem_stream.service.metrics import CallMetrics, ModelMetrics
 from sedem_stream.service.roles import Role, as_replica, as_writer
+from sedem_stream.service.scraping import MetricsPort
 from sedem_stream.service.stopping import GRACE_SECONDS, Deadline
 from sedem_stream.service.tokens import Tokens
 from sedem_stream.store.data_folder import DataFolder
@@ -82,10 +83,12 @@ async def serve(config: Config) -> None:
     async with AsyncExitStack() as stack:
         registry = prometheus_client.CollectorRegistry()
         gate = Gate(config.tokens, CallMetrics(registry), config.limits)
+        stack.callback(asyncio.create_task(config.tokens.follow()).cancel)
+        metrics = MetricsPort(registry, config.tokens)
         server, http = _server(config, gate), None
         addresses = {
             "listen": str(bind(server, config.listen, config.tls)),
-            "metrics_listen": str(_serve_metrics(registry, config.metrics_listen, stack)),
+            "metrics_listen": str(metrics.serve(config.metrics_listen, stack)),
         }
         if config.http_listen:
             # Only now, since importing it takes a while.
@@ -108,7 +111,7 @@ async def serve(config: Config) -> None:
             stack.push_async_callback(models.close, save=config.data_dir is not None)
             await models.open()
             role = as_writer(models, _publish(config, data, models, stack), config.tokens, stopping)
-        registry.register(ModelMetrics(role.readings))
+        metrics.add_models(ModelMetrics(role.readings))
         await asyncio.gather(_run(server, role, addresses), *([http.serve(role)] if http else []))
     log.info("stopped")
 
@@ -197,19 +200,6 @@ async def _set_health(health_service: health.aio.HealthServicer, is_ready: bool)
     statuses = health_pb2.HealthCheckResponse
     for name in (health.OVERALL_HEALTH, SERVICE):
         await health_service.set(name, statuses.SERVING if is_ready else statuses.NOT_SERVING)
-
-
-def _serve_metrics(
-    registry: prometheus_client.CollectorRegistry, address: Address, stack: AsyncExitStack
-) -> Address:
-    prometheus_client.disable_created_metrics()
-    prometheus_client.ProcessCollector(registry=registry)
-    try:
-        http, _ = prometheus_client.start_http_server(address.port, address.host, registry)
-    except OSError as error:
-        raise CannotStart(f"cannot serve metrics on {address}: {error.strerror}") from None
-    stack.callback(http.shutdown)
-    return replace(address, port=http.server_port)
 
 
 def _claim_folder(path: Path | None, stack: AsyncExitStack) -> DataFolder:

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, aclosing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import Any, Self
 
 import grpc
 import structlog
@@ -15,12 +16,13 @@ from google.protobuf import descriptor_pool
 from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
 
-from sedem_stream.errors import LimitExceeded
+from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.service.codes import status_of
 from sedem_stream.service.metrics import CallMetrics
 from sedem_stream.service.receiving import Receiver
-from sedem_stream.service.tokens import Tokens
+from sedem_stream.service.scope import model_reader, require_scope
+from sedem_stream.service.tokens import Caller, Tokens
 
 log = structlog.get_logger()
 
@@ -40,6 +42,22 @@ _HANDLERS: dict[bool, Callable[..., Any]] = {
     False: grpc.stream_unary_rpc_method_handler,
     True: grpc.stream_stream_rpc_method_handler,
 }
+
+
+@dataclass(frozen=True)
+class _Method:
+    name: str
+    handler: Any
+    request_type: Any
+    writes: bool
+    model_of: Callable[[Any], str | None]
+
+    @classmethod
+    def at(cls, path: str, handler: Any) -> Self:
+        _, service, name = path.split("/")
+        described = descriptor_pool.Default().FindServiceByName(service).methods_by_name[name]
+        request_type = GetMessageClass(described.input_type)
+        return cls(name, handler, request_type, not path.startswith(READS), model_reader(described))
 
 
 class Gate(grpc.aio.ServerInterceptor):
@@ -74,46 +92,42 @@ class Gate(grpc.aio.ServerInterceptor):
                 self.metrics.count("unknown", StatusCode.UNIMPLEMENTED, None)
             if handler is None or path.startswith(HEALTH):
                 return handler
-            serve = partial(self._serve, _method(path), _request_type(path), handler)
             self._gated[path] = _HANDLERS[handler.response_streaming](
-                serve, None, methodcaller("SerializeToString")
+                partial(self._serve, _Method.at(path, handler)),
+                None,
+                methodcaller("SerializeToString"),
             )
-        try:
-            metadata = handler_call_details.invocation_metadata
-            self.tokens.require(metadata, write=not path.startswith(READS))
-        except Exception as error:
-            return _HANDLERS[True](partial(self._turn_away, _method(path), error))
         return self._gated[path]
 
-    async def _turn_away(self, method: str, error: Exception, _: Any, context: Any) -> None:
-        code, details = report(method, error)
-        self.metrics.count(method, code, None)
-        await context.abort(code, details)
-
-    async def _serve(self, method: str, kind: Any, handler: Any, _: Any, context: Any) -> Any:
+    async def _serve(self, method: _Method, _: Any, context: Any) -> Any:
         began, code, details = time.perf_counter(), StatusCode.OK, ""
-        is_stream = handler.request_streaming or handler.response_streaming
+        handler, is_timed = method.handler, False
         try:
-            if is_stream:
-                return await self._stream(method, kind, handler, context)
+            metadata = context.invocation_metadata() if self.tokens else None
+            caller = self.tokens.require(metadata, write=method.writes)
+            if handler.request_streaming or handler.response_streaming:
+                async with caller.while_allowed():
+                    return await self._stream(method, caller, context)
+            is_timed = True
             with ExitStack() as held:
-                request = await self.receiver.only(method, kind, context, held)
+                request = await self._request(method, caller, context, held)
                 return await handler.unary_unary(request, context)
         except (asyncio.CancelledError, grpc.aio.BaseError):
             code = StatusCode.CANCELLED
             raise asyncio.CancelledError from None
         except Exception as error:
-            code, details = report(method, error)
+            code, details = report(method.name, error)
         finally:
-            self.metrics.count(method, code, None if is_stream else time.perf_counter() - began)
+            self.metrics.count(method.name, code, time.perf_counter() - began if is_timed else None)
         await context.abort(code, details)
 
-    async def _stream(self, method: str, kind: Any, handler: Any, context: Any) -> Any:
+    async def _stream(self, method: _Method, caller: Caller, context: Any) -> Any:
+        handler = method.handler
         with self.opened("streams" if handler.stream_stream else "transfers"), ExitStack() as held:
             if handler.request_streaming:
-                request = self.receiver.each(method, kind, context, held)
+                request = self._requests(method, caller, context, held)
             else:
-                request = await self.receiver.only(method, kind, context, held)
+                request = await self._request(method, caller, context, held)
             if not handler.response_streaming:
                 return await handler.stream_unary(request, context)
             behaviour = handler.stream_stream or handler.unary_stream
@@ -122,15 +136,24 @@ class Gate(grpc.aio.ServerInterceptor):
                     await context.write(response)
                     del response  # An idle stream must not keep it.
 
+    async def _request(self, method: _Method, caller: Caller, context: Any, held: ExitStack) -> Any:
+        request = await self.receiver.only(method.name, method.request_type, context, held)
+        require_scope(caller, method.name, method.model_of(request))
+        return request
 
-def _method(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
-def _request_type(path: str) -> Any:
-    _, service, method = path.split("/")
-    described = descriptor_pool.Default().FindServiceByName(service).methods_by_name[method]
-    return GetMessageClass(described.input_type)
+    async def _requests(
+        self, method: _Method, caller: Caller, context: Any, held: ExitStack
+    ) -> AsyncIterator[Any]:
+        """Each request of a two-way stream names its model, and only the first of an upload."""
+        is_upload, is_first = not method.handler.response_streaming, True
+        async for request in self.receiver.each(method.name, method.request_type, context, held):
+            if is_first or not is_upload:
+                require_scope(caller, method.name, method.model_of(request))
+            is_first = False
+            yield request
+            del request  # An idle stream must not keep it.
+        if is_first and is_upload:
+            raise InvalidInput("the call has no request")
 
 
 def report(method: str, error: Exception) -> tuple[StatusCode, str]:

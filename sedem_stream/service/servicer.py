@@ -63,7 +63,8 @@ class ReadServicer:
     async def ListModels(
         self, request: pb.ListModelsRequest, context: Any
     ) -> pb.ListModelsResponse:
-        models = map(vars, self._core.list_models())
+        caller = self._tokens.require(context.invocation_metadata(), write=False)
+        models = map(vars, caller.redacted(await self._core.list_models(caller.may_see)))
         return pb.ListModelsResponse(models=models, daemon_id=self._core.daemon_id)
 
     async def _query(self, request: pb.PredictRequest, context: Any) -> Query:
@@ -229,7 +230,7 @@ class WriterServicer(ReadServicer):
     async def ImportCheckpoint(
         self, requests: AsyncIterator[pb.ImportCheckpointRequest], context: Any
     ) -> pb.ImportCheckpointResponse:
-        first = await anext(requests, pb.ImportCheckpointRequest())
+        first = await anext(requests)
 
         async def chunks() -> AsyncIterator[bytes]:
             yield first.chunk

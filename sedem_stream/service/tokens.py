@@ -1,59 +1,141 @@
-"""Bearer tokens and their rights. No message here ever quotes a token."""
+"""Who is calling, and whether they may. No message here ever quotes a token."""
 
-import hashlib
-import hmac
-import re
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any, Protocol
 
-from sedem_stream.errors import InvalidInput
+from sedem_client.results import ModelInfo
+from sedem_stream.errors import Refusal
 from sedem_stream.service.errors import Forbidden, Unauthenticated
+from sedem_stream.service.token_file import Grant, Grants, digest_of
 
-_LINE = re.compile(r"(?P<token>[!-~]+?)(?P<read_only>[\s,;:=]+read[-_ ]?only)?", re.IGNORECASE)
+# A change takes two polls, and so counts within a second.
+POLL_SECONDS = 0.25
+
+_EVERYTHING = Grant()
 
 
-def read_token_file(path: Path) -> dict[str, bool]:
-    """Whether each token may write. A line is `TOKEN`, `TOKEN read-only` or a `#` comment."""
-    tokens: dict[str, bool] = {}
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if not (line := re.sub(r"(^|\s)#.*", "", line).strip()):
-            continue
-        if not (match := _LINE.fullmatch(line)):
-            raise InvalidInput(
-                f"line {number} of {path} must be a token of printable ASCII with no spaces, "
-                "optionally followed by 'read-only'"
-            )
-        tokens[match["token"]] = tokens.get(match["token"], True) and not match["read_only"]
-    if not tokens:
-        raise InvalidInput(f"{path} holds no token")
-    return tokens
+class GrantSource(Protocol):
+    @property
+    def grants(self) -> Grants:
+        """As of the latest poll."""
+
+    def poll(self) -> Grants:
+        """Look for a change. It may block."""
 
 
 class Tokens:
-    """With none, every caller has full rights."""
+    """With no source, every caller has full rights."""
 
-    def __init__(self, may_write: dict[str, bool]) -> None:
-        self._rights = [(_digest(token), rights) for token, rights in may_write.items()]
+    def __init__(self, source: GrantSource | None = None) -> None:
+        self._source = source
+        self._grants = source.grants if source else {}
+        self.on_change: set[Callable[[], None]] = set()
 
     def __bool__(self) -> bool:
-        return bool(self._rights)
+        return self._source is not None
 
-    def require(self, metadata: Iterable[Any] | None, *, write: bool) -> None:
-        if not self._rights:
+    @property
+    def are_any_limited(self) -> bool:
+        """Whether some token must not learn of some model."""
+        return any(grant.models is not None for grant in self._grants.values())
+
+    def require(self, metadata: Iterable[Any] | None, *, write: bool) -> "Caller":
+        """Return the caller who sent these headers, or refuse them."""
+        caller = Caller(self, _digest_in(metadata) if self else "")
+        caller.require(write=write)
+        return caller
+
+    def grant_of(self, digest: str) -> Grant:
+        if self._source is None:
+            return _EVERYTHING
+        # The time that it takes to look a digest up tells nothing about any token.
+        if grant := self._grants.get(digest):
+            return grant
+        raise Unauthenticated("the token is not one of this daemon's")
+
+    async def refresh(self) -> None:
+        if self._source is None:
             return
-        header = next((value for key, value in metadata or () if key == "authorization"), "")
-        scheme, _, token = header.partition(" ")
-        if scheme.lower() != "bearer":
-            raise Unauthenticated("this daemon needs a token: send 'authorization: Bearer TOKEN'")
-        # Digests have one length, and all are compared, so timing tells nothing about any token.
-        given = _digest(token.strip())
-        matches = [rights for known, rights in self._rights if hmac.compare_digest(given, known)]
-        if not matches:
-            raise Unauthenticated("the token is not one of this daemon's")
-        if write and not matches[0]:
+        grants = await asyncio.to_thread(self._source.poll)
+        if grants is not self._grants:
+            self._grants = grants
+            for check in list(self.on_change):
+                check()
+
+    async def follow(self) -> None:
+        """Keep up with the source, until this is cancelled."""
+        while self._source:
+            await asyncio.sleep(POLL_SECONDS)
+            await self.refresh()
+
+
+class Caller:
+    """One call's token. It remembers what the call has needed, since the token may change."""
+
+    def __init__(self, tokens: Tokens, digest: str) -> None:
+        self._tokens, self._digest = tokens, digest
+        self._writes = False
+        self._model: str | None = None
+
+    @property
+    def grant(self) -> Grant:
+        return self._tokens.grant_of(self._digest)
+
+    def require(self, *, write: bool = False, model: str | None = None) -> None:
+        """Refuse the call unless the token now allows this, and what the call was already doing."""
+        self._writes |= write
+        self._model = self._model if model is None else model
+        grant = self.grant
+        if self._writes and not grant.may_write:
             raise Forbidden("the token is read-only, and this call needs full rights")
+        # The answer is the same whether or not there is such a model.
+        if self._model is not None and not grant.covers(self._model):
+            raise Forbidden(f"the token does not cover a model named {self._model[:80]!r}")
+
+    def require_every_model(self) -> None:
+        if self.grant.models is not None:
+            raise Forbidden("the token is limited to some models, and this call is about all")
+
+    def may_see(self, model: str) -> bool:
+        return self.grant.covers(model)
+
+    def redacted(self, models: list[ModelInfo]) -> list[ModelInfo]:
+        """Snapshots are numbered over all models, so their gaps would give the others away."""
+        if self.grant.models is None:
+            return models
+        return [replace(each, snapshot_version=None) for each in models]
+
+    @asynccontextmanager
+    async def while_allowed(self) -> AsyncIterator[None]:
+        """End the block with a refusal as soon as the token no longer allows it, even if idle."""
+        refusals: list[Refusal] = []
+
+        def check() -> None:
+            try:
+                self.require()
+            except Refusal as refusal:
+                refusals.append(refusal)
+                self._tokens.on_change.discard(check)
+                deadline.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as deadline:
+                self._tokens.on_change.add(check)
+                yield
+        except TimeoutError:
+            if not refusals:
+                raise
+            raise refusals.pop() from None
+        finally:
+            self._tokens.on_change.discard(check)
 
 
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
+def _digest_in(metadata: Iterable[Any] | None) -> str:
+    header = next((value for key, value in metadata or () if key == "authorization"), "")
+    scheme, _, token = header.partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("this daemon needs a token: send 'authorization: Bearer TOKEN'")
+    return digest_of(token.strip())

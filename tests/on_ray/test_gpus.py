@@ -10,7 +10,6 @@ import pytest
 from sedem_stream.on_ray.recipe import Recipe
 from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.process import DaemonProcess
-from sedem_stream.service.tokens import Tokens
 
 PLACE_REPLICAS = """
 import os
@@ -18,9 +17,8 @@ import os
 from sedem_stream.on_ray.local import local_environment, start_local
 from sedem_stream.on_ray.recipe import Recipe
 from sedem_stream.service.listening import Address
-from sedem_stream.service.tokens import Tokens
 
-recipe = Recipe("unused", Tokens({}), device="cuda", replicas=(3, 32))
+recipe = Recipe("unused", None, device="cuda", replicas=(3, 32))
 os.environ.update(local_environment(Address("127.0.0.1", 0), recipe.limits))
 import ray
 
@@ -56,7 +54,7 @@ def ray_folder(monkeypatch):
     ],
 )
 def test_replicas_share_gpus_only_if_there_are_too_few(device, fewest, gpus, share):
-    recipe = Recipe("unused", Tokens({}), device=device, replicas=(fewest, 32))
+    recipe = Recipe("unused", None, device=device, replicas=(fewest, 32))
     assert recipe.actor_options(gpus)["num_gpus"] == share
 
 

@@ -173,6 +173,17 @@ def test_the_writer_has_loaded_no_ray_and_the_proxy_no_torch(writer, fleet):
     assert [has_loaded(each, "_raylet") for each in (core, proxy)] == [False, True]
 
 
+def test_a_change_of_the_token_file_reaches_the_replicas(fleet, channel):
+    def code():
+        guest = [("authorization", "Bearer guest")]
+        return SedemServiceStub(channel).Status.future(pb.StatusRequest(), metadata=guest).code()
+
+    assert code().name == "UNAUTHENTICATED"
+    tokens = Path(fleet.options[fleet.options.index("--token-file") + 1])
+    tokens.write_text("reader read-only\nguest models=acme-*\n")
+    eventually(lambda: code().name == "PERMISSION_DENIED")
+
+
 def test_a_replicas_death_is_unavailable_which_a_client_retries(fleet, reading, channel):
     """Last, since it leaves the fleet a replica short."""
     request, killed = pb.PredictStreamRequest(), threading.Event()

@@ -14,12 +14,12 @@ from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.core import INLINE_OBJECTS, WriterCore
 from sedem_stream.runtime.limits import MIB
-from sedem_stream.service.errors import Forbidden
 from sedem_stream.service.http import replies, shapes
 from sedem_stream.service.http.call import Call
 from sedem_stream.service.http.inputs import read_inputs
 from sedem_stream.service.http.route import Body, Rights, Routes
 from sedem_stream.service.open_inference import VALUES_PER_OBJECT
+from sedem_stream.service.scope import require_scope
 from sedem_stream.store import changes
 
 ROUTES = Routes()
@@ -162,13 +162,15 @@ async def list_offsets(call: Call, _: object) -> dict[str, Any]:
 
 @route("GET /v1/models", "ListModels", reply=shapes.Models, rights=READ)
 async def list_models(call: Call, _: object) -> dict[str, Any]:
-    """List the daemon's models by name."""
-    return {"models": call.core.list_models()}
+    """List the models that the token covers, by name."""
+    models = await call.core.list_models(call.caller.may_see)
+    return {"models": call.caller.redacted(models)}
 
 
 @route("POST /v1/models", "CreateModel", shapes.CreateModel)
 async def create_model(call: Call, request: shapes.CreateModel) -> None:
     """Create an empty model with settings of its own."""
+    require_scope(call.caller, call.route.method, request.name)
     settings = request.model_dump(exclude={"name"}, exclude_defaults=True)
     await call.once(request.name, partial(call.writer.create_model, request.name, **settings))
 
@@ -212,6 +214,7 @@ async def export_checkpoint(call: Call, request: shapes.Export) -> StreamingResp
     async def chunks() -> AsyncIterator[bytes]:
         yield first
         async for chunk in rest:
+            call.caller.require()  # The token may have been revoked meanwhile.
             yield chunk
 
     headers = {"content-disposition": f'attachment; filename="{name}.safetensors"'}
@@ -232,14 +235,12 @@ async def import_checkpoint(call: Call, _: object) -> CheckpointInfo:
 @route("GET /v1/server", "Server", reply=shapes.Server, rights=READ)
 async def describe_server(call: Call, _: object) -> shapes.Server:
     """Say what this daemon is, and what the caller may do."""
-    may_write = False
-    with suppress(Forbidden):
-        call.require_token(write=True)
-        may_write = True
+    grant = call.caller.grant
     return shapes.Server(
         version=version("sedem-stream"),
         role="writer" if isinstance(call.core, WriterCore) else "replica",
-        rights="full" if may_write else "read-only",
+        rights="full" if grant.may_write else "read-only",
+        models=list(grant.models) if grant.models else None,
         limits=call.core.limits,
     )
 

@@ -22,6 +22,7 @@ from sedem_stream.service.http.idempotency import Replays
 from sedem_stream.service.http.route import Body, Rights, Route
 from sedem_stream.service.http.sites import Sites
 from sedem_stream.service.roles import Role
+from sedem_stream.service.scope import require_scope
 
 ROUTES = [*api.ROUTES, *inference.ROUTES]
 CONSOLE = Path(__file__).with_name("console")
@@ -79,6 +80,9 @@ class App:
         self._sites.require_own_page(headers)
         if route.rights is not Rights.NONE:
             call.require_token(write=route.rights is Rights.FULL)
+            # That one has its model in its body, and checks it there.
+            if route.handler is not api.create_model:
+                require_scope(call.caller, route.method, call.request.path_params.get("model"))
         watching = asyncio.create_task(_cancel_if_left(call, asyncio.current_task()))
         try:
             reply = await route.handler(call, await call.read())

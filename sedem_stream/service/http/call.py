@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from python_multipart.multipart import parse_options_header
@@ -24,6 +24,7 @@ from sedem_stream.service.http.route import Body, Route
 from sedem_stream.service.http.shapes import Shape
 from sedem_stream.service.receiving import INLINE_BYTES, SMALL_BYTES
 from sedem_stream.service.roles import Role
+from sedem_stream.service.tokens import Caller
 
 T = TypeVar("T")
 
@@ -63,8 +64,12 @@ class Call:
         """0 for a body that comes in chunks."""
         return int(self.request.headers.get("content-length", 0))
 
+    @cached_property
+    def caller(self) -> Caller:
+        return self.gate.tokens.require(self.request.headers.items(), write=False)
+
     def require_token(self, *, write: bool) -> None:
-        self.gate.tokens.require(self.request.headers.items(), write=write)
+        self.caller.require(write=write)
 
     async def read(self) -> Shape:
         """The request's fields. A file is left for the handler to read."""
@@ -96,6 +101,7 @@ class Call:
                 break
             except TimeoutError:
                 raise InvalidInput(f"the body stalled for {SILENCE_SECONDS:.0f} seconds") from None
+            self.caller.require()  # The token may have been revoked meanwhile.
             yield chunk
         self._is_read.set()
 

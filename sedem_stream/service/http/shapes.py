@@ -308,6 +308,8 @@ class Server(Shape):
     role: Literal["writer", "replica"]
     rights: Literal["full", "read-only"]
     """The caller's."""
+    models: list[str] | None
+    """The models that the caller's token covers, with `*` for any characters. Null for all."""
     limits: Limits
 
 
