@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sedem_client.batch import INPUT, Array
-from sedem_client.results import Label
+from sedem_client.targets import Target
 from sedem_stream.device import CPU
 from sedem_stream.learner import Learner, Settings
 from sedem_stream.runtime.requests import Action, Delete, Relabel, Undo
@@ -34,7 +34,7 @@ class Held(NamedTuple):
     step: int
     row: int
     """Where its input was first sent."""
-    label: Label
+    label: Target
     is_correction: bool = False
 
 

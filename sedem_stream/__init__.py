@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sedem_stream.classifier import SedemClassifier
     from sedem_stream.in_process import Sedem
+    from sedem_stream.multi_label_classifier import SedemMultiLabelClassifier
 
-__all__ = ["Sedem", "SedemClassifier"]
+__all__ = ["Sedem", "SedemClassifier", "SedemMultiLabelClassifier"]
 
 # Imported at first use: they need torch, which takes seconds, and `sedem --help` does not.
-_HOMES = {"Sedem": "sedem_stream.in_process", "SedemClassifier": "sedem_stream.classifier"}
+_HOMES = {
+    "Sedem": "sedem_stream.in_process",
+    "SedemClassifier": "sedem_stream.classifier",
+    "SedemMultiLabelClassifier": "sedem_stream.multi_label_classifier",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from sedem_client.descriptions import Descriptions, as_descriptions
 from sedem_client.results import Label, Prediction, Receipt, Sample, Status
 from sedem_client.sizes import parse_size
-from sedem_client.values import as_label, as_labels, as_numbers, one_for_each_row
+from sedem_client.values import as_label, as_numbers, as_targets, one_for_each_row
 from sedem_stream import learner
 from sedem_stream.errors import InvalidInput, NotFound
 from sedem_stream.features.inputs import read_batch, refusing_malformed
@@ -268,6 +268,6 @@ def _ids(ids: Any, rows: int | None = None, *, may_be_blank: bool = False) -> li
     return names
 
 
-_label, _labels = refusing_malformed()(as_label), refusing_malformed()(as_labels)
+_label, _labels = refusing_malformed()(as_label), refusing_malformed()(as_targets)
 _numbers = refusing_malformed()(as_numbers)
 _descriptions = refusing_malformed()(as_descriptions)

@@ -47,6 +47,8 @@ class Settings:
     prior: Literal["auto", "equal", "observed", "recent"] = "auto"
     """How likely each label is before a query is seen. `auto` follows the stream, and makes up
     for a label's late start. For a table it is `observed`."""
+    multi_label: bool = False
+    """Whether a sample has any number of labels. A first batch in which one has several sets it."""
     memory_size: int = 12288
     """Samples that the kernel and the trees are fitted on. With 0 the experts answer alone."""
     memory_mib: int = 64
@@ -120,6 +122,10 @@ class Settings:
                 raise InvalidInput(f"setting {field.name} must be {expected}, not {value!r}")
         if self.prior == "recent" and not self.keeps_memory:
             raise InvalidInput("the prior 'recent' needs a memory, which these settings turn off")
+        if self.multi_label and not (self.keeps_memory and self.kernel_block):
+            raise InvalidInput("several labels need the kernel, which these settings turn off")
+        if self.multi_label and self.prior not in ("auto", "observed"):
+            raise InvalidInput(f"several labels need the prior 'observed', not {self.prior!r}")
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -132,8 +138,11 @@ class Settings:
 
     @property
     def watches_for_drift(self) -> bool:
-        """Drift is judged by components' means, which the paper's neural selector does not have."""
-        return self.selector == "linear"
+        """Drift is judged by components' means, which the paper's neural selector does not have.
+
+        Those of a multi-label model move whenever a sample's other labels do, and prove nothing.
+        """
+        return self.selector == "linear" and not self.multi_label
 
 
 CHOICES = [field for field in dataclasses.fields(Settings) if field.compare]
@@ -154,6 +163,8 @@ _MAY_BE_ZERO = {
 def _unmet_expectation(name: str, kind: Any, value: Any) -> str | None:
     if get_origin(kind) is Literal:
         return None if value in get_args(kind) else f"one of {', '.join(get_args(kind))}"
+    if kind is bool:
+        return None if isinstance(value, bool) else "true or false"
     if kind is int:
         least = 0 if name in _MAY_BE_ZERO else 1
         if type(value) is not int or value < least:

@@ -19,6 +19,7 @@ def status_of(labels, recalls=None, **fields):
         figures |= {
             "recalls": recalls,
             "recall_counts": counts,
+            "samples_scored": sum(counts.values()),
             "prequential_accuracy": right / sum(counts.values()),
             "retained_accuracy": sum(recalls.values()) / len(recalls),
         }

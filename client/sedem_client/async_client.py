@@ -237,9 +237,15 @@ class AsyncClient(Calls):
         stem: str | None = None,
         text_stem: str | None = None,
         prior: str | None = None,
+        multi_label: bool = False,
     ) -> None:
         request = pb.CreateModelRequest(
-            model=self.model, preset=preset, stem=stem, text_stem=text_stem, prior=prior
+            model=self.model,
+            preset=preset,
+            stem=stem,
+            text_stem=text_stem,
+            prior=prior,
+            multi_label=multi_label,
         )
         await self._call(self._stub.CreateModel, request)
 

@@ -10,7 +10,8 @@ from grpc import StatusCode
 
 from sedem_client.consulting import Answers, Consulting, deferred_rows, merged, samples_at
 from sedem_client.errors import SedemError
-from sedem_client.results import Label, Prediction
+from sedem_client.results import Prediction
+from sedem_client.targets import Target
 from sedem_client.values import as_batch
 
 
@@ -47,7 +48,7 @@ class Cascade(Consulting):
             self.client.learn(batch, labels, ids=names, source=self.source)
         return merged(ids, prediction, taught)
 
-    def _ask_all(self, x: Any, rows: list[int]) -> dict[int, Label]:
+    def _ask_all(self, x: Any, rows: list[int]) -> dict[int, Target]:
         samples = samples_at(x, rows)
         if self._concurrency == 1:
             replies = list(map(self._ask, samples))
@@ -56,7 +57,7 @@ class Cascade(Consulting):
                 replies = list(pool.map(self._ask, samples))
         return {row: reply for row, reply in zip(rows, replies, strict=True) if reply is not None}
 
-    def _ask(self, sample: Any) -> Label | None:
+    def _ask(self, sample: Any) -> Target | None:
         for pause in self._pauses():
             time.sleep(pause)
             try:
@@ -103,17 +104,17 @@ class AsyncCascade(Consulting):
             await self.client.learn(batch, labels, ids=names, source=self.source)
         return merged(ids, prediction, taught)
 
-    async def _ask_all(self, x: Any, rows: list[int]) -> dict[int, Label]:
+    async def _ask_all(self, x: Any, rows: list[int]) -> dict[int, Target]:
         turns = asyncio.Semaphore(self._concurrency)
 
-        async def in_turn(sample: Any) -> Label | None:
+        async def in_turn(sample: Any) -> Target | None:
             async with turns:
                 return await self._ask(sample)
 
         replies = await asyncio.gather(*map(in_turn, samples_at(x, rows)))
         return {row: reply for row, reply in zip(rows, replies, strict=True) if reply is not None}
 
-    async def _ask(self, sample: Any) -> Label | None:
+    async def _ask(self, sample: Any) -> Target | None:
         for pause in self._pauses():
             await asyncio.sleep(pause)
             try:

@@ -291,10 +291,19 @@ class Client(Calls):
         stem: str | None = None,
         text_stem: str | None = None,
         prior: str | None = None,
+        multi_label: bool = False,
     ) -> None:
-        """Create this client's model. Without this, the first `learn` does, with the defaults."""
+        """Create this client's model. Without this, the first `learn` does, with the defaults.
+
+        With `multi_label`, each sample is labelled with a list, and answered with a tuple.
+        """
         request = pb.CreateModelRequest(
-            model=self.model, preset=preset, stem=stem, text_stem=text_stem, prior=prior
+            model=self.model,
+            preset=preset,
+            stem=stem,
+            text_stem=text_stem,
+            prior=prior,
+            multi_label=multi_label,
         )
         self._call(self._stub.CreateModel, request)
 

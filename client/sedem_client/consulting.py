@@ -11,7 +11,8 @@ from sedem_client.batch import MalformedBatch
 from sedem_client.encoding import encode_ids, refusing_malformed
 from sedem_client.errors import invalid
 from sedem_client.results import Label, Prediction, Status
-from sedem_client.values import as_batch, as_label
+from sedem_client.targets import Target, labels_in, mapped
+from sedem_client.values import as_batch, as_target
 
 log = logging.getLogger("sedem_client")
 
@@ -31,7 +32,7 @@ LONGEST_NEW_LABEL = 256
 class Answers:
     """One answer for each sample, in input order."""
 
-    labels: list[Label | None] = field(default_factory=list)
+    labels: list[Target | None] = field(default_factory=list)
     """None only if the teacher failed before the model had any label."""
     answered_by: list[AnsweredBy] = field(default_factory=list)
     """`fallback` is the model's answer where the teacher gave none. No promise covers it."""
@@ -56,10 +57,11 @@ class Consulting:
         attempts: int = 3,
         concurrency: int = 1,
     ) -> None:
-        """`teacher` takes one sample and returns its label. It is tried up to `attempts` times.
+        """`teacher` takes one sample and returns its label, or for a multi-label model a list.
 
-        `source` names its labels, for `undo`. With `new_labels`, a reply that the model does not
-        know becomes a label; by default that is so only if the model has no label at first.
+        It is tried up to `attempts` times. `source` names its labels, for `undo`. With
+        `new_labels`, a reply that the model does not know becomes a label; by default that is so
+        only if the model has no label at first.
         `concurrency` is how many calls of the teacher one `predict` may have under way.
         """
         if not callable(teacher):
@@ -73,6 +75,7 @@ class Consulting:
         self._new_labels, self._attempts, self._concurrency = new_labels, attempts, concurrency
         self._labels: dict[str, Label] = {}
         self._labels_read_at = 0.0
+        self._is_multi_label = False
         self._is_teacher_down = False
 
     def _chunks(self, x: Any, ids: Any) -> Iterator[tuple[Any, list[str]]]:
@@ -89,37 +92,42 @@ class Consulting:
     def _take_labels(self, status: Status | None) -> None:
         self._labels = {str(label): label for label in (status.labels if status else ())}
         self._labels_read_at = time.monotonic()
+        self._is_multi_label = bool(status and status.multi_label)
         if self._new_labels is None:
             self._new_labels = not self._labels
 
-    def _needs_labels(self, replies: dict[int, Label]) -> bool:
+    def _needs_labels(self, replies: dict[int, Target]) -> bool:
         """Say whether to read the model's labels again before judging the teacher's replies."""
         is_stale = time.monotonic() - self._labels_read_at > LABELS_SECONDS
-        return any(is_stale or str(reply) not in self._labels for reply in replies.values())
+        given = (label for reply in replies.values() for label in labels_in(reply))
+        return any(is_stale or str(label) not in self._labels for label in given)
 
-    def _accepted(self, replies: dict[int, Label]) -> dict[int, Label]:
+    def _accepted(self, replies: dict[int, Target]) -> dict[int, Target]:
         accepted = {}
         for row, reply in replies.items():
-            if str(reply) in self._labels:
-                accepted[row] = self._labels[str(reply)]
-            elif self._new_labels and len(str(reply)) <= LONGEST_NEW_LABEL:
-                accepted[row] = reply
+            is_refused = isinstance(reply, tuple) and not self._is_multi_label
+            if not is_refused and all(map(self._may_teach, labels_in(reply))):
+                reply = mapped(reply, lambda label: self._labels.get(str(label), label))
+                accepted[row] = labels_in(reply) if self._is_multi_label else reply
         if ignored := len(replies) - len(accepted):
             log.warning("%d of the teacher's replies are no label of the model", ignored)
         return accepted
+
+    def _may_teach(self, label: Label) -> bool:
+        is_allowed = bool(self._new_labels) and 0 < len(str(label)) <= LONGEST_NEW_LABEL
+        return is_allowed or str(label) in self._labels
 
     def _pauses(self) -> list[float]:
         """List the pause before each attempt. A teacher that is down gets one attempt a sample."""
         retries = 0 if self._is_teacher_down else self._attempts - 1
         return [0.0, *(FIRST_PAUSE_SECONDS * 2**retry for retry in range(retries))]
 
-    def _replied(self, reply: object) -> Label | None:
+    def _replied(self, reply: object) -> Target | None:
         self._is_teacher_down = False
         try:
-            label = as_label(reply)
+            return as_target(reply)
         except MalformedBatch:
             return None
-        return None if label == "" else label
 
     def _failed(self, error: Exception) -> None:
         if not self._is_teacher_down:
@@ -140,7 +148,7 @@ def samples_at(x: Any, rows: list[int]) -> list[Any]:
     return list(map(as_batch(x).row, rows))
 
 
-def merged(ids: list[str], prediction: Prediction | None, taught: dict[int, Label]) -> Answers:
+def merged(ids: list[str], prediction: Prediction | None, taught: dict[int, Target]) -> Answers:
     answers = Answers([None] * len(ids), ["model"] * len(ids), list(ids))
     if prediction:
         answers.labels = list(prediction.labels)

@@ -24,6 +24,7 @@ from sedem_client.results import (
     Similar,
     Status,
 )
+from sedem_client.targets import Target
 from sedem_client.v1 import sedem_pb2 as pb
 
 T = TypeVar("T")
@@ -36,6 +37,10 @@ def marked_write(message: pb.MarkedWrite) -> MarkedWrite:
 
 def label(message: pb.Label) -> Label:
     return message.text if message.HasField("text") else message.number
+
+
+def target(message: pb.Label) -> Target:
+    return tuple(map(label, message.set.labels)) if message.HasField("set") else label(message)
 
 
 def receipt(reply: Any) -> Receipt:
@@ -62,7 +67,7 @@ def prediction(replies: list[pb.PredictResponse], similar: int = 0, reasons: int
     width = min(len(answer.top) for answer in answers)
     tops = [answer.top[:width] for answer in answers]
     return Prediction(
-        labels=[label(answer.label) for answer in answers],
+        labels=[target(answer.label) for answer in answers],
         confidences=np.array([answer.confidence for answer in answers], np.float32),
         experts=np.array([answer.expert for answer in answers], np.int64),
         novelty=np.array([answer.novelty for answer in answers], np.float32),
@@ -70,7 +75,7 @@ def prediction(replies: list[pb.PredictResponse], similar: int = 0, reasons: int
         top_labels=[[label(each.label) for each in top] for top in tops],
         top_probabilities=np.array([[each.probability for each in top] for top in tops], "f"),
         similar=[
-            [Similar(each.id, label(each.label), each.similarity) for each in answer.similar]
+            [Similar(each.id, target(each.label), each.similarity) for each in answer.similar]
             for answer in (answers if similar else ())
         ],
         reasons=[
@@ -86,14 +91,14 @@ def sample(message: pb.Sample) -> Sample:
     return Sample(
         message.id,
         message.number,
-        _optional_label(message, "label"),
-        _optional_label(message, "suggested"),
+        _optional_target(message, "label"),
+        _optional_target(message, "suggested"),
         _optional(message, "confidence"),
         message.unknown,
         _only_row(message.input),
         message.source,
         _optional(message, "written_at"),
-        tuple(map(label, message.earlier_labels)),
+        tuple(map(target, message.earlier_labels)),
     )
 
 
@@ -153,6 +158,10 @@ def status(reply: pb.StatusResponse) -> Status:
         accuracy_curve=tuple(_plain(AccuracyPoint, each) for each in reply.accuracy_curve),
         history=_plain(HistoryStatus, reply.history) if reply.HasField("history") else None,
         cascade=_plain(CascadeStatus, reply.cascade) if reply.HasField("cascade") else None,
+        samples_scored=reply.samples_scored,
+        multi_label=reply.multi_label,
+        micro_f1=_optional(reply, "micro_f1"),
+        macro_f1=_optional(reply, "macro_f1"),
         missing=dict(sorted(reply.missing.items())),
         **{name: _by_label(reply, field) for name, field in LABEL_FIGURES.items()},
     )
@@ -194,6 +203,10 @@ def _plain(kind: type[T], message: Any) -> T:
 
 def _optional_label(message: Any, field: str) -> Label | None:
     return label(getattr(message, field)) if message.HasField(field) else None
+
+
+def _optional_target(message: Any, field: str) -> Target | None:
+    return target(getattr(message, field)) if message.HasField(field) else None
 
 
 def _optional(message: Any, field: str) -> Any:

@@ -19,8 +19,9 @@ from sedem_client.batch import (
     Texts,
 )
 from sedem_client.errors import invalid
+from sedem_client.targets import Target
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_client.values import as_batch, as_label, as_labels, as_numbers, one_for_each_row
+from sedem_client.values import as_batch, as_label, as_numbers, as_targets, one_for_each_row
 
 DTYPES: dict[int, np.dtype[Any]] = {
     pb.DATA_TYPE_UINT8: np.dtype("u1"),
@@ -88,7 +89,9 @@ def encode_label(label: object) -> pb.Label:
 
 @refusing_malformed()
 def encode_labels(labels: Any) -> list[pb.Label]:
-    return [_label(label, f"the label of row {row}") for row, label in enumerate(as_labels(labels))]
+    return [
+        _label(label, f"the label of row {row}") for row, label in enumerate(as_targets(labels))
+    ]
 
 
 @refusing_malformed()
@@ -115,7 +118,9 @@ def _bytes_sent(batch: Batch) -> int:
     return field.nbytes
 
 
-def _label(label: int | str, subject: str) -> pb.Label:
+def _label(label: Target, subject: str) -> pb.Label:
+    if isinstance(label, tuple):
+        return pb.Label(set=pb.LabelSet(labels=[_label(each, subject) for each in label]))
     if isinstance(label, str):
         return pb.Label(text=valid_text(label, subject))
     return pb.Label(number=label)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Label = int | str
+from sedem_client.targets import Label as Label
+from sedem_client.targets import Target
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Similar:
     """A learned sample near a query."""
 
     id: str
-    label: Label
+    label: Target
     similarity: float
     """1 for the query itself, and near 0 for a sample as far away as most."""
 
@@ -72,8 +73,10 @@ class Reason:
 class Prediction:
     """One answer for each sample, in input order."""
 
-    labels: list[Label]
+    labels: list[Any]
+    """Each is a label or, from a multi-label model, a tuple of those above their thresholds."""
     confidences: NDArray[np.float32]
+    """The probability that each answer is right. A tuple is right if it is the whole true set."""
     experts: NDArray[np.int64]
     novelty: NDArray[np.float32]
     """From 0 to 1; higher is stranger."""
@@ -103,8 +106,8 @@ class Sample:
     id: str
     number: int
     """Counts up in the order of arrival."""
-    label: Label | None = None
-    suggested: Label | None = None
+    label: Target | None = None
+    suggested: Target | None = None
     """For a suspect or a waiting input, the model's own answer."""
     confidence: float | None = None
     unknown: bool = False
@@ -114,7 +117,7 @@ class Sample:
     """From `samples`, the source of the latest write that taught or relabelled it."""
     written_at: float | None = field(default=None, compare=False)
     """That write's time, in seconds since the Unix epoch."""
-    earlier_labels: tuple[Label, ...] = ()
+    earlier_labels: tuple[Target, ...] = ()
     """From `samples`, those that it or the inputs that it replaced had before, oldest first."""
 
 
@@ -242,7 +245,7 @@ class Status:
     precisions: dict[Label, float] = field(default_factory=dict)
     """The share of the answers with each label that were right, at the stream's frequencies."""
     recall_counts: dict[Label, int] = field(default_factory=dict)
-    """The scored samples behind each recall. Their sum is the count behind the accuracy."""
+    """The scored samples behind each recall."""
     precision_counts: dict[Label, int] = field(default_factory=dict)
     """The answers behind each precision."""
     missing: dict[str, str] = field(default_factory=dict)
@@ -252,16 +255,21 @@ class Status:
     """
     cascade: CascadeStatus | None = None
     """None until a prediction has had ids and a `target_accuracy`."""
+    samples_scored: int = 0
+    """The samples behind the accuracy."""
+    multi_label: bool = False
+    """Whether a sample has any number of labels. An accuracy is then that of whole sets."""
+    micro_f1: float | None = None
+    """Of a multi-label model, the F1 of all labels' answers together."""
+    macro_f1: float | None = None
+    """Of a multi-label model, the mean of its labels' F1s."""
+    thresholds: dict[Label, float] = field(default_factory=dict)
+    """Of a multi-label model, the probability from which each label is in an answer."""
 
     @property
     def samples_held(self) -> int:
-        """Count the learned samples, leaving out those of forgotten labels."""
-        return sum(self.labels.values())
-
-    @property
-    def samples_scored(self) -> int:
-        """Count the samples behind the accuracy."""
-        return sum(self.recall_counts.values())
+        """Count the learned samples, leaving out those that went with a forgotten label."""
+        return self.samples_seen if self.multi_label else sum(self.labels.values())
 
     def weakest_labels(self, count: int) -> list[Label]:
         """Return the labels of the lowest recalls. Those that have no recall come last."""
@@ -274,6 +282,7 @@ LABEL_FIGURES = {
     "precisions": "precision",
     "recall_counts": "recall_count",
     "precision_counts": "precision_count",
+    "thresholds": "threshold",
 }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sedem_client.batch import Array, Batch, Content, MalformedBatch, Photos, Table, Text, Texts
 from sedem_client.dates import date_cells
-from sedem_client.results import Label
+from sedem_client.targets import Label, Target, label_set
 
 _NUMBERS = int | Real | np.bool_
 
@@ -101,9 +101,22 @@ def as_label(value: object, subject: str = "the label") -> Label:
     return int(value)
 
 
-def as_labels(values: Any) -> list[Label]:
+def as_target(value: object, subject: str = "the label") -> Target:
+    """Return a label, or a set of them for a collection that has any other number than one."""
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        value = value.tolist()
+    if not isinstance(value, list | tuple | set | frozenset):
+        return as_label(value, subject)
+    given = [as_label(each, subject) for each in value]
+    labels = label_set(given)
+    if len(labels) < len(given) and set(labels) <= {0, 1}:
+        raise MalformedBatch(f"{subject} looks one-hot; give the labels themselves")
+    return labels[0] if len(labels) == 1 else labels
+
+
+def as_targets(values: Any) -> list[Target]:
     rows = enumerate(one_for_each_row(values, "labels"))
-    return [as_label(value, f"the label of row {row}") for row, value in rows]
+    return [as_target(value, f"the label of row {row}") for row, value in rows]
 
 
 def as_numbers(values: Any) -> list[int]:

@@ -14,31 +14,43 @@ MOST_COUNTED, MOST_NAMED = 30, 120
 
 
 class Confusion:
-    """Labels are kept as text, by which 7 and "7" are one."""
+    """Labels are kept as text, by which 7 and "7" are one. A single label is a set of one."""
 
     def __init__(self) -> None:
+        self.samples = 0
         self.answers: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """For each label, how often it was found, and which wrong ones were given in its place."""
+        self.times_true = Counter[str]()
         self._times_answered = Counter[str]()
+        self._wholly_right = 0
 
-    def add(self, labels: Iterable[object], predictions: Iterable[object]) -> None:
-        for label, prediction in zip(labels, predictions, strict=True):
-            self.answers[str(label)][str(prediction)] += 1
-            self._times_answered[str(prediction)] += 1
+    def add(self, truths: Iterable[set[str]], predictions: Iterable[set[str]]) -> None:
+        for truth, prediction in zip(truths, predictions, strict=True):
+            self.samples += 1
+            self._wholly_right += truth == prediction
+            self.times_true.update(truth)
+            self._times_answered.update(prediction)
+            for label in truth:
+                answers = [label] if label in prediction else sorted(prediction - truth)
+                self.answers[label].update(answers)
 
     @property
     def labels(self) -> list[str]:
         return _in_order(self.answers)
 
     @property
-    def samples(self) -> int:
-        return sum(answers.total() for answers in self.answers.values())
+    def accuracy(self) -> float:
+        return self._wholly_right / self.samples
 
     @property
-    def accuracy(self) -> float:
-        return sum(answers[label] for label, answers in self.answers.items()) / self.samples
+    def micro_f1(self) -> float | None:
+        """Return None if no sample has a label, and none was given one."""
+        hits = sum(answers[label] for label, answers in self.answers.items())
+        mentions = self.times_true.total() + self._times_answered.total()
+        return 2 * hits / mentions if mentions else None
 
     def recall(self, label: str) -> float:
-        return self.answers[label][label] / self.answers[label].total()
+        return self.answers[label][label] / self.times_true[label]
 
     def precision(self, label: str) -> float | None:
         """Return None if the label was never the answer."""
@@ -46,8 +58,8 @@ class Confusion:
         return self.answers[label][label] / answered if answered else None
 
     def f1(self, label: str) -> float:
-        answers = self.answers[label]
-        return 2 * answers[label] / (answers.total() + self._times_answered[label])
+        mentions = self.times_true[label] + self._times_answered[label]
+        return 2 * self.answers[label][label] / mentions
 
     def draw(self, path: Path) -> None:
         from matplotlib.figure import Figure
@@ -55,7 +67,7 @@ class Confusion:
         rows = self.labels
         columns = rows + _in_order(set().union(*self.answers.values()).difference(rows))
         counts = np.array([[self.answers[row][column] for column in columns] for row in rows])
-        shares = counts / counts.sum(1, keepdims=True)
+        shares = counts / np.array([[self.times_true[row]] for row in rows])
         side = min(4 + 0.3 * len(columns), 20)
         figure = Figure(figsize=(side + 1, side), layout="constrained")
         axes = figure.subplots()

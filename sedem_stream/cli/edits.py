@@ -22,7 +22,8 @@ _from_option = click.option(
 
 @click.command()
 @click.argument("ids", nargs=-1)
-@click.option("--to", "label", required=True, help="The right label.")
+@click.option("--to", "labels", multiple=True, help="The right label. Repeat it for several.")
+@click.option("--to-none", is_flag=True, help="For a multi-label model: no label is right.")
 @_from_option
 @click.option("--wait", is_flag=True, help="Return only once the model has been rebuilt.")
 @source_option
@@ -30,13 +31,16 @@ _from_option = click.option(
 def relabel(
     client: Client,
     ids: tuple[str, ...],
-    label: str,
+    labels: tuple[str, ...],
+    to_none: bool,
     file: TextIO | None,
     wait: bool,
     source_name: str | None,
 ) -> None:
     """Give the samples with IDS another label. For a table of ids and labels, see `feedback`."""
-    parts, into = _parts(ids, file), label_argument(label)
+    if bool(labels) == to_none:
+        raise click.UsageError("give either --to or --to-none")
+    parts, into = _parts(ids, file), list(map(label_argument, labels))
     _report(
         "Relabelled",
         [

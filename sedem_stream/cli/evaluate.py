@@ -22,12 +22,14 @@ from sedem_stream.cli.scorecard import label_table, summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
 
 PICTURES = (".png", ".svg", ".pdf")
-SHARES = ("accuracy", "precision", "recall", "f1", "auc")
+SHARES = ("accuracy", "precision", "recall", "f1", "micro_f1", "macro_f1", "auc")
 # In floating point, 0.8 - 0.7 is more than 0.1.
 ROUNDING = 1e-12
 SCORECARD = (
     "prequential_accuracy",
     "retained_accuracy",
+    "micro_f1",
+    "macro_f1",
     "samples_scored",
     *LABEL_FIGURES,
     "missing",
@@ -159,7 +161,7 @@ def evaluate(
     elif as_json:
         click.echo(json.dumps(report))
     else:
-        _print(report)
+        _print(report, multi_label=status.multi_label)
     if picture and report["samples"]:
         evaluation.confusion.draw(picture)
     elif picture:
@@ -197,7 +199,7 @@ def _print_own_scorecard(cause: str, status: Status, report: dict[str, Any], as_
     click.echo("\n".join(["", *summary(status)]))
 
 
-def _print(report: dict[str, Any]) -> None:
+def _print(report: dict[str, Any], *, multi_label: bool) -> None:
     rows = []
     for label, figures in report["labels"].items():
         answers = figures["predictions"].items()
@@ -207,7 +209,10 @@ def _print(report: dict[str, Any]) -> None:
         rows.append((label, f"{figures['samples']:,}", *shares, area, ", ".join(mistakes[:3])))
     headers = ["label", "samples", "recall", "precision", "F1", "AUC", "mistaken for"]
     Console().print(table(headers, rows))
-    click.echo(f"\nAccuracy: {percent(report['accuracy'])} of {report['samples']:,} samples")
+    title = "All labels right" if multi_label else "Accuracy"
+    click.echo(f"\n{title}: {percent(report['accuracy'])} of {report['samples']:,} samples")
+    if multi_label:
+        click.echo(f"F1: micro {percent(report['micro_f1'])}, macro {percent(report['macro_f1'])}")
     if report["taught"]:
         pupil = "the model or the baseline" if "baseline" in report else "the model"
         click.echo(f"Left out: {report['taught']:,} more, which {pupil} was taught")

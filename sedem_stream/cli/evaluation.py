@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedem_client import Prediction, Status
+from sedem_client.targets import Target, labels_in
 from sedem_stream.cli.confusion import Confusion
 from sedem_stream.cli.probabilities import ProbabilityScores, RecallCurve, probabilities_of
 
@@ -36,12 +37,12 @@ class Evaluation:
         """Those of them that this model keeps."""
         self._memory_share = min(status.memory_samples / max(status.samples_held, 1), 1)
         self._wanted_recall = wanted_recall
-        self._scores = ProbabilityScores(self.known)
+        self._scores = ProbabilityScores(self.known, multi_label=status.multi_label)
         self._curve = RecallCurve()
 
     def add(
         self,
-        labels: Sequence[object],
+        labels: Sequence[Any],
         answers: Prediction,
         taught_to_rival: NDArray[np.bool_] | bool = False,
     ) -> NDArray[np.bool_]:
@@ -56,14 +57,14 @@ class Evaluation:
         self._recognised += 0 if self.with_taught else int(answers.taught.sum())
         if not rows:
             return np.zeros(0, bool)
-        truths = [str(labels[row]) for row in rows]
+        truths = [_texts(labels[row]) for row in rows]
         probabilities = probabilities_of(self.known, answers)[rows]
-        predictions = [str(answers.labels[row]) for row in rows]
+        predictions = [_texts(answers.labels[row]) for row in rows]
         self.confusion.add(truths, predictions)
         self._scores.add(truths, probabilities)
         if self._wanted_recall:
             label, _ = self._wanted_recall
-            is_own = np.array([truth == label for truth in truths])
+            is_own = np.array([label in truth for truth in truths])
             self._curve.add(is_own, probabilities[:, self.known.index(label)])
         return np.array([one == other for one, other in zip(truths, predictions, strict=True)])
 
@@ -96,17 +97,20 @@ class Evaluation:
     def report(self) -> dict[str, Any]:
         """Return the figures, which are None if the file is no test of the model."""
         if self.why_unscored:
-            nothing = dict.fromkeys((*FIGURES, "threshold"))
+            nothing = dict.fromkeys((*FIGURES, "micro_f1", "macro_f1", "threshold"))
             return {"samples": 0, "taught": self.taught, **nothing, "labels": {}}
         labels = {label: self._of_label(label) for label in self.confusion.labels}
         each = labels.values()
+        macro_f1 = _mean_of_measured(label["f1"] for label in each)
         return {
             "samples": self.confusion.samples,
             "taught": self.taught,
             "accuracy": self.confusion.accuracy,
-            "precision": fmean(label["precision"] or 0 for label in each),
-            "recall": fmean(label["accuracy"] for label in each),
-            "f1": fmean(label["f1"] for label in each),
+            "precision": _mean_of_measured(label["precision"] or 0 for label in each),
+            "recall": _mean_of_measured(label["accuracy"] for label in each),
+            "f1": macro_f1,
+            "micro_f1": self.confusion.micro_f1,
+            "macro_f1": macro_f1,
             "auc": _mean_of_measured(label["auc"] for label in each),
             "log_loss": self._scores.log_loss,
             "threshold": self._threshold(),
@@ -116,7 +120,7 @@ class Evaluation:
     def _of_label(self, label: str) -> dict[str, Any]:
         answers = self.confusion.answers[label]
         return {
-            "samples": answers.total(),
+            "samples": self.confusion.times_true[label],
             "accuracy": self.confusion.recall(label),
             "precision": self.confusion.precision(label),
             "f1": self.confusion.f1(label),
@@ -130,6 +134,10 @@ class Evaluation:
         label, recall = self._wanted_recall
         point = self._curve.reaching(recall)
         return {"label": label, **asdict(point)} if point else None
+
+
+def _texts(target: Target) -> set[str]:
+    return set(map(str, labels_in(target)))
 
 
 def _mean_of_measured(values: Iterable[float | None]) -> float | None:

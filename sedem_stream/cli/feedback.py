@@ -6,6 +6,7 @@ import click
 import grpc
 
 from sedem_client import Client, Label, Receipt, SedemError
+from sedem_client.targets import mapped
 from sedem_stream.cli.display import some
 from sedem_stream.cli.files import located, note, progress, with_source
 from sedem_stream.cli.options import source_option
@@ -55,8 +56,9 @@ def feedback(client: Client, source: Source, source_name: str) -> None:
 def _send(client: Client, batch: SourceBatch, source: str) -> Iterator[Receipt]:
     """In halves, if the waiting inputs are more than one call may label."""
     ids = list(map(_unescaped, batch.names))
+    labels = [mapped(target, _unescaped) for target in batch.labels if target is not None]
     try:
-        yield client.feedback(ids, list(map(_unescaped, batch.labels)), source=source)
+        yield client.feedback(ids, labels, source=source)
     except SedemError as error:
         if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or len(batch) == 1:
             raise Refusal(located(str(error), batch)) from error
@@ -65,7 +67,7 @@ def _send(client: Client, batch: SourceBatch, source: str) -> Iterator[Receipt]:
         yield from _send(client, batch.take(range(half, len(batch))), source)
 
 
-def _unescaped(cell: Label | None) -> Label | None:
+def _unescaped(cell: Label) -> Label:
     """Without the mark that kept a spreadsheet from running it, in a file that we printed."""
     is_marked = isinstance(cell, str) and cell.startswith("'") and FORMULA.match(cell[1:])
     return str(cell)[1:] if is_marked else cell

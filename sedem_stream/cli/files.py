@@ -19,6 +19,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from sedem_client import Client, SedemError, Status
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.options import Command, with_client
+from sedem_stream.errors import Refusal
 from sedem_stream.ingest import ReadOptions, Source, SourceBatch, open_source
 from sedem_stream.ingest.remembered import with_remembered
 from sedem_stream.ingest.tables.dates import ORDERS
@@ -30,7 +31,7 @@ TOPICS = "It may also be a Kafka topic: see `sedem learn kafka:// --help`."
 _MARKS = {"point": ".", "comma": ","}
 _CHOICES = (
     *("label", "id", "ignore", "mixed", "text", "photo"),
-    *("category", "number", "date", "date_order"),
+    *("category", "number", "date", "date_order", "label_separator"),
 )
 
 
@@ -63,7 +64,8 @@ def with_file(command: Callable[..., None]) -> Callable[..., None]:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # Whatever the locale; and a file's name need not be valid Unicode.
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        flags = {name: options.pop(name) for name in (*_CHOICES, "decimal_mark") if name in options}
+        names = (*_CHOICES, "decimal_mark", "multi_label")
+        flags = {name: options.pop(name) for name in names if name in options}
         flags["keep"] = options.get("keep", False)
         # A file that is read for two models gives most of its notes twice.
         command(file=InputFile(path, purpose, flags, functools.cache(note)), **options)
@@ -101,7 +103,15 @@ def reading_options(purpose: str) -> Callable[[Command], Command]:
             "Take a column's odd text as written: among numbers or dates, or NA or a#b as a label.",
             multiple=True,
         ),
+        click.option(
+            "--label-separator",
+            metavar="CHARACTERS",
+            help="What separates a row's labels. It implies --multi-label.",
+        ),
     ]
+    if purpose == "learn":
+        help = "Make a model whose samples have any number of labels."
+        flags.append(click.option("--multi-label", is_flag=True, help=help))
     of_inputs = [
         _column("--category", "Read a column as categories, such as codes.", multiple=True),
         _column("--number", "Read a column as numbers, without any unit.", multiple=True),
@@ -124,9 +134,15 @@ def reading_options(purpose: str) -> Callable[[Command], Command]:
 
 def read_options(purpose: Any, status: Status | None, flags: dict[str, Any]) -> ReadOptions:
     """It takes the values of `reading_options` out of `flags`."""
+    is_new_model = purpose == "learn" and not (status and status.input)
+    has_sets = flags.pop("multi_label", False) or bool(flags.get("label_separator"))
+    if has_sets and status and not (is_new_model or status.multi_label):
+        raise Refusal("the model gives each sample one label; for several, teach a new model")
     options = ReadOptions(
         purpose,
         **{name: flags.pop(name) for name in _CHOICES if name in flags},
+        multi_label=has_sets or bool(status and status.multi_label),
+        is_new_model=is_new_model and not (status and status.multi_label),
         keep=flags.get("keep", False),
         decimal=_MARKS.get(flags.pop("decimal_mark", None)),
         model_labels=frozenset(map(str, status.labels if status else ())),

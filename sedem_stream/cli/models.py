@@ -1,5 +1,7 @@
 """`sedem model`."""
 
+from typing import Any
+
 import click
 
 from sedem_client import Client
@@ -23,8 +25,9 @@ def model() -> None:
     help="How likely each label is before a query is seen; recent suits a time series. "
     "By default, observed for a table and auto for any other input.",
 )
+@click.option("--multi-label", is_flag=True, help="Each sample has any number of labels.")
 @with_client
-def create(client: Client, name: str, **choices: str | None) -> None:
+def create(client: Client, name: str, **choices: Any) -> None:
     """Create an empty model."""
     client.model = name
     client.create_model(**choices)

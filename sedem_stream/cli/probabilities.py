@@ -35,7 +35,9 @@ def probabilities_of(labels: Sequence[str], answers: Prediction) -> Floats:
 class ProbabilityScores:
     """Log loss, and each label's AUC against the rest, from histograms of its log odds."""
 
-    def __init__(self, labels: Iterable[str]) -> None:
+    def __init__(self, labels: Iterable[str], *, multi_label: bool = False) -> None:
+        """With `multi_label`, a sample's loss is that of its whole set."""
+        self._multi_label = multi_label
         self._columns = {label: column for column, label in enumerate(labels)}
         self._bins = min(BINS_IN_ALL // max(len(self._columns), 1), MOST_BINS)
         # For each label, the samples of other labels and then its own, by bin.
@@ -43,13 +45,17 @@ class ProbabilityScores:
         self._samples = 0
         self._total_loss = 0.0
 
-    def add(self, truths: Sequence[str], probabilities: Floats) -> None:
+    def add(self, truths: Sequence[set[str]], probabilities: Floats) -> None:
         """Count samples, whose probabilities have a column for each of the model's labels."""
         columns = np.arange(len(self._columns))
-        own_columns = np.array([self._columns.get(truth, -1) for truth in truths])
-        is_own = own_columns[:, None] == columns
-        of_truth = (probabilities * is_own).sum(1)
-        self._total_loss -= float(np.log(np.maximum(of_truth, LEAST_PROBABILITY)).sum())
+        is_own = np.zeros(probabilities.shape, bool)
+        for row, truth in enumerate(truths):
+            is_own[row, [self._columns[label] for label in truth & self._columns.keys()]] = True
+        unlearned = sum(map(len, truths)) - is_own.sum()
+        chances = [probabilities[is_own], np.zeros(unlearned)]
+        if self._multi_label:
+            chances.append(1 - probabilities[~is_own])
+        self._total_loss -= float(np.log(np.concatenate(chances).clip(LEAST_PROBABILITY)).sum())
         self._samples += len(truths)
         np.add.at(self._counts, (columns, is_own.astype(int), self._bins_of(probabilities)), 1)
 

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from sedem_stream.cli.display import plain
+from sedem_stream.ingest.tables.label_cells import OWN_SEPARATOR, SEPARATORS
 
 # What a spreadsheet would run. A sign alone, or before a number, is harmless.
 FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
@@ -28,6 +29,10 @@ class RowPrinter:
         self._writer.writerow(map(self._cell, row.values()))
 
     def _cell(self, value: object) -> object:
+        if isinstance(value, tuple):
+            # A set of labels, in a form that `sedem feedback` reads back.
+            is_plain = all(set(str(label)).isdisjoint(SEPARATORS) for label in value)
+            value = OWN_SEPARATOR.join(map(str, value)) if is_plain else list(value)
         if isinstance(value, dict | list):
             value = json.dumps(value, ensure_ascii=False)
         if not isinstance(value, str):

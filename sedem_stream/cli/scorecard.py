@@ -23,6 +23,12 @@ def summary(status: Status) -> list[str]:
     accuracy = status.prequential_accuracy
     if accuracy is None or not status.samples_held:
         return [f"Accuracy: not known. {why_missing(status, 'prequential_accuracy')}"]
+    if status.multi_label:
+        return [
+            f"F1: micro {percent(status.micro_f1)}, macro {percent(status.macro_f1)}, on "
+            f"{status.samples_scored:,} samples, each answered as if it had not been learned. "
+            f"All of a sample's labels are right in {percent(accuracy)}."
+        ]
     commonest = max(status.labels, key=status.labels.__getitem__)
     baseline = status.labels[commonest] / status.samples_held
     line = (

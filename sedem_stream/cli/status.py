@@ -56,7 +56,7 @@ def health(client: Client) -> None:
 def _print(client: Client, as_json: bool, target: float) -> None:
     report = client.status(target_accuracy=target)
     if as_json:
-        counts = {"samples_held": report.samples_held, "samples_scored": report.samples_scored}
+        counts = {"samples_held": report.samples_held}
         click.echo(json.dumps({"model": client.model, **dataclasses.asdict(report), **counts}))
     else:
         Console().print(_describe(client.model, report, target))
@@ -78,6 +78,8 @@ def _describe(model: str, report: Status, target: float) -> RenderableType:
         "expansion signal": f"{report.expansion_signal:.2f} of {report.expansion_threshold:.2f}",
         "drifts": some(f"{count} {kind}" for kind, count in report.drifts.items()) or "none",
     }
+    if report.multi_label:
+        summary["F1"] = f"micro {percent(report.micro_f1)}, macro {percent(report.macro_f1)}"
     if report.cascade:
         summary |= _cascade(report.cascade)
     if report.misfits:

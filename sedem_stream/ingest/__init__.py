@@ -108,6 +108,8 @@ def _inner_suffix(path: Path) -> str:
 
 
 def _refuse_column_options(path: Path, options: ReadOptions) -> None:
+    if options.multi_label and options.is_new_model:
+        raise InvalidInput(f"{path} has one label for each sample; list several in a table")
     for flag in ("id", "ignore", "mixed", "text", "photo", "category", "number", "date"):
         if options.given(flag):
             raise InvalidInput(f"{path} is not a table, so --{flag} does not apply")

@@ -3,7 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from sedem_client.targets import Target
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.reruns import release_0_1
 from sedem_stream.ingest.reruns.marking import marked
@@ -55,6 +56,7 @@ class Archive(Source):
         labels = self._chunks(self._y) if self._y else repeat(None)
         first = 1
         for x, y in zip(self._chunks(self._x), labels, strict=False):
+            read: Sequence[Target | None]
             read = [None] * len(x) if y is None else list(map(label_of, y.ravel().tolist()))
             kept = [at for at, y in enumerate(read) if y is not None or not self._needs_labels]
             if ids := [first + at for at in kept]:

@@ -14,6 +14,7 @@ from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.source import ReadOptions
 from sedem_stream.notation.column_names import fold_name
+from sedem_stream.notation.readings import MULTI_LABEL
 
 _SINGLE_COLUMNS = ("label", "id")
 _INPUT_PARTS = ("ignore", "text", "photo", "category", "number", "date")
@@ -51,6 +52,7 @@ def with_remembered(options: ReadOptions, reading: Iterable[str]) -> ReadOptions
         options,
         **changes,
         remembered=frozenset(remembered),
+        label_separator=options.label_separator or next(iter(entries["label_separator"]), None),
         usual_decimal=next(iter(entries["decimal"]), None),
         usual_date_order=next(iter(entries["date_order"]), None),
     )
@@ -61,6 +63,8 @@ def reading_of(options: ReadOptions, found: Mapping[str, Iterable[str]]) -> tupl
     values: dict[str, list[str | None]] = {
         "label": [options.label],
         "id": [options.id],
+        MULTI_LABEL: ["yes" if options.multi_label else None],
+        "label_separator": [options.label_separator],
         "decimal": [options.decimal or options.usual_decimal],
         "date_order": [options.date_order or options.usual_date_order],
     }

@@ -9,7 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-Label = int | str
+from sedem_client.targets import Label as Label
+from sedem_client.targets import Target
+
 Record = tuple[int, dict[str, Any]]
 """A line's number, and its raw cells under their columns' names."""
 
@@ -40,6 +42,9 @@ class ReadOptions:
     date: tuple[str, ...] = ()
     order: tuple[str, ...] = ()
     """Columns that only followed the order of labelling in an earlier file."""
+    multi_label: bool = False
+    label_separator: str | None = None
+    """Each of its characters separates two labels in a cell."""
     decimal: str | None = None
     date_order: str | None = None
     usual_decimal: str | None = None
@@ -51,6 +56,8 @@ class ReadOptions:
     """The inputs are to wait for feedback."""
     is_sparse: bool = False
     """Columns come and go, as in a few messages of a topic."""
+    is_new_model: bool = False
+    """It is yet to learn its first sample, so the file decides whether it is multi-label."""
     model_labels: frozenset[str] = frozenset()
     model_columns: tuple[str, ...] = ()
     model_inputs: Mapping[str, str] = field(default_factory=dict)
@@ -82,7 +89,7 @@ class SourceSample(NamedTuple):
     x: Any
     id: Any
     """What its user knows it by: a path, an id or a row's number."""
-    label: Label | None
+    label: Target | None
     place: str
     """Where to find it, for an error's message."""
     name: str
@@ -97,7 +104,7 @@ class SourceBatch:
 
     x: Any
     ids: list[Any]
-    labels: list[Label | None]
+    labels: list[Target | None]
     places: list[str]
     names: list[str]
     positions: list[int]

@@ -62,6 +62,12 @@ def are_among(names: Names, others: Names) -> Mask:
     return np.array([name in wanted for name in names.tolist()], bool)
 
 
+def places_of(names: Names, among: Names) -> Ids:
+    """Find where each name last occurs `among` others, which must have them all."""
+    places = {name: place for place, name in enumerate(among.tolist())}
+    return np.array([places[name] for name in names.tolist()], np.int64)
+
+
 def last_places(values: Ids, among: Ids) -> Ids:
     """Find where each value last occurs `among` others, or NONE."""
     if not len(among):

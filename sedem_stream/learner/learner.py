@@ -1,6 +1,6 @@
 """The learner as its one writer sees it: batches go in, and snapshots come out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -11,16 +11,26 @@ from torch import Tensor
 
 from sedem_client.batch import INPUT, Batch, Table
 from sedem_client.results import Event, Label, Receipt
-from sedem_stream.device import CPU, plain_modes
+from sedem_client.targets import Target, labels_in
+from sedem_stream.device import CPU, Ids, plain_modes
 from sedem_stream.features.inputs import Schema, read_batch
-from sedem_stream.features.inputs.labels import Vocabulary, read_label, read_labels
+from sedem_stream.features.inputs.labels import (
+    Vocabulary,
+    are_sets,
+    read_label,
+    read_targets,
+    require_one_each,
+)
 from sedem_stream.features.inputs.schema import JUDGED_ROWS
 from sedem_stream.features.inputs.string_windows import StringWindows
 from sedem_stream.features.stems.languages import need_multilingual
 from sedem_stream.features.stems.wording import Wording
+from sedem_stream.learner import label_sets
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
+from sedem_stream.learner.groups import are_among, places_of
 from sedem_stream.learner.inference.fitting import FitInputs
+from sedem_stream.learner.label_sets import UNLABELLED, LabelSets
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.snapshot import Encoded, Snapshot
 from sedem_stream.learner.stream.batcher import StepBatcher
@@ -45,7 +55,7 @@ class LabelledBatch:
     """As sent, with the output of the model's pretrained stems. Accepting them again runs none."""
     parts: Iterable[dict[str, Tensor]]
     """Its inputs, in one part unless they are very large."""
-    labels: list[Label]
+    labels: list[Target]
     wording: Wording
     features: Tensor | None = None
     earlier: Rows | None = None
@@ -121,7 +131,8 @@ class Learner:
         """
         settings, batcher = self.settings, self._batcher
         batch = encoded.samples if encoded else read_batch(x, settings)
-        schema, labels = self._schema_for(batch), self.accept_labels(labels, len(batch))
+        schema = self._schema_for(batch)
+        labels = self.accept_labels(labels, len(batch), batch.reading)
         with plain_modes(self.device):
             batch, earlier = schema.embedded(batch, settings), self._read_anew(schema)
         encoder = batcher.encoder if batcher and schema.reads_as(batcher.schema) else None
@@ -156,27 +167,44 @@ class Learner:
         """
         events, start = [], 0
         with self._changing():
+            if isinstance(batch.labels[0], tuple) and self._pipeline is None:
+                self._become_multi_label()
             new_columns, table = self._adopt(batch), self._table_to_keep(batch)
             for inputs in batch.parts:
                 rows = slice(start, start := start + len(next(iter(inputs.values()))))
-                labels = np.array([self._vocabulary.count(label) for label in batch.labels[rows]])
+                labels, sets = self._encoded(batch.labels[rows], self._vocabulary.count)
                 names, cells = np.array(ids[rows], object), table and table[rows]
                 is_correction = np.array(corrections[rows], bool)
+                wording = batch.wording[rows]
                 named_rows = Rows(
-                    labels, inputs, batch.features, names, cells, is_correction, batch.wording[rows]
+                    labels, inputs, batch.features, names, cells, is_correction, wording, sets
                 )
                 events += self._learn_rows(named_rows, batch.schema)
         receipt = Receipt(self.samples_seen, new_columns=new_columns)
         return Learned(receipt, named(events, self._vocabulary.labels))
 
-    def accept_labels(self, labels: Any, rows: int) -> list[Label]:
-        """Check labels for so many samples, or refuse them."""
-        checked = read_labels(labels, rows, self.settings.max_label_length)
-        self._vocabulary.require_room(checked, self.settings.max_labels)
-        return checked
+    def read_labels(self, labels: Any, rows: int, reading: Iterable[str] = ()) -> list[Target]:
+        """Check labels for so many samples, and return them as sets if the model is multi-label.
+
+        A first batch makes it so, if a sample has several or its `reading` says that one may.
+        """
+        settings = self.settings
+        targets = read_targets(labels, rows, settings.max_label_length)
+        if self._pipeline is None and not settings.multi_label and are_sets(targets, reading):
+            settings = replace(settings, multi_label=True)
+        if settings.multi_label:
+            return list(map(labels_in, targets))
+        require_one_each(targets)
+        return targets
+
+    def accept_labels(self, labels: Any, rows: int, reading: Iterable[str] = ()) -> list[Target]:
+        """Read labels for so many samples, or refuse them if the model has no room for them."""
+        targets = self.read_labels(labels, rows, reading)
+        self._vocabulary.require_room(targets, self.settings.max_labels)
+        return targets
 
     def amend(
-        self, ids: list[str], labels: list[Label], into: list[Label] | None, samples: Batch | None
+        self, ids: list[str], labels: list[Target], into: list[Target] | None, samples: Batch | None
     ) -> None:
         """Give learned samples other labels, or with None drop them, as nearly as can be at once.
 
@@ -186,14 +214,19 @@ class Learner:
         with self._changing():
             inputs = batcher.schema.read(samples, self.settings) if samples else {}
             features = batcher.encoder(inputs) if samples else None
-            old = np.array([vocabulary.discount(label) for label in labels])
-            new = None if into is None else np.array([vocabulary.count(label) for label in into])
-            rows = Rows(old, inputs, features, np.array(ids, object))
+            old, old_sets = self._encoded(labels, vocabulary.discount)
+            rows = Rows(old, inputs, features, np.array(ids, object), label_sets=old_sets)
             if samples:
                 rows = replace(rows, wording=batcher.schema.wording(samples, self.settings))
-            self._started.amend(rows, new)
-            self.samples_seen -= len(ids) if into is None else 0
-        for label in sorted(set(old.tolist())):
+            if self.settings.multi_label:
+                rows = self._with_kept_leads(rows)
+            if into is None:
+                self._started.amend(rows, None)
+                self.samples_seen -= len(ids)
+            else:
+                new, new_sets = self._encoded(into, vocabulary.count)
+                self._started.amend(rows, Rows(new, label_sets=new_sets))
+        for label in sorted({vocabulary.id_of(each) for old in labels for each in labels_in(old)}):
             if not vocabulary.counts[label]:
                 self.forget(vocabulary.labels[label])
 
@@ -201,6 +234,9 @@ class Learner:
         label_id = self._id_of(label)
         with self._changing():
             self._vocabulary.remove(label_id)
+            if self.settings.multi_label:
+                self._started.replace_in_sets(label_id, None)
+                return
             self._started.forget(label_id)
             if not self._vocabulary.labels:
                 self._started.batcher.start_with(None)
@@ -212,6 +248,8 @@ class Learner:
         with self._changing():
             if new not in self._vocabulary or (into := self._vocabulary.id_of(new)) == label_id:
                 self._vocabulary.rename(label_id, new)
+            elif self.settings.multi_label:
+                self._merge_in_sets(label_id, into)
             else:
                 self._vocabulary.merge(label_id, into)
                 self._started.merge_label(label_id, into)
@@ -223,6 +261,38 @@ class Learner:
             statistics = Statistics.of(self.samples_seen, self._vocabulary, self._pipeline)
             self._snapshot = Snapshot(self.settings, self.device, statistics, model)
         return self._snapshot
+
+    def _become_multi_label(self) -> None:
+        self.settings = replace(self.settings, multi_label=True)
+        self._vocabulary.next_id = UNLABELLED + 1
+
+    def _encoded(
+        self, targets: list[Target], id_of: Callable[[Label], int]
+    ) -> tuple[Ids, LabelSets]:
+        """Turn each target into its label's id or, for a set, its lead label's and all of them."""
+        counts, leads, sets = self._vocabulary.counts, [], []
+        for target in targets:
+            if isinstance(target, tuple):
+                ids = list(map(id_of, target))
+                sets.append(ids)
+                leads.append(min(ids, key=counts.__getitem__, default=UNLABELLED))
+            else:
+                leads.append(id_of(target))
+        return np.array(leads, np.int64), label_sets.packed(sets)
+
+    def _with_kept_leads(self, rows: Rows) -> Rows:
+        """Give samples the lead labels that they were learned under, if they are still kept."""
+        kept = self._started.kept_labels()
+        is_kept, leads = are_among(rows.ids, kept.ids), rows.labels.copy()
+        leads[is_kept] = kept.labels[places_of(rows.ids[is_kept], kept.ids)]
+        return replace(rows, labels=leads)
+
+    def _merge_in_sets(self, label: int, into: int) -> None:
+        """Merge two labels. A kept sample that has both counts once, and the rest at a rebuild."""
+        both = np.array(sorted([label, into]))
+        has_each = label_sets.as_matrix(self._started.kept_labels().label_sets, both)
+        self._vocabulary.merge(label, into, overlap=int(has_each.all(1).sum()))
+        self._started.replace_in_sets(label, into)
 
     def _schema_for(self, batch: Batch) -> Schema:
         """The one that admits `batch`; or refuse its shape."""

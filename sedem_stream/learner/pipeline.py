@@ -11,12 +11,13 @@ from sedem_stream.device import Ids, Mask, Names, take
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.languages import are_often_foreign
 from sedem_stream.features.stems.misfit import MisfitMonitor, misfits_among
+from sedem_stream.learner import label_sets
 from sedem_stream.learner.drift import response
 from sedem_stream.learner.drift.monitor import DriftMonitor, NewAnswer, Verdict
 from sedem_stream.learner.evaluation.prequential import Prequential
 from sedem_stream.learner.events import LoggedEvent
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import NONE, are_among
+from sedem_stream.learner.groups import NONE, are_among, places_of
 from sedem_stream.learner.inference.fitting import Basis, FitInputs, LazyFit
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.priors import Census, prior_in_force
@@ -90,8 +91,8 @@ class Pipeline:
             self._store.widen(len(encoder.scalers[encoder.table].columns))
         return added
 
-    def amend(self, rows: Rows, into: Ids | None) -> None:
-        """Give learned samples the labels `into`, or with None drop them, as nearly as can be."""
+    def amend(self, rows: Rows, into: Rows | None) -> None:
+        """Give learned samples the labels of `into`, or with None drop them, approximately."""
         has_waited = are_among(rows.ids, (self.batcher.waiting or rows[:0]).ids)
         self.batcher.amend(rows.ids, into)
         stepped = rows[np.flatnonzero(~has_waited)]
@@ -108,10 +109,11 @@ class Pipeline:
         if into is None:
             self.mixture.discard(is_amended)
         else:
-            new = dict(zip(rows.ids.tolist(), into.tolist(), strict=True))
-            labels = np.array([new[id_] for id_ in self._store.samples.ids[is_amended]], np.int64)
-            self._store.update(serials, labels=labels, is_correction=True)
-            self.census = self.census.including(into[~has_waited])
+            new = into[places_of(self._store.samples.ids[is_amended], rows.ids)]
+            self._store.update(
+                serials, labels=new.labels, label_sets=new.label_sets, is_correction=True
+            )
+            self.census = self.census.including(into.labels[~has_waited])
             self.mixture.learn_at_once(serials)
         self._stepped = None
         if not keeps_fit:
@@ -121,6 +123,22 @@ class Pipeline:
         self.drift.forget(label, self.mixture.table.components_of(label).tolist())
         self.mixture.forget(label)
         self._relabel(label, None)
+
+    def replace_in_sets(self, label: int, into: int | None) -> None:
+        """Merge a label of a multi-label model into another, or with None drop it. Samples stay."""
+        samples = self._store.samples
+        relabelled = label_sets.relabelled(samples.label_sets, label, into)
+        self._store.update(samples.serials, label_sets=relabelled)
+        self.batcher.relabel_sets(label, into)
+        self.merge_label(label, label_sets.UNLABELLED if into is None else into)
+
+    def kept_labels(self) -> Rows:
+        """Return the ids and labels of the stored and the waiting samples."""
+        samples, waiting = self._store.samples, self.batcher.waiting
+        parts = [Rows(samples.labels, ids=samples.ids, label_sets=samples.label_sets)]
+        if waiting:
+            parts.append(Rows(waiting.labels, ids=waiting.ids, label_sets=waiting.label_sets))
+        return Rows.joined(parts)
 
     def merge_label(self, label: int, into: int) -> None:
         table, samples = self.mixture.table, self._store.samples

@@ -9,16 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label, Prediction, Reason, Similar, Status
+from sedem_client.targets import Target, label_set, labels_in
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, beside_learning, full_precision, mark_work
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.learner import label_sets
 from sedem_stream.learner.deferral.report import with_track_record
 from sedem_stream.learner.deferral.track_record import TrackRecord
 from sedem_stream.learner.evaluation import triage
@@ -27,6 +30,7 @@ from sedem_stream.learner.evaluation.scorecard import Scorecard
 from sedem_stream.learner.evaluation.status import Statistics, with_threshold
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
+from sedem_stream.learner.inference.ensemble import UNREADABLE_SHARE
 from sedem_stream.learner.inference.explanation import Explanation, explain
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.reasons import similar_samples, weightiest_columns
@@ -40,6 +44,8 @@ PRIORS = ("auto", "equal", "observed", "recent")
 CHUNK = 256
 # Each cell of a row is left out in turn to find its reasons.
 MOST_CELLS_EXPLAINED = 1 << 16
+# A probability is kept this far from 0 and 1, so that its log odds are finite.
+LEAST_PROBABILITY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,9 @@ class Snapshot:
 
     @property
     def samples_held(self) -> int:
-        """Less those of forgotten labels."""
+        """Count the learned samples. Forgetting a label drops its own, unless they have sets."""
+        if self.settings.multi_label:
+            return self.samples_seen
         return sum(self._statistics.counts.values())
 
     @property
@@ -119,6 +127,12 @@ class Snapshot:
     def labels(self) -> dict[int, Label]:
         """By the ids that an assessment uses."""
         return self._statistics.labels
+
+    def named(self, ids: int | bytes) -> Target:
+        """Turn a label's id, or a packed set of them, into what a caller sees."""
+        if not isinstance(ids, bytes):
+            return self.labels[ids]
+        return label_set(self.labels[id_] for id_ in label_sets.ids_in(ids))
 
     @cached_property
     def status(self) -> Status:
@@ -222,16 +236,20 @@ class Snapshot:
         return replace(prediction, reasons=self._reasons(batch, reasons, prior))
 
     @torch.inference_mode()
-    def assess(self, batch: Batch, labels: list[Label] | None = None) -> triage.Assessment:
+    def assess(self, batch: Batch, labels: list[Target] | None = None) -> triage.Assessment:
         """How much each sample needs a human: learned ones with their `labels`, or else new."""
         model, ids, parts = self._ready(), {str(v): k for k, v in self.labels.items()}, []
         with self._reading():
             for number, samples in enumerate(self._chunks(self.accept(batch))):
                 if labels is None:
                     parts.append(triage.of_unlabelled(model, samples))
+                    continue
+                targets = labels[number * CHUNK :][:CHUNK]
+                own = [[ids.get(str(each), NONE) for each in labels_in(t)] for t in targets]
+                if self.settings.multi_label:
+                    parts.append(triage.of_learned_sets(model, samples, label_sets.packed(own)))
                 else:
-                    own = [ids.get(str(each), NONE) for each in labels[number * CHUNK :][:CHUNK]]
-                    parts.append(triage.of_learned(model, samples, np.array(own)))
+                    parts.append(triage.of_learned(model, samples, np.ravel(own)))
         return triage.Assessment(*map(np.concatenate, zip(*parts, strict=True)))
 
     @torch.inference_mode()
@@ -271,12 +289,19 @@ class Snapshot:
         top_probabilities = np.take_along_axis(probabilities, best, 1).astype(np.float32)
         novelty, corrections = evidence.routing.novelty, ensemble.corrections
         is_novel = novelty > model.novelty_threshold(false_alarm_rate)
+        is_unreadable = ensemble.are_unreadable(queries)
+        labels: list[Target] = [row[0] for row in top_labels]
+        confidences = top_probabilities[:, 0].copy()
+        if ensemble.calibration:
+            is_chosen, confidences = ensemble.calibration.choose(probabilities)
+            labels = list(map(self.named, label_sets.of_matrix(is_chosen, ensemble.known)))
+            confidences[is_unreadable] *= UNREADABLE_SHARE
         return Prediction(
-            labels=[row[0] for row in top_labels],
-            confidences=top_probabilities[:, 0].copy(),
+            labels=labels,
+            confidences=confidences,
             experts=model.table.by_owner.keys[evidence.routing.places],
             novelty=novelty,
-            unknown=is_novel | ensemble.are_unreadable(queries),
+            unknown=is_novel | is_unreadable,
             top_labels=top_labels,
             top_probabilities=top_probabilities,
             similar=self._similar(queries, similar) if similar else [],
@@ -286,7 +311,8 @@ class Snapshot:
     def _similar(self, queries: Queries, count: int) -> list[list[Similar]]:
         if not self.settings.keeps_memory:
             raise InvalidInput("the model keeps no memory, and so has no similar samples to show")
-        return similar_samples(self._ready().kept, queries.features, count, self.labels)
+        column = "label_sets" if self.settings.multi_label else "labels"
+        return similar_samples(self._ready().kept, queries.features, count, column, self.named)
 
     @torch.inference_mode()
     def _reasons(self, batch: Batch, count: int, prior: str | None) -> list[list[Reason]]:
@@ -296,11 +322,17 @@ class Snapshot:
                 f"the rows have {cells} cells; with reasons, the limit is {MOST_CELLS_EXPLAINED}"
             )
 
-        def logits(rows: list[dict[str, Any]]) -> Floats:
+        def logits(rows: list[dict[str, Any]]) -> tuple[Floats, int]:
             with self._reading():
                 chunks = self._chunks(self.accept(rows))
                 parts = [model.ensemble.answer(each, prior).probabilities for each in chunks]
-            return np.log(np.concatenate(parts))
+            probabilities = np.concatenate(parts)
+            answer = int(probabilities[0].argmax())
+            if self.settings.multi_label:
+                # The reasons are those for the row's likeliest label, against its absence.
+                likeliest = probabilities[:, answer].clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+                return np.column_stack([logit(likeliest), np.zeros(len(rows))]), 0
+            return np.log(probabilities), answer
 
         rows = (batch.row(row) if cells else None for row in range(len(batch)))
         return [weightiest_columns(r, count, logits) if isinstance(r, dict) else [] for r in rows]
@@ -310,6 +342,8 @@ class Snapshot:
             raise InvalidInput(
                 f"prior must be auto, equal, observed or recent, not {str(asked)[:80]!r}"
             )
+        if asked == "equal" and self.settings.multi_label:
+            raise InvalidInput("a multi-label model has only the prior 'observed'")
         if asked == "recent" != self.settings.prior:
             raise InvalidInput("only a model that was created with the prior 'recent' has it")
 
@@ -335,7 +369,7 @@ class Snapshot:
             yield
 
     def _ready(self) -> InferenceModel:
-        if self._model is None or not len(self._model.table.known):
+        if self._model is None or not (len(self._model.table.known) and self.labels):
             raise NotReady("the model has no label to answer with; teach it one first")
         return self._model
 

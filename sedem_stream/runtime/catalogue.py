@@ -20,11 +20,19 @@ class Catalogue:
     """The bytes of its stream that a new model keeps."""
 
     def settings(
-        self, preset_name: str = "", stem: str = "", prior: str = "", text_stem: str = ""
+        self,
+        preset_name: str = "",
+        stem: str = "",
+        prior: str = "",
+        text_stem: str = "",
+        multi_label: bool = False,
     ) -> Settings:
         stems = {"stem": stem, "text_stem": text_stem}
-        chosen = {setting: self.require_stem(name) for setting, name in stems.items() if name}
+        chosen: dict[str, Any] = {
+            setting: self.require_stem(name) for setting, name in stems.items() if name
+        }
         chosen |= {"prior": prior} if prior else {}
+        chosen |= {"multi_label": True} if multi_label else {}
         return preset(preset_name or self.preset, **(self.overrides | chosen))
 
     def require_stem(self, stem: str) -> str:

@@ -144,9 +144,15 @@ class WriterCore(Reads):
         return WriteStream(self._models)
 
     async def create_model(
-        self, model: str, preset: str = "", stem: str = "", prior: str = "", text_stem: str = ""
+        self,
+        model: str,
+        preset: str = "",
+        stem: str = "",
+        prior: str = "",
+        text_stem: str = "",
+        multi_label: bool = False,
     ) -> None:
-        await self._models.create(model, preset, stem, prior, text_stem)
+        await self._models.create(model, preset, stem, prior, text_stem, multi_label)
 
     async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
         versions = self._publisher.versions if self._publisher else {}

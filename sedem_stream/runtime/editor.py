@@ -7,9 +7,10 @@ from functools import partial
 from itertools import chain, groupby
 
 from sedem_client.marks import ERASED, MARK, UNNUMBERED, Marks
-from sedem_client.results import Label, Receipt
+from sedem_client.results import Receipt
+from sedem_client.targets import Target, key_of
 from sedem_stream.errors import NotFound, NotReady, Refusal
-from sedem_stream.features.inputs.labels import read_label, read_labels
+from sedem_stream.features.inputs.labels import read_label
 from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.errors import CLOSING, NO_HISTORY
@@ -180,7 +181,7 @@ class Editor:
     def _feedback(self, feedback: Feedback) -> Receipt:
         """An id may come again with a new input, and then stands for one more sample."""
         ids, waiting = feedback.ids, self._pending.waiting
-        labels = read_labels(feedback.labels, len(ids), self._learner.settings.max_label_length)
+        labels = self._learner.read_labels(feedback.labels, len(ids))
         inputs, known = waiting.find(ids, self._max_input_bytes), self._latest(ids)
         if self._state.capacity:
             known |= self._index.latest_under(set(ids).intersection(self._keys))
@@ -218,7 +219,7 @@ class Editor:
         receipt = replace(receipt, expired_ids=expired, outranked=outranked)
         return replace(receipt, edited=edited, repeated=len(amended) - edited)
 
-    def _record_verdicts(self, ranks: Ranks, labels: dict[str, Label]) -> None:
+    def _record_verdicts(self, ranks: Ranks, labels: dict[str, Target]) -> None:
         """Have the commit compare the teacher's labels with the answers that the model deferred."""
         if verdicts := {referral: labels[id_] for id_, referral in ranks.referrals.items()}:
             source, seen = self._written.source, self._learner.samples_seen
@@ -313,10 +314,13 @@ class Editor:
     def _erase_label(self, forget: Forget) -> Receipt:
         self._require_history()
         label = read_label(forget.label, self._learner.settings.max_label_length)
-        dormant = self._index.numbered(self._history.writes.dormant_with(label))
-        entries = [*self._index.with_label(label), *dormant]
+        writes = self._history.writes
+        earlier = self._index.numbered({*writes.dormant_with(label), *writes.deprived_of(label)})
+        entries = sorted({*self._index.with_label(label), *earlier})
         numbers = [entry.number for entry in self._with_versions(entries)]
         holding, _ = self._checkpoints_holding([], numbers)
+        if self.settings.multi_label:  # Forgetting a label leaves its samples in such a model.
+            self._make(amendments.changes_for(self._index, dict.fromkeys(entries, DORMANT)))
         try:
             self._edit_label(forget)
         except NotFound:
@@ -367,7 +371,7 @@ class Editor:
             self._pending.effects.append(partial(history.begin, capacity, learner.samples_seen))
         return Receipt(0)
 
-    def _labelling(self, labels: Mapping[Entry, Label], kind: Kind) -> dict[Entry, Outcome]:
+    def _labelling(self, labels: Mapping[Entry, Target], kind: Kind) -> dict[Entry, Outcome]:
         """Give each sample a version, and return the samples that it changes.
 
         To confirm a label changes a sample too, since it is a correction from then on.
@@ -380,7 +384,7 @@ class Editor:
         return {
             entry: Outcome(label, is_correction)
             for entry, label in labels.items()
-            if str(label) != entry.label or (is_correction and not entry.is_correction)
+            if key_of(label) != entry.label or (is_correction and not entry.is_correction)
         }
 
     def _edit(
@@ -472,8 +476,8 @@ def _among(ids: list[str], some: Container[str]) -> tuple[str, ...]:
     return tuple(id_ for id_ in ids if id_ in some)
 
 
-def _count_other_labels(labels: Mapping[Entry, Label]) -> int:
-    return sum(str(label) != entry.label for entry, label in labels.items())
+def _count_other_labels(labels: Mapping[Entry, Target]) -> int:
+    return sum(key_of(label) != entry.label for entry, label in labels.items())
 
 
 def _joined(samples: list[Learn]) -> list[Learn]:

@@ -52,3 +52,8 @@ class Limits:
             )
         if (cells := rows * columns) > MAX_CELLS:
             raise LimitExceeded(f"the table has {cells} cells; the limit is {MAX_CELLS} a request")
+
+    def require_labels(self, count: int) -> None:
+        """Refuse a request whose samples' sets have too many labels between them."""
+        if count > MAX_CANDIDATES:
+            raise LimitExceeded(f"the batch has {count} labels; the limit is {MAX_CANDIDATES}")

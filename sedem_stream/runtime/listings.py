@@ -9,6 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from sedem_client.results import Label, Sample
+from sedem_client.targets import Target, key_of, labels_in, mapped
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Snapshot
@@ -52,7 +53,7 @@ class Listings:
     def suspects(self, listing: Listing) -> list[Sample]:
         listing.require_limit(MAX_SUSPECTS)
         checked, names = self._writes().checked(), self.snapshot.labels
-        if len(names) < 2:
+        if len(names) < (1 if self.snapshot.settings.multi_label else 2):
             return []
 
         def doubted() -> Iterator[tuple[float, int, Sample]]:
@@ -101,7 +102,7 @@ class Listings:
             for entry in sorted(entries, reverse=True)
             if entry.label is not None
             and (not ids or entry.id in ids)
-            and (only.label is None or entry.label == str(only.label))
+            and (only.label is None or str(only.label) in labels_in(entry.label))
             and (only.before is None or entry.number < only.before)
             and (
                 only.source is None or only.source in self._writes().past_of([entry.number]).sources
@@ -114,16 +115,16 @@ class Listings:
         named = history.index.named(entry.id)
         replaced = [e.number for e in named if e.label is None and e.number < entry.number]
         past = history.writes.past_of([entry.number, *replaced])
-        earlier = [next(run) for _, run in groupby(past.labels, key=str)]
-        if earlier and str(earlier[-1]) == entry.label:
+        earlier = [next(run) for _, run in groupby(past.labels, key=key_of)]
+        if earlier and key_of(earlier[-1]) == entry.label:
             earlier.pop()
         return Sample(
             entry.id,
             entry.number,
-            labels.get(str(entry.label), entry.label),
+            _as_given(entry.label, labels),
             source=past.sources[-1] if past.sources else "",
             written_at=past.time,
-            earlier_labels=tuple(labels.get(str(label), label) for label in earlier),
+            earlier_labels=tuple(_as_given(label, labels) for label in earlier),
         )
 
     def _assessed(
@@ -143,7 +144,7 @@ class Listings:
     def _answered(self, sample: Sample, found: Assessment, row: int) -> Sample:
         return replace(
             sample,
-            suggested=self.snapshot.labels[int(found.answers[row])],
+            suggested=self.snapshot.named(found.answers[row]),
             confidence=float(found.confidences[row]),
             unknown=bool(found.is_unknown[row]),
         )
@@ -196,8 +197,14 @@ class Listings:
         return {str(label): label for label in self.snapshot.labels.values()}
 
 
+def _as_given(key: Target | None, labels: dict[str, Label]) -> Target:
+    """The history has labels as text, and the model knows which are numbers."""
+    assert key is not None
+    return mapped(key, lambda label: labels.get(str(label), label))
+
+
 def _labelled(run: Run, labels: dict[str, Label]) -> Learn:
-    present = [labels.get(str(each.label), str(each.label)) for each in run.entries]
+    present = [_as_given(each.label, labels) for each in run.entries]
     return replace(run.taken, labels=present)
 
 

@@ -105,10 +105,16 @@ class Models:
                 return self._models[name]
 
     async def create(
-        self, name: str, preset: str, stem: str, prior: str = "", text_stem: str = ""
+        self,
+        name: str,
+        preset: str,
+        stem: str,
+        prior: str = "",
+        text_stem: str = "",
+        multi_label: bool = False,
     ) -> None:
         self._require_vacancy(name := model_name(name))
-        settings = self._catalogue.settings(preset[:80], stem, prior[:80], text_stem)
+        settings = self._catalogue.settings(preset[:80], stem, prior[:80], text_stem, multi_label)
         await self._checking.run(name, lambda: check_stem(settings, self.device))
         await self._start(name, settings)
 

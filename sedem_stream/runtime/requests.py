@@ -8,6 +8,7 @@ from sedem_client.batch import Batch, Table, Texts
 from sedem_client.descriptions import description_id, description_text
 from sedem_client.marks import MARK, Marks
 from sedem_client.results import Label, Span
+from sedem_client.targets import Target, labels_in
 from sedem_client.values import as_table
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs import refusing_malformed
@@ -106,7 +107,7 @@ class Filter:
 @dataclass(frozen=True)
 class _LabelsForIds:
     ids: list[str]
-    labels: list[Label]
+    labels: list[Target]
     numbers: list[int] = field(default_factory=list)
     """None, or one for each id, as it was listed. Each pair reaches that very sample or nothing."""
 
@@ -263,7 +264,7 @@ def described(descriptions: Sequence[tuple[Label, str]]) -> Learn:
     labels = [label for label, _ in descriptions]
     require_distinct(list(map(str, labels)), "label")
     texts = [description_text(*each) for each in descriptions]
-    return Learn(Batch.of(Texts(texts)), labels, list(map(description_id, labels)))
+    return Learn(Batch.of(Texts(texts)), list(labels), list(map(description_id, labels)))
 
 
 def erases(action: Action) -> bool:
@@ -355,5 +356,5 @@ def _check_targets(ids: list[str], numbers: list[int]) -> None:
     require_distinct(list(map(str, numbers)), "number")
 
 
-def _text_size(values: Sequence[Label]) -> int:
-    return sum(len(value) for value in values if isinstance(value, str))
+def _text_size(values: Sequence[Target]) -> int:
+    return sum(len(each) for value in values for each in labels_in(value) if isinstance(each, str))

@@ -12,6 +12,7 @@ from sedem_client.decoding import cell
 from sedem_client.encoding import DTYPES
 from sedem_client.marks import Marks
 from sedem_client.results import Label, Span
+from sedem_client.targets import Target, label_set
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
@@ -34,7 +35,7 @@ def learn(request: pb.LearnRequest, limits: Limits) -> Learn:
     if len(request.labels) != len(batch):
         raise InvalidInput(f"the batch has {len(batch)} rows but {len(request.labels)} labels")
     batch = replace(batch, reading=tuple(request.samples.reading))
-    return Learn(batch, labels(request.labels), _ids(request, limits))
+    return Learn(batch, labels(request.labels, limits), _ids(request, limits))
 
 
 def descriptions(request: pb.DescribeLabelsRequest, limits: Limits) -> Learn:
@@ -52,9 +53,9 @@ def query(request: pb.PredictRequest, limits: Limits) -> Query:
     return Query(samples(request.samples, limits), options, _ids(request, limits))
 
 
-def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Label], list[int]]:
+def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Target], list[int]]:
     limits.require_rows(len(request.labels) or 1)
-    return _ids(request, limits), labels(request.labels), _numbers(request, limits)
+    return _ids(request, limits), labels(request.labels, limits), _numbers(request, limits)
 
 
 def delete(request: pb.DeleteRequest, limits: Limits) -> Delete:
@@ -93,11 +94,20 @@ def origin(request: Any) -> Origin | None:
 def label(message: pb.Label, subject: str = "the label") -> Label:
     if not (kind := message.WhichOneof("kind")):
         raise InvalidInput(f"{subject} has neither a number nor a text")
+    if kind == "set":
+        raise InvalidInput(f"{subject} is a set; give one label")
     return message.text if kind == "text" else message.number
 
 
-def labels(messages: Sequence[pb.Label]) -> list[Label]:
-    return [label(message, f"the label of row {row}") for row, message in enumerate(messages)]
+def labels(messages: Sequence[pb.Label], limits: Limits) -> list[Target]:
+    limits.require_labels(sum(len(message.set.labels) for message in messages))
+    return [_target(message, f"the label of row {row}") for row, message in enumerate(messages)]
+
+
+def _target(message: pb.Label, subject: str) -> Target:
+    if not message.HasField("set"):
+        return label(message, subject)
+    return label_set(label(each, subject) for each in message.set.labels)
 
 
 def samples(message: pb.Samples, limits: Limits) -> Batch:

@@ -8,7 +8,8 @@ from google.protobuf.message import Message
 
 from sedem_client.encoding import encode_samples
 from sedem_client.marks import MarkedWrites
-from sedem_client.results import LABEL_FIGURES, Label, Prediction, Receipt, Sample, Status
+from sedem_client.results import LABEL_FIGURES, Prediction, Receipt, Sample, Status
+from sedem_client.targets import Target
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.interruption import stop_if_abandoned
 
@@ -28,7 +29,7 @@ class Serialized:
         return self.data
 
 
-def label(value: Label) -> pb.Label:
+def label(value: Target) -> pb.Label:
     _fill(message := pb.Label(), value)
     return message
 
@@ -129,14 +130,18 @@ def status_fields(report: Status) -> dict[str, Any]:
     return fields
 
 
-def _optional_label(value: Label | None) -> pb.Label | None:
+def _optional_label(value: Target | None) -> pb.Label | None:
     return None if value is None else label(value)
 
 
-def _fill(message: pb.Label, value: Label) -> None:
+def _fill(message: pb.Label, value: Target) -> None:
     """In place, which spares a message and its copy for each label of a reply."""
     if isinstance(value, str):
         message.text = value
+    elif isinstance(value, tuple):
+        message.set.SetInParent()
+        for each in value:
+            _fill(message.set.labels.add(), each)
     else:
         message.number = value
 

@@ -1,5 +1,6 @@
 """Predictions over the Open Inference Protocol, for KServe's and Triton's clients."""
 
+import json
 import math
 from collections.abc import Callable
 from functools import partial
@@ -171,5 +172,9 @@ def _response(model: str, id: str, names: list[str], answers: Prediction) -> oip
     for name in names:
         datatype, field = OUTPUTS[name]
         response.outputs.add(name=name, datatype=datatype, shape=[len(answers.labels)])
-        response.raw_output_contents.append(tensors.encode(getattr(answers, field), datatype))
+        values = getattr(answers, field)
+        if field == "labels" and isinstance(values[0], tuple):
+            # A tensor has no ragged rows, so each set is one JSON list.
+            values = [json.dumps(each, ensure_ascii=False) for each in values]
+        response.raw_output_contents.append(tensors.encode(values, datatype))
     return response

@@ -6,7 +6,8 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, NoReturn
 
-from sedem_client.results import Label, Receipt, Sample
+from sedem_client.results import Receipt, Sample
+from sedem_client.targets import Target
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.runtime.batching_queue import QUEUE_JOBS
 from sedem_stream.runtime.core import INLINE_OBJECTS, Reads, WriterCore
@@ -187,7 +188,12 @@ class WriterServicer(ReadServicer):
         self, request: pb.CreateModelRequest, context: Any
     ) -> pb.CreateModelResponse:
         await self._core.create_model(
-            request.model, request.preset, request.stem, request.prior, request.text_stem
+            request.model,
+            request.preset,
+            request.stem,
+            request.prior,
+            request.text_stem,
+            request.multi_label,
         )
         return pb.CreateModelResponse()
 
@@ -245,7 +251,7 @@ class WriterServicer(ReadServicer):
         objects = decoding.objects_in(request.samples)
         return await self._core.convert(request.model, "write", objects, decode)
 
-    async def _labels_for_ids(self, request: Any) -> tuple[list[str], list[Label], list[int]]:
+    async def _labels_for_ids(self, request: Any) -> tuple[list[str], list[Target], list[int]]:
         decode = partial(decoding.labels_for_ids, request, self._core.limits)
         objects = max(len(request.ids), len(request.labels))
         return await self._core.convert(request.model, "write", objects, decode)

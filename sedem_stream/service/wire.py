@@ -156,7 +156,7 @@ def _items(message: Message) -> int:
 
 
 def _may_hold_lists(message: Any) -> bool:
-    """Cells and labels do not, and are too many to visit."""
+    """Cells do not, and are too many to visit."""
     fields = message.DESCRIPTOR.fields
     return any(not isinstance(getattr(message, f.name), str | bytes | int | float) for f in fields)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label
+from sedem_client.targets import Target
 from sedem_stream.automatic_ids import automatic_id
 from sedem_stream.errors import LimitExceeded, NotFound
 from sedem_stream.features.inputs import Schema
@@ -34,7 +35,7 @@ class Restore:
 @dataclass(frozen=True)
 class Learn:
     samples: Batch
-    labels: list[Label]
+    labels: list[Target]
     ids: list[str] = field(default_factory=list)
     """None, or one for each sample; it is empty for a sample that has none."""
     numbers: list[int] = field(default_factory=list)
@@ -94,8 +95,8 @@ class Amend:
 
     numbers: list[int]
     ids: list[str]
-    labels: list[Label]
-    into: list[Label] | None
+    labels: list[Target]
+    into: list[Target] | None
     """None deletes them."""
     samples: Batch | None = None
 

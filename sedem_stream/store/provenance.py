@@ -1,7 +1,7 @@
 """What a named checkpoint says of where its model had come from."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -51,7 +51,11 @@ def _checked(inventory: Inventory) -> Inventory:
         raise ValueError("the arrays do not match")
     if not np.all((inventory.codes >= 0) & (inventory.codes < len(inventory.labels))):
         raise ValueError("a label is missing")
-    return inventory
+    # JSON has a set of labels as a list.
+    labels = [
+        tuple(map(str, each)) if isinstance(each, list) else each for each in inventory.labels
+    ]
+    return replace(inventory, labels=labels)
 
 
 def _offset(value: object) -> int:

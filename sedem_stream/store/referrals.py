@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedem_client.results import Label, Prediction
+from sedem_client.results import Prediction
+from sedem_client.targets import Target, key_of
 from sedem_stream.device import Ids
 from sedem_stream.learner.deferral.track_record import Decision, Judged, Tally, TrackRecord
 from sedem_stream.store.database import Database, has_table, run_script
@@ -69,7 +70,7 @@ class Referrals:
         """Record what became of some queries. Those that are waiting have `arrivals`."""
         rows = list(zip(answers.confidences.tolist(), decisions.tolist(), strict=True))
         referrals = [
-            (arrivals[id_], digest_of(id_), digest_of(str(label)), confidence, decision)
+            (arrivals[id_], digest_of(id_), _digest(label), confidence, decision)
             for id_, label, (confidence, decision) in zip(ids, answers.labels, rows, strict=True)
             if decision != Decision.ANSWERED and id_ in arrivals
         ]
@@ -104,11 +105,11 @@ class Referrals:
                 for row in connection.execute(query, (digest_of(id_),))
             }
 
-    def close(self, labels: Mapping[Referral, Label], source: str, samples_seen: int) -> None:
+    def close(self, labels: Mapping[Referral, Target], source: str, samples_seen: int) -> None:
         """Turn referrals into verdicts, given the teacher's labels."""
         named = digest_of(source)
         verdicts = [
-            (each.confidence, each.decision, each.answer == digest_of(str(labels[each])), named)
+            (each.confidence, each.decision, each.answer == _digest(labels[each]), named)
             for each in sorted(labels)
         ]
         arrivals = [(each.arrival,) for each in labels]
@@ -149,6 +150,10 @@ class Referrals:
         with self._database.transaction() as connection:
             if has_table(connection, "tally"):
                 connection.executemany(statement, rows)
+
+
+def _digest(answer: Target) -> int:
+    return digest_of(str(key_of(answer)))
 
 
 def _tally(connection: Connection) -> Tally:

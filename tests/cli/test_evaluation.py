@@ -57,15 +57,21 @@ def test_the_figures_are_those_of_the_unseen_samples(labels):
 def test_the_auc_holds_with_the_coarse_bins_of_2000_labels():
     truths, probabilities = noisy_answers(0, 2000, 300)
     scores = ProbabilityScores(map(str, range(2000)))
-    scores.add(list(map(str, truths)), probabilities)
+    scores.add([{str(truth)} for truth in truths], probabilities)
     exact = exact_auc(probabilities[:, 0], truths == 0)
     assert scores.auc("0") == pytest.approx(exact, abs=0.003)
     assert scores.auc("1999") is None
 
 
+def test_the_loss_of_a_set_counts_the_absent_labels_too():
+    scores = ProbabilityScores("ab", multi_label=True)
+    scores.add([{"a"}, set()], np.array([[0.8, 0.5], [0.1, 0.2]]))
+    assert scores.log_loss == pytest.approx(-np.log(0.8 * 0.5 * 0.9 * 0.8) / 2)
+
+
 def test_certain_answers_and_unlearned_labels_leave_finite_figures():
     scores = ProbabilityScores("ab")
-    scores.add(["a", "b", "new"], np.array([[1.0, 0], [0, 1], [0.5, 0.5]]))
+    scores.add([{"a"}, {"b"}, {"new"}], np.array([[1.0, 0], [0, 1], [0.5, 0.5]]))
     assert (scores.auc("a"), scores.auc("new")) == (1, None)
     assert scores.log_loss == pytest.approx(15.94 / 3, abs=0.01)
 

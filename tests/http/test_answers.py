@@ -99,7 +99,7 @@ def test_vectors_as_base64(api, taught):
 
 def test_status(api, taught):
     expected = json.loads(json.dumps(asdict(taught.status(target_accuracy=0.5))))
-    names = ("recall", "precision", "recall_count", "precision_count")
+    names = ("recall", "precision", "recall_count", "precision_count", "threshold")
     figures = {name: expected.pop(f"{name}s") for name in names}
     labels = [
         {"label": each, "count": 50} | {name: figures[name].get(each) for name in names}

@@ -90,8 +90,9 @@ def test_a_label_may_have_a_mark_in_its_name(saved):
     names = ["C#", "C", "Smith, John", "Smith", "bug#12", "bug", "FOOD#PRICE"]
     notes = []
     table = saved("n,label\n" + "".join(f'1,"{name}"\n' for name in names))
-    assert read(table, note=notes.append)[1] == names
-    assert "'#'" in notes[0]
+    assert read(table)[1] == names
+    assert read(table, note=notes.append, is_new_model=True)[1] == names
+    assert "'Smith, John' is taken as one label" in notes[0] and "--multi-label" in notes[0]
 
 
 def test_a_spreadsheet_does_not_make_new_labels(saved):

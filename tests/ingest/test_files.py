@@ -127,7 +127,7 @@ def test_many_numbered_columns_are_a_vector_in_their_numbers_order(saved):
         ('{"a": 1, "label": 1}\n{"a": 1, "label"\n', "line 2: not one JSON object"),
         ('[\n  {"a": 1, "label": 1}\n]', "JSON Lines has one on each line"),
         ('{"a": {"b": 1}, "label": 1}', "line 1: 'a' holds {'b': 1}"),
-        ('{"a": 1, "label": [1, 2]}', "give one value"),
+        ('{"a": 1, "label": [1, 2]}', "several labels"),
         ('{"a": 1, "label": 1}\n{"A": 1, "label": 1}', "line 2: 'A' is spelled 'a' elsewhere"),
         ("a,kind\n1,x\n", "give --label with one of .*: a, kind"),
         ("age,class,target\n1,first,0\n", "give --label with one of .*: class, target"),

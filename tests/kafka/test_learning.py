@@ -175,3 +175,10 @@ def test_a_daemon_keeps_its_group_and_one_on_a_copy_gets_another(tmp_path):
     original = id_of(tmp_path / "data")
     shutil.copytree(tmp_path / "data", tmp_path / "copy")
     assert id_of(tmp_path / "data") == original != id_of(tmp_path / "copy")
+
+
+def test_messages_with_lists_of_labels_make_a_multi_label_model(kafka, client, learn_here):
+    sets = [["a"], ["b", "a"], [], "b|c"]
+    kafka.produce("rows", [(None, {"id": n, "x": n, "label": own}) for n, own in enumerate(sets)])
+    learn_here()
+    assert labels_by_id(client) == {"0": ("a",), "1": ("a", "b"), "2": (), "3": ("b", "c")}

@@ -11,6 +11,7 @@ from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.sources import Weight, kernel
 from sedem_stream.learner.sources.kernel import KernelRidge
 from sedem_stream.learner.sources.points import FeaturePoints
+from sedem_stream.learner.sources.targets import Targets
 from sedem_stream.learner.sources.trees import BoostedTrees
 from tests.texts import tickets
 
@@ -30,7 +31,7 @@ def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_
     queries, labels = vectors()
     if is_text:
         queries.wording.ngrams[:] = list(map(packed_ngrams, tickets(120).text))
-    fitted = KernelRidge.fit(SPACE, queries, labels, ROWS, block=120)
+    fitted = KernelRidge.fit(SPACE, queries, Targets.of_labels(labels), ROWS, block=120)
     points, others = SPACE(queries).numpy().astype(float), np.delete(ROWS, row)
     gram = np.exp(-kernel.FEATURE_SHARPNESS * (2 - 2 * points @ points.T))
     if is_text:
@@ -45,7 +46,9 @@ def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_
 def test_a_kernel_in_blocks_answers_nearly_as_the_whole_one_does():
     (queries, labels), (unseen, _) = vectors(), vectors(seed=1)
     whole, in_blocks = (
-        KernelRidge.fit(SPACE, queries, labels, ROWS, block).scores(unseen, None)[..., 0].argmax(1)
+        KernelRidge.fit(SPACE, queries, Targets.of_labels(labels), ROWS, block)
+        .scores(unseen, None)[..., 0]
+        .argmax(1)
         for block in (120, 50)
     )
     assert np.mean(whole == in_blocks) > 0.85
@@ -55,7 +58,7 @@ def test_trees_that_left_a_sample_out_know_nothing_of_its_random_label():
     rng = np.random.default_rng(0)
     cells = np.stack([rng.normal(size=(800, 6)), np.full((800, 6), np.nan)], 2)
     labels, rows = rng.integers(2, size=800), np.arange(800)
-    trees = BoostedTrees.fit(cells, labels, most_rounds=50, seed=0)
+    trees = BoostedTrees.fit(cells, Targets.of_labels(labels), most_rounds=50, seed=0)
     queries = Queries(torch.zeros(800, 0), cells, rows, Wording.blank(800))
     served, left_out = (trees.scores(queries, each)[..., 0].argmax(1) for each in (None, rows))
     assert np.mean(served == labels) > 0.6 > np.mean(left_out == labels)

@@ -64,7 +64,7 @@ def test_rows_arrive_with_absent_cells_missing(table):
 @seeded
 @given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.text()))
 def test_labels_keep_their_type(labels):
-    assert decoding.labels(encode_labels(labels)) == labels
+    assert decoding.labels(encode_labels(labels), Limits()) == labels
 
 
 def test_distinct_categories_are_limited(monkeypatch):

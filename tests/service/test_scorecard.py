@@ -37,9 +37,9 @@ def test_a_status_crosses_both_transports():
     assert reply["missing"] == STATUS.missing
     assert reply["labels"][0].keys() == shapes.LabelStatus.model_fields.keys()
     assert [list(each.values()) for each in reply["labels"]] == [
-        ["a", 40, 0.9, 0.75, 40, 42],
-        [7, 2, 0.0, None, 2, 0],
-        ["rare", 1, None, None, None, None],
+        ["a", 40, 0.9, 0.75, 40, 42, None],
+        [7, 2, 0.0, None, 2, 0, None],
+        ["rare", 1, None, None, None, None, None],
     ]
 
 

@@ -22,12 +22,20 @@ DATA_TYPE_FLOAT32: DataType
 DATA_TYPE_FLOAT64: DataType
 
 class Label(_message.Message):
-    __slots__ = ("number", "text")
+    __slots__ = ("number", "text", "set")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    SET_FIELD_NUMBER: _ClassVar[int]
     number: int
     text: str
-    def __init__(self, number: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
+    set: LabelSet
+    def __init__(self, number: _Optional[int] = ..., text: _Optional[str] = ..., set: _Optional[_Union[LabelSet, _Mapping]] = ...) -> None: ...
+
+class LabelSet(_message.Message):
+    __slots__ = ("labels",)
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    labels: _containers.RepeatedCompositeFieldContainer[Label]
+    def __init__(self, labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ...) -> None: ...
 
 class Samples(_message.Message):
     __slots__ = ("tensor", "photos", "table", "texts", "reading")
@@ -646,7 +654,7 @@ class StatusRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., target_accuracy: _Optional[float] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "reading", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs", "missing", "cascade")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "reading", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs", "missing", "cascade", "samples_scored", "multi_label", "micro_f1", "macro_f1")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -697,6 +705,10 @@ class StatusResponse(_message.Message):
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
     CASCADE_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_SCORED_FIELD_NUMBER: _ClassVar[int]
+    MULTI_LABEL_FIELD_NUMBER: _ClassVar[int]
+    MICRO_F1_FIELD_NUMBER: _ClassVar[int]
+    MACRO_F1_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -726,7 +738,11 @@ class StatusResponse(_message.Message):
     inputs: _containers.RepeatedCompositeFieldContainer[InputStatus]
     missing: _containers.ScalarMap[str, str]
     cascade: CascadeStatus
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., reading: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., cascade: _Optional[_Union[CascadeStatus, _Mapping]] = ...) -> None: ...
+    samples_scored: int
+    multi_label: bool
+    micro_f1: float
+    macro_f1: float
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., reading: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., cascade: _Optional[_Union[CascadeStatus, _Mapping]] = ..., samples_scored: _Optional[int] = ..., multi_label: bool = ..., micro_f1: _Optional[float] = ..., macro_f1: _Optional[float] = ...) -> None: ...
 
 class CascadeStatus(_message.Message):
     __slots__ = ("target_accuracy", "answered", "deferred", "share_answered", "audits", "agreement", "agreement_low", "agreement_high", "is_teacher_inconsistent", "note")
@@ -789,20 +805,22 @@ class HistoryStatus(_message.Message):
     def __init__(self, capacity_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ..., samples: _Optional[int] = ..., sealed_samples: _Optional[int] = ..., rebuilding: bool = ..., error: _Optional[str] = ..., exact_through: _Optional[int] = ...) -> None: ...
 
 class LabelStatus(_message.Message):
-    __slots__ = ("label", "count", "recall", "precision", "recall_count", "precision_count")
+    __slots__ = ("label", "count", "recall", "precision", "recall_count", "precision_count", "threshold")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     RECALL_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     RECALL_COUNT_FIELD_NUMBER: _ClassVar[int]
     PRECISION_COUNT_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     label: Label
     count: int
     recall: float
     precision: float
     recall_count: int
     precision_count: int
-    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., count: _Optional[int] = ..., recall: _Optional[float] = ..., precision: _Optional[float] = ..., recall_count: _Optional[int] = ..., precision_count: _Optional[int] = ...) -> None: ...
+    threshold: float
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., count: _Optional[int] = ..., recall: _Optional[float] = ..., precision: _Optional[float] = ..., recall_count: _Optional[int] = ..., precision_count: _Optional[int] = ..., threshold: _Optional[float] = ...) -> None: ...
 
 class ExpertStatus(_message.Message):
     __slots__ = ("id", "labels", "born_at", "samples", "parameters", "frozen")
@@ -833,18 +851,20 @@ class Event(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., at: _Optional[int] = ..., expert: _Optional[int] = ..., label: _Optional[_Union[Label, _Mapping]] = ...) -> None: ...
 
 class CreateModelRequest(_message.Message):
-    __slots__ = ("model", "preset", "stem", "prior", "text_stem")
+    __slots__ = ("model", "preset", "stem", "prior", "text_stem", "multi_label")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
     STEM_FIELD_NUMBER: _ClassVar[int]
     PRIOR_FIELD_NUMBER: _ClassVar[int]
     TEXT_STEM_FIELD_NUMBER: _ClassVar[int]
+    MULTI_LABEL_FIELD_NUMBER: _ClassVar[int]
     model: str
     preset: str
     stem: str
     prior: str
     text_stem: str
-    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., prior: _Optional[str] = ..., text_stem: _Optional[str] = ...) -> None: ...
+    multi_label: bool
+    def __init__(self, model: _Optional[str] = ..., preset: _Optional[str] = ..., stem: _Optional[str] = ..., prior: _Optional[str] = ..., text_stem: _Optional[str] = ..., multi_label: bool = ...) -> None: ...
 
 class CreateModelResponse(_message.Message):
     __slots__ = ()

@@ -240,7 +240,7 @@ class SedemServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Forget(self, request, context):
-        """Removes a label. It can be learned again.
+        """Removes a label. It can be learned again. A multi-label model keeps its samples, without it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -1,12 +1,18 @@
 """Callers' labels, and the integer ids that the learner uses for them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from sedem_client.results import Label
-from sedem_client.values import as_label, as_labels
+from sedem_client.targets import Target, labels_in
+from sedem_client.values import as_label, as_targets
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.features.inputs import refusing_malformed
+from sedem_stream.notation.readings import MULTI_LABEL
+
+# Far more than any public multi-label set has on a sample. It bounds an answer's size too.
+MOST_LABELS_PER_SAMPLE = 256
 
 
 @refusing_malformed()
@@ -16,13 +22,38 @@ def read_label(value: object, max_length: int, subject: str = "the label") -> La
 
 
 @refusing_malformed()
-def read_labels(values: Any, rows: int, max_length: int) -> list[Label]:
-    """Check that `values` holds one label for each of `rows` samples."""
-    if len(labels := as_labels(values)) != rows:
-        raise InvalidInput(f"the batch has {rows} rows but {len(labels)} labels")
-    return [
-        _checked(each, max_length, f"the label of row {row}") for row, each in enumerate(labels)
-    ]
+def read_targets(values: Any, rows: int, max_length: int) -> list[Target]:
+    """Check that `values` holds a label, or a set of them, for each of `rows` samples."""
+    targets = as_targets(values)
+    if len(targets) != rows:
+        raise InvalidInput(f"the batch has {rows} rows but {len(targets)} labels")
+    for row, target in enumerate(targets):
+        labels = labels_in(target)
+        if len(labels) > MOST_LABELS_PER_SAMPLE:
+            raise LimitExceeded(
+                f"row {row} has {len(labels)} labels; the limit is {MOST_LABELS_PER_SAMPLE}"
+            )
+        for label in labels:
+            _checked(label, max_length, f"the label of row {row}")
+    return targets
+
+
+def are_sets(targets: list[Target], reading: Iterable[str]) -> bool:
+    """Say whether a first batch is for a multi-label model."""
+    if any(entry.startswith(f"{MULTI_LABEL}=") for entry in reading):
+        return True
+    if targets and all(target == (0, 1) for target in targets):
+        raise InvalidInput("the labels look one-hot; give the labels themselves")
+    return any(len(labels_in(target)) > 1 for target in targets)
+
+
+def require_one_each(targets: list[Target]) -> None:
+    for row, target in enumerate(targets):
+        if isinstance(target, tuple):
+            raise InvalidInput(
+                f"row {row} has {len(target)} labels, but this model gives each sample one; "
+                "for any number, create a model with multi_label"
+            )
 
 
 def _checked(label: Label, max_length: int, subject: str) -> Label:
@@ -52,11 +83,13 @@ class Vocabulary:
             raise NotFound(f"the model has no label {label!r}")
         return self._ids[str(label)]
 
-    def require_room(self, labels: list[Label], limit: int) -> None:
-        """Refuse the first of a batch's `labels` that would be one too many, naming its row."""
+    def require_room(self, targets: list[Target], limit: int) -> None:
+        """Refuse the first of a batch's labels that would be one too many, naming its row."""
         new = set[str]()
-        for row, label in enumerate(labels):
-            if label not in self:
+        for row, target in enumerate(targets):
+            for label in labels_in(target):
+                if label in self:
+                    continue
                 new.add(str(label))
                 if len(self.labels) + len(new) > limit:
                     raise LimitExceeded(
@@ -82,8 +115,9 @@ class Vocabulary:
         del self._ids[str(self.labels[label_id])]
         self._ids[str(label)], self.labels[label_id] = label_id, label
 
-    def merge(self, label_id: int, into: int) -> None:
-        self.counts[into] += self.counts[label_id]
+    def merge(self, label_id: int, into: int, overlap: int = 0) -> None:
+        """Make two labels one. `overlap` counts the samples that have both."""
+        self.counts[into] += self.counts[label_id] - overlap
         self.remove(label_id)
 
     def remove(self, label_id: int) -> None:

@@ -6,6 +6,7 @@ a small file of its own, and only the model carries over what the columns hold.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import Message
 
+from sedem_client.targets import Target
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.kafka.envelopes import Row, primary_key, read_key, read_row
 from sedem_stream.ingest.kafka.strays import StrayFields
@@ -21,7 +23,7 @@ from sedem_stream.ingest.source import LABEL_NAMES, Label, ReadOptions, label_of
 from sedem_stream.ingest.tables import columns
 from sedem_stream.ingest.tables.cells import WORDY, CellType, Shape, type_of
 from sedem_stream.ingest.tables.features import Features
-from sedem_stream.ingest.tables.labels import LabelReader
+from sedem_stream.ingest.tables.label_sets import label_reader
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.tables.order_columns import are_sorted
 from sedem_stream.ingest.tables.profile import MOST_COLUMNS, TableProfile, brief
@@ -49,7 +51,7 @@ class Entry:
     kind: Kind
     id: str = ""
     """For a tombstone, the key to erase."""
-    label: Label | None = None
+    label: Target | None = None
     cells: dict[str, Any] = field(default_factory=dict)
     key: str = ""
     fault: str = ""
@@ -86,7 +88,8 @@ class Reader:
         """Before its first batch, a model is taken to expect what most of `messages` hold."""
         self._options = replace(options, is_sparse=True)
         is_mixed = bool(columns.among(options.mixed, [options.label or "", *LABEL_NAMES]))
-        self._labels = LabelReader(options, is_combined=is_mixed)
+        self._labels = label_reader(options, self._label_cells(messages), is_mixed=is_mixed)
+        self._options = replace(self._options, multi_label=self._labels.is_multi_label)
         self._strays, self._key_is_id = strays, key_is_id
         self._roles = lru_cache(256)(self._roles_of)
         self._expected: dict[str, str | Shape] = {}
@@ -126,6 +129,12 @@ class Reader:
         if any(sample is None for sample in samples):
             raise InvalidInput("it lacks the model's input")
         return with_reading(samples, reading_of(options, features.found))
+
+    def _label_cells(self, messages: list[Message]) -> Iterator[Any]:
+        for value in (message.value() for message in messages):
+            with suppress(InvalidInput):  # It is reported when its turn comes.
+                cells = {} if value is None else read_row(value).cells
+                yield cells.get(columns.label_column(NAME, cells, self._options) or "")
 
     def _entry(self, message: Message) -> Entry:
         options, value, key = self._options, message.value(), read_key(message.key())

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from sedem_client.dates import date_columns
+from sedem_client.targets import Target, labels_in
 from sedem_stream.ingest.remembered import is_learned
 from sedem_stream.ingest.source import Label, ReadOptions, listing
 from sedem_stream.ingest.tables import columns
@@ -29,7 +30,9 @@ class LabelOrder:
         self._counts = Counter[Label | None]()
         self._position_sums = Counter[Label | None]()
 
-    def add(self, label: Label | None) -> None:
+    def add(self, target: Target) -> None:
+        """Count a row. To sort by a cell of several labels is to sort by its first."""
+        label = next(iter(labels_in(target)), None)
         self._counts[label] += 1
         self._position_sums[label] += self._rows
         self._rows += 1
@@ -55,7 +58,7 @@ class LabelOrder:
         return explained > MOST_SORTEDNESS * if_sorted
 
 
-def are_sorted(labels: Iterable[Label]) -> bool | None:
+def are_sorted(labels: Iterable[Target]) -> bool | None:
     order = LabelOrder()
     for label in labels:
         order.add(label)

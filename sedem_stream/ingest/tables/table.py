@@ -30,7 +30,8 @@ from sedem_stream.ingest.tables import columns
 from sedem_stream.ingest.tables.fasttext import FastText
 from sedem_stream.ingest.tables.features import Features
 from sedem_stream.ingest.tables.header import repeats_of
-from sedem_stream.ingest.tables.labels import LabelColumn
+from sedem_stream.ingest.tables.label_sets import label_reader
+from sedem_stream.ingest.tables.labels import LabelColumn, label_cell
 from sedem_stream.ingest.tables.lines import Lines
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.tables.order_columns import LabelOrder
@@ -72,8 +73,14 @@ class Table(Source):
         names = dict.fromkeys(name for _, row in first for name in row)
         label = columns.label_column(name, names, options)
         mixed = columns.among(options.mixed, names)
+        label_names = [] if label is None else [label, *repeats_of(label, names)]
+        surveyed = () if label is None else first if pipe else records
+        cells = (label_cell(row, label_names) for _, row in surveyed)
+        reader = label_reader(options, cells, is_mixed=label in mixed)
+        self._options = options = replace(options, multi_label=reader.is_multi_label)
         self._labels = LabelColumn(
-            [] if label is None else [label, *repeats_of(label, names)],
+            label_names,
+            reader,
             self._profile,
             options,
             is_mixed=label in mixed,

@@ -4,7 +4,7 @@ import numpy as np
 
 from sedem_stream.device import Ids
 from sedem_stream.learner.evaluation.scorecard import Scorecard
-from sedem_stream.learner.evaluation.trials import Trials
+from sedem_stream.learner.evaluation.trials import Trials, trials_of
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE, Groups, last_places
 from sedem_stream.learner.inference.ensemble import LeftOut
@@ -67,11 +67,11 @@ def _trials_since(fit: Fit, model: InferenceModel) -> Trials:
         rows = start + np.flatnonzero(~is_copy | np.isin(part.fingerprints[start:], fit.recurring))
         chosen.append(part[rows[newest_of_each_label(part.labels[rows], counts, LATEST_TRIALS)]])
     samples = Samples.joined(chosen)
-    if not len(samples):
+    if not (len(samples) and len(ensemble.known)):
         return Trials.none()
     left_out = leave_out(model, samples.queries, samples.labels)
     probabilities, evidence, _ = ensemble.answer(samples.queries, left_out=left_out)
-    novelties = evidence.routing.novelty
-    trials = Trials.of(probabilities, novelties, ensemble.known, samples.labels, samples.serials)
+    trials = trials_of(samples, ensemble, probabilities, evidence)
     # Left out, a label's only sample has nothing to be recognised by.
-    return trials[counts[samples.labels] > left_out.learned.copies]
+    has_others = counts[samples.labels] > left_out.learned.copies
+    return trials if ensemble.calibration and len(fit.trials) else trials[has_others]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sedem_stream.device import Floats, Ids
-from sedem_stream.learner.evaluation.trials import Trials
+from sedem_stream.learner.evaluation.trials import Mentions, Trials
 
 # A threshold must reach its target with this many standard errors to spare: nine times in ten.
 THRESHOLD_STANDARD_ERRORS = 1.28
@@ -45,23 +45,37 @@ class Scorecard:
 
     @property
     def recalls(self) -> dict[int, float]:
-        return self._shares_right(self.trials.truths)
+        return self._shares_right(self.trials.in_truths)
 
     @property
     def precisions(self) -> dict[int, float]:
-        return self._shares_right(self.trials.answers)
+        return self._shares_right(self.trials.in_answers)
 
     @property
     def recall_counts(self) -> dict[int, int]:
-        return _counts(self.trials.truths)
+        return _counts(self.trials.in_truths.labels)
 
     @property
     def precision_counts(self) -> dict[int, int]:
-        return _counts(self.trials.answers)
+        return _counts(self.trials.in_answers.labels)
 
     @property
-    def mean_recall(self) -> float:
-        return float(np.mean(list(self.recalls.values())))
+    def micro_f1(self) -> float:
+        """The F1 of all labels' answers together."""
+        hits, totals = self._f1_terms()
+        return float(hits.sum() / totals.sum())
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean F1 of the labels that have a recall."""
+        hits, totals = self._f1_terms()
+        labels = list(self.recall_counts)
+        return float(np.mean(hits[labels] / totals[labels]))
+
+    @property
+    def mean_recall(self) -> float | None:
+        recalls = list(self.recalls.values())
+        return float(np.mean(recalls)) if recalls else None
 
     @property
     def worst_recall(self) -> float:
@@ -95,9 +109,19 @@ class Scorecard:
         parts = np.array_split(np.arange(len(self.trials)), count) if count else []
         return [Scorecard(self.trials[rows], self.weights[rows]) for rows in parts]
 
-    def _shares_right(self, labels: Ids) -> dict[int, float]:
-        totals = np.bincount(labels, self.weights)
-        hits = np.bincount(labels, self.weights * self.trials.is_right)
+    def _f1_terms(self) -> tuple[Floats, Floats]:
+        """Weigh, by label, its shared mentions and all of them. Their ratio is its F1."""
+        both = zip(self.trials.in_truths, self.trials.in_answers, strict=True)
+        return self._hits_and_totals(Mentions._make(map(np.concatenate, both)))
+
+    def _hits_and_totals(self, mentions: Mentions) -> tuple[Floats, Floats]:
+        labels, weights = mentions.labels, self.weights[mentions.rows]
+        hits = np.bincount(labels, weights * mentions.is_shared)
+        return hits.astype(float), np.bincount(labels, weights).astype(float)
+
+    def _shares_right(self, mentions: Mentions) -> dict[int, float]:
+        hits, totals = self._hits_and_totals(mentions)
+        labels = mentions.labels
         return {label: float(hits[label] / totals[label]) for label in _counts(labels)}
 
 

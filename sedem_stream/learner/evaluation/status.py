@@ -82,6 +82,7 @@ class Statistics:
             events=named(self.events.latest, self.labels),
             misfits=self.misfits,
             prior=prior_in_force(settings, schema),
+            multi_label=settings.multi_label,
             missing=dict.fromkeys(("prequential_accuracy", "recalls"), NO_TRIALS),
         )
         if model is None:
@@ -90,6 +91,11 @@ class Statistics:
         numeric = {column for scaler in scalers for column in scaler.numeric_columns}
         kept = len(model.samples) + len(model.waiting or ())
         remembered = min(kept, memory_capacity(model.samples, settings))
+        if settings.multi_label and self.labels and len(model.table.known):
+            calibration = model.ensemble.calibration
+            assert calibration
+            by_id = zip(calibration.labels.tolist(), calibration.thresholds.tolist(), strict=True)
+            status = replace(status, thresholds=self._by_label(dict(by_id)))
         return replace(
             status,
             experts=[self._describe(expert, model.table) for expert in model.table.experts],
@@ -119,8 +125,13 @@ class Statistics:
             recall_counts=self._by_label(scorecard.recall_counts),
             precision_counts=self._by_label(scorecard.precision_counts),
             accuracy_curve=tuple(curve),
+            samples_scored=len(scorecard.trials),
             missing=missing,
         )
+        if not recalls:
+            return status
+        if status.multi_label:
+            status = replace(status, micro_f1=scorecard.micro_f1, macro_f1=scorecard.macro_f1)
         if is_prequential and missing:
             # A mean over the labels that came lately would hide the very ones that are forgotten.
             return status
@@ -136,7 +147,7 @@ class Statistics:
     def _describe(self, expert: Expert, table: ComponentTable) -> ExpertStatus:
         return ExpertStatus(
             id=expert.id,
-            labels=[self.labels[label] for label in sorted(table.labels_of(expert))],
+            labels=[self.labels[id] for id in sorted(table.labels_of(expert) & self.labels.keys())],
             born_at=expert.born_at,
             samples=expert.samples,
             parameters=sum(weight.numel() for weight in expert.weights.values()),

@@ -8,9 +8,12 @@ import torch
 import torch.nn.functional as F
 
 from sedem_stream.device import Floats, Ids, Mask, to_host
+from sedem_stream.learner import label_sets
 from sedem_stream.learner.evaluation.leaving_out import leave_out
+from sedem_stream.learner.groups import NONE, last_places
 from sedem_stream.learner.inference.combiner import probabilities_of
 from sedem_stream.learner.inference.model import InferenceModel
+from sedem_stream.learner.label_sets import UNLABELLED, LabelSets
 from sedem_stream.learner.samples.queries import Queries
 
 # What an unknown input is worth at least, beside a tie between two labels.
@@ -24,7 +27,7 @@ class Assessment(NamedTuple):
     """Of some samples, each the higher in `priority` the more it needs a human."""
 
     priority: Floats
-    answers: Ids
+    answers: Ids | LabelSets
     confidences: Floats
     is_unknown: Mask
     points: Floats
@@ -60,15 +63,52 @@ def of_learned(model: InferenceModel, queries: Queries, labels: Ids) -> Assessme
     )
 
 
+def of_learned_sets(model: InferenceModel, queries: Queries, sets: LabelSets) -> Assessment:
+    """Doubt a sample by the likeliest label that its set lacks, or the least likely that it has."""
+    ensemble, calibration = model.ensemble, model.ensemble.calibration
+    assert calibration
+    is_own = label_sets.as_matrix(sets, ensemble.known)
+    fingerprints, kept_leads, kept_serials = (
+        np.concatenate([getattr(part, name) for part in model.kept])
+        for name in ("fingerprints", "labels", "serials")
+    )
+    rows = last_places(queries.fingerprints, fingerprints)
+    # A sample that has left the memory is taken to be as old as any.
+    leads, serials = np.append(kept_leads, UNLABELLED)[rows], np.append(kept_serials, 0)[rows]
+    left_out = leave_out(model, queries, np.where(np.isin(leads, ensemble.leads), leads, NONE))
+    probabilities = ensemble.answer(queries, left_out=left_out).probabilities
+
+    # A label's only sample has nothing to be judged by.
+    is_judged = (calibration.is_evidence(serials) | is_own) & (model.kept_counts > is_own)
+    probabilities = np.where(is_judged, probabilities, is_own)
+    is_chosen, confidences = calibration.choose(probabilities)
+    surprises = -np.log(np.where(is_own, probabilities, 1 - probabilities) + 1e-30)
+    return Assessment(
+        priority=(surprises * (is_chosen != is_own)).max(1),
+        answers=label_sets.of_matrix(is_chosen, ensemble.known),
+        confidences=confidences,
+        is_unknown=np.zeros(len(sets), bool),
+        points=np.zeros((len(sets), 0)),
+    )
+
+
 def of_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
-    """Give a priority near 1 to an input for which two labels tie (Scheffer et al., 2001)."""
+    """Give a priority near 1 to an input for which two answers tie (Scheffer et al., 2001)."""
     probabilities, evidence, _ = model.ensemble.answer(queries)
-    second, first = np.sort(np.pad(probabilities, ((0, 0), (1, 0))))[:, -2:].T
     is_unknown = evidence.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
     is_unknown |= model.ensemble.are_unreadable(queries)
-    priority = np.maximum(1 - (first - second), UNKNOWN_WORTH * is_unknown)
-    answers = model.ensemble.known[probabilities.argmax(1)]
-    return Assessment(priority, answers, first, is_unknown, to_host(queries.features))
+    known, calibration = model.ensemble.known, model.ensemble.calibration
+    answers: Ids | LabelSets
+    if calibration:
+        is_chosen, confidences = calibration.choose(probabilities)
+        answers = label_sets.of_matrix(is_chosen, known)
+        margins = np.abs(2 * probabilities - 1).min(1)
+    else:
+        second, confidences = np.sort(np.pad(probabilities, ((0, 0), (1, 0))))[:, -2:].T
+        answers = known[probabilities.argmax(1)]
+        margins = confidences - second
+    priority = np.maximum(1 - margins, UNKNOWN_WORTH * is_unknown)
+    return Assessment(priority, answers, confidences, is_unknown, to_host(queries.features))
 
 
 def varied(assessed: Assessment, count: int) -> Ids:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.optimize import nnls
 
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.sources import Weight
 
 # This share of labels is taken to be random, so that a few wrong ones cannot set the weights.
@@ -29,6 +29,23 @@ class Examples(NamedTuple):
     """How much each row counts."""
     log_prior: Floats
     """How often each label comes among the weighted rows, for which no source gets credit."""
+    noise: float = LABEL_NOISE
+    """The share of the truths that are taken to be random."""
+
+    @classmethod
+    def binary(
+        cls, scores: Floats, is_present: Mask, weights: Floats, logits: Floats
+    ) -> "Examples":
+        """Make each row and label a choice of its own, between the label's absence and the label.
+
+        `weights` is `[rows, labels]`, and `logits` has each label's log odds.
+        """
+        rows, labels = weights.nonzero()
+        pairs = np.zeros((len(rows), 2, scores.shape[2]), np.float32)
+        pairs[:, 1] = scores[rows, labels]
+        log_prior = np.column_stack([np.zeros(len(rows)), logits[labels]])
+        truths = is_present[rows, labels].astype(np.int64)
+        return cls(pairs, truths, weights[rows, labels], log_prior, LABEL_NOISE / len(logits))
 
 
 @dataclass(frozen=True)
@@ -86,7 +103,7 @@ class Combiner:
         )
         probabilities = probabilities_of(logits)
         of_truths = probabilities[np.arange(len(logits)), examples.truths]
-        surprise = -examples.weights @ np.log(of_truths + LABEL_NOISE / logits.shape[1])
+        surprise = -examples.weights @ np.log(of_truths + examples.noise / logits.shape[1])
         departure = weights - self.weights
         return float(surprise + departure @ self.precision @ departure / 2), probabilities
 
@@ -109,7 +126,7 @@ def _derivatives(probabilities: Floats, examples: Examples) -> tuple[Floats, Flo
     rows = np.arange(len(probabilities))
     of_truths = probabilities[rows, examples.truths]
     # This is the chance that the label is not one of the random ones.
-    credence = of_truths / (of_truths + LABEL_NOISE / probabilities.shape[1])
+    credence = of_truths / (of_truths + examples.noise / probabilities.shape[1])
     counted = examples.weights * credence
     centred = examples.scores - probabilities[:, None] @ examples.scores
     gradient = counted @ centred[rows, examples.truths]

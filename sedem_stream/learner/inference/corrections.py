@@ -9,13 +9,37 @@ from dataclasses import dataclass
 import numpy as np
 
 from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.learner import label_sets
 from sedem_stream.learner.groups import NONE, last_places
+from sedem_stream.learner.inference.calibration import Calibration
+from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.queries import Queries
 
 # The share of an answer that copies decide. It is as sure as one label can be, beside LABEL_NOISE.
 COPY_SHARE = 0.99
 # Of copies that disagree, each counts for this much of the next, so the latest always wins.
 EARLIER_COPY = 0.25
+
+
+@dataclass(frozen=True)
+class KeptSets:
+    """What more is needed of the kept samples of a multi-label model."""
+
+    label_sets: LabelSets
+    serials: Ids
+    is_correction: Mask
+    calibration: Calibration
+
+    def applied(self, probabilities: Floats, rows: Ids) -> Floats:
+        """Give each query the set of the sample in its row, unless that is NONE.
+
+        A sample that is older than a label says nothing of it, unless a person has corrected it.
+        """
+        has_copy = (rows != NONE)[:, None]
+        is_present = label_sets.as_matrix(self.label_sets[rows], self.calibration.labels)
+        speaks = self.calibration.is_evidence(self.serials[rows]) | self.is_correction[rows, None]
+        shares = np.float32(COPY_SHARE) * (has_copy & (speaks | is_present))
+        return probabilities + shares * (is_present - probabilities)
 
 
 @dataclass(frozen=True)
@@ -31,6 +55,7 @@ class Corrections:
     fitted: Ids
     """The fingerprints of the samples that the sources were fitted on."""
     is_table: bool
+    sets: KeptSets | None = None
 
     def fitted_rows(self, queries: Queries) -> Ids | None:
         """Find the table rows that the sources know by heart, so that they can leave them out."""
@@ -50,10 +75,13 @@ class Corrections:
         rows = np.flatnonzero(self.is_binding & np.isin(self.fingerprints, queries.fingerprints))
         if not len(rows):
             return probabilities
-        rows = rows[np.isin(self.labels[rows], known)]
         if self.is_table:
             # Two customers with equal rows are still two customers.
             rows = rows[~np.isin(self.fingerprints[rows], self.recurring)]
+        if self.sets:
+            latest = last_places(queries.fingerprints, self.fingerprints[rows])
+            return self.sets.applied(probabilities, np.append(rows, NONE)[latest])
+        rows = rows[np.isin(self.labels[rows], known)]
         votes: dict[int, Floats] = {}
         places = known.searchsorted(self.labels[rows])
         for fingerprint, place in zip(self.fingerprints[rows].tolist(), places, strict=True):

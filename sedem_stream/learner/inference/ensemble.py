@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax
 
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.experts.expert import Activations
+from sedem_stream.learner.groups import last_places
+from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.inference.combiner import Combiner, probabilities_of
 from sedem_stream.learner.inference.corrections import Corrections
 from sedem_stream.learner.inference.priors import Census
@@ -23,6 +25,10 @@ from sedem_stream.learner.sources.router import Router, Routing
 # The last score is the log of each label's share of the memory. It corrects any leaning of the
 # others towards common labels.
 FREQUENCY_WEIGHT = Weight(0.0, 0.3, -2.0)
+# With several labels, the routed expert knows only a sample's lead label, and must earn its weight.
+# The last two scores are then the label's log odds in the stream, and a constant.
+LEAD_WEIGHTS = [Weight(0.0, 10.0), Weight(0.0, 3.0), Weight(0.0, 0.1)]
+BINARY_WEIGHTS = [FREQUENCY_WEIGHT, Weight(0.0, 1.0, -20.0)]
 # Under the prior `recent`, the ordinary answer and the observed prior are two more scores.
 RECENT_WEIGHTS = [Weight(0.5, 0.3), Weight(0.0, 0.5, -2.0), *recent.WEIGHTS]
 # The fitted sources speak fully for a label once they have seen this many of its samples.
@@ -42,12 +48,19 @@ class Fitted:
     combiner: Combiner
     expert_combiner: Combiner
     """For the routed expert's scores alone."""
+    calibration: Calibration | None = None
+    """Of a multi-label model."""
 
     @classmethod
-    def unweighted(cls, sources: tuple[FittedSource, ...], counts: Ids) -> "Fitted":
+    def unweighted(
+        cls, sources: tuple[FittedSource, ...], counts: Ids, calibration: Calibration | None = None
+    ) -> "Fitted":
         weights = [weight for source in sources for weight in source.weights]
-        combiner = Combiner.prior([*router.WEIGHTS, *weights, FREQUENCY_WEIGHT])
-        return cls(sources, counts, combiner, Combiner.prior(router.WEIGHTS))
+        if calibration:
+            combiner = Combiner.prior([*LEAD_WEIGHTS, *weights, *BINARY_WEIGHTS])
+        else:
+            combiner = Combiner.prior([*router.WEIGHTS, *weights, FREQUENCY_WEIGHT])
+        return cls(sources, counts, combiner, Combiner.prior(router.WEIGHTS), calibration)
 
 
 class LeftOut(NamedTuple):
@@ -84,6 +97,8 @@ class Ensemble:
     intercepts: Floats | None = None
     """For each known label, what the routed expert's logit is lowered by. See `scarce.py`."""
     knows_foreign: bool = False
+    calibration: Calibration | None = None
+    """Of a multi-label model: the fit's, with the labels that have come since."""
 
     def with_intercepts(self, samples: Samples) -> "Ensemble":
         """Hold scarce labels to their share of the answers to `samples`."""
@@ -104,16 +119,14 @@ class Ensemble:
         """
         prior = prior or self.prior
         evidence = self.evidence(queries, left_out, scores)
-        log_likelihoods = self.weigh(evidence)
         recent_scores = None
         if prior == "recent" and self.latest:
-            recent_scores = self._recent_scores(queries, log_likelihoods, self.latest)
-            logits = self.latest.combiner(recent_scores)
+            recent_scores = self._recent_scores(queries, self.weigh(evidence), self.latest)
+            probabilities = probabilities_of(self.latest.combiner(recent_scores))
         else:
-            logits = log_likelihoods + self.log_prior(prior)
-        probabilities = probabilities_of(logits)
+            probabilities = self.probabilities(evidence, prior)
         if left_out is None and (rows := self.are_unreadable(queries)).any():
-            even = 1 / len(self.known)
+            even = expit(self.calibration.base_logits) if self.calibration else 1 / len(self.known)
             probabilities[rows] = even + UNREADABLE_SHARE * (probabilities[rows] - even)
         if self.corrections and left_out is None:
             probabilities = self.corrections.applied(probabilities, queries, self.known)
@@ -134,28 +147,37 @@ class Ensemble:
             routing = self.router.route(None, gaussians.left_out(scores, left_out.learned))
         else:
             routing = self.router.route(samples, scores.elbos)
-        if not self.fitted.sources:
+        if not (self.fitted.sources or self.calibration):
             return Evidence(routing, routing.scores)
         fitted_rows = left_out.fitted_rows if left_out else None
         if self.corrections and not left_out:
             fitted_rows = self.corrections.fitted_rows(queries)
-        parts = [routing.scores]
+        parts = [self._over_known(routing.scores) if self.calibration else routing.scores]
         for source in self.fitted.sources:
             own = source.scores(queries, fitted_rows)
             spread = np.zeros((len(own), len(self.known), own.shape[2]), np.float32)
             spread[:, self.known.searchsorted(source.labels)] = own
             parts.append(spread)
-        parts.append(np.broadcast_to(self._log_frequencies[:, None], (*spread.shape[:2], 1)))
+        parts.append(np.broadcast_to(self._label_scores, (len(queries), *self._label_scores.shape)))
         return Evidence(routing, np.concatenate(parts, 2))
+
+    def probabilities(self, evidence: Evidence, prior: str) -> Floats:
+        """Turn scores into probabilities. Those of a multi-label model need not add up to one."""
+        if not self.calibration:
+            return probabilities_of(self.weigh(evidence) + self.log_prior(prior))
+        logits = self.fitted.combiner(evidence.scores) + self.calibration.base_logits
+        probabilities = expit(logits + self.calibration.intercepts)
+        if (is_new := self._is_unfitted).any():
+            as_lead = probabilities_of(self._by_expert(evidence) + self.log_prior(prior))
+            probabilities[:, is_new] = self._over_known(as_lead)[:, is_new]
+        return np.asarray(probabilities)
 
     def weigh(self, evidence: Evidence) -> Floats:
         """Turn scores into logits to which any prior can be added.
 
         The routed expert answers for the labels that the other sources have hardly seen.
         """
-        by_expert = self.fitted.expert_combiner(evidence.routing.scores)
-        if self.intercepts is not None:
-            by_expert += self.intercepts
+        by_expert = self._by_expert(evidence)
         if not self.fitted.sources:
             return by_expert
         by_all = self.fitted.combiner(evidence.scores)
@@ -170,13 +192,36 @@ class Ensemble:
 
     def log_prior(self, prior: str) -> Floats:
         if prior not in self._log_priors:
-            self._log_priors[prior] = self.census.log_prior(prior, self.known)
+            self._log_priors[prior] = self.census.log_prior(prior, self.leads)
         return self._log_priors[prior]
 
     @property
     def known(self) -> Ids:
         """The labels that it can answer with, ascending."""
+        return self.calibration.labels if self.calibration else self.leads
+
+    @property
+    def leads(self) -> Ids:
+        """The labels that the experts know, ascending. In a multi-label model, the lead labels."""
         return self.router.table.known
+
+    def _by_expert(self, evidence: Evidence) -> Floats:
+        logits = self.fitted.expert_combiner(evidence.routing.scores)
+        return logits if self.intercepts is None else logits + self.intercepts
+
+    def _over_known(self, of_leads: Floats) -> Floats:
+        """Lay out the experts' values by known label. One that they lack gets its row's least."""
+        padded = np.concatenate([of_leads, of_leads.min(1, keepdims=True)], 1)
+        return padded[:, self._places_among_leads]
+
+    @cached_property
+    def _places_among_leads(self) -> Ids:
+        return last_places(self.known, self.leads)
+
+    @cached_property
+    def _is_unfitted(self) -> Mask:
+        assert self.fitted.calibration
+        return ~np.isin(self.known, self.fitted.calibration.labels)
 
     def _recent_scores(self, queries: Queries, logits: Floats, latest: RecentRows) -> Floats:
         # The latest rows may rightly overrule an answer that is sure, so its odds are capped.
@@ -195,9 +240,13 @@ class Ensemble:
         return np.append(counts, 0)[self.known.clip(max=len(counts))]
 
     @cached_property
-    def _log_frequencies(self) -> Floats:
+    def _label_scores(self) -> Floats:
+        """`[known labels, scores]`: those that are the same for every query."""
+        if self.calibration:
+            base_logits = self.calibration.base_logits
+            return np.column_stack([base_logits, np.ones_like(base_logits)])
         counts = np.maximum(self._fitted_counts, 1)
-        return np.log(counts / counts.max(), dtype=np.float32)
+        return np.log(counts / counts.max(), dtype=np.float32)[:, None]
 
     @cached_property
     def _coverage(self) -> Floats:
@@ -209,4 +258,4 @@ class Ensemble:
 
     @cached_property
     def _is_scarce(self) -> Mask:
-        return are_scarce(self.census.counts[self.known])
+        return are_scarce(self.census.counts[self.leads])

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.scaling import ColumnScaler
-from sedem_stream.learner.evaluation.trials import Trials
+from sedem_stream.learner.evaluation.trials import Trials, trials_of
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.inference.combiner import Examples, probabilities_of
+from sedem_stream.learner.inference.calibration import Calibration
+from sedem_stream.learner.inference.combiner import Examples
 from sedem_stream.learner.inference.ensemble import Ensemble, Evidence, Fitted, LeftOut
 from sedem_stream.learner.inference.priors import Census
 from sedem_stream.learner.samples.copies import find_copies
@@ -29,6 +30,7 @@ from sedem_stream.learner.sources import FittedSource
 from sedem_stream.learner.sources.kernel import KernelRidge
 from sedem_stream.learner.sources.points import ColumnPoints, FeaturePoints, has_categories
 from sedem_stream.learner.sources.router import Router
+from sedem_stream.learner.sources.targets import Targets
 from sedem_stream.learner.sources.trees import BoostedTrees
 from sedem_stream.settings import Settings
 
@@ -126,7 +128,9 @@ def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
     is_usable = in_memory(samples, settings) & np.isin(samples.labels, basis.router.table.known)
     if not is_usable.any():
         nothing = np.zeros(0, np.int64)
-        return Fit(Fitted.unweighted((), nothing), Trials.none(), nothing, nothing, basis.at)
+        _, calibration = _targets(samples[:0], basis.census, settings)
+        fitted = Fitted.unweighted((), nothing, calibration)
+        return Fit(fitted, Trials.none(), nothing, nothing, basis.at)
     if not is_usable.all():
         samples = samples[np.flatnonzero(is_usable)]
     copies = find_copies(samples, basis.encoder.is_table)
@@ -134,14 +138,17 @@ def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
     if not copies.is_distinct.all():
         samples = samples[np.flatnonzero(copies.is_distinct)]
     counts = np.bincount(samples.labels)
-    sources = _fit_sources(samples, basis.encoder, settings) if len(counts.nonzero()[0]) > 1 else ()
-    ensemble = Ensemble(basis.router, Fitted.unweighted(sources, counts), basis.census, prior)
+    targets, calibration = _targets(samples, basis.census, settings)
+    sources = _fit_sources(samples, targets, basis.encoder, settings) if targets.is_varied else ()
+    fitted = Fitted.unweighted(sources, counts, calibration)
+    ensemble = Ensemble(basis.router, fitted, basis.census, prior, calibration=calibration)
 
-    # Left out, a label's only sample would have nothing to be recognised by.
+    # Left out, a label's only sample would have nothing to be recognised by. With several labels,
+    # it is still a test of the others.
     has_others = basis.census.counts[samples.labels] > multiplicities
-    rows = np.flatnonzero(has_others & ~samples.is_approximate)
+    rows = np.flatnonzero((has_others | settings.multi_label) & ~samples.is_approximate)
     rows = rows[newest_of_each_label(samples.labels[rows], basis.census.counts, TRIALS)]
-    if not len(rows):
+    if not (has_others[rows].any() and len(targets.labels)):
         return Fit(ensemble.fitted, Trials.none(), samples.fingerprints, copies.recurring, basis.at)
     chunks = np.split(rows, range(CHUNK, len(rows), CHUNK))
     evidence = []
@@ -150,16 +157,13 @@ def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
         learned = Learned(tried.components, tried.ordinals, multiplicities[chunk])
         evidence.append(ensemble.evidence(tried.queries, LeftOut(learned, chunk)))
 
-    ensemble = replace(ensemble, fitted=_weighted(ensemble, evidence, samples.labels[rows]))
+    fitted = _weighted(
+        ensemble, evidence, targets.select(rows, targets.counts > 0), has_others[rows]
+    )
+    ensemble = replace(ensemble, fitted=fitted, calibration=fitted.calibration)
     ensemble = ensemble.with_intercepts(samples)
     trials = [
-        Trials.of(
-            probabilities_of(ensemble.weigh(each) + ensemble.log_prior(prior)),
-            each.routing.novelty,
-            ensemble.known,
-            samples.labels[chunk],
-            samples.serials[chunk],
-        )
+        trials_of(samples[chunk], ensemble, ensemble.probabilities(each, prior), each)
         for chunk, each in zip(chunks, evidence, strict=True)
     ]
     return Fit(
@@ -167,8 +171,20 @@ def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
     )
 
 
+def _targets(
+    samples: Samples, census: Census, settings: Settings
+) -> tuple[Targets, Calibration | None]:
+    """Say what the sources are to learn, and for a multi-label model each label's rate."""
+    if not settings.multi_label:
+        return Targets.of_labels(samples.labels), None
+    targets = Targets.of_sets(samples.labels, samples.label_sets)
+    in_stream = np.maximum(census.counts[samples.labels], 1)
+    weights = in_stream / np.bincount(samples.labels)[samples.labels]
+    return targets, Calibration.prior(targets, samples.serials, weights)
+
+
 def _fit_sources(
-    samples: Samples, encoder: Encoder, settings: Settings
+    samples: Samples, targets: Targets, encoder: Encoder, settings: Settings
 ) -> tuple[FittedSource, ...]:
     """Fit a table's trees, and a kernel for each field."""
     sources: list[FittedSource] = []
@@ -178,16 +194,18 @@ def _fit_sources(
         cells = samples.cells[:, : len(columns)]
         trees = None
         if settings.tree_rounds:
-            trees = BoostedTrees.fit(cells, samples.labels, settings.tree_rounds, settings.seed)
+            trees = BoostedTrees.fit(cells, targets, settings.tree_rounds, settings.seed)
         if trees:
             sources.append(trees)
         spaces.append(_column_space(cells, columns, trees))
-    if not encoder.reads_pixels:
+    # The routed expert answers with one label, so several always need the kernel.
+    if settings.multi_label or not encoder.reads_pixels:
         for place, span in enumerate(encoder.embedded_spans):
             spaces.append(FeaturePoints(span.start, samples.features[:, span].mean(0), place))
 
-    if settings.kernel_block and len(np.unique(samples.labels)) <= MOST_KERNEL_LABELS:
-        kernels = (_fit_kernel(space, samples, settings.kernel_block) for space in spaces)
+    has_few_labels = len(targets.labels) <= MOST_KERNEL_LABELS
+    if settings.kernel_block and (has_few_labels or settings.multi_label):
+        kernels = (_fit_kernel(space, samples, targets, settings.kernel_block) for space in spaces)
         sources += filter(None, kernels)
     return tuple(sources)
 
@@ -207,30 +225,49 @@ def _column_space(
 
 
 def _fit_kernel(
-    space: ColumnPoints | FeaturePoints, samples: Samples, block: int
+    space: ColumnPoints | FeaturePoints, samples: Samples, targets: Targets, block: int
 ) -> KernelRidge | None:
-    """Fit on the samples that have the space's field, unless they all have one label."""
+    """Fit on the samples that have the space's field, unless they are all labelled alike."""
     is_usable = space.has_field(samples.queries)
     if isinstance(space, FeaturePoints):
         is_usable = is_usable & ~samples.is_approximate
     rows = np.flatnonzero(is_usable)
-    if len(np.unique(samples.labels[rows])) < 2:
+    if not targets[rows].is_varied:
         return None
-    return KernelRidge.fit(space, samples.queries, samples.labels, rows, block)
+    return KernelRidge.fit(space, samples.queries, targets, rows, block)
 
 
-def _weighted(ensemble: Ensemble, evidence: list[Evidence], labels: Ids) -> Fitted:
+def _weighted(
+    ensemble: Ensemble, evidence: list[Evidence], targets: Targets, has_others: Mask
+) -> Fitted:
     """Fit both combiners. Each label's rows are weighted back to its share of the stream."""
-    known, fitted = ensemble.known, ensemble.fitted
-    stride = -(-len(labels) * len(known) // MOST_ROWS_TIMES_LABELS)
+    fitted, log_prior = ensemble.fitted, ensemble.log_prior("observed")
+    truths = ensemble.leads.searchsorted(targets.leads)
+    stride = -(-len(truths) * len(ensemble.known) // MOST_ROWS_TIMES_LABELS)
+    is_taken = np.arange(len(truths)) % CHUNK % stride == 0
+    weights = _stream_weights(truths[is_taken], log_prior)
+    of_expert = np.concatenate([each.routing.scores[::stride] for each in evidence])
+    examples = Examples(of_expert, truths[is_taken], weights * has_others[is_taken], log_prior)
+    fitted = replace(fitted, expert_combiner=fitted.expert_combiner.fitted(examples))
+    if not fitted.sources:
+        return fitted
     scores = np.concatenate([each.scores[::stride] for each in evidence])
-    is_taken = np.arange(len(labels)) % CHUNK % stride == 0
-    truths = known.searchsorted(labels[is_taken])
-    log_prior = ensemble.log_prior("observed")
-    weights: Floats = np.exp(log_prior)[truths] / np.bincount(truths)[truths]
-    weights *= weights.sum() / np.square(weights).sum()  # Their sum is the effective sample size.
+    if not fitted.calibration:
+        return replace(fitted, combiner=fitted.combiner.fitted(examples._replace(scores=scores)))
 
-    examples = Examples(scores, truths, weights, log_prior)
-    of_expert = examples._replace(scores=scores[..., : len(fitted.expert_combiner.weights)])
-    fitted = replace(fitted, expert_combiner=fitted.expert_combiner.fitted(of_expert))
-    return replace(fitted, combiner=fitted.combiner.fitted(examples)) if fitted.sources else fitted
+    is_present, is_evidence = targets.is_present, targets.is_evidence
+    assert is_evidence is not None
+    base_logits = fitted.calibration.base_logits
+    by_pair = weights[:, None] * is_evidence[is_taken]
+    pairs = Examples.binary(scores, is_present[is_taken], by_pair, base_logits)
+    combiner = fitted.combiner.fitted(pairs)
+    logits = np.concatenate([combiner(each.scores) for each in evidence]) + base_logits
+    by_pair = _stream_weights(truths, log_prior)[:, None] * is_evidence
+    calibration = fitted.calibration.fitted(logits, is_present, by_pair)
+    return replace(fitted, combiner=combiner, calibration=calibration)
+
+
+def _stream_weights(truths: Ids, log_prior: Floats) -> Floats:
+    """Weigh rows so that their labels come as in the stream. The sum is their effective number."""
+    weights: Floats = np.exp(log_prior)[truths] / np.bincount(truths)[truths]
+    return weights * (weights.sum() / np.square(weights).sum())

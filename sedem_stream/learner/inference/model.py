@@ -9,11 +9,13 @@ from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.encoder import Encoder
+from sedem_stream.learner import label_sets
 from sedem_stream.learner.evaluation.prequential import Prequential
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.inference.corrections import Corrections
+from sedem_stream.learner.inference.calibration import Calibration
+from sedem_stream.learner.inference.corrections import Corrections, KeptSets
 from sedem_stream.learner.inference.ensemble import Ensemble, Fitted
 from sedem_stream.learner.inference.fitting import Fit, LazyFit
 from sedem_stream.learner.inference.priors import Census, prior_in_force
@@ -80,7 +82,8 @@ class InferenceModel:
                 self._router, fitted, census, self.prior, knows_foreign=self.knows_foreign
             )
         fit = self.fit.get()
-        corrections = self._corrections(fit)
+        calibration = self._calibration(fit)
+        corrections = self._corrections(fit, calibration)
         latest, intercepts = self._latest(), self.intercepts
         if self.stepped and not self._young:
             intercepts = self.stepped.ensemble.intercepts
@@ -93,6 +96,7 @@ class InferenceModel:
             latest,
             intercepts,
             self.knows_foreign,
+            calibration,
         )
         return ensemble.with_intercepts(self.samples) if intercepts is None else ensemble
 
@@ -103,6 +107,11 @@ class InferenceModel:
         if not (young := self._young):
             return parts
         return [part.with_components(young.serials, young.components) for part in parts]
+
+    @cached_property
+    def kept_counts(self) -> Ids:
+        """Count the kept samples of each label that a multi-label model can answer with."""
+        return np.asarray(label_sets.as_matrix(self._label_sets, self.ensemble.known).sum(0))
 
     def novelty_threshold(self, false_alarm_rate: float) -> float:
         """Find the novelty that this share of the known labels' samples exceed."""
@@ -160,7 +169,21 @@ class InferenceModel:
         elbos = self.committed.score(Activations(samples.features)).elbos
         return self.table.best_own(samples.labels, elbos)
 
-    def _corrections(self, fit: Fit) -> Corrections:
+    def _calibration(self, fit: Fit) -> Calibration | None:
+        """Extend a multi-label model's calibration to the labels that have come since its fit."""
+        calibration = fit.fitted.calibration
+        if calibration is None:
+            return None
+        since = self._label_sets[self.samples.serials.searchsorted(fit.at) :]
+        return calibration.over(np.union1d(calibration.labels, label_sets.members(since)[1]))
+
+    @cached_property
+    def _label_sets(self) -> label_sets.LabelSets:
+        """Those of the stored samples, and then of any that wait."""
+        stored = self.samples.label_sets
+        return np.append(stored, self.waiting.label_sets) if self.waiting else stored
+
+    def _corrections(self, fit: Fit, calibration: Calibration | None) -> Corrections:
         fingerprints, labels = self.samples.fingerprints, self.samples.labels
         is_correction = self.samples.is_correction
         if self.waiting:
@@ -169,8 +192,13 @@ class InferenceModel:
             is_correction = np.append(is_correction, self.waiting.is_correction)
         is_table = self.encoder.is_table
         is_binding = is_correction if is_table else np.ones(len(labels), bool)
+        sets = None
+        if calibration:
+            waiting_serials = self.next_serial + np.arange(len(self._waiting_labels))
+            serials = np.append(self.samples.serials, waiting_serials)
+            sets = KeptSets(self._label_sets, serials, is_correction, calibration)
         return Corrections(
-            fingerprints, labels, is_binding, fit.recurring, fit.fingerprints, is_table
+            fingerprints, labels, is_binding, fit.recurring, fit.fingerprints, is_table, sets
         )
 
     def _latest(self) -> RecentRows | None:

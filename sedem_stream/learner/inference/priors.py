@@ -66,6 +66,8 @@ class Census:
 
 def prior_in_force(settings: Settings, schema: Schema | None) -> str:
     """Name the model's own prior. Named columns are a table, which is often sorted by label."""
+    if settings.multi_label:
+        return "observed"
     if settings.prior != "auto" or schema is None:
         return settings.prior
     layouts = schema.fields.values()

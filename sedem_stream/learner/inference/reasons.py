@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_client.results import Label, Reason, Similar
+from sedem_client.results import Reason, Similar
+from sedem_client.targets import Target
 from sedem_stream.device import Floats, to_host
 from sedem_stream.learner.samples.samples import Samples
 
@@ -18,32 +19,39 @@ LONGEST_VALUE = 200
 
 
 def similar_samples(
-    kept: list[Samples], queries: Tensor, count: int, names: dict[int, Label]
+    kept: list[Samples], queries: Tensor, count: int, column: str, named: Callable[[Any], Target]
 ) -> list[list[Similar]]:
-    """Find the kept samples whose features are nearest to each query's."""
+    """Find the kept samples whose features are nearest to each query's.
+
+    `column` holds their labels, and `named` turns one of its values into what a caller sees.
+    """
     squares = torch.cat([torch.cdist(queries, each.features) for each in kept], 1).square_()
     closest, places = squares.topk(min(count, squares.shape[1]), largest=False)
     # Of centred points, this is about their cosine.
     similarities = (1 - closest / (squares.mean(1, keepdim=True) + 1e-3)).clamp(0, 1)
     rows = to_host(places)
     ids = np.concatenate([each.ids for each in kept])[rows]
-    labels = np.concatenate([each.labels for each in kept])[rows]
+    labels = np.concatenate([getattr(each, column) for each in kept])[rows]
     return [
         [
-            Similar(id_, names[label], similarity)
+            Similar(id_, named(label), similarity)
             for id_, label, similarity in zip(*row, strict=True)
         ]
         for row in zip(ids.tolist(), labels.tolist(), to_host(similarities).tolist(), strict=True)
     ]
 
 
-def weightiest_columns(row: Row, count: int, logits: Callable[[list[Row]], Floats]) -> list[Reason]:
-    """By occlusion (Zeiler and Fergus, 2014): the row is answered again without each cell."""
+def weightiest_columns(
+    row: Row, count: int, logits: Callable[[list[Row]], tuple[Floats, int]]
+) -> list[Reason]:
+    """Answer the row again without each cell in turn (Zeiler and Fergus, 2014).
+
+    `logits` answers some rows, and says which of its columns is the first row's answer.
+    """
     filled = [column for column, cell in row.items() if cell is not None]
-    variants = logits([row, *(row | {column: None} for column in filled)])
+    variants, answer = logits([row, *(row | {column: None} for column in filled)])
     if variants.shape[1] < 2:
         return []
-    answer = variants[0].argmax()
     odds = variants[:, answer] - np.logaddexp.reduce(np.delete(variants, answer, 1), 1)
     weights = odds[0] - odds[1:]
     order = (-np.abs(weights)).argsort(stable=True)[:count]

@@ -12,6 +12,7 @@ from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, Mask, Names, take
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.groups import NONE, last_places
+from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.stream.rows import Rows
 
@@ -27,6 +28,8 @@ class Samples:
     """Each one's place in the stream. It is how the learner's parts refer to a sample."""
     ids: Names
     labels: Ids
+    """Of a sample that has several, its lead label."""
+    label_sets: LabelSets
     components: Ids
     """NONE for a sample that the selector has not learned yet."""
     ordinals: Ids
@@ -50,6 +53,7 @@ class Samples:
             serials=np.arange(first_serial, first_serial + count),
             ids=rows.ids,
             labels=rows.labels,
+            label_sets=rows.label_sets,
             components=np.full(count, NONE),
             ordinals=np.zeros(count, np.int64),
             is_correction=rows.is_correction,

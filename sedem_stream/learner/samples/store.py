@@ -10,6 +10,7 @@ from torch import Tensor
 from sedem_stream.device import Floats, Ids, Mask, take
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.wording import Wording
+from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import HOST_COLUMNS, Samples
 from sedem_stream.learner.stream.rows import Rows
@@ -67,7 +68,7 @@ class SampleStore:
     def components_of(self, serials: Ids) -> Ids:
         return self.samples.components[self.samples.rows_of(serials)]
 
-    def update(self, serials: Ids, **columns: Ids | Mask | int) -> None:
+    def update(self, serials: Ids, **columns: Ids | Mask | LabelSets | int) -> None:
         """Give these samples new values, such as of `labels`."""
         rows = self.samples.rows_of(serials)
         changed = {name: getattr(self.samples, name).copy() for name in columns}

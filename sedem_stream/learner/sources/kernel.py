@@ -4,6 +4,9 @@ A query costs one row of the kernel and one product. A sample's answer as if it 
 learned has a closed form (Rifkin and Lippert, 2007). A large memory is dealt into blocks that are
 solved apart and averaged (Zhang et al., 2013), so the cost of a fit grows only linearly.
 
+Where samples have several labels, each label is fitted on the samples since its debut. With the
+newest first, those are a leading block of the matrix, so one Cholesky factor serves all labels.
+
 The kernel of a text is the mean of two: that of its features, and the cosine of its n-grams.
 """
 
@@ -25,6 +28,7 @@ from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.sources import Weight
 from sedem_stream.learner.sources.points import ColumnPoints, FeaturePoints
+from sedem_stream.learner.sources.targets import Targets
 
 # Both kernels were chosen on validation rows, of ten tables and of six sets of embeddings.
 # A table's is Laplacian, and falls by this many nats over the usual distance between two rows.
@@ -57,7 +61,9 @@ class KernelRidge:
     coefficients: Tensor
     """`[points, labels]`."""
     leave_out: Tensor
-    """For each point, the multiple of its coefficients that takes it out of its own scores."""
+    """For each point, the multiple of its coefficients that takes it out of its own scores.
+
+    It has a column for each label if their samples differ, and otherwise one."""
     places: Ids
     """For each fitted sample, its place among the points; NONE if it lacks the field."""
     ngrams: NDArray[np.object_] | None = None
@@ -68,19 +74,20 @@ class KernelRidge:
         cls,
         space: ColumnPoints | FeaturePoints,
         queries: Queries,
-        labels: Ids,
+        targets: Targets,
         rows: Ids,
         block: int,
     ) -> Self:
         """Fit on the `rows` of `queries`, in blocks of at most `block`."""
         points = take(space(queries), rows)
-        known, targets, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
-        frequencies = (counts / len(rows)).astype(np.float32)
+        targets = targets[rows]
+        known, frequencies = targets.labels, targets.frequencies.astype(np.float32)
+        is_evidence = targets.is_evidence
         scale = math.sqrt(2 * float(points.var(0, correction=0).sum())) or 1.0
-        places = np.full(len(labels), NONE)
+        places = np.full(len(queries), NONE)
         places[rows] = np.arange(len(rows))
         coefficients = points.new_zeros(len(rows), len(known))
-        leave_out = points.new_zeros(len(rows))
+        leave_out = points.new_zeros(len(rows), 1 if is_evidence is None else len(known))
         ngrams = queries.wording.ngrams[rows]
         is_text = isinstance(space, FeaturePoints) and unpacked(ngrams[:1], space.field).nnz
         fitted = cls(space, known, frequencies, points, scale, coefficients, leave_out, places)
@@ -89,11 +96,12 @@ class KernelRidge:
 
         # Dealt label by label, so that every block has its share of each.
         blocks = math.ceil(len(rows) / block)
-        order = targets.argsort(stable=True)
-        departures = np.eye(len(known), dtype=np.float32) - frequencies
+        order = targets.leads.argsort(stable=True)
         for first in range(blocks):
-            members = order[first::blocks].copy()
-            solved, own_share = fitted._solve(members, departures[targets[members]])
+            members = np.sort(order[first::blocks])[::-1].copy()
+            departures = targets.is_present[members] - frequencies
+            counts = np.ones((len(members), 1)) if is_evidence is None else is_evidence[members]
+            solved, own_share = fitted._solve(members, departures, counts.astype(np.float32))
             index = to_device(members, points.device)
             coefficients.index_copy_(0, index, solved / blocks)
             leave_out.index_copy_(0, index, own_share)
@@ -117,8 +125,8 @@ class KernelRidge:
             places = np.where(left_out == NONE, NONE, self.places[left_out])
             is_fitted = to_device(places != NONE, regression.device)
             places = places.clip(0)
-            shares = take(self.leave_out, places) * is_fitted
-            regression += shares[:, None] * take(self.coefficients, places)
+            shares = take(self.leave_out, places) * is_fitted[:, None]
+            regression += shares * take(self.coefficients, places)
         departures = to_host(regression)
         probabilities = np.maximum(departures + self.frequencies, 0)
         log_ratios = np.log(
@@ -126,7 +134,8 @@ class KernelRidge:
         )
         return np.stack([departures, log_ratios], 2) * self.space.has_field(queries)[:, None, None]
 
-    def _solve(self, members: Ids, targets: Floats) -> tuple[Tensor, Tensor]:
+    def _solve(self, members: Ids, targets: Floats, counts: Floats) -> tuple[Tensor, Tensor]:
+        """Solve one block. Each column of `counts` is 1 for a label's members, and then 0."""
         ridge = COLUMN_RIDGE if isinstance(self.space, ColumnPoints) else FEATURE_RIDGE
         points = take(self.points, members)
         gram = self._kernel(points, points, points.square().sum(1))
@@ -135,9 +144,12 @@ class KernelRidge:
             gram.lerp_(NgramIndex(vectors).cosines(vectors).to(gram.device), NGRAM_SHARE)
         gram.diagonal().fill_(1 + ridge)
         factor = torch.linalg.cholesky(gram)
-        coefficients = torch.cholesky_solve(to_device(targets, points.device), factor)
+        counted, right_side = to_device(counts, factor.device), to_device(targets, factor.device)
+        halfway = torch.linalg.solve_triangular(factor, right_side, upper=False).mul_(counted)
+        coefficients = torch.linalg.solve_triangular(factor.T, halfway, upper=True)
         # A sample's score is its target less ridge * c, and left out, less c / its diagonal entry.
-        return coefficients, ridge - 1 / _inverse_diagonal(factor)
+        diagonals = _inverse_diagonals(factor, counted)
+        return coefficients, torch.where(counted > 0, ridge - 1 / diagonals, 0)
 
     def _kernel(self, queries: Tensor, points: Tensor, lengths: Tensor, same: float = 0) -> Tensor:
         squares = torch.addmm(lengths, queries, points.T, alpha=-2)
@@ -163,15 +175,16 @@ class KernelRidge:
         return self.points.square().sum(1)
 
 
-def _inverse_diagonal(factor: Tensor) -> Tensor:
-    """Find the diagonal of a matrix's inverse from its Cholesky factor, in half the inverse's time.
+def _inverse_diagonals(factor: Tensor, counted: Tensor) -> Tensor:
+    """Find the diagonal of the inverse of each leading block that a column of `counted` marks.
 
-    Each entry is a squared column of the factor's inverse, which is zero above its diagonal.
+    Each entry is a squared column of the Cholesky factor's inverse. That is zero above its
+    diagonal, so this takes half of an inverse's time.
     """
     parts = []
     for start in range(0, len(factor), PANEL):
         corner = factor[start:, start:]
         identity = torch.eye(len(corner), min(PANEL, len(corner)), device=factor.device)
         columns = torch.linalg.solve_triangular(corner, identity, upper=False)
-        parts.append(columns.square_().sum(0))
+        parts.append(columns.square_().T @ counted[start:])
     return torch.cat(parts)

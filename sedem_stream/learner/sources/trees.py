@@ -2,24 +2,26 @@
 
 One model is grown for each fold of the samples, on the other folds. A query gets their mean, and a
 fitted sample the answer of the one model that never saw it. The same folds say when to stop.
+Where samples have several labels, each label's trees solve a binary problem of their own.
 """
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax, logit
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
 from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.sources import Weight
 from sedem_stream.learner.sources.points import CATEGORY_MODULUS, has_cells
+from sedem_stream.learner.sources.targets import Targets
 
 if TYPE_CHECKING:
-    from lightgbm import Booster
+    from lightgbm import Booster, Dataset
 
 FOLDS = 4
 # These were chosen on validation rows of ten tables, where nearby values did about as well.
@@ -101,25 +103,33 @@ class BoostedTrees:
     """One for each fold, in LightGBM's own text format."""
     folds: Ids
     """For each fitted sample, the model that never saw it; NONE if none did."""
+    is_multi_label: bool = False
 
     @classmethod
-    def fit(cls, cells: Floats, labels: Ids, most_rounds: int, seed: int) -> Self | None:
+    def fit(cls, cells: Floats, targets: Targets, most_rounds: int, seed: int) -> Self | None:
         """Grow the trees, unless the samples are too few or their labels too many."""
-        is_usable = has_cells(cells)
-        counts = np.bincount(labels[is_usable], minlength=labels.max() + 1)
-        known = np.flatnonzero(counts >= LEAST_LABEL_SAMPLES)
-        if not 2 <= len(known) <= MOST_LABELS:
+        rows = np.flatnonzero(has_cells(cells))
+        targets = targets[rows]
+        is_multi_label = targets.is_evidence is not None
+        is_common = targets.counts >= LEAST_LABEL_SAMPLES
+        if is_multi_label:
+            is_common &= targets.evidence_counts - targets.counts >= LEAST_LABEL_SAMPLES
+            is_common[(-targets.counts * is_common).argsort(stable=True)[MOST_LABELS:]] = False
+        if not 2 - is_multi_label <= is_common.sum() <= MOST_LABELS:
             return None
-        rows = np.flatnonzero(is_usable & np.isin(labels, known))
+        is_kept = targets.is_present[:, is_common].any(1) | is_multi_label
+        rows, targets = rows[is_kept], targets.select(np.flatnonzero(is_kept), is_common)
         inputs = TreeInputs.of(cells[rows])
         matrix = inputs(cells[rows])
         if not _varies(matrix):
             return None
-        targets = known.searchsorted(labels[rows])
-        folds = np.full(len(labels), NONE)
-        folds[rows] = Groups.by(targets).counts_after() % FOLDS
+        folds = np.full(len(cells), NONE)
+        folds[rows] = Groups.by(targets.leads).counts_after() % FOLDS
+        if is_multi_label:
+            # Many lead labels have a sample or two, which would all fall into the first folds.
+            folds[rows] = (folds[rows] + targets.leads) % FOLDS
         models = _grow(matrix, targets, folds[rows], len(inputs.numeric), most_rounds, seed)
-        return cls(inputs, known, counts[known] / len(rows), models, folds)
+        return cls(inputs, targets.labels, targets.frequencies, models, folds, is_multi_label)
 
     @property
     def weights(self) -> list[Weight]:
@@ -139,8 +149,10 @@ class BoostedTrees:
                 # With two labels, LightGBM gives only the second one's log odds.
                 logits[rows, -raw.shape[1] :] += raw
         logits[folds == NONE] /= FOLDS
-        log_ratios = log_softmax(logits, 1) - np.log(self.frequencies)
-        return (log_ratios * has_cells(queries.cells)[:, None])[..., None]
+        # Binary trees start from each label's own log odds, and so give departures already.
+        if not self.is_multi_label:
+            logits = log_softmax(logits, 1) - np.log(self.frequencies)
+        return (logits * has_cells(queries.cells)[:, None])[..., None]
 
     def gains(self, columns: int) -> Floats:
         """Add up how much the splits on each of the table's columns lowered the loss."""
@@ -155,25 +167,60 @@ class BoostedTrees:
         return [Booster(model_str=model.decode()) for model in self.models]
 
 
+class _BinaryLoss:
+    """Each label's log loss on the samples that are evidence on it. LightGBM has no such mask.
+
+    A data set's "label" is the number of its row among the targets.
+    """
+
+    def __init__(self, targets: Targets) -> None:
+        assert targets.is_evidence is not None
+        self._is_present, self._is_evidence = targets.is_present, targets.is_evidence
+        self._base_logits = logit(targets.frequencies)
+
+    def derivatives(self, raw: Any, data: "Dataset") -> tuple[Floats, Floats]:
+        logits, is_present, is_evidence = self._read(raw, data)
+        probabilities = expit(logits)
+        gradients = (probabilities - is_present) * is_evidence
+        curvatures = probabilities * (1 - probabilities) * is_evidence
+        return gradients.reshape(raw.shape), curvatures.reshape(raw.shape)
+
+    def metric(self, raw: Any, data: "Dataset") -> tuple[str, float, bool]:
+        logits, is_present, is_evidence = self._read(raw, data)
+        losses = np.log1p(np.exp(np.where(is_present, -logits, logits)))
+        return "loss", float(losses.sum(where=is_evidence)) / len(losses), False
+
+    def _read(self, raw: Any, data: "Dataset") -> tuple[Floats, Mask, Mask]:
+        rows = np.asarray(data.get_label(), np.int64)
+        logits = (raw.reshape(len(rows), -1) + self._base_logits).astype(np.float32)
+        return logits, self._is_present[rows], self._is_evidence[rows]
+
+
 def _grow(
-    matrix: Floats, targets: Ids, folds: Ids, numbers: int, most_rounds: int, seed: int
+    matrix: Floats, targets: Targets, folds: Ids, numbers: int, most_rounds: int, seed: int
 ) -> list[bytes]:
     import lightgbm
 
     parameters: dict[str, Any] = PARAMETERS | {"seed": seed % 2**31, "objective": "binary"}
-    if targets.max() > 1:
-        parameters |= {"objective": "multiclass", "num_class": int(targets.max()) + 1}
+    truths, label_count, metric = targets.is_present.argmax(1), len(targets.labels), None
+    if targets.is_evidence is not None:
+        loss = _BinaryLoss(targets)
+        truths, metric = np.arange(len(matrix)), loss.metric
+        parameters |= {"objective": loss.derivatives, "num_class": label_count, "metric": "none"}
+    elif label_count > 2:
+        parameters |= {"objective": "multiclass", "num_class": label_count}
     width = matrix.shape[1]
     parameters["feature_fraction"] = min(
         parameters["feature_fraction"], MOST_COLUMNS_PER_TREE / width
     )
-    data = lightgbm.Dataset(matrix, targets, categorical_feature=list(range(numbers, width)))
+    data = lightgbm.Dataset(matrix, truths, categorical_feature=list(range(numbers, width)))
     splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(FOLDS)]
     result: Any = lightgbm.cv(
         parameters,
         data,
         most_rounds,
         splits,
+        feval=metric,
         callbacks=[
             lightgbm.early_stopping(PATIENCE_ROUNDS, verbose=False, min_delta=LEAST_GAIN_NATS)
         ],

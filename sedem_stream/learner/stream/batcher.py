@@ -92,7 +92,11 @@ class StepBatcher:
         """Give the kept samples of `label` another label, or with None drop them."""
         self._edit_kept(Rows.relabelled, label, into)
 
-    def amend(self, ids: Names, into: Ids | None) -> None:
+    def relabel_sets(self, label: int, into: int | None) -> None:
+        """Put `into` in the place of `label` in the kept samples' sets, or leave it out."""
+        self._edit_kept(Rows.with_sets_relabelled, label, into)
+
+    def amend(self, ids: Names, into: Rows | None) -> None:
         """Give the kept samples of `ids` other labels, or with None drop them."""
         self._edit_kept(Rows.amended, ids, into)
 

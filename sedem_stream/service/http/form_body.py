@@ -2,6 +2,10 @@
 folder, and run on the event loop.
 """
 
+from contextlib import suppress
+from typing import Any
+
+import jiter
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
@@ -26,9 +30,9 @@ class FormBody:
         self.growth = ITEM_BYTES * self.values
         self._data, self._boundary = data, boundary
 
-    def parse(self) -> list[tuple[str, str | bytes]]:
+    def parse(self) -> list[tuple[str, Any]]:
         """Each part's name and value, in order. A file is bytes."""
-        parts: list[tuple[str, str | bytes]] = []
+        parts: list[tuple[str, Any]] = []
         header, content, is_whole = bytearray(), bytearray(), False
         disposition: dict[bytes, bytes] = {}
 
@@ -39,7 +43,8 @@ class FormBody:
 
         def end_part() -> None:
             value = bytes(content) if b"filename" in disposition else content.decode()
-            parts.append((disposition.get(b"name", b"").decode(), value))
+            name = disposition.get(b"name", b"").decode()
+            parts.append((name, _as_list(value) if name == "labels" else value))
             content.clear()
             disposition.clear()
 
@@ -71,3 +76,11 @@ class FormBody:
         if not is_whole:
             raise InvalidInput("the form ends before its last boundary")
         return parts
+
+
+def _as_list(label: str | bytes) -> Any:
+    """A form has only texts, so a sample's several labels come as a JSON list."""
+    if isinstance(label, str) and label.startswith("["):
+        with suppress(ValueError):
+            return jiter.from_json(label.encode())
+    return label

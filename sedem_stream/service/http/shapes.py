@@ -18,7 +18,8 @@ from pydantic import (
 )
 
 from sedem_client import results
-from sedem_client.values import as_label
+from sedem_client.targets import Target as Labelling
+from sedem_client.values import as_label, as_target
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.limits import (
@@ -41,6 +42,9 @@ def _described(**keywords: Any) -> Any:
 Many = Annotated[list[T], FailFast()]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Label = Annotated[results.Label, PlainValidator(as_label, json_schema_input_type=results.Label)]
+Labels = Annotated[
+    Labelling, PlainValidator(as_target, json_schema_input_type=results.Label | list[results.Label])
+]
 Id = Annotated[str, _described(minLength=1, maxLength=MAX_ID_LENGTH)]
 Name = Annotated[str, _described(pattern=f"^{NAME.pattern}$")]
 Share = Annotated[float, _described(exclusiveMinimum=0, exclusiveMaximum=1)]
@@ -156,7 +160,8 @@ class Named(Write):
 class Learn(Named):
     inputs: Inputs
     """Texts, vectors, images, photos or rows: all of one kind."""
-    labels: Many[Label]
+    labels: Many[Labels]
+    """One for each input. For a multi-label model, each is a list."""
     ids: Many[Id] = []
     """One for each input. An input replaces the sample that has its id."""
 
@@ -187,7 +192,7 @@ class DescribeLabels(Named):
 
 class LabelsForIds(Named):
     ids: Many[Id]
-    labels: Many[Label]
+    labels: Many[Labels]
     numbers: Many[Count] = []
     """One for each id, as it was listed, to reach that very one even if the id was used again."""
 
@@ -258,6 +263,8 @@ class CreateModel(Shape):
     stem: str = ""
     text_stem: str = ""
     prior: str = ""
+    multi_label: bool = False
+    """Each sample has any number of labels."""
 
 
 class CreateCheckpoint(Shape):
@@ -319,7 +326,8 @@ class Candidate(Shape):
 
 
 class Prediction(Shape):
-    label: results.Label
+    label: Labelling
+    """From a multi-label model, the list of the labels that reach their thresholds."""
     confidence: float
     expert: int
     novelty: float
@@ -348,6 +356,8 @@ class LabelStatus(Shape):
     """The scored samples behind the recall."""
     precision_count: int | None
     """The answers behind the precision."""
+    threshold: float | None
+    """Of a multi-label model, the probability from which the label is in an answer."""
 
 
 def _like(result: Any, *, without: Container[str] = (), **changed: Any) -> type[Shape]:

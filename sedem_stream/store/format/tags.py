@@ -40,7 +40,7 @@ from sedem_stream.learner.deferral import track_record
 from sedem_stream.learner.drift import monitor
 from sedem_stream.learner.evaluation import prequential, status, trials
 from sedem_stream.learner.experts import components, expert, networks
-from sedem_stream.learner.inference import combiner, ensemble, fitting, model, priors
+from sedem_stream.learner.inference import calibration, combiner, ensemble, fitting, model, priors
 from sedem_stream.learner.samples import samples, store
 from sedem_stream.learner.selectors import (
     centres,
@@ -92,7 +92,8 @@ RECORDS = {
         diversity_threshold signal_interval first_expert_samples expert_patience
         sketch_capacity max_experts max_labels max_looks max_label_length max_vector_width
         max_image_pixels max_batch_values prior memory_size memory_mib resolution text_stem
-        ngram_features preprocessing kernel_block tree_rounds preset overrides late_columns""",
+        ngram_features preprocessing kernel_block tree_rounds preset overrides late_columns
+        multi_label""",
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
@@ -123,7 +124,7 @@ RECORDS = {
     "Intake": _record(
         batcher.StepBatcher, "settings schema encoder fitted_on waiting", early="warmup"
     ),
-    "Rows": _record(rows.Rows, "labels inputs features ids table is_correction wording"),
+    "Rows": _record(rows.Rows, "labels inputs features ids table is_correction wording label_sets"),
     "Encoder": _record(encoder.Encoder, "fields"),
     "FieldEncoder": _record(encoder.FieldEncoder, "scaler stem centre spread shape may_be_missing"),
     "Unchanged": _record(encoder.Unchanged),
@@ -172,12 +173,15 @@ RECORDS = {
     "Samples": _record(
         samples.Samples,
         """features cells fingerprints serials ids labels components ordinals is_correction
-        is_approximate ngrams is_foreign""",
+        is_approximate ngrams is_foreign label_sets""",
     ),
     "Census": _record(priors.Census, "counts first_seen"),
     "Basis": _record(fitting.Basis, "router encoder census size at held"),
     "Fit": _record(fitting.Fit, "fitted trials fingerprints recurring at"),
-    "Fitted": _record(ensemble.Fitted, "sources counts combiner expert_combiner"),
+    "Fitted": _record(ensemble.Fitted, "sources counts combiner expert_combiner calibration"),
+    "LabelCalibration": _record(
+        calibration.Calibration, "labels debuts base_logits intercepts thresholds"
+    ),
     "Combiner": _record(combiner.Combiner, "weights precision least"),
     "KernelRidge": _record(
         kernel.KernelRidge,
@@ -185,7 +189,9 @@ RECORDS = {
     ),
     "ColumnPoints": _record(points.ColumnPoints, "scaler importances category_width"),
     "FeaturePoints": _record(points.FeaturePoints, "start centre field"),
-    "BoostedTrees": _record(trees.BoostedTrees, "inputs labels frequencies models folds"),
+    "BoostedTrees": _record(
+        trees.BoostedTrees, "inputs labels frequencies models folds is_multi_label"
+    ),
     "TreeInputs": _record(trees.TreeInputs, "numeric categorical categories codes has_remainders"),
     # Selectors
     "LinearSelector": _record(
@@ -208,6 +214,9 @@ RECORDS = {
     "Inquiry": _record(monitor.WarningWindow, "began holds_back serials judged"),
     "Prequential": _record(prequential.Prequential, "prior combiner trials"),
     "Trials": _record(trials.Trials, "serials truths answers confidences novelties"),
+    "SetTrials": _record(
+        trials.SetTrials, "serials truths answers confidences novelties true_sets answered_sets"
+    ),
     "TrackRecord": _record(
         track_record.TrackRecord, "tally confidences decisions judged judged_at"
     ),

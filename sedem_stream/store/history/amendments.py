@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from sedem_client.batch import Batch
-from sedem_client.results import Label
+from sedem_client.targets import Target, key_of, labels_in, mapped
 from sedem_stream.store.changes import Amend, Change, Learn
 from sedem_stream.store.history.index import Entry, Run, SampleIndex
 from sedem_stream.store.history.outcomes import Outcome
@@ -24,7 +24,7 @@ def changes_for(index: SampleIndex, outcomes: Mapping[Entry, Outcome]) -> list[C
                 dropped.append(entry)
         elif entry.label is None:
             revived.append(entry)
-        elif entry.label != str(label) or (is_correction and not entry.is_correction):
+        elif entry.label != key_of(label) or (is_correction and not entry.is_correction):
             relabelled[entry] = label
     # The learner knows samples by their ids, so one must go before another takes its id.
     return [
@@ -39,20 +39,25 @@ def _reviving(run: Run, outcomes: Mapping[Entry, Outcome]) -> Learn:
     for entry, logged in zip(run.entries, run.taken.labels, strict=True):
         label, is_correction = outcomes[entry]
         assert label is not None
-        # An upgraded history has its labels as text, but the log knows whether one was a number.
-        labels.append(logged if str(logged) == str(label) else label)
+        labels.append(_typed_as(logged, label))
         corrections.append(is_correction)
     return replace(run.taken, labels=labels, corrections=corrections, is_revival=True)
 
 
+def _typed_as(logged: Target, target: Target) -> Target:
+    """The history may have a label as text, but the log knows whether it was a number."""
+    by_text = {str(label): label for label in labels_in(logged)}
+    return mapped(target, lambda label: by_text.get(str(label), label))
+
+
 def _amending(
-    index: SampleIndex, entries: list[Entry], into: Mapping[Entry, Label] | None
+    index: SampleIndex, entries: list[Entry], into: Mapping[Entry, Target] | None
 ) -> list[Amend]:
     """The latest samples come with their inputs, since the model is likeliest to keep those."""
 
     def amend(entries: list[Entry], samples: Batch | None) -> Amend:
         numbers, ids = [each.number for each in entries], [each.id for each in entries]
-        labels: list[Label] = [str(each.label) for each in entries]
+        labels: list[Target] = [each.label for each in entries if each.label is not None]
         new = None if into is None else [into[each] for each in entries]
         return Amend(numbers, ids, labels, new, samples)
 

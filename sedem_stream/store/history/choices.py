@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from sedem_stream.errors import NotFound, NotReady
 from sedem_stream.store.history.history import History
 from sedem_stream.store.history.inventory import Inventory
-from sedem_stream.store.history.outcomes import Kind, Outcome, Version
+from sedem_stream.store.history.outcomes import Kind, Outcome, Version, key_or_none
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def as_at(history: History, inventory: Inventory | None) -> Choice | None:
 
     dropped = {*inventory.dropped_writes, *range(inventory.next_write, state.next_write)}
     outcomes = history.writes.outcomes_without(dropped)
-    present |= {n: None if each.label is None else str(each.label) for n, each in outcomes.items()}
+    present |= {n: key_or_none(each.label) for n, each in outcomes.items()}
     unexplained = [number for number, label in present.items() if label != wanted.get(number)]
     outcomes |= {number: Outcome(wanted.get(number)) for number in unexplained}
     return Choice(dropped, outcomes, unexplained)

@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from sedem_client.targets import TargetKey
 from sedem_stream.errors import Refusal
 from sedem_stream.store.database import Database
+from sedem_stream.store.history.label_cells import target_in
 
 
 class Row(NamedTuple):
     number: int
     id: str | None
-    label: str | None
+    label: TargetKey | None
     position: int
     is_correction: bool
 
@@ -56,7 +58,7 @@ class FrozenIndex:
             copied = self._database.rows(query.format(self._copies), first, last)
         if copied:
             rows = sorted({row[0]: row for row in rows + copied}.values())
-        return list(map(Row._make, rows))
+        return [Row(number, id_, target_in(cell), *rest) for number, id_, cell, *rest in rows]
 
     def changed_since(self) -> list[int]:
         """Return the numbers of the samples that have changed, gone or gained a version."""

@@ -336,15 +336,14 @@ class History:
         self._set(samples=state.samples + len(change.labels), next_number=change.numbers[-1] + 1)
 
     def _edit_label(self, label: Label, into: Label | None, position: int) -> None:
-        """The learner has followed, so no rebuild is due. But the next must go back this far."""
+        """The learner has followed, so a rebuild is seldom due. But the next goes back this far."""
         write = self._latest_write
-        count, first = self.index.rename(label, into, write)
-        if into is None:
-            self._set(samples=self.state.samples - count)
+        first, dropped, is_approximate = self.index.rename(label, into, write)
+        self._set(samples=self.state.samples - dropped)
         self.writes.add_label_edit(LabelEdit(write, str(label), into), position)
         # A base may have the label too.
         stale_from = (first or position) if self.is_whole else self.state.base + 1
-        self.note_stale(stale_from, is_due=False)
+        self.note_stale(stale_from, is_due=is_approximate)
 
     def _move_base(self, connection: Connection, position: int) -> None:
         state, end = self.state, self.index.end_of(position)

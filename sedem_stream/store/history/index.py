@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sedem_client.results import Label
+from sedem_client.targets import Label, Target, TargetKey, renamed
 from sedem_stream.automatic_ids import AUTOMATIC_ID, automatic_id
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.database import Database
 from sedem_stream.store.history.digests import digest_of, digests_of
-from sedem_stream.store.history.outcomes import Outcome
+from sedem_stream.store.history.label_cells import cell_of, cells_for, target_in
+from sedem_stream.store.history.outcomes import Outcome, key_or_none
 from sedem_stream.store.log import Log
 
 # A sample with no label is dormant: it has been replaced, forgotten or taken back, and may count
@@ -45,7 +46,7 @@ _LAST_NUMBER = 2**63 - 1
 class Entry(NamedTuple):
     number: int
     id: str
-    label: str | None
+    label: TargetKey | None
     """As text, which is what identifies a label."""
     position: int
     digest: int | None
@@ -60,6 +61,16 @@ class Run(NamedTuple):
     taken: Learn
     """Their rows of that change."""
     bytes_read: int
+
+
+class Renaming(NamedTuple):
+    """What an edit of a label did to the samples."""
+
+    first_position: int | None
+    dropped: int
+    """Those that had no other label, and so no longer count."""
+    is_approximate: bool
+    """Two labels of a set became one, which only a rebuild can count in every sample."""
 
 
 class SampleIndex:
@@ -122,13 +133,15 @@ class SampleIndex:
     ) -> list[Entry]:
         """Return learned samples, newest first."""
         condition = """
-            number < ?1 AND label = coalesce(?2, label) AND (?3 IS NULL OR EXISTS (
+            number < ?1 AND (label = coalesce(?2, label) OR instr(label, ?5))
+            AND (?3 IS NULL OR EXISTS (
                 SELECT 1 FROM versions JOIN writes USING (write)
                 WHERE number = samples.number AND source = ?3 AND write NOT IN dropped_writes
             )) ORDER BY number DESC LIMIT ?4
         """
         end = _LAST_NUMBER if before is None else before
-        return self._entries(condition, end, _text(label), source, limit)
+        text, in_set = cells_for(label)
+        return self._entries(condition, end, text, source, limit, in_set)
 
     def inputs(self, entries: Iterable[Entry]) -> Iterator[Run]:
         for position, group in groupby(entries, key=lambda entry: entry.position):
@@ -147,7 +160,7 @@ class SampleIndex:
             (
                 number,
                 ids.get(row),
-                str(change.labels[row]),
+                _cell(change.labels[row]),
                 position,
                 digests[row] if row in ids else None,
                 corrections[row],
@@ -160,18 +173,26 @@ class SampleIndex:
 
     def update(self, outcomes: Mapping[int, Outcome], write: int) -> None:
         rows = (
-            (_text(outcome.label), outcome.is_correction, write, number)
+            (_cell(outcome.label), outcome.is_correction, write, number)
             for number, outcome in outcomes.items()
         )
         statement = "UPDATE samples SET label = ?, is_correction = ?, changed = ? WHERE number = ?"
         self._database.run(statement, rows)
 
-    def rename(self, label: Label, into: Label | None, write: int) -> tuple[int, int | None]:
-        """Return how many samples had the label, and the position of the first."""
-        query = "SELECT min(position) FROM samples WHERE label = ?"
-        (first,) = self._database.column(query, str(label))
-        update = "UPDATE samples SET label = ?, changed = ? WHERE label = ?"
-        return self._database.run(update, [(_text(into), write, str(label))]), first
+    def rename(self, label: Label, into: Label | None, write: int) -> Renaming:
+        """Give the samples of a label another or, with None, take it from them."""
+        text, in_set = cells_for(label)
+        query = "SELECT min(position) FROM samples WHERE label = ? OR instr(label, ?)"
+        (first,) = self._database.column(query, text, in_set)
+        update = "UPDATE samples SET label = ?, changed = ? WHERE {} = ?"
+        count = self._database.run(update.format("label"), [(_cell(into), write, text)])
+
+        query = "SELECT number, label FROM samples WHERE instr(label, ?)"
+        sets = {number: target_in(cell) for number, cell in self._database.rows(query, in_set)}
+        rows = ((_cell(renamed(own, label, into)), write, number) for number, own in sets.items())
+        self._database.run(update.format("number"), rows)
+        has_both = str(into) != text and any(str(into) in own for own in sets.values())
+        return Renaming(first, count if into is None else 0, into is not None and has_both)
 
     def erase(self, numbers: list[int]) -> None:
         """Drop the samples' versions, so that no undo or rollback can make them count again.
@@ -204,9 +225,10 @@ class SampleIndex:
     def erased(self) -> list[int]:
         return self._database.column("SELECT number FROM erased")
 
-    def labels(self) -> dict[int, str | None]:
+    def labels(self) -> dict[int, TargetKey | None]:
         """Return every sample's label, by number."""
-        return dict(self._database.rows("SELECT number, label FROM samples"))
+        rows = self._database.rows("SELECT number, label FROM samples")
+        return {number: target_in(cell) for number, cell in rows}
 
     def learned_ids(self) -> list[str]:
         return self._database.column(f"SELECT {ID} FROM samples WHERE label IS NOT NULL")
@@ -219,7 +241,7 @@ class SampleIndex:
         return self._database.column("SELECT number FROM samples WHERE position <= ?", position)
 
     def with_label(self, label: Label) -> list[Entry]:
-        return self._entries("label = ?", str(label))
+        return self._entries("label = ? OR instr(label, ?)", *cells_for(label))
 
     def has_names(self) -> bool:
         """Whether a caller has named any sample, or the source of any write."""
@@ -237,11 +259,11 @@ class SampleIndex:
             for id_ in ids:
                 query = f"{_ENTRIES} WHERE {_named(number := number_in(id_))} AND {newest}"
                 if row := connection.execute(query, (id_, number, self.sealing_through)).fetchone():
-                    found[id_] = Entry._make(row)
+                    found[id_] = _entry(row)
         return found
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
-        return list(map(Entry._make, self._database.rows(f"{_ENTRIES} WHERE {condition}", *values)))
+        return list(map(_entry, self._database.rows(f"{_ENTRIES} WHERE {condition}", *values)))
 
 
 def key_name(digest: int) -> str:
@@ -261,5 +283,10 @@ def _named(number: int | None) -> str:
     return "(id = ?1 OR (number = ?2 AND id IS NULL))"
 
 
-def _text(label: Label | None) -> str | None:
-    return None if label is None else str(label)
+def _entry(row: tuple[Any, ...]) -> Entry:
+    number, id_, cell, *rest = row
+    return Entry(number, id_, target_in(cell), *rest)
+
+
+def _cell(target: Target | None) -> Label | bytes | None:
+    return cell_of(key_or_none(target))

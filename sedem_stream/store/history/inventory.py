@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sedem_client.targets import TargetKey
 from sedem_stream.store.history.digests import digest_of
 from sedem_stream.store.history.frozen import Row
 from sedem_stream.store.history.index import number_in
@@ -30,7 +31,7 @@ class Inventory:
     """So that a sample can be found here after the history has lost it."""
     codes: NDArray[np.int32]
     """Each sample's place in `labels`."""
-    labels: list[str | None]
+    labels: list[TargetKey | None]
     """None is for samples that had been dropped, and had left traces."""
     next_write: int = 1
     dropped_writes: list[int] = field(default_factory=list)
@@ -46,7 +47,7 @@ class Inventory:
     def of(cls, samples: Iterable[Row], **header: Any) -> Self:
         """There may be millions of samples, so none is kept."""
         stale_from = header["stale_from"] or math.inf
-        places: dict[str | None, int] = {}
+        places: dict[TargetKey | None, int] = {}
         rows = (
             (number, digest_of(id_) if id_ else UNNAMED, places.setdefault(label, len(places)))
             for number, id_, label, position, _ in samples
@@ -56,7 +57,7 @@ class Inventory:
         columns: dict[str, Any] = {name: table[name].copy() for name in _ROW.names or ()}
         return cls(**header, **columns, labels=list(places))
 
-    def learned(self) -> Iterator[tuple[int, str]]:
+    def learned(self) -> Iterator[tuple[int, TargetKey]]:
         """Each number with its label."""
         for number, code in zip(self.numbers, self.codes, strict=True):
             if (label := self.labels[code]) is not None:

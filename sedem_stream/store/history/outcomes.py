@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from sedem_client.results import Label
+from sedem_client.targets import Label, Target, TargetKey, key_of, renamed
 
 
 class Kind(IntEnum):
@@ -30,7 +30,7 @@ class Version(NamedTuple):
     write: int
     number: int
     kind: Kind
-    label: Label | None
+    label: Target | None
     digest: int | None = None
     """Of the sample's input."""
 
@@ -43,13 +43,17 @@ class LabelEdit(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    label: Label | None
+    label: Target | None
     """None if the sample does not count."""
     is_correction: bool = False
     """Its label came by a person's feedback or by a relabelling."""
 
 
 DORMANT = Outcome(None)
+
+
+def key_or_none(target: Target | None) -> TargetKey | None:
+    return None if target is None else key_of(target)
 
 
 def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> dict[int, Outcome]:
@@ -67,8 +71,9 @@ def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> di
     for event in sorted(events, key=lambda each: each.write):
         if isinstance(event, LabelEdit):
             for number, outcome in counted.items():
-                if str(outcome.label) == event.label:
-                    counted[number] = outcome._replace(label=event.into)
+                assert outcome.label is not None
+                label = renamed(outcome.label, event.label, event.into)
+                counted[number] = outcome._replace(label=label)
         else:
             digests[event.number] = event.digest
             _follow(event, counted, digests)
@@ -84,7 +89,7 @@ def _follow(version: Version, counted: dict[int, Outcome], digests: dict[int, in
         case Kind.ADDED | Kind.OVERRULED:
             counted[version.number] = Outcome(version.label, is_correction=True)
         case Kind.TAUGHT if newest is not None and digests[newest] == version.digest:
-            if str(counted[newest].label) != str(version.label):
+            if key_or_none(counted[newest].label) != key_or_none(version.label):
                 counted[newest] = Outcome(version.label)
         case Kind.TAUGHT:
             counted.clear()

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Generic, TypeVar
 
+from sedem_client.targets import Target, mapped
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Learner
@@ -202,12 +203,17 @@ class Replay(Generic[Store]):
             return Void()
         kept = change.part(rows)
         labels = [
-            self._labels[str(counted[number].label)] if number in counted else label
+            self._as_given(counted[number].label) if number in counted else label
             for number, label in zip(kept.numbers, kept.labels, strict=True)
         ]
         dormant = [number for number in kept.numbers if number not in counted]
         corrections = [n in counted and bool(counted[n].is_correction) for n in kept.numbers]
         return replace(kept, labels=labels, corrections=corrections, dormant=dormant)
+
+    def _as_given(self, key: Target | None) -> Target:
+        """The index has labels as text, and the live model knows which are numbers."""
+        assert key is not None
+        return mapped(key, lambda label: self._labels[str(label)])
 
     def _follow(self, change: Change) -> int:
         """Apply a change, put it at the next position, and return the size of its entry."""

@@ -7,10 +7,19 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from sedem_client.results import Label
+from sedem_client.targets import Label, Target
 from sedem_stream.store.database import Database
 from sedem_stream.store.history.index import ID
-from sedem_stream.store.history.outcomes import DORMANT, Kind, LabelEdit, Outcome, Version, outcomes
+from sedem_stream.store.history.label_cells import cell_of, cells_for, target_in
+from sedem_stream.store.history.outcomes import (
+    DORMANT,
+    Kind,
+    LabelEdit,
+    Outcome,
+    Version,
+    key_or_none,
+    outcomes,
+)
 
 # A label's column has no type, so that it keeps both 7 and "7" as given.
 # A label edit's position is that of the first state that has it, and `changed` is as for a sample.
@@ -68,7 +77,7 @@ class Written:
 class Past(NamedTuple):
     """What the writes that count have said of some samples."""
 
-    labels: list[Label]
+    labels: list[Target]
     sources: list[str]
     """Both have one for each write, oldest first."""
     time: float | None
@@ -92,9 +101,12 @@ class Writes:
         with self._database.transaction() as connection:
             row = (written.number, written.time, written.source)
             connection.execute("INSERT INTO writes VALUES (?, ?, ?)", row)
-            first = (each[:4] for each in written.first_versions)
+            first = ((*each[:3], cell_of(each.label)) for each in written.first_versions)
             connection.executemany("INSERT INTO versions VALUES (?2, ?1, ?3, ?4)", first)
-            later = (each._asdict() | {"source": written.source} for each in written.versions)
+            later = (
+                each._asdict() | {"source": written.source, "label": cell_of(each.label)}
+                for each in written.versions
+            )
             connection.executemany(_ADD_VERSION, later)
 
     def add_label_edit(self, edit: LabelEdit, position: int) -> None:
@@ -156,9 +168,9 @@ class Writes:
             rows = connection.execute(query, (self.edits_labels(toggled), _listed(toggled)))
             for _, family in groupby(rows, key=lambda row: row[0]):
                 present, versions = {}, []
-                for _, label, is_correction, *fields in family:
-                    version = Version._make(fields)
-                    present[version.number] = Outcome(label, bool(is_correction))
+                for _, cell, is_correction, write, number, kind, said, digest in family:
+                    version = Version(write, number, kind, target_in(said), digest)
+                    present[number] = Outcome(target_in(cell), bool(is_correction))
                     if version.write not in dropped:
                         versions.append(version)
                 counted = outcomes(versions, edits)
@@ -173,7 +185,7 @@ class Writes:
             f"WHERE number IN {_LISTED} AND label IS NOT NULL AND {COUNTS} ORDER BY write"
         )
         rows = self._database.rows(query, _listed(numbers))
-        labels = [label for label, _, _ in rows]
+        labels = [target_in(cell) for cell, _, _ in rows]
         sources = [source or "" for _, source, _ in rows]
         return Past(labels, sources, rows[-1][2] if rows else None)
 
@@ -205,10 +217,17 @@ class Writes:
                 names.setdefault(edit.label, edit.write)
         query = (
             "SELECT number FROM samples JOIN versions USING (number) "
-            "WHERE samples.label IS NULL AND CAST(versions.label AS TEXT) = ? AND write < ?"
+            "WHERE samples.label IS NULL AND write < ? "
+            "AND (CAST(versions.label AS TEXT) = ? OR instr(versions.label, ?))"
         )
-        found = (self._database.column(query, name, end) for name, end in names.items())
+        found = (self._database.column(query, end, *cells_for(name)) for name, end in names.items())
         return sorted(set().union(*found))
+
+    def deprived_of(self, label: Label) -> list[int]:
+        """Return the samples that would have a label now, if it had never been forgotten."""
+        edits = self.label_edits(after=0)
+        forgets = {edit.write for edit in edits if (edit.label, edit.into) == (str(label), None)}
+        return sorted(self.outcomes_without(self.dropped() | forgets)) if forgets else []
 
     def seal(self, end: int, positions: range) -> int:
         """Note that the samples before number `end`, and the edits at `positions`, are final.
@@ -247,7 +266,7 @@ class Writes:
 def _is_same(present: Outcome, wanted: Outcome) -> bool:
     if present.label is None or wanted.label is None:
         return present.label is wanted.label
-    return present == wanted._replace(label=str(wanted.label))
+    return present == wanted._replace(label=key_or_none(wanted.label))
 
 
 def _listed(numbers: Iterable[int]) -> str:

@@ -1,0 +1,97 @@
+"""What the sources are fitted to: which samples have each label, and which are evidence on it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.learner import label_sets
+from sedem_stream.learner.label_sets import LabelSets
+
+# A late label is learned without the earlier samples once this many later ones lack it,
+LEAST_NEGATIVES = 32
+# and once those have the labels of this share of the earlier ones. Neither figure is tuned.
+LEAST_REPRESENTED = 0.5
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Its rows are samples, oldest first."""
+
+    leads: Ids
+    """Each sample's label or, of several, its lead label."""
+    labels: Ids
+    """Those that some sample has, ascending."""
+    is_present: Mask
+    """`[rows, labels]`."""
+    is_evidence: Mask | None = None
+    """`[rows, labels]`: true from each label's debut on. None if a sample has just one label."""
+
+    @classmethod
+    def of_labels(cls, labels: Ids) -> Self:
+        known = np.unique(labels)
+        return cls(labels, known, labels[:, None] == known)
+
+    @classmethod
+    def of_sets(cls, leads: Ids, sets: LabelSets) -> Self:
+        labels = np.unique(label_sets.members(sets)[1])
+        is_present = label_sets.as_matrix(sets, labels)
+        is_evidence = np.arange(len(sets))[:, None] >= _debuts(is_present)
+        return cls(leads, labels, is_present, is_evidence)
+
+    def __getitem__(self, rows: Ids) -> "Targets":
+        """Select some rows, ascending, and the labels that they have."""
+        return self.select(rows, np.asarray(self.is_present[rows].any(0)))
+
+    def select(self, rows: Ids, is_wanted: Mask) -> "Targets":
+        """Select some rows, ascending, and some labels."""
+        cells = rows[:, None], np.flatnonzero(is_wanted)
+        is_evidence = None if self.is_evidence is None else self.is_evidence[cells]
+        return Targets(
+            self.leads[rows], self.labels[is_wanted], self.is_present[cells], is_evidence
+        )
+
+    @property
+    def counts(self) -> Ids:
+        return np.asarray(self.is_present.sum(0))
+
+    @property
+    def evidence_counts(self) -> Ids:
+        if self.is_evidence is None:
+            return np.full(len(self.labels), len(self.leads))
+        return np.asarray(self.is_evidence.sum(0))
+
+    @property
+    def frequencies(self) -> Floats:
+        """Compute each label's share of the samples that are evidence on it."""
+        return self.counts / self.evidence_counts
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether there is anything to tell apart."""
+        return bool((self.counts < self.evidence_counts).any())
+
+
+def _debuts(is_present: Mask) -> Ids:
+    """Find the first row that is evidence on each label.
+
+    A sample that came before a label's first may have deserved it, and so says nothing. But in a
+    file that is sorted by label, or just after a debut, the later samples cannot stand for the
+    earlier ones. Those are then all that the label can be told from, and so they count.
+    """
+    if not is_present.size:
+        return np.zeros(is_present.shape[1], np.int64)
+    debuts = is_present.argmax(0)
+    # To have no label is a kind of sample like any other.
+    kinds = np.column_stack([is_present, ~is_present.any(1)])
+    rows, own_kinds = kinds.nonzero()
+    for label, debut in enumerate(debuts.tolist()):
+        is_negative = ~is_present[:, label]
+        is_negative[:debut] = False
+        has_recurred = np.bincount(own_kinds[is_negative[rows]], minlength=kinds.shape[1]) > 0
+        unlike_any = np.unique(rows[(rows < debut) & ~has_recurred[own_kinds]])
+        is_represented = debut - len(unlike_any) >= LEAST_REPRESENTED * debut
+        if is_negative.sum() < LEAST_NEGATIVES or not is_represented:
+            debuts[label] = 0
+    return np.asarray(debuts)
