@@ -1,6 +1,6 @@
 # torch's default Linux wheels carry CUDA, which is several gigabytes; docker run --gpus all uses it.
 # For a smaller image: docker build --build-arg TORCH_INDEX=URL, PyTorch's index of CPU wheels.
-# For deploy/kubernetes: docker build --build-arg EXTRAS=ray,s3.
+# To add extras: docker build --build-arg EXTRAS=parquet,teacher. deploy/kubernetes needs ray,s3.
 FROM python:3.12-slim AS build
 RUN python -m venv /opt/sedem
 ENV PATH=/opt/sedem/bin:$PATH PIP_NO_CACHE_DIR=1

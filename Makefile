@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Where torch comes from, if not from pip's own index, whose Linux wheels carry CUDA.
+TORCH_INDEX ?=
 VENV := .venv
 BIN := $(VENV)/bin
 # Stubs must not be newer than the oldest protobuf that they run on, so their compiler is pinned.
@@ -34,6 +36,7 @@ s3-server: $(S3)/.installed
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/$(INSTALL) 'pip>=25.1'
+	$(if $(TORCH_INDEX),$(BIN)/$(INSTALL) --index-url '$(TORCH_INDEX)' torch torchvision)
 	touch $@
 
 $(VENV)/.runtime: pyproject.toml | $(VENV)/.created

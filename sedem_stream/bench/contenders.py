@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 from river import dummy, ensemble, forest, linear_model, naive_bayes, neighbors, preprocessing
@@ -14,12 +13,12 @@ from sedem_stream.bench.models.on_stem import Finetune, OnStem, Replay, Streamin
 from sedem_stream.bench.models.row_by_row import RowByRow
 from sedem_stream.bench.trial import Protocol
 from sedem_stream.errors import InvalidInput
+from sedem_stream.extras import require_extra
 from sedem_stream.learner import Learner, Settings, check_stem, find_device, preset
 
 
 def _offline(candidates: str, settings: Settings) -> Model:
-    if not find_spec("sklearn"):
-        raise InvalidInput("the offline baselines need scikit-learn: pip install scikit-learn")
+    require_extra("bench", "an offline baseline")
     from sedem_stream.bench.models import offline
 
     return offline.Offline(getattr(offline, candidates), settings.seed)

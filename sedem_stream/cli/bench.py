@@ -4,7 +4,6 @@ import json
 import signal
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from sedem_stream.bench.scenarios import SCENARIOS
 from sedem_stream.bench.trial import Protocol
 from sedem_stream.cli.display import print_unwrapped
 from sedem_stream.cli.speed import speed
+from sedem_stream.extras import has_extra
 
 
 @click.group()
@@ -174,7 +174,7 @@ def _run(
     name = f"{command}-{benchmark.data.name}" if benchmark.data else command
     written = [out / f"{name}.json"]
     write_json(written[0], benchmark.report(runs))
-    if find_spec("matplotlib"):
+    if has_extra("bench"):
         from sedem_stream.bench.plots import draw
 
         written += draw(runs, out, name)

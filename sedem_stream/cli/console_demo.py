@@ -4,7 +4,6 @@ import ast
 import signal
 import sysconfig
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +81,7 @@ def prepare(client: Client, dataset: Dataset) -> list[str]:
 
 
 def data_at_hand() -> list[Dataset]:
-    return [_docstrings(), *([_digits()] if find_spec("sklearn") else []), _segments()]
+    return [_docstrings(), _digits(), _segments()]
 
 
 def _docstrings() -> Dataset:

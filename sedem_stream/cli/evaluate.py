@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from sedem_stream.cli.model_choice import Model, ModelChoice, with_baseline, wit
 from sedem_stream.cli.probabilities import DECIMALS
 from sedem_stream.cli.scorecard import label_table, summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
+from sedem_stream.extras import require_extra
 
 PICTURES = (".png", ".svg", ".pdf")
 SHARES = ("accuracy", "precision", "recall", "f1", "micro_f1", "macro_f1", "auc")
@@ -40,8 +40,8 @@ def _check_picture(_: click.Context, __: click.Parameter, path: Path | None) -> 
     """Before the work, which may be long."""
     if path and (path.suffix.lower() not in PICTURES or not path.parent.is_dir()):
         raise click.ClickException(f"{path} must end in {some(PICTURES)}, in a folder that exists")
-    if path and not find_spec("matplotlib"):
-        raise click.ClickException("--confusion needs matplotlib: pip install matplotlib")
+    if path:
+        require_extra("bench", "--confusion")
     return path
 
 

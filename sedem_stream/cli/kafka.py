@@ -6,7 +6,6 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +19,7 @@ from sedem_stream.cli.files import read_options, reading_options
 from sedem_stream.cli.options import FILE, option, source_option, with_connection
 from sedem_stream.cli.teacher import cascade_of, teacher_options
 from sedem_stream.errors import InvalidInput, Refusal
+from sedem_stream.extras import require_extra
 from sedem_stream.ingest import ReadOptions
 from sedem_stream.service.listening import Address
 from sedem_stream.service.logs import configure_logging
@@ -58,8 +58,7 @@ def _following(make_job: Callable[..., "Job"]) -> click.Command:
     @functools.partial(with_connection, retry_for=QUIET_RETRY_SECONDS)
     @functools.wraps(make_job)
     def command(client: Client, metrics_listen: str | None, log_format: str, **flags: Any) -> None:
-        if not find_spec("confluent_kafka"):
-            raise Refusal("Kafka needs an extra; in the clone, run: pip install '.[kafka]'")
+        require_extra("kafka", "Kafka")
         configure_logging(as_json=log_format == "json")
         plan = _plan(purpose, flags)
         job = make_job(client, plan, **flags)

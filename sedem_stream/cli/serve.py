@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import gc
-import importlib.util
 import math
 import re
 import signal
@@ -19,6 +18,7 @@ from click.core import ParameterSource
 from sedem_client.sizes import parse_size
 from sedem_stream.cli.options import FILE, option
 from sedem_stream.errors import InvalidInput
+from sedem_stream.extras import require_extra
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.service import logs
 from sedem_stream.service.listening import Address, ServerTLS
@@ -239,8 +239,7 @@ def _serve_on_ray(
     bounds = re.fullmatch(r"([1-9]\d*)(?::([1-9]\d*))?", options["replicas"])
     if not bounds or (fewest := int(bounds[1])) > (most := int(bounds[2] or fewest)):
         raise InvalidInput(f"--replicas takes MIN or MIN:MAX, from 1, not {options['replicas']!r}")
-    if not importlib.util.find_spec("ray"):
-        raise InvalidInput("--ray needs the `ray` extra: in a clone, pip install '.[ray]'")
+    require_extra("ray", "--ray")
     from sedem_stream.on_ray.launch import launch
     from sedem_stream.on_ray.recipe import Recipe
     from sedem_stream.on_ray.relay import RelayedGrants

@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from sedem_client import Answers, Cascade, Client, Prediction
 from sedem_stream.cli.files import note
-from sedem_stream.errors import Refusal
+from sedem_stream.extras import require_extra
 
 if TYPE_CHECKING:
     from sedem_stream.cli.llm import LanguageModel
@@ -79,8 +78,7 @@ def cascade_of(
         if name or source_of("target_accuracy") is not click.core.ParameterSource.DEFAULT:
             raise click.UsageError("--teacher-model and --target-accuracy need --teacher")
         return None
-    if not find_spec("openai"):
-        raise Refusal("--teacher needs an extra; in the clone, run: pip install '.[teacher]'")
+    require_extra("teacher", "--teacher")
     from sedem_stream.cli.llm import LanguageModel
 
     # A server with one model takes any name, or an empty one. Others refuse, and that is reported.

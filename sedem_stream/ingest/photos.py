@@ -1,6 +1,6 @@
 """A photo of any format and size, as one that the daemon takes."""
 
-import importlib.util
+import importlib
 import io
 import warnings
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import IO
 from PIL import Image
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.extras import has_extra, require_extra
 from sedem_stream.reading.images import decoded, open_image
 
 SUFFIXES = (
@@ -24,7 +25,7 @@ MOST_JPEG_PIXELS = 400_000_000
 HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 
 # It is an extra, since its wheels are under the GPL.
-if importlib.util.find_spec("pillow_heif"):
+if has_extra("heic"):
     importlib.import_module("pillow_heif").register_heif_opener()
     FORMATS.append("HEIF")
 
@@ -59,8 +60,8 @@ def _is_heic(data: bytes) -> bool:
 
 
 def _sendable(file: IO[bytes]) -> bytes:
-    if "HEIF" not in FORMATS and _is_heic(file.read(16)):
-        raise InvalidInput("HEIC needs the `heic` extra: in a clone, pip install '.[heic]'")
+    if _is_heic(file.read(16)):
+        require_extra("heic", "HEIC")
     size = file.seek(0, io.SEEK_END)
     with warnings.catch_warnings(action="ignore"):
         image = open_image(file, FORMATS)

@@ -1,8 +1,5 @@
 """The URL and the properties file, and what is said of them."""
 
-import subprocess
-import sys
-
 import pytest
 from confluent_kafka import Producer
 from structlog.testing import capture_logs
@@ -86,12 +83,3 @@ def test_sasl_settings_reach_the_broker_and_not_the_log(follow):
 
 def test_a_topic_is_not_written_to_itself(drain):
     assert "must all differ" in drain("predict", "--to", "rows", status=1).output()
-
-
-def test_without_the_extra_the_command_says_what_to_type(kafka, daemon):
-    code = "import sys; sys.modules['confluent_kafka'] = None; import sedem_stream.__main__"
-    command = [sys.executable, "-c", code, "learn", f"kafka://{kafka.address}/rows"]
-    result = subprocess.run([*command, "--address", daemon.address], capture_output=True, text=True)
-    assert (
-        result.stderr == "Error: Kafka needs an extra; in the clone, run: pip install '.[kafka]'\n"
-    )

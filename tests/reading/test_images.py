@@ -2,6 +2,7 @@
 
 import io
 import struct
+import sys
 import zlib
 
 import numpy as np
@@ -97,7 +98,7 @@ def test_a_jpeg_that_pillow_takes_for_a_bomb_is_decoded_at_a_fraction(monkeypatc
 
 def test_heic_without_its_extra_is_refused_with_the_remedy(monkeypatch):
     file = saved(square(200, 30, np.uint8), "HEIF")
-    monkeypatch.setattr(photos, "FORMATS", [name for name in photos.FORMATS if name != "HEIF"])
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
     assert photos.is_photo(file)
     with pytest.raises(InvalidInput, match=r"pip install '\.\[heic\]'"):
         photos.read_photo(file)

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.extras import require_extra
 from sedem_stream.ingest.folders import split_in
 from sedem_stream.ingest.source import Record, listing
 from sedem_stream.ingest.tables.header import clean_name, numbered_apart
@@ -22,6 +23,7 @@ class Parquet:
     unit = "row"
 
     def __init__(self, path: Path) -> None:
+        require_extra("parquet", "Parquet")
         self._path = path
         self._files = [path]
         if path.is_dir():

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import fsspec
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.extras import require_extra
 from sedem_stream.store.errors import Damaged, StorageFailure
 
 INDEX = "published.json"
@@ -28,13 +29,13 @@ class Location:
                 "a store's URL may hold no '@' or '?'; give credentials and options in the "
                 "environment, such as AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
             )
+        if url.startswith("s3://"):
+            require_extra("s3", "S3")
         try:
             self._files, root = fsspec.url_to_fs(
                 url, use_listings_cache=False, skip_instance_cache=True
             )
-        except ImportError as error:
-            raise InvalidInput(f"cannot open {url}: {error} (S3 needs the `s3` extra)") from None
-        except (ValueError, TypeError) as error:
+        except (ImportError, ValueError, TypeError) as error:
             raise InvalidInput(f"cannot open {url}: {error}") from None
         self.url: str = url if "://" in url else root
         self._index, self._pieces = (f"{root.rstrip('/')}/{name}" for name in (INDEX, "pieces"))
