@@ -146,6 +146,8 @@ class Faults:
                 pb.SetHistoryRequest(model=model, capacity_bytes=pick([-1, -(2**63)])),
                 pb.ListSamplesRequest(model=model, ids=ids),
                 pb.ListSamplesRequest(model=model, limit=2**32 - 1),
+                pb.ListSamplesRequest(model=model, contains="word " * 1000),
+                pb.ListSourcesRequest(model=model, limit=2**32 - 1),
                 pb.ListSuspectsRequest(model=model, limit=2**32 - 1),
                 pb.ListForReviewRequest(model=model, limit=2**32 - 1),
                 pb.ListOffsetsRequest(model=name),

@@ -23,3 +23,7 @@ class NotFound(Refusal, LookupError):
 
 class LimitExceeded(Refusal):
     """The request is well formed, but past a documented limit."""
+
+
+class Stale(Refusal):
+    """Another write has changed what the request concerns, since its caller looked."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sedem_client.descriptions import Descriptions, as_descriptions
-from sedem_client.results import Label, Prediction, Receipt, Sample, Status
+from sedem_client.results import Label, Prediction, Receipt, Sample, SourceInfo, Status
 from sedem_client.sizes import parse_size
 from sedem_client.values import as_label, as_numbers, as_targets, one_for_each_row
 from sedem_stream import learner
@@ -121,9 +121,10 @@ class Sedem:
         source: str | None = None,
         numbers: Any = None,
         teacher: bool | None = None,
+        as_of: int | None = None,
     ) -> Receipt:
         feedback = requests.Feedback(_names(ids), _labels(labels), _numbers(numbers), teacher)
-        return self._model.write(feedback, source=source)
+        return self._model.write(feedback, source=source, as_of=as_of)
 
     def relabel(
         self,
@@ -133,21 +134,35 @@ class Sedem:
         wait: bool = False,
         source: str | None = None,
         numbers: Any = None,
+        as_of: int | None = None,
     ) -> Receipt:
         """Answers follow at once. Nothing runs in the background, so only a rebuild is exact."""
         relabel = requests.Relabel(_names(ids), _labels(labels), _numbers(numbers))
-        return self._model.write(relabel, wait=wait, source=source)
+        return self._model.write(relabel, wait=wait, source=source, as_of=as_of)
 
     def delete(
-        self, ids: Any, wait: bool = True, *, numbers: Any = None, waiting: bool = False
+        self,
+        ids: Any,
+        wait: bool = True,
+        *,
+        numbers: Any = None,
+        waiting: bool = False,
+        as_of: int | None = None,
     ) -> Receipt:
         """Without `wait`, the samples are erased by the next rebuild or `save`."""
         delete = requests.Delete(_names(ids), _numbers(numbers), waiting)
-        return self._model.write(delete, wait=wait)
+        return self._model.write(delete, wait=wait, as_of=as_of)
 
-    def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
-        """Take back every write from `source`, and restore what those replaced."""
-        return self._model.write(requests.Undo(source, force), wait=wait)
+    def undo(
+        self,
+        source: str | None = None,
+        wait: bool = True,
+        *,
+        writes: Any = None,
+        force: bool = False,
+    ) -> Receipt:
+        """Take back every write from `source`, or the `writes` of some receipts."""
+        return self._model.write(requests.Undo(source or "", force, _numbers(writes)), wait=wait)
 
     def rebuild(
         self,
@@ -180,18 +195,24 @@ class Sedem:
         label: Label | None = None,
         ids: Any = None,
         source: str | None = None,
+        contains: str = "",
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
         names = _ids(ids)
-        only = Filter(label, names, before if names or ids is None else 0, source)
+        only = Filter(
+            label, names, before if names or ids is None else 0, source, contains=contains
+        )
         return self._model.listings.samples(Listing(limit, inputs), only)
+
+    def sources(self, limit: int = 20) -> list[SourceInfo]:
+        return self._model.listings.sources(Listing(limit))
 
     def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
         return self._model.listings.suspects(Listing(limit, inputs))
 
-    def review(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
-        return self._model.listings.review(Listing(limit, inputs))
+    def review(self, limit: int = 20, *, ids: Any = None, inputs: bool = False) -> list[Sample]:
+        return self._model.listings.review(Listing(limit, inputs), _ids(ids))
 
     def forget(
         self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None

@@ -26,6 +26,7 @@ from sedem_client.results import (
     Prediction,
     Receipt,
     Sample,
+    SourceInfo,
     Span,
     Status,
 )
@@ -130,8 +131,9 @@ class AsyncClient(Calls):
         keys: Any = None,
         spans: Iterable[Span] = (),
         teacher: bool | None = None,
+        as_of: int | None = None,
     ) -> Receipt:
-        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher)
+        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher, as_of)
         return decoding.receipt(await self._write(self._stub.Feedback, request))
 
     async def relabel(
@@ -142,8 +144,9 @@ class AsyncClient(Calls):
         wait: bool = False,
         source: str | None = None,
         numbers: Any = None,
+        as_of: int | None = None,
     ) -> Receipt:
-        request = self._relabel_request(ids, labels, wait, source, numbers)
+        request = self._relabel_request(ids, labels, wait, source, numbers, as_of)
         return decoding.receipt(await self._write(self._stub.Relabel, request))
 
     async def delete(
@@ -154,13 +157,21 @@ class AsyncClient(Calls):
         numbers: Any = None,
         waiting: bool = False,
         by_key: bool = False,
+        as_of: int | None = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key)
+        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key, as_of)
         return decoding.receipt(await self._write(self._stub.Delete, request))
 
-    async def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
-        request = self._undo_request(source, wait, force)
+    async def undo(
+        self,
+        source: str | None = None,
+        wait: bool = True,
+        *,
+        writes: Any = None,
+        force: bool = False,
+    ) -> Receipt:
+        request = self._undo_request(source, wait, force, writes)
         return decoding.receipt(await self._write(self._stub.Undo, request))
 
     async def rebuild(
@@ -187,18 +198,25 @@ class AsyncClient(Calls):
         label: Label | None = None,
         ids: Any = None,
         source: str | None = None,
+        contains: str = "",
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
-        request = self._samples_request(label, ids, before, limit, inputs, source)
+        request = self._samples_request(label, ids, before, limit, inputs, source, contains)
         return await self._list(self._stub.ListSamples, request)
+
+    async def sources(self, limit: int = 20) -> list[SourceInfo]:
+        request = self._sources_request(limit)
+        return decoding.sources(await self._call(self._stub.ListSources, request))
 
     async def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
         request = pb.ListSuspectsRequest(**self._listing(limit, inputs))
         return await self._list(self._stub.ListSuspects, request)
 
-    async def review(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
-        request = pb.ListForReviewRequest(**self._listing(limit, inputs))
+    async def review(
+        self, limit: int = 20, *, ids: Any = None, inputs: bool = False
+    ) -> list[Sample]:
+        request = self._review_request(limit, inputs, ids)
         return await self._list(self._stub.ListForReview, request)
 
     async def offsets(self) -> dict[str, int]:

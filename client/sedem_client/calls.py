@@ -145,6 +145,7 @@ class Calls:
         numbers: Any,
         keys: Any,
         teacher: bool | None,
+        as_of: int | None,
     ) -> pb.FeedbackRequest:
         request = pb.FeedbackRequest(
             model=self.model,
@@ -153,6 +154,7 @@ class Calls:
             origin=_origin(spans, keys),
             source=_source(source),
             numbers=encode_numbers(numbers),
+            as_of=_as_of(as_of),
         )
         if teacher is not None:
             request.teacher = teacher
@@ -163,7 +165,7 @@ class Calls:
         return pb.FeedbackRequest(model=self.model, origin=origin, source=_source(source))
 
     def _relabel_request(
-        self, ids: Any, labels: Any, wait: bool, source: str | None, numbers: Any
+        self, ids: Any, labels: Any, wait: bool, source: str | None, numbers: Any, as_of: int | None
     ) -> pb.RelabelRequest:
         return pb.RelabelRequest(
             model=self.model,
@@ -172,10 +174,18 @@ class Calls:
             wait=wait,
             source=_source(source),
             numbers=encode_numbers(numbers),
+            as_of=_as_of(as_of),
         )
 
     def _delete_request(
-        self, ids: Any, wait: bool, spans: Iterable[Span], numbers: Any, waiting: bool, by_key: bool
+        self,
+        ids: Any,
+        wait: bool,
+        spans: Iterable[Span],
+        numbers: Any,
+        waiting: bool,
+        by_key: bool,
+        as_of: int | None,
     ) -> pb.DeleteRequest:
         return pb.DeleteRequest(
             model=self.model,
@@ -185,10 +195,19 @@ class Calls:
             numbers=encode_numbers(numbers),
             waiting=waiting,
             by_key=by_key,
+            as_of=_as_of(as_of),
         )
 
-    def _undo_request(self, source: str, wait: bool, force: bool) -> pb.UndoRequest:
-        return pb.UndoRequest(model=self.model, source=_source(source), wait=wait, force=force)
+    def _undo_request(
+        self, source: str | None, wait: bool, force: bool, writes: Any
+    ) -> pb.UndoRequest:
+        return pb.UndoRequest(
+            model=self.model,
+            source=_source(source),
+            wait=wait,
+            force=force,
+            writes=encode_numbers(writes),
+        )
 
     def _forget_request(
         self, label: Label, erase: bool, wait: bool, source: str | None
@@ -229,6 +248,7 @@ class Calls:
         limit: int,
         inputs: bool,
         source: str | None,
+        contains: str,
     ) -> pb.ListSamplesRequest:
         names = [] if ids is None else encode_ids(ids)
         return pb.ListSamplesRequest(
@@ -237,8 +257,18 @@ class Calls:
             source=None if source is None else _source(source),
             # No ids at all are not the same as no filter, and no sample's number is below 0.
             before=before if names or ids is None else 0,
+            contains=valid_text(contains, "the words to find"),
             **self._listing(limit, inputs),
         )
+
+    def _review_request(self, limit: int, inputs: bool, ids: Any) -> pb.ListForReviewRequest:
+        names = [] if ids is None else encode_ids(ids)
+        if ids is not None and not names:
+            raise invalid("there are no ids; give some, or None")
+        return pb.ListForReviewRequest(ids=names, **self._listing(limit, inputs))
+
+    def _sources_request(self, limit: int) -> pb.ListSourcesRequest:
+        return pb.ListSourcesRequest(model=self.model, limit=_count("limit", limit, 1))
 
     def _predict_requests(
         self, x: Any, ids: Any, top_k: int, similar: int, reasons: int, **options: Any
@@ -273,6 +303,10 @@ def _count(name: str, value: int, least: int = 0) -> int:
     if not (isinstance(value, Integral) and least <= int(value) < 2**32):
         raise invalid(f"{name} must be a whole number from {least} up, not {value}")
     return value
+
+
+def _as_of(write: int | None) -> int | None:
+    return None if write is None else encode_numbers([write])[0]
 
 
 def _source(source: str | None) -> str:

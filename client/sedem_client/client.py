@@ -25,6 +25,7 @@ from sedem_client.results import (
     Prediction,
     Receipt,
     Sample,
+    SourceInfo,
     Span,
     Status,
 )
@@ -152,13 +153,14 @@ class Client(Calls):
         keys: Any = None,
         spans: Iterable[Span] = (),
         teacher: bool | None = None,
+        as_of: int | None = None,
     ) -> Receipt:
         """Learn the labels of inputs that were predicted with these ids, or amend them.
 
         `teacher` says whether they are a teacher's, which never replace a person's. By default,
-        the answer to a deferred input is the teacher's.
+        the answer to a deferred input is the teacher's. `as_of` is as for `relabel`.
         """
-        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher)
+        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher, as_of)
         return decoding.receipt(self._write(self._stub.Feedback, request))
 
     def relabel(
@@ -169,12 +171,15 @@ class Client(Calls):
         wait: bool = False,
         source: str | None = None,
         numbers: Any = None,
+        as_of: int | None = None,
     ) -> Receipt:
         """Correct learned samples. Answers follow at once; `wait` waits until they are exact.
 
         With the `numbers` of listed samples, it reaches those very ones, even if ids are reused.
+        `as_of` is `status().history.latest_write` from before the listing. The call is then refused
+        if somebody has changed the samples or their labels meanwhile.
         """
-        request = self._relabel_request(ids, labels, wait, source, numbers)
+        request = self._relabel_request(ids, labels, wait, source, numbers, as_of)
         return decoding.receipt(self._write(self._stub.Relabel, request))
 
     def delete(
@@ -185,22 +190,31 @@ class Client(Calls):
         numbers: Any = None,
         waiting: bool = False,
         by_key: bool = False,
+        as_of: int | None = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
         """Erase samples for good. `wait` waits until the model is rebuilt and the disk scrubbed.
 
-        `numbers` are as for `relabel`. With `waiting`, it reaches only inputs that have no label.
-        With `by_key`, the ids are keys, and all that came under them goes.
+        `numbers` and `as_of` are as for `relabel`. With `waiting`, it reaches only inputs that have
+        no label. With `by_key`, the ids are keys, and all that came under them goes.
         """
-        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key)
+        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key, as_of)
         return decoding.receipt(self._write(self._stub.Delete, request))
 
-    def undo(self, source: str, wait: bool = True, *, force: bool = False) -> Receipt:
-        """Take back every write from `source`, and restore what those replaced.
+    def undo(
+        self,
+        source: str | None = None,
+        wait: bool = True,
+        *,
+        writes: Any = None,
+        force: bool = False,
+    ) -> Receipt:
+        """Take back every write from `source`, or the `writes` of some receipts.
 
-        If some have left the history, it takes `force` to undo the rest.
+        What those replaced is restored. If some have left the history, or a later write has
+        relabelled a sample of `writes`, it takes `force`.
         """
-        request = self._undo_request(source, wait, force)
+        request = self._undo_request(source, wait, force, writes)
         return decoding.receipt(self._write(self._stub.Undo, request))
 
     def rebuild(
@@ -232,21 +246,30 @@ class Client(Calls):
         label: Label | None = None,
         ids: Any = None,
         source: str | None = None,
+        contains: str = "",
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
-        """The history, newest first. For the next page, `before` is the last one's number."""
-        request = self._samples_request(label, ids, before, limit, inputs, source)
+        """The history, newest first. For the next page, `before` is the last one's number.
+
+        With `contains`, it lists the samples whose texts hold each of those words, in any case.
+        """
+        request = self._samples_request(label, ids, before, limit, inputs, source, contains)
         return self._list(self._stub.ListSamples, request)
+
+    def sources(self, limit: int = 20) -> list[SourceInfo]:
+        """The sources whose writes `undo` can take back, the latest to write first."""
+        request = self._sources_request(limit)
+        return decoding.sources(self._call(self._stub.ListSources, request))
 
     def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
         """The learned samples whose labels look most wrong, each with a suggestion."""
         request = pb.ListSuspectsRequest(**self._listing(limit, inputs))
         return self._list(self._stub.ListSuspects, request)
 
-    def review(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
+    def review(self, limit: int = 20, *, ids: Any = None, inputs: bool = False) -> list[Sample]:
         """The waiting inputs that are most worth a label. Give it with `feedback`."""
-        request = pb.ListForReviewRequest(**self._listing(limit, inputs))
+        request = self._review_request(limit, inputs, ids)
         return self._list(self._stub.ListForReview, request)
 
     def offsets(self) -> dict[str, int]:

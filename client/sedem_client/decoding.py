@@ -12,6 +12,7 @@ from sedem_client.results import (
     AccuracyPoint,
     CascadeStatus,
     CheckpointInfo,
+    Confusion,
     Event,
     Expert,
     HistoryStatus,
@@ -22,6 +23,7 @@ from sedem_client.results import (
     Receipt,
     Sample,
     Similar,
+    SourceInfo,
     Status,
 )
 from sedem_client.targets import Target
@@ -163,6 +165,10 @@ def status(reply: pb.StatusResponse) -> Status:
         micro_f1=_optional(reply, "micro_f1"),
         macro_f1=_optional(reply, "macro_f1"),
         missing=dict(sorted(reply.missing.items())),
+        confusions=tuple(
+            Confusion(label(each.label), label(each.answer), each.count)
+            for each in reply.confusions
+        ),
         **{name: _by_label(reply, field) for name, field in LABEL_FIGURES.items()},
     )
 
@@ -174,6 +180,10 @@ def _by_label(reply: pb.StatusResponse, field: str) -> Any:
 
 def models(reply: pb.ListModelsResponse) -> list[ModelInfo]:
     return [_plain(ModelInfo, each) for each in reply.models]
+
+
+def sources(reply: pb.ListSourcesResponse) -> list[SourceInfo]:
+    return [_plain(SourceInfo, each) for each in reply.sources]
 
 
 def checkpoint(message: pb.CheckpointInfo) -> CheckpointInfo:

@@ -165,6 +165,34 @@ class HistoryStatus:
     """Why the latest rebuild failed."""
     exact_through: int = field(default=0, compare=False)
     """The writes up to this number are exact, and what they deleted has left the model's folder."""
+    latest_write: int = field(default=0, compare=False)
+    """The number of the latest write, for an edit's `as_of`."""
+
+
+@dataclass(frozen=True)
+class SourceInfo:
+    """A source, by its writes that are in the history and have not been taken back."""
+
+    name: str
+    writes: int
+    samples: int
+    """Those that the writes taught or relabelled."""
+    label_edits: int
+    """The labels that they renamed or forgot."""
+    first_at: float = field(compare=False)
+    latest_at: float = field(compare=False)
+    """The times of the first write and the latest, in seconds since the Unix epoch."""
+    sealed: bool = False
+    """Some of its writes have left the history, so `undo` needs `force`."""
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """So many of a label's scored samples were given another answer."""
+
+    label: Label
+    answer: Label
+    count: int
 
 
 @dataclass(frozen=True)
@@ -265,6 +293,8 @@ class Status:
     """Of a multi-label model, the mean of its labels' F1s."""
     thresholds: dict[Label, float] = field(default_factory=dict)
     """Of a multi-label model, the probability from which each label is in an answer."""
+    confusions: tuple[Confusion, ...] = ()
+    """The scorecard's commonest mistakes, the commonest first."""
 
     @property
     def samples_held(self) -> int:

@@ -21,6 +21,7 @@ COMMANDS = {
     "status": "status",
     "health": "status",
     "samples": "samples",
+    "sources": "samples",
     "suspects": "samples",
     "review": "samples",
     "relabel": "edits",

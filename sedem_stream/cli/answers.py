@@ -1,18 +1,18 @@
 """A model's answers to a file, for `predict` and `evaluate`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from sedem_client import Prediction, SedemError, Status
 from sedem_stream.cli.display import some
-from sedem_stream.cli.files import located, note
+from sedem_stream.cli.files import note
 from sedem_stream.cli.model_choice import Model
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
-from sedem_stream.ingest.content_ids import sample_id
+from sedem_stream.ingest.content_ids import named_batches
+from sedem_stream.ingest.source import located
 
 # A pipe may never end, so it is also judged after this many samples.
 PIPE_SAMPLES = 256
@@ -56,7 +56,7 @@ class Answerer:
 
     def batches(self, most_rows: int = MOST_CANDIDATES) -> Iterator[SourceBatch]:
         """Read the source in batches whose answers each fit in one reply."""
-        batches = _named(self._source) if self._keep else self._source.batches()
+        batches = named_batches(self._source, note) if self._keep else self._source.batches()
         fitting_rows = max(MOST_CANDIDATES // self._wanted.get("top_k", 1), 1)
         return _cut(batches, min(fitting_rows, most_rows))
 
@@ -101,15 +101,3 @@ def _cut(batches: Iterable[SourceBatch], most_rows: int) -> Iterator[SourceBatch
         rows = range(len(batch))
         for start in rows[::most_rows]:
             yield batch.take(rows[start : start + most_rows])
-
-
-def _named(source: Source) -> Iterator[SourceBatch]:
-    """A sample with no id is named by its content."""
-    for number, batch in enumerate(source.batches()):
-        if not number and source.is_numbered and any(batch.names):
-            note(
-                "the ids look like row numbers; if another file uses the same ones while these "
-                "wait, it takes their place. --ignore id names the rows by their content"
-            )
-        named = zip(batch.names, batch.x, strict=True)
-        yield from replace(batch, names=[n or sample_id(x) for n, x in named]).without_repeats()

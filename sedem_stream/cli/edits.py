@@ -70,7 +70,7 @@ def delete(client: Client, ids: tuple[str, ...], file: TextIO | None, wait: bool
 def undo(client: Client, name: str | None, source: str | None, force: bool, wait: bool) -> None:
     """Take back every write from the source NAME, and restore what those replaced.
 
-    `sedem learn` names a source after its file or topic, and `sedem samples` shows it.
+    `sedem learn` names a source after its file or topic, and `sedem sources` lists them.
     """
     if (name is None) == (source is None):
         raise click.UsageError("give one source, such as `sedem undo tuesday.csv`")

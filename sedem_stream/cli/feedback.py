@@ -8,12 +8,13 @@ import grpc
 from sedem_client import Client, Label, Receipt, SedemError
 from sedem_client.targets import mapped
 from sedem_stream.cli.display import some
-from sedem_stream.cli.files import located, note, progress, with_source
+from sedem_stream.cli.files import note, progress, with_source
 from sedem_stream.cli.options import source_option
-from sedem_stream.cli.rows import FORMULA
 from sedem_stream.cli.similar_labels import describe, similar_labels
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch
+from sedem_stream.ingest.source import located
+from sedem_stream.notation.csv_cells import FORMULA
 
 NOTED_IDS = 3
 

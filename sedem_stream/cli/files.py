@@ -3,7 +3,6 @@
 import functools
 import io
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,16 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import click
-import grpc
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from sedem_client import Client, SedemError, Status
+from sedem_client import Client, Status
 from sedem_stream.cli.display import plain
 from sedem_stream.cli.options import Command, with_client
-from sedem_stream.errors import Refusal
-from sedem_stream.ingest import ReadOptions, Source, SourceBatch, open_source
-from sedem_stream.ingest.remembered import with_remembered
+from sedem_stream.ingest import ReadOptions, Source, open_source
+from sedem_stream.ingest.destination import status_if_any
+from sedem_stream.ingest.remembered import for_model
 from sedem_stream.ingest.tables.dates import ORDERS
 
 FORMATS = """PATH is a folder of photos or text files with one folder in it for each label; a CSV,
@@ -134,38 +132,20 @@ def reading_options(purpose: str) -> Callable[[Command], Command]:
 
 def read_options(purpose: Any, status: Status | None, flags: dict[str, Any]) -> ReadOptions:
     """It takes the values of `reading_options` out of `flags`."""
-    is_new_model = purpose == "learn" and not (status and status.input)
-    has_sets = flags.pop("multi_label", False) or bool(flags.get("label_separator"))
-    if has_sets and status and not (is_new_model or status.multi_label):
-        raise Refusal("the model gives each sample one label; for several, teach a new model")
     options = ReadOptions(
         purpose,
         **{name: flags.pop(name) for name in _CHOICES if name in flags},
-        multi_label=has_sets or bool(status and status.multi_label),
-        is_new_model=is_new_model and not (status and status.multi_label),
+        multi_label=flags.pop("multi_label", False),
         keep=flags.get("keep", False),
         decimal=_MARKS.get(flags.pop("decimal_mark", None)),
-        model_labels=frozenset(map(str, status.labels if status else ())),
-        model_columns=status.columns if status else (),
-        model_inputs=status.inputs if status else {},
         # A pipe is checked again for each batch, with the same findings.
         note=functools.cache(note),
     )
-    return with_remembered(options, status.reading if status else ())
+    return for_model(options, status)
 
 
 def note(text: str) -> None:
     click.echo(f"Note: {plain(text)}", err=True)
-
-
-def located(message: str, batch: SourceBatch) -> str:
-    """The daemon names a row of a batch, and the user chose no batches."""
-
-    def place(match: re.Match[str]) -> str:
-        return batch.places[row] if (row := int(match[1])) < len(batch.places) else match[0]
-
-    # A label or a column in quotation marks may itself be called `row 1`.
-    return re.sub(r"""(?<!['"])\brow (\d{1,9})\b""", place, message, count=1)
 
 
 @contextmanager
@@ -185,12 +165,3 @@ def progress(title: str, source: Source, *, shown: bool = True) -> Iterator[Call
 
 def _column(flag: str, help: str, multiple: bool = False) -> Callable[[Command], Command]:
     return click.option(flag, metavar="COLUMN", help=help, multiple=multiple)
-
-
-def status_if_any(client: Client) -> Status | None:
-    try:
-        return client.status()
-    except SedemError as error:
-        if error.code != grpc.StatusCode.NOT_FOUND:
-            raise
-        return None

@@ -8,8 +8,8 @@ from sedem_stream.cli.files import FORMATS, TOPICS, note, progress, with_source
 from sedem_stream.cli.options import source_option
 from sedem_stream.cli.scorecard import summary
 from sedem_stream.cli.similar_labels import describe, similar_labels
-from sedem_stream.cli.upload import Upload
 from sedem_stream.ingest import Source
+from sedem_stream.ingest.upload import Upload
 
 
 @click.command(epilog=f"{FORMATS} {TOPICS}")
@@ -22,7 +22,7 @@ def learn(client: Client, source: Source, again: bool, source_name: str) -> None
     Run again, it teaches only what has changed in PATH: new rows are learned, and an edited row
     replaces its sample. An interrupted run resumes. Corrections and deletions stay.
     """
-    upload = Upload(client, source, source_name, again=again)
+    upload = Upload(client, source, source_name, again=again, note=note)
     with progress("Learning", source) as advance:
         upload.run(advance)
 

@@ -2,15 +2,12 @@
 
 import csv
 import json
-import re
 import sys
 from typing import Any
 
 from sedem_stream.cli.display import plain
-from sedem_stream.ingest.tables.label_cells import OWN_SEPARATOR, SEPARATORS
-
-# What a spreadsheet would run. A sign alone, or before a number, is harmless.
-FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
+from sedem_stream.ingest.tables.label_cells import written_set
+from sedem_stream.notation.csv_cells import inert
 
 
 class RowPrinter:
@@ -30,13 +27,9 @@ class RowPrinter:
 
     def _cell(self, value: object) -> object:
         if isinstance(value, tuple):
-            # A set of labels, in a form that `sedem feedback` reads back.
-            is_plain = all(set(str(label)).isdisjoint(SEPARATORS) for label in value)
-            value = OWN_SEPARATOR.join(map(str, value)) if is_plain else list(value)
+            value = written_set(value)
         if isinstance(value, dict | list):
             value = json.dumps(value, ensure_ascii=False)
         if not isinstance(value, str):
             return value
-        # csv quotes only the line ending that it writes, so a carriage return would start a row.
-        text = plain(value).plain if self._to_terminal else value.replace("\r", r"\r")
-        return f"'{text}" if FORMULA.match(text) else text
+        return inert(plain(value).plain if self._to_terminal else value)

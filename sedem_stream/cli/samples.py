@@ -1,4 +1,4 @@
-"""`sedem samples`, `sedem suspects` and `sedem review`."""
+"""`sedem samples`, `sedem sources`, `sedem suspects` and `sedem review`."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -29,6 +29,7 @@ def _listing(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("ids", nargs=-1)
 @click.option("--label", help="Only the samples with this label.")
 @click.option("--source", metavar="NAME", help="Only those that this source taught or relabelled.")
+@click.option("--contains", metavar="WORDS", default="", help="Only those that hold all the words.")
 @click.option("--history", is_flag=True, help="Show each one's source, time and earlier labels.")
 @_listing
 @with_client
@@ -37,6 +38,7 @@ def samples(
     ids: tuple[str, ...],
     label: str | None,
     source: str | None,
+    contains: str,
     history: bool,
     limit: int,
     inputs: bool,
@@ -50,12 +52,25 @@ def samples(
             label=label,
             ids=ids or None,
             source=source,
+            contains=contains,
             before=before,
             inputs=inputs,
         )
     ):
         _print(printer, page, ("id", "label", *(HISTORY if history else ())), inputs)
         limit, before = limit - len(page), page[-1].number
+
+
+@click.command()
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, all text exact.")
+@with_client
+def sources(client: Client, limit: int, as_json: bool) -> None:
+    """List the sources that `sedem undo` can take back, as CSV, the latest to write first."""
+    printer = RowPrinter(as_json)
+    for source in client.sources(limit):
+        times = {"first_at": _moment(source.first_at), "latest_at": _moment(source.latest_at)}
+        printer.print(vars(source) | times)
 
 
 @click.command()

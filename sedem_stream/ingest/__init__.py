@@ -19,7 +19,7 @@ from sedem_stream.ingest.tables.fasttext import is_fasttext
 from sedem_stream.ingest.tables.lines import Lines
 from sedem_stream.ingest.tables.records import Records, records_in
 from sedem_stream.ingest.tables.table import Table
-from sedem_stream.ingest.tables.workbooks import Workbook
+from sedem_stream.ingest.tables.workbooks import WORKBOOK_SUFFIXES, Workbook
 
 __all__ = [
     "ReadOptions",
@@ -30,7 +30,7 @@ __all__ = [
     "table_records",
 ]
 
-_PARQUET, _WORKBOOKS = parquet.SUFFIXES, (".xlsx", ".xlsm")
+_PARQUET, _WORKBOOKS = parquet.SUFFIXES, WORKBOOK_SUFFIXES
 _TEXT = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _OTHER_ARCHIVES = (".zip", ".zst", ".7z", ".rar", ".tar", ".tgz")
@@ -64,7 +64,7 @@ def table_records(path: Path, options: ReadOptions) -> Records:
     if suffix in _PARQUET:
         return parquet.Parquet(path)
     if suffix in _WORKBOOKS:
-        return Workbook(path, options.note)
+        return Workbook(str(path), path, options.note)
     if _inner_suffix(path) in _OTHER_SPREADSHEETS:
         raise InvalidInput(f"{path} is another kind of spreadsheet; save it as .xlsx")
     if _inner_suffix(path) in _OTHER_ARCHIVES or (

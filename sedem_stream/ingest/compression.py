@@ -36,7 +36,7 @@ def check_compressed(path: Path) -> None:
             raise InvalidInput(f"cannot unpack {path}: {error}") from None
 
 
-def require_modest_expansion(path: Path, packed: int, unpacked: int) -> None:
+def require_modest_expansion(path: Path | str, packed: int, unpacked: int) -> None:
     if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
         raise LimitExceeded(
             f"{path} unpacks to over {FREE_BYTES >> 20} MiB and over {MOST_EXPANSION} times "

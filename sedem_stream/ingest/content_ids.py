@@ -1,10 +1,14 @@
 """Ids for samples that come with none, made from what they hold."""
 
 import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from sedem_stream.ingest.source import Note, Source, SourceBatch
 
 
 def content_id(file: Path | bytes) -> str:
@@ -19,3 +23,15 @@ def sample_id(x: Any) -> str:
     """For a row that must have an id, and has none."""
     cells = sorted(x.items()) if isinstance(x, dict) else x
     return content_id(x.tobytes() if isinstance(x, np.ndarray) else ascii(cells).encode())
+
+
+def named_batches(source: Source, note: Note) -> Iterator[SourceBatch]:
+    """Read a source whose inputs are to wait for feedback, and so must all have ids."""
+    for number, batch in enumerate(source.batches()):
+        if not number and source.is_numbered and any(batch.names):
+            note(
+                "the ids look like row numbers; if another file uses the same ones while these "
+                "wait, it takes their place. --ignore id names the rows by their content"
+            )
+        named = zip(batch.names, batch.x, strict=True)
+        yield from replace(batch, names=[n or sample_id(x) for n, x in named]).without_repeats()

@@ -10,6 +10,7 @@ from typing import Any
 
 from sedem_client.batch import MalformedBatch
 from sedem_client.dates import date_columns
+from sedem_client.results import Status
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.source import ReadOptions
@@ -19,6 +20,25 @@ from sedem_stream.notation.readings import MULTI_LABEL
 _SINGLE_COLUMNS = ("label", "id")
 _INPUT_PARTS = ("ignore", "text", "photo", "category", "number", "date")
 _LISTS = (*_INPUT_PARTS, "mixed", "order")
+
+
+def for_model(options: ReadOptions, status: Status | None) -> ReadOptions:
+    """Add what the model already takes, and what it remembers. Without a status, it is new."""
+    is_new = options.purpose == "learn" and not (status and status.input)
+    has_sets = options.multi_label or bool(options.label_separator)
+    if status is None:
+        return replace(options, multi_label=has_sets, is_new_model=is_new)
+    if has_sets and not (is_new or status.multi_label):
+        raise InvalidInput("the model gives each sample one label; for several, teach a new model")
+    options = replace(
+        options,
+        multi_label=has_sets or status.multi_label,
+        is_new_model=is_new and not status.multi_label,
+        model_labels=frozenset(map(str, status.labels)),
+        model_columns=status.columns,
+        model_inputs=status.inputs,
+    )
+    return with_remembered(options, status.reading)
 
 
 def with_remembered(options: ReadOptions, reading: Iterable[str]) -> ReadOptions:

@@ -15,6 +15,9 @@ from sedem_client.targets import Target
 Record = tuple[int, dict[str, Any]]
 """A line's number, and its raw cells under their columns' names."""
 
+Note = Callable[[str], object]
+"""Hears of everything that is decided or left out."""
+
 LABEL_NAMES = ("label", "class", "target")
 FORMATS_READ = (
     "The formats read are CSV, TSV and JSON Lines, also gzipped; Excel's .xlsx; Parquet; .npz; "
@@ -62,8 +65,7 @@ class ReadOptions:
     model_columns: tuple[str, ...] = ()
     model_inputs: Mapping[str, str] = field(default_factory=dict)
     """As in `Status.inputs`."""
-    note: Callable[[str], object] = lambda note: None
-    """Hears of everything that is decided or left out."""
+    note: Note = lambda note: None
 
     def given(self, option: str) -> list[str]:
         """The columns that the user has named in an option, and that the table must have."""
@@ -198,6 +200,16 @@ def in_batches(
             batch, size = [], 0
     if batch:
         yield SourceBatch.of(batch)
+
+
+def located(message: str, batch: SourceBatch) -> str:
+    """The daemon names a row of a batch, and the user chose no batches."""
+
+    def place(match: re.Match[str]) -> str:
+        return batch.places[row] if (row := int(match[1])) < len(batch.places) else match[0]
+
+    # A label or a column in quotation marks may itself be called `row 1`.
+    return re.sub(r"""(?<!['"])\brow (\d{1,9})\b""", place, message, count=1)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -7,7 +7,15 @@ from functools import partial
 from typing import TypeVar
 
 from sedem_client.marks import MarkedWrites
-from sedem_client.results import CheckpointInfo, ModelInfo, Prediction, Receipt, Sample, Status
+from sedem_client.results import (
+    CheckpointInfo,
+    ModelInfo,
+    Prediction,
+    Receipt,
+    Sample,
+    SourceInfo,
+    Status,
+)
 from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.features.inputs import Schema
 from sedem_stream.runtime.budget import Budget
@@ -110,10 +118,11 @@ class WriterCore(Reads):
         *,
         wait: bool = False,
         source: str = "",
+        as_of: int | None = None,
     ) -> Receipt:
         """Returns once the action is on disk or, with `wait`, once every edit so far is exact."""
         stream = self.open_stream()
-        receipt = await (await stream.start(model, action, origin, source))
+        receipt = await (await stream.start(model, action, origin, source, as_of))
         if isinstance(action, Rollback):
             # It names its checkpoint if that holds erased samples, and then needs a rebuild.
             wait = bool(receipt.checkpoints)
@@ -126,11 +135,17 @@ class WriterCore(Reads):
     async def samples(self, model: str, listing: Listing, only: Filter) -> list[Sample]:
         return await self._models.get(model).listed("samples", lambda of: of.samples(listing, only))
 
+    async def count_samples(self, model: str, only: Filter) -> int:
+        return await self._models.get(model).listed("count", lambda of: of.count(only))
+
+    async def sources(self, model: str, listing: Listing) -> list[SourceInfo]:
+        return await self._models.get(model).listed("sources", lambda of: of.sources(listing))
+
     async def suspects(self, model: str, listing: Listing) -> list[Sample]:
         return await self._models.get(model).listed("suspects", lambda of: of.suspects(listing))
 
-    async def review(self, model: str, listing: Listing) -> list[Sample]:
-        return await self._models.get(model).listed("review", lambda of: of.review(listing))
+    async def review(self, model: str, listing: Listing, ids: list[str]) -> list[Sample]:
+        return await self._models.get(model).listed("review", lambda of: of.review(listing, ids))
 
     async def offsets(self, model: str) -> dict[str, int]:
         return await in_thread(self._models.get(model).folder.offsets.all)
@@ -190,7 +205,12 @@ class WriteStream:
         self.model: LiveModel | None = None
 
     async def start(
-        self, model: str, action: Action, origin: Origin | None, source: str = ""
+        self,
+        model: str,
+        action: Action,
+        origin: Origin | None,
+        source: str = "",
+        as_of: int | None = None,
     ) -> asyncio.Future[Receipt]:
         """Queue a write. A first batch creates its model."""
         name = model_name(model)
@@ -205,4 +225,4 @@ class WriteStream:
         self.model = self.model or self._models.get(name)
         if isinstance(action, Rebuild):
             action = await self._models.resolve(self.model, action)
-        return await self.model.submit(Write(action, origin, self._chain, source))
+        return await self.model.submit(Write(action, origin, self._chain, source, as_of))

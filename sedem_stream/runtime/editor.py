@@ -10,6 +10,7 @@ from sedem_client.marks import ERASED, MARK, UNNUMBERED, Marks
 from sedem_client.results import Receipt
 from sedem_client.targets import Target, key_of
 from sedem_stream.errors import NotFound, NotReady, Refusal
+from sedem_stream.features.inputs import Schema
 from sedem_stream.features.inputs.labels import read_label
 from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
@@ -29,6 +30,7 @@ from sedem_stream.runtime.requests import (
     Undo,
 )
 from sedem_stream.runtime.respelling import respelled
+from sedem_stream.runtime.staleness import require_current
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, apply
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.history import amendments, choices
@@ -49,6 +51,7 @@ class Editor:
         max_input_bytes: int,
         source: str = "",
         origin: Origin | None = None,
+        as_of: int | None = None,
     ) -> None:
         self._learner, self._pending = learner, pending
         self._late = LateColumns(learner, pending.store.history, accept)
@@ -60,11 +63,14 @@ class Editor:
         self._written = Written(pending.next_write(self._state), time.time(), source)
         self._keys = origin.keys if origin else ()
         self._marks = origin.marks if origin else None
+        self._as_of = as_of
         self._first_change = len(pending.changes)
 
     def apply(self, action: Action | choices.Choice) -> Receipt:
         if isinstance(action, Learn | Feedback | Relabel):
             action = respelled(action, self._learner.vocabulary)
+        if self._as_of is not None and not isinstance(action, choices.Choice):
+            require_current(action, self._as_of, self._history, self._pending.waiting)
         match action:
             case Learn():
                 action = self._named(action)
@@ -81,6 +87,8 @@ class Editor:
                 receipt = self._erase_label(action)
             case Forget() | Rename():
                 receipt = self._edit_label(action)
+            case Undo(writes=[_, *_]):
+                receipt = self._undo_writes(action)
             case Undo(source, force):
                 self._require_history()
                 receipt = self._choose(choices.without_source(self._history, source, force=force))
@@ -123,7 +131,8 @@ class Editor:
             self._pending.effects.append(partial(self._index.set_keys, list(keys)))
         if self._marks:
             numbers = self._marked_numbers(action, self._marks)
-            add = partial(self._store.marks.add, self._marks, self._written.source, numbers)
+            source, write = self._written.source, self._written.number
+            add = partial(self._store.marks.add, self._marks, source, numbers, write)
             self._pending.effects.append(add)
 
     def _marked_numbers(self, action: Learn | Feedback, marks: Marks) -> list[int]:
@@ -331,6 +340,30 @@ class Editor:
             self._pending.effects.append(partial(self._history.writes.drop_forgets, label))
         self._erase(numbers)
         return Receipt(0, edited=len(entries), checkpoints=holding)
+
+    def _undo_writes(self, undo: Undo) -> Receipt:
+        self._require_history()
+        choice = choices.without_writes(self._history, set(undo.writes), force=undo.force)
+        versions = self._history.writes.versions_by(undo.writes)
+        unlabelled = [
+            version.number
+            for version in versions
+            if version.kind == Kind.ADDED and choice.outcomes.get(version.number) == DORMANT
+        ]
+        schema = self._learner.snapshot().schema
+        receipt = self._choose(choice)
+        self._pending.effects.append(partial(self._store.marks.take_back_writes, undo.writes))
+        self._pending.effects.append(partial(self._wait_again, unlabelled, schema))
+        return receipt
+
+    def _wait_again(self, numbers: list[int], schema: Schema | None) -> None:
+        """Return samples to the waiting inputs, unless another input waits under the id by now."""
+        waiting, entries = self._pending.waiting, sorted(self._index.numbered(numbers))
+        taken = waiting.arrivals_of([entry.id for entry in entries])
+        latest = {entry.id: entry for entry in entries if entry.id not in taken}
+        for run in self._index.inputs(latest.values()):
+            ids = [entry.id for entry in run.entries]
+            waiting.keep(ids, run.taken.samples, schema)
 
     def _choose(self, choice: choices.Choice) -> Receipt:
         entries = self._index.numbered(choice.outcomes)

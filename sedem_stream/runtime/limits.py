@@ -9,6 +9,8 @@ MIB = 1 << 20
 MAX_ID_LENGTH = 256
 # A write's source has room for the longest name of a file or a topic, with a prefix.
 MAX_SOURCE_LENGTH = 512
+# Each word of a search is looked for in every sample.
+MAX_SEARCH_LENGTH = 512
 # Rows times top_k, and the text of those labels: they bound the size of a reply.
 MAX_CANDIDATES = 1 << 20
 MAX_CANDIDATE_BYTES = 64 * MIB

@@ -8,8 +8,8 @@ from itertools import groupby
 
 import numpy as np
 
-from sedem_client.results import Label, Sample
-from sedem_client.targets import Target, key_of, labels_in, mapped
+from sedem_client.results import Label, Sample, SourceInfo
+from sedem_client.targets import Target, key_of, mapped
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Snapshot
@@ -21,6 +21,7 @@ from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.columns import without_blank_columns
 from sedem_stream.store.history.index import Entry, Run, SampleIndex
+from sedem_stream.store.history.search import folded, numbers_with
 from sedem_stream.store.history.writes import Writes
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.waiting import WaitingInputs
@@ -41,14 +42,25 @@ class Listings:
 
     def samples(self, listing: Listing, only: Filter) -> list[Sample]:
         listing.require_limit()
-        check_ids(only.ids)
-        index, labels = self._index(), self._labels()
-        if only.ids or only.numbers:
-            entries = self._named(only)[: listing.limit]
-        else:
-            entries = index.page(listing.limit, only.before, only.label, only.source)
-        found = [self._described(entry, labels) for entry in entries]
+        index, labels, entries = self._index(), self._labels(), list[Entry]()
+        for numbers in self._candidates(only):
+            entries += index.page(listing.limit, only.before, only.label, only.source, numbers)
+            if len(entries) >= listing.limit:
+                break
+        found = [self._described(entry, labels) for entry in entries[: listing.limit]]
         return self._with_inputs(found) if listing.inputs else found
+
+    def count(self, only: Filter) -> int:
+        """Count the samples that `samples` would list, given no limit."""
+        index = self._index()
+        return sum(
+            index.count(only.before, only.label, only.source, numbers)
+            for numbers in self._candidates(only)
+        )
+
+    def sources(self, listing: Listing) -> list[SourceInfo]:
+        listing.require_limit()
+        return self._writes().sources(listing.limit)
 
     def suspects(self, listing: Listing) -> list[Sample]:
         listing.require_limit(MAX_SUSPECTS)
@@ -67,11 +79,15 @@ class Listings:
         worst = [sample for *_, sample in heapq.nlargest(listing.limit, doubted())]
         return self._with_inputs(worst) if listing.inputs else worst
 
-    def review(self, listing: Listing) -> list[Sample]:
+    def review(self, listing: Listing, ids: list[str]) -> list[Sample]:
         listing.require_limit()
+        check_ids(ids)
         if not self.snapshot.labels:
             return []
-        drawn = self.waiting.read(self.waiting.draw(REVIEWED[0], self.snapshot.samples_seen))
+        if ids:
+            drawn = self.waiting.read(self.waiting.arrivals_of(ids).values())
+        else:
+            drawn = self.waiting.read(self.waiting.draw(REVIEWED[0], self.snapshot.samples_seen))
         inputs = (Learn(kept.sample, [0], [id_], [kept.arrival]) for id_, kept in drawn)
         if not (
             pairs := [*self._assessed(rebatched(_within(REVIEWED, inputs)), are_learned=False)]
@@ -90,24 +106,28 @@ class Listings:
 
         return list(map(sample, varied(found, listing.limit).tolist()))
 
-    def _named(self, only: Filter) -> list[Entry]:
-        """Return the samples that the filter names and lets through, newest first."""
-        index = self._index()
-        entries = (
-            index.numbered(set(only.numbers)) if only.numbers else index.latest(only.ids).values()
-        )
-        ids = set(only.ids)
-        return [
-            entry
-            for entry in sorted(entries, reverse=True)
-            if entry.label is not None
-            and (not ids or entry.id in ids)
-            and (only.label is None or str(only.label) in labels_in(entry.label))
-            and (only.before is None or entry.number < only.before)
-            and (
-                only.source is None or only.source in self._writes().past_of([entry.number]).sources
-            )
-        ]
+    def _candidates(self, only: Filter) -> Iterator[set[int] | None]:
+        """Yield the numbers that the filter's ids, numbers and words allow, or None for all.
+
+        They come in groups, newest first, so that a search can stop once its page is full.
+        """
+        named = self._named(only)
+        words = folded(only.contains).split()
+        if not words:
+            yield named
+            return
+        last = self._index().last_position(only.before)
+        positions = range(self.store.history.state.base + 1, last + 1)
+        for numbers in numbers_with(words, self.store.log, positions):
+            yield numbers if named is None else numbers & named
+
+    def _named(self, only: Filter) -> set[int] | None:
+        check_ids(only.ids)
+        index, ids = self._index(), set(only.ids)
+        if only.numbers:
+            entries = index.numbered(set(only.numbers))
+            return {entry.number for entry in entries if not ids or entry.id in ids}
+        return {entry.number for entry in index.latest(ids).values()} if ids else None
 
     def _described(self, entry: Entry, labels: dict[str, Label]) -> Sample:
         """Its earlier labels include those of the inputs that it replaced."""

@@ -59,11 +59,18 @@ class LocalModel:
     def snapshot(self) -> Snapshot:
         return self.learner.snapshot().with_track_record(self._track_record)
 
-    def write(self, action: Action, *, wait: bool = False, source: str | None = None) -> Receipt:
+    def write(
+        self,
+        action: Action,
+        *,
+        wait: bool = False,
+        source: str | None = None,
+        as_of: int | None = None,
+    ) -> Receipt:
         source = "" if source is None else source
         check_source(source)
         pending = PendingCommit(self.store, self.waiting)
-        editor = Editor(self.learner, pending, self._accept, sys.maxsize, source)
+        editor = Editor(self.learner, pending, self._accept, sys.maxsize, source, as_of=as_of)
         began = time.monotonic()
         self._is_torn = True
         try:

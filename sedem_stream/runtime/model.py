@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from sedem_client import CheckpointInfo
 from sedem_client.calls import CHUNK_BYTES
-from sedem_client.results import ModelInfo, Prediction, Receipt, Sample, Status
+from sedem_client.results import ModelInfo, Prediction, Receipt, Status
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
 from sedem_stream.learner.deferral.report import with_tally
@@ -27,6 +28,8 @@ from sedem_stream.runtime.writer import Hooks, Writer
 from sedem_stream.store.encoders import open_with_encoders
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.waiting import Retention, WaitingInputs
+
+T = TypeVar("T")
 
 CHORE_SECONDS = 1.0
 # Long enough to rebuild a young model, and short of the minute at which proxies give up on a call.
@@ -131,7 +134,7 @@ class LiveModel:
         status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
         return replace(with_tally(status, self.tally), history=history)
 
-    async def listed(self, kind: str, make: Callable[[Listings], list[Sample]]) -> list[Sample]:
+    async def listed(self, kind: str, make: Callable[[Listings], T]) -> T:
         """One list of each kind is made at a time."""
         return await self._reading.run(
             kind, lambda: make(Listings(self.folder, self.waiting, self.snapshot()))

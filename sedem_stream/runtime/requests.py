@@ -21,6 +21,7 @@ from sedem_stream.runtime.limits import (
     MAX_EXPLAINED,
     MAX_ID_LENGTH,
     MAX_LISTED,
+    MAX_SEARCH_LENGTH,
     MAX_SOURCE_LENGTH,
     MAX_SOURCES,
     Limits,
@@ -102,6 +103,14 @@ class Filter:
     """A sample's number."""
     source: str | None = None
     numbers: list[int] = field(default_factory=list)
+    contains: str = ""
+    """Words that the input must all hold. A transport allows them only with full rights."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.contains, str) or len(self.contains) > MAX_SEARCH_LENGTH:
+            raise InvalidInput(
+                f"the words to find are a text of up to {MAX_SEARCH_LENGTH} characters"
+            )
 
 
 @dataclass(frozen=True)
@@ -153,11 +162,15 @@ class Delete:
 class Undo:
     source: str
     force: bool = False
-    """Go ahead even if some of the source's writes have left the history, and so stay."""
+    """Go ahead even if some of the writes have left the history, or have been built on."""
+    writes: list[int] = field(default_factory=list)
+    """In place of a source, some writes' numbers."""
 
     def __post_init__(self) -> None:
-        if not self.source:
-            raise InvalidInput("give the source whose writes are to be taken back")
+        if bool(self.source) == bool(self.writes):
+            raise InvalidInput(
+                "give the source whose writes are to be taken back, or else their numbers"
+            )
         check_source(self.source)
 
 
@@ -239,6 +252,8 @@ class Write:
     origin: Origin | None = None
     chain: Chain = field(default_factory=Chain)
     source: str = ""
+    as_of: int | None = None
+    """The latest write that its caller knew of, if it is to be refused once it is stale."""
 
     @property
     def ids(self) -> list[str]:
@@ -282,6 +297,8 @@ def check_limits(request: Query | Action, limits: Limits, *, may_be_empty: bool 
             check_ids(ids, len(samples), may_be_blank=True)
         case _LabelsForIds(ids) | Delete(ids) if ids or not may_be_empty:
             limits.require_rows(len(ids))
+        case Undo(writes=writes) if writes:
+            limits.require_rows(len(writes))
         case Query(samples):
             limits.require_rows(len(samples))
             if (candidates := request.candidates) > MAX_CANDIDATES:

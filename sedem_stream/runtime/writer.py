@@ -293,7 +293,9 @@ class Writer:
             return accepted
 
         max_input_bytes = self._limits.max_message_mib * MIB
-        return Editor(learner, group, accept, max_input_bytes, write.source, write.origin)
+        return Editor(
+            learner, group, accept, max_input_bytes, write.source, write.origin, write.as_of
+        )
 
     def _commit(self, group: PendingCommit, seconds: float) -> None:
         if group.is_empty:

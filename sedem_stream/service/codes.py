@@ -3,7 +3,14 @@
 from grpc import StatusCode
 
 from sedem_client.batch import MalformedBatch
-from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, NotReady, StemUnavailable
+from sedem_stream.errors import (
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    NotReady,
+    Stale,
+    StemUnavailable,
+)
 from sedem_stream.runtime.errors import (
     Contested,
     OutOfMemory,
@@ -35,6 +42,7 @@ _CODES: dict[type, StatusCode] = {
     Damaged: StatusCode.DATA_LOSS,
     Unloadable: StatusCode.DATA_LOSS,
     Overtaken: StatusCode.ABORTED,
+    Stale: StatusCode.ABORTED,
     Unavailable: StatusCode.UNAVAILABLE,
     StemUnavailable: StatusCode.UNAVAILABLE,
     Unauthenticated: StatusCode.UNAUTHENTICATED,

@@ -73,7 +73,13 @@ def sample_filter(request: pb.ListSamplesRequest, limits: Limits) -> Filter:
         request.before if request.HasField("before") else None,
         request.source if request.HasField("source") else None,
         _numbers(request, limits),
+        request.contains,
     )
+
+
+def as_of(request: Any) -> int | None:
+    is_given = hasattr(request, "as_of") and request.HasField("as_of")
+    return request.as_of if is_given else None
 
 
 def origin(request: Any) -> Origin | None:

@@ -114,6 +114,10 @@ def status(report: Status) -> pb.StatusResponse:
         accuracy_curve=map(vars, report.accuracy_curve),
         history=report.history and vars(report.history),
         cascade=report.cascade and vars(report.cascade),
+        confusions=[
+            _fields(each, label=label(each.label), answer=label(each.answer))
+            for each in report.confusions
+        ],
     )
     return pb.StatusResponse(**fields)
 

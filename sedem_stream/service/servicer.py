@@ -100,7 +100,8 @@ class WriterServicer(ReadServicer):
 
         async def start(request: pb.LearnStreamRequest) -> tuple[asyncio.Future[Receipt], int]:
             batch, origin = await self._batch(request.batch), decoding.origin(request.batch)
-            queued = await stream.start(request.batch.model, batch, origin, request.batch.source)
+            source, as_of = request.batch.source, decoding.as_of(request.batch)
+            queued = await stream.start(request.batch.model, batch, origin, source, as_of)
             return queued, batch.samples.nbytes
 
         async with aclosing(pipeline(requests, start, QUEUE_JOBS, self._stopping)) as receipts:
@@ -129,7 +130,7 @@ class WriterServicer(ReadServicer):
         return encoding.receipt(await self._write(request, delete), pb.DeleteResponse)
 
     async def Undo(self, request: pb.UndoRequest, context: Any) -> pb.UndoResponse:
-        undo = Undo(request.source, request.force)
+        undo = Undo(request.source, request.force, list(request.writes))
         origin = decoding.origin(request)
         receipt = await self._core.write(request.model, undo, origin, wait=request.wait)
         return encoding.receipt(receipt, pb.UndoResponse)
@@ -149,9 +150,18 @@ class WriterServicer(ReadServicer):
     async def ListSamples(
         self, request: pb.ListSamplesRequest, context: Any
     ) -> pb.ListSamplesResponse:
+        if request.contains:
+            # What a search finds tells what is stored.
+            self._tokens.require(context.invocation_metadata(), write=True)
         only = decoding.sample_filter(request, self._core.limits)
         listed = await self._core.samples(request.model, self._listing(request, context), only)
         return await self._listed(request, listed, pb.ListSamplesResponse)
+
+    async def ListSources(
+        self, request: pb.ListSourcesRequest, context: Any
+    ) -> pb.ListSourcesResponse:
+        sources = await self._core.sources(request.model, Listing(request.limit or Listing.limit))
+        return pb.ListSourcesResponse(sources=map(vars, sources))
 
     async def ListSuspects(
         self, request: pb.ListSuspectsRequest, context: Any
@@ -162,7 +172,9 @@ class WriterServicer(ReadServicer):
     async def ListForReview(
         self, request: pb.ListForReviewRequest, context: Any
     ) -> pb.ListForReviewResponse:
-        listed = await self._core.review(request.model, self._listing(request, context))
+        self._core.limits.require_rows(len(request.ids) or 1)
+        listing = self._listing(request, context)
+        listed = await self._core.review(request.model, listing, list(request.ids))
         return await self._listed(request, listed, pb.ListForReviewResponse)
 
     async def ListOffsets(
@@ -258,8 +270,10 @@ class WriterServicer(ReadServicer):
 
     async def _write(self, request: Any, action: Action) -> Receipt:
         origin, wait = decoding.origin(request), getattr(request, "wait", False)
-        source = getattr(request, "source", "")
-        return await self._core.write(request.model, action, origin, wait=wait, source=source)
+        source, as_of = getattr(request, "source", ""), decoding.as_of(request)
+        return await self._core.write(
+            request.model, action, origin, wait=wait, source=source, as_of=as_of
+        )
 
     def _listing(self, request: Any, context: Any) -> Listing:
         if request.inputs:

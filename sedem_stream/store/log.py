@@ -8,6 +8,7 @@ its branch stands for one history, in every copy of every log.
 import secrets
 import zlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,8 @@ from sedem_stream.store.format.tags import TAGS
 
 # A deletion passes through the WAL, so a nearly full disk can only take a small one.
 TRIM_BYTES = 1 << 20
+# What a search reads at a time, during which nothing else can use the database.
+SCANNED_BYTES = 4 << 20
 
 # Made by the first change that needs it, so that a version 1 log can be read on a full disk.
 _BRANCHES = "CREATE TABLE IF NOT EXISTS branches (first INTEGER PRIMARY KEY, name TEXT UNIQUE)"
@@ -132,6 +135,25 @@ class Log:
     def after(self, position: int, device: torch.device = CPU) -> Iterator[Change]:
         for later in range(position + 1, self.head() + 1):
             yield self.read(later, device)
+
+    def unchanged(self) -> AbstractContextManager[object]:
+        """Keep out writes and rebuilds until the block has ended."""
+        return self._database.transaction()
+
+    def first_lines(self, positions: range) -> list[tuple[int, str]]:
+        """Return the latest few batches among `positions`, newest first, each as its JSON alone."""
+        query = (
+            "SELECT position, samples FROM log WHERE position BETWEEN ? AND ? AND kind = 'Learn' "
+            "ORDER BY position DESC"
+        )
+        lines, size = [], 0
+        with self._database.transaction() as connection:
+            for position, data in connection.execute(query, (positions.start, positions.stop - 1)):
+                lines.append((position, data[: data.find(b"\n")].decode(errors="replace")))
+                size += len(data)
+                if size >= SCANNED_BYTES:
+                    break
+        return lines
 
     def size_after(self, position: int) -> int:
         """The bytes of the changes after `position`."""

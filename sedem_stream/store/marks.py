@@ -17,7 +17,7 @@ from sedem_stream.store.checkpoint import read_attachment
 from sedem_stream.store.database import Database, has_table, run_script
 from sedem_stream.store.errors import Damaged
 
-# A token names a write in every checkpoint and model that has it.
+# A token names a write in every checkpoint and model that has it, and `write` in this history.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS file_marks (
     position INTEGER PRIMARY KEY,
@@ -26,12 +26,13 @@ CREATE TABLE IF NOT EXISTS file_marks (
     source TEXT NOT NULL,
     counts INTEGER NOT NULL,
     digests BLOB NOT NULL,
-    numbers BLOB NOT NULL
+    numbers BLOB NOT NULL,
+    write INTEGER
 )
 
 CREATE INDEX IF NOT EXISTS file_marks_by_file ON file_marks (file)
 """
-_INSERT = "INSERT INTO file_marks VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+_INSERT = "INSERT INTO file_marks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
 # At `sedem learn`'s 256 rows a write, a page takes 2 MiB.
 PAGE_WRITES = 256
 
@@ -53,12 +54,12 @@ class FileMarks:
         found = self._select("count(*)", "file = ?", file)
         return int(found[0][0]) if found else 0
 
-    def add(self, marks: Marks, source: str, numbers: list[int]) -> None:
+    def add(self, marks: Marks, source: str, numbers: list[int], write: int) -> None:
         packed = np.array(numbers, NUMBER).tobytes()
         row = _Row(secrets.token_hex(8), marks.file, source, True, marks.digests, packed)
         with self._database.transaction() as connection:
             run_script(connection, _SCHEMA)
-            connection.execute(_INSERT, row)
+            connection.execute(_INSERT, (*row, write))
 
     def page(self, start: int) -> list[MarkedWrite]:
         """Return the writes that follow the first `start`. None is ever removed."""
@@ -76,8 +77,13 @@ class FileMarks:
             for token, numbers in self._select("token, numbers", "source = ?", source)
             if np.frombuffer(numbers, NUMBER).max() >= first_number
         ]
-        if undone:
-            self._database.run("UPDATE file_marks SET counts = 0 WHERE token = ?", undone)
+        self._stop_counting(undone)
+
+    def take_back_writes(self, writes: list[int]) -> None:
+        undone = self._select(
+            "token", "write IN (SELECT value FROM json_each(?))", json.dumps(writes)
+        )
+        self._stop_counting(undone)
 
     def attachment(self) -> bytes:
         """Return what a checkpoint carries: a line that lists the writes, and then their arrays."""
@@ -96,7 +102,11 @@ class FileMarks:
                 if not connection.execute(update, (row.counts, row.token)).rowcount:
                     # It comes from another model, whose numbers mean nothing here.
                     numbers = np.minimum(np.frombuffer(row.numbers, NUMBER), UNNUMBERED)
-                    connection.execute(_INSERT, row._replace(numbers=numbers.tobytes()))
+                    connection.execute(_INSERT, (*row._replace(numbers=numbers.tobytes()), None))
+
+    def _stop_counting(self, tokens: list[tuple[str]]) -> None:
+        if tokens:
+            self._database.run("UPDATE file_marks SET counts = 0 WHERE token = ?", tokens)
 
     def _rows(self, condition: str, *values: object) -> list[_Row]:
         """Return the rows as they are now, which is with `ERASED` for some numbers."""

@@ -28,6 +28,13 @@ def test_review_and_samples_show_inputs(run, client):
     assert rows_of(run("samples", "--label", "2")) == [{"id": "auto:1", "label": "2"}]
 
 
+def test_samples_are_found_by_their_words_and_sources_are_listed(run, client):
+    client.learn([{"town": "New York"}, {"town": "Leeds"}], [1, 2], source="=towns")
+    assert rows_of(run("samples", "--contains", "york")) == [{"id": "auto:0", "label": "1"}]
+    (source,) = rows_of(run("sources"))
+    assert (source["name"], source["samples"]) == ("'=towns", "2")
+
+
 def test_an_edit_fails_if_it_misses_an_id(run, client, tmp_path):
     client.learn(*blobs(["cat", "dog"], 20), ids=range(20))
     client.create_checkpoint("before")

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from sedem_client import StreamBatch
-from sedem_stream.cli.rerun import Rerun
 from sedem_stream.ingest import ReadOptions, open_source
+from sedem_stream.ingest.reruns.rerun import Rerun
 from tests.photos import write_photos
 from tests.streams import WIDTH, blobs
 
@@ -66,7 +66,7 @@ def test_a_file_is_taught_once_unless_asked(run, table, client):
 
 def test_an_interrupted_run_resumes(run, table, client):
     with open_source(table, ReadOptions("learn", "kind")) as source:
-        rerun = Rerun(client, source, table.name, again=False)
+        rerun = Rerun(client, source, table.name, again=False, note=print)
         rerun.plan()
         first, _, marks = next(rerun.batches())
     client.learn_stream([StreamBatch(first.x, first.labels, marks=marks)], source=table.name)

@@ -10,8 +10,8 @@ import pytest
 from reliability.ledger import found_in
 from sedem_client import SedemError, StreamBatch
 from sedem_client.marks import Marks
-from sedem_stream.cli.upload import Upload
 from sedem_stream.ingest import ReadOptions, open_source
+from sedem_stream.ingest.upload import Upload
 from tests.photos import write_photos
 from tests.streams import blobs
 
@@ -169,7 +169,7 @@ def test_runs_at_the_same_time_teach_each_row_once(client, tmp_path):
         with open_source(path, ReadOptions("learn")) as source:
             # Both have compared the file with the model before either sends a row.
             waits = iter([together.wait])
-            upload = Upload(client, source, "parts.csv", again=False)
+            upload = Upload(client, source, "parts.csv", again=False, note=print)
             upload.run(lambda _: next(waits, int)())
 
     other = threading.Thread(target=teach)

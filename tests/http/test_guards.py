@@ -71,10 +71,13 @@ def test_a_read_only_token_has_its_rights_of_grpc_and_sees_no_stored_input(guard
     with Api(guarded, token=READ_ONLY, tls=tls) as api:
         for route, status in statuses(api):
             is_read = f"/sedem.v1.SedemService/{route.method}".startswith(READS)
+            is_read |= route.method in ("CountSamples", "PreviewFile")
             assert (status != 403) == (is_read or route.path.startswith(("/v2", "/v1/server")))
         assert api.read("/v1/server")["rights"] == "read-only"
         assert api.call("predict", inputs=BATCH["inputs"])["predictions"][0]["label"] == "a"
         listings = [api.get(f"{each}?inputs=1") for each in ("samples", "suspects", "review")]
+        listings += [api.get(f"{each}?contains=a") for each in ("samples", "samples/count")]
+        listings += [api.post("files/predict", files={"files": b"a"}, data={"keep": True})]
         keeping = api.send_json("predict", inputs=BATCH["inputs"], ids=["a"])
         assert {each.status_code for each in (*listings, keeping, api.get("checkpoints/a"))} == {
             403
@@ -93,6 +96,7 @@ def test_the_operators_limits_and_names_hold(guarded, tls):
         for response, limit in (
             (api.post("learn", data=b" " * (2 << 20), headers=JSON), "1 MiB"),
             (api.post("learn", data=iter([b" " * (1 << 19)] * 3), headers=JSON), "1 MiB"),
+            (api.post("files/learn", files={"files": b"a,label\n" + b"1,a\n" * 2**18}), "1 MiB"),
             (api.send_json("predict", inputs=[[1, 2]] * 5), "4 rows"),
             (api.send_json("delete", ids=list("abcde")), "4 rows"),
             (api.post("predict", files=[("inputs", b"a")] * 99), "4 rows"),

@@ -20,7 +20,7 @@ from tests.streams import SMALL_OPTIONS, blobs, refused
 FULL, READ_ONLY = "full-3f9a1c", "reader-77b2e0"
 METHODS = list(pb.DESCRIPTOR.services_by_name["SedemService"].methods_by_name)
 READS = {"Predict", "PredictStream", "Status", "ListModels", "ListCheckpoints"}
-READS |= {"ListSamples", "ListSuspects", "ListForReview", "ListOffsets"}
+READS |= {"ListSamples", "ListSuspects", "ListForReview", "ListOffsets", "ListSources"}
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 LIMITS = """
 max-message-mib = 1

@@ -158,20 +158,22 @@ class Edits(_message.Message):
     def __init__(self, edited: _Optional[int] = ..., repeated: _Optional[int] = ..., unknown_ids: _Optional[_Iterable[str]] = ..., sealed_ids: _Optional[_Iterable[str]] = ..., checkpoints: _Optional[_Iterable[str]] = ..., write: _Optional[int] = ..., outranked: _Optional[int] = ...) -> None: ...
 
 class LearnRequest(_message.Message):
-    __slots__ = ("model", "samples", "labels", "origin", "ids", "source")
+    __slots__ = ("model", "samples", "labels", "origin", "ids", "source", "as_of")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    AS_OF_FIELD_NUMBER: _ClassVar[int]
     model: str
     samples: Samples
     labels: _containers.RepeatedCompositeFieldContainer[Label]
     origin: Origin
     ids: _containers.RepeatedScalarFieldContainer[str]
     source: str
-    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ...) -> None: ...
+    as_of: int
+    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Union[Samples, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ..., as_of: _Optional[int] = ...) -> None: ...
 
 class LearnResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "new_columns", "edits")
@@ -320,7 +322,7 @@ class PredictStreamResponse(_message.Message):
     def __init__(self, answers: _Optional[_Union[PredictResponse, _Mapping]] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
-    __slots__ = ("model", "ids", "labels", "origin", "source", "numbers", "teacher")
+    __slots__ = ("model", "ids", "labels", "origin", "source", "numbers", "teacher", "as_of")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
@@ -328,6 +330,7 @@ class FeedbackRequest(_message.Message):
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     TEACHER_FIELD_NUMBER: _ClassVar[int]
+    AS_OF_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     labels: _containers.RepeatedCompositeFieldContainer[Label]
@@ -335,7 +338,8 @@ class FeedbackRequest(_message.Message):
     source: str
     numbers: _containers.RepeatedScalarFieldContainer[int]
     teacher: bool
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ..., teacher: bool = ...) -> None: ...
+    as_of: int
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ..., teacher: bool = ..., as_of: _Optional[int] = ...) -> None: ...
 
 class FeedbackResponse(_message.Message):
     __slots__ = ("samples_seen", "expired_ids", "duplicate", "edits")
@@ -350,20 +354,22 @@ class FeedbackResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., expired_ids: _Optional[_Iterable[str]] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class ForgetRequest(_message.Message):
-    __slots__ = ("model", "label", "origin", "erase", "wait", "source")
+    __slots__ = ("model", "label", "origin", "erase", "wait", "source", "as_of")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     ERASE_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    AS_OF_FIELD_NUMBER: _ClassVar[int]
     model: str
     label: Label
     origin: Origin
     erase: bool
     wait: bool
     source: str
-    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., erase: bool = ..., wait: bool = ..., source: _Optional[str] = ...) -> None: ...
+    as_of: int
+    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., erase: bool = ..., wait: bool = ..., source: _Optional[str] = ..., as_of: _Optional[int] = ...) -> None: ...
 
 class ForgetResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
@@ -376,7 +382,7 @@ class ForgetResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class RelabelRequest(_message.Message):
-    __slots__ = ("model", "ids", "labels", "origin", "wait", "source", "numbers")
+    __slots__ = ("model", "ids", "labels", "origin", "wait", "source", "numbers", "as_of")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
@@ -384,6 +390,7 @@ class RelabelRequest(_message.Message):
     WAIT_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    AS_OF_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     labels: _containers.RepeatedCompositeFieldContainer[Label]
@@ -391,7 +398,8 @@ class RelabelRequest(_message.Message):
     wait: bool
     source: str
     numbers: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ...) -> None: ...
+    as_of: int
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ..., as_of: _Optional[int] = ...) -> None: ...
 
 class RelabelResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
@@ -404,7 +412,7 @@ class RelabelResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class DeleteRequest(_message.Message):
-    __slots__ = ("model", "ids", "origin", "wait", "numbers", "waiting", "by_key")
+    __slots__ = ("model", "ids", "origin", "wait", "numbers", "waiting", "by_key", "as_of")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
@@ -412,6 +420,7 @@ class DeleteRequest(_message.Message):
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
     BY_KEY_FIELD_NUMBER: _ClassVar[int]
+    AS_OF_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
     origin: Origin
@@ -419,7 +428,8 @@ class DeleteRequest(_message.Message):
     numbers: _containers.RepeatedScalarFieldContainer[int]
     waiting: bool
     by_key: bool
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., numbers: _Optional[_Iterable[int]] = ..., waiting: bool = ..., by_key: bool = ...) -> None: ...
+    as_of: int
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., numbers: _Optional[_Iterable[int]] = ..., waiting: bool = ..., by_key: bool = ..., as_of: _Optional[int] = ...) -> None: ...
 
 class DeleteResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
@@ -432,18 +442,20 @@ class DeleteResponse(_message.Message):
     def __init__(self, samples_seen: _Optional[int] = ..., duplicate: bool = ..., edits: _Optional[_Union[Edits, _Mapping]] = ...) -> None: ...
 
 class UndoRequest(_message.Message):
-    __slots__ = ("model", "source", "origin", "wait", "force")
+    __slots__ = ("model", "source", "origin", "wait", "force", "writes")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
     FORCE_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
     model: str
     source: str
     origin: Origin
     wait: bool
     force: bool
-    def __init__(self, model: _Optional[str] = ..., source: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., force: bool = ...) -> None: ...
+    writes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, model: _Optional[str] = ..., source: _Optional[str] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., wait: bool = ..., force: bool = ..., writes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class UndoResponse(_message.Message):
     __slots__ = ("samples_seen", "duplicate", "edits")
@@ -516,7 +528,7 @@ class Sample(_message.Message):
     def __init__(self, id: _Optional[str] = ..., number: _Optional[int] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., suggested: _Optional[_Union[Label, _Mapping]] = ..., confidence: _Optional[float] = ..., unknown: bool = ..., input: _Optional[_Union[Samples, _Mapping]] = ..., source: _Optional[str] = ..., written_at: _Optional[float] = ..., earlier_labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ...) -> None: ...
 
 class ListSamplesRequest(_message.Message):
-    __slots__ = ("model", "limit", "inputs", "label", "ids", "before", "source", "numbers")
+    __slots__ = ("model", "limit", "inputs", "label", "ids", "before", "source", "numbers", "contains")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
@@ -525,6 +537,7 @@ class ListSamplesRequest(_message.Message):
     BEFORE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    CONTAINS_FIELD_NUMBER: _ClassVar[int]
     model: str
     limit: int
     inputs: bool
@@ -533,13 +546,46 @@ class ListSamplesRequest(_message.Message):
     before: int
     source: str
     numbers: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ..., label: _Optional[_Union[Label, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., before: _Optional[int] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ...) -> None: ...
+    contains: str
+    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ..., label: _Optional[_Union[Label, _Mapping]] = ..., ids: _Optional[_Iterable[str]] = ..., before: _Optional[int] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ..., contains: _Optional[str] = ...) -> None: ...
 
 class ListSamplesResponse(_message.Message):
     __slots__ = ("samples",)
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     samples: _containers.RepeatedCompositeFieldContainer[Sample]
     def __init__(self, samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ...) -> None: ...
+
+class ListSourcesRequest(_message.Message):
+    __slots__ = ("model", "limit")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    limit: int
+    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class ListSourcesResponse(_message.Message):
+    __slots__ = ("sources",)
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    sources: _containers.RepeatedCompositeFieldContainer[SourceInfo]
+    def __init__(self, sources: _Optional[_Iterable[_Union[SourceInfo, _Mapping]]] = ...) -> None: ...
+
+class SourceInfo(_message.Message):
+    __slots__ = ("name", "writes", "samples", "label_edits", "first_at", "latest_at", "sealed")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    LABEL_EDITS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_AT_FIELD_NUMBER: _ClassVar[int]
+    LATEST_AT_FIELD_NUMBER: _ClassVar[int]
+    SEALED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    writes: int
+    samples: int
+    label_edits: int
+    first_at: float
+    latest_at: float
+    sealed: bool
+    def __init__(self, name: _Optional[str] = ..., writes: _Optional[int] = ..., samples: _Optional[int] = ..., label_edits: _Optional[int] = ..., first_at: _Optional[float] = ..., latest_at: _Optional[float] = ..., sealed: bool = ...) -> None: ...
 
 class ListSuspectsRequest(_message.Message):
     __slots__ = ("model", "limit", "inputs")
@@ -558,14 +604,16 @@ class ListSuspectsResponse(_message.Message):
     def __init__(self, samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ...) -> None: ...
 
 class ListForReviewRequest(_message.Message):
-    __slots__ = ("model", "limit", "inputs")
+    __slots__ = ("model", "limit", "inputs", "ids")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
     model: str
     limit: int
     inputs: bool
-    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ...) -> None: ...
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, model: _Optional[str] = ..., limit: _Optional[int] = ..., inputs: bool = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListForReviewResponse(_message.Message):
     __slots__ = ("samples",)
@@ -628,18 +676,20 @@ class MarkedWrite(_message.Message):
     def __init__(self, file: _Optional[str] = ..., source: _Optional[str] = ..., digests: _Optional[bytes] = ..., numbers: _Optional[bytes] = ...) -> None: ...
 
 class RenameRequest(_message.Message):
-    __slots__ = ("model", "label", "new_label", "origin", "source")
+    __slots__ = ("model", "label", "new_label", "origin", "source", "as_of")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     NEW_LABEL_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    AS_OF_FIELD_NUMBER: _ClassVar[int]
     model: str
     label: Label
     new_label: Label
     origin: Origin
     source: str
-    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., new_label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ...) -> None: ...
+    as_of: int
+    def __init__(self, model: _Optional[str] = ..., label: _Optional[_Union[Label, _Mapping]] = ..., new_label: _Optional[_Union[Label, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., as_of: _Optional[int] = ...) -> None: ...
 
 class RenameResponse(_message.Message):
     __slots__ = ()
@@ -654,7 +704,7 @@ class StatusRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., target_accuracy: _Optional[float] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "reading", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs", "missing", "cascade", "samples_scored", "multi_label", "micro_f1", "macro_f1")
+    __slots__ = ("device", "input", "samples_seen", "labels", "experts", "buffer_size", "buffer_capacity", "expansions", "expansion_signal", "expansion_threshold", "prequential_accuracy", "retained_accuracy", "worst_recall", "losses", "drifts", "events", "columns", "reading", "misfits", "prior", "memory_samples", "memory_bytes", "confidence_threshold", "coverage", "accuracy_curve", "history", "inputs", "missing", "cascade", "samples_scored", "multi_label", "micro_f1", "macro_f1", "confusions")
     class LossesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -709,6 +759,7 @@ class StatusResponse(_message.Message):
     MULTI_LABEL_FIELD_NUMBER: _ClassVar[int]
     MICRO_F1_FIELD_NUMBER: _ClassVar[int]
     MACRO_F1_FIELD_NUMBER: _ClassVar[int]
+    CONFUSIONS_FIELD_NUMBER: _ClassVar[int]
     device: str
     input: str
     samples_seen: int
@@ -742,7 +793,18 @@ class StatusResponse(_message.Message):
     multi_label: bool
     micro_f1: float
     macro_f1: float
-    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., reading: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., cascade: _Optional[_Union[CascadeStatus, _Mapping]] = ..., samples_scored: _Optional[int] = ..., multi_label: bool = ..., micro_f1: _Optional[float] = ..., macro_f1: _Optional[float] = ...) -> None: ...
+    confusions: _containers.RepeatedCompositeFieldContainer[Confusion]
+    def __init__(self, device: _Optional[str] = ..., input: _Optional[str] = ..., samples_seen: _Optional[int] = ..., labels: _Optional[_Iterable[_Union[LabelStatus, _Mapping]]] = ..., experts: _Optional[_Iterable[_Union[ExpertStatus, _Mapping]]] = ..., buffer_size: _Optional[int] = ..., buffer_capacity: _Optional[int] = ..., expansions: _Optional[int] = ..., expansion_signal: _Optional[float] = ..., expansion_threshold: _Optional[float] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ..., worst_recall: _Optional[float] = ..., losses: _Optional[_Mapping[str, float]] = ..., drifts: _Optional[_Mapping[str, int]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., reading: _Optional[_Iterable[str]] = ..., misfits: _Optional[_Iterable[str]] = ..., prior: _Optional[str] = ..., memory_samples: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., confidence_threshold: _Optional[float] = ..., coverage: _Optional[float] = ..., accuracy_curve: _Optional[_Iterable[_Union[AccuracyPoint, _Mapping]]] = ..., history: _Optional[_Union[HistoryStatus, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[InputStatus, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., cascade: _Optional[_Union[CascadeStatus, _Mapping]] = ..., samples_scored: _Optional[int] = ..., multi_label: bool = ..., micro_f1: _Optional[float] = ..., macro_f1: _Optional[float] = ..., confusions: _Optional[_Iterable[_Union[Confusion, _Mapping]]] = ...) -> None: ...
+
+class Confusion(_message.Message):
+    __slots__ = ("label", "answer", "count")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    label: Label
+    answer: Label
+    count: int
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., answer: _Optional[_Union[Label, _Mapping]] = ..., count: _Optional[int] = ...) -> None: ...
 
 class CascadeStatus(_message.Message):
     __slots__ = ("target_accuracy", "answered", "deferred", "share_answered", "audits", "agreement", "agreement_low", "agreement_high", "is_teacher_inconsistent", "note")
@@ -787,7 +849,7 @@ class AccuracyPoint(_message.Message):
     def __init__(self, at: _Optional[int] = ..., prequential_accuracy: _Optional[float] = ..., retained_accuracy: _Optional[float] = ...) -> None: ...
 
 class HistoryStatus(_message.Message):
-    __slots__ = ("capacity_bytes", "size_bytes", "samples", "sealed_samples", "rebuilding", "error", "exact_through")
+    __slots__ = ("capacity_bytes", "size_bytes", "samples", "sealed_samples", "rebuilding", "error", "exact_through", "latest_write")
     CAPACITY_BYTES_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
@@ -795,6 +857,7 @@ class HistoryStatus(_message.Message):
     REBUILDING_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     EXACT_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    LATEST_WRITE_FIELD_NUMBER: _ClassVar[int]
     capacity_bytes: int
     size_bytes: int
     samples: int
@@ -802,7 +865,8 @@ class HistoryStatus(_message.Message):
     rebuilding: bool
     error: str
     exact_through: int
-    def __init__(self, capacity_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ..., samples: _Optional[int] = ..., sealed_samples: _Optional[int] = ..., rebuilding: bool = ..., error: _Optional[str] = ..., exact_through: _Optional[int] = ...) -> None: ...
+    latest_write: int
+    def __init__(self, capacity_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ..., samples: _Optional[int] = ..., sealed_samples: _Optional[int] = ..., rebuilding: bool = ..., error: _Optional[str] = ..., exact_through: _Optional[int] = ..., latest_write: _Optional[int] = ...) -> None: ...
 
 class LabelStatus(_message.Message):
     __slots__ = ("label", "count", "recall", "precision", "recall_count", "precision_count", "threshold")

@@ -117,6 +117,11 @@ class SedemServiceStub(object):
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesRequest.SerializeToString,
                 response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesResponse.FromString,
                 _registered_method=True)
+        self.ListSources = channel.unary_unary(
+                '/sedem.v1.SedemService/ListSources',
+                request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSourcesRequest.SerializeToString,
+                response_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSourcesResponse.FromString,
+                _registered_method=True)
         self.ListSuspects = channel.unary_unary(
                 '/sedem.v1.SedemService/ListSuspects',
                 request_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSuspectsRequest.SerializeToString,
@@ -275,7 +280,8 @@ class SedemServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Undo(self, request, context):
-        """Takes back every write from a source, and restores what those replaced. Later writes stay.
+        """Takes back a source's writes, or some by number, and restores what those replaced. Later writes
+        stay.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -297,6 +303,13 @@ class SedemServiceServicer(object):
 
     def ListSamples(self, request, context):
         """Lists the samples in the history, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSources(self, request, context):
+        """Lists the sources whose writes can be taken back, the latest to write first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -471,6 +484,11 @@ def add_SedemServiceServicer_to_server(servicer, server):
                     servicer.ListSamples,
                     request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesRequest.FromString,
                     response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSamplesResponse.SerializeToString,
+            ),
+            'ListSources': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSources,
+                    request_deserializer=sedem__client_dot_v1_dot_sedem__pb2.ListSourcesRequest.FromString,
+                    response_serializer=sedem__client_dot_v1_dot_sedem__pb2.ListSourcesResponse.SerializeToString,
             ),
             'ListSuspects': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSuspects,
@@ -951,6 +969,33 @@ class SedemService(object):
             '/sedem.v1.SedemService/ListSamples',
             sedem__client_dot_v1_dot_sedem__pb2.ListSamplesRequest.SerializeToString,
             sedem__client_dot_v1_dot_sedem__pb2.ListSamplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSources(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sedem.v1.SedemService/ListSources',
+            sedem__client_dot_v1_dot_sedem__pb2.ListSourcesRequest.SerializeToString,
+            sedem__client_dot_v1_dot_sedem__pb2.ListSourcesResponse.FromString,
             options,
             channel_credentials,
             insecure,

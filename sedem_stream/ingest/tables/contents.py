@@ -177,6 +177,8 @@ class ContentColumns:
         advice = "paths start at the table's folder, or else at the working directory"
         if "://" in str(cell):
             advice = "download the photos, and give their paths"
+        if not self._photos.folders:
+            advice = "only the command opens the files that a table names"
         return profile.error_at(line, f"there is no photo at {brief(cell)}; {advice}")
 
 

@@ -60,6 +60,14 @@ class Features:
         """What the model is to remember beside the user's options, by option."""
         return {"category": self._codes, "order": self._left_out}
 
+    def kinds(self, profile: TableProfile) -> dict[str, str]:
+        """Say how each input column is read, in the words of `Status.inputs`."""
+        kinds = dict.fromkeys(self._written, "category")
+        for name in self._plain:
+            is_number = name in self._measures or profile.columns[name].is_numeric
+            kinds[name] = "number" if is_number else "category"
+        return kinds | dict.fromkeys(self._orders, "date") | self._contents
+
     def fit(self, profile: TableProfile, is_sorted: bool | None = None) -> None:
         """Choose how each column is read, or refuse the table. A pipe is fitted for each batch.
 

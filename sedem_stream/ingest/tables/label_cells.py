@@ -1,6 +1,7 @@
 """The ways in which a cell holds several labels: as a list, or joined by a separator."""
 
 import ast
+import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Container
@@ -83,3 +84,10 @@ def find_joined(
             if is_reordered or has_moved or enough(part in singles for part in parts):
                 return label, separator
     return None
+
+
+def written_set(labels: tuple[Label, ...]) -> str:
+    """Write a set of labels as a cell that is read back as that set."""
+    if all(set(str(label)).isdisjoint(SEPARATORS) for label in labels):
+        return OWN_SEPARATOR.join(map(str, labels))
+    return json.dumps(labels, ensure_ascii=False)

@@ -21,11 +21,11 @@ PAUSE_SECONDS = 0.3
 
 
 class Lines:
-    def __init__(self, name: str, origin: Path | io.BufferedIOBase) -> None:
+    def __init__(self, name: str, origin: Path | bytes | io.BufferedIOBase) -> None:
         self.name = name
         self._origin = origin
         self._unread = deque[str]()
-        self._pipe = None if isinstance(origin, Path) else self._decode(origin)
+        self._pipe = None if isinstance(origin, Path | bytes) else self._decode(origin)
         self.opening: list[str] = []
         """The first lines, which iterating also yields."""
         filled = 0
@@ -39,16 +39,17 @@ class Lines:
             self._unread.extendleft(reversed(self.opening))
 
     def __iter__(self) -> Iterator[str]:
-        if isinstance(self._origin, Path):
+        origin = self._origin
+        if isinstance(origin, Path | bytes):
             self._unread.clear()
-            with open_bytes(self._origin) as file:
+            with open_bytes(origin) if isinstance(origin, Path) else io.BytesIO(origin) as file:
                 yield from self._decode(file)
         elif self._pipe:
             yield from chain(self._drain(), self._pipe)
 
     def is_paused(self) -> bool:
         """Whether the next line has yet to be written."""
-        if isinstance(self._origin, Path) or self._unread or self._origin.seekable():
+        if isinstance(self._origin, Path | bytes) or self._unread or self._origin.seekable():
             return False
         return not select.select([self._origin], [], [], PAUSE_SECONDS)[0]
 

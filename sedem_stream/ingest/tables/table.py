@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sedem_client.dates import date_columns
+from sedem_client.targets import labels_in
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.remembered import reading_of
 from sedem_stream.ingest.reruns import release_0_1
@@ -18,6 +19,7 @@ from sedem_stream.ingest.reruns.marking import content_of, marked
 from sedem_stream.ingest.source import (
     BATCH_PHOTOS,
     FORMATS_READ,
+    Label,
     MarkedRow,
     ReadOptions,
     Record,
@@ -39,6 +41,7 @@ from sedem_stream.ingest.tables.parquet import Parquet
 from sedem_stream.ingest.tables.profile import TableProfile, brief
 from sedem_stream.ingest.tables.records import Delimited, JsonLines, Records
 from sedem_stream.ingest.tables.row_ids import IdColumn
+from sedem_stream.interruption import stop_if_abandoned
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256
@@ -53,8 +56,12 @@ class Table(Source):
         options: ReadOptions,
         pipe: Lines | None = None,
         folders: tuple[Path, ...] = (),
+        most_rows: int | None = None,
     ) -> None:
-        """The records of a `pipe` come only once. Photos' paths start at one of the `folders`."""
+        """The records of a `pipe` come only once. Photos' paths start at one of the `folders`.
+
+        With `most_rows`, it is a table of the first rows alone.
+        """
         if isinstance(records, FastText):
             options = replace(options, text=("text",))
         self._records, self._options, self._pipe = records, options, pipe
@@ -65,7 +72,7 @@ class Table(Source):
         separator = records.separator if isinstance(records, Delimited) else None
         if isinstance(records, Delimited):
             _require_columns(name, records.names, options)
-        self._chunks = self._chunked(records)
+        self._chunks = self._chunked(islice(records, most_rows))
         if not (first := next(self._chunks, None)):
             raise InvalidInput(f"{name} has no rows")
         self._chunks = chain([first], self._chunks)
@@ -74,7 +81,7 @@ class Table(Source):
         label = columns.label_column(name, names, options)
         mixed = columns.among(options.mixed, names)
         label_names = [] if label is None else [label, *repeats_of(label, names)]
-        surveyed = () if label is None else first if pipe else records
+        surveyed = () if label is None else first if pipe else islice(records, most_rows)
         cells = (label_cell(row, label_names) for _, row in surveyed)
         reader = label_reader(options, cells, is_mixed=label in mixed)
         self._options = options = replace(options, multi_label=reader.is_multi_label)
@@ -95,6 +102,7 @@ class Table(Source):
         others = {label, self._ids.name, *mixed, *given}
         self._lists = find_list_columns(name, first, [n for n in names if n not in others], options)
         self.has_labels = label is not None
+        self.is_multi_label = options.multi_label
         self.id_heading = "row" if self._ids.name is None else "id"
         if not pipe:
             self._check(self._refusing_totals(self._chunks))
@@ -105,6 +113,23 @@ class Table(Source):
     def unlabelled(self) -> int:
         """The rows that are left out."""
         return self._rows_checked - self._profile.rows
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """Each column's part: `label`, `id`, `ignore`, or the kind of input that it is read as."""
+        parts = dict.fromkeys(self._profile.columns, "ignore")
+        if self._ids.name is not None and not columns.find(self._ids.name, self._options.ignore):
+            parts[self._ids.name] = "id"
+        if self._labels.name is not None:
+            parts |= dict.fromkeys(
+                [self._labels.name, *repeats_of(self._labels.name, parts)], "label"
+            )
+        return parts | self._features.kinds(self._profile)
+
+    def labels(self) -> Iterator[Label]:
+        """Yield the labels of a file's rows."""
+        targets = (self._labels.read(row) for _, row in self._checked_records())
+        return (label for target in targets if target is not None for label in labels_in(target))
 
     def batches(self) -> Iterator[SourceBatch]:
         if not self._pipe:
@@ -154,6 +179,7 @@ class Table(Source):
         for record in records:
             chunk.append(record)
             if len(chunk) == BATCH_ROWS or (self._pipe and self._pipe.is_paused()):
+                stop_if_abandoned()
                 yield chunk
                 chunk = []
         if chunk:

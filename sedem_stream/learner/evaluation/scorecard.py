@@ -1,6 +1,8 @@
 """Every figure that the model gives of itself, from one set of honest answers."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -73,6 +75,13 @@ class Scorecard:
         return float(np.mean(hits[labels] / totals[labels]))
 
     @property
+    def mistakes(self) -> Counter[tuple[int, int]]:
+        """Count each label that a trial missed with each that it was wrongly given."""
+        wrong = self.trials[~self.trials.is_right]
+        missed, added = _wrong_by_row(wrong.in_truths), _wrong_by_row(wrong.in_answers)
+        return Counter(pair for row in missed for pair in product(missed[row], added[row]))
+
+    @property
     def mean_recall(self) -> float | None:
         recalls = list(self.recalls.values())
         return float(np.mean(recalls)) if recalls else None
@@ -123,6 +132,15 @@ class Scorecard:
         hits, totals = self._hits_and_totals(mentions)
         labels = mentions.labels
         return {label: float(hits[label] / totals[label]) for label in _counts(labels)}
+
+
+def _wrong_by_row(mentions: Mentions) -> defaultdict[int, list[int]]:
+    """Group the labels that only the truth has, or only the answer."""
+    wrong, is_wrong = defaultdict[int, list[int]](list), ~mentions.is_shared
+    rows, labels = mentions.rows[is_wrong].tolist(), mentions.labels[is_wrong].tolist()
+    for row, label in zip(rows, labels, strict=True):
+        wrong[row].append(label)
+    return wrong
 
 
 def _counts(labels: Ids) -> dict[int, int]:

@@ -1,11 +1,12 @@
 """A model's figures, taken cheaply at each snapshot and put into a `Status` only when asked for."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Self, TypeVar
 
 from torch import Tensor
 
-from sedem_client.results import AccuracyPoint, Label, Status
+from sedem_client.results import AccuracyPoint, Confusion, Label, Status
 from sedem_client.results import Expert as ExpertStatus
 from sedem_stream.features.inputs.labels import Vocabulary
 from sedem_stream.learner.deferral.track_record import TrackRecord
@@ -20,6 +21,8 @@ from sedem_stream.learner.samples.selection import memory_capacity
 from sedem_stream.settings import Settings
 
 Figure = TypeVar("Figure")
+
+MOST_CONFUSIONS = 10
 
 NO_TRIALS = "No label has two different samples yet, so none can be left out and tested."
 NO_RECALL = "A label needs two different samples for a recall."
@@ -126,6 +129,7 @@ class Statistics:
             precision_counts=self._by_label(scorecard.precision_counts),
             accuracy_curve=tuple(curve),
             samples_scored=len(scorecard.trials),
+            confusions=self._confusions(scorecard),
             missing=missing,
         )
         if not recalls:
@@ -140,6 +144,14 @@ class Statistics:
             retained_accuracy=sum(recalls.values()) / len(recalls),
             worst_recall=0.0 if lost else scorecard.worst_recall,
         )
+
+    def _confusions(self, scorecard: Scorecard) -> tuple[Confusion, ...]:
+        confusions = (
+            Confusion(self.labels[truth], self.labels[answer], count)
+            for (truth, answer), count in scorecard.mistakes.most_common()
+            if truth in self.labels and answer in self.labels
+        )
+        return tuple(islice(confusions, MOST_CONFUSIONS))
 
     def _by_label(self, figures: dict[int, Figure]) -> dict[Label, Figure]:
         return {label: figures[id] for id, label in self.labels.items() if id in figures}

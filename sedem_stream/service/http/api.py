@@ -87,8 +87,9 @@ async def delete(call: Call, request: shapes.Delete) -> Receipt:
 
 @route(f"POST {MODEL}/undo", "Undo", shapes.Undo, Receipt)
 async def undo(call: Call, request: shapes.Undo) -> Receipt:
-    """Take back every write from a source, and restore what those replaced."""
-    return await _write(call, request, requests.Undo(request.source, request.force))
+    """Take back a source's writes, or some by number, and restore what those replaced."""
+    action = requests.Undo(request.source, request.force, request.writes)
+    return await _write(call, request, action)
 
 
 @route(f"POST {MODEL}/forget", "Forget", shapes.Forget, Receipt)
@@ -133,11 +134,20 @@ async def status(call: Call, request: shapes.Target) -> bytes:
 @route(f"GET {MODEL}/samples", "ListSamples", shapes.SampleListing, shapes.Samples, READ)
 async def list_samples(call: Call, request: shapes.SampleListing) -> bytes:
     """List the samples in the history, newest first."""
-    only = requests.Filter(
-        request.label, request.ids, request.before, request.source, request.numbers
-    )
-    listed = await call.writer.samples(call.model, _listing(call, request), only)
+    listed = await call.writer.samples(call.model, _listing(call, request), _filter(call, request))
     return await _listed(call, request, listed)
+
+
+@route(f"GET {MODEL}/samples/count", "CountSamples", shapes.SampleFilter, shapes.SampleCount, READ)
+async def count_samples(call: Call, request: shapes.SampleFilter) -> dict[str, int]:
+    """Count the samples that a listing with no limit would have."""
+    return {"count": await call.writer.count_samples(call.model, _filter(call, request))}
+
+
+@route(f"GET {MODEL}/sources", "ListSources", shapes.Page, shapes.Sources, READ)
+async def list_sources(call: Call, request: shapes.Page) -> dict[str, Any]:
+    """List the sources whose writes can be taken back, the latest to write first."""
+    return {"sources": await call.writer.sources(call.model, requests.Listing(request.limit))}
 
 
 @route(f"GET {MODEL}/suspects", "ListSuspects", shapes.Listing, shapes.Samples, READ)
@@ -147,10 +157,10 @@ async def list_suspects(call: Call, request: shapes.Listing) -> bytes:
     return await _listed(call, request, listed)
 
 
-@route(f"GET {MODEL}/review", "ListForReview", shapes.Listing, shapes.Samples, READ)
-async def list_for_review(call: Call, request: shapes.Listing) -> bytes:
+@route(f"GET {MODEL}/review", "ListForReview", shapes.ReviewListing, shapes.Samples, READ)
+async def list_for_review(call: Call, request: shapes.ReviewListing) -> bytes:
     """List the waiting inputs that are most worth a label."""
-    listed = await call.writer.review(call.model, _listing(call, request))
+    listed = await call.writer.review(call.model, _listing(call, request), request.ids)
     return await _listed(call, request, listed)
 
 
@@ -266,7 +276,17 @@ async def _write(call: Call, request: shapes.Write, action: requests.Action) -> 
         origin = requests.Origin(given.producer, given.sequence, spans)
     wait = isinstance(request, shapes.Edit | shapes.Undo) and request.wait
     source = request.source if isinstance(request, shapes.Named) else ""
-    return await call.writer.write(call.model, action, origin, wait=wait, source=source)
+    as_of = request.as_of if isinstance(request, shapes.Guarded) else None
+    return await call.writer.write(
+        call.model, action, origin, wait=wait, source=source, as_of=as_of
+    )
+
+
+def _filter(call: Call, request: shapes.SampleFilter) -> requests.Filter:
+    if request.contains:
+        # What a search finds tells what is stored.
+        call.require_token(write=True)
+    return requests.Filter(**request.model_dump(include=set(shapes.SampleFilter.model_fields)))
 
 
 def _listing(call: Call, request: shapes.Listing) -> requests.Listing:

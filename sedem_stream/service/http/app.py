@@ -18,13 +18,14 @@ from sedem_stream.service.codes import http_status
 from sedem_stream.service.gate import Gate, report
 from sedem_stream.service.http import api, inference, openapi, replies
 from sedem_stream.service.http.call import Call
+from sedem_stream.service.http.files import routes as files
 from sedem_stream.service.http.idempotency import Replays
 from sedem_stream.service.http.route import Body, Rights, Route
 from sedem_stream.service.http.sites import Sites
 from sedem_stream.service.roles import Role
 from sedem_stream.service.scope import require_scope
 
-ROUTES = [*api.ROUTES, *inference.ROUTES]
+ROUTES = [*api.ROUTES, *files.ROUTES, *inference.ROUTES]
 CONSOLE = Path(__file__).with_name("console")
 
 
@@ -58,7 +59,7 @@ class App:
     async def _serve(self, call: Call, send: Send) -> None:
         route, request = call.route, call.request
         began, code = time.perf_counter(), StatusCode.CANCELLED
-        is_timed = route.body is not Body.FILE and route.reply is not bytes
+        is_timed = route.body not in (Body.FILE, Body.FORM) and route.reply is not bytes
         async with call.held:
             try:
                 response, code = await self._answer(call), StatusCode.OK
@@ -135,6 +136,8 @@ def _refusal(method: str, error: Exception) -> tuple[Response, StatusCode]:
 
 
 def _error(status: int, code: StatusCode, details: str) -> Response:
+    # A file of JSON Lines may bring text that UTF-8 cannot encode.
+    details = details.encode(errors="backslashreplace").decode()
     response = _json(replies.encode({"error": details, "code": code.name}), status)
     if code is StatusCode.UNAUTHENTICATED:
         response.headers["www-authenticate"] = "Bearer"

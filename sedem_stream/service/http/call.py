@@ -53,11 +53,7 @@ class Call:
 
     @property
     def writer(self) -> WriterCore:
-        if not isinstance(self.core, WriterCore):
-            raise ReadOnly(
-                f"this is a read-only replica; send {self.route.method} to the model's writer"
-            )
-        return self.core
+        return self.require_writer()
 
     @property
     def declared_size(self) -> int:
@@ -67,6 +63,13 @@ class Call:
     @cached_property
     def caller(self) -> Caller:
         return self.gate.tokens.require(self.request.headers.items(), write=False)
+
+    def require_writer(self) -> WriterCore:
+        if not isinstance(self.core, WriterCore):
+            raise ReadOnly(
+                f"this is a read-only replica; send {self.route.method} to the model's writer"
+            )
+        return self.core
 
     def require_token(self, *, write: bool) -> None:
         self.caller.require(write=write)
@@ -124,10 +127,13 @@ class Call:
     def _form_boundary(self) -> bytes | None:
         """None for JSON. Other types are refused, as any page may send them without asking."""
         kind, options = parse_options_header(self.request.headers.get("content-type"))
-        if kind.lower() == b"application/json" or self.route.body is Body.JSON_OF_ANY_TYPE:
-            return None
-        if kind.lower() == b"multipart/form-data" and self.route.body is Body.JSON_OR_FORM:
+        body = self.route.body
+        if kind.lower() == b"multipart/form-data" and body in (Body.FORM, Body.JSON_OR_FORM):
             return options.get(b"boundary", b"")
+        if body is Body.FORM:
+            raise InvalidInput("the body must be a form, such as curl's -F files=@table.csv makes")
+        if kind.lower() == b"application/json" or body is Body.JSON_OF_ANY_TYPE:
+            return None
         raise InvalidInput("the body must be JSON, sent with 'Content-Type: application/json'")
 
     async def _whole_body(self) -> bytes:

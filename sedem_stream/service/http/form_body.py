@@ -11,8 +11,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.ingest.sent_files import SentFile
 from sedem_stream.interruption import stop_if_abandoned
-from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.limits import MAX_ID_LENGTH, Limits
 from sedem_stream.service.http.json_body import PIECE_BYTES
 from sedem_stream.service.wire import ITEM_BYTES
 
@@ -31,7 +32,7 @@ class FormBody:
         self._data, self._boundary = data, boundary
 
     def parse(self) -> list[tuple[str, Any]]:
-        """Each part's name and value, in order. A file is bytes."""
+        """Each part's name and value, in order. A file is a `SentFile`."""
         parts: list[tuple[str, Any]] = []
         header, content, is_whole = bytearray(), bytearray(), False
         disposition: dict[bytes, bytes] = {}
@@ -42,9 +43,13 @@ class FormBody:
             header.clear()
 
         def end_part() -> None:
-            value = bytes(content) if b"filename" in disposition else content.decode()
             name = disposition.get(b"name", b"").decode()
-            parts.append((name, _as_list(value) if name == "labels" else value))
+            if b"filename" in disposition:
+                filename = disposition[b"filename"].decode(errors="replace")[:MAX_ID_LENGTH]
+                parts.append((name, SentFile(filename, bytes(content))))
+            else:
+                text = content.decode()
+                parts.append((name, _as_list(text) if name == "labels" else text))
             content.clear()
             disposition.clear()
 
@@ -69,7 +74,7 @@ class FormBody:
                 parser.write(self._data[start : start + PIECE_BYTES])
         except UnicodeError:
             raise InvalidInput(
-                f"part {len(parts)} of the form is not UTF-8; send a photo with a filename"
+                f"part {len(parts)} of the form is not UTF-8; send a file with a filename"
             ) from None
         except FormParserError as error:
             raise InvalidInput(f"the body is not a valid form: {error}") from None
@@ -78,9 +83,9 @@ class FormBody:
         return parts
 
 
-def _as_list(label: str | bytes) -> Any:
+def _as_list(label: str) -> Any:
     """A form has only texts, so a sample's several labels come as a JSON list."""
-    if isinstance(label, str) and label.startswith("["):
+    if label.startswith("["):
         with suppress(ValueError):
             return jiter.from_json(label.encode())
     return label

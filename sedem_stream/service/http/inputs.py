@@ -13,6 +13,7 @@ from sedem_client.batch import Array, Batch, Table, Text
 from sedem_client.dates import date_cells, date_columns
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.sent_files import SentFile
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.requests import read_table
@@ -27,7 +28,7 @@ _CELL_FORMS = f"a number, a string, null, a list of numbers, {PHOTO}, {VECTOR}, 
 
 
 def read_inputs(inputs: list[Any], learned_columns: Collection[str], limits: Limits) -> Batch:
-    """A form's photos are bytes already. `learned_columns` tell which columns hold dates."""
+    """`learned_columns` tell which columns hold dates."""
     limits.require_rows(len(inputs))
     inputs = [_whole_input(each, row) for row, each in enumerate(inputs)]
     kind = type(inputs[0])
@@ -64,6 +65,8 @@ def as_array(values: list[Any], subject: str) -> NDArray[Any]:
 
 
 def _whole_input(value: Any, row: int) -> Any:
+    if type(value) is SentFile:
+        return value.data
     is_tagged = (
         type(value) is dict and len(value) == 1 and next(iter(value)) in (PHOTO, VECTOR, TEXT)
     )

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from sedem_stream.runtime.limits import MAX_ID_LENGTH
 from sedem_stream.service.http import shapes
-from sedem_stream.service.http.route import Body, Rights, Route
+from sedem_stream.service.http.route import JSON_LINES, Body, Rights, Route
 
 Document = dict[str, Any]
 
@@ -57,8 +57,11 @@ def _operation(route: Route, schemas: dict[Any, Document]) -> Document:
         {"name": name, "in": "path", "required": True, "schema": schemas[shapes.Name]}
         for name in re.findall(r"{(\w+)}", route.path)
     ]
-    if route.verb != "GET" and route.rights is Rights.FULL:
+    if route.verb != "GET" and route.rights is Rights.FULL and route.body is not Body.FORM:
         parameters.append(_KEY)
+    reply = _AS_FILE if route.reply is bytes else as_json(route.reply)
+    if route.reply is shapes.Progress:
+        reply = {JSON_LINES: {"x-line-schema": schemas[route.reply]}}
     operation: Document = {
         "operationId": route.method + ("OfVersion" if "/versions/" in route.path else ""),
         "summary": route.handler.__doc__,
@@ -66,22 +69,22 @@ def _operation(route: Route, schemas: dict[Any, Document]) -> Document:
         # A daemon without tokens asks for none.
         "security": [] if route.rights is Rights.NONE else [{"token": []}, {}],
         "responses": {
-            "200": {
-                "description": "Done.",
-                "content": _AS_FILE if route.reply is bytes else as_json(route.reply),
-            },
+            "200": {"description": "Done.", "content": reply},
             "default": {"description": "Refused.", "content": as_json(shapes.Error)},
         },
     }
     if route.body is Body.NONE:
         fields = _as_text(route.request)["properties"].items()
         parameters += [{"name": name, "in": "query", "schema": each} for name, each in fields]
+    elif route.body is Body.FORM:
+        form = {"multipart/form-data": {"schema": _as_text(route.request)}}
+        operation["requestBody"] = {"required": True, "content": form}
     else:
         content = _AS_FILE if route.body is Body.FILE else as_json(route.request)
         if route.body is Body.JSON_OR_FORM:
-            form = _as_text(route.request)
-            form["properties"]["inputs"] = {"type": "array", "items": _FILE}
-            content |= {"multipart/form-data": {"schema": form}}
+            photos = _as_text(route.request)
+            photos["properties"]["inputs"] = {"type": "array", "items": _FILE}
+            content |= {"multipart/form-data": {"schema": photos}}
         operation["requestBody"] = {"required": True, "content": content}
     return operation
 

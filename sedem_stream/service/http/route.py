@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from sedem_stream.service.http.shapes import Nothing, Shape
 
+JSON_LINES = "application/x-ndjson"
+
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
 
@@ -21,6 +23,7 @@ class Body(Enum):
     """The request's fields are in its query string."""
     JSON = auto()
     JSON_OR_FORM = auto()
+    FORM = auto()
     JSON_OF_ANY_TYPE = auto()
     """For clients that name no Content-Type. Only for a route that changes nothing."""
     FILE = auto()

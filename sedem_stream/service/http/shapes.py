@@ -14,6 +14,7 @@ from pydantic import (
     PlainValidator,
     SkipValidation,
     ValidationError,
+    WithJsonSchema,
     create_model,
 )
 
@@ -21,11 +22,14 @@ from sedem_client import results
 from sedem_client.targets import Target as Labelling
 from sedem_client.values import as_label, as_target
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest.sent_files import SentFile
+from sedem_stream.ingest.tables.dates import ORDERS
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.limits import (
     MAX_EXPLAINED,
     MAX_ID_LENGTH,
     MAX_LISTED,
+    MAX_SEARCH_LENGTH,
     MAX_SOURCE_LENGTH,
     Limits,
 )
@@ -157,7 +161,13 @@ class Named(Write):
     """Names the write, for `undo` and for listing samples."""
 
 
-class Learn(Named):
+class Guarded(Write):
+    as_of: Count | None = None
+    """The status's `history.latest_write`, from before the caller looked. The write is refused if
+    a later one has changed the samples or the labels that it names."""
+
+
+class Learn(Named, Guarded):
     inputs: Inputs
     """Texts, vectors, images, photos or rows: all of one kind."""
     labels: Many[Labels]
@@ -190,7 +200,7 @@ class DescribeLabels(Named):
     """By label. A description may be empty."""
 
 
-class LabelsForIds(Named):
+class LabelsForIds(Named, Guarded):
     ids: Many[Id]
     labels: Many[Labels]
     numbers: Many[Count] = []
@@ -206,7 +216,7 @@ class Relabel(LabelsForIds, Edit):
     pass
 
 
-class Delete(Edit):
+class Delete(Edit, Guarded):
     ids: Many[Id]
     numbers: Many[Count] = []
     """One for each id, as it was listed. Without them, all that has one of the ids goes."""
@@ -217,20 +227,22 @@ class Delete(Edit):
 
 
 class Undo(Write):
-    source: Annotated[str, _described(minLength=1, maxLength=MAX_SOURCE_LENGTH)]
+    source: Annotated[str, _described(maxLength=MAX_SOURCE_LENGTH)] = ""
+    writes: Many[Count] = []
+    """In place of a source, the numbers from some writes' receipts."""
     wait: bool = True
     """Reply only once the model has been rebuilt."""
     force: bool = False
-    """Go ahead even if some of the source's writes have left the history, and so stay."""
+    """Go ahead even if some of the writes have left the history, or have been built on."""
 
 
-class Forget(Named, Edit):
+class Forget(Named, Edit, Guarded):
     label: Label
     erase: bool = False
     """Also delete the label's samples."""
 
 
-class Rename(Named):
+class Rename(Named, Guarded):
     label: Label
     new_label: Label
 
@@ -281,22 +293,84 @@ class Export(Shape):
     """Add the files of the model's pretrained stems, so that it opens with no cache or network."""
 
 
-class Listing(Shape):
+class Page(Shape):
     limit: Annotated[Count, _described(minimum=1, examples=[MAX_LISTED])] = requests.Listing.limit
+
+
+class Listing(Page):
     inputs: bool = False
     """Also return the stored inputs. Needs full rights."""
     thumbnail: Annotated[int, Field(ge=16, le=1024)] | None = None
     """Return each photo or image as a JPEG of at most this many pixels a side."""
 
 
-class SampleListing(Listing):
+class ReviewListing(Listing):
+    ids: Many[Id] = []
+    """Only the inputs that wait under these."""
+
+
+class SampleFilter(Shape):
     label: str | None = None
     ids: Many[Id] = []
     numbers: Many[Count] = []
     source: str | None = None
     """Only the samples that this source has taught or relabelled."""
+    contains: Annotated[str, _described(maxLength=MAX_SEARCH_LENGTH)] = ""
+    """Only those whose texts and categories hold each of these words. Needs full rights."""
     before: Count | None = None
     """For the next page, the last sample's number."""
+
+
+class SampleListing(SampleFilter, Listing):
+    pass
+
+
+def _as_file(value: object) -> SentFile:
+    if not isinstance(value, SentFile):
+        raise ValueError("it must be a file, sent with its name")
+    return value
+
+
+File = Annotated[
+    SentFile, PlainValidator(_as_file), WithJsonSchema({"type": "string", "format": "binary"})
+]
+
+
+class Reading(Shape):
+    """The options are those of `sedem learn`, and each names a table's columns."""
+
+    files: Many[File]
+    """One CSV, TSV, JSON Lines, fastText or .xlsx file, or else JPEG and PNG files."""
+    labels: Many[Label] = []
+    """For photos, one for each."""
+    label: str | None = None
+    id: str | None = None
+    ignore: Many[str] = []
+    text: Many[str] = []
+    category: Many[str] = []
+    number: Many[str] = []
+    date: Many[str] = []
+    mixed: Many[str] = []
+    multi_label: bool = False
+    label_separator: str | None = None
+    decimal_mark: Literal["point", "comma"] | None = None
+    date_order: Literal[ORDERS] | None = None  # type: ignore[valid-type]
+
+
+class PreviewFiles(Reading):
+    purpose: Literal["learn", "predict"] = "learn"
+
+
+class LearnFiles(Reading):
+    source: Annotated[str, _described(maxLength=MAX_SOURCE_LENGTH)] = ""
+    """Names the writes. By default, the file's name."""
+    again: bool = False
+    """Also teach what the model has learned before, or what was deleted from it."""
+
+
+class PredictFiles(Reading):
+    keep: bool = False
+    """Leave the inputs waiting for feedback. Needs full rights."""
 
 
 class Nothing(Shape):
@@ -373,6 +447,67 @@ Sample = _like(results.Sample, input=Input | None)
 
 class Samples(Shape):
     samples: list[Sample]  # type: ignore[valid-type]
+
+
+class SampleCount(Shape):
+    count: int
+
+
+class Sources(Shape):
+    sources: list[results.SourceInfo]
+
+
+class Column(Shape):
+    name: str
+    read_as: str | None
+    """`label`, `id`, `ignore`, or a kind of input as in a status. Null while there is a problem."""
+    examples: list[str]
+
+
+class LabelCount(Shape):
+    label: str
+    count: int
+
+
+class Preview(Shape):
+    columns: list[Column]
+    problem: str | None = None
+    """Why the table would be refused, with these options."""
+    rows: int = 0
+    """Those that would be read."""
+    is_whole: bool = True
+    """False if the file has more rows than a preview reads."""
+    labels: list[LabelCount] = []
+    """The commonest hundred."""
+    label_count: int = 0
+    multi_label: bool = False
+    """Whether a row may have several labels."""
+    notes: list[str] = []
+
+
+class Learned(Shape):
+    source: str
+    writes: list[int]
+    """For `undo`."""
+    learned: int
+    replaced: int
+    """Earlier samples that rows replaced or relabelled."""
+    skipped: int
+    """Rows that the model had learned already."""
+    erased: int
+    """Rows that were not learned, since they had been deleted from the model."""
+
+
+class Progress(Shape):
+    """A line of the reply. The last has `notes`, or else is an error."""
+
+    done: int
+    total: int
+    csv: str | None = None
+    """The next rows of the predictions."""
+    notes: list[str] | None = None
+    """What was decided or left out."""
+    result: Learned | None = None
 
 
 class Offsets(Shape):

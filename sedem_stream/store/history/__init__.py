@@ -6,6 +6,7 @@ bases.py        which checkpoint it begins from, and which others it keeps
 index.py        each sample's place in the log, and its present label
 writes.py       each write's time, source and versions, and whether it counts
 outcomes.py     what those versions make of the samples under one id
+search.py       the samples that hold some words
 frozen.py       the index at one moment, for another thread to read
 digests.py      whether an input is the one that came before under its id
 amendments.py   what an edit adds to the log

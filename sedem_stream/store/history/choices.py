@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sedem_stream.errors import NotFound, NotReady
+from sedem_stream.errors import NotFound, NotReady, Stale
 from sedem_stream.store.history.history import History
 from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.history.outcomes import Kind, Outcome, Version, key_or_none
@@ -32,6 +32,32 @@ def without_source(history: History, source: str, *, force: bool) -> Choice:
         raise NotReady(
             f"some writes from {source!r}, or samples that they replaced, have left the history; "
             "force the undo to take back the rest, or roll back to a checkpoint"
+        )
+    dropped = history.writes.dropped() | own
+    return Choice(dropped, history.writes.outcomes_without(dropped))
+
+
+def without_writes(history: History, writes: set[int], *, force: bool) -> Choice:
+    """Return what takes back some writes. Those that changed nothing are passed over."""
+    versions = history.writes.versions_by(writes)
+    own = {version.write for version in versions}
+    own |= writes.intersection(edit.write for edit in history.writes.label_edits(after=0))
+    is_sealed = not history.is_whole and min(writes) <= history.state.base_changed
+    if is_sealed and not force:
+        raise NotReady(
+            f"write {min(writes)}, or a sample that it replaced, may have left the history; "
+            "force the undo to take back the rest, or roll back to a checkpoint"
+        )
+    if not (own or is_sealed):
+        raise NotFound(
+            "there is nothing to take back: the write has been undone, or changed no label"
+        )
+    latest = history.writes.latest_on({version.number for version in versions})
+    overruled = [number for number, write in latest.items() if write not in own]
+    if overruled and not force:
+        entry = next(history.index.numbered(overruled))
+        raise Stale(
+            f"a later write has labelled the sample {entry.id!r}, so this one was not taken back"
         )
     dropped = history.writes.dropped() | own
     return Choice(dropped, history.writes.outcomes_without(dropped))

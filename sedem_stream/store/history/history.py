@@ -83,6 +83,7 @@ class History:
             sealed_samples=max(samples_in_model - state.samples, 0),
             rebuilding=state.is_rebuild_due,
             exact_through=(state.inexact_write or state.next_write) - 1,
+            latest_write=state.next_write - 1,
         )
 
     def upgrade(self) -> None:

@@ -1,8 +1,9 @@
 """Each sample of a history: its id, its place in the log, and its present label."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from sedem_client.targets import Label, Target, TargetKey, renamed
@@ -39,6 +40,11 @@ CREATE TABLE erased (number INTEGER PRIMARY KEY);
 """
 ID = f"coalesce(id, '{AUTOMATIC_ID}' || number)"
 _ENTRIES = f"SELECT number, {ID}, label, position, digest, is_correction FROM samples"
+LISTED = "(SELECT value FROM json_each(?))"
+_OF_SOURCE = """EXISTS (
+    SELECT 1 FROM versions JOIN writes USING (write)
+    WHERE number = samples.number AND source = ? AND write NOT IN dropped_writes
+)"""
 _AUTOMATIC = re.compile(rf"{AUTOMATIC_ID}(0|[1-9][0-9]{{0,17}})")
 _LAST_NUMBER = 2**63 - 1
 
@@ -129,19 +135,38 @@ class SampleIndex:
             yield from self._entries("number = ?", number)
 
     def page(
-        self, limit: int, before: int | None, label: Label | None = None, source: str | None = None
+        self,
+        limit: int,
+        before: int | None,
+        label: Label | None = None,
+        source: str | None = None,
+        among: Iterable[int] | None = None,
     ) -> list[Entry]:
         """Return learned samples, newest first."""
-        condition = """
-            number < ?1 AND (label = coalesce(?2, label) OR instr(label, ?5))
-            AND (?3 IS NULL OR EXISTS (
-                SELECT 1 FROM versions JOIN writes USING (write)
-                WHERE number = samples.number AND source = ?3 AND write NOT IN dropped_writes
-            )) ORDER BY number DESC LIMIT ?4
-        """
-        end = _LAST_NUMBER if before is None else before
-        text, in_set = cells_for(label)
-        return self._entries(condition, end, text, source, limit, in_set)
+        condition, values = _filter(before, label, source, among)
+        return self._entries(f"{condition} ORDER BY number DESC LIMIT ?", *values, limit)
+
+    def count(
+        self,
+        before: int | None,
+        label: Label | None,
+        source: str | None,
+        among: Iterable[int] | None,
+    ) -> int:
+        condition, values = _filter(before, label, source, among)
+        query = f"SELECT count(*) FROM samples WHERE {condition}"
+        return int(self._database.column(query, *values)[0])
+
+    def last_position(self, before: int | None) -> int:
+        """Return that of the newest sample whose number is less than `before`, or 0."""
+        query = "SELECT position FROM samples WHERE number < ? ORDER BY number DESC LIMIT 1"
+        found = self._database.column(query, _LAST_NUMBER if before is None else before)
+        return int(found[0]) if found else 0
+
+    def changed_after(self, write: int, numbers: Iterable[int]) -> list[int]:
+        """Return those of the samples that a later write has taught, relabelled or taken out."""
+        query = f"SELECT number FROM samples WHERE number IN {LISTED} AND changed > ?"
+        return self._database.column(query, listed(numbers), write)
 
     def inputs(self, entries: Iterable[Entry]) -> Iterator[Run]:
         for position, group in groupby(entries, key=lambda entry: entry.position):
@@ -274,6 +299,25 @@ def key_name(digest: int) -> str:
 def number_in(id_: str) -> int | None:
     """If it has the form of an id that a history makes up."""
     return int(match[1]) if (match := _AUTOMATIC.fullmatch(id_)) else None
+
+
+def listed(numbers: Iterable[int]) -> str:
+    """Return the value for `LISTED`."""
+    return json.dumps(list(numbers))
+
+
+def _filter(
+    before: int | None, label: Label | None, source: str | None, among: Iterable[int] | None
+) -> tuple[str, list[object]]:
+    """Return the condition that lets through such learned samples, and its values."""
+    terms: dict[str, tuple[object, ...]] = {
+        "number < ?": (before,),
+        "(label = ? OR instr(label, ?))": cells_for(label),
+        _OF_SOURCE: (source,),
+        f"number IN {LISTED}": (None if among is None else listed(among),),
+    }
+    given = {term: values for term, values in terms.items() if None not in values}
+    return " AND ".join(["label IS NOT NULL", *given]), list(chain.from_iterable(given.values()))
 
 
 def _named(number: int | None) -> str:

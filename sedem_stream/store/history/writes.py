@@ -1,15 +1,15 @@
 """Each write's time and source, what it said of samples and labels, and whether it counts."""
 
-import json
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from sedem_client.results import SourceInfo
 from sedem_client.targets import Label, Target
 from sedem_stream.store.database import Database
-from sedem_stream.store.history.index import ID
+from sedem_stream.store.history.index import ID, LISTED, listed
 from sedem_stream.store.history.label_cells import cell_of, cells_for, target_in
 from sedem_stream.store.history.outcomes import (
     DORMANT,
@@ -50,7 +50,6 @@ CREATE TABLE sealed_sources (source TEXT UNIQUE);
 MOST_SEALED_SOURCES = 10_000
 
 COUNTS = "write NOT IN dropped_writes"
-_LISTED = "(SELECT value FROM json_each(?))"
 # A source that only says again what it said last adds nothing that an undo could tell apart.
 _ADD_VERSION = f"""
 INSERT INTO versions SELECT :number, :write, :kind, :label WHERE NOT EXISTS (
@@ -131,6 +130,36 @@ class Writes:
     def of_source(self, source: str) -> set[int]:
         return set(self._database.column("SELECT write FROM writes WHERE source = ?", source))
 
+    def sources(self, limit: int) -> list[SourceInfo]:
+        """Describe the sources that have something to take back, the latest to write first."""
+        query = f"""
+            WITH said AS (
+                SELECT write, number FROM versions UNION ALL SELECT write, NULL FROM label_edits
+            )
+            SELECT source, count(DISTINCT write), count(DISTINCT number), count(*) - count(number),
+                min(time), max(time), source IN sealed_sources
+            FROM said CROSS JOIN writes USING (write)
+            WHERE source != '' AND {COUNTS} GROUP BY source ORDER BY max(write) DESC LIMIT ?
+        """
+        rows = self._database.rows(query, limit)
+        return [SourceInfo(*fields, sealed=bool(sealed)) for *fields, sealed in rows]  # type: ignore[misc]
+
+    def versions_by(self, writes: Iterable[int]) -> list[Version]:
+        """Return what those of the writes that count have said of samples."""
+        query = (
+            f"SELECT write, number, kind, label FROM versions WHERE write IN {LISTED} AND {COUNTS}"
+        )
+        rows = self._database.rows(query, listed(writes))
+        return [Version(write, number, kind, target_in(cell)) for write, number, kind, cell in rows]
+
+    def latest_on(self, numbers: Iterable[int]) -> dict[int, int]:
+        """Return for each sample the latest write that counts, and that has labelled it."""
+        query = (
+            f"SELECT number, max(write) FROM versions WHERE number IN {LISTED} AND {COUNTS} "
+            "GROUP BY number"
+        )
+        return dict(self._database.rows(query, listed(numbers)))
+
     def is_sealed(self, source: str) -> bool:
         """Say whether any of a source's writes can no longer be taken back."""
         return bool(self._database.column("SELECT 1 FROM sealed_sources WHERE source = ?", source))
@@ -145,12 +174,12 @@ class Writes:
             before = self.dropped()
             self._database.run("DELETE FROM dropped_writes WHERE write = ?", zip(before - dropped))
             self._database.run("INSERT INTO dropped_writes VALUES (?)", zip(dropped - before))
-            update = f"UPDATE label_edits SET changed = ? WHERE write IN {_LISTED}"
-            return bool(self._database.run(update, [(now, _listed(before ^ dropped))]))
+            update = f"UPDATE label_edits SET changed = ? WHERE write IN {LISTED}"
+            return bool(self._database.run(update, [(now, listed(before ^ dropped))]))
 
     def edits_labels(self, writes: Collection[int]) -> bool:
-        query = f"SELECT 1 FROM label_edits WHERE write IN {_LISTED}"
-        return bool(self._database.column(query, _listed(writes)))
+        query = f"SELECT 1 FROM label_edits WHERE write IN {LISTED}"
+        return bool(self._database.column(query, listed(writes)))
 
     def outcomes_without(self, dropped: set[int]) -> dict[int, Outcome]:
         """Return the samples that would change, if just these writes did not count."""
@@ -158,14 +187,14 @@ class Writes:
             f"SELECT {ID}, samples.label, is_correction, write, number, kind, versions.label, "
             "digest FROM samples JOIN versions USING (number) WHERE ? OR "
             f"{ID} IN (SELECT {ID} FROM samples JOIN versions USING (number) "
-            f"WHERE write IN {_LISTED}) ORDER BY 1, write"
+            f"WHERE write IN {LISTED}) ORDER BY 1, write"
         )
         changed = {}
         with self._database.transaction() as connection:
             toggled = self.dropped() ^ dropped
             stored = connection.execute("SELECT write, label, new_label FROM label_edits")
             edits = sorted(LabelEdit._make(row) for row in stored if row[0] not in dropped)
-            rows = connection.execute(query, (self.edits_labels(toggled), _listed(toggled)))
+            rows = connection.execute(query, (self.edits_labels(toggled), listed(toggled)))
             for _, family in groupby(rows, key=lambda row: row[0]):
                 present, versions = {}, []
                 for _, cell, is_correction, write, number, kind, said, digest in family:
@@ -182,9 +211,9 @@ class Writes:
     def past_of(self, numbers: Iterable[int]) -> Past:
         query = (
             "SELECT label, source, time FROM versions LEFT JOIN writes USING (write) "
-            f"WHERE number IN {_LISTED} AND label IS NOT NULL AND {COUNTS} ORDER BY write"
+            f"WHERE number IN {LISTED} AND label IS NOT NULL AND {COUNTS} ORDER BY write"
         )
-        rows = self._database.rows(query, _listed(numbers))
+        rows = self._database.rows(query, listed(numbers))
         labels = [target_in(cell) for cell, _, _ in rows]
         sources = [source or "" for _, source, _ in rows]
         return Past(labels, sources, rows[-1][2] if rows else None)
@@ -199,9 +228,9 @@ class Writes:
         found = {number: Speakers() for number in numbers}
         query = (
             "SELECT number, kind, source FROM versions LEFT JOIN writes USING (write) "
-            f"WHERE number IN {_LISTED} AND {COUNTS}"
+            f"WHERE number IN {LISTED} AND {COUNTS}"
         )
-        for number, kind, source in self._database.rows(query, _listed(found)) if found else ():
+        for number, kind, source in self._database.rows(query, listed(found)) if found else ():
             if kind == Kind.ANSWERED:
                 found[number].teachers.add(source)
             else:
@@ -267,7 +296,3 @@ def _is_same(present: Outcome, wanted: Outcome) -> bool:
     if present.label is None or wanted.label is None:
         return present.label is wanted.label
     return present == wanted._replace(label=key_or_none(wanted.label))
-
-
-def _listed(numbers: Iterable[int]) -> str:
-    return json.dumps(list(numbers))

@@ -7,13 +7,14 @@ from dataclasses import replace
 import grpc
 import numpy as np
 
-from sedem_client import Client, SedemError
+from sedem_client import SedemError
 from sedem_client.marks import MARK, MarkedWrites, Marks
 from sedem_stream.automatic_ids import automatic_id
-from sedem_stream.cli.row_numbers import RowNumberCheck
-from sedem_stream.ingest import Source, SourceBatch
+from sedem_stream.ingest.destination import Destination
 from sedem_stream.ingest.reruns.changes import Change, compare
 from sedem_stream.ingest.reruns.marking import NO_ID
+from sedem_stream.ingest.row_numbers import RowNumberCheck
+from sedem_stream.ingest.source import Note, Source, SourceBatch
 from sedem_stream.runtime.limits import MAX_LISTED
 
 _MARKED_ROW = np.dtype([("position", np.int64), ("mark", MARK)])
@@ -22,14 +23,16 @@ _MARKED_ROW = np.dtype([("position", np.int64), ("mark", MARK)])
 class Rerun:
     """A first run is one too, in which every row is new."""
 
-    def __init__(self, client: Client, source: Source, name: str, *, again: bool) -> None:
+    def __init__(
+        self, client: Destination, source: Source, name: str, *, again: bool, note: Note
+    ) -> None:
         self._client, self._source, self._name, self._again = client, source, name, again
         self.counts = Counter[Change]()
         """The file's rows, by what they were to the model at the last `plan`."""
         self.removed = 0
         marked = np.fromiter(((row[0], row[1:]) for row in source.marks()), _MARKED_ROW)
         self._positions, self._rows = marked["position"], marked["mark"]
-        if source.is_numbered and RowNumberCheck(client, source).finds_row_numbers():
+        if source.is_numbered and RowNumberCheck(client, source, note).finds_row_numbers():
             self._rows["id"] = NO_ID
         self._repeats = np.ones(len(self._rows), np.int64)
         """How many of the file's rows each stands for."""

@@ -7,24 +7,33 @@ from functools import cached_property
 
 import grpc
 
-from sedem_client import Client, Receipt, SedemError, StreamBatch
+from sedem_client import Receipt, SedemError, StreamBatch
 from sedem_client.marks import Marks
-from sedem_stream.cli.display import some
-from sedem_stream.cli.files import located, note
-from sedem_stream.cli.rerun import Rerun
-from sedem_stream.cli.row_numbers import RowNumberCheck
 from sedem_stream.errors import Refusal
-from sedem_stream.ingest import Source, SourceBatch
+from sedem_stream.ingest.destination import Destination
 from sedem_stream.ingest.remembered import with_reading
 from sedem_stream.ingest.reruns.changes import Change
+from sedem_stream.ingest.reruns.rerun import Rerun
+from sedem_stream.ingest.row_numbers import RowNumberCheck
+from sedem_stream.ingest.source import Note, Source, SourceBatch, listing, located
 
 Outgoing = tuple[SourceBatch, int, Marks | None]
 """A batch, its rows with those that they have replaced in the source, and any marks."""
 
 
+class UploadFailed(Refusal):
+    def __init__(self, cause: str, done: int) -> None:
+        super().__init__(
+            f"{done:,} samples are learned, but among the next, {cause}" if done else cause
+        )
+        self.cause = cause
+
+
 class Upload:
-    def __init__(self, client: Client, source: Source, name: str, *, again: bool) -> None:
-        self._name = name
+    def __init__(
+        self, client: Destination, source: Source, name: str, *, again: bool, note: Note
+    ) -> None:
+        self._name, self._note = name, note
         self._client, self._source, self._again = client, source, again
         self.learned = self.replaced = self.sealed = 0
         self.skipped = 0
@@ -44,10 +53,11 @@ class Upload:
             else:
                 self._send_changes(advance)
         except (SedemError, Refusal) as error:
-            raise Refusal(self._explain(error)) from error
+            done = self.learned + self.skipped + self.repeated
+            raise UploadFailed(self._explain(error), done) from error
 
     def _send_changes(self, advance: Callable[[int], None]) -> None:
-        rerun = Rerun(self._client, self._source, self._name, again=self._again)
+        rerun = Rerun(self._client, self._source, self._name, again=self._again, note=self._note)
         if rerun.has_repeated_ids():
             rerun.settle_repeated_ids(keeps_history=self._keeps_history)
         while True:
@@ -78,7 +88,7 @@ class Upload:
         )
 
     def _piped(self) -> Iterator[Outgoing]:
-        row_numbers = RowNumberCheck(self._client, self._source)
+        row_numbers = RowNumberCheck(self._client, self._source, self._note)
         for batch in self._source.batches():
             yield self._without_repeats(row_numbers.checked(batch)), len(batch), None
 
@@ -102,18 +112,19 @@ class Upload:
         batch, rows = self._in_flight.popleft()
         replaced = receipt.edited + rows - len(batch)
         if replaced and not self.replaced and self._source.total is None:
-            note("a row has replaced the sample with its id; to keep both, --ignore the id column")
+            self._note(
+                "a row has replaced the sample with its id; to keep both, --ignore the id column"
+            )
         self.learned += rows - receipt.repeated
         self.replaced += replaced
         self.repeated += receipt.repeated
         self.sealed += len(receipt.sealed_ids)
         if receipt.new_columns:
-            note(f"the model has gained the columns {some(receipt.new_columns)}")
+            self._note(f"the model has gained the columns {listing(receipt.new_columns)}")
         return rows
 
     def _explain(self, error: Exception) -> str:
         cause = re.sub(r"^batch \d+: ", "", str(error))
         if isinstance(error, SedemError) and self._in_flight:
             cause = located(cause, self._in_flight[0][0])
-        done = self.learned + self.skipped + self.repeated
-        return f"{done:,} samples are learned, but among the next, {cause}" if done else cause
+        return cause

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sedem_client import Client
-from sedem_stream.cli.files import note, status_if_any
-from sedem_stream.ingest import Source, SourceBatch
+from sedem_stream.ingest.destination import Destination, status_if_any
+from sedem_stream.ingest.source import Note, Source, SourceBatch
 
 # Fewer rows with another input than before are more likely corrections.
 FEWEST_CLASHES = 3
@@ -17,8 +16,8 @@ _NUMBERS = (float, list, np.ndarray)
 class RowNumberCheck:
     """The first batch shows whether a source's ids are its own, or just its rows' numbers."""
 
-    def __init__(self, client: Client, source: Source) -> None:
-        self._client, self._source = client, source
+    def __init__(self, client: Destination, source: Source, note: Note) -> None:
+        self._client, self._source, self._note = client, source, note
         self._are_taken: bool | None = None
 
     def finds_row_numbers(self) -> bool:
@@ -40,7 +39,7 @@ class RowNumberCheck:
         others = [each.id for each in held if not _is_same(each.input, inputs[each.id])]
         if len(others) < FEWEST_CLASHES or 2 * len(others) <= len(held):
             return False
-        note(
+        self._note(
             f"the model has other samples under ids such as {others[-1]!r}, so these seem to be "
             "row numbers, and name nothing; to replace those samples, give --id with the column"
         )
