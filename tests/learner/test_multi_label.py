@@ -66,6 +66,11 @@ def test_earlier_samples_are_no_evidence_against_a_late_label(width):
     assert model.status().precisions["urgent"] > 0.85
     assert len(model.suspects(100)) < 20
 
+    # To give it to a few old samples does not turn all the others against it.
+    old = [row for row in range(450) if "urgent" in sets[row]][:30:10]
+    model.relabel(old, [sets[row] for row in old], wait=True)
+    assert micro_f1(model.predict(unseen).labels, truths, only=["urgent"]) > 0.9
+
 
 def test_a_stream_that_is_sorted_by_label_is_learned_as_well():
     (x, sets), (unseen, truths) = tagged(900, width=WIDE), tagged(200, seed=1, width=WIDE)
@@ -90,7 +95,8 @@ def test_a_late_labels_kernel_is_that_of_the_samples_since_its_debut():
     rows, is_high = np.arange(120), features[:, 0].numpy() > 0
     queries = Queries(features, np.zeros((120, 0, 2)), rows, Wording.blank(120))
     sets = label_sets.packed([1, 2] if is_high[row] and row >= 40 else [1] for row in rows)
-    targets, space = Targets.of_sets(np.ones(120, int), sets), FeaturePoints(0, torch.zeros(8))
+    targets = Targets.of_sets(np.ones(120, int), sets, np.zeros(120, bool))
+    space = FeaturePoints(0, torch.zeros(8))
     fitted = KernelRidge.fit(space, queries, targets, rows, block=120)
 
     points, debut = space(queries).numpy().astype(float), 40 + is_high[40:].argmax()

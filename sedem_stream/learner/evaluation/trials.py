@@ -122,9 +122,9 @@ def trials_of(
     trials = Trials.of(probabilities, novelties, known, samples.labels, samples.serials)
     if not calibration:
         return trials
-    is_chosen, confidences = calibration.choose(
-        probabilities * calibration.is_evidence(samples.serials)
-    )
+    is_present = label_sets.as_matrix(samples.label_sets, known)
+    is_judged = calibration.is_evidence(samples.serials) | is_present
+    is_chosen, confidences = calibration.choose(probabilities * is_judged)
     return SetTrials(
         trials.serials,
         trials.truths,

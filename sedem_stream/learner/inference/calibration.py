@@ -17,6 +17,8 @@ LONGEST_STEP_NATS = 2.0
 # The threshold that is best for a weak label's own F1 would give that label to most inputs.
 LEAST_THRESHOLD = 0.25
 EVEN_ODDS = 0.5
+# Until there are honest answers. It is what those give after a few dozen samples.
+FIRST_THRESHOLD = 0.4
 # A label has this many samples' worth of belief in a threshold of even odds.
 THRESHOLD_PRIOR_SAMPLES = 4
 
@@ -40,9 +42,8 @@ class Calibration:
         first_rows = len(serials) - targets.evidence_counts
         debuts = np.where(first_rows > 0, serials[first_rows], 0)
         intercepts = np.zeros(len(rates), np.float32)
-        return cls(
-            targets.labels, debuts, logit(rates).astype("f"), intercepts, intercepts + EVEN_ODDS
-        )
+        thresholds = np.full_like(intercepts, FIRST_THRESHOLD)
+        return cls(targets.labels, debuts, logit(rates).astype("f"), intercepts, thresholds)
 
     def fitted(self, logits: Floats, is_present: Mask, weights: Floats) -> "Calibration":
         """Fit the intercepts and the thresholds to honest answers. All are `[rows, labels]`."""

@@ -177,7 +177,7 @@ def _targets(
     """Say what the sources are to learn, and for a multi-label model each label's rate."""
     if not settings.multi_label:
         return Targets.of_labels(samples.labels), None
-    targets = Targets.of_sets(samples.labels, samples.label_sets)
+    targets = Targets.of_sets(samples.labels, samples.label_sets, samples.is_correction)
     in_stream = np.maximum(census.counts[samples.labels], 1)
     weights = in_stream / np.bincount(samples.labels)[samples.labels]
     return targets, Calibration.prior(targets, samples.serials, weights)

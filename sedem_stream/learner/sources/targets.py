@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import xlogy
 
 from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner import label_sets
@@ -13,6 +14,10 @@ from sedem_stream.learner.label_sets import LabelSets
 LEAST_NEGATIVES = 32
 # and once those have the labels of this share of the earlier ones. Neither figure is tuned.
 LEAST_REPRESENTED = 0.5
+# Corrections that precede a label's run are taken for old samples that were relabelled, if they
+# have under this share of its rate and of its samples, and the rise is this much more than chance.
+STRAY_SHARE = 1 / 4
+STRAY_NATS = 5.0
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,11 @@ class Targets:
         return cls(labels, known, labels[:, None] == known)
 
     @classmethod
-    def of_sets(cls, leads: Ids, sets: LabelSets) -> Self:
+    def of_sets(cls, leads: Ids, sets: LabelSets, is_correction: Mask) -> Self:
         labels = np.unique(label_sets.members(sets)[1])
         is_present = label_sets.as_matrix(sets, labels)
-        is_evidence = np.arange(len(sets))[:, None] >= _debuts(is_present)
-        return cls(leads, labels, is_present, is_evidence)
+        is_evidence = np.arange(len(sets))[:, None] >= _debuts(is_present, is_correction)
+        return cls(leads, labels, is_present & is_evidence, is_evidence)
 
     def __getitem__(self, rows: Ids) -> "Targets":
         """Select some rows, ascending, and the labels that they have."""
@@ -73,7 +78,7 @@ class Targets:
         return bool((self.counts < self.evidence_counts).any())
 
 
-def _debuts(is_present: Mask) -> Ids:
+def _debuts(is_present: Mask, is_correction: Mask) -> Ids:
     """Find the first row that is evidence on each label.
 
     A sample that came before a label's first may have deserved it, and so says nothing. But in a
@@ -82,7 +87,7 @@ def _debuts(is_present: Mask) -> Ids:
     """
     if not is_present.size:
         return np.zeros(is_present.shape[1], np.int64)
-    debuts = is_present.argmax(0)
+    debuts = np.array([_start_of_run(column, is_correction) for column in is_present.T])
     # To have no label is a kind of sample like any other.
     kinds = np.column_stack([is_present, ~is_present.any(1)])
     rows, own_kinds = kinds.nonzero()
@@ -95,3 +100,22 @@ def _debuts(is_present: Mask) -> Ids:
         if is_negative.sum() < LEAST_NEGATIVES or not is_represented:
             debuts[label] = 0
     return np.asarray(debuts)
+
+
+def _start_of_run(has_label: Mask, is_correction: Mask) -> int:
+    """Find a label's first row, but for a few old ones that a person has given it since.
+
+    One of those would otherwise make every sample after it evidence against the label.
+    """
+    rows, total = np.flatnonzero(has_label), len(has_label)
+    leading_corrections = np.append(is_correction[rows], False).argmin()
+    skipped = np.arange(1, min(leading_corrections, int(STRAY_SHARE * len(rows))) + 1)
+    if not len(skipped):
+        return int(rows[0])
+    starts, kept = rows[skipped], len(rows) - skipped
+    early_rates, late_rates = skipped / (starts - rows[0]), kept / (total - starts)
+    # This is the log likelihood of two Poisson rates, over that of one.
+    gains = xlogy(skipped, early_rates) + xlogy(kept, late_rates)
+    gains -= xlogy(len(rows), len(rows) / (total - rows[0]))
+    gains[early_rates > STRAY_SHARE * late_rates] = 0
+    return int(starts[gains.argmax()] if gains.max() > STRAY_NATS else rows[0])
