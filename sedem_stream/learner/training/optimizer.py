@@ -39,7 +39,6 @@ class Adam:
     )
     """For each weight, its gradient's running mean and mean square, and its count of updates."""
     updates: int = 0
-    weight_decay: float = 0.0
 
     def descend(
         self, weights: Weights, loss: Callable[[Weights], Tensor], stride: float = 1.0
@@ -60,8 +59,7 @@ class Adam:
             beta1=0.9,
             beta2=0.999,
             lr=stride * self.learning_rate,
-            weight_decay=self.weight_decay,
-            decoupled_weight_decay=True,
+            weight_decay=0.0,
             eps=1e-8,
             maximize=False,
         )

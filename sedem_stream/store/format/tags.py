@@ -167,7 +167,7 @@ RECORDS = {
         surprise="frozen_loss",
         lottery="random_keys",
     ),
-    "Adam": _record(optimizer.Adam, "learning_rate moments updates weight_decay"),
+    "Adam": _record(optimizer.Adam, "learning_rate moments updates"),
     # The samples, and what is fitted on them
     "SampleStore": _record(store.SampleStore, "samples next_serial full_at"),
     "Samples": _record(

@@ -53,6 +53,10 @@ def upgraded(node: Any) -> Any:
             return {"class": "Settings", "fields": settings(fields)}
         case {"class": "Encoder", "fields": fields}:
             return {"class": "Encoder", "fields": {"fields": upgraded(fields["fields"])}}
+        case {"class": "Adam", "fields": fields}:
+            # Only the optimizer of `Replay`, which is dropped, decayed its weights.
+            kept = {key: value for key, value in fields.items() if key != "weight_decay"}
+            return {"class": "Adam", "fields": upgraded(kept)}
         case {"class": tag} if tag in _DROPPED.split():
             return None
         case {"class": tag, "fields": fields} if MARK + tag in BUILDERS:
