@@ -28,13 +28,18 @@ def as_descriptions(given: Descriptions) -> list[tuple[Label, str]]:
     return [(as_label(name), description or "") for name, description in by_label.items()]
 
 
+def words_of(label: Label) -> str:
+    """Put spaces between the words of a label such as `card_lost` or `cardLost`."""
+    return _BETWEEN_WORDS.sub(" ", str(label)).strip() or str(label)
+
+
 def description_text(label: Label, description: str) -> str:
     """Write the text that is learned for a label.
 
     >>> description_text("card_lost", ""), description_text("billing", "Charges and refunds")
     ('card lost', 'billing: Charges and refunds')
     """
-    words = _BETWEEN_WORDS.sub(" ", str(label)).strip() or str(label)
+    words = words_of(label)
     return f"{words}: {description}" if description else words
 
 

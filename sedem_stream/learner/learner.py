@@ -96,6 +96,8 @@ class Learner:
     def from_state(cls, state: State, device: torch.device) -> Self:
         learner = cls(state[0], device)
         _, learner.samples_seen, learner._vocabulary, learner._pipeline = state
+        if learner._pipeline:
+            learner._pipeline.use_names(learner._vocabulary.labels)
         return learner
 
     @property
@@ -248,6 +250,7 @@ class Learner:
         with self._changing():
             if new not in self._vocabulary or (into := self._vocabulary.id_of(new)) == label_id:
                 self._vocabulary.rename(label_id, new)
+                self._started.use_names(self._vocabulary.labels)
             elif self.settings.multi_label:
                 self._merge_in_sets(label_id, into)
             else:
@@ -344,6 +347,7 @@ class Learner:
         if stream is None:
             return self._started.learn(rows, self.samples_seen)
         self._pipeline = Pipeline.begin(stream, schema, self.settings, self.device)
+        self._pipeline.use_names(self._vocabulary.labels)
         return self._pipeline.learn(stream, self.samples_seen, replayed=len(stream) - len(rows))
 
     @property

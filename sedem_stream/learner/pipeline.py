@@ -1,12 +1,13 @@
 """The learner's parts, and the order in which a step passes through them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import torch
 
+from sedem_client.results import Label
 from sedem_stream.device import Ids, Mask, Names, take
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.languages import are_often_foreign
@@ -28,6 +29,7 @@ from sedem_stream.learner.samples.selection import among_corrections, in_memory,
 from sedem_stream.learner.samples.store import SLACK
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.sources import recent
+from sedem_stream.learner.sources.names import LabelNames
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.stream.step_length import step_length
@@ -53,6 +55,7 @@ class Pipeline:
         self._settings, self._store = self.mixture.settings, self.mixture.store
         self._fit: LazyFit | None = None
         self._stepped: InferenceModel | None = None
+        self._names = LabelNames({}, self.batcher.schema.texts)
         if self.basis:
             self._rest_on(self.basis)
         else:
@@ -82,6 +85,14 @@ class Pipeline:
             if not replayed or len(rows) - still_to_come > replayed:
                 events += self.mixture.events.since(earlier)
         return events
+
+    def use_names(self, labels: Mapping[int, Label]) -> None:
+        """Take the learner's own labels, which grow in place. Call it again after a renaming."""
+        if not (self.basis and self._names.layouts):
+            return
+        self._names = self._names.with_labels(labels)
+        self._stepped = None
+        self._rest_on(self.basis)
 
     def widen(self, schema: Schema) -> tuple[str, ...]:
         """Take on the columns that `schema` adds, and name them."""
@@ -275,11 +286,13 @@ class Pipeline:
 
     def _rest_on(self, basis: Basis) -> None:
         self.basis = basis
-        self._fit = LazyFit(*self._inputs_on(basis))
+        self._fit = LazyFit(self._inputs_on(basis))
 
     def _inputs_on(self, basis: Basis) -> FitInputs:
         prior = prior_in_force(self._settings, self.batcher.schema)
-        return FitInputs(basis, basis.samples_among(self._store.samples), self._settings, prior)
+        samples = basis.samples_among(self._store.samples)
+        names = self._names.with_labels(dict(self._names.labels))
+        return FitInputs(basis, samples, names, self._settings, prior)
 
     def _are_after_basis(self, ids: Names) -> bool:
         """Say whether these learned samples are all among those that the basis lacks."""

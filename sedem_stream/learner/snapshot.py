@@ -168,7 +168,7 @@ class Snapshot:
         if not (self._model and len(self._model.table.known)):
             return None
         with self._reading(), torch.inference_mode():
-            return scorecard_of(self._model)
+            return scorecard_of(self._model, self.labels)
 
     def accept(self, x: Any) -> Batch:
         """Check a query's kind and shape, or refuse it."""

@@ -92,6 +92,13 @@ class Schema:
         """Whether a pretrained stem reads any of it."""
         return any(layout.stem_key for layout in self.fields.values())
 
+    @property
+    def texts(self) -> dict[int, TextLayout]:
+        """The layouts that read texts, by their place among the fields."""
+        fields = self.fields.values()
+        cells = (each.cells if isinstance(each, ColumnLayout) else each for each in fields)
+        return {place: each for place, each in enumerate(cells) if isinstance(each, TextLayout)}
+
     def columns_of(self, *kinds: str) -> list[str]:
         return [column for column, layout in self._own.items() if layout.kind in kinds]
 

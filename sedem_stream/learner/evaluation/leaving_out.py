@@ -1,7 +1,10 @@
 """Answering learned samples as if they were new, in a model as it stands between two fits."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from sedem_client.results import Label
 from sedem_stream.device import Ids
 from sedem_stream.learner.evaluation.scorecard import Scorecard
 from sedem_stream.learner.evaluation.trials import Trials, trials_of
@@ -14,6 +17,7 @@ from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import Samples
 from sedem_stream.learner.samples.selection import newest_of_each_label
 from sedem_stream.learner.selectors import Learned
+from sedem_stream.learner.sources.names import are_descriptions
 
 # About this many of the samples since the last fit are tried, so that a new label shows at once.
 LATEST_TRIALS = 192
@@ -44,19 +48,19 @@ def leave_out(model: InferenceModel, queries: Queries, labels: Ids) -> LeftOut:
     return LeftOut(Learned(components, np.append(ordinals, 0)[rows], copies), fitted_rows)
 
 
-def scorecard_of(model: InferenceModel) -> Scorecard | None:
+def scorecard_of(model: InferenceModel, labels: Mapping[int, Label]) -> Scorecard | None:
     """Gather the model's honest answers, if it has any."""
     if model.prequential:
         trials = model.prequential.trials
         return Scorecard.of(trials, None) if len(trials) else None
     assert model.fit
     fit = model.fit.get()
-    trials = Trials.joined([fit.trials, _trials_since(fit, model)])
+    trials = Trials.joined([fit.trials, _trials_since(fit, model, labels)])
     return Scorecard.of(trials, model.ensemble.census.counts) if len(trials) else None
 
 
-def _trials_since(fit: Fit, model: InferenceModel) -> Trials:
-    """Try the newest of the samples that came after a fit, other than copies."""
+def _trials_since(fit: Fit, model: InferenceModel, labels: Mapping[int, Label]) -> Trials:
+    """Try the newest of the samples that came after a fit, other than copies and descriptions."""
     ensemble, chosen = model.ensemble, []
     counts = ensemble.census.counts
     for part in model.kept:
@@ -67,6 +71,7 @@ def _trials_since(fit: Fit, model: InferenceModel) -> Trials:
         rows = start + np.flatnonzero(~is_copy | np.isin(part.fingerprints[start:], fit.recurring))
         chosen.append(part[rows[newest_of_each_label(part.labels[rows], counts, LATEST_TRIALS)]])
     samples = Samples.joined(chosen)
+    samples = samples[np.flatnonzero(~are_descriptions(samples, labels))]
     if not (len(samples) and len(ensemble.known)):
         return Trials.none()
     left_out = leave_out(model, samples.queries, samples.labels)

@@ -62,6 +62,14 @@ class Fitted:
             combiner = Combiner.prior([*router.WEIGHTS, *weights, FREQUENCY_WEIGHT])
         return cls(sources, counts, combiner, Combiner.prior(router.WEIGHTS), calibration)
 
+    def tempered(self, share: float) -> "Fitted":
+        """Scale every logit by `share`."""
+        combiner, expert_combiner = (
+            replace(each, weights=share * each.weights)
+            for each in (self.combiner, self.expert_combiner)
+        )
+        return replace(self, combiner=combiner, expert_combiner=expert_combiner)
+
 
 class LeftOut(NamedTuple):
     """Where the model has learned some queries, which it is to answer as if it had not."""

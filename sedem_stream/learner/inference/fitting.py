@@ -1,7 +1,8 @@
 """Fitting the sources to the memory, and the combiner to their honest answers.
 
-A fit depends on nothing but its basis, and nothing that is learned later depends on an earlier
-fit. So a fit is made only when an answer first needs it, and a checkpoint need not hold one.
+A fit depends on nothing but its basis and the labels' names, and nothing that is learned later
+depends on an earlier fit. So a fit is made only when an answer first needs it, and a checkpoint
+need not hold one.
 """
 
 import threading
@@ -28,6 +29,7 @@ from sedem_stream.learner.samples.selection import in_memory, newest_of_each_lab
 from sedem_stream.learner.selectors import Learned
 from sedem_stream.learner.sources import FittedSource
 from sedem_stream.learner.sources.kernel import KernelRidge
+from sedem_stream.learner.sources.names import LabelNames, are_descriptions
 from sedem_stream.learner.sources.points import ColumnPoints, FeaturePoints, has_categories
 from sedem_stream.learner.sources.router import Router
 from sedem_stream.learner.sources.targets import Targets
@@ -48,6 +50,10 @@ GAIN_POWER = 0.25
 CATEGORY_WIDTH = 256
 # Its columns are scaled on so many rows, which is enough to see one that is nearly constant vary.
 SCALED_ROWS = 2048
+# Until a text model has been tried, it keeps this share of its logits. From the labels' names
+# alone, that brought mean confidence to about the accuracy, or below it, on six sets of texts.
+UNTRIED_TRUST = 0.4
+TRUST_HALF_LIFE_TRIALS = 16
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ class FitInputs(NamedTuple):
 
     basis: Basis
     samples: Samples
+    names: LabelNames
     settings: Settings
     prior: str
 
@@ -102,8 +109,8 @@ class Fit:
 class LazyFit:
     """Makes a fit once, on whichever thread first asks. Snapshots share it until the next."""
 
-    def __init__(self, basis: Basis, samples: Samples, settings: Settings, prior: str) -> None:
-        self._fit: Callable[[], Fit] | Fit = partial(fit, basis, samples, settings, prior)
+    def __init__(self, inputs: FitInputs) -> None:
+        self._fit: Callable[[], Fit] | Fit = partial(fit, *inputs)
         self._lock = threading.Lock()
 
     @property
@@ -124,7 +131,7 @@ class LazyFit:
         vars(self).update(state, _lock=threading.Lock())
 
 
-def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
+def fit(basis: Basis, samples: Samples, names: LabelNames, settings: Settings, prior: str) -> Fit:
     is_usable = in_memory(samples, settings) & np.isin(samples.labels, basis.router.table.known)
     if not is_usable.any():
         nothing = np.zeros(0, np.int64)
@@ -139,17 +146,22 @@ def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
         samples = samples[np.flatnonzero(copies.is_distinct)]
     counts = np.bincount(samples.labels)
     targets, calibration = _targets(samples, basis.census, settings)
-    sources = _fit_sources(samples, targets, basis.encoder, settings) if targets.is_varied else ()
+    sources: tuple[FittedSource, ...] = ()
+    if targets.is_varied:
+        sources = _fit_sources(samples, targets, basis.encoder, names, settings)
     fitted = Fitted.unweighted(sources, counts, calibration)
     ensemble = Ensemble(basis.router, fitted, basis.census, prior, calibration=calibration)
 
     # Left out, a label's only sample would have nothing to be recognised by. With several labels,
     # it is still a test of the others.
     has_others = basis.census.counts[samples.labels] > multiplicities
-    rows = np.flatnonzero((has_others | settings.multi_label) & ~samples.is_approximate)
+    is_like_a_query = ~samples.is_approximate & ~are_descriptions(samples, names.labels)
+    rows = np.flatnonzero((has_others | settings.multi_label) & is_like_a_query)
     rows = rows[newest_of_each_label(samples.labels[rows], basis.census.counts, TRIALS)]
+    trust = _trust_after(len(rows)) if names.layouts and not settings.multi_label else 1.0
     if not (has_others[rows].any() and len(targets.labels)):
-        return Fit(ensemble.fitted, Trials.none(), samples.fingerprints, copies.recurring, basis.at)
+        fitted = fitted.tempered(trust)
+        return Fit(fitted, Trials.none(), samples.fingerprints, copies.recurring, basis.at)
     chunks = np.split(rows, range(CHUNK, len(rows), CHUNK))
     evidence = []
     for chunk in chunks:
@@ -157,9 +169,8 @@ def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
         learned = Learned(tried.components, tried.ordinals, multiplicities[chunk])
         evidence.append(ensemble.evidence(tried.queries, LeftOut(learned, chunk)))
 
-    fitted = _weighted(
-        ensemble, evidence, targets.select(rows, targets.counts > 0), has_others[rows]
-    )
+    tried_targets = targets.select(rows, targets.counts > 0)
+    fitted = _weighted(ensemble, evidence, tried_targets, has_others[rows]).tempered(trust)
     ensemble = replace(ensemble, fitted=fitted, calibration=fitted.calibration)
     ensemble = ensemble.with_intercepts(samples)
     trials = [
@@ -169,6 +180,11 @@ def fit(basis: Basis, samples: Samples, settings: Settings, prior: str) -> Fit:
     return Fit(
         ensemble.fitted, Trials.joined(trials), samples.fingerprints, copies.recurring, basis.at
     )
+
+
+def _trust_after(trials: int) -> float:
+    """Say how much of its logits a text model keeps, once so many honest answers have tried it."""
+    return float(1 - (1 - UNTRIED_TRUST) * 0.5 ** (trials / TRUST_HALF_LIFE_TRIALS))
 
 
 def _targets(
@@ -184,9 +200,9 @@ def _targets(
 
 
 def _fit_sources(
-    samples: Samples, targets: Targets, encoder: Encoder, settings: Settings
+    samples: Samples, targets: Targets, encoder: Encoder, names: LabelNames, settings: Settings
 ) -> tuple[FittedSource, ...]:
-    """Fit a table's trees, and a kernel for each field."""
+    """Fit a table's trees, a kernel for each field, and the labels' names for each text."""
     sources: list[FittedSource] = []
     spaces: list[ColumnPoints | FeaturePoints] = []
     if encoder.table:
@@ -207,6 +223,8 @@ def _fit_sources(
     if settings.kernel_block and (has_few_labels or settings.multi_label):
         kernels = (_fit_kernel(space, samples, targets, settings.kernel_block) for space in spaces)
         sources += filter(None, kernels)
+    embedded = (space for space in spaces if isinstance(space, FeaturePoints))
+    sources += filter(None, (names.fit(space, targets, settings) for space in embedded))
     return tuple(sources)
 
 

@@ -3,6 +3,7 @@
 router.py   SEDEM's routed expert, which has learned every sample
 kernel.py   kernel ridge regression on the memory
 trees.py    boosted trees on the memory, for a table
+names.py    the labels' names, for a text
 recent.py   the latest rows, under the prior `recent`
 """
 

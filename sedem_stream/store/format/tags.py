@@ -51,7 +51,7 @@ from sedem_stream.learner.selectors import (
     neural,
     sums,
 )
-from sedem_stream.learner.sources import kernel, points, router, trees
+from sedem_stream.learner.sources import kernel, names, points, router, trees
 from sedem_stream.learner.stream import batcher, rows
 from sedem_stream.learner.training import buffer, optimizer, trainer
 from sedem_stream.store import changes
@@ -187,6 +187,8 @@ RECORDS = {
         kernel.KernelRidge,
         "space labels frequencies points scale coefficients leave_out places ngrams",
     ),
+    "LabelNames": _record(names.LabelNames, "labels layouts"),
+    "NameSimilarity": _record(names.NameSimilarity, "space labels directions"),
     "ColumnPoints": _record(points.ColumnPoints, "scaler importances category_width"),
     "FeaturePoints": _record(points.FeaturePoints, "start centre field"),
     "BoostedTrees": _record(

@@ -17,7 +17,7 @@ from sedem_stream.learner.evaluation.trials import Trials
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE, unnamed
-from sedem_stream.learner.inference.fitting import Basis, LazyFit
+from sedem_stream.learner.inference.fitting import Basis, FitInputs, LazyFit
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.priors import Census, prior_in_force
 from sedem_stream.learner.mixture import Mixture
@@ -25,6 +25,7 @@ from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.samples.queries import Queries, fingerprints_of, scrambled
 from sedem_stream.learner.samples.store import SampleStore
 from sedem_stream.learner.selectors.linear import LinearSelector
+from sedem_stream.learner.sources.names import LabelNames
 from sedem_stream.learner.sources.points import has_cells
 from sedem_stream.learner.sources.router import Router
 from sedem_stream.learner.stream.rows import Rows
@@ -61,7 +62,9 @@ def snapshot_state(state: list[Any]) -> snapshot.State:
     fit = None
     if indexes:
         basis = Basis(router, encoder, census, len(samples), len(samples))
-        fit = LazyFit(basis, samples, settings, prior_in_force(settings, stored.schema))
+        names = LabelNames(progress.labels, stored.schema.texts)
+        prior = prior_in_force(settings, stored.schema)
+        fit = LazyFit(FitInputs(basis, samples, names, settings, prior))
     prequential = _prequential(settings, progress.record)
     model = InferenceModel(
         settings, stored.schema, encoder, router, census, samples, len(samples), fit, prequential

@@ -1,0 +1,68 @@
+"""Labels' names as a source. The stem is n-grams, so a name helps where a text has its word."""
+
+import numpy as np
+import pytest
+
+from sedem_client.descriptions import description_id
+from sedem_stream.learner import Snapshot
+from sedem_stream.store.format.codec import Packed
+from tests.learner.teaching import CPU, accuracy, answers, reloaded, small_learner, teach
+from tests.texts import SUBJECTS, tickets
+
+NAMES = list(SUBJECTS)
+MENTIONS = [f"a question about {name}" for name in NAMES]
+
+
+def taught(count, labels=NAMES):
+    """Teach tickets, none of which has a label's name, under `labels` in the order of `NAMES`."""
+    learner, frame = small_learner(text_stem="ngrams", ngram_features=1024), tickets(count)
+    teach(learner, list(frame.text), [labels[NAMES.index(name)] for name in frame.label])
+    return learner
+
+
+def lift(learner, twin, labels=NAMES):
+    """Measure how much likelier than for `twin` the mentioned labels are, in log odds."""
+
+    def log_odds(model, labels):
+        prediction = model.snapshot().predict(MENTIONS, top_k=3)
+        is_own = np.array(prediction.top_labels) == np.array(labels)[:, None]
+        chances = prediction.top_probabilities[is_own]
+        return np.log(chances / (1 - chances)).mean()
+
+    return log_odds(learner, labels) - log_odds(twin, ["c1", "c2", "c3"])
+
+
+def test_a_name_helps_a_few_samples_and_fades_without_counting_as_one():
+    few, many = taught(3), taught(480)
+    early = lift(few, taught(3, ["c1", "c2", "c3"]))
+
+    assert accuracy(few, MENTIONS, NAMES) == 1
+    assert early > 1 and lift(many, taught(480, ["c1", "c2", "c3"])) < early / 2
+    status = few.snapshot().status
+    assert status.labels == dict.fromkeys(NAMES, 1) and status.prequential_accuracy is None
+
+
+def test_a_name_follows_its_label_through_a_renaming_a_checkpoint_and_publishing():
+    learner, others = taught(6), ["invoices", "accounts", "parcels"]
+    learner.snapshot().prepare()
+    for name, other in zip(NAMES, others, strict=True):
+        learner.rename(name, other)
+    with learner.snapshot().state() as state:
+        published = Snapshot.from_state(Packed.of(state).unpack(), CPU)
+
+    queries = MENTIONS + others
+    expected = answers(taught(6, others).snapshot(), queries)
+    for snapshot in (learner.snapshot(), reloaded(learner).snapshot(), published):
+        assert answers(snapshot, queries) == expected
+
+    learner.forget("parcels")
+    assert sorted(learner.snapshot().predict(["parcels"], top_k=3).top_labels[0]) == sorted(
+        others[:2]
+    )
+
+
+@pytest.mark.parametrize("samples", [0, 6, 17])
+def test_a_description_is_never_a_test_of_the_model(samples):
+    learner = taught(samples)
+    learner.learn(learner.accept(NAMES, NAMES), list(map(description_id, NAMES)))
+    assert sum(learner.snapshot().status.recall_counts.values()) == samples
