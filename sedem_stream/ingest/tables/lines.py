@@ -25,7 +25,10 @@ class Lines:
         self.name = name
         self._origin = origin
         self._unread = deque[str]()
-        self._pipe = None if isinstance(origin, Path | bytes) else self._decode(origin)
+        """A pipe's lines that have arrived, and have not been yielded."""
+        self._pipe = (
+            None if isinstance(origin, Path | bytes) else self._decode(origin, self._unread)
+        )
         self.opening: list[str] = []
         """The first lines, which iterating also yields."""
         filled = 0
@@ -41,11 +44,11 @@ class Lines:
     def __iter__(self) -> Iterator[str]:
         origin = self._origin
         if isinstance(origin, Path | bytes):
-            self._unread.clear()
             with open_bytes(origin) if isinstance(origin, Path) else io.BytesIO(origin) as file:
-                yield from self._decode(file)
+                # With lines of its own, so that two readings of a file may take turns.
+                yield from self._decode(file, deque())
         elif self._pipe:
-            yield from chain(self._drain(), self._pipe)
+            yield from chain(_drained(self._unread), self._pipe)
 
     def is_paused(self) -> bool:
         """Whether the next line has yet to be written."""
@@ -53,11 +56,7 @@ class Lines:
             return False
         return not select.select([self._origin], [], [], PAUSE_SECONDS)[0]
 
-    def _drain(self) -> Iterator[str]:
-        while self._unread:
-            yield self._unread.popleft()
-
-    def _decode(self, stream: io.BufferedIOBase) -> Iterator[str]:
+    def _decode(self, stream: io.BufferedIOBase, unread: deque[str]) -> Iterator[str]:
         # TextIOWrapper would hide whether it holds more lines, which `is_paused` must know.
         utf8 = codecs.getincrementaldecoder("utf-8-sig")()
         decoder, rest, block = io.IncrementalNewlineDecoder(utf8, translate=True), "", b"more"
@@ -68,10 +67,15 @@ class Lines:
             except UnicodeError:
                 raise InvalidInput(f"{self.name} is not UTF-8 text; save it as CSV UTF-8") from None
             for line in whole:
-                self._unread.append(f"{rest}{line}\n")
+                unread.append(f"{rest}{line}\n")
                 rest = ""
             if len(rest := rest + start) > LONGEST_LINE:
                 raise LimitExceeded(f"{self.name} has a line of over {LONGEST_LINE} characters")
             if rest and not block:
-                self._unread.append(rest)
-            yield from self._drain()
+                unread.append(rest)
+            yield from _drained(unread)
+
+
+def _drained(lines: deque[str]) -> Iterator[str]:
+    while lines:
+        yield lines.popleft()
