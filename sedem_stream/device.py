@@ -99,7 +99,7 @@ def _without_inference_mode(precision: AbstractContextManager[Any]) -> Iterator[
 
 def to_host(tensor: Tensor) -> NDArray[Any]:
     """Waits for the device. On a CPU, the two share memory."""
-    return tensor.cpu().numpy()
+    return (tensor if tensor.is_cpu else tensor.cpu()).numpy()
 
 
 def to_host_later(tensor: Tensor) -> Later[NDArray[Any]]:
@@ -123,7 +123,9 @@ def to_host_later(tensor: Tensor) -> Later[NDArray[Any]]:
 def to_device(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
     """Does not wait. On a CPU, the two share memory."""
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(values)
-    if not tensor.is_cpu or device.type == "cpu":
+    if tensor.is_cpu and device.type == "cpu":
+        return tensor
+    if not tensor.is_cpu:
         return tensor.to(device)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 

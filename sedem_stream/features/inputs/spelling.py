@@ -47,6 +47,10 @@ class Spelling:
         if not unsettled:
             return self
         names = [table.columns[place] for place in unsettled]
+        # This is the usual case, and is tested first because a single row pays for the rest.
+        is_known = self._words.issuperset(names) and not _spell_numbers(table.categories)
+        if is_known and np.isnan(table.numbers.take(unsettled, 1)).all():
+            return self
         categories = table.codes[:, unsettled]
         has_string = categories != NO_CATEGORY
         has_number = ~np.isnan(table.numbers[:, unsettled])
@@ -75,9 +79,8 @@ class Spelling:
         numbers = table.numbers.astype(np.float64)
         categories = table.codes.copy()
 
-        spelled = _values_of(table.categories)
-        if not np.isnan(spelled).all():
-            values = spelled[categories]
+        if _spell_numbers(table.categories):
+            values = _values_of(table.categories)[categories]
             is_number = ~np.isnan(values) & [name in self._numbers for name in table.columns]
             numbers[is_number] = values[is_number]
             categories[is_number] = NO_CATEGORY
@@ -121,6 +124,10 @@ def _is_code(column: str, number: str | float, told: ToldColumns) -> bool:
         return not _meaning(number).has_unit
     # One number cannot tell a few shops' ids from a counter, which is muted as a number.
     return number.is_integer() and names_codes(column) and not names_ids(column)
+
+
+def _spell_numbers(categories: Iterable[str]) -> bool:
+    return not all(math.isnan(_meaning(category).value) for category in categories)
 
 
 def _values_of(categories: Iterable[str]) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import filterfalse
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from sedem_client.batch import NO_CATEGORY, Array, Table
 from sedem_client.dates import date_columns
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Mask
+from sedem_stream.device import Ids, Mask
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs.layout import LARGEST_VALUE, Layout, TensorSpec
 from sedem_stream.features.inputs.spelling import Spelling
@@ -57,7 +58,7 @@ class TableLayout(Layout):
 
     def admit(self, field: Table | Array, settings: Settings, *, may_grow: bool) -> "TableLayout":
         field = self._as_table(field)
-        if not (new := [name for name in field.columns if name not in self._places]):
+        if not (new := list(filterfalse(self._places.__contains__, field.columns))):
             return self
         if not may_grow:
             row = _filled(field, new[0]).argmax()
@@ -92,7 +93,7 @@ class TableLayout(Layout):
         if self.spelling is not None:
             field = self.spelling.unified(field.without(self.unread))
         require_float32(field, first_row)
-        places = np.array([self._places[name] for name in field.columns], np.int64)
+        places = _places_among(self.columns, field.columns)
         cells = np.full((len(field), len(self.columns), 2), np.nan)
         cells[:, places, NUMBER] = field.numbers
         if count := len(field.categories):
@@ -117,11 +118,8 @@ class TableLayout(Layout):
                 raise InvalidInput(f"the model takes {self}: send each by its name, not {field}")
             return Table.of_numbers(columns, field.values)
         # With no date in it, nothing told the sender that a column is one of dates.
-        undated = [
-            name
-            for name in field.columns
-            if name not in self._places and date_columns(name)[0] in self._places
-        ]
+        unknown = filterfalse(self._places.__contains__, field.columns)
+        undated = [name for name in unknown if date_columns(name)[0] in self._places]
         return field.without([name for name in undated if not _filled(field, name).any()])
 
     @cached_property
@@ -131,6 +129,12 @@ class TableLayout(Layout):
     @cached_property
     def _identities(self) -> list[str]:
         return identities(self.columns)
+
+
+@lru_cache(maxsize=64)
+def _places_among(known: tuple[str, ...], given: tuple[str, ...]) -> Ids:
+    places = {name: place for place, name in enumerate(known)}
+    return np.array([places[name] for name in given], np.int64)
 
 
 @lru_cache(maxsize=64)

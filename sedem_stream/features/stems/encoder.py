@@ -60,7 +60,10 @@ class FieldEncoder:
             features = replace(self, may_be_missing=False)(readable)
             return features.masked_fill_(to_device(missing_rows(values)[:, None], device), 0)
         inputs = self.scaler(values, device) if self.scaler else to_device(values, device)
-        return (self.stem(inputs).flatten(1) - self.centre).div_(self.spread)
+        features = self.stem(inputs)
+        if len(self.shape) > 1:
+            features = features.flatten(1)
+        return (features - self.centre).div_(self.spread)
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,13 @@ class Encoder:
         parts = [encoder(inputs[name]) for name, encoder in self.fields.items()]
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
-    @property
+    @cached_property
     def table(self) -> str | None:
         """Name the field that is a table or a narrow vector, if the last one is."""
         last = list(self.fields)[-1]
         return last if last in self.scalers else None
 
-    @property
+    @cached_property
     def embedded_spans(self) -> list[slice]:
         """Say where the features of each other field lie."""
         bounds = pairwise(accumulate(self.widths, initial=0))
@@ -93,7 +96,7 @@ class Encoder:
         first, *others = self.fields.values()
         return not others and isinstance(first.stem, Resized)
 
-    @property
+    @cached_property
     def is_table(self) -> bool:
         """Whether it reads columns and nothing else."""
         return len(self.scalers) == len(self.fields) == 1
@@ -103,7 +106,7 @@ class Encoder:
         first, *others = self.fields.values()
         return (sum(self.widths),) if others else first.shape
 
-    @property
+    @cached_property
     def widths(self) -> list[int]:
         return [len(each.centre) for each in self.fields.values()]
 

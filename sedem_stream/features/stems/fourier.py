@@ -1,7 +1,7 @@
 """The stem for tables and narrow vectors: random Fourier features (Rahimi and Recht, 2007)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import to_device
+from sedem_stream.device import Floats, to_device
 from sedem_stream.features.stems.encoder import FieldEncoder
 from sedem_stream.features.stems.hashing import fingerprint, identities, normal_draws
 from sedem_stream.features.stems.scaling import ColumnScaler, ScaledCells
@@ -39,21 +39,29 @@ class FourierStem:
         column_draws, bandwidths = constants(self, cells.columns, device)
         phases = cells.numbers @ column_draws
         if cells.categories is not None:
-            rows, columns = (~cells.categories.isnan()).nonzero(as_tuple=True)
-            if len(rows):
-                categories, which = cells.categories[rows, columns].unique(return_inverse=True)
-                for start in range(0, len(categories), BLOCK):
-                    block = categories[start : start + BLOCK].tolist()
-                    # The two outer columns take the categories of other blocks.
-                    holds = torch.zeros(len(phases), len(block) + 2, dtype=phases.dtype)
-                    holds[rows, (which - start + 1).clamp(0, len(block) + 1)] = 1
-                    draws = to_device(self.draws(block), device)
-                    phases += to_device(holds[:, 1:-1].contiguous(), device) @ draws
+            for holds, keys in _one_hot(cells.categories):
+                phases.addmm_(to_device(holds, device), to_device(self.draws(keys), device))
         phases *= bandwidths
         return torch.cat([phases.cos(), phases.sin()], 1)
 
     def draws(self, keys: Sequence[float]) -> Tensor:
         return normal_draws(keys, self.seed, self.frequencies)
+
+
+def _one_hot(categories: Floats) -> Iterator[tuple[Floats, list[float]]]:
+    """Yield `[rows, keys]`, which is 1 where a row has a key, for a block of keys at a time."""
+    is_filled = ~np.isnan(categories)
+    filled = categories[is_filled]
+    keys = sorted(set(filled.tolist()))
+    if not keys:
+        return
+    rows, places = is_filled.nonzero()[0], np.array(keys).searchsorted(filled)
+    for start in range(0, len(keys), BLOCK):
+        block = keys[start : start + BLOCK]
+        is_inside = places // BLOCK == start // BLOCK if len(keys) > BLOCK else slice(None)
+        holds = np.zeros((len(categories), len(block)), np.float32)
+        holds[rows[is_inside], places[is_inside] - start] = 1
+        yield holds, block
 
 
 def fit_fourier(

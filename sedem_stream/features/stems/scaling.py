@@ -13,7 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import CPU, Floats, Mask, to_device
+from sedem_stream.caching import cached_property
+from sedem_stream.device import CPU, Floats, Ids, Mask, to_device
 
 Cells = TypeVar("Cells", Tensor, Floats)
 
@@ -27,14 +28,15 @@ TRIMMED = 0.1
 TO_STANDARD_DEVIATION = 1.5
 # Scaled values are linear up to about here and logarithmic beyond, which tames skewed columns.
 LINEAR_RANGE = 4.0
-LARGEST = float(np.finfo(np.float64).max)
+# No number that float32 holds overflows float64 when it is divided by this.
+LEAST_SCALE = 1e-260
 
 
 class ScaledCells(NamedTuple):
     columns: tuple[str, ...]
     numbers: Tensor
     """float32 `[rows, columns]`, on the device that was asked for; zero where a cell holds none."""
-    categories: Tensor | None
+    categories: Floats | None
     """A table's fingerprints, `[rows, columns]`; NaN where a cell holds none."""
 
 
@@ -74,12 +76,17 @@ class ColumnScaler:
         return list(compress(self.columns, (~self.centres.isnan()).tolist()))
 
     def __call__(self, cells: Tensor, device: torch.device = CPU) -> ScaledCells:
-        # In NumPy, which costs a single row a third as much.
-        with np.errstate(over="ignore", invalid="ignore"):
-            scaled = (numbers_in(cells.numpy()) - self.centres.numpy()) / self.scales.numpy()
-        scaled = np.where(np.isnan(scaled), 0, scaled).clip(-LARGEST, LARGEST) / LINEAR_RANGE
-        numbers = to_device((LINEAR_RANGE * np.arcsinh(scaled)).astype(np.float32), device)
-        return ScaledCells(self.columns, numbers, cells[..., CATEGORY] if cells.ndim == 3 else None)
+        values = cells.numpy()
+        numbers = to_device(self.scaled(numbers_in(values)), device)
+        categories = values[..., CATEGORY] if values.ndim == 3 else None
+        return ScaledCells(self.columns, numbers, categories)
+
+    def scaled(self, numbers: Floats) -> Floats:
+        """Scale `[rows, columns]` into float32, in NumPy, which costs one row a third as much."""
+        centres, units = self._centres_and_units
+        scaled = (numbers - centres) / units
+        scaled[np.isnan(scaled)] = 0
+        return (LINEAR_RANGE * np.arcsinh(scaled)).astype(np.float32)
 
     def adapted(self, cells: Tensor) -> Self:
         """Let the columns whose scale is not settled yet take it from `cells`."""
@@ -95,8 +102,11 @@ class ColumnScaler:
 
     def unreadable(self, cells: Tensor) -> Mask:
         """The rows in which a column varies that has no scale yet."""
-        numbers, is_unscaled = numbers_in(cells.numpy()), np.isnan(self.scales.numpy())
-        return ((numbers != self.centres.numpy()) & ~np.isnan(numbers) & is_unscaled).any(1)
+        columns, centres = self._unscaled
+        if not len(columns):
+            return np.zeros(cells.shape[0], bool)
+        numbers = numbers_in(cells.numpy()).take(columns, 1)
+        return np.asarray(((numbers != centres) & ~np.isnan(numbers)).any(1))
 
     def widened(self, columns: tuple[str, ...]) -> Self:
         padding = (0, len(columns) - len(self.centres))
@@ -104,6 +114,21 @@ class ColumnScaler:
             F.pad(each, padding, value=math.nan) for each in (self.centres, self.deviations)
         )
         return replace(self, columns=columns, centres=centres, deviations=deviations)
+
+    @cached_property
+    def muted(self) -> Ids:
+        """List the columns that always read as zero."""
+        return np.flatnonzero(np.isinf(self.scales.numpy()))
+
+    @cached_property
+    def _centres_and_units(self) -> tuple[Floats, Floats]:
+        return self.centres.numpy(), LINEAR_RANGE * np.maximum(self.scales.numpy(), LEAST_SCALE)
+
+    @cached_property
+    def _unscaled(self) -> tuple[Ids, Floats]:
+        """List the columns that have no scale yet, and their centres."""
+        columns = np.flatnonzero(np.isnan(self.scales.numpy()))
+        return columns, self.centres.numpy()[columns]
 
 
 def with_missing_columns(cells: Tensor, columns: int) -> Tensor:

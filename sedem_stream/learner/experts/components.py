@@ -51,6 +51,11 @@ class ComponentTable:
         owners = set(self.by_owner.keys.tolist())
         return [expert for expert in self.experts if expert.id in owners]
 
+    @cached_property
+    def ownership(self) -> Mask:
+        """`[serving experts, components]`: whether the one owns the other."""
+        return np.asarray(self.by_owner.keys[:, None] == self.owners)
+
     def labels_of(self, expert: Expert) -> set[int]:
         return set(self.labels[self.owners == expert.id].tolist())
 

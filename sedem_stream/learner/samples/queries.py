@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Self
 
 import numpy as np
@@ -55,13 +55,14 @@ def cells_of(encoder: Encoder, inputs: dict[str, Tensor], rows: int) -> Floats:
     if encoder.table is None:
         return np.zeros((rows, 0, 2))
     given = inputs[encoder.table].numpy()
-    cells = np.full((*given.shape[:2], 2), np.nan)
     if given.ndim == 3:
-        cells[:] = given
+        cells = given.astype(float)
     else:
-        cells[..., NUMBER] = given
-    is_running = np.isinf(encoder.scalers[encoder.table].scales.numpy())
-    cells[:, is_running, NUMBER] = np.nan
+        cells = np.empty((*given.shape, 2))
+        cells[..., NUMBER], cells[..., CATEGORY] = given, np.nan
+    running = encoder.scalers[encoder.table].muted
+    if len(running):
+        cells[:, running, NUMBER] = np.nan
     return cells
 
 
@@ -69,20 +70,27 @@ def fingerprints_of(
     encoder: Encoder, features: Tensor | None, cells: Floats, wording: Wording
 ) -> Ids:
     """Hash each sample, so that copies get one value. A table needs no `features`."""
-    with np.errstate(over="ignore"):
+    hashes = np.zeros(len(cells), np.uint64)
+    if cells.shape[1]:
         # A number is the same whether it was sent in single or in double precision.
-        numbers = cells[..., NUMBER].astype(np.float32).astype(float)
-    parts = [numbers, cells[..., CATEGORY]]
-    if width := sum(span.stop - span.start for span in encoder.embedded_spans):
+        values = cells.copy()
+        with np.errstate(over="ignore"):
+            values[..., NUMBER] = cells[..., NUMBER].astype(np.float32)
+        by_kind = _hash_rows(values, first_salt=0)
+        hashes = by_kind[:, NUMBER] ^ by_kind[:, CATEGORY]
+    salt = 2
+    if spans := encoder.embedded_spans:
         assert features is not None
+        width = spans[-1].stop
         projected = features[:, :width] @ _projection(width, features.device)
-        parts.append(np.floor(to_host(projected).astype(float) / GRID + 0.5))
-    if wording.ngrams.any():
+        rounded = np.floor(to_host(projected).astype(float) / GRID + 0.5)
+        hashes ^= _hash_rows(rounded[..., None], salt)[:, 0]
+        salt += 1
+    if any(wording.ngrams):
         # An encoder gives the same features to texts that differ only in words that it lacks.
-        checksums = [[zlib.crc32(ngrams) or np.nan] for ngrams in wording.ngrams]
-        parts.append(np.array(checksums, float))
-    hashes = [_hash_rows(values, salt) for salt, values in enumerate(parts)]
-    return np.bitwise_xor.reduce(hashes).view(np.int64)
+        checksums = [[[zlib.crc32(ngrams) or np.nan]] for ngrams in wording.ngrams]
+        hashes ^= _hash_rows(np.array(checksums, float), salt)[:, 0]
+    return hashes.view(np.int64)
 
 
 def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -92,12 +100,21 @@ def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return np.asarray(values ^ (values >> 31), np.uint64)
 
 
-def _hash_rows(values: Floats, salt: int) -> NDArray[np.uint64]:
-    """Hash each row. A gap adds nothing, so a column that comes later changes no hash."""
-    places = np.arange(values.shape[1], dtype=np.uint64) + ((salt + 1) << 32)
+def _hash_rows(values: Floats, first_salt: int) -> NDArray[np.uint64]:
+    """Hash `[rows, columns, kinds]` to `[rows, kinds]`, each kind with the next salt.
+
+    A gap adds nothing, so a column that comes later changes no hash.
+    """
     bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
-    mixed = scrambled(bits ^ scrambled(places))
-    return np.asarray(mixed.sum(1, where=~np.isnan(values)), np.uint64)
+    mixed = scrambled(bits ^ _salts(*values.shape[1:], first_salt))
+    mixed[np.isnan(values)] = 0
+    return np.asarray(mixed.sum(1))
+
+
+@lru_cache(maxsize=256)
+def _salts(columns: int, kinds: int, first: int) -> NDArray[np.uint64]:
+    places = np.arange(columns, dtype=np.uint64)[:, None]
+    return scrambled(places + ((np.arange(kinds, dtype=np.uint64) + first + 1) << 32))
 
 
 @cache

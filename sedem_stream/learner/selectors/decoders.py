@@ -14,6 +14,7 @@ from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
@@ -50,14 +51,16 @@ class Decoders:
         whitened = whiten(samples.features, self.factor)
         parts = [
             torch.linalg.vector_norm(whitened, dim=1, keepdim=True),
-            whitened @ self.centres.means.T,
+            F.linear(whitened, self.centres.means),
             *(block.explained(whitened) for block in self.blocks.values()),
         ]
         # Means that have moved must be measured, and one wait serves both.
         fetched, offsets = to_host_later(torch.cat(parts, 1)), self._offsets
-        lengths, products, explained = np.split(fetched(), [1, 1 + len(offsets)], 1)
+        values, end = fetched(), 1 + len(offsets)
+        lengths, products, explained = values[:, :1], values[:, 1:end], values[:, end:]
         elbos = products - offsets - self._penalties - lengths**2 / 2
-        elbos[:, self._shaped] += explained / 2
+        if self.blocks:
+            elbos[:, self._shaped] += explained / 2
         return Scores(elbos, whitened)
 
     def left_out(self, scores: Scores, learned: Learned) -> Floats:
@@ -96,10 +99,9 @@ class Decoders:
         if label_elbos.shape[1] == 1:
             nearest = np.maximum(-label_elbos[:, 0], 1)
             return nearest / self.imagined_rival(nearest)
-        rows, distances = np.arange(len(label_elbos)), np.maximum(-label_elbos, 1)
-        nearest = distances[rows, best := distances.argmin(1)]
-        distances[rows, best] = np.inf
-        return nearest / distances.min(1)
+        distances = np.maximum(-label_elbos, 1)
+        distances.partition(1)
+        return distances[:, 0] / distances[:, 1]
 
     def imagined_rival(self, magnitudes: Floats) -> Floats:
         """Stands in for a second label while there is none: one unit further on each axis."""

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from sedem_stream.device import Floats, Ids, Later, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
-from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors import Scorer, Scores
 from sedem_stream.learner.sources import Weight
 
@@ -55,27 +53,25 @@ class Router:
 
         Without `samples` the head is silent. It cannot answer a sample as if it had not learned it.
         """
-        table = self.table
+        table, gaps = self.table, _gaps(elbos)
         if places is None:
-            places = table.by_owner.reduce(np.add, softmax(elbos, 1)).argmax(1)
-        is_own = table.owners == table.by_owner.keys[places, None]
-        gaps = _gaps(elbos)
-        best_own = np.where(is_own, gaps, np.inf).min(1, keepdims=True)
-        gaps = np.where(is_own, gaps - best_own, np.maximum(gaps, TIE_BREAK))
+            places = self._likeliest_experts(elbos)
+        is_own = table.ownership[places]
+        if len(table.serving) > 1:
+            best_own = np.where(is_own, gaps, np.inf).min(1, keepdims=True)
+            gaps = np.where(is_own, gaps - best_own, np.maximum(gaps, TIE_BREAK))
 
-        margins = np.zeros_like(gaps)
+        scores = np.zeros((len(gaps), len(table.known), len(WEIGHTS)), gaps.dtype)
+        by_label = table.by_label.reduce(np.minimum, gaps)
+        scores[..., 0], scores[..., 1] = -by_label, -np.sqrt(by_label)
         if samples is not None:
-            close = np.flatnonzero((is_own & (gaps < CLOSE_GAP)).sum(1) > 1)
-            heads = [
-                (close[rows], self.head_margins(table.serving[place], samples[close[rows]]))
-                for place, rows in Groups.by(places[close])
-            ]
-            for rows, fetched in heads:
-                margins[rows] = fetched()
-        # A label has the margin of its own components in this expert, if it has any.
-        margins = table.by_label.reduce(np.maximum, np.where(is_own, margins, -np.inf))
-        gaps = table.by_label.reduce(np.minimum, gaps)
-        scores = np.stack([-gaps, -np.sqrt(gaps), np.nan_to_num(margins, neginf=0)], 2)
+            close = ((is_own & (gaps < CLOSE_GAP)).sum(1) > 1).nonzero()[0]
+            for rows, fetched in self._ask_heads(samples, close, places[close]):
+                # A label has the margin of its own components in this expert, if it has any.
+                own = np.where(is_own[rows], fetched(), -np.inf)
+                margins = table.by_label.reduce(np.maximum, own)
+                margins[margins == -np.inf] = 0
+                scores[rows, :, 2] = margins
         novelty = self.scorer.novelty(table.by_label.reduce(np.maximum, elbos))
         return Routing(places, scores, novelty)
 
@@ -91,11 +87,29 @@ class Router:
         head = to_host_later(expert.logits(samples))
 
         def filled() -> Floats:
-            behind = head() - head().max(1, keepdims=True)
+            logits = head()
+            behind = logits - logits.max(1, keepdims=True)
             margins[:, expert.slots] = np.maximum(behind, -WIDEST_MARGIN_NATS)
             return margins
 
         return filled
+
+    def _likeliest_experts(self, elbos: Floats) -> Ids:
+        if len(self.table.serving) == 1:
+            return np.zeros(len(elbos), np.int64)
+        likelihoods = np.exp(elbos - elbos.max(1, keepdims=True))
+        return np.asarray(self.table.by_owner.reduce(np.add, likelihoods).argmax(1))
+
+    def _ask_heads(
+        self, samples: Activations, rows: Ids, places: Ids
+    ) -> list[tuple[Ids, Later[Floats]]]:
+        """Have the expert at each of `places` give the margins of its own `rows`."""
+        asked = []
+        for place in set(places.tolist()):
+            own = rows[places == place]
+            inputs = samples if len(own) == len(samples) else samples[own]
+            asked.append((own, self.head_margins(self.table.serving[place], inputs)))
+        return asked
 
 
 def _gaps(elbos: Floats) -> Floats:
