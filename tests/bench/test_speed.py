@@ -23,7 +23,7 @@ def test_serving_and_tables_are_measured_beside_their_references(speed, blobs, t
     x, y = pictures([0, 1], 3500, channels=1)
     np.savez(tmp_path / "images.npz", x=x, y=y)
     data = ["--queries", tmp_path / "images.npz", "--table", blobs, "--rows", blobs]
-    result = speed("serving", "tables", "rows", *data, "--fraction=0.1")
+    result = speed("serving", "serving-rows", "tables", "rows", *data, "--fraction=0.1")
     assert result.exit_code == 0, result.output
     ratios = json.loads((tmp_path / "speed.json").read_text())["ratios"]
     assert {"A bare echo", "river's KNN", "river's adaptive random forest"} <= {

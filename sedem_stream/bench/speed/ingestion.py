@@ -36,7 +36,7 @@ def measure(device: torch.device, fraction: float) -> Iterator[Ratio]:
             taught = seconds(lambda: _learn(folder, daemon.address))
         alone += _stem_seconds(files[1::2], device, threads)
     rates = len(files) / taught, len(files) / alone
-    yield Ratio("`sedem learn` on a folder", f"{STEM} alone", "photos/s", *rates)
+    yield Ratio("`sedem learn` on a folder", f"{STEM} alone", "photos/s", *rates, at_least=0.8)
 
 
 def write_photos(folder: Path, count: int) -> list[Path]:

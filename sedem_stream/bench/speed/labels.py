@@ -47,7 +47,8 @@ def measure(device: torch.device, fraction: float) -> Iterator[Ratio]:
             for client, took in times.items():
                 run = queries[client][start : start + RUN]
                 took += [1000 * seconds(partial(client.predict, row[None])) for row in run]
-        yield Ratio(what, against, "ms a prediction", *np.median(list(times.values()), axis=1))
+        of_many, of_few = np.median(list(times.values()), axis=1)
+        yield Ratio(what, against, "ms a prediction", of_many, of_few, at_most=2)
         yield Ratio(what, against, "peak MB", peak_megabytes(daemon.pid), peaks[0])
 
         restored = [many.predict(row[None]).labels[0] for row in x]

@@ -24,19 +24,27 @@ REPLAY_IMAGES = 1000
 
 def measure(data: Dataset, device: torch.device) -> Iterator[Ratio]:
     x, y = split_stream(data)
-    for batch in (SMALL_BATCH, LARGE_BATCH):
+    for batch, target in ((SMALL_BATCH, 0.5), (LARGE_BATCH, 0.75)):
         learner, in_process = learn_in_process(x, y, batch, device)
         served = learn_over_grpc(x, y, batch, device)
-        yield Ratio(f"Over gRPC, batches of {batch}", "In process", "images/s", served, in_process)
-
-    what = f"Over gRPC, batches of {LARGE_BATCH}"
-    pixels = np.stack([np.atleast_3d(image) for image in x[:REPLAY_IMAGES]])
-    images = torch.tensor(pixels, device=device).movedim(3, 1).contiguous() / 255
-    labels = torch.tensor(np.unique(y, return_inverse=True)[1][:REPLAY_IMAGES], device=device)
-    yield Ratio(what, "Replay on a slim ResNet-18", "images/s", served, replay_rate(images, labels))
+        what = f"Over gRPC, batches of {batch}"
+        yield Ratio(what, "In process", "images/s", served, in_process, at_least=target)
 
     achieved = served * _flops_per_sample(learner, x[-COUNTED_SAMPLES:], y[-COUNTED_SAMPLES:])
     yield Ratio(what, "One large product", "GFLOP/s", achieved / 1e9, peak_flops(device) / 1e9)
+
+
+def beside_replay(data: Dataset, device: torch.device) -> Iterator[Ratio]:
+    x, y = split_stream(data)
+    pixels = np.stack([np.atleast_3d(image) for image in x[:REPLAY_IMAGES]])
+    images = torch.tensor(pixels, device=device).movedim(3, 1).contiguous() / 255
+    labels = torch.tensor(np.unique(y, return_inverse=True)[1][:REPLAY_IMAGES], device=device)
+    # Once before and once after, so that a machine whose speed drifts favours neither.
+    before = replay_rate(images, labels)
+    served = learn_over_grpc(x, y, LARGE_BATCH, device)
+    replay = (before + replay_rate(images, labels)) / 2
+    what = f"Split {data.name} over gRPC"
+    yield Ratio(what, "Replay on a slim ResNet-18", "images/s", served, replay, at_least=20)
 
 
 def _flops_per_sample(learner: Learner, x: Samples, y: Labels) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 
@@ -19,6 +20,13 @@ PER_TASK = 2
 def split_stream(data: Dataset) -> tuple[Samples, Labels]:
     order = split_order(data.y_train, PER_TASK)
     return data.x_train[order], data.y_train[order]
+
+
+def named_rows(x: Samples) -> list[dict[str, Any]]:
+    """Return a table's rows as dicts, which the loader does only if they hold more than numbers."""
+    if x.dtype == object:
+        return list(x)
+    return [{f"column {place}": cell for place, cell in enumerate(row)} for row in x.tolist()]
 
 
 @contextmanager

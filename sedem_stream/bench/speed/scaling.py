@@ -21,7 +21,7 @@ def measure(device: torch.device, fraction: float) -> Iterator[Ratio]:
     stream = _run(strain.random_labels, STREAM_SHARE * fraction, device)
     samples, speed = stream.traces["speed"][0]
     what, figures = "A stream of random vectors", stream.figures
-    yield Ratio(what, TENTH, "CPU s", stream.learning_seconds, samples / speed)
+    yield Ratio(what, TENTH, "CPU s", stream.learning_seconds, samples / speed, at_most=11)
     yield Ratio(what, TENTH, "peak MB", figures["memory"], figures["memory_first_tenth"])
 
     what, figures = "Many labels", _run(strain.many_labels, fraction, device).figures

@@ -23,16 +23,17 @@ RUN = 5
 THINNING = 40
 
 
-def measure(device: torch.device, calls: int) -> Iterator[Ratio]:
+def of_text(device: torch.device, calls: int) -> Iterator[Ratio]:
     from sentence_transformers import SentenceTransformer
 
-    runs = max(calls // (THINNING * RUN), 1)
     texts = [QUESTION.format(number) for number in range(SAMPLES + 1)]
     encoder = SentenceTransformer(ENGLISH, device=str(device))
     eager: Callable[[], object] = partial(encoder.encode, texts[-1:], show_progress_bar=False)
     ours = _answering(preset(), texts, device)
-    yield _compared(f"One text, {ENGLISH}", ours, eager, runs)
+    yield _compared(f"One text, {ENGLISH}", ours, eager, calls, target=2.4)
 
+
+def of_photos(device: torch.device, calls: int) -> Iterator[Ratio]:
     photos = np.random.default_rng(0).integers(256, size=(SAMPLES + 1, 224, 224, 3), dtype=np.uint8)
     images = torch.from_numpy(photos[-1:]).permute(0, 3, 1, 2).contiguous().to(device) / 255
     for stem in PHOTO_STEMS:
@@ -40,7 +41,7 @@ def measure(device: torch.device, calls: int) -> Iterator[Ratio]:
         eager = partial(_forward, network, images)
         for name in (stem, stem + INT8):
             ours = _answering(preset(stem=name), photos, device)
-            yield _compared(f"One photo, {name}", ours, eager, runs)
+            yield _compared(f"One photo, {name}", ours, eager, calls, target=1.8)
 
 
 def _answering(settings: Settings, samples: Any, device: torch.device) -> Callable[[], object]:
@@ -57,7 +58,10 @@ def _forward(network: torch.nn.Module, images: torch.Tensor) -> object:
 
 
 def _compared(
-    what: str, ours: Callable[[], object], eager: Callable[[], object], runs: int
+    what: str, ours: Callable[[], object], eager: Callable[[], object], calls: int, target: float
 ) -> Ratio:
+    runs = max(calls // (THINNING * RUN), 1)
     times = [[[seconds(work) for _ in range(RUN)] for work in (ours, eager)] for _ in range(runs)]
-    return Ratio(what, "Its network in eager torch", "calls/s", *1 / np.median(times, axis=(0, 2)))
+    our_rate, eager_rate = 1 / np.median(times, axis=(0, 2))
+    against = "Its network in eager torch"
+    return Ratio(what, against, "calls/s", our_rate, eager_rate, at_least=target)

@@ -15,6 +15,7 @@ from sedem_stream.bench.speed.ratios import Ratio, seconds
 from sedem_stream.bench.speed.rig import LARGE_BATCH, learn_in_process, split_stream
 from sedem_stream.datasets import Dataset, Labels, Samples, as_batch, batches
 
+KNN = "river's KNN"
 # The peers answer slowly, so all are scored on this many test rows.
 SCORED_ROWS = 1000
 
@@ -30,14 +31,15 @@ def measure(data: Dataset, device: torch.device) -> Iterator[Ratio]:
 
     knn = preprocessing.StandardScaler() | neighbors.KNNClassifier()
     peers: dict[str, Peer] = {
-        "river's KNN": partial(_river, knn),
+        KNN: partial(_river, knn),
         "river's adaptive random forest": partial(_river, forest.ARFClassifier(seed=0)),
     }
     if find_spec("vowpalwabbit") and x.dtype != object:
         peers["Vowpal Wabbit --oaa"] = _vowpal_wabbit
     for name, peer in peers.items():
         took, answers = peer(x, y, queries)
-        yield Ratio("Learning in process", name, "rows/s", rate, len(y) / took)
+        target = 5 if name == KNN else None
+        yield Ratio("Learning in process", name, "rows/s", rate, len(y) / took, at_least=target)
         yield Ratio("Accuracy", name, "%", accuracy, 100 * np.mean(answers == truths))
 
 
