@@ -75,11 +75,15 @@ class Spelling:
         """Return the table with each category as its key, and each number in its column's form."""
         if not table.categories and not self.codes:
             return table
-        keys = [_meaning(category).key for category in table.categories]
+        meanings = list(map(_meaning, table.categories))
+        keys = [meaning.key for meaning in meanings]
+        spells_numbers = any(meaning.is_number for meaning in meanings)
+        if not (spells_numbers or self.codes):
+            return Table(table.columns, table.numbers, table.codes, tuple(keys))
         numbers = table.numbers.astype(np.float64)
         categories = table.codes.copy()
 
-        if _spell_numbers(table.categories):
+        if spells_numbers:
             values = _values_of(table.categories)[categories]
             is_number = ~np.isnan(values) & [name in self._numbers for name in table.columns]
             numbers[is_number] = values[is_number]
@@ -115,6 +119,7 @@ class _Meaning(NamedTuple):
     value: float = math.nan
     """The number that it spells, if any."""
     has_unit: bool = False
+    is_number: bool = False
 
 
 def _is_code(column: str, number: str | float, told: ToldColumns) -> bool:
@@ -127,7 +132,7 @@ def _is_code(column: str, number: str | float, told: ToldColumns) -> bool:
 
 
 def _spell_numbers(categories: Iterable[str]) -> bool:
-    return not all(math.isnan(_meaning(category).value) for category in categories)
+    return any(_meaning(category).is_number for category in categories)
 
 
 def _values_of(categories: Iterable[str]) -> NDArray[np.float64]:
@@ -148,4 +153,4 @@ def _short_meaning(category: str) -> _Meaning:
     numeral = read_numeral(category) or (read_numeral(key) if is_digits(key) else None)
     if numeral is None or abs(numeral.likeliest) > LARGEST_VALUE:
         return _Meaning(key)
-    return _Meaning(key, numeral.likeliest, has_unit=bool(numeral.unit))
+    return _Meaning(key, numeral.likeliest, has_unit=bool(numeral.unit), is_number=True)

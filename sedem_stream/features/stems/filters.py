@@ -18,6 +18,8 @@ PATCHES_PER_FILTER = 128
 CLUSTERING_ROUNDS = 10
 # Responses computed at a time on a CPU, so that they stay in its cache.
 CPU_CHUNK_VALUES = 1_250_000
+# Up to this many images, setting up a convolution on a CPU takes longer than running it.
+FEW_IMAGES = 2
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class FilterBank:
         if self.centred:
             # The filters ignore brightness, and without it the sums lose less to rounding.
             maps = maps - maps.mean((1, 2, 3), keepdim=True)
+        if maps.shape[0] <= FEW_IMAGES and maps.is_cpu:
+            return pooling(self._by_product(maps))
         gains = self._energies(maps).add_(self.energy_floor).rsqrt_()[..., None]
         maps, filters = (
             each.to(memory_format=torch.channels_last)
@@ -88,6 +92,18 @@ class FilterBank:
             torch.addcmul(self.bias, responses, own_gains, out=responses)
             pooled.append(pooling(responses.relu_()))
         return torch.cat(pooled)
+
+    def _by_product(self, maps: Tensor) -> Tensor:
+        """Give the same responses by one product with the patches, in half as many operations."""
+        side, _, _, count = self.weights.shape
+        rows, _, height, width = maps.shape
+        down, across = height - side + 1, width - side + 1
+        windows = maps.unfold(2, down, 1).unfold(3, across, 1).permute(2, 3, 1, 0, 4, 5)
+        patches = windows.reshape(-1, rows * down * across)
+        departures = patches - patches.mean(0) if self.centred else patches
+        gains = departures.square().sum(0).add_(self.energy_floor).rsqrt_()
+        responses = torch.addmm(self.bias, (patches * gains).T, self.weights.view(-1, count))
+        return responses.relu_().view(rows, down, across, count)
 
     def _energies(self, maps: Tensor) -> Tensor:
         """`[rows, down, across]`: each patch's squared length, once it is centred."""

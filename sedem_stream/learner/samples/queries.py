@@ -36,7 +36,7 @@ class Queries:
     def of(
         cls, encoder: Encoder, inputs: dict[str, Tensor], features: Tensor, wording: Wording
     ) -> Self:
-        cells = cells_of(encoder, inputs, len(features))
+        cells = cells_of(encoder, inputs, features.shape[0])
         return cls(features, cells, fingerprints_of(encoder, features, cells, wording), wording)
 
     def __len__(self) -> int:
