@@ -312,7 +312,7 @@ def run(seed: int) -> list[str]:
     no_gathering = patch.multiple(rebuilder, PAUSE_SECONDS=math.inf, GATHER_SECONDS=math.inf)
     # A fit that falls due ends a learning step, so a young model takes dozens of very short ones.
     # They would take two thirds of the time. The histories on a daemon process have them.
-    whole_steps = patch("sedem_stream.learner.pipeline.samples_until_fit", lambda _: sys.maxsize)
+    whole_steps = patch("sedem_stream.learner.pipeline.samples_until_fit", lambda *_: sys.maxsize)
     with (
         tempfile.TemporaryDirectory() as root,
         capture_logs(),

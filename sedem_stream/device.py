@@ -153,6 +153,12 @@ def mark_work(device: torch.device) -> torch.cuda.Event | None:
     return torch.cuda.current_stream(device).record_event() if device.type == "cuda" else None
 
 
+def finish_work(device: torch.device) -> None:
+    """Wait for this thread's queue of work, so that any other may read what it has made."""
+    if device.type != "cpu":
+        torch.cuda.current_stream(device).synchronize()
+
+
 def beside_learning(
     device: torch.device, after: torch.cuda.Event | None
 ) -> AbstractContextManager[None]:

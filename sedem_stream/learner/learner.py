@@ -67,6 +67,13 @@ class Learned(NamedTuple):
     events: list[Event]
 
 
+class Slack(NamedTuple):
+    """So many more samples of these labels would only wait for their step, and move the prior."""
+
+    labels: set[Label]
+    samples: int
+
+
 class Learner:
     """Not thread safe. How samples are batched changes the model by rounding errors alone.
 
@@ -296,6 +303,16 @@ class Learner:
         has_each = label_sets.as_matrix(self._started.kept_labels().label_sets, both)
         self._vocabulary.merge(label, into, overlap=int(has_each.all(1).sum()))
         self._started.replace_in_sets(label, into)
+
+    def slack(self) -> Slack:
+        """Only a table has any, since other inputs are answered by their copies at once."""
+        pipeline, settings = self._pipeline, self.settings
+        if pipeline is None or settings.prior == "recent" or settings.multi_label:
+            return Slack(set(), 0)
+        if not pipeline.batcher.encoder.is_table or pipeline.batcher.fitted_on < settings.warmup:
+            return Slack(set(), 0)
+        labels = {self._vocabulary.labels[id_] for id_ in pipeline.for_inference().mature_labels}
+        return Slack(labels, pipeline.samples_until_step - 1)
 
     def _schema_for(self, batch: Batch) -> Schema:
         """The one that admits `batch`; or refuse its shape."""

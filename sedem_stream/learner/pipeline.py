@@ -1,7 +1,7 @@
 """The learner's parts, and the order in which a step passes through them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -54,7 +54,7 @@ class Pipeline:
     def __post_init__(self) -> None:
         self._settings, self._store = self.mixture.settings, self.mixture.store
         self._fit: LazyFit | None = None
-        self._stepped: InferenceModel | None = None
+        self._model: InferenceModel | None = None
         self._names = LabelNames({}, self.batcher.schema.texts)
         if self.basis:
             self._rest_on(self.basis)
@@ -91,7 +91,7 @@ class Pipeline:
         if not (self.basis and self._names.layouts):
             return
         self._names = self._names.with_labels(labels)
-        self._stepped = None
+        self._model = None
         self._rest_on(self.basis)
 
     def widen(self, schema: Schema) -> tuple[str, ...]:
@@ -106,6 +106,7 @@ class Pipeline:
         """Give learned samples the labels of `into`, or with None drop them, approximately."""
         has_waited = are_among(rows.ids, (self.batcher.waiting or rows[:0]).ids)
         self.batcher.amend(rows.ids, into)
+        self._model = None
         stepped = rows[np.flatnonzero(~has_waited)]
         if not stepped:
             return
@@ -126,7 +127,6 @@ class Pipeline:
             )
             self.census = self.census.including(into.labels[~has_waited])
             self.mixture.learn_at_once(serials)
-        self._stepped = None
         if not keeps_fit:
             self._refit()
 
@@ -162,16 +162,11 @@ class Pipeline:
 
     def for_inference(self) -> InferenceModel:
         """Freeze the model as it is now, with the samples that wait for their step."""
-        if self._stepped is None or self._stepped.schema is not self.batcher.schema:
-            self._stepped = self._frozen()
-        if not self.batcher.waiting:
-            return self._stepped
-        return replace(
-            self._stepped,
-            waiting=self.batcher.waiting,
-            stepped=self._stepped,
-            knows_foreign=are_often_foreign(self.are_foreign),
-        )
+        if self._model is None or self._model.schema is not self.batcher.schema:
+            self._model = self._frozen()
+        if self.batcher.waiting:
+            self._model = self._model.followed_by(self.batcher.waiting)
+        return self._model
 
     @property
     def fit_inputs(self) -> FitInputs | None:
@@ -179,7 +174,13 @@ class Pipeline:
 
     def take_fit_from(self, other: "Pipeline") -> None:
         """Share the fit of a pipeline that has the same `fit_inputs`."""
-        self._fit, self._stepped = other._fit, None
+        self._fit, self._model = other._fit, None
+
+    @property
+    def samples_until_step(self) -> int:
+        """Count the samples that would complete the next step, if none of them is strange."""
+        waiting = self.batcher.waiting_labels
+        return self._step_length(waiting) - len(waiting)
 
     @property
     def are_foreign(self) -> Mask:
@@ -203,7 +204,7 @@ class Pipeline:
 
     def _step(self, rows: Rows, now: int) -> int:
         """Watch, test, store, learn, and do what falls due. Return how many of `rows` it took."""
-        self._stepped = None
+        self._model = None
         self.mixture.now, before = now, self.mixture.router
         samples = Activations(rows.encoded)
         scores = before.score(samples)
@@ -242,12 +243,13 @@ class Pipeline:
         """Answer samples before they are learned, if the model cannot leave them out later."""
         if not self.prequential or not len(self.mixture.table.known):
             return
-        ensemble = self._frozen().ensemble
-        if ensemble.latest:
-            ensemble = replace(ensemble, latest=ensemble.latest.followed_by(labels))
+        model = self._frozen()
+        ensemble, kept = model.ensemble, model.kept_for(queries)
+        if kept.latest:
+            kept = kept._replace(latest=kept.latest.followed_by(labels))
         # Samples that wait for a verdict of drift count provisionally, and so change the scores.
         is_unchanged = ensemble.router.scorer is self.mixture.selector.scorer
-        answers = ensemble.answer(queries, scores=scores if is_unchanged else None)
+        answers = ensemble.answer(queries, kept, scores=scores if is_unchanged else None)
         serials = self._store.next_serial + np.arange(len(labels))
         self.prequential = self.prequential.after(answers, ensemble.known, labels, serials)
 
@@ -271,7 +273,7 @@ class Pipeline:
 
     def _refit(self) -> None:
         """Have the sources fitted on the memory as it is now, when an answer next needs them."""
-        self._stepped = None
+        self._model = None
         if not self._settings.keeps_memory:
             return
         # Dropping copies the rest, so it waits until there is much to drop.
@@ -339,4 +341,7 @@ class Pipeline:
         length = step_length(upcoming, self.mixture.table.known, self.calm, self._settings)
         if not self.basis:
             return length
-        return min(length, samples_until_fit(self._store.next_serial))
+        seen = self._store.next_serial
+        # No query comes between the samples that the stem was fitted on, so none needs a fit.
+        until_fit = samples_until_fit(seen, self.batcher.encoder)
+        return min(length, max(until_fit, self.batcher.fitted_on - seen))

@@ -235,6 +235,14 @@ class Snapshot:
             return prediction
         return replace(prediction, reasons=self._reasons(batch, reasons, prior))
 
+    def probabilities(self, x: Any) -> tuple[list[Label], Floats]:
+        """Return the labels, and `[samples, labels]`, for a caller who needs nothing else."""
+        model, batch = self._ready(), self.accept(x)
+        with self._reading(), torch.inference_mode():
+            parts = [model.answer(queries).probabilities for queries in self._chunks(batch)]
+            known = model.ensemble.known
+        return [self.labels[label] for label in known.tolist()], np.concatenate(parts)
+
     @torch.inference_mode()
     def assess(self, batch: Batch, labels: list[Target] | None = None) -> triage.Assessment:
         """How much each sample needs a human: learned ones with their `labels`, or else new."""
@@ -283,11 +291,11 @@ class Snapshot:
     ) -> Prediction:
         model = self._ready()
         ensemble, names = model.ensemble, self.labels
-        probabilities, evidence, _ = ensemble.answer(queries, prior)
+        probabilities, evidence, _ = model.answer(queries, prior)
         best = (-probabilities).argsort(stable=True)[:, :top_k]
         top_labels = [[names[label] for label in row] for row in ensemble.known[best].tolist()]
-        top_probabilities = np.take_along_axis(probabilities, best, 1).astype(np.float32)
-        novelty, corrections = evidence.routing.novelty, ensemble.corrections
+        top_probabilities = probabilities[np.arange(len(best))[:, None], best].astype(np.float32)
+        novelty = evidence.routing.novelty
         is_novel = novelty > model.novelty_threshold(false_alarm_rate)
         is_unreadable = ensemble.are_unreadable(queries)
         labels: list[Target] = [row[0] for row in top_labels]
@@ -305,7 +313,7 @@ class Snapshot:
             top_labels=top_labels,
             top_probabilities=top_probabilities,
             similar=self._similar(queries, similar) if similar else [],
-            taught=corrections.are_taught(queries) if corrections else np.zeros(len(best), bool),
+            taught=model.are_taught(queries),
         )
 
     def _similar(self, queries: Queries, count: int) -> list[list[Similar]]:
@@ -325,7 +333,7 @@ class Snapshot:
         def logits(rows: list[dict[str, Any]]) -> tuple[Floats, int]:
             with self._reading():
                 chunks = self._chunks(self.accept(rows))
-                parts = [model.ensemble.answer(each, prior).probabilities for each in chunks]
+                parts = [model.answer(each, prior).probabilities for each in chunks]
             probabilities = np.concatenate(parts)
             answer = int(probabilities[0].argmax())
             if self.settings.multi_label:
@@ -349,10 +357,10 @@ class Snapshot:
 
     def _chunks(self, batch: Batch, first_row: int = 0) -> Iterator[Queries]:
         """Encode a batch that it has accepted, a few rows at a time."""
-        model = self._ready()
-        for start in range(0, len(batch), CHUNK):
+        model, rows = self._ready(), len(batch)
+        for start in range(0, rows, CHUNK):
             stop_if_abandoned()
-            chunk = batch[start : start + CHUNK]
+            chunk = batch[start : start + CHUNK] if rows > CHUNK else batch
             inputs, features = self._encode(chunk, first_row + start)
             wording = model.schema.wording(chunk, self.settings)
             yield Queries.of(model.encoder, inputs, features, wording)

@@ -52,10 +52,10 @@ def test_a_new_look_goes_to_a_new_expert_and_the_old_look_stays_known(learner):
 
 def test_a_fit_is_the_same_after_a_reload_though_a_false_alarm_has_ended_since_its_basis():
     learner = small_learner()
-    teach(learner, *clusters(LABELS, 2240))
+    teach(learner, *clusters(LABELS, 2496))
     pipeline = pipeline_of(learner)
     pipeline.drift.open_window(0)
-    teach(learner, *clusters(LABELS, 260, seed=1))  # A fit falls due at 2,304.
+    teach(learner, *clusters(LABELS, 260, seed=1))  # A fit falls due at 2,560.
     assert len(pipeline.basis.held)
     assert NONE not in samples_of(learner).components
     x, _ = clusters(LABELS, 20, seed=2, spread=3)

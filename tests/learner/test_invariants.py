@@ -72,6 +72,17 @@ def test_an_answer_does_not_depend_on_its_batch(learner, make):
     assert np.allclose([each.confidences[0] for each in alone], together.confidences, atol=1e-3)
 
 
+def test_earlier_snapshots_change_no_answer_of_a_later_one(export, make):
+    asked, unasked = restored(export), restored(export)
+    (x, labels), queries = make([0, 1, 0, 5, 1, 0], 6, seed=4), make(range(6), 9, seed=8)[0]
+    for row in range(6):
+        for learner in (asked, unasked):
+            teach(learner, x[row : row + 1], labels[row : row + 1])
+        asked.snapshot().predict(queries)
+    for inputs in (x, queries):
+        assert answers(asked.snapshot(), inputs) == answers(unasked.snapshot(), inputs)
+
+
 def test_a_seed_fixes_the_model_and_saving_on_the_way_changes_nothing(case, learner, make):
     twin = small_learner(case[0], warmup=32, minibatch=16)
     teach_tasks(twin, [[0, 1], [2, 3]], rows=153, make=make)

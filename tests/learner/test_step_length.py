@@ -66,7 +66,7 @@ def test_batches_do_not_move_the_steps(tasks, batch):
 def test_with_a_memory_a_step_ends_wherever_a_fit_falls_due():
     steps = steps_of(lambda learner: teach(learner, *clusters("ab", 1100)), memory_size=99)
     ends = {start + length for start, length in steps.items()}
-    assert {*range(1, 17), *range(512, 1025, 64)} <= ends
+    assert {*range(1, 9), *range(512, 1025, 128)} <= ends
 
 
 def test_a_step_that_the_next_batch_ends_is_reported_with_that_batch():

@@ -11,6 +11,7 @@ from sedem_stream.learner.training.optimizer import Adam
 from tests.learner.elsewhere import pretend_accelerator, stream
 from tests.learner.teaching import (
     embeddings,
+    mixture_of,
     pictures,
     pipeline_of,
     reloaded,
@@ -120,3 +121,38 @@ def test_the_image_stem_has_one_shape_for_each_power_of_two_and_never_waits(monk
             torch.testing.assert_close(features.cpu(), expected[:rows], atol=1e-3, rtol=0)
     assert len(calls) == 3
     assert [waits for waits, _ in set(calls)] == [0]
+
+
+def remote_tensors(value, seen):
+    """Find the tensors on the accelerator that can be reached from `value`, by their ids."""
+    if id(value) in seen or isinstance(value, type | np.ndarray):
+        return {}
+    seen.add(id(value))
+    if isinstance(value, torch.Tensor):
+        return {} if value.is_cpu else {id(value): value}
+    parts = value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
+    found = {}
+    for part in value.values() if isinstance(value, dict) else parts:
+        found |= remote_tensors(part, seen)
+    return found
+
+
+@pytest.mark.parametrize("make", [embeddings, table])
+def test_what_a_reader_shares_with_the_learner_is_complete_before_either_reads_it(make):
+    """They work on different streams of a GPU, which nothing orders after a snapshot's event."""
+    learner, (x, _) = small_learner(warmup=32, tree_rounds=0), make(range(3), 8, seed=1)
+    teach(learner, *make(range(3), 128))
+    with pretend_accelerator() as device:
+        learner = reloaded(learner, device)
+        snapshot, shared = learner.snapshot(), pipeline_of(learner)._fit
+        first = len(stream.operations)
+        snapshot.prepare()
+        assert stream.record_event().query() and stream.waits[-1] == "synchronize"
+        # The kernel's matrix is made and factored on the device.
+        square = [func for func, *shapes in stream.operations[first:] if (128, 128) in shapes]
+        assert {"exp_", "linalg_cholesky_ex"} <= {func.overloadpacket.__name__ for func in square}
+
+        before, first = remote_tensors([shared, mixture_of(learner)], set()), len(stream.operations)
+        snapshot.predict(x)
+        assert remote_tensors([shared, mixture_of(learner)], set()).keys() == before.keys()
+        assert any((8, 128) in shapes for _, *shapes in stream.operations[first:])

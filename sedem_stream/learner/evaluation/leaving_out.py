@@ -75,7 +75,7 @@ def _trials_since(fit: Fit, model: InferenceModel, labels: Mapping[int, Label]) 
     if not (len(samples) and len(ensemble.known)):
         return Trials.none()
     left_out = leave_out(model, samples.queries, samples.labels)
-    probabilities, evidence, _ = ensemble.answer(samples.queries, left_out=left_out)
+    probabilities, evidence, _ = model.answer(samples.queries, left_out=left_out)
     trials = trials_of(samples, ensemble, probabilities, evidence)
     # Left out, a label's only sample has nothing to be recognised by.
     has_others = counts[samples.labels] > left_out.learned.copies

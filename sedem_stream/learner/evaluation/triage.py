@@ -43,7 +43,7 @@ def of_learned(model: InferenceModel, queries: Queries, labels: Ids) -> Assessme
     ensemble = model.ensemble
     left_out = leave_out(model, queries, labels)
     prior = "observed" if ensemble.prior == "recent" else ensemble.prior
-    probabilities = ensemble.answer(queries, prior, left_out).probabilities
+    probabilities = model.answer(queries, prior, left_out).probabilities
     is_own = ensemble.known == labels[:, None]
     rivals = np.where(is_own, -1, probabilities).argmax(1)
     confidences = probabilities[np.arange(len(labels)), rivals]
@@ -76,7 +76,7 @@ def of_learned_sets(model: InferenceModel, queries: Queries, sets: LabelSets) ->
     # A sample that has left the memory is taken to be as old as any.
     leads, serials = np.append(kept_leads, UNLABELLED)[rows], np.append(kept_serials, 0)[rows]
     left_out = leave_out(model, queries, np.where(np.isin(leads, ensemble.leads), leads, NONE))
-    probabilities = ensemble.answer(queries, left_out=left_out).probabilities
+    probabilities = model.answer(queries, left_out=left_out).probabilities
 
     # A label's only sample has nothing to be judged by.
     is_judged = (calibration.is_evidence(serials) | is_own) & (model.kept_counts > is_own)
@@ -94,7 +94,7 @@ def of_learned_sets(model: InferenceModel, queries: Queries, sets: LabelSets) ->
 
 def of_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
     """Give a priority near 1 to an input for which two answers tie (Scheffer et al., 2001)."""
-    probabilities, evidence, _ = model.ensemble.answer(queries)
+    probabilities, evidence, _ = model.answer(queries)
     is_unknown = evidence.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
     is_unknown |= model.ensemble.are_unreadable(queries)
     known, calibration = model.ensemble.known, model.ensemble.calibration

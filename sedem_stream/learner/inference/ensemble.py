@@ -79,6 +79,14 @@ class LeftOut(NamedTuple):
     """Each one's row among the samples that the sources were fitted on, or NONE."""
 
 
+class Kept(NamedTuple):
+    """What an answer needs of the kept samples themselves, which every arrival changes."""
+
+    corrections: Corrections | None = None
+    """None if no query has a copy among them."""
+    latest: RecentRows | None = None
+
+
 class Evidence(NamedTuple):
     routing: Routing
     scores: Floats
@@ -100,8 +108,6 @@ class Ensemble:
     census: Census
     prior: str
     """The model's own."""
-    corrections: Corrections | None = None
-    latest: RecentRows | None = None
     intercepts: Floats | None = None
     """For each known label, what the routed expert's logit is lowered by. See `scarce.py`."""
     knows_foreign: bool = False
@@ -117,6 +123,7 @@ class Ensemble:
     def answer(
         self,
         queries: Queries,
+        kept: Kept,
         prior: str | None = None,
         left_out: LeftOut | None = None,
         scores: Scores | None = None,
@@ -126,18 +133,20 @@ class Ensemble:
         A caller that has the selector's `scores` already can pass them, to save time.
         """
         prior = prior or self.prior
-        evidence = self.evidence(queries, left_out, scores)
+        corrections, latest = None if left_out else kept.corrections, kept.latest
+        fitted_rows = corrections.fitted_rows(queries) if corrections else None
+        evidence = self.evidence(queries, left_out, scores, fitted_rows)
         recent_scores = None
-        if prior == "recent" and self.latest:
-            recent_scores = self._recent_scores(queries, self.weigh(evidence), self.latest)
-            probabilities = probabilities_of(self.latest.combiner(recent_scores))
+        if prior == "recent" and latest:
+            recent_scores = self._recent_scores(queries, self.weigh(evidence), latest)
+            probabilities = probabilities_of(latest.combiner(recent_scores))
         else:
             probabilities = self.probabilities(evidence, prior)
         if left_out is None and (rows := self.are_unreadable(queries)).any():
             even = expit(self.calibration.base_logits) if self.calibration else 1 / len(self.known)
             probabilities[rows] = even + UNREADABLE_SHARE * (probabilities[rows] - even)
-        if self.corrections and left_out is None:
-            probabilities = self.corrections.applied(probabilities, queries, self.known)
+        if corrections:
+            probabilities = corrections.applied(probabilities, queries, self.known)
         return Answers(probabilities, evidence, recent_scores)
 
     def are_unreadable(self, queries: Queries) -> Mask:
@@ -145,9 +154,13 @@ class Ensemble:
         return queries.wording.is_foreign & (not self.knows_foreign)
 
     def evidence(
-        self, queries: Queries, left_out: LeftOut | None = None, scores: Scores | None = None
+        self,
+        queries: Queries,
+        left_out: LeftOut | None = None,
+        scores: Scores | None = None,
+        fitted_rows: Ids | None = None,
     ) -> Evidence:
-        """Ask every source."""
+        """Ask every source. With `fitted_rows`, only the fitted ones leave samples out."""
         samples = Activations(queries.features)
         scores = scores or self.router.score(samples)
         gaussians = self.router.scorer.gaussians
@@ -157,17 +170,19 @@ class Ensemble:
             routing = self.router.route(samples, scores.elbos)
         if not (self.fitted.sources or self.calibration):
             return Evidence(routing, routing.scores)
-        fitted_rows = left_out.fitted_rows if left_out else None
-        if self.corrections and not left_out:
-            fitted_rows = self.corrections.fitted_rows(queries)
-        parts = [self._over_known(routing.scores) if self.calibration else routing.scores]
-        for source in self.fitted.sources:
+        if left_out:
+            fitted_rows = left_out.fitted_rows
+        shape = len(queries), len(self.known), len(self.fitted.combiner.weights)
+        table, start = np.zeros(shape, np.float32), routing.scores.shape[2]
+        table[..., :start] = (
+            self._over_known(routing.scores) if self.calibration else routing.scores
+        )
+        for source, places in zip(self.fitted.sources, self._places_of_sources, strict=True):
             own = source.scores(queries, fitted_rows)
-            spread = np.zeros((len(own), len(self.known), own.shape[2]), np.float32)
-            spread[:, self.known.searchsorted(source.labels)] = own
-            parts.append(spread)
-        parts.append(np.broadcast_to(self._label_scores, (len(queries), *self._label_scores.shape)))
-        return Evidence(routing, np.concatenate(parts, 2))
+            table[:, places, start : start + own.shape[2]] = own
+            start += own.shape[2]
+        table[..., start:] = self._label_scores
+        return Evidence(routing, table)
 
     def probabilities(self, evidence: Evidence, prior: str) -> Floats:
         """Turn scores into probabilities. Those of a multi-label model need not add up to one."""
@@ -185,13 +200,12 @@ class Ensemble:
 
         The routed expert answers for the labels that the other sources have hardly seen.
         """
-        by_expert = self._by_expert(evidence)
         if not self.fitted.sources:
-            return by_expert
+            return self._by_expert(evidence)
         by_all = self.fitted.combiner(evidence.scores)
-        coverage = self._coverage
-        if coverage.min() == 1:
+        if self._is_covered:
             return by_all
+        by_expert, coverage = self._by_expert(evidence), self._coverage
         log_prior = self.log_prior(self.prior)
         uncovered = probabilities_of(by_expert + log_prior) * (1 - coverage)
         covered = probabilities_of(by_all + log_prior + np.log(coverage + TINY))
@@ -221,6 +235,12 @@ class Ensemble:
         """Lay out the experts' values by known label. One that they lack gets its row's least."""
         padded = np.concatenate([of_leads, of_leads.min(1, keepdims=True)], 1)
         return padded[:, self._places_among_leads]
+
+    @cached_property
+    def _places_of_sources(self) -> list[Ids | slice]:
+        """Say where each source's labels stand among the known ones. A slice is quicker to fill."""
+        places = [self.known.searchsorted(source.labels) for source in self.fitted.sources]
+        return [slice(None) if len(each) == len(self.known) else each for each in places]
 
     @cached_property
     def _places_among_leads(self) -> Ids:
@@ -263,6 +283,10 @@ class Ensemble:
         due = np.exp(self.log_prior(self.prior)) * counts.sum()
         coverage = (counts / np.minimum(due / 2, AMPLE_SAMPLES)).clip(max=1)
         return np.where(self._is_scarce, 0, coverage).astype(np.float32)
+
+    @cached_property
+    def _is_covered(self) -> bool:
+        return bool(self._coverage.min() == 1)
 
     @cached_property
     def _is_scarce(self) -> Mask:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ids, Mask, finish_work
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.scaling import ColumnScaler
 from sedem_stream.learner.evaluation.trials import Trials, trials_of
@@ -29,6 +29,7 @@ from sedem_stream.learner.samples.selection import in_memory, newest_of_each_lab
 from sedem_stream.learner.selectors import Learned
 from sedem_stream.learner.sources import FittedSource
 from sedem_stream.learner.sources.kernel import KernelRidge
+from sedem_stream.learner.sources.local_kernel import LocalKernel
 from sedem_stream.learner.sources.names import LabelNames, are_descriptions
 from sedem_stream.learner.sources.points import ColumnPoints, FeaturePoints, has_categories
 from sedem_stream.learner.sources.router import Router
@@ -111,6 +112,7 @@ class LazyFit:
 
     def __init__(self, inputs: FitInputs) -> None:
         self._fit: Callable[[], Fit] | Fit = partial(fit, *inputs)
+        self._device = inputs.basis.encoder.device
         self._lock = threading.Lock()
 
     @property
@@ -121,7 +123,10 @@ class LazyFit:
         with self._lock:
             if not isinstance(self._fit, Fit):
                 with torch.inference_mode(False), torch.no_grad():
-                    self._fit = self._fit()
+                    fitted = self._fit()
+                # The learner and its readers work on different streams of a GPU, and both read it.
+                finish_work(self._device)
+                self._fit = fitted
             return self._fit
 
     def __getstate__(self) -> dict[str, object]:
@@ -244,7 +249,7 @@ def _column_space(
 
 def _fit_kernel(
     space: ColumnPoints | FeaturePoints, samples: Samples, targets: Targets, block: int
-) -> KernelRidge | None:
+) -> FittedSource | None:
     """Fit on the samples that have the space's field, unless they are all labelled alike."""
     is_usable = space.has_field(samples.queries)
     if isinstance(space, FeaturePoints):
@@ -252,6 +257,8 @@ def _fit_kernel(
     rows = np.flatnonzero(is_usable)
     if not targets[rows].is_varied:
         return None
+    if isinstance(space, ColumnPoints):
+        return LocalKernel.fit(space, samples.queries, targets, rows, block)
     return KernelRidge.fit(space, samples.queries, targets, rows, block)
 
 

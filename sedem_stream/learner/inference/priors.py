@@ -24,6 +24,8 @@ class Census:
     def including(self, labels: Ids) -> "Census":
         counts = np.bincount(labels, minlength=len(self.counts))
         counts[: len(self.counts)] += self.counts
+        if len(counts) == len(self.counts) and self.counts[labels].all():
+            return Census(counts, self.first_seen)
         first_seen = np.zeros_like(counts)
         first_seen[: len(self.counts)] = self.first_seen
         arrived, firsts = np.unique(labels, return_index=True)

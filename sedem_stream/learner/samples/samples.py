@@ -87,6 +87,10 @@ class Samples:
         return self.queries.wording.are_foreign
 
     @cached_property
+    def sorted_fingerprints(self) -> Ids:
+        return np.sort(self.fingerprints)
+
+    @cached_property
     def bytes_per_sample(self) -> int:
         """The mean, since texts differ in length."""
         columns = (getattr(self, name) for name in HOST_COLUMNS)

@@ -1,10 +1,11 @@
 """The sources of an answer. Each scores every label, and one combiner weighs their scores.
 
-router.py   SEDEM's routed expert, which has learned every sample
-kernel.py   kernel ridge regression on the memory
-trees.py    boosted trees on the memory, for a table
-names.py    the labels' names, for a text
-recent.py   the latest rows, under the prior `recent`
+router.py        SEDEM's routed expert, which has learned every sample
+kernel.py        kernel ridge regression on the memory's features
+local_kernel.py  the same on a table's columns, in neighbourhoods
+names.py         the labels' names, for a text
+trees.py         boosted trees on the memory, for a table
+recent.py        the latest rows, under the prior `recent`
 """
 
 from typing import NamedTuple, Protocol

@@ -1,14 +1,14 @@
 """Where samples lie, for the sources that compare them with each other."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import Floats, Mask, to_device, to_host
-from sedem_stream.features.stems.scaling import CATEGORY, ColumnScaler
+from sedem_stream.device import Floats, Ids, Mask, to_device, to_host
+from sedem_stream.features.stems.scaling import CATEGORY, NUMBER, ColumnScaler
 from sedem_stream.learner.samples.queries import Queries
 
 # Format 2 kept a category's fingerprint modulo this, so hashing starts from that remainder.
@@ -29,13 +29,19 @@ class ColumnPoints:
 
     def of_cells(self, cells: Floats) -> Floats:
         cells = cells[:, : len(self.importances)]
-        numbers = self.scaler(torch.from_numpy(cells)).numbers.numpy() * self.importances
-        hashed = np.zeros((len(cells), self.category_width))
-        if self.category_width:
-            rows, columns = np.nonzero(~np.isnan(cells[..., CATEGORY]))
-            keys = cells[rows, columns, CATEGORY].astype(np.int64) % CATEGORY_MODULUS
-            turns, places = np.divmod(keys, self.category_width)
-            np.add.at(hashed, (rows, places), (-1.0) ** turns * self.importances[columns])
+        numbers = self.scaler.scaled(cells[..., NUMBER]) * self.importances
+        if not self.category_width:
+            return numbers.astype(np.float32)
+        categories = cells[..., CATEGORY]
+        rows, columns = (~np.isnan(categories)).nonzero()
+        keys = categories[rows, columns].astype(np.int64) % CATEGORY_MODULUS
+        places, signs = _hashing(self.category_width)
+        hashed = np.bincount(
+            rows * self.category_width + places[keys],
+            signs[keys] * self.importances[columns],
+            len(cells) * self.category_width,
+        )
+        hashed = hashed.reshape(len(cells), self.category_width)
         return np.concatenate([numbers, hashed], 1, dtype=np.float32)
 
     def has_field(self, queries: Queries) -> Mask:
@@ -67,3 +73,10 @@ def has_cells(cells: Floats) -> Mask:
 
 def has_categories(cells: Floats) -> bool:
     return not np.isnan(cells[..., CATEGORY]).all()
+
+
+@cache
+def _hashing(width: int) -> tuple[Ids, Floats]:
+    """Give each remainder of a category its place among `width` values, and its sign."""
+    turns, places = np.divmod(np.arange(CATEGORY_MODULUS), width)
+    return places, (-1.0) ** turns

@@ -51,6 +51,11 @@ class RecentRows:
     def of(cls, encoder: Encoder, rows: Queries, labels: Ids, combiner: Combiner) -> "RecentRows":
         return cls(encoder, _points(encoder, rows), labels, combiner)
 
+    def extended(self, rows: Queries, labels: Ids) -> "RecentRows":
+        """Add later rows, for which the oldest make way."""
+        points = torch.cat([self.points, _points(self.encoder, rows)])[-WINDOW:]
+        return replace(self, points=points, labels=np.append(self.labels, labels)[-WINDOW:])
+
     def followed_by(self, labels: Ids) -> "RecentRows":
         return replace(self, arriving=labels)
 

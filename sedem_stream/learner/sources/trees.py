@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import expit, log_softmax, logit
+from scipy.special import expit, logit
 
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, Mask
@@ -17,11 +17,12 @@ from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
 from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.sources import Weight
+from sedem_stream.learner.sources.booster import Booster
 from sedem_stream.learner.sources.points import CATEGORY_MODULUS, has_cells
 from sedem_stream.learner.sources.targets import Targets
 
 if TYPE_CHECKING:
-    from lightgbm import Booster, Dataset
+    from lightgbm import Dataset
 
 FOLDS = 4
 # These were chosen on validation rows of ten tables, where nearby values did about as well.
@@ -45,6 +46,9 @@ PATIENCE_ROUNDS = 6
 LEAST_GAIN_NATS = 1e-4
 # A tree looks at no more columns than this, so a wide table costs no more than a narrow one.
 MOST_COLUMNS_PER_TREE = 64
+# A small table's time goes to searching its histograms, so they get a bin for this many samples.
+SAMPLES_PER_BIN = 16
+BINS = (31, 255)
 # A label needs a few leaves' worth of samples in every fold.
 LEAST_LABEL_SAMPLES = 16
 # Each label has trees of its own, so with more labels they would cost more than all the rest.
@@ -88,10 +92,13 @@ class TreeInputs:
         return np.concatenate([self.numeric, self.categorical])
 
     def __call__(self, cells: Floats) -> Floats:
-        keys = _category_keys(cells, self.has_remainders)[:, self.categorical]
-        places = self.categories.searchsorted(keys).clip(max=len(self.categories) - 1)
+        numbers = cells[..., NUMBER].take(self.numeric, 1)
+        if not len(self.categorical):
+            return numbers
+        keys = _category_keys(cells, self.has_remainders).take(self.categorical, 1)
+        places = np.minimum(self.categories.searchsorted(keys), len(self.categories) - 1)
         codes = np.where(self.categories[places] == keys, self.codes[places], np.nan)
-        return np.concatenate([cells[:, self.numeric, NUMBER], codes], 1)
+        return np.concatenate([numbers, codes], 1)
 
 
 @dataclass(frozen=True)
@@ -137,34 +144,36 @@ class BoostedTrees:
 
     def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
         matrix = self.inputs(queries.cells)
-        folds = np.full(len(matrix), NONE)
-        if left_out is not None:
-            folds = np.where(left_out == NONE, NONE, self.folds[left_out])
+        folds = None if left_out is None else np.where(left_out == NONE, NONE, self.folds[left_out])
+        raw = self._mean(matrix) if folds is None else self._by_folds(matrix, folds)
+        # With two labels, LightGBM gives only the second one's log odds.
         logits = np.zeros((len(matrix), len(self.labels)))
-        for fold, booster in enumerate(self._boosters):
-            rows = np.flatnonzero((folds == NONE) | (folds == fold))
-            if len(rows):
-                raw = booster.predict(matrix[rows], raw_score=True, num_threads=1)
-                raw = np.reshape(raw, (len(rows), -1))
-                # With two labels, LightGBM gives only the second one's log odds.
-                logits[rows, -raw.shape[1] :] += raw
-        logits[folds == NONE] /= FOLDS
+        logits[:, -raw.shape[1] :] = raw
         # Binary trees start from each label's own log odds, and so give departures already.
         if not self.is_multi_label:
-            logits = log_softmax(logits, 1) - np.log(self.frequencies)
+            logits -= np.logaddexp.reduce(logits, 1, keepdims=True) + np.log(self.frequencies)
         return (logits * has_cells(queries.cells)[:, None])[..., None]
 
     def gains(self, columns: int) -> Floats:
         """Add up how much the splits on each of the table's columns lowered the loss."""
-        gains = np.sum([booster.feature_importance("gain") for booster in self._boosters], 0)
+        gains = np.sum([booster.gains() for booster in self._boosters], 0)
         return np.bincount(self.inputs.columns, gains, columns).astype(float)
 
-    @cached_property
-    def _boosters(self) -> list["Booster"]:
-        # Only a table needs LightGBM, and importing it takes a second.
-        from lightgbm import Booster
+    def _mean(self, matrix: Floats) -> Floats:
+        first, *others = (booster.raw_scores(matrix) for booster in self._boosters)
+        return sum(others, first) / FOLDS
 
-        return [Booster(model_str=model.decode()) for model in self.models]
+    def _by_folds(self, matrix: Floats, folds: Ids) -> Floats:
+        """Have each row scored by the model of its fold, or with NONE by all of them."""
+        raw = np.empty((len(matrix), self._boosters[0].outputs))
+        for fold in set(folds.tolist()):
+            score = self._mean if fold == NONE else self._boosters[fold].raw_scores
+            raw[folds == fold] = score(matrix[folds == fold])
+        return raw
+
+    @cached_property
+    def _boosters(self) -> list[Booster]:
+        return list(map(Booster, self.models))
 
 
 class _BinaryLoss:
@@ -209,6 +218,8 @@ def _grow(
         parameters |= {"objective": loss.derivatives, "num_class": label_count, "metric": "none"}
     elif label_count > 2:
         parameters |= {"objective": "multiclass", "num_class": label_count}
+    fewest_bins, most_bins = BINS
+    parameters["max_bin"] = min(max(len(matrix) // SAMPLES_PER_BIN, fewest_bins), most_bins)
     width = matrix.shape[1]
     parameters["feature_fraction"] = min(
         parameters["feature_fraction"], MOST_COLUMNS_PER_TREE / width

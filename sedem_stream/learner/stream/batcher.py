@@ -39,6 +39,15 @@ class StepBatcher:
         is_kept = not self.warmup or self.warmup.table is not None
         return self.fitted_on < self.settings.warmup and is_kept
 
+    @property
+    def waiting_labels(self) -> Ids:
+        """A row that the stem cannot read yet is as strange as a new label, and so has NONE."""
+        if not self.waiting:
+            return np.zeros(0, np.int64)
+        # Such a row would have ended a long step, and begun a short one.
+        is_long = len(self.waiting) >= self.settings.step_size
+        return self.waiting.labels if is_long else self._readable_labels(self.waiting)
+
     def start_with(self, warmup: Rows | None) -> None:
         """Fit the stem again when the next samples come, on `warmup` and on those."""
         self.fitted_on, self.warmup, self.waiting = 0, warmup, None
@@ -111,14 +120,7 @@ class StepBatcher:
         return replace(rows, table=None) if rows.table else rows
 
     def _upcoming(self, rows: Rows) -> Ids:
-        """The next step's labels. A row that the stem cannot read yet is as strange as NONE."""
-        waiting, labels = self.waiting, self._readable_labels(rows)
-        if not waiting:
-            return labels
-        # Such a row would have ended a long step, and begun a short one.
-        is_long = len(waiting) >= self.settings.step_size
-        earlier = waiting.labels if is_long else self._readable_labels(waiting)
-        return np.concatenate([earlier, labels])
+        return np.concatenate([self.waiting_labels, self._readable_labels(rows)])
 
     def _readable_labels(self, rows: Rows) -> Ids:
         if not self.encoder.scalers:

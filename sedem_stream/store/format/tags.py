@@ -51,7 +51,7 @@ from sedem_stream.learner.selectors import (
     neural,
     sums,
 )
-from sedem_stream.learner.sources import kernel, names, points, router, trees
+from sedem_stream.learner.sources import kernel, local_kernel, names, points, router, trees
 from sedem_stream.learner.stream import batcher, rows
 from sedem_stream.learner.training import buffer, optimizer, trainer
 from sedem_stream.store import changes
@@ -102,7 +102,8 @@ RECORDS = {
     "Answerer": _record(
         model.InferenceModel,
         """settings schema encoder committed census samples next_serial fit prequential waiting
-        stepped is_settled intercepts knows_foreign""",
+        is_settled intercepts knows_foreign waiting_fingerprints""",
+        stepped="earlier",
     ),
     "Progress": _record(
         status.Statistics,
@@ -185,10 +186,15 @@ RECORDS = {
     "Combiner": _record(combiner.Combiner, "weights precision least"),
     "KernelRidge": _record(
         kernel.KernelRidge,
-        "space labels frequencies points scale coefficients leave_out places ngrams",
+        "space labels frequencies points coefficients leave_out places ngrams",
     ),
     "LabelNames": _record(names.LabelNames, "labels layouts"),
     "NameSimilarity": _record(names.NameSimilarity, "space labels directions"),
+    "LocalKernel": _record(
+        local_kernel.LocalKernel,
+        "space labels frequencies scale axes centres neighbourhoods honest",
+    ),
+    "Neighbourhood": _record(local_kernel.Neighbourhood, "points coefficients"),
     "ColumnPoints": _record(points.ColumnPoints, "scaler importances category_width"),
     "FeaturePoints": _record(points.FeaturePoints, "start centre field"),
     "BoostedTrees": _record(

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from sedem_stream.device import CPU
 from sedem_stream.features.inputs.schema import MOST_STEMS
 from sedem_stream.features.stems.ngram_index import NgramIndex
 from sedem_stream.features.stems.sparse_ngrams import packed_ngrams, unpacked
@@ -54,5 +55,5 @@ def test_the_index_gives_the_cosines_of_the_plain_product(count):
     queries = [b"", *map(packed_ngrams, ["", "unheard of", *tickets(9, seed=1).text])]
     expected = (unpacked(queries) @ unpacked(texts).T).toarray()
     np.testing.assert_allclose(
-        NgramIndex(unpacked(texts)).cosines(unpacked(queries)), expected, atol=1e-5
+        NgramIndex(unpacked(texts), CPU).cosines(unpacked(queries)), expected, atol=1e-5
     )
