@@ -17,6 +17,7 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.features.inputs.detection import are_counts
 from sedem_stream.features.inputs.layout import LARGEST_VALUE
 from sedem_stream.interruption import ctrl_c_deferred
+from sedem_stream.postponement import Postponed
 from sedem_stream.sample_weights import Tally, checked_weights
 from sedem_stream.settings import NO_TEXT
 from sedem_stream.store.format.pickling import pickled, unpickled
@@ -61,13 +62,15 @@ class SedemClassifier(base.MiniBatchClassifier):
         self._labels: dict[Any, int] = {}
         self._features: set[str] = set()
         self._tallies: dict[int, Tally] = {}
+        self._postponed = Postponed(self._learner)
 
     @property
     def _multiclass(self) -> bool:
         return True
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
-        self._learn([x], [y], w)
+        if not self._postpone(x, y, w):
+            self._learn([x], [y], w)
 
     def learn_many(self, X: pd.DataFrame, y: pd.Series[Any], w: ArrayLike = 1.0) -> None:
         if len(X) or len(y):
@@ -94,6 +97,7 @@ class SedemClassifier(base.MiniBatchClassifier):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {
             "_learner": pickled(self._learner),
+            "_postponed": list(self._postponed.samples),
             "_tallies": {label: tuple(tally) for label, tally in self._tallies.items()},
         }
 
@@ -101,6 +105,19 @@ class SedemClassifier(base.MiniBatchClassifier):
         vars(self).update(state)
         self._tallies = {label: Tally(*each) for label, each in state.get("_tallies", {}).items()}
         self._learner = unpickled(state["_learner"], learner.find_device(self.device))
+        self._postponed = Postponed(self._learner, state.get("_postponed", ()))
+
+    def _postpone(self, x: Mapping[Hashable, Any], y: Any, w: float) -> bool:
+        """Set a sample of a known label and of the usual weight aside, if it can wait."""
+        if not (isinstance(w, float) and w == 1 and isinstance(y, Hashable) and y in self._labels):
+            return False
+        number = self._labels[y]
+        tally, is_kept = self._tallies[number].after(w)
+        row = {str(name): value for name, value in x.items()}
+        if not (is_kept and self._postponed.take(row, number)):
+            return False
+        self._tallies[number] = tally
+        return True
 
     def _learn(self, xs: Sequence[Mapping[Hashable, Any]], ys: list[Any], w: ArrayLike) -> None:
         rows = [{str(name): value for name, value in x.items()} or self._blank() for x in xs]
@@ -118,6 +135,7 @@ class SedemClassifier(base.MiniBatchClassifier):
                 if is_kept:
                     kept.append(row)
                     numbers.append(number)
+        self._postponed.hand_over()
         self._learner.accept_labels(numbers, len(kept))
         # There is no log from which to make a half-taught learner again.
         with ctrl_c_deferred():
@@ -133,11 +151,12 @@ class SedemClassifier(base.MiniBatchClassifier):
             return result
         rows = [{str(n): v for n, v in x.items() if str(n) in self._features} for x in xs]
         for part in _parts(xs, len(rows)):
-            answers = self._learner.snapshot().predict(rows[part], top_k=len(self._labels))
-            places = np.arange(len(answers.labels))[:, None]
-            result[part][places, np.array(answers.top_labels)] = answers.top_probabilities
+            numbers, probabilities = self._learner.snapshot().probabilities(rows[part])
+            result[part, np.array(numbers)] = probabilities
+        self._postponed.note_answered(rows[-1])
         for number, tally in self._tallies.items():
-            result[:, number] *= tally.weight / tally.learned
+            if tally.weight != tally.learned:
+                result[:, number] *= tally.weight / tally.learned
         result /= result.sum(1, keepdims=True)
         return result
 

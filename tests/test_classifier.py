@@ -8,6 +8,7 @@ from river import checks, compose, datasets, evaluate, metrics, preprocessing
 
 from sedem_stream import SedemClassifier, classifier
 from sedem_stream.errors import InvalidInput
+from tests.learner.teaching import exported, same_state
 from tests.streams import SMALL, blobs
 
 
@@ -40,6 +41,30 @@ def test_frames_keep_their_index_and_their_labels(model):
     assert model.predict_many(frame).tolist() == [None] * 60
     model.learn_many(frame, labels)
     pd.testing.assert_series_equal(model.predict_many(frame), labels)
+
+
+def test_rows_that_were_set_aside_are_learned_as_if_they_had_not_been():
+    x, labels = blobs(["a", "b"], 420)
+    rows = [dict(enumerate(row)) for row in x.tolist()]
+    asked, unasked = (SedemClassifier(**SMALL | {"tree_rounds": 0}) for _ in range(2))
+    for model in (asked, unasked):
+        model.learn_many(pd.DataFrame(x[:350]), pd.Series(labels[:350]))
+    for row, label in zip(rows[350:], labels[350:], strict=True):
+        asked.predict_one(row)
+        asked.learn_one(row, label)
+        unasked.learn_one(row, label)
+    assert asked._postponed.samples and not unasked._postponed.samples
+    with pytest.raises(InvalidInput, match="float32"):
+        asked.predict_one(rows[0] | {0: 1e300})
+    asked = pickle.loads(pickle.dumps(asked))
+    with pytest.raises(InvalidInput, match=r"row 0 .* float32"):
+        asked.learn_one(rows[0] | {0: 1e300}, "a")
+    assert same_state(exported(asked._learner), exported(unasked._learner))
+
+    for model in (asked, unasked):
+        model.predict_one(rows[0])
+        model.learn_one(rows[0], "new")
+    assert asked.predict_proba_one(rows[1]) == unasked.predict_proba_one(rows[1])
 
 
 def test_a_pickled_model_goes_on_learning_alike(model):
