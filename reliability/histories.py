@@ -1,4 +1,4 @@
-"""Random histories of writes, edits, undos, erasures, rollbacks, backups, full disks and kills.
+"""Random histories of writes, edits, erasures, rollbacks, evictions, backups, full disks and kills.
 
 python -m reliability.histories [--histories 2000]
 
@@ -49,6 +49,8 @@ from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.published.location import INDEX
 
 MODEL, STEPS = "default", 20
+# Of the steps, this share finds the model out of memory.
+EVICTED_SHARE = 0.2
 CATALOGUE = Catalogue(overrides=TINY)
 
 
@@ -91,9 +93,10 @@ class History:
         anytime = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
         with_a_model = [self.name_a_checkpoint] * 3 + [self.resend, self.fill_the_disk, self.damage]
         with_a_model += [self.kill_while_saving, self.delete_under_a_stream]
+        with_a_model += [self.evict_under_writes, self.kill_an_eviction]
         rollbacks = [self.roll_back] * 4 + [self.kill_a_rollback]
         with_samples = [self.teach_again, self.relabel, self.undo] * 3
-        with_samples += [self.erase, self.erase, self.kill_an_erasure]
+        with_samples += [self.erase, self.erase, self.kill_an_erasure, self.evict_a_rebuild]
         await self._daemon.start()
         try:
             for _ in range(STEPS):
@@ -102,6 +105,9 @@ class History:
                 steps += rollbacks * bool(self._expected.checkpoints)
                 steps += with_samples * bool(self._expected.writes and self._reference.samples)
                 step = self._random.choice(steps)
+                if self._expected.writes and self._random.random() < EVICTED_SHARE:
+                    self.taken.append("evict")
+                    await self.evict()
                 self.taken.append(step.__name__)
                 await step()
                 if self._expected.writes and self._random.random() < 0.6:
@@ -150,6 +156,31 @@ class History:
         await self._daemon.revive(self._random.choice(copies or [self._daemon.copy()]))
         await self._model.until_exact()
         await self._until_exact()
+
+    async def evict(self) -> None:
+        await self._model.evict()
+        assert not self._model.writer.snapshot, "the model is still in memory"
+
+    async def evict_under_writes(self) -> None:
+        """The writes come while it is leaving memory, and another eviction while they wait."""
+        await asyncio.gather(self._model.evict(), self.write(), self._model.evict())
+
+    async def evict_a_rebuild(self) -> None:
+        """One that has begun, and whose caller has left. The next must make up for it."""
+        await self._until_exact()
+        await self._random.choice([self.erase, self.relabel])()
+        model, head = self._model, self._model.writer.head
+        if model.folder.history.state.is_rebuild_due:
+            with patch.object(rebuilder.Rebuilder, "has_result", False):
+                await model.writes.call(model.writer.when_exact)
+                await self.evict()
+            assert model.owes_rebuild and model.writer.head == head, "the rebuild was forgotten"
+
+    async def kill_an_eviction(self) -> None:
+        await self.write()
+        with self._daemon.copies_at_each_sync() as copies:
+            await self.evict()
+        await self._daemon.revive(self._random.choice([*copies, self._daemon.copy()]))
 
     async def delete_under_a_stream(self) -> None:
         stream = self._daemon.core.open_stream()
@@ -229,11 +260,11 @@ class History:
         logged = tuple(write for write in self._expected.writes if write.is_logged)
         descends = logged[: len(self._published)] == self._published
         try:
-            self._daemon.publisher.publish()
+            await asyncio.to_thread(self._daemon.publisher.publish)
         except Contested:
             assert not descends and not self._was_deleted, "an honest writer was refused"
             (self._daemon.published / INDEX).unlink()
-            self._daemon.publisher.publish()
+            await asyncio.to_thread(self._daemon.publisher.publish)
         else:
             # A backup may bring back the record of a deletion.
             may_be_deleted = "delete_under_a_stream" in self.taken[self._published_at :]
@@ -246,6 +277,7 @@ class History:
         return self._daemon.models.get(MODEL)
 
     async def _until_exact(self) -> None:
+        await self._model.survey()
         model, head = self._model, self._model.writer.head
         if model.folder.history.state.is_rebuild_due:
             await model.until_exact()
@@ -290,6 +322,8 @@ class History:
         model, reference = self._model, self._reference
         reference.follow([(write.step, write.source) for write in writes])
         labels = {id_: held.label for id_, held in reference.samples.items()}
+        (info,) = await self._daemon.core.list_models(lambda _: True)
+        assert info.samples_held == len(labels), "the model is listed with another count"
         listed = await self._daemon.core.samples(MODEL, Listing(1000), Filter())
         assert {s.id: s.label for s in listed} == labels, "the model lists other samples"
         if reference.state is None:
@@ -308,7 +342,7 @@ class History:
 def run(seed: int) -> list[str]:
     """Returns the steps taken, or raises with them as a note."""
     # A checkpoint or a rebuild begun by the clock would change the folder while it is being copied.
-    no_chores = patch("sedem_stream.runtime.model.CHORE_SECONDS", 3600)
+    no_chores = patch("sedem_stream.runtime.chores.CHORE_SECONDS", 3600)
     no_gathering = patch.multiple(rebuilder, PAUSE_SECONDS=math.inf, GATHER_SECONDS=math.inf)
     # A fit that falls due ends a learning step, so a young model takes dozens of very short ones.
     # They would take two thirds of the time. The histories on a daemon process have them.

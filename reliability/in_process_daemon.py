@@ -15,6 +15,7 @@ from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.models import Models
+from sedem_stream.runtime.offers import Offers
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.published.location import Location
@@ -29,10 +30,10 @@ class InProcessDaemon:
     async def start(self) -> None:
         self._data = DataFolder(self.path)
         self.models = models = Models(self._data, self._catalogue, CPU, self._limits())
-        await models.open()
-        lineage = Lineage(self._data.deletions, lambda: [each.writer for each in models.all()])
+        models.open()
+        lineage = Lineage(self._data.deletions, models.has_passed)
         location, identity = Location(str(self.published)), self._data.identity()
-        self.publisher = Publisher(location, 1, identity, models.snapshots, lineage=lineage)
+        self.publisher = Publisher(location, 1, identity, Offers(models.all), lineage=lineage)
         self.core = WriterCore(models, self.publisher)
 
     async def close(self, *, save: bool) -> None:

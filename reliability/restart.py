@@ -15,6 +15,7 @@ from typing import Any
 import click
 import numpy as np
 
+from reliability.fleet import eventually
 from reliability.workload import folder_bytes
 from sedem_client import Client
 from sedem_stream.bench.usage import peak_megabytes
@@ -76,7 +77,8 @@ def main(data: str, per_task: int) -> None:
         for name, end in (("kill -9", daemon.kill), ("SIGTERM", daemon.stop)):
             end()
             began = time.perf_counter()
-            (loaded,) = daemon.start().events("model loaded")
+            daemon.start()
+            (loaded,) = eventually(lambda: daemon.events("model loaded"))
             seconds = time.perf_counter() - began
             share = seconds / learning
             agreement = np.mean(np.equal(client.predict(queries).labels, answers))

@@ -328,6 +328,8 @@ class ModelInfo:
     """The snapshot that a replica serves, or that a writer last published."""
     samples_held: int = 0
     """The learned samples of the labels that the model has now."""
+    loaded: bool = field(default=False, compare=False)
+    """Whether it is in memory. If not, its next call loads it."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class Host:
         await self._tokens.refresh()
         self._following = asyncio.create_task(self._tokens.follow())
         self._mirroring = asyncio.create_task(mirror(self._registry))
-        self._replica.task.start()
+        self._replica.start()
         await self._replica.ready.wait()
         log.info("replica ready", pid=os.getpid())
 

@@ -12,7 +12,14 @@ from sedem_stream.service.tokens import GrantSource
 from sedem_stream.store.published.location import Location
 
 # The others bound what only a writer does.
-_LIMITS = {"max_message_mib", "max_batch_rows", "max_streams"}
+_LIMITS = {
+    "max_message_mib",
+    "max_batch_rows",
+    "max_streams",
+    "max_loaded_models",
+    "max_loaded_mib",
+    "max_monitored_models",
+}
 _ARGUMENTS = {"follow", "token_file", "allow_anonymous", "device", "threads", *_LIMITS}
 
 

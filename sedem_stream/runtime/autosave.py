@@ -2,7 +2,7 @@
 
 import math
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 import structlog
 
@@ -11,6 +11,7 @@ from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.process import release_free_memory
 from sedem_stream.runtime.schedule import Backlog
+from sedem_stream.runtime.threads import SAVING
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder
@@ -22,7 +23,7 @@ RETRY_SECONDS = 10.0
 
 
 class Autosave:
-    """The writer copies the state; a thread of its own writes the copy and trims the log."""
+    """The writer copies the state; another thread writes the copy and trims the log."""
 
     def __init__(self, folder: ModelFolder, limits: Limits) -> None:
         self.saves = self.failures = 0
@@ -30,13 +31,16 @@ class Autosave:
         self.most_bytes = math.inf
         """Of log between two checkpoints, if a small history needs them oftener than the limits."""
         self._folder, self._limits = folder, limits
-        self._thread = ThreadPoolExecutor(1, "autosave")
         self._saving: Future[None] | None = None
         self._retry_at: float | None = None
 
     @property
     def has_unsaved(self) -> bool:
-        return self.backlog.size > 0 or self._retry_at is not None
+        return self.backlog.size > 0 or self.is_failing
+
+    @property
+    def is_failing(self) -> bool:
+        return self._retry_at is not None
 
     @property
     def is_busy(self) -> bool:
@@ -54,18 +58,13 @@ class Autosave:
         began = time.monotonic()
         self.backlog, self._retry_at = Backlog(learner.samples_seen), None
         try:
-            self._saving = self._thread.submit(
-                self._save, [Checkpoint.of(learner)], position, began
-            )
+            self._saving = SAVING.submit(self._save, [Checkpoint.of(learner)], position, began)
         except Exception as error:
             self._fail(error)
 
     def wait(self) -> None:
         if self._saving:
             self._saving.result()
-
-    def close(self) -> None:
-        self._thread.shutdown()
 
     def _save(self, held: list[Checkpoint], position: int, began: float) -> None:
         """`held` is emptied, so that the copy is freed before memory is given back."""

@@ -1,4 +1,4 @@
-"""A bounded queue with a thread of its own, which takes as many jobs at a time as are waiting.
+"""A bounded queue on a lane of its own, which takes as many jobs at a time as are waiting.
 
 A lone job starts at once. Jobs that arrive meanwhile form the next group, so batching costs no
 wait: it is how writes share a commit, and how predictions share a matrix product.
@@ -7,14 +7,15 @@ wait: it is how writes share a commit, and how predictions share a matrix produc
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 from sedem_stream.errors import Refusal
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB
-from sedem_stream.runtime.threads import in_thread
+from sedem_stream.runtime.threads import Lane
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -39,10 +40,10 @@ class BatchingQueue(Generic[Job, Result]):
     """
 
     def __init__(
-        self, name: str, work: Callable[[list[Job]], Sequence[Result | Exception]]
+        self, pool: Executor, work: Callable[[list[Job]], Sequence[Result | Exception]]
     ) -> None:
         self._work = work
-        self._thread = ThreadPoolExecutor(1, name)
+        self._lane = Lane(pool)
         self._queue: deque[_Ticket[Job, Result]] = deque()
         self._bytes = self._waiting_jobs = self._waiting_bytes = 0
         self._turn = asyncio.Lock()
@@ -67,15 +68,16 @@ class BatchingQueue(Generic[Job, Result]):
         return result
 
     async def call(self, function: Callable[[], T]) -> T:
-        """Run `function` on the queue's thread, between two groups."""
+        """Run `function` on the queue's lane, between two groups."""
         self._require_open()
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function)
+        return await asyncio.wrap_future(self._lane.submit(function))
 
     async def close(self, refusal: Refusal) -> None:
         """Finish the queued jobs, and give later ones `refusal`."""
         self._closed = refusal
         await self._idle.wait()
-        await in_thread(self._thread.shutdown)
+        if self._lane.is_busy:
+            await asyncio.wrap_future(self._lane.submit(lambda: None))
 
     def _require_open(self) -> None:
         if self._closed:
@@ -103,7 +105,7 @@ class BatchingQueue(Generic[Job, Result]):
         """By callbacks, since a task would cost each group two more turns of the loop."""
         if self._queue:
             jobs = [ticket.job for ticket in self._queue]
-            self._thread.submit(self._run_group, jobs, asyncio.get_running_loop())
+            self._lane.submit(partial(self._run_group, jobs, asyncio.get_running_loop()))
             self._idle.clear()
         else:
             self._idle.set()

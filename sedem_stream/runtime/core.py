@@ -39,7 +39,8 @@ from sedem_stream.runtime.requests import (
     check_source,
     erases,
 )
-from sedem_stream.runtime.threads import Turns, in_thread
+from sedem_stream.runtime.threads import Turns
+from sedem_stream.runtime.upkeep import survey
 from sedem_stream.store.changes import Forget, Learn
 
 T = TypeVar("T")
@@ -83,8 +84,11 @@ class Reads(ABC):
     async def status(self, model: str, target_accuracy: float = 0.95) -> Status:
         return await self._source.status(model, target_accuracy)
 
-    def schema(self, model: str) -> Schema:
-        if (schema := self._source.get(model).snapshot().schema) is None:
+    async def schema(self, model: str) -> Schema:
+        source = self._source.get(model)
+        async with source.in_memory():
+            schema = source.snapshot().schema
+        if schema is None:
             raise NotReady("the model has no label to answer with; teach it one first")
         return schema
 
@@ -99,7 +103,11 @@ class ReplicaCore(Reads):
         self._replica = replica
 
     async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
-        return [model.info() for model in self._replica.all() if is_shown(model.name)]
+        shown = [model for model in self._replica.all() if is_shown(model.name)]
+        for model in shown:
+            if not model.summary:  # Formats 1 and 2 published none.
+                await model.warm()
+        return [model.info() for model in shown]
 
 
 class WriterCore(Reads):
@@ -148,12 +156,17 @@ class WriterCore(Reads):
         return await self._models.get(model).listed("review", lambda of: of.review(listing, ids))
 
     async def offsets(self, model: str) -> dict[str, int]:
-        return await in_thread(self._models.get(model).folder.offsets.all)
+        source = self._models.get(model)
+        return await source.read("offsets", source.folder.offsets.all)
 
     async def marks(self, model: str, start: int) -> MarkedWrites:
-        folder = self._models.get(model).folder
-        writes = await in_thread(partial(folder.marks.page, start))
-        return MarkedWrites(writes, {} if writes else await in_thread(folder.producers.of_files))
+        source = self._models.get(model)
+
+        def page() -> MarkedWrites:
+            writes = source.folder.marks.page(start)
+            return MarkedWrites(writes, {} if writes else source.folder.producers.of_files())
+
+        return await source.read("marks", page)
 
     def open_stream(self) -> "WriteStream":
         return WriteStream(self._models)
@@ -170,8 +183,9 @@ class WriterCore(Reads):
         await self._models.create(model, preset, stem, prior, text_stem, multi_label)
 
     async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
+        shown = [model for model in self._models.all() if is_shown(model.name)]
+        await survey(shown)
         versions = self._publisher.versions if self._publisher else {}
-        shown = (model for model in self._models.all() if is_shown(model.name))
         return [model.info(versions.get(model.name)) for model in shown]
 
     async def delete_model(self, model: str) -> None:

@@ -4,23 +4,21 @@ That is half or more of the work of learning them, and the only part that can be
 """
 
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import islice
 
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Encoded, Snapshot
 from sedem_stream.runtime.requests import Action, Chain, Write
+from sedem_stream.runtime.threads import ENCODING
 from sedem_stream.store.changes import Learn
 
-# Each has half the cores, and behind a pretrained stem the writer leaves its half nearly idle.
-THREADS = 2
-# Enough to keep them busy while the writer refactors a covariance.
+# Enough to keep those threads busy while the writer refactors a covariance.
 ROWS_AHEAD, WRITES_AHEAD = 768, 64
 
 
 class Lookahead:
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(THREADS, "encode")
         # Each entry holds its batch, so that no other samples can take their id.
         self._begun: dict[int, tuple[Learn, Future[Encoded]]] = {}
 
@@ -34,20 +32,24 @@ class Lookahead:
                 return
             rows += len(batch.labels)
             if id(batch.samples) not in self._begun:
-                work = self._threads.submit(_encode, snapshot, batch, write.chain)
+                work = ENCODING.submit(_encode, snapshot, batch, write.chain)
                 self._begun[id(batch.samples)] = batch, work
 
     def result(self, batch: Learn) -> Encoded | None:
         """None if the writer must do it: a bad batch is then refused in its turn."""
         _, work = self._begun.get(id(batch.samples), (batch, None))
-        return None if work is None or work.exception() else work.result()
+        # If it has not begun, the threads are busy with other models.
+        if work is None or work.cancel() or work.exception():
+            return None
+        return work.result()
 
     def drop(self, action: Action) -> None:
         if isinstance(action, Learn) and (begun := self._begun.pop(id(action.samples), None)):
             begun[1].cancel()
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        for batch, _ in list(self._begun.values()):
+            self.drop(batch)
 
 
 def _encode(snapshot: Snapshot, batch: Learn, chain: Chain) -> Encoded:

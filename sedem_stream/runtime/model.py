@@ -19,19 +19,29 @@ from sedem_stream.learner.deferral.report import with_tally
 from sedem_stream.learner.deferral.track_record import Tally
 from sedem_stream.runtime.audits import audited
 from sedem_stream.runtime.batching_queue import BatchingQueue
+from sedem_stream.runtime.chores import Chores
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.listings import Listings
 from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.requests import Query, Write
-from sedem_stream.runtime.threads import Turns, in_thread, on_disk
+from sedem_stream.runtime.residency import Residency, Resident
+from sedem_stream.runtime.threads import (
+    CHECKING,
+    LEARNING,
+    SERVING,
+    Turns,
+    in_thread,
+    on_disk,
+)
 from sedem_stream.runtime.writer import Hooks, Writer
 from sedem_stream.store.encoders import open_with_encoders
+from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
+from sedem_stream.store.summary import Summary, read_summary
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
 T = TypeVar("T")
 
-CHORE_SECONDS = 1.0
 # Long enough to rebuild a young model, and short of the minute at which proxies give up on a call.
 REBUILD_WAIT_SECONDS = 30.0
 DAY = 86_400
@@ -40,16 +50,25 @@ DAY = 86_400
 _across_models = Turns()
 
 
-class LiveModel:
+class LiveModel(Resident):
+    """It is light while out of memory, so a daemon has one for each of its models.
+
+    One that fails to load stays in its place, to say why and to be rolled back or deleted.
+    """
+
     def __init__(
         self,
         folder: ModelFolder,
         device: torch.device,
         limits: Limits,
         hooks: Hooks,
+        residency: Residency,
     ) -> None:
-        self.name, self.folder = folder.name, folder
+        super().__init__(folder.name, residency)
+        self.folder = folder
         self.is_saving = False
+        self.owes_rebuild = False
+        """As of the last time that it was surveyed, or left memory."""
         self.tally: Tally | None = None
         """As of the latest query with ids and a target, if there has been one since the start."""
         self._device, self._limits = device, limits
@@ -57,50 +76,76 @@ class LiveModel:
             limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
         )
         self.waiting = WaitingInputs(folder.database, retention)
-        self._woken, loop = asyncio.Event(), asyncio.get_running_loop()
-
-        def wake() -> None:
-            loop.call_soon_threadsafe(self._woken.set)
-
-        self.predictor = Predictor(self.snapshot)
-        hooks = replace(hooks, wake=wake, is_queried=lambda: self.predictor.is_queried)
+        self.predictor, self._chores = Predictor(self.snapshot), Chores(self.waiting)
+        hooks = replace(hooks, wake=self._chores.wake, is_queried=lambda: self.predictor.is_queried)
         self.writer = Writer(folder, self.waiting, device, limits, hooks)
-        self.writes = BatchingQueue("write", self.writer.write)
-        self._keeping = BatchingQueue("keep", self._keep)
+        self.writes = BatchingQueue(LEARNING, self.writer.write)
+        self._keeping = BatchingQueue(SERVING, self._keep)
         self._naming, self._reading = asyncio.Lock(), Turns()
-        self._chores: list[asyncio.Task[None]] = []
 
-    async def open(self) -> None:
-        """A model that fails to load stays open, to say why and to be rolled back or deleted."""
-        await self.writes.call(self.writer.open)
-        # Apart, so that a finished rebuild never waits for a fit.
-        self._chores = [asyncio.create_task(work) for work in (self._do_chores(), self._fit_idly())]
+    @property
+    def summary(self) -> Summary | None:
+        return self.writer.summary
+
+    @property
+    def is_surveyed(self) -> bool:
+        return bool(self.writer.summary or self.writer.failure)
+
+    @property
+    def is_idle(self) -> bool:
+        """A rebuild that has begun would be lost, and so counts as a use."""
+        return super().is_idle and not self.writer.rebuilder.has_begun
+
+    @property
+    def is_in_use(self) -> bool:
+        queued = len(self.writes) + len(self.predictor) + len(self._keeping)
+        return super().is_in_use or queued > 0
+
+    async def survey(self) -> None:
+        """Read its summary and what it owes. It is loaded only if it has no summary."""
+        async with self._moving:
+            if not self.is_loaded:
+                await self.writes.call(self._survey)
+        if not self.is_surveyed:
+            await self.warm()
 
     async def close(self, refusal: Refusal, *, save: bool) -> None:
         """Finish what is queued, and give later calls `refusal`."""
-        for chore in self._chores:
-            chore.cancel()
         async with self._naming:
             await self.writes.close(refusal)
         await self.predictor.close(refusal)
         await self._keeping.close(refusal)
-        self.is_saving = save
-        await in_thread(lambda: self.writer.close(save=save, refusal=refusal))
-        await in_thread(self.folder.database.close)
-        self.is_saving = False
+
+        def close() -> None:
+            self.writer.close(save=save, refusal=refusal)
+            self.folder.database.close()
+
+        async with self._moving:
+            self._chores.stop()
+            self._leave()
+            self.is_saving = save
+            await in_thread(close, LEARNING)
+            self.is_saving = False
 
     def snapshot(self) -> Snapshot:
+        """Only while the model is `in_memory`."""
         if self.writer.snapshot is None:
             raise self.writer.refusal()
         return self.writer.snapshot
 
     def info(self, published_version: int | None) -> ModelInfo:
-        writer, snapshot = self.writer, self.writer.snapshot
-        samples_seen = snapshot.samples_seen if snapshot else 0
-        samples_held = snapshot.samples_held if snapshot else 0
-        return ModelInfo(
-            self.name, writer.stem, samples_seen, writer.failure, published_version, samples_held
-        )
+        return self._info(self.writer.failure, published_version)
+
+    def has_passed(self, point: Point) -> bool:
+        """Say whether its log has come through `point`. It blocks, and is for another thread."""
+        if point == self.writer.head:
+            return True
+        with self.folder.database.lock:
+            try:
+                return self.folder.log.includes(point)
+            finally:
+                if not self.is_loaded:
+                    self.folder.database.disconnect()
 
     async def submit(self, write: Write) -> asyncio.Future[Receipt]:
         """Queue a write. Cancelling its result stops the rest of its chain, so none overtakes."""
@@ -109,7 +154,8 @@ class LiveModel:
             if result.cancelled():
                 chain.is_broken = True
 
-        chain, result = write.chain, await self.writes.submit(write, write.size)
+        async with self.in_memory():
+            chain, result = write.chain, await self.writes.submit(write, write.size)
         result.add_done_callback(on_done)
         schema = self.writer.snapshot and self.writer.snapshot.schema
         if schema and not (schema.columns or schema.embeds):
@@ -120,6 +166,10 @@ class LiveModel:
         return reply
 
     async def predict(self, query: Query) -> Prediction:
+        async with self.in_memory():
+            return await self._predict(query)
+
+    async def _predict(self, query: Query) -> Prediction:
         if query.ids and (snapshot := self.snapshot()).schema and snapshot.schema.embeds:
             # Kept with the inputs, so that neither `review` nor feedback runs the stem again.
             samples = await self._reading.run("embed", partial(snapshot.embedded, query.samples))
@@ -130,23 +180,35 @@ class LiveModel:
         return prediction
 
     async def status(self, target_accuracy: float) -> Status:
-        snapshot, history = self.snapshot(), self.writer.history
-        status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
+        async with self.in_memory():
+            snapshot, history = self.snapshot(), self.writer.history
+            status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
         return replace(with_tally(status, self.tally), history=history)
 
     async def listed(self, kind: str, make: Callable[[Listings], T]) -> T:
         """One list of each kind is made at a time."""
-        return await self._reading.run(
+        return await self.read(
             kind, lambda: make(Listings(self.folder, self.waiting, self.snapshot()))
         )
 
+    async def read(self, kind: str, work: Callable[[], T]) -> T:
+        """Do work that reads the model or its log, after any other of its kind."""
+        async with self.in_memory():
+            return await self._reading.run(kind, work)
+
     async def until_exact(self) -> None:
-        await asyncio.wrap_future(await self.writes.call(self.writer.when_exact))
+        async with self.in_memory():
+            await asyncio.wrap_future(await self.writes.call(self.writer.when_exact))
 
     async def create_checkpoint(self, name: str) -> CheckpointInfo:
-        async with self._naming:
+        async with self.in_memory(), self._naming:
             saving = await self.writes.call(partial(self.writer.create_checkpoint, name))
-            return await in_thread(saving.result)
+            saved = asyncio.wrap_future(saving)
+            try:
+                return await asyncio.shield(saved)
+            finally:
+                # It is written even if its caller leaves, and its name is taken meanwhile.
+                await asyncio.gather(saved, return_exceptions=True)
 
     async def adopt_checkpoint(self, name: str, file: Path) -> CheckpointInfo:
         async with self._naming:
@@ -165,7 +227,7 @@ class LiveModel:
         path = await on_disk(lambda: self.folder.named.find(name))
         if with_encoders:
             async with _across_models["export"]:
-                file = await on_disk(lambda: open_with_encoders(path, self._device))
+                file = await on_disk(lambda: open_with_encoders(path, self._device), CHECKING)
         else:
             file = await on_disk(lambda: path.open("rb"))
         with file:
@@ -196,25 +258,30 @@ class LiveModel:
         self.tally = tally
         return results
 
-    async def _do_chores(self) -> None:
-        while True:
-            # A shortage or a damaged log is reported by the calls that it refuses.
-            with suppress(Refusal, MemoryError):
-                await self._keeping.call(self.waiting.expire)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(CHORE_SECONDS):
-                    await self._woken.wait()
-            self._woken.clear()
-            await self.writes.call(self.writer.rest)
+    async def _load(self) -> None:
+        await self.writes.call(self.writer.open)
+        self._chores.start(self.writer, self.writes)
 
-    async def _fit_idly(self) -> None:
-        """Once the stream has paused, make any fit that the next query would have to wait for."""
-        while True:
-            earlier = self.writer.snapshot
-            await asyncio.sleep(CHORE_SECONDS)
-            if self.writer.history and self.writer.history.rebuilding:
-                continue  # The snapshot is about to be replaced, and any fit with it.
-            if earlier and earlier is self.writer.snapshot and not earlier.is_prepared:
-                # The next query would report a failure.
-                with suppress(Exception):
-                    await self._reading.run("status", earlier.prepare)
+    async def _unload(self) -> None:
+        def unload() -> None:
+            self.writer.close(save=True)
+            self._survey()
+
+        self._chores.stop()
+        await self.writes.call(unload)
+
+    def _survey(self) -> None:
+        folder, writer = self.folder, self.writer
+        with suppress(Refusal, MemoryError):
+            self.waiting.expire()
+        # If this fails, so will loading, which reports it.
+        with suppress(Exception):
+            summary = writer.summary or read_summary(folder.database)
+            head = folder.log.point(folder.log.head())
+            if summary and summary.position == head.position:
+                self.owes_rebuild = folder.history.state.is_rebuild_due
+                writer.head, writer.summary = head, summary
+        folder.database.disconnect()
+
+    def _contents(self) -> list[object]:
+        return self.writer.contents()

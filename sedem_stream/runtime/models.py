@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import structlog
@@ -12,26 +11,27 @@ import torch
 
 from sedem_client import CheckpointInfo
 from sedem_client.results import Status
-from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound, Refusal
-from sedem_stream.learner import Learner, Settings, Snapshot, check_stem
+from sedem_stream.errors import LimitExceeded, NotFound, Refusal
+from sedem_stream.learner import Learner, Settings, check_stem
+from sedem_stream.runtime import imports
 from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Unavailable
-from sedem_stream.runtime.faults import diagnose
-from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.process import release_free_memory
 from sedem_stream.runtime.requests import Rebuild, Refit
-from sedem_stream.runtime.threads import Turns, in_thread, on_disk
+from sedem_stream.runtime.residency import Residency
+from sedem_stream.runtime.threads import CHECKING, Turns, in_thread, on_disk
+from sedem_stream.runtime.upkeep import keep_up
 from sedem_stream.runtime.writer import Hooks
 from sedem_stream.settings import rebased
-from sedem_stream.store.changes import Learn, Restore, Start
+from sedem_stream.store.changes import Learn, Start
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder
-from sedem_stream.store.errors import AlreadyExists, Damaged
+from sedem_stream.store.errors import AlreadyExists
 from sedem_stream.store.files import check_name, disk_errors
-from sedem_stream.store.marks import read_marks
+from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
-from sedem_stream.store.provenance import Provenance
 
 log = structlog.get_logger()
 
@@ -51,18 +51,29 @@ class Models:
         """Set by a change that replicas should not wait an interval for."""
         self.on_erased: Callable[[], Any] = self.milestone.set
         self._data, self._catalogue = data, catalogue
+        self.residency = Residency(limits)
         self.daemon_id = data.copy_id()
         self._models: dict[str, LiveModel] = {}
         self._changes: set[asyncio.Task[Any]] = set()
         self._reserved: set[str] = set()
         """Names that count towards the limit while their model is made or deleted."""
-        self._changing, self._checking = Turns(), Turns()
+        self._changing, self._checking = Turns(), Turns(CHECKING)
+        self._background: list[asyncio.Task[None]] = []
 
-    async def open(self) -> None:
-        await asyncio.gather(*map(self._open, self._data.models()))
+    def open(self) -> None:
+        """Take up the stored models. None is read, let alone loaded."""
+        for folder in self._data.models():
+            self._register(folder)
+
+    def start(self) -> None:
+        """Begin the background work, which lasts until `close`."""
+        work = self.residency.review(), keep_up(self.all)
+        self._background = [asyncio.create_task(each) for each in work]
 
     async def close(self, *, save: bool = True) -> None:
-        await asyncio.gather(*self._changes, return_exceptions=True)
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, *self._changes, return_exceptions=True)
         refusal = Unavailable("the daemon is stopping")
         await asyncio.gather(*(model.close(refusal, save=save) for model in self.all()))
 
@@ -74,9 +85,10 @@ class Models:
         """By name. Any thread may ask."""
         return sorted(self._models.copy().values(), key=lambda model: model.name)
 
-    def snapshots(self) -> dict[str, Snapshot | None]:
-        """None for a model that could not be loaded. Any thread may ask."""
-        return {model.name: model.writer.snapshot for model in self.all()}
+    def has_passed(self, name: str, point: Point) -> bool:
+        """Say whether that model's log has come through `point`. It is for another thread."""
+        model = self._models.get(name)
+        return model is not None and model.has_passed(point)
 
     def get(self, name: str) -> LiveModel:
         if model := self._models.get(name := model_name(name)):
@@ -96,7 +108,7 @@ class Models:
             if model := self._models.get(name):
                 return model
             self._require_vacancy(name)
-            await in_thread(lambda: self._blank().check(batch.samples, batch.labels))
+            await in_thread(lambda: self._blank().check(batch.samples, batch.labels), CHECKING)
             try:
                 return await self._start(name, self._catalogue.settings())
             except AlreadyExists:
@@ -119,8 +131,9 @@ class Models:
         await self._start(name, settings)
 
     async def resolve(self, model: LiveModel, rebuild: Rebuild) -> Refit:
-        settings = await model.writes.call(model.writer.intended_settings)
-        stems = {model.snapshot().stem_setting: rebuild.stem} if rebuild.stem else {}
+        async with model.in_memory():
+            settings = await model.writes.call(model.writer.intended_settings)
+            stems = {model.snapshot().stem_setting: rebuild.stem} if rebuild.stem else {}
         stems |= {"text_stem": rebuild.text_stem} if rebuild.text_stem else {}
         stems = {setting: self._catalogue.require_stem(name) for setting, name in stems.items()}
         settings = rebased(settings, rebuild.preset[:80], **stems)
@@ -136,7 +149,7 @@ class Models:
             try:
                 await on_disk(lambda: self._data.delete(model.name))
             except Refusal:
-                await self._open(self._data.model(model.name))
+                await self._register(self._data.model(model.name)).survey()
                 raise
             log.info("model deleted", model=model.name)
             self.milestone.set()
@@ -154,9 +167,10 @@ class Models:
             self._require_vacancy(model)
         with disk_errors(), self._data.staging() as private:
             file = private / f"{name}.safetensors"
-            await self._receive(chunks, file)
+            await imports.receive(chunks, file, self.limits.max_import_mib)
             # One at a time, since each holds a whole model in memory.
-            await self._checking.run(Checkpoint, lambda: self._try_out(file))
+            try_out = partial(imports.try_out, file, self._catalogue, self.device)
+            await self._checking.run(Checkpoint, try_out)
             if existing and self._models.get(model) is not existing:
                 raise NotFound(f"model {model!r} was deleted")
             if model in self._models:
@@ -164,53 +178,18 @@ class Models:
             info = read_info(file)
 
             def fill(folder: ModelFolder) -> None:
-                folder.keep_for_restore(file, 1)
-                self._begin(folder, Restore(1), info.samples_seen)
-                provenance = Provenance.read(file)
-                folder.offsets.record(provenance.offsets)
-                folder.marks.restore(read_marks(file))
-                if provenance.inventory and self._catalogue.history:
-                    folder.history.skip_numbers(provenance.inventory.next_number)
+                imports.start_from(file, folder, self._catalogue.history)
                 folder.named.adopt(name, file, self.limits.max_checkpoints)
 
             await self._add(model, fill)
             return info
 
-    async def _receive(self, chunks: AsyncIterable[bytes], path: Path) -> None:
-        limit = self.limits.max_import_mib
-        with path.open("wb") as file:
-            async for chunk in chunks:
-                if file.tell() + len(chunk) > limit * MIB:
-                    raise LimitExceeded(f"the checkpoint is larger than the limit of {limit} MiB")
-                await in_thread(partial(file.write, chunk))
-
-    def _try_out(self, file: Path) -> None:
-        try:
-            checkpoint = Checkpoint.read(file)
-            Provenance.read(file)
-            read_marks(file)
-        except Damaged as error:
-            raise InvalidInput(str(error)) from None
-        for stem in checkpoint.state.stems():
-            self._catalogue.require_stem(stem)
-        try:
-            checkpoint.restore(self.device).snapshot()
-        except Exception as error:
-            if diagnose(error):
-                raise
-            raise InvalidInput("the checkpoint does not hold a model that can be opened") from error
-
     def _blank(self) -> Learner:
         return Learner(self._catalogue.settings(), self.device)
 
     async def _start(self, name: str, settings: Settings) -> LiveModel:
-        return await self._add(name, lambda folder: self._begin(folder, Start(settings)))
-
-    def _begin(self, folder: ModelFolder, first: Start | Restore, samples_seen: int = 0) -> None:
-        with folder.database.transaction():
-            folder.log.append([first])
-            if self._catalogue.history:
-                folder.history.begin(self._catalogue.history, samples_seen)
+        history = self._catalogue.history
+        return await self._add(name, lambda folder: folder.begin(Start(settings), history))
 
     async def _add(self, name: str, fill: Callable[[ModelFolder], object]) -> LiveModel:
         def build() -> None:
@@ -222,7 +201,9 @@ class Models:
             self._reserved.add(name)
             await on_disk(build)
             log.info("model created", model=name)
-            return await self._open(self._data.model(name))
+            model = self._register(self._data.model(name))
+            await model.warm()
+            return model
 
         return await self._change(name, add)
 
@@ -240,11 +221,9 @@ class Models:
         task.add_done_callback(self._changes.discard)
         return await asyncio.shield(task)
 
-    async def _open(self, folder: ModelFolder) -> LiveModel:
-        model = LiveModel(
-            folder, self.device, self.limits, Hooks(self.milestone.set, lambda: self.on_erased())
-        )
-        await model.open()
+    def _register(self, folder: ModelFolder) -> LiveModel:
+        hooks = Hooks(self.milestone.set, lambda: self.on_erased())
+        model = LiveModel(folder, self.device, self.limits, hooks, self.residency)
         self._models[model.name] = model
         return model
 
@@ -252,7 +231,10 @@ class Models:
         if name in self._models:
             raise AlreadyExists(f"there is already a model named {name!r}")
         if len({*self._models, *self._reserved, name}) > self.limits.max_models:
-            raise LimitExceeded(f"the daemon has its limit of {self.limits.max_models} models")
+            raise LimitExceeded(
+                f"the daemon has its limit of {self.limits.max_models} models; "
+                "`sedem serve --max-models` raises it"
+            )
 
 
 def model_name(name: str) -> str:

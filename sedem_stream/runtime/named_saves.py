@@ -1,13 +1,14 @@
 """Named checkpoints, on their way from the writer to the disk."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 
 import structlog
 
 from sedem_client import CheckpointInfo
 from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.threads import SAVING, Lane
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder
@@ -17,11 +18,11 @@ log = structlog.get_logger()
 
 
 class NamedSaves:
-    """The writer copies the state; a thread of its own lists the history's samples, and writes."""
+    """The writer copies the state; another thread lists the history's samples, and writes."""
 
     def __init__(self, folder: ModelFolder, limits: Limits) -> None:
         self._folder, self._limit = folder, limits.max_checkpoints
-        self._thread = ThreadPoolExecutor(1, "named")
+        self._lane = Lane(SAVING)
 
     @property
     def is_busy(self) -> bool:
@@ -34,7 +35,7 @@ class NamedSaves:
         path, checkpoint = folder.named.vacancy(name, self._limit), capture()
         offsets, inventory = folder.offsets.all(), folder.history.take_inventory()
         marks = {"marks": folder.marks.attachment()}
-        provenance = unwritten[name] = self._thread.submit(lambda: Provenance(inventory(), offsets))
+        provenance = unwritten[name] = self._lane.submit(lambda: Provenance(inventory(), offsets))
 
         def save() -> CheckpointInfo:
             try:
@@ -47,7 +48,8 @@ class NamedSaves:
             finally:
                 del unwritten[name]
 
-        return self._thread.submit(save)
+        return self._lane.submit(save)
 
-    def close(self) -> None:
-        self._thread.shutdown()
+    def wait(self) -> None:
+        if self._lane.is_busy:
+            self._lane.submit(lambda: None).result()

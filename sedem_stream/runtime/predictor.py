@@ -16,6 +16,7 @@ from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.batching_queue import BatchingQueue
 from sedem_stream.runtime.limits import MAX_CANDIDATE_BYTES
 from sedem_stream.runtime.requests import Query
+from sedem_stream.runtime.threads import LEARNING, SERVING
 
 # Queries are joined up to this many rows. A larger one takes a queue of its own, so that someone
 # scoring a whole file does not hold up the callers who are waiting for one answer.
@@ -37,8 +38,8 @@ class Predictor:
         self.answered = self.unknown = 0
         self._latest = latest
         self._asked_at = -math.inf
-        self._quick = BatchingQueue("predict", self._answer)
-        self._bulk = BatchingQueue("predict-bulk", self._answer)
+        self._quick = BatchingQueue(SERVING, self._answer)
+        self._bulk = BatchingQueue(LEARNING, self._answer)
 
     def __len__(self) -> int:
         return len(self._quick) + len(self._bulk)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Learner
 from sedem_stream.runtime.faults import reported
+from sedem_stream.runtime.threads import REBUILDING
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.history.replay import Replay
 from sedem_stream.store.model_folder import ModelFolder
@@ -49,7 +50,6 @@ class Rebuilder:
         self.error: str | None = None
         self._is_overfull = False
         self._folder, self._wake, self._log = folder, wake, log.bind(model=folder.name)
-        self._thread = ThreadPoolExecutor(1, "rebuild")
         self._run: _Run | None = None
         self._waiting: list[Future[None]] = []
         self._served: list[Future[None]] = []
@@ -59,6 +59,12 @@ class Rebuilder:
     @property
     def has_result(self) -> bool:
         return bool(self._run and self._run.done.done())
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether work would be lost by cancelling. Any thread may ask."""
+        run = self._run
+        return bool(run and (run.done.running() or run.done.done()))
 
     def wake_if_finished(self) -> None:
         """From any thread."""
@@ -106,7 +112,7 @@ class Rebuilder:
                 self._run = run = _Run(Replay(self._folder, live), draft)
                 self._served, self._waiting = self._served + self._waiting, []
                 self._first_edit = run.began
-                run.done = self._thread.submit(_work, run)
+                run.done = REBUILDING.submit(_work, run)
                 run.done.add_done_callback(lambda _: self._wake())
         except Exception as error:
             self._fail(error)
@@ -148,7 +154,8 @@ class Rebuilder:
         """Drop the running rebuild. Its callers wait for the next."""
         if run := self._run:
             run.is_cancelled, self._run = True, None
-            run.done.exception()
+            if not run.done.cancel():
+                run.done.exception()
             run.draft.discard()
             run.replay.close()
 
@@ -161,7 +168,6 @@ class Rebuilder:
     def close(self, refusal: Refusal) -> None:
         self.cancel()
         self.refuse(refusal)
-        self._thread.shutdown()
 
     def _is_needed(self) -> bool:
         return self._folder.history.state.is_rebuild_due

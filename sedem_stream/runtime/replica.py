@@ -1,106 +1,27 @@
 """A read-only set of models, which follows what a writer publishes."""
 
 import asyncio
-import time
 
 import structlog
 import torch
 
-from sedem_client.results import ModelInfo, Prediction, Status
-from sedem_stream.errors import NotFound, Refusal
-from sedem_stream.learner import Snapshot
-from sedem_stream.runtime.errors import ReadOnly, StepFailed, Unavailable, Unloadable, not_loaded
-from sedem_stream.runtime.faults import diagnose
+from sedem_client.results import Status
+from sedem_stream.errors import NotFound
+from sedem_stream.runtime.errors import Unavailable, Unloadable
+from sedem_stream.runtime.followed import FollowedModel
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import model_name
 from sedem_stream.runtime.periodic_task import PeriodicTask
-from sedem_stream.runtime.predictor import Predictor
-from sedem_stream.runtime.requests import Query
-from sedem_stream.store.errors import StorageFailure
+from sedem_stream.runtime.residency import Residency, worth_warming
 from sedem_stream.store.published.index import Entry, Index
 from sedem_stream.store.published.location import INDEX, Location
-from sedem_stream.store.published.pieces import Assembler
 
 log = structlog.get_logger()
 
 # The index is read this many times in each of the writer's intervals, within these bounds.
 POLLS_PER_INTERVAL, POLL_SECONDS = 4, (0.05, 1.0)
-# A snapshot that was refused is fetched again, since it may have been mended, but not at each poll.
-RETRY_SECONDS = 5.0
-
-
-class FollowedModel:
-    """Each group of predictions reads the snapshot once, so a swap disturbs none."""
-
-    def __init__(self, name: str, assembler: Assembler) -> None:
-        self.name = name
-        self.served: tuple[Entry, Snapshot] | None = None
-        self.failure: Refusal | None = None
-        """Why the latest published snapshot is not the one served."""
-        self.predictor = Predictor(self.snapshot)
-        self._assembler = assembler
-        self._refused, self._retry_at = "", 0.0
-
-    def snapshot(self) -> Snapshot:
-        if self.served:
-            return self.served[1]
-        cause = self.failure
-        if cause is None or isinstance(cause, StorageFailure):
-            cause = Unavailable(str(cause or "it is being closed"))
-        raise not_loaded("the replica could not load the model", cause)
-
-    def info(self) -> ModelInfo:
-        error = str(self.failure) if self.failure else None
-        if not (served := self.served):
-            return ModelInfo(self.name, "", 0, error)
-        entry, snapshot = served
-        stem = snapshot.settings.stem
-        return ModelInfo(
-            self.name, stem, snapshot.samples_seen, error, entry.version, snapshot.samples_held
-        )
-
-    async def predict(self, query: Query) -> Prediction:
-        if query.ids:
-            raise ReadOnly(
-                "this is a read-only replica, which keeps no inputs for feedback; predict without "
-                "ids, or send the call to the model's writer"
-            )
-        return await self.predictor.predict(query)
-
-    async def status(self, target_accuracy: float) -> Status:
-        return self.snapshot().status_for(target_accuracy)
-
-    async def close(self, refusal: Refusal) -> None:
-        """Answer what is queued, and then free the tensors without waiting for the collector."""
-        await self.predictor.close(refusal)
-        self.served = None
-        self._assembler.clear()
-
-    def follow(self, entry: Entry) -> None:
-        """Serve `entry`, or else go on with the last good one."""
-        if self.served and self.served[0].manifest == entry.manifest:
-            self.served, self.failure = (entry, self.served[1]), None
-            return
-        began = time.monotonic()
-        if entry.manifest == self._refused and began < self._retry_at:
-            return
-        try:
-            snapshot = self._assembler.load(entry.manifest)
-        except Exception as error:
-            if (cause := diagnose(error)) is None:
-                log.error("snapshot failed to load", model=self.name, exc_info=error)
-            self.failure = cause or StepFailed(f"loading raised {type(error).__name__}")
-            if not isinstance(error, StorageFailure):
-                self._refused, self._retry_at = entry.manifest, time.monotonic() + RETRY_SECONDS
-            return
-        self.served, self.failure, self._refused = (entry, snapshot), None, ""
-        log.info(
-            "snapshot loaded",
-            model=self.name,
-            version=entry.version,
-            samples=snapshot.samples_seen,
-            seconds=round(time.monotonic() - began, 2),
-        )
+# A replica that can load none of so many models is not ready. Its log gives so many causes.
+MOST_TRIALS, MOST_CAUSES = 16, 8
 
 
 class Replica:
@@ -108,15 +29,25 @@ class Replica:
 
     def __init__(self, location: Location, device: torch.device, limits: Limits) -> None:
         self.device, self.limits = device, limits
+        self.residency = Residency(limits)
         self.ready = asyncio.Event()
         """Set for good once the replica serves a model, or has seen that its writer has none."""
         self.task = PeriodicTask("following", self.catch_up, lambda: self._poll_seconds)
         self._location, self._loop = location, asyncio.get_running_loop()
         self._models: dict[str, FollowedModel] | None = None
         self._poll_seconds = POLL_SECONDS[1] / POLLS_PER_INTERVAL
+        self._reviewing: asyncio.Task[None] | None = None
+        self._warming: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        self.task.start()
+        self._reviewing = asyncio.create_task(self.residency.review())
 
     async def close(self) -> None:
         await asyncio.to_thread(self.task.stop, last_turn=False)
+        for task in (self._reviewing, self._warming):
+            if task:
+                task.cancel()
         for model in self.all():
             await model.close(Unavailable("the replica is stopping"))
 
@@ -145,7 +76,7 @@ class Replica:
 
         before, models = self._models or {}, {}
         for name, entry in index.models.items():
-            models[name] = before.get(name) or self._begin(name)
+            models[name] = before.get(name) or self._begin(name, entry)
             models[name].follow(entry)
         self._models = models
         for name in before.keys() - models.keys():
@@ -153,10 +84,25 @@ class Replica:
             closing = before[name].close(NotFound(f"model {name!r} was deleted"))
             asyncio.run_coroutine_threadsafe(closing, self._loop)
 
-        if not models or any(model.served for model in models.values()):
-            self._loop.call_soon_threadsafe(self.ready.set)
+        if not self.ready.is_set():
+            self._loop.call_soon_threadsafe(self._begin_warming)
         if causes := [f"model {m.name!r}: {m.failure}" for m in models.values() if m.failure]:
-            raise Unloadable("; ".join(causes))
+            raise Unloadable("; ".join(causes[:MOST_CAUSES]))
 
-    def _begin(self, name: str) -> FollowedModel:
-        return FollowedModel(name, Assembler(self._location, self.device))
+    def _begin(self, name: str, entry: Entry) -> FollowedModel:
+        return FollowedModel(name, entry, self._location, self.device, self.residency)
+
+    def _begin_warming(self) -> None:
+        if self._warming is None or self._warming.done():
+            self._warming = asyncio.create_task(self._warm())
+
+    async def _warm(self) -> None:
+        """Load the encoders, and prove on one model that this replica can serve."""
+        models = self.all()
+        for model in worth_warming(models):
+            await model.warm()
+        for model in models[:MOST_TRIALS]:
+            if not any(each.served for each in models):
+                await model.warm()
+        if not models or any(model.served for model in models):
+            self.ready.set()

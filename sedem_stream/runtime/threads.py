@@ -1,9 +1,17 @@
-"""Work off the event loop. asyncio's own pool has so few threads that one model can take all."""
+"""The threads that all models share.
+
+There is a pool for each kind of work, so that no amount of a slow kind holds up a quick one. In a
+pool, a model takes turns with itself, and so holds only a few threads and a few places in the
+queue. Work may wait only for work of a pool that is further down this file, which rules out
+deadlock. A thread is started only when none is idle.
+"""
 
 import asyncio
+import threading
+from collections import deque
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from sedem_stream.interruption import interruptible
@@ -11,14 +19,66 @@ from sedem_stream.store.files import disk_errors
 
 T = TypeVar("T")
 
-# A thread is started only when none is idle. What keeps them few is that work takes turns.
-_POOL = ThreadPoolExecutor(1024, "work")
+# Jobs on uploaded files, which make calls of their own for as long as they run.
+UPLOADS = ThreadPoolExecutor(8, "upload")
+# Small predictions, conversions, lists and files. A flood on one model takes about half of them.
+SERVING = ThreadPoolExecutor(24, "serve")
+# First batches, stems and imports, any of which may wait for a download.
+CHECKING = ThreadPoolExecutor(8, "check")
+# Writes, loads and large predictions. So many models can each be in a long one before any waits.
+LEARNING = ThreadPoolExecutor(16, "learn")
+# Each holds a second copy of its model.
+REBUILDING = ThreadPoolExecutor(8, "rebuild")
+SAVING = ThreadPoolExecutor(8, "save")
+# Work that is done ahead of need, and that whoever needs it sooner does instead. Each thread has
+# half the cores, and behind a pretrained stem a writer leaves its half nearly idle.
+ENCODING = ThreadPoolExecutor(2, "encode")
+FITTING = ThreadPoolExecutor(2, "fit")
+
+
+class Lane:
+    """Jobs that run one at a time and in order, on a pool. Any thread may use it.
+
+    After each job it goes to the back of the pool's queue, so busy lanes are served in rotation.
+    """
+
+    def __init__(self, pool: Executor) -> None:
+        self._pool = pool
+        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._lock = threading.Lock()
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        result = Future[T]()
+        with self._lock:
+            self._jobs.append((job, result))
+            if len(self._jobs) == 1:
+                self._pool.submit(self._run_first)
+        return result
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs)
+
+    def _run_first(self) -> None:
+        job, result = self._jobs[0]
+        try:
+            if result.set_running_or_notify_cancel():
+                result.set_result(job())
+        except BaseException as error:
+            result.set_exception(error)
+        # An error's traceback leads here, and the cycle would keep the job in memory.
+        del job, result
+        with self._lock:
+            self._jobs.popleft()
+            if self._jobs:
+                self._pool.submit(self._run_first)
 
 
 class Turns:
     """A lock for each key, which lasts while somebody holds it or waits for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, pool: Executor = SERVING) -> None:
+        self._pool = pool
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     def __getitem__(self, key: Hashable) -> asyncio.Lock:
@@ -27,10 +87,10 @@ class Turns:
     async def run(self, key: Hashable, work: Callable[[], T]) -> T:
         """On a thread, after the earlier work of that key."""
         async with self[key]:
-            return await in_thread(work)
+            return await in_thread(work, self._pool)
 
 
-async def in_thread(work: Callable[[], T]) -> T:
+async def in_thread(work: Callable[[], T], pool: Executor = SERVING) -> T:
     """A cancellation interrupts the work, and waits for its end before any lock is released."""
     is_abandoned = False
 
@@ -38,18 +98,20 @@ async def in_thread(work: Callable[[], T]) -> T:
         with interruptible(lambda: is_abandoned):
             return work()
 
-    running = asyncio.get_running_loop().run_in_executor(_POOL, run)
+    submitted = pool.submit(run)
+    running = asyncio.wrap_future(submitted)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
         is_abandoned = True
+        submitted.cancel()
         await asyncio.gather(running, return_exceptions=True)
         raise
     finally:
         # An error's traceback leads here, and the cycle would keep the request in memory.
-        del running
+        del running, submitted
 
 
-async def on_disk(operation: Callable[[], T]) -> T:
+async def on_disk(operation: Callable[[], T], pool: Executor = SERVING) -> T:
     with disk_errors():
-        return await in_thread(operation)
+        return await in_thread(operation, pool)

@@ -1,4 +1,4 @@
-"""The one thread that changes a model.
+"""All that changes a model, which runs on one lane and so one step at a time.
 
 A group of writes is checked, learned, committed, published and then acknowledged. Learning comes
 before the commit so that the log holds only steps that have run to their end: one that raises, or
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import structlog
@@ -30,6 +31,7 @@ from sedem_stream.runtime.faults import reported
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lookahead import Lookahead
 from sedem_stream.runtime.named_saves import NamedSaves
+from sedem_stream.runtime.pacing import Pacing
 from sedem_stream.runtime.rebuilder import Rebuilder
 from sedem_stream.runtime.requests import Refit, Rollback, SetHistory, Write
 from sedem_stream.runtime.rollback import roll_back
@@ -41,16 +43,11 @@ from sedem_stream.store.files import check_room
 from sedem_stream.store.log import Point
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.recovery import recover
+from sedem_stream.store.summary import Summary, read_summary, write_summary
 from sedem_stream.store.waiting import WaitingInputs
 
 log = structlog.get_logger()
 
-# Long enough to share a commit and a snapshot, short enough that acknowledgements keep flowing.
-GROUP_SECONDS = 0.05
-# A group that must end with a fit takes queued writes for this many times as long as the last fit
-# took, up to a limit. Otherwise a fast stream would spend most of its time on fits.
-GROUP_PER_FIT = 4
-LONGEST_GROUP_SECONDS = 5.0
 # A model that failed to load is tried again, but not by every write.
 RELOAD_SECONDS = 10.0
 # After a full disk, writes wait for this much room: each failed commit costs a reload.
@@ -84,7 +81,8 @@ class Writer:
         """The acknowledged state, for any thread to read."""
         self.head: Point | None = None
         """The log's latest change, which is never behind the snapshot."""
-        self.stem = ""
+        self.summary: Summary | None = None
+        """It is never ahead of the snapshot. Like `head`, it outlasts the model's closing."""
         self.history: HistoryStatus | None = None
         self.samples_removed = 0
         """By edits since the start. A counter of samples that fell would be read as a reset."""
@@ -102,7 +100,8 @@ class Writer:
         self._position = 0
         self._load_error: Refusal | None = None
         self._reload_at = 0.0
-        self._fit_seconds = 0.0
+        self._pacing = Pacing(self._hooks.is_queried)
+        self._is_settled = False
         self._disk_was_full = False
 
     @property
@@ -110,13 +109,30 @@ class Writer:
         """Why the model could not be loaded."""
         return str(error) if (error := self._load_error) else None
 
+    @property
+    def is_troubled(self) -> bool:
+        """Whether its latest rebuild or automatic checkpoint failed."""
+        return bool(self.rebuilder.error or self.autosave.is_failing)
+
+    @property
+    def needs_rest(self) -> bool:
+        """Whether `rest` may have something to do. Any thread may ask."""
+        snapshot, history = self.snapshot, self.history
+        if not self._is_settled or self._load_error or (history and history.rebuilding):
+            return True
+        return snapshot is not None and self.autosave.is_due(snapshot.samples_seen)
+
+    def contents(self) -> list[object]:
+        """Return the objects that hold the model's memory. Any thread may ask."""
+        return [self._learner, self.snapshot]
+
     def refusal(self) -> Refusal:
         """For a call that finds no model."""
         cause = self._load_error or Unavailable("it is being opened or closed")
         return not_loaded("the model could not be loaded", cause)
 
     def open(self) -> None:
-        """Load the model for the first time. A stem that must be downloaded is left to `rest`."""
+        """Load the model, also after `close`. A stem that must be downloaded is left to `rest`."""
         with hub.cache_only():
             self.load()
         if isinstance(self._load_error, StemUnavailable):
@@ -132,7 +148,8 @@ class Writer:
             unsaved_bytes = self.folder.log.size_after(recovered.checkpoint)
             head = self.folder.log.point(recovered.position)
             self._track_record = self.folder.referrals.track_record()
-            self._publish(recovered.learner, recovered.learner.snapshot(), head)
+            snapshot = recovered.learner.snapshot()
+            self._publish(snapshot, head, self._summary_of(snapshot, head))
             self._read_history()
         except Exception as error:
             name = self.folder.name
@@ -161,7 +178,7 @@ class Writer:
             results.append(self._attempt(write, group, islice(writes, index + 1, None)))
             self._lookahead.drop(write.action)
             write.chain.is_broken |= isinstance(results[-1], Exception)
-            if self._learner is None or self._is_group_over(
+            if self._learner is None or self._pacing.is_group_over(
                 self._learner, time.monotonic() - began
             ):
                 break
@@ -206,6 +223,7 @@ class Writer:
             reported(error, "background work failed", self.folder.name, "it raised {}")
 
     def _rest(self) -> None:
+        self._is_settled = False
         # A shortage passes, and a model that only answers has no write to load it again.
         is_shortage = isinstance(self._load_error, OutOfMemory | StorageFailure | StemUnavailable)
         if is_shortage and time.monotonic() >= self._reload_at:
@@ -217,8 +235,11 @@ class Writer:
             return
         if self.autosave.is_due(self._learner.samples_seen):
             self.autosave.begin(self._learner, self._position)
+        # A checkpoint that is being written may yet change the history's size.
+        is_saving = self.autosave.is_busy
         with suppress(Refusal):
             self._read_history()
+            self._is_settled = not is_saving
         # A checkpoint moves a full history's base on, but not while a rebuild is running.
         is_making_room = self._is_full and self.autosave.is_busy
         if self.history and self.history.rebuilding and not is_making_room:
@@ -227,11 +248,11 @@ class Writer:
     def close(self, *, save: bool, refusal: Refusal | None = None) -> None:
         self.rebuilder.close(refusal or Unavailable("the model is being closed"))
         self._lookahead.close()
-        self._named_saves.close()
+        self._named_saves.wait()
         self.autosave.wait()
         if save and self._learner is not None and self.autosave.has_unsaved:
             self.autosave.begin(self._learner, self._position)
-        self.autosave.close()
+        self.autosave.wait()
         # The garbage collector counts objects, not bytes, and would leave these for a long time.
         self._learner = self.snapshot = None
 
@@ -303,12 +324,14 @@ class Writer:
         learner, log = self._learner, self.folder.log
         # Before the commit, after which nothing may fail.
         head = log.point(log.head() + len(group.changes))
-        snapshot = self._snapshot_of(learner) if learner is not None else None
+        snapshot = self._pacing.snapshot_of(learner) if learner is not None else None
+        summary = Summary.of(snapshot, head.position) if snapshot else None
+        group.effects.append(partial(write_summary, self.folder.database, summary))
         size = group.commit()
         self._track_record = group.track_record or self._track_record
         is_restored = any(isinstance(change, Restore) for change in group.changes)
-        if learner is not None and snapshot is not None:
-            self._publish(learner, snapshot, head, is_edited=not is_restored)
+        if snapshot and summary:
+            self._publish(snapshot, head, summary, is_edited=not is_restored)
         self._position = head.position
         group.report()
         if group.is_closed:
@@ -324,32 +347,27 @@ class Writer:
         else:
             log, saved = self.folder.log, [*self.folder.automatic_positions(), 0][0]
             self._learner, self._position = rebuilt, log.head()
-            self._publish(
-                rebuilt, self._snapshot_of(rebuilt), log.point(self._position), is_edited=True
-            )
+            snapshot, head = self._pacing.snapshot_of(rebuilt), log.point(self._position)
+            self._publish(snapshot, head, self._summary_of(snapshot, head), is_edited=True)
             self._read_history()
             self.autosave.backlog = backlog = Backlog(rebuilt.samples_seen)
             backlog.add(0, log.size_after(saved), time.monotonic(), is_urgent=self._is_full)
         # Only an erasure is worth deleting published pieces that replicas may be reading.
         (self._hooks.on_erased if is_erasure else self._hooks.on_milestone)()
 
-    def _is_group_over(self, learner: Learner, seconds: float) -> bool:
-        if seconds <= GROUP_SECONDS:
-            return False
-        if seconds > min(GROUP_PER_FIT * self._fit_seconds, LONGEST_GROUP_SECONDS):
-            return True
-        return not self._hooks.is_queried() or learner.snapshot().is_prepared
-
-    def _snapshot_of(self, learner: Learner) -> Snapshot:
-        snapshot = learner.snapshot()
-        if self._hooks.is_queried() and not snapshot.is_prepared:
-            began = time.monotonic()
-            snapshot.prepare()
-            self._fit_seconds = time.monotonic() - began
-        return snapshot
+    def _summary_of(self, snapshot: Snapshot, head: Point) -> Summary:
+        """Store a summary of a state that no commit has made, unless the stored one fits it."""
+        summary = Summary.of(snapshot, head.position)
+        # On a full disk, the model must still open.
+        with suppress(StorageFailure):
+            stored = read_summary(self.folder.database)
+            if stored and stored == summary:
+                return stored
+            write_summary(self.folder.database, summary)
+        return summary
 
     def _publish(
-        self, learner: Learner, snapshot: Snapshot, head: Point, *, is_edited: bool = False
+        self, snapshot: Snapshot, head: Point, summary: Summary, *, is_edited: bool = False
     ) -> None:
         earlier = self.snapshot.misfits if self.snapshot else ()
         if misfits := [name for name in snapshot.misfits if name not in earlier]:
@@ -358,7 +376,7 @@ class Writer:
             self.samples_removed += max(self.snapshot.samples_seen - snapshot.samples_seen, 0)
         self.head = head
         snapshot = snapshot.with_track_record(self._track_record)
-        self.snapshot, self.stem, self._load_error = snapshot, learner.settings.stem, None
+        self.snapshot, self.summary, self._load_error = snapshot, summary, None
 
     def _read_history(self) -> None:
         history = self.folder.history

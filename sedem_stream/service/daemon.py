@@ -1,4 +1,4 @@
-"""A daemon's life: claim the ports and the folder, load, serve, drain, save."""
+"""A daemon's life: claim the ports and the folder, serve, drain, save."""
 
 import asyncio
 import signal
@@ -21,6 +21,7 @@ from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.models import Models
+from sedem_stream.runtime.offers import Offers
 from sedem_stream.runtime.process import tune_process
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import Replica
@@ -99,7 +100,7 @@ async def serve(config: Config) -> None:
         if config.follow:
             log.info("starting", follow=config.follow.url, device=str(device), threads=threads)
             replica = Replica(config.follow, device, config.limits)
-            replica.task.start()
+            replica.start()
             stack.push_async_callback(replica.close)
             role = as_replica(replica, config.tokens, stopping)
         else:
@@ -109,7 +110,8 @@ async def serve(config: Config) -> None:
             deadline.is_saving = models.is_saving
             deadline.temporary = None if config.data_dir else data.path
             stack.push_async_callback(models.close, save=config.data_dir is not None)
-            await models.open()
+            models.open()
+            models.start()
             role = as_writer(models, _publish(config, data, models, stack), config.tokens, stopping)
         metrics.add_models(ModelMetrics(role.readings))
         await asyncio.gather(_run(server, role, addresses), *([http.serve(role)] if http else []))
@@ -151,14 +153,13 @@ def _publish(
     if not config.publish:
         return None
     log.info("publishing", url=config.publish.url, interval=config.publish_interval)
-    lineage = Lineage(data.deletions, lambda: [model.writer for model in models.all()])
     publisher = Publisher(
         config.publish,
         config.publish_interval,
         data.identity(),
-        models.snapshots,
+        Offers(models.all),
         models.milestone,
-        lineage,
+        Lineage(data.deletions, models.has_passed),
     )
     publisher.task.start()
     stack.push_async_callback(in_thread, lambda: publisher.task.stop(last_turn=True))

@@ -1,7 +1,11 @@
-"""Prometheus metrics. A model's are read from its status at each scrape, so the two agree."""
+"""Prometheus metrics. A model's are read from its status at each scrape, so the two agree.
 
+A scrape loads no model.
+"""
+
+import heapq
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from grpc import StatusCode
@@ -11,11 +15,14 @@ from prometheus_client.registry import Collector
 from sedem_client.results import CascadeStatus, Status
 from sedem_stream.learner import Snapshot
 from sedem_stream.learner.deferral.report import with_tally
+from sedem_stream.runtime.followed import FollowedModel
+from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.predictor import Predictor
 from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.replica import FollowedModel, Replica
+from sedem_stream.runtime.replica import Replica
+from sedem_stream.runtime.residency import Model, Residency, Resident
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
@@ -24,8 +31,14 @@ MOST_LABELS = 30
 
 # Each metric's help, by its name without `sedem_`. Those that end in `_total` are counters.
 _HELP = {
+    "models": "Models in the daemon, in memory or not.",
+    "models_failed": "Models that could not be loaded when they were last tried.",
+    "models_loaded": "Models in memory.",
+    "models_loaded_bytes": "The estimated memory of those models, apart from their encoders.",
+    "model_loads_total": "Times that a model came into memory since the daemon started.",
+    "model_evictions_total": "Times that a model left memory to make room.",
     "model_info": "The model's device and image stem.",
-    "model_up": "1 if the model is loaded, 0 if its stored state could not be opened.",
+    "model_up": "0 if the model's stored state could not be opened, and otherwise 1.",
     "experts": "Experts in the model.",
     "labels": "Labels in the model.",
     "parameters": "Parameters of all experts.",
@@ -122,20 +135,47 @@ class ModelMetrics(Collector):
 
 
 def writer_readings(models: Models, publisher: Publisher | None) -> Iterator[Reading]:
-    for model in models.all():
+    everyone = models.all()
+    failed = {model for model in everyone if model.writer.failure}
+    troubled = failed | {model for model in everyone if model.writer.is_troubled}
+    yield from _residency_readings(everyone, len(failed), models.residency)
+    for model in _monitored(everyone, troubled, models.limits):
         yield from _of(model.name, _written(model, str(models.device)))
+        if published := publisher and publisher.published.get(model.name):
+            yield "snapshot_version", published.version, {"model": model.name}
+            yield "published_bytes_total", published.total_bytes, {"model": model.name}
     if publisher:
         yield "publish_failures_total", publisher.task.failures, {}
-        for name, published in publisher.published.items():
-            yield "snapshot_version", published.version, {"model": name}
-            yield "published_bytes_total", published.total_bytes, {"model": name}
 
 
 def replica_readings(replica: Replica) -> Iterator[Reading]:
     """How learning goes is left to the writer, or every replica would repeat its alerts."""
+    everyone = replica.all()
+    failed = {model for model in everyone if model.failure}
     yield "follow_failures_total", replica.task.failures, {}
-    for model in replica.all():
+    yield from _residency_readings(everyone, len(failed), replica.residency)
+    for model in _monitored(everyone, failed, replica.limits):
         yield from _of(model.name, _followed(model, str(replica.device)))
+
+
+def _monitored(models: list[Model], troubled: set[Model], limits: Limits) -> list[Model]:
+    """Choose those that get series of their own: any in trouble, and then the latest used."""
+    candidates = (model for model in models if model.is_loaded or model in troubled)
+    return heapq.nlargest(
+        limits.max_monitored_models, candidates, key=lambda each: (each in troubled, each.used_at)
+    )
+
+
+def _residency_readings(
+    models: Sequence[Resident], failed: int, residency: Residency
+) -> Iterator[Reading]:
+    loaded = [model for model in models if model.is_loaded]
+    yield "models", len(models), {}
+    yield "models_failed", failed, {}
+    yield "models_loaded", len(loaded), {}
+    yield "models_loaded_bytes", sum(model.size for model in loaded), {}
+    yield "model_loads_total", residency.loads, {}
+    yield "model_evictions_total", residency.evictions, {}
 
 
 def _of(model: str, readings: Iterator[Reading]) -> Iterator[Reading]:
@@ -144,7 +184,7 @@ def _of(model: str, readings: Iterator[Reading]) -> Iterator[Reading]:
 
 def _written(model: LiveModel, device: str) -> Iterator[Reading]:
     writer = model.writer
-    yield "model_info", 1, {"device": device, "stem": writer.stem}
+    yield "model_info", 1, {"device": device, "stem": writer.summary.stem if writer.summary else ""}
     yield "model_up", float(writer.failure is None), {}
     yield "queue_depth", len(model.writes), {"queue": "write"}
     yield "waiting_inputs", model.waiting.count, {}

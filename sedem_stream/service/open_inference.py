@@ -67,7 +67,7 @@ class OpenInference:
             name=model,
             versions=[VERSION],
             platform="sedem",
-            inputs=_describe(self._core.schema(model)),
+            inputs=_describe(await self._core.schema(model)),
             outputs=[_metadata(name, datatype, [-1]) for name, (datatype, _) in OUTPUTS.items()],
         )
 
@@ -78,7 +78,7 @@ class OpenInference:
         names = list(dict.fromkeys(output.name for output in request.outputs)) or list(OUTPUTS)
         if unknown := [name for name in names if name not in OUTPUTS]:
             raise InvalidInput(f"no output is named {unknown[0][:80]!r}; see {', '.join(OUTPUTS)}")
-        schema = self._core.schema(model)
+        schema = await self._core.schema(model)
         objects = _count_values(request, schema, self._core.limits) // VALUES_PER_OBJECT
         decode = partial(_samples, request, schema)
         query = Query(await self._core.convert(model, "query", objects, decode))

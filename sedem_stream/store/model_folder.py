@@ -23,6 +23,7 @@ import torch
 
 from sedem_stream.learner import Learner
 from sedem_stream.store import wal
+from sedem_stream.store.changes import Restore, Start
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.database import Database
 from sedem_stream.store.errors import StorageFailure
@@ -45,6 +46,13 @@ class ModelFolder(ModelStore):
     def create(self) -> None:
         self.add_missing_folders()
         self.database.create()
+
+    def begin(self, first: Start | Restore, history_bytes: int, samples_seen: int = 0) -> None:
+        """Give a new model the first entry of its log."""
+        with self.database.transaction():
+            self.log.append([first])
+            if history_bytes:
+                self.history.begin(history_bytes, samples_seen)
 
     def add_missing_folders(self) -> None:
         """Some ways of copying a folder drop the empty ones inside it."""

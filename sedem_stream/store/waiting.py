@@ -1,5 +1,6 @@
 """The inputs of predictions whose labels are still to come."""
 
+import math
 import random
 import time
 from collections.abc import Iterable, Iterator
@@ -44,6 +45,8 @@ class WaitingInputs:
         self._retention = retention
         self.count = 0
         """As of the last `expire`."""
+        self.expires_at = math.inf
+        """When the oldest input of that time will be too old, in seconds since the epoch."""
 
     def keep(self, ids: list[str], samples: Batch, schema: Schema | None = None) -> None:
         """`schema` is the model's."""
@@ -140,6 +143,8 @@ class WaitingInputs:
             ).rowcount:
                 waiting_columns.drop_unused(connection)
             self.count = self._total()
+            (earliest,) = self._database.column("SELECT min(received_at) FROM waiting")
+            self.expires_at = math.inf if earliest is None else earliest + retention.seconds
             if self.count < before:
                 connection.execute(f"CREATE TABLE IF NOT EXISTS {_EXPIRY_MARK} (unused)")
 

@@ -17,5 +17,6 @@ def put_in_cache(cache, repository, commit, folder):
 
 
 def forget_loaded_stems():
-    sentences._load.cache_clear()
-    pretrained._load.cache_clear()
+    for module in (sentences, pretrained):
+        module._load.cache_clear()
+        module._read.cache_clear()

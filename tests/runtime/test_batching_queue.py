@@ -13,6 +13,7 @@ from sedem_stream.runtime.batching_queue import (
 )
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.requests import Feedback, Write
+from sedem_stream.runtime.threads import SERVING
 from tests.runtime.rig import learning
 
 
@@ -32,7 +33,7 @@ class HeldWork:
 def with_a_busy_queue(scenario):
     async def run():
         work = HeldWork()
-        queue = BatchingQueue("test", work)
+        queue = BatchingQueue(SERVING, work)
         await queue.submit("first", 0)
         await asyncio.to_thread(work.began.wait)
         try:

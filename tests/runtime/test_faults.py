@@ -18,8 +18,9 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import Learner, Snapshot, find_device
 from sedem_stream.runtime import process, writer
 from sedem_stream.runtime.errors import StepFailed
-from sedem_stream.runtime.replica import FollowedModel
+from sedem_stream.runtime.followed import FollowedModel
 from sedem_stream.runtime.requests import Query, Rollback
+from sedem_stream.runtime.residency import Residency
 from sedem_stream.service.codes import status_of
 from sedem_stream.store import checkpoint, wal
 from sedem_stream.store.changes import Forget, Rename
@@ -27,8 +28,8 @@ from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.log import Log
 from sedem_stream.store.published.index import Entry
 from sedem_stream.store.published.location import Location
-from sedem_stream.store.published.pieces import Assembler, SnapshotPieces
-from tests.runtime.rig import CPU, learning, lesson, state_after
+from sedem_stream.store.published.pieces import SnapshotPieces
+from tests.runtime.rig import CPU, LIMITS, learning, lesson, state_after
 from tests.streams import SMALL, WIDTH, answers, blobs
 
 A, B = lesson("a"), lesson("b")
@@ -68,12 +69,12 @@ def zeros(mib):
 
 @pytest.fixture
 def followed(rig, tmp_path):
-    """A replica's model, and an entry for it to follow."""
+    """A replica's model, which has yet to be loaded."""
     rig.write(A)
     location, parcel = Location(str(tmp_path / "url")), SnapshotPieces.of(rig.writer.snapshot)
     for digest, data in parcel.pieces.items():
         location.write_piece(digest, data)
-    return FollowedModel("m", Assembler(location, CPU)), Entry(1, parcel.manifest, 0)
+    return FollowedModel("m", Entry(1, parcel.manifest, 0), location, CPU, Residency(LIMITS))
 
 
 def test_a_failed_commit_gives_its_room_back(rig):
@@ -149,12 +150,12 @@ def test_a_model_that_fails_to_load_with_sound_files_has_lost_nothing(
     rig, followed, monkeypatch, fault, code
 ):
     rig.save()
-    model, entry = followed
+    model = followed
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "from_state", fault)
         patch.setattr(Snapshot, "from_state", fault)
         rig.restart()
-        model.follow(entry)
+        asyncio.run(model.warm())
     assert code_of(rig.write(B)[0]) == code
     with pytest.raises(Exception, match="could not load") as caught:
         model.snapshot()
@@ -238,8 +239,9 @@ def test_a_gpu_that_is_listed_but_unusable_is_refused(listed_gpu, monkeypatch, n
 
 @pytest.mark.parametrize("where", ["write", "load", "save", "replica", "prediction"])
 def test_a_dead_gpu_ends_the_process(rig, followed, gpu, monkeypatch, where):
-    model, entry = followed
-    model.follow(entry)
+    model = followed
+    if where == "prediction":
+        asyncio.run(model.warm())
 
     async def predict():
         (error,) = await asyncio.gather(model.predict(Query(A.samples)), return_exceptions=True)
@@ -254,7 +256,7 @@ def test_a_dead_gpu_ends_the_process(rig, followed, gpu, monkeypatch, where):
             "write": lambda: rig.write(B),
             "load": rig.writer.load,
             "save": lambda: rig.writer.close(save=True),
-            "replica": lambda: FollowedModel("m", model._assembler).follow(entry),
+            "replica": lambda: model._serve(model.entry),
             "prediction": lambda: asyncio.run(predict()),
         }[where]()
     rig.restart()

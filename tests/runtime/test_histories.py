@@ -7,7 +7,8 @@ from sedem_stream.runtime.errors import Unloadable
 from sedem_stream.store import wal
 from sedem_stream.store.log import Log, Point
 
-SEEDS = range(12)
+# A search stops at the first history that fails.
+SEEDS = range(18, 118)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:6])

@@ -13,6 +13,7 @@ from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.requests import Query, Write
+from sedem_stream.runtime.threads import CHECKING
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.data_folder import DataFolder
 from tests.runtime.rig import CPU, lesson
@@ -76,9 +77,8 @@ def test_a_checkpoint_holds_up_neither_predictions_nor_learning(run):
     run(Checkpoint, "write", lambda models: models.get("busy").create_checkpoint("a"), meanwhile)
 
 
-def test_other_models_first_batches_hold_up_no_status_and_no_new_model(run, monkeypatch):
+def test_other_models_first_batches_hold_up_no_model_that_exists(run, monkeypatch):
     async def meanwhile(models, busy):
-        # More than asyncio's own pool ever has threads for.
         stalled, release = lesson("dog"), threading.Event()
         accept, arrived = Learner.accept, asyncio.Semaphore(0)
         loop = asyncio.get_running_loop()
@@ -93,10 +93,10 @@ def test_other_models_first_batches_hold_up_no_status_and_no_new_model(run, monk
         monkeypatch.setattr(Learner, "accept", stalling)
         firsts = [asyncio.create_task(teach(models, f"m{n}", stalled)) for n in range(33)]
         try:
-            for _ in firsts:
+            for _ in range(CHECKING._max_workers):
                 await arrived.acquire()
             assert (await busy.status(0.95)).samples_seen == 20
-            assert (await teach(models, "other", lesson("fox"))).samples_seen == 20
+            assert (await teach(models, "busy", lesson("fox"))).samples_seen == 40
         finally:
             release.set()
             await asyncio.gather(*firsts, return_exceptions=True)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.errors import Contested
 from sedem_stream.runtime.lineage import Lineage
 from sedem_stream.runtime.models import Models
+from sedem_stream.runtime.offers import Offers
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.requests import Rollback
 from sedem_stream.service.codes import status_of
@@ -34,12 +36,15 @@ class Site:
     async def running(self):
         with closing(DataFolder(self.data)) as data:
             models = Models(data, Catalogue(overrides=SMALL), CPU, LIMITS)
-            await models.open()
-            lineage = Lineage(data.deletions, lambda: [model.writer for model in models.all()])
+            models.open()
+            lineage = Lineage(data.deletions, models.has_passed)
             publisher = Publisher(
-                self.location, 1, data.identity(), models.snapshots, lineage=lineage
+                self.location, 1, data.identity(), Offers(models.all), lineage=lineage
             )
-            self.publish, self.scrub = publisher.publish, publisher.scrub
+            self.publish, self.scrub = (
+                partial(asyncio.to_thread, publisher.publish),
+                publisher.scrub,
+            )
             try:
                 yield WriterCore(models, None)
             finally:
@@ -65,7 +70,7 @@ def site(tmp_path):
         shutil.copytree(site.data, site.backup)
         async with site.running() as core:
             await core.write("m", A)
-            site.publish()
+            await site.publish()
 
     site = Site(tmp_path)
     asyncio.run(begin())
@@ -78,14 +83,14 @@ def test_an_older_backup_is_refused_even_once_it_has_learned_more(site):
         for _ in range(3):
             async with site.running() as core:
                 with pytest.raises(Contested, match=f"writes to 'm'.*delete {INDEX}"):
-                    site.publish()
+                    await site.publish()
                 await core.write("m", A)
         assert site.samples() == {"m": 20}
         async with site.running():
             with pytest.raises(Contested):
-                site.publish()
+                await site.publish()
             (site.url / INDEX).unlink()
-            site.publish()
+            await site.publish()
         assert site.samples() == {"m": 40}
         assert Index.read(site.location).models["m"].version == 2
 
@@ -98,12 +103,13 @@ def test_an_erasure_that_cannot_be_published_after_a_restore_says_so(site):
         async with site.running():
             scrubbed = site.scrub()
             with pytest.raises(Contested):
-                site.publish()
+                await site.publish()
         return scrubbed.exception()
 
     code, message = status_of(asyncio.run(run()))
     assert code.name == "FAILED_PRECONDITION"
     assert "restored backup" in message
+    assert "'m'" not in message
     assert "what was erased is still published" in message
 
 
@@ -118,11 +124,11 @@ def test_a_backup_that_lacks_a_published_model_is_refused(site, was_deleted_befo
         shutil.copytree(site.data, site.backup)
         async with site.running() as core:
             await core.write("later", A)
-            site.publish()
+            await site.publish()
         site.restore()
         async with site.running():
             with pytest.raises(Contested, match="writes to 'later' that"):
-                site.publish()
+                await site.publish()
 
     asyncio.run(run())
 
@@ -139,7 +145,7 @@ def test_what_was_done_on_purpose_is_published_after_a_restart(site, change, sam
             if change == "new start":
                 await core.write("m", A)
         async with site.running():
-            site.publish()
+            await site.publish()
 
     asyncio.run(run())
     assert site.samples() == samples
@@ -150,7 +156,7 @@ def test_a_publication_of_version_1_is_taken_over(site):
     async def run():
         async with site.running() as core:
             await core.write("m", A)
-            site.publish()
+            await site.publish()
 
     index = json.loads((site.url / INDEX).read_text()) | {"format_version": 1}
     del index["models"]["m"]["point"]

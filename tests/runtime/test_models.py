@@ -48,7 +48,7 @@ def test_an_erasure_does_not_wait_for_the_fit_of_an_idle_model(tmp_path, monkeyp
         may_end.wait()
 
     monkeypatch.setattr(Snapshot, "prepare", slow_fit)
-    monkeypatch.setattr("sedem_stream.runtime.model.CHORE_SECONDS", 0.05)
+    monkeypatch.setattr("sedem_stream.runtime.chores.CHORE_SECONDS", 0.05)
 
     async def scenario(data):
         models = Models(data, Catalogue(overrides=SMALL), CPU, LIMITS)

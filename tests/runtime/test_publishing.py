@@ -5,6 +5,7 @@ import json
 import threading
 import uuid
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import fsspec
@@ -14,10 +15,11 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput, NotFound
+from sedem_stream.runtime import followed as following
 from sedem_stream.runtime import periodic_task
-from sedem_stream.runtime import replica as following
 from sedem_stream.runtime.errors import Contested, Unavailable, Unloadable
 from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.offers import Offer
 from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import Replica
 from sedem_stream.store.errors import Damaged, NewerFormat, StorageFailure
@@ -25,9 +27,11 @@ from sedem_stream.store.published import piece_store
 from sedem_stream.store.published.index import Index
 from sedem_stream.store.published.location import INDEX, Location
 from sedem_stream.store.published.pieces import SnapshotPieces
+from sedem_stream.store.summary import Summary
 from tests.learner.teaching import CPU, clusters, small_learner, teach
 from tests.streams import answers
 
+LIMITS = Limits()
 QUERIES = clusters([0, 1, 2, 3], 16, seed=9)[0]
 
 
@@ -38,6 +42,11 @@ def grow():
         yield learner.snapshot()
 
 
+def offer(snapshot):
+    summary = replace(Summary.of(snapshot, 0), revision=str(id(snapshot)))
+    return Offer(summary, True, lambda: (snapshot, None))
+
+
 class Site:
     """A writer whose models are whatever `models` holds, and a replica of it."""
 
@@ -46,11 +55,19 @@ class Site:
         self.writer, self.replica = self.new_writer(), self.new_replica()
 
     def new_writer(self, data_folder="ours"):
-        return Publisher(Location(self.url), 1.0, data_folder, self.models.copy)
+        return Publisher(Location(self.url), 1.0, data_folder, self.offers)
 
-    def new_replica(self):
+    def offers(self):
+        return {name: snapshot and offer(snapshot) for name, snapshot in self.models.items()}
+
+    def loaded(self, name, replica=None):
+        model = (replica or self.replica).get(name)
+        self.run(model.warm())
+        return model
+
+    def new_replica(self, limits=LIMITS):
         async def make():
-            return Replica(Location(self.url), CPU, Limits())
+            return Replica(Location(self.url), CPU, limits)
 
         return self.run(make())
 
@@ -62,7 +79,7 @@ class Site:
         return {name: entry.version for name, entry in Index.read(self.location).models.items()}
 
     def serves(self, name, snapshot):
-        return answers(self.replica.get(name).snapshot(), QUERIES) == answers(snapshot, QUERIES)
+        return answers(self.loaded(name).snapshot(), QUERIES) == answers(snapshot, QUERIES)
 
     def overwrite(self, name, data):
         files, root = fsspec.url_to_fs(self.url, skip_instance_cache=True)
@@ -98,6 +115,7 @@ def site(request):
 def test_only_what_changed_is_uploaded_or_fetched(site, ages, monkeypatch):
     site.publish(a=ages[1])
     site.replica.catch_up()
+    site.loaded("a")
     ledger, first = site.writer.published["a"], SnapshotPieces.of(ages[1])
     assert ledger.total_bytes == first.size == sum(site.location.piece_sizes().values())
 
@@ -106,7 +124,7 @@ def test_only_what_changed_is_uploaded_or_fetched(site, ages, monkeypatch):
         d: data for d, data in SnapshotPieces.of(ages[2]).pieces.items() if d not in first.pieces
     }
     uploaded = ledger.total_bytes - first.size
-    assert 0 < uploaded == sum(map(len, new.values())) < ledger.contents.size / 2
+    assert 0 < uploaded == sum(map(len, new.values())) < ledger.snapshot_bytes / 2
     fetched, read = [], Location.read_piece
     monkeypatch.setattr(Location, "read_piece", lambda s, d: fetched.append(d) or read(s, d))
     site.replica.catch_up()
@@ -120,7 +138,7 @@ def test_an_idle_or_restarted_writer_renews_the_time_and_nothing_else(folder, ag
         before = Index.read(folder.location).models["a"]
         writer.publish()
         folder.replica.catch_up()
-        entry, _ = folder.replica.get("a").served
+        entry, _ = folder.loaded("a").served
         assert (entry.version, entry.manifest) == (before.version, before.manifest)
         assert entry.as_of > before.as_of
     assert writer.published["a"].total_bytes == 0
@@ -147,12 +165,35 @@ def test_a_replica_frees_a_deleted_model_at_once(folder, ages, no_collector):
 
     folder.publish(a=ages[1])
     folder.replica.catch_up()
-    tensor = weakref.ref(folder.replica.get("a").snapshot()._model.encoder.fields["input"].centre)
+    tensor = weakref.ref(folder.loaded("a").snapshot()._model.encoder.fields["input"].centre)
     del folder.models["a"]
     folder.publish()
     folder.replica.catch_up()
     folder.run(finish_closing())
     assert tensor() is None
+
+
+def test_a_replica_fetches_only_the_models_that_are_used_and_keeps_to_its_budget(folder, ages):
+    folder.replica = folder.new_replica(Limits(max_loaded_models=2))
+    folder.publish(a=ages[0], b=ages[1], c=ages[2])
+    folder.replica.catch_up()
+    assert all(folder.serves(name, folder.models[name]) for name in "cab")
+    folder.run(folder.replica.residency.make_room())
+
+    folder.publish(a=ages[3], c=ages[3])
+    folder.replica.catch_up()
+    listed = [(each.info().samples_seen, bool(each.served)) for each in folder.replica.all()]
+    assert listed == [(576, True), (512, True), (576, False)]
+    assert folder.serves("c", ages[3])
+
+
+def test_a_cold_model_whose_pieces_have_just_been_scrubbed_is_loaded_from_the_next(folder, ages):
+    folder.publish(a=ages[0])
+    folder.replica.catch_up()
+    folder.writer.scrub()
+    folder.publish(a=ages[1])
+    assert folder.replica.get("a").entry.version == 1
+    assert folder.serves("a", ages[1])
 
 
 def test_pieces_are_pruned_after_their_grace_and_no_other_file_is(site, ages, monkeypatch):
@@ -229,6 +270,7 @@ def test_an_index_that_was_written_in_spite_of_an_error_keeps_its_pieces(folder,
 def test_a_damaged_piece_is_refused_and_can_be_mended(folder, ages, remedy):
     folder.publish(a=ages[0])
     folder.replica.catch_up()
+    folder.loaded("a")
     folder.publish(a=ages[1], b=ages[0])
     parcel = SnapshotPieces.of(ages[1])
     digest = min(
@@ -236,14 +278,14 @@ def test_a_damaged_piece_is_refused_and_can_be_mended(folder, ages, remedy):
     )
     folder.overwrite(f"pieces/{digest}", bytes(len(parcel.pieces[digest])))
 
-    newcomer = folder.new_replica()
-    for replica in (folder.replica, newcomer):
-        with pytest.raises(Unloadable, match=f"model 'a': piece {digest} does not match"):
-            replica.catch_up()
+    with pytest.raises(Unloadable, match=f"model 'a': piece {digest} does not match"):
+        folder.replica.catch_up()
     assert folder.serves("a", ages[0])
     assert folder.serves("b", ages[0])
+    newcomer = folder.new_replica()
+    newcomer.catch_up()
     with pytest.raises(Unloadable, match="checksum"):
-        newcomer.get("a").snapshot()
+        folder.loaded("a", newcomer).snapshot()
 
     if remedy == "deleting":
         folder.location.delete_piece(digest)

@@ -8,7 +8,7 @@ from sedem_client import Receipt
 from sedem_client.values import as_batch
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import Learner
-from sedem_stream.runtime import writer
+from sedem_stream.runtime import pacing
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unloadable
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.requests import Feedback, Origin, Rollback, Write
@@ -23,7 +23,7 @@ A, B, C, D = (lesson(label, 50) for label in "abcd")
 
 @pytest.fixture(autouse=True)
 def whole_groups(monkeypatch):
-    monkeypatch.setattr(writer, "GROUP_SECONDS", 3600)
+    monkeypatch.setattr(pacing, "GROUP_SECONDS", 3600)
 
 
 def poison(monkeypatch, error):

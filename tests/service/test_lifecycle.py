@@ -13,6 +13,7 @@ import grpc
 import pytest
 
 from reliability import crashes
+from reliability.fleet import eventually
 from reliability.workload import metric
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
@@ -88,7 +89,8 @@ def test_sigterm_drains_saves_and_exits_0(own, tmp_path):
         assert idle.code() == stream.exception().code == grpc.StatusCode.UNAVAILABLE
         silence.put(None)
 
-    (loaded,) = own.start().events("model loaded")
+    own.start()
+    (loaded,) = eventually(lambda: own.events("model loaded"))
     assert loaded["replayed"] == 0
     assert loaded["samples"] >= 10 * len(receipts) >= 100
 

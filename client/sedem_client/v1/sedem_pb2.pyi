@@ -947,20 +947,22 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[ModelInfo, _Mapping]]] = ..., daemon_id: _Optional[str] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
-    __slots__ = ("name", "stem", "samples_seen", "error", "snapshot_version", "samples_held")
+    __slots__ = ("name", "stem", "samples_seen", "error", "snapshot_version", "samples_held", "loaded")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STEM_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_SEEN_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_VERSION_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_HELD_FIELD_NUMBER: _ClassVar[int]
+    LOADED_FIELD_NUMBER: _ClassVar[int]
     name: str
     stem: str
     samples_seen: int
     error: str
     snapshot_version: int
     samples_held: int
-    def __init__(self, name: _Optional[str] = ..., stem: _Optional[str] = ..., samples_seen: _Optional[int] = ..., error: _Optional[str] = ..., snapshot_version: _Optional[int] = ..., samples_held: _Optional[int] = ...) -> None: ...
+    loaded: bool
+    def __init__(self, name: _Optional[str] = ..., stem: _Optional[str] = ..., samples_seen: _Optional[int] = ..., error: _Optional[str] = ..., snapshot_version: _Optional[int] = ..., samples_held: _Optional[int] = ..., loaded: bool = ...) -> None: ...
 
 class DeleteModelRequest(_message.Message):
     __slots__ = ("model",)

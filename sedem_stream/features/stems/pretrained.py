@@ -212,6 +212,14 @@ def _load(name: str, commit: str, device: torch.device, source: Carried | None) 
     cached = source.folder if source else backbones.locate(plain_name, commit)
     if cached and not (commit or source):
         return _load(name, cached.name, device, None)
+    with weights.one_at_a_time:
+        return _read(name, commit, cached, device)
+
+
+@cache
+def _read(name: str, commit: str, cached: Path | None, device: torch.device) -> _Backbone:
+    """It is cached apart from `_load`, for the threads that missed that cache together."""
+    plain_name = name.removesuffix(INT8)
     loaded = backbones.load(plain_name, cached)
     digest = weights.digest_of(loaded.network).to(device)
     loaded.network.eval().to(device, memory_format=torch.channels_last)

@@ -224,11 +224,17 @@ def _load(name: str, commit: str, device: torch.device, source: Carried | None) 
                 return _load(name, folder.name, device, None)
         else:
             folder = Path(name).expanduser()
-        with weights.one_at_a_time, weights.quiet_transformers():
-            model = _model(name, folder)
-            digest = weights.digest_of(model).to(device)
-            model = model.eval().to(device, torch.float32)
-            return _Network(name, commit, folder, model, digest)
+        with weights.one_at_a_time:
+            return _read(name, commit, folder, device)
+
+
+@cache
+def _read(name: str, commit: str, folder: Path, device: torch.device) -> _Network:
+    """It is cached apart from `_load`, for the threads that missed that cache together."""
+    with weights.quiet_transformers():
+        model = _model(name, folder)
+        digest = weights.digest_of(model).to(device)
+        return _Network(name, commit, folder, model.eval().to(device, torch.float32), digest)
 
 
 def _repository(name: str) -> str | None:

@@ -259,7 +259,7 @@ async def _batch(call: Call, purpose: str, inputs: list[Any]) -> Batch:
     columns: tuple[str, ...] = ()
     # The call itself will say what is wrong with the model.
     with suppress(Refusal):
-        columns = call.core.schema(call.model).columns
+        columns = (await call.core.schema(call.model)).columns
     objects = call.values // VALUES_PER_OBJECT if isinstance(inputs[0], list) else call.values
     decode = partial(read_inputs, inputs, columns, call.core.limits)
     batch = await call.core.convert(call.model, purpose, objects, decode)

@@ -9,6 +9,7 @@ from sedem_stream.store.files import check_name
 from sedem_stream.store.format import VERSION, check_version
 from sedem_stream.store.log import Point
 from sedem_stream.store.published.location import INDEX, Location
+from sedem_stream.store.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,16 @@ class Entry:
     """The last time, by the writer's clock, at which the model was known to be this snapshot."""
     point: Point | None = None
     """How far the model's log had come."""
+    summary: Summary | None = None
+    """Formats 1 and 2 have none."""
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:
         point = fields.get("point")
         point = Point(int(point["position"]), str(point["branch"])) if point else None
-        return cls(int(fields["version"]), str(fields["manifest"]), float(fields["as_of"]), point)
+        summary = Summary.from_fields(fields["summary"]) if fields.get("summary") else None
+        version, manifest = int(fields["version"]), str(fields["manifest"])
+        return cls(version, manifest, float(fields["as_of"]), point, summary)
 
 
 @dataclass(frozen=True)

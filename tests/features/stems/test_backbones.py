@@ -10,11 +10,12 @@ from torch import nn
 
 from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems import pretrained, weights
+from sedem_stream.features.stems import weights
 from sedem_stream.features.stems.pretrained import Pretrained
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed, dumps
 from tests.features.conftest import seeded
+from tests.features.hub_cache import forget_loaded_stems
 from tests.learner.teaching import CPU, pictures, small_learner, teach
 from tests.streams import SMALL, accuracy, answers
 
@@ -40,7 +41,7 @@ def test_a_transformer_gives_its_class_token_at_the_resolution_that_is_set(vit):
     normalised = (images - torch.tensor([0.2, 0.4, 0.6]).view(3, 1, 1)) / 0.5
     expected = network.vit(normalised, interpolate_pos_encoding=True).last_hidden_state[:, 0]
     state = Packed.of(Pretrained(folder).stem(CPU))
-    pretrained._load.cache_clear()
+    forget_loaded_stems()
     torch.testing.assert_close(state.unpack()(255 * images), expected, atol=1e-4, rtol=0)
     with pytest.raises(InvalidInput, match="at a resolution of 8; try"):
         check_stem(preset(stem=folder, resolution=8), CPU)
@@ -72,7 +73,7 @@ def test_each_image_is_encoded_once_and_alike_in_any_company(backbone, graph_run
 def test_a_module_is_frozen_pickled_with_the_model_and_asked_for_by_a_file(tmp_path, monkeypatch):
     def start_another_process():
         monkeypatch.setattr(weights, "_modules", {})
-        pretrained._load.cache_clear()
+        forget_loaded_stems()
 
     def module():
         return seeded(lambda: nn.Sequential(nn.Conv2d(3, 32, 5), nn.Dropout(), nn.ReLU()))
@@ -113,7 +114,7 @@ def test_a_masked_autoencoder_reads_every_patch_and_so_opens_again(tmp_path):
     stem = Pretrained(str(tmp_path)).stem(CPU)
     images = seeded(lambda: 255 * torch.rand(1, 3, 64, 64))
     features, state = stem(images), Packed.of(stem)
-    pretrained._load.cache_clear()
+    forget_loaded_stems()
     assert state.unpack()(images).equal(features)
 
 

@@ -5,10 +5,10 @@ import timm
 import torch
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems import pretrained
 from sedem_stream.features.stems.pretrained import Pretrained
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed
+from tests.features.hub_cache import forget_loaded_stems
 
 CPU = torch.device("cpu")
 
@@ -62,11 +62,11 @@ def test_a_stored_stem_opens_with_its_own_weights_and_no_others(save_backbone):
     folder, images = save_backbone("test_resnet"), noise(1, 3, (64, 64))
     stem = fitted(folder)
     state, features = Packed.of(stem), stem(images)
-    pretrained._load.cache_clear()
+    forget_loaded_stems()
     assert state.unpack()(images).equal(features)
 
     shutil.copy(save_backbone("test_resnet", seed=1) / "model.safetensors", folder)
-    pretrained._load.cache_clear()
+    forget_loaded_stems()
     with pytest.raises(InvalidInput, match="not those that the model was learned with"):
         state.unpack()
 
@@ -95,8 +95,8 @@ def test_weights_that_cannot_be_had_are_refused_in_one_line(save_backbone, damag
 @pytest.fixture
 def reloading():
     """Backbones are loaded afresh, as by another process."""
-    yield pretrained._load.cache_clear
-    pretrained._load.cache_clear()
+    yield forget_loaded_stems
+    forget_loaded_stems()
 
 
 def test_a_model_keeps_its_features_when_timm_comes_to_offer_stages(backbone, reloading):

@@ -10,10 +10,10 @@ from sedem_client.batch import Batch, Embeddings
 from sedem_client.values import as_batch
 from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems import sentences
 from sedem_stream.features.stems.sentences import SentenceStem
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed, dumps, loads
+from tests.features.hub_cache import forget_loaded_stems
 from tests.learner.teaching import CPU, accuracy, exported, same_state, small_learner, teach
 from tests.texts import tickets
 
@@ -46,7 +46,7 @@ def test_a_texts_pass_and_its_features_are_the_same_whatever_comes_with_it(text_
         rows = np.random.default_rng(seed).permutation(90)[: 2**seed]
         assert stem([TEXTS[row] for row in rows], repeatably=True).equal(together[rows])
     assert len(set(graph_runs)) == len({tokens for _, tokens in graph_runs}) > 1
-    sentences._load.cache_clear()
+    forget_loaded_stems()
     assert stem(TEXTS, repeatably=True).equal(together)
 
 
@@ -98,12 +98,12 @@ def test_a_stored_stem_opens_with_its_own_weights_and_settings_alone(save_text_m
     settings = folder / "config_sentence_transformers.json"
     prompted = {"prompts": {"query": "my parcel is late " * 5}, "default_prompt_name": "query"}
     settings.write_text(json.dumps(json.loads(settings.read_text()) | prompted))
-    sentences._load.cache_clear()
+    forget_loaded_stems()
     with pytest.raises(InvalidInput, match="gives other features"):
         state.unpack()
 
     shutil.copy(save_text_model(seed=1) / "model.safetensors", folder)
-    sentences._load.cache_clear()
+    forget_loaded_stems()
     with pytest.raises(InvalidInput, match="not those that the model was learned with"):
         state.unpack()
 

@@ -12,7 +12,7 @@ from starlette.responses import StreamingResponse
 from sedem_stream.errors import NotFound
 from sedem_stream.runtime.core import MANY_OBJECTS
 from sedem_stream.runtime.requests import check_source
-from sedem_stream.runtime.threads import in_thread
+from sedem_stream.runtime.threads import UPLOADS, Turns
 from sedem_stream.service.gate import report
 from sedem_stream.service.http import shapes
 from sedem_stream.service.http.api import MODEL
@@ -25,6 +25,8 @@ from sedem_stream.service.http.route import JSON_LINES, Body, Rights, Routes
 ROUTES = Routes()
 FILES, READ = f"POST {MODEL}/files", Rights.READ
 route = partial(ROUTES.add, body=Body.FORM)
+# A model's uploads of one kind run one at a time, so that they cannot take every thread.
+_turns = Turns(UPLOADS)
 
 
 @route(f"{FILES}/preview", "PreviewFile", shapes.PreviewFiles, shapes.Preview, READ)
@@ -49,7 +51,7 @@ async def predict(call: Call, request: shapes.PredictFiles) -> StreamingResponse
     """Answer each row of a table, or each photo. The lines' `csv` make one file."""
     if request.keep:
         call.require_token(write=True)
-    call.core.schema(call.model)  # Refuses a model that has nothing to answer with.
+    await call.core.schema(call.model)  # Refuses a model that has nothing to answer with.
     reader = await _reader(call, request, "predict")
     return await _in_steps(call, partial(jobs.predict, CoreModel(call), reader, keep=request.keep))
 
@@ -66,7 +68,7 @@ async def _reader(call: Call, request: shapes.Reading, purpose: str) -> Reader:
 async def _in_steps(call: Call, job: Callable[[jobs.Report], None]) -> StreamingResponse:
     """A refusal before the first step has its status code. A later one is the last line."""
     call.held.enter_context(call.gate.opened("transfers"))
-    steps = await call.held.enter_async_context(aclosing(_steps(job)))
+    steps = await call.held.enter_async_context(aclosing(_steps(call, job)))
     first = await anext(steps)
 
     async def lines() -> AsyncIterator[bytes]:
@@ -81,17 +83,18 @@ async def _in_steps(call: Call, job: Callable[[jobs.Report], None]) -> Streaming
     return StreamingResponse(lines(), media_type=JSON_LINES)
 
 
-async def _steps(job: Callable[[jobs.Report], None]) -> AsyncGenerator[shapes.Progress]:
+async def _steps(call: Call, job: Callable[[jobs.Report], None]) -> AsyncGenerator[shapes.Progress]:
     """Run a job on a thread. Closing this tells the job that its caller has left."""
     loop, steps = asyncio.get_running_loop(), asyncio.Queue[shapes.Progress | None]()
 
     def add(step: shapes.Progress) -> None:
         loop.call_soon_threadsafe(steps.put_nowait, step)
 
-    running = asyncio.create_task(in_thread(partial(job, add)))
+    running = asyncio.create_task(_turns.run((call.model, call.route.method), partial(job, add)))
     running.add_done_callback(lambda _: steps.put_nowait(None))
     try:
         while step := await steps.get():
+            call.caller.require()  # The token may have been revoked meanwhile.
             yield step
         await running
     finally:
