@@ -1,7 +1,7 @@
 """A model beside a baseline, on the samples of one file that neither was taught."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from sedem_client import Prediction, SedemError
@@ -29,12 +29,11 @@ class Comparison:
 
     def run(self, model: Model, file: InputFile, prior: str | None) -> None:
         """Score both. Each reads the file for itself, since they may take other columns."""
-        status, baseline_status = self.evaluation.status, self.baseline.status
-        with (
-            file.open(status) as source,
-            file.open(baseline_status) as baseline_source,
-            progress("Comparing", source) as advance,
-        ):
+        with ExitStack() as stack:
+            source = stack.enter_context(file.open(self.evaluation.status))
+            with _blaming_the_baseline():
+                baseline_source = stack.enter_context(file.open(self.baseline.status))
+            advance = stack.enter_context(progress("Comparing", source))
             ours = Answerer(model, source, prior, top_k=self.evaluation.top_k)
             theirs = Answerer(
                 self._baseline_model,

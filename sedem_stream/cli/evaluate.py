@@ -230,12 +230,12 @@ def _print(report: dict[str, Any], *, multi_label: bool) -> None:
             f"{percent(point['precision'])}, and flags {percent(point['flagged'])} of the samples"
         )
     if "baseline" in report:
-        _print_comparison(report)
+        _print_comparison(report, (*FIGURES, "micro_f1") if multi_label else FIGURES)
 
 
-def _print_comparison(report: dict[str, Any]) -> None:
+def _print_comparison(report: dict[str, Any], figures: tuple[str, ...]) -> None:
     rows = []
-    for figure in FIGURES:
+    for figure in figures:
         old, new = report["baseline"][figure], report[figure]
         change = "-" if old is None or new is None else f"{new - old:+.3f}"
         rows.append((figure.replace("_", " "), _decimal(old), _decimal(new), change))

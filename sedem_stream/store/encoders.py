@@ -47,9 +47,8 @@ def encoders_in(checkpoint: Checkpoint) -> list[StemFiles]:
     attachments = checkpoint.attachments
     stems = []
     try:
-        for number, (name, commit, digest, paths) in enumerate(
-            json.loads(attachments.get(_INDEX, b"[]"))
-        ):
+        index = json.loads(attachments.get(_INDEX, b"[]"))
+        for number, (name, commit, digest, paths) in enumerate(index):
             contents = {str(path): attachments[f"{_INDEX}.{number}.{path}"] for path in paths}
             stems.append(StemFiles(str(name), str(commit), str(digest), contents))
     except (LookupError, TypeError, ValueError) as error:

@@ -229,7 +229,7 @@ def _read(name: str, commit: str, cached: Path | None, device: torch.device) -> 
     with weights.loading(name):
         if not best.width:
             raise ValueError("it gives no features")
-    folder = cached or Path(plain_name).expanduser()
+    folder = cached or Path(plain_name).expanduser().absolute()
     return _Backbone(
         loaded.library, commit, folder, digest, loaded.reads_bgr, loaded.size_is_fixed, pooled, best
     )

@@ -223,7 +223,7 @@ def _load(name: str, commit: str, device: torch.device, source: Carried | None) 
             if not commit:
                 return _load(name, folder.name, device, None)
         else:
-            folder = Path(name).expanduser()
+            folder = Path(name).expanduser().absolute()
         with weights.one_at_a_time:
             return _read(name, commit, folder, device)
 
