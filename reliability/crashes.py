@@ -75,7 +75,7 @@ def run(kills: int, seed: int = 0, *options: str) -> Report:
         folder = Path(name)
         places = "--data-dir", folder / "data", "--publish", folder / "published"
         with (
-            _on_quiet_ports(DaemonProcess(*places, *OPTIONS, *options)) as daemon,
+            on_quiet_ports(DaemonProcess(*places, *OPTIONS, *options)) as daemon,
             Client(daemon.address, "streamed", retry_for=300) as streamed,
             Client(daemon.address, "edited", retry_for=300) as edited,
             Client(daemon.address, "undisturbed") as undisturbed,
@@ -97,7 +97,7 @@ def run(kills: int, seed: int = 0, *options: str) -> Report:
     return Report(kills, in_a_rebuild, stream, ledger.edits, wrong_samples, traces, is_exact)
 
 
-def _on_quiet_ports(daemon: DaemonProcess) -> DaemonProcess:
+def on_quiet_ports(daemon: DaemonProcess) -> DaemonProcess:
     """While it is down, the system could give any other program a port that it had picked."""
 
     def free_addresses() -> Iterator[str]:

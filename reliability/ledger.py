@@ -65,9 +65,10 @@ class Ledger:
         return len(found_in(folder, self.erased))
 
 
-def found_in(folder: Path, texts: Iterable[str]) -> set[str]:
+def found_in(path: Path, texts: Iterable[str]) -> set[str]:
+    """Return the texts that a file holds, or any file in a folder."""
     wanted, found = {text.encode() for text in texts}, set[str]()
-    for file in folder.rglob("*"):
+    for file in (path, *path.rglob("*")):
         # The daemon may have dropped a checkpoint meanwhile.
         with suppress(FileNotFoundError, IsADirectoryError):
             data = file.read_bytes()
