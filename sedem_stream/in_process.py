@@ -109,8 +109,7 @@ class Sedem:
         if names:
             model.waiting.keep(names, batch, snapshot.schema)
         if names and target_accuracy:
-            seed = snapshot.settings.seed
-            return audited(answers, names, target_accuracy, seed, model.store, model.waiting)
+            return audited(answers, names, target_accuracy, snapshot, model.store, model.waiting)
         return answers
 
     def feedback(
@@ -121,9 +120,12 @@ class Sedem:
         source: str | None = None,
         numbers: Any = None,
         teacher: bool | None = None,
+        disputed: Any = (),
         as_of: int | None = None,
     ) -> Receipt:
-        feedback = requests.Feedback(_names(ids), _labels(labels), _numbers(numbers), teacher)
+        feedback = requests.Feedback(
+            _names(ids), _labels(labels), _numbers(numbers), teacher, _names(disputed)
+        )
         return self._model.write(feedback, source=source, as_of=as_of)
 
     def relabel(

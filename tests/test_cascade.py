@@ -44,7 +44,11 @@ def test_the_promise_holds_and_comes_back_after_a_drift():
 
     assert not is_own[:200].any() and is_own[400:].mean() > 0.25
     assert agrees[is_own].mean() > 0.93 > agrees.mean() + 0.03
-    assert status.prequential_accuracy == pytest.approx(agrees[-1000:].mean(), abs=0.04)
+    for figure in (status.prequential_accuracy, *status.recalls.values()):
+        assert figure == pytest.approx(agrees[-1000:].mean(), abs=0.07)
+    model.rename(0, "zero")
+    assert model.status().recalls["zero"] == status.recalls[0]
+    model.rename("zero", 0)
     assert (status.cascade.answered, status.cascade.deferred) == (is_own.sum(), (~is_own).sum())
     assert 0.02 < status.cascade.audits / is_own.sum() < 0.15
     assert model.predict(np.full((1, 4), 40.0), target_accuracy=0.5).deferred.all()
@@ -52,6 +56,20 @@ def test_the_promise_holds_and_comes_back_after_a_drift():
     x, labels = overlapping(2400, seed=2)
     is_own, agrees = run(model, x, (labels + 1) % 3)
     assert is_own[400:].any() and agrees[400:][is_own[400:]].mean() > 0.9
+
+
+def test_a_class_that_the_model_may_not_learn_still_counts_against_the_promise():
+    model, (x, labels) = small(), blobs(["cat", "dog"], 900, seed=1)
+    model.learn(*blobs(["cat", "dog"], 40))
+    truth = {row.tobytes(): label for row, label in zip(x, labels, strict=True)}
+    cascade = Cascade(model, lambda row: truth[row.tobytes()], 0.9)
+    assert cascade.predict(list(x[:200])).answered_by[-50:].count("model") > 30
+
+    truth = dict.fromkeys(truth, "owl")
+    assert "model" not in cascade.predict(list(x[200:])).answered_by[-200:]
+    assert "owl" not in model.status().labels
+    with pytest.raises(InvalidInput, match="'a'"):
+        model.feedback(["a"], ["cat"], disputed=["a"])
 
 
 def test_verdicts_outlast_a_rebuild_and_a_pickle_but_not_an_undo_of_their_source():

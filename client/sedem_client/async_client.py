@@ -131,9 +131,12 @@ class AsyncClient(Calls):
         keys: Any = None,
         spans: Iterable[Span] = (),
         teacher: bool | None = None,
+        disputed: Any = (),
         as_of: int | None = None,
     ) -> Receipt:
-        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher, as_of)
+        request = self._feedback_request(
+            ids, labels, spans, source, numbers, keys, teacher, disputed, as_of
+        )
         return decoding.receipt(await self._write(self._stub.Feedback, request))
 
     async def relabel(

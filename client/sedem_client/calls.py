@@ -145,6 +145,7 @@ class Calls:
         numbers: Any,
         keys: Any,
         teacher: bool | None,
+        disputed: Any,
         as_of: int | None,
     ) -> pb.FeedbackRequest:
         request = pb.FeedbackRequest(
@@ -154,6 +155,7 @@ class Calls:
             origin=_origin(spans, keys),
             source=_source(source),
             numbers=encode_numbers(numbers),
+            disputed=encode_ids(disputed),
             as_of=_as_of(as_of),
         )
         if teacher is not None:

@@ -41,8 +41,9 @@ class Cascade(Consulting):
             self._read_labels()
         taught = self._accepted(replies)
         names, labels = [ids[row] for row in taught], list(taught.values())
-        if taught and prediction:
-            self.client.feedback(names, labels, source=self.source, teacher=True)
+        disputed = [ids[row] for row in replies if row not in taught]
+        if replies and prediction:
+            self.client.feedback(names, labels, source=self.source, teacher=True, disputed=disputed)
         elif taught:
             batch = as_batch(x).take(list(taught))
             self.client.learn(batch, labels, ids=names, source=self.source)
@@ -97,8 +98,11 @@ class AsyncCascade(Consulting):
             await self._read_labels()
         taught = self._accepted(replies)
         names, labels = [ids[row] for row in taught], list(taught.values())
-        if taught and prediction:
-            await self.client.feedback(names, labels, source=self.source, teacher=True)
+        disputed = [ids[row] for row in replies if row not in taught]
+        if replies and prediction:
+            await self.client.feedback(
+                names, labels, source=self.source, teacher=True, disputed=disputed
+            )
         elif taught:
             batch = as_batch(x).take(list(taught))
             await self.client.learn(batch, labels, ids=names, source=self.source)

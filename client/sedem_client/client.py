@@ -153,14 +153,18 @@ class Client(Calls):
         keys: Any = None,
         spans: Iterable[Span] = (),
         teacher: bool | None = None,
+        disputed: Any = (),
         as_of: int | None = None,
     ) -> Receipt:
         """Learn the labels of inputs that were predicted with these ids, or amend them.
 
         `teacher` says whether they are a teacher's, which never replace a person's. By default,
-        the answer to a deferred input is the teacher's. `as_of` is as for `relabel`.
+        the answer to a deferred input is the teacher's. `disputed` has other deferred ids, to which
+        the teacher gave a label that is not to be learned. `as_of` is as for `relabel`.
         """
-        request = self._feedback_request(ids, labels, spans, source, numbers, keys, teacher, as_of)
+        request = self._feedback_request(
+            ids, labels, spans, source, numbers, keys, teacher, disputed, as_of
+        )
         return decoding.receipt(self._write(self._stub.Feedback, request))
 
     def relabel(

@@ -110,7 +110,11 @@ class Consulting:
                 reply = mapped(reply, lambda label: self._labels.get(str(label), label))
                 accepted[row] = labels_in(reply) if self._is_multi_label else reply
         if ignored := len(replies) - len(accepted):
-            log.warning("%d of the teacher's replies are no label of the model", ignored)
+            log.warning(
+                "%d of the teacher's replies are no label of the model, and count as "
+                "disagreements; to learn such labels, describe them or set new_labels",
+                ignored,
+            )
         return accepted
 
     def _may_teach(self, label: Label) -> bool:

@@ -1,6 +1,5 @@
 """A model at one moment. It never changes, so predictions need no lock and never wait."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -22,8 +21,10 @@ from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import label_sets
+from sedem_stream.learner.deferral.margins import RANKED_LABELS, screened
 from sedem_stream.learner.deferral.report import with_track_record
 from sedem_stream.learner.deferral.track_record import TrackRecord
+from sedem_stream.learner.deferral.traffic import traffic_scorecard
 from sedem_stream.learner.evaluation import triage
 from sedem_stream.learner.evaluation.leaving_out import scorecard_of
 from sedem_stream.learner.evaluation.scorecard import Scorecard
@@ -167,6 +168,9 @@ class Snapshot:
     def _scorecard(self) -> Scorecard | None:
         if not (self._model and len(self._model.table.known)):
             return None
+        record = self._statistics.track_record
+        if record and (of_traffic := traffic_scorecard(record, self.labels, self.samples_seen)):
+            return of_traffic
         with self._reading(), torch.inference_mode():
             return scorecard_of(self._model, self.labels)
 
@@ -220,17 +224,15 @@ class Snapshot:
             check_target(target_accuracy)
         self._check_prior(prior)
         batch = self.accept(x)
+        ranked = top_k if target_accuracy is None else max(top_k, RANKED_LABELS)
         with self._reading(), torch.inference_mode():
             parts = [
-                self._answer(queries, top_k, false_alarm_rate, prior, similar)
+                self._answer(queries, ranked, false_alarm_rate, prior, similar)
                 for queries in self._chunks(batch, first_row)
             ]
         prediction = _joined(parts) if len(parts) > 1 else parts[0]
         if target_accuracy is not None:
-            record = self._statistics.track_record
-            threshold = record.threshold(target_accuracy) if record else math.inf
-            is_unsure = prediction.confidences < threshold
-            prediction = replace(prediction, deferred=is_unsure | prediction.unknown)
+            prediction = screened(prediction, top_k, self._statistics.track_record, target_accuracy)
         if not reasons:
             return prediction
         return replace(prediction, reasons=self._reasons(batch, reasons, prior))

@@ -4,18 +4,21 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from sedem_client.results import Prediction
+from sedem_stream.learner import Snapshot
+from sedem_stream.learner.deferral.margins import Screened
 from sedem_stream.learner.deferral.track_record import Decision
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.waiting import WaitingInputs
 
-# These four were chosen on replayed streams of CLINC150.
+# These four were chosen on replayed streams of HWU64 and Banking77.
 # Audits are frequent at first, when each one narrows the interval most, and thin out as the root of
 # the number of answers, in units of so many.
-FIRST_AUDIT_RATE = 0.15
+FIRST_AUDIT_RATE = 0.1
 LEAST_AUDIT_RATE = 0.025
-AUDIT_RATE_ANSWERS = 200
+AUDIT_RATE_ANSWERS = 1000
 # An answer above the threshold still counts as unsure for this share of its doubt. Otherwise too
 # few verdicts would fall just above the threshold to show whether it is too low.
 EXPLORED_SHARE = 0.5
@@ -25,7 +28,7 @@ def audited(
     answers: Prediction,
     ids: list[str],
     target_accuracy: float,
-    seed: int,
+    snapshot: Snapshot,
     store: ModelStore,
     waiting: WaitingInputs,
 ) -> Prediction:
@@ -33,17 +36,20 @@ def audited(
 
     The draws follow from the model's seed and its count of queries, and so repeat in a rerun.
     """
+    assert isinstance(answers, Screened)
+    seed = abs(snapshot.settings.seed)
     with store.database.transaction():
         tally = store.referrals.aim_at(target_accuracy)
-        generator = np.random.default_rng([abs(seed), tally.answered + tally.deferred])
-        is_explored = generator.random(len(ids)) < EXPLORED_SHARE * (1 - answers.confidences)
+        generator = np.random.default_rng([seed, tally.answered + tally.deferred])
+        is_explored = generator.random(len(ids)) < EXPLORED_SHARE * expit(-answers.margins)
         is_audited = generator.random(len(ids)) < _audit_rate(tally.answered)
         decisions = np.select(
             [answers.unknown, answers.deferred | is_explored, is_audited],
             [Decision.UNKNOWN, Decision.UNSURE, Decision.AUDITED],
             Decision.ANSWERED,
         )
-        store.referrals.add(waiting.arrivals_of(ids), ids, answers, decisions)
+        arrivals = waiting.arrivals_of(ids)
+        store.referrals.add(arrivals, ids, answers, decisions, snapshot.samples_seen)
     return replace(answers, deferred=decisions != Decision.ANSWERED)
 
 

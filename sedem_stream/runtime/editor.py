@@ -219,7 +219,7 @@ class Editor:
         outcomes = self._labelling(amended, Kind.RELABELLED)
         outcomes |= self._labelling(answered, Kind.ANSWERED)
         receipt = self._edit(outcomes, batches, Kind.ADDED)
-        self._record_verdicts(ranks, dict(zip(ids, labels, strict=True)))
+        self._record_verdicts(ranks, dict(zip(ids, labels, strict=True)), feedback.disputed)
         if arrivals := {kept.arrival for kept in inputs.values()}:
             self._pending.effects.append(partial(waiting.discard, arrivals))
         expired = tuple(id_ for id_ in ids if id_ not in inputs and id_ not in known)
@@ -228,9 +228,12 @@ class Editor:
         receipt = replace(receipt, expired_ids=expired, outranked=outranked)
         return replace(receipt, edited=edited, repeated=len(amended) - edited)
 
-    def _record_verdicts(self, ranks: Ranks, labels: dict[str, Target]) -> None:
+    def _record_verdicts(
+        self, ranks: Ranks, labels: dict[str, Target], disputed: list[str]
+    ) -> None:
         """Have the commit compare the teacher's labels with the answers that the model deferred."""
-        if verdicts := {referral: labels[id_] for id_, referral in ranks.referrals.items()}:
+        referrals = ranks.referrals | (self._store.referrals.find(disputed) if disputed else {})
+        if verdicts := {referral: labels.get(id_) for id_, referral in referrals.items()}:
             source, seen = self._written.source, self._learner.samples_seen
             close = partial(self._store.referrals.close, verdicts, source, seen)
             self._pending.change_verdicts(close)
@@ -318,6 +321,8 @@ class Editor:
     def _edit_label(self, change: Forget | Rename) -> Receipt:
         apply(change, self._learner)
         self._pending.changes.append(change)
+        into = change.new_label if isinstance(change, Rename) else None
+        self._pending.change_verdicts(partial(self._store.referrals.relabel, change.label, into))
         return Receipt(0)
 
     def _erase_label(self, forget: Forget) -> Receipt:

@@ -251,8 +251,9 @@ class LiveModel(Resident):
             for query, answers in answered:
                 self.waiting.keep(query.ids, query.samples, snapshot.schema)
                 if target := query.options.target_accuracy:
-                    seed = snapshot.settings.seed
-                    answers = audited(answers, query.ids, target, seed, self.folder, self.waiting)
+                    answers = audited(
+                        answers, query.ids, target, snapshot, self.folder, self.waiting
+                    )
                     tally = self.folder.referrals.tally()
                 results.append(answers)
         self.tally = tally

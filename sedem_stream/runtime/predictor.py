@@ -94,7 +94,7 @@ def _together(snapshot: Snapshot, jobs: list[_Job]) -> list[Prediction | Excepti
         return [whole]
     ends = accumulate((len(query.samples) for query in queries), initial=0)
     columns = vars(whole).items()
-    return [Prediction(**{name: each[a:b] for name, each in columns}) for a, b in pairwise(ends)]
+    return [type(whole)(**{name: each[a:b] for name, each in columns}) for a, b in pairwise(ends)]
 
 
 def _require_small_reply(snapshot: Snapshot, rows: int, top_k: int) -> None:

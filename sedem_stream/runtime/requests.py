@@ -132,9 +132,13 @@ class Feedback(_LabelsForIds):
 
     teacher: bool | None = None
     """Whether they are a teacher's. With None, those that answer deferred inputs are."""
+    disputed: list[str] = field(default_factory=list)
+    """Other deferred ids, to which the teacher gave a label that is not to be learned."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.disputed:
+            check_ids([*self.ids, *self.disputed])
         if self.numbers:  # Only one input waits under an id.
             require_distinct(self.ids, "id")
 
@@ -265,6 +269,8 @@ class Write:
         match self.action:
             case Learn(samples, labels, ids):
                 return samples.nbytes + _text_size(labels) + _text_size(ids)
+            case Feedback(ids, labels, disputed=disputed):
+                return _text_size(ids) + _text_size(labels) + _text_size(disputed)
             case _LabelsForIds(ids, labels):
                 return _text_size(ids) + _text_size(labels)
             case Delete(ids):

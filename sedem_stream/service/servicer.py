@@ -117,7 +117,8 @@ class WriterServicer(ReadServicer):
 
     async def Feedback(self, request: pb.FeedbackRequest, context: Any) -> pb.FeedbackResponse:
         teacher = request.teacher if request.HasField("teacher") else None
-        feedback = Feedback(*await self._labels_for_ids(request), teacher)
+        self._core.limits.require_rows(len(request.disputed) or 1)
+        feedback = Feedback(*await self._labels_for_ids(request), teacher, list(request.disputed))
         return encoding.receipt(await self._write(request, feedback), pb.FeedbackResponse)
 
     async def Relabel(self, request: pb.RelabelRequest, context: Any) -> pb.RelabelResponse:

@@ -10,43 +10,76 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedem_client.results import Prediction
-from sedem_client.targets import Target, key_of
+from sedem_client.targets import Label, Target, labels_in
 from sedem_stream.device import Ids
-from sedem_stream.learner.deferral.track_record import Decision, Judged, Tally, TrackRecord
+from sedem_stream.learner import label_sets
+from sedem_stream.learner.deferral.margins import Screened
+from sedem_stream.learner.deferral.track_record import (
+    Decision,
+    Judged,
+    Tally,
+    TrackRecord,
+    Traffic,
+    label_digest,
+)
 from sedem_stream.store.database import Database, has_table, run_script
 from sedem_stream.store.history.digests import digest_of
 
-# A threshold suits this many of the latest queries, and rests on so many verdicts.
-KEPT_QUERIES = 500
+# Status scores at most this many of the latest queries, and a threshold rests on so many verdicts.
+KEPT_QUERIES = 2000
 KEPT_VERDICTS = 4000
 # A referral is given up after this many more inputs, which is about as many as may wait by default.
 OPEN_FOR_ARRIVALS = 1 << 20
 
-# Made at first need, since most models have no teacher.
+# It stands for a label that the model has forgotten, or never had. No digest is negative.
+NO_LABEL = -1
+
+# Made at first need, since most models have no teacher. Answers and verdicts are packed sets of
+# labels' digests, and a query has a source once it has a verdict.
 _SCHEMA = """
 CREATE TABLE tally (target_accuracy REAL, answered INTEGER, deferred INTEGER, judged_at INTEGER);
 
 INSERT INTO tally VALUES (0, 0, 0, 0);
 
-CREATE TABLE queries (number INTEGER PRIMARY KEY, confidence REAL, decision INTEGER);
+CREATE TABLE queries (
+    number INTEGER PRIMARY KEY,
+    samples_seen INTEGER,
+    margin REAL,
+    confidence REAL,
+    decision INTEGER,
+    answer BLOB,
+    verdict BLOB,
+    source INTEGER
+);
 
 CREATE TABLE referrals (
     arrival INTEGER PRIMARY KEY,
     id INTEGER UNIQUE,
-    answer INTEGER,
-    confidence REAL,
-    decision INTEGER
+    query INTEGER,
+    margin REAL,
+    decision INTEGER,
+    answer BLOB
 );
 
 CREATE TABLE verdicts (
     number INTEGER PRIMARY KEY,
-    confidence REAL,
+    margin REAL,
     decision INTEGER,
     agreed INTEGER,
     source INTEGER
 );
 """
+# These select the fields of a `Traffic` and of a `Judged`, in order.
+_TRAFFIC = {
+    "samples_seen": np.int64,
+    "margin": np.float32,
+    "confidence": np.float32,
+    "decision": np.int64,
+    "answer": object,
+    "source IS NOT NULL": bool,
+    "verdict": object,
+}
+_JUDGED = {"margin": np.float32, "decision": np.int64, "agreed": bool}
 
 
 class Referral(NamedTuple):
@@ -54,10 +87,10 @@ class Referral(NamedTuple):
 
     arrival: int
     """That of its waiting input."""
-    answer: int
-    """A digest of the model's own."""
-    confidence: float
+    query: int
+    margin: float
     decision: int
+    answer: bytes
 
 
 class Referrals:
@@ -65,20 +98,31 @@ class Referrals:
         self._database = database
 
     def add(
-        self, arrivals: Mapping[str, int], ids: list[str], answers: Prediction, decisions: Ids
+        self,
+        arrivals: Mapping[str, int],
+        ids: list[str],
+        answers: Screened,
+        decisions: Ids,
+        samples_seen: int,
     ) -> None:
         """Record what became of some queries. Those that are waiting have `arrivals`."""
-        rows = list(zip(answers.confidences.tolist(), decisions.tolist(), strict=True))
-        referrals = [
-            (arrivals[id_], digest_of(id_), _digest(label), confidence, decision)
-            for id_, label, (confidence, decision) in zip(ids, answers.labels, rows, strict=True)
-            if decision != Decision.ANSWERED and id_ in arrivals
-        ]
         answered = int((decisions == Decision.ANSWERED).sum())
         with self._database.transaction() as connection:
+            tally = _tally(connection)
+            queries, referrals = [], []
+            for row, id_ in enumerate(ids):
+                number, answer = tally.answered + tally.deferred + row, _packed(answers.labels[row])
+                margin, confidence = float(answers.margins[row]), float(answers.confidences[row])
+                decision = int(decisions[row])
+                queries.append((number, samples_seen, margin, confidence, decision, answer))
+                if decision != Decision.ANSWERED and id_ in arrivals:
+                    arrival, named = arrivals[id_], digest_of(id_)
+                    referrals.append((arrival, named, number, margin, decision, answer))
             self.drop(ids)
-            connection.executemany("INSERT INTO referrals VALUES (?, ?, ?, ?, ?)", referrals)
-            connection.executemany("INSERT INTO queries VALUES (NULL, ?, ?)", rows[-KEPT_QUERIES:])
+            connection.executemany("INSERT INTO referrals VALUES (?, ?, ?, ?, ?, ?)", referrals)
+            connection.executemany(
+                "INSERT INTO queries VALUES (?, ?, ?, ?, ?, ?, x'', NULL)", queries[-KEPT_QUERIES:]
+            )
             connection.execute(
                 "UPDATE tally SET answered = answered + ?, deferred = deferred + ?",
                 (answered, len(ids) - answered),
@@ -95,7 +139,7 @@ class Referrals:
             return _tally(connection)
 
     def find(self, ids: list[str]) -> dict[str, Referral]:
-        query = "SELECT arrival, answer, confidence, decision FROM referrals WHERE id = ?"
+        query = "SELECT arrival, query, margin, decision, answer FROM referrals WHERE id = ?"
         with self._database.transaction() as connection:
             if not has_table(connection, "tally"):
                 return {}
@@ -105,19 +149,40 @@ class Referrals:
                 for row in connection.execute(query, (digest_of(id_),))
             }
 
-    def close(self, labels: Mapping[Referral, Target], source: str, samples_seen: int) -> None:
-        """Turn referrals into verdicts, given the teacher's labels."""
+    def close(
+        self, labels: Mapping[Referral, Target | None], source: str, samples_seen: int
+    ) -> None:
+        """Turn referrals into verdicts, given the teacher's labels. None is one the model lacks."""
         named = digest_of(source)
+        given = {each: _packed(labels[each]) for each in sorted(labels)}
         verdicts = [
-            (each.confidence, each.decision, each.answer == _digest(labels[each]), named)
-            for each in sorted(labels)
+            (each.margin, each.decision, each.answer == given[each], named) for each in given
         ]
-        arrivals = [(each.arrival,) for each in labels]
         with self._database.transaction() as connection:
-            connection.executemany("DELETE FROM referrals WHERE arrival = ?", arrivals)
+            connection.executemany(
+                "DELETE FROM referrals WHERE arrival = ?", [(each.arrival,) for each in given]
+            )
             connection.executemany("INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?)", verdicts)
+            connection.executemany(
+                "UPDATE queries SET verdict = ?, source = ? WHERE number = ?",
+                [(given[each], named, each.query) for each in given],
+            )
             connection.execute("UPDATE tally SET judged_at = ?", (samples_seen,))
             _keep_latest(connection, "verdicts", KEPT_VERDICTS)
+
+    def relabel(self, label: Label, into: Label | None) -> None:
+        """Follow a label that is renamed or, with None, forgotten."""
+        old, new = label_digest(label), NO_LABEL if into is None else label_digest(into)
+        columns = ("queries", "answer"), ("queries", "verdict"), ("referrals", "answer")
+        with self._database.transaction() as connection:
+            if not has_table(connection, "tally"):
+                return
+            for table, column in columns:
+                query = f"SELECT rowid, {column} FROM {table} WHERE instr({column}, ?)"
+                found = dict(connection.execute(query, (_packed(label),)))
+                changed = label_sets.relabelled(np.array([*found.values()], object), old, new)
+                statement = f"UPDATE {table} SET {column} = ? WHERE rowid = ?"
+                connection.executemany(statement, zip(changed, found, strict=True))
 
     def drop(self, ids: Iterable[str]) -> None:
         self._run("DELETE FROM referrals WHERE id = ?", ((digest_of(id_),) for id_ in ids))
@@ -126,6 +191,10 @@ class Referrals:
         """Drop those that a source gave, or all."""
         digest = None if source is None else digest_of(source)
         self._run("DELETE FROM verdicts WHERE source = coalesce(?, source)", [(digest,)])
+        self._run(
+            "UPDATE queries SET verdict = x'', source = NULL WHERE source = coalesce(?, source)",
+            [(digest,)],
+        )
 
     def tally(self) -> Tally | None:
         with self._database.transaction() as connection:
@@ -138,13 +207,9 @@ class Referrals:
                 return None
             tally = _tally(connection)
             (judged_at,) = connection.execute("SELECT judged_at FROM tally").fetchone()
-            queries = _columns(connection, "queries", "confidence", "decision")
-            verdicts = _columns(connection, "verdicts", "confidence", "decision", "agreed")
-        judged = Judged(
-            verdicts[0].astype(np.float32), verdicts[1].astype(np.int64), verdicts[2].astype(bool)
-        )
-        confidences, decisions = queries[0].astype(np.float32), queries[1].astype(np.int64)
-        return TrackRecord(tally, confidences, decisions, judged, judged_at)
+            traffic = Traffic(*_columns(connection, "queries", _TRAFFIC))
+            judged = Judged(*_columns(connection, "verdicts", _JUDGED))
+        return TrackRecord(tally, traffic, judged, judged_at)
 
     def _run(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
         with self._database.transaction() as connection:
@@ -152,8 +217,9 @@ class Referrals:
                 connection.executemany(statement, rows)
 
 
-def _digest(answer: Target) -> int:
-    return digest_of(str(key_of(answer)))
+def _packed(target: Target | None) -> bytes:
+    digests = [NO_LABEL] if target is None else map(label_digest, labels_in(target))
+    return bytes(label_sets.packed([digests])[0])
 
 
 def _tally(connection: Connection) -> Tally:
@@ -161,9 +227,10 @@ def _tally(connection: Connection) -> Tally:
     return Tally(*connection.execute(query).fetchone())
 
 
-def _columns(connection: Connection, table: str, *names: str) -> np.ndarray:
-    rows = connection.execute(f"SELECT {', '.join(names)} FROM {table} ORDER BY number").fetchall()
-    return np.array(rows, float).reshape(-1, len(names)).T
+def _columns(connection: Connection, table: str, types: Mapping[str, type]) -> list[np.ndarray]:
+    rows = connection.execute(f"SELECT {', '.join(types)} FROM {table} ORDER BY number").fetchall()
+    records = np.array(rows, list(types.items()))
+    return [records[name].copy() for name in types]
 
 
 def _keep_latest(connection: Connection, table: str, count: int) -> None:

@@ -6,50 +6,102 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from sedem_stream.learner import label_sets
 from sedem_stream.learner.deferral.report import with_track_record
-from sedem_stream.learner.deferral.track_record import Decision, Judged, Tally, TrackRecord
+from sedem_stream.learner.deferral.track_record import (
+    Decision,
+    Judged,
+    Tally,
+    TrackRecord,
+    Traffic,
+    label_digest,
+)
+from sedem_stream.learner.deferral.traffic import traffic_scorecard
 from tests.results import EMPTY
 
-
-def overconfident(log_odds):
-    return 0.98 * expit(0.6 * log_odds - 0.5)
+LABELS = {0: "common", 1: "rare", 2: "rarer"}
 
 
-def record_of(chance, seed=0, queries=8000, asked_below=2.0, target=0.9):
+def overconfident(margins):
+    return 0.98 * expit(0.6 * margins - 0.5)
+
+
+def recorded(margins, decisions, answers, truths, target):
+    """Make the record of queries whose answers and truths are places among `LABELS`."""
+    packed = label_sets.packed([label_digest(label)] for label in LABELS.values())
+    is_judged, seen = decisions != Decision.ANSWERED, np.ones(len(margins), int)
+    verdicts = np.where(is_judged, packed[truths], b"")
+    traffic = Traffic(
+        seen, margins, expit(margins), decisions, packed[answers], is_judged, verdicts
+    )
+    judged = Judged(margins[is_judged], decisions[is_judged], (answers == truths)[is_judged])
+    return TrackRecord(Tally(target, len(margins), 0), traffic, judged, 0)
+
+
+def stream_of(chance, seed=0, queries=8000, asked_below=2.0):
     """The teacher has seen the hard queries, and a tenth of the others."""
     rng = np.random.default_rng(seed)
-    log_odds = rng.normal(5, 3, queries)
+    margins = rng.normal(5, 3, queries)
     decisions = np.select(
-        [log_odds < asked_below, rng.random(queries) < 0.1], [Decision.UNSURE, Decision.AUDITED]
+        [margins < asked_below, rng.random(queries) < 0.1], [Decision.UNSURE, Decision.AUDITED]
     )
-    agreed, is_judged = rng.random(queries) < chance(log_odds), decisions != Decision.ANSWERED
-    judged = Judged(expit(log_odds)[is_judged], decisions[is_judged], agreed[is_judged])
-    return TrackRecord(Tally(target, 0, 0), expit(log_odds), decisions, judged, 0), log_odds
+    answers = rng.choice(3, queries, p=[0.6, 0.25, 0.15])
+    truths = np.where(rng.random(queries) < chance(margins), answers, (answers + 1) % 3)
+    return margins, decisions, answers, truths
+
+
+def record_of(chance, seed=0, target=0.9, **options):
+    margins, *others = stream_of(chance, seed, **options)
+    return recorded(margins, *others, target), margins
 
 
 @pytest.mark.parametrize("target", [0.85, 0.9, 0.93])
 def test_the_threshold_meets_its_target_though_mostly_hard_cases_were_judged(target):
     agreements = []
     for seed in range(20):
-        record, log_odds = record_of(overconfident, seed)
-        is_answered = record.confidences >= record.threshold(target)
+        record, margins = record_of(overconfident, seed)
+        is_answered = margins >= record.threshold(target)
         if is_answered.any():
-            agreements.append(overconfident(log_odds[is_answered]).mean())
+            agreements.append(overconfident(margins[is_answered]).mean())
     # Unlucky audits may rightly stop all answers for a while.
     assert len(agreements) >= 16
     assert np.mean(agreements) == pytest.approx(target, abs=0.01)
     assert min(agreements) > target - 0.04
 
 
-def test_status_gives_the_streams_accuracy_and_the_audits_interval():
-    record, log_odds = record_of(overconfident)
+def test_status_gives_the_audits_interval_and_a_threshold_for_the_stream():
+    record, margins = record_of(overconfident)
     status = with_track_record(EMPTY, record, 0.9)
-    truth, cascade = overconfident(log_odds), status.cascade
+    truth, cascade = overconfident(margins), status.cascade
 
-    assert record.judged.agreed.mean() < truth.mean() - 0.15
-    assert status.prequential_accuracy == pytest.approx(truth.mean(), abs=0.03)
-    assert cascade.agreement_low < truth[log_odds >= 2].mean() < cascade.agreement_high
+    assert cascade.agreement_low < truth[margins >= 2].mean() < cascade.agreement_high
     assert cascade.agreement_high - cascade.agreement_low < 0.07
+    is_sure = expit(margins) >= status.confidence_threshold
+    assert truth[is_sure].mean() == pytest.approx(0.9, abs=0.03)
+    assert status.coverage == pytest.approx(is_sure.mean(), abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_scorecard_describes_the_traffic_and_not_its_hard_cases(seed):
+    stream = _, _, answers, truths = stream_of(overconfident, seed)
+    record, is_right = recorded(*stream, 0.9), answers == truths
+    scorecard = traffic_scorecard(record, LABELS, 0)
+
+    assert record.judged.agreed.mean() < is_right.mean() - 0.15
+    assert scorecard.accuracy == pytest.approx(is_right.mean(), abs=0.04)
+    for label in LABELS:
+        recall, precision = is_right[truths == label].mean(), is_right[answers == label].mean()
+        assert scorecard.recalls[label] == pytest.approx(recall, abs=0.08)
+        assert scorecard.precisions[label] == pytest.approx(precision, abs=0.08)
+    assert traffic_scorecard(record, LABELS, samples_seen=9000) is None
+
+
+def test_a_label_whose_audits_fail_gets_a_low_precision_of_its_own():
+    margins, decisions, answers, _ = stream_of(np.ones_like)
+    truths = np.where(answers == 2, 0, answers)
+    record = recorded(margins, decisions, answers, truths, 0.5)
+    precisions = traffic_scorecard(record, LABELS, 0).precisions
+    assert precisions[2] < 0.4 and precisions[0] > 0.9
 
 
 def test_nothing_is_promised_on_a_few_verdicts():
@@ -70,10 +122,8 @@ def test_an_inconsistent_teacher_is_told_from_a_weak_model():
 
 def test_a_few_failed_audits_in_a_row_outweigh_a_long_good_past():
     def after(misses):
-        agreed = np.arange(2000) < 2000 - misses
-        judged = Judged(np.full(2000, 0.999), np.full(2000, Decision.AUDITED), agreed)
-        decisions = np.full(100, Decision.ANSWERED)
-        return TrackRecord(Tally(0.95, 0, 0), np.full(100, 0.999), decisions, judged, 0)
+        is_missed, audits = np.arange(2000) >= 2000 - misses, np.full(2000, Decision.AUDITED)
+        return recorded(np.full(2000, 7.0), audits, np.zeros(2000, int), is_missed * 1, 0.95)
 
-    assert after(2).threshold(0.95) == 0.999
+    assert after(2).threshold(0.95) == 7
     assert after(5).threshold(0.95) == math.inf

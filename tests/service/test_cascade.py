@@ -49,7 +49,7 @@ def test_the_loop_over_http(daemon, client):
         api.call("describe", descriptions={"billing": "Charges and refunds", "login": ""})
         reply = api.call("predict", inputs=["a refund"], ids=["a"], target_accuracy=0.9)
         api.call("feedback", ids=["a"], labels=["login"], teacher=False)
-        receipt = api.call("feedback", ids=["a"], labels=["billing"])
+        receipt = api.call("feedback", ids=["a"], labels=["billing"], disputed=["b"])
 
     (answer,) = reply["predictions"]
     assert (answer["label"], answer["deferred"], receipt["outranked"]) == ("billing", True, 1)
@@ -69,6 +69,9 @@ def test_an_async_cascade_asks_several_at_once(client):
             await other.create_model(text_stem="ngrams")
             await other.describe_labels(["billing", 7])
             cascade = AsyncCascade(other, teacher, target_accuracy=0.9, concurrency=3)
+            # Small calls that come together are answered as one batch, and then parted.
+            calls = (other.predict(["x"], ids=[n], target_accuracy=0.9) for n in range(8))
+            assert all(each.top_labels == [each.labels] for each in await asyncio.gather(*calls))
             return await cascade.predict(["a refund", "my password", "billing?"])
 
     answers = asyncio.run(asyncio.wait_for(main(), 60))

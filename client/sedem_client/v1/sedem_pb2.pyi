@@ -322,7 +322,7 @@ class PredictStreamResponse(_message.Message):
     def __init__(self, answers: _Optional[_Union[PredictResponse, _Mapping]] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
-    __slots__ = ("model", "ids", "labels", "origin", "source", "numbers", "teacher", "as_of")
+    __slots__ = ("model", "ids", "labels", "origin", "source", "numbers", "teacher", "disputed", "as_of")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
@@ -330,6 +330,7 @@ class FeedbackRequest(_message.Message):
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     TEACHER_FIELD_NUMBER: _ClassVar[int]
+    DISPUTED_FIELD_NUMBER: _ClassVar[int]
     AS_OF_FIELD_NUMBER: _ClassVar[int]
     model: str
     ids: _containers.RepeatedScalarFieldContainer[str]
@@ -338,8 +339,9 @@ class FeedbackRequest(_message.Message):
     source: str
     numbers: _containers.RepeatedScalarFieldContainer[int]
     teacher: bool
+    disputed: _containers.RepeatedScalarFieldContainer[str]
     as_of: int
-    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ..., teacher: bool = ..., as_of: _Optional[int] = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., source: _Optional[str] = ..., numbers: _Optional[_Iterable[int]] = ..., teacher: bool = ..., disputed: _Optional[_Iterable[str]] = ..., as_of: _Optional[int] = ...) -> None: ...
 
 class FeedbackResponse(_message.Message):
     __slots__ = ("samples_seen", "expired_ids", "duplicate", "edits")

@@ -23,27 +23,23 @@ TOO_FEW = (
     f"Every input is deferred until the teacher has judged {LEAST_VERDICTS} answers, "
     "from the start or since a drift."
 )
+NOT_ASKED = "This model is tested on its latest queries, and some labels are not among them."
 
 
 def with_track_record(status: Status, record: TrackRecord, target_accuracy: float) -> Status:
-    """Add the cascade's figures, and put the stream's in place of those of its hard cases."""
+    """Add the cascade's figures, and put the stream's threshold in place of its hard cases'."""
     status = replace(status, cascade=_cascade(record))
-    learned_since = status.samples_seen - record.judged_at
-    if record.accuracy is None or learned_since > len(record.judged.agreed):
+    if not record.is_current(status.samples_seen):
         return status
-    threshold = record.threshold(target_accuracy)
-    is_reached = math.isfinite(threshold)
-    replaced = ("prequential_accuracy", "confidence_threshold")
-    missing = {name: why for name, why in status.missing.items() if name not in replaced}
-    if not is_reached:
+    threshold = record.confidence_threshold(target_accuracy)
+    missing = {name: why for name, why in status.missing.items() if name != "confidence_threshold"}
+    if "recalls" in missing:
+        missing["recalls"] = NOT_ASKED
+    if math.isinf(threshold):
         missing["confidence_threshold"] = _why_none_is_answered(record, target_accuracy)
-    return replace(
-        status,
-        prequential_accuracy=record.accuracy,
-        confidence_threshold=threshold if is_reached else None,
-        coverage=record.coverage(threshold) if is_reached else None,
-        missing=missing,
-    )
+        return replace(status, confidence_threshold=None, coverage=None, missing=missing)
+    coverage = record.coverage(threshold)
+    return replace(status, confidence_threshold=threshold, coverage=coverage, missing=missing)
 
 
 def with_tally(status: Status, tally: Tally | None) -> Status:
@@ -62,7 +58,7 @@ def _cascade(record: TrackRecord) -> CascadeStatus:
         tally.target_accuracy,
         tally.answered,
         tally.deferred,
-        share_answered=float(np.mean(record.decisions == Decision.ANSWERED)),
+        share_answered=float(np.mean(record.latest.decisions == Decision.ANSWERED)),
         audits=len(audits),
     )
     if len(audits):
@@ -79,7 +75,7 @@ def _cascade(record: TrackRecord) -> CascadeStatus:
 
 
 def _why_none_is_answered(record: TrackRecord, target_accuracy: float) -> str:
-    if record.curve is None:
+    if not record.has_enough_verdicts:
         return TOO_FEW
     target = f"{100 * target_accuracy:g}%"
     if not _is_teacher_inconsistent(record, target_accuracy):
@@ -93,7 +89,7 @@ def _why_none_is_answered(record: TrackRecord, target_accuracy: float) -> str:
 def _is_teacher_inconsistent(record: TrackRecord, target_accuracy: float) -> bool:
     """Say whether the surest answers miss the target, and are no better than the next surest.
 
-    While the model is at fault, agreement goes on rising with its confidence.
+    While the model is at fault, agreement goes on rising with its margin.
     """
     surest, next_surest = _surest(record), _surest(record, quarter=1)
     if len(surest) < LEAST_VERDICTS:
@@ -104,9 +100,9 @@ def _is_teacher_inconsistent(record: TrackRecord, target_accuracy: float) -> boo
 
 
 def _surest(record: TrackRecord, quarter: int = 0) -> Mask:
-    """Return the verdicts on a quarter of the answers, counting from the most confident."""
+    """Return the verdicts on a quarter of the answers, counting from the widest margin."""
     counted = record.weights > 0
-    order = np.argsort(-record.judged.confidences[counted], stable=True)
+    order = np.argsort(-record.judged.margins[counted], stable=True)
     return np.array_split(record.judged.agreed[counted][order], 4)[quarter]
 
 

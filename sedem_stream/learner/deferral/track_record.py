@@ -1,24 +1,28 @@
 """What a model was asked lately, what its teacher said, and the threshold that follows.
 
-The teacher sees mostly hard inputs. So agreement is fitted against confidence, which does not
+The teacher sees mostly hard inputs. So agreement is fitted against the margin, which does not
 depend on how inputs were chosen, and is then averaged over all recent queries.
 """
 
 import math
+import zlib
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
+from sedem_client.results import Label
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.deferral.curve import AgreementCurve
+from sedem_stream.learner.label_sets import LabelSets
 
 # Every input is deferred until the teacher has judged this many answers.
 LEAST_VERDICTS = 50
 # A verdict counts half after this many more, since the model that it judged has moved on.
-# It was chosen on replayed streams of CLINC150.
+# On streams of HWU64 and Banking77, half or twice either of these two changed little.
 HALF_LIFE_VERDICTS = 500
+LATEST_QUERIES = 500
 # Page's CUSUM (1954) watches the audits for this multiple of the odds of a miss that the target
 # allows. While the target is just met, it gives a false alarm once in some thousands of audits.
 ALARM_ODDS_RATIO = 6.0
@@ -45,10 +49,30 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """The latest queries, deferred or not, oldest first. Labels are given by `label_digest`."""
+
+    samples_seen: Ids
+    margins: Floats
+    confidences: Floats
+    decisions: Ids
+    answers: LabelSets
+    is_judged: Mask
+    verdicts: LabelSets
+    """The teacher's labels, for those that it has judged."""
+
+    def __len__(self) -> int:
+        return len(self.margins)
+
+    def __getitem__(self, rows: Mask | slice) -> "Traffic":
+        return Traffic(*(column[rows] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
 class Judged:
     """The latest deferred answers that the teacher has given a verdict on, oldest first."""
 
-    confidences: Floats
+    margins: Floats
     decisions: Ids
     agreed: Mask
 
@@ -56,52 +80,41 @@ class Judged:
 @dataclass(frozen=True)
 class TrackRecord:
     tally: Tally
-    confidences: Floats
-    decisions: Ids
-    """These two describe the latest queries, deferred or not."""
+    traffic: Traffic
     judged: Judged
     judged_at: int
     """The model's sample count at the latest verdict."""
 
     def threshold(self, target_accuracy: float) -> float:
-        """Find the least confidence from which answers reach the target. It is infinite if none."""
-        ordered = np.sort(self.confidences[self.decisions != Decision.UNKNOWN])[::-1]
-        if self.curve is None or not len(ordered):
-            return math.inf
-        agreement = self.curve(ordered).cumsum() / np.arange(1, len(ordered) + 1)
-        ends_a_tie = np.append(ordered[1:] < ordered[:-1], True)
-        return float(ordered[(agreement >= target_accuracy) & ends_a_tie].min(initial=math.inf))
+        """Find the least margin from which answers reach the target. It is infinite if none."""
+        return self._least(self.latest.margins, target_accuracy)
 
-    def coverage(self, threshold: float) -> float:
+    def confidence_threshold(self, target_accuracy: float) -> float:
+        """Do the same for a caller who goes by the confidence."""
+        return self._least(self.latest.confidences, target_accuracy)
+
+    def coverage(self, confidence: float) -> float:
         """Compute the share of the latest queries that are known, and at least that confident."""
-        is_sure = (self.confidences >= threshold) & (self.decisions != Decision.UNKNOWN)
-        return float(is_sure.mean())
+        is_known = self.latest.decisions != Decision.UNKNOWN
+        return float(np.mean((self.latest.confidences >= confidence) & is_known))
+
+    def is_current(self, samples_seen: int) -> bool:
+        """Say whether the model has since learned no more than the teacher has taught it."""
+        verdicts = len(self.judged.agreed)
+        return verdicts >= LEAST_VERDICTS and samples_seen - self.judged_at <= verdicts
 
     @cached_property
-    def accuracy(self) -> float | None:
-        """Estimate the agreement that the model would have if it answered every query."""
-        judged = self.judged
-        is_audit = judged.decisions == Decision.AUDITED
-        audit_weights = self.weights * is_audit
-        is_sure = np.isin(self.decisions, [Decision.ANSWERED, Decision.AUDITED])
-        # Which queries are hard changes with the threshold, so only their latest verdicts count.
-        hard = judged.agreed[~is_audit][-max((~is_sure).sum(), LEAST_VERDICTS) :]
-        if self.curve is None or not len(hard):
-            return None
-        if audit_weights.any():
-            of_sure = np.average(judged.agreed, weights=audit_weights)
-            chances = np.where(is_sure, of_sure, hard.mean())
-        else:
-            chances = np.where(is_sure, self.curve(self.confidences), hard.mean())
-        return float(chances.mean())
+    def latest(self) -> Traffic:
+        """The queries that a threshold is to suit."""
+        return self.traffic[-LATEST_QUERIES:]
 
     @cached_property
-    def curve(self) -> AgreementCurve | None:
-        judged = self.judged
-        weights = self.weights * (judged.decisions != Decision.UNKNOWN)
-        if np.count_nonzero(weights) < LEAST_VERDICTS:
-            return None
-        return AgreementCurve.fit(judged.confidences, judged.agreed, weights)
+    def has_enough_verdicts(self) -> bool:
+        return bool(np.count_nonzero(self._weights_of_known) >= LEAST_VERDICTS)
+
+    @cached_property
+    def curve(self) -> AgreementCurve:
+        return AgreementCurve.fit(self.judged.margins, self.judged.agreed, self._weights_of_known)
 
     @cached_property
     def weights(self) -> Floats:
@@ -123,3 +136,23 @@ class TrackRecord:
             if evidence > ALARM_NATS:
                 evidence, alarm = 0.0, place
         return alarm
+
+    def _least(self, scores: Floats, target_accuracy: float) -> float:
+        """Find the least of the latest queries' `scores` from which their answers reach it."""
+        rows = np.flatnonzero(self.latest.decisions != Decision.UNKNOWN)
+        if not (self.has_enough_verdicts and len(rows)):
+            return math.inf
+        rows = rows[(-scores[rows]).argsort()]
+        ordered, chances = scores[rows], self.curve(self.latest.margins[rows])
+        agreement = chances.cumsum() / np.arange(1, len(rows) + 1)
+        ends_a_tie = np.append(ordered[1:] < ordered[:-1], True)
+        return float(ordered[(agreement >= target_accuracy) & ends_a_tie].min(initial=math.inf))
+
+    @property
+    def _weights_of_known(self) -> Floats:
+        return self.weights * (self.judged.decisions != Decision.UNKNOWN)
+
+
+def label_digest(label: Label) -> int:
+    """Number a label in a way that outlasts a rebuild, and that fits into a packed set."""
+    return zlib.crc32(str(label).encode(errors="replace")) >> 1

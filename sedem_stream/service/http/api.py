@@ -67,7 +67,9 @@ async def predict(call: Call, request: shapes.Predict) -> bytes:
 @route(f"POST {MODEL}/feedback", "Feedback", shapes.Feedback, Receipt)
 async def feedback(call: Call, request: shapes.Feedback) -> Receipt:
     """Learn the labels of inputs that were predicted with ids, or amend earlier feedback."""
-    action = requests.Feedback(request.ids, request.labels, request.numbers, request.teacher)
+    action = requests.Feedback(
+        request.ids, request.labels, request.numbers, request.teacher, request.disputed
+    )
     return await _write(call, request, action)
 
 

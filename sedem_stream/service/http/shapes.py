@@ -210,6 +210,8 @@ class LabelsForIds(Named, Guarded):
 class Feedback(LabelsForIds):
     teacher: bool | None = None
     """Whether the labels are a teacher's. By default, those that answer deferred inputs are."""
+    disputed: Many[Id] = []
+    """Other deferred ids, to which the teacher gave a label that is not to be learned."""
 
 
 class Relabel(LabelsForIds, Edit):

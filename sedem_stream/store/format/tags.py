@@ -225,11 +225,13 @@ RECORDS = {
     "SetTrials": _record(
         trials.SetTrials, "serials truths answers confidences novelties true_sets answered_sets"
     ),
-    "TrackRecord": _record(
-        track_record.TrackRecord, "tally confidences decisions judged judged_at"
+    "TrackRecord": _record(track_record.TrackRecord, "tally traffic judged judged_at"),
+    "Traffic": _record(
+        track_record.Traffic,
+        "samples_seen margins confidences decisions answers is_judged verdicts",
     ),
     "Tally": _record(track_record.Tally, "target_accuracy answered deferred"),
-    "Judged": _record(track_record.Judged, "confidences decisions agreed"),
+    "Judged": _record(track_record.Judged, "margins decisions agreed"),
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
 # The keys that name a stem, which opening a record would load from the network or from a folder.
