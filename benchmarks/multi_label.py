@@ -104,7 +104,7 @@ def _after_erasure(whole: Trainee, innocent: Trainee, queries: list[Any]) -> flo
 
 def _read(path: Path) -> tuple[list[Any], Sets]:
     frame = pd.read_csv(path, dtype={"label": str})
-    sets = [cell.split("|") if cell else [] for cell in frame.pop("label").fillna("")]
+    sets: Sets = [cell.split("|") if cell else [] for cell in frame.pop("label").fillna("")]
     return list(frame.iloc[:, 0]) if frame.shape[1] == 1 else frame.to_dict("records"), sets
 
 

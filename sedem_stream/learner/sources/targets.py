@@ -108,7 +108,7 @@ def _start_of_run(has_label: Mask, is_correction: Mask) -> int:
     One of those would otherwise make every sample after it evidence against the label.
     """
     rows, total = np.flatnonzero(has_label), len(has_label)
-    leading_corrections = np.append(is_correction[rows], False).argmin()
+    leading_corrections = int(np.append(is_correction[rows], False).argmin())
     skipped = np.arange(1, min(leading_corrections, int(STRAY_SHARE * len(rows))) + 1)
     if not len(skipped):
         return int(rows[0])
