@@ -2,8 +2,12 @@
 
 from playwright.sync_api import expect
 
-FULL, READ_ONLY = "full-token", "read-only-token"
-SCREENS = ["overview", "try", "review", "samples", "samples?suspects", "labels", "checkpoints"]
+FULL, READ_ONLY, LIMITED = "full-token", "read-only-token", "limited-token"
+TOKENS = f"{FULL}\n{READ_ONLY} read-only\n{LIMITED} models=acme-*\n"
+SCREENS = [
+    *("overview", "files", "try", "review", "samples", "samples?suspects"),
+    *("labels", "history", "checkpoints"),
+]
 
 
 class Visitor:
@@ -11,9 +15,10 @@ class Visitor:
         self.page, self.model = page, model
         self.main, self.dialog = page.locator("main"), page.get_by_role("dialog")
         self.cards, self.notices = page.locator(".card"), page.locator("#notices")
+        self.connection = page.locator("#connection")
 
     def sign_in(self, token):
-        self.page.get_by_label("Token").fill(token)
+        self.page.get_by_label("Token", exact=True).fill(token)
         self.page.keyboard.press("Enter")
 
     def open(self, screen):
@@ -26,6 +31,11 @@ class Visitor:
             })""",
             f"#/{self.model}/{screen}" if screen else "#/",
         )
+        self.wait()
+
+    def reload(self):
+        self.page.reload()
+        expect(self.main.locator("h1")).to_be_visible()
         self.wait()
 
     def wait(self):
@@ -49,6 +59,18 @@ class Visitor:
         expect(self.dialog.get_by_role("combobox")).to_be_focused()
         self.page.keyboard.insert_text(label)
         self.press("Enter")
+
+    def offered(self):
+        return self.dialog.get_by_role("option").all_inner_texts()
+
+    def choose(self, name, content):
+        """Give a file to the place where files are dropped."""
+        content = content.encode() if isinstance(content, str) else content
+        file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+        self.page.get_by_label("Files", exact=True).set_input_files(file)
+
+    def read_as(self, column):
+        return self.page.get_by_label(f"Read {column} as")
 
     def confirm(self, verb):
         self.button(verb, self.dialog).click()

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from sedem_client import Client
 from sedem_stream.service.process import DaemonProcess
-from tests.console.browsing import FULL, READ_ONLY, Visitor
+from tests.console.browsing import FULL, TOKENS, Visitor
 from tests.console.inputs import KINDS
 from tests.streams import SMALL_OPTIONS
 
@@ -25,25 +25,38 @@ OFF_THE_NETWORK = [
 
 # Playwright keeps an event loop running, which no other package's tests must find.
 @pytest.fixture(scope="package")
-def page():
-    """One tab for all, since opening one costs more than most tests."""
+def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("the console's tests need `chromium` on the PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=OFF_THE_NETWORK)
-        page = browser.new_page(viewport=WINDOW, reduced_motion="reduce")
-        page.set_default_timeout(PATIENCE_MS)
-        yield page
+        yield browser
         browser.close()
 
 
+def new_page(browser):
+    page = browser.new_page(viewport=WINDOW, reduced_motion="reduce")
+    page.set_default_timeout(PATIENCE_MS)
+    return page
+
+
 @pytest.fixture(scope="package")
-def site(page, tmp_path_factory):
+def page(browser):
+    """One tab for all, since opening one costs more than most tests."""
+    return new_page(browser)
+
+
+@pytest.fixture(scope="package")
+def token_file(tmp_path_factory):
+    (file := tmp_path_factory.mktemp("console") / "tokens").write_text(TOKENS)
+    return file
+
+
+@pytest.fixture(scope="package")
+def site(browser, token_file):
     """The daemon that serves the console. Between tests it has no model."""
-    folder = tmp_path_factory.mktemp("console")
-    (folder / "tokens").write_text(f"{FULL}\n{READ_ONLY} read-only\n")
-    options = "--data-dir", folder / "data", "--token-file", folder / "tokens"
+    options = "--data-dir", token_file.with_name("data"), "--token-file", token_file
     options += "--http-listen", "127.0.0.1:0", "--set", "text_stem=ngrams"
     with DaemonProcess(*options, *SMALL_OPTIONS) as process:
         yield process
@@ -87,7 +100,8 @@ def visit(page):
     yield visit
     page.remove_listener("pageerror", fail)
     page.remove_listener("console", note)
-    page.evaluate("location.protocol === 'http:' && sessionStorage.clear()")
+    page.evaluate("location.protocol === 'http:' && (sessionStorage.clear(), localStorage.clear())")
+    page.unroute_all()
     page.context.set_offline(False)
     page.set_viewport_size(WINDOW)
     assert not faults
@@ -100,3 +114,14 @@ def user(site, client, visit):
     visitor.sign_in(FULL)
     expect(visitor.button("Sign out")).to_be_visible()
     return visitor
+
+
+@pytest.fixture
+def colleague(browser, site, client):
+    """Another reviewer of the same model, in a browser of their own."""
+    with new_page(browser) as page:
+        page.goto(site.http_url)
+        visitor = Visitor(page, client.model)
+        visitor.sign_in(FULL)
+        expect(visitor.button("Sign out")).to_be_visible()
+        yield visitor

@@ -34,7 +34,7 @@ def test_the_demo_leaves_work_to_do_until_it_is_stopped(visit, tmp_path):
             demo.terminate()
     assert demo.returncode == 0
     assert not daemon.is_running()
-    user.sees("These figures may be out of date")
+    expect(user.connection).to_contain_text("The daemon cannot be reached")
 
 
 def test_the_default_data_can_be_taught(client):

@@ -1,8 +1,17 @@
-"""Each job, on a text, a photo and a table model. The gRPC client checks what was done."""
+"""Each job, and each kind of input. The gRPC client checks what was done."""
 
 from playwright.sync_api import expect
 
-from tests.console.inputs import LABELS, Rows, inputs, labels_of, leave_waiting, teach
+from tests.console.inputs import (
+    LABELS,
+    Photos,
+    Rows,
+    Texts,
+    inputs,
+    labels_of,
+    leave_waiting,
+    teach,
+)
 
 
 def test_watching_a_model_and_trying_it(user, client, kind):
@@ -14,7 +23,9 @@ def test_watching_a_model_and_trying_it(user, client, kind):
     expect(figures.nth(0)).to_have_text("150")
     expect(figures.nth(1)).to_have_text(f"{status.prequential_accuracy:.1%}")
     expect(user.page.get_by_role("img", name="Accuracy by samples")).to_be_visible()
-    recalls, experts = (user.page.locator("tbody").nth(n) for n in (0, 1))
+    recalls, experts = (
+        user.main.locator("section", has_text=name) for name in ("Recall", "Experts")
+    )
     assert recalls.locator(".chip").all_inner_texts() == LABELS
     assert experts.locator("td.end").all_inner_texts() == [f"{e.born_at}" for e in status.experts]
     client.learn(inputs(kind, ["cat"], 5), ["cat"])
@@ -35,9 +46,11 @@ def test_watching_a_model_and_trying_it(user, client, kind):
     (taught,) = client.samples(1, inputs=True)
     assert (taught.label, taught.input) == ("owl", query)
     # A second label for the same input corrects the first, and adds no sample.
+    user.reload()
+    kind.give(user.page, query)
     user.button("Teach another label…").click()
     user.pick("wolf")
-    user.is_told("Taught as wolf")
+    user.is_told("Corrected from owl to wolf")
     newest, older = client.samples(2)
     assert (newest.id, newest.label, older.label) == (taught.id, "wolf", "cat")
 
@@ -46,11 +59,42 @@ def test_watching_a_model_and_trying_it(user, client, kind):
     user.wait()
     user.button("Teach another label…").click()
     user.pick("lynx")
-    user.is_told("Taught as lynx")
+    user.is_told("to lynx")
     assert (len(client.samples(label="lynx")), client.samples(1)[0].id) == (1, taught.id)
 
+    user.wait()
+    opening = nearest.get_by_role("link").last
+    nearest_id = opening.get_attribute("aria-label").removeprefix("Open ")
+    opening.click()
+    user.sees("1 sample matches")
+    assert user.listed() == [nearest_id]
 
-def test_reviewing(user, client, kind):
+
+def test_teaching_a_text_again_corrects_it_wherever_it_came_from(user, client):
+    teach(client, Texts)
+    client.learn(["where is my parcel", "where is my parcel now"], ["cat", "cat"])
+    user.open("try")
+    Texts.give(user.page, "where is my parcel")
+    user.button("Teach cat").click()
+    user.is_told("Confirmed as cat, which it had learned already")
+    user.wait()
+    user.button("Teach dog").click()
+    user.is_told("Corrected from cat to dog")
+    assert [each.label for each in client.samples(contains="parcel")] == ["cat", "dog"]
+    user.button("Undo").click()
+    user.is_told("Undone")
+    assert [each.label for each in client.samples(contains="parcel")] == ["cat", "cat"]
+
+    user.button("Use a learned sample").click()
+    user.wait()
+    text = user.page.get_by_label("Text", exact=True).input_value()
+    client.delete([each.id for each in client.samples(contains=text)], wait=False)
+    user.button("Teach owl").click()
+    user.is_told("Nothing was changed")
+
+
+def test_reviewing(user, client):
+    kind = Photos
     teach(client, kind)
     waiting = leave_waiting(client, kind, LABELS * 4)
     queue = client.review(24)
@@ -71,12 +115,14 @@ def test_reviewing(user, client, kind):
     user.button("Label", user.page.locator(".toolbar")).click()
     user.pick("wo")
     user.is_told("Labelled 3 inputs as wolf")
-    user.button("Change").click()
-    user.pick("dog")
+    user.button("Undo").click()
+    user.is_told("Undone: Labelled 3 inputs as wolf")
+    assert set(user.listed()[:3]) == set(ids[4:7])
+    user.press(" ", "j", " ", "j", " ", "2")
     user.is_told("Labelled 3 inputs as dog")
     user.button("Discard", user.card(ids[2])).click()
     user.confirm("Discard")
-    user.is_told("Removed 1 input")
+    user.is_told("Erased 1 input")
     assert {sample.id for sample in client.review()} == set(ids[7:])
 
     user.press("a", "Enter")
@@ -85,7 +131,8 @@ def test_reviewing(user, client, kind):
     assert labels_of(client, ids) == expected
 
 
-def test_correcting_samples(user, client, kind):
+def test_correcting_samples(user, client):
+    kind = Texts
     learned = teach(client, kind)
     client.learn(inputs(kind, ["cat"], 3), ["dog"], ids=["mistake"])
     user.open("samples?suspects")
@@ -93,6 +140,9 @@ def test_correcting_samples(user, client, kind):
     user.button("Accept", user.card("mistake")).click()
     user.is_told("Relabelled 1 sample as cat")
     assert labels_of(client, ["mistake"]) == {"mistake": "cat"}
+    user.press("u")
+    expect(user.card("mistake").locator("s")).to_have_text("dog")
+    assert labels_of(client, ["mistake"]) == {"mistake": "dog"}
 
     user.open("samples")
     user.button("Show one label").click()
@@ -106,6 +156,7 @@ def test_correcting_samples(user, client, kind):
     user.press(" ", "j", " ", "l")
     user.pick("dog")
     expect(user.cards).to_have_count(18)
+    user.sees("18 samples match")
     assert labels_of(client, owls[:2]) == dict.fromkeys(owls[:2], "dog")
     user.button("Undo").click()
     expect(user.cards).to_have_count(20)
@@ -117,17 +168,41 @@ def test_correcting_samples(user, client, kind):
     assert labels_of(client, [owls[5]]), "Enter must cancel"
     user.press("Delete")
     user.confirm("Delete")
-    user.is_told("Removed 1 sample")
+    user.is_told("Erased 1 sample")
     assert set(labels_of(client, owls)) == set(owls) - {owls[5]}
 
-    user.page.get_by_label("Find by id").fill("mistake")
-    user.press("Enter")
-    expect(user.cards).to_have_count(1)
-    assert user.listed() == ["mistake"]
+    user.sees("19 samples match")
 
 
-def test_changing_labels_and_rolling_back(user, client, kind):
-    teach(client, kind)
+def test_searching_by_words_label_source_and_id(user, client):
+    teach(client, Texts)
+    client.learn(
+        ["Parcel late", "a late parcel", "late fee"], LABELS, ids=["a1", "a2", "a3"], source="s"
+    )
+    client.learn(["my parcel"], ["cat"], ids=["b1"])
+    user.open("samples")
+    user.sees("64 samples, newest first")
+
+    def search(words):
+        user.page.get_by_label("Search").fill(words)
+        user.press("Enter")
+
+    search("PARCEL")
+    user.sees("3 samples match")
+    assert user.listed() == ["b1", "a2", "a1"]
+    user.button("Show one label").click()
+    user.pick("cat")
+    user.sees("2 samples match")
+    user.button("Show one source").click()
+    user.pick("s")
+    user.sees("1 sample matches")
+    assert user.listed() == ["a1"]
+    search("dog-1")
+    expect(user.card("dog-1")).to_be_visible()
+
+
+def test_changing_labels_and_rolling_back(user, client):
+    teach(client, Rows)
     user.open("checkpoints")
     user.sees("No checkpoints yet")
     user.page.get_by_label("Checkpoint name").fill("before")
@@ -137,11 +212,12 @@ def test_changing_labels_and_rolling_back(user, client, kind):
 
     user.open("labels")
     user.button("Rename or merge cat").click()
-    # What is typed wins over "dog", which starts with it.
-    user.pick("do")
+    # As in Review, Enter takes the best match. What was typed is one line further.
+    user.page.keyboard.insert_text("do")
+    user.press("ArrowDown", "Enter")
     user.is_told("Renamed cat to do")
     user.button("Rename or merge owl").click()
-    user.pick("dog")
+    user.pick("og")
     expect(user.dialog).to_contain_text("Merge owl into dog?")
     assert client.status().labels == {"do": 20, "dog": 20, "owl": 20}
     user.confirm("Merge")
@@ -151,7 +227,7 @@ def test_changing_labels_and_rolling_back(user, client, kind):
     user.is_told("Forgot do")
     assert client.status().labels == {"dog": 40}
     user.button("Undo").click()
-    user.is_told("Took it back")
+    user.is_told("Undone: Forgot do")
     assert client.status().labels == {"do": 20, "dog": 40}
     client.forget("do")
 
@@ -159,12 +235,59 @@ def test_changing_labels_and_rolling_back(user, client, kind):
     user.button("Roll back to before").click()
     user.confirm("Cancel")
     assert client.status().labels == {"dog": 40}
+    held = []
+    user.page.route("**/rollback", lambda route: held.append(route), times=1)
     user.button("Roll back to before").click()
-    user.confirm("Roll back")
+    with user.page.expect_request("**/rollback"):
+        user.confirm("Roll back")
+    user.is_told("Rolling back to before")
+    held[0].continue_()
     user.is_told("Rolled back to before")
     assert client.status().labels == dict.fromkeys(LABELS, 20)
+    user.button("Undo").click()
+    user.is_told("Undone")
+    assert client.status().labels == {"dog": 40}
 
     user.button("Delete before").click()
     user.confirm("Delete")
     user.sees("No checkpoints yet")
     assert not client.list_checkpoints()
+
+
+def test_taking_back_a_bad_import(user, client):
+    teach(client, Rows)
+    client.learn(inputs(Rows, ["owl"] * 2, 7), ["bad"] * 2, ids=["cat-0", "new"], source="bad.csv")
+    user.open("history")
+    user.sees("bad.csv2 samples · 1 write")
+    user.button("Take back bad.csv").click()
+    user.confirm("Take back")
+    user.is_told("Took back bad.csv")
+    assert client.status().labels == dict.fromkeys(LABELS, 20)
+    user.sees("No writes to take back")
+    user.button("Undo").click()
+    user.sees("bad.csv2 samples")
+    assert client.status().labels["bad"] == 2
+
+
+def test_several_labels_for_a_sample(user, client):
+    sets = [["cat"], ["dog"], ["cat", "owl"], []] * 10
+    client.learn(inputs(Rows, map(str, sets), 0), sets, ids=list(range(40)))
+    client.predict(inputs(Rows, [str(["cat", "owl"])], 1), ids=["w"])
+    user.open("overview")
+    user.sees(f"Micro F1{client.status().micro_f1:.1%}")
+    user.sees("Samples learned40")
+
+    user.open("review")
+    expect(user.cards.locator(".chip")).to_have_text(["cat", "owl"])
+    user.press("1", "2", "Enter")
+    user.sees("Nothing to review")
+    assert labels_of(client, ["w"]) == {"w": ("dog", "owl")}
+
+    user.open("samples")
+    expect(user.card("39")).to_contain_text("no label")
+    user.press("l")
+    user.pick("owl")
+    user.pick("fox")
+    user.press("Enter")
+    user.is_told("Relabelled 1 sample as dogfox")
+    assert labels_of(client, ["w"]) == {"w": ("dog", "fox")}

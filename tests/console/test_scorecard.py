@@ -1,8 +1,10 @@
-"""The scorecard, the count of samples and a reason's cell, as the screens show them."""
+"""The scorecard, the teacher's figures and a reason's cell, as the screens show them."""
 
 from playwright.sync_api import expect
 
-from tests.console.inputs import Rows, teach
+from tests.cascading import ask
+from tests.console.inputs import Rows, inputs, teach
+from tests.streams import blobs
 
 
 def test_forgotten_samples_leave_every_count(user, client):
@@ -11,7 +13,7 @@ def test_forgotten_samples_leave_every_count(user, client):
     user.open("overview")
     expect(user.page.locator(".figures .value").first).to_have_text("40")
     user.open("")
-    user.sees("40 samples of 2 labels")
+    user.sees("40 samples")
 
 
 def test_each_share_has_its_count_and_each_gap_its_reason(user, client):
@@ -38,3 +40,27 @@ def test_a_reason_shows_its_cell_as_typed(user, client):
     user.open("try")
     user.button("Use a learned sample").click()
     expect(user.main.locator(".reasons .cell")).to_contain_text("<i>")
+
+
+def test_the_labels_most_often_confused_lead_to_their_samples(user, client):
+    teach(client, Rows, each=30)
+    client.learn(inputs(Rows, ["cat"] * 3, 3), ["dog"] * 3)
+    status = client.status()
+    first = status.confusions[0]
+    user.open("overview")
+    row = user.main.locator("section", has_text="Most often confused").locator("tbody tr").first
+    behind = f"{first.count} of {status.recall_counts[first.label]}"
+    expect(row.locator("td")).to_have_text([first.label, first.answer, behind])
+    row.get_by_role("link").click()
+    user.sees(f"{status.labels[first.label]} samples match")
+
+
+def test_a_teachers_calls_saved_and_audited_agreement(user, client):
+    client.learn(*blobs(["cat", "dog"], 40))
+    for seed, rows in enumerate([100, 300], 1):
+        ask(client, *blobs(["cat", "dog"], rows, seed=seed))
+    cascade = client.status().cascade
+    user.open("overview")
+    user.sees(f"Calls saved{cascade.answered}Of 400 queries")
+    user.sees(f"Audited agreement{cascade.agreement:.1%}")
+    user.sees(f"from {cascade.audits} audits")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from reliability.fleet import eventually
 from sedem_client import Text
 from sedem_stream.runtime.listings import MAX_INPUT_BYTES
-from tests.console.browsing import READ_ONLY, SCREENS
+from tests.console.browsing import LIMITED, READ_ONLY, SCREENS
 from tests.console.inputs import LABELS, Photos, Rows, Texts, inputs, leave_waiting, teach
 from tests.streams import blobs
 
@@ -20,15 +20,18 @@ def test_from_no_model_to_a_first_answer(user, client):
     user.open("overview")
     user.sees("There is no model named pets")
     user.open("")
-    user.page.get_by_label("Model name").fill("no spaces")
-    user.press("Enter")
-    user.is_told("no spaces")
+    user.button("New model").click()
+    for name, refusal in [("   ", "more than spaces"), ("no spaces", "no spaces")]:
+        user.page.get_by_label("Model name").fill(name)
+        user.press("Enter")
+        expect(user.dialog.get_by_role("alert")).to_contain_text(refusal)
+    assert not client.list_models()
     user.page.get_by_label("Model name").fill("pets")
     user.press("Enter")
-    user.sees("The answer appears here")
+    user.sees("pets has no labels yet")
     for screen in SCREENS:
         user.open(screen)
-        expect(user.page.locator(".state")).to_be_visible()
+        expect(user.page.locator(".state, .ways, .dropzone")).to_be_visible()
         expect(user.page.get_by_role("alert")).to_have_count(0)
 
     user.open("try")
@@ -73,6 +76,9 @@ def test_a_row_of_every_kind_of_cell(user, client):
     assert (taught["picture"], taught["note"]) == (photo, "who goes there")
     assert (list(taught["vector"]), taught["born (weekday)"]) == ([1, 2.5, -3], "Wed")
     assert taught.get("age") is None
+    user.open("samples")
+    cells = user.cards.first.locator("dl > div").all_inner_texts()
+    assert [cell.split() for cell in cells if "born" in cell] == [["born", "2024-01-31"]]
 
 
 def test_paging_through_labels_samples_and_the_queue(user, client):
@@ -89,8 +95,8 @@ def test_paging_through_labels_samples_and_the_queue(user, client):
 
     user.open("samples")
     newest = [sample.id for sample in client.samples(72)]
-    for step, page in [("Next", 2), ("Next", 3), ("Previous", 2), ("Previous", 1)]:
-        user.button(step).click()
+    for step, page in [("Next", 2), ("Next", 3), ("reload", 3), ("Previous", 2), ("Previous", 1)]:
+        user.reload() if step == "reload" else user.button(step).click()
         user.sees(f"Page {page}")
         assert user.listed() == newest[24 * (page - 1) : 24 * page]
     user.press("l")
@@ -149,7 +155,10 @@ def test_the_overview_shows_recall_experts_and_drift(user, client):
     assert drifts
     assert len(status.experts) > 1
     user.open("overview")
-    recalls, experts, listed = user.page.locator("tbody").all()
+    names = "Recall by label", "Experts", "Latest first"
+    recalls, experts, listed = (
+        user.main.locator("section", has_text=name).locator("tbody") for name in names
+    )
     for label, recall in status.recalls.items():
         expect(recalls.get_by_role("row", name=label).locator(".meter").first).to_have_text(
             f"{recall:.0%}"
@@ -165,7 +174,7 @@ def test_a_rollback_leaves_a_deleted_sample_out(user, client):
     user.open("samples?id=cat-0")
     user.press("Delete")
     user.confirm("Delete")
-    user.is_told("still held by 1 checkpoint: monday")
+    user.is_told("Still held by 1 checkpoint: monday")
     user.open("checkpoints")
     user.button("Roll back to monday").click()
     user.confirm("Roll back")
@@ -175,10 +184,12 @@ def test_a_rollback_leaves_a_deleted_sample_out(user, client):
     # Without its history, the model can only become the checkpoint as that was saved.
     client.set_history(0)
     user.button("Roll back to monday").click()
+    user.dialog.get_by_role("checkbox").uncheck()
     user.confirm("Roll back")
-    expect(user.dialog).to_contain_text("Bring back deleted samples?")
+    expect(user.dialog).to_contain_text("it answers with those samples again")
     user.confirm("Roll back anyway")
-    eventually(lambda: client.status().labels["cat"] == 20)
+    user.is_told("Rolled back")
+    assert client.status().labels["cat"] == 20
 
 
 def test_an_action_reaches_the_card_that_is_shown_though_its_id_was_used_again(user, client):
@@ -194,7 +205,7 @@ def test_an_action_reaches_the_card_that_is_shown_though_its_id_was_used_again(u
     user.open("review")
     user.press("Delete")
     user.confirm("Discard")
-    user.is_told("Removed 1 input")
+    user.is_told("Erased 1 input")
     assert (client.review(), len(held())) == ([], 5)
 
     user.open("samples")
@@ -203,7 +214,7 @@ def test_an_action_reaches_the_card_that_is_shown_though_its_id_was_used_again(u
     user.is_told("Relabelled 1 sample")
     user.button("Delete", user.card("7").nth(1)).click()
     user.confirm("Delete")
-    user.is_told("Removed 1 sample")
+    user.is_told("Erased 1 sample")
     assert held() == [(4, "small"), (2, "large"), (9, "large"), (1, "small")]
 
 
@@ -224,7 +235,7 @@ def test_a_read_only_token_sees_no_stored_input(site, client, visit):
     client.create_checkpoint("monday")
     user = visit(site.http_url, client.model)
     user.sign_in("wrong")
-    user.sees("That token is not one of this daemon's")
+    expect(user.connection).to_contain_text("That token is not one of this daemon's")
     user.sign_in(READ_ONLY)
     expect(user.page.locator("#sidebar")).to_contain_text("Read-only")
     for screen in SCREENS:
@@ -235,30 +246,60 @@ def test_a_read_only_token_sees_no_stored_input(site, client, visit):
         text = user.main.inner_text()
         assert ("This token is read-only" in text) == screen.startswith(("review", "samples"))
         assert not any(each in text for each in learned.values())
-        assert set(user.main.get_by_role("button").all_inner_texts()) <= {"Previous", "Next"}
+        assert set(user.main.get_by_role("button").all_inner_texts()) <= {
+            "Choose files",
+            "Choose a folder",
+        }
     user.button("Sign out").click()
-    user.sees("This daemon needs a token")
+    expect(user.connection).to_contain_text("This daemon needs a token")
 
 
-def test_a_label_that_was_not_delivered_can_be_given_again(user, client):
+def test_a_limited_token_sees_and_makes_only_its_own_models(site, client, visit):
+    client.create_model()
+    user = visit(site.http_url, client.model)
+    user.sign_in(LIMITED)
+    user.sees("This token covers 0 models")
+    user.button("New model").click()
+    user.page.keyboard.insert_text("tickets")
+    user.press("Enter")
+    user.sees("acme-tickets has no labels yet")
+    user.open("overview")
+    user.sees("This token does not cover pets")
+
+
+def test_the_list_of_models_stays_current_and_one_can_be_deleted(user, client):
+    user.sees("No models yet")
     teach(client, Rows)
-    leave_waiting(client, Rows, ["cat"])
-    user.open("review")
-    user.page.context.set_offline(True)
+    user.sees("60 samples")
+    user.button("Delete pets").click()
+    expect(user.dialog).to_contain_text("Its 60 samples")
     user.press("Enter")
-    user.is_told("The daemon cannot be reached")
-    user.page.context.set_offline(False)
-    assert len(client.review()) == 1
-    user.press("Enter")
-    user.sees("Nothing to review")
-    assert client.status().labels["cat"] == 21
+    assert client.list_models(), "Enter must cancel"
+    user.button("Delete pets").click()
+    user.confirm("Delete model")
+    user.is_told("Deleted pets")
+    assert not client.list_models()
 
-    user.page.context.set_offline(True)
+
+def test_a_thousand_models_can_be_searched_and_none_is_loaded_for_that(user, client):
+    """Only the list is made up, since creating the models would take a minute."""
+    client.create_model()
+    (real,) = map(vars, client.list_models())
+    listed = [real | {"name": f"customer-{number}"} for number in range(999)] + [real]
+    user.page.route("**/v1/models?", lambda route: route.fulfill(json={"models": listed}))
+    asked = []
+    user.page.route("**/v1/models/customer-*", lambda route: asked.append(route))
+    user.open("")
+    user.sees("1–24 of 1,000")
+    user.page.get_by_label("Find a model").fill("R-99")
+    expect(user.main.locator(".models h2")).to_have_count(10)
     user.open("labels")
-    user.sees("The daemon is not answering")
-    user.page.context.set_offline(False)
-    user.button("Try again").click()
-    user.sees("1–3 of 3")
+    user.button("Model: pets").click()
+    expect(user.dialog).to_contain_text("950 more")
+    assert not asked
+    user.page.unroute("**/v1/models/customer-*")
+    user.pick("r-998")
+    user.sees("There is no model named customer-998")
 
 
 def test_a_replica_answers_and_changes_nothing(visit, pair, replica):

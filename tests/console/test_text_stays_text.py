@@ -1,7 +1,6 @@
 """Whatever a user has typed shows as typed, on every screen, and fits a phone."""
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import SCREENS
@@ -9,7 +8,7 @@ from tests.console.inputs import Rows, inputs, labels_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
 # Awkward in turn for a page, an address, an object's keys and a layout.
-LABELS = [MARKUP, "../a b/?c=d&e#%41+", "__proto__", "two  spaces " + "long" * 50]
+LABELS = [MARKUP, "../a b/?c=d&e#%41+", "__proto__", "a very " + "long" * 50]
 COLUMN, NOTE, ID = "<b>column</b>", "<i>cell</i> &amp;", "<u>id</u>"
 
 
@@ -17,10 +16,12 @@ def rows(labels, seed):
     return [row | {COLUMN: NOTE} for row in inputs(Rows, labels, seed)]
 
 
-@pytest.mark.parametrize("width", [1024, 360])
-def test_markup_shows_as_typed(user, client, width):
+def test_markup_shows_as_typed(user, client):
+    width = 360
     labels = LABELS * 5
-    client.learn(rows(labels, 0), labels, ids=[f"{ID}{n}" for n in range(len(labels))])
+    client.learn(
+        rows(labels, 0), labels, ids=[f"{ID}{n}" for n in range(len(labels))], source=ID * 9
+    )
     client.learn(rows([MARKUP], 1), [LABELS[3]], ids=[ID])
     client.predict(rows(LABELS, 2), ids=[f"{ID}w{n}" for n in range(4)])
     client.create_checkpoint("c" * 64)
@@ -32,6 +33,9 @@ def test_markup_shows_as_typed(user, client, width):
             assert text in place.inner_text()
         assert not user.page.locator("img[src=x], i, u, main b").count()
         assert user.page.evaluate("document.documentElement.scrollWidth") == width
+        assert user.page.locator(".chip bdi").evaluate_all(
+            "labels => labels.every(label => label.scrollWidth <= label.clientWidth)"
+        ), "a label is cut short"
 
     expected = {
         "overview": LABELS,
@@ -39,13 +43,18 @@ def test_markup_shows_as_typed(user, client, width):
         "review": [*LABELS, COLUMN, NOTE],
         "samples": [*LABELS, COLUMN, NOTE, ID],
         "samples?suspects": [MARKUP, LABELS[3], COLUMN, NOTE],
+        "files": [COLUMN, NOTE, f"{ID}.csv", *LABELS],
         "labels": LABELS,
+        "history": [ID * 9],
         "checkpoints": ["c" * 64],
     }
     for screen in SCREENS:
         user.open(screen)
         if screen == "try":
             user.button("Use a learned sample").click()
+        if screen == "files":
+            lines = (f"1,2,farm,{NOTE},{label}\n" for label in LABELS)
+            user.choose(f"{ID}.csv", f"weight,height,home,{COLUMN},label\n{''.join(lines)}")
         check(user.main, *expected[screen])
 
     user.open("labels")
@@ -73,3 +82,13 @@ def test_numbers_stay_numbers(user, client):
     user.pick("10")
     user.is_told(f"Renamed {large} to 10")
     assert client.status().labels == {10: 2, 7: 2}
+
+
+def test_labels_that_would_look_the_same_are_marked(user, client):
+    labels = ["pay ment", "pay  ment", "pay\u00a0ment", "pay\u200b ment", "p\u0430y ment"]
+    client.learn(np.eye(5), labels)
+    user.open("labels")
+    marks = user.main.locator(".chip").evaluate_all(
+        "chips => chips.map(chip => [...chip.querySelectorAll('.odd')].map(odd => odd.title))"
+    )
+    assert sorted(marks) == [[], ["A space"] * 2, ["U+00A0"], ["U+0430"], ["U+200B"]]

@@ -3,11 +3,14 @@
 const TOKEN = "sedem-token";
 
 export class ApiError extends Error {
-  /** `code` is the daemon's, such as NOT_FOUND. */
+  /** `code` is the daemon's, such as NOT_FOUND, or else UNREACHABLE. */
   constructor(message, code) {
     super(message);
     this.code = code;
-    this.away = code === "UNAVAILABLE";
+    /** The call itself may be sound, and the connection is at fault. */
+    this.isCutOff = code === "UNREACHABLE" || code === "UNAUTHENTICATED";
+    /** Somebody else's write came first. */
+    this.isStale = code === "ABORTED";
   }
 }
 
@@ -21,32 +24,59 @@ export const token = {
 /** The calls under one path. The paths are relative, so a proxy may put a prefix before them. */
 function resource(root) {
   return {
-    get: (path, query = {}) => call("GET", `${root}${path}?${search(query)}`),
-    post: (path, body) => call("POST", root + path, body),
+    get: (path, query = {}, signal) =>
+      call("GET", `${root}${path}?${new URLSearchParams(pairs(query))}`, { signal }),
+    post: (path, body) => call("POST", root + path, { body }),
     delete: (path) => call("DELETE", root + path),
+    /** Send a form. `onLine` hears each line of the reply, and the last is also the result. */
+    upload(path, fields, { signal, onLine } = {}) {
+      const body = new FormData();
+      for (const [name, value] of pairs(fields)) body.append(name, value);
+      return call("POST", root + path, { body, signal, onLine });
+    },
   };
 }
 
 export const daemon = resource("v1");
 export const modelApi = (name) => resource(`v1/models/${name}`);
 
-async function call(method, url, body) {
+async function call(method, url, { body, signal, onLine } = {}) {
   const headers = {};
   if (token.get()) headers.authorization = `Bearer ${token.get()}`;
-  if (body) headers["content-type"] = "application/json";
-  let response;
-  let reply;
-  try {
-    response = await fetch(url, { method, headers, body: JSON.stringify(body), cache: "no-store" });
-    reply = JSON.parse(await response.text(), keepingLongIntegers);
-  } catch {
-    const cause = response
-      ? `The reply, with status ${response.status}, is not the daemon's.`
-      : "The daemon cannot be reached.";
-    throw new ApiError(`${cause} Check that it is running.`, "UNAVAILABLE");
+  if (body?.constructor === Object) {
+    headers["content-type"] = "application/json";
+    body = JSON.stringify(body);
   }
-  if (!response.ok) throw new ApiError(asSentence(reply.error ?? response.statusText), reply.code);
+  let reply;
+  let isRefused;
+  try {
+    const response = await fetch(url, { method, headers, body, signal, cache: "no-store" });
+    for await (const line of lines(response.body)) {
+      reply = JSON.parse(line, keepingLongIntegers);
+      isRefused = !response.ok || "code" in reply;
+      if (!isRefused) onLine?.(reply);
+    }
+  } catch {
+    signal?.throwIfAborted();
+    reply = undefined;
+  }
+  // A proxy's own refusal has no code.
+  if (!reply || (isRefused && !reply.code))
+    throw new ApiError("The daemon cannot be reached.", "UNREACHABLE");
+  if (isRefused) throw new ApiError(asSentence(reply.error), reply.code);
   return reply;
+}
+
+async function* lines(stream) {
+  const reader = stream.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const parts = chunk.value.split("\n");
+    parts[0] = rest + parts[0];
+    rest = parts.pop();
+    yield* parts;
+  }
+  if (rest) yield rest;
 }
 
 /** A label may be any int64, which a double would round. To the daemon its digits are the same label. */
@@ -55,13 +85,15 @@ function keepingLongIntegers(key, value, context) {
   return rounded && /^-?\d+$/.test(context?.source) ? context.source : value;
 }
 
-function search(query) {
-  const pairs = Object.entries(query).flatMap(([name, values]) =>
-    [values].flat().map((value) => [name, value]),
-  );
-  return new URLSearchParams(pairs.filter(([, value]) => value != null));
+/** A list is its name given again and again. */
+function pairs(fields) {
+  return Object.entries(fields)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => value != null);
 }
 
-function asSentence(message) {
-  return `${message.charAt(0).toUpperCase()}${message.slice(1)}.`;
+/** A message that starts with a file's name keeps that name's case. */
+export function asSentence(message) {
+  const startsWithName = /^\S+\.\w+[,: ]/.test(message);
+  return `${startsWithName ? message : message.charAt(0).toUpperCase() + message.slice(1)}.`;
 }

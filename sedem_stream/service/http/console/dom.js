@@ -21,7 +21,7 @@ export function fill(element, ...children) {
 
 /** As `fill`, for a new drawing of the same thing: the keyboard's focus keeps its place. */
 export function redraw(element, ...children) {
-  const focusable = () => [...element.querySelectorAll("a, button, input")];
+  const focusable = () => [...element.querySelectorAll("a, button, input, select")];
   const place = focusable().indexOf(document.activeElement);
   fill(element, children);
   if (place >= 0)

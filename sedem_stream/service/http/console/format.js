@@ -29,5 +29,13 @@ export function moment(seconds) {
   return new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 }
 
+/** "5 minutes ago", or the date once that is over a day. */
+export function ago(seconds) {
+  const minutes = Math.floor((Date.now() / 1000 - seconds) / 60);
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${count(minutes, "minute")} ago`;
+  return minutes < 24 * 60 ? `${count(Math.floor(minutes / 60), "hour")} ago` : moment(seconds);
+}
+
 /** The order of a dictionary, in which 9 comes before 10. */
 export const alphabetical = new Intl.Collator("en", { numeric: true }).compare;

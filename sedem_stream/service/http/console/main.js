@@ -1,27 +1,36 @@
 // Draws the screen that the address names, for what this caller may do.
 
-import { daemon, modelApi, token } from "./api.js";
+import { daemon, token } from "./api.js";
+import { keepCurrent, onRights, server, watch } from "./connection.js";
 import { fill, h } from "./dom.js";
+import { Model } from "./model.js";
 import { icon } from "./parts/icons.js";
+import { attempt, clearNotice } from "./parts/notices.js";
+import { pickModel } from "./parts/picker.js";
 import { empty, load } from "./parts/states.js";
+import { forgetUndos } from "./parts/undo.js";
 import { button } from "./parts/widgets.js";
 import { currentRoute, link } from "./route.js";
 import { checkpoints } from "./screens/checkpoints.js";
+import { files } from "./screens/files.js";
 import { labels } from "./screens/labels.js";
 import { models } from "./screens/models.js";
 import { overview } from "./screens/overview.js";
 import { review } from "./screens/review.js";
 import { samples } from "./screens/samples.js";
-import { signIn } from "./screens/sign_in.js";
+import { sources } from "./screens/sources.js";
 import { tryIt } from "./screens/try_it.js";
 
+// A screen that is `under` another has no link of its own in the sidebar.
 const SCREENS = new Map([
   ["overview", { title: "Overview", draw: overview }],
+  ["files", { title: "Files", draw: files }],
   ["try", { title: "Try it", draw: tryIt }],
   ["review", { title: "Review", draw: review, needsWriter: true, showsInputs: true }],
   ["samples", { title: "Samples", draw: samples, needsWriter: true, showsInputs: true }],
   ["labels", { title: "Labels", draw: labels }],
-  ["checkpoints", { title: "Checkpoints", draw: checkpoints, needsWriter: true }],
+  ["history", { title: "History", draw: sources, needsWriter: true }],
+  ["checkpoints", { title: "Checkpoints", draw: checkpoints, needsWriter: true, under: "history" }],
 ]);
 
 const main = document.querySelector("main");
@@ -30,111 +39,110 @@ const brand = sidebar.firstElementChild;
 let visit = new AbortController();
 
 async function show() {
+  if (!server) return;
   visit.abort();
   const { signal } = (visit = new AbortController());
   const route = currentRoute();
   document.querySelector("dialog")?.close();
-  document.querySelector(".notice:not(.warning)")?.remove();
+  clearNotice();
+  forgetUndos();
   document.title = [route.model && SCREENS.get(route.screen)?.title, route.model, "sedem"]
     .filter(Boolean)
     .join(" · ");
+  const isReplica = server.role === "replica";
+  const mayWrite = !isReplica && server.rights === "full";
+  fill(sidebar, brand, route.model ? navigation(route) : homeLink(), standing(isReplica, mayWrite));
   // The screen that is being left must take no more keys.
   main.inert = true;
-  const shown = await load(main, () => draw(route, signal));
+  const shown = await load(main, () => draw(route, { signal, isReplica, mayWrite }));
   if (signal.aborted) return;
   main.inert = false;
   scrollTo(0, 0);
   ((shown && main.querySelector("[data-first]")) || main).focus({ preventScroll: true });
 }
 
-async function draw({ model, screen, query }, signal) {
-  let server;
-  let all;
-  try {
-    [server, { models: all }] = await Promise.all([daemon.get("/server"), daemon.get("/models")]);
-  } catch (error) {
-    if (error.code !== "UNAUTHENTICATED") throw error;
-    fill(sidebar, brand);
-    return signIn(show);
-  }
-  signal.throwIfAborted();
-  const replica = server.role === "replica";
-  const mayWrite = !replica && server.rights === "full";
-  const known = all.some(({ name }) => name === model);
-  fill(
-    sidebar,
-    brand,
-    known ? navigation(all, model, screen) : homeLink(),
-    standing(replica, mayWrite),
-  );
-  if (!model) return models(all, { mayWrite, replica });
-
+async function draw({ model: name, screen, query }, context) {
+  if (!name) return models(context);
   const chosen = SCREENS.get(screen);
-  if (!known || !chosen) {
-    const title = known ? "There is no such screen" : `There is no model named ${model}`;
-    return empty(
-      "models",
-      title,
-      "The link may be out of date.",
-      h("a.button", { href: "#/" }, "See all models"),
-    );
+  if (!chosen) return deadEnd("models", "There is no such screen", "The link may be out of date.");
+  if (context.isReplica && chosen.needsWriter) {
+    const text = "It answers, and changes nothing. Its writer's console has this screen.";
+    return empty("lock", "This daemon is a replica", text);
   }
-  if (replica && chosen.needsWriter) {
-    return empty(
-      "lock",
-      "This daemon is a replica",
-      "It answers, and changes nothing. Its writer's console has this screen.",
-    );
+  if (!context.mayWrite && chosen.showsInputs) {
+    const text = "Stored inputs are shown only to a token with full rights.";
+    return empty("lock", "This token is read-only", text);
   }
-  if (!mayWrite && chosen.showsInputs) {
-    return empty(
-      "lock",
-      "This token is read-only",
-      "Stored inputs are shown only to a token with full rights.",
-    );
+  const model = new Model(name);
+  try {
+    await model.refresh();
+  } catch (error) {
+    if (error.code === "PERMISSION_DENIED")
+      return deadEnd("lock", `This token does not cover ${name}`, "Its operator can change that.");
+    if (error.code !== "NOT_FOUND") throw error;
+    return deadEnd("models", `There is no model named ${name}`, "It may have been deleted.");
   }
-  const api = modelApi(model);
-  return chosen.draw({
-    model,
-    api,
-    status: await api.get(""),
-    query,
-    mayWrite,
-    limits: server.limits,
-    signal,
-  });
+  /** Call `redraw` whenever the model's status has changed. */
+  function follow(redraw) {
+    let drawn = JSON.stringify(model.status);
+    keepCurrent(context.signal, async () => {
+      const latest = await model.refresh().catch((error) => {
+        if (["NOT_FOUND", "PERMISSION_DENIED"].includes(error.code)) show();
+        throw error;
+      });
+      if (JSON.stringify(latest) !== drawn) await redraw();
+      drawn = JSON.stringify(latest);
+    });
+  }
+  return chosen.draw({ ...context, model, query, follow });
+}
+
+function deadEnd(drawing, title, text) {
+  return empty(drawing, title, text, h("a.button", { href: "#/" }, "See all models"));
 }
 
 function homeLink() {
   return h("nav.home", h("a", { href: "#/", "aria-current": "page" }, icon("models"), "Models"));
 }
 
-function navigation(all, model, screen) {
-  const onchange = ({ target }) => (location.hash = link(target.value, screen));
-  const entry = ([name, { title }]) =>
+function navigation({ model, screen }) {
+  async function switchModel() {
+    const names = (await daemon.get("/models")).models.map(({ name }) => name);
+    const chosen = await pickModel(names);
+    if (chosen !== undefined) location.hash = chosen === null ? "#/" : link(chosen, screen);
+  }
+  const current = SCREENS.get(screen)?.under ?? screen;
+  const entry = ([name, { title, under }]) =>
+    !under &&
     h(
       "a",
-      { href: link(model, name), "aria-current": name === screen && "page" },
+      { href: link(model, name), "aria-current": name === current && "page" },
       icon(name),
       title,
     );
   return [
-    h(
-      "select",
-      { "aria-label": "Model", onchange },
-      all.map(({ name }) => h("option", { selected: name === model }, name)),
-    ),
+    button([h("span", model), icon("chevrons")], () => attempt(switchModel), ".switcher", {
+      "aria-label": `Model: ${model}`,
+      title: model,
+    }),
     h("nav", { "aria-label": "Screens" }, [...SCREENS].map(entry)),
   ];
 }
 
-function standing(replica, mayWrite) {
+function standing(isReplica, mayWrite) {
   return h(
     "footer",
-    !mayWrite && h("span.badge", replica ? "Replica" : "Read-only"),
+    !mayWrite && h("span.badge", isReplica ? "Replica" : "Read-only"),
     token.get() && button("Sign out", () => (token.clear(), location.reload()), ".quiet.small"),
   );
 }
 
+// A file that misses its target must not replace the page.
+for (const kind of ["dragover", "drop"])
+  addEventListener(
+    kind,
+    (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+  );
 addEventListener("hashchange", show);
-show();
+onRights(show);
+watch();

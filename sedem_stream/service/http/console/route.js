@@ -9,3 +9,9 @@ export function currentRoute() {
   const [, model, screen, search] = location.hash.match(/^#\/([\w.-]+)\/?(\w*)\??(.*)/) ?? [];
   return { model, screen: screen || "overview", query: new URLSearchParams(search) };
 }
+
+/** Where a person is within a screen, such as on which page. It outlasts a reload and Back. */
+export const bookmark = {
+  get: () => history.state ?? {},
+  set: (fields) => history.replaceState({ ...history.state, ...fields }, ""),
+};

@@ -22,7 +22,7 @@ export function ask(title, content) {
   });
 }
 
-/** For what cannot be undone. The focus starts on Cancel, so a stray Enter does no harm. */
+/** For what is hard to undo. The focus starts on Cancel, so a stray Enter does no harm. */
 export function confirmed(title, consequence, verb, ...choices) {
   return ask(title, (answer) => [
     h("p.muted", consequence),

@@ -1,76 +1,71 @@
-// What the review queue and the samples have in common: labelling, deleting, and saying how it went.
+// What the screens that label have in common: asking for a label, erasing, and saying how it went.
 
 import { h } from "../dom.js";
 import { count, percent } from "../format.js";
+import { targets } from "../model.js";
+import { chips, isSame } from "./chips.js";
 import { confirmed } from "./dialog.js";
-import { pickLabel } from "./label_picker.js";
 import { notify } from "./notices.js";
-import { chip } from "./widgets.js";
+import { pickLabel, pickLabels } from "./picker.js";
+import { forgetUndos } from "./undo.js";
 
-export const idsOf = (samples) => samples.map(({ id }) => id);
-/** An id may have been used twice, and only its number says which sample was shown. */
-export const numbersOf = (samples) => samples.map(({ number }) => number);
-export const targets = (samples) => ({ ids: idsOf(samples), numbers: numbersOf(samples) });
-export const labelsOf = (status) => status.labels.map(({ label }) => label);
-
-/** A source for one write alone, so that Undo takes back that write and no other. */
-export function newSource() {
-  return `console ${new Date().toISOString()} ${Math.random().toString(36).slice(2)}`;
-}
-
-/** Asks for a label. One that is made here joins `labels`, so the next question offers it. */
-export function labelChooser(labels, noun) {
-  return async (samples) => {
-    const label = await pickLabel(`Label ${count(samples.length, noun)}`, labels);
-    if (label !== undefined && !labels.includes(label)) labels.push(label);
-    return label;
-  };
+/** Ask what to label some samples with. A list of labels starts as those that all of them have. */
+export function askForLabel(model, noun, present) {
+  const title = `Label ${count(present.length, noun)}`;
+  if (!model.status.multi_label) return pickLabel(title, model.labels);
+  const shared = (present[0] ?? []).filter((label) => present.every((set) => set?.includes(label)));
+  return pickLabels(title, model.labels, shared);
 }
 
 /** The model's own answer for a suspect or a waiting input. */
 export function suggestion({ suggested, confidence }) {
   return (
-    suggested != null && h("span.suggestion", chip(suggested), h("span.muted", percent(confidence)))
+    suggested != null &&
+    h(
+      "span.suggestion",
+      chips(suggested),
+      confidence != null && h("span.muted", percent(confidence)),
+    )
   );
 }
 
 /** "Labelled 3 inputs as cat". */
-export function labelled(verb, noun, samples) {
-  const alike = samples.every(({ label }) => label === samples[0].label);
-  return [`${verb} ${count(samples.length, noun)}`, alike && [" as ", chip(samples[0].label)]];
+export function labelled(verb, noun, labels) {
+  const alike = labels.every((label) => isSame(label, labels[0]));
+  return [`${verb} ${count(labels.length, noun)}`, alike && [" as ", chips(labels[0])]];
 }
 
-export function deletion(api, name, noun, consequence, { waiting = false } = {}) {
+/** What takes a write back, and then calls `then`. A model with no history has nothing. */
+export function undoOf(model, { write }, then) {
+  return write > 0 && (() => model.undo([write]).then(then));
+}
+
+/** An action for cards. */
+export function erasure(model, name, noun, consequence, { waiting = false } = {}) {
   return {
     name,
     icon: "trash",
     keys: ["Delete", "Backspace"],
     choose: (samples) => confirmed(`${name} ${count(samples.length, noun)}?`, consequence, name),
     async run(samples) {
-      const receipt = await api.post("/delete", { ...targets(samples), waiting });
-      const done = reached(samples, receipt);
-      if (done.length) notify(`Removed ${count(done.length, noun)}`);
-      warnOfLeftovers(receipt);
+      const receipt = await model.erase({ ...targets(samples), waiting });
+      model.refreshSoon();
+      forgetUndos();
+      notify(`Erased ${count(receipt.edited, noun)}`, { caveat: leftovers(receipt) });
       return samples;
     },
   };
 }
 
-/** The samples that a write did reach. */
-export function reached(samples, { expired_ids, unknown_ids, sealed_ids }) {
-  const missed = new Set([...expired_ids, ...unknown_ids, ...sealed_ids]);
-  return samples.filter(({ id }) => !missed.has(id));
-}
-
 /** A write can succeed and still leave something undone, which a person must not overlook. */
-export function warnOfLeftovers({ expired_ids, unknown_ids, sealed_ids, checkpoints }) {
+export function leftovers({ expired_ids, unknown_ids, sealed_ids, checkpoints }) {
   const lost = expired_ids.length + unknown_ids.length;
-  const warnings = [
+  const caveats = [
     lost && `${count(lost, "input")} had already gone.`,
     sealed_ids.length &&
-      `${count(sealed_ids.length, "sample")} had left the history, and stayed unchanged.`,
+      `${count(sealed_ids.length, "older sample")} had left the history, and stayed unchanged.`,
     checkpoints.length &&
-      `Deleted, but still held by ${count(checkpoints.length, "checkpoint")}: ${checkpoints.join(", ")}.`,
-  ].filter(Boolean);
-  if (warnings.length) notify(warnings.join(" "), { warning: true });
+      `Still held by ${count(checkpoints.length, "checkpoint")}: ${checkpoints.join(", ")}.`,
+  ];
+  return caveats.filter(Boolean).join(" ");
 }

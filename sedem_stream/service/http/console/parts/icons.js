@@ -4,6 +4,11 @@ import { svg } from "../dom.js";
 
 const PATHS = {
   overview: "M3 3v14h14M6.5 12.5l3-4 2.5 2.5 4.5-6",
+  files: "M10 12.5V3M6.5 6.5 10 3l3.5 3.5M3.5 12v5h13v-5",
+  download: "M10 3v9.5M6.5 9l3.5 3.5L13.5 9M3.5 12v5h13v-5",
+  history: "M3 10a7 7 0 1 0 2.2-5.1L3 7M3 3.5V7h3.5M10 6.5V10l2.5 2",
+  chevrons: "M7 8l3-3 3 3M7 12l3 3 3-3",
+  plus: "M10 4v12M4 10h12",
   try: "M11 2.5 4 11.5h5.5l-.5 6 7-9h-5.5z",
   review: "M3 11l2.5-7h9l2.5 7v5H3zM3 11h4l1 2h4l1-2h4",
   samples: "M3 3h5.5v5.5H3zM11.5 3H17v5.5h-5.5zM3 11.5h5.5V17H3zM11.5 11.5H17V17h-5.5z",

@@ -2,8 +2,10 @@
 // `read` gives the API's form of the value, or null if the field is empty, or throws why it is wrong.
 
 import { fill, h } from "../dom.js";
+import { withDates } from "./dates.js";
 import { icon } from "./icons.js";
 import { attempt } from "./notices.js";
+import { asJpegOrPng } from "./photos.js";
 import { preview } from "./preview.js";
 
 /** For a model whose status has these `kinds` of input. Every change raises an input event. */
@@ -33,8 +35,11 @@ export function inputForm(kinds, takesRows, limits) {
         .filter(([, cell]) => cell !== null);
       return cells.length ? Object.fromEntries(cells) : null;
     },
-    write: (row) =>
-      fields.forEach(({ column, write }) => write(Object.hasOwn(row, column) ? row[column] : null)),
+    write(stored) {
+      const row = withDates(stored);
+      for (const { column, write } of fields)
+        write(Object.hasOwn(row, column) ? row[column] : null);
+    },
   };
 }
 
@@ -60,7 +65,8 @@ function typed(element, parse) {
   return {
     element,
     read: () => (element.value.trim() ? parse(element.value) : null),
-    write: (value) => (element.value = value?.$text ?? shortened(value) ?? ""),
+    write: (value) =>
+      (element.value = value?.$text ?? value?.$date?.slice(0, 10) ?? shortened(value) ?? ""),
   };
 }
 
@@ -115,16 +121,6 @@ function photoField(name, limits) {
 
   write(null);
   return { element, read: () => photo, write };
-}
-
-/** The daemon reads no other format. What the browser cannot read either, the daemon refuses. */
-async function asJpegOrPng(file) {
-  if (["image/jpeg", "image/png", ""].includes(file.type)) return file;
-  const image = await createImageBitmap(file).catch(() => null);
-  if (!image) return file;
-  const canvas = new OffscreenCanvas(image.width, image.height);
-  canvas.getContext("2d").drawImage(image, 0, 0);
-  return canvas.convertToBlob();
 }
 
 function base64(file) {

@@ -15,10 +15,16 @@ export function nameForm(field, verb, create) {
     event.preventDefault();
     submit.disabled = true;
     await attempt(async () => {
-      await create(name.value.trim());
+      await create(requireName(name.value));
       name.value = "";
     });
     submit.disabled = false;
   }
   return h("form.naming", { onsubmit }, name, submit);
+}
+
+/** To the daemon, an empty name means the model `default`. */
+export function requireName(typed) {
+  if (!typed.trim()) throw new Error("A name needs more than spaces.");
+  return typed.trim();
 }

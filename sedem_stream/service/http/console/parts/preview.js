@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, decimal } from "../format.js";
+import { withDates } from "./dates.js";
 
 const MOST_LETTERS = 400;
 const MOST_CELLS = 24;
@@ -10,7 +11,7 @@ const MOST_NUMBERS = 6;
 /** The cells of a row past `mostCells` are folded away. */
 export function preview(input, mostCells = MOST_CELLS) {
   if (input?.constructor !== Object || "$photo" in input || "$text" in input) return value(input);
-  const cells = Object.entries(input).map(([column, cell]) =>
+  const cells = Object.entries(withDates(input)).map(([column, cell]) =>
     h(isWide(cell) ? "div.wide" : "div", h("dt", column), h("dd", value(cell))),
   );
   const rest = cells.splice(mostCells);
@@ -25,6 +26,7 @@ function value(cell) {
   if (cell == null || cell === "") return h("span.muted", "–");
   if (typeof cell === "number") return decimal(cell);
   if (Array.isArray(cell)) return vector(cell.flat(Infinity));
+  if (cell.$date) return cell.$date.replace("T", " ");
   if (cell.$photo === "") return h("span.muted", "No picture");
   // A browser tells an image's format from its bytes, whatever this says.
   if (cell.$photo)

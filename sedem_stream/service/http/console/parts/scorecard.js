@@ -1,19 +1,78 @@
 // The model's own scorecard, as each screen shows it.
 
 import { h } from "../dom.js";
-import { whole } from "../format.js";
-import { meter } from "./widgets.js";
-
-const total = (labels, field) => labels.reduce((sum, each) => sum + (each[field] ?? 0), 0);
+import { count, percent, whole } from "../format.js";
+import { link } from "../route.js";
+import { chip } from "./chips.js";
+import { meter, table } from "./widgets.js";
 
 /** Unlike `samples_seen`, this leaves out the samples of forgotten labels. */
-export const samplesHeld = ({ labels }) => total(labels, "count");
-
-/** The samples behind the accuracy. */
-export const samplesScored = ({ labels }) => total(labels, "recall_count");
+export function samplesHeld({ labels, multi_label, samples_seen }) {
+  return multi_label ? samples_seen : labels.reduce((sum, each) => sum + each.count, 0);
+}
 
 /** `figure` is the name of a field of the status. */
 export const whyMissing = ({ missing }, figure) => missing[figure] ?? "Not measured yet";
+
+export function figure(name, value, note) {
+  return h("div.panel", h("dt", name), h("dd.value", value), h("dd.muted.small", note));
+}
+
+/** The four figures that say how good a model is. */
+export function headlines(status) {
+  const { prequential_accuracy: accuracy, confidence_threshold: threshold } = status;
+  const scored = `from ${whole(status.samples_scored)} scored`;
+  const expected = status.multi_label ? "Every label right" : "To expect on new samples";
+  const sure =
+    threshold == null
+      ? whyMissing(status, "confidence_threshold")
+      : `95% right above ${percent(Math.floor(1000 * threshold) / 1000, 1)} confidence`;
+  return h(
+    "dl.figures",
+    figure(
+      "Samples learned",
+      whole(samplesHeld(status)),
+      `Of ${count(status.labels.length, "label")}`,
+    ),
+    figure(
+      "Recent accuracy",
+      percent(accuracy, 1),
+      accuracy == null ? whyMissing(status, "prequential_accuracy") : `${expected}, ${scored}`,
+    ),
+    status.multi_label ? f1(status) : retained(status),
+    figure("Sure answers", percent(status.coverage), sure),
+  );
+}
+
+function retained(status) {
+  const { retained_accuracy: share } = status;
+  const note = share == null ? whyMissing(status, "recalls") : "The mean of the labels' recalls";
+  return figure("Retained accuracy", percent(share, 1), note);
+}
+
+function f1(status) {
+  const { micro_f1: micro, macro_f1: macro } = status;
+  const note = micro == null ? whyMissing(status, "recalls") : `Macro F1 is ${percent(macro, 1)}`;
+  return figure("Micro F1", percent(micro, 1), note);
+}
+
+/** The commonest mistakes, each with a link to the samples of its label. */
+export function confusions({ name, status }, most) {
+  if (!status.confusions.length) {
+    const isScored = status.prequential_accuracy != null;
+    const text = isScored
+      ? "No label was taken for another."
+      : whyMissing(status, "prequential_accuracy");
+    return h("p.muted", text);
+  }
+  const scored = new Map(status.labels.map(({ label, recall_count }) => [label, recall_count]));
+  const row = ({ label, answer, count: times }) => [
+    h("a", { href: link(name, "samples", { label }) }, chip(label)),
+    chip(answer),
+    [whole(times), h("span.muted.small", ` of ${whole(scored.get(label))}`)],
+  ];
+  return table(["Label", "Taken for", ">Times"], status.confusions.slice(0, most).map(row));
+}
 
 /** Why some labels have no recall, if any has none. */
 export function missingRecalls(status) {
@@ -23,9 +82,9 @@ export function missingRecalls(status) {
 
 /** A label's recall and its precision, as two cells of a table, each with the count behind it. */
 export function labelScores({ recall, recall_count, precision, precision_count }) {
-  const score = (share, count) => [
+  const score = (share, behind) => [
     meter(share),
-    count > 0 && h("span.behind.muted.small", `of ${whole(count)}`),
+    behind > 0 && h("span.behind.muted.small", `of ${whole(behind)}`),
   ];
   return [score(recall, recall_count), score(precision, precision_count)];
 }

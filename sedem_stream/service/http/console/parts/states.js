@@ -1,5 +1,6 @@
 // What stands in for content that is loading, absent or out of reach.
 
+import { check, whenBack } from "../connection.js";
 import { fill, h, redraw } from "../dom.js";
 import { icon } from "./icons.js";
 import { button } from "./widgets.js";
@@ -8,13 +9,14 @@ export function empty(drawing, title, text, ...actions) {
   return h("div.state", icon(drawing), h("h2", title), h("p.muted", text), actions);
 }
 
-export function failure(error, retry) {
-  const title = error.away ? "The daemon is not answering" : "That did not work";
-  return h(
-    "div",
-    { role: "alert" },
-    empty("warning", title, error.message, button("Try again", retry)),
-  );
+function failure(error, retry) {
+  const again = button("Try again", retry);
+  if (!error.isCutOff)
+    return h("div", { role: "alert" }, empty("warning", "That did not work", error.message, again));
+  const state = empty("warning", "Waiting for the daemon", "This loads once it is back.", again);
+  whenBack(() => state.isConnected && retry());
+  check();
+  return state;
 }
 
 const latest = new WeakMap();

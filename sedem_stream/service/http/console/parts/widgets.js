@@ -4,23 +4,28 @@ import { h } from "../dom.js";
 import { percent } from "../format.js";
 import { icon } from "./icons.js";
 
-/** A label, as typed. Its colour depends on its text alone, so it is the same on every screen. */
-export function chip(label) {
-  const text = String(label);
-  const hue = [...text].reduce((sum, letter) => (sum * 31 + 137 * letter.codePointAt(0)) % 360, 0);
-  return h("span.chip", { "--hue": hue, title: text }, h("bdi", text));
-}
-
 export function meter(share) {
   return h("span.meter", h("span.track", { "--share": share ?? 0 }), h("span", percent(share)));
 }
 
-export function button(content, onclick, classes = "", attributes = {}) {
+/** A double click acts once, also if another button has come under the pointer meanwhile. */
+export function button(content, act, classes = "", attributes = {}) {
+  const onclick = ({ detail }) => detail < 2 && act();
   return h(`button${classes}`, { type: "button", onclick, ...attributes }, content);
 }
 
 export function heading(title, subtitle, ...actions) {
   return h("header.heading", h("div", h("h1", title), h("p.muted", subtitle)), actions);
+}
+
+/** Each choice is a name, an address or a function, and whether it is the current one. */
+export function segments(...choices) {
+  const segment = ([name, target, isCurrent]) => {
+    const attributes = { "aria-current": isCurrent && "true" };
+    if (typeof target === "function") return button(name, target, "", attributes);
+    return h("a", { href: target, ...attributes }, name);
+  };
+  return h("div.segments", choices.filter(Boolean).map(segment));
 }
 
 export function panel(title, ...content) {
@@ -58,7 +63,7 @@ export function table(headers, rows) {
 
 /** `previous` and `next` turn the page, and are false at the list's ends. */
 export function pager(summary, previous, next) {
-  const step = (name, action) => button(name, action, "", { disabled: !action });
+  const step = (name, action) => h("button", { onclick: action, disabled: !action }, name);
   const steps = (previous || next) && [step("Previous", previous), step("Next", next)];
   return h("nav.pager", { "aria-label": "Pages" }, h("span.muted", summary), steps);
 }

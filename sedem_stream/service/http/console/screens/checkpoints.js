@@ -1,40 +1,41 @@
 // Saved states of the model, to make, return to or delete.
 
-import { h } from "../dom.js";
+import { keepCurrent } from "../connection.js";
+import { h, redraw } from "../dom.js";
 import { bytes, count, moment } from "../format.js";
 import { confirmed } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
 import { nameForm } from "../parts/name_form.js";
-import { attempt, notify } from "../parts/notices.js";
-import { empty, load } from "../parts/states.js";
+import { attempt, notify, working } from "../parts/notices.js";
+import { empty } from "../parts/states.js";
+import { done, forgetUndos } from "../parts/undo.js";
+import { historyTabs, sweepingChange } from "../parts/way_back.js";
 import { button, heading } from "../parts/widgets.js";
 
-export async function checkpoints({ api, mayWrite }) {
-  const view = h("div", await list());
+export async function checkpoints({ model, mayWrite, signal }) {
+  const { api } = model;
+  const view = h("div");
+  let drawn;
 
-  async function list() {
+  async function refresh() {
     const all = (await api.get("/checkpoints")).checkpoints;
-    if (!all.length)
-      return empty(
-        "checkpoints",
-        "No checkpoints yet",
-        "Make one before a large change, so that you can take it back.",
-      );
-    return h("ul.panel.checkpoints", all.reverse().map(row));
+    if (JSON.stringify(all) === drawn) return;
+    drawn = JSON.stringify(all);
+    const advice = "Make one before a large change, so that you can take it back.";
+    redraw(
+      view,
+      all.length
+        ? h("ul.panel.entries", all.reverse().map(row))
+        : empty("checkpoints", "No checkpoints yet", advice),
+    );
   }
 
   function row(checkpoint) {
     const { name, created_at, samples_seen, size_bytes } = checkpoint;
+    const facts = [moment(created_at), count(samples_seen, "sample"), bytes(size_bytes)];
     return h(
       "li",
-      h(
-        "div",
-        h("h2", name),
-        h(
-          "p.muted.small",
-          [moment(created_at), count(samples_seen, "sample"), bytes(size_bytes)].join(" · "),
-        ),
-      ),
+      h("div", h("h2", name), h("p.muted.small", facts.join(" · "))),
       mayWrite && [
         button("Roll back", () => attempt(() => rollBack(checkpoint)), ".small", {
           "aria-label": `Roll back to ${name}`,
@@ -48,45 +49,61 @@ export async function checkpoints({ api, mayWrite }) {
   }
 
   async function create(name) {
-    await api.post("/checkpoints", { name });
-    await load(view, list);
-    notify(`Saved ${name}`);
+    await working(`Saving ${name}…`, () => api.post("/checkpoints", { name }));
+    await refresh();
+    done(
+      () => `Saved ${name}`,
+      () => api.delete(`/checkpoints/${name}`).then(refresh),
+    );
   }
 
   async function rollBack({ name, samples_seen: then }) {
-    const { samples_seen: now } = await api.get("");
-    const consequence = `The model has ${count(now, "sample")} now, and had ${count(then, "sample")} then. All that it has learned since, corrections included, will be taken back. Deleted samples stay deleted.`;
-    if (!(await confirmed(`Roll back to ${name}?`, consequence, "Roll back"))) return;
-    try {
-      await api.post("/rollback", { name });
-    } catch (error) {
-      // The checkpoint holds deleted samples, and the history cannot leave them out.
-      if (error.code !== "FAILED_PRECONDITION" || !error.message.includes("force the rollback"))
-        throw error;
-      const risk = `${name} holds samples that have been erased since. Rolling back brings them back.`;
-      if (!(await confirmed("Bring back deleted samples?", risk, "Roll back anyway"))) return;
-      await api.post("/rollback", { name, force: true });
-    }
-    notify(`Rolled back to ${name}`);
+    const { samples_seen: now, history } = await model.refresh();
+    const consequence = [
+      `The model has ${count(now, "sample")} now, and had ${count(then, "sample")} then. `,
+      "All that anyone has taught it since, corrections included, will be taken back. Deleted samples stay deleted.",
+      history?.sealed_samples > 0 &&
+        " If the checkpoint is older than the history, its samples can no longer be listed or edited afterwards.",
+    ];
+    const words = {
+      question: `Roll back to ${name}?`,
+      consequence,
+      verb: "Roll back",
+      during: `Rolling back to ${name}. This can take as long as learning did…`,
+      after: `Rolled back to ${name}`,
+    };
+    await sweepingChange(
+      model,
+      words,
+      () => api.post("/rollback", { name }).catch((error) => force(name, error)),
+      refresh,
+    );
+  }
+
+  /** The checkpoint holds deleted samples, and the history cannot leave them out. */
+  async function force(name, error) {
+    if (error.code !== "FAILED_PRECONDITION" || !error.message.includes("force the rollback"))
+      throw error;
+    const risk = `${name} holds samples that have been erased since, and the history cannot leave them out. The model will be exactly that checkpoint: it answers with those samples again, and none of its samples can be listed, relabelled or deleted.`;
+    if (!(await confirmed("Bring back deleted samples?", risk, "Roll back anyway"))) return false;
+    await api.post("/rollback", { name, force: true });
   }
 
   async function remove({ name }) {
-    if (
-      !(await confirmed(
-        `Delete ${name}?`,
-        "The model stays as it is, but can no longer return to this state.",
-        "Delete",
-      ))
-    )
-      return;
+    const consequence = "The model stays as it is, but can no longer return to this state.";
+    if (!(await confirmed(`Delete ${name}?`, consequence, "Delete"))) return;
     await api.delete(`/checkpoints/${name}`);
-    await load(view, list);
+    await refresh();
+    forgetUndos();
     notify(`Deleted ${name}`);
   }
 
+  await refresh();
+  keepCurrent(signal, refresh);
   const form = mayWrite && nameForm("Checkpoint name", "Make checkpoint", create);
   return [
-    heading("Checkpoints", "Saved states that the model can return to, newest first.", form),
+    heading("History", "Saved states that the model can return to, newest first.", form),
+    historyTabs(model, "checkpoints"),
     view,
   ];
 }

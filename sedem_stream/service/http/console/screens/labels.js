@@ -1,16 +1,19 @@
-// Every label, to find, rename, merge or forget.
+// Every label, to find, add, rename, merge or forget.
 
 import { h, redraw } from "../dom.js";
 import { alphabetical, count, whole } from "../format.js";
+import { chip } from "../parts/chips.js";
 import { confirmed } from "../parts/dialog.js";
-import { labelsOf, newSource, warnOfLeftovers } from "../parts/edits.js";
+import { leftovers, undoOf } from "../parts/edits.js";
 import { icon } from "../parts/icons.js";
-import { pickLabel } from "../parts/label_picker.js";
-import { attempt, notify } from "../parts/notices.js";
+import { addLabelNames, takesNames } from "../parts/label_names.js";
+import { attempt } from "../parts/notices.js";
+import { pickLabel } from "../parts/picker.js";
 import { labelScores, missingRecalls } from "../parts/scorecard.js";
 import { empty } from "../parts/states.js";
-import { button, chip, heading, pager, table } from "../parts/widgets.js";
-import { link } from "../route.js";
+import { done, forgetUndos } from "../parts/undo.js";
+import { button, heading, pager, table } from "../parts/widgets.js";
+import { bookmark, link } from "../route.js";
 
 const PAGE = 50;
 
@@ -24,37 +27,47 @@ const ORDERS = {
   "Largest first": (a, b) => b.count - a.count,
 };
 
-export function labels({ model, api, status, mayWrite }) {
-  if (!status.labels.length)
-    return empty("labels", "No labels yet", "A label appears with its first sample.");
+export function labels({ model, mayWrite, follow }) {
   const view = h("div.stack");
+  const startAnew = () => (
+    bookmark.set({ search: search.value, order: order.value, start: 0 }),
+    show()
+  );
   const search = h("input", {
     type: "search",
     "aria-label": "Find a label",
     placeholder: "Find a label",
-    oninput: () => show(0),
+    value: bookmark.get().search,
+    oninput: startAnew,
   });
   const order = h(
     "select",
-    { "aria-label": "Order", onchange: () => show(0) },
-    Object.keys(ORDERS).map((name) => h("option", name)),
+    { "aria-label": "Order", onchange: startAnew },
+    Object.keys(ORDERS).map((name) =>
+      h("option", { selected: name === bookmark.get().order }, name),
+    ),
   );
-  let start = 0;
 
-  function show(from) {
+  function show() {
+    const { status } = model;
+    if (!status.labels.length)
+      return redraw(
+        view,
+        empty("labels", "No labels yet", "A label appears with its first sample."),
+      );
     const wanted = search.value.trim().toLowerCase();
     const found = status.labels
       .filter(({ label }) => String(label).toLowerCase().includes(wanted))
       .sort(ORDERS[order.value]);
     if (!found.length)
       return redraw(view, empty("labels", "No label matches", "Try fewer letters."));
-    start = from < found.length ? from : Math.max(0, from - PAGE);
+    const start = Math.min(bookmark.get().start ?? 0, PAGE * Math.floor((found.length - 1) / PAGE));
     const end = Math.min(start + PAGE, found.length);
-    const turn = (to) => () => (show(to), scrollTo(0, 0));
+    const turn = (to) => () => (bookmark.set({ start: to }), show(), scrollTo(0, 0));
     redraw(
       view,
       h(
-        "div.panel.all-labels",
+        "div.panel.scores.all-labels",
         table(["Label", ">Samples", "Recall", "Precision", ">"], found.slice(start, end).map(row)),
       ),
       missingRecalls(status),
@@ -68,13 +81,14 @@ export function labels({ model, api, status, mayWrite }) {
 
   function row(entry) {
     const { label } = entry;
+    const seen = { label, as_of: model.latestWrite };
     const action = (content, name, change) =>
-      button(content, () => attempt(() => change(entry)), ".small.quiet", {
+      button(content, () => attempt(() => change(seen, entry.count)), ".small.quiet", {
         "aria-label": `${name} ${label}`,
         title: name,
       });
     return [
-      h("a", { href: link(model, "samples", { label }) }, chip(label)),
+      h("a", { href: link(model.name, "samples", { label }) }, chip(label)),
       whole(entry.count),
       ...labelScores(entry),
       mayWrite && [
@@ -84,73 +98,58 @@ export function labels({ model, api, status, mayWrite }) {
     ];
   }
 
-  async function refresh() {
-    status = await api.get("");
-    show(start);
-  }
-
-  /** The action of a notice. Only a model with a history can take a write back. */
-  function undoOf(source) {
-    async function undo() {
-      await api.post("/undo", { source, wait: false });
-      await refresh();
-      notify("Took it back");
+  /** Whether or not the write is refused, the list then shows how things stand. */
+  async function write(path, body) {
+    try {
+      return await model.write(path, body);
+    } finally {
+      await model.refreshSoon();
+      show();
     }
-    return status.history && ["Undo", undo];
   }
 
-  async function rename({ label, count: size }) {
-    const others = () => labelsOf(status).filter((each) => each !== label);
-    const target = await pickLabel(
-      ["Rename ", chip(label), ", or merge it into another"],
-      others(),
-      { create: "Rename to", typedFirst: true },
-    );
+  async function rename(seen, size) {
+    const { label } = seen;
+    const others = () => model.labels.filter((each) => each !== label);
+    const title = ["Rename ", chip(label), ", or merge it into another"];
+    const target = await pickLabel(title, others(), { create: "Rename to" });
     if (target === undefined || String(target) === String(label)) return;
     // The stream may have brought that label since this screen was drawn.
-    status = await api.get("");
+    await model.refresh();
     const merges = others().some((each) => String(each) === String(target));
+    const question = ["Merge ", chip(label), " into ", chip(target), "?"];
     const consequence = `Its ${count(size, "sample")} will count as the other label's.`;
-    if (
-      merges &&
-      !(await confirmed(["Merge ", chip(label), " into ", chip(target), "?"], consequence, "Merge"))
-    )
-      return;
-    const source = newSource();
-    await api.post("/rename", { label, new_label: target, source });
-    await refresh();
-    notify(
-      [merges ? "Merged " : "Renamed ", chip(label), merges ? " into " : " to ", chip(target)],
-      { action: undoOf(source) },
-    );
+    if (merges && !(await confirmed(question, consequence, "Merge"))) return;
+    const receipt = await write("/rename", { ...seen, new_label: target });
+    const [verb, joiner] = merges ? ["Merged ", " into "] : ["Renamed ", " to "];
+    done(() => [verb, chip(label), joiner, chip(target)], undoOf(model, receipt, show));
   }
 
-  async function forget({ label }) {
+  async function forget(seen, size) {
     const erase = h("input", { type: "checkbox" });
-    const choice =
-      status.history && h("label.check", erase, "Also erase its samples from the disk");
-    if (
-      !(await confirmed(
-        ["Forget ", chip(label), "?"],
-        "The model will stop giving this answer. It can be taught again.",
-        "Forget",
-        choice,
-      ))
-    )
+    const erasure = `Also erase its ${count(size, "sample")} from the disk, which cannot be undone`;
+    const choice = model.status.history && h("label.check", erase, erasure);
+    const consequence = "The model will stop giving this answer. It can be taught again.";
+    if (!(await confirmed(["Forget ", chip(seen.label), "?"], consequence, "Forget", choice)))
       return;
-    const source = newSource();
-    const receipt = await api.post("/forget", { label, erase: erase.checked, source });
-    await refresh();
-    notify(["Forgot ", chip(label)], { action: !erase.checked && undoOf(source) });
-    warnOfLeftovers(receipt);
+    const receipt = await write("/forget", { ...seen, erase: erase.checked });
+    if (erase.checked) forgetUndos();
+    const erased = erase.checked && `, and erased ${count(receipt.edited, "sample")}`;
+    const undo = !erase.checked && undoOf(model, receipt, show);
+    done(() => ["Forgot ", chip(seen.label), erased], undo, leftovers(receipt));
   }
 
-  show(0);
+  show();
+  follow(show);
+  const add =
+    mayWrite &&
+    takesNames(model.status) &&
+    button([icon("plus"), "Add labels"], () => addLabelNames(model, show));
   return [
     heading(
       "Labels",
       "Each kept sample is answered as if it had not been learned.",
-      h("div.naming", search, order),
+      h("div.naming", search, order, add),
     ),
     view,
   ];

@@ -1,57 +1,206 @@
-// The daemon's models.
+// The daemon's models: to find one, start one, or delete one.
 
 import { daemon, modelApi } from "../api.js";
-import { fill, h } from "../dom.js";
-import { count } from "../format.js";
-import { nameForm } from "../parts/name_form.js";
-import { samplesHeld, whyMissing } from "../parts/scorecard.js";
+import { keepCurrent, server } from "../connection.js";
+import { fill, h, redraw } from "../dom.js";
+import { count, whole } from "../format.js";
+import { ask, confirmed } from "../parts/dialog.js";
+import { dropZone } from "../parts/dropping.js";
+import { icon } from "../parts/icons.js";
+import { requireName } from "../parts/name_form.js";
+import { attempt, notify, working } from "../parts/notices.js";
+import { whyMissing } from "../parts/scorecard.js";
 import { empty } from "../parts/states.js";
-import { banner, heading, meter } from "../parts/widgets.js";
-import { link } from "../route.js";
+import { banner, button, heading, meter, pager } from "../parts/widgets.js";
+import { bookmark, link } from "../route.js";
+import { handOver } from "./files.js";
 
-const MOST_DESCRIBED = 24;
+const PAGE = 24;
+// A status loads its model, so it is asked only of a few that are in memory anyway.
+const MOST_DESCRIBED = 12;
 
-export function models(all, { mayWrite, replica }) {
-  const form = mayWrite && nameForm("Model name", "Create model", create);
-  if (!all.length) {
-    const how = replica
-      ? "This replica's writer has published none."
-      : [
-          "A model begins with its first labelled sample, such as from ",
-          h("code", "sedem learn"),
-          ".",
-        ];
-    return empty("models", "No models yet", how, form);
+export async function models({ mayWrite, isReplica, signal }) {
+  let all = [];
+  const statuses = new Map();
+  const [summary, view] = [h("span"), h("div.stack")];
+  const search = h("input", {
+    type: "search",
+    "aria-label": "Find a model",
+    placeholder: "Find a model",
+    value: bookmark.get().search,
+    oninput: () => (bookmark.set({ search: search.value, start: 0 }), show()),
+  });
+
+  async function refresh() {
+    const latest = (await daemon.get("/models")).models;
+    if (view.firstChild && JSON.stringify(latest) === JSON.stringify(all)) return;
+    all = latest;
+    show();
+    if (all.length <= MOST_DESCRIBED) describe();
   }
+
+  /** One at a time, to leave the browser's few connections free. A card is of use without it. */
+  async function describe() {
+    for (const { name, error, loaded, samples_seen } of all) {
+      const isKnown = statuses.get(name)?.samples_seen === samples_seen;
+      if (error || loaded === false || isKnown || signal.aborted) continue;
+      statuses.set(
+        name,
+        await modelApi(name)
+          .get("")
+          .catch(() => undefined),
+      );
+      const details = [...view.querySelectorAll(".details")].find(
+        ({ dataset }) => dataset.name === name,
+      );
+      if (details && statuses.get(name)) fill(details, described(statuses.get(name)));
+    }
+  }
+
+  function show() {
+    const scope = server.models ? "This token covers" : "This daemon has";
+    fill(summary, `${scope} ${count(all.length, "model")}.`);
+    search.hidden = all.length <= MOST_DESCRIBED && !search.value;
+    const wanted = search.value.trim().toLowerCase();
+    const found = all.filter(({ name }) => name.toLowerCase().includes(wanted));
+    if (!found.length) return redraw(view, nothing());
+    const last = PAGE * Math.floor((found.length - 1) / PAGE);
+    const start = Math.min(bookmark.get().start ?? 0, last);
+    const turn = (to) => () => (bookmark.set({ start: to }), show(), scrollTo(0, 0));
+    const span = `${whole(start + 1)}–${whole(Math.min(start + PAGE, found.length))}`;
+    redraw(
+      view,
+      h("div.models", found.slice(start, start + PAGE).map(card)),
+      last > 0 &&
+        pager(
+          `${span} of ${whole(found.length)}`,
+          start > 0 && turn(start - PAGE),
+          start < last && turn(start + PAGE),
+        ),
+    );
+  }
+
+  function nothing() {
+    if (all.length) return empty("models", "No model matches", "Try fewer letters.");
+    if (mayWrite)
+      return h("p.muted", "No models yet. Start one from a file, or from nothing but a name.");
+    const why = isReplica
+      ? "This replica's writer has published none."
+      : "This token cannot make one.";
+    return empty("models", "No models yet", why);
+  }
+
+  function card(model) {
+    const { name, samples_held, error } = model;
+    const status = statuses.get(name);
+    return h(
+      "div.panel",
+      h("h2", h("a", { href: link(name, "overview") }, name)),
+      error ? banner(error) : h("p.muted", count(samples_held, "sample")),
+      h("div.details", { "data-name": name }, !error && status && described(status)),
+      mayWrite &&
+        button(icon("trash"), () => attempt(() => remove(model)), ".small.quiet", {
+          "aria-label": `Delete ${name}`,
+          title: "Delete",
+        }),
+    );
+  }
+
+  async function remove({ name, samples_held }) {
+    const consequence = `Its ${count(samples_held, "sample")}, its history and its checkpoints will be erased. This cannot be undone.`;
+    if (!(await confirmed(`Delete ${name}?`, consequence, "Delete model"))) return;
+    await working(`Deleting ${name}…`, () => modelApi(name).delete(""));
+    statuses.delete(name);
+    await refresh();
+    notify(`Deleted ${name}`);
+  }
+
+  await refresh();
+  keepCurrent(signal, refresh);
+  const create = mayWrite && button([icon("plus"), "New model"], startEmpty, ".primary");
+  const text =
+    "Drop a CSV file, an Excel workbook, or a folder with a folder of photos for each label.";
   return [
-    heading("Models", `This daemon has ${count(all.length, "model")}.`, form),
-    h("div.models", all.map(card)),
+    heading("Models", summary, h("div.naming", search, create)),
+    view,
+    mayWrite && dropZone("Start a model from a file", text, startFromFiles),
   ];
 }
 
-function card({ name, samples_held, error }, place) {
-  const summary = h("div", error ? banner(error) : h("p.muted", count(samples_held, "sample")));
-  function describe(status) {
-    const { input, labels, prequential_accuracy: accuracy } = status;
-    fill(
-      summary,
-      h("p.muted", input ? `Takes ${input}` : "Not taught yet"),
-      h("p.muted", `${count(samplesHeld(status), "sample")} of ${count(labels.length, "label")}`),
-      h("p.accuracy", "Recent accuracy", meter(accuracy)),
-      accuracy == null &&
-        labels.length > 0 &&
-        h("p.muted.small", whyMissing(status, "prequential_accuracy")),
-    );
-  }
-  // The card is of use without them, and the model's own screens say what is wrong.
-  if (!error && place < MOST_DESCRIBED)
-    modelApi(name)
-      .get("")
-      .then(describe, () => {});
-  return h("a.panel", { href: link(name, "overview") }, h("h2", name), summary);
+function described(status) {
+  const { input, labels, prequential_accuracy: accuracy } = status;
+  if (!input) return h("p.muted", "Not taught yet");
+  return [
+    h("p.muted", `Takes ${input}, and has ${count(labels.length, "label")}`),
+    h("p.accuracy", "Recent accuracy", meter(accuracy)),
+    accuracy == null && h("p.muted.small", whyMissing(status, "prequential_accuracy")),
+  ];
 }
 
-async function create(name) {
-  await daemon.post("/models", { name });
-  location.hash = link(name, "try");
+async function startEmpty() {
+  const name = await createModel("", { offersSeveral: true });
+  if (name) location.hash = link(name, "overview");
+}
+
+async function startFromFiles(chosen) {
+  const stem = chosen[0].path.split("/")[0].replace(/\.\w+$/, "");
+  const name = await createModel(
+    stem
+      .replace(/[^\w.-]+/g, "-")
+      .replace(/^[_.-]+/, "")
+      .slice(0, 48),
+    {},
+  );
+  if (!name) return;
+  handOver(chosen);
+  location.hash = link(name, "files");
+}
+
+/** Resolves to the name of the model that was made, if one was. A file says how many labels it has. */
+function createModel(suggested, { offersSeveral }) {
+  // A limited token may create only the names that it covers.
+  const prefix = server.models?.find((pattern) => pattern.includes("*"))?.split("*")[0] ?? "";
+  return ask("New model", (answer) => {
+    const name = h("input", {
+      "aria-label": "Model name",
+      placeholder: "Model name",
+      value: suggested.startsWith(prefix) ? suggested : prefix + suggested,
+      required: true,
+      autocapitalize: "off",
+      onfocus: () => name.setSelectionRange(prefix.length, name.value.length),
+    });
+    const several = h("input", { type: "checkbox" });
+    const problem = h("p.problem", { role: "alert" });
+    const submit = h("button.primary", "Create model");
+    async function onsubmit(event) {
+      event.preventDefault();
+      submit.disabled = true;
+      try {
+        await daemon.post("/models", {
+          name: requireName(name.value),
+          multi_label: several.checked,
+        });
+        answer(name.value.trim());
+      } catch (error) {
+        fill(problem, error.message);
+      }
+      submit.disabled = false;
+    }
+    const rule = server.models
+      ? `This token may use the names ${server.models.join(", ")}.`
+      : "Letters, digits, dots, dashes and underscores.";
+    return h(
+      "form.stack",
+      { onsubmit },
+      name,
+      h("p.muted.small", rule),
+      offersSeveral && h("label.check", several, "A sample may have several labels"),
+      problem,
+      h(
+        "footer",
+        button("Cancel", () => answer()),
+        submit,
+      ),
+    );
+  });
 }

@@ -1,22 +1,19 @@
 // How a model is doing, kept up to date while it is looked at.
 
-import { fill, h, redraw } from "../dom.js";
+import { h, redraw } from "../dom.js";
 import { bytes, count, percent, whole } from "../format.js";
 import { accuracyChart } from "../parts/chart.js";
-import {
-  labelScores,
-  missingRecalls,
-  samplesHeld,
-  samplesScored,
-  whyMissing,
-} from "../parts/scorecard.js";
+import { chip } from "../parts/chips.js";
+import { icon } from "../parts/icons.js";
+import { addLabelNames, takesNames } from "../parts/label_names.js";
+import { confusions, figure, headlines, labelScores, missingRecalls } from "../parts/scorecard.js";
 import { empty } from "../parts/states.js";
-import { banner, chip, heading, panel, table } from "../parts/widgets.js";
+import { banner, button, heading, panel, table } from "../parts/widgets.js";
 import { link } from "../route.js";
 import { weakestFirst } from "./labels.js";
 
-const REFRESH_MS = 2000;
 const MOST_LABELS = 8;
+const MOST_CONFUSIONS = 6;
 const MOST_EVENTS = 6;
 const MOST_LABELS_OF_AN_EXPERT = 3;
 const DRIFTS = {
@@ -24,59 +21,65 @@ const DRIFTS = {
   new_answer: " took over another label's inputs",
 };
 
-export function overview({ model, api, status, signal }) {
-  const trouble = h("div");
-  const view = h("div.stack", describe(model, status));
-  let drawn = JSON.stringify(status);
+export function overview({ model, mayWrite, follow }) {
+  const view = h("div.stack");
+  const show = () => redraw(view, model.status.labels.length ? describe(model) : start());
 
-  async function refresh() {
-    if (signal.aborted) return;
-    try {
-      const latest = document.hidden ? drawn : JSON.stringify(await api.get(""));
-      if (latest !== drawn) redraw(view, describe(model, JSON.parse((drawn = latest))));
-      fill(trouble);
-    } catch (error) {
-      if (!trouble.firstChild)
-        fill(trouble, banner(error.message, " These figures may be out of date."));
-    }
-    setTimeout(refresh, REFRESH_MS);
+  function start() {
+    const title = `${model.name} has no labels yet`;
+    if (!mayWrite) return empty("overview", title, "It has not been taught anything.");
+    const way = (drawing, name, text) => [icon(drawing), h("b", name), h("span.muted", text)];
+    const go = (screen, content) => h("a.button", { href: link(model.name, screen) }, content);
+    const fromNames = way(
+      "labels",
+      "From label names",
+      "Name the labels, and then label a file of texts that has none.",
+    );
+    return [
+      heading(title, "There are several ways to start."),
+      h(
+        "div.ways",
+        go(
+          "files",
+          way("files", "From a file", "A table or photos that have their labels already."),
+        ),
+        takesNames(model.status) && button(fromNames, () => addLabelNames(model, show)),
+        go("try", way("try", "One by one", "Type a text or drop a photo, and give it a label.")),
+      ),
+    ];
   }
-  setTimeout(refresh, REFRESH_MS);
-  return [trouble, view];
+
+  show();
+  follow(show);
+  return view;
 }
 
-function describe(model, status) {
-  if (!status.labels.length) {
-    const how = [
-      "Teach it here, or from a file with ",
-      h("code", `sedem learn FILE --model ${model}`),
-      ".",
-    ];
-    return empty(
-      "overview",
-      `${model} has no labels yet`,
-      how,
-      h("a.button.primary", { href: link(model, "try") }, "Teach it"),
-    );
-  }
-  const { history, misfits } = status;
+function describe(model) {
+  const { name, status } = model;
+  const { history, misfits, cascade } = status;
+  const kind = status.multi_label ? ", each with any number of labels" : "";
+  const isOnlyNamed = status.prequential_accuracy == null && takesNames(status);
   return [
     heading(
-      model,
-      `Takes ${status.input}. ${historyInWords(history)}`,
+      name,
+      `Takes ${status.input}${kind}. ${historyInWords(history)}`,
       history?.rebuilding && h("span.badge.live", "Rebuilding after edits"),
+      isOnlyNamed &&
+        h("a.button.primary", { href: link(name, "files", { purpose: "review" }) }, "Label a file"),
     ),
     history?.error &&
       banner(`The latest rebuild failed, and will be tried again: ${history.error}`),
     misfits.length > 0 &&
       banner(`The latest values no longer fit what the model began with: ${misfits.join(", ")}.`),
-    figures(status),
-    panel("Accuracy over time", curve(status)),
+    headlines(status),
+    cascade && teacher(cascade),
     h(
       "div.columns",
-      panel("Recall by label", recalls(model, status)),
-      h("div.stack", panel("Experts", experts(status.experts)), panel("Drift", drifts(status))),
+      panel("Recall by label", recalls(name, status)),
+      panel("Most often confused", confusions(model, MOST_CONFUSIONS)),
     ),
+    panel("Accuracy over time", curve(status)),
+    h("div.columns", panel("Experts", experts(status.experts)), panel("Drift", drifts(status))),
   ];
 }
 
@@ -86,34 +89,26 @@ function historyInWords(history) {
     : "";
 }
 
-function figures(status) {
-  const figure = (name, value, note) =>
-    h("div.panel", h("dt", name), h("dd.value", value), h("dd.muted.small", note));
-  const {
-    prequential_accuracy: accuracy,
-    retained_accuracy: meanRecall,
-    confidence_threshold: threshold,
-  } = status;
-  const expected =
-    accuracy == null
-      ? whyMissing(status, "prequential_accuracy")
-      : `To expect on new samples, from ${whole(samplesScored(status))} scored`;
-  const retained =
-    meanRecall == null ? whyMissing(status, "recalls") : "The mean of the labels' recalls";
-  const sure =
-    threshold == null
-      ? whyMissing(status, "confidence_threshold")
-      : `95% right above ${percent(threshold)} confidence`;
+function teacher(cascade) {
+  const { answered, deferred, agreement, agreement_low: low, agreement_high: high } = cascade;
+  const audited =
+    agreement == null
+      ? "No answer has been audited yet"
+      : `Likely ${percent(low)} to ${percent(high)}, from ${count(cascade.audits, "audit")}`;
+  const inconsistent =
+    "The teacher disagrees with even the surest answers, so the target is out of reach.";
+  const note = cascade.note || (cascade.is_teacher_inconsistent && inconsistent);
   return h(
-    "dl.figures",
-    figure(
-      "Samples learned",
-      whole(samplesHeld(status)),
-      `Of ${count(status.labels.length, "label")}`,
+    "section.stack",
+    h("h2", "In front of a teacher"),
+    h(
+      "dl.figures",
+      figure("Calls saved", whole(answered), `Of ${whole(answered + deferred)} queries`),
+      figure("Answered alone", percent(cascade.share_answered), "Of the latest queries"),
+      figure("Audited agreement", percent(agreement, 1), audited),
+      figure("Target", percent(cascade.target_accuracy, 1), "The agreement that was asked for"),
     ),
-    figure("Recent accuracy", percent(accuracy, 1), expected),
-    figure("Retained accuracy", percent(meanRecall, 1), retained),
-    figure("Sure answers", percent(status.coverage), sure),
+    note && banner(note),
   );
 }
 
@@ -145,7 +140,7 @@ function recalls(model, status) {
       ...labelScores(entry),
     ]);
   return [
-    table(["Weakest first", ">Samples", "Recall", "Precision"], rows),
+    h("div.scores", table(["Weakest first", ">Samples", "Recall", "Precision"], rows)),
     missingRecalls(status),
     labels.length > rows.length &&
       h("a", { href: link(model, "labels") }, `All ${count(labels.length, "label")}`),

@@ -1,89 +1,107 @@
 // The inputs that wait for a label, those most worth one first.
 
 import { fill, h } from "../dom.js";
-import { alphabetical } from "../format.js";
-import { cards, focusCards, loadCards, PAGE } from "../parts/cards.js";
-import {
-  deletion,
-  idsOf,
-  labelChooser,
-  labelled,
-  labelsOf,
-  reached,
-  suggestion,
-  targets,
-  warnOfLeftovers,
-} from "../parts/edits.js";
-import { notify } from "../parts/notices.js";
+import { targets } from "../model.js";
+import { cards, loadCards, PAGE } from "../parts/cards.js";
+import { chip } from "../parts/chips.js";
+import { digitKeys } from "../parts/digit_keys.js";
+import { askForLabel, erasure, labelled, leftovers, suggestion, undoOf } from "../parts/edits.js";
 import { empty } from "../parts/states.js";
 import { WITH_INPUTS } from "../parts/stored.js";
-import { button, chip, heading } from "../parts/widgets.js";
+import { done } from "../parts/undo.js";
+import { button, heading } from "../parts/widgets.js";
+import { link } from "../route.js";
 
 const LONGEST_LIST = 1000;
-const DIGITS = [..."1234567890"];
+const DISCARDED = "A discarded input is erased without being learned. This cannot be undone.";
 
-export async function review({ api, status }) {
+export async function review({ model }) {
   const queue = h("div.stack");
   const skipped = new Set();
-  // New labels go last, so that no digit changes its meaning.
-  const known = labelsOf(status).sort(alphabetical);
-  const chooseLabel = labelChooser(known, "input");
+  let deck;
+  let digits = [];
   const next = () => loadCards(queue, page);
+  const waitingUnder = (samples, query) =>
+    model.list("/review", { ids: samples.map(({ id }) => id), limit: samples.length, ...query });
 
-  const feedback = (samples, labels) => api.post("/feedback", { ...targets(samples), labels });
-  // Not more feedback, which would go to any new input that has come to wait under the id.
-  const relabel = (samples, labels) => api.post("/relabel", { ids: idsOf(samples), labels });
-
-  async function teach(samples, labelOf, send = feedback) {
-    const labels = samples.map(labelOf);
-    const receipt = await send(samples, labels);
-    const done = reached(
-      samples.map(({ id }, place) => ({ id, label: labels[place] })),
-      receipt,
-    );
-    async function change() {
-      const label = await chooseLabel(done);
-      focusCards(queue);
-      if (label !== undefined) await teach(done, () => label, relabel);
-    }
-    if (done.length) notify(labelled("Labelled", "input", done), { action: ["Change", change] });
-    warnOfLeftovers(receipt);
+  async function teach(samples, labels) {
+    const receipt = await model.write("/feedback", { ...targets(samples), labels });
+    model.refreshSoon().then(showDigits);
+    const putBack = () =>
+      loadCards(queue, async () => {
+        const back = await waitingUnder(samples, WITH_INPUTS);
+        const others = deck?.samples().filter(({ id }) => !back.some((each) => each.id === id));
+        return shown([...back, ...(others ?? [])]);
+      });
+    const describe = () => labelled("Labelled", "input", labels);
+    done(describe, undoOf(model, receipt, putBack), leftovers(receipt));
     return samples;
   }
-  const teachAll = (samples, label) => teach(samples, () => label);
+  const teachAll = (samples, label) =>
+    teach(
+      samples,
+      samples.map(() => label),
+    );
 
-  function accept(samples) {
-    const answered = samples.filter(({ suggested }) => suggested != null);
-    if (!answered.length) throw new Error("The model has no suggestion to accept.");
-    return teach(answered, ({ suggested }) => suggested);
+  /** Where a sample has several labels, a digit adds one to the guess or takes it away. */
+  function digitAction([digit, label]) {
+    const action = { name: chip(label), keys: [digit] };
+    if (!model.status.multi_label) return { ...action, run: (samples) => teachAll(samples, label) };
+    function edit(sample) {
+      const others = sample.suggested.filter((each) => each !== label);
+      sample.suggested = others.length < sample.suggested.length ? others : [...others, label];
+      sample.confidence = null;
+    }
+    return { ...action, edit };
   }
 
+  function showDigits() {
+    digits = digitKeys(model);
+    deck?.showHints();
+  }
+
+  const guesses = (samples) => samples.map(({ suggested }) => suggested);
   const actions = () => [
-    { name: "Accept", icon: "check", keys: ["Enter"], run: accept },
-    { name: "Label", icon: "labels", keys: ["L"], choose: chooseLabel, run: teachAll },
-    deletion(api, "Discard", "input", "A discarded input leaves the queue, and is not learned.", {
-      waiting: true,
-    }),
-    ...digitKeys(known).map(([key, label]) => ({
-      name: chip(label),
-      keys: [key],
-      run: (samples) => teachAll(samples, label),
-    })),
+    {
+      name: "Accept",
+      icon: "check",
+      keys: ["Enter"],
+      run: (samples) => teach(samples, guesses(samples)),
+    },
+    {
+      name: "Label",
+      icon: "labels",
+      keys: ["L"],
+      choose: (samples) => askForLabel(model, "input", guesses(samples)),
+      run: teachAll,
+    },
+    erasure(model, "Discard", "input", DISCARDED, { waiting: true }),
+    ...digits.map(digitAction),
   ];
 
+  async function reread(samples) {
+    await model.refresh();
+    showDigits();
+    return waitingUnder(samples);
+  }
+
   async function page() {
+    await model.refresh();
     const limit = Math.min(skipped.size + PAGE, LONGEST_LIST);
-    const listed = (await api.get("/review", { limit, ...WITH_INPUTS })).samples;
-    const samples = listed.filter(({ id }) => !skipped.has(id)).slice(0, PAGE);
-    if (!samples.length) return nothingLeft(listed.length > 0, () => (skipped.clear(), next()));
+    const listed = await model.list("/review", { limit, ...WITH_INPUTS });
+    return shown(listed.filter(({ id }) => !skipped.has(id)).slice(0, PAGE), listed.length > 0);
+  }
+
+  function shown(samples, areAnySkipped = false) {
+    deck = undefined;
+    showDigits();
+    if (!samples.length) return nothingLeft(model, areAnySkipped, () => (skipped.clear(), next()));
+    deck = cards(samples, { describe: caption, actions, reread, onEmpty: next });
     function skip() {
-      for (const card of queue.querySelectorAll(".card")) skipped.add(card.dataset.id);
+      for (const { id } of deck.samples()) skipped.add(id);
       next();
     }
-    return [
-      cards(samples, { describe, actions: actions(), onEmpty: next }),
-      h("div.pager", h("span"), button("Skip the rest", skip)),
-    ];
+    return [deck.parts, h("div.pager", h("span"), button("Skip the rest", skip))];
   }
 
   fill(queue, await page());
@@ -96,29 +114,24 @@ export async function review({ api, status }) {
   ];
 }
 
-/** A few labels each get a digit. Labels that are digits get their own. */
-function digitKeys(labels) {
-  if (labels.length > DIGITS.length) return [];
-  const areDigits = labels.every((label) => DIGITS.includes(String(label)));
-  return labels.map((label, place) => [areDigits ? String(label) : DIGITS[place], label]);
-}
-
-function describe(sample) {
+function caption(sample) {
   return [suggestion(sample), sample.unknown && h("span.badge.warning", "unfamiliar")];
 }
 
-function nothingLeft(someSkipped, again) {
-  if (someSkipped)
-    return empty(
-      "review",
-      "You have reached the end",
-      "The inputs that you skipped are still waiting.",
-      button("Start again", again),
-    );
+function nothingLeft({ name }, areAnySkipped, again) {
+  if (areAnySkipped) {
+    const text = "The inputs that you skipped are still waiting.";
+    return empty("review", "You have reached the end", text, button("Start again", again));
+  }
   const how = [
-    "Inputs wait here for a label when a program predicts them with ",
+    "Inputs wait here for a label when you send a file to review, or when a program predicts them with ",
     h("code", "ids"),
     ".",
   ];
-  return empty("check", "Nothing to review", how, button("Look again", again));
+  const file = h(
+    "a.button.primary",
+    { href: link(name, "files", { purpose: "review" }) },
+    "Label a file",
+  );
+  return empty("check", "Nothing to review", how, h("div.row", file, button("Look again", again)));
 }

@@ -1,14 +1,18 @@
 // One input, the model's answer with its grounds, and a click to teach the right one.
 
+import { server } from "../connection.js";
 import { h } from "../dom.js";
 import { percent } from "../format.js";
-import { idsOf, labelChooser, labelsOf, warnOfLeftovers } from "../parts/edits.js";
+import { chip, chips } from "../parts/chips.js";
+import { askForLabel } from "../parts/edits.js";
 import { inputForm } from "../parts/input_form.js";
-import { attempt, notify } from "../parts/notices.js";
+import { attempt } from "../parts/notices.js";
 import { preview } from "../parts/preview.js";
 import { empty, load } from "../parts/states.js";
-import { inputsOf } from "../parts/stored.js";
-import { banner, button, chip, heading, meter, panel } from "../parts/widgets.js";
+import { samplesBy } from "../parts/stored.js";
+import { teach } from "../parts/teaching.js";
+import { inTurn } from "../parts/undo.js";
+import { banner, button, heading, meter, panel, segments } from "../parts/widgets.js";
 import { link } from "../route.js";
 
 const PAUSE_MS = 250;
@@ -16,109 +20,113 @@ const LISTED = 5;
 const EXAMPLES = 100;
 const NEAREST_CELLS = 6;
 
-export function tryIt({ model, api, status, query, mayWrite, limits }) {
+export function tryIt({ model, query, mayWrite }) {
+  const { status } = model;
   const isNew = !Object.keys(status.inputs).length;
   const kinds = isNew ? { input: query.get("kind") === "photo" ? "photo" : "text" } : status.inputs;
   const takesRows = status.columns.length > 0;
   const seesInputs = mayWrite && status.history !== null;
-  const form = inputForm(kinds, takesRows, limits);
-  const chooseLabel = labelChooser(labelsOf(status), "input");
+  const form = inputForm(kinds, takesRows, server.limits);
   const result = h("div.columns", invitation());
   const kindChoice = isNew && firstKinds(model, kinds.input);
-  let hasLabels = status.labels.length > 0;
-  // One id for each input, so that teaching it a second label corrects the first.
-  const ids = new Map();
-  // A learned sample that was put into the form. Teaching it corrects it, and makes no copy.
+  // A learned sample that was put into the form, which may not hold it to the last digit.
   let borrowed;
   let pause;
+  const answerAgain = () => load(result, answer);
 
   async function answer() {
     const input = form.read();
     if (input === null) return invitation();
-    const another = (name, classes) =>
-      mayWrite && button(name, async () => teach(input, await chooseLabel([input])), classes);
-    if (!hasLabels) {
+    await model.refresh();
+    const seen = { input, asOf: model.latestWrite };
+    if (JSON.stringify(input) === borrowed?.key) seen.sample = borrowed.sample;
+    const give = (label) =>
+      attempt(async () => {
+        try {
+          await inTurn(() => teach(model, seen, label, answerAgain));
+        } catch (error) {
+          if (error.isStale) ((borrowed = undefined), answerAgain());
+          throw error;
+        }
+        if (kindChoice) kindChoice.remove();
+        await answerAgain();
+      });
+    async function choose() {
+      const label = await askForLabel(model, "input", [seen.prediction?.label]);
+      if (label !== undefined) await give(label);
+    }
+    if (!model.labels.length) {
+      const first = mayWrite && button("Teach a label", choose, ".primary");
       return h(
         "div.panel",
-        empty(
-          "labels",
-          "The model has no labels yet",
-          "Give this input its first.",
-          another("Teach a label", ".primary"),
-        ),
+        empty("labels", "The model has no labels yet", "Give this input its first.", first),
       );
     }
+
     const asked = {
       inputs: [input],
       top_k: LISTED,
       similar: LISTED,
       reasons: takesRows ? LISTED : 0,
     };
-    const [prediction] = (await api.post("/predict", asked)).predictions;
+    const [prediction] = (await model.api.post("/predict", asked)).predictions;
+    seen.prediction = prediction;
+    const isMulti = model.status.multi_label;
     const candidate = ({ label, probability }) =>
       h(
         "li",
         chip(label),
         meter(probability),
         mayWrite &&
-          button("Teach", () => teach(input, label), ".small", { "aria-label": `Teach ${label}` }),
+          !isMulti &&
+          button("Teach", () => give(label), ".small", { "aria-label": `Teach ${label}` }),
       );
-    const { top, similar } = prediction;
+    const { top, similar, reasons: weights } = prediction;
+    const other =
+      mayWrite && button(isMulti ? "Teach its labels…" : "Teach another label…", choose);
     return [
       h(
         "div.stack",
-        panel(
-          "Answer",
-          verdict(prediction),
-          h("ul.bars", top.map(candidate)),
-          another("Teach another label…"),
-        ),
-        prediction.reasons.length > 0 &&
-          panel("Columns that weighed most", reasons(prediction.reasons)),
+        panel("Answer", verdict(prediction), h("ul.bars", top.map(candidate)), other),
+        weights.length > 0 && panel("Columns that weighed most", reasons(weights)),
       ),
       similar.length > 0 && panel("Nearest examples", await nearest(similar)),
     ];
   }
 
   async function nearest(similar) {
-    const inputs = await inputsOf(api, "id", seesInputs ? idsOf(similar).filter(Boolean) : []);
-    const arePhotos = [...inputs.values()].some((input) => input.$photo != null);
+    const ids = seesInputs ? [...new Set(similar.map(({ id }) => id).filter(Boolean))] : [];
+    const stored = await samplesBy(model, "id", ids);
+    const arePhotos = [...stored.values()].some(({ input }) => input.$photo != null);
     const example = ({ id, label, similarity }) =>
       h(
         "li",
-        inputs.has(id) && h("div.input", preview(inputs.get(id), NEAREST_CELLS)),
+        stored.has(id) && h("div.input", preview(stored.get(id).input, NEAREST_CELLS)),
         h(
-          "div.suggestion",
-          chip(label),
-          h("span.muted", { title: "Similarity" }, similarity.toFixed(2)),
+          "div.row",
+          h(
+            "span.suggestion",
+            chips(label),
+            h("span.muted", { title: "Similarity" }, similarity.toFixed(2)),
+          ),
+          stored.has(id) &&
+            h(
+              "a",
+              { href: link(model.name, "samples", { id }), "aria-label": `Open ${id}` },
+              "Open",
+            ),
         ),
       );
     return h(arePhotos ? "ul.nearest.tiles" : "ul.nearest", similar.map(example));
   }
 
-  async function teach(input, label) {
-    if (label === undefined) return;
-    const key = JSON.stringify(input);
-    await attempt(async () => {
-      if (key === borrowed?.key) {
-        warnOfLeftovers(await api.post("/relabel", { ...borrowed.target, labels: [label] }));
-      } else {
-        if (!ids.has(key)) ids.set(key, newId());
-        await api.post("/learn", { inputs: [input], labels: [label], ids: [ids.get(key)] });
-      }
-      hasLabels = true;
-      if (kindChoice) kindChoice.remove();
-      notify(["Taught as ", chip(label)]);
-      await load(result, answer);
-    });
-  }
-
   async function fillInExample() {
-    const { samples } = await api.get("/samples", { limit: EXAMPLES });
-    if (!samples.length) throw new Error("The history holds no sample yet.");
-    const { id, number } = samples[Math.floor(Math.random() * samples.length)];
-    form.write((await inputsOf(api, "number", [number])).get(number));
-    borrowed = { target: { ids: [id], numbers: [number] }, key: JSON.stringify(form.read()) };
+    const listed = await model.list("/samples", { limit: EXAMPLES });
+    if (!listed.length) throw new Error("The history holds no sample yet.");
+    const { number } = listed[Math.floor(Math.random() * listed.length)];
+    const sample = (await samplesBy(model, "number", [number])).get(number);
+    form.write(sample.input);
+    borrowed = { sample, key: JSON.stringify(form.read()) };
     return answer();
   }
 
@@ -132,7 +140,7 @@ export function tryIt({ model, api, status, query, mayWrite, limits }) {
 
   const example =
     seesInputs &&
-    hasLabels &&
+    model.labels.length > 0 &&
     button("Use a learned sample", () => load(result, fillInExample), ".small");
   const question = h(
     "section.panel.question",
@@ -141,23 +149,16 @@ export function tryIt({ model, api, status, query, mayWrite, limits }) {
     form.element,
   );
   question.querySelector("input, textarea").dataset.first = "";
-  return [
-    heading(
-      "Try it",
-      mayWrite
-        ? "See what the model answers, and teach it when it is wrong."
-        : "See what the model answers.",
-    ),
-    question,
-    result,
-  ];
+  const purpose = mayWrite
+    ? "See what the model answers, and teach it when it is wrong."
+    : "See what the model answers.";
+  return [heading("Try it", purpose), question, result];
 }
 
 /** A new model takes whatever it is first taught. */
-function firstKinds(model, chosen) {
-  const choice = ([kind, name]) =>
-    h("a", { href: link(model, "try", { kind }), "aria-current": kind === chosen && "true" }, name);
-  return h("div.segments", Object.entries({ text: "Text", photo: "Photo" }).map(choice));
+function firstKinds({ name }, chosen) {
+  const choice = ([kind, title]) => [title, link(name, "try", { kind }), kind === chosen];
+  return segments(...Object.entries({ text: "Text", photo: "Photo" }).map(choice));
 }
 
 function invitation() {
@@ -167,14 +168,15 @@ function invitation() {
   );
 }
 
-function verdict({ label, confidence, unknown }) {
+function verdict({ label, confidence, unknown, taught }) {
   return [
     h(
       "p.verdict",
       { role: "status" },
-      chip(label),
+      chips(label),
       h("span.muted", `${percent(confidence)} confident`),
     ),
+    taught && h("p.muted.small", "The model has learned this very input."),
     unknown && banner("This input is unlike what the model knows. It may need a new label."),
   ];
 }
@@ -191,9 +193,4 @@ function reasons(all) {
       h("span.muted.end", weight < 0 ? "against" : "for"),
     );
   return h("ul.bars.reasons", all.map(reason));
-}
-
-/** Not `randomUUID`, which a page lacks unless it is on loopback or has TLS. */
-function newId() {
-  return `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
 }
