@@ -375,7 +375,7 @@ def main(histories: int, seed: int) -> None:
         except Exception as error:
             failures += 1
             click.echo(f"{error!r} in {error.__notes__[-1]}")
-        if (done := each - seed + 1) % 100 == 0:
+        if (done := each - seed + 1) % 50 == 0:
             click.echo(f"{done} histories in {time.process_time():.0f} CPU s")
     click.echo(f"{failures} of {histories} histories failed. The others took: {dict(steps)}")
     raise SystemExit(failures > 0)

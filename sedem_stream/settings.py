@@ -36,7 +36,8 @@ class Settings:
     ngram_features: int = 2048
     """The width into which `ngrams` hashes a text, and into which sparse counts are hashed."""
     late_columns: str = "{}"
-    """As JSON, what the columns hold that came late. The model sets it, and rebuilds itself."""
+    """As JSON, what the columns hold that came late, and which are left unread. The model sets it,
+    and rebuilds itself."""
     warmup: int = 256
     """The stem is fitted on this many samples, then frozen."""
     wide_vector: int = 128

@@ -161,6 +161,8 @@ class Source(ABC):
     """What the model is to remember of how the latest batch was read."""
     is_numbered = False
     """Its ids count from the start, so another file's may well be the same."""
+    has_new_columns = False
+    """It has inputs that the model has no column for."""
 
     @abstractmethod
     def batches(self) -> Iterator[SourceBatch]:

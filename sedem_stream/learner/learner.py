@@ -29,9 +29,10 @@ from sedem_stream.learner import label_sets
 from sedem_stream.learner.evaluation.status import Statistics
 from sedem_stream.learner.events import LoggedEvent, named
 from sedem_stream.learner.groups import are_among, places_of
-from sedem_stream.learner.inference.fitting import FitInputs
+from sedem_stream.learner.inference.fitting import Basis, FitInputs
 from sedem_stream.learner.label_sets import UNLABELLED, LabelSets
 from sedem_stream.learner.pipeline import Pipeline
+from sedem_stream.learner.samples.samples import Samples
 from sedem_stream.learner.snapshot import Encoded, Snapshot
 from sedem_stream.learner.stream.batcher import StepBatcher
 from sedem_stream.learner.stream.rows import Rows
@@ -122,6 +123,20 @@ class Learner:
     @property
     def vocabulary(self) -> Vocabulary:
         return self._vocabulary
+
+    @property
+    def schema(self) -> Schema | None:
+        return self._pipeline.batcher.schema if self._pipeline else None
+
+    @property
+    def kept(self) -> Samples | None:
+        """The samples in its store, which lacks those that wait for their step."""
+        return self._pipeline.mixture.store.samples if self._pipeline else None
+
+    @property
+    def basis(self) -> Basis | None:
+        """It is another whenever a fit has fallen due."""
+        return self._pipeline.basis if self._pipeline else None
 
     @property
     def fit_inputs(self) -> FitInputs | None:

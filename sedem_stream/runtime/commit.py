@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import structlog
 
@@ -12,6 +13,7 @@ from sedem_stream.learner.deferral.track_record import TrackRecord
 from sedem_stream.runtime.errors import Overtaken
 from sedem_stream.runtime.limits import MAX_SOURCES
 from sedem_stream.runtime.requests import Action, Feedback, Origin
+from sedem_stream.settings import Settings
 from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename, Restore
 from sedem_stream.store.history.state import State
 from sedem_stream.store.history.writes import Written
@@ -44,7 +46,7 @@ class PendingCommit:
     is_closed: bool = False
     """It has done more than add samples, so a further write would look up stale facts."""
     changes_settings: bool = False
-    """It plans a rebuild, for late columns or another language, which replaces any other."""
+    """It plans a rebuild, with other settings, which replaces any other."""
     changes_verdicts: bool = False
     track_record: TrackRecord | None = None
     """If it changes the teacher's verdicts, the model's track record once it is committed."""
@@ -57,6 +59,19 @@ class PendingCommit:
     @property
     def is_empty(self) -> bool:
         return not (self.changes or self.written or self.effects or self.last_writes)
+
+    @property
+    def may_change_settings(self) -> bool:
+        """A rebuild with other settings takes the whole history. One that is planned goes first."""
+        history = self.store.history
+        has_plan = self.changes_settings or history.state.plan is not None
+        return not has_plan and bool(history.state.capacity) and history.is_whole
+
+    def change_settings(self, settings: Settings) -> None:
+        """Have the commit ask for a rebuild with these."""
+        self.effects.append(partial(self.store.history.plan_rebuild, settings))
+        self.is_closed = True
+        self.changes_settings = True
 
     def next_write(self, state: State) -> int:
         return state.next_write + len(self.written)

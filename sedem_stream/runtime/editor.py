@@ -16,6 +16,7 @@ from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.runtime.commit import PendingCommit
 from sedem_stream.runtime.errors import CLOSING, NO_HISTORY
 from sedem_stream.runtime.keys import named_by_keys
+from sedem_stream.runtime.labelling_dates import follow_label_order
 from sedem_stream.runtime.language_change import follow_language
 from sedem_stream.runtime.late_columns import LateColumns
 from sedem_stream.runtime.ranks import Ranks
@@ -65,6 +66,7 @@ class Editor:
         self._marks = origin.marks if origin else None
         self._as_of = as_of
         self._first_change = len(pending.changes)
+        self._first_basis = learner.basis
 
     def apply(self, action: Action | choices.Choice) -> Receipt:
         if isinstance(action, Learn | Feedback | Relabel):
@@ -111,6 +113,8 @@ class Editor:
         receipt = self._late.finish(receipt, self._pending)
         if isinstance(action, Learn | Feedback):
             follow_language(self._learner, self._pending)
+            if self._learner.basis is not self._first_basis:
+                follow_label_order(self._learner, self._pending)
         receipt = replace(receipt, samples_seen=self._learner.samples_seen)
         is_idle = isinstance(action, Feedback) and not action.ids
         if is_idle or not self._state.capacity:

@@ -3,7 +3,6 @@
 import logging
 import time
 from dataclasses import replace
-from functools import partial
 from weakref import WeakKeyDictionary
 
 from sedem_stream.errors import Refusal
@@ -27,10 +26,7 @@ def follow_language(learner: Learner, pending: PendingCommit) -> None:
     """
     if not learner.needs_multilingual or time.monotonic() < _retry_at.get(learner, 0):
         return
-    history = pending.store.history
-    # A rebuild with other settings comes first, and a later write asks again.
-    has_plan = pending.changes_settings or history.state.plan is not None
-    if has_plan or not (history.state.capacity and history.is_whole):
+    if not pending.may_change_settings:
         return
     try:
         # It is loaded first, since a rebuild that fails holds up erasures.
@@ -39,7 +35,4 @@ def follow_language(learner: Learner, pending: PendingCommit) -> None:
         _retry_at[learner] = time.monotonic() + RETRY_SECONDS
         log.warning("texts in other languages keep the English encoder for now: %s", refusal)
         return
-    settings = replace(learner.settings, text_stem=languages.MULTILINGUAL)
-    pending.effects.append(partial(history.plan_rebuild, settings))
-    pending.is_closed = True
-    pending.changes_settings = True
+    pending.change_settings(replace(learner.settings, text_stem=languages.MULTILINGUAL))

@@ -7,7 +7,6 @@ keeps it, and the history is learned again under settings that declare it from t
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from sedem_client.batch import INPUT, Batch, Table
 from sedem_client.results import Receipt
@@ -61,9 +60,7 @@ class LateColumns:
         """Once the write is made, have its commit ask for the rebuild."""
         if self._plan is None:
             return receipt
-        pending.effects.append(partial(self._history.plan_rebuild, self._plan))
-        pending.is_closed = True
-        pending.changes_settings = True
+        pending.change_settings(self._plan)
         return replace(
             receipt, new_columns=tuple(dict.fromkeys([*receipt.new_columns, *self._added]))
         )

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from contextlib import suppress
 
 from sedem_client.results import Receipt
 from sedem_stream.errors import Refusal
@@ -29,12 +30,17 @@ class LocalModel:
 
     def __init__(self, learner: Learner, attachments: dict[str, bytes] | None = None) -> None:
         self.store = MemoryStore((attachments or {}).get("history"))
+        was_upgraded = self.store.history.upgrade(learner)
         self._learner = learner
         self._is_torn = False
         self._track_record = self.store.referrals.track_record()
         self._grown_bytes = 0
         """Since an edit was last made exact for want of room."""
         self._checkpoint()
+        if was_upgraded and self.store.history.state.is_rebuild_due:
+            # The model can answer without it, and the next edit that waits reports a failure.
+            with suppress(Refusal):
+                self._rebuild()
 
     @property
     def learner(self) -> Learner:

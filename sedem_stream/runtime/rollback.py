@@ -38,13 +38,13 @@ def roll_back(
     holds erased samples, and the rollback is then exact only after a rebuild.
     """
     history, source = folder.history, folder.named.find(rollback.name)
-    history.upgrade()
-    if history.state.closed_at is not None:
-        raise NotReady(CLOSING)
     with disk_errors():
         inventory = Provenance.read(source).inventory
         restore_marks = partial(folder.marks.restore, read_marks(source))
         learner = Checkpoint.read(source).restore(device)
+    history.upgrade(learner)
+    if history.state.closed_at is not None:
+        raise NotReady(CLOSING)
     has_other_settings = bool(editor and editor.settings != learner.settings)
     # Sealed samples cannot be learned with other settings.
     choice = as_at(history, inventory) if history.is_whole or not has_other_settings else None
@@ -80,6 +80,8 @@ def roll_back(
         written.versions += choice.versions(written.number)
         pending.written.append(written)
         pending.effects.append(partial(_follow, history, inventory, choice))
+        if not inventory.has_writes:
+            pending.effects.append(partial(history.note_migrated, learner))
         if has_other_settings or not editor:
             # The history's own checkpoints are then of no use to a rebuild.
             first = history.state.base + 1

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sedem_client.batch import INPUT, Batch, Table
+from sedem_client.batch import INPUT, Array, Batch, Table
 from sedem_stream.features.inputs.tables import filled_columns
 
 
@@ -14,7 +14,14 @@ def without_blank_columns(rows: Batch, whole: Batch | None = None) -> Batch:
     candidates = _filled(earlier) if isinstance(earlier, Table) else set(table.columns)
     # A table needs a column, and a blank row has none of its own.
     kept = _filled(table) or set(table.columns[:1])
-    return replace(rows, fields=rows.fields | {INPUT: table.without(candidates - kept)})
+    table = table.without(candidates - kept)
+    late_columns = tuple(name for name in rows.late_columns if name in table.columns)
+    return replace(rows, fields=rows.fields | {INPUT: table}, late_columns=late_columns)
+
+
+def columns_of(rows: Batch) -> tuple[str, ...]:
+    field = rows.fields.get(INPUT)
+    return field.columns if isinstance(field, Table | Array) else ()
 
 
 def _filled(table: Table) -> set[str]:

@@ -22,7 +22,6 @@ class MemoryStore(ModelStore):
     def __init__(self, saved: bytes | None = None) -> None:
         """`saved` is what `serialize` gave."""
         super().__init__(MemoryDatabase(saved))
-        self.history.upgrade()
         with self.database.transaction() as connection:
             connection.execute(_SCHEMA)
             stored = connection.execute("SELECT position, state FROM states")

@@ -26,7 +26,6 @@ class Recovered:
 
 
 def recover(folder: ModelFolder, device: torch.device) -> Recovered:
-    folder.history.upgrade()
     beginning = folder.log.last_beginning()
     learner, checkpoint, damaged, foreign = None, 0, [], folder.foreign_checkpoints()
     for position in folder.automatic_positions():
@@ -48,6 +47,7 @@ def recover(folder: ModelFolder, device: torch.device) -> Recovered:
         learner = _replay(change, learner, folder, device)
     if learner is None:
         raise Damaged("the model has neither a checkpoint nor a log")
+    folder.history.upgrade(learner)
 
     for position in damaged:
         kept = folder.set_aside(folder.automatic(position), "damaged")

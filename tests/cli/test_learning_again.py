@@ -76,6 +76,21 @@ def test_an_edit_replaces_its_row_and_so_does_taking_it_back(learn, client, has_
         assert held(client) == rows_in(frame)
 
 
+def test_a_new_column_replaces_the_rows_of_a_table_with_no_ids(learn, client):
+    frame = parts(30)
+    learn(frame)
+    ids = ids_in_order(client)
+    client.relabel([ids[8]], ["fixed"])
+    client.delete([ids[7]])
+    for column in ("grams", "price"):
+        frame[column] = np.arange(30) % 7
+        assert "Replaced 29 earlier" in learn(frame)
+    assert "Learned 0 samples" in learn(frame)
+    frame.loc[8, "label"] = "fixed"
+    assert held(client) == rows_in(frame.drop(7))
+    assert "grams" in client.status().columns
+
+
 def test_a_reordered_file_in_another_format_teaches_nothing(learn, run, tmp_path):
     frame = parts(30).assign(count=2, ok=True)
     learn(frame)

@@ -29,8 +29,8 @@ class Model:
     def __init__(self):
         self.writes, self.samples = [], {}
 
-    def learn(self, rows, source="rows.csv"):
-        changes = compare(rows, source, self.writes)
+    def learn(self, rows, source="rows.csv", has_new_columns=False):
+        changes = compare(rows, source, self.writes, has_new_columns=has_new_columns)
         sent = np.flatnonzero(changes.kinds != Change.NONE)
         numbers = []
         for row in sent:
@@ -75,6 +75,34 @@ def test_rows_that_two_files_share_by_chance_count_twice(kinds, source):
         model.learn(second, source)
         assert model.holds(first, second)
         assert model.learn(second, source) == model.learn(first) == 0
+
+
+IRREGULAR = np.random.default_rng(0).integers(3, size=300)
+
+
+@pytest.mark.parametrize(
+    ("labels", "source", "has_new_columns", "is_the_same_table"),
+    [
+        (IRREGULAR, "rows.csv", False, True),
+        (IRREGULAR, "wider.csv", True, True),
+        (IRREGULAR, "other.csv", False, False),
+        (np.sort(IRREGULAR), "rows.csv", True, True),
+        (np.sort(IRREGULAR), "rows.csv", False, False),
+        (np.sort(IRREGULAR), "other.csv", True, False),
+        (np.arange(300) // 2, "rows.csv", False, False),
+        (np.arange(300) % 70, "rows.csv", False, False),
+        (np.zeros(300, int), "rows.csv", True, False),
+    ],
+)
+def test_a_table_whose_every_row_has_changed_is_known_by_its_labels(
+    labels, source, has_new_columns, is_the_same_table
+):
+    model = Model()
+    first, second = (rows_of(start + np.arange(300), labels) for start in (0, 1000))
+    model.learn(first)
+    model.learn(second, source, has_new_columns)
+    assert model.holds(second) if is_the_same_table else model.holds(first, second)
+    assert model.learn(second, source) == 0
 
 
 def test_a_file_that_joins_two_teaches_neither_again():

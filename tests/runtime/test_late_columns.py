@@ -112,3 +112,21 @@ def test_a_rollback_goes_back_before_a_late_column(client):
     status = client.status()
     assert status.columns == ("age", "note")
     assert sum(status.labels.values()) == EARLY - 1
+
+
+@pytest.mark.parametrize("beside_others", [False, True])
+def test_the_name_of_a_late_column_goes_with_the_last_sample_that_had_it(
+    model, tmp_path, beside_others
+):
+    begin(model)
+    others = [{"age": 2}] * beside_others
+    for id_ in ("first", "second"):
+        rows = [{"age": 1, "diagnosis": Text("news")}, *others]
+        model.learn(rows, ["a"] * len(rows), ids=[id_, ""][: len(rows)], source=id_)
+    model.undo("second")
+    model.delete(["first"])
+    assert model.status().inputs["diagnosis"] == "text"  # The undone sample may count again.
+    model.delete(["second"])
+    assert model.status().columns == ("age", "note")
+    model.save(tmp_path / "saved")
+    assert b"diagnosis" not in (tmp_path / "saved").read_bytes()

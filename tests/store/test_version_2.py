@@ -129,7 +129,7 @@ def test_a_model_that_was_saved_in_process_has_its_history_and_its_waiting_input
     unpickled = pickle.loads((HERE / "saved.pickle").read_bytes())
     for model, expected in zip((loaded, unpickled), EXPECTED["saved"], strict=True):
         assert_answers_as_well(model, "table", expected)
-        assert model.status().history.rebuilding
+        assert not model.status().history.rebuilding
         model.feedback(WAITING, [0, 1])
         model.delete([DELETED])
         assert model.status().labels == {0: 20, 1: 21}

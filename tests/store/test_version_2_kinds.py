@@ -105,6 +105,9 @@ def test_a_model_from_a_program_keeps_its_history_and_learns_on(name, suffix):
         model = pickle.loads(path.read_bytes())
     else:
         model = Sedem.load(path, device="cpu")
+    if name == "edited":
+        # It has rebuilt itself for its corrections, without the label that it had forgotten.
+        expected = expected | {"samples_seen": sum(dict(expected["counts"]).values())}
     assert_is_whole(model, kind, expected)
     if expected["history"]:
         assert listed(model) == expected["history"]
@@ -138,6 +141,18 @@ def test_a_folder_keeps_its_history_and_its_checkpoints_and_learns_on(reopened, 
         assert_learns_a_new_label(client, kind, expected)
         client.rollback("last")
         assert_is_whole(client, kind, expected)
+
+
+@pytest.mark.parametrize("name", ["edited", "patches"])
+def test_an_old_model_rebuilds_itself_so_that_its_corrections_hold(reopened, name):
+    with Client(reopened.address, name) as client:
+        for _ in range(2):  # As it was opened, and as it is after a rollback.
+            client.delete(["none"])  # Naming no sample, it only waits for a rebuild that is due.
+            (sample,) = client.samples(ids=["1-1"])
+            x = KINDS[name].samples([0, 1, 2, 4, 5] * 40 if name == "edited" else [0, 1, 2] * 47, 1)
+            answer = client.predict(x[1:2])
+            assert answer.taught[0] and answer.labels == [sample.label]
+            client.rollback("last")
 
 
 @pytest.mark.parametrize("name", KINDS)

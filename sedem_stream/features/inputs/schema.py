@@ -84,6 +84,13 @@ class Schema:
         return tuple(column for layout in self.fields.values() for column in layout.columns)
 
     @cached_property
+    def dates(self) -> tuple[str, ...]:
+        """The columns of dates. Each is among `columns` as its parts."""
+        columns = set(self.columns)
+        names = (column.rpartition(" (")[0] for column in self.columns if column.endswith(")"))
+        return tuple(n for n in dict.fromkeys(names) if columns.issuperset(date_columns(n)))
+
+    @cached_property
     def bytes_per_row(self) -> int:
         return sum(each.values_per_row * each.bytes_per_value for each in self.fields.values())
 
@@ -129,11 +136,10 @@ class Schema:
                 kinds |= {c: layout.kind_of(c, has_numbers=c in numeric) for c in layout.columns}
             else:
                 kinds |= dict.fromkeys(layout.columns or [name], layout.kind)
-        for name in [column.rpartition(" (")[0] for column in kinds if column.endswith(")")]:
-            if all(part in kinds for part in date_columns(name)):
-                for part in date_columns(name):
-                    del kinds[part]
-                kinds[name] = "date"
+        for name in self.dates:
+            for part in date_columns(name):
+                del kinds[part]
+            kinds[name] = "date"
         return kinds
 
     def table_of(self, batch: Batch) -> Table | None:

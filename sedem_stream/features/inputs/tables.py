@@ -14,6 +14,7 @@ from sedem_client.dates import date_columns
 from sedem_stream.caching import cached_property
 from sedem_stream.device import Ids, Mask
 from sedem_stream.errors import InvalidInput, LimitExceeded
+from sedem_stream.features.inputs.declared import unread_in
 from sedem_stream.features.inputs.layout import LARGEST_VALUE, Layout, TensorSpec
 from sedem_stream.features.inputs.spelling import Spelling
 from sedem_stream.features.inputs.told import ToldColumns
@@ -91,7 +92,7 @@ class TableLayout(Layout):
         """float64 `[rows, columns, 2]`: each cell's number and category fingerprint, or NaN."""
         field = self._as_table(field)
         if self.spelling is not None:
-            field = self.spelling.unified(field.without(self.unread))
+            field = self.spelling.unified(field.without(self.unread + unread_in(settings)))
         require_float32(field, first_row)
         places = _places_among(self.columns, field.columns)
         cells = np.full((len(field), len(self.columns), 2), np.nan)

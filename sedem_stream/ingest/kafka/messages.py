@@ -25,9 +25,9 @@ from sedem_stream.ingest.tables.cells import WORDY, CellType, Shape, type_of
 from sedem_stream.ingest.tables.features import Features
 from sedem_stream.ingest.tables.label_sets import label_reader
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
-from sedem_stream.ingest.tables.order_columns import are_sorted
 from sedem_stream.ingest.tables.profile import MOST_COLUMNS, TableProfile, brief
 from sedem_stream.ingest.tables.table import BATCH_ROWS
+from sedem_stream.label_order import LabelOrder
 from sedem_stream.notation.column_names import fold_name
 
 NAME = "the message"
@@ -124,7 +124,8 @@ class Reader:
         profile = _Profile(NAME, "offset", options.number)
         profile.add(records)
         features = Features(_LABEL, None, replace(options, id=None))
-        features.fit(profile, are_sorted(each.label for each in entries if each.label is not None))
+        order = LabelOrder.of(each.label for each in entries if each.label is not None)
+        features.fit(profile, order.is_sorted)
         samples = [features.read(row, NAME) for _, row in records]
         if any(sample is None for sample in samples):
             raise InvalidInput("it lacks the model's input")

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from sedem_stream.ingest.reruns.marking import NO_ID
 
 Rows = NDArray[np.void]
 Places = NDArray[np.int64]
+ByFile = dict[str, list[MarkedWrite]]
 
 # An earlier row. It is `own` if it came from a source of this run's name.
 _EARLIER = np.dtype([*MARK.descr, ("number", np.int64), ("is_own", np.bool_)])
@@ -46,9 +47,21 @@ class Changes:
     """How many rows of the earlier editions the file no longer has."""
 
 
-def compare(rows: Rows, source: str, writes: list[MarkedWrite]) -> Changes:
-    """No two of the `rows` have one id."""
-    files = _editions(rows, source, writes)
+class _Rewritten(NamedTuple):
+    file: str
+    rows: int
+    """So many of the first rows are that file's."""
+
+
+def compare(
+    rows: Rows, source: str, writes: list[MarkedWrite], *, has_new_columns: bool = False
+) -> Changes:
+    """No two of the `rows` have one id. They may have columns that the model lacks."""
+    by_file = _by_file(writes)
+    files = _editions(rows, source, by_file)
+    rewritten = None if files else _rewritten(rows, source, by_file, has_new_columns)
+    if rewritten:
+        files = [rewritten.file]
     everything = _joined(writes, source)
     is_edition = np.repeat(
         np.array([write.file in files for write in writes], bool),
@@ -60,6 +73,8 @@ def compare(rows: Rows, source: str, writes: list[MarkedWrite]) -> Changes:
 
     pairing = _Pairing(rows, earlier)
     pairing.by_id()
+    if rewritten:
+        pairing.in_order(rewritten.rows)
     pairing.by_place()
     pairing.by_content()
     pairing.by_input()
@@ -94,15 +109,19 @@ def compare(rows: Rows, source: str, writes: list[MarkedWrite]) -> Changes:
     return Changes(file, kinds, replaces, erased_edits, int(removed))
 
 
-def _editions(rows: Rows, source: str, writes: list[MarkedWrite]) -> list[str]:
-    """Return the earlier files that this one continues, the longest first.
-
-    Under another name, the same inputs with other labels are not an edition but a second opinion.
-    """
+def _by_file(writes: list[MarkedWrite]) -> ByFile:
     by_file = defaultdict[str, list[MarkedWrite]](list)
     for write in writes:
         if len(write.marks):
             by_file[write.file].append(write)
+    return by_file
+
+
+def _editions(rows: Rows, source: str, by_file: ByFile) -> list[str]:
+    """Return the earlier files that this one continues, the longest first.
+
+    Under another name, the same inputs with other labels are not an edition but a second opinion.
+    """
     inputs, labelled = RowSequence(rows["input"]), RowSequence(rows["input"] ^ rows["label"])
     lengths = {}
     for file, its_writes in by_file.items():
@@ -114,6 +133,34 @@ def _editions(rows: Rows, source: str, writes: list[MarkedWrite]) -> list[str]:
         if is_edition:
             lengths[file] = len(earlier)
     return sorted(lengths, key=lambda file: -lengths[file])
+
+
+def _rewritten(
+    rows: Rows, source: str, by_file: ByFile, has_new_columns: bool
+) -> _Rewritten | None:
+    """Return any earlier table with no ids that this one is, though every row has changed.
+
+    That is so once a column is added, dropped or worked out anew. Only the labels' order is left to
+    go by, so it takes two more signs of three: the same name, a new column and an irregular order.
+    """
+    for file, its_writes in reversed(by_file.items()):
+        earlier = _present(_joined(its_writes, source))
+        labels = earlier["label"]
+        if not np.array_equal(rows["label"][: len(labels)], labels):
+            # An erased row that was edited has a second mark, after the others.
+            labels = labels[: len(np.trim_zeros(earlier["number"] != ERASED, "b"))]
+        if (earlier["id"] != NO_ID).any() or len(np.unique(labels)) < 2:
+            continue
+        if not np.array_equal(rows["label"][: len(labels)], labels):
+            continue
+        has_name = any(write.source == source for write in its_writes)
+        if RowSequence(labels).is_irregular:
+            is_rewritten = has_name or has_new_columns
+        else:
+            is_rewritten = has_name and has_new_columns and len(rows) == len(labels)
+        if is_rewritten:
+            return _Rewritten(file, len(labels))
+    return None
 
 
 def _joined(writes: list[MarkedWrite], source: str) -> Rows:
@@ -168,6 +215,12 @@ class _Pairing:
             self._rows["id"][rows], self._earlier["id"][named], True, return_indices=True
         )
         self._pair(rows[at_rows], named[at_named])
+
+    def in_order(self, length: int) -> None:
+        """Take the first rows for the earlier ones, whatever they hold."""
+        is_open = (self.partners[:length] == _UNPAIRED) & self.is_free[:length]
+        places = np.flatnonzero(is_open & self._is_editable[:length])
+        self._pair(places, places)
 
     def by_place(self) -> None:
         """Among equal rows, this finds the very one that was edited."""

@@ -18,6 +18,9 @@ FEWEST_EXPECTED = 16
 # Where nearly every row is unique, even one shared row is no accident.
 NEARLY_ALL = 0.9
 
+# Sorted labels come in one stretch each, so an order of their own takes several.
+STRETCHES_PER_LABEL = 4
+
 
 class RowSequence:
     def __init__(self, rows: Digests) -> None:
@@ -35,6 +38,15 @@ class RowSequence:
         # Where single rows recur too often to tell, runs of them do not.
         return _overlap(self._each, earlier._each) or _overlap(self._runs, earlier._runs)
 
+    @property
+    def is_irregular(self) -> bool:
+        """Whether the order is one that no other file would have: not sorted, and not in turns."""
+        starts = np.flatnonzero(np.append(True, self._rows[1:] != self._rows[:-1]))
+        if len(starts) < max(2 * RUN_ROWS, STRETCHES_PER_LABEL * len(np.unique(self._rows))):
+            return False
+        lengths = np.diff(starts, append=len(self._rows))
+        return RowSequence(self._rows[starts] + lengths)._runs.novelty >= NEARLY_ALL
+
     @cached_property
     def _runs(self) -> "_Draws":
         count = max(len(self._rows) - RUN_ROWS + 1, 0)
@@ -49,7 +61,7 @@ class _Draws:
         self.values = values
         self._distinct, counts = np.unique(values, return_counts=True)
         # Good and Turing's estimate of the chance that one more draw is new (Good, 1953).
-        self._novelty = (counts == 1).sum() / max(len(values), 1)
+        self.novelty = float((counts == 1).sum() / max(len(values), 1))
 
     def contains(self, values: Digests) -> NDArray[np.bool_]:
         places = np.searchsorted(self._distinct, values).clip(max=len(self._distinct) - 1)
@@ -57,8 +69,8 @@ class _Draws:
 
     def explains(self, other: "_Draws") -> bool:
         """Say whether `other` has at most half the new values that an unrelated file would."""
-        expected = self._novelty * len(other.values)
-        if not expected or (expected < FEWEST_EXPECTED and self._novelty < NEARLY_ALL):
+        expected = self.novelty * len(other.values)
+        if not expected or (expected < FEWEST_EXPECTED and self.novelty < NEARLY_ALL):
             return False
         return bool(np.count_nonzero(~self.contains(other.values)) <= expected / 2)
 

@@ -59,7 +59,9 @@ class Rerun:
     def plan(self) -> None:
         """Compare the file with what the model has now."""
         earlier = self._earlier()
-        self._changes = compare(self._rows, self._name, [] if self._again else earlier.writes)
+        writes = [] if self._again else earlier.writes
+        has_new_columns = self._source.has_new_columns
+        self._changes = compare(self._rows, self._name, writes, has_new_columns=has_new_columns)
         self._writes = sum(write.file == self._changes.file for write in earlier.writes)
         if earlier.file_producers and not self._again:
             self._mark_taught_by_0_1(earlier.file_producers)

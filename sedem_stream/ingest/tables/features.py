@@ -56,6 +56,11 @@ class Features:
         return [name for name, kind in self._contents.items() if kind == PHOTO]
 
     @property
+    def has_new_columns(self) -> bool:
+        known = self._options.model_columns
+        return bool(known) and not set(self._sent.values()) <= set(known)
+
+    @property
     def found(self) -> dict[str, list[str]]:
         """What the model is to remember beside the user's options, by option."""
         return {"category": self._codes, "order": self._left_out}

@@ -36,12 +36,12 @@ from sedem_stream.ingest.tables.label_sets import label_reader
 from sedem_stream.ingest.tables.labels import LabelColumn, label_cell
 from sedem_stream.ingest.tables.lines import Lines
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
-from sedem_stream.ingest.tables.order_columns import LabelOrder
 from sedem_stream.ingest.tables.parquet import Parquet
 from sedem_stream.ingest.tables.profile import TableProfile, brief
 from sedem_stream.ingest.tables.records import Delimited, JsonLines, Records
 from sedem_stream.ingest.tables.row_ids import IdColumn
 from sedem_stream.interruption import stop_if_abandoned
+from sedem_stream.label_order import LabelOrder
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256
@@ -213,6 +213,7 @@ class Table(Source):
                 self._features.fit(self._profile, self._label_order.is_sorted)
                 self.reading = reading_of(self._options, self._features.found)
                 self.text_columns = self._features.texts
+                self.has_new_columns = self._features.has_new_columns
         self._labels.report(is_pipe=bool(self._pipe))
 
     def _is_kept(self, line: int, row: dict[str, Any]) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from sqlite3 import Connection
 
 from sedem_client.results import HistoryStatus, Label
-from sedem_stream.learner import Settings
+from sedem_stream.learner import Learner, Settings
 from sedem_stream.store.changes import Change, Forget, Learn, Rename
 from sedem_stream.store.database import Database, has_table, run_script
 from sedem_stream.store.format.codec import dumps, loads
@@ -86,11 +86,11 @@ class History:
             latest_write=state.next_write - 1,
         )
 
-    def upgrade(self) -> None:
-        """Bring the history of an earlier release up to date. It changes no other."""
+    def upgrade(self, learner: Learner) -> bool:
+        """Bring the history of an earlier release up to date, and say whether it was one."""
         with self._database.transaction() as connection:
             if not upgrade.is_needed(connection):
-                return
+                return False
             upgrade.add_versions(connection)
             positions = self._log.positions_of((Forget, Rename), after=self.state.base)
             # The base still needs these. The samples' versions come after them, and have them.
@@ -99,6 +99,17 @@ class History:
                 assert isinstance(change, Forget | Rename)
                 into = change.new_label if isinstance(change, Rename) else None
                 self.writes.add_label_edit(LabelEdit(write, str(change.label), into), position)
+            self.note_migrated(learner)
+        return True
+
+    def note_migrated(self, learner: Learner) -> None:
+        """Make a rebuild due if a learner from format 2 lacks what the history can give it.
+
+        That format kept only a short code of images and categories, and marked no corrections.
+        """
+        is_approximate = learner.kept is not None and learner.kept.is_approximate.any()
+        if self.state.capacity and (is_approximate or self.writes.checked()):
+            self.note_stale(self.state.base + 1, is_due=True)
 
     def create_tables(self) -> None:
         with self._database.transaction() as connection:

@@ -259,7 +259,8 @@ class SampleIndex:
         return self._database.column(f"SELECT {ID} FROM samples WHERE label IS NOT NULL")
 
     def numbers_between(self, first: int, last: int) -> list[int]:
-        query = "SELECT number FROM samples WHERE number BETWEEN ? AND ?"
+        """Return those of the samples that are not erased, and so have a version."""
+        query = "SELECT DISTINCT number FROM versions WHERE number BETWEEN ? AND ?"
         return self._database.column(query, first, last)
 
     def numbers_through(self, position: int) -> list[int]:

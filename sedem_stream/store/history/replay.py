@@ -13,10 +13,12 @@ from typing import Generic, TypeVar
 
 from sedem_client.targets import Target, mapped
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
+from sedem_stream.features.inputs.declared import declared_in, without_declared
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Learner
 from sedem_stream.store.changes import Change, Forget, Learn, Rename, Restore, Start, Void, apply
 from sedem_stream.store.checkpoint import Checkpoint
+from sedem_stream.store.columns import columns_of
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.format.codec import Packed
 from sedem_stream.store.history import bases
@@ -63,6 +65,9 @@ class Replay(Generic[Store]):
 
     def run(self, empty_store: Callable[[], Store]) -> None:
         """Learn the history as it stood when the replay was made."""
+        if gone := self._declared_in_vain():
+            # Every checkpoint has the settings that name them.
+            self._settings, self._starts = without_declared(self._settings, gone), []
         try:
             self._run(empty_store(), Start(self._settings), self._starts)
         except InvalidInput:
@@ -112,6 +117,21 @@ class Replay(Generic[Store]):
         self._source.history.unpin()
         self._index.close()
 
+    def _declared_in_vain(self) -> set[str]:
+        """Return the columns that the model has declared for samples that are now erased."""
+        if self._keeps_base:
+            return set()
+        unseen = set(declared_in(self._settings))
+        # They came late, so the latest batch mostly has them all.
+        for position in range(self._end, self._state.base, -1):
+            if not unseen:
+                break
+            stop_if_abandoned()
+            change = self._as_it_counts(self._source.log.read(position), self._source)
+            if isinstance(change, Learn):
+                unseen.difference_update(columns_of(change.samples))
+        return unseen
+
     def _run(self, target: Store, start: Start, checkpoints: list[int]) -> None:
         self.target = target
         self._unsaved_bytes = 0
@@ -123,7 +143,7 @@ class Replay(Generic[Store]):
         while self._position < self._end:
             stop_if_abandoned()
             change = self._source.log.read(self._position + 1)
-            remaining_bytes -= self._follow(self._as_it_counts(change))
+            remaining_bytes -= self._follow(self._as_it_counts(change, target))
             # The samples that are about to be sealed need a checkpoint as their base.
             if self._position == sealing_through or self._is_worth_saving(remaining_bytes):
                 self.save()
@@ -191,13 +211,16 @@ class Replay(Generic[Store]):
         apply(restore, self.learner)
         return restore
 
-    def _as_it_counts(self, change: Change) -> Change:
-        """Return a batch with its samples' labels of when the replay was made, less the erased."""
+    def _as_it_counts(self, change: Change, store: Store) -> Change:
+        """Return a batch with its samples' labels of when the replay was made, less the erased.
+
+        The dormant samples that it keeps are those that `store` has.
+        """
         if not isinstance(change, Learn) or change.is_revival:
             return Void()
         span = change.numbers[0], change.numbers[-1]
         counted = {row.number: row for row in self._index.between(*span) if row.label is not None}
-        stored = counted.keys() | self.target.history.index.numbers_between(*span)
+        stored = counted.keys() | store.history.index.numbers_between(*span)
         rows = [row for row, number in enumerate(change.numbers) if number in stored]
         if not rows:
             return Void()
