@@ -2,7 +2,7 @@
 
 python -m benchmarks.search [--texts 100000] [--batch 256] [--text-stem ngrams]
 
-The cost is the daemon's CPU time. A word that no text has is the worst case for a page, and one that
+The cost is the daemon's CPU time. A word that no text has is the worst for a page, and one that
 many have is the worst for a count. At the end, a text is erased and looked for on the disk.
 """
 
