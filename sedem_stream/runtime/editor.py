@@ -299,11 +299,22 @@ class Editor:
         if delete.numbers:
             listed = set(zip(delete.ids, delete.numbers, strict=True))
             arrivals = dict(arrivals.items() & listed)
+        copies = self._undone_copies(list(arrivals))
+        holding, _ = self._checkpoints_holding([], copies)
         if arrivals:
-            self._erase([], arrivals.values())
+            self._erase(copies, arrivals.values())
             self._pending.effects.append(partial(self._store.referrals.drop, list(arrivals)))
         unknown = tuple(id_ for id_ in delete.ids if id_ not in arrivals)
-        return Receipt(0, edited=len(arrivals), unknown_ids=unknown)
+        return Receipt(0, edited=len(arrivals), unknown_ids=unknown, checkpoints=holding)
+
+    def _undone_copies(self, ids: list[str]) -> list[int]:
+        """Return the samples that these waiting inputs were, until their labels were taken back."""
+        dormant = [entry for id_ in ids for entry in self._index.named(id_) if entry.label is None]
+        labelled = self._history.writes.latest_on(entry.number for entry in dormant)
+        undone = [entry for entry in dormant if entry.number not in labelled]
+        inputs = self._pending.waiting.find([entry.id for entry in undone], self._max_input_bytes)
+        digests = {id_: digests_of(kept.sample)[0] for id_, kept in inputs.items()}
+        return [entry.number for entry in undone if digests.get(entry.id) == entry.digest]
 
     def _erase(self, numbers: list[int], arrivals: Iterable[int] = ()) -> None:
         self._pending.effects.append(partial(self._history.erase, numbers))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sedem_client import Confusion
+from tests.service.test_samples import files_holding
 from tests.streams import blobs, refused
 
 X, LABELS = blobs(["cat", "dog"], 20)
@@ -71,6 +72,18 @@ def test_undoing_one_feedback_returns_its_input_to_the_queue(client, as_of):
         client.undo(writes=[erasure.write])
     with refused("INVALID_ARGUMENT", "or else their numbers"):
         client.undo("ann", writes=[slip.write])
+
+
+def test_discarding_an_input_that_has_come_back_leaves_nothing_of_it(client, data_dir):
+    client.learn([{"town": "Leeds"}, {"town": "York"}], ["a", "b"])
+    client.predict([{"town": "Xanadu"}], ids=["w"])
+    slip = client.feedback(["w"], ["a"])
+    assert [sample.id for sample in client.samples(contains="xanadu")] == ["w"]
+    client.undo(writes=[slip.write], wait=False)
+    client.delete(["w"], waiting=True)
+    folder = data_dir / "models" / client.model
+    assert files_holding("Leeds", folder)
+    assert files_holding("Xanadu", folder) == files_holding("xanadu", folder) == []
 
 
 def test_an_undo_does_not_take_a_colleagues_work_with_it(client, as_of):
