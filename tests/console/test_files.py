@@ -108,6 +108,7 @@ def test_a_folder_of_photos_is_learned_and_can_be_undone(user, client, tmp_path)
 
 
 def test_from_label_names_to_a_labelled_file_with_the_default_encoder(visit, daemon, connect):
+    connect().describe_labels(["billing"])  # So that the browser does not wait for a download.
     client, texts = connect(), tickets(9)
     client.create_model()
     user = visit(daemon.http_url, client.model)

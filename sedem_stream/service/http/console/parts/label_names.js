@@ -27,6 +27,8 @@ export async function addLabelNames(model, then) {
     async function save() {
       // A first text may have to wait for its encoder to load.
       submit.disabled = true;
+      submit.textContent = "Adding…";
+      problem.textContent = "";
       try {
         const descriptions = parse(names.value);
         const receipt = await model.write("/describe", { descriptions });
@@ -40,6 +42,7 @@ export async function addLabelNames(model, then) {
         problem.textContent = error.message;
       }
       submit.disabled = false;
+      submit.textContent = "Add labels";
     }
     return [
       h("p.muted", "One on each line. A few words after a colon make the first guesses better."),
