@@ -56,7 +56,7 @@ def main(texts: int, batch: int, text_stem: str) -> None:
         client.create_model(text_stem=text_stem)
         client.learn_stream(batches(texts, batch))
         client.status()  # So that no fit is left to run meanwhile.
-        connection = HTTPConnection(daemon.http_address)
+        connection = HTTPConnection(str(daemon.http_address))
         for route in ("samples", "samples/count"):
             for words in ("absent", SECRET, "topic1 w7x", "topic"):
                 query = urlencode({"contains": words})
