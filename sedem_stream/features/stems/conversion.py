@@ -151,6 +151,10 @@ def _started(model: "ModelProto", state: dict[str, Tensor]) -> Forward:
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
     options.log_severity_level = 4  # Errors are raised too.
     options.add_external_initializers(list(constants), list(constants.values()))
+    # Otherwise it would copy a vocabulary's embeddings, which are most of a text encoder.
+    for table in {node.input[0] for node in model.graph.node if node.op_type == "Gather"}:
+        if table in constants:
+            options.add_initializer(table, constants[table])
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )

@@ -49,7 +49,8 @@ class SampleStore:
         start = len(self)
         end = start + len(new)
         if end > len(self._features):
-            self._reserve(max(end, self.full_at) + LEAST_GROWTH)
+            # A young store only doubles, since a daemon may hold hundreds that stay small.
+            self._reserve(min(2 * end, max(end, self.full_at) + LEAST_GROWTH))
         # Snapshots see only the rows before `start`.
         self._features[start:end] = new.features
         self._cells[start:end] = new.cells
