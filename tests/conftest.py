@@ -52,7 +52,7 @@ def data_dir(tmp_path_factory):
 @pytest.fixture(scope="session")
 def daemon(data_dir):
     """One real daemon for all the tests that leave it running. Each takes a model of its own."""
-    options = "--data-dir", data_dir, "--max-models", 1000
+    options = "--data-dir", data_dir
     with DaemonProcess(*options, *HTTP, *SMALL_OPTIONS) as process:
         yield process
         assert not process.events("call failed")
@@ -66,7 +66,7 @@ def published(tmp_path_factory):
 @pytest.fixture(scope="session")
 def writer(published):
     """A daemon that publishes, shared as `daemon` is."""
-    options = "--publish", published, "--publish-interval", 0.5, "--max-models", 1000
+    options = "--publish", published, "--publish-interval", 0.5
     with DaemonProcess(*options, *HTTP, *SMALL_OPTIONS) as process:
         yield process
         assert not process.events("publishing failed")

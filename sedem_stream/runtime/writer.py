@@ -148,8 +148,10 @@ class Writer:
             unsaved_bytes = self.folder.log.size_after(recovered.checkpoint)
             head = self.folder.log.point(recovered.position)
             self._track_record = self.folder.referrals.track_record()
-            snapshot = recovered.learner.snapshot()
-            self._publish(snapshot, head, self._summary_of(snapshot, head))
+            snapshot, summary = recovered.learner.snapshot(), read_summary(self.folder.database)
+            if not summary or summary != Summary.of(snapshot, head.position):
+                summary = self._new_summary(snapshot, head)
+            self._publish(snapshot, head, summary)
             self._read_history()
         except Exception as error:
             name = self.folder.name
@@ -348,21 +350,18 @@ class Writer:
             log, saved = self.folder.log, [*self.folder.automatic_positions(), 0][0]
             self._learner, self._position = rebuilt, log.head()
             snapshot, head = self._pacing.snapshot_of(rebuilt), log.point(self._position)
-            self._publish(snapshot, head, self._summary_of(snapshot, head), is_edited=True)
+            self._publish(snapshot, head, self._new_summary(snapshot, head), is_edited=True)
             self._read_history()
             self.autosave.backlog = backlog = Backlog(rebuilt.samples_seen)
             backlog.add(0, log.size_after(saved), time.monotonic(), is_urgent=self._is_full)
         # Only an erasure is worth deleting published pieces that replicas may be reading.
         (self._hooks.on_erased if is_erasure else self._hooks.on_milestone)()
 
-    def _summary_of(self, snapshot: Snapshot, head: Point) -> Summary:
-        """Store a summary of a state that no commit has made, unless the stored one fits it."""
+    def _new_summary(self, snapshot: Snapshot, head: Point) -> Summary:
+        """Store the summary of a state that no commit has made."""
         summary = Summary.of(snapshot, head.position)
         # On a full disk, the model must still open.
         with suppress(StorageFailure):
-            stored = read_summary(self.folder.database)
-            if stored and stored == summary:
-                return stored
             write_summary(self.folder.database, summary)
         return summary
 
