@@ -2,9 +2,10 @@
 
 python -m reliability.served_histories [--histories 100]
 
-A start takes seconds, so many histories run side by side as the models of one daemon. It is killed
-while they write and rebuild, and their clients send again. After each step, a model's export must
-equal, bit for bit, a learner that was given only the writes that count, and so must its answers.
+A start takes seconds, so many histories run side by side as the models of one daemon, which has
+memory for only half of them. It is killed while they write, rebuild and leave memory, and their
+clients send again. After each step, a model's export must equal, bit for bit, a learner that was
+given only the writes that count, and so must its answers.
 """
 
 import random
@@ -190,6 +191,7 @@ class Fleet:
                     history.check()
                 except (AssertionError, SedemError) as error:
                     self._fail(history, error)
+        self._count_evictions()
 
     def _step(self, *, is_killed: bool) -> None:
         with ThreadPoolExecutor(len(self._histories) or 1) as pool:
@@ -204,7 +206,7 @@ class Fleet:
                 self.events["kills"] += 1
                 self.events["rebuilds killed"] += len(list(rebuilds))
                 self.events["steps killed"] += sum(not call.done() for call in calls)
-                self._daemon.start()
+                self._start_again()
             wait(calls)
         for call, history in calls.items():
             self.events[history.taken[-1]] += 1
@@ -217,7 +219,7 @@ class Fleet:
         self._saved = {
             each: (each.steps.copy(), each.checkpoints.copy()) for each in self._histories
         }
-        self._daemon.start()
+        self._start_again()
 
     def _restore(self) -> None:
         self._daemon.kill()
@@ -227,7 +229,14 @@ class Fleet:
             history.steps, history.checkpoints = self._saved[history]
             history.taken.append("restore")
         self.events["restores"] += 1
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._count_evictions()
         self._daemon.start()
+
+    def _count_evictions(self) -> None:
+        self.events["evictions"] += len(self._daemon.events("model unloaded"))
 
     def _fail(self, history: History, error: BaseException) -> None:
         self._histories.remove(history)
@@ -237,7 +246,8 @@ class Fleet:
 def run(seeds: range, steps: int = STEPS, kills: int = KILLS) -> Fleet:
     with ExitStack() as stack:
         data = Path(stack.enter_context(tempfile.TemporaryDirectory()), "data")
-        daemon = DaemonProcess("--data-dir", data, f"--max-models={len(seeds)}", *OPTIONS)
+        budget = f"--max-loaded-models={max(len(seeds) // 2, 1)}"
+        daemon = DaemonProcess("--data-dir", data, budget, *OPTIONS)
         stack.enter_context(on_quiet_ports(daemon))
         histories = []
         for seed in seeds:

@@ -21,7 +21,7 @@ from tests.http.calling import Api, begun
 from tests.streams import SMALL_OPTIONS, blobs, refused
 
 OWNER, LIMITED = "owner-token", "acme-token"
-TOKENS = f"{OWNER}\n{LIMITED} models=acme-*\n"
+TOKENS = f"{OWNER}\n{LIMITED} models=acme-*\nreader read-only\n"
 # Two models that the token does not cover, and a name that no model has.
 OTHER, UNNAMED, ABSENT = "rival-tickets", "", "rival-missing"
 # Every label, id, checkpoint and source of theirs has this word.
@@ -143,6 +143,16 @@ def test_no_route_shows_or_changes_another_model(shared, acme, others_unchanged,
         own, _ = fetch(api, route, acme.model)
     assert not own.startswith("403 ")
     assert SECRET not in own
+
+
+def test_open_inference_needs_a_token_and_a_read_only_one_will_do(channel):
+    def codes(**options):
+        for method in oip.DESCRIPTOR.services_by_name["GRPCInferenceService"].methods_by_name:
+            call = channel.unary_unary(f"/inference.GRPCInferenceService/{method}")
+            yield call.future(b"", **options).code().name
+
+    assert set(codes()) == {"UNAUTHENTICATED"}
+    assert set(codes(metadata=bearer("reader"))) == {"OK", "INVALID_ARGUMENT"}
 
 
 def test_a_caller_learns_what_its_token_covers_and_lists_only_that(shared, acme):

@@ -8,7 +8,6 @@ import pytest
 from open_inference.grpc import protocol as oip
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
-from sedem_stream.service.process import DaemonProcess
 from tests.photos import write_photos
 from tests.streams import WIDTH, blobs
 
@@ -67,21 +66,6 @@ def test_a_model_is_ready_once_it_has_a_label(service, client):
     assert not service.ModelReady(question).ready
     client.learn(ROW, ["dog"])
     assert service.ModelReady(question).ready
-
-
-def test_every_call_needs_a_token_and_a_read_only_one_will_do(tmp_path):
-    def codes(**options):
-        for method in oip.DESCRIPTOR.services_by_name["GRPCInferenceService"].methods_by_name:
-            call = channel.unary_unary(f"/inference.GRPCInferenceService/{method}")
-            yield call.future(b"", **options).code().name
-
-    (tmp_path / "tokens").write_text("reader-5e1f read-only")
-    with (
-        DaemonProcess("--token-file", tmp_path / "tokens") as daemon,
-        grpc.insecure_channel(daemon.address) as channel,
-    ):
-        assert set(codes()) == {"UNAUTHENTICATED"}
-        assert set(codes(metadata=[("authorization", "Bearer reader-5e1f")])) == {"OK", "NOT_FOUND"}
 
 
 @pytest.mark.parametrize(
