@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -46,7 +47,9 @@ def converted(name: str, network: nn.Module, examples: Sequence[Sequence[Tensor]
         return network
     try:
         with weights.one_at_a_time, torch.inference_mode(False), torch.no_grad():
-            graph = _started(_traced(network, examples), network.state_dict())
+            # Weights are mapped from their file, which in a user's folder may be overwritten.
+            is_lasting = not Path(name).expanduser().exists()
+            graph = _started(_traced(network, examples), network.state_dict(), is_lasting)
             if any(weights.differ(graph(*x), network(*x), TOLERANCE) for x in examples[1:]):
                 raise ValueError("its graph gives other features")
     except MemoryError:
@@ -126,7 +129,7 @@ def _onnxruntime() -> ModuleType:
     return import_module("onnxruntime")
 
 
-def _started(model: "ModelProto", state: dict[str, Tensor]) -> Forward:
+def _started(model: "ModelProto", state: dict[str, Tensor], is_lasting: bool = False) -> Forward:
     """The weights are handed over in memory, since serialising them takes three more copies."""
     import onnx
 
@@ -153,7 +156,7 @@ def _started(model: "ModelProto", state: dict[str, Tensor]) -> Forward:
     options.add_external_initializers(list(constants), list(constants.values()))
     # Otherwise it would copy a vocabulary's embeddings, which are most of a text encoder.
     for table in {node.input[0] for node in model.graph.node if node.op_type == "Gather"}:
-        if table in constants:
+        if is_lasting and table in constants:
             options.add_initializer(table, constants[table])
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
