@@ -26,8 +26,9 @@ Stream = list[tuple[dict[Any, Any], Any]]
 def measure(data: Dataset, device: torch.device, prior: str = "auto") -> Iterator[Ratio]:
     """Time the stream from its first row on, with every step and fit that falls due."""
     rows = named_rows(data.x_train)
-    stream = list(zip(rows, data.y_train.tolist(), strict=True))
     categories = {name for row in rows for name, cell in row.items() if isinstance(cell, str)}
+    rows = [_as_the_forest_needs(row, categories) for row in rows]
+    stream = list(zip(rows, data.y_train.tolist(), strict=True))
     peer = forest.ARFClassifier(seed=0, nominal_attributes=sorted(categories) or None)
     ours = SedemClassifier(device=str(device), prior=prior)
     # Importing is left out for both, and a model imports LightGBM only when it first needs it.
@@ -44,6 +45,12 @@ def measure(data: Dataset, device: torch.device, prior: str = "auto") -> Iterato
         yield Ratio(what, FOREST, "ms a row", costs[0], costs[1], at_most=target)
     else:
         yield Ratio(f"{what}, prior={prior}", FOREST, "ms a row", *costs)
+
+
+def _as_the_forest_needs(row: dict[str, Any], categories: set[str]) -> dict[str, Any]:
+    """Leave gaps out, and spell the numbers among categories, since the forest sorts those."""
+    filled = {name: cell for name, cell in row.items() if cell is not None}
+    return filled | {name: str(filled[name]) for name in categories & filled.keys()}
 
 
 def _test_then_train(model: base.Classifier, stream: Stream) -> None:
