@@ -67,6 +67,18 @@ def test_rows_that_were_set_aside_are_learned_as_if_they_had_not_been():
     assert asked.predict_proba_one(rows[1]) == unasked.predict_proba_one(rows[1])
 
 
+def test_no_more_rows_are_set_aside_than_a_batch_may_have():
+    model = SedemClassifier(**SMALL | {"tree_rounds": 0, "max_batch_values": 40})
+    for start in range(0, 160, 20):
+        model.learn_many(pd.DataFrame({"x": range(start, start + 20)}) % 7, pd.Series(["a"] * 20))
+    for _ in range(40):
+        row = {"x": 1.0}
+        model.predict_one(row)
+        model.learn_one(row, "a")
+    assert model._postponed.samples
+    assert model._learner.samples_seen + len(model._postponed.samples) == 200
+
+
 def test_a_pickled_model_goes_on_learning_alike(model):
     rows = list(datasets.ImageSegments().take(100))
     for x, y in rows[:50]:

@@ -327,7 +327,9 @@ class Learner:
         if not pipeline.batcher.encoder.is_table or pipeline.batcher.fitted_on < settings.warmup:
             return Slack(set(), 0)
         labels = {self._vocabulary.labels[id_] for id_ in pipeline.for_inference().mature_labels}
-        return Slack(labels, pipeline.samples_until_step - 1)
+        layouts = pipeline.batcher.schema.fields.values()
+        in_one_batch = settings.max_batch_values // sum(each.values_per_row for each in layouts)
+        return Slack(labels, min(pipeline.samples_until_step - 1, in_one_batch))
 
     def _schema_for(self, batch: Batch) -> Schema:
         """The one that admits `batch`; or refuse its shape."""
