@@ -62,3 +62,16 @@ def test_two_separators_are_refused_with_advice_that_works(saved, cells):
 def test_an_empty_cell_of_feedback_is_no_answer(saved):
     file = saved("id,label\n1,a|b\n2,\n3,[]\n")
     assert read(file, "feedback", multi_label=True)[1:] == ([("a", "b"), ()], [1, 3])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "jsonl", "xlsx", "parquet"])
+def test_a_long_file_is_judged_by_its_last_row_too_and_is_read_whole(tmp_path, suffix):
+    frame = pd.DataFrame({"n": range(601), "label": ["a", "b"] * 300 + ["a|b"]})
+    path = tmp_path / f"rows.{suffix}"
+    if suffix == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        {"xlsx": frame.to_excel, "parquet": frame.to_parquet}.get(suffix, frame.to_csv)(
+            path, index=False
+        )
+    assert read(path, **NEW)[1] == [("a",), ("b",)] * 300 + [("a", "b")]
