@@ -36,7 +36,7 @@ class Limits:
     max_batch_rows: int = _limit(65_536, "Samples in one request.")
     max_models: int = _limit(1000, "Models in this daemon.")
     # A young text model takes 3 MB, so these keep such a daemon under 1.8 GB with its encoder.
-    max_loaded_models: int = _limit(128, "Those in memory; the least recently used make room.")
+    max_loaded_models: int = _limit(100, "Those in memory; the least recently used make room.")
     max_loaded_mib: int = _limit(2048, "The memory that they take, apart from their encoders.")
     max_monitored_models: int = _limit(32, "Models that have their own series in the metrics.")
     max_streams: int = _limit(512, "Streams open at once; as many checkpoint transfers.")
