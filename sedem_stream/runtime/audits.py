@@ -16,9 +16,9 @@ from sedem_stream.store.waiting import WaitingInputs
 # These four were chosen on replayed streams of HWU64 and Banking77.
 # Audits are frequent at first, when each one narrows the interval most, and thin out as the root of
 # the number of answers, in units of so many.
-FIRST_AUDIT_RATE = 0.1
+FIRST_AUDIT_RATE = 0.12
 LEAST_AUDIT_RATE = 0.025
-AUDIT_RATE_ANSWERS = 1000
+AUDIT_RATE_ANSWERS = 300
 # An answer above the threshold still counts as unsure for this share of its doubt. Otherwise too
 # few verdicts would fall just above the threshold to show whether it is too low.
 EXPLORED_SHARE = 0.5

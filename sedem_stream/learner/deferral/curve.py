@@ -23,7 +23,7 @@ INTERCEPT_DEVIATION = 2.0
 LOG_SLOPE_DEVIATION = 0.7
 # Each order of magnitude of the lapse rate is as likely as the next, up to about this. On streams
 # of HWU64 and Banking77, a warier prior only held answers back, and a bolder one missed the target.
-LAPSE_RATE_SCALE = 0.2
+LAPSE_RATE_SCALE = 0.1
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from sedem_stream.learner.label_sets import LabelSets
 # Every input is deferred until the teacher has judged this many answers.
 LEAST_VERDICTS = 50
 # A verdict counts half after this many more, since the model that it judged has moved on.
-# On streams of HWU64 and Banking77, half or twice either of these two changed little.
+# On streams of HWU64 and Banking77, halving or doubling either of these two changed little.
 HALF_LIFE_VERDICTS = 500
 LATEST_QUERIES = 500
 # Page's CUSUM (1954) watches the audits for this multiple of the odds of a miss that the target
@@ -118,9 +118,14 @@ class TrackRecord:
 
     @cached_property
     def weights(self) -> Floats:
-        """Say how much each verdict counts. Those from before a drift count for nothing."""
-        ages = np.arange(len(self.judged.agreed))[::-1]
-        weights = 0.5 ** (ages / HALF_LIFE_VERDICTS)
+        """Say how much each verdict counts. Those from before a drift count for nothing.
+
+        The first ones count least. A model that has hardly learned is often sure and wrong, which
+        would otherwise pass for the teacher's lapses long afterwards.
+        """
+        count = len(self.judged.agreed)
+        ages = np.arange(count)[::-1]
+        weights = 0.5 ** (ages / HALF_LIFE_VERDICTS) * (count - ages) / count
         weights[: self._latest_alarm()] = 0
         return weights
 
