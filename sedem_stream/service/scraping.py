@@ -55,7 +55,7 @@ class MetricsPort:
         return body
 
     def _may_see_models(self, authorization: str) -> bool:
-        if not self._tokens.are_any_limited:
+        if not self._tokens.were_any_limited:
             return True
         try:
             caller = self._tokens.require([("authorization", authorization)], write=False)

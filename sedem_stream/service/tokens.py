@@ -33,14 +33,11 @@ class Tokens:
         self._source = source
         self._grants = source.grants if source else {}
         self.on_change: set[Callable[[], None]] = set()
+        self.were_any_limited = _are_any_limited(self._grants)
+        """Since the start. Revoking a token, or a faulty file, must not show its holder more."""
 
     def __bool__(self) -> bool:
         return self._source is not None
-
-    @property
-    def are_any_limited(self) -> bool:
-        """Whether some token must not learn of some model."""
-        return any(grant.models is not None for grant in self._grants.values())
 
     def require(self, metadata: Iterable[Any] | None, *, write: bool) -> "Caller":
         """Return the caller who sent these headers, or refuse them."""
@@ -61,6 +58,7 @@ class Tokens:
             return
         grants = await asyncio.to_thread(self._source.poll)
         if grants is not self._grants:
+            self.were_any_limited |= _are_any_limited(grants)
             self._grants = grants
             for check in list(self.on_change):
                 check()
@@ -131,6 +129,10 @@ class Caller:
             raise refusals.pop() from None
         finally:
             self._tokens.on_change.discard(check)
+
+
+def _are_any_limited(grants: Grants) -> bool:
+    return any(grant.models is not None for grant in grants.values())
 
 
 def _digest_in(metadata: Iterable[Any] | None) -> str:

@@ -1,11 +1,13 @@
 """The token file's lines, and what a change of the file does."""
 
+import asyncio
 import os
 
 import pytest
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.service.token_file import Grant, TokenFile, digest_of, read_token_file
+from sedem_stream.service.tokens import Tokens
 
 
 @pytest.fixture
@@ -93,6 +95,18 @@ def test_a_faulty_change_takes_rights_away_and_gives_none(path, text, kept):
         path.write_text(text)
     file.poll()
     assert file.poll() == {digest_of(token): grant for token, grant in kept.items()}
+
+
+@pytest.mark.parametrize("text", ["", "a\nb models=b,\n", "a\n"])
+def test_the_metrics_stay_guarded_once_a_token_has_been_limited(path, text):
+    path.write_text("a\n")
+    tokens = Tokens(TokenFile(path))
+    assert not tokens.were_any_limited
+    for content in ("a\nb models=b\n", text):
+        path.write_text(content)
+        for _ in range(2):
+            asyncio.run(tokens.refresh())
+        assert tokens.were_any_limited
 
 
 def test_a_file_that_is_half_written_changes_nothing(path):
