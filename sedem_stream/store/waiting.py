@@ -46,7 +46,7 @@ class WaitingInputs:
         self.count = 0
         """As of the last `expire`."""
         self.expires_at = math.inf
-        """When the oldest input of that time will be too old, in seconds since the epoch."""
+        """When `expire` is next due, in seconds since the epoch."""
 
     def keep(self, ids: list[str], samples: Batch, schema: Schema | None = None) -> None:
         """`schema` is the model's."""
@@ -130,6 +130,22 @@ class WaitingInputs:
             )
 
     def expire(self) -> None:
+        try:
+            self._drop_expired()
+        except BaseException:
+            # As on a full disk. Nothing else would have an idle model try again.
+            self.expires_at = time.time()
+            raise
+
+    def has_remains(self) -> bool:
+        """Say whether the file's unused parts may still hold inputs that have expired."""
+        with self._database.transaction() as connection:
+            return has_table(connection, _EXPIRY_MARK)
+
+    def is_empty(self) -> bool:
+        return not self._total()
+
+    def _drop_expired(self) -> None:
         retention = self._retention
         with self._database.transaction() as connection:
             oldest = time.time() - retention.seconds
@@ -147,14 +163,6 @@ class WaitingInputs:
             self.expires_at = math.inf if earliest is None else earliest + retention.seconds
             if self.count < before:
                 connection.execute(f"CREATE TABLE IF NOT EXISTS {_EXPIRY_MARK} (unused)")
-
-    def has_remains(self) -> bool:
-        """Say whether the file's unused parts may still hold inputs that have expired."""
-        with self._database.transaction() as connection:
-            return has_table(connection, _EXPIRY_MARK)
-
-    def is_empty(self) -> bool:
-        return not self._total()
 
     def _total(self) -> int:
         (inputs,) = self._database.column("SELECT inputs FROM waiting_totals")

@@ -1,9 +1,11 @@
 import time
 
 import numpy as np
+import pytest
 
 from sedem_client.values import as_batch
 from sedem_stream.store import producers
+from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.producers import LastWrite, Producers
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
@@ -29,6 +31,15 @@ def test_waiting_inputs_expire(database, monkeypatch):
     assert waiting.find(["a"], 1 << 20) == {}
     waiting.expire()
     assert waiting.count == 0
+
+
+def test_an_expiry_that_the_disk_refuses_stays_due(database):
+    WaitingInputs(database, Retention(100, 1 << 20, 60)).keep(["a"], as_batch([b"photo"]))
+    database.rows("PRAGMA query_only = ON")
+    restarted = WaitingInputs(database, Retention(100, 1 << 20, seconds=0))
+    with pytest.raises(StorageFailure):
+        restarted.expire()
+    assert restarted.expires_at <= time.time()
 
 
 def test_the_longest_silent_producer_is_the_one_dropped(database, monkeypatch):
