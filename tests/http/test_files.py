@@ -1,17 +1,25 @@
 """Uploaded files: a preview, learning, and predictions."""
 
+import asyncio
 import csv
 import hashlib
 import io
 import json
 import re
 import zipfile
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
 
 from reliability.fleet import eventually
+from sedem_client import SedemError, StreamBatch
+from sedem_stream.errors import LimitExceeded
+from sedem_stream.service.http.files import routes
+from sedem_stream.service.http.files.core_model import CoreModel
+from sedem_stream.service.http.shapes import Progress
 from tests.http.calling import ok, picture, refusal
+from tests.runtime.test_residency import Site
 
 FRUIT = """id,grams,zip,picked,kind
 a,150,01234,2024-01-05,apple
@@ -159,6 +167,43 @@ def test_a_file_whose_sender_leaves_is_taken_back(api, client):
     with send(api, "learn", numbers(20_000), stream=True) as response:
         assert json.loads(next(response.iter_lines()))["total"] == 20_001
     eventually(lambda: not client.status().labels)
+
+
+def test_a_file_is_not_taken_back_from_a_new_model_of_the_same_name(tmp_path):
+    async def scenario():
+        site = Site(tmp_path)
+        async with site.running() as models:
+            upload = CoreModel(SimpleNamespace(model="a", core=site.core, writer=site.core))
+            batches = [StreamBatch([[0.0], [1.0]], ["x", "y"])]
+            await asyncio.to_thread(upload.learn_stream, batches, on_receipt=id, source="file")
+            await models.delete("a")
+            await site.teach("a")
+            with pytest.raises(SedemError, match="deleted"):
+                await asyncio.to_thread(upload.take_back)
+            assert (await site.core.status("a")).labels == {"a": 4}
+
+    asyncio.run(scenario())
+
+
+def test_answers_that_nobody_reads_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(routes, "MOST_UNSENT", 4)
+    monkeypatch.setattr(routes, "SILENCE_SECONDS", 0.01)
+    caller = SimpleNamespace(require=lambda: None)
+    call = SimpleNamespace(model="a", route=SimpleNamespace(method="PredictFile"), caller=caller)
+
+    def job(report):
+        for done in range(100):
+            report(Progress(done=done, total=100, csv="row\n"))
+
+    async def scenario():
+        steps = routes._steps(call, job)
+        await anext(steps)
+        async with routes._turns[call.model, call.route.method]:  # The job has ended.
+            assert [(await anext(steps)).done for _ in range(3)] == [1, 2, 3]
+        with pytest.raises(LimitExceeded, match="not read"):
+            await anext(steps)
+
+    asyncio.run(scenario())
 
 
 def test_a_file_may_give_each_row_several_labels(api, client):

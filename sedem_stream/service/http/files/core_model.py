@@ -14,6 +14,7 @@ from sedem_stream.errors import Refusal
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.core import WriteStream
+from sedem_stream.runtime.model import LiveModel
 from sedem_stream.service import decoding
 from sedem_stream.service.codes import status_of
 from sedem_stream.service.http.call import Call
@@ -33,6 +34,7 @@ class CoreModel:
         self._call, self._name, self._limits = call, call.model, call.core.limits
         self._loop = asyncio.get_running_loop()
         self._producer, self._sequence = f"upload:{uuid.uuid4().hex}", count(1)
+        self._written: LiveModel | None = None
 
     def learn_stream(
         self,
@@ -41,7 +43,7 @@ class CoreModel:
         on_receipt: Callable[[Receipt], object],
         source: str,
     ) -> None:
-        stream = self._call.writer.open_stream()
+        stream = self._open_stream()
         for batch in batches:
             stop_if_abandoned()
             request = pb.LearnRequest(labels=encode_labels(batch.labels))
@@ -56,7 +58,9 @@ class CoreModel:
     def take_back(self) -> None:
         """Undo all that it has had learned, and wait until the model is as it was."""
         undo = requests.Undo("", writes=self.writes)
-        self._run(self._call.writer.write(self._name, undo, wait=True))
+        self._run(self._write(self._open_stream(), undo, None, ""))
+        assert self._written
+        self._run(self._written.until_exact())
         self.writes = []
 
     def predict(self, x: Any, ids: list[str]) -> Prediction:
@@ -80,8 +84,7 @@ class CoreModel:
             writes += page.writes
 
     def add_marks(self, marks: Marks, *, source: str) -> None:
-        stream = self._call.writer.open_stream()
-        self._run(self._write(stream, requests.Feedback([], []), marks, source))
+        self._run(self._write(self._open_stream(), requests.Feedback([], []), marks, source))
 
     def status(self) -> Status:
         return self._run(self._call.core.status(self._name))
@@ -89,11 +92,19 @@ class CoreModel:
     def create_model(self) -> None:
         self._run(self._call.writer.create_model(self._name))
 
+    def _open_stream(self) -> WriteStream:
+        """All go to one model, and never to another that has taken its name since."""
+        stream = self._call.writer.open_stream()
+        stream.model = self._written
+        return stream
+
     async def _write(
         self, stream: WriteStream, action: requests.Action, marks: Marks | None, source: str
     ) -> Receipt:
         origin = requests.Origin(self._producer, next(self._sequence), marks=marks)
-        return await (await stream.start(self._name, action, origin, source))
+        receipt = await stream.start(self._name, action, origin, source)
+        self._written = stream.model
+        return await receipt
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         """A refusal is raised as a client would raise it."""

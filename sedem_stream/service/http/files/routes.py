@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -9,14 +10,14 @@ from typing import Any
 
 from starlette.responses import StreamingResponse
 
-from sedem_stream.errors import NotFound
+from sedem_stream.errors import LimitExceeded, NotFound
 from sedem_stream.runtime.core import MANY_OBJECTS
 from sedem_stream.runtime.requests import check_source
 from sedem_stream.runtime.threads import UPLOADS, Turns
 from sedem_stream.service.gate import report
 from sedem_stream.service.http import shapes
 from sedem_stream.service.http.api import MODEL
-from sedem_stream.service.http.call import Call
+from sedem_stream.service.http.call import SILENCE_SECONDS, Call
 from sedem_stream.service.http.files import jobs
 from sedem_stream.service.http.files.core_model import CoreModel
 from sedem_stream.service.http.files.reading import Reader
@@ -27,6 +28,9 @@ FILES, READ = f"POST {MODEL}/files", Rights.READ
 route = partial(ROUTES.add, body=Body.FORM)
 # A model's uploads of one kind run one at a time, so that they cannot take every thread.
 _turns = Turns(UPLOADS)
+# Answers can be far larger than their file, so a job waits once so many batches of them are unsent.
+# That is a quarter of a million rows, so most jobs give their thread back however slow the reader.
+MOST_UNSENT = 1024
 
 
 @route(f"{FILES}/preview", "PreviewFile", shapes.PreviewFiles, shapes.Preview, READ)
@@ -86,8 +90,11 @@ async def _in_steps(call: Call, job: Callable[[jobs.Report], None]) -> Streaming
 async def _steps(call: Call, job: Callable[[jobs.Report], None]) -> AsyncGenerator[shapes.Progress]:
     """Run a job on a thread. Closing this tells the job that its caller has left."""
     loop, steps = asyncio.get_running_loop(), asyncio.Queue[shapes.Progress | None]()
+    room = threading.Semaphore(MOST_UNSENT)
 
     def add(step: shapes.Progress) -> None:
+        if step.csv and not room.acquire(timeout=SILENCE_SECONDS):
+            raise LimitExceeded(f"the reply was not read for {SILENCE_SECONDS:.0f} seconds")
         loop.call_soon_threadsafe(steps.put_nowait, step)
 
     running = asyncio.create_task(_turns.run((call.model, call.route.method), partial(job, add)))
@@ -96,9 +103,12 @@ async def _steps(call: Call, job: Callable[[jobs.Report], None]) -> AsyncGenerat
         while step := await steps.get():
             call.caller.require()  # The token may have been revoked meanwhile.
             yield step
+            if step.csv:
+                room.release()
         await running
     finally:
         running.cancel()
+        room.release(MOST_UNSENT)
         await asyncio.wait([running])
 
 
