@@ -359,7 +359,7 @@ class Snapshot:
 
     def _chunks(self, batch: Batch, first_row: int = 0) -> Iterator[Queries]:
         """Encode a batch that it has accepted, a few rows at a time."""
-        model, rows = self._ready(), len(batch)
+        model, rows = self._started, len(batch)
         for start in range(0, rows, CHUNK):
             stop_if_abandoned()
             chunk = batch[start : start + CHUNK] if rows > CHUNK else batch
@@ -368,7 +368,7 @@ class Snapshot:
             yield Queries.of(model.encoder, inputs, features, wording)
 
     def _encode(self, batch: Batch, first_row: int) -> tuple[dict[str, Tensor], Tensor]:
-        model = self._ready()
+        model = self._started
         inputs = model.schema.read(batch, self.settings, first_row)
         return inputs, model.encoder(inputs)
 
@@ -377,6 +377,12 @@ class Snapshot:
         """Readers share what they derive lazily, so on a GPU they must share one queue of work."""
         with beside_learning(self.device, self._learned), full_precision(self.device):
             yield
+
+    @property
+    def _started(self) -> InferenceModel:
+        """It can encode, even if none of its samples has a label."""
+        assert self._model is not None
+        return self._model
 
     def _ready(self) -> InferenceModel:
         if self._model is None or not (len(self._model.table.known) and self.labels):

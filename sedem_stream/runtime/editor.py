@@ -9,7 +9,7 @@ from itertools import chain, groupby
 from sedem_client.marks import ERASED, MARK, UNNUMBERED, Marks
 from sedem_client.results import Receipt
 from sedem_client.targets import Target, key_of
-from sedem_stream.errors import NotFound, NotReady, Refusal
+from sedem_stream.errors import InvalidInput, NotFound, NotReady, Refusal
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.inputs.labels import read_label
 from sedem_stream.learner import LabelledBatch, Learner
@@ -394,6 +394,8 @@ class Editor:
 
     def _refit(self, refit: Refit) -> Receipt:
         self._require_history()
+        if refit.settings.multi_label != self._learner.settings.multi_label:
+            raise InvalidInput("a rebuild cannot change multi_label; teach a new model instead")
         # A forced rebuild that is still due has given up the base already.
         is_forced = refit.force or self._state.plan is not None
         is_other = refit.settings != self._learner.settings

@@ -143,6 +143,40 @@ def test_a_model_may_begin_with_samples_that_have_no_label():
     assert micro_f1(model.predict(x[20:]).labels, sets[20:]) > 0.7
 
 
+def test_status_works_after_each_of_the_first_samples():
+    x, _ = tagged(12)
+    model = Sedem(**SMALL)
+    for row in range(12):
+        model.learn(x[row : row + 1], [[f"a{row}", f"b{row}"]])
+        assert model.status().samples_held == row + 1
+
+
+def test_it_answers_after_its_only_labelled_input_has_come_again_with_none():
+    x, _ = tagged(2, width=WIDE)
+    model = taught(x[[0, 0]], [["billing", "login"], []])
+    assert model.predict(x, ids=["copy", "new"]).labels[0] == ()
+    assert len(model.review()) == 2
+
+
+def test_a_teacher_may_answer_once_every_label_is_forgotten():
+    x, sets = tagged(10)
+    model = taught(x[:9], sets[:9])
+    model.predict(x[9:], ids=["asked"], target_accuracy=0.9)
+    for label in model.status().labels:
+        model.forget(label)
+    model.feedback(["asked"], [["new"]], teacher=True)
+    assert model.status().labels == {"new": 1}
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], [["a", "b"], ["b"]]])
+def test_a_rebuild_cannot_change_how_many_labels_a_sample_has(labels):
+    model = taught(tagged(2)[0], labels)
+    before = model.status()
+    with pytest.raises(InvalidInput, match="multi_label"):
+        model.rebuild(multi_label=not before.multi_label)
+    assert model.status() == before
+
+
 def test_edits_of_labels_show_at_once_and_keep_the_samples():
     x, sets = tagged(200)
     model = taught(x, sets)

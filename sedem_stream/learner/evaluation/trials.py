@@ -48,7 +48,7 @@ class Trials:
 
     @staticmethod
     def joined(parts: Sequence["Trials"]) -> "Trials":
-        parts = [part for part in parts if len(part)] or parts
+        parts = [part for part in parts if len(part)] or parts[:1]
         columns = zip(*(part._columns for part in parts), strict=True)
         return type(parts[0])(*map(np.concatenate, columns))
 

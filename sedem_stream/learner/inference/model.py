@@ -237,7 +237,11 @@ class InferenceModel:
         if calibration is None:
             return None
         since = self._label_sets[self.samples.serials.searchsorted(fit.at) :]
-        return calibration.over(np.union1d(calibration.labels, label_sets.members(since)[1]))
+        labels = np.union1d(calibration.labels, label_sets.members(since)[1])
+        if not len(labels):
+            # Each labelled input has come again with no label, so only the experts know any.
+            labels = np.unique(label_sets.members(self._label_sets)[1])
+        return calibration.over(labels)
 
     @cached_property
     def _label_sets(self) -> label_sets.LabelSets:
