@@ -72,6 +72,8 @@ class Publisher:
         """The manifests that the latest round has begun to upload."""
         self._scrubs: deque[Future[None]] = deque()
         self._must_scrub = False
+        self._has_kept_stale = False
+        """Whether the latest round kept the entry of a model that has changed and did not load."""
 
     @property
     def versions(self) -> dict[str, int | None]:
@@ -107,7 +109,7 @@ class Publisher:
         unloadable = {name for name, offer in offers.items() if not offer}
         self._require_descent(unloadable)
         self.published = {name: self.published.get(name, PublishedModel()) for name in offers}
-        self._uploaded = set()
+        self._uploaded, self._has_kept_stale = set(), False
         # Replicas would drop the models that a new index lacks, and a scrub must miss none.
         may_postpone = has_index and not self._must_scrub
         try:
@@ -120,6 +122,8 @@ class Publisher:
             raise
         self._report(time.time() - began)
         self._prune(at_once=self._must_scrub)
+        if self._must_scrub and self._has_kept_stale:
+            raise StorageFailure("a model that has changed could not be loaded to be published")
         if self._lineage:
             # A model that is kept may have been deleted since its entry was made.
             moments = (entry.as_of for entry in self._index.models.values())
@@ -164,6 +168,8 @@ class Publisher:
             began = time.monotonic()
             if draft := self._upload(name, offer, as_of):
                 drafts[name] = draft
+            elif name in self._index.models:
+                self._has_kept_stale = True
             if not offer.is_loaded:
                 loading_seconds += time.monotonic() - began
         return drafts

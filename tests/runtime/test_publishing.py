@@ -430,3 +430,12 @@ def test_wherever_a_writer_is_cut_off_a_new_replica_finds_whole_snapshots(
             site.replica.catch_up()
             assert [model.name for model in site.replica.all()] == sorted(published)
             assert all(site.serves(name, ages[age]) for name, age in published.items())
+
+
+def test_a_scrub_fails_while_a_changed_model_cannot_be_loaded(site, ages):
+    site.publish(shop=ages[0])
+    site.writer._offers = lambda: {"shop": replace(offer(ages[1]), fetch=lambda: None)}
+    scrubbed = site.writer.scrub()
+    with pytest.raises(StorageFailure):
+        site.writer.publish()
+    assert "still published" in str(scrubbed.exception())

@@ -72,7 +72,7 @@ def test_each_text_is_encoded_once_and_never_on_replay(text_model, texts_encoded
     assert texts_encoded == TEXTS
     assert same_state(exported(learner), exported(replayed))
     assert accuracy(learner, accepted.samples, labels) == 1
-    assert texts_encoded == TEXTS
+    assert texts_encoded == TEXTS + sorted(set(LABELS))  # The fit reads the labels' names.
 
 
 def test_another_stems_embeddings_are_dropped(text_model, save_text_model):
