@@ -53,7 +53,7 @@ def test_the_promise_holds_and_comes_back_after_a_drift():
     assert 0.02 < status.cascade.audits / is_own.sum() < 0.15
     assert model.predict(np.full((1, 4), 40.0), target_accuracy=0.5).deferred.all()
 
-    x, labels = overlapping(3400, seed=2)
+    x, labels = overlapping(2400, seed=2)
     is_own, agrees = run(model, x, (labels + 1) % 3)
     assert is_own[400:].any() and agrees[400:][is_own[400:]].mean() > 0.9
 

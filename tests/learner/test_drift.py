@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sedem_stream.learner.groups import NONE
+from tests.cascading import overlapping
 from tests.learner.teaching import (
     accuracy,
     answers,
@@ -148,6 +149,15 @@ def test_swapped_answers_are_followed_through_noisy_labels(learner):
     events = teach(learner, x, np.where(rng.random(800) < 0.1, rng.permutation(labels), labels))
     assert drifts(events) == [("new_answer", "a"), ("new_answer", "b")]
     assert accuracy(learner, *relabelled(swapped, 200, seed=2)) > 0.95
+
+
+def test_overlapping_labels_that_trade_places_are_followed():
+    learner = small_learner(tree_rounds=0)
+    teach(learner, *overlapping(2000, seed=12))
+    x, labels = overlapping(900, seed=22)
+    teach(learner, x, (labels + 1) % 3)
+    x, labels = overlapping(500, seed=99)
+    assert accuracy(learner, x, (labels + 1) % 3) > 0.8
 
 
 def test_answers_that_all_change_and_change_back_are_followed_both_times():

@@ -109,6 +109,7 @@ class LabelDetector:
 @dataclass
 class WarningWindow:
     began: int
+    """The step after which confirmations count against its next diagnosis."""
     holds_back: bool = False
     """Whether its samples are learned only with the verdict, which says where they belong."""
     serials: list[int] = field(default_factory=list)
@@ -176,7 +177,8 @@ class DriftMonitor:
             diagnosis = Diagnosis(label, latest, router.table, _gaussians(router))
             drift = self._conclude(diagnosis, window, store.next_serial)
             if isinstance(drift, TooSoon):
-                self.windows[label] = replace(window, judged=len(serials))
+                # Where labels overlap, stray confirmations would add up over a long window.
+                self.windows[label] = replace(window, began=self.steps, judged=len(serials))
             else:
                 verdicts.append(Verdict(label, drift, serials))
         return verdicts
