@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from sedem_stream.learner import Learner, Settings
 from sedem_stream.learner.groups import NONE
 from tests.cascading import overlapping
 from tests.learner.teaching import (
@@ -20,6 +21,7 @@ from tests.learner.teaching import (
     teach,
     teach_tasks,
 )
+from tests.streams import SMALL
 
 LABELS = ["a", "b", "c", "d"]
 
@@ -152,10 +154,10 @@ def test_swapped_answers_are_followed_through_noisy_labels(learner):
 
 
 def test_overlapping_labels_that_trade_places_are_followed():
-    learner = small_learner(tree_rounds=0)
+    learner = Learner(Settings(**SMALL | {"tree_rounds": 0}))
     teach(learner, *overlapping(2000, seed=12))
-    x, labels = overlapping(900, seed=22)
-    teach(learner, x, (labels + 1) % 3)
+    x, labels = overlapping(1500, seed=22)
+    teach(learner, x[:900], (labels[:900] + 1) % 3)
     x, labels = overlapping(500, seed=99)
     assert accuracy(learner, x, (labels + 1) % 3) > 0.8
 
