@@ -356,6 +356,7 @@ class Editor:
             # The learner may have forgotten the label, while the history still has its samples.
             if not entries:
                 raise
+            self._pending.change_verdicts(partial(self._store.referrals.relabel, label, None))
         if self._history.is_whole:
             self._pending.effects.append(partial(self._history.writes.drop_forgets, label))
         self._erase(numbers)
