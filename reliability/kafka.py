@@ -146,7 +146,7 @@ def spoiled(row: Row) -> list[bytes]:
         row | {"x0": "twelve"},
         {"label": row["label"], "serial number": row["serial"]},
         row | {"label": None},
-        row | {"label": [row["label"], "another"]},
+        row | {"label": [[row["label"]], "another"]},
         row | {"x1": {"value": 1}},
         row | {"x2": 1e300},
         [row],

@@ -341,7 +341,10 @@ class Pipeline:
         length = step_length(upcoming, self.mixture.table.known, self.calm, self._settings)
         if not self.basis:
             return length
-        seen = self._store.next_serial
-        # No query comes between the samples that the stem was fitted on, so none needs a fit.
-        until_fit = samples_until_fit(seen, self.batcher.encoder)
-        return min(length, max(until_fit, self.batcher.fitted_on - seen))
+        seen, encoder = self._store.next_serial, self.batcher.encoder
+        until_fit = samples_until_fit(seen, encoder)
+        # No query comes between the samples that the stem was fitted on, so none needs a fit. Wide
+        # features still take those in short steps, or the selector misjudges their spread.
+        if encoder.is_table:
+            until_fit = max(until_fit, self.batcher.fitted_on - seen)
+        return min(length, until_fit)

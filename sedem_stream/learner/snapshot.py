@@ -322,7 +322,7 @@ class Snapshot:
         if not self.settings.keeps_memory:
             raise InvalidInput("the model keeps no memory, and so has no similar samples to show")
         column = "label_sets" if self.settings.multi_label else "labels"
-        return similar_samples(self._ready().kept, queries.features, count, column, self.named)
+        return similar_samples(self._ready().kept, queries, count, column, self.named)
 
     @torch.inference_mode()
     def _reasons(self, batch: Batch, count: int, prior: str | None) -> list[list[Reason]]:

@@ -13,7 +13,7 @@ PART = b'--b\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n'
 
 BAD_FIELDS = [
     ({"inputs": [V]}, "labels: field required"),
-    ({"input": [V], "labels": ["a"]}, "no field 'input'; this call takes: origin, source, inputs"),
+    ({"input": [V], "labels": ["a"]}, "no field 'input'; this call takes: origin, as_of, source"),
     ({"inputs": "a text", "labels": ["a"]}, "inputs: input should be a valid list"),
     ({"inputs": [], "labels": []}, "inputs: list should have at least 1 item"),
     ({"inputs": V, "labels": [1] * 8}, "also for one sample"),
@@ -46,7 +46,7 @@ BAD_BODIES = [
     (JSON | {"content-encoding": "gzip"}, b"{}", "must not be compressed"),
     ({"content-type": "multipart/form-data"}, b"", "no boundary"),
     (FORM, PART % (b"inputs", b"a"), "ends before its last boundary"),
-    (FORM, PART % (b"inputs", b"\xff") + b"--b--", "send a photo with a filename"),
+    (FORM, PART % (b"inputs", b"\xff") + b"--b--", "send a file with a filename"),
     (FORM, PART % (b"file", b"a") + b"--b--", "no field 'file'"),
     (FORM, b"--b\r\n\0", "not a valid form"),
 ]

@@ -220,7 +220,7 @@ def test_a_replica_shows_similar_samples_and_no_inputs(pair):
     writing.learn(X, LABELS, ids=IDS)
     nearest = eventually(lambda: reading.predict(X[7:8], similar=2)).similar[0]
     assert (nearest[0].id, nearest[0].label) == ("t7", "dog")
-    assert 1 >= nearest[0].similarity >= nearest[1].similarity > 0.5
+    assert 1 == nearest[0].similarity > nearest[1].similarity > 0.5
     with refused("FAILED_PRECONDITION", "read-only replica"):
         reading.samples(inputs=True)
 

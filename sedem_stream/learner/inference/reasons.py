@@ -5,30 +5,38 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from sedem_client.results import Reason, Similar
 from sedem_client.targets import Target
-from sedem_stream.device import Floats, to_host
+from sedem_stream.device import Floats, to_device, to_host
+from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import Samples
 
 Row = dict[str, Any]
 
 # A long text is shown by its start, so that a reply stays small.
 LONGEST_VALUE = 200
+# Only a copy of the query has a similarity of 1, so that a caller can tell it from a near one.
+MOST_SIMILARITY_OF_ANOTHER = 0.9999
 
 
 def similar_samples(
-    kept: list[Samples], queries: Tensor, count: int, column: str, named: Callable[[Any], Target]
+    kept: list[Samples], queries: Queries, count: int, column: str, named: Callable[[Any], Target]
 ) -> list[list[Similar]]:
     """Find the kept samples whose features are nearest to each query's.
 
     `column` holds their labels, and `named` turns one of its values into what a caller sees.
     """
-    squares = torch.cat([torch.cdist(queries, each.features) for each in kept], 1).square_()
+    squares = torch.cat(
+        [torch.cdist(queries.features, each.features) for each in kept], 1
+    ).square_()
+    # A table's scales settle over its first rows, so even a copy's features may differ a little.
+    is_copy = queries.fingerprints[:, None] == np.concatenate([each.fingerprints for each in kept])
+    squares.masked_fill_(to_device(is_copy, squares.device), -1e-9)
     closest, places = squares.topk(min(count, squares.shape[1]), largest=False)
     # Of centred points, this is about their cosine.
-    similarities = (1 - closest / (squares.mean(1, keepdim=True) + 1e-3)).clamp(0, 1)
+    similarities = 1 - closest / (squares.mean(1, keepdim=True) + 1e-3)
+    similarities = similarities.clamp(0, MOST_SIMILARITY_OF_ANOTHER).masked_fill(closest < 0, 1)
     rows = to_host(places)
     ids = np.concatenate([each.ids for each in kept])[rows]
     labels = np.concatenate([getattr(each, column) for each in kept])[rows]

@@ -6,8 +6,6 @@ import { chips, isSame } from "./chips.js";
 import { leftovers, undoOf } from "./edits.js";
 import { done } from "./undo.js";
 
-// Only the input itself is this similar, up to rounding.
-const IDENTICAL = 0.9999;
 const SEARCHED_LETTERS = 200;
 const MOST_FOUND = 200;
 
@@ -41,7 +39,7 @@ export async function teach(model, seen, label, then) {
 async function copiesOf(model, { input, prediction, sample }, ownId) {
   // Of a text, the search finds exactly the copies.
   const nearest = prediction?.taught && typeof input !== "string" ? prediction.similar : [];
-  const ids = nearest.filter(({ similarity }) => similarity >= IDENTICAL).map(({ id }) => id);
+  const ids = nearest.filter(({ similarity }) => similarity === 1).map(({ id }) => id);
   const lookups = [
     sample && model.list("/samples", { numbers: sample.number }).then(([now]) => now ?? sample),
     model.list("/samples", { ids: [...new Set([ownId, ...ids.filter(Boolean)])] }),
