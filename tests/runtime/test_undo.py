@@ -57,6 +57,16 @@ def test_a_sample_that_two_sources_sent_outlives_one_of_them():
     assert model.status().labels == {7: 1}
 
 
+def test_a_label_that_is_taught_again_after_its_renaming_outlasts_an_undo():
+    model, x = Sedem(**SMALL), [[0.0, 1.0]]
+    model.learn(x, ["old"], ids=["a"], source="monday")
+    model.rename("old", "new", source="monday")
+    model.learn(x, ["old"], ids=["a"], source="monday")
+    model.relabel(["a"], ["wrong"], source="tuesday")
+    model.undo("tuesday")
+    assert model.samples()[0].label == "old"
+
+
 def test_samples_are_listed_by_source_with_their_earlier_labels():
     began, model = time.time(), Sedem(**SMALL)
     model.learn(X[:3], [1, 2, 2], ids=list("xyz"), source="file")

@@ -50,12 +50,14 @@ CREATE TABLE sealed_sources (source TEXT UNIQUE);
 MOST_SEALED_SOURCES = 10_000
 
 COUNTS = "write NOT IN dropped_writes"
-# A source that only says again what it said last adds nothing that an undo could tell apart.
+# A source that only says again what it said last adds nothing that an undo could tell apart,
+# unless a label has been renamed or forgotten in between.
 _ADD_VERSION = f"""
 INSERT INTO versions SELECT :number, :write, :kind, :label WHERE NOT EXISTS (
     SELECT 1 FROM (SELECT * FROM versions WHERE number = :number ORDER BY write DESC LIMIT 1)
     JOIN writes USING (write)
     WHERE kind = :kind AND label = :label AND source = :source AND {COUNTS}
+    AND write > (SELECT coalesce(max(write), 0) FROM label_edits)
 )
 """
 
