@@ -11,7 +11,7 @@ from sedem_client.batch import MalformedBatch
 from sedem_client.encoding import encode_ids, refusing_malformed
 from sedem_client.errors import invalid
 from sedem_client.results import Label, Prediction, Status
-from sedem_client.targets import Target, labels_in, mapped
+from sedem_client.targets import Target, as_known, labels_in
 from sedem_client.values import as_batch, as_target
 
 log = logging.getLogger("sedem_client")
@@ -107,7 +107,7 @@ class Consulting:
         for row, reply in replies.items():
             is_refused = isinstance(reply, tuple) and not self._is_multi_label
             if not is_refused and all(map(self._may_teach, labels_in(reply))):
-                reply = mapped(reply, lambda label: self._labels.get(str(label), label))
+                reply = as_known(reply, self._labels)
                 accepted[row] = labels_in(reply) if self._is_multi_label else reply
         if ignored := len(replies) - len(accepted):
             log.warning(

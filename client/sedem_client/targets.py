@@ -1,6 +1,6 @@
 """What a sample is labelled with: one label or, in a multi-label model, a set of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 Label = int | str
 LabelSet = tuple[Label, ...]
@@ -33,6 +33,11 @@ def key_of(target: Target) -> TargetKey:
 def mapped(target: Target, function: Callable[[Label], Label]) -> Target:
     """Apply a function to each of a target's labels."""
     return label_set(map(function, target)) if isinstance(target, tuple) else function(target)
+
+
+def as_known(target: Target, by_text: Mapping[str, Label]) -> Target:
+    """Give each label the type that it is known under, such as 7 for "7"."""
+    return mapped(target, lambda label: by_text.get(str(label), label))
 
 
 def renamed(target: Target, label: Label, into: Label | None) -> Target | None:

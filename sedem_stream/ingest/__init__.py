@@ -13,7 +13,14 @@ from sedem_stream.ingest.archives import Archive
 from sedem_stream.ingest.compression import OPENERS, check_compressed
 from sedem_stream.ingest.folders import Folder
 from sedem_stream.ingest.photos import has_photo_suffix
-from sedem_stream.ingest.source import FORMATS_READ, ReadOptions, Source, SourceBatch
+from sedem_stream.ingest.source import (
+    FORMATS_READ,
+    OTHER_ARCHIVES,
+    OTHER_SPREADSHEETS,
+    ReadOptions,
+    Source,
+    SourceBatch,
+)
 from sedem_stream.ingest.tables import parquet
 from sedem_stream.ingest.tables.fasttext import is_fasttext
 from sedem_stream.ingest.tables.lines import Lines
@@ -32,8 +39,6 @@ __all__ = [
 
 _PARQUET, _WORKBOOKS = parquet.SUFFIXES, WORKBOOK_SUFFIXES
 _TEXT = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
-_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_OTHER_ARCHIVES = (".zip", ".zst", ".7z", ".rar", ".tar", ".tgz")
 
 
 @contextmanager
@@ -65,9 +70,9 @@ def table_records(path: Path, options: ReadOptions) -> Records:
         return parquet.Parquet(path)
     if suffix in _WORKBOOKS:
         return Workbook(str(path), path, options.note)
-    if _inner_suffix(path) in _OTHER_SPREADSHEETS:
+    if _inner_suffix(path) in OTHER_SPREADSHEETS:
         raise InvalidInput(f"{path} is another kind of spreadsheet; save it as .xlsx")
-    if _inner_suffix(path) in _OTHER_ARCHIVES or (
+    if _inner_suffix(path) in OTHER_ARCHIVES or (
         suffix in OPENERS and _inner_suffix(path) in (*_PARQUET, *_WORKBOOKS, ".npz")
     ):
         raise InvalidInput(f"{path} is an archive; unpack it")

@@ -13,6 +13,8 @@ from sedem_stream.ingest.content_ids import content_id
 from sedem_stream.ingest.reruns.marking import marked
 from sedem_stream.ingest.source import (
     BATCH_PHOTOS,
+    OTHER_ARCHIVES,
+    OTHER_SPREADSHEETS,
     Label,
     MarkedRow,
     ReadOptions,
@@ -30,8 +32,6 @@ from sedem_stream.reading.images import open_image
 
 # Nothing in these tells how much memory they take to read, so only the command does.
 _FOR_THE_COMMAND = (".parquet", ".pq", ".npz", ".gz", ".bz2", ".xz")
-_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_ARCHIVES = (".zip", ".zst", ".7z", ".rar", ".tar", ".tgz")
 # A daemon decodes no other format, whoever sends it.
 _PHOTO_FORMATS = ["JPEG", "PNG"]
 
@@ -49,9 +49,9 @@ def sent_records(file: SentFile, options: ReadOptions, most_bytes: int) -> Recor
         raise InvalidInput(
             f"{file.name} cannot be uploaded; save it as CSV or .xlsx, or give it to `sedem learn`"
         )
-    if suffix in _OTHER_SPREADSHEETS:
+    if suffix in OTHER_SPREADSHEETS:
         raise InvalidInput(f"{file.name} is another kind of spreadsheet; save it as .xlsx")
-    if suffix in _ARCHIVES:
+    if suffix in OTHER_ARCHIVES:
         raise InvalidInput(f"{file.name} is an archive; unpack it")
     if suffix not in WORKBOOK_SUFFIXES:
         return records_in(Lines(file.name, file.data), options)

@@ -23,6 +23,9 @@ FORMATS_READ = (
     "The formats read are CSV, TSV and JSON Lines, also gzipped; Excel's .xlsx; Parquet; .npz; "
     "fastText's lines; and folders of photos or text files"
 )
+# These are refused by their suffixes, with advice.
+OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+OTHER_ARCHIVES = (".zip", ".zst", ".7z", ".rar", ".tar", ".tgz")
 BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
 # Only these survive a round trip through int, so the labels "007" and "+7" stay text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

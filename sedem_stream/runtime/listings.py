@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from sedem_client.results import Label, Sample, SourceInfo
-from sedem_client.targets import Target, key_of, mapped
+from sedem_client.targets import Target, as_known, key_of
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Snapshot
@@ -220,7 +220,7 @@ class Listings:
 def _as_given(key: Target | None, labels: dict[str, Label]) -> Target:
     """The history has labels as text, and the model knows which are numbers."""
     assert key is not None
-    return mapped(key, lambda label: labels.get(str(label), label))
+    return as_known(key, labels)
 
 
 def _labelled(run: Run, labels: dict[str, Label]) -> Learn:

@@ -72,8 +72,6 @@ class Publisher:
         """The manifests that the latest round has begun to upload."""
         self._scrubs: deque[Future[None]] = deque()
         self._must_scrub = False
-        self._has_kept_stale = False
-        """Whether the latest round kept the entry of a model that has changed and did not load."""
 
     @property
     def versions(self) -> dict[str, int | None]:
@@ -109,7 +107,7 @@ class Publisher:
         unloadable = {name for name, offer in offers.items() if not offer}
         self._require_descent(unloadable)
         self.published = {name: self.published.get(name, PublishedModel()) for name in offers}
-        self._uploaded, self._has_kept_stale = set(), False
+        self._uploaded = set()
         # Replicas would drop the models that a new index lacks, and a scrub must miss none.
         may_postpone = has_index and not self._must_scrub
         try:
@@ -122,7 +120,9 @@ class Publisher:
             raise
         self._report(time.time() - began)
         self._prune(at_once=self._must_scrub)
-        if self._must_scrub and self._has_kept_stale:
+        # A scrub postpones no model, so these have changed and then failed to load.
+        outdated = self._index.models.keys() - drafts.keys() - unloadable
+        if self._must_scrub and outdated:
             raise StorageFailure("a model that has changed could not be loaded to be published")
         if self._lineage:
             # A model that is kept may have been deleted since its entry was made.
@@ -168,8 +168,6 @@ class Publisher:
             began = time.monotonic()
             if draft := self._upload(name, offer, as_of):
                 drafts[name] = draft
-            elif name in self._index.models:
-                self._has_kept_stale = True
             if not offer.is_loaded:
                 loading_seconds += time.monotonic() - began
         return drafts

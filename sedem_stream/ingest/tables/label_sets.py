@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from sedem_client.targets import LabelSet, label_set
@@ -63,7 +62,7 @@ class LabelSetReader(LabelReader):
 
     def __init__(self, options: ReadOptions, separators: str | None) -> None:
         """With no `separators`, the first cell that has one decides."""
-        super().__init__(replace(options, multi_label=True))
+        super().__init__(options)
         self._separators = separators
 
     def read(self, cell: Any) -> LabelSet | None:

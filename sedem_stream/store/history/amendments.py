@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from sedem_client.batch import Batch
-from sedem_client.targets import Target, key_of, labels_in, mapped
+from sedem_client.targets import Target, as_known, key_of, labels_in
 from sedem_stream.store.changes import Amend, Change, Learn
 from sedem_stream.store.history.index import Entry, Run, SampleIndex
 from sedem_stream.store.history.outcomes import Outcome
@@ -39,15 +39,10 @@ def _reviving(run: Run, outcomes: Mapping[Entry, Outcome]) -> Learn:
     for entry, logged in zip(run.entries, run.taken.labels, strict=True):
         label, is_correction = outcomes[entry]
         assert label is not None
-        labels.append(_typed_as(logged, label))
+        # The history may have a label as text, but the log knows whether it was a number.
+        labels.append(as_known(label, {str(each): each for each in labels_in(logged)}))
         corrections.append(is_correction)
     return replace(run.taken, labels=labels, corrections=corrections, is_revival=True)
-
-
-def _typed_as(logged: Target, target: Target) -> Target:
-    """The history may have a label as text, but the log knows whether it was a number."""
-    by_text = {str(label): label for label in labels_in(logged)}
-    return mapped(target, lambda label: by_text.get(str(label), label))
 
 
 def _amending(
