@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sedem_client import Client, Label
 from sedem_client.batch import Batch
 from sedem_client.values import as_batch
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
 
 STEP = 50
 LAST = 1000

@@ -22,16 +22,16 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from reliability.ledger import found_in
-from reliability.workload import folder_bytes
 from sedem_client import Client
 from sedem_client.sizes import parse_size
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
 from sedem_stream.datasets import batches, load
 from sedem_stream.datasets.dataset import Dataset
 from sedem_stream.learner import Settings
 from sedem_stream.runtime.schedule import IDLE_SECONDS
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability.ledger import found_in
+from tests.reliability.workload import folder_bytes
 
 BATCH = 250
 # An idle daemon's chores take a few of the clock's ticks of 10 ms.

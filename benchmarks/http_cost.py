@@ -19,8 +19,8 @@ import numpy as np
 from river.datasets import ImageSegments
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
-from sedem_stream.service.process import DaemonProcess
 
 LEARNED = 2048
 # Calls in one turn. The kernel counts a process's CPU time too coarsely for single ones.

@@ -14,8 +14,8 @@ import click
 import numpy as np
 import pandas as pd
 
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
-from sedem_stream.service.process import DaemonProcess
 
 NUMBERS, CATEGORIES, LABELS = 8, 4, 5
 

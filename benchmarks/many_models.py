@@ -17,12 +17,12 @@ from statistics import median
 import click
 import psutil
 
-from reliability.fleet import eventually
-from reliability.workload import folder_bytes, metric
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.scraping import scrape
 from sedem_stream.bench.usage import cpu_seconds, peak_megabytes
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability.fleet import eventually
+from tests.reliability.workload import folder_bytes, metric
 
 TEXTS = {
     "billing": ["I was charged twice", "Please send the invoice", "Refund my payment"],

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
-from sedem_stream.service.process import DaemonProcess
 
 Sets = list[list[str]]
 

@@ -26,12 +26,12 @@ from sklearn import (  # type: ignore[import-untyped]
 )
 
 from sedem_client.batch import Photos
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.models.offline import Offline, logistic
 from sedem_stream.bench.usage import cpu_seconds
 from sedem_stream.features.inputs.images import ImageLayout
 from sedem_stream.features.stems.languages import ENGLISH
 from sedem_stream.learner import preset
-from sedem_stream.service.process import DaemonProcess
 
 TEXT_STEM, PHOTO_STEM = ENGLISH, "facebook/dinov2-small"
 

@@ -18,10 +18,10 @@ from typing import Any
 import click
 import psutil
 
-from reliability.fleet import processes_of
 from sedem_client import AsyncClient, Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.datasets import as_batch, batches, load, split_order
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability.fleet import processes_of
 
 TARGET_RATE = 100_000
 # Rows in a call, and calls in flight.

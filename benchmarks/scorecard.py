@@ -17,9 +17,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
 from sedem_stream.datasets import Dataset, Labels, as_batch, batches, load_whole, shuffled_order
-from sedem_stream.service.process import DaemonProcess
 
 BATCH = 256
 TARGET_ACCURACY = 0.95

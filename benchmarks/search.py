@@ -17,8 +17,8 @@ import click
 import numpy as np
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
-from sedem_stream.service.process import DaemonProcess
 
 WORDS_A_TEXT, VOCABULARY, LABELS = 16, 5000, 4
 REPEATS = 5

@@ -14,10 +14,10 @@ import click
 import pandas as pd
 
 from sedem_client import Client, SedemError
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
 from sedem_stream.features.stems.languages import ENGLISH
 from sedem_stream.reading.texts import MOST_CHARACTERS
-from sedem_stream.service.process import DaemonProcess
 
 # So many texts load the encoder before anything is timed.
 WARM_UP = 8

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
-from sedem_stream.service.process import DaemonProcess
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 # SetFit's default is every pair of texts, which for 1,500 texts is 140,000 steps.

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.datasets import batches, load
-from sedem_stream.service.process import DaemonProcess
 
 BATCH, WRONG_SHARE = 512, 0.05
 # Labels given between two looks at the queue, and those drawn at random before the first.

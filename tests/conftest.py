@@ -5,10 +5,10 @@ from pathlib import Path
 import grpc
 import pytest
 
-from reliability.fleet import S3_SERVER, s3_bucket
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability.fleet import S3_SERVER, s3_bucket
 from tests.streams import SMALL_OPTIONS, blobs
 
 # Daemons run beside the tests, and torch's threads spin when they outnumber the cores.

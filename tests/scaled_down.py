@@ -11,10 +11,10 @@ import timm
 from click.testing import CliRunner
 from safetensors.torch import save_file
 
-from reliability.fleet import eventually
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.cli import main
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability.fleet import eventually
 from tests.streams import SMALL_OPTIONS, blobs
 
 DOWNLOADS = {"mnist": "grey.npz", "cifar10": "colour.npz", "cifar100": "colour.npz"}

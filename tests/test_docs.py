@@ -34,7 +34,7 @@ python() {
   case "$*" in
     "-m venv"*) ;;
     "server.py"*) sedem serve "${@:2}" ;;
-    "-m benchmarks."* | "-m reliability."*) test -f "$REPOSITORY/${2//.//}.py" ;;
+    "-m benchmarks."* | "-m tests.reliability."*) test -f "$REPOSITORY/${2//.//}.py" ;;
     *) command python "$@" ;;
   esac
 }

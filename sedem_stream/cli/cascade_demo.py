@@ -4,9 +4,9 @@ import numpy as np
 from rich.console import Console
 
 from sedem_client import Cascade, Client, Label
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.cli.display import percent, plain
 from sedem_stream.datasets import Dataset, as_batch
-from sedem_stream.service.process import DaemonProcess
 
 TARGET_ACCURACY = 0.95
 MOST_SAMPLES = 3000

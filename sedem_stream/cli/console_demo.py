@@ -10,9 +10,9 @@ import numpy as np
 from rich.console import Console
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.cli.display import some, table
 from sedem_stream.datasets import Dataset, as_batch, load
-from sedem_stream.service.process import DaemonProcess
 
 WRONG_LABELS = 8
 MOST_LEARNED, MOST_WAITING, BATCH_SIZE = 5000, 500, 250

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.cli.cascade_demo import watch_calls_fall
 from sedem_stream.cli.console_demo import serve_console
 from sedem_stream.cli.display import percent, plain, some, table
 from sedem_stream.datasets import Dataset, as_batch, batches, load, split_order, tasks_of
-from sedem_stream.service.process import DaemonProcess
 
 BATCH_SIZE = 10
 # More tasks than this would not fit side by side.

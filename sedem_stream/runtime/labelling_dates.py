@@ -13,9 +13,9 @@ from sedem_stream.device import Floats
 from sedem_stream.features.inputs.declared import UNREAD, declaring, unread_in, without_declared
 from sedem_stream.features.inputs.tables import TableLayout
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
-from sedem_stream.label_order import LabelOrder
 from sedem_stream.learner import Learner
 from sedem_stream.runtime.commit import PendingCommit
+from sedem_stream.runtime.label_order import LabelOrder
 
 # A few rows of a rare label may well be the latest by chance.
 FEWEST_OTHER_ROWS = 16

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from sedem_client.batch import Batch
 from sedem_client.results import Label
 from sedem_client.targets import Target
-from sedem_stream.automatic_ids import automatic_id
 from sedem_stream.errors import LimitExceeded, NotFound
 from sedem_stream.features.inputs import Schema
 from sedem_stream.learner import Learner, Settings
+from sedem_stream.store.automatic_ids import automatic_id
 from sedem_stream.store.columns import without_blank_columns
 
 

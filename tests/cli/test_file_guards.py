@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.cli.similar_labels import similar_labels
-from sedem_stream.service.process import DaemonProcess
 from tests.photos import write_photos
 from tests.streams import blobs
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reliability.ledger import found_in
 from sedem_client import SedemError, StreamBatch
 from sedem_client.marks import Marks
 from sedem_stream.ingest import ReadOptions, open_source
 from sedem_stream.ingest.upload import Upload
 from tests.photos import write_photos
+from tests.reliability.ledger import found_in
 from tests.streams import blobs
 
 with_or_without_ids = pytest.mark.parametrize("has_ids", [True, False])

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sedem_client import Client
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
 from tests.console.browsing import FULL, TOKENS, Visitor
 from tests.console.inputs import KINDS
 from tests.streams import SMALL_OPTIONS

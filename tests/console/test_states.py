@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from reliability.fleet import eventually
 from sedem_client import Text
 from sedem_stream.runtime.listings import MAX_INPUT_BYTES
 from tests.console.browsing import LIMITED, READ_ONLY, SCREENS
 from tests.console.inputs import LABELS, Photos, Rows, Texts, inputs, leave_waiting, teach
+from tests.reliability.fleet import eventually
 from tests.streams import blobs
 
 

@@ -14,11 +14,11 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from reliability.fleet import eventually
-from reliability.mock_kafka import Follower, MockKafka
 from sedem_client import Client
 from sedem_stream.bench.scraping import read_local
 from tests.cascading import ask
+from tests.reliability.fleet import eventually
+from tests.reliability.mock_kafka import Follower, MockKafka
 from tests.streams import blobs, refused
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

@@ -8,9 +8,9 @@ from datetime import date, datetime
 import numpy as np
 import pytest
 
-from reliability.fleet import caught_up, eventually
 from sedem_client import Text
 from tests.http.calling import JSON, Api, ok, photo, picture, refusal
+from tests.reliability.fleet import caught_up, eventually
 from tests.streams import answers, blobs
 
 LABELS = ["<img src=x onerror=alert(1)>", "../a/b?c=d&e", 7]

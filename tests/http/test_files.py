@@ -12,13 +12,13 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
-from reliability.fleet import eventually
 from sedem_client import SedemError, StreamBatch
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.service.http.files import routes
 from sedem_stream.service.http.files.core_model import CoreModel
 from sedem_stream.service.http.shapes import Progress
 from tests.http.calling import ok, picture, refusal
+from tests.reliability.fleet import eventually
 from tests.runtime.test_residency import Site
 
 FRUIT = """id,grams,zip,picked,kind

@@ -10,16 +10,16 @@ import requests
 import trustme
 from click.testing import CliRunner
 
-from reliability.fleet import eventually
 from sedem_client import TLS
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.cli import main
 from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import READS
 from sedem_stream.service.http.app import ROUTES
 from sedem_stream.service.listening import Address, claim
-from sedem_stream.service.process import DaemonProcess
 from tests.conftest import HTTP
 from tests.http.calling import JSON, Api, begun, ok, refusal
+from tests.reliability.fleet import eventually
 from tests.service.test_guards import FULL, READ_ONLY, identity
 from tests.streams import SMALL_OPTIONS
 

@@ -3,9 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from reliability.fleet import eventually
 from sedem_stream.bench.scraping import scrape
 from tests.http.calling import JSON, begun, ok, photo, refusal
+from tests.reliability.fleet import eventually
 
 V = [0.0] * 8
 FORM = {"content-type": "multipart/form-data; boundary=b"}

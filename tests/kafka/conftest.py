@@ -3,11 +3,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from reliability.mock_kafka import QUICK, Follower, MockKafka
 from sedem_stream.cli.files import read_options
 from sedem_stream.ingest.kafka.connection import Connection
 from sedem_stream.ingest.kafka.job import Plan
 from sedem_stream.ingest.kafka.learning import Learning
+from tests.reliability.mock_kafka import QUICK, Follower, MockKafka
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 from confluent_kafka import Producer
 from structlog.testing import capture_logs
 
-from reliability.fleet import eventually
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.kafka.connection import Connection
+from tests.reliability.fleet import eventually
 
 SECRET = "hunter2"
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reliability.kafka import table
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest.kafka.envelopes import read_key, read_row
+from tests.reliability.kafka import table
 
 FRAME = b"\0" + struct.pack(">i", 12)
 SCHEMA = {"type": "struct", "fields": [{"field": "x0", "type": "double"}]}

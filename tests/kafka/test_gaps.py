@@ -5,12 +5,12 @@ import json
 import pytest
 from confluent_kafka import Producer
 
-from reliability.fleet import eventually
-from reliability.kafka import table
-from reliability.workload import metric
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest.kafka.bookmarks import Bookmark
 from sedem_stream.ingest.kafka.cluster import Cluster
+from tests.reliability.fleet import eventually
+from tests.reliability.kafka import table
+from tests.reliability.workload import metric
 
 
 def in_one_partition(rows):

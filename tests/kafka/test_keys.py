@@ -2,10 +2,10 @@
 
 import pytest
 
-from reliability.kafka import table
-from reliability.ledger import found_in
 from sedem_client import SedemError
 from sedem_stream.ingest.kafka.cluster import Cluster
+from tests.reliability.kafka import table
+from tests.reliability.ledger import found_in
 from tests.streams import blobs
 
 COMPACTED = {"cleanup.policy": "compact,delete", "delete.retention.ms": "86400000"}

@@ -5,11 +5,11 @@ from contextlib import closing
 
 from confluent_kafka import Producer
 
-from reliability.fleet import eventually
-from reliability.kafka import Tally, among_malformed, table, through_kills
-from reliability.mock_kafka import Follower, MockKafka
 from sedem_client import Client
 from sedem_stream.store.data_folder import DataFolder
+from tests.reliability.fleet import eventually
+from tests.reliability.kafka import Tally, among_malformed, table, through_kills
+from tests.reliability.mock_kafka import Follower, MockKafka
 from tests.streams import SMALL_OPTIONS, blobs
 
 

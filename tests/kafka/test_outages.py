@@ -7,18 +7,18 @@ import signal
 import psutil
 import pytest
 
-from reliability.fleet import eventually
-from reliability.kafka import Tally, table
-from reliability.mock_kafka import ALL_BROKERS
-from reliability.workload import metric
 from sedem_client import Client, SedemError
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.features.stems.weights import loading
 from sedem_stream.ingest.kafka.outages import blames_messages, will_pass
 from sedem_stream.runtime.errors import StepFailed, not_loaded
 from sedem_stream.service.codes import status_of
-from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.errors import StorageFailure
+from tests.reliability.fleet import eventually
+from tests.reliability.kafka import Tally, table
+from tests.reliability.mock_kafka import ALL_BROKERS
+from tests.reliability.workload import metric
 from tests.streams import SMALL_OPTIONS
 
 

@@ -5,13 +5,13 @@ import json
 import pytest
 from confluent_kafka import KafkaError, Message, Producer
 
-from reliability.fleet import eventually
-from reliability.kafka import table
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest.kafka.cluster import Cluster
 from sedem_stream.ingest.kafka.connection import Connection
 from sedem_stream.ingest.kafka.outbox import Outbox
 from tests.chat_server import chat_server
+from tests.reliability.fleet import eventually
+from tests.reliability.kafka import table
 
 
 def teach(client, rows):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from reliability.fleet import eventually
-from reliability.kafka import table
 from sedem_stream.errors import Refusal
+from tests.reliability.fleet import eventually
+from tests.reliability.kafka import table
 
 AVRO = b"\0\0\0\0\x01\x02\x08fine"
 

@@ -7,9 +7,9 @@ import tempfile
 
 import pytest
 
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.on_ray.recipe import Recipe
 from sedem_stream.service.errors import CannotStart
-from sedem_stream.service.process import DaemonProcess
 
 PLACE_REPLICAS = """
 import os

@@ -14,15 +14,15 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from open_inference.grpc import protocol as oip
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
-from reliability.fleet import by_replica, eventually, processes_of, version_at
-from reliability.replicas import REPLICA, seconds_until_served, steady_load, times_loaded
 from sedem_client import Client
 from sedem_client.connection import channel_options
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
 from tests.client.proxy import RefusingProxy
+from tests.reliability.fleet import by_replica, eventually, processes_of, version_at
+from tests.reliability.replicas import REPLICA, seconds_until_served, steady_load, times_loaded
 from tests.streams import SMALL_OPTIONS, WIDTH, accuracy, answers, blobs, refused
 
 # Long beside the work of a publication, so that a busy machine does not decide the outcome.

@@ -4,7 +4,6 @@ import shutil
 
 import torch
 
-from reliability.workload import contents
 from sedem_client.values import as_batch
 from sedem_stream.learner import Learner, preset
 from sedem_stream.runtime.limits import Limits
@@ -14,6 +13,7 @@ from sedem_stream.store.changes import Learn, Start
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.waiting import Retention, WaitingInputs
+from tests.reliability.workload import contents
 from tests.streams import SMALL, blobs
 
 CPU = torch.device("cpu")

@@ -7,7 +7,6 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from reliability.extremes import png
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.inputs import Schema, pixels
@@ -17,6 +16,7 @@ from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.requests import Options, Query
 from sedem_stream.store.data_folder import DataFolder
+from tests.reliability.extremes import png
 from tests.runtime.rig import CPU, LIMITS, learning, lesson
 from tests.streams import SMALL, WIDTH
 

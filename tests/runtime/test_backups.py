@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 from structlog.testing import capture_logs
 
-from reliability.workload import contents
 from sedem_stream.runtime.errors import Unloadable
 from sedem_stream.runtime.requests import Rollback
 from sedem_stream.store.changes import Forget
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.recovery import recover
+from tests.reliability.workload import contents
 from tests.runtime.rig import CPU, Rig, lesson, state_after
 from tests.store.version_1.make import HERE
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from reliability import histories
 from sedem_stream.runtime.errors import Unloadable
 from sedem_stream.store import wal
 from sedem_stream.store.log import Log, Point
+from tests.reliability import histories
 
 # A search stops at the first history that fails.
 SEEDS = range(18, 118)

@@ -7,13 +7,13 @@ from unittest.mock import patch
 
 import pytest
 
-from reliability.ledger import found_in
 from sedem_stream.errors import NotReady
 from sedem_stream.learner import Learner
 from sedem_stream.runtime.requests import Delete, Refit, Relabel, Rollback, SetHistory, Undo, Write
 from sedem_stream.store.changes import Forget
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.history.replay import Replay
+from tests.reliability.ledger import found_in
 from tests.runtime.rig import SETTINGS
 from tests.runtime.test_rebuilds import batch, feed, held_up, rig, small, until_exact, wait_for
 

@@ -3,7 +3,6 @@
 import pytest
 from structlog.testing import capture_logs
 
-from reliability.workload import contents
 from sedem_client import Receipt
 from sedem_client.values import as_batch
 from sedem_stream.errors import LimitExceeded
@@ -15,6 +14,7 @@ from sedem_stream.runtime.requests import Feedback, Origin, Rollback, Write
 from sedem_stream.store import checkpoint
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.log import Log
+from tests.reliability.workload import contents
 from tests.runtime.rig import Rig, lesson, state_after
 from tests.streams import blobs
 

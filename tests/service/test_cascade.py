@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 import numpy as np
 
-from reliability.fleet import eventually
-from reliability.workload import metric
 from sedem_client import AsyncCascade, AsyncClient
 from tests.cascading import ask
 from tests.http.calling import Api
+from tests.reliability.fleet import eventually
+from tests.reliability.workload import metric
 from tests.streams import blobs, refused
 
 PETS = ["cat", "dog"]

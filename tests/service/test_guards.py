@@ -13,8 +13,8 @@ from sedem_client import TLS, Client
 from sedem_client.connection import credentials
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.cli import main
-from sedem_stream.service.process import DaemonProcess
 from tests.streams import SMALL_OPTIONS, blobs, refused
 
 FULL, READ_ONLY = "full-3f9a1c", "reader-77b2e0"

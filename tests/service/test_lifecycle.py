@@ -12,13 +12,13 @@ from itertools import repeat
 import grpc
 import pytest
 
-from reliability import crashes
-from reliability.fleet import eventually
-from reliability.workload import metric
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.service.daemon import GRACE_SECONDS
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability import crashes
+from tests.reliability.fleet import eventually
+from tests.reliability.workload import metric
 from tests.streams import SMALL_OPTIONS, accuracy, blobs, refused
 
 LABELS = [10, 11, 3, "cat", "7", "1000000", "naïve"]

@@ -9,15 +9,15 @@ import requests
 from google.protobuf.message_factory import GetMessageClass
 from open_inference.grpc import protocol as oip
 
-from reliability.fleet import eventually
 from sedem_client import Client
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.service.http.app import ROUTES
-from sedem_stream.service.process import DaemonProcess
 from tests.conftest import HTTP
 from tests.http.calling import Api, begun
+from tests.reliability.fleet import eventually
 from tests.streams import SMALL_OPTIONS, blobs, refused
 
 OWNER, LIMITED = "owner-token", "acme-token"

@@ -12,11 +12,11 @@ import grpc
 import numpy as np
 import pytest
 
-from reliability import extremes, limits
-from reliability.workload import metric
 from sedem_client import AsyncClient, Client
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability import extremes, limits
+from tests.reliability.workload import metric
 from tests.streams import SMALL_OPTIONS, WIDTH, blobs, refused
 
 # A daemon whose deadlines are short, and whose model never finishes learning the label "endless".

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from reliability.workload import metric
+from tests.reliability.workload import metric
 from tests.streams import blobs, refused
 
 

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
-from reliability.fleet import eventually
 from sedem_client import Cascade
 from tests.http.calling import Api, ok, picture
+from tests.reliability.fleet import eventually
 from tests.streams import answers, refused
 from tests.tags import micro_f1, tagged
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reliability import malformed
-from reliability.workload import MIXED_OPTIONS
 from sedem_client import Client
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability import malformed
+from tests.reliability.workload import MIXED_OPTIONS
 from tests.streams import SMALL_OPTIONS, WIDTH, accuracy, blobs, refused
 
 

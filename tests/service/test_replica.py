@@ -10,12 +10,12 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from open_inference.grpc import protocol as oip
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
-from reliability.fleet import caught_up, eventually, version_at
-from reliability.workload import metric
 from sedem_client import Client
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
 from tests.features.conftest import backbone, save_backbone  # noqa: F401
 from tests.learner.teaching import pictures
+from tests.reliability.fleet import caught_up, eventually, version_at
+from tests.reliability.workload import metric
 from tests.streams import SMALL_OPTIONS, accuracy, answers, blobs, refused
 
 QUERIES = blobs(["cat", "dog", "eel"], 30, seed=5)[0]

@@ -6,11 +6,11 @@ import threading
 import numpy as np
 import pytest
 
-from reliability.fleet import eventually
-from reliability.workload import metric
 from sedem_client import AsyncClient, Client, Span
 from sedem_stream import Sedem
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability.fleet import eventually
+from tests.reliability.workload import metric
 from tests.streams import SMALL, SMALL_OPTIONS, answers, blobs, refused
 
 X, LABELS = blobs(["cat", "dog", "fox"], 120)

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from reliability.fleet import eventually
 from sedem_client import Reason, decoding
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch
@@ -14,6 +13,7 @@ from sedem_stream.runtime.requests import Options, Query
 from sedem_stream.service import encoding, metrics
 from sedem_stream.service.http import replies, shapes
 from sedem_stream.settings import Settings
+from tests.reliability.fleet import eventually
 from tests.results import prediction_of, status_of
 from tests.streams import blobs
 

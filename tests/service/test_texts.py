@@ -8,20 +8,20 @@ from hypothesis import strategies as st
 from open_inference.grpc import protocol as oip
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
-from reliability.fleet import caught_up, eventually
 from sedem_client import Client, Text
 from sedem_client.batch import Batch
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch
 from sedem_stream import Sedem
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.service import decoding, tensors
-from sedem_stream.service.process import DaemonProcess
 from sedem_stream.service.wire import LargeMessage
 from sedem_stream.store.format.codec import dumps, loads
 from tests.features.inputs.test_mixed import listings
+from tests.reliability.fleet import caught_up, eventually
 from tests.streams import SMALL_OPTIONS, accuracy, answers, refused
 from tests.texts import tickets
 

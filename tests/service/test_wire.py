@@ -7,7 +7,6 @@ import pytest
 from google.protobuf.message import DecodeError
 from open_inference.grpc import protocol as oip
 
-from reliability.extremes import nested
 from sedem_client.encoding import encode_labels, encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch
@@ -15,6 +14,7 @@ from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import Learner, preset
 from sedem_stream.runtime.limits import MAX_CELLS, Limits
 from sedem_stream.service import encoding, wire
+from tests.reliability.extremes import nested
 from tests.streams import SMALL, blobs
 
 ROWS = [{"size": row, "colour": "é" * row, "gap": None} for row in range(40)]

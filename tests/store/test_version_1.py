@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from sedem_client import Client
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
 from tests.store.accuracy import assert_about_as_accurate
 from tests.store.version_1.make import HERE, MODELS, QUERY_LABELS, photos, samples

@@ -9,7 +9,7 @@ import pytest
 
 from sedem_client import Client
 from sedem_stream import Sedem
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
 from tests.store.accuracy import assert_about_as_accurate
 from tests.store.version_1.make_classes import HERE, MODELS, QUERY_LABELS, samples, write_backbone
 

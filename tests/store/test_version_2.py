@@ -8,10 +8,10 @@ import shutil
 import numpy as np
 import pytest
 
-from reliability.ledger import found_in
 from sedem_client import Client
 from sedem_stream import Sedem
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability.ledger import found_in
 from tests.store.accuracy import assert_about_as_accurate
 from tests.store.version_1.make_classes import write_backbone
 from tests.store.version_2.make import (

@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from sedem_client import Client, SedemError
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.models import Answers, Growth, LabelledBatch, Model
 from sedem_stream.bench.scraping import scrape
 from sedem_stream.bench.usage import peak_megabytes
 from sedem_stream.datasets.dataset import Batch
 from sedem_stream.learner import Learner, Settings, find_device
-from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
 
 # Seldom enough that the queries add little to the cost of learning.

@@ -12,10 +12,10 @@ import torch
 from PIL import Image
 
 from sedem_client.values import as_batch
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.speed.ratios import Ratio, seconds
 from sedem_stream.features.inputs import Schema
 from sedem_stream.learner import preset
-from sedem_stream.service.process import DaemonProcess
 
 STEM = "resnet18"
 PHOTOS, LABELS, BATCH = 500, 10, 32

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.speed.ratios import seconds
 from sedem_stream.datasets import Dataset, Labels, Samples, batches, split_order
 from sedem_stream.learner import Learner, preset
-from sedem_stream.service.process import DaemonProcess
 
 LARGE_BATCH, SMALL_BATCH = 256, 10
 PER_TASK = 2

@@ -27,8 +27,8 @@ from sedem_stream.ingest.tables.label_sets import label_reader
 from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.tables.profile import MOST_COLUMNS, TableProfile, brief
 from sedem_stream.ingest.tables.table import BATCH_ROWS
-from sedem_stream.label_order import LabelOrder
 from sedem_stream.notation.column_names import fold_name
+from sedem_stream.runtime.label_order import LabelOrder
 
 NAME = "the message"
 _NUMBER = "number"

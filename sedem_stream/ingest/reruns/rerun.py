@@ -9,13 +9,13 @@ import numpy as np
 
 from sedem_client import SedemError
 from sedem_client.marks import MARK, MarkedWrites, Marks
-from sedem_stream.automatic_ids import automatic_id
 from sedem_stream.ingest.destination import Destination
 from sedem_stream.ingest.reruns.changes import Change, compare
 from sedem_stream.ingest.reruns.marking import NO_ID
 from sedem_stream.ingest.row_numbers import RowNumberCheck
 from sedem_stream.ingest.source import Note, Source, SourceBatch
 from sedem_stream.runtime.limits import MAX_LISTED
+from sedem_stream.store.automatic_ids import automatic_id
 
 _MARKED_ROW = np.dtype([("position", np.int64), ("mark", MARK)])
 

@@ -41,7 +41,7 @@ from sedem_stream.ingest.tables.profile import TableProfile, brief
 from sedem_stream.ingest.tables.records import Delimited, JsonLines, Records
 from sedem_stream.ingest.tables.row_ids import IdColumn
 from sedem_stream.interruption import stop_if_abandoned
-from sedem_stream.label_order import LabelOrder
+from sedem_stream.runtime.label_order import LabelOrder
 
 # Of the widest tables and vectors, this many rows still fit a request several times over.
 BATCH_ROWS = 256

@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from sedem_client.targets import Label, Target, TargetKey, renamed
-from sedem_stream.automatic_ids import AUTOMATIC_ID, automatic_id
+from sedem_stream.store.automatic_ids import AUTOMATIC_ID, automatic_id
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.database import Database
 from sedem_stream.store.history.digests import digest_of, digests_of

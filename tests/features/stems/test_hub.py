@@ -5,18 +5,18 @@ import socket
 
 import pytest
 
-from reliability.fleet import eventually
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.errors import StemUnavailable
 from sedem_stream.features.stems import hub
 from sedem_stream.features.stems.pretrained import Pretrained
 from sedem_stream.features.stems.sentences import SentenceStem
-from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.encoders import encoders_in
 from sedem_stream.store.format.codec import Packed
 from tests.features.hub_cache import COMMIT, LATER_COMMIT, forget_loaded_stems, put_in_cache
 from tests.learner.teaching import CPU, pictures
+from tests.reliability.fleet import eventually
 from tests.streams import SMALL_OPTIONS, accuracy, blobs, refused
 
 

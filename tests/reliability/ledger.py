@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from reliability.workload import LABELS, Row, draw_mixed
 from sedem_client import Client
+from tests.reliability.workload import LABELS, Row, draw_mixed
 
 ROWS, DELETED = 8, 4
 

@@ -1,6 +1,6 @@
 """Send a daemon malformed requests. It must refuse each as the caller's fault, and change nothing.
 
-python -m reliability.malformed [--requests 10000]
+python -m tests.reliability.malformed [--requests 10000]
 """
 
 import io
@@ -21,14 +21,14 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 from PIL import Image
 
-from reliability.ledger import Ledger
-from reliability.workload import MIXED_OPTIONS, WIDTH, contents, draw, draw_mixed
 from sedem_client import Client
 from sedem_client.connection import channel_options
 from sedem_client.encoding import encode_labels, encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.store.checkpoint import Checkpoint
+from tests.reliability.ledger import Ledger
+from tests.reliability.workload import MIXED_OPTIONS, WIDTH, contents, draw, draw_mixed
 
 ROWS = 4
 IDS = [f"learned {row}" for row in range(ROWS)]

@@ -1,6 +1,6 @@
 """Writers, readers and an editor of one mixed model: memory and disk stay flat, and no call fails.
 
-python -m reliability.soak [--minutes 20]
+python -m tests.reliability.soak [--minutes 20]
 """
 
 import tempfile
@@ -14,10 +14,10 @@ from typing import NamedTuple, Self
 import click
 import numpy as np
 
-from reliability.ledger import Ledger
-from reliability.workload import LABELS, MIXED_OPTIONS, Batch, draw_mixed, file_sizes, metric
 from sedem_client import Client, Receipt
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability.ledger import Ledger
+from tests.reliability.workload import LABELS, MIXED_OPTIONS, Batch, draw_mixed, file_sizes, metric
 
 ROWS = 10
 TASK_SECONDS = 10

@@ -1,6 +1,6 @@
 """A writer and two replicas on a local Ray: do they agree, keep up, and outlive two kills?
 
-python -m reliability.replicas [--store folder|s3] [--data segments] [--interval 5]
+python -m tests.reliability.replicas [--store folder|s3] [--data segments] [--interval 5]
 
 `--store s3` needs `make s3-server`.
 """
@@ -18,10 +18,17 @@ from typing import Any
 import click
 import numpy as np
 
-from reliability.fleet import by_replica, caught_up, eventually, processes_of, s3_bucket, version_at
 from sedem_client import Client, Prediction, SedemError
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.datasets import as_batch, batches, load, split_order
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability.fleet import (
+    by_replica,
+    caught_up,
+    eventually,
+    processes_of,
+    s3_bucket,
+    version_at,
+)
 
 REPLICA = "ray::ServeReplica"
 CALLERS, QUERY_ROWS, LATE_LABELS = 4, 50, 3

@@ -1,6 +1,6 @@
 """Random histories of writes, edits, erasures, rollbacks, evictions, backups, full disks and kills.
 
-python -m reliability.histories [--histories 2000]
+python -m tests.reliability.histories [--histories 2000]
 
 After each step, the model must hold the samples of the writes that count. Unless an edit waits for
 its rebuild, it must also equal, bit for bit, a learner that was given only those and never touched
@@ -26,9 +26,6 @@ from unittest.mock import patch
 import click
 from structlog.testing import capture_logs
 
-from reliability.edits import TINY, Edits
-from reliability.in_process_daemon import InProcessDaemon, files_up_to
-from reliability.reference import Rebuilt, Reference, RolledBack, Step
 from sedem_stream.errors import NotFound
 from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.catalogue import Catalogue
@@ -47,6 +44,9 @@ from sedem_stream.runtime.requests import (
 )
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.published.location import INDEX
+from tests.reliability.edits import TINY, Edits
+from tests.reliability.in_process_daemon import InProcessDaemon, files_up_to
+from tests.reliability.reference import Rebuilt, Reference, RolledBack, Step
 
 MODEL, STEPS = "default", 20
 # Of the steps, this share finds the model out of memory.

@@ -3,7 +3,7 @@
 A trial fails if the daemon dies, if health or another model's prediction waits for over a second,
 or if a request gets another answer than it should.
 
-python -m reliability.limits [--mixes 10] [NAME | NAME+NAME | 4*NAME ...]
+python -m tests.reliability.limits [--mixes 10] [NAME | NAME+NAME | 4*NAME ...]
 """
 
 import asyncio
@@ -21,13 +21,13 @@ import click
 import grpc
 import psutil
 
-from reliability.bystander import Delays, watching
 from sedem_client.connection import channel_options
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability.bystander import Delays, watching
 
 if TYPE_CHECKING:
-    from reliability.extremes import Call, Extreme
+    from tests.reliability.extremes import Call, Extreme
 
 CAP_BYTES = 2 * 10**9
 MOST_DELAY_SECONDS = 1.0
@@ -145,7 +145,7 @@ def _names(trial: str) -> Iterator[str]:
 @click.option("--seed", default=0)
 def main(trials: tuple[str, ...], mixes: int, seconds: float, seed: int) -> None:
     # Here, since the bystander's process imports this module, and has no use for torch.
-    from reliability.extremes import EXTREMES
+    from tests.reliability.extremes import EXTREMES
 
     names, rng = list(EXTREMES), random.Random(seed)
     trials = trials or (

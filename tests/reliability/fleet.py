@@ -15,13 +15,13 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from sedem_client import Client, SedemError
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.scraping import read_local
-from sedem_stream.service.process import DaemonProcess
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 120.0
-S3_SERVER = Path(__file__).parents[1] / ".tools/s3/bin/moto_server"
+S3_SERVER = Path(__file__).parents[2] / ".tools/s3/bin/moto_server"
 
 
 def eventually(condition: Callable[[], T | None], pause: float = 0.02) -> T:

@@ -1,6 +1,6 @@
 """Kill a daemon again and again, while one model of mixed rows learns and another is edited.
 
-python -m reliability.crashes [--kills 100]
+python -m tests.reliability.crashes [--kills 100]
 """
 
 import random
@@ -19,10 +19,10 @@ from pathlib import Path
 import click
 import numpy as np
 
-from reliability.ledger import Ledger
-from reliability.workload import LABELS, MIXED_OPTIONS, Batch, Row, draw_mixed, endless
 from sedem_client import Client, Receipt
-from sedem_stream.service.process import DaemonProcess
+from sedem_stream.bench.launcher import DaemonProcess
+from tests.reliability.ledger import Ledger
+from tests.reliability.workload import LABELS, MIXED_OPTIONS, Batch, Row, draw_mixed, endless
 
 ROWS, BATCHES_PER_TASK, QUERIES = 10, 100, 500
 # A life is counted in batches, so that a slow machine gets as far into the stream as a fast one.

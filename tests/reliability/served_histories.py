@@ -1,6 +1,6 @@
 """Random histories on a daemon process, over gRPC, with real kills and restored backups.
 
-python -m reliability.served_histories [--histories 100]
+python -m tests.reliability.served_histories [--histories 100]
 
 A start takes seconds, so many histories run side by side as the models of one daemon, which has
 memory for only half of them. It is killed while they write, rebuild and leave memory, and their
@@ -22,18 +22,18 @@ import click
 import numpy as np
 from grpc import StatusCode
 
-from reliability.crashes import on_quiet_ports
-from reliability.edits import TINY, Edits
-from reliability.ledger import found_in
-from reliability.reference import Rebuilt, Reference, RolledBack, Step
-from reliability.workload import draw
 from sedem_client import Client, SedemError
 from sedem_client.batch import INPUT, Array
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.learner import preset
 from sedem_stream.runtime.requests import Action, Delete, Relabel, Undo
-from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.changes import Forget, Learn, Rename
 from sedem_stream.store.checkpoint import Checkpoint
+from tests.reliability.crashes import on_quiet_ports
+from tests.reliability.edits import TINY, Edits
+from tests.reliability.ledger import found_in
+from tests.reliability.reference import Rebuilt, Reference, RolledBack, Step
+from tests.reliability.workload import draw
 
 STEPS, KILLS = 20, 4
 SETTINGS = TINY | {"tree_rounds": 2}

@@ -1,6 +1,6 @@
 """Learn a split data set, then time a restart after a kill and another after a clean stop.
 
-python -m reliability.restart [--data cifar100] [--per-task 5]
+python -m tests.reliability.restart [--data cifar100] [--per-task 5]
 """
 
 import tempfile
@@ -15,12 +15,12 @@ from typing import Any
 import click
 import numpy as np
 
-from reliability.fleet import eventually
-from reliability.workload import folder_bytes
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import peak_megabytes
 from sedem_stream.datasets import as_batch, batches, load, split_order
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability.fleet import eventually
+from tests.reliability.workload import folder_bytes
 
 PROBE_SECONDS = 0.1
 # A restart passes within this share of the learning time, with this share of answers unchanged.

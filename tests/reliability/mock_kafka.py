@@ -20,7 +20,7 @@ from typing import Any, Self
 import confluent_kafka
 from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 
-from reliability.fleet import PATIENCE_SECONDS, eventually
+from tests.reliability.fleet import PATIENCE_SECONDS, eventually
 
 _LIBRARY = ctypes.CDLL(confluent_kafka.cimpl.__file__)
 ALL_BROKERS = -1

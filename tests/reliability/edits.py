@@ -6,11 +6,11 @@ from itertools import count
 
 import numpy as np
 
-from reliability.reference import Reference
-from reliability.workload import draw
 from sedem_client.values import as_batch
 from sedem_stream.runtime.requests import Action, Delete, Relabel, Undo
 from sedem_stream.store.changes import Forget, Learn, Rename
+from tests.reliability.reference import Reference
+from tests.reliability.workload import draw
 
 SOURCES = ("", "monday", "tuesday", "wednesday")
 # The settings of a model that costs little, and is past its warm-up after a batch or two.

@@ -1,6 +1,6 @@
 """Learn a topic through kills, among malformed messages, and beside the same rows from a file.
 
-python -m reliability.kafka kills | malformed | rate [--rows 50000]
+python -m tests.reliability.kafka kills | malformed | rate [--rows 50000]
 """
 
 import json
@@ -21,12 +21,12 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from reliability.fleet import eventually
-from reliability.mock_kafka import Follower, MockKafka
-from reliability.workload import LABELS, draw
 from sedem_client import Client
+from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.usage import cpu_seconds
-from sedem_stream.service.process import DaemonProcess
+from tests.reliability.fleet import eventually
+from tests.reliability.mock_kafka import Follower, MockKafka
+from tests.reliability.workload import LABELS, draw
 
 Row = dict[str, Any]
 
