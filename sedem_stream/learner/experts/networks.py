@@ -35,7 +35,7 @@ class Mlp:
         return first | new_layer("second", (self.width, self.width), generator)
 
     def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
-        return dense(weights, "second", dense(weights, "first", features).relu()).relu()
+        return dense(weights, "second", dense(weights, "first", features).relu_()).relu_()
 
     def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
         return mixed

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, Mask, take
+from sedem_stream.device import Floats, Ids, Mask, take, to_device
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.label_sets import LabelSets
@@ -49,8 +49,7 @@ class SampleStore:
         start = len(self)
         end = start + len(new)
         if end > len(self._features):
-            # A young store only doubles, since a daemon may hold hundreds that stay small.
-            self._reserve(min(2 * end, max(end, self.full_at) + LEAST_GROWTH))
+            self._reallocate(np.arange(start), end)
         # Snapshots see only the rows before `start`.
         self._features[start:end] = new.features
         self._cells[start:end] = new.cells
@@ -79,9 +78,10 @@ class SampleStore:
 
     def keep(self, is_kept: Mask) -> None:
         """Drop the other samples."""
-        if not is_kept.all():
-            self._adopt(self.samples[np.flatnonzero(is_kept)])
-        self.full_at = len(self) + max(int(SLACK * len(self)), LEAST_GROWTH)
+        rows = np.flatnonzero(is_kept)
+        self.full_at = len(rows) + max(int(SLACK * len(rows)), LEAST_GROWTH)
+        if len(rows) < len(self):
+            self._reallocate(rows, len(rows))
 
     def widen(self, columns: int) -> None:
         """Give every sample empty cells in the columns that a table has gained."""
@@ -95,9 +95,15 @@ class SampleStore:
         self._features: Tensor = samples.features
         self._cells: Floats = samples.cells
 
-    def _reserve(self, rows: int) -> None:
-        features, cells = self.samples.features, self.samples.cells
-        self._features = features.new_empty(rows, features.shape[1])
-        self._features[: len(features)] = features
-        self._cells = np.empty((rows, *cells.shape[1:]))
-        self._cells[: len(cells)] = cells
+    def _reallocate(self, rows: Ids, needed: int) -> None:
+        """Move the samples at `rows` to new arrays, with room for `needed` samples and more."""
+        old = self.samples
+        # A small store only doubles, since a daemon may hold hundreds that stay small.
+        capacity = min(2 * needed, max(needed, self.full_at) + LEAST_GROWTH)
+        self._features = old.features.new_empty(capacity, old.features.shape[1])
+        self._cells = np.empty((capacity, *old.cells.shape[1:]))
+        features = self._features[: len(rows)]
+        torch.index_select(old.features, 0, to_device(rows, features.device), out=features)
+        self._cells[: len(rows)] = old.cells[rows]
+        columns = {name: getattr(old, name)[rows] for name in HOST_COLUMNS if name != "cells"}
+        self.samples = Samples(features, self._cells[: len(rows)], **columns)

@@ -49,18 +49,14 @@ class Decoders:
 
     def score(self, samples: Activations, table: ComponentTable) -> Scores:
         whitened = whiten(samples.features, self.factor)
-        parts = [
-            torch.linalg.vector_norm(whitened, dim=1, keepdim=True),
-            F.linear(whitened, self.centres.means),
-            *(block.explained(whitened) for block in self.blocks.values()),
-        ]
+        lengths = to_host_later(torch.linalg.vector_norm(whitened, dim=1, keepdim=True))
+        products = to_host_later(F.linear(whitened, self.centres.means))
+        explained = [to_host_later(block.explained(whitened)) for block in self.blocks.values()]
         # Means that have moved must be measured, and one wait serves both.
-        fetched, offsets = to_host_later(torch.cat(parts, 1)), self._offsets
-        values, end = fetched(), 1 + len(offsets)
-        lengths, products, explained = values[:, :1], values[:, 1:end], values[:, end:]
-        elbos = products - offsets - self._penalties - lengths**2 / 2
-        if self.blocks:
-            elbos[:, self._shaped] += explained / 2
+        offsets = self._offsets
+        elbos = products() - offsets - lengths() ** 2 / 2
+        if explained:
+            elbos[:, self._shaped] += np.concatenate([part() for part in explained], 1) / 2
         return Scores(elbos, whitened)
 
     def left_out(self, scores: Scores, learned: Learned) -> Floats:
@@ -160,7 +156,7 @@ class Decoders:
 
     @cached_property
     def _offsets(self) -> Floats:
-        return (self.centres.offsets / 2).astype(np.float32)
+        return (self.centres.offsets / 2).astype(np.float32) + self._penalties
 
     @cached_property
     def _shaped(self) -> Ids:
