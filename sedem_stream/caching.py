@@ -1,38 +1,20 @@
-"""What is derived from a model's immutable parts, once, by whichever thread first asks."""
+"""A `cached_property` for the immutable parts of a model, which several threads read."""
 
 import functools
-import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
-
-Source = TypeVar("Source")
-Derived = TypeVar("Derived")
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     cached_property = functools.cached_property
 else:
 
     class cached_property(functools.cached_property):
-        """Python 3.11's has one lock for all instances, so one model would hold up another.
+        """A cached property that takes no lock, and gives every thread the same object.
 
-        Later ones let two threads keep different values, and kernels hold addresses into those.
+        Python 3.11's has one lock for all instances, so one model would hold up another. Here two
+        threads may both compute the value, and the first to finish stores it for both.
         """
 
         def __get__(self, instance: object, owner: type | None = None) -> object:
             if instance is None:
                 return self
             return vars(instance).setdefault(self.attrname, self.func(instance))
-
-
-def cached_by_identity(derive: Callable[[Source], Derived]) -> Callable[[Source], Derived]:
-    """Keep what is derived from a part of a model for as long as snapshots share that part."""
-    kept: dict[int, Derived] = {}
-
-    def derived(source: Source) -> Derived:
-        if (key := id(source)) not in kept:
-            kept.setdefault(key, derive(source))
-            # Not at exit, when a kernel on another thread may still be reading it.
-            weakref.finalize(source, kept.pop, key, None).atexit = False
-        return kept[key]
-
-    return derived

@@ -1,11 +1,12 @@
-"""Where a model's values live.
+"""Choosing a device, and moving values between it and the host.
 
-Features and weights are tensors on the model's device. Whatever is counted in labels, components or
-experts is a NumPy array on the host: it is small, it decides what happens next, and an operation on
+Features and weights are tensors on the model's device. Whatever is indexed by label, component or
+expert is a NumPy array on the host: it is small, it decides what happens next, and an operation on
 it costs a third of a tensor's.
 
-A step waits for a GPU three times at most: for the scores; for the fingerprints; and for
-what the selector measures as it learns. `tests/learner/test_waits.py` counts them.
+Reading a tensor on the host synchronises with a GPU, which stalls both. A learning step does so
+three times at most: for the ELBOs, for the fingerprints, and for what the selector measures as it
+learns. `tests/learner/test_waits.py` counts them.
 """
 
 import re
@@ -23,13 +24,14 @@ from torch import Tensor
 from sedem_stream.errors import InvalidInput
 
 Ids = NDArray[np.int64]
+"""Integers on the host: indices, counts, or the ids of labels, components and experts."""
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Names = NDArray[np.object_]
-"""Samples' ids, as text. A sample with none has the empty one."""
+"""The ids that callers gave to samples, as strings. A sample with none has the empty string."""
 T = TypeVar("T")
 Later = Callable[[], T]
-"""Gives a value whose tensors are on their way to the host. See `to_host_later`."""
+"""A function that returns a value once its tensors have reached the host. See `to_host_later`."""
 
 CPU = torch.device("cpu")
 IN_PLACE = {"in_place": True}
@@ -42,23 +44,35 @@ _GPUS_IN_USE: list[torch.device] = []
 
 
 def find_device(name: str = "auto") -> torch.device:
-    """Resolve `auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes CUDA where there is one."""
+    """Resolve a device's name, and check that the device works.
+
+    Args:
+        name: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where there is one and else the CPU.
+
+    Returns:
+        The device. A GPU always has its index.
+
+    Raises:
+        InvalidInput: If the name is unknown, or the device is missing or unusable.
+    """
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return CPU
     match = re.fullmatch(r"auto|cuda(?::(\d+))?", name)
     if match is None:
         raise InvalidInput(f"unknown device {name!r}; use auto, cpu, cuda or cuda:N")
-    index, present = int(match[1] or 0), torch.cuda.device_count()
+    index = int(match[1] or 0)
+    present = torch.cuda.device_count()
     if index >= present:
         raise InvalidInput(f"device {name} is missing: torch finds {present} CUDA devices here")
-    if (device := torch.device("cuda", index)) not in _GPUS_IN_USE:
-        _prove_usable(device)
+    device = torch.device("cuda", index)
+    if device not in _GPUS_IN_USE:
+        _check_usable(device)
         _GPUS_IN_USE.append(device)
     return device
 
 
-def _prove_usable(device: torch.device) -> None:
-    """The count of devices comes from NVML, which also counts those that CUDA cannot use.
+def _check_usable(device: torch.device) -> None:
+    """Run a small computation, since torch also counts the devices that CUDA cannot use.
 
     This also loads torch's CUDA linear algebra, which two threads must not do at once.
     """
@@ -70,7 +84,10 @@ def _prove_usable(device: torch.device) -> None:
 
 
 def gpu_failure() -> str | None:
-    """Why a GPU is lost to this process: after a sticky error, every CUDA call repeats it."""
+    """Say why a GPU is lost to this process, or return None if all that it uses still work.
+
+    After a sticky error, every CUDA call repeats it until the process ends.
+    """
     for device in _GPUS_IN_USE:
         try:
             torch.cuda.synchronize(device)
@@ -86,7 +103,7 @@ def full_precision(device: torch.device) -> AbstractContextManager[Any]:
 
 
 def plain_modes(device: torch.device) -> AbstractContextManager[Any]:
-    """Also suspend a caller's inference mode, whose tensors could not be learned from."""
+    """Suspend a caller's autocast, and its inference mode, under which nothing can be trained."""
     precision = full_precision(device)
     return _without_inference_mode(precision) if torch.is_inference_mode_enabled() else precision
 
@@ -98,18 +115,20 @@ def _without_inference_mode(precision: AbstractContextManager[Any]) -> Iterator[
 
 
 def to_host(tensor: Tensor) -> NDArray[Any]:
-    """Waits for the device. On a CPU, the two share memory."""
+    """Read a tensor as an array, which waits for the device. On a CPU, the two share memory."""
     return (tensor if tensor.is_cpu else tensor.cpu()).numpy()
 
 
 def to_host_later(tensor: Tensor) -> Later[NDArray[Any]]:
-    """Does not wait. A device works in order, so one wait brings all that was asked for before it.
+    """Start copying a tensor to the host, and return a function that reads the copy.
 
-    So ask for everything first, and read afterwards.
+    Only that function waits. A device works in order, so one wait brings all the copies that were
+    started before it. Start them all first, and read them afterwards.
     """
     if tensor.is_cpu:
         return tensor.numpy
-    copy, stream = tensor.to(CPU, non_blocking=True), torch.cuda.current_stream(tensor.device)
+    copy = tensor.to(CPU, non_blocking=True)
+    stream = torch.cuda.current_stream(tensor.device)
     arrival = stream.record_event()
 
     def read() -> NDArray[Any]:
@@ -121,22 +140,27 @@ def to_host_later(tensor: Tensor) -> Later[NDArray[Any]]:
 
 
 def to_device(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
-    """Does not wait. On a CPU, the two share memory."""
+    """Send values to `device` without waiting for it. On a CPU, the result shares their memory."""
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(values)
     if tensor.is_cpu and device.type == "cpu":
         return tensor
     if not tensor.is_cpu:
         return tensor.to(device)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)
 
 
 def chunk_size(on_cpu: int, device: torch.device) -> int:
-    """For work that is bounded as a whole. A GPU takes it at once, with fewer calls and waits."""
+    """Choose how much of a job to do at a time, if the whole job is of a bounded size.
+
+    A CPU does `on_cpu`. A GPU does it all at once, which takes fewer calls and fewer waits.
+    """
     return on_cpu if device.type == "cpu" else 1 << 30
 
 
 def copied_to(device: torch.device, value: Any) -> Any:
-    """A tensor, or a dataclass of them, copied to `device`."""
+    """Copy a tensor, or a dataclass that holds tensors, to `device`."""
     if isinstance(value, Tensor):
         return value.to(device, copy=True).contiguous()
     if not is_dataclass(value) or isinstance(value, type):
@@ -145,16 +169,17 @@ def copied_to(device: torch.device, value: Any) -> Any:
 
 
 def take(tensor: Tensor, rows: Ids) -> Tensor:
+    """Copy some rows of a tensor. Unlike `tensor[rows]`, this does not wait for the device."""
     return tensor.index_select(0, to_device(rows, tensor.device))
 
 
 def mark_work(device: torch.device) -> torch.cuda.Event | None:
-    """The point that this thread's queue of work on a GPU has reached."""
+    """Record an event at the end of this thread's CUDA stream. A CPU needs none."""
     return torch.cuda.current_stream(device).record_event() if device.type == "cuda" else None
 
 
 def finish_work(device: torch.device) -> None:
-    """Wait for this thread's queue of work, so that any other may read what it has made."""
+    """Wait for this thread's CUDA stream, so that any other stream may read its results."""
     if device.type != "cpu":
         torch.cuda.current_stream(device).synchronize()
 
@@ -162,7 +187,10 @@ def finish_work(device: torch.device) -> None:
 def beside_learning(
     device: torch.device, after: torch.cuda.Event | None
 ) -> AbstractContextManager[None]:
-    """Work in this block waits for the marked work alone, and not for what was queued later."""
+    """Run a block on the predictions' own CUDA stream.
+
+    Its work waits for the event `after`, from `mark_work`, and not for any learning queued later.
+    """
     if after is None:
         return nullcontext()
     stream = _prediction_stream(device)

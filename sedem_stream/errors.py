@@ -1,8 +1,8 @@
-"""What a model refuses, and why. Each message is fit to show to the caller."""
+"""The errors with which a model refuses a request. Each message is fit to show to the caller."""
 
 
 class Refusal(Exception):
-    """A request that was turned down before it changed anything."""
+    """The base class of these errors. The request was refused before it changed anything."""
 
 
 class InvalidInput(Refusal, ValueError):
@@ -26,4 +26,4 @@ class LimitExceeded(Refusal):
 
 
 class Stale(Refusal):
-    """Another write has changed what the request concerns, since its caller looked."""
+    """Another write has changed what the request concerns, since its caller last read it."""

@@ -1,4 +1,4 @@
-"""Every choice that shapes a model. A preset is one set of them."""
+"""A model's settings, and the presets, which are named sets of them."""
 
 import dataclasses
 import math
@@ -7,117 +7,191 @@ from typing import Any, Literal, get_args, get_origin
 
 from sedem_stream.errors import InvalidInput
 
-NGRAMS, NO_TEXT = "ngrams", "none"
-AUTO, AUTO_ACCURATE = "auto", "auto-accurate"
+# These values of `stem` and `text_stem` are not the names of pretrained models.
+AUTO = "auto"
+AUTO_ACCURATE = "auto-accurate"
+NGRAMS = "ngrams"
+NO_TEXT = "none"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the `default` preset."""
+    """Every choice that shapes a model. The defaults are the `default` preset.
 
+    Most streams need none but `prior`. A model keeps the settings that it was created with.
+
+    Args:
+        seed: Seeds all of the model's randomness. The same seed and samples give the same model.
+        step_size: The samples in a learning step while the stream is changing. Steps do not depend
+            on how the caller batches its samples.
+        longest_step: The samples in a step once the stream is stable. Longer steps are cheaper.
+
+        stem: The frozen feature extractor for images: `patches`, `mirrored`, `pixels`, or the name
+            of a timm or transformers model. `auto` is `patches` for small images and `resnet18`
+            for photos. `auto-accurate` is `mirrored` and `facebook/dinov2-small`.
+        resolution: The side, in pixels, at which a pretrained stem or `pixels` reads images. With
+            0, each stem has its own.
+        text_stem: The frozen encoder for texts: the name of a sentence-transformers model, or
+            `ngrams`. `auto` suits the language of the texts. With `none`, every string is a
+            category.
+        preprocessing: `basic` reads only the start of a text, markup and all, and leaves an image's
+            contrast as it is. Its automatic stems take every text for English, and no image for a
+            photo. Models of formats 1 and 2 have it, until they are moved onto a preset.
+        ngram_features: The width into which `ngrams` hashes a text, and into which sparse counts
+            are hashed.
+        late_columns: As JSON, what a table's late columns hold, and which of them are left unread.
+            The model sets this itself, when it rebuilds for such a column.
+        warmup: The number of samples on which the stem is fitted, before it is frozen.
+        wide_vector: Vectors at least this wide are taken for embeddings, and used as they are.
+            Narrower ones are read as the rows of a table.
+        fourier_features: The number of random Fourier features for a table's row. With 0, it is
+            from 256 to 1,024 as there are more columns, and 1,024 for a model with no memory.
+
+        prior: How likely each label is before a query is seen. `equal` takes them all alike,
+            `observed` follows their counts, and `recent` suits a time series. `auto` follows the
+            counts but makes up for a label's late start; for a table it is `observed`.
+        multi_label: Whether a sample may have any number of labels. A first batch in which a
+            sample has several sets this.
+        memory_size: The most samples that are kept for the kernel and the trees to be fitted on.
+            With 0, the routed expert answers alone.
+        memory_mib: The most space that those samples may take, in MiB.
+        kernel_block: The most samples that kernel ridge regression solves at once. With 0, there is
+            no kernel.
+        tree_rounds: The most rounds of gradient boosting for a table. With 0, there are no trees.
+
+        network: The architecture of an expert. `published` is the paper's CNN for colour pixels,
+            and its MLP for other inputs.
+        hidden_units: The width of the hidden layers of an expert's MLP, and of a neural selector.
+        mask_parents: How many of the latest frozen experts a new one reuses features from, through
+            its knowledge mask.
+        mask_head_start: The mask's initial logit for the expert's own features. Those for its
+            parents' features start at 0.
+        head_loss: `balanced` is the balanced softmax, which keeps a head from favouring the labels
+            that are common or recent. `published` is plain cross-entropy.
+        learning_rate: Adam's learning rate for an expert's network.
+        minibatch: The samples in one gradient update: new ones, filled up from the buffer.
+        updates_per_step: The gradient updates that each minibatch of new samples leads to. All but
+            the first are on samples from the buffer.
+        final_passes: The epochs over its buffer that an expert trains for just before it is frozen.
+
+        selector: The kind of VAE that routes a sample to an expert. `linear` has a closed form.
+            `neural` is the paper's, with which there is no memory and no drift detection.
+        latents: The dimensions of a selector's latent space. For a linear one, that is the most
+            principal directions that a component keeps.
+        ridge: What is added to the diagonal of the pooled covariance, as a share of its mean. More
+            is added while samples are few.
+        direction_weight: The share that a component keeps of its own variance along a principal
+            direction, beyond the pooled variance. With 0, all components have one covariance.
+
+        buffer_capacity: The samples in the newest expert's replay buffer. It is the paper's λ.
+        selection: How a full buffer evicts samples. `published` keeps those that the frozen experts
+            know least, and `novelty` also reserves room for each label. `oldest` evicts the oldest,
+            and `reservoir`, `mir` and `cope` are the paper's other ablations.
+
+        expansion: When the diversity test may add an expert. `novelty` tests when a new label or
+            cluster arrives, and `published` at intervals.
+        diversity_threshold: The least share of the buffer on which the newest expert must differ
+            from every frozen one, for another to be added. It is the paper's β. A larger one gives
+            fewer experts.
+        signal_interval: The samples between two routine measurements of that diversity.
+        first_expert_samples: Under `published` expansion, the age in samples at which the first
+            expert is frozen, with no test.
+        expert_patience: Under `published` expansion, the least age in samples at which a later
+            expert is frozen.
+
+        sketch_capacity: The most rows of features that all components' sketches hold together.
+            With many labels, each therefore keeps fewer principal directions.
+        max_experts: The most experts. At the cap, the most redundant one is retired for a new one.
+            Under `published` expansion, none is added.
+        max_labels: The most labels. A batch with a further one is refused.
+        max_looks: The most components, or clusters, that covariate shift may give one label.
+        max_label_length: The most characters in a label, or in a column's name.
+        max_vector_width: The most values in a vector, and the most columns in a table.
+        max_image_pixels: The most pixels in one decoded image.
+        max_batch_values: The most values in one batch, once it is decoded and scaled to the stem's
+            working size.
+
+        preset: The name of the preset that these settings began from. `preset()` sets this.
+        overrides: The names of the settings that the user chose, even where the preset has the same
+            value. `preset()` sets this too.
+
+    Raises:
+        InvalidInput: If a value has the wrong type or range, or two settings conflict.
+
+    Example:
+        >>> settings = Settings(prior="recent", memory_size=5000)
+        >>> settings.keeps_memory
+        True
+    """
+
+    # Steps
     seed: int = 0
     step_size: int = 32
-    """Samples in a learning step while the stream is changing, however the caller batches them."""
     longest_step: int = 256
-    """Steps grow to this while the stream is calm."""
 
+    # Features
     stem: str = AUTO
-    """For images: `patches`, `mirrored`, `pixels`, or a timm or transformers model. `auto` is
-    `patches` for small images, and `resnet18` for photos."""
     resolution: int = 0
-    """The side at which a pretrained stem or `pixels` reads images. With 0, each has its own."""
     text_stem: str = AUTO
-    """A sentence-transformers model, or `ngrams`. `auto` suits the language of the texts. With
-    `none`, every string is a category."""
     preprocessing: Literal["full", "basic"] = "full"
-    """`basic` reads only the start of a text, markup and all, and keeps an image's contrast as it
-    is. Its automatic stems take every text for English, and no image for a photo. Models of
-    formats 1 and 2 have it, until they are moved onto a preset."""
     ngram_features: int = 2048
-    """The width into which `ngrams` hashes a text, and into which sparse counts are hashed."""
     late_columns: str = "{}"
-    """As JSON, what the columns hold that came late, and which are left unread. The model sets it,
-    and rebuilds itself."""
     warmup: int = 256
-    """The stem is fitted on this many samples, then frozen."""
     wide_vector: int = 128
-    """Vectors at least this wide are used as they are; narrower ones get Fourier features."""
     fourier_features: int = 0
-    """With 0, from 256 to 1,024 as there are more columns; 1,024 with no memory."""
 
+    # The answer
     prior: Literal["auto", "equal", "observed", "recent"] = "auto"
-    """How likely each label is before a query is seen. `auto` follows the stream, and makes up
-    for a label's late start. For a table it is `observed`."""
     multi_label: bool = False
-    """Whether a sample has any number of labels. A first batch in which one has several sets it."""
     memory_size: int = 12288
-    """Samples that the kernel and the trees are fitted on. With 0 the experts answer alone."""
     memory_mib: int = 64
-    """A cap on their size."""
     kernel_block: int = 4096
-    """The most samples that kernel ridge regression solves at once. With 0 there is no kernel."""
     tree_rounds: int = 200
-    """The most rounds of boosting for a table. With 0 there are no trees."""
 
+    # Experts
     network: Literal["mlp", "published"] = "mlp"
-    """`published` is the paper's CNN for colour pixels, and its MLP for other inputs."""
     hidden_units: int = 200
     mask_parents: int = 2
-    """Frozen experts whose features a new expert reuses through its knowledge mask."""
     mask_head_start: float = 3.0
-    """The mask's first logit for the expert's own features; its parents' start at 0."""
     head_loss: Literal["balanced", "published"] = "balanced"
-    """`balanced` keeps a head from favouring the labels that are common or recent."""
     learning_rate: float = 3e-4
     minibatch: int = 64
     updates_per_step: int = 1
     final_passes: int = 0
-    """Passes over its buffer that an expert makes just before it is frozen."""
 
+    # The selector
     selector: Literal["linear", "neural"] = "linear"
     latents: int = 64
-    """Dimensions of a selector VAE's latent space."""
     ridge: float = 0.03
-    """Added to the pooled covariance, as a share of its mean diagonal."""
     direction_weight: float = 0.2
-    """The share of a component's own variance, beyond the pooled one, that its decoder keeps."""
 
+    # The buffer
     buffer_capacity: int = 1000
-    """The paper's lambda."""
     selection: Literal["novelty", "published", "oldest", "reservoir", "mir", "cope"] = "novelty"
-    """How a full buffer picks the samples to evict."""
 
+    # Expansion
     expansion: Literal["novelty", "published"] = "novelty"
     diversity_threshold: float = 0.5
-    """The paper's beta: a larger one gives fewer experts."""
     signal_interval: int = 1000
-    """Samples between measurements of the expansion signal."""
     first_expert_samples: int = 7500
-    """Under `published` expansion, the age at which the first expert is frozen, untested."""
     expert_patience: int = 3000
-    """Under `published` expansion, the least age at which a later expert is frozen."""
 
+    # Caps
     sketch_capacity: int = 32768
-    """Rows of features kept, over all components, to describe their shapes."""
     max_experts: int = 32
     max_labels: int = 2000
     max_looks: int = 4
-    """Components that drift may open for one label."""
     max_label_length: int = 256
     max_vector_width: int = 4096
-    """Also the most columns in a table."""
     max_image_pixels: int = 64_000_000
-    """In one decoded image."""
     max_batch_values: int = 1 << 28
-    """In one batch, once decoded and scaled to the stem's working size."""
 
+    # Where the settings came from, which does not shape the model
     preset: str = dataclasses.field(default="default", compare=False, repr=False)
-    """The preset that these settings began from."""
     overrides: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
-    """The settings that the user chose, even where the preset has the same value."""
 
     def __post_init__(self) -> None:
-        for field in CHOICES:
+        for field in _CHOICES:
             value = getattr(self, field.name)
             if expected := _unmet_expectation(field.name, field.type, value):
                 raise InvalidInput(f"setting {field.name} must be {expected}, not {value!r}")
@@ -130,23 +204,25 @@ class Settings:
 
     @property
     def choices(self) -> dict[str, Any]:
-        """Give each setting's value by its name."""
-        return {field.name: getattr(self, field.name) for field in CHOICES}
+        """Each setting's value by its name, other than `preset` and `overrides`."""
+        return {field.name: getattr(self, field.name) for field in _CHOICES}
 
     @property
     def keeps_memory(self) -> bool:
+        """Whether the model keeps samples to fit the kernel and the trees on."""
         return self.memory_size > 0 and self.selector == "linear"
 
     @property
     def watches_for_drift(self) -> bool:
-        """Drift is judged by components' means, which the paper's neural selector does not have.
+        """Whether the model detects drift, which it does by its components' means.
 
-        Those of a multi-label model move whenever a sample's other labels do, and prove nothing.
+        The neural selector has no means. Those of a multi-label model move whenever a sample's
+        other labels do, and so prove nothing.
         """
         return self.selector == "linear" and not self.multi_label
 
 
-CHOICES = [field for field in dataclasses.fields(Settings) if field.compare]
+_CHOICES = [field for field in dataclasses.fields(Settings) if field.compare]
 
 _MAY_BE_ZERO = {
     "seed",
@@ -162,6 +238,7 @@ _MAY_BE_ZERO = {
 
 
 def _unmet_expectation(name: str, kind: Any, value: Any) -> str | None:
+    """Describe what a setting of type `kind` must be, or return None if `value` is valid."""
     if get_origin(kind) is Literal:
         return None if value in get_args(kind) else f"one of {', '.join(get_args(kind))}"
     if kind is bool:
@@ -205,35 +282,57 @@ PRESETS = {
 
 
 def preset(name: str = "default", /, **overrides: Any) -> Settings:
-    """The settings of a preset, with any of them replaced.
+    """Return the settings of a preset, with any of them replaced.
 
-    >>> settings = preset("accurate", seed=7)
-    >>> settings.stem, settings.seed
-    ('auto-accurate', 7)
+    Args:
+        name: `default`; `accurate`, which has larger stems and is slower; or `paper`, which is
+            SEDEM as it was published.
+        **overrides: Any fields of `Settings`.
+
+    Returns:
+        The settings, which remember the preset's name and which of them were overridden.
+
+    Raises:
+        InvalidInput: If the preset or a setting is unknown, or a value is not valid.
+
+    Example:
+        >>> settings = preset("accurate", seed=7)
+        >>> settings.stem, settings.seed
+        ('auto-accurate', 7)
     """
     if name not in PRESETS:
         raise InvalidInput(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
-    if unknown := overrides.keys() - {field.name for field in CHOICES}:
+    if unknown := overrides.keys() - {field.name for field in _CHOICES}:
         raise InvalidInput(f"unknown setting {min(unknown)!r}")
     return dataclasses.replace(PRESETS[name], overrides=tuple(sorted(overrides)), **overrides)
 
 
 def rebased(settings: Settings, name: str, /, **overrides: Any) -> Settings:
-    """Move settings onto another preset, if one is named, and keep what the user chose.
+    """Move settings onto another preset, and keep those that the user chose.
 
-    >>> settings = rebased(preset("default", seed=7), "accurate")
-    >>> settings.stem, settings.seed
-    ('auto-accurate', 7)
+    Args:
+        settings: A model's present settings.
+        name: The new preset's name. With the empty string, the preset stays the same.
+        **overrides: Any further settings to replace.
+
+    Example:
+        >>> settings = rebased(preset("default", seed=7), "accurate")
+        >>> settings.stem, settings.seed
+        ('auto-accurate', 7)
     """
-    own_preset = PRESETS[settings.preset]
+    old_preset = PRESETS[settings.preset]
     chosen = {
         key: value
         for key, value in settings.choices.items()
-        if key in settings.overrides or value != getattr(own_preset, key)
+        if key in settings.overrides or value != getattr(old_preset, key)
     }
+    chosen |= overrides
     if "preprocessing" in (*settings.overrides, *overrides):
-        return preset(name or settings.preset, **chosen | overrides)
-    # A migration set it, and not the user. So it lasts only until a preset is named.
+        return preset(name or settings.preset, **chosen)
+
+    # If `preprocessing` differs, a migration set it and not the user. Naming a preset resets it.
     chosen.pop("preprocessing", None)
-    moved = preset(name or settings.preset, **chosen | overrides)
-    return moved if name else dataclasses.replace(moved, preprocessing=settings.preprocessing)
+    if name:
+        return preset(name, **chosen)
+    moved = preset(settings.preset, **chosen)
+    return dataclasses.replace(moved, preprocessing=settings.preprocessing)

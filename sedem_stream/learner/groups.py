@@ -1,4 +1,4 @@
-"""Rows or components, grouped by an id that each carries."""
+"""Vectorised bookkeeping on the host: grouping an array by its values, and looking values up."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,69 +9,91 @@ import numpy as np
 from sedem_stream.device import Floats, Ids, Mask, Names
 
 NONE = -1
-"""In place of a component, a label or an expert."""
+"""Stands for no component, label, expert or index."""
 
 
 @dataclass(frozen=True)
 class Groups:
+    """The indices of an array, grouped by the id that it holds at each. NONE is in no group.
+
+    >>> groups = Groups.by(np.array([7, 3, NONE, 7]))
+    >>> [(key, members.tolist()) for key, members in groups]
+    [(3, [1]), (7, [0, 3])]
+
+    Attributes:
+        keys: `[groups]`. The distinct ids, ascending.
+        members: The indices, group after group, and ascending within each.
+        starts: `[groups]`. Where each group begins in `members`.
+        sizes: `[groups]`.
+    """
+
     keys: Ids
-    """The distinct ids, ascending, without NONE."""
     members: Ids
-    """Group after group, each in its first order."""
     starts: Ids
     sizes: Ids
 
     @classmethod
     def by(cls, ids: Ids) -> Self:
+        # NONE sorts first.
         members = ids.argsort(stable=True)[np.count_nonzero(ids == NONE) :]
-        ordered = ids[members]
-        starts = np.flatnonzero(ordered != np.concatenate([[NONE], ordered[:-1]]))
-        return cls(ordered[starts], members, starts, np.append(starts, len(members))[1:] - starts)
+        sorted_ids = ids[members]
+        previous_ids = np.concatenate([[NONE], sorted_ids[:-1]])
+        starts = np.flatnonzero(sorted_ids != previous_ids)
+        ends = np.append(starts, len(members))[1:]
+        return cls(sorted_ids[starts], members, starts, ends - starts)
 
     def __iter__(self) -> Iterator[tuple[int, Ids]]:
+        """Yield each group's key and members."""
         for key, start, size in zip(self.keys.tolist(), self.starts, self.sizes, strict=True):
             yield key, self.members[start : start + size]
 
     def reduce(self, operation: np.ufunc, values: Floats) -> Floats:
-        """`[rows, groups]`, from `values[row, member]`."""
-        ordered = values.take(self.members, 1)
+        """Reduce each group's columns of `[rows, indices]` to one, which gives `[rows, groups]`."""
+        grouped = values.take(self.members, 1)
         if len(self.members) == len(self.keys):
-            return ordered
-        return operation.reduceat(ordered, self.starts, 1)
+            return grouped
+        return operation.reduceat(grouped, self.starts, 1)
 
     @property
     def places(self) -> Ids:
-        """For each of `members`, where its group stands among the keys."""
+        """For each of `members`, the index of its group in `keys`."""
         return np.arange(len(self.keys)).repeat(self.sizes)
 
     def counts_after(self) -> Ids:
-        """For each member, in first order, how many of its group follow it. None may be NONE."""
+        """Count, at each index of the grouped array, the later indices that hold the same id.
+
+        The array must not hold NONE.
+
+        >>> Groups.by(np.array([7, 3, 7, 7])).counts_after().tolist()
+        [2, 0, 1, 0]
+        """
+        last_in_group = (self.starts + self.sizes - 1).repeat(self.sizes)
         counts = np.empty_like(self.members)
-        counts[self.members] = (self.starts + self.sizes - 1).repeat(self.sizes)
-        counts[self.members] -= np.arange(len(counts))
+        counts[self.members] = last_in_group - np.arange(len(counts))
         return counts
 
 
 def unnamed(count: int) -> Names:
+    """Make the ids of samples that were given none."""
     return np.full(count, "", object)
 
 
-def are_among(names: Names, others: Names) -> Mask:
-    """`np.isin` compares every pair of objects."""
+def are_among(ids: Names, others: Names) -> Mask:
+    """Say which sample ids are among `others`. `np.isin` would compare every pair of strings."""
     wanted = set(others.tolist())
-    return np.array([name in wanted for name in names.tolist()], bool)
+    return np.array([id_ in wanted for id_ in ids.tolist()], bool)
 
 
-def places_of(names: Names, among: Names) -> Ids:
-    """Find where each name last occurs `among` others, which must have them all."""
-    places = {name: place for place, name in enumerate(among.tolist())}
-    return np.array([places[name] for name in names.tolist()], np.int64)
+def places_of(ids: Names, among: Names) -> Ids:
+    """Find the last index of each sample id in `among`, which must have them all."""
+    indices = {id_: index for index, id_ in enumerate(among.tolist())}
+    return np.array([indices[id_] for id_ in ids.tolist()], np.int64)
 
 
 def last_places(values: Ids, among: Ids) -> Ids:
-    """Find where each value last occurs `among` others, or NONE."""
+    """Find the last index of each value in `among`, or NONE if it is not there."""
     if not len(among):
         return np.full(len(values), NONE)
     order = among.argsort(stable=True)
-    places = order[among[order].searchsorted(values, "right") - 1]
-    return np.where(among[places] == values, places, NONE)
+    indices = order[among[order].searchsorted(values, "right") - 1]
+    return np.where(among[indices] == values, indices, NONE)

@@ -26,7 +26,9 @@ class Stream:
     """The accelerator's one queue of work, with as much of CUDA's interface as the learner uses."""
 
     def __init__(self):
-        self.operations, self.waits, self._done = [], [], 0
+        self.operations = []
+        self.waits = []
+        self._done = 0
 
     def synchronize(self, cause="synchronize"):
         self.waits.append(str(cause))
@@ -69,7 +71,8 @@ class Operations(TorchDispatchMode):
             if makes_host_wait(func, tensors, args, kwargs):
                 stream.synchronize(func)
         if kwargs.get("device") is not None:
-            is_remote, kwargs["device"] = kwargs["device"] == ELSEWHERE, torch.device("cpu")
+            is_remote = kwargs["device"] == ELSEWHERE
+            kwargs["device"] = torch.device("cpu")
         args, kwargs = tree_map_only(Remote, lambda each: each.on_cpu, (args, kwargs))
         result = func(*args, **kwargs)
         if func.overloadpacket is aten.copy_:

@@ -33,7 +33,7 @@ def centre(name, width=WIDTH):
 
 
 def clusters(names, rows, seed=0, spread=0.5, width=WIDTH):
-    """Shuffled samples around a fixed point for each name, and their names."""
+    """Draw shuffled samples around a fixed point for each name, and return them with labels."""
     rng = np.random.default_rng(seed)
     labels = [names[index % len(names)] for index in rng.permutation(rows)]
     points = np.stack([centre(label, width) for label in labels])
@@ -41,23 +41,23 @@ def clusters(names, rows, seed=0, spread=0.5, width=WIDTH):
 
 
 def embeddings(names, rows, seed=0, spread=0.5):
-    """Clusters that are wide enough to be read as they are, and not column by column."""
+    """Draw clusters that are wide enough to be read as they are, and not column by column."""
     return clusters(names, rows, seed, spread, width=128)
 
 
 def as_rows(x):
-    return [{f"column {place}": value for place, value in enumerate(row)} for row in x.tolist()]
+    return [{f"column {index}": value for index, value in enumerate(row)} for row in x.tolist()]
 
 
 def table(names, rows, seed=0):
-    """The clusters as rows, beside a category that is sometimes missing."""
+    """Draw clusters as a table's rows, with a category that is sometimes missing."""
     x, labels = clusters(names, rows, seed)
     cells = [dict(zip("abcdefghijkl", row, strict=True)) for row in x]
     return [row | {"sign": "+" if row["c"] > 0 else None} for row in cells], labels
 
 
 def pictures(names, rows, seed=0, channels=3):
-    """Noisy 12x12 images of stripes, at an angle for each name."""
+    """Draw noisy 12x12 images of stripes, at an angle for each name."""
     rng = np.random.default_rng(seed)
     labels = [names[index % len(names)] for index in rng.permutation(rows)]
     angles = np.array([0.7 * label for label in labels])[:, None, None]
@@ -81,11 +81,11 @@ def teach(learner, x, labels, batch=50):
 
 
 def teach_tasks(learner, tasks, rows=256, make=clusters, seed=0):
-    return [
-        event
-        for index, task in enumerate(tasks)
-        for event in teach(learner, *make(task, rows, seed + index))
-    ]
+    """Teach `rows` samples of each task's labels in turn, and return the events."""
+    events = []
+    for index, task in enumerate(tasks):
+        events += teach(learner, *make(task, rows, seed + index))
+    return events
 
 
 def accuracy(learner, x, labels):
@@ -94,11 +94,13 @@ def accuracy(learner, x, labels):
 
 
 def probabilities(learner, x, label, **options):
+    """Return the probability of one label for each sample."""
     prediction = learner.snapshot().predict(x, top_k=99, **options)
     return prediction.top_probabilities[np.array(prediction.top_labels) == label]
 
 
 def answers(snapshot, x):
+    """Return a prediction as plain lists, so that two can be compared exactly."""
     prediction = snapshot.predict(x, top_k=3)
     return prediction.top_labels, prediction.top_probabilities.tolist(), prediction.novelty.tolist()
 
@@ -124,11 +126,12 @@ def restored(packed, device=CPU):
 
 
 def reloaded(learner, device=CPU):
+    """Copy a learner through its stored form, as a restart does."""
     return restored(exported(learner), device)
 
 
 def same_state(first, second):
-    """Whether two exports are equal, bit for bit."""
+    """Say whether two exports are equal, bit for bit."""
     return first.is_same_as(second)
 
 

@@ -22,7 +22,8 @@ def test_corrections_hold_even_when_the_memory_overflows(make, spread):
     teach(learner, *make(LABELS, 1000, spread=spread), batch=500)
     x, labels = make(LABELS, 600, seed=1, spread=spread)
     wrong = np.flatnonzero(np.not_equal(learner.snapshot().predict(x).labels, labels))[:40]
-    x, labels = x[wrong], [labels[row] for row in wrong]
+    x = x[wrong]
+    labels = [labels[row] for row in wrong]
     assert len(wrong) == 40
 
     correct(learner, x, labels)
@@ -36,7 +37,8 @@ def test_customers_who_were_learned_as_loyal_are_flagged_about_as_often_as_unsee
     x = rng.normal(size=(3000, 6))
     has_left = x[:, 0] + x[:, 1] + 1.5 * rng.normal(size=3000) > 0
     rows = np.array(as_rows(x))
-    teach(learner := small_learner(), list(rows[:2000]), has_left[:2000].tolist(), batch=1000)
+    learner = small_learner()
+    teach(learner, list(rows[:2000]), has_left[:2000].tolist(), batch=1000)
     taught, unseen = (
         learner.snapshot().predict(list(rows[part][~has_left[part]]))
         for part in (slice(2000), slice(2000, None))
@@ -47,7 +49,8 @@ def test_customers_who_were_learned_as_loyal_are_flagged_about_as_often_as_unsee
 
 @pytest.mark.parametrize("make", [clusters, embeddings])
 def test_the_latest_label_of_an_input_is_the_one_that_holds(make):
-    learner, x = small_learner(), make([0], 1, seed=1)[0]
+    learner = small_learner()
+    x = make([0], 1, seed=1)[0]
     teach(learner, *make(LABELS, 600), batch=600)
     for label in (1, 2, 0):
         correct(learner, x, [label])
@@ -56,11 +59,13 @@ def test_the_latest_label_of_an_input_is_the_one_that_holds(make):
 
 @pytest.mark.parametrize(("make", "spread"), [(clusters, 1.4), (embeddings, 5)])
 def test_a_tenth_of_random_labels_costs_little(make, spread):
-    rng, (x, labels) = np.random.default_rng(0), make(LABELS, 1500, spread=spread)
+    rng = np.random.default_rng(0)
+    x, labels = make(LABELS, 1500, spread=spread)
     noisy = np.where(rng.random(1500) < 0.1, rng.integers(6, size=1500), labels)
     scores = []
     for taught in (labels, noisy):
-        teach(learner := small_learner(), x, taught, batch=500)
+        learner = small_learner()
+        teach(learner, x, taught, batch=500)
         scores.append(accuracy(learner, *make(LABELS, 600, seed=1, spread=spread)))
     assert scores[1] > scores[0] - 0.03 > 0.9
 

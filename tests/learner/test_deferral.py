@@ -1,4 +1,4 @@
-"""The threshold and the figures, from verdicts whose true chances are known."""
+"""The threshold and the figures, from a simulated teacher whose true agreement is known."""
 
 import math
 
@@ -27,36 +27,37 @@ def overconfident(margins):
 
 
 def recorded(margins, decisions, answers, truths, target):
-    """Make the record of queries whose answers and truths are places among `LABELS`."""
+    """Make the record of queries whose answers and truths are indices into `LABELS`."""
     packed = label_sets.packed([label_digest(label)] for label in LABELS.values())
-    is_judged, seen = decisions != Decision.ANSWERED, np.ones(len(margins), int)
-    verdicts = np.where(is_judged, packed[truths], b"")
+    is_labelled = decisions != Decision.ANSWERED
+    seen = np.ones(len(margins), int)
+    teacher_labels = np.where(is_labelled, packed[truths], b"")
     traffic = Traffic(
-        seen, margins, expit(margins), decisions, packed[answers], is_judged, verdicts
+        seen, margins, expit(margins), decisions, packed[answers], is_labelled, teacher_labels
     )
-    judged = Judged(margins[is_judged], decisions[is_judged], (answers == truths)[is_judged])
+    judged = Judged(margins[is_labelled], decisions[is_labelled], (answers == truths)[is_labelled])
     return TrackRecord(Tally(target, len(margins), 0), traffic, judged, 0)
 
 
-def stream_of(chance, seed=0, queries=8000, asked_below=2.0):
-    """The teacher has seen the hard queries, and a tenth of the others."""
+def stream_of(agreement_at, seed=0, queries=8000, asked_below=2.0):
+    """Simulate queries, of which the teacher labels the hard ones and a tenth of the rest."""
     rng = np.random.default_rng(seed)
     margins = rng.normal(5, 3, queries)
     decisions = np.select(
         [margins < asked_below, rng.random(queries) < 0.1], [Decision.UNSURE, Decision.AUDITED]
     )
     answers = rng.choice(3, queries, p=[0.6, 0.25, 0.15])
-    truths = np.where(rng.random(queries) < chance(margins), answers, (answers + 1) % 3)
+    truths = np.where(rng.random(queries) < agreement_at(margins), answers, (answers + 1) % 3)
     return margins, decisions, answers, truths
 
 
-def record_of(chance, seed=0, target=0.9, **options):
-    margins, *others = stream_of(chance, seed, **options)
+def record_of(agreement_at, seed=0, target=0.9, **options):
+    margins, *others = stream_of(agreement_at, seed, **options)
     return recorded(margins, *others, target), margins
 
 
 @pytest.mark.parametrize("target", [0.85, 0.9, 0.93])
-def test_the_threshold_meets_its_target_though_mostly_hard_cases_were_judged(target):
+def test_the_threshold_meets_its_target_though_mostly_hard_cases_were_labelled(target):
     agreements = []
     for seed in range(20):
         record, margins = record_of(overconfident, seed)
@@ -72,7 +73,8 @@ def test_the_threshold_meets_its_target_though_mostly_hard_cases_were_judged(tar
 def test_status_gives_the_audits_interval_and_a_threshold_for_the_stream():
     record, margins = record_of(overconfident)
     status = with_track_record(EMPTY, record, 0.9)
-    truth, cascade = overconfident(margins), status.cascade
+    truth = overconfident(margins)
+    cascade = status.cascade
 
     assert cascade.agreement_low < truth[margins >= 2].mean() < cascade.agreement_high
     assert cascade.agreement_high - cascade.agreement_low < 0.07
@@ -82,15 +84,17 @@ def test_status_gives_the_audits_interval_and_a_threshold_for_the_stream():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_scorecard_describes_the_traffic_and_not_its_hard_cases(seed):
-    stream = _, _, answers, truths = stream_of(overconfident, seed)
-    record, is_right = recorded(*stream, 0.9), answers == truths
+def test_the_scorecard_describes_all_queries_and_not_only_the_hard_ones(seed):
+    margins, decisions, answers, truths = stream_of(overconfident, seed)
+    record = recorded(margins, decisions, answers, truths, 0.9)
+    is_right = answers == truths
     scorecard = traffic_scorecard(record, LABELS, 0)
 
     assert record.judged.agreed.mean() < is_right.mean() - 0.15
     assert scorecard.accuracy == pytest.approx(is_right.mean(), abs=0.04)
     for label in LABELS:
-        recall, precision = is_right[truths == label].mean(), is_right[answers == label].mean()
+        recall = is_right[truths == label].mean()
+        precision = is_right[answers == label].mean()
         assert scorecard.recalls[label] == pytest.approx(recall, abs=0.08)
         assert scorecard.precisions[label] == pytest.approx(precision, abs=0.08)
     assert traffic_scorecard(record, LABELS, samples_seen=9000) is None
@@ -104,7 +108,7 @@ def test_a_label_whose_audits_fail_gets_a_low_precision_of_its_own():
     assert precisions[2] < 0.4 and precisions[0] > 0.9
 
 
-def test_nothing_is_promised_on_a_few_verdicts():
+def test_nothing_is_promised_on_a_few_teacher_labels():
     record, _ = record_of(np.ones_like, queries=100)
     assert record.threshold(0.6) == math.inf
     assert "until the teacher has judged" in with_track_record(EMPTY, record, 0.6).cascade.note
@@ -122,7 +126,8 @@ def test_an_inconsistent_teacher_is_told_from_a_weak_model():
 
 def test_a_few_failed_audits_in_a_row_outweigh_a_long_good_past():
     def after(misses):
-        is_missed, audits = np.arange(2000) >= 2000 - misses, np.full(2000, Decision.AUDITED)
+        is_missed = np.arange(2000) >= 2000 - misses
+        audits = np.full(2000, Decision.AUDITED)
         return recorded(np.full(2000, 7.0), audits, np.zeros(2000, int), is_missed * 1, 0.95)
 
     assert after(2).threshold(0.95) == 7

@@ -1,3 +1,5 @@
+"""Covariate shift and concept drift are followed, and noise and wrong labels are not."""
+
 from itertools import product
 
 import numpy as np
@@ -34,16 +36,17 @@ def learner():
 
 
 def relabelled(names, rows, seed):
-    """Samples of each key's cluster, under its value as their label."""
-    x, looks = clusters(list(names), rows, seed)
-    return x, [names[look] for look in looks]
+    """Draw samples from each key's cluster, and give them that key's value as their label."""
+    x, drawn = clusters(list(names), rows, seed)
+    return x, [names[cluster] for cluster in drawn]
 
 
 def drifts(events):
+    """List the drift events. `new_look` is covariate shift, and `new_answer` concept drift."""
     return sorted((event.kind, event.label) for event in events if event.label is not None)
 
 
-def test_a_new_look_goes_to_a_new_expert_and_the_old_look_stays_known(learner):
+def test_covariate_shift_goes_to_a_new_expert_and_the_old_cluster_stays_known(learner):
     turned = {"a turned": "a", "b turned": "b"}
     events = teach(learner, *relabelled(turned, 400, seed=1))
     assert drifts(events) == [("new_look", "a"), ("new_look", "b")]
@@ -66,27 +69,28 @@ def test_a_fit_is_the_same_after_a_reload_though_a_false_alarm_has_ended_since_i
 
 
 @pytest.mark.parametrize("seed", [1, 9, 10, 13])
-def test_a_new_look_is_found_although_a_young_model_soon_absorbs_it(seed):
+def test_covariate_shift_is_found_although_a_small_models_covariance_soon_absorbs_it(seed):
     learner = small_learner(seed=seed, buffer_capacity=300)
     teach(learner, *clusters(LABELS, 800, seed=100 + seed))
     events = teach(learner, *relabelled({"a turned": "a", "b turned": "b"}, 400, seed))
     assert drifts(events) == [("new_look", "a"), ("new_look", "b")]
 
 
-def test_labels_that_are_alike_keep_their_new_looks_apart_in_a_class_ordered_stream():
-    def look(name, shift, rows, seed):
+def test_similar_labels_stay_apart_under_covariate_shift_in_a_class_ordered_stream():
+    def garments(name, shift, rows, seed):
         """A coat is near a pullover, and turning moves both the same long way."""
         x = embeddings(["garment"], rows, seed, spread=1)[0]
         return x + 0.25 * centre(name, 128) + shift * centre("turned", 128), [name] * rows
 
-    learner, events = small_learner(), []
+    learner = small_learner()
+    events = []
     for seed, (shift, name) in enumerate(product([0, 1], ["pullover", "coat"])):
-        events += teach(learner, *look(name, shift, 400, seed), batch=400)
+        events += teach(learner, *garments(name, shift, 400, seed), batch=400)
     assert drifts(events) == [("new_look", "coat"), ("new_look", "pullover")]
-    assert accuracy(learner, *look("pullover", 1, 100, seed=9)) > 0.9
+    assert accuracy(learner, *garments("pullover", 1, 100, seed=9)) > 0.9
 
 
-def test_swapped_answers_are_followed_and_other_labels_are_unharmed(learner):
+def test_swapped_labels_are_followed_and_other_labels_are_unharmed(learner):
     swapped = {"a": "b", "b": "a", "c": "c", "d": "d"}
     events = teach(learner, *relabelled(swapped, 800, seed=1))
     assert drifts(events) == [("new_answer", "a"), ("new_answer", "b")]
@@ -96,7 +100,7 @@ def test_swapped_answers_are_followed_and_other_labels_are_unharmed(learner):
     assert status.worst_recall > 0.9
 
 
-def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
+def test_a_label_whose_cluster_is_taken_over_can_be_given_another(learner):
     events = teach(learner, *relabelled({"a": "b", "b": "b", "c": "c"}, 600, seed=1))
     assert drifts(events) == [("new_answer", "b")]
     assert accuracy(learner, *relabelled({"a": "b", "b": "b"}, 100, seed=2)) > 0.98
@@ -111,7 +115,8 @@ def test_a_label_whose_look_is_taken_over_can_be_given_another(learner):
 @pytest.mark.parametrize("victim", ["a", "rare"])
 def test_a_burst_of_wrong_labels_never_outweighs_a_labels_own_samples(make, victim):
     stream = ["a", "b"] * 12 + ["rare"]
-    learner, queries = small_learner(), make([victim], 100, seed=9)
+    learner = small_learner()
+    queries = make([victim], 100, seed=9)
     teach(learner, *make(stream, 3000), batch=500)
     events = teach(learner, make([victim], 50, seed=1)[0], ["b"] * 50)
     for seed, rows in enumerate([25, 100, 400], 2):
@@ -123,7 +128,8 @@ def test_a_burst_of_wrong_labels_never_outweighs_a_labels_own_samples(make, vict
 
 @pytest.mark.parametrize("make", [clusters, embeddings])
 def test_a_run_that_outnumbers_a_labels_samples_wins_shows_in_status_and_can_be_undone(make):
-    learner, queries = small_learner(), make(["a"], 100, seed=9)
+    learner = small_learner()
+    queries = make(["a"], 100, seed=9)
     teach(learner, *make(LABELS, 800), batch=400)
     teach(learner, make(["a"], 300, seed=1)[0], ["b"] * 300)
     teach(learner, *make(["b", "c"], 300, seed=2))
@@ -139,14 +145,16 @@ def test_a_run_that_outnumbers_a_labels_samples_wins_shows_in_status_and_can_be_
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_batch_whose_labels_are_shuffled_moves_no_component(seed):
-    learner, (x, labels) = small_learner(seed=seed), embeddings(LABELS, 400, seed + 10)
+    learner = small_learner(seed=seed)
+    x, labels = embeddings(LABELS, 400, seed + 10)
     teach(learner, *embeddings(LABELS, 1600, seed), batch=400)
     assert teach(learner, x, np.random.default_rng(seed).permutation(labels)) == []
     assert accuracy(learner, *embeddings(LABELS, 200, seed=9)) > 0.95
 
 
-def test_swapped_answers_are_followed_through_noisy_labels(learner):
-    swapped, rng = {"a": "b", "b": "a", "c": "c", "d": "d"}, np.random.default_rng(0)
+def test_swapped_labels_are_followed_through_noisy_labels(learner):
+    swapped = {"a": "b", "b": "a", "c": "c", "d": "d"}
+    rng = np.random.default_rng(0)
     x, labels = relabelled(swapped, 800, seed=1)
     events = teach(learner, x, np.where(rng.random(800) < 0.1, rng.permutation(labels), labels))
     assert drifts(events) == [("new_answer", "a"), ("new_answer", "b")]
@@ -162,8 +170,9 @@ def test_overlapping_labels_that_trade_places_are_followed():
     assert accuracy(learner, x, (labels + 1) % 3) > 0.8
 
 
-def test_answers_that_all_change_and_change_back_are_followed_both_times():
-    learner, rotated = small_learner(seed=2), dict(zip(LABELS, "bcda", strict=True))
+def test_labels_that_all_change_and_change_back_are_followed_both_times():
+    learner = small_learner(seed=2)
+    rotated = dict(zip(LABELS, "bcda", strict=True))
     teach(learner, *clusters(LABELS, 1600, seed=2), batch=400)
     teach(learner, *relabelled(rotated, 400, seed=12))
     assert accuracy(learner, *relabelled(rotated, 200, seed=9)) > 0.98
@@ -171,7 +180,7 @@ def test_answers_that_all_change_and_change_back_are_followed_both_times():
     assert accuracy(learner, *clusters(LABELS, 200, seed=9)) > 0.98
 
 
-def test_samples_that_wait_for_a_verdict_are_learned_once():
+def test_samples_that_are_held_back_under_a_warning_are_learned_once():
     learner = small_learner()
     teach(learner, *clusters(LABELS, 800))
     events = teach(learner, *relabelled({"a": "b", "b": "a", "new": "c"}, 640, seed=1))
@@ -182,7 +191,7 @@ def test_samples_that_wait_for_a_verdict_are_learned_once():
     assert learned + held + len(pipeline.batcher.waiting or ()) == 1440
 
 
-def test_a_label_with_no_look_left_is_learned_again_when_the_others_are_forgotten(learner):
+def test_a_label_with_no_component_left_is_learned_again_when_the_others_are_forgotten(learner):
     teach(learner, *relabelled({"a": "b", "b": "b", "c": "c"}, 600, seed=1))
     for label in "bcd":
         learner.forget(label)
@@ -203,14 +212,16 @@ def test_a_restart_in_the_middle_of_drift_changes_nothing(learner):
 
 
 def test_returning_classes_go_to_their_experts_and_add_none():
-    learner, tasks = small_learner(), [[0, 1], [2, 3], [4, 5]]
+    learner = small_learner()
+    tasks = [[0, 1], [2, 3], [4, 5]]
     teach_tasks(learner, tasks)
     assert teach_tasks(learner, 2 * tasks, seed=10) == []
     assert set(learner.snapshot().predict(clusters([2, 3], 50, seed=99)[0]).experts) == {1}
 
 
 def test_wrong_labels_in_a_class_ordered_stream_neither_drift_nor_bury_old_classes():
-    learner, rng = small_learner(), np.random.default_rng(0)
+    learner = small_learner()
+    rng = np.random.default_rng(0)
     for task in ([0, 1], [2, 3], [4, 5]):
         x, labels = clusters(task, 2500)
         teach(learner, x, np.where(rng.random(2500) < 0.1, rng.integers(6, size=2500), labels))
@@ -226,8 +237,9 @@ def test_noisy_labels_are_no_drift(learner):
     assert accuracy(learner, *clusters(LABELS, 200, seed=2)) > 0.98
 
 
-def test_a_wandering_label_keeps_one_look_and_is_followed():
-    learner, rng = small_learner(), np.random.default_rng(0)
+def test_a_wandering_label_keeps_one_component_and_is_followed():
+    learner = small_learner()
+    rng = np.random.default_rng(0)
     for day in range(24):
         x, labels = clusters(["a", "b"], 64, seed=day)
         x += 0.4 * rng.normal(size=12) + (day >= 16) * 3 * np.eye(12)[:4].sum(0)

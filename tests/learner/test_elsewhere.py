@@ -26,20 +26,24 @@ def test_the_pretend_accelerator_refuses_to_mix():
         ("paper", pictures, {"step_size": 50, "final_passes": 1}),
     ],
 )
-def test_a_model_lives_its_whole_life_on_another_device(name, make, settings, monkeypatch):
+def test_a_model_learns_drifts_and_forgets_on_an_accelerator_as_on_the_cpu(
+    name, make, settings, monkeypatch
+):
     # Only a CPU works in chunks, and some BLAS builds round by a product's size.
     monkeypatch.setattr(filters, "CPU_CHUNK_VALUES", 2**40)
     monkeypatch.setattr(images, "padded_size", lambda rows: rows)
 
-    def life(device):
+    def outcomes_on(device):
         learner = small_learner(name, device, warmup=32, **settings)
         events = teach_tasks(learner, [[0, 1], [2, 3]], rows=203, make=make)
-        x, looks = make([0, 1, 4], 300, seed=5)
-        events += teach(learner, x, [{0: 1, 1: 0, 4: 2}[look] for look in looks])
+        x, drawn = make([0, 1, 4], 300, seed=5)
+        drifted = {0: 1, 1: 0, 4: 2}
+        events += teach(learner, x, [drifted[cluster] for cluster in drawn])
         learner.forget(3)
-        snapshot, x = learner.snapshot(), make(range(5), 20, seed=9)[0]
+        snapshot = learner.snapshot()
+        x = make(range(5), 20, seed=9)[0]
         return events, answers(snapshot, x), snapshot.explain(x).head_only, snapshot.status.experts
 
     with pretend_accelerator() as device:
-        elsewhere = life(device)
-    assert elsewhere == life(CPU)
+        on_accelerator = outcomes_on(device)
+    assert on_accelerator == outcomes_on(CPU)

@@ -21,7 +21,8 @@ LABELS = range(30)
 
 
 def five_of_each(spread, in_order):
-    learner, (x, labels) = small_learner(warmup=256), embeddings(LABELS, 150, spread=spread)
+    learner = small_learner(warmup=256)
+    x, labels = embeddings(LABELS, 150, spread=spread)
     order = np.argsort(labels, stable=True) if in_order else np.arange(150)
     teach(learner, x[order], [labels[row] for row in order], batch=150)
     return learner.snapshot()
@@ -40,13 +41,13 @@ def test_confidences_match_accuracy_from_five_samples_a_label(in_order):
 
 
 def test_where_five_samples_are_too_few_confidences_are_low_and_err_on_the_safe_side():
-    """They are fitted by leaving one out, and four samples do clearly worse than five."""
+    """Confidences are fitted by leaving one out, and four samples do clearly worse than five."""
     confidence, right = confidence_and_accuracy(6, in_order=True)
     assert right / 2 < confidence < right < 0.7
 
 
 @pytest.mark.parametrize("in_order", [False, True], ids=["shuffled", "in label order"])
-def test_unknown_tells_strangers_from_five_samples_a_label(in_order):
+def test_unknown_flags_other_classes_after_five_samples_a_label(in_order):
     snapshot = five_of_each(2, in_order)
     assert snapshot.predict(embeddings(LABELS, 600, seed=1, spread=2)[0]).unknown.mean() < 0.15
     assert snapshot.predict(embeddings(range(50, 80), 300, spread=2)[0]).unknown.mean() > 0.8
@@ -54,7 +55,7 @@ def test_unknown_tells_strangers_from_five_samples_a_label(in_order):
 
 @pytest.fixture(scope="module")
 def crowded():
-    """Labels that lie close enough together for a rough one to be mistaken for them."""
+    """Learn labels that lie so close together that a noisy mean could take their samples."""
     learner = small_learner()
     teach(learner, *embeddings(range(5), 1500, spread=3.5), batch=500)
     return exported(learner)
@@ -62,9 +63,11 @@ def crowded():
 
 @pytest.mark.parametrize("more", [0, 300], ids=["at once", "after its step"])
 def test_one_sample_of_a_new_label_takes_few_answers_from_the_others(crowded, more):
-    others, taken = embeddings(range(5), 200, seed=1, spread=3.5)[0], []
+    others = embeddings(range(5), 200, seed=1, spread=3.5)[0]
+    taken = []
     for seed in range(10, 15):
-        learner, (x, labels) = restored(crowded), embeddings(["new"], 1, seed, spread=3.5)
+        learner = restored(crowded)
+        x, labels = embeddings(["new"], 1, seed, spread=3.5)
         teach(learner, x, labels)
         if more:
             teach(learner, *embeddings(range(5), more, seed=2, spread=3.5), batch=more)
@@ -73,13 +76,15 @@ def test_one_sample_of_a_new_label_takes_few_answers_from_the_others(crowded, mo
     assert np.median(taken) < 0.02
 
 
-def test_a_lone_sample_is_allowed_the_error_that_it_has(crowded):
-    learner, x = restored(crowded), embeddings(["new"], 300, spread=3.5)[0]
+def test_the_error_of_a_mean_of_one_sample_is_estimated_as_the_spread(crowded):
+    learner = restored(crowded)
+    x = embeddings(["new"], 300, spread=3.5)[0]
     teach(learner, x[:1], ["new"])
-    snapshot, router = learner.snapshot(), pipeline_of(learner).for_inference().ensemble.router
+    snapshot = learner.snapshot()
+    router = pipeline_of(learner).for_inference().ensemble.router
     whitened = router.score(Activations(snapshot.encode(snapshot.accept(x)).features)).whitened
     spread = float(whitened.var(0).sum())
-    assert router.scorer.centres.errors[-1] == pytest.approx(spread, rel=0.12)
+    assert router.scorer.centres.mean_errors[-1] == pytest.approx(spread, rel=0.12)
 
 
 @pytest.mark.parametrize("more", [0, 300], ids=["at once", "after the next fit"])
@@ -88,8 +93,11 @@ def test_a_row_under_a_mistyped_label_costs_a_table_under_a_point(more):
         x, labels = clusters("abc", rows, seed, spread=1.5, width=4)
         return as_rows(x), labels
 
-    teach(learner := small_learner(), *overlapping(2000, 0), batch=1000)
-    taught, queries, taken = exported(learner), overlapping(1500, 1)[0], []
+    learner = small_learner()
+    teach(learner, *overlapping(2000, 0), batch=1000)
+    taught = exported(learner)
+    queries = overlapping(1500, 1)[0]
+    taken = []
     for seed in range(10, 15):
         learner = restored(taught)
         teach(learner, overlapping(1, seed)[0], ["typo"])
@@ -101,6 +109,7 @@ def test_a_row_under_a_mistyped_label_costs_a_table_under_a_point(more):
 
 @pytest.mark.parametrize("make", [table, embeddings])
 def test_one_sample_of_a_truly_new_class_is_enough_to_answer_others_of_it(make):
-    teach(learner := small_learner(), *make("abc", 900), batch=300)
+    learner = small_learner()
+    teach(learner, *make("abc", 900), batch=300)
     teach(learner, *make(["new"], 1, seed=1))
     assert accuracy(learner, *make(["new"], 100, seed=2)) > 0.9

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from sedem_stream.learner import PRESETS
-from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance
+from sedem_stream.learner.selectors.covariance import PANEL_ROWS, PooledCovariance
 from tests.learner.teaching import (
     CPU,
     accuracy,
@@ -33,7 +33,8 @@ def agreement(first, second, x):
 
 @pytest.mark.parametrize("make", [clusters, pictures])
 def test_the_gpu_learns_what_the_cpu_does(make):
-    cpu, gpu = small_learner(), small_learner(device=CUDA)
+    cpu = small_learner()
+    gpu = small_learner(device=CUDA)
     assert teach_tasks(cpu, TASKS, make=make) == teach_tasks(gpu, TASKS, make=make)
     assert agreement(cpu, gpu, make(range(4), 200, seed=9)[0]) > 0.98
     assert gpu.snapshot().status.device == "cuda:0"
@@ -53,9 +54,10 @@ def test_a_model_moves_between_devices_and_goes_on_learning(name, source, target
 
 
 def test_the_gpu_factors_a_scatter_of_which_one_triangle_is_kept():
-    rows, factors = torch.randn(2000, 2 * PANEL, generator=torch.Generator().manual_seed(0)), []
+    rows = torch.randn(2000, 2 * PANEL_ROWS, generator=torch.Generator().manual_seed(0))
+    factors = []
     for device in (CPU, CUDA):
-        covariance = PooledCovariance.blank(2 * PANEL, device)
+        covariance = PooledCovariance.blank(2 * PANEL_ROWS, device)
         covariance.add(rows.to(device))
         factors.append(covariance.factor(ridge=0.03).cpu())
     torch.testing.assert_close(*factors, atol=1e-3, rtol=0)
@@ -73,7 +75,8 @@ def test_tables_and_drift_run_on_the_gpu():
 
 
 def test_a_snapshot_answers_while_the_gpu_learns():
-    learner, (x, labels) = small_learner(device=CUDA), clusters([0, 1], 50, seed=9)
+    learner = small_learner(device=CUDA)
+    x, labels = clusters([0, 1], 50, seed=9)
     teach(learner, *clusters([0, 1], 200))
     snapshot = learner.snapshot()
     with ThreadPoolExecutor(1) as pool:

@@ -39,7 +39,7 @@ def case(request):
 
 @pytest.fixture(scope="module")
 def export(case):
-    """A model with frozen experts and rows that wait for their step."""
+    """Export a model that has frozen experts, and rows that wait for their step."""
     name, make = case
     learner = small_learner(name, warmup=32, minibatch=16)
     teach_tasks(learner, [[0, 1], [2, 3]], rows=153, make=make)
@@ -58,14 +58,16 @@ def make(case):
 
 
 def test_predicting_changes_nothing(learner, make):
-    x, before = make(range(6), 20, seed=8)[0], copy.deepcopy(exported(learner))
+    x = make(range(6), 20, seed=8)[0]
+    before = copy.deepcopy(exported(learner))
     first = answers(learner.snapshot(), x)
     assert all(answers(learner.snapshot(), x) == first for _ in range(3))
     assert same_state(before, exported(learner))
 
 
 def test_an_answer_does_not_depend_on_its_batch(learner, make):
-    x, snapshot = make(range(4), 8, seed=8)[0], learner.snapshot()
+    x = make(range(4), 8, seed=8)[0]
+    snapshot = learner.snapshot()
     together = snapshot.predict(x)
     alone = [snapshot.predict(x[row : row + 1]) for row in range(8)]
     assert [each.labels[0] for each in alone] == together.labels
@@ -73,8 +75,10 @@ def test_an_answer_does_not_depend_on_its_batch(learner, make):
 
 
 def test_earlier_snapshots_change_no_answer_of_a_later_one(export, make):
-    asked, unasked = restored(export), restored(export)
-    (x, labels), queries = make([0, 1, 0, 5, 1, 0], 6, seed=4), make(range(6), 9, seed=8)[0]
+    asked = restored(export)
+    unasked = restored(export)
+    x, labels = make([0, 1, 0, 5, 1, 0], 6, seed=4)
+    queries = make(range(6), 9, seed=8)[0]
     for row in range(6):
         for learner in (asked, unasked):
             teach(learner, x[row : row + 1], labels[row : row + 1])
@@ -95,8 +99,11 @@ def test_a_seed_fixes_the_model_and_saving_on_the_way_changes_nothing(case, lear
 
 
 def test_snapshots_and_exports_outlive_later_learning(learner, make):
-    x, snapshot, export = make(range(4), 20, seed=8)[0], learner.snapshot(), exported(learner)
-    before, copied = answers(restored(export).snapshot(), x), copy.deepcopy(export)
+    x = make(range(4), 20, seed=8)[0]
+    snapshot = learner.snapshot()
+    export = exported(learner)
+    before = answers(restored(export).snapshot(), x)
+    copied = copy.deepcopy(export)
     teach(learner, *make([0, 5], 70, seed=6))
     learner.forget(1)
     assert answers(snapshot, x) == before != answers(learner.snapshot(), x)
@@ -114,7 +121,8 @@ def test_probabilities_are_ordered_and_sum_to_one(learner, make):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_inputs_are_not_aliased(name):
-    learner, (x, labels) = small_learner(name), clusters([0, 1], 7)
+    learner = small_learner(name)
+    x, labels = clusters([0, 1], 7)
     teach(learner, x, labels)
     before = copy.deepcopy(exported(learner))
     x[:] = 0
@@ -125,7 +133,7 @@ def test_inputs_are_not_aliased(name):
     "mode", [torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu")]
 )
 def test_a_callers_torch_mode_changes_nothing(mode):
-    def life(mode):
+    def answers_and_state(mode):
         with mode():
             learner = small_learner(selection="mir")
             teach_tasks(learner, [[0, 1], [2, 3, 4]], rows=150)
@@ -136,14 +144,16 @@ def test_a_callers_torch_mode_changes_nothing(mode):
         teach(learner, *clusters([3, 4], 200))
         return answered, exported(learner)
 
-    (answered, state), (expected, expected_state) = life(mode), life(nullcontext)
+    answered, state = answers_and_state(mode)
+    expected, expected_state = answers_and_state(nullcontext)
     assert answered == expected
     assert same_state(state, expected_state)
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_it_answers_from_the_first_sample_on(name):
-    learner, (x, _) = small_learner(name), clusters([0], 40)
+    learner = small_learner(name)
+    x, _ = clusters([0], 40)
     with pytest.raises(NotReady):
         learner.snapshot().predict(x)
     for row in range(40):
@@ -157,7 +167,8 @@ def test_it_answers_from_the_first_sample_on(name):
 def test_batch_size_does_not_change_what_is_learned(name):
     x, labels = clusters([0, 1], 200, spread=2)
     later, later_labels = clusters([2, 3], 200, spread=2)
-    queries, outcomes = clusters(range(4), 400, seed=3, spread=2)[0], []
+    queries = clusters(range(4), 400, seed=3, spread=2)[0]
+    outcomes = []
     for batch in (1, 7, 400):
         learner = small_learner(name)
         teach(learner, np.concatenate([x, later]), labels + later_labels, batch)
@@ -170,7 +181,8 @@ def test_memory_and_experts_stay_bounded_under_random_labels(name):
     learner = small_learner(
         name, max_experts=3, memory_size=500 if name == "default" else 0, step_size=32
     )
-    rng, sizes = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    sizes = []
     for _ in range(4):
         teach(learner, rng.normal(size=(1500, 12)), rng.integers(3, size=1500))
         sizes.append(stored_bytes(learner))

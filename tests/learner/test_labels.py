@@ -1,4 +1,4 @@
-"""Labels: how they are named, how few samples they need, how they are mended, and their caps."""
+"""Labels: how they are named, how few samples they need, how they are edited, and their caps."""
 
 import numpy as np
 import pytest
@@ -24,7 +24,8 @@ def counts(learner):
 
 
 def test_labels_come_back_as_first_given_also_after_a_restart():
-    learner, given = small_learner(), [10, 11, 3, "cat", "7", "007", "1000000", "naïve"]
+    learner = small_learner()
+    given = [10, 11, 3, "cat", "7", "007", "1000000", "naïve"]
     teach_tasks(learner, [[label] for label in given], rows=10)
     teach(learner, clusters(["7"], 5)[0], [7] * 5)
     learner = reloaded(learner)
@@ -99,8 +100,8 @@ def test_labels_can_be_renamed_and_merged():
     learner.rename("dgo", "dog")
     learner.rename("kitten", "cat")
     assert counts(learner) == {"dog": 75, "cat": 150, "fox": 75}
-    x, looks = clusters(["kitten", "cat", "dgo"], 90, seed=9)
-    assert accuracy(learner, x, ["dog" if look == "dgo" else "cat" for look in looks]) > 0.98
+    x, drawn = clusters(["kitten", "cat", "dgo"], 90, seed=9)
+    assert accuracy(learner, x, ["dog" if name == "dgo" else "cat" for name in drawn]) > 0.98
 
 
 def test_a_refused_change_leaves_the_model_as_it_was():

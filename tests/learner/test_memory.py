@@ -38,7 +38,7 @@ KINDS = pytest.mark.parametrize("make", [table, embeddings])
 
 
 def remembered(labels, capacity):
-    """Return the places in the stream of the samples that the memory selects."""
+    """Return the positions in the stream of the samples that the memory selects."""
     count = len(labels)
     queries = Queries(
         torch.zeros(count, 1), np.zeros((count, 0, 2)), np.arange(count), Wording.blank(count)
@@ -52,17 +52,17 @@ def remembered(labels, capacity):
     runs=st.lists(st.tuples(st.integers(0, 5), st.integers(1, 150)), min_size=1, max_size=8),
     capacity=st.integers(12, 200),
 )
-def test_any_stream_fills_it_and_leaves_every_label_in_it(runs, capacity):
+def test_any_stream_fills_the_memory_and_leaves_every_label_in_it(runs, capacity):
     labels = np.repeat(*zip(*runs, strict=True))
-    places = remembered(labels, capacity)
-    assert len(places) == min(len(labels), capacity)
-    assert set(labels[places]) == set(labels)
+    serials = remembered(labels, capacity)
+    assert len(serials) == min(len(labels), capacity)
+    assert set(labels[serials]) == set(labels)
 
 
-def test_it_keeps_the_latest_samples_and_an_even_draw_of_the_rest():
-    places = remembered([0] * 20_000, capacity=640)
-    assert set(range(19_950, 20_000)) <= set(places)
-    assert np.histogram(places, 4, (0, 20_000))[0].min() > 100
+def test_the_memory_keeps_the_latest_samples_and_an_even_draw_of_the_rest():
+    serials = remembered([0] * 20_000, capacity=640)
+    assert set(range(19_950, 20_000)) <= set(serials)
+    assert np.histogram(serials, 4, (0, 20_000))[0].min() > 100
 
 
 @KINDS
@@ -102,14 +102,17 @@ def test_with_a_size_of_zero_it_learns_and_publishes_no_sample(make):
 
 
 def traces(learner, x):
-    """Runs of values that would give a sample away: from its input or its features."""
-    pipeline, batch = pipeline_of(learner), learner.snapshot().accept(x)
+    """Return the first six values of each input and of its features, which would reveal it."""
+    pipeline = pipeline_of(learner)
+    batch = learner.snapshot().accept(x)
     inputs = pipeline.batcher.schema.read(batch, learner.settings)
-    features, (cells,) = pipeline.batcher.encoder(inputs), inputs.values()
+    features = pipeline.batcher.encoder(inputs)
+    cells = inputs.values()
     return torch.cat([numbers_in(cells)[:, :6].float(), features[:, :6]])
 
 
 def holds(packed, runs):
+    """Say whether a row of any stored tensor begins with one of `runs`."""
     for tensor in map(numbers_in, packed.tensors.values()):
         if tensor.is_floating_point() and tensor.ndim in (1, 2) and tensor.shape[-1] >= 6:
             starts = torch.atleast_2d(tensor)[:, None, :6].float()
@@ -119,16 +122,17 @@ def holds(packed, runs):
 
 
 def settled_learner(make, **overrides):
-    """Its stem and its columns' scales are fixed, so a sample's features no longer change."""
+    """Make a learner whose stem and scales are fixed, so that features no longer change."""
     learner = small_learner(**overrides)
     teach(learner, *make(["a", "b"], 416), batch=416)
     return learner
 
 
 @KINDS
-@pytest.mark.parametrize("rows", [7, 60, 300], ids=["waiting", "young", "mature"])
+@pytest.mark.parametrize("rows", [7, 60, 300], ids=["waiting", "few", "many"])
 def test_nothing_stored_holds_a_sample_of_a_forgotten_label(make, rows):
-    learner, (x, labels) = settled_learner(make, prior="recent"), make(["secret"], rows, seed=1)
+    learner = settled_learner(make, prior="recent")
+    x, labels = make(["secret"], rows, seed=1)
     teach(learner, x, labels)
     runs = traces(learner, x)
     assert holds(exported(learner), runs)
@@ -139,13 +143,15 @@ def test_nothing_stored_holds_a_sample_of_a_forgotten_label(make, rows):
     assert accuracy(learner, *make(["a", "b"], 50, seed=9)) > 0.95
 
 
-def test_samples_that_wait_for_a_verdict_of_drift_are_forgotten_or_merged_with_their_label():
-    learner, x = settled_learner(embeddings, longest_step=32), embeddings(["new"], 24, seed=1)[0]
+def test_samples_held_back_under_a_drift_warning_are_forgotten_or_merged_with_their_label():
+    learner = settled_learner(embeddings, longest_step=32)
+    x = embeddings(["new"], 24, seed=1)[0]
     label = next(iter(learner.snapshot().status.labels))
     pipeline_of(learner).drift.open_window(0)
     teach(learner, x, [label] * 24)
     teach(learner, *embeddings(["c"], 24, seed=2))
-    runs, twin = traces(learner, x), reloaded(learner)
+    runs = traces(learner, x)
+    twin = reloaded(learner)
     assert np.count_nonzero(samples_of(learner).components == NONE) == 24
     assert holds(exported(learner), runs)
     learner.forget(label)
@@ -158,7 +164,8 @@ def test_samples_that_wait_for_a_verdict_of_drift_are_forgotten_or_merged_with_t
 @KINDS
 @pytest.mark.parametrize("new", ["renamed", "c"], ids=["rename", "merge"])
 def test_kept_samples_follow_their_label(make, new):
-    learner, odd = settled_learner(make), make(["a"], 1, seed=1)[0]
+    learner = settled_learner(make)
+    odd = make(["a"], 1, seed=1)[0]
     correct(learner, odd, ["b"])
     teach(learner, *make(["a", "b", "c"], 300, seed=2))
     kept = learner.snapshot().status.memory_samples
@@ -171,7 +178,8 @@ def test_kept_samples_follow_their_label(make, new):
 @KINDS
 @pytest.mark.parametrize("rows", [420, 440], ids=["waiting", "learned"])
 def test_an_edit_reaches_a_sample_wherever_it_is(make, rows):
-    learner, (x, labels) = small_learner(prior="recent"), make(["a", "b"], 600)
+    learner = small_learner(prior="recent")
+    x, labels = make(["a", "b"], 600)
     ids = list(map(str, range(600)))
     learner.learn(learner.accept(x[:rows], labels[:rows]), ids[:rows])
     other = "b" if labels[418] == "a" else "a"
@@ -206,7 +214,8 @@ def test_restarts_change_no_later_answer(make, prior):
 )
 def test_where_a_stream_is_cut_changes_neither_what_is_kept_nor_the_answers(make, prior, cuts):
     x, labels = make(range(3), 330)
-    queries, outcomes = make(range(6), 30, seed=9)[0], []
+    queries = make(range(6), 30, seed=9)[0]
+    outcomes = []
     for bounds in ([0, 330], [0, *sorted(cuts), 330]):
         learner = small_learner(memory_size=100, prior=prior)
         for start, end in pairwise(bounds):

@@ -46,9 +46,11 @@ def as_texts(x):
     ("width", "convert"), [(8, np.asarray), (WIDE, np.asarray), (8, as_images), (8, as_texts)]
 )
 def test_every_kind_of_input_is_learned_and_status_knows_how_well(width, convert):
-    (x, sets), (unseen, truths) = tagged(400, width=width), tagged(300, seed=1, width=width)
+    x, sets = tagged(400, width=width)
+    unseen, truths = tagged(300, seed=1, width=width)
     model = taught(convert(x), sets, text_stem="ngrams")
-    result, status = model.predict(convert(unseen), top_k=4), model.status()
+    result = model.predict(convert(unseen), top_k=4)
+    status = model.status()
     f1 = micro_f1(result.labels, truths)
     assert f1 > 0.9
     assert (status.micro_f1, status.macro_f1) == pytest.approx((f1, f1), abs=0.05)
@@ -59,7 +61,8 @@ def test_every_kind_of_input_is_learned_and_status_knows_how_well(width, convert
 
 @pytest.mark.parametrize("width", [8, WIDE])
 def test_earlier_samples_are_no_evidence_against_a_late_label(width):
-    (x, sets), (unseen, truths) = tagged(600, width=width), tagged(200, seed=1, width=width)
+    x, sets = tagged(600, width=width)
+    unseen, truths = tagged(200, seed=1, width=width)
     model = taught(x, without("urgent", sets[:450]) + sets[450:])
     assert micro_f1(model.predict(unseen).labels, truths, only=["urgent"]) > 0.9
     assert micro_f1(model.predict(x[:450]).labels, sets[:450], only=["urgent"]) > 0.9
@@ -73,7 +76,8 @@ def test_earlier_samples_are_no_evidence_against_a_late_label(width):
 
 
 def test_a_stream_that_is_sorted_by_label_is_learned_as_well():
-    (x, sets), (unseen, truths) = tagged(900, width=WIDE), tagged(200, seed=1, width=WIDE)
+    x, sets = tagged(900, width=WIDE)
+    unseen, truths = tagged(200, seed=1, width=WIDE)
     rows = sorted((r for r in range(900) if len(sets[r]) < 2), key=lambda row: str(sets[row]))
     model = taught(x[rows], [sets[row] for row in rows], multi_label=True)
     alone = [row for row in range(200) if len(truths[row]) < 2]
@@ -81,10 +85,12 @@ def test_a_stream_that_is_sorted_by_label_is_learned_as_well():
 
 
 def test_a_new_label_answers_at_once_and_a_mistyped_one_takes_nothing():
-    (x, sets), (unseen, _) = tagged(600, width=WIDE), tagged(200, seed=1, width=WIDE)
+    x, sets = tagged(600, width=WIDE)
+    unseen, _ = tagged(200, seed=1, width=WIDE)
     model = taught(x, sets)
     new = np.zeros((2, WIDE), np.float32)
-    new[:, 20], new[1, 21] = 4, 0.2
+    new[:, 20] = 4
+    new[1, 21] = 0.2
     model.learn([new[0], unseen[0]], [["new"], ["billign", "login"]])
     assert "new" in model.predict(new).labels[1]
     assert sum("billign" in each or "new" in each for each in model.predict(unseen).labels) < 5
@@ -92,14 +98,16 @@ def test_a_new_label_answers_at_once_and_a_mistyped_one_takes_nothing():
 
 def test_a_late_labels_kernel_is_that_of_the_samples_since_its_debut():
     features = torch.from_numpy(np.random.default_rng(0).normal(size=(120, 8))).float()
-    rows, is_high = np.arange(120), features[:, 0].numpy() > 0
+    rows = np.arange(120)
+    is_high = features[:, 0].numpy() > 0
     queries = Queries(features, np.zeros((120, 0, 2)), rows, Wording.blank(120))
     sets = label_sets.packed([1, 2] if is_high[row] and row >= 40 else [1] for row in rows)
     targets = Targets.of_sets(np.ones(120, int), sets, np.zeros(120, bool))
     space = FeaturePoints(0, torch.zeros(8))
     fitted = KernelRidge.fit(space, queries, targets, rows, block=120)
 
-    points, debut = space(queries).numpy().astype(float), 40 + is_high[40:].argmax()
+    points = space(queries).numpy().astype(float)
+    debut = 40 + is_high[40:].argmax()
     gram = np.exp(2 * points @ points.T - 2)
     for row in (3, 77):
         others = np.setdiff1d(rows[debut:], row)
@@ -208,8 +216,10 @@ EDITS = st.one_of(
 @given(st.lists(st.tuples(EDITS, st.booleans()), max_size=4))
 @settings(max_examples=15, deadline=None, derandomize=True)
 def test_after_any_edits_the_model_is_one_taught_what_remains(edits):
-    (x, sets), (unseen, _) = tagged(60, width=WIDE), tagged(20, seed=1, width=WIDE)
-    model, held = taught(x, sets), dict(enumerate(map(set, sets)))
+    x, sets = tagged(60, width=WIDE)
+    unseen, _ = tagged(20, seed=1, width=WIDE)
+    model = taught(x, sets)
+    held = dict(enumerate(map(set, sets)))
     for source, ((verb, subject, value), is_undone) in zip("abcd", edits, strict=False):
         if subject not in (held if verb in ("relabel", "delete") else model.status().labels):
             continue
@@ -245,13 +255,15 @@ def test_after_any_edits_the_model_is_one_taught_what_remains(edits):
 def test_suspects_and_review_suggest_sets():
     x, sets = tagged(300)
     missing, extra = (next(r for r in range(100, 300) if sets[r] == s) for s in (["login"], []))
-    sets[missing], sets[extra] = [], ["urgent"]
+    sets[missing] = []
+    sets[extra] = ["urgent"]
     model = taught(x, sets)
     found = {int(each.id): each.suggested for each in model.suspects(4)}
     assert (found[missing], found[extra]) == (("login",), ())
 
     queries = np.zeros((2, 8), np.float32)
-    queries[:, 0], queries[1, 1] = 2, 1
+    queries[:, 0] = 2
+    queries[1, 1] = 1
     result = model.predict(queries, ids=["clear", "unsure"], similar=1)
     assert result.similar[0][0].label == ("billing",)
     assert result.confidences[0] > result.confidences[1]
@@ -278,7 +290,8 @@ def test_rivers_protocol_scores_it_and_it_pickles():
         (dict(enumerate(row.tolist())), {tag: tag in own for tag in TAGS})
         for row, own in zip(x, sets, strict=True)
     ]
-    model, metric = SedemMultiLabelClassifier(**SMALL), metrics.multioutput.MicroAverage
+    model = SedemMultiLabelClassifier(**SMALL)
+    metric = metrics.multioutput.MicroAverage
     assert model.predict_one(stream[0][0]) == {}
     assert evaluate.progressive_val_score(stream, model, metric(metrics.Accuracy())).get() > 0.8
     query = dict.fromkeys(range(8), 0.0) | {1: 2.0}

@@ -10,47 +10,50 @@ from tests.learner.teaching import CPU, accuracy, answers, reloaded, small_learn
 from tests.texts import SUBJECTS, tickets
 
 NAMES = list(SUBJECTS)
-MENTIONS = [f"a question about {name}" for name in NAMES]
+QUERIES_WITH_NAMES = [f"a question about {name}" for name in NAMES]
 
 
 def taught(count, labels=NAMES):
     """Teach tickets, none of which has a label's name, under `labels` in the order of `NAMES`."""
-    learner, frame = small_learner(text_stem="ngrams", ngram_features=1024), tickets(count)
+    learner = small_learner(text_stem="ngrams", ngram_features=1024)
+    frame = tickets(count)
     teach(learner, list(frame.text), [labels[NAMES.index(name)] for name in frame.label])
     return learner
 
 
 def lift(learner, twin, labels=NAMES):
-    """Measure how much likelier than for `twin` the mentioned labels are, in log odds."""
+    """Measure how much likelier than for `twin` the named labels are, in log odds."""
 
     def log_odds(model, labels):
-        prediction = model.snapshot().predict(MENTIONS, top_k=3)
+        prediction = model.snapshot().predict(QUERIES_WITH_NAMES, top_k=3)
         is_own = np.array(prediction.top_labels) == np.array(labels)[:, None]
-        chances = prediction.top_probabilities[is_own]
-        return np.log(chances / (1 - chances)).mean()
+        probabilities = prediction.top_probabilities[is_own]
+        return np.log(probabilities / (1 - probabilities)).mean()
 
     return log_odds(learner, labels) - log_odds(twin, ["c1", "c2", "c3"])
 
 
 def test_a_name_helps_a_few_samples_and_fades_without_counting_as_one():
-    few, many = taught(3), taught(480)
+    few = taught(3)
+    many = taught(480)
     early = lift(few, taught(3, ["c1", "c2", "c3"]))
 
-    assert accuracy(few, MENTIONS, NAMES) == 1
+    assert accuracy(few, QUERIES_WITH_NAMES, NAMES) == 1
     assert early > 1 and lift(many, taught(480, ["c1", "c2", "c3"])) < early / 2
     status = few.snapshot().status
     assert status.labels == dict.fromkeys(NAMES, 1) and status.prequential_accuracy is None
 
 
 def test_a_name_follows_its_label_through_a_renaming_a_checkpoint_and_publishing():
-    learner, others = taught(6), ["invoices", "accounts", "parcels"]
+    learner = taught(6)
+    others = ["invoices", "accounts", "parcels"]
     learner.snapshot().prepare()
     for name, other in zip(NAMES, others, strict=True):
         learner.rename(name, other)
     with learner.snapshot().state() as state:
         published = Snapshot.from_state(Packed.of(state).unpack(), CPU)
 
-    queries = MENTIONS + others
+    queries = QUERIES_WITH_NAMES + others
     expected = answers(taught(6, others).snapshot(), queries)
     for snapshot in (learner.snapshot(), reloaded(learner).snapshot(), published):
         assert answers(snapshot, queries) == expected

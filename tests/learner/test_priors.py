@@ -17,21 +17,24 @@ from tests.learner.teaching import (
 
 
 def fraud(rows, seed, shift):
-    """One row in fifty is fraud, and lies `shift` further along the first column."""
+    """Make rows of which one in fifty is fraud, and lies `shift` further along the first column."""
     rng = np.random.default_rng(seed)
-    x, is_fraud = rng.normal(size=(rows, 5)), rng.permutation(rows) < rows // 50
+    x = rng.normal(size=(rows, 5))
+    is_fraud = rng.permutation(rows) < rows // 50
     x[:, 0] += shift * is_fraud
     return x, np.where(is_fraud, "fraud", "ok").tolist()
 
 
 def taught(shift):
-    learner, (x, labels) = small_learner(), fraud(3000, 0, shift)
+    learner = small_learner()
+    x, labels = fraud(3000, 0, shift)
     teach(learner, as_rows(x), labels, batch=1000)
     return learner
 
 
 def test_with_no_signal_a_rare_label_is_as_likely_as_it_is_common():
-    learner, queries = taught(shift=0), as_rows(fraud(500, 1, shift=0)[0])
+    learner = taught(shift=0)
+    queries = as_rows(fraud(500, 1, shift=0)[0])
     observed = probabilities(learner, queries, "fraud")
     assert observed.mean() == pytest.approx(0.02, abs=0.008)
     assert observed.max() < 0.5
@@ -39,7 +42,8 @@ def test_with_no_signal_a_rare_label_is_as_likely_as_it_is_common():
 
 
 def test_with_a_signal_a_rare_labels_probability_is_near_the_true_one():
-    learner, x = taught(shift=3), fraud(2000, 1, shift=3)[0]
+    learner = taught(shift=3)
+    x = fraud(2000, 1, shift=3)[0]
     truth = 1 / (1 + 49 * np.exp(4.5 - 3 * x[:, 0]))
     observed = probabilities(learner, as_rows(x), "fraud")
     assert observed.mean() == pytest.approx(0.02, abs=0.008)
@@ -70,7 +74,8 @@ def test_the_observed_prior_multiplies_every_labels_odds_by_its_count(settings):
     ],
 )
 def test_a_query_that_names_no_prior_gets_the_models(make, setting, in_force):
-    learner, x = small_learner(prior=setting), make(range(2, 12), 20)[0]
+    learner = small_learner(prior=setting)
+    x = make(range(2, 12), 20)[0]
     teach(learner, *make([0, 0, 0, 1], 40))
     assert learner.snapshot().status.prior == in_force
     other = "observed" if in_force == "equal" else "equal"
@@ -80,8 +85,10 @@ def test_a_query_that_names_no_prior_gets_the_models(make, setting, in_force):
 
 
 def test_a_wide_input_with_a_rare_label_is_answered_by_the_streams_frequencies():
-    rng, learner = np.random.default_rng(0), small_learner()
-    x, labels = rng.integers(2, size=(1500, 200)).astype(float), (rng.random(1500) < 0.04).tolist()
+    rng = np.random.default_rng(0)
+    learner = small_learner()
+    x = rng.integers(2, size=(1500, 200)).astype(float)
+    labels = (rng.random(1500) < 0.04).tolist()
     teach(learner, x[:1200], labels[:1200], batch=400)
     assert np.mean(learner.snapshot().predict(x[1200:]).labels) < 0.01
 
@@ -93,7 +100,7 @@ def test_a_label_that_comes_late_soon_has_the_prior_of_its_rate_since():
 
 
 def series(rows, stays):
-    """Each label is the one before with probability `stays`. The columns say little."""
+    """Make a series that keeps its last label with probability `stays`, and has weak columns."""
     rng = np.random.default_rng(0)
     labels = (rng.random(rows) > stays).cumsum() % 2
     return rng.normal(size=(rows, 3)) + 0.5 * labels[:, None], labels.tolist()
@@ -101,14 +108,14 @@ def series(rows, stays):
 
 @pytest.mark.parametrize(("stays", "least_gain"), [(0.95, 0.15), (0.5, -0.08)])
 def test_the_recent_prior_gains_on_a_sticky_series_and_costs_little_on_another(stays, least_gain):
-    learner, (x, labels) = small_learner(prior="recent"), series(1000, stays)
+    learner = small_learner(prior="recent")
+    x, labels = series(1000, stays)
     teach(learner, x[:800], labels[:800], batch=800)
     right = {"recent": 0, "observed": 0}
     for row in range(800, 1000):
         for prior in right:
-            right[prior] += learner.snapshot().predict(x[[row]], prior=prior).labels == [
-                labels[row]
-            ]
+            (answer,) = learner.snapshot().predict(x[[row]], prior=prior).labels
+            right[prior] += answer == labels[row]
         teach(learner, x[[row]], [labels[row]])
     assert (right["recent"] - right["observed"]) / 200 > least_gain
 
@@ -117,7 +124,8 @@ def test_the_recent_prior_gains_on_a_sticky_series_and_costs_little_on_another(s
     ("prior", "cause"), [("recent", "created with the prior 'recent'"), ("flat", "not 'flat'")]
 )
 def test_a_prior_that_the_model_lacks_is_refused(prior, cause):
-    learner, (x, labels) = small_learner(), clusters([0, 1], 10)
+    learner = small_learner()
+    x, labels = clusters([0, 1], 10)
     teach(learner, x, labels)
     with pytest.raises(InvalidInput, match=cause):
         learner.snapshot().predict(x, prior=prior)

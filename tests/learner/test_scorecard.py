@@ -1,4 +1,4 @@
-"""Status agrees with unseen samples, in any order of the stream and with copies."""
+"""Status agrees with unseen samples, in any order of the stream and with duplicates."""
 
 import numpy as np
 import pytest
@@ -13,12 +13,12 @@ from tests.learner.teaching import as_rows, clusters, embeddings, small_learner,
 STREAM = [0, 0, 0, 1, 2, 3]
 
 
-def blurred_table(rows, seed):
+def overlapping_table(rows, seed):
     x, labels = clusters(STREAM, rows, seed, spread=3)
     return np.array(as_rows(x)), np.array(labels)
 
 
-def blurred_embeddings(rows, seed):
+def overlapping_embeddings(rows, seed):
     x, labels = embeddings(STREAM, rows, seed, spread=10)
     return x, np.array(labels)
 
@@ -31,12 +31,15 @@ ORDERS = {
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("make", [blurred_table, blurred_embeddings])
+@pytest.mark.parametrize("make", [overlapping_table, overlapping_embeddings])
 def test_every_figure_is_near_that_of_unseen_samples(make, order):
-    (x, labels), (queries, truths) = make(1500, 0), make(3000, 1)
-    rows, learner = ORDERS[order](labels), small_learner()
+    x, labels = make(1500, 0)
+    queries, truths = make(3000, 1)
+    rows = ORDERS[order](labels)
+    learner = small_learner()
     teach(learner, list(x[rows]), labels[rows], batch=500)
-    status, prediction = learner.snapshot().status, learner.snapshot().predict(list(queries))
+    status = learner.snapshot().status
+    prediction = learner.snapshot().predict(list(queries))
     answers = np.array(prediction.labels)
     is_right = answers == truths
 
@@ -53,7 +56,8 @@ def test_every_figure_is_near_that_of_unseen_samples(make, order):
 
 def test_a_sorted_stream_of_random_labels_is_not_called_good():
     x = np.random.default_rng(0).normal(size=(900, 128))
-    teach(learner := small_learner(), x, np.arange(900) // 300, batch=300)
+    learner = small_learner()
+    teach(learner, x, np.arange(900) // 300, batch=300)
     status = learner.snapshot().status
     assert status.prequential_accuracy == pytest.approx(1 / 3, abs=0.07)
     assert status.confidence_threshold is None
@@ -61,7 +65,8 @@ def test_a_sorted_stream_of_random_labels_is_not_called_good():
 
 
 def test_a_label_has_a_recall_as_soon_as_it_has_two_samples():
-    teach(learner := small_learner(), *embeddings("ab", 2050), batch=1025)
+    learner = small_learner()
+    teach(learner, *embeddings("ab", 2050), batch=1025)
     teach(learner, *embeddings(["new"], 1))
     status = learner.snapshot().status
     assert status.recalls.keys() == {"a", "b"}
@@ -83,11 +88,11 @@ def test_a_model_with_no_memory_gives_no_mean_recall_that_would_hide_old_labels(
 
 def scorecard(truths, answers, confidences, stream_counts=None):
     serials = np.arange(len(truths))
-    trials = Trials(serials, np.array(truths), np.array(answers), confidences, confidences)
-    return Scorecard.of(trials, stream_counts)
+    predictions = Trials(serials, np.array(truths), np.array(answers), confidences, confidences)
+    return Scorecard.of(predictions, stream_counts)
 
 
-def test_trials_are_weighted_back_to_the_stream():
+def test_held_out_predictions_are_weighted_back_to_the_stream():
     card = scorecard([0, 0, 1, 1], [0, 0, 1, 0], np.ones(4), np.array([90, 10]))
     assert card.accuracy == pytest.approx(0.95)
     assert card.precisions == pytest.approx({0: 90 / 95, 1: 1})
@@ -109,15 +114,15 @@ def test_one_miss_does_not_make_a_small_label_the_worst_by_far():
 
 @settings(derandomize=True, deadline=None)
 @given(
-    trials=st.lists(st.tuples(st.booleans(), st.integers(0, 10)), min_size=1, max_size=200),
+    outcomes=st.lists(st.tuples(st.booleans(), st.integers(0, 10)), min_size=1, max_size=200),
     target=st.floats(0.1, 0.9),
 )
-def test_the_answers_at_a_threshold_reach_its_target_and_its_coverage(trials, target):
-    is_right, confidences = map(np.array, zip(*trials, strict=True))
-    card = scorecard(np.ones(len(trials), int), is_right.astype(int), confidences / 10)
+def test_the_answers_at_a_threshold_reach_its_target_and_its_coverage(outcomes, target):
+    is_right, confidences = map(np.array, zip(*outcomes, strict=True))
+    card = scorecard(np.ones(len(outcomes), int), is_right.astype(int), confidences / 10)
     if threshold := card.threshold(target):
         is_sure = confidences / 10 >= threshold.confidence
         assert is_right[is_sure].mean() > target
         assert is_sure.mean() == pytest.approx(threshold.coverage)
     else:
-        assert len(trials) < 16 or not is_right.all()
+        assert len(outcomes) < 16 or not is_right.all()

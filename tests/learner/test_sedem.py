@@ -1,4 +1,4 @@
-"""It is SEDEM: each part of the published method is there, and does its job."""
+"""Each part of SEDEM, the published method, is present and does its job."""
 
 import numpy as np
 import pytest
@@ -19,7 +19,7 @@ from tests.learner.teaching import (
 )
 
 TASKS = [[0, 1], [2, 3], [4, 5]]
-BOTH = pytest.mark.parametrize("name", ["default", "paper"])
+BOTH_PRESETS = pytest.mark.parametrize("name", ["default", "paper"])
 
 
 def copy_weights(expert):
@@ -53,7 +53,7 @@ def test_gradients_change_the_newest_expert_alone(name, make):
     assert not any(newest.weights[key].equal(before[-1][key]) for key in newest.weights)
 
 
-@BOTH
+@BOTH_PRESETS
 def test_the_mask_is_trained_and_feeds_parents_features_to_the_head(name):
     learner = small_learner(name, max_experts=3)
     teach_tasks(learner, TASKS)
@@ -86,7 +86,8 @@ def test_every_policy_keeps_the_buffer_true_to_its_samples(selection):
     learner = small_learner(selection=selection)
     teach_tasks(learner, [[0, 1], [0, 2, 3]])
     mixture = mixture_of(learner)
-    buffer, router = mixture.trainer.buffer, mixture.router
+    buffer = mixture.trainer.buffer
+    router = mixture.router
     assert len(buffer) == len(set(buffer.places)) == buffer.capacity
     assert (router.score(buffer[:]).elbos.argmax(1) == buffer.components).all()
     fresh = mixture.table.newest.inherited_features(Activations(buffer[:].features))
@@ -104,12 +105,12 @@ def test_cope_balances_classes_and_a_reservoir_mirrors_the_stream():
     assert 0.04 < share_of_rare("reservoir") < 0.25
 
 
-def teach_at(learner, place):
-    """The same two labels, further along one column. The others tell them apart as before."""
-    x, labels = clusters(["a", "b"], 640, seed=place)
+def teach_at(learner, shift):
+    """Teach two labels, shifted along one column. The other columns tell them apart."""
+    x, labels = clusters(["a", "b"], 640, seed=shift)
     x -= [centre(label) for label in labels]
     x[:, :10] += [[1] if label == "a" else [-1] for label in labels]
-    x[:, 10] += 1.5 * place
+    x[:, 10] += 1.5 * shift
     teach(learner, x, labels)
     return learner.snapshot().status
 
@@ -141,11 +142,12 @@ def test_the_answering_expert_is_the_one_with_the_highest_elbo(name, memory_size
     learner = small_learner(name, memory_size=memory_size)
     teach_tasks(learner, TASKS)
     x = clusters(range(6), 200, seed=5, spread=2.5)[0]
-    prediction, explanation = learner.snapshot().predict(x), learner.snapshot().explain(x)
+    prediction = learner.snapshot().predict(x)
+    explanation = learner.snapshot().explain(x)
     best = explanation.expert_elbos.argmax(1)
     assert len(set(best)) > 1
-    assert prediction.experts.tolist() == [explanation.expert_ids[place] for place in best]
-    routed = [explanation.answers[place][row] for row, place in enumerate(best)]
+    assert prediction.experts.tolist() == [explanation.expert_ids[index] for index in best]
+    routed = [explanation.answers[index][row] for row, index in enumerate(best)]
     # Only the memory can overrule it.
     assert (prediction.labels == routed) == (not memory_size)
 
@@ -163,15 +165,15 @@ def test_the_published_selector_climbs_the_elbo_and_sends_no_gradient_into_its_e
         teach(learner, *clusters([0, 1], 70))
         return learner
 
-    # With the minibatch all newcomers, only the selector's gradient could tell these apart.
+    # With the minibatch all new samples, only the selector's gradient could tell these apart.
     first, second = (mixture_of(trained(latents)).table.newest.weights for latents in (2, 8))
     assert all(first[key].equal(second[key]) for key in first)
 
     learner = trained(8)
-    young = mixture_of(learner).selector.scorer.by_expert[0]
+    early = mixture_of(learner).selector.scorer.by_expert[0]
     teach(learner, *clusters([0, 1], 1500, seed=1))
     mixture = mixture_of(learner)
     extracted = mixture.table.newest.own_features(mixture.trainer.buffer[:])
     assert (
-        elbo(mixture.selector.scorer.by_expert[0], extracted).mean() > elbo(young, extracted).mean()
+        elbo(mixture.selector.scorer.by_expert[0], extracted).mean() > elbo(early, extracted).mean()
     )

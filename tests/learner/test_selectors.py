@@ -12,11 +12,12 @@ from torch.distributions import MultivariateNormal
 from sedem_stream.learner import preset
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import Groups
-from sedem_stream.learner.selectors import Learned
+from sedem_stream.learner.selectors import Learned, schedule
 from sedem_stream.learner.selectors.centres import Centres
-from sedem_stream.learner.selectors.covariance import PANEL, PooledCovariance, whiten
+from sedem_stream.learner.selectors.covariance import PANEL_ROWS, PooledCovariance, whiten
 from sedem_stream.learner.selectors.linear import LinearSelector
-from sedem_stream.learner.selectors.sums import Sums, add, fold
+from sedem_stream.learner.selectors.sketch import update_sketches
+from sedem_stream.learner.selectors.sums import Sums, accumulate
 from tests.learner.teaching import CPU
 
 BATCHES = st.lists(st.integers(1, 20), min_size=2, max_size=8)
@@ -33,18 +34,19 @@ def observe(selector, rows, components):
 def add_to(sums, rows, components=None, factor=None):
     groups = Groups.by(np.zeros(len(rows), int) if components is None else components)
     means = torch.stack([each.mean for each in sums]).float()
-    add(sums, groups, rows, whiten(rows, factor), whiten(means, factor))
+    accumulate(sums, groups, rows, whiten(rows, factor), whiten(means, factor))
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(BATCHES)
 def test_sums_hold_the_exact_mean_and_scatter_however_rows_are_batched(sizes):
     rows = 5 + normal(sum(sizes), 6)
-    sums, centres = Sums.blank(6, CPU), Centres.blank(6, CPU)
+    sums = Sums.blank(6, CPU)
+    centres = Centres.blank(6, CPU)
     for batch in rows.split(sizes):
         add_to([sums], batch)
-        centres = centres.moved(batch, np.zeros(len(batch), int))
-    fold([sums], None, size=6)
+        centres = centres.with_samples(batch, np.zeros(len(batch), int))
+    update_sketches([sums], None, size=6)
     centred = rows - rows.mean(0)
     close = {"atol": 1e-3, "rtol": 1e-3}
     torch.testing.assert_close(sums.mean.float(), rows.mean(0), **close)
@@ -54,42 +56,46 @@ def test_sums_hold_the_exact_mean_and_scatter_however_rows_are_batched(sizes):
 
 @pytest.mark.parametrize("batch", [1, 7, 200])
 def test_a_spread_estimates_the_trace_of_the_covariance(batch):
-    rows, centres = 5 + normal(200, 300), Centres.blank(300, CPU)
+    rows = 5 + normal(200, 300)
+    centres = Centres.blank(300, CPU)
     for part in rows.split(batch):
         components = np.zeros(len(part), int)
-        centres = centres.moved(part, components)
-        centres = centres.measured(centres.squared_residuals(part, components).numpy(), components)
+        centres = centres.with_samples(part, components)
+        squared_residuals = centres.squared_residuals(part, components).numpy()
+        centres = centres.with_residuals(squared_residuals, components)
     assert centres.spreads[0] == pytest.approx(float(rows.var(0).sum()), rel=0.01)
 
 
-def test_a_sketch_of_many_rows_keeps_their_longest_directions():
-    rows, sums = normal(600, 100) * 0.8 ** torch.arange(100).flip(0), Sums.blank(100, CPU)
+def test_a_sketch_of_many_rows_keeps_their_principal_directions():
+    rows = normal(600, 100) * 0.8 ** torch.arange(100).flip(0)
+    sums = Sums.blank(100, CPU)
     for batch in rows.split(200):
         add_to([sums], batch)
-        (directions,) = fold([sums], None, size=16)
+        (directions,) = update_sketches([sums], None, size=16)
     exact = torch.linalg.svdvals(rows - rows.mean(0))
-    assert directions.lengths[0, :8] == pytest.approx(exact[:8].numpy(), rel=0.01)
+    assert directions.singular_values[0, :8] == pytest.approx(exact[:8].numpy(), rel=0.01)
 
 
-def test_components_summed_and_folded_together_come_out_as_they_do_alone():
+def test_components_that_are_sketched_together_come_out_as_they_do_alone():
     components = np.random.default_rng(0).permutation(np.arange(5).repeat([30, 3, 30, 1, 9]))
-    rows, factor = normal(len(components), 12).cumsum(1), normal(12, 12).tril() + 4 * torch.eye(12)
-    together, groups = [Sums.blank(12, CPU) for _ in range(5)], Groups.by(components)
+    rows = normal(len(components), 12).cumsum(1)
+    factor = normal(12, 12).tril() + 4 * torch.eye(12)
+    together = [Sums.blank(12, CPU) for _ in range(5)]
+    groups = Groups.by(components)
     add_to(together, rows, components, factor)
-    found = {
-        place: lengths
-        for each in fold(together, factor, size=24)
-        for place, lengths in zip(each.places, each.lengths, strict=True)
-    }
+    found = {}
+    for batch in update_sketches(together, factor, size=24):
+        found.update(zip(batch.indices, batch.singular_values, strict=True))
     for component, own in groups:
-        add_to([alone := Sums.blank(12, CPU)], rows[own])
+        alone = Sums.blank(12, CPU)
+        add_to([alone], rows[own])
         alone.whitened = []
-        (directions,) = fold([alone], factor, size=24)
-        assert found[component] == pytest.approx(directions.lengths[0], abs=0.02)
+        (directions,) = update_sketches([alone], factor, size=24)
+        assert found[component] == pytest.approx(directions.singular_values[0], abs=0.02)
         torch.testing.assert_close(vars(together[component]), vars(alone), atol=0.01, rtol=0)
 
 
-def test_waiting_rows_are_kept_in_whitened_form_too():
+def test_pending_residuals_are_kept_in_whitened_form_too():
     selector = LinearSelector.blank(10, None, preset(), CPU)
     for seed in range(15):
         observe(selector, 3 + normal(32, 10, seed=seed).cumsum(1), np.arange(32) % (2 + seed // 3))
@@ -100,18 +106,21 @@ def test_waiting_rows_are_kept_in_whitened_form_too():
         torch.testing.assert_close(torch.cat(sums.whitened), expected, atol=1e-3, rtol=0)
 
 
-def test_anticipated_samples_score_as_learned_ones_do(monkeypatch):
-    selector, components = LinearSelector.blank(10, None, preset(latents=3), CPU), np.arange(32) % 3
+def test_provisional_samples_score_as_learned_ones_do(monkeypatch):
+    selector = LinearSelector.blank(10, None, preset(latents=3), CPU)
+    components = np.arange(32) % 3
     for seed in range(6):
         rows = normal(32, 10, seed=seed).cumsum(1)
         observe(selector, rows, components)
-    decoders, rows, queries = selector.scorer, 1 + normal(32, 10), Activations(normal(20, 10))
+    scorer = selector.scorer
+    rows = 1 + normal(32, 10)
+    queries = Activations(normal(20, 10))
     selector.refactor_at = 10**6
-    monkeypatch.setattr(selector, "_due_for_folding", lambda now: [])
+    monkeypatch.setattr(schedule, "due_sketches", lambda sums, seen: [])
     observe(selector, rows, components + 1)
     learned = selector.scorer
-    anticipated = decoders.anticipating(rows, components + 1)
-    first, second = (each.score(queries, table=None) for each in (learned, anticipated))
+    provisional = scorer.anticipating(rows, components + 1)
+    first, second = (each.score(queries, table=None) for each in (learned, provisional))
     assert first.elbos.shape == (20, 4)
     np.testing.assert_allclose(first.elbos, second.elbos, atol=1e-3)
 
@@ -141,7 +150,7 @@ def test_a_mean_still_moves_after_a_billion_samples():
 
 
 def test_whitening_undoes_the_pooled_covariance_across_panels():
-    width = PANEL + 20
+    width = PANEL_ROWS + 20
     rows = normal(20_000, width) @ (torch.eye(width) + 0.02 * normal(width, width, seed=1))
     covariance = PooledCovariance.blank(width, CPU)
     for batch in rows.split(3000):
@@ -151,7 +160,8 @@ def test_whitening_undoes_the_pooled_covariance_across_panels():
 
 
 def test_the_elbo_is_the_decoders_exact_log_density():
-    width, selector = 10, LinearSelector.blank(10, None, preset(latents=3), CPU)
+    width = 10
+    selector = LinearSelector.blank(10, None, preset(latents=3), CPU)
     selector.noise_margin = 0
     components = np.arange(32) % 2
     stretch = torch.ones(2, width).index_fill(1, torch.tensor([0]), 4.0)
@@ -163,24 +173,26 @@ def test_the_elbo_is_the_decoders_exact_log_density():
         )
         observe(selector, rows, components)
 
-    decoders, queries = selector.scorer, 2 * normal(50, width, seed=99)
-    elbos = decoders.score(Activations(queries), table=None).elbos
+    scorer = selector.scorer
+    queries = 2 * normal(50, width, seed=99)
+    elbos = scorer.score(Activations(queries), table=None).elbos
     for component in (0, 1):
-        loadings = decoders.blocks[0].shapes[component].loadings
+        loadings = scorer.loadings_of(component).matrix
         assert len(loadings) > 0
         precision = torch.eye(width) - loadings.T @ loadings
-        covariance = decoders.factor @ precision.inverse() @ decoders.factor.T
+        covariance = scorer.factor @ precision.inverse() @ scorer.factor.T
         mean = selector.sums[component].mean.float()
         density = MultivariateNormal(mean, (covariance + covariance.T) / 2).log_prob(queries)
-        constant = decoders.factor.diagonal().log().sum() + width / 2 * math.log(2 * math.pi)
-        expected = density + constant + decoders.centres.errors[component] / 2
+        constant = scorer.factor.diagonal().log().sum() + width / 2 * math.log(2 * math.pi)
+        expected = density + constant + scorer.centres.mean_errors[component] / 2
         np.testing.assert_allclose(elbos[:, component], expected, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_sample_that_is_left_out_is_told_apart_no_better_than_a_new_one(copies):
     """In many dimensions, a selector knows its own samples even though their labels are random."""
-    selector, components = LinearSelector.blank(100, None, preset(), CPU), np.arange(256) % 2
+    selector = LinearSelector.blank(100, None, preset(), CPU)
+    components = np.arange(256) % 2
     rows = normal(256, 100)
     for _ in range(copies):
         selector.refactor_at = 0

@@ -1,3 +1,5 @@
+"""Checking settings, changing presets, and choosing a device."""
+
 from dataclasses import replace
 
 import pytest

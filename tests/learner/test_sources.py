@@ -36,7 +36,8 @@ def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_
     if is_text:
         queries.wording.ngrams[:] = list(map(packed_ngrams, tickets(120).text))
     fitted = KernelRidge.fit(SPACE, queries, Targets.of_labels(labels), ROWS, block=120)
-    points, others = SPACE(queries).numpy().astype(float), np.delete(ROWS, row)
+    points = SPACE(queries).numpy().astype(float)
+    others = np.delete(ROWS, row)
     gram = np.exp(-kernel.FEATURE_SHARPNESS * (2 - 2 * points @ points.T))
     if is_text:
         ngrams = unpacked(queries.wording.ngrams)
@@ -48,7 +49,8 @@ def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_
 
 
 def test_a_kernel_in_blocks_answers_nearly_as_the_whole_one_does():
-    (queries, labels), (unseen, _) = vectors(), vectors(seed=1)
+    queries, labels = vectors()
+    unseen, _ = vectors(seed=1)
     whole, in_blocks = (
         KernelRidge.fit(SPACE, queries, Targets.of_labels(labels), ROWS, block)
         .scores(unseen, None)[..., 0]
@@ -59,7 +61,7 @@ def test_a_kernel_in_blocks_answers_nearly_as_the_whole_one_does():
 
 
 def table_kernel(rows, block):
-    """A kernel on two columns, whose labels lie in waves."""
+    """Fit a kernel on two columns, whose labels lie in waves."""
     numbers = np.random.default_rng(0).uniform(-2, 2, size=(rows + 300, 2))
     cells = np.stack([numbers, np.full_like(numbers, np.nan)], 2)
     labels = (np.sin(3 * numbers[:, 0]) > numbers[:, 1] / 2).astype(np.int64)
@@ -86,7 +88,9 @@ def test_a_tables_neighbourhoods_answer_as_one_exact_kernel_does(block, neighbou
 
 def test_a_cluster_of_equal_rows_keeps_to_the_block_and_is_answered():
     cells = np.full((200, 1, 2), np.nan)
-    cells[:, 0, 0], labels, rows = np.arange(200) < 20, np.arange(200) < 20, np.arange(200)
+    cells[:, 0, 0] = np.arange(200) < 20
+    labels = np.arange(200) < 20
+    rows = np.arange(200)
     queries = Queries(torch.zeros(200, 0), cells, rows, Wording.blank(200))
     space = ColumnPoints(ColumnScaler.fit(torch.from_numpy(cells), ("a",)), np.ones(1), 0)
     fitted = LocalKernel.fit(space, queries, Targets.of_labels(labels.astype(int)), rows, 50)
@@ -112,7 +116,8 @@ def test_a_booster_scores_one_row_and_many_as_lightgbm_does(labels):
 def test_trees_that_left_a_sample_out_know_nothing_of_its_random_label():
     rng = np.random.default_rng(0)
     cells = np.stack([rng.normal(size=(800, 6)), np.full((800, 6), np.nan)], 2)
-    labels, rows = rng.integers(2, size=800), np.arange(800)
+    labels = rng.integers(2, size=800)
+    rows = np.arange(800)
     trees = BoostedTrees.fit(cells, Targets.of_labels(labels), most_rounds=50, seed=0)
     queries = Queries(torch.zeros(800, 0), cells, rows, Wording.blank(800))
     served, left_out = (trees.scores(queries, each)[..., 0].argmax(1) for each in (None, rows))
@@ -122,8 +127,8 @@ def test_trees_that_left_a_sample_out_know_nothing_of_its_random_label():
 def test_the_combiner_finds_the_true_weights_and_keeps_to_its_bounds():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(4000, 3, 3)).astype(np.float32)
-    chances = probabilities_of(scores @ np.array([2.0, 0.5, -1.0]))
-    truths = (chances.cumsum(1) < rng.random((4000, 1))).sum(1)
+    probabilities = probabilities_of(scores @ np.array([2.0, 0.5, -1.0]))
+    truths = (probabilities.cumsum(1) < rng.random((4000, 1))).sum(1)
     examples = Examples(scores, truths, np.ones(4000), np.zeros(3))
     free = Combiner.prior([Weight(0, 5, -9)] * 3).fitted(examples)
     assert free.weights == pytest.approx([2, 0.5, -1], abs=0.2)

@@ -10,8 +10,9 @@ from tests.learner.teaching import clusters, pipeline_of, small_learner, teach, 
 
 
 def steps_of(lesson, memory_size=0):
-    """Each step that `lesson(learner)` causes, as its first sample's number and its length."""
-    steps, step = {}, Pipeline._step
+    """Map the first sample's number to the length, for each step of `lesson(learner)`."""
+    steps = {}
+    step = Pipeline._step
 
     def recorded(pipeline, rows, now):
         steps[now] = step(pipeline, rows, now)
@@ -73,7 +74,7 @@ def test_a_step_that_the_next_batch_ends_is_reported_with_that_batch():
     learner = small_learner(buffer_capacity=300)
     x, labels = clusters(["a", "b"], 1256)
     teach(learner, x[:1000], labels[:1000])
-    # On to the end of a step, so that the next has room for all of the new look.
+    # On to the end of a step, so that the next has room for all of the shifted samples.
     while pipeline_of(learner).batcher.waiting:
         row = learner.samples_seen
         teach(learner, x[[row]], [labels[row]])

@@ -27,12 +27,14 @@ def coded(count, seed):
 
 @pytest.fixture(scope="module")
 def learner(text_model):  # noqa: F811
-    teach(learner := small_learner(text_stem=text_model), *coded(90, seed=0))
+    learner = small_learner(text_stem=text_model)
+    teach(learner, *coded(90, seed=0))
     return learner
 
 
 def test_ngrams_find_what_the_encoder_cannot(learner, text_model):  # noqa: F811
-    teach(basic := small_learner(text_stem=text_model, preprocessing="basic"), *coded(90, seed=0))
+    basic = small_learner(text_stem=text_model, preprocessing="basic")
+    teach(basic, *coded(90, seed=0))
     assert accuracy(learner, *coded(60, seed=1)) > 0.9
     assert accuracy(basic, *coded(60, seed=1)) < 0.6
 
@@ -48,18 +50,21 @@ def test_ngrams_are_kept_in_checkpoints_and_published_snapshots(learner):
 
 def test_each_text_of_a_row_has_its_own_ngrams(text_model):  # noqa: F811
     def rows(seed):
-        (subjects, labels), (bodies, _) = coded(90, seed), coded(90, seed + 10)
+        subjects, labels = coded(90, seed)
+        bodies, _ = coded(90, seed + 10)
         bodies[::4] = [None] * len(bodies[::4])
         return [{"body": b, "subject": s} for b, s in zip(bodies, subjects, strict=True)], labels
 
-    teach(learner := small_learner(text_stem=text_model), *rows(seed=0))
+    learner = small_learner(text_stem=text_model)
+    teach(learner, *rows(seed=0))
     assert accuracy(learner, *rows(seed=1)) > 0.85
 
 
 def test_ngrams_count_towards_the_memorys_size():
     def size(words):
         texts = [" ".join(f"w{n}" for n in range(first, first + words)) for first in range(4)]
-        teach(learner := small_learner(text_stem="ngrams", ngram_features=8), texts, [0, 1] * 2)
+        learner = small_learner(text_stem="ngrams", ngram_features=8)
+        teach(learner, texts, [0, 1] * 2)
         return learner.snapshot().status.memory_bytes / len(texts)
 
     assert size(words=1000) > size(words=1) + 8000
@@ -87,6 +92,7 @@ def test_an_english_model_is_never_sure_of_another_language(text_model):  # noqa
 
 
 def test_a_language_that_was_taught_is_answered_even_on_an_english_encoder(text_model):  # noqa: F811
-    model, taught = Sedem(text_stem=text_model), tickets(45, subjects=GERMAN)
+    model = Sedem(text_stem=text_model)
+    taught = tickets(45, subjects=GERMAN)
     model.learn(taught.text, taught.label)
     assert model.predict(tickets(9, seed=1, subjects=GERMAN).text).confidences.mean() > 0.7

@@ -1,4 +1,4 @@
-"""Why an answer was given, and what needs a human."""
+"""Likely label errors, inputs for review, the reasons for an answer, and thresholds."""
 
 import numpy as np
 import pytest
@@ -37,13 +37,16 @@ def test_suspects_are_the_wrong_labels_until_a_person_confirms_them():
 def test_a_label_with_one_sample_makes_no_right_sample_suspect():
     x, y = clusters(600)
     before = {each.id for each in taught(x, y).suspects(600)}
-    x, y = np.r_[x, clusters(1, seed=1)[0]], np.r_[y, 9]
+    x = np.r_[x, clusters(1, seed=1)[0]]
+    y = np.r_[y, 9]
     assert len({each.id for each in taught(x, y).suspects(600)} - before) <= 2
 
 
-def test_review_offers_the_uncertain_and_the_unknown_and_no_copies():
-    model, (sure, _) = taught(*clusters(600)), clusters(200, seed=1, noise=1)
-    between, strange = (CENTRES[0] + CENTRES[1]) / 2, np.random.default_rng(2).normal(0, 6, 130)
+def test_review_offers_the_uncertain_and_the_unknown_and_no_duplicates():
+    model = taught(*clusters(600))
+    sure, _ = clusters(200, seed=1, noise=1)
+    between = (CENTRES[0] + CENTRES[1]) / 2
+    strange = np.random.default_rng(2).normal(0, 6, 130)
     ids = [*map(str, range(200)), *(f"between {n}" for n in range(10)), "strange"]
     model.predict(np.r_[sure, [between] * 10, [strange]], ids=ids)
     offered = model.review(2)
@@ -66,7 +69,7 @@ def test_reasons_name_the_column_that_decides():
     rows = [dict(zip("abcd", each, strict=True)) for each in rng.normal(size=(600, 4)).tolist()]
     model = taught(rows, [row["c"] > 1 for row in rows])
     (reasons,) = model.predict([{"a": 1, "b": -1, "c": 2.0, "d": None}], reasons=4).reasons
-    assert [each.column for each in reasons][0] == "c"  # noqa: RUF015
+    assert reasons[0].column == "c"
     assert (len(reasons), reasons[0].value) == (3, "2")
     assert reasons[0].weight > 2 * abs(reasons[1].weight)
 
@@ -77,10 +80,14 @@ def test_answers_above_the_threshold_reach_the_target(as_table):
         return [dict(zip("abcdefgh", row, strict=False)) for row in x.tolist()] if as_table else x
 
     noise = 0.9 if as_table else 4.5
-    (x, y), (queries, truths) = clusters(2500, noise=noise), clusters(2000, 1, noise)
-    model = taught(inputs(x[:490] if not as_table else x), y[:490] if not as_table else y)
-    status, result = model.status(target_accuracy=0.93), model.predict(inputs(queries))
-    is_sure, is_right = result.confidences >= status.confidence_threshold, result.labels == truths
+    x, y = clusters(2500, noise=noise)
+    queries, truths = clusters(2000, 1, noise)
+    count = 2500 if as_table else 490
+    model = taught(inputs(x[:count]), y[:count])
+    status = model.status(target_accuracy=0.93)
+    result = model.predict(inputs(queries))
+    is_sure = result.confidences >= status.confidence_threshold
+    is_right = result.labels == truths
     assert is_right.mean() < 0.9 < is_right[is_sure].mean()
     assert is_sure.mean() == pytest.approx(status.coverage, abs=0.15)
     assert status.accuracy_curve[-1].at > 400

@@ -48,19 +48,24 @@ def test_the_pretend_accelerator_counts_what_waits_on_cuda(call):
 def test_one_wait_brings_all_that_was_asked_for_before_it():
     with pretend_accelerator() as device:
         x = to_device(np.arange(2), device)
-        first, second = to_host_later(x), to_host_later(x + 1)
+        first = to_host_later(x)
+        second = to_host_later(x + 1)
         assert (first().tolist(), second().tolist(), len(stream.waits)) == ([0, 1], [1, 2], 1)
-        earlier, _, later = to_host_later(x), to_host(x), to_host_later(x)
+        earlier = to_host_later(x)
+        _ = to_host(x)
+        later = to_host_later(x)
         assert (earlier().tolist(), len(stream.waits)) == ([0, 1], 2)
         assert (later().tolist(), len(stream.waits)) == ([0, 1], 3)
 
 
 def record_calls(monkeypatch, owner, method):
-    """For each call from now on, its waits and its operations."""
-    calls, plain = [], getattr(owner, method)
+    """Record the waits and the operations of each call from now on, in the returned list."""
+    calls = []
+    plain = getattr(owner, method)
 
     def recorded(*args, **kwargs):
-        waits, operations = len(stream.waits), len(stream.operations)
+        waits = len(stream.waits)
+        operations = len(stream.operations)
         result = plain(*args, **kwargs)
         calls.append((len(stream.waits) - waits, tuple(stream.operations[operations:])))
         return result
@@ -79,13 +84,15 @@ def test_a_step_waits_three_times_at_most(make, labels, monkeypatch):
         learner = reloaded(learner, device)
         teach(learner, x[:32], y[:32])  # Constants are uploaded once.
         pipeline = pipeline_of(learner)
-        pipeline.mixture.selector.refactor_at, pipeline.mixture.signal_at = 750, 10**6
-        # Some components fold in every step.
-        monkeypatch.setattr("sedem_stream.learner.selectors.linear.MOST_WAITING", 16)
+        pipeline.mixture.selector.refactor_at = 750
+        pipeline.mixture.signal_at = 10**6
+        # Some sketches are then updated in every step.
+        monkeypatch.setattr("sedem_stream.learner.selectors.schedule.MAX_TOTAL_PENDING_ROWS", 16)
         steps = record_calls(monkeypatch, Pipeline, "_step")
         factorings = record_calls(monkeypatch, PooledCovariance, "factor")
         for start in range(32, 192, 32):
-            before, done = len(stream.waits), len(factorings)
+            before = len(stream.waits)
+            done = len(factorings)
             teach(learner, x[start : start + 32], y[start : start + 32], batch=16)
             periodic = sum(waits for waits, _ in factorings[done:])
             assert 1 < len(stream.waits) - before - periodic <= 3, stream.waits[before:]
@@ -109,11 +116,13 @@ def test_gradient_updates_repeat_the_same_operations_and_never_wait(make, monkey
 
 
 def test_the_image_stem_has_one_shape_for_each_power_of_two_and_never_waits(monkeypatch):
-    learner, x = small_learner(warmup=32), pictures(range(3), 16)[0]
+    learner = small_learner(warmup=32)
+    x = pictures(range(3), 16)[0]
     teach(learner, *pictures(range(3), 32))
     expected = learner.snapshot().encode(learner.snapshot().accept(x)).features
     with pretend_accelerator() as device:
-        snapshot = (learner := reloaded(learner, device)).snapshot()
+        learner = reloaded(learner, device)
+        snapshot = learner.snapshot()
         (field,) = pipeline_of(learner).batcher.encoder.fields.values()
         calls = record_calls(monkeypatch, type(field.stem.stem), "__call__")
         for rows in (9, 13, 16):
@@ -139,12 +148,14 @@ def remote_tensors(value, seen):
 
 @pytest.mark.parametrize("make", [embeddings, table])
 def test_what_a_reader_shares_with_the_learner_is_complete_before_either_reads_it(make):
-    """They work on different streams of a GPU, which nothing orders after a snapshot's event."""
-    learner, (x, _) = small_learner(warmup=32, tree_rounds=0), make(range(3), 8, seed=1)
+    """The two work on different streams of a GPU, which nothing orders after a snapshot's event."""
+    learner = small_learner(warmup=32, tree_rounds=0)
+    x, _ = make(range(3), 8, seed=1)
     teach(learner, *make(range(3), 128))
     with pretend_accelerator() as device:
         learner = reloaded(learner, device)
-        snapshot, shared = learner.snapshot(), pipeline_of(learner)._fit
+        snapshot = learner.snapshot()
+        shared = pipeline_of(learner)._fit
         first = len(stream.operations)
         snapshot.prepare()
         assert stream.record_event().query() and stream.waits[-1] == "synchronize"
@@ -152,7 +163,8 @@ def test_what_a_reader_shares_with_the_learner_is_complete_before_either_reads_i
         square = [func for func, *shapes in stream.operations[first:] if (128, 128) in shapes]
         assert {"exp_", "linalg_cholesky_ex"} <= {func.overloadpacket.__name__ for func in square}
 
-        before, first = remote_tensors([shared, mixture_of(learner)], set()), len(stream.operations)
+        before = remote_tensors([shared, mixture_of(learner)], set())
+        first = len(stream.operations)
         snapshot.predict(x)
         assert remote_tensors([shared, mixture_of(learner)], set()).keys() == before.keys()
         assert any((8, 128) in shapes for _, *shapes in stream.operations[first:])

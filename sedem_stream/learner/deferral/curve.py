@@ -1,55 +1,75 @@
-"""The chance that the teacher agrees with an answer, as a function of the answer's margin.
-
-It is Platt scaling with a lapse rate (Wichmann and Hill, 2001): a teacher that is sometimes random
-disagrees even with the surest answers. The three parameters are integrated over a grid.
-"""
+"""The probability that the teacher agrees with an answer, as a function of the answer's margin."""
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, softmax
 
 from sedem_stream.device import Floats, Mask
 
-# Margins are binned at these values, in nats.
-MARGINS = np.linspace(-6, 9, 31)
-INTERCEPTS = np.linspace(-6, 6, 41)
-SLOPES = np.geomspace(0.1, 4, 16)
-LAPSE_RATES = np.geomspace(0.002, 0.6, 24)
-# The prior is centred on a model whose odds are right as they are, and is wide.
-INTERCEPT_DEVIATION = 2.0
-LOG_SLOPE_DEVIATION = 0.7
-# Each order of magnitude of the lapse rate is as likely as the next, up to about this. On streams
-# of HWU64 and Banking77, a warier prior only held answers back, and a bolder one missed the target.
-LAPSE_RATE_SCALE = 0.1
+# The curve is tabulated at these margins, and an observed margin is rounded to the nearest.
+MARGIN_GRID_NATS = np.linspace(-6, 9, 31)
+# The posterior is computed on every combination of these values.
+INTERCEPT_GRID = np.linspace(-6, 6, 41)
+SLOPE_GRID = np.geomspace(0.1, 4, 16)
+LAPSE_RATE_GRID = np.geomspace(0.002, 0.6, 24)
+# The prior is centred on a calibrated model, of intercept 0 and slope 1. Its width is a judgement.
+INTERCEPT_PRIOR_STD = 2.0
+LOG_SLOPE_PRIOR_STD = 0.7
+# The lapse rate's prior is log-uniform up to about this, and then falls off. On streams of HWU64
+# and Banking77, a larger value only held answers back, and a smaller one missed the target.
+LAPSE_RATE_PRIOR_SCALE = 0.1
 
 
 @dataclass(frozen=True)
 class AgreementCurve:
-    chances: Floats
-    """The posterior mean at each of `MARGINS`."""
+    """Bayesian Platt scaling with a lapse rate (Wichmann and Hill, 2001).
+
+        P(agrees | margin) = (1 - lapse rate) · sigmoid(intercept + slope · margin)
+
+    The lapse rate allows for a teacher that is sometimes random, and so disagrees even with the
+    surest answers. The curve is the posterior mean over a grid of the three parameters.
+
+    Attributes:
+        probabilities: The curve's value at each of `MARGIN_GRID_NATS`.
+    """
+
+    probabilities: Floats
 
     @classmethod
     def fit(cls, margins: Floats, agreed: Mask, weights: Floats) -> Self:
-        curves, log_agreeing, log_differing, log_prior = _candidates()
-        bins = np.interp(margins, MARGINS, np.arange(len(MARGINS))).round().astype(int)
-        agreeing = np.bincount(bins, weights * agreed, len(MARGINS))
-        differing = np.bincount(bins, weights * ~agreed, len(MARGINS))
-        posterior = softmax(log_prior + log_agreeing @ agreeing + log_differing @ differing)
-        return cls(posterior @ curves)
+        """Fit the curve to teacher-labelled answers. Each argument has one value for each."""
+        bin_count = len(MARGIN_GRID_NATS)
+        bins = np.interp(margins, MARGIN_GRID_NATS, np.arange(bin_count)).round().astype(int)
+        agreements = np.bincount(bins, weights * agreed, bin_count)
+        disagreements = np.bincount(bins, weights * ~agreed, bin_count)
+
+        grid = _parameter_grid()
+        log_posterior = grid.log_prior + grid.log_agrees @ agreements
+        log_posterior += grid.log_disagrees @ disagreements
+        return cls(softmax(log_posterior) @ grid.curves)
 
     def __call__(self, margins: Floats) -> Floats:
-        return np.interp(margins, MARGINS, self.chances)
+        return np.interp(margins, MARGIN_GRID_NATS, self.probabilities)
+
+
+class _ParameterGrid(NamedTuple):
+    """The candidate curves. `log_prior` is `[curves]`, and the rest are `[curves, margins]`."""
+
+    curves: Floats
+    log_agrees: Floats
+    log_disagrees: Floats
+    log_prior: Floats
 
 
 @cache
-def _candidates() -> tuple[Floats, Floats, Floats, Floats]:
-    """Tabulate each candidate curve, its log, the log of its complement, and its log prior."""
-    grid = np.meshgrid(INTERCEPTS, SLOPES, LAPSE_RATES)
-    intercepts, slopes, lapse_rates = (each.reshape(-1, 1) for each in grid)
-    curves = (1 - lapse_rates) * expit(intercepts + slopes * MARGINS)
-    squares = (intercepts / INTERCEPT_DEVIATION) ** 2 + (np.log(slopes) / LOG_SLOPE_DEVIATION) ** 2
-    log_prior = -squares / 2 - lapse_rates / LAPSE_RATE_SCALE
-    return curves, np.log(curves), np.log1p(-curves), log_prior[:, 0]
+def _parameter_grid() -> _ParameterGrid:
+    mesh = np.meshgrid(INTERCEPT_GRID, SLOPE_GRID, LAPSE_RATE_GRID)
+    intercepts, slopes, lapse_rates = (each.reshape(-1, 1) for each in mesh)
+    curves = (1 - lapse_rates) * expit(intercepts + slopes * MARGIN_GRID_NATS)
+    intercept_z = intercepts / INTERCEPT_PRIOR_STD
+    slope_z = np.log(slopes) / LOG_SLOPE_PRIOR_STD
+    log_prior = -(intercept_z**2 + slope_z**2) / 2 - lapse_rates / LAPSE_RATE_PRIOR_SCALE
+    return _ParameterGrid(curves, np.log(curves), np.log1p(-curves), log_prior[:, 0])

@@ -1,4 +1,4 @@
-"""Deferring the answers that lead their runner-up by too little (Scheffer et al., 2001).
+"""Deferring the answers whose margin over the runner-up is too small (Scheffer et al., 2001).
 
 With many labels, a confidence is lowered by a long tail of labels that are never right. On HWU64
 and Banking77, ranking by the margin left a twentieth to a fifth fewer errors among as many answers.
@@ -16,21 +16,30 @@ from sedem_stream.learner.deferral.track_record import TrackRecord
 
 # A margin needs the likeliest two labels.
 RANKED_LABELS = 2
-LEAST_PROBABILITY = 1e-9
+# Probabilities are raised to this, so that a margin is finite.
+MIN_PROBABILITY = 1e-9
 
 
 @dataclass(frozen=True)
 class Screened(Prediction):
-    """Answers that have been held against a target accuracy."""
+    """A prediction whose `deferred` has been set for a target accuracy.
+
+    Attributes:
+        margins: `[samples]`. The log odds of each answer against the next likeliest label. For a
+            set of labels, they are against all other sets.
+    """
 
     margins: Floats = field(kw_only=True)
-    """The log odds against the next likeliest label or, for a set, against all others."""
 
 
 def screened(
     prediction: Prediction, top_k: int, record: TrackRecord | None, target_accuracy: float
 ) -> Screened:
-    """Defer the unknown and the unsure answers. Of the ranked labels, only `top_k` are kept."""
+    """Mark the unknown and the unsure answers as deferred, or all of them if there is no `record`.
+
+    `prediction` must rank at least `RANKED_LABELS` labels, if the model has so many. The result
+    keeps only the first `top_k`.
+    """
     margins = _margins(prediction)
     threshold = record.threshold(target_accuracy) if record else math.inf
     columns: dict[str, Any] = vars(prediction) | {
@@ -42,7 +51,10 @@ def screened(
 
 
 def _margins(prediction: Prediction) -> Floats:
-    ranked, confidences = prediction.top_probabilities, prediction.confidences
+    confidences = prediction.confidences
     are_sets = isinstance(prediction.labels[0], tuple)
-    rivals = 1 - confidences if are_sets or ranked.shape[1] < RANKED_LABELS else ranked[:, 1]
-    return np.log(confidences.clip(LEAST_PROBABILITY) / rivals.clip(LEAST_PROBABILITY))
+    if are_sets or prediction.top_probabilities.shape[1] < RANKED_LABELS:
+        rivals = 1 - confidences
+    else:
+        rivals = prediction.top_probabilities[:, 1]
+    return np.log(confidences.clip(MIN_PROBABILITY) / rivals.clip(MIN_PROBABILITY))

@@ -1,4 +1,4 @@
-"""A track record, as the figures of a `Status`."""
+"""The figures that a track record adds to a `Status`."""
 
 import math
 from dataclasses import replace
@@ -8,33 +8,38 @@ import numpy as np
 from sedem_client.results import CascadeStatus, Status
 from sedem_stream.device import Mask
 from sedem_stream.learner.deferral.track_record import (
-    LEAST_VERDICTS,
+    MIN_TEACHER_LABELS,
     Decision,
     Tally,
     TrackRecord,
 )
 
-# The agreement rests on at most so many audits, for an interval of about two points either way.
+# The agreement rests on at most this many audits, for an interval of about two points either way.
 REPORTED_AUDITS = 500
-# For an interval of 95%.
-STANDARD_ERRORS = 1.96
+# This gives an interval of 95%.
+INTERVAL_STANDARD_ERRORS = 1.96
 
-TOO_FEW = (
-    f"Every input is deferred until the teacher has judged {LEAST_VERDICTS} answers, "
+TOO_FEW_LABELS_NOTE = (
+    f"Every input is deferred until the teacher has judged {MIN_TEACHER_LABELS} answers, "
     "from the start or since a drift."
 )
-NOT_ASKED = "This model is tested on its latest queries, and some labels are not among them."
+LABELS_NOT_QUERIED_NOTE = (
+    "This model is tested on its latest queries, and some labels are not among them."
+)
 
 
 def with_track_record(status: Status, record: TrackRecord, target_accuracy: float) -> Status:
-    """Add the cascade's figures, and put the stream's threshold in place of its hard cases'."""
+    """Add the cascade's figures, and replace the confidence threshold with the record's.
+
+    The threshold in `status` comes from the learned samples, which are mostly the hard ones.
+    """
     status = replace(status, cascade=_cascade(record))
     if not record.is_current(status.samples_seen):
         return status
     threshold = record.confidence_threshold(target_accuracy)
     missing = {name: why for name, why in status.missing.items() if name != "confidence_threshold"}
     if "recalls" in missing:
-        missing["recalls"] = NOT_ASKED
+        missing["recalls"] = LABELS_NOT_QUERIED_NOTE
     if math.isinf(threshold):
         missing["confidence_threshold"] = _why_none_is_answered(record, target_accuracy)
         return replace(status, confidence_threshold=None, coverage=None, missing=missing)
@@ -43,17 +48,18 @@ def with_track_record(status: Status, record: TrackRecord, target_accuracy: floa
 
 
 def with_tally(status: Status, tally: Tally | None) -> Status:
-    """Bring the counts up to date. A snapshot has those of the teacher's latest answer."""
+    """Bring the counts of queries up to date. A snapshot's are as of the teacher's last label."""
     if tally is None:
         return status
-    cascade = status.cascade or CascadeStatus(tally.target_accuracy, 0, 0, note=TOO_FEW)
+    cascade = status.cascade or CascadeStatus(tally.target_accuracy, 0, 0, note=TOO_FEW_LABELS_NOTE)
     cascade = replace(cascade, answered=tally.answered, deferred=tally.deferred)
     return replace(status, cascade=cascade)
 
 
 def _cascade(record: TrackRecord) -> CascadeStatus:
-    tally, judged = record.tally, record.judged
-    audits = judged.agreed[judged.decisions == Decision.AUDITED][-REPORTED_AUDITS:]
+    tally = record.tally
+    is_audit = record.judged.decisions == Decision.AUDITED
+    audits = record.judged.agreed[is_audit][-REPORTED_AUDITS:]
     cascade = CascadeStatus(
         tally.target_accuracy,
         tally.answered,
@@ -75,14 +81,15 @@ def _cascade(record: TrackRecord) -> CascadeStatus:
 
 
 def _why_none_is_answered(record: TrackRecord, target_accuracy: float) -> str:
-    if not record.has_enough_verdicts:
-        return TOO_FEW
+    if not record.has_enough_labels:
+        return TOO_FEW_LABELS_NOTE
     target = f"{100 * target_accuracy:g}%"
     if not _is_teacher_inconsistent(record, target_accuracy):
         return f"No answers are sure enough yet to agree with the teacher {target} of the time."
+    agreement = _outcomes_by_margin(record)[0].mean()
     return (
         f"The teacher is too inconsistent for a target of {target}, or uses what the inputs do not "
-        f"show: it agrees with {_surest(record).mean():.0%} of the model's surest answers."
+        f"show: it agrees with {agreement:.0%} of the model's surest answers."
     )
 
 
@@ -91,23 +98,28 @@ def _is_teacher_inconsistent(record: TrackRecord, target_accuracy: float) -> boo
 
     While the model is at fault, agreement goes on rising with its margin.
     """
-    surest, next_surest = _surest(record), _surest(record, quarter=1)
-    if len(surest) < LEAST_VERDICTS:
+    surest, next_surest, _, _ = _outcomes_by_margin(record)
+    if len(surest) < MIN_TEACHER_LABELS:
         return False
     low, high = _wilson_interval(surest)
-    has_levelled_off = low <= _wilson_interval(next_surest)[1]
+    _, next_high = _wilson_interval(next_surest)
+    has_levelled_off = low <= next_high
     return high < target_accuracy and has_levelled_off
 
 
-def _surest(record: TrackRecord, quarter: int = 0) -> Mask:
-    """Return the verdicts on a quarter of the answers, counting from the widest margin."""
-    counted = record.weights > 0
-    order = np.argsort(-record.judged.margins[counted], stable=True)
-    return np.array_split(record.judged.agreed[counted][order], 4)[quarter]
+def _outcomes_by_margin(record: TrackRecord) -> list[Mask]:
+    """Split whether the teacher agreed into four quarters, from the widest margins down."""
+    is_counted = record.weights > 0
+    order = np.argsort(-record.judged.margins[is_counted], stable=True)
+    return np.array_split(record.judged.agreed[is_counted][order], 4)
 
 
 def _wilson_interval(hits: Mask) -> tuple[float, float]:
-    share, slack = float(hits.mean()), STANDARD_ERRORS**2 / len(hits)
-    centre = (share + slack / 2) / (1 + slack)
-    radius = math.sqrt(slack * share * (1 - share) + slack**2 / 4) / (1 + slack)
+    """Compute Wilson's score interval for the share of `hits` that are true."""
+    share = float(hits.mean())
+    z_squared_over_n = INTERVAL_STANDARD_ERRORS**2 / len(hits)
+    denominator = 1 + z_squared_over_n
+    centre = (share + z_squared_over_n / 2) / denominator
+    variance_term = z_squared_over_n * share * (1 - share)
+    radius = math.sqrt(variance_term + z_squared_over_n**2 / 4) / denominator
     return max(centre - radius, 0.0), min(centre + radius, 1.0)

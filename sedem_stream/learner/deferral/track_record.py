@@ -1,8 +1,4 @@
-"""What a model was asked lately, what its teacher said, and the threshold that follows.
-
-The teacher sees mostly hard inputs. So agreement is fitted against the margin, which does not
-depend on how inputs were chosen, and is then averaged over all recent queries.
-"""
+"""A model's recent queries, the teacher's labels for some, and the threshold that follows."""
 
 import math
 import zlib
@@ -17,12 +13,13 @@ from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.learner.deferral.curve import AgreementCurve
 from sedem_stream.learner.label_sets import LabelSets
 
-# Every input is deferred until the teacher has judged this many answers.
-LEAST_VERDICTS = 50
-# A verdict counts half after this many more, since the model that it judged has moved on.
+# Every input is deferred until the teacher has labelled this many. The value is a judgement.
+MIN_TEACHER_LABELS = 50
 # On streams of HWU64 and Banking77, halving or doubling either of these two changed little.
-HALF_LIFE_VERDICTS = 500
-LATEST_QUERIES = 500
+# A teacher's label counts half after this many more, since the model that it tested has moved on.
+HALF_LIFE_LABELS = 500
+# A threshold is chosen to suit this many of the latest queries.
+THRESHOLD_QUERIES = 500
 # Page's CUSUM (1954) watches the audits for this multiple of the odds of a miss that the target
 # allows. While the target is just met, it gives a false alarm once in some thousands of audits.
 ALARM_ODDS_RATIO = 6.0
@@ -30,27 +27,45 @@ ALARM_NATS = 6.0
 
 
 class Decision(IntEnum):
-    """What became of a query. The values are stored."""
+    """What became of a query. All but the first kind are deferred. The values are stored."""
 
     ANSWERED = 0
     UNSURE = 1
+    """Its margin was below the threshold."""
     UNKNOWN = 2
+    """It was unlike any known label's samples."""
     AUDITED = 3
+    """It would have been answered, and was drawn at random for the teacher to check."""
 
 
 @dataclass(frozen=True)
 class Tally:
-    """The queries that came with ids and a target."""
+    """Counts of the queries that came with ids and a target accuracy.
+
+    Attributes:
+        target_accuracy: The target of the latest such query.
+        answered: How many the model answered itself.
+        deferred: How many it deferred.
+    """
 
     target_accuracy: float
-    """The latest query's."""
     answered: int
     deferred: int
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """The latest queries, deferred or not, oldest first. Labels are given by `label_digest`."""
+    """The latest queries, deferred or not, oldest first. Each attribute has one value for each.
+
+    Attributes:
+        samples_seen: The model's sample count when it was asked.
+        margins: Its answer's margin, in nats.
+        confidences: Its answer's confidence.
+        decisions: The `Decision`.
+        answers: Its answer, as a packed set of `label_digest`s.
+        has_teacher_label: Whether the teacher has labelled the query.
+        teacher_labels: The teacher's label, if any, in the same form as `answers`.
+    """
 
     samples_seen: Ids
     margins: Floats
@@ -59,7 +74,6 @@ class Traffic:
     answers: LabelSets
     is_judged: Mask
     verdicts: LabelSets
-    """The teacher's labels, for those that it has judged."""
 
     def __len__(self) -> int:
         return len(self.margins)
@@ -70,7 +84,13 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Judged:
-    """The latest deferred answers that the teacher has given a verdict on, oldest first."""
+    """The latest deferred queries that the teacher has labelled, oldest first.
+
+    Attributes:
+        margins: The margin of the model's answer to each, in nats.
+        decisions: The `Decision` by which each was deferred.
+        agreed: Whether the teacher's label was the model's answer.
+    """
 
     margins: Floats
     decisions: Ids
@@ -79,19 +99,31 @@ class Judged:
 
 @dataclass(frozen=True)
 class TrackRecord:
+    """Finds the threshold above which answers agree with the teacher as often as a target asks.
+
+    The teacher sees mostly hard inputs, so its raw rate of agreement is too low. But whether a
+    query is deferred depends on its margin, so agreement *given* the margin has no such bias. That
+    is fitted as an `AgreementCurve`, and then averaged over all recent queries above a threshold.
+
+    Attributes:
+        query_counts: The counts of queries.
+        queries: The recent queries.
+        labelled: The teacher-labelled queries.
+        labelled_at: The model's sample count at the teacher's latest label.
+    """
+
     tally: Tally
     traffic: Traffic
     judged: Judged
     judged_at: int
-    """The model's sample count at the latest verdict."""
 
     def threshold(self, target_accuracy: float) -> float:
-        """Find the least margin from which answers reach the target. It is infinite if none."""
-        return self._least(self.latest.margins, target_accuracy)
+        """Find the least margin from which answers reach the target, or infinity if none does."""
+        return self._threshold_on(self.latest.margins, target_accuracy)
 
     def confidence_threshold(self, target_accuracy: float) -> float:
-        """Do the same for a caller who goes by the confidence."""
-        return self._least(self.latest.confidences, target_accuracy)
+        """Find the least confidence from which answers reach the target, or infinity."""
+        return self._threshold_on(self.latest.confidences, target_accuracy)
 
     def coverage(self, confidence: float) -> float:
         """Compute the share of the latest queries that are known, and at least that confident."""
@@ -99,65 +131,78 @@ class TrackRecord:
         return float(np.mean((self.latest.confidences >= confidence) & is_known))
 
     def is_current(self, samples_seen: int) -> bool:
-        """Say whether the model has since learned no more than the teacher has taught it."""
-        verdicts = len(self.judged.agreed)
-        return verdicts >= LEAST_VERDICTS and samples_seen - self.judged_at <= verdicts
+        """Say whether this record still describes a model that has seen so many samples.
+
+        It must have enough labels, and at least as many as the model has learned since the last.
+        """
+        labelled = len(self.judged.agreed)
+        return labelled >= MIN_TEACHER_LABELS and samples_seen - self.judged_at <= labelled
 
     @cached_property
     def latest(self) -> Traffic:
         """The queries that a threshold is to suit."""
-        return self.traffic[-LATEST_QUERIES:]
+        return self.traffic[-THRESHOLD_QUERIES:]
 
     @cached_property
-    def has_enough_verdicts(self) -> bool:
-        return bool(np.count_nonzero(self._weights_of_known) >= LEAST_VERDICTS)
+    def has_enough_labels(self) -> bool:
+        return bool(np.count_nonzero(self._curve_weights) >= MIN_TEACHER_LABELS)
 
     @cached_property
     def curve(self) -> AgreementCurve:
-        return AgreementCurve.fit(self.judged.margins, self.judged.agreed, self._weights_of_known)
+        return AgreementCurve.fit(self.judged.margins, self.judged.agreed, self._curve_weights)
 
     @cached_property
     def weights(self) -> Floats:
-        """Say how much each verdict counts. Those from before a drift count for nothing.
+        """How much each of the teacher's labels counts. Those from before a drift get zero.
 
-        The first ones count least. A model that has hardly learned is often sure and wrong, which
-        would otherwise pass for the teacher's lapses long afterwards.
+        Weights decay with age, and also ramp up from the first label. A model that has hardly
+        learned is often sure and wrong, which would pass for the teacher's lapses long afterwards.
         """
         count = len(self.judged.agreed)
         ages = np.arange(count)[::-1]
-        weights = 0.5 ** (ages / HALF_LIFE_VERDICTS) * (count - ages) / count
+        decay = 0.5 ** (ages / HALF_LIFE_LABELS)
+        weights = decay * (count - ages) / count
         weights[: self._latest_alarm()] = 0
         return weights
 
-    def _latest_alarm(self) -> int:
-        """Find the verdict at which the audits last showed a drift, or 0."""
-        allowed = 1 - self.tally.target_accuracy
-        for_hit = -math.log1p(allowed * (ALARM_ODDS_RATIO - 1))
-        for_miss = for_hit + math.log(ALARM_ODDS_RATIO)
-        audits = np.flatnonzero(self.judged.decisions == Decision.AUDITED)
-        evidence, alarm = 0.0, 0
-        for place, agreed in zip(audits.tolist(), self.judged.agreed[audits].tolist(), strict=True):
-            evidence = max(evidence + (for_hit if agreed else for_miss), 0.0)
-            if evidence > ALARM_NATS:
-                evidence, alarm = 0.0, place
-        return alarm
+    @property
+    def _curve_weights(self) -> Floats:
+        """The weights without the unknown inputs, which are deferred whatever their margin."""
+        return self.weights * (self.judged.decisions != Decision.UNKNOWN)
 
-    def _least(self, scores: Floats, target_accuracy: float) -> float:
-        """Find the least of the latest queries' `scores` from which their answers reach it."""
+    def _latest_alarm(self) -> int:
+        """Run CUSUM over the audits. Return the index of the label at its last alarm, or 0."""
+        allowed_miss_rate = 1 - self.tally.target_accuracy
+        # These are the log likelihood ratios of drift against no drift.
+        nats_for_hit = -math.log1p(allowed_miss_rate * (ALARM_ODDS_RATIO - 1))
+        nats_for_miss = nats_for_hit + math.log(ALARM_ODDS_RATIO)
+        audits = np.flatnonzero(self.judged.decisions == Decision.AUDITED)
+        increments = np.where(self.judged.agreed[audits], nats_for_hit, nats_for_miss)
+
+        evidence = 0.0
+        latest_alarm = 0
+        for index, increment in zip(audits.tolist(), increments.tolist(), strict=True):
+            evidence = max(evidence + increment, 0.0)
+            if evidence > ALARM_NATS:
+                evidence = 0.0
+                latest_alarm = index
+        return latest_alarm
+
+    def _threshold_on(self, scores: Floats, target_accuracy: float) -> float:
+        """Find the least of the latest queries' `scores` from which answers reach the target."""
         rows = np.flatnonzero(self.latest.decisions != Decision.UNKNOWN)
-        if not (self.has_enough_verdicts and len(rows)):
+        if not (self.has_enough_labels and len(rows)):
             return math.inf
         rows = rows[(-scores[rows]).argsort()]
-        ordered, chances = scores[rows], self.curve(self.latest.margins[rows])
-        agreement = chances.cumsum() / np.arange(1, len(rows) + 1)
-        ends_a_tie = np.append(ordered[1:] < ordered[:-1], True)
-        return float(ordered[(agreement >= target_accuracy) & ends_a_tie].min(initial=math.inf))
-
-    @property
-    def _weights_of_known(self) -> Floats:
-        return self.weights * (self.judged.decisions != Decision.UNKNOWN)
+        descending = scores[rows]
+        probabilities = self.curve(self.latest.margins[rows])
+        expected_agreement = probabilities.cumsum() / np.arange(1, len(rows) + 1)
+        # A threshold cannot separate equal scores.
+        is_last_of_tie = np.append(descending[1:] < descending[:-1], True)
+        candidates = descending[(expected_agreement >= target_accuracy) & is_last_of_tie]
+        return float(candidates.min(initial=math.inf))
 
 
 def label_digest(label: Label) -> int:
-    """Number a label in a way that outlasts a rebuild, and that fits into a packed set."""
+    """Hash a label to 31 bits. That fits a packed set and, unlike its id, outlasts a rebuild."""
     return zlib.crc32(str(label).encode(errors="replace")) >> 1

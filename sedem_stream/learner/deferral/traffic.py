@@ -1,7 +1,9 @@
-"""A scorecard of the queries, for a model whose learned samples are mostly the hard ones.
+"""A scorecard of the recent queries, for a model that is taught only what it defers.
 
-A query that the teacher has judged is a trial. Any other counts as right by its chance of being so,
-and the rest of its weight goes to the known mistakes that are most like it.
+Such a model's learned samples are mostly the hard ones, so their held-out predictions would
+understate it. Here a query that the teacher has labelled is scored against that label. Any other
+counts as right, with its probability of being right as its weight. The rest of its weight goes to
+the known mistakes that gave the same answer.
 """
 
 from collections.abc import Mapping
@@ -16,71 +18,98 @@ from sedem_stream.learner.deferral.track_record import Decision, TrackRecord, Tr
 from sedem_stream.learner.evaluation.scorecard import Scorecard
 from sedem_stream.learner.evaluation.trials import SetTrials
 
-# A young model improves quickly, so only this share of all its queries is scored, or this many.
+# A new model improves quickly, so only the latest of its queries are scored: this share of them
+# all, but at least this many. Both are judgements.
 SCORED_SHARE = 1 / 3
-LEAST_SCORED = 200
-# The chances of one answer are corrected by its own audits, once they outnumber this many. A lapse
-# of the teacher then costs a label's precision five points at most.
+MIN_SCORED_QUERIES = 200
+# The probabilities for one answer are corrected by its own audits, once they outnumber this many.
+# One lapse of the teacher then costs a label's precision five points at most.
 PRIOR_AUDITS = 20
 
 
 def traffic_scorecard(
     record: TrackRecord, labels: Mapping[int, Label], samples_seen: int
 ) -> Scorecard | None:
-    """Score the latest queries, other than those whose answers name a label that has gone."""
+    """Score the latest queries, or return None if the record cannot speak for the model now."""
     if not record.is_current(samples_seen):
         return None
-    ids = {label_digest(label): id_ for id_, label in labels.items()}
-    asked = record.tally.answered + record.tally.deferred
-    traffic = record.traffic[-max(int(SCORED_SHARE * asked), LEAST_SCORED) :]
-    answered = [label_sets.ids_in(answer) for answer in traffic.answers]
-    traffic = traffic[np.array([all(each in ids for each in own) for own in answered], bool)]
-    if not traffic.is_judged.any():
+    ids_by_digest = {label_digest(label): id_ for id_, label in labels.items()}
+    queries = _scored_queries(record, ids_by_digest)
+    if not queries.is_judged.any():
         return None
 
-    @cache
-    def by_id(digests: bytes) -> bytes:
-        own = [ids[each] for each in label_sets.ids_in(digests) if each in ids]
-        return bytes(label_sets.packed([own])[0])
+    predictions = _as_predictions(queries, ids_by_digest)
+    _, answer_groups = np.unique(predictions.answered_sets, return_inverse=True)
+    probabilities = _agreement_probabilities(record, queries, answer_groups, predictions.is_right)
+    weights = np.where(queries.is_judged, 1, probabilities)
+    mistake_weights = probabilities * ~predictions.is_right
+    extra_weights = _share_out(1 - weights, answer_groups, mistake_weights)
+    return Scorecard(predictions, weights + extra_weights)
 
-    answers = np.array(list(map(by_id, traffic.answers)), object)
-    verdicts = np.array(list(map(by_id, traffic.verdicts)), object)
-    unused = np.zeros(len(traffic), np.int64)
-    trials = SetTrials(
-        serials=traffic.samples_seen - 1,
+
+def _scored_queries(record: TrackRecord, ids_by_digest: dict[int, int]) -> Traffic:
+    """Select the latest queries, other than those whose answers name a label that has gone."""
+    asked = record.tally.answered + record.tally.deferred
+    count = max(int(SCORED_SHARE * asked), MIN_SCORED_QUERIES)
+    queries = record.traffic[-count:]
+    digests = ids_by_digest.keys()
+    is_scorable = [digests >= set(label_sets.ids_in(answer)) for answer in queries.answers]
+    return queries[np.array(is_scorable, bool)]
+
+
+def _as_predictions(queries: Traffic, ids_by_digest: dict[int, int]) -> SetTrials:
+    """Take the teacher's label as the truth, or the model's own answer where there is none."""
+
+    @cache
+    def as_label_ids(digests: bytes) -> bytes:
+        known = [digest for digest in label_sets.ids_in(digests) if digest in ids_by_digest]
+        ids = [ids_by_digest[digest] for digest in known]
+        return bytes(label_sets.packed([ids])[0])
+
+    answers = np.array([as_label_ids(each) for each in queries.answers], object)
+    teacher_labels = np.array([as_label_ids(each) for each in queries.verdicts], object)
+    unused = np.zeros(len(queries), np.int64)
+    return SetTrials(
+        serials=queries.samples_seen - 1,
         truths=unused,
         answers=unused,
-        confidences=traffic.confidences,
+        confidences=queries.confidences,
         novelties=unused.astype(np.float32),
-        true_sets=np.where(traffic.is_judged, verdicts, answers),
+        true_sets=np.where(queries.is_judged, teacher_labels, answers),
         answered_sets=answers,
     )
-    groups = np.unique(answers, return_inverse=True)[1]
-    chances = _chances(record, traffic, groups, trials.is_right)
-    weights = np.where(traffic.is_judged, 1, chances)
-    shares = _shares_of_doubt(1 - weights, groups, chances * ~trials.is_right)
-    return Scorecard(trials, weights + shares)
 
 
-def _chances(record: TrackRecord, traffic: Traffic, groups: Ids, is_right: Mask) -> Floats:
-    """Estimate how likely the teacher was to agree with each answer. `groups` has equal answers."""
-    chances = record.curve(traffic.margins)
-    is_audit = traffic.is_judged & (traffic.decisions == Decision.AUDITED)
-    observed = np.bincount(groups, is_audit & is_right) + PRIOR_AUDITS
-    expected = np.bincount(groups, is_audit * chances) + PRIOR_AUDITS
-    chances = np.minimum(chances * (observed / expected)[groups], 1)
+def _agreement_probabilities(
+    record: TrackRecord, queries: Traffic, answer_groups: Ids, is_right: Mask
+) -> Floats:
+    """Estimate how likely the teacher was to agree with each answer.
 
-    # The curve is not fitted on these. Half a verdict either way keeps their chance off its ends.
-    is_unknown = traffic.decisions == Decision.UNKNOWN
-    of_unknown = is_right[is_unknown & traffic.is_judged]
-    chances[is_unknown] = (of_unknown.sum() + 0.5) / (len(of_unknown) + 1)
-    return np.asarray(chances)
+    Queries that got the same answer have the same number in `answer_groups`.
+    """
+    probabilities = record.curve(queries.margins)
+    is_audit = queries.is_judged & (queries.decisions == Decision.AUDITED)
+    observed = np.bincount(answer_groups, is_audit & is_right) + PRIOR_AUDITS
+    expected = np.bincount(answer_groups, is_audit * probabilities) + PRIOR_AUDITS
+    corrections = observed / expected
+    probabilities = np.minimum(probabilities * corrections[answer_groups], 1)
+
+    # The curve is not fitted on unknown inputs. They get their own rate, under Jeffreys' prior.
+    is_unknown = queries.decisions == Decision.UNKNOWN
+    outcomes = is_right[is_unknown & queries.is_judged]
+    probabilities[is_unknown] = (outcomes.sum() + 0.5) / (len(outcomes) + 1)
+    return np.asarray(probabilities)
 
 
-def _shares_of_doubt(doubts: Floats, groups: Ids, claims: Floats) -> Floats:
-    """Share out each group's doubts by its own rows' `claims` or, if it has none, by all rows'."""
-    if not claims.any():
-        return np.zeros(len(claims))
-    owed, claimed = np.bincount(groups, doubts), np.bincount(groups, claims)
-    per_claim = np.divide(owed, claimed, out=np.zeros(len(owed)), where=claimed > 0)
-    return np.asarray(claims * (per_claim[groups] + owed[claimed == 0].sum() / claims.sum()))
+def _share_out(error_probabilities: Floats, answer_groups: Ids, mistake_weights: Floats) -> Floats:
+    """Share each group's expected errors among its known mistakes, in proportion to their weights.
+
+    A group with no known mistake shares its errors among those of all groups.
+    """
+    if not mistake_weights.any():
+        return np.zeros(len(mistake_weights))
+    errors = np.bincount(answer_groups, error_probabilities)
+    weights = np.bincount(answer_groups, mistake_weights)
+    own_rates = np.divide(errors, weights, out=np.zeros(len(errors)), where=weights > 0)
+    common_rate = errors[weights == 0].sum() / mistake_weights.sum()
+    return np.asarray(mistake_weights * (own_rates[answer_groups] + common_rate))

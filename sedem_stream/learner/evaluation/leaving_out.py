@@ -1,8 +1,10 @@
-"""Answering learned samples as if they were new, in a model as it stands between two fits."""
+"""Leave-one-out predictions for learned samples, by a model as it stands between two fits."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sedem_client.results import Label
 from sedem_stream.device import Ids
@@ -19,64 +21,82 @@ from sedem_stream.learner.samples.selection import newest_of_each_label
 from sedem_stream.learner.selectors import Learned
 from sedem_stream.learner.sources.names import are_descriptions
 
-# About this many of the samples since the last fit are tried, so that a new label shows at once.
-LATEST_TRIALS = 192
+# About this many of the samples since the last fit are tested, so that a new label shows in Status
+# at once. The value is a judgement, which bounds what a Status costs.
+TESTED_SINCE_FIT = 192
+
+
+def kept_column(model: InferenceModel, name: str) -> NDArray[Any]:
+    """Join one column of `Samples` over the model's stored samples and those that wait."""
+    return np.concatenate([getattr(part, name) for part in model.kept])
 
 
 def leave_out(model: InferenceModel, queries: Queries, labels: Ids) -> LeftOut:
-    """Find where the model has learned these samples, and their copies."""
-    fingerprints, kept_labels, components, ordinals = (
-        np.concatenate([getattr(part, name) for part in model.kept])
-        for name in ("fingerprints", "labels", "components", "ordinals")
-    )
-    keys, kept_keys = queries.fingerprints + labels, fingerprints + kept_labels
+    """Find where the model has learned these samples and their copies, so it can leave them out."""
+    # A copy has the same input and the same label. Fingerprints are hashes, so a sum is a key.
+    keys = queries.fingerprints + labels
+    kept_keys = kept_column(model, "fingerprints") + kept_column(model, "labels")
     rows = last_places(keys, kept_keys)
-    components = np.append(components, NONE)[rows]
+    # A row of NONE reads the value that is appended.
+    components = np.append(kept_column(model, "components"), NONE)[rows]
+    ordinals = np.append(kept_column(model, "ordinals"), 0)[rows]
     if (rows == NONE).any():
         # A sample that has left the memory is still in its component's sums.
         elbos = model.ensemble.router.score(Activations(queries.features)).elbos
         components = np.where(rows == NONE, model.table.best_own(labels, elbos), components)
 
-    ordered = np.sort(kept_keys)
-    copies = (ordered.searchsorted(keys, "right") - ordered.searchsorted(keys)).clip(1)
+    sorted_keys = np.sort(kept_keys)
+    copies = sorted_keys.searchsorted(keys, "right") - sorted_keys.searchsorted(keys, "left")
+    copies = copies.clip(min=1)
     fitted_rows = np.full(len(labels), NONE)
     if model.fit:
+        # Each sample of a recurring input is evidence of its own, so the others stay in.
         fit = model.fit.get()
         recurs = np.isin(queries.fingerprints, fit.recurring)
         copies[recurs] = 1
         fitted_rows[~recurs] = last_places(queries.fingerprints[~recurs], fit.fingerprints)
-    return LeftOut(Learned(components, np.append(ordinals, 0)[rows], copies), fitted_rows)
+    return LeftOut(Learned(components, ordinals, copies), fitted_rows)
 
 
 def scorecard_of(model: InferenceModel, labels: Mapping[int, Label]) -> Scorecard | None:
-    """Gather the model's honest answers, if it has any."""
+    """Score the model's held-out predictions, or return None if it has none yet."""
     if model.prequential:
-        trials = model.prequential.trials
-        return Scorecard.of(trials, None) if len(trials) else None
-    assert model.fit
-    fit = model.fit.get()
-    trials = Trials.joined([fit.trials, _trials_since(fit, model, labels)])
-    return Scorecard.of(trials, model.ensemble.census.counts) if len(trials) else None
+        predictions = model.prequential.trials
+        stream_counts = None
+    else:
+        assert model.fit
+        fit = model.fit.get()
+        predictions = Trials.joined([fit.trials, _predictions_since(fit, model, labels)])
+        stream_counts = model.ensemble.census.counts
+    return Scorecard.of(predictions, stream_counts) if len(predictions) else None
 
 
-def _trials_since(fit: Fit, model: InferenceModel, labels: Mapping[int, Label]) -> Trials:
-    """Try the newest of the samples that came after a fit, other than copies and descriptions."""
-    ensemble, chosen = model.ensemble, []
+def _predictions_since(fit: Fit, model: InferenceModel, labels: Mapping[int, Label]) -> Trials:
+    """Test the newest of the samples that came after a fit, other than labels' descriptions."""
+    ensemble = model.ensemble
     counts = ensemble.census.counts
-    for part in model.kept:
-        start = int(part.rows_of(np.array([fit.at]))[0])
-        inputs = np.unique(part.fingerprints[start:], return_inverse=True)[1]
-        is_copy = np.isin(part.fingerprints[start:], fit.fingerprints)
-        is_copy |= Groups.by(inputs).counts_after() > 0
-        rows = start + np.flatnonzero(~is_copy | np.isin(part.fingerprints[start:], fit.recurring))
-        chosen.append(part[rows[newest_of_each_label(part.labels[rows], counts, LATEST_TRIALS)]])
-    samples = Samples.joined(chosen)
+    samples = Samples.joined([_newest_since(fit, part, counts) for part in model.kept])
     samples = samples[np.flatnonzero(~are_descriptions(samples, labels))]
     if not (len(samples) and len(ensemble.known)):
         return Trials.none()
+
     left_out = leave_out(model, samples.queries, samples.labels)
-    probabilities, evidence, _ = model.answer(samples.queries, left_out=left_out)
-    trials = trials_of(samples, ensemble, probabilities, evidence)
-    # Left out, a label's only sample has nothing to be recognised by.
-    has_others = counts[samples.labels] > left_out.learned.copies
-    return trials if ensemble.calibration and len(fit.trials) else trials[has_others]
+    answers = model.answer(samples.queries, left_out=left_out)
+    predictions = trials_of(samples, ensemble, answers.probabilities, answers.evidence)
+    # Left out, a label's only sample has nothing to be recognised by. With several labels, it is
+    # still a test of the others.
+    if ensemble.calibration and len(fit.trials):
+        return predictions
+    return predictions[counts[samples.labels] > left_out.learned.copies]
+
+
+def _newest_since(fit: Fit, samples: Samples, stream_counts: Ids) -> Samples:
+    """Select each label's newest samples since a fit, other than duplicates."""
+    start = int(samples.serials.searchsorted(fit.at))
+    fingerprints = samples.fingerprints[start:]
+    _, inputs = np.unique(fingerprints, return_inverse=True)
+    has_later_copy = Groups.by(inputs).counts_after() > 0
+    is_duplicate = has_later_copy | np.isin(fingerprints, fit.fingerprints)
+    rows = start + np.flatnonzero(~is_duplicate | np.isin(fingerprints, fit.recurring))
+    is_newest = newest_of_each_label(samples.labels[rows], stream_counts, TESTED_SINCE_FIT)
+    return samples[rows[is_newest]]

@@ -1,4 +1,4 @@
-"""Every figure that the model gives of itself, from one set of honest answers."""
+"""The metrics that a model reports about itself, all from one set of held-out predictions."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -8,78 +8,93 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sedem_stream.device import Floats, Ids
-from sedem_stream.learner.evaluation.trials import Mentions, Trials
+from sedem_stream.learner.evaluation.trials import LabelOccurrences, Trials
 
-# A threshold must reach its target with this many standard errors to spare: nine times in ten.
+# A threshold must reach its target by this many standard errors, to hold nine times in ten.
 THRESHOLD_STANDARD_ERRORS = 1.28
-# With fewer trials, one miss would make a label the worst. It gets the mean for those it lacks.
-TRIALS_TO_BE_WORST = 5
-# The curve has at most so many points, each from at least so many trials.
-CURVE_POINTS = 32
-CURVE_TRIALS = 100
+# With fewer samples than this, a judgement, one miss would make a label's recall the worst.
+WORST_RECALL_SAMPLES = 5
+# The accuracy curve has at most this many points, each from at least this many samples.
+MAX_CURVE_POINTS = 32
+MIN_SAMPLES_PER_POINT = 100
 
 
 class Threshold(NamedTuple):
+    """A confidence, and the share of predictions that are at least that confident."""
+
     confidence: float
     coverage: float
-    """The share of answers that are at least that confident."""
 
 
 @dataclass(frozen=True)
 class Scorecard:
-    """It needs at least one trial. Figures by label are keyed by the label's id."""
+    """Weighted classification metrics. Those that are given by label are keyed by the label's id.
 
-    trials: Trials
+    Attributes:
+        predictions: The held-out predictions, of which there must be at least one.
+        weights: `[predictions]`. How many of the stream's samples each one stands for.
+    """
+
+    predictions: Trials
     weights: Floats
-    """How much of the stream each trial stands for."""
 
     @classmethod
-    def of(cls, trials: Trials, stream_counts: Ids | None) -> Self:
-        """Weigh each label's trials by its count in the stream, if they are not the stream's."""
+    def of(cls, predictions: Trials, stream_counts: Ids | None) -> Self:
+        """Weight each label back to its count in the stream, since rare ones are oversampled.
+
+        `stream_counts` is indexed by label id. With None, all weights are equal.
+        """
         if stream_counts is None:
-            return cls(trials, np.ones(len(trials)))
-        stream_counts = np.maximum(stream_counts[trials.truths], 1)
-        return cls(trials, stream_counts / np.bincount(trials.truths)[trials.truths])
+            return cls(predictions, np.ones(len(predictions)))
+        labels = predictions.truths
+        in_stream = np.maximum(stream_counts[labels], 1)
+        return cls(predictions, in_stream / np.bincount(labels)[labels])
 
     @property
     def accuracy(self) -> float:
-        return float(np.average(self.trials.is_right, weights=self.weights))
+        return float(np.average(self.predictions.is_right, weights=self.weights))
 
     @property
     def recalls(self) -> dict[int, float]:
-        return self._shares_right(self.trials.in_truths)
+        return self._hit_rates(self.predictions.true_labels)
 
     @property
     def precisions(self) -> dict[int, float]:
-        return self._shares_right(self.trials.in_answers)
+        return self._hit_rates(self.predictions.predicted_labels)
 
     @property
     def recall_counts(self) -> dict[int, int]:
-        return _counts(self.trials.in_truths.labels)
+        """The number of samples behind each recall."""
+        return _counts(self.predictions.true_labels.labels)
 
     @property
     def precision_counts(self) -> dict[int, int]:
-        return _counts(self.trials.in_answers.labels)
+        """The number of samples behind each precision."""
+        return _counts(self.predictions.predicted_labels.labels)
 
     @property
     def micro_f1(self) -> float:
-        """The F1 of all labels' answers together."""
-        hits, totals = self._f1_terms()
-        return float(hits.sum() / totals.sum())
+        """The F1 of all labels' predictions together."""
+        numerators, denominators = self._f1_terms()
+        return float(numerators.sum() / denominators.sum())
 
     @property
     def macro_f1(self) -> float:
         """The mean F1 of the labels that have a recall."""
-        hits, totals = self._f1_terms()
+        numerators, denominators = self._f1_terms()
         labels = list(self.recall_counts)
-        return float(np.mean(hits[labels] / totals[labels]))
+        return float(np.mean(numerators[labels] / denominators[labels]))
 
     @property
-    def mistakes(self) -> Counter[tuple[int, int]]:
-        """Count each label that a trial missed with each that it was wrongly given."""
-        wrong = self.trials[~self.trials.is_right]
-        missed, added = _wrong_by_row(wrong.in_truths), _wrong_by_row(wrong.in_answers)
-        return Counter(pair for row in missed for pair in product(missed[row], added[row]))
+    def confusions(self) -> Counter[tuple[int, int]]:
+        """The unweighted count of each pair of a missed label and a wrongly predicted one."""
+        wrong = self.predictions[~self.predictions.is_right]
+        false_negatives = _misses_by_row(wrong.true_labels)
+        false_positives = _misses_by_row(wrong.predicted_labels)
+        counts = Counter[tuple[int, int]]()
+        for row, missed in false_negatives.items():
+            counts.update(product(missed, false_positives[row]))
+        return counts
 
     @property
     def mean_recall(self) -> float | None:
@@ -88,59 +103,73 @@ class Scorecard:
 
     @property
     def worst_recall(self) -> float:
+        """The lowest recall. A label with too few samples gets the mean for those that it lacks."""
         recalls = np.array(list(self.recalls.values()))
         counts = np.array(list(self.recall_counts.values()))
-        trust = np.minimum(counts / TRIALS_TO_BE_WORST, 1)
-        return float((trust * recalls + (1 - trust) * recalls.mean()).min())
+        own_shares = np.minimum(counts / WORST_RECALL_SAMPLES, 1)
+        shrunk = own_shares * recalls + (1 - own_shares) * recalls.mean()
+        return float(shrunk.min())
 
     def threshold(self, accuracy: float) -> Threshold | None:
-        """Find the least confidence at which answers reach `accuracy`.
+        """Find the least confidence from which predictions reach `accuracy`, if any does.
 
-        It takes the lower end of Wilson's interval, so that a few lucky answers promise nothing.
+        The lower end of Wilson's interval must reach it, so that a few lucky predictions promise
+        nothing. Since they are weighted, the interval uses Kish's effective sample size.
         """
-        order = (-self.trials.confidences).argsort(stable=True)
-        confidences, weights = self.trials.confidences[order], self.weights[order]
-        answered = weights.cumsum()
-        right = (weights * self.trials.is_right[order]).cumsum() / answered
-        effective_counts = answered**2 / np.square(weights).cumsum()
-        error = np.sqrt(accuracy * (1 - accuracy) / effective_counts)
-        is_enough = right >= accuracy + THRESHOLD_STANDARD_ERRORS * error
-        ends_a_tie = np.append(confidences[1:] < confidences[:-1], True)
-        places = np.flatnonzero(is_enough & ends_a_tie)
-        if not len(places):
-            return None
-        last = places[-1]
-        return Threshold(float(confidences[last]), float(answered[last] / answered[-1]))
+        order = (-self.predictions.confidences).argsort(stable=True)
+        confidences = self.predictions.confidences[order]
+        weights = self.weights[order]
 
-    def stretches(self) -> list["Scorecard"]:
-        """Cut the trials, in the order of their arrival, into equal parts."""
-        count = min(len(self.trials) // CURVE_TRIALS, CURVE_POINTS)
-        parts = np.array_split(np.arange(len(self.trials)), count) if count else []
-        return [Scorecard(self.trials[rows], self.weights[rows]) for rows in parts]
+        # Each of these is for the predictions down to that confidence.
+        covered = weights.cumsum()
+        accuracies = (weights * self.predictions.is_right[order]).cumsum() / covered
+        effective_sizes = covered**2 / np.square(weights).cumsum()
+        standard_errors = np.sqrt(accuracy * (1 - accuracy) / effective_sizes)
+        is_enough = accuracies >= accuracy + THRESHOLD_STANDARD_ERRORS * standard_errors
+
+        # A threshold cannot separate equal confidences.
+        is_last_of_tie = np.append(confidences[1:] < confidences[:-1], True)
+        candidates = np.flatnonzero(is_enough & is_last_of_tie)
+        if not len(candidates):
+            return None
+        lowest = candidates[-1]
+        return Threshold(float(confidences[lowest]), float(covered[lowest] / covered[-1]))
+
+    def over_time(self) -> list["Scorecard"]:
+        """Cut the predictions, in the order of their samples' arrival, into equal parts."""
+        count = min(len(self.predictions) // MIN_SAMPLES_PER_POINT, MAX_CURVE_POINTS)
+        if not count:
+            return []
+        parts = np.array_split(np.arange(len(self.predictions)), count)
+        return [Scorecard(self.predictions[rows], self.weights[rows]) for rows in parts]
 
     def _f1_terms(self) -> tuple[Floats, Floats]:
-        """Weigh, by label, its shared mentions and all of them. Their ratio is its F1."""
-        both = zip(self.trials.in_truths, self.trials.in_answers, strict=True)
-        return self._hits_and_totals(Mentions._make(map(np.concatenate, both)))
+        """Compute 2 TP and 2 TP + FP + FN, indexed by label id. Their ratio is the label's F1."""
+        columns = zip(self.predictions.true_labels, self.predictions.predicted_labels, strict=True)
+        return self._hits_and_totals(LabelOccurrences._make(map(np.concatenate, columns)))
 
-    def _hits_and_totals(self, mentions: Mentions) -> tuple[Floats, Floats]:
-        labels, weights = mentions.labels, self.weights[mentions.rows]
-        hits = np.bincount(labels, weights * mentions.is_shared)
-        return hits.astype(float), np.bincount(labels, weights).astype(float)
+    def _hits_and_totals(self, occurrences: LabelOccurrences) -> tuple[Floats, Floats]:
+        """Sum the weights of the hits, and of all occurrences, indexed by label id."""
+        weights = self.weights[occurrences.rows]
+        hits = np.bincount(occurrences.labels, weights * occurrences.is_hit)
+        totals = np.bincount(occurrences.labels, weights)
+        return hits.astype(float), totals.astype(float)
 
-    def _shares_right(self, mentions: Mentions) -> dict[int, float]:
-        hits, totals = self._hits_and_totals(mentions)
-        labels = mentions.labels
-        return {label: float(hits[label] / totals[label]) for label in _counts(labels)}
+    def _hit_rates(self, occurrences: LabelOccurrences) -> dict[int, float]:
+        hits, totals = self._hits_and_totals(occurrences)
+        labels = np.unique(occurrences.labels).tolist()
+        return {label: float(hits[label] / totals[label]) for label in labels}
 
 
-def _wrong_by_row(mentions: Mentions) -> defaultdict[int, list[int]]:
-    """Group the labels that only the truth has, or only the answer."""
-    wrong, is_wrong = defaultdict[int, list[int]](list), ~mentions.is_shared
-    rows, labels = mentions.rows[is_wrong].tolist(), mentions.labels[is_wrong].tolist()
+def _misses_by_row(occurrences: LabelOccurrences) -> defaultdict[int, list[int]]:
+    """Group the labels that are not hits by the prediction in which they occur."""
+    is_miss = ~occurrences.is_hit
+    rows = occurrences.rows[is_miss].tolist()
+    labels = occurrences.labels[is_miss].tolist()
+    misses = defaultdict[int, list[int]](list)
     for row, label in zip(rows, labels, strict=True):
-        wrong[row].append(label)
-    return wrong
+        misses[row].append(label)
+    return misses
 
 
 def _counts(labels: Ids) -> dict[int, int]:

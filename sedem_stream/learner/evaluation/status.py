@@ -1,4 +1,4 @@
-"""A model's figures, taken cheaply at each snapshot and put into a `Status` only when asked for."""
+"""Building the `Status` that a caller sees, from a snapshot's figures and its scorecard."""
 
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -22,15 +22,32 @@ from sedem_stream.settings import Settings
 
 Figure = TypeVar("Figure")
 
-MOST_CONFUSIONS = 10
+MAX_CONFUSIONS = 10
 
-NO_TRIALS = "No label has two different samples yet, so none can be left out and tested."
-NO_RECALL = "A label needs two different samples for a recall."
-NOT_LATELY = "This model is tested on its latest samples, and some labels are not among them."
+NOTHING_TESTED_NOTE = "No label has two different samples yet, so none can be left out and tested."
+NO_RECALL_NOTE = "A label needs two different samples for a recall."
+NOT_SEEN_LATELY_NOTE = (
+    "This model is tested on its latest samples, and some labels are not among them."
+)
 
 
 @dataclass(frozen=True)
 class Statistics:
+    """The figures that are copied, cheaply, at each snapshot. A `Status` is built only on request.
+
+    Attributes:
+        samples_seen: The number of samples learned.
+        labels: The labels, by id.
+        counts: Each label's number of samples, by id.
+        events: The changes to the model's structure.
+        buffer_size: The number of samples in the newest expert's buffer.
+        signal: The expansion signal, when it was last measured.
+        losses: The latest losses of the classifier and of the selector, where there are any.
+        misfits: The names of the inputs whose values no longer fit the stem.
+        displaced: The ids of the labels whose every component concept drift has given to another.
+        track_record: The record of a model that defers to a teacher.
+    """
+
     samples_seen: int
     labels: dict[int, Label]
     counts: dict[int, int]
@@ -40,13 +57,12 @@ class Statistics:
     losses: dict[str, Tensor | float | None] = field(default_factory=dict)
     misfits: tuple[str, ...] = ()
     displaced: tuple[int, ...] = ()
-    """Labels whose every component drift has given to another."""
     track_record: TrackRecord | None = None
-    """Of a model that stands in front of a teacher."""
 
     @classmethod
     def of(cls, samples_seen: int, vocabulary: Vocabulary, pipeline: Pipeline | None) -> Self:
-        labels, counts = dict(vocabulary.labels), dict(vocabulary.counts)
+        labels = dict(vocabulary.labels)
+        counts = dict(vocabulary.counts)
         if pipeline is None:
             return cls(samples_seen, labels, counts)
         mixture = pipeline.mixture
@@ -64,12 +80,13 @@ class Statistics:
 
     def status(self, settings: Settings, device: str, model: InferenceModel | None) -> Status:
         """Describe the model, with none of the scorecard's figures yet."""
-        totals, schema = self.events.totals, model.schema if model else None
+        totals = self.events.totals
+        schema = model.schema if model else None
         status = Status(
             device=device,
             input=str(schema) if schema else None,
             samples_seen=self.samples_seen,
-            labels={label: self.counts[id] for id, label in self.labels.items()},
+            labels={label: self.counts[id_] for id_, label in self.labels.items()},
             recalls={},
             experts=[],
             buffer_size=self.buffer_size,
@@ -86,10 +103,12 @@ class Statistics:
             misfits=self.misfits,
             prior=prior_in_force(settings, schema),
             multi_label=settings.multi_label,
-            missing=dict.fromkeys(("prequential_accuracy", "recalls"), NO_TRIALS),
+            missing=dict.fromkeys(("prequential_accuracy", "recalls"), NOTHING_TESTED_NOTE),
         )
-        if model is None:
-            return status
+        return self._with_model(status, settings, model) if model else status
+
+    def _with_model(self, status: Status, settings: Settings, model: InferenceModel) -> Status:
+        """Add what exists only once the model has had a sample."""
         scalers = model.encoder.scalers.values()
         numeric = {column for scaler in scalers for column in scaler.numeric_columns}
         kept = len(model.samples) + len(model.waiting or ())
@@ -101,7 +120,7 @@ class Statistics:
             status = replace(status, thresholds=self._by_label(dict(by_id)))
         return replace(
             status,
-            experts=[self._describe(expert, model.table) for expert in model.table.experts],
+            experts=[self._expert_status(expert, model.table) for expert in model.table.experts],
             columns=model.schema.columns,
             reading=model.schema.reading,
             inputs=model.schema.kinds(numeric),
@@ -110,16 +129,13 @@ class Statistics:
         )
 
     def scored(self, status: Status, scorecard: Scorecard, is_prequential: bool) -> Status:
-        """Add the scorecard's figures."""
+        """Add the scorecard's figures. A prequential one covers only the latest samples."""
+        # A displaced label can no longer be predicted, so its recall is zero.
         lost = [label for label in self.displaced if label not in scorecard.recalls]
         recalls = self._by_label(scorecard.recalls | dict.fromkeys(lost, 0.0))
         missing = {}
         if len(recalls) < len(self.labels):
-            missing["recalls"] = NOT_LATELY if is_prequential else NO_RECALL
-        curve = (
-            AccuracyPoint(int(part.trials.serials[-1]) + 1, part.accuracy, part.mean_recall)
-            for part in scorecard.stretches()
-        )
+            missing["recalls"] = NOT_SEEN_LATELY_NOTE if is_prequential else NO_RECALL_NOTE
         status = replace(
             status,
             prequential_accuracy=scorecard.accuracy,
@@ -127,8 +143,8 @@ class Statistics:
             precisions=self._by_label(scorecard.precisions),
             recall_counts=self._by_label(scorecard.recall_counts),
             precision_counts=self._by_label(scorecard.precision_counts),
-            accuracy_curve=tuple(curve),
-            samples_scored=len(scorecard.trials),
+            accuracy_curve=tuple(map(_accuracy_point, scorecard.over_time())),
+            samples_scored=len(scorecard.predictions),
             confusions=self._confusions(scorecard),
             missing=missing,
         )
@@ -148,18 +164,20 @@ class Statistics:
     def _confusions(self, scorecard: Scorecard) -> tuple[Confusion, ...]:
         confusions = (
             Confusion(self.labels[truth], self.labels[answer], count)
-            for (truth, answer), count in scorecard.mistakes.most_common()
+            for (truth, answer), count in scorecard.confusions.most_common()
             if truth in self.labels and answer in self.labels
         )
-        return tuple(islice(confusions, MOST_CONFUSIONS))
+        return tuple(islice(confusions, MAX_CONFUSIONS))
 
     def _by_label(self, figures: dict[int, Figure]) -> dict[Label, Figure]:
-        return {label: figures[id] for id, label in self.labels.items() if id in figures}
+        """Key figures by label in place of id, leaving out the labels that have gone."""
+        return {label: figures[id_] for id_, label in self.labels.items() if id_ in figures}
 
-    def _describe(self, expert: Expert, table: ComponentTable) -> ExpertStatus:
+    def _expert_status(self, expert: Expert, table: ComponentTable) -> ExpertStatus:
+        label_ids = sorted(table.labels_of(expert) & self.labels.keys())
         return ExpertStatus(
             id=expert.id,
-            labels=[self.labels[id] for id in sorted(table.labels_of(expert) & self.labels.keys())],
+            labels=[self.labels[id_] for id_ in label_ids],
             born_at=expert.born_at,
             samples=expert.samples,
             parameters=sum(weight.numel() for weight in expert.weights.values()),
@@ -167,15 +185,21 @@ class Statistics:
         )
 
 
+def _accuracy_point(scorecard: Scorecard) -> AccuracyPoint:
+    samples_seen = int(scorecard.predictions.serials[-1]) + 1
+    return AccuracyPoint(samples_seen, scorecard.accuracy, scorecard.mean_recall)
+
+
 def with_threshold(status: Status, scorecard: Scorecard | None, target_accuracy: float) -> Status:
     """Add the confidence at which answers reach `target_accuracy`, or the reason that none does."""
-    if scorecard and (threshold := scorecard.threshold(target_accuracy)):
+    threshold = scorecard.threshold(target_accuracy) if scorecard else None
+    if threshold:
         confidence, coverage = threshold
         return replace(status, confidence_threshold=confidence, coverage=coverage)
-    reason = NO_TRIALS
+    reason = NOTHING_TESTED_NOTE
     if scorecard:
         reason = (
-            f"Among the {len(scorecard.trials):,} tested samples, too few are answered surely "
+            f"Among the {len(scorecard.predictions):,} tested samples, too few are answered surely "
             f"enough to promise {100 * target_accuracy:g}%."
         )
     return replace(status, missing=status.missing | {"confidence_threshold": reason})

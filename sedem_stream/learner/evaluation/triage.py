@@ -1,4 +1,4 @@
-"""What needs a human: samples whose labels look wrong, and inputs that are worth a label."""
+"""Ranking samples for a person: likely label errors to check, and inputs that are worth a label."""
 
 import heapq
 from typing import NamedTuple
@@ -9,127 +9,161 @@ import torch.nn.functional as F
 
 from sedem_stream.device import Floats, Ids, Mask, to_host
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.evaluation.leaving_out import leave_out
+from sedem_stream.learner.evaluation.leaving_out import kept_column, leave_out
 from sedem_stream.learner.groups import NONE, last_places
 from sedem_stream.learner.inference.combiner import probabilities_of
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.label_sets import UNLABELLED, LabelSets
 from sedem_stream.learner.samples.queries import Queries
 
-# What an unknown input is worth at least, beside a tie between two labels.
-UNKNOWN_WORTH = 0.5
-# Only so many of the worthiest inputs are compared with each other.
-CANDIDATES = 1536
+# An unknown input has at least this priority, where a tie between two labels has 1. It is a
+# judgement. The false alarm rate for unknown inputs is a prediction's default.
+UNKNOWN_PRIORITY = 0.5
 FALSE_ALARM_RATE = 0.05
+# Only this many inputs of the highest priority are compared, since that cost is quadratic.
+MAX_CANDIDATES = 1536
+# This is added to each priority, so that even a sure input is chosen before a duplicate.
+BASE_PRIORITY = np.float32(1e-4)
+# This is added to a probability, so that its log is finite.
+TINY_PROBABILITY = 1e-30
 
 
 class Assessment(NamedTuple):
-    """Of some samples, each the higher in `priority` the more it needs a human."""
+    """How much each of some samples needs a person. Each attribute has one row for each.
+
+    Attributes:
+        priority: The higher, the greater the need.
+        answers: The label, or the set of labels, that the model suggests.
+        confidences: The model's confidence in that suggestion.
+        is_unknown: Whether an unlabelled input is unlike any known label's samples.
+        points: The features of unlabelled inputs, by which a diverse batch is chosen. For labelled
+            samples it has no columns.
+    """
 
     priority: Floats
     answers: Ids | LabelSets
     confidences: Floats
     is_unknown: Mask
     points: Floats
-    """Of unlabelled ones, for telling them apart."""
 
 
 def of_learned(model: InferenceModel, queries: Queries, labels: Ids) -> Assessment:
-    """Answer each sample as if it had not been learned, and doubt it if it gets another label.
+    """Find likely label errors: learned samples whose leave-one-out prediction is another label.
 
-    Its priority is then how unlikely its own label is (Northcutt et al., 2021). That ignores the
-    prior, or every sample of a rare label would come first.
+    Such a sample's priority is the negative log probability of its own label (Northcutt et al.,
+    2021). That is taken without the prior, or every sample of a rare label would come first. Any
+    other sample's priority is zero.
     """
     ensemble = model.ensemble
     left_out = leave_out(model, queries, labels)
     prior = "observed" if ensemble.prior == "recent" else ensemble.prior
     probabilities = model.answer(queries, prior, left_out).probabilities
     is_own = ensemble.known == labels[:, None]
+    own_probabilities = (probabilities * is_own).sum(1)
     rivals = np.where(is_own, -1, probabilities).argmax(1)
-    confidences = probabilities[np.arange(len(labels)), rivals]
+    rival_probabilities = probabilities[np.arange(len(labels)), rivals]
 
-    log_likelihoods = np.log(probabilities) - ensemble.log_prior(prior)
-    without_prior = probabilities_of(log_likelihoods)
-    surprise = -np.log((without_prior * is_own).sum(1) + 1e-30)
-    # A label's only sample has nothing to be judged by, and nor has a label with no component.
-    has_others = (is_own * ensemble.census.counts[ensemble.known]).sum(1) > left_out.learned.copies
-    is_doubted = has_others & (confidences > (probabilities * is_own).sum(1))
-    return Assessment(
-        priority=np.where(is_doubted, surprise, 0),
-        answers=ensemble.known[rivals],
-        confidences=confidences,
-        is_unknown=np.zeros(len(labels), bool),
-        points=np.zeros((len(labels), 0)),
-    )
+    # A label's only sample cannot be tested, and nor can a label that has no component.
+    label_counts = (is_own * ensemble.census.counts[ensemble.known]).sum(1)
+    is_testable = label_counts > left_out.learned.copies
+    is_doubted = is_testable & (rival_probabilities > own_probabilities)
+
+    without_prior = probabilities_of(np.log(probabilities) - ensemble.log_prior(prior))
+    losses = -np.log((without_prior * is_own).sum(1) + TINY_PROBABILITY)
+    priority = np.where(is_doubted, losses, 0)
+    return _labelled_assessment(priority, ensemble.known[rivals], rival_probabilities)
 
 
 def of_learned_sets(model: InferenceModel, queries: Queries, sets: LabelSets) -> Assessment:
-    """Doubt a sample by the likeliest label that its set lacks, or the least likely that it has."""
-    ensemble, calibration = model.ensemble, model.ensemble.calibration
+    """Find likely errors in learned label sets.
+
+    A sample's priority is its highest log loss among the labels on which its set and its
+    leave-one-out prediction differ.
+    """
+    ensemble = model.ensemble
+    calibration = ensemble.calibration
     assert calibration
-    is_own = label_sets.as_matrix(sets, ensemble.known)
-    fingerprints, kept_leads, kept_serials = (
-        np.concatenate([getattr(part, name) for part in model.kept])
-        for name in ("fingerprints", "labels", "serials")
-    )
-    rows = last_places(queries.fingerprints, fingerprints)
-    # A sample that has left the memory is taken to be as old as any.
-    leads, serials = np.append(kept_leads, UNLABELLED)[rows], np.append(kept_serials, 0)[rows]
-    left_out = leave_out(model, queries, np.where(np.isin(leads, ensemble.leads), leads, NONE))
+    # A sample that has left the memory reads the appended values, so it counts as the oldest.
+    rows = last_places(queries.fingerprints, kept_column(model, "fingerprints"))
+    serials = np.append(kept_column(model, "serials"), 0)[rows]
+    leads = np.append(kept_column(model, "labels"), UNLABELLED)[rows]
+    leads = np.where(np.isin(leads, ensemble.leads), leads, NONE)
+    left_out = leave_out(model, queries, leads)
     probabilities = model.answer(queries, left_out=left_out).probabilities
 
-    # A label's only sample has nothing to be judged by.
-    is_judged = (calibration.is_evidence(serials) | is_own) & (model.kept_counts > is_own)
-    probabilities = np.where(is_judged, probabilities, is_own)
-    is_chosen, confidences = calibration.choose(probabilities)
-    surprises = -np.log(np.where(is_own, probabilities, 1 - probabilities) + 1e-30)
-    return Assessment(
-        priority=(surprises * (is_chosen != is_own)).max(1),
-        answers=label_sets.of_matrix(is_chosen, ensemble.known),
-        confidences=confidences,
-        is_unknown=np.zeros(len(sets), bool),
-        points=np.zeros((len(sets), 0)),
-    )
+    # A sample is not tested on a label that first appeared after it, nor on one that only it has.
+    is_own = label_sets.as_matrix(sets, ensemble.known)
+    has_other_samples = model.kept_counts > is_own
+    is_tested = (calibration.is_evidence(serials) | is_own) & has_other_samples
+    probabilities = np.where(is_tested, probabilities, is_own)
+
+    is_predicted, confidences = calibration.choose(probabilities)
+    losses = -np.log(np.where(is_own, probabilities, 1 - probabilities) + TINY_PROBABILITY)
+    priority = (losses * (is_predicted != is_own)).max(1)
+    answers = label_sets.of_matrix(is_predicted, ensemble.known)
+    return _labelled_assessment(priority, answers, confidences)
 
 
 def of_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
-    """Give a priority near 1 to an input for which two answers tie (Scheffer et al., 2001)."""
-    probabilities, evidence, _ = model.answer(queries)
-    is_unknown = evidence.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
-    is_unknown |= model.ensemble.are_unreadable(queries)
-    known, calibration = model.ensemble.known, model.ensemble.calibration
+    """Rank inputs for active learning, by margin sampling (Scheffer et al., 2001).
+
+    An input's priority is 1 less the gap between its two likeliest labels' probabilities. With
+    several labels, the gap is that of its least certain label against that label's absence.
+    """
+    ensemble = model.ensemble
+    answered = model.answer(queries)
+    probabilities = answered.probabilities
+    is_novel = answered.evidence.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
+    is_unknown = is_novel | ensemble.are_unreadable(queries)
+
     answers: Ids | LabelSets
-    if calibration:
-        is_chosen, confidences = calibration.choose(probabilities)
-        answers = label_sets.of_matrix(is_chosen, known)
+    if ensemble.calibration:
+        is_predicted, confidences = ensemble.calibration.choose(probabilities)
+        answers = label_sets.of_matrix(is_predicted, ensemble.known)
         margins = np.abs(2 * probabilities - 1).min(1)
     else:
-        second, confidences = np.sort(np.pad(probabilities, ((0, 0), (1, 0))))[:, -2:].T
-        answers = known[probabilities.argmax(1)]
-        margins = confidences - second
-    priority = np.maximum(1 - margins, UNKNOWN_WORTH * is_unknown)
+        # A column of zeros is the runner-up if there is only one label.
+        ascending = np.sort(np.pad(probabilities, ((0, 0), (1, 0))))
+        confidences = ascending[:, -1]
+        answers = ensemble.known[probabilities.argmax(1)]
+        margins = confidences - ascending[:, -2]
+    priority = np.maximum(1 - margins, UNKNOWN_PRIORITY * is_unknown)
     return Assessment(priority, answers, confidences, is_unknown, to_host(queries.features))
 
 
 def varied(assessed: Assessment, count: int) -> Ids:
-    """In turn, the input that is like the most priority that no earlier one is as like.
+    """Choose a diverse batch of inputs, by greedy facility location (Wei et al., 2015).
 
-    That is greedy facility location (Wei et al., 2015). The most uncertain inputs alone are mostly
-    oddities, whose labels say little of any other.
+    The most uncertain inputs alone are mostly outliers, whose labels say little of any other. So
+    each choice is the input that adds most to
+
+        Σ priority(i) · max over the chosen j of similarity(i, j)
+
+    Returns:
+        At most `count` of the assessment's rows, best first.
     """
-    rows = (-assessed.priority).argsort(stable=True)[:CANDIDATES]
+    rows = (-assessed.priority).argsort(stable=True)[:MAX_CANDIDATES]
+    priorities = assessed.priority[rows] + BASE_PRIORITY
     points = F.normalize(torch.from_numpy(assessed.points[rows]))
-    likeness = to_host((points @ points.T).clamp_(min=0).square_())
-    # Even a sure answer has some worth, so that copies come last.
-    worth, covered = assessed.priority[rows] + np.float32(1e-4), np.zeros(len(rows), np.float32)
-    queue, chosen = sorted(zip(-likeness @ worth, range(len(rows)), strict=True)), list[int]()
-    # A gain only ever falls, so a stale one that is behind need not be brought up to date.
-    while queue and len(chosen) < count:
-        _, best = heapq.heappop(queue)
-        gain = np.maximum(likeness[best] - covered, 0) @ worth
-        if queue and gain < -queue[0][0]:
-            heapq.heappush(queue, (-gain, best))
+    similarities = to_host((points @ points.T).clamp_(min=0).square_())
+
+    # The heap holds negative gains. A gain can only fall, so only the top one need be up to date.
+    heap = sorted(zip(-similarities @ priorities, range(len(rows)), strict=True))
+    best_similarities = np.zeros(len(rows), np.float32)
+    chosen: list[int] = []
+    while heap and len(chosen) < count:
+        _, candidate = heapq.heappop(heap)
+        gain = np.maximum(similarities[candidate] - best_similarities, 0) @ priorities
+        if heap and gain < -heap[0][0]:
+            heapq.heappush(heap, (-gain, candidate))
         else:
-            chosen.append(best)
-            covered = np.maximum(covered, likeness[best])
+            chosen.append(candidate)
+            best_similarities = np.maximum(best_similarities, similarities[candidate])
     return rows[chosen]
+
+
+def _labelled_assessment(
+    priority: Floats, answers: Ids | LabelSets, confidences: Floats
+) -> Assessment:
+    count = len(priority)
+    return Assessment(priority, answers, confidences, np.zeros(count, bool), np.zeros((count, 0)))

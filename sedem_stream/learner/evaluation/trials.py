@@ -1,4 +1,4 @@
-"""Honest answers: each was made before its sample was learned, or with that sample left out."""
+"""Held-out predictions: each was made before its sample was learned, or with it left out."""
 
 import math
 from collections.abc import Sequence
@@ -15,18 +15,33 @@ from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.samples import Samples
 
 
-class Mentions(NamedTuple):
-    """Each label that some trials' truths name, or each that their answers name."""
+class LabelOccurrences(NamedTuple):
+    """Every true label of some predictions, or every predicted label, with one entry for each.
+
+    This form lets the same code compute the metrics for one label a sample and for several.
+
+    Attributes:
+        rows: The prediction in which the label occurs.
+        labels: The label's id.
+        is_hit: Whether it is both true and predicted there.
+    """
 
     rows: Ids
     labels: Ids
-    is_shared: Mask
-    """Whether the truth and the answer both name it."""
+    is_hit: Mask
 
 
 @dataclass(frozen=True)
 class Trials:
-    """Answers whose truth is known, oldest first."""
+    """Held-out predictions, oldest first. Each attribute has one value for each.
+
+    Attributes:
+        serials: The sample's position in the stream.
+        truths: The id of its true label.
+        answers: The id of the predicted label.
+        confidences: The probability that the model gave to its prediction.
+        novelties: The sample's out-of-distribution score.
+    """
 
     serials: Ids
     truths: Ids
@@ -38,16 +53,19 @@ class Trials:
     def of(
         cls, probabilities: Floats, novelties: Floats, known: Ids, truths: Ids, serials: Ids
     ) -> Self:
-        """Record `probabilities[row, label]`, which are over the `known` labels."""
-        return cls(serials, truths, known[probabilities.argmax(1)], probabilities.max(1), novelties)
+        """Record `[samples, labels]` probabilities, whose columns are the label ids `known`."""
+        answers = known[probabilities.argmax(1)]
+        return cls(serials, truths, answers, probabilities.max(1), novelties)
 
     @classmethod
     def none(cls) -> Self:
-        ids, values = np.zeros(0, np.int64), np.zeros(0, np.float32)
-        return cls(ids, ids, ids, values, values)
+        no_ids = np.zeros(0, np.int64)
+        no_values = np.zeros(0, np.float32)
+        return cls(no_ids, no_ids, no_ids, no_values, no_values)
 
     @staticmethod
     def joined(parts: Sequence["Trials"]) -> "Trials":
+        """Concatenate parts, which must be of one class unless they are empty."""
         parts = [part for part in parts if len(part)] or parts[:1]
         columns = zip(*(part._columns for part in parts), strict=True)
         return type(parts[0])(*map(np.concatenate, columns))
@@ -63,15 +81,15 @@ class Trials:
         return self.truths == self.answers
 
     @property
-    def in_truths(self) -> Mentions:
-        return Mentions(np.arange(len(self)), self.truths, self.is_right)
+    def true_labels(self) -> LabelOccurrences:
+        return LabelOccurrences(np.arange(len(self)), self.truths, self.is_right)
 
     @property
-    def in_answers(self) -> Mentions:
-        return Mentions(np.arange(len(self)), self.answers, self.is_right)
+    def predicted_labels(self) -> LabelOccurrences:
+        return LabelOccurrences(np.arange(len(self)), self.answers, self.is_right)
 
     def relabelled(self, label: int, into: int | None) -> "Trials":
-        """Merge a label into another, or with None drop the trials that name it."""
+        """Merge a label into another, or with None drop the predictions that name it."""
         if into is None:
             return self[(self.truths != label) & (self.answers != label)]
         truths = np.where(self.truths == label, into, self.truths)
@@ -79,7 +97,10 @@ class Trials:
         return replace(self, truths=truths, answers=answers)
 
     def novelty_threshold(self, false_alarm_rate: float) -> float:
-        """Find the novelty that this share of the samples exceed."""
+        """Find the novelty that this share of new samples would exceed, as in conformal prediction.
+
+        With too few samples for so low a rate, it is the highest novelty among them.
+        """
         if not len(self):
             return math.inf
         rank = math.ceil((len(self) + 1) * (1 - false_alarm_rate))
@@ -96,7 +117,14 @@ class Trials:
 
 @dataclass(frozen=True)
 class SetTrials(Trials):
-    """Those of a multi-label model. `truths` has the lead labels, and `answers` the likeliest."""
+    """Held-out predictions of label sets. One is right only if its whole set is.
+
+    `truths` then has the lead labels, and `answers` the likeliest labels.
+
+    Attributes:
+        true_sets: Each sample's true labels.
+        answered_sets: Its predicted labels.
+    """
 
     true_sets: LabelSets
     answered_sets: LabelSets
@@ -106,38 +134,43 @@ class SetTrials(Trials):
         return np.asarray(self.true_sets == self.answered_sets, bool)
 
     @cached_property
-    def in_truths(self) -> Mentions:
-        return _mentions(self.true_sets, self.answered_sets)
+    def true_labels(self) -> LabelOccurrences:
+        return _occurrences(self.true_sets, self.answered_sets)
 
     @cached_property
-    def in_answers(self) -> Mentions:
-        return _mentions(self.answered_sets, self.true_sets)
+    def predicted_labels(self) -> LabelOccurrences:
+        return _occurrences(self.answered_sets, self.true_sets)
 
 
 def trials_of(
     samples: Samples, ensemble: Ensemble, probabilities: Floats, evidence: Evidence
 ) -> Trials:
-    """Record honest answers to kept samples. None is judged on a label that came after it."""
-    known, novelties, calibration = ensemble.known, evidence.routing.novelty, ensemble.calibration
-    trials = Trials.of(probabilities, novelties, known, samples.labels, samples.serials)
+    """Record the leave-one-out `probabilities`, `[samples, labels]`, that `ensemble` gave."""
+    novelties = evidence.routing.novelty
+    single = Trials.of(probabilities, novelties, ensemble.known, samples.labels, samples.serials)
+    calibration = ensemble.calibration
     if not calibration:
-        return trials
-    is_present = label_sets.as_matrix(samples.label_sets, known)
-    is_judged = calibration.is_evidence(samples.serials) | is_present
-    is_chosen, confidences = calibration.choose(probabilities * is_judged)
+        return single
+
+    # A sample is not tested on a label that first appeared after it.
+    is_present = label_sets.as_matrix(samples.label_sets, ensemble.known)
+    is_tested = calibration.is_evidence(samples.serials) | is_present
+    is_predicted, confidences = calibration.choose(probabilities * is_tested)
     return SetTrials(
-        trials.serials,
-        trials.truths,
-        trials.answers,
-        confidences,
-        novelties,
+        serials=single.serials,
+        truths=single.truths,
+        answers=single.answers,
+        confidences=confidences,
+        novelties=novelties,
         true_sets=samples.label_sets,
-        answered_sets=label_sets.of_matrix(is_chosen, known),
+        answered_sets=label_sets.of_matrix(is_predicted, ensemble.known),
     )
 
 
-def _mentions(sets: LabelSets, others: LabelSets) -> Mentions:
+def _occurrences(sets: LabelSets, others: LabelSets) -> LabelOccurrences:
+    """List the labels of `sets`. One is a hit if the same row of `others` has it too."""
     rows, labels = label_sets.members(sets)
     other_rows, other_labels = label_sets.members(others)
-    is_shared = np.isin(labels * len(sets) + rows, other_labels * len(sets) + other_rows)
-    return Mentions(rows, labels, is_shared)
+    # One integer stands for each pair of a label and a row.
+    is_hit = np.isin(labels * len(sets) + rows, other_labels * len(sets) + other_rows)
+    return LabelOccurrences(rows, labels, is_hit)

@@ -1,8 +1,4 @@
-"""The experts, and the components that they own.
-
-A component is one look of one label inside one expert. Selectors, heads and the buffer know only
-components, so renaming a label or moving it to another expert is an edit of this table.
-"""
+"""The table of components: which label each one models, and which expert owns it."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,15 +13,26 @@ from sedem_stream.learner.groups import NONE, Groups
 
 @dataclass(frozen=True)
 class ComponentTable:
+    """The experts, and the components that they own.
+
+    A *component* models one cluster of one label inside one expert. Its id is its index in this
+    table. Selectors, heads and the buffer know only components, so giving a cluster to another
+    label or to another expert is an edit of this table alone. A component whose label has been
+    forgotten is *vacant*, and its id is used again.
+
+    Attributes:
+        experts: The experts, oldest first. All but the last are frozen.
+        labels: `[components]`. Each one's label id, or NONE if it is vacant.
+        owners: `[components]`. Each one's expert id, or NONE if it is vacant.
+    """
+
     experts: tuple[Expert, ...]
-    """Oldest first. All but the last are frozen."""
     labels: Ids
-    """Each component's label id, or NONE for a vacant one."""
     owners: Ids
-    """Each component's expert id, or NONE."""
 
     @classmethod
     def of(cls, first: Expert) -> Self:
+        """Start a table with one expert and no component."""
         return cls((first,), np.zeros(0, np.int64), np.zeros(0, np.int64))
 
     @property
@@ -34,15 +41,17 @@ class ComponentTable:
 
     @cached_property
     def by_label(self) -> Groups:
+        """The components, grouped by label id."""
         return Groups.by(self.labels)
 
     @cached_property
     def by_owner(self) -> Groups:
+        """The components, grouped by expert id."""
         return Groups.by(self.owners)
 
     @property
     def known(self) -> Ids:
-        """The labels that have a component, in order of id."""
+        """The ids of the labels that have a component, ascending."""
         return self.by_label.keys
 
     @cached_property
@@ -53,7 +62,7 @@ class ComponentTable:
 
     @cached_property
     def ownership(self) -> Mask:
-        """`[serving experts, components]`: whether the one owns the other."""
+        """`[active experts, components]`. Whether that expert owns that component."""
         return np.asarray(self.by_owner.keys[:, None] == self.owners)
 
     def labels_of(self, expert: Expert) -> set[int]:
@@ -63,50 +72,66 @@ class ComponentTable:
         return np.flatnonzero(self.labels == label)
 
     def best_own(self, labels: Ids, elbos: Floats, eligible: Mask | bool = True) -> Ids:
-        """For each sample, the eligible component of its label that fits it best, or NONE."""
-        own = (self.labels == labels[:, None]) & eligible
-        # Components newer than `elbos` rank last, and a leading column catches rows with none.
-        last = np.finfo(np.float32).min
-        fit = np.full((len(labels), 1 + len(self.labels)), last)
-        fit[:, 0], fit[:, 1 : 1 + elbos.shape[1]] = -np.inf, np.maximum(elbos, last)
-        fit[:, 1:][~own] = -np.inf
-        return fit.argmax(1) - 1
+        """Choose for each sample the component of its label that has the highest ELBO.
+
+        Args:
+            labels: `[samples]`.
+            elbos: `[samples, components]`. Components that were opened after these were computed
+                may be missing, and then rank last.
+            eligible: `[components]`. Which components may be chosen.
+
+        Returns:
+            `[samples]`, with NONE where the label has no eligible component.
+        """
+        lowest = np.finfo(np.float32).min
+        ranking = np.full((len(labels), len(self.labels)), lowest)
+        ranking[:, : elbos.shape[1]] = np.maximum(elbos, lowest)
+        is_candidate = (self.labels == labels[:, None]) & eligible
+        if not is_candidate.any():
+            return np.full(len(labels), NONE)
+        best = np.where(is_candidate, ranking, -np.inf).argmax(1)
+        return np.where(is_candidate.any(1), best, NONE)
 
     def opened(self, label: int) -> tuple[Self, int]:
-        """Give `label` a new component in the newest expert."""
+        """Give `label` a new component in the newest expert. Return the table and the new id."""
         vacant = self.components_of(NONE)
-        component = int(vacant[0]) if len(vacant) else len(self.labels)
-        labels, owners = (
-            np.concatenate([each[:component], [value], each[component + 1 :]])
-            for each, value in ((self.labels, label), (self.owners, self.newest.id))
-        )
+        if len(vacant):
+            component = int(vacant[0])
+            labels = _with_value(self.labels, component, label)
+            owners = _with_value(self.owners, component, self.newest.id)
+        else:
+            component = len(self.labels)
+            labels = np.append(self.labels, label)
+            owners = np.append(self.owners, self.newest.id)
         return replace(self, labels=labels, owners=owners), component
 
     def with_expert(self, expert: Expert) -> Self:
         """Put `expert` in place of the one with its id, or add it as the newest."""
-        experts = {member.id: member for member in self.experts} | {expert.id: expert}
-        return replace(self, experts=tuple(experts.values()))
+        by_id = {each.id: each for each in self.experts}
+        by_id[expert.id] = expert
+        return replace(self, experts=tuple(by_id.values()))
 
     def relabelled(self, components: Ids, label: int) -> Self:
-        return replace(self, labels=_filled(self.labels, components, label))
+        return replace(self, labels=_with_value(self.labels, components, label))
 
-    def merged(self, retiring: Expert, heir: Expert) -> Self:
-        """Retire an expert's network. Its components, and so its labels, pass to `heir`."""
+    def merged(self, retired: Expert, successor: Expert) -> Self:
+        """Drop an expert's network, and pass its components to `successor`."""
         return replace(
             self,
-            experts=tuple(expert for expert in self.experts if expert is not retiring),
-            owners=np.where(self.owners == retiring.id, heir.id, self.owners),
+            experts=tuple(expert for expert in self.experts if expert is not retired),
+            owners=np.where(self.owners == retired.id, successor.id, self.owners),
         )
 
     def without(self, components: Ids) -> "ComponentTable":
-        """Vacate `components`. A frozen expert that is left with none goes too."""
-        owners = _filled(self.owners, components, NONE)
+        """Vacate `components`, and drop any frozen expert that is left with none."""
+        labels = _with_value(self.labels, components, NONE)
+        owners = _with_value(self.owners, components, NONE)
         needed = {*owners.tolist(), self.newest.id}
         experts = tuple(each.without(components) for each in self.experts if each.id in needed)
-        return ComponentTable(experts, _filled(self.labels, components, NONE), owners)
+        return ComponentTable(experts, labels, owners)
 
 
-def _filled(values: Ids, places: Ids, value: int) -> Ids:
-    filled = values.copy()
-    filled[places] = value
-    return filled
+def _with_value(values: Ids, indices: Ids | int, value: int) -> Ids:
+    changed = values.copy()
+    changed[indices] = value
+    return changed

@@ -1,6 +1,6 @@
 """Layers as functions of plain dictionaries of weights.
 
-A step makes a new dictionary, so a snapshot can share the old one with no lock and no copy.
+Training works on a copy of the dictionary, so a snapshot can share the old one with no lock.
 """
 
 import math
@@ -11,13 +11,17 @@ from torch import Tensor
 
 Weights = dict[str, Tensor]
 
-# Weights whose names end so are batch statistics, which no gradient changes.
-STATISTICS = (".mean", ".variance")
+# These end the names of batch normalisation's running statistics, which no gradient changes.
+STATISTIC_SUFFIXES = (".mean", ".variance")
 
 
 def new_layer(name: str, shape: tuple[int, ...], generator: torch.Generator) -> Weights:
-    """A dense or convolutional layer of `shape[0]` outputs, drawn as torch's own layers are."""
-    bound = math.prod(shape[1:]) ** -0.5
+    """Initialise a dense or convolutional layer with `shape[0]` outputs.
+
+    The weights are uniform within ±1 / sqrt(fan-in), as in torch's own layers. The bias is zero.
+    """
+    fan_in = math.prod(shape[1:])
+    bound = fan_in**-0.5
     return {
         f"{name}.weight": torch.empty(shape).uniform_(-bound, bound, generator=generator),
         f"{name}.bias": torch.zeros(shape[0]),
@@ -25,9 +29,10 @@ def new_layer(name: str, shape: tuple[int, ...], generator: torch.Generator) -> 
 
 
 def copied(weights: Weights) -> Weights:
-    """To be updated in place, while snapshots go on sharing the originals."""
+    """Copy weights that are to be updated in place, since snapshots share the originals."""
     return {name: weight.clone() for name, weight in weights.items()}
 
 
 def dense(weights: Weights, name: str, inputs: Tensor) -> Tensor:
+    """Apply the dense layer `name` to `[samples, inputs]`."""
     return F.linear(inputs, weights[f"{name}.weight"], weights[f"{name}.bias"])

@@ -1,4 +1,8 @@
-"""The shapes of experts' networks, and which one a model gets."""
+"""The architectures of experts' networks. They hold no weights, which are passed to each call.
+
+Each has an *extractor*, from the stem's features to `[samples, width]`, and a *neck*, from the
+knowledge mask's mix of extractors to the head's input, `[samples, head_width]`.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,17 +15,18 @@ from sedem_stream.learner.experts.layers import Weights, dense, new_layer
 from sedem_stream.settings import Settings
 
 
-def on_one_scale(outputs: Tensor) -> Tensor:
-    """Standardise each sample's outputs, or the smallest features would win every ELBO contest.
+def layer_norm(outputs: Tensor) -> Tensor:
+    """Standardise each sample's outputs, so that different experts' features are on one scale.
 
-    The authors' scripts get this from batch statistics at test time, which one query does not have.
+    Otherwise the expert with the smallest features would always have the highest ELBO. The authors'
+    scripts get this from batch statistics at test time, which a single query does not have.
     """
     return F.layer_norm(outputs, outputs.shape[1:])
 
 
 @dataclass(frozen=True)
 class Mlp:
-    """Two hidden layers give the expert's features, and its head reads them directly."""
+    """The default network: two ReLU layers of `width` units over `inputs` features, and no neck."""
 
     inputs: int
     width: int
@@ -32,10 +37,12 @@ class Mlp:
 
     def new_weights(self, generator: torch.Generator) -> Weights:
         first = new_layer("first", (self.width, self.inputs), generator)
-        return first | new_layer("second", (self.width, self.width), generator)
+        second = new_layer("second", (self.width, self.width), generator)
+        return first | second
 
     def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
-        return dense(weights, "second", dense(weights, "first", features).relu_()).relu_()
+        hidden = dense(weights, "first", features).relu_()
+        return dense(weights, "second", hidden).relu_()
 
     def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
         return mixed
@@ -43,17 +50,26 @@ class Mlp:
 
 @dataclass(frozen=True)
 class NormalisedMlp(Mlp):
-    """The paper's network for anything but colour images."""
+    """The paper's network for anything but colour images: an MLP with layer normalisation."""
 
     def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
         for name in ("first", "second"):
-            features = on_one_scale(dense(weights, name, features)).relu()
+            features = layer_norm(dense(weights, name, features)).relu()
         return features
 
 
 @dataclass(frozen=True)
 class Cnn:
-    """The paper's network for colour images: two convolutions, and a wide layer after the mask."""
+    """The paper's network for colour images.
+
+    The extractor has two 5×5 convolutions, each with 2×2 pooling and batch normalisation. The neck
+    is one wide dense layer.
+
+    Attributes:
+        shape: An image's channels, rows and columns.
+        channels: The number of channels that each convolution puts out.
+        head_width: The width of the neck.
+    """
 
     shape: tuple[int, ...]
     channels: tuple[int, int] = (32, 64)
@@ -77,17 +93,26 @@ class Cnn:
 
     def extract(self, weights: Weights, features: Tensor, training: bool = False) -> Tensor:
         maps = features.view(-1, *self.shape).contiguous(memory_format=torch.channels_last)
-        for name in ("first", "second"):
-            maps = F.conv2d(maps, weights[f"{name}.weight"], padding=2)
-            maps = F.max_pool2d(maps, 2, ceil_mode=True)
-            norm = (weights[f"{name}.{part}"] for part in ("mean", "variance", "gain", "bias"))
-            mean, variance, gain, bias = norm
-            maps = F.batch_norm(maps, mean, variance, gain, bias, training and len(maps) > 1)
-            maps = (on_one_scale(maps) if name == "second" else maps).relu()
-        return maps.flatten(1)
+        maps = _convolution_block(weights, "first", maps, training).relu()
+        maps = _convolution_block(weights, "second", maps, training)
+        return layer_norm(maps).relu().flatten(1)
 
     def neck(self, weights: Weights, mixed: Tensor) -> Tensor:
         return dense(weights, "neck", mixed).relu()
+
+
+def _convolution_block(weights: Weights, name: str, maps: Tensor, training: bool) -> Tensor:
+    """Convolve, pool and normalise. In training, this updates the running statistics in place."""
+    maps = F.conv2d(maps, weights[f"{name}.weight"], padding=2)
+    maps = F.max_pool2d(maps, 2, ceil_mode=True)
+    return F.batch_norm(
+        maps,
+        running_mean=weights[f"{name}.mean"],
+        running_var=weights[f"{name}.variance"],
+        weight=weights[f"{name}.gain"],
+        bias=weights[f"{name}.bias"],
+        training=training and len(maps) > 1,
+    )
 
 
 Network = Mlp | Cnn
@@ -97,6 +122,7 @@ def network_for(shape: tuple[int, ...], settings: Settings) -> Network:
     """Choose the network for stem features of `shape`."""
     if settings.network != "published":
         return Mlp(math.prod(shape), settings.hidden_units)
-    if len(shape) == 3 and shape[0] > 1:
+    is_colour_image = len(shape) == 3 and shape[0] > 1
+    if is_colour_image:
         return Cnn(shape)
     return NormalisedMlp(math.prod(shape), settings.hidden_units)

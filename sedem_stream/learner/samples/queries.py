@@ -1,4 +1,4 @@
-"""Inputs in the form that the sources read, and the fingerprints by which copies are known."""
+"""Inputs in the form that the sources read, and the fingerprints that identify duplicates."""
 
 import zlib
 from dataclasses import dataclass
@@ -18,17 +18,24 @@ from sedem_stream.features.stems.wording import Wording
 
 # A stem's output differs by about 1e-6 from batch to batch. So features are compared by a few
 # random projections, rounded to a grid that rounding errors cross once in a thousand samples.
-PROJECTIONS = 16
-GRID = 1 / 32
+PROJECTION_COUNT = 16
+GRID_SPACING = 1 / 32
 
 
 @dataclass(frozen=True)
 class Queries:
-    """Some samples without their labels."""
+    """Some samples without their labels.
+
+    Attributes:
+        features: `[samples, width]`. The stem's output, on the device.
+        cells: `[samples, columns, 2]`. Each table cell's number and its category, with NaN for
+            what it lacks. Inputs other than tables and narrow vectors have no columns.
+        fingerprints: `[samples]`. A hash of each input, which its duplicates share.
+        wording: What is known of the samples' texts, beside their features.
+    """
 
     features: Tensor
     cells: Floats
-    """`[rows, columns, 2]`: each table cell's number and category, or NaN. See `cells_of`."""
     fingerprints: Ids
     wording: Wording
 
@@ -37,7 +44,8 @@ class Queries:
         cls, encoder: Encoder, inputs: dict[str, Tensor], features: Tensor, wording: Wording
     ) -> Self:
         cells = cells_of(encoder, inputs, features.shape[0])
-        return cls(features, cells, fingerprints_of(encoder, features, cells, wording), wording)
+        fingerprints = fingerprints_of(encoder, features, cells, wording)
+        return cls(features, cells, fingerprints, wording)
 
     def __len__(self) -> int:
         return len(self.fingerprints)
@@ -48,9 +56,10 @@ class Queries:
 
 
 def cells_of(encoder: Encoder, inputs: dict[str, Tensor], rows: int) -> Floats:
-    """Copy the cells of the model's table or narrow vector. Other inputs have no columns.
+    """Copy the cells of the model's table or narrow vector, in the form of `Queries.cells`.
 
-    A running number is left blank, since in a file sorted by label it would pass for a signal.
+    A running number, such as a row's index, is left blank. In a file that is sorted by label, it
+    would leak the label.
     """
     if encoder.table is None:
         return np.zeros((rows, 0, 2))
@@ -59,37 +68,31 @@ def cells_of(encoder: Encoder, inputs: dict[str, Tensor], rows: int) -> Floats:
         cells = given.astype(float)
     else:
         cells = np.empty((*given.shape, 2))
-        cells[..., NUMBER], cells[..., CATEGORY] = given, np.nan
-    running = encoder.scalers[encoder.table].muted
-    if len(running):
-        cells[:, running, NUMBER] = np.nan
+        cells[..., NUMBER] = given
+        cells[..., CATEGORY] = np.nan
+    running_numbers = encoder.scalers[encoder.table].muted
+    if len(running_numbers):
+        cells[:, running_numbers, NUMBER] = np.nan
     return cells
 
 
 def fingerprints_of(
     encoder: Encoder, features: Tensor | None, cells: Floats, wording: Wording
 ) -> Ids:
-    """Hash each sample, so that copies get one value. A table needs no `features`."""
-    hashes = np.zeros(len(cells), np.uint64)
-    if cells.shape[1]:
-        # A number is the same whether it was sent in single or in double precision.
-        values = cells.copy()
-        with np.errstate(over="ignore"):
-            values[..., NUMBER] = cells[..., NUMBER].astype(np.float32)
-        by_kind = _hash_rows(values, first_salt=0)
-        hashes = by_kind[:, NUMBER] ^ by_kind[:, CATEGORY]
-    salt = 2
+    """Hash each sample's cells, features and n-grams together. A table needs no `features`.
+
+    Fingerprints are stored, so this hash must never change.
+    """
+    hashes = _hash_cells(cells) if cells.shape[1] else np.zeros(len(cells), np.uint64)
+    salt = 2  # The cells' numbers and categories have 0 and 1.
     if spans := encoder.embedded_spans:
         assert features is not None
-        width = spans[-1].stop
-        projected = features[:, :width] @ _projection(width, features.device)
-        rounded = np.floor(to_host(projected).astype(float) / GRID + 0.5)
-        hashes ^= _hash_rows(rounded[..., None], salt)[:, 0]
+        hashes ^= _hash_features(features[:, : spans[-1].stop], salt)
         salt += 1
     if any(wording.ngrams):
         # An encoder gives the same features to texts that differ only in words that it lacks.
-        checksums = [[[zlib.crc32(ngrams) or np.nan]] for ngrams in wording.ngrams]
-        hashes ^= _hash_rows(np.array(checksums, float), salt)[:, 0]
+        checksums = np.array([zlib.crc32(ngrams) or np.nan for ngrams in wording.ngrams], float)
+        hashes ^= _hash_rows(checksums[:, None, None], salt)[:, 0]
     return hashes.view(np.int64)
 
 
@@ -100,25 +103,43 @@ def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return np.asarray(values ^ (values >> 31), np.uint64)
 
 
+def _hash_cells(cells: Floats) -> NDArray[np.uint64]:
+    # A number is the same whether it was sent in single or in double precision.
+    values = cells.copy()
+    with np.errstate(over="ignore"):
+        values[..., NUMBER] = cells[..., NUMBER].astype(np.float32)
+    by_kind = _hash_rows(values, first_salt=0)
+    return by_kind[:, NUMBER] ^ by_kind[:, CATEGORY]
+
+
+def _hash_features(features: Tensor, salt: int) -> NDArray[np.uint64]:
+    projected = to_host(features @ _projection(features.shape[1], features.device))
+    rounded = np.floor(projected.astype(float) / GRID_SPACING + 0.5)
+    return _hash_rows(rounded[..., None], salt)[:, 0]
+
+
 def _hash_rows(values: Floats, first_salt: int) -> NDArray[np.uint64]:
     """Hash `[rows, columns, kinds]` to `[rows, kinds]`, each kind with the next salt.
 
-    A gap adds nothing, so a column that comes later changes no hash.
+    A missing value adds nothing, so a column that is added later changes no hash.
     """
     bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
-    mixed = scrambled(bits ^ _salts(*values.shape[1:], first_salt))
+    _, columns, kinds = values.shape
+    mixed = scrambled(bits ^ _salts(columns, kinds, first_salt))
     mixed[np.isnan(values)] = 0
     return np.asarray(mixed.sum(1))
 
 
 @lru_cache(maxsize=256)
 def _salts(columns: int, kinds: int, first: int) -> NDArray[np.uint64]:
-    places = np.arange(columns, dtype=np.uint64)[:, None]
-    return scrambled(places + ((np.arange(kinds, dtype=np.uint64) + first + 1) << 32))
+    """Make a different salt for each column and kind, as `[columns, kinds]`."""
+    low_bits = np.arange(columns, dtype=np.uint64)[:, None]
+    high_bits = (np.arange(kinds, dtype=np.uint64) + first + 1) << 32
+    return scrambled(low_bits + high_bits)
 
 
 @cache
 def _projection(width: int, device: torch.device) -> Tensor:
     """Draw the directions on which features are compared. Stored fingerprints depend on them."""
     with torch.inference_mode(False):
-        return (normal_draws(range(width), 0, PROJECTIONS) / width**0.5).to(device)
+        return (normal_draws(range(width), 0, PROJECTION_COUNT) / width**0.5).to(device)

@@ -1,5 +1,6 @@
 """Learned samples, column by column."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -19,32 +20,44 @@ from sedem_stream.learner.stream.rows import Rows
 
 @dataclass(frozen=True)
 class Samples:
-    """Samples, oldest first. They never change, so snapshots share them."""
+    """Samples, oldest first. They never change, so snapshots share them.
+
+    Each attribute has one row for each sample. `features` is on the device, and the rest are on
+    the host.
+
+    Attributes:
+        features: As in `Queries`.
+        cells: As in `Queries`.
+        fingerprints: As in `Queries`.
+        serials: The sample's position in the stream, by which the learner's parts refer to it.
+        ids: The id that the caller gave it.
+        labels: Its label's id or, if it has several labels, its lead label's.
+        label_sets: All of its labels, in a multi-label model.
+        components: The component that learned it, or NONE while it is held back.
+        ordinals: How many samples that component had learned before it.
+        is_correction: Whether its label came by feedback or by a relabelling.
+        is_approximate: Whether a migration reconstructed its features from a compressed form.
+        ngrams: As in `Wording`.
+        is_foreign: As in `Wording`.
+    """
 
     features: Tensor
     cells: Floats
     fingerprints: Ids
     serials: Ids
-    """Each one's place in the stream. It is how the learner's parts refer to a sample."""
     ids: Names
     labels: Ids
-    """Of a sample that has several, its lead label."""
     label_sets: LabelSets
     components: Ids
-    """NONE for a sample that the selector has not learned yet."""
     ordinals: Ids
-    """How many samples its component had learned before it."""
     is_correction: Mask
-    """Whether it came by feedback or by a relabelling."""
     is_approximate: Mask
-    """Whether its features were reconstructed from a shorter form, by a migration."""
     ngrams: NDArray[np.object_]
     is_foreign: Mask
-    """These two are the columns of a `Wording`."""
 
     @classmethod
     def of(cls, rows: Rows, queries: Queries, first_serial: int) -> Self:
-        """Number samples that have just arrived."""
+        """Give serials to samples that have just arrived, and that no component has learned."""
         count = len(rows)
         return cls(
             features=queries.features,
@@ -84,6 +97,7 @@ class Samples:
 
     @cached_property
     def are_foreign(self) -> Mask:
+        """For each sample that has a text, whether the encoder cannot read its language."""
         return self.queries.wording.are_foreign
 
     @cached_property
@@ -92,23 +106,25 @@ class Samples:
 
     @cached_property
     def bytes_per_sample(self) -> int:
-        """The mean, since texts differ in length."""
-        columns = (getattr(self, name) for name in HOST_COLUMNS)
-        on_host = sum(each.itemsize * int(np.prod(each.shape[1:])) for each in columns)
-        in_ngrams = sum(map(len, self.ngrams.tolist())) // max(len(self), 1)
-        return on_host + in_ngrams + self.features.shape[1] * self.features.element_size()
+        """The mean size of a sample. Only the n-grams of texts differ in size."""
+        columns = [getattr(self, name) for name in HOST_COLUMNS]
+        host_bytes = sum(column.itemsize * math.prod(column.shape[1:]) for column in columns)
+        ngram_bytes = sum(map(len, self.ngrams.tolist())) // max(len(self), 1)
+        feature_bytes = self.features.shape[1] * self.features.element_size()
+        return host_bytes + ngram_bytes + feature_bytes
 
     def with_components(self, serials: Ids, components: Ids) -> "Samples":
-        """Count those of `serials` that are among these in the means of `components` alone."""
-        places = last_places(self.serials, serials)
-        is_placed = places != NONE
-        # No covariance and no direction has been found from them.
-        ordinals = np.where(is_placed, np.iinfo(np.int64).max, self.ordinals)
-        components = np.where(is_placed, components[places], self.components)
+        """Give provisional components to those of `serials` that are among these samples."""
+        indices = last_places(self.serials, serials)
+        is_provisional = indices != NONE
+        # Such a sample is in its component's mean alone. The highest ordinal tells leave-one-out
+        # that it is in neither the covariance nor the loadings.
+        ordinals = np.where(is_provisional, np.iinfo(np.int64).max, self.ordinals)
+        components = np.where(is_provisional, components[indices], self.components)
         return replace(self, components=components, ordinals=ordinals)
 
     def rows_of(self, serials: Ids) -> Ids:
-        """Find samples that are known to be among these."""
+        """Find the rows of samples that are known to be among these."""
         return self.serials.searchsorted(serials)
 
 

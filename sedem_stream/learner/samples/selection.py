@@ -1,5 +1,7 @@
 """Selections from the store. A sample is dropped once none of them, nor the buffer, has it."""
 
+import math
+
 import numpy as np
 
 from sedem_stream.device import Ids, Mask
@@ -8,33 +10,41 @@ from sedem_stream.learner.samples.queries import scrambled
 from sedem_stream.learner.samples.samples import Samples
 from sedem_stream.settings import Settings
 
-# This share of the memory is the stream's end, so that the scorecard follows a long stream.
+# These shares of the memory's capacity are judgements. The first is for the stream's latest
+# samples, so that the scorecard follows a long stream.
 LATEST_SHARE = 1 / 12
-# Beside the memory, the latest corrections are kept, up to this share of its size.
+# The second is for the latest corrections, which are kept beside the memory.
 CORRECTIONS_SHARE = 1 / 8
 
 
 def memory_capacity(samples: Samples, settings: Settings) -> int:
+    """Count the samples like these that fit both `memory_size` and `memory_mib`."""
     if not settings.keeps_memory:
         return 0
-    return min(settings.memory_size, (settings.memory_mib << 20) // samples.bytes_per_sample)
+    memory_bytes = settings.memory_mib << 20
+    return min(settings.memory_size, memory_bytes // samples.bytes_per_sample)
 
 
 def in_memory(samples: Samples, settings: Settings) -> Mask:
-    """Select the latest samples, and a uniform draw from each label.
+    """Select the memory: the latest samples, and a class-balanced reservoir (Vitter, 1985).
 
-    Each label keeps the samples with the highest random keys (Vitter, 1985). The fullest label
-    gives way first, so a rare one keeps all of its own.
+    Each label keeps its samples with the highest random keys. The fullest label loses samples
+    first, so a rare one keeps all of its own. A key is a hash of the sample's serial, so it need
+    not be stored.
     """
     capacity = memory_capacity(samples, settings)
     if len(samples) <= capacity:
         return np.ones(len(samples), bool)
     salt = scrambled(np.array([settings.seed + 1], np.uint64))
     keys = scrambled(samples.serials.astype(np.uint64) ^ salt)
+
+    # A sample's rank counts its label's samples that have higher keys. The lowest ranks are kept.
     order = keys.argsort()
     ranks = np.empty(len(samples), np.int64)
     ranks[order] = Groups.by(samples.labels[order]).counts_after()
-    ranks[len(samples) - int(LATEST_SHARE * capacity) :] = -1
+    first_of_latest = len(samples) - int(LATEST_SHARE * capacity)
+    ranks[first_of_latest:] = -1
+
     is_selected = np.zeros(len(samples), bool)
     is_selected[ranks.argsort(stable=True)[:capacity]] = True
     return is_selected
@@ -42,17 +52,23 @@ def in_memory(samples: Samples, settings: Settings) -> Mask:
 
 def among_corrections(samples: Samples, settings: Settings) -> Mask:
     """Select the latest corrections."""
-    most = int(np.ceil(CORRECTIONS_SHARE * memory_capacity(samples, settings)))
-    later = samples.is_correction[::-1].cumsum()[::-1]
-    return samples.is_correction & (later <= most)
+    capacity = math.ceil(CORRECTIONS_SHARE * memory_capacity(samples, settings))
+    corrections_from_here_on = samples.is_correction[::-1].cumsum()[::-1]
+    return samples.is_correction & (corrections_from_here_on <= capacity)
 
 
 def newest_of_each_label(labels: Ids, stream_counts: Ids, size: int) -> Mask:
     """Select about `size` samples, in the stream's proportions but with a floor for each label.
 
-    `stream_counts` is indexed by label.
+    Args:
+        labels: `[samples]`, oldest first.
+        stream_counts: Each label's count in the whole stream, indexed by label id.
+        size: How many samples to select, before the floor is applied.
     """
     groups = Groups.by(labels)
     shares = stream_counts[labels] / max(stream_counts[groups.keys].sum(), 1)
-    floor = max(size / (3 * max(len(groups.keys), 1)), 2)
-    return groups.counts_after() < np.maximum(size * shares, floor)
+    label_count = max(len(groups.keys), 1)
+    # The floor is a third of an even share, and enough to leave one sample out.
+    floor = max(size / (3 * label_count), 2)
+    quotas = np.maximum(size * shares, floor)
+    return groups.counts_after() < quotas

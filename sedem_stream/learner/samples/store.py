@@ -15,19 +15,30 @@ from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import HOST_COLUMNS, Samples
 from sedem_stream.learner.stream.rows import Rows
 
-# Dropping samples copies the rest, so the store first grows by this share, or by this many.
+# Dropping samples copies the rest. So the store first grows by this share of its size, and by at
+# least this many samples. Both are judgements between the cost of copying and the memory used.
 SLACK = 1 / 4
-LEAST_GROWTH = 256
+MIN_GROWTH_SAMPLES = 256
+# These columns are small enough to be copied whole at every append.
+_SMALL_COLUMNS = [name for name in HOST_COLUMNS if name != "cells"]
 
 
 @dataclass
 class SampleStore:
-    """Its features and cells lie at the start of larger arrays, so an append copies neither."""
+    """The one copy of every sample that the buffer, the memory or a drift warning needs.
+
+    The features and the cells are views of the first rows of larger arrays. An append writes
+    beyond those rows, so it copies neither, and leaves what snapshots see unchanged.
+
+    Attributes:
+        samples: The samples that it holds now.
+        next_serial: The serial of the next sample to arrive.
+        full_at: The size at which the samples that nothing needs should be dropped.
+    """
 
     samples: Samples
     next_serial: int = 0
-    full_at: int = LEAST_GROWTH
-    """The size at which samples that nothing selects should be dropped."""
+    full_at: int = MIN_GROWTH_SAMPLES
 
     def __post_init__(self) -> None:
         self._adopt(self.samples)
@@ -36,9 +47,10 @@ class SampleStore:
     def blank(cls, encoder: Encoder) -> Self:
         features = torch.zeros(0, sum(encoder.widths), device=encoder.device)
         columns = len(encoder.scalers[encoder.table].columns) if encoder.table else 0
-        nothing = np.zeros(0, np.int64)
-        queries = Queries(features, np.zeros((0, columns, 2)), nothing, Wording.blank(0))
-        return cls(Samples.of(Rows(nothing), queries, 0))
+        cells = np.zeros((0, columns, 2))
+        empty = np.zeros(0, np.int64)
+        queries = Queries(features, cells, fingerprints=empty, wording=Wording.blank(0))
+        return cls(Samples.of(Rows(labels=empty), queries, first_serial=0))
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -50,13 +62,11 @@ class SampleStore:
         end = start + len(new)
         if end > len(self._features):
             self._reallocate(np.arange(start), end)
-        # Snapshots see only the rows before `start`.
         self._features[start:end] = new.features
         self._cells[start:end] = new.cells
         columns = {
             name: np.concatenate([getattr(self.samples, name), getattr(new, name)])
-            for name in HOST_COLUMNS
-            if name != "cells"
+            for name in _SMALL_COLUMNS
         }
         self.samples = Samples(self._features[:end], self._cells[:end], **columns)
         self.next_serial += len(new)
@@ -69,7 +79,7 @@ class SampleStore:
         return self.samples.components[self.samples.rows_of(serials)]
 
     def update(self, serials: Ids, **columns: Ids | Mask | LabelSets | int) -> None:
-        """Give these samples new values, such as of `labels`."""
+        """Set some columns of `Samples`, such as `labels`, for the samples `serials`."""
         rows = self.samples.rows_of(serials)
         changed = {name: getattr(self.samples, name).copy() for name in columns}
         for name, values in columns.items():
@@ -77,17 +87,17 @@ class SampleStore:
         self.samples = replace(self.samples, **changed)
 
     def keep(self, is_kept: Mask) -> None:
-        """Drop the other samples."""
+        """Drop the samples for which `is_kept` is false, and set the next `full_at`."""
         rows = np.flatnonzero(is_kept)
-        self.full_at = len(rows) + max(int(SLACK * len(rows)), LEAST_GROWTH)
+        self.full_at = len(rows) + max(int(SLACK * len(rows)), MIN_GROWTH_SAMPLES)
         if len(rows) < len(self):
             self._reallocate(rows, len(rows))
 
     def widen(self, columns: int) -> None:
         """Give every sample empty cells in the columns that a table has gained."""
-        cells = self.samples.cells
-        padding = ((0, 0), (0, columns - cells.shape[1]), (0, 0))
-        self._adopt(replace(self.samples, cells=np.pad(cells, padding, constant_values=np.nan)))
+        added = columns - self.samples.cells.shape[1]
+        cells = np.pad(self.samples.cells, ((0, 0), (0, added), (0, 0)), constant_values=np.nan)
+        self._adopt(replace(self.samples, cells=cells))
 
     def _adopt(self, samples: Samples) -> None:
         """Take `samples` with no room to spare, so that the next append makes new arrays."""
@@ -99,11 +109,11 @@ class SampleStore:
         """Move the samples at `rows` to new arrays, with room for `needed` samples and more."""
         old = self.samples
         # A small store only doubles, since a daemon may hold hundreds that stay small.
-        capacity = min(2 * needed, max(needed, self.full_at) + LEAST_GROWTH)
+        capacity = min(2 * needed, max(needed, self.full_at) + MIN_GROWTH_SAMPLES)
         self._features = old.features.new_empty(capacity, old.features.shape[1])
         self._cells = np.empty((capacity, *old.cells.shape[1:]))
         features = self._features[: len(rows)]
         torch.index_select(old.features, 0, to_device(rows, features.device), out=features)
         self._cells[: len(rows)] = old.cells[rows]
-        columns = {name: getattr(old, name)[rows] for name in HOST_COLUMNS if name != "cells"}
+        columns = {name: getattr(old, name)[rows] for name in _SMALL_COLUMNS}
         self.samples = Samples(features, self._cells[: len(rows)], **columns)

@@ -1,4 +1,4 @@
-"""The noise that every component's decoder shares: their pooled covariance."""
+"""The covariance that all components share, and whitening by it."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -10,18 +10,23 @@ from torch import Tensor
 from sedem_stream.device import IN_PLACE
 
 # Residuals are added this many at a time, since a thin product is bound by memory, not arithmetic.
-BATCH = 256
-# The scatter is symmetric: only the panels of this height that reach its diagonal are updated.
-PANEL = 256
+FLUSH_ROWS = 256
+# The scatter is symmetric, so it is updated in panels of this height that stop at its diagonal.
+PANEL_ROWS = 256
 # Features have unit variance overall. This floor holds when each label has one distinct sample.
-LEAST_VARIANCE = 1e-3
-# The ridge grows with the features per sample: by the first of these multiples of that ratio when
-# samples are plenty, and by the second when they are few. Both were chosen on validation rows.
-RIDGE_SLOPES = (0.1, 1.0)
+MIN_VARIANCE = 1e-3
+# The ridge grows with the ratio of features to samples. Its slope is that same ratio, clipped to
+# this range, so it is steeper when samples are few. Both ends were chosen on validation rows.
+RIDGE_SLOPE_RANGE = (0.1, 1.0)
 
 
 def whiten(rows: Tensor, factor: Tensor | None) -> Tensor:
-    """`rows` in coordinates where the covariance with Cholesky `factor` is the identity."""
+    """Map each row x to L⁻¹x, which turns the covariance LL' into the identity.
+
+    Args:
+        rows: `[samples, width]`.
+        factor: L, the lower Cholesky factor, `[width, width]`. None stands for the identity.
+    """
     if factor is None:
         return rows
     # A triangular solve reads half of what a product with the inverse would.
@@ -30,6 +35,17 @@ def whiten(rows: Tensor, factor: Tensor | None) -> Tensor:
 
 @dataclass
 class PooledCovariance:
+    """The covariance of the samples about their own components' means, as in LDA.
+
+        covariance = scatter / count + shrinkage · mean variance · I
+
+    Attributes:
+        scatter: `[width, width]`. The sum of the residuals' outer products. Only its lower
+            triangle is complete.
+        count: The number of residuals, including the pending ones.
+        pending: The residuals that are not in `scatter` yet.
+    """
+
     scatter: Tensor = field(metadata=IN_PLACE)
     count: int = 0
     waiting: list[Tensor] = field(default_factory=list)
@@ -41,24 +57,27 @@ class PooledCovariance:
     def add(self, residuals: Tensor) -> None:
         self.count += len(residuals)
         self.waiting.append(residuals)
-        if sum(map(len, self.waiting)) >= BATCH:
+        if sum(map(len, self.waiting)) >= FLUSH_ROWS:
             self.flush()
 
     def flush(self) -> None:
+        """Add the pending residuals to the scatter."""
         if not self.waiting:
             return
-        rows, self.waiting = torch.cat(self.waiting), []
-        for start in range(0, len(self.scatter), PANEL):
-            end = start + PANEL
+        rows = torch.cat(self.waiting)
+        self.waiting = []
+        for start in range(0, len(self.scatter), PANEL_ROWS):
+            end = start + PANEL_ROWS
             self.scatter[start:end, :end].addmm_(rows[:, start:end].T, rows[:, :end])
 
     def factor(self, ridge: float) -> Tensor:
-        """The lower Cholesky factor, under a ridge that is larger while samples are few."""
+        """Compute the lower Cholesky factor. The shrinkage falls to `ridge` as samples arrive."""
         self.flush()
         covariance = self.scatter / self.count
+        features_per_sample = len(covariance) / self.count
+        slope = float(np.clip(features_per_sample, *RIDGE_SLOPE_RANGE))
+        shrinkage = max(ridge + features_per_sample * slope, MIN_VARIANCE)
         variances = covariance.diagonal()
-        ratio = len(covariance) / self.count
-        share = ridge + ratio * float(np.clip(ratio, *RIDGE_SLOPES))
-        variances += max(share, LEAST_VARIANCE) * variances.mean().clamp(min=LEAST_VARIANCE)
+        variances += shrinkage * variances.mean().clamp(min=MIN_VARIANCE)
         # The factorisation reads one triangle, and in this order it transposes nothing.
         return torch.linalg.cholesky(covariance.T, upper=True).T.contiguous()

@@ -6,23 +6,24 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-# The functional form keeps its state in our hands, and does not import torch's compiler.
+# The functional form lets us store its state, and does not import torch's compiler.
 from torch.optim.adam import adam
 
 from sedem_stream.device import IN_PLACE
-from sedem_stream.learner.experts.layers import STATISTICS, Weights
+from sedem_stream.learner.experts.layers import STATISTIC_SUFFIXES, Weights
 
-# The moments of idle weights decay into denormal floats, which a CPU handles many times slower.
-FLUSH_INTERVAL = 128
-NEGLIGIBLE = 1e-30
+# The moments of idle weights decay into denormal floats, which a CPU handles many times slower. So
+# negligible ones are zeroed at this interval, in which a first moment falls by a factor of 10⁶.
+FLUSH_INTERVAL_UPDATES = 128
+NEGLIGIBLE_MOMENT = 1e-30
 
 
 def gradients(weights: Weights, loss: Callable[[Weights], Tensor]) -> tuple[Weights, Tensor]:
-    """The gradient of `loss` for each weight that it uses, and its value."""
+    """Return the gradient of `loss` for each trainable weight, and the value of `loss`."""
     leaves = {
         name: weight.detach().requires_grad_()
         for name, weight in weights.items()
-        if not name.endswith(STATISTICS)
+        if not name.endswith(STATISTIC_SUFFIXES)
     }
     with torch.enable_grad():
         value = loss(weights | leaves)
@@ -33,40 +34,48 @@ def gradients(weights: Weights, loss: Callable[[Weights], Tensor]) -> tuple[Weig
 
 @dataclass
 class Adam:
+    """Adam (Kingma and Ba, 2015), with its usual constants and no weight decay.
+
+    Attributes:
+        learning_rate: The step size, unless `descend` scales it.
+        moments: For each weight, its gradient's running mean and running mean square, and its own
+            count of updates.
+        updates: The number of steps taken.
+    """
+
     learning_rate: float
     moments: dict[str, tuple[Tensor, Tensor, Tensor]] = field(
         default_factory=dict, metadata=IN_PLACE
     )
-    """For each weight, its gradient's running mean and mean square, and its count of updates."""
     updates: int = 0
 
     def descend(
-        self, weights: Weights, loss: Callable[[Weights], Tensor], stride: float = 1.0
+        self, weights: Weights, loss: Callable[[Weights], Tensor], rate_scale: float = 1.0
     ) -> Tensor:
-        """Move `weights` in place, by `stride` times the rate. Returns the loss before."""
+        """Take one step, which changes `weights` in place. Return the loss before the step."""
         grads, value = gradients(weights, loss)
-        moments = (self._moments_for(name, grad) for name, grad in grads.items())
-        means, squares, counts = map(list, zip(*moments, strict=True))
+        moments = [self._moments_for(name, grad) for name, grad in grads.items()]
+        means, squares, counts = zip(*moments, strict=True)
         adam(
-            [weights[name] for name in grads],
-            list(grads.values()),
-            means,
-            squares,
-            [],
-            counts,
+            params=[weights[name] for name in grads],
+            grads=list(grads.values()),
+            exp_avgs=list(means),
+            exp_avg_sqs=list(squares),
+            max_exp_avg_sqs=[],
+            state_steps=list(counts),
             fused=True,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=stride * self.learning_rate,
+            lr=rate_scale * self.learning_rate,
             weight_decay=0.0,
             eps=1e-8,
             maximize=False,
         )
         self.updates += 1
-        if self.updates % FLUSH_INTERVAL == 0:
+        if self.updates % FLUSH_INTERVAL_UPDATES == 0:
             for moment in means + squares:
-                moment.masked_fill_(moment.abs() < NEGLIGIBLE, 0)
+                moment.masked_fill_(moment.abs() < NEGLIGIBLE_MOMENT, 0)
         return value
 
     def _moments_for(self, name: str, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
