@@ -4,17 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sedem_stream.classifier import SedemClassifier
+    from sedem_stream.classifier import SedemClassifier, SedemMultiLabelClassifier
     from sedem_stream.in_process import Sedem
-    from sedem_stream.multi_label_classifier import SedemMultiLabelClassifier
 
 __all__ = ["Sedem", "SedemClassifier", "SedemMultiLabelClassifier"]
 
-# Imported at first use: they need torch, which takes seconds, and `sedem --help` does not.
+# These are imported at first use, since they need torch and `sedem --help` should not wait for it.
 _HOMES = {
     "Sedem": "sedem_stream.in_process",
     "SedemClassifier": "sedem_stream.classifier",
-    "SedemMultiLabelClassifier": "sedem_stream.multi_label_classifier",
+    "SedemMultiLabelClassifier": "sedem_stream.classifier",
 }
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from river import checks, compose, datasets, evaluate, metrics, preprocessing
 
-from sedem_stream import SedemClassifier, classifier
+from sedem_stream import SedemClassifier, SedemMultiLabelClassifier
 from sedem_stream.errors import InvalidInput
 from tests.learner.teaching import exported, same_state
 from tests.streams import SMALL, blobs
@@ -17,8 +17,10 @@ def model():
     return SedemClassifier(**SMALL)
 
 
-def test_the_example_runs():
-    results = doctest.testmod(classifier)
+@pytest.mark.parametrize("kind", [SedemClassifier, SedemMultiLabelClassifier])
+def test_the_example_runs(kind):
+    example = doctest.DocTestParser().get_doctest(kind.__doc__, {kind.__name__: kind}, "", None, 0)
+    results = doctest.DocTestRunner().run(example)
     assert results.attempted
     assert not results.failed
 

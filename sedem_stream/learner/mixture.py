@@ -34,6 +34,12 @@ SELECTORS: dict[str, type[LinearSelector | NeuralSelector]] = {
 
 @dataclass
 class Mixture:
+    """The experts, their selector, the newest expert's trainer, and the samples that they share.
+
+    A component models one cluster of one label, and belongs to one expert. Each sample is assigned
+    to a component of its label. A step calls `expand_if_due`, `assign` and `train`, in that order.
+    """
+
     settings: Settings
     table: ComponentTable
     selector: Selector
@@ -41,11 +47,13 @@ class Mixture:
     store: SampleStore
     events: EventLog = field(default_factory=EventLog)
     now: int = 0
-    """The samples seen before the step in hand."""
+    """How many samples came before the current step."""
     signal: float = 1.0
-    """The newest expert's diversity, when it was last measured."""
+    """The expansion signal, which is the newest expert's diversity when it was last measured."""
     signal_at: int = 0
+    """The count of samples at which the signal is next measured."""
     selector_loss: float | None = None
+    """The latest step's mean negative ELBO, for the metrics."""
 
     def __post_init__(self) -> None:
         self._rule = RULES[self.settings.expansion](self.settings)
@@ -54,11 +62,11 @@ class Mixture:
     @classmethod
     def blank(cls, encoder: Encoder, settings: Settings) -> Self:
         """Start with one untrained expert, for the features of `encoder`."""
-        generator, device = torch.Generator().manual_seed(settings.seed), encoder.device
+        generator = torch.Generator().manual_seed(settings.seed)
         network = network_for(encoder.shape, settings)
-        first = Expert.after([], network, 0, settings, generator, device)
+        first = Expert.after([], network, 0, settings, generator, encoder.device)
         width = math.prod(encoder.shape)
-        selector = SELECTORS[settings.selector].blank(width, network, settings, device)
+        selector = SELECTORS[settings.selector].blank(width, network, settings, encoder.device)
         if isinstance(selector, LinearSelector):
             selector.adapt_to(encoder)
         trainer = Trainer.of(first, settings, generator)
@@ -67,57 +75,68 @@ class Mixture:
 
     @property
     def router(self) -> Router:
+        """Return the experts and the selector as they are now. Training does not change it."""
         return Router(self.table, self.selector.scorer)
 
-    def labels_without_component(self, labels: Ids, deferred: Collection[int]) -> list[int]:
-        placed = self.table.labels[self._rule.eligible(self.table)].tolist()
-        return sorted(set(labels.tolist()).difference(placed, deferred))
-
     def expand_if_due(self, has_new_material: bool) -> bool:
-        """The diversity test: freeze the newest expert and add another, if it differs enough."""
-        buffer, routine = self.trainer.buffer, self.now >= self.signal_at
-        is_tested = self._rule.is_test_due(self.table, buffer, self.now, has_new_material, routine)
-        if is_tested or routine:
+        """Run the diversity test if it is due, and say whether it added an expert.
+
+        If the newest expert answers differently enough from every frozen one, it is frozen too.
+        `has_new_material` says that a new label or a new cluster has arrived.
+        """
+        settings = self.settings
+        buffer = self.trainer.buffer
+        is_signal_due = self.now >= self.signal_at
+        is_test_due = self._rule.is_test_due(
+            self.table, buffer, self.now, has_new_material, is_signal_due
+        )
+        if is_test_due or is_signal_due:
             self.signal = diversity(self.table, buffer)
-            self.signal_at = self.now + self.settings.signal_interval
+            self.signal_at = self.now + settings.signal_interval
         is_first = len(self.table.experts) == 1
-        is_diverse = is_first or self.signal >= self.settings.diversity_threshold
-        if expands := is_tested and is_diverse and self.settings.max_experts > 1:
-            self._expand()
-        return expands
+        is_diverse = is_first or self.signal >= settings.diversity_threshold
+        if not (is_test_due and is_diverse and settings.max_experts > 1):
+            return False
+        self._expand()
+        return True
 
     def assign(self, labels: Ids, scores: Scores, deferred: Collection[int]) -> Ids:
-        """Each sample's component. A label with none gets one, unless it is `deferred`."""
+        """Give each sample the likeliest component of its label.
+
+        A label that has no component gets one. If it is `deferred`, its samples get NONE.
+        """
         for label in self.labels_without_component(labels, deferred):
             self.open_component(label)
         components = self.table.best_own(labels, scores.elbos, self._rule.eligible(self.table))
-        scored = (components != NONE) & (components < scores.elbos.shape[1])
-        elbos = scores.elbos[scored, components[scored]]
-        if len(elbos := elbos[np.isfinite(elbos)]):
-            self.selector_loss = -float(elbos.mean())
+        self._note_selector_loss(scores, components)
         return components
 
-    def open_component(self, label: int) -> int:
-        """In the newest expert, whose head gains an output for it."""
-        table, component = self.table.opened(label)
-        self.table = table.with_expert(table.newest.with_slot(component))
-        return component
-
     def train(self, serials: Ids, samples: Activations, whitened: Tensor, components: Ids) -> None:
-        """Learn stored samples. All reach the selector, and gradients the newest expert alone."""
+        """Learn stored samples. The selector learns all, and only the newest network is trained."""
         if not len(serials):
             return
         self.store.update(serials, components=components, ordinals=self._ordinals(components))
         expert = self.table.newest
-        losses = frozen_loss(self.table, samples, self.table.labels[components])
+        fetch_losses = frozen_loss(self.table, samples, self.table.labels[components])
         # If the selector waits for the device, that brings the losses as well.
         self.selector.observe(samples.features, whitened, components)
-        newcomers = self.trainer.select(expert, samples, serials, losses())
-        own = int(np.isin(components, expert.slots).sum())
-        if own:
-            expert, minibatches = self.trainer.train(expert, newcomers)
+        buffered = self.trainer.select(expert, samples, serials, fetch_losses())
+        own_samples = int(np.isin(components, expert.slots).sum())
+        if own_samples:
+            expert, minibatches = self.trainer.train(expert, buffered)
             self.selector.rehearse(expert.id, minibatches, self.trainer.generator)
-        self.table = self.table.with_expert(replace(expert, samples=expert.samples + own))
+        self.table = self.table.with_expert(replace(expert, samples=expert.samples + own_samples))
+
+    def labels_without_component(self, labels: Ids, deferred: Collection[int]) -> list[int]:
+        """List those of `labels` that need a new component now."""
+        with_component = self.table.labels[self._rule.eligible(self.table)].tolist()
+        return sorted(set(labels.tolist()).difference(with_component, deferred))
+
+    def open_component(self, label: int) -> int:
+        """Add a component of `label` to the newest expert, whose head gains an output for it."""
+        table, component = self.table.opened(label)
+        self.table = table.with_expert(table.newest.with_slot(component))
+        return component
 
     def learn_at_once(self, serials: Ids, component: int | None = None) -> None:
         """Learn stored samples between two steps, in `component` or in their labels' best."""
@@ -139,36 +158,50 @@ class Mixture:
         self.store.update(serials, components=NONE)
 
     def discard(self, is_unwanted: Mask) -> None:
-        """Drop samples from the store, and so from every selection."""
+        """Drop samples from the store, and so from the buffer and the memory."""
         self.trainer.buffer.erase(self.store.samples.serials[is_unwanted])
         self.store.keep(~is_unwanted)
 
     def forget(self, label: int) -> None:
+        """Drop a label's components and samples."""
         self.table = self.table.without(self.table.components_of(label))
         self.selector.retain(self.table)
         self.discard(self.store.samples.labels == label)
         self.trainer.reset_optimizer()
 
     def record(self, kind: Kind, expert: int, label: int | None = None) -> None:
+        """Log an event, for receipts and Status."""
         self.events = self.events.including(LoggedEvent(kind, self.now, expert, label))
 
     def _expand(self) -> None:
-        settings, generator = self.settings, self.trainer.generator
+        """Give the newest expert its final passes, freeze it, and add another."""
+        settings = self.settings
+        generator = self.trainer.generator
         for _ in range(settings.final_passes):
             expert, minibatches = self.trainer.train_one_pass(self.table.newest)
             self.table = self.table.with_expert(expert)
             self.selector.rehearse(expert.id, minibatches, generator)
-        older, device = self.table.experts, self.store.samples.features.device
-        expert = Expert.after(older, older[-1].network, self.now, settings, generator, device)
-        if len(older) == settings.max_experts:
-            retiring, heir = most_redundant(self.table)
-            self.table = self.table.merged(retiring, heir)
+
+        frozen = self.table.experts
+        device = self.store.samples.features.device
+        expert = Expert.after(frozen, frozen[-1].network, self.now, settings, generator, device)
+        if len(frozen) == settings.max_experts:
+            retired, successor = most_redundant(self.table)
+            self.table = self.table.merged(retired, successor)
             self.selector.retain(self.table)
-            self.record("merge", retiring.id)
+            self.record("merge", retired.id)
         self.table = self.table.with_expert(expert)
         self.trainer = Trainer.of(expert, settings, generator)
         self.trainer.buffer.store = self.store
         self.record("expansion", expert.id)
+
+    def _note_selector_loss(self, scores: Scores, components: Ids) -> None:
+        # A component that has just been opened was not scored.
+        is_scored = (components != NONE) & (components < scores.elbos.shape[1])
+        elbos = scores.elbos[is_scored, components[is_scored]]
+        elbos = elbos[np.isfinite(elbos)]
+        if len(elbos):
+            self.selector_loss = -float(elbos.mean())
 
     def _ordinals(self, components: Ids) -> Ids:
         """Count, for each of some new samples, those that its component learns before it."""

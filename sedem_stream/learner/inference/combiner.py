@@ -1,4 +1,8 @@
-"""The combiner: a logistic regression with one weight for each score, shared by all labels."""
+"""The combiner: a logistic regression with one weight for each score, shared by all labels.
+
+This is stacking (Wolpert, 1992). The weights have a Gaussian prior, and are fitted to held-out
+scores by Laplace's approximation, so a combiner can also be updated one batch at a time.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -13,52 +17,58 @@ from sedem_stream.learner.sources import Weight
 LABEL_NOISE = 0.01
 # A fit ends once a Newton step gains fewer nats than this, over all of its examples.
 TOLERANCE_NATS = 0.05
+# A Newton step that does not lower the loss is halved, at most this many times.
 MOST_HALVINGS = 6
 # Longer odds would be subnormal floats, which are slow.
 LONGEST_ODDS_NATS = 60.0
 
 
 class Examples(NamedTuple):
-    """The scores of samples that the sources had not learned, with their true labels."""
+    """Held-out scores with their true labels, on which a combiner is fitted."""
 
     scores: Floats
     """`[rows, labels, scores]`."""
     truths: Ids
-    """Places among the labels."""
+    """The index of each row's true label."""
     weights: Floats
     """How much each row counts."""
     log_prior: Floats
-    """How often each label comes among the weighted rows, for which no source gets credit."""
+    """The labels' log frequencies among the weighted rows, for which no source gets credit."""
     noise: float = LABEL_NOISE
-    """The share of the truths that are taken to be random."""
+    """The share of the true labels that are taken to be random."""
 
     @classmethod
     def binary(
         cls, scores: Floats, is_present: Mask, weights: Floats, logits: Floats
     ) -> "Examples":
-        """Make each row and label a choice of its own, between the label's absence and the label.
+        """Make each pair of a row and a label a choice between the label's absence and presence.
 
-        `weights` is `[rows, labels]`, and `logits` has each label's log odds.
+        Args:
+            scores: `[rows, labels, scores]`.
+            is_present: `[rows, labels]`, the truth.
+            weights: `[rows, labels]`. A pair of weight 0 is left out.
+            logits: Each label's log odds in the stream.
         """
         rows, labels = weights.nonzero()
-        pairs = np.zeros((len(rows), 2, scores.shape[2]), np.float32)
-        pairs[:, 1] = scores[rows, labels]
+        choices = np.zeros((len(rows), 2, scores.shape[2]), np.float32)
+        choices[:, 1] = scores[rows, labels]
         log_prior = np.column_stack([np.zeros(len(rows)), logits[labels]])
         truths = is_present[rows, labels].astype(np.int64)
-        return cls(pairs, truths, weights[rows, labels], log_prior, LABEL_NOISE / len(logits))
+        return cls(choices, truths, weights[rows, labels], log_prior, LABEL_NOISE / len(logits))
 
 
 @dataclass(frozen=True)
 class Combiner:
-    """A Gaussian belief about the weights."""
+    """A Gaussian belief about the weights. Calling it weighs scores by the belief's mean."""
 
     weights: Floats
     precision: Floats
     least: Floats
-    """Bounds on the weights. A few unlucky examples must not turn a source's answers around."""
+    """Lower bounds on the weights, so that a few unlucky examples cannot invert a source."""
 
     @classmethod
     def prior(cls, weights: list[Weight]) -> Self:
+        """Make the belief that holds before any example."""
         means, deviations, least = np.array(weights, float).T
         return cls(means.copy(), np.diag(deviations**-2), least.copy())
 
@@ -68,51 +78,65 @@ class Combiner:
 
     def fitted(self, examples: Examples, most_steps: int = 12) -> "Combiner":
         """Update the belief with `examples`, by Newton's method within the bounds."""
-        weights = self.weights
-        loss, probabilities = self._loss(weights, examples)
+        current = self._evaluate(self.weights, examples)
         for _ in range(most_steps):
-            gradient, information = _derivatives(probabilities, examples)
+            gradient, information = _derivatives(current.probabilities, examples)
+            gradient -= self.precision @ (current.weights - self.weights)
             precision = self.precision + information
-            gradient -= self.precision @ (weights - self.weights)
-            step = (
-                self._bounded(weights + np.linalg.solve(precision, gradient), precision) - weights
-            )
-            for _ in range(MOST_HALVINGS):
-                new_loss, new_probabilities = self._loss(weights + step, examples)
-                if new_loss < loss:
-                    break
-                step /= 2
-            else:
+            unbounded = current.weights + np.linalg.solve(precision, gradient)
+            better = self._line_search(current, self._bounded(unbounded, precision), examples)
+            if better is None:
                 break
-            gain = loss - new_loss
-            weights, loss, probabilities = weights + step, new_loss, new_probabilities
+            gain = current.loss - better.loss
+            current = better
             if gain < TOLERANCE_NATS:
                 break
-        return Combiner(weights, precision, self.least)
+        return Combiner(current.weights, precision, self.least)
 
     def faded(self, prior: "Combiner", kept: float) -> "Combiner":
-        """Keep only that share of what has been learned since `prior`."""
+        """Forget towards `prior`, keeping the share `kept` of what has been learned since."""
         precision = kept * self.precision + (1 - kept) * prior.precision
         pull = (1 - kept) * prior.precision @ (prior.weights - self.weights)
         weights = self.weights + np.linalg.solve(precision, pull)
         return Combiner(np.maximum(weights, self.least), precision, self.least)
 
-    def _loss(self, weights: Floats, examples: Examples) -> tuple[float, Floats]:
-        logits = examples.scores @ weights.astype(np.float32) + examples.log_prior.astype(
-            np.float32
-        )
-        probabilities = probabilities_of(logits)
-        of_truths = probabilities[np.arange(len(logits)), examples.truths]
-        surprise = -examples.weights @ np.log(of_truths + examples.noise / logits.shape[1])
-        departure = weights - self.weights
-        return float(surprise + departure @ self.precision @ departure / 2), probabilities
+    def _evaluate(self, weights: Floats, examples: Examples) -> "_Candidate":
+        log_prior = examples.log_prior.astype(np.float32)
+        probabilities = probabilities_of(examples.scores @ weights.astype(np.float32) + log_prior)
+        rows, labels = probabilities.shape
+        likelihoods = probabilities[np.arange(rows), examples.truths] + examples.noise / labels
+        log_loss = -examples.weights @ np.log(likelihoods)
+        offset = weights - self.weights
+        penalty = offset @ self.precision @ offset / 2
+        return _Candidate(weights, float(log_loss + penalty), probabilities)
+
+    def _line_search(
+        self, current: "_Candidate", goal: Floats, examples: Examples
+    ) -> "_Candidate | None":
+        """Step towards `goal`, halving the step until the loss falls. Return None if it won't."""
+        step = goal - current.weights
+        for _ in range(MOST_HALVINGS):
+            candidate = self._evaluate(current.weights + step, examples)
+            if candidate.loss < current.loss:
+                return candidate
+            step /= 2
+        return None
 
     def _bounded(self, weights: Floats, precision: Floats) -> Floats:
         """Find the nearest weights within the bounds, in the metric of `precision`."""
         if (weights >= self.least).all():
             return weights
         root = np.linalg.cholesky(precision).T
-        return self.least + nnls(root, root @ (weights - self.least))[0]
+        above_bounds, _ = nnls(root, root @ (weights - self.least))
+        return self.least + above_bounds
+
+
+class _Candidate(NamedTuple):
+    """Some weights, with their negative log posterior and the probabilities that they give."""
+
+    weights: Floats
+    loss: float
+    probabilities: Floats
 
 
 def probabilities_of(logits: Floats) -> Floats:
@@ -125,12 +149,12 @@ def _derivatives(probabilities: Floats, examples: Examples) -> tuple[Floats, Flo
     """Compute the log likelihood's gradient in the weights, and its Fisher information."""
     rows = np.arange(len(probabilities))
     of_truths = probabilities[rows, examples.truths]
-    # This is the chance that the label is not one of the random ones.
-    credence = of_truths / (of_truths + examples.noise / probabilities.shape[1])
-    counted = examples.weights * credence
+    # A row counts by the probability that its label is not one of the random ones.
+    not_random = of_truths / (of_truths + examples.noise / probabilities.shape[1])
+    weights = examples.weights * not_random
     centred = examples.scores - probabilities[:, None] @ examples.scores
-    gradient = counted @ centred[rows, examples.truths]
-    # In double precision, or two scores that are nearly alike could make it indefinite.
-    scaled = centred * np.sqrt(probabilities * counted[:, None], dtype=float)[..., None]
+    gradient = weights @ centred[rows, examples.truths]
+    # This needs double precision, or two scores that are nearly alike could make it indefinite.
+    scaled = centred * np.sqrt(probabilities * weights[:, None], dtype=float)[..., None]
     scaled = scaled.reshape(-1, scaled.shape[2])
     return gradient.astype(float), scaled.T @ scaled

@@ -1,7 +1,8 @@
-"""An input that was given a label is answered with it, whatever the sources say.
+"""An input that was given a label is answered with that label, whatever the sources say.
 
 A table's rows are the exception, unless their label came as a correction. A customer who was
-learned as one who stayed is scored again to find out whether they will.
+learned as one who stayed is scored again to find out whether they will stay, so the sources answer
+such a row as if they had not learned it.
 """
 
 from dataclasses import dataclass
@@ -14,16 +15,17 @@ from sedem_stream.learner.groups import NONE, last_places
 from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.queries import Queries
+from sedem_stream.learner.samples.samples import Samples
 
-# The share of an answer that copies decide. It is as sure as one label can be, beside LABEL_NOISE.
-COPY_SHARE = 0.99
-# Of copies that disagree, each counts for this much of the next, so the latest always wins.
-EARLIER_COPY = 0.25
+# A query's duplicates decide this share of its answer. The rest allows for LABEL_NOISE.
+DUPLICATE_SHARE = 0.99
+# Of duplicates that disagree, each counts for this share of the next, so the latest always wins.
+EARLIER_VOTE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class KeptSets:
-    """What more is needed of the kept samples of a multi-label model."""
+    """The columns of the kept samples that only a multi-label model's corrections need."""
 
     label_sets: LabelSets
     serials: Ids
@@ -31,47 +33,47 @@ class KeptSets:
     calibration: Calibration
 
     def applied(self, probabilities: Floats, rows: Ids) -> Floats:
-        """Give each query the set of the sample in its row, unless that is NONE.
+        """Give each query the label set of the kept sample in its row, unless that is NONE.
 
-        A sample that is older than a label says nothing of it, unless a person has corrected it.
+        A sample that is older than a label says nothing against it, unless it is a correction.
         """
-        has_copy = (rows != NONE)[:, None]
+        has_duplicate = (rows != NONE)[:, None]
         is_present = label_sets.as_matrix(self.label_sets[rows], self.calibration.labels)
-        speaks = self.calibration.is_evidence(self.serials[rows]) | self.is_correction[rows, None]
-        shares = np.float32(COPY_SHARE) * (has_copy & (speaks | is_present))
+        is_evidence = self.calibration.is_evidence(self.serials[rows])
+        decides = has_duplicate & (is_present | is_evidence | self.is_correction[rows, None])
+        shares = np.float32(DUPLICATE_SHARE) * decides
         return probabilities + shares * (is_present - probabilities)
 
 
 @dataclass(frozen=True)
 class Corrections:
-    """What is needed of the kept samples, oldest first, to recognise a query among them."""
+    """The columns of the kept samples, oldest first, by which a query's duplicates are found."""
 
     fingerprints: Ids
     labels: Ids
     is_binding: Mask
-    """Whether each one's label answers for its input."""
+    """Whether each sample's label is the answer for its input."""
     recurring: Ids
-    """The inputs that the stream keeps bringing. Each is as fair a test as a new one."""
+    """The fingerprints of inputs that the stream keeps bringing. Each counts as a new query."""
     fitted: Ids
     """The fingerprints of the samples that the sources were fitted on."""
     is_table: bool
     sets: KeptSets | None = None
 
     def fitted_rows(self, queries: Queries) -> Ids | None:
-        """Find the table rows that the sources know by heart, so that they can leave them out."""
+        """Find each table row among the fitted samples, so that the sources can leave it out."""
         if not self.is_table or not np.isin(self.fitted, queries.fingerprints).any():
             return None
         rows = last_places(queries.fingerprints, self.fitted)
         return np.where(np.isin(queries.fingerprints, self.recurring), NONE, rows)
 
     def are_taught(self, queries: Queries) -> Mask:
-        copies = self.fingerprints[np.isin(self.fingerprints, queries.fingerprints)]
-        if not len(copies):
-            return np.zeros(len(queries), bool)
-        return np.isin(queries.fingerprints, np.setdiff1d(copies, self.recurring))
+        """Say which queries have been learned, and so are no fair test of the model."""
+        duplicated = self.fingerprints[np.isin(self.fingerprints, queries.fingerprints)]
+        return np.isin(queries.fingerprints, np.setdiff1d(duplicated, self.recurring))
 
     def applied(self, probabilities: Floats, queries: Queries, known: Ids) -> Floats:
-        """Give most of each copy's probability to the labels that it was given."""
+        """Move most of each query's probability to the labels that its duplicates were given."""
         rows = np.flatnonzero(self.is_binding & np.isin(self.fingerprints, queries.fingerprints))
         if not len(rows):
             return probabilities
@@ -80,17 +82,43 @@ class Corrections:
             rows = rows[~np.isin(self.fingerprints[rows], self.recurring)]
         if self.sets:
             latest = last_places(queries.fingerprints, self.fingerprints[rows])
+            # As an index, NONE takes the appended last entry.
             return self.sets.applied(probabilities, np.append(rows, NONE)[latest])
-        rows = rows[np.isin(self.labels[rows], known)]
-        votes: dict[int, Floats] = {}
-        places = known.searchsorted(self.labels[rows])
-        for fingerprint, place in zip(self.fingerprints[rows].tolist(), places, strict=True):
-            own = votes.setdefault(fingerprint, np.zeros(len(known), np.float32))
-            own *= EARLIER_COPY
-            own[place] += 1
+
+        votes = self._votes(rows, known)
         result = probabilities.copy()
-        for row, fingerprint in enumerate(queries.fingerprints.tolist()):
+        for query, fingerprint in enumerate(queries.fingerprints.tolist()):
             if fingerprint in votes:
-                own = votes[fingerprint]
-                result[row] += COPY_SHARE * (own / own.sum() - result[row])
+                shares = votes[fingerprint] / votes[fingerprint].sum()
+                result[query] += DUPLICATE_SHARE * (shares - result[query])
         return result
+
+    def _votes(self, rows: Ids, known: Ids) -> dict[int, Floats]:
+        """Count the votes of some samples for the `known` labels, by fingerprint."""
+        rows = rows[np.isin(self.labels[rows], known)]
+        label_indices = known.searchsorted(self.labels[rows])
+        votes: dict[int, Floats] = {}
+        for fingerprint, index in zip(self.fingerprints[rows].tolist(), label_indices, strict=True):
+            tally = votes.setdefault(fingerprint, np.zeros(len(known), np.float32))
+            tally *= EARLIER_VOTE_SHARE
+            tally[index] += 1
+        return votes
+
+
+def are_binding(is_correction: Mask, is_table: bool) -> Mask:
+    """Say which kept samples' labels are the answers for their inputs."""
+    return is_correction | (not is_table)
+
+
+def binding_duplicates(
+    fingerprints: Ids, kept: list[Samples], is_table: bool
+) -> list[dict[str, bool]]:
+    """For each input, map the ids of its binding duplicates to whether each is a correction."""
+    found: dict[int, dict[str, bool]] = {fingerprint: {} for fingerprint in fingerprints.tolist()}
+    for part in kept:
+        is_duplicate = np.isin(part.fingerprints, fingerprints)
+        for row in np.flatnonzero(is_duplicate & are_binding(part.is_correction, is_table)):
+            duplicates = found[part.fingerprints[row]]
+            id_ = part.ids[row]
+            duplicates[id_] = duplicates.get(id_, False) or bool(part.is_correction[row])
+    return [found[fingerprint] for fingerprint in fingerprints.tolist()]

@@ -22,103 +22,112 @@ from sedem_stream.learner.sources import FittedSource, Weight, recent, router
 from sedem_stream.learner.sources.recent import RecentRows
 from sedem_stream.learner.sources.router import Router, Routing
 
-# The last score is the log of each label's share of the memory. It corrects any leaning of the
-# others towards common labels.
+# The last score is the log of each label's share of the memory. It corrects any bias of the other
+# scores towards common labels.
 FREQUENCY_WEIGHT = Weight(0.0, 0.3, -2.0)
-# With several labels, the routed expert knows only a sample's lead label, and must earn its weight.
-# The last two scores are then the label's log odds in the stream, and a constant.
-LEAD_WEIGHTS = [Weight(0.0, 10.0), Weight(0.0, 3.0), Weight(0.0, 0.1)]
-BINARY_WEIGHTS = [FREQUENCY_WEIGHT, Weight(0.0, 1.0, -20.0)]
+# In a multi-label model the routed expert knows only a sample's lead label, so its weights start
+# from zero. The last two scores are then the label's log odds in the stream, and a constant.
+LEAD_LABEL_WEIGHTS = [Weight(0.0, 10.0), Weight(0.0, 3.0), Weight(0.0, 0.1)]
+BASE_RATE_WEIGHTS = [FREQUENCY_WEIGHT, Weight(0.0, 1.0, -20.0)]
 # Under the prior `recent`, the ordinary answer and the observed prior are two more scores.
 RECENT_WEIGHTS = [Weight(0.5, 0.3), Weight(0.0, 0.5, -2.0), *recent.WEIGHTS]
-# The fitted sources speak fully for a label once they have seen this many of its samples.
+# The fitted sources fully cover a label once they have this many of its samples.
 AMPLE_SAMPLES = 32
 # An unreadable query keeps this share of its answer, which ranks the labels and promises nothing.
 UNREADABLE_SHARE = 1e-3
+# This keeps a logarithm finite.
 TINY = 1e-26
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """The sources that were fitted on the memory, and the weights of all scores."""
+    """The sources that were fitted on the memory, and the combiners that weigh all scores."""
 
     sources: tuple[FittedSource, ...]
     counts: Ids
-    """The samples that they were fitted on, indexed by label."""
+    """How many samples the sources were fitted on, indexed by label."""
     combiner: Combiner
+    """It weighs the routed expert's scores, then each source's, then the labels' own."""
     expert_combiner: Combiner
-    """For the routed expert's scores alone."""
+    """It weighs the routed expert's scores alone, for labels that the sources do not cover."""
     calibration: Calibration | None = None
-    """Of a multi-label model."""
+    """Only a multi-label model has one."""
 
     @classmethod
     def unweighted(
         cls, sources: tuple[FittedSource, ...], counts: Ids, calibration: Calibration | None = None
     ) -> "Fitted":
-        weights = [weight for source in sources for weight in source.weights]
+        """Give the sources combiners that have seen no example yet."""
+        of_sources = [weight for source in sources for weight in source.weights]
         if calibration:
-            combiner = Combiner.prior([*LEAD_WEIGHTS, *weights, *BINARY_WEIGHTS])
+            weights = [*LEAD_LABEL_WEIGHTS, *of_sources, *BASE_RATE_WEIGHTS]
         else:
-            combiner = Combiner.prior([*router.WEIGHTS, *weights, FREQUENCY_WEIGHT])
-        return cls(sources, counts, combiner, Combiner.prior(router.WEIGHTS), calibration)
+            weights = [*router.WEIGHTS, *of_sources, FREQUENCY_WEIGHT]
+        expert_combiner = Combiner.prior(router.WEIGHTS)
+        return cls(sources, counts, Combiner.prior(weights), expert_combiner, calibration)
 
     def tempered(self, share: float) -> "Fitted":
         """Scale every logit by `share`."""
-        combiner, expert_combiner = (
-            replace(each, weights=share * each.weights)
-            for each in (self.combiner, self.expert_combiner)
+
+        def scaled(combiner: Combiner) -> Combiner:
+            return replace(combiner, weights=share * combiner.weights)
+
+        return replace(
+            self, combiner=scaled(self.combiner), expert_combiner=scaled(self.expert_combiner)
         )
-        return replace(self, combiner=combiner, expert_combiner=expert_combiner)
 
 
 class LeftOut(NamedTuple):
-    """Where the model has learned some queries, which it is to answer as if it had not."""
+    """Where the model holds some queries as samples, so that it can leave each out in turn."""
 
     learned: Learned
+    """Where each lies in the selector."""
     fitted_rows: Ids
     """Each one's row among the samples that the sources were fitted on, or NONE."""
 
 
 class Kept(NamedTuple):
-    """What an answer needs of the kept samples themselves, which every arrival changes."""
+    """What an answer reads from the kept samples themselves, which change with every arrival."""
 
     corrections: Corrections | None = None
-    """None if no query has a copy among them."""
+    """It is None if no query has a duplicate among them."""
     latest: RecentRows | None = None
+    """It is None unless the model has the prior `recent`."""
 
 
 class Evidence(NamedTuple):
+    """Every source's scores of some queries."""
+
     routing: Routing
     scores: Floats
-    """`[rows, known labels, scores]`. The routed expert's come first."""
+    """`[rows, known labels, scores]`, in the order of the combiner's weights."""
 
 
 class Answers(NamedTuple):
+    """The probabilities of some queries, with the scores that they came from."""
+
     probabilities: Floats
     """`[rows, known labels]`."""
     evidence: Evidence
     recent_scores: Floats | None
-    """Under the prior `recent`, the scores that its own combiner weighed."""
+    """The scores that the combiner of the prior `recent` weighed, if that prior was used."""
 
 
 @dataclass(frozen=True)
 class Ensemble:
+    """The routed expert and the fitted sources, with all that turns their scores into an answer."""
+
     router: Router
     fitted: Fitted
     census: Census
     prior: str
-    """The model's own."""
+    """The prior of a query that asks for none."""
     intercepts: Floats | None = None
-    """For each known label, what the routed expert's logit is lowered by. See `scarce.py`."""
+    """What is added to the routed expert's logit of each label. `scarce.py` explains them."""
     knows_foreign: bool = False
+    """Whether the samples include enough texts in languages that the encoder cannot read."""
     calibration: Calibration | None = None
-    """Of a multi-label model: the fit's, with the labels that have come since."""
-
-    def with_intercepts(self, samples: Samples) -> "Ensemble":
-        """Hold scarce labels to their share of the answers to `samples`."""
-        combiner, log_prior = self.fitted.expert_combiner, self.log_prior(self.prior)
-        intercepts = fit_intercepts(self.router, combiner, log_prior, self._is_scarce, samples)
-        return replace(self, intercepts=intercepts)
+    """A multi-label model's calibration, extended to the labels that have come since the fit."""
 
     def answer(
         self,
@@ -130,28 +139,30 @@ class Ensemble:
     ) -> Answers:
         """Score every label by each source, weigh the scores, and apply the prior.
 
-        A caller that has the selector's `scores` already can pass them, to save time.
+        Args:
+            queries: The encoded inputs.
+            kept: The duplicates and the latest rows that may bear on the answer.
+            prior: The name of a prior that replaces the model's own.
+            left_out: Makes these held-out predictions of samples that the model has learned.
+            scores: The selector's scores of the queries, if the caller has them already.
         """
         prior = prior or self.prior
-        corrections, latest = None if left_out else kept.corrections, kept.latest
+        corrections = None if left_out else kept.corrections
         fitted_rows = corrections.fitted_rows(queries) if corrections else None
         evidence = self.evidence(queries, left_out, scores, fitted_rows)
+
         recent_scores = None
-        if prior == "recent" and latest:
-            recent_scores = self._recent_scores(queries, self.weigh(evidence), latest)
-            probabilities = probabilities_of(latest.combiner(recent_scores))
+        if prior == "recent" and kept.latest:
+            recent_scores = self._recent_scores(queries, self.weigh(evidence), kept.latest)
+            probabilities = probabilities_of(kept.latest.combiner(recent_scores))
         else:
             probabilities = self.probabilities(evidence, prior)
-        if left_out is None and (rows := self.are_unreadable(queries)).any():
-            even = expit(self.calibration.base_logits) if self.calibration else 1 / len(self.known)
-            probabilities[rows] = even + UNREADABLE_SHARE * (probabilities[rows] - even)
+
+        if left_out is None:
+            self._flatten_unreadable(probabilities, queries)
         if corrections:
             probabilities = corrections.applied(probabilities, queries, self.known)
         return Answers(probabilities, evidence, recent_scores)
-
-    def are_unreadable(self, queries: Queries) -> Mask:
-        """Say which queries are in a language that the encoder and the samples both lack."""
-        return queries.wording.is_foreign & (not self.knows_foreign)
 
     def evidence(
         self,
@@ -160,103 +171,137 @@ class Ensemble:
         scores: Scores | None = None,
         fitted_rows: Ids | None = None,
     ) -> Evidence:
-        """Ask every source. With `fitted_rows`, only the fitted ones leave samples out."""
-        samples = Activations(queries.features)
-        scores = scores or self.router.score(samples)
-        gaussians = self.router.scorer.gaussians
-        if left_out and gaussians:
-            routing = self.router.route(None, gaussians.left_out(scores, left_out.learned))
-        else:
-            routing = self.router.route(samples, scores.elbos)
+        """Ask every source. With `fitted_rows`, the fitted sources alone leave samples out."""
+        routing = self._route(queries, left_out, scores)
         if not (self.fitted.sources or self.calibration):
             return Evidence(routing, routing.scores)
         if left_out:
             fitted_rows = left_out.fitted_rows
-        shape = len(queries), len(self.known), len(self.fitted.combiner.weights)
-        table, start = np.zeros(shape, np.float32), routing.scores.shape[2]
-        table[..., :start] = (
-            self._over_known(routing.scores) if self.calibration else routing.scores
-        )
-        for source, places in zip(self.fitted.sources, self._places_of_sources, strict=True):
-            own = source.scores(queries, fitted_rows)
-            table[:, places, start : start + own.shape[2]] = own
-            start += own.shape[2]
-        table[..., start:] = self._label_scores
-        return Evidence(routing, table)
+
+        shape = (len(queries), len(self.known), len(self.fitted.combiner.weights))
+        all_scores = np.zeros(shape, np.float32)
+        start = routing.scores.shape[2]
+        all_scores[..., :start] = self._by_known_label(routing.scores)
+        for source, labels in zip(self.fitted.sources, self._source_label_indices, strict=True):
+            source_scores = source.scores(queries, fitted_rows)
+            end = start + source_scores.shape[2]
+            all_scores[:, labels, start:end] = source_scores
+            start = end
+        all_scores[..., start:] = self._label_scores
+        return Evidence(routing, all_scores)
 
     def probabilities(self, evidence: Evidence, prior: str) -> Floats:
         """Turn scores into probabilities. Those of a multi-label model need not add up to one."""
-        if not self.calibration:
-            return probabilities_of(self.weigh(evidence) + self.log_prior(prior))
-        logits = self.fitted.combiner(evidence.scores) + self.calibration.base_logits
-        probabilities = expit(logits + self.calibration.intercepts)
-        if (is_new := self._is_unfitted).any():
-            as_lead = probabilities_of(self._by_expert(evidence) + self.log_prior(prior))
-            probabilities[:, is_new] = self._over_known(as_lead)[:, is_new]
-        return np.asarray(probabilities)
+        if self.calibration:
+            return self._multi_label_probabilities(evidence, prior, self.calibration)
+        return probabilities_of(self.weigh(evidence) + self.log_prior(prior))
 
     def weigh(self, evidence: Evidence) -> Floats:
         """Turn scores into logits to which any prior can be added.
 
-        The routed expert answers for the labels that the other sources have hardly seen.
+        The routed expert alone answers for a label, as far as the sources do not cover it yet. The
+        probability that is left goes to the covered labels, as all sources together rank them.
         """
         if not self.fitted.sources:
-            return self._by_expert(evidence)
-        by_all = self.fitted.combiner(evidence.scores)
-        if self._is_covered:
-            return by_all
-        by_expert, coverage = self._by_expert(evidence), self._coverage
+            return self._expert_logits(evidence)
+        logits = self.fitted.combiner(evidence.scores)
+        if self._covers_every_label:
+            return logits
+
         log_prior = self.log_prior(self.prior)
-        uncovered = probabilities_of(by_expert + log_prior) * (1 - coverage)
-        covered = probabilities_of(by_all + log_prior + np.log(coverage + TINY))
-        rest = (1 - uncovered.sum(1, keepdims=True)).clip(0)
-        return np.log(uncovered + rest * covered + TINY) - log_prior
+        by_expert = probabilities_of(self._expert_logits(evidence) + log_prior)
+        uncovered = by_expert * (1 - self._coverage)
+        covered = probabilities_of(logits + log_prior + np.log(self._coverage + TINY))
+        remainder = (1 - uncovered.sum(1, keepdims=True)).clip(0)
+        return np.log(uncovered + remainder * covered + TINY) - log_prior
+
+    def with_intercepts(self, samples: Samples) -> "Ensemble":
+        """Hold scarce labels to their share of the answers to `samples`."""
+        combiner = self.fitted.expert_combiner
+        log_prior = self.log_prior(self.prior)
+        intercepts = fit_intercepts(self.router, combiner, log_prior, self._is_scarce, samples)
+        return replace(self, intercepts=intercepts)
+
+    def are_unreadable(self, queries: Queries) -> Mask:
+        """Say which queries are in a language that the encoder and the samples both lack."""
+        return queries.wording.is_foreign & (not self.knows_foreign)
 
     def log_prior(self, prior: str) -> Floats:
+        """Return the log probability of each of `leads`, under a named prior."""
         if prior not in self._log_priors:
             self._log_priors[prior] = self.census.log_prior(prior, self.leads)
         return self._log_priors[prior]
 
     @property
     def known(self) -> Ids:
-        """The labels that it can answer with, ascending."""
+        """Return the labels that it can answer with, ascending."""
         return self.calibration.labels if self.calibration else self.leads
 
     @property
     def leads(self) -> Ids:
-        """The labels that the experts know, ascending. In a multi-label model, the lead labels."""
+        """Return the labels that the experts know. In a multi-label model, they are lead labels."""
         return self.router.table.known
 
-    def _by_expert(self, evidence: Evidence) -> Floats:
+    def _route(self, queries: Queries, left_out: LeftOut | None, scores: Scores | None) -> Routing:
+        samples = Activations(queries.features)
+        scores = scores or self.router.score(samples)
+        gaussians = self.router.scorer.gaussians
+        if left_out and gaussians:
+            return self.router.route(None, gaussians.left_out(scores, left_out.learned))
+        return self.router.route(samples, scores.elbos)
+
+    def _expert_logits(self, evidence: Evidence) -> Floats:
         logits = self.fitted.expert_combiner(evidence.routing.scores)
         return logits if self.intercepts is None else logits + self.intercepts
 
-    def _over_known(self, of_leads: Floats) -> Floats:
-        """Lay out the experts' values by known label. One that they lack gets its row's least."""
-        padded = np.concatenate([of_leads, of_leads.min(1, keepdims=True)], 1)
-        return padded[:, self._places_among_leads]
+    def _multi_label_probabilities(
+        self, evidence: Evidence, prior: str, calibration: Calibration
+    ) -> Floats:
+        """Give each label a sigmoid. One that has come since the fit gets the expert's answer."""
+        logits = self.fitted.combiner(evidence.scores) + calibration.base_logits
+        probabilities = np.asarray(expit(logits + calibration.intercepts))
+        is_new = self._is_newer_than_fit
+        if is_new.any():
+            by_expert = probabilities_of(self._expert_logits(evidence) + self.log_prior(prior))
+            probabilities[:, is_new] = self._by_known_label(by_expert)[:, is_new]
+        return probabilities
+
+    def _recent_scores(self, queries: Queries, logits: Floats, latest: RecentRows) -> Floats:
+        """Put the ordinary answer and the observed prior before the latest rows' own scores."""
+        ordinary = log_softmax(logits, 1).clip(-recent.LONGEST_ODDS_NATS)
+        observed = np.broadcast_to(self.log_prior("observed"), logits.shape)
+        of_latest = latest.scores(queries, self.known)
+        return np.concatenate([ordinary[..., None], observed[..., None], of_latest], 2)
+
+    def _flatten_unreadable(self, probabilities: Floats, queries: Queries) -> None:
+        """Take nearly all confidence from the answers to unreadable queries, in place."""
+        rows = self.are_unreadable(queries)
+        if rows.any():
+            flat = expit(self.calibration.base_logits) if self.calibration else 1 / len(self.known)
+            probabilities[rows] = flat + UNREADABLE_SHARE * (probabilities[rows] - flat)
+
+    def _by_known_label(self, by_lead: Floats) -> Floats:
+        """Lay the experts' values out by known label. One that they lack gets its row's least."""
+        if not self.calibration:
+            return by_lead
+        # As an index, NONE takes the appended last column.
+        padded = np.concatenate([by_lead, by_lead.min(1, keepdims=True)], 1)
+        return padded[:, self._indices_among_leads]
 
     @cached_property
-    def _places_of_sources(self) -> list[Ids | slice]:
-        """Say where each source's labels stand among the known ones. A slice is quicker to fill."""
-        places = [self.known.searchsorted(source.labels) for source in self.fitted.sources]
-        return [slice(None) if len(each) == len(self.known) else each for each in places]
-
-    @cached_property
-    def _places_among_leads(self) -> Ids:
+    def _indices_among_leads(self) -> Ids:
         return last_places(self.known, self.leads)
 
     @cached_property
-    def _is_unfitted(self) -> Mask:
+    def _source_label_indices(self) -> list[Ids | slice]:
+        """Find each source's labels among the known ones. A slice is quicker to fill."""
+        indices = [self.known.searchsorted(source.labels) for source in self.fitted.sources]
+        return [slice(None) if len(each) == len(self.known) else each for each in indices]
+
+    @cached_property
+    def _is_newer_than_fit(self) -> Mask:
         assert self.fitted.calibration
         return ~np.isin(self.known, self.fitted.calibration.labels)
-
-    def _recent_scores(self, queries: Queries, logits: Floats, latest: RecentRows) -> Floats:
-        # The latest rows may rightly overrule an answer that is sure, so its odds are capped.
-        ordinary = log_softmax(logits, 1).clip(-recent.LONGEST_ODDS_NATS)
-        observed = np.broadcast_to(self.log_prior("observed"), logits.shape)
-        own = latest.scores(queries, self.known)
-        return np.concatenate([ordinary[..., None], observed[..., None], own], 2)
 
     @cached_property
     def _log_priors(self) -> dict[str, Floats]:
@@ -264,12 +309,13 @@ class Ensemble:
 
     @cached_property
     def _fitted_counts(self) -> Ids:
-        counts = self.fitted.counts
-        return np.append(counts, 0)[self.known.clip(max=len(counts))]
+        """Count the fitted samples of each known label. One that came later has none."""
+        counts = np.append(self.fitted.counts, 0)
+        return counts.take(self.known, mode="clip")
 
     @cached_property
     def _label_scores(self) -> Floats:
-        """`[known labels, scores]`: those that are the same for every query."""
+        """Return `[known labels, scores]`, the scores that are the same for every query."""
         if self.calibration:
             base_logits = self.calibration.base_logits
             return np.column_stack([base_logits, np.ones_like(base_logits)])
@@ -278,14 +324,17 @@ class Ensemble:
 
     @cached_property
     def _coverage(self) -> Floats:
-        """For each label, 1 if the sources have ample samples, or half of its due share of them."""
+        """Measure from 0 to 1 how well the fitted sources know each label.
+
+        They know it fully from ample samples, or from half as many as its prior would give it.
+        """
         counts = self._fitted_counts
-        due = np.exp(self.log_prior(self.prior)) * counts.sum()
-        coverage = (counts / np.minimum(due / 2, AMPLE_SAMPLES)).clip(max=1)
+        expected = np.exp(self.log_prior(self.prior)) * counts.sum()
+        coverage = (counts / np.minimum(expected / 2, AMPLE_SAMPLES)).clip(max=1)
         return np.where(self._is_scarce, 0, coverage).astype(np.float32)
 
     @cached_property
-    def _is_covered(self) -> bool:
+    def _covers_every_label(self) -> bool:
         return bool(self._coverage.min() == 1)
 
     @cached_property

@@ -1,9 +1,11 @@
 """Holding a label of very few samples to its share of the answers.
 
-Its mean is mostly noise, so a mistyped label would win a large part of the class that its sample
-came from. It therefore gets an intercept, as in a logistic regression: one at which it takes no
-more of the other labels' samples than its prior allows. A truly new class needs none.
+Such a label's mean is mostly noise, so a mistyped label would win a large part of the class that
+its sample came from. It therefore gets a negative intercept, at which it takes no more of the other
+labels' samples than its prior allows. A truly new class takes none, and needs no intercept.
 """
+
+import math
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -19,17 +21,19 @@ from sedem_stream.learner.sources.trees import LEAST_LABEL_SAMPLES
 
 # A label is scarce if it has too few samples for trees, and under this share of the usual count.
 SCARCE_SHARE = 1 / 4
-# Beyond their priors, scarce labels may take this share of the others' samples between them. It is
-# a few of the samples that are tried, so that one oddity among those cannot silence a new class.
+# Beyond their priors, scarce labels may take this share of the others' samples between them. That
+# is a few of the tested samples, so that one outlier among those cannot silence a new class.
 SPARE_SHARE = 0.0015
-MOST_TRIED = 2048
-MOST_TRIED_TIMES_LABELS = 1 << 18
+# These bound the time that the test takes.
+MOST_TESTED_SAMPLES = 2048
+MOST_SAMPLES_TIMES_LABELS = 1 << 18
+# The bisection finds an intercept to within a sixtieth of a nat.
 LOWEST_INTERCEPT_NATS = -256.0
 BISECTIONS = 14
 
 
 def are_scarce(counts: Ids) -> Mask:
-    """Judge each label by its count, beside that of the label that a random sample has."""
+    """Say which labels are scarce. The usual count is that of a random sample's label."""
     usual = np.square(counts, dtype=float).sum() / max(counts.sum(), 1)
     return (counts < LEAST_LABEL_SAMPLES) & (counts <= SCARCE_SHARE * usual)
 
@@ -37,32 +41,37 @@ def are_scarce(counts: Ids) -> Mask:
 def fit_intercepts(
     router: Router, combiner: Combiner, log_prior: Floats, is_scarce: Mask, samples: Samples
 ) -> Floats:
-    """Find an intercept for each known label. It is zero unless a scarce one takes too much."""
+    """Find an intercept for each known label. It is zero unless a scarce label takes too much."""
     intercepts = np.zeros(len(is_scarce), np.float32)
     gaussians = router.scorer.gaussians
     if not (gaussians and is_scarce.any()):
         return intercepts
-    is_other = np.isin(samples.labels, router.table.known[~is_scarce])
-    rows = np.flatnonzero(is_other & (samples.components != NONE) & ~samples.is_approximate)
+    has_other_label = np.isin(samples.labels, router.table.known[~is_scarce])
+    is_learned = samples.components != NONE
+    rows = np.flatnonzero(has_other_label & is_learned & ~samples.is_approximate)
     if not len(rows):
         return intercepts
-    most = min(MOST_TRIED, MOST_TRIED_TIMES_LABELS // len(is_scarce))
-    tried = samples[rows[:: -(-len(rows) // most)].copy()]
+    most_rows = min(MOST_TESTED_SAMPLES, MOST_SAMPLES_TIMES_LABELS // len(is_scarce))
+    stride = math.ceil(len(rows) / most_rows)
+    tested = samples[rows[::stride].copy()]
 
-    scores = router.score(Activations(tried.features))
-    learned = Learned(tried.components, tried.ordinals, np.ones(len(tried), np.int64))
-    logits = combiner(router.route(None, gaussians.left_out(scores, learned)).scores) + log_prior
+    scores = router.score(Activations(tested.features))
+    learned = Learned(tested.components, tested.ordinals, np.ones(len(tested), np.int64))
+    routing = router.route(None, gaussians.left_out(scores, learned))
+    logits = combiner(routing.scores) + log_prior
     log_odds = logits[:, is_scarce] - logsumexp(logits[:, ~is_scarce], 1, keepdims=True)
     allowed = np.exp(log_prior[is_scarce]) + SPARE_SHARE / is_scarce.sum()
-    intercepts[is_scarce] = _highest_within(log_odds, allowed)
+    intercepts[is_scarce] = _highest_intercepts(log_odds, allowed)
     return intercepts
 
 
-def _highest_within(log_odds: Floats, allowed: Floats) -> Floats:
-    """Lower each column's log odds until its mean probability is what is allowed."""
-    low, high = np.full(len(allowed), LOWEST_INTERCEPT_NATS), np.zeros(len(allowed))
+def _highest_intercepts(log_odds: Floats, allowed: Floats) -> Floats:
+    """Find by bisection how far each column must fall for its mean probability to be allowed."""
+    low = np.full(len(allowed), LOWEST_INTERCEPT_NATS)
+    high = np.zeros(len(allowed))
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
         is_too_high = expit(log_odds + middle).mean(0) > allowed
-        low, high = np.where(is_too_high, low, middle), np.where(is_too_high, middle, high)
+        low = np.where(is_too_high, low, middle)
+        high = np.where(is_too_high, middle, high)
     return high

@@ -6,35 +6,44 @@ from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.inference.fitting import Basis
 from sedem_stream.learner.inference.priors import Census
 
-# A fit falls due at each count with this many significant bits: after every sample up to 16, and
-# then whenever the stream has grown by a sixteenth to an eighth.
+# A fit falls due at each count of samples that has this many significant bits. That is after every
+# sample up to 16, and then whenever the stream has grown by a sixteenth to an eighth.
 SIGNIFICANT_BITS = 4
 # A table's row costs little beside its share of the fits, so those come half as often.
 TABLE_SIGNIFICANT_BITS = 3
-LONGEST_INTERVAL = 16_384
-# A label that has surged need not wait for that, only for this share of the stream or this many.
+LONGEST_INTERVAL_SAMPLES = 16_384
+# A fit also falls due when a label surges, once this share of the stream, or this many samples,
+# have come since the last one.
 SOONEST_SHARE = 1 / 32
 SOONEST_SAMPLES = 256
-# It has surged if it has doubled. Or it has grown by a quarter, and by an eighth more than the
-# stream, and by this many samples more than that.
+# A label has surged if it has doubled, or if it has clearly outgrown the stream: by these shares,
+# and by this many samples more. The values are judgements that keep chance from causing fits.
+LEAST_GROWTH = 1 / 4
+GROWTH_BEYOND_STREAM = 1 / 8
 SURGE_SAMPLES = 8
 
 
 def samples_until_fit(seen: int, encoder: Encoder) -> int:
-    """Count the samples that must follow the first `seen` before a fit falls due."""
+    """Count the samples that must follow the first `seen` before a regular fit falls due."""
     bits = TABLE_SIGNIFICANT_BITS if encoder.is_table else SIGNIFICANT_BITS
-    interval = min(1 << max(seen.bit_length() - bits, 0), LONGEST_INTERVAL)
+    interval = min(1 << max(seen.bit_length() - bits, 0), LONGEST_INTERVAL_SAMPLES)
     return interval - seen % interval
 
 
 def is_fit_due(basis: Basis, census: Census, seen: int) -> bool:
+    """Say whether the fit on `basis` is outdated, now that `seen` samples have come."""
     since = seen - basis.at
     if since >= samples_until_fit(basis.at, basis.encoder):
         return True
-    # Pixels have no source but the routed expert, which is never behind.
-    if basis.encoder.reads_pixels or since < min(SOONEST_SHARE * seen, SOONEST_SAMPLES):
+    # Images have no source but the routed expert, which is never behind.
+    if basis.encoder.reads_pixels:
         return False
-    before = np.pad(basis.census.counts, (0, len(census.counts) - len(basis.census.counts)))
-    growth = max(1 / 4, since / max(basis.at, 1) + 1 / 8)
-    surged = np.minimum(2 * before, (1 + growth) * before + SURGE_SAMPLES)
-    return bool((census.counts > surged).any())
+    is_too_soon = since < min(SOONEST_SHARE * seen, SOONEST_SAMPLES)
+    return not is_too_soon and _has_surge(basis.census, census, since / max(basis.at, 1))
+
+
+def _has_surge(before: Census, now: Census, stream_growth: float) -> bool:
+    counts = np.pad(before.counts, (0, len(now.counts) - len(before.counts)))
+    growth = max(LEAST_GROWTH, stream_growth + GROWTH_BEYOND_STREAM)
+    limits = np.minimum(2 * counts, (1 + growth) * counts + SURGE_SAMPLES)
+    return bool((now.counts > limits).any())

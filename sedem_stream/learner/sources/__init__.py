@@ -1,11 +1,14 @@
 """The sources of an answer. Each scores every label, and one combiner weighs their scores.
 
 router.py        SEDEM's routed expert, which has learned every sample
-kernel.py        kernel ridge regression on the memory's features
-local_kernel.py  the same on a table's columns, in neighbourhoods
-names.py         the labels' names, for a text
-trees.py         boosted trees on the memory, for a table
-recent.py        the latest rows, under the prior `recent`
+kernel.py        kernel ridge regression on the features of a text, a photo or an embedding
+local_kernel.py  kernel ridge regression on a table's columns, in neighbourhoods
+trees.py         boosted trees on a table's columns
+names.py         the similarity of a text to each label's name
+recent.py        the stream's latest rows, under the prior `recent`
+
+The middle four are fitted on the memory. They implement `FittedSource`, and `choice.py` decides
+which of them a model gets.
 """
 
 from typing import NamedTuple, Protocol
@@ -15,7 +18,7 @@ from sedem_stream.learner.samples.queries import Queries
 
 
 class Weight(NamedTuple):
-    """What the combiner believes of one score's weight before it has seen any answer."""
+    """The combiner's Gaussian prior on the weight of one score, with a lower bound."""
 
     mean: float
     deviation: float
@@ -23,18 +26,25 @@ class Weight(NamedTuple):
 
 
 class FittedSource(Protocol):
-    """A source that is fitted on the memory, and can answer a sample of it as if it were new."""
+    """A source that is fitted on the memory, and can leave any one of its samples out.
+
+    The combiner and Status are computed from those held-out scores. A source that recognised its
+    own samples would be trusted too much.
+    """
 
     @property
     def labels(self) -> Ids:
-        """The labels that it scores, ascending. It says nothing of the others."""
+        """Return the labels that it scores, ascending. The other labels get zeros."""
 
     @property
     def weights(self) -> list[Weight]:
-        """One for each of its scores."""
+        """Return the prior on the weight of each of its scores."""
 
     def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
         """Score `[queries, labels, scores]`. A query that lacks the source's field gets zeros.
 
-        `left_out` gives each query's row among the fitted samples, or NONE.
+        Args:
+            queries: The inputs to score.
+            left_out: For each query, the row of the fitted sample that must not count in its
+                scores, or NONE. With None, every sample counts for every query.
         """

@@ -3,7 +3,7 @@
 A query costs one row of the kernel and one product. A large memory is dealt into blocks that are
 solved apart and averaged (Zhang et al., 2013), so the cost of a fit grows only linearly.
 
-The kernel of a text is the mean of two: that of its features, and the cosine of its n-grams.
+The kernel is Gaussian. For a text, it is averaged with the cosine of the sparse n-grams.
 """
 
 import math
@@ -25,69 +25,73 @@ from sedem_stream.learner.sources import Weight, ridge
 from sedem_stream.learner.sources.points import FeaturePoints
 from sedem_stream.learner.sources.targets import Targets
 
-# The kernel is Gaussian, on points of unit length. These were chosen on the validation rows of six
-# sets of embeddings.
-FEATURE_SHARPNESS = 1.0
+# The kernel is exp(-gamma * distance²), on points of unit length. Both values were chosen on the
+# validation rows of six sets of embeddings.
+FEATURE_GAMMA = 1.0
 FEATURE_RIDGE = 0.3
-# The n-grams' share of a text's kernel. It is not tuned.
+# This is the n-grams' share of a text's kernel. It is not tuned.
 NGRAM_SHARE = 0.5
 
 
 @dataclass(frozen=True)
 class KernelRidge:
+    """Scores a label by the regression and its log, as `ridge.as_scores` describes."""
+
     space: FeaturePoints
     labels: Ids
     frequencies: Floats
-    """Each label's share of the samples. The regression is on the departures from these."""
+    """Each label's share of the samples, by which its target was centred."""
     points: Tensor
     coefficients: Tensor
     """`[points, labels]`."""
     leave_out: Tensor
-    """For each point, as in `ridge.Solution`."""
+    """For each point, the multiple of its coefficients that leaves it out."""
     places: Ids
-    """For each fitted sample, its place among the points; NONE if it lacks the field."""
+    """For each fitted sample, its index among the points, or NONE if it lacks the field."""
     ngrams: NDArray[np.object_] | None = None
-    """Each point's, if the field is a text."""
+    """Each point's packed n-grams, if the field is a text."""
 
     @classmethod
     def fit(
         cls, space: FeaturePoints, queries: Queries, targets: Targets, rows: Ids, block: int
     ) -> Self:
-        """Fit on the `rows` of `queries`, in blocks of at most `block`."""
-        points, targets = take(space(queries), rows), targets[rows]
+        """Fit on the `rows` of `queries`, in blocks of at most `block` samples."""
+        points = take(space(queries), rows)
+        targets = targets[rows]
         ngrams = queries.wording.ngrams[rows]
-        is_text = bool(unpacked(ngrams[:1], space.field).nnz)
+        is_text = unpacked(ngrams[:1], space.field).nnz > 0
         coefficients = points.new_zeros(len(rows), len(targets.labels))
-        columns = 1 if targets.is_evidence is None else len(targets.labels)
-        leave_out = points.new_zeros(len(rows), columns)
+        leave_out_columns = len(targets.labels) if targets.is_multi_label else 1
+        leave_out = points.new_zeros(len(rows), leave_out_columns)
 
-        # Dealt label by label, so that every block has its share of each.
-        blocks = math.ceil(len(rows) / block)
-        order = targets.leads.argsort(stable=True)
-        for first in range(blocks):
-            members = np.sort(order[first::blocks])[::-1].copy()
-            own = take(points, members)
-            gram = _gaussian(own, own)
+        blocks = _stratified_blocks(targets.leads, block)
+        for members in blocks:
+            block_points = take(points, members)
+            gram = _gaussian(block_points, block_points)
             if is_text:
                 vectors = unpacked(ngrams[members], space.field)
                 gram.lerp_(NgramIndex(vectors, gram.device).cosines(vectors), NGRAM_SHARE)
             solution = ridge.solve(gram, FEATURE_RIDGE, targets, members)
             index = to_device(members, points.device)
-            coefficients.index_copy_(0, index, solution.coefficients / blocks)
+            coefficients.index_copy_(0, index, solution.coefficients / len(blocks))
             leave_out.index_copy_(0, index, solution.leave_out)
 
-        places = np.full(len(queries), NONE)
-        places[rows] = np.arange(len(rows))
-        frequencies = targets.frequencies.astype(np.float32)
-        kept_ngrams = ngrams if is_text else None
+        point_indices = np.full(len(queries), NONE)
+        point_indices[rows] = np.arange(len(rows))
         return cls(
-            space, targets.labels, frequencies, points, coefficients, leave_out, places, kept_ngrams
+            space,
+            targets.labels,
+            targets.frequencies.astype(np.float32),
+            points,
+            coefficients,
+            leave_out,
+            point_indices,
+            ngrams if is_text else None,
         )
 
     @property
     def weights(self) -> list[Weight]:
-        """The regression itself suits many labels, and its log suits long odds between a few."""
-        # With a few samples a label, left-out answers underrate it, so this belief is firm.
+        """Hold the first weight firmly, since leaving out one of a few samples underrates it."""
         return [Weight(7.0, 1.0), Weight(0.2, 0.3)]
 
     def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
@@ -97,13 +101,18 @@ class KernelRidge:
             kernel.lerp_(self._ngram_index.cosines(vectors), NGRAM_SHARE)
         regression = kernel @ self.coefficients
         if left_out is not None:
-            places = np.where(left_out == NONE, NONE, self.places[left_out])
-            is_fitted = to_device(places != NONE, regression.device)
-            places = places.clip(0)
-            shares = take(self.leave_out, places) * is_fitted[:, None]
-            regression += shares * take(self.coefficients, places)
+            regression += self._leave_out_terms(left_out)
         scores = ridge.as_scores(to_host(regression), self.frequencies)
-        return scores * self.space.has_field(queries)[:, None, None]
+        scores[~self.space.has_field(queries)] = 0
+        return scores
+
+    def _leave_out_terms(self, left_out: Ids) -> Tensor:
+        """Compute what takes each query's own sample out of its regression."""
+        indices = np.where(left_out == NONE, NONE, self.places[left_out])
+        is_point = to_device(indices != NONE, self.points.device)
+        indices = indices.clip(0)
+        multiples = take(self.leave_out, indices) * is_point[:, None]
+        return multiples * take(self.coefficients, indices)
 
     @cached_property
     def _ngram_index(self) -> NgramIndex:
@@ -111,6 +120,13 @@ class KernelRidge:
         return NgramIndex(unpacked(self.ngrams, self.space.field), self.points.device)
 
 
+def _stratified_blocks(labels: Ids, most_rows: int) -> list[Ids]:
+    """Deal rows into blocks that each have their share of every label, newest row first."""
+    count = math.ceil(len(labels) / most_rows)
+    by_label = labels.argsort(stable=True)
+    return [np.sort(by_label[first::count])[::-1].copy() for first in range(count)]
+
+
 def _gaussian(queries: Tensor, points: Tensor) -> Tensor:
-    """Between points of unit length, a squared distance is 2 less twice their product."""
-    return F.linear(queries, points).sub_(1).mul_(2 * FEATURE_SHARPNESS).exp_()
+    """Compute the kernel. For points of unit length, distance² is 2 less twice their product."""
+    return F.linear(queries, points).sub_(1).mul_(2 * FEATURE_GAMMA).exp_()

@@ -1,7 +1,7 @@
-"""How alike a text is to each label's name, as in dataless classification (Chang et al., 2008).
+"""How similar a text is to each label's name, as in dataless classification (Chang et al., 2008).
 
-A name is no sample. It is read from the label whenever the sources are fitted, so it goes when the
-label does, and the combiner learns to ignore names that say nothing of their texts.
+A name is not stored as a sample. It is read from the label whenever the sources are fitted, so it
+goes when the label does. The combiner learns to ignore names that say nothing of their texts.
 """
 
 import unicodedata
@@ -25,21 +25,23 @@ from sedem_stream.learner.sources.points import FeaturePoints
 from sedem_stream.learner.sources.targets import Targets
 from sedem_stream.settings import Settings
 
-# Both were chosen on six sets of texts, with 1 to 10 samples a label, and hardly matter within a
-# factor of two. A name counts half once its label has this many samples.
+# A name counts half once its label has this many samples. This and the weight were chosen on six
+# sets of texts, with 1 to 10 samples a label, and hardly matter within a factor of two.
 HALF_WEIGHT_SAMPLES = 16
 NAME_WEIGHT = Weight(20.0, 8.0)
-# Unicode's general categories: letters, marks, punctuation and spaces.
+# These are Unicode's general categories of letters, marks, punctuation and spaces.
 LETTER = "L"
-KINDS_IN_WORDS = {LETTER, "M", "P", "Z"}
+CATEGORIES_IN_WORDS = {LETTER, "M", "P", "Z"}
 
 
 @dataclass(frozen=True)
 class NameSimilarity:
+    """Scores a label by the product of a text's embedding with that of the label's name."""
+
     space: FeaturePoints
     labels: Ids
     directions: Tensor
-    """For each label, how its name differs from the others'. It shrinks as samples come."""
+    """Each name's embedding less the mean of all names, shrunk as its label gains samples."""
 
     @property
     def weights(self) -> list[Weight]:
@@ -47,49 +49,53 @@ class NameSimilarity:
 
     def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
         similarities = to_host(self.space(queries) @ self.directions.T)
-        return (similarities * self.space.has_field(queries)[:, None])[..., None]
+        similarities[~self.space.has_field(queries)] = 0
+        return similarities[..., None]
 
 
 @dataclass
 class LabelNames:
-    """A model's labels at one moment, with the means to read them as its texts are read."""
+    """A model's labels at one moment, with the layouts that can embed them as texts."""
 
     labels: Mapping[int, Label]
     layouts: Mapping[int, TextLayout]
-    """By the place of each text among a sample's fields."""
+    """The layout of each text field, by the field's index."""
 
     def __post_init__(self) -> None:
-        self._vectors: dict[int, dict[str, Tensor]] = {}
+        self._embeddings: dict[int, dict[str, Tensor]] = {}
 
     def with_labels(self, labels: Mapping[int, Label]) -> "LabelNames":
-        """Share what has been read so far, so that a stem reads each name once."""
+        """Return names for other labels that share this cache, so each name is embedded once."""
         names = LabelNames(labels, self.layouts)
-        names._vectors = self._vectors
+        names._embeddings = self._embeddings
         return names
 
     def fit(
         self, space: FeaturePoints, targets: Targets, settings: Settings
     ) -> NameSimilarity | None:
-        """Compare a field with the targets' names, if it is a text and two of them are words."""
+        """Make the source for a field. Return None unless it is a text and two labels are words."""
         if space.field not in self.layouts:
             return None
         names = [plain_words(self.labels[label]) for label in targets.labels.tolist()]
-        places = np.flatnonzero(list(map(bool, names)))
-        if len(places) < 2:
+        indices = [index for index, name in enumerate(names) if name]
+        if len(indices) < 2:
             return None
-        points = F.normalize(self._read(space.field, list(filter(None, names)), settings))
-        shares = HALF_WEIGHT_SAMPLES / (HALF_WEIGHT_SAMPLES + targets.counts[places, None])
-        directions = (points - points.mean(0)) * torch.from_numpy(shares).float()
-        return NameSimilarity(space, targets.labels[places], directions.to(space.centre.device))
+        embeddings = self._embed(space.field, [names[index] for index in indices], settings)
+        points = F.normalize(embeddings)
+        shrinkage = HALF_WEIGHT_SAMPLES / (HALF_WEIGHT_SAMPLES + targets.counts[indices, None])
+        directions = (points - points.mean(0)) * torch.from_numpy(shrinkage).float()
+        return NameSimilarity(space, targets.labels[indices], directions.to(space.centre.device))
 
-    def _read(self, place: int, names: list[str], settings: Settings) -> Tensor:
-        earlier = self._vectors.get(place, {})
-        vectors = {name: earlier[name] for name in names if name in earlier}
-        if unread := [name for name in names if name not in vectors]:
-            read = self.layouts[place].embed(Texts(unread), settings, 0)
-            vectors.update(zip(unread, read, strict=True))
-        self._vectors[place] = vectors
-        return torch.stack([vectors[name] for name in names])
+    def _embed(self, field: int, names: list[str], settings: Settings) -> Tensor:
+        """Embed names, and cache only those, so that a forgotten label's name does not linger."""
+        cached = self._embeddings.get(field, {})
+        embeddings = {name: cached[name] for name in names if name in cached}
+        missing = [name for name in names if name not in embeddings]
+        if missing:
+            vectors = self.layouts[field].embed(Texts(missing), settings, 0)
+            embeddings.update(zip(missing, vectors, strict=True))
+        self._embeddings[field] = embeddings
+        return torch.stack([embeddings[name] for name in names])
 
 
 def plain_words(label: Label) -> str:
@@ -99,13 +105,15 @@ def plain_words(label: Label) -> str:
     ['card lost', 'खेल', '', '', '']
     """
     words = words_of(label).lower()
-    kinds = {unicodedata.category(character)[0] for character in words}
+    categories = {unicodedata.category(character)[0] for character in words}
+    is_made_of_words = LETTER in categories and categories <= CATEGORIES_IN_WORDS
     is_initial = len(words) == 1 and words.isascii()
-    return words if LETTER in kinds and kinds <= KINDS_IN_WORDS and not is_initial else ""
+    return words if is_made_of_words and not is_initial else ""
 
 
 def are_descriptions(samples: Samples, labels: Mapping[int, Label]) -> Mask:
-    """Say which samples are their labels' descriptions. No query is like those."""
-    present = labels.keys() & samples.labels.tolist()
-    ids = {label: description_id(labels[label]) for label in present}
-    return np.asarray(samples.ids == np.array(list(map(ids.get, samples.labels.tolist())), object))
+    """Say which samples are their labels' descriptions, and so are unlike any real query."""
+    sample_labels = samples.labels.tolist()
+    id_by_label = {label: description_id(labels[label]) for label in labels.keys() & sample_labels}
+    ids_if_descriptions = np.array([id_by_label.get(label) for label in sample_labels], object)
+    return np.asarray(samples.ids == ids_if_descriptions)

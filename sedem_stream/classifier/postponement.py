@@ -1,36 +1,38 @@
-"""Rows that river predicts and then learns, one at a time, on their way to the learner.
+"""Batching the rows that river predicts and then learns, one at a time.
 
-Most would only wait there for their step, and until then change nothing but a common label's count.
-Reading such a row costs half as much as an answer, so they are gathered here, and read as a batch.
+Most would only wait in the learner for their step, and until then change nothing but a common
+label's count. Reading such a row alone costs half as much as an answer. So they are gathered here,
+and read as one batch.
 """
 
 from collections.abc import Iterable
 from operator import is_
-from typing import Any
 
+from sedem_stream.classifier.adapter import Row
 from sedem_stream.interruption import ctrl_c_deferred
 from sedem_stream.learner import Learner
 from sedem_stream.learner.learner import Slack
 
-Row = dict[str, Any]
-
 
 class Postponed:
+    """Samples that the learner has yet to be given, as pairs of a row and a label's number."""
+
     def __init__(self, learner: Learner, samples: Iterable[tuple[Row, int]] = ()) -> None:
         self.samples = list(samples)
         self._learner = learner
         self._slack: Slack | None = None
-        self._answered: Row = {}
+        self._last_predicted: Row = {}
 
-    def note_answered(self, row: Row) -> None:
-        """Remember a row that a prediction has checked, since none may be refused later."""
-        self._answered = row
+    def note_predicted(self, row: Row) -> None:
+        """Remember a row that a prediction has checked. Only such a row can be postponed.
+
+        Any other might be refused, and the caller would then hear of it too late.
+        """
+        self._last_predicted = row
 
     def take(self, row: Row, label: int) -> bool:
         """Keep a sample for later, or return False if the learner must have it now."""
-        answered = self._answered
-        is_checked = list(row) == list(answered) and all(map(is_, row.values(), answered.values()))
-        if not (row and is_checked):
+        if not (row and self._was_just_predicted(row)):
             return False
         if self._slack is None:
             self._slack = self._learner.slack()
@@ -48,3 +50,7 @@ class Postponed:
         with ctrl_c_deferred():
             self._learner.learn(self._learner.accept(rows, labels))
             self.samples = []
+
+    def _was_just_predicted(self, row: Row) -> bool:
+        predicted = self._last_predicted
+        return list(row) == list(predicted) and all(map(is_, row.values(), predicted.values()))
