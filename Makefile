@@ -14,10 +14,11 @@ S3 := .tools/s3
 unexport PYTHONDONTWRITEBYTECODE
 # Few of the installed modules are ever imported, and Python compiles those when they are.
 INSTALL := pip install --disable-pip-version-check --no-compile
-# The tests' own channels and requests must not go to a proxy.
-PYTEST = no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest -n 2 --dist loadfile
+# The tests' own channels and requests must not go to a proxy. They often wait for a daemon, so
+# three processes keep two cores busy.
+PYTEST = no_proxy="127.0.0.1,localhost$${no_proxy:+,$$no_proxy}" $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: demo test quick install s3-server lint stubs check-stubs
+.PHONY: demo test quick install tools s3-server lint stubs check-stubs
 
 demo: $(VENV)/.runtime  ## Watch a daemon learn; ARGS="--data mnist" picks the data.
 	$(BIN)/sedem demo $(ARGS)
@@ -29,6 +30,8 @@ quick: install  ## Only the tests that are not marked slow.
 	$(PYTEST) -m 'not slow' $(ARGS)
 
 install: $(VENV)/.installed
+
+tools: s3-server $(CLIENTS)/.installed $(PROTOC)/.installed
 
 s3-server: $(S3)/.installed
 
