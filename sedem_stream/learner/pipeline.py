@@ -22,7 +22,11 @@ from sedem_stream.learner.groups import NONE, are_among, places_of
 from sedem_stream.learner.inference.fitting import Basis, FitInputs, LazyFit
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.priors import Census, prior_in_force
-from sedem_stream.learner.inference.schedule import is_fit_due, samples_until_fit
+from sedem_stream.learner.inference.schedule import (
+    is_fit_due,
+    samples_until_doubling,
+    samples_until_fit,
+)
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.selection import among_corrections, in_memory, memory_capacity
@@ -209,7 +213,8 @@ class Pipeline:
         # features still take those in short steps, or the selector misjudges their variance.
         if self.batcher.encoder.is_table:
             until_fit = max(until_fit, self.batcher.fitted_on - seen)
-        return min(length, until_fit)
+        length = min(length, until_fit)
+        return samples_until_doubling(self.basis, self.census, upcoming[:length]) or length
 
     @property
     def samples_until_step(self) -> int:
