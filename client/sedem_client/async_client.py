@@ -1,24 +1,15 @@
 """The asyncio client."""
 
-import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import AsyncIterable, Callable, Iterable
+from typing import Any, Self
 
-import grpc
-
-from sedem_client import decoding
-from sedem_client.async_stream import AsyncLearnStream
-from sedem_client.calls import Calls, rows_from, writing_whole
-from sedem_client.connection import (
-    TLS,
-    FilePath,
-    RetryPolicy,
-    channel_options,
-    credentials,
-    require_serving,
-)
+from sedem_client import calls
+from sedem_client.client import Client
+from sedem_client.connection import TLS, FilePath
 from sedem_client.descriptions import Descriptions
-from sedem_client.marks import MarkedWrite, MarkedWrites, Marks
+from sedem_client.docstrings import documented_like
+from sedem_client.encoding import valid_text
+from sedem_client.marks import MarkedWrites, Marks
 from sedem_client.results import (
     CheckpointInfo,
     Label,
@@ -30,14 +21,41 @@ from sedem_client.results import (
     Span,
     Status,
 )
-from sedem_client.v1 import sedem_pb2 as pb
-from sedem_client.window import Window
-
-T = TypeVar("T")
+from sedem_client.transport import AsyncTransport
 
 
-class AsyncClient(Calls):
-    """`Client`, with every method a coroutine. Create it inside the loop that will use it."""
+@documented_like(Client)
+class AsyncClient:
+    """`Client`, with the same arguments, and with every method a coroutine.
+
+    Create it inside the event loop that will use it. Its `learn_stream` also takes an asynchronous
+    iterable.
+
+    Example:
+        >>> import asyncio
+        >>> async def main():
+        ...     async with AsyncClient("127.0.0.1:50051", model="basket") as client:
+        ...         await client.learn([{"grams": 150}, {"grams": 8}], ["apple", "grape"])
+        ...         calls = [client.predict([{"grams": grams}]) for grams in (140, 10)]
+        ...         return [prediction.labels for prediction in await asyncio.gather(*calls)]
+        >>> asyncio.run(main())
+        [['apple'], ['grape']]
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        model: str = "default",
+        token: str | None = None,
+        *,
+        tls: TLS | None = None,
+        retry_for: float = 60.0,
+        timeout: float | None = None,
+    ) -> None:
+        self.address = address
+        self.model = valid_text(model, "the model's name")
+        self._transport = AsyncTransport(address, token, tls, retry_for, timeout)
+        self._run = self._transport.run
 
     async def __aenter__(self) -> Self:
         return self
@@ -46,13 +64,12 @@ class AsyncClient(Calls):
         await self.close()
 
     async def close(self) -> None:
-        await self._channel.close()
+        await self._transport.channel.close()
 
     async def wait_until_ready(self, seconds: float = 60.0) -> None:
-        async def check() -> None:
-            require_serving(await self._health(b"", timeout=self._timeout))
+        await self._transport.wait_until_ready(seconds)
 
-        await self._retry(check, RetryPolicy(self.address, seconds))
+    # Learning and predicting
 
     async def learn(
         self,
@@ -64,14 +81,12 @@ class AsyncClient(Calls):
         keys: Any = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        request = self._learn_request(x, labels, ids, spans, source=source, keys=keys)
-        return decoding.receipt(await self._write(self._stub.Learn, request))
+        return await self._run(calls.learn(self.model, x, labels, ids, source, keys, spans))
 
     async def describe_labels(
         self, descriptions: Descriptions, *, source: str | None = None
     ) -> Receipt:
-        request = self._describe_request(descriptions, source)
-        return decoding.receipt(await self._write(self._stub.DescribeLabels, request))
+        return await self._run(calls.describe_labels(self.model, descriptions, source))
 
     async def learn_stream(
         self,
@@ -81,18 +96,7 @@ class AsyncClient(Calls):
         producer: str | None = None,
         source: str | None = None,
     ) -> Receipt | None:
-        window = Window(on_receipt)
-        stream = AsyncLearnStream(
-            lambda: self._stub.LearnStream(metadata=self._metadata),
-            lambda: self._stream_retry_policy(window.acknowledged),
-            window,
-        )
-        with self._producers.borrow(producer) as sender:
-            await stream.run(
-                self._stream_request(batch, sender, window.added, source)
-                async for batch in _each(batches)
-            )
-        return window.last_receipt
+        return await self._transport.learn_stream(self.model, batches, on_receipt, producer, source)
 
     async def predict(
         self,
@@ -106,20 +110,8 @@ class AsyncClient(Calls):
         reasons: int = 0,
         target_accuracy: float | None = None,
     ) -> Prediction:
-        replies = []
-        for first, request in self._predict_requests(
-            x,
-            ids,
-            top_k,
-            similar,
-            reasons,
-            false_alarm_rate=false_alarm_rate,
-            prior=prior,
-            target_accuracy=target_accuracy,
-        ):
-            with rows_from(first):
-                replies.append(await self._call(self._stub.Predict, request))
-        return decoding.prediction(replies, similar, reasons)
+        options = top_k, false_alarm_rate, ids, prior, similar, reasons, target_accuracy
+        return await self._run(calls.predict(self.model, x, *options))
 
     async def feedback(
         self,
@@ -134,10 +126,13 @@ class AsyncClient(Calls):
         disputed: Any = (),
         as_of: int | None = None,
     ) -> Receipt:
-        request = self._feedback_request(
-            ids, labels, spans, source, numbers, keys, teacher, disputed, as_of
-        )
-        return decoding.receipt(await self._write(self._stub.Feedback, request))
+        options = source, numbers, keys, spans, teacher, disputed, as_of
+        return await self._run(calls.feedback(self.model, ids, labels, *options))
+
+    async def status(self, *, target_accuracy: float = 0.95) -> Status:
+        return await self._run(calls.status(self.model, target_accuracy))
+
+    # Edits
 
     async def relabel(
         self,
@@ -149,8 +144,7 @@ class AsyncClient(Calls):
         numbers: Any = None,
         as_of: int | None = None,
     ) -> Receipt:
-        request = self._relabel_request(ids, labels, wait, source, numbers, as_of)
-        return decoding.receipt(await self._write(self._stub.Relabel, request))
+        return await self._run(calls.relabel(self.model, ids, labels, wait, source, numbers, as_of))
 
     async def delete(
         self,
@@ -163,8 +157,8 @@ class AsyncClient(Calls):
         as_of: int | None = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key, as_of)
-        return decoding.receipt(await self._write(self._stub.Delete, request))
+        options = wait, numbers, waiting, by_key, as_of, spans
+        return await self._run(calls.delete(self.model, ids, *options))
 
     async def undo(
         self,
@@ -174,8 +168,15 @@ class AsyncClient(Calls):
         writes: Any = None,
         force: bool = False,
     ) -> Receipt:
-        request = self._undo_request(source, wait, force, writes)
-        return decoding.receipt(await self._write(self._stub.Undo, request))
+        return await self._run(calls.undo(self.model, source, wait, writes, force))
+
+    async def forget(
+        self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
+    ) -> Receipt:
+        return await self._run(calls.forget(self.model, label, erase, wait, source))
+
+    async def rename(self, label: Label, new_label: Label, *, source: str | None = None) -> None:
+        await self._run(calls.rename(self.model, label, new_label, source))
 
     async def rebuild(
         self,
@@ -186,13 +187,12 @@ class AsyncClient(Calls):
         text_stem: str | None = None,
         force: bool = False,
     ) -> None:
-        request = pb.RebuildRequest(
-            model=self.model, preset=preset, stem=stem, text_stem=text_stem, wait=wait, force=force
-        )
-        await self._write(self._stub.Rebuild, request)
+        await self._run(calls.rebuild(self.model, preset, stem, wait, text_stem, force))
 
     async def set_history(self, size: int | str) -> None:
-        await self._write(self._stub.SetHistory, self._history_request(size))
+        await self._run(calls.set_history(self.model, size))
+
+    # Listings
 
     async def samples(
         self,
@@ -205,51 +205,30 @@ class AsyncClient(Calls):
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
-        request = self._samples_request(label, ids, before, limit, inputs, source, contains)
-        return await self._list(self._stub.ListSamples, request)
+        options = label, ids, source, contains, before, inputs
+        return await self._run(calls.samples(self.model, limit, *options))
 
     async def sources(self, limit: int = 20) -> list[SourceInfo]:
-        request = self._sources_request(limit)
-        return decoding.sources(await self._call(self._stub.ListSources, request))
+        return await self._run(calls.sources(self.model, limit))
 
     async def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
-        request = pb.ListSuspectsRequest(**self._listing(limit, inputs))
-        return await self._list(self._stub.ListSuspects, request)
+        return await self._run(calls.suspects(self.model, limit, inputs))
 
     async def review(
         self, limit: int = 20, *, ids: Any = None, inputs: bool = False
     ) -> list[Sample]:
-        request = self._review_request(limit, inputs, ids)
-        return await self._list(self._stub.ListForReview, request)
+        return await self._run(calls.review(self.model, limit, ids, inputs))
 
     async def offsets(self) -> dict[str, int]:
-        request = pb.ListOffsetsRequest(model=self.model)
-        return dict((await self._call(self._stub.ListOffsets, request)).offsets)
+        return await self._run(calls.offsets(self.model))
 
     async def marks(self) -> MarkedWrites:
-        writes: list[MarkedWrite] = []
-        while True:
-            request = pb.ListMarksRequest(model=self.model, start=len(writes))
-            reply = await self._call(self._stub.ListMarks, request)
-            if not reply.writes:
-                return MarkedWrites(writes, dict(reply.file_producers))
-            writes += map(decoding.marked_write, reply.writes)
+        return await self._run(calls.marks(self.model))
 
     async def add_marks(self, marks: Marks, *, source: str | None = None) -> None:
-        await self._write(self._stub.Feedback, self._marks_request(marks, source))
+        await self._run(calls.add_marks(self.model, marks, source))
 
-    async def forget(
-        self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
-    ) -> Receipt:
-        request = self._forget_request(label, erase, wait, source)
-        return decoding.receipt(await self._write(self._stub.Forget, request))
-
-    async def rename(self, label: Label, new_label: Label, *, source: str | None = None) -> None:
-        await self._write(self._stub.Rename, self._rename_request(label, new_label, source))
-
-    async def status(self, *, target_accuracy: float = 0.95) -> Status:
-        request = pb.StatusRequest(model=self.model, target_accuracy=target_accuracy)
-        return decoding.status(await self._call(self._stub.Status, request))
+    # Models and checkpoints
 
     async def create_model(
         self,
@@ -260,102 +239,33 @@ class AsyncClient(Calls):
         prior: str | None = None,
         multi_label: bool = False,
     ) -> None:
-        request = pb.CreateModelRequest(
-            model=self.model,
-            preset=preset,
-            stem=stem,
-            text_stem=text_stem,
-            prior=prior,
-            multi_label=multi_label,
-        )
-        await self._call(self._stub.CreateModel, request)
+        await self._run(calls.create_model(self.model, preset, stem, text_stem, prior, multi_label))
 
     async def list_models(self) -> list[ModelInfo]:
-        return decoding.models(await self._call(self._stub.ListModels, pb.ListModelsRequest()))
+        return await self._run(calls.list_models())
 
     async def daemon_id(self) -> str:
-        reply = await self._call(self._stub.ListModels, pb.ListModelsRequest())
-        return str(reply.daemon_id)
+        return await self._run(calls.daemon_id())
 
     async def delete_model(self) -> None:
-        await self._call(self._stub.DeleteModel, pb.DeleteModelRequest(model=self.model))
+        await self._run(calls.delete_model(self.model))
 
     async def create_checkpoint(self, name: str) -> CheckpointInfo:
-        request = pb.CreateCheckpointRequest(model=self.model, name=name)
-        reply = await self._call(self._stub.CreateCheckpoint, request)
-        return decoding.checkpoint(reply.checkpoint)
+        return await self._run(calls.create_checkpoint(self.model, name))
 
     async def list_checkpoints(self) -> list[CheckpointInfo]:
-        request = pb.ListCheckpointsRequest(model=self.model)
-        reply = await self._call(self._stub.ListCheckpoints, request)
-        return [decoding.checkpoint(each) for each in reply.checkpoints]
+        return await self._run(calls.list_checkpoints(self.model))
 
     async def delete_checkpoint(self, name: str) -> None:
-        request = pb.DeleteCheckpointRequest(model=self.model, name=name)
-        await self._call(self._stub.DeleteCheckpoint, request)
+        await self._run(calls.delete_checkpoint(self.model, name))
 
     async def rollback(self, name: str, *, force: bool = False) -> None:
-        request = pb.RollbackRequest(model=self.model, name=name, force=force)
-        await self._write(self._stub.Rollback, request)
+        await self._run(calls.rollback(self.model, name, force))
 
     async def export_checkpoint(
         self, name: str, path: FilePath, *, with_encoders: bool = False
     ) -> None:
-        request = pb.ExportCheckpointRequest(
-            model=self.model, name=name, with_encoders=with_encoders
-        )
-
-        async def download() -> None:
-            with writing_whole(path) as file:
-                async for reply in self._stub.ExportCheckpoint(request, metadata=self._metadata):
-                    await asyncio.to_thread(file.write, reply.chunk)
-
-        await self._retry(download)
+        await self._transport.export_checkpoint(self.model, name, path, with_encoders)
 
     async def import_checkpoint(self, name: str, path: FilePath) -> CheckpointInfo:
-        upload = self._stub.ImportCheckpoint
-        reply = await self._retry(
-            lambda: upload(self._import_requests(name, path), metadata=self._metadata)
-        )
-        return decoding.checkpoint(reply.checkpoint)
-
-    def _open_channel(self, tls: TLS | None) -> grpc.aio.Channel:
-        options = channel_options(self.address)
-        if tls is None:
-            return grpc.aio.insecure_channel(self.address, options)
-        return grpc.aio.secure_channel(self.address, credentials(tls), options)
-
-    async def _list(self, method: Any, request: Any) -> list[Sample]:
-        return [decoding.sample(each) for each in (await self._call(method, request)).samples]
-
-    async def _write(self, method: Any, request: Any) -> Any:
-        with self._producers.borrow() as producer:
-            request.origin.MergeFrom(producer.next_origin())
-            return await self._call(method, request)
-
-    async def _call(self, method: Any, request: Any) -> Any:
-        return await self._retry(
-            lambda: method(request, metadata=self._metadata, timeout=self._timeout)
-        )
-
-    async def _retry(
-        self, attempt: Callable[[], Awaitable[T]], policy: RetryPolicy | None = None
-    ) -> T:
-        policy = policy or self._retry_policy()
-        while True:
-            try:
-                reply = await attempt()
-            except grpc.RpcError as failure:
-                await asyncio.sleep(policy.pause_after(failure))
-            else:
-                self._has_answered = True
-                return reply
-
-
-async def _each(items: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:
-    if isinstance(items, AsyncIterable):
-        async for item in items:
-            yield item
-    else:
-        for item in items:
-            yield item
+        return await self._transport.import_checkpoint(self.model, name, path)

@@ -7,20 +7,25 @@ from typing import Any
 
 import grpc
 
-from sedem_client.connection import RetryPolicy
 from sedem_client.errors import SedemError
+from sedem_client.retries import RetryPolicy
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.window import Window, in_batch
 
 
 class AsyncLearnStream:
+    """One run of `learn_stream`. `connect` opens a gRPC call, anew after each failure."""
+
     def __init__(
         self, connect: Callable[[], Any], retry_policy: Callable[[], RetryPolicy], window: Window
     ) -> None:
-        self._connect, self._retry_policy, self._window = connect, retry_policy, window
+        self._connect = connect
+        self._retry_policy = retry_policy
+        self._window = window
         self._changed = asyncio.Event()
 
     async def run(self, batches: AsyncIterable[pb.LearnStreamRequest]) -> None:
+        """Send the batches, and return once all have been acknowledged."""
         feeding = asyncio.create_task(self._feed(batches))
         try:
             await self._deliver()
@@ -41,7 +46,9 @@ class AsyncLearnStream:
             self._changed.set()
 
     async def _deliver(self) -> None:
-        window, policy, resumed_at = self._window, self._retry_policy(), None
+        window = self._window
+        policy = self._retry_policy()
+        resumed_at = None
         while True:
             await self._until(lambda: window.added > window.acknowledged or window.closed)
             if window.finished:
@@ -50,7 +57,8 @@ class AsyncLearnStream:
             try:
                 await self._exchange(resumed_at)
             except grpc.RpcError as failure:
-                policy = self._retry_policy() if window.acknowledged > first else policy
+                if window.acknowledged > first:  # After progress, the patience starts afresh.
+                    policy = self._retry_policy()
                 try:
                     await asyncio.sleep(policy.pause_after(failure))
                 except SedemError as error:

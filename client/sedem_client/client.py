@@ -1,23 +1,13 @@
-"""The blocking client."""
+"""The blocking client, and the documentation of every call. `calls.py` makes their requests."""
 
-import time
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-import grpc
-
-from sedem_client import decoding
-from sedem_client.calls import Calls, rows_from, writing_whole
-from sedem_client.connection import (
-    TLS,
-    FilePath,
-    RetryPolicy,
-    channel_options,
-    credentials,
-    require_serving,
-)
+from sedem_client import calls
+from sedem_client.connection import TLS, FilePath
 from sedem_client.descriptions import Descriptions
-from sedem_client.marks import MarkedWrite, MarkedWrites, Marks
+from sedem_client.encoding import valid_text
+from sedem_client.marks import MarkedWrites, Marks
 from sedem_client.results import (
     CheckpointInfo,
     Label,
@@ -29,19 +19,46 @@ from sedem_client.results import (
     Span,
     Status,
 )
-from sedem_client.stream import LearnStream
-from sedem_client.v1 import sedem_pb2 as pb
-from sedem_client.window import Window
-
-T = TypeVar("T")
+from sedem_client.transport import BlockingTransport
 
 
-class Client(Calls):
-    """One model of one daemon. Threads may share it. A refused call raises `SedemError`.
+class Client:
+    """A client of one model of one daemon. It connects at its first call, and threads may share it.
 
-    `x` is an array of vectors or images, a data frame, or a list of texts, of JPEG or PNG bytes, or
-    of dicts.
+    A write that returns is on disk and visible to `predict`, and no write is applied twice. A call
+    that is refused changes nothing, and raises `SedemError`.
+
+    Args:
+        address: The daemon's `HOST:PORT`.
+        model: The model's name. The first `learn` creates the model. To turn to another model,
+            set the attribute `model`.
+        token: A token from the daemon's token file, if it has one.
+        tls: The certificates for an encrypted connection. Without them, it is not encrypted.
+        retry_for: The seconds for which a call to an unavailable daemon is sent again. Until the
+            daemon has answered once, they are 10 at most.
+        timeout: The deadline, in seconds, of each call that is not a stream.
+
+    Example:
+        >>> with Client("127.0.0.1:50051", model="fruit") as client:
+        ...     receipt = client.learn([{"grams": 150}, {"grams": 8}], ["apple", "grape"])
+        ...     client.predict([{"grams": 140}]).labels
+        ['apple']
     """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        model: str = "default",
+        token: str | None = None,
+        *,
+        tls: TLS | None = None,
+        retry_for: float = 60.0,
+        timeout: float | None = None,
+    ) -> None:
+        self.address = address
+        self.model = valid_text(model, "the model's name")
+        self._transport = BlockingTransport(address, token, tls, retry_for, timeout)
+        self._run = self._transport.run
 
     def __enter__(self) -> Self:
         return self
@@ -50,12 +67,18 @@ class Client(Calls):
         self.close()
 
     def close(self) -> None:
-        self._channel.close()
+        """Close the connection, and cancel any call in progress."""
+        self._transport.channel.close()
 
     def wait_until_ready(self, seconds: float = 60.0) -> None:
-        """Return once the daemon is serving, or raise after `seconds`."""
-        policy = RetryPolicy(self.address, seconds)
-        self._retry(lambda: require_serving(self._health(b"", timeout=self._timeout)), policy)
+        """Return once the daemon is serving.
+
+        Args:
+            seconds: How long to wait before raising `SedemError`.
+        """
+        self._transport.wait_until_ready(seconds)
+
+    # Learning and predicting
 
     def learn(
         self,
@@ -67,18 +90,35 @@ class Client(Calls):
         keys: Any = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        """Return when the batch is on disk and visible to `predict`.
+        """Learn one batch, whole or not at all.
 
-        A sample replaces the one in the model's history that has its id. `source` names the
-        write for `undo` and `samples`. `keys` group the samples, as by customer, for `delete`.
+        Args:
+            x: The samples: an array of vectors or images, a data frame, or a list of texts, of JPEG
+                or PNG bytes, or of dicts. A model's first batch fixes its kind of input.
+            labels: An int or a string for each sample or, for a multi-label model, a list of them.
+            ids: An id for each sample, by which it can be corrected or deleted. A sample replaces
+                the one in the model's history that has its id.
+            source: A name for this write, such as its file's, for `undo` and `samples`.
+            keys: A group for each sample, such as its customer, for `delete(by_key=True)`.
+            spans: What the write covers of outside logs. `offsets` then says where to resume.
+
+        Example:
+            >>> client = Client("127.0.0.1:50051", model="orchard")
+            >>> rows = [{"grams": 150, "skin": "red"}, {"grams": 8, "skin": "green"}]
+            >>> client.learn(rows, ["apple", "grape"], ids=["a", "b"]).samples_seen
+            2
         """
-        request = self._learn_request(x, labels, ids, spans, source=source, keys=keys)
-        return decoding.receipt(self._write(self._stub.Learn, request))
+        return self._run(calls.learn(self.model, x, labels, ids, source, keys, spans))
 
     def describe_labels(self, descriptions: Descriptions, *, source: str | None = None) -> Receipt:
-        """Give a text model labels before it has samples, each with a description or `""`."""
-        request = self._describe_request(descriptions, source)
-        return decoding.receipt(self._write(self._stub.DescribeLabels, request))
+        """Give a text model labels before it has samples.
+
+        Args:
+            descriptions: A dict of labels and their descriptions, which may be empty, or a list of
+                labels. A description replaces the label's earlier one.
+            source: A name for this write, for `undo`.
+        """
+        return self._run(calls.describe_labels(self.model, descriptions, source))
 
     def learn_stream(
         self,
@@ -88,24 +128,23 @@ class Client(Calls):
         producer: str | None = None,
         source: str | None = None,
     ) -> Receipt | None:
-        """Learn `(x, labels)` batches in order, many in flight, and return the last receipt.
+        """Learn batches in order, with many in flight.
 
-        A batch may go on with the other fields of a `StreamBatch`, such as `ids`.
-        A refused batch ends the stream: all before it are learned, and none after. `on_receipt`
-        is called for each batch, from another thread. A stream with a `producer` name resumes:
-        given the same batches again, it skips those that the model has learned.
+        A refused batch ends the stream: all before it are learned, and none after it.
+
+        Args:
+            batches: Tuples of `(x, labels)`, which may go on with the other fields of a
+                `StreamBatch`, such as `ids`.
+            on_receipt: A function that is given each batch's receipt. `Client` calls it from
+                another thread.
+            producer: A name under which the stream can resume: when it is given the same batches
+                again, it skips those that the model has learned.
+            source: A name for these writes, for `undo` and `samples`.
+
+        Returns:
+            The last batch's receipt, or None if there was no batch.
         """
-        window = Window(on_receipt)
-        stream = LearnStream(
-            lambda requests: self._stub.LearnStream(requests, metadata=self._metadata),
-            lambda: self._stream_retry_policy(window.acknowledged),
-            window,
-        )
-        with self._producers.borrow(producer) as sender:
-            stream.run(
-                self._stream_request(batch, sender, window.added, source) for batch in batches
-            )
-        return window.last_receipt
+        return self._transport.learn_stream(self.model, batches, on_receipt, producer, source)
 
     def predict(
         self,
@@ -119,29 +158,32 @@ class Client(Calls):
         reasons: int = 0,
         target_accuracy: float | None = None,
     ) -> Prediction:
-        """Answer each sample. With `ids`, the daemon keeps the inputs for `feedback`.
+        """Answer each sample. A large batch is sent in parts.
 
-        `false_alarm_rate` is the share of familiar inputs flagged as unknown. `prior`, which is
-        `equal` or `observed`, replaces the model's own. `similar` lists so many of the nearest
-        learned samples, and `reasons` so many of the columns that weighed most.
+        Args:
+            x: The samples, as for `learn`.
+            top_k: How many of the likeliest labels to list for each sample.
+            false_alarm_rate: The share of familiar inputs that may be flagged as `unknown`.
+            ids: An id for each sample, under which the daemon keeps the input for `feedback`.
+            prior: How common to take the labels to be, in place of the model's own setting:
+                `auto`, `equal`, `observed` or, if the model has it, `recent`.
+            similar: How many of the nearest learned samples to list for each sample.
+            reasons: For a table, how many of the columns that weighed most to list for each row.
+            target_accuracy: The rate at which the answers that are not `deferred` are to agree with
+                a teacher. Give `ids` too, and send the teacher's labels for the others as
+                `feedback`. `Cascade` does all of that.
 
-        With a `target_accuracy`, the answers that are not `deferred` agree with the teacher at
-        that rate. Give `ids` too, and send the teacher's labels for the others as `feedback`.
+        Example:
+            >>> client = Client("127.0.0.1:50051", model="scales")
+            >>> receipt = client.learn([{"grams": 150}, {"grams": 8}], ["apple", "grape"])
+            >>> prediction = client.predict([{"grams": 140}, {"grams": 10}], top_k=2)
+            >>> prediction.labels
+            ['apple', 'grape']
+            >>> prediction.top_labels[0]
+            ['apple', 'grape']
         """
-        replies = []
-        for first, request in self._predict_requests(
-            x,
-            ids,
-            top_k,
-            similar,
-            reasons,
-            false_alarm_rate=false_alarm_rate,
-            prior=prior,
-            target_accuracy=target_accuracy,
-        ):
-            with rows_from(first):
-                replies.append(self._call(self._stub.Predict, request))
-        return decoding.prediction(replies, similar, reasons)
+        options = top_k, false_alarm_rate, ids, prior, similar, reasons, target_accuracy
+        return self._run(calls.predict(self.model, x, *options))
 
     def feedback(
         self,
@@ -156,16 +198,44 @@ class Client(Calls):
         disputed: Any = (),
         as_of: int | None = None,
     ) -> Receipt:
-        """Learn the labels of inputs that were predicted with these ids, or amend them.
+        """Learn the labels of inputs that were predicted with ids, or amend earlier feedback.
 
-        `teacher` says whether they are a teacher's, which never replace a person's. By default,
-        the answer to a deferred input is the teacher's. `disputed` has other deferred ids, to which
-        the teacher gave a label that is not to be learned. `as_of` is as for `relabel`.
+        Args:
+            ids: The ids that `predict` was given.
+            labels: A label for each id.
+            source: A name for this write, for `undo` and `samples`.
+            numbers: Each input's number in `review`. An input with another counts as expired.
+            keys: A group for each input, as for `learn`.
+            spans: What the write covers of outside logs, as for `learn`.
+            teacher: Whether the labels are a teacher's, which never replace a person's. By default,
+                the answer to a deferred input is the teacher's.
+            disputed: Other deferred ids, to which the teacher gave a label that is not to be
+                learned. Each counts as a disagreement.
+            as_of: The latest write that the caller knew of, as for `relabel`.
+
+        Returns:
+            A receipt, whose `expired_ids` are those that the model no longer had, or never did.
+
+        Example:
+            >>> client = Client("127.0.0.1:50051", model="market")
+            >>> receipt = client.learn([{"grams": 150}, {"grams": 8}], ["apple", "grape"])
+            >>> prediction = client.predict([{"grams": 3000}], ids=["crate 7"])
+            >>> receipt = client.feedback(["crate 7"], ["melon"])
+            >>> client.status().labels
+            {'apple': 1, 'grape': 1, 'melon': 1}
         """
-        request = self._feedback_request(
-            ids, labels, spans, source, numbers, keys, teacher, disputed, as_of
-        )
-        return decoding.receipt(self._write(self._stub.Feedback, request))
+        options = source, numbers, keys, spans, teacher, disputed, as_of
+        return self._run(calls.feedback(self.model, ids, labels, *options))
+
+    def status(self, *, target_accuracy: float = 0.95) -> Status:
+        """Describe the model: its labels, its estimated accuracy, its experts and its history.
+
+        Args:
+            target_accuracy: The accuracy for which to give the `confidence_threshold`.
+        """
+        return self._run(calls.status(self.model, target_accuracy))
+
+    # Edits
 
     def relabel(
         self,
@@ -177,14 +247,18 @@ class Client(Calls):
         numbers: Any = None,
         as_of: int | None = None,
     ) -> Receipt:
-        """Correct learned samples. Answers follow at once; `wait` waits until they are exact.
+        """Correct the labels of learned samples. Answers follow at once, and exactly a bit later.
 
-        With the `numbers` of listed samples, it reaches those very ones, even if ids are reused.
-        `as_of` is `status().history.latest_write` from before the listing. The call is then refused
-        if somebody has changed the samples or their labels meanwhile.
+        Args:
+            ids: The samples' ids.
+            labels: The new label for each id.
+            wait: Whether to return only once the model has been rebuilt, and so is exact.
+            source: A name for this write, for `undo` and `samples`.
+            numbers: Each sample's number in a listing, to reach that very one if ids are reused.
+            as_of: `status().history.latest_write`, from before the samples were listed. The call is
+                then refused if somebody has changed the samples or their labels meanwhile.
         """
-        request = self._relabel_request(ids, labels, wait, source, numbers, as_of)
-        return decoding.receipt(self._write(self._stub.Relabel, request))
+        return self._run(calls.relabel(self.model, ids, labels, wait, source, numbers, as_of))
 
     def delete(
         self,
@@ -197,13 +271,19 @@ class Client(Calls):
         as_of: int | None = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        """Erase samples for good. `wait` waits until the model is rebuilt and the disk scrubbed.
+        """Erase learned samples and waiting inputs for good.
 
-        `numbers` and `as_of` are as for `relabel`. With `waiting`, it reaches only inputs that have
-        no label. With `by_key`, the ids are keys, and all that came under them goes.
+        Args:
+            ids: The ids of what is to go.
+            wait: Whether to return only once the model has been rebuilt and the disk scrubbed.
+            numbers: Each sample's number in a listing, as for `relabel`.
+            waiting: Whether to reach only inputs that wait for a label.
+            by_key: Whether `ids` are keys, so that all that came under them goes.
+            as_of: The latest write that the caller knew of, as for `relabel`.
+            spans: What the write covers of outside logs, as for `learn`.
         """
-        request = self._delete_request(ids, wait, spans, numbers, waiting, by_key, as_of)
-        return decoding.receipt(self._write(self._stub.Delete, request))
+        options = wait, numbers, waiting, by_key, as_of, spans
+        return self._run(calls.delete(self.model, ids, *options))
 
     def undo(
         self,
@@ -213,13 +293,39 @@ class Client(Calls):
         writes: Any = None,
         force: bool = False,
     ) -> Receipt:
-        """Take back every write from `source`, or the `writes` of some receipts.
+        """Take back some writes, and restore what they replaced. Later writes stay.
 
-        What those replaced is restored. If some have left the history, or a later write has
-        relabelled a sample of `writes`, it takes `force`.
+        Args:
+            source: The source whose writes are all to be taken back.
+            wait: Whether to return only once the model has been rebuilt.
+            writes: In place of a source, the `write` numbers of some receipts.
+            force: Whether to go ahead even if some of the writes have left the history, or a later
+                write has relabelled a sample of `writes`.
         """
-        request = self._undo_request(source, wait, force, writes)
-        return decoding.receipt(self._write(self._stub.Undo, request))
+        return self._run(calls.undo(self.model, source, wait, writes, force))
+
+    def forget(
+        self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
+    ) -> Receipt:
+        """Remove a label at once. It can be learned again.
+
+        Args:
+            label: The label to remove.
+            erase: Whether also to erase its samples, as `delete` does.
+            wait: With `erase`, whether to return only once they have left the model and the disk.
+            source: A name for this write, for `undo`.
+        """
+        return self._run(calls.forget(self.model, label, erase, wait, source))
+
+    def rename(self, label: Label, new_label: Label, *, source: str | None = None) -> None:
+        """Rename a label, or merge it into another.
+
+        Args:
+            label: The label to rename.
+            new_label: Its new name. If the model has that label already, the two become one.
+            source: A name for this write, for `undo`.
+        """
+        self._run(calls.rename(self.model, label, new_label, source))
 
     def rebuild(
         self,
@@ -230,18 +336,27 @@ class Client(Calls):
         text_stem: str | None = None,
         force: bool = False,
     ) -> None:
-        """Learn the history again, perhaps with another preset or stem, and swap.
+        """Learn the history again beside the live model, perhaps with other settings, and swap.
 
-        `force` discards the samples that have left the history, which other settings cannot read.
+        Args:
+            preset: Another preset, in place of the model's own.
+            stem: Another image stem or, for a model that reads texts and no images, text stem.
+            wait: Whether to return only once the rebuilt model answers.
+            text_stem: Another text stem.
+            force: Whether to discard the samples that have left the history. Other settings cannot
+                read those, and so need this if there are any.
         """
-        request = pb.RebuildRequest(
-            model=self.model, preset=preset, stem=stem, text_stem=text_stem, wait=wait, force=force
-        )
-        self._write(self._stub.Rebuild, request)
+        self._run(calls.rebuild(self.model, preset, stem, wait, text_stem, force))
 
     def set_history(self, size: int | str) -> None:
-        """Keep this much of the stream from now on, such as `2GiB`. 0 keeps none."""
-        self._write(self._stub.SetHistory, self._history_request(size))
+        """Set how much of its stream the model keeps for edits and rebuilds.
+
+        Args:
+            size: A number of bytes, or a size such as `2GiB`. With 0, it keeps none.
+        """
+        self._run(calls.set_history(self.model, size))
+
+    # Listings
 
     def samples(
         self,
@@ -254,62 +369,65 @@ class Client(Calls):
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
-        """The history, newest first. For the next page, `before` is the last one's number.
+        """List the samples in the model's history, newest first.
 
-        With `contains`, it lists the samples whose texts hold each of those words, in any case.
+        Args:
+            limit: How many to list, up to 1,000.
+            label: List only the samples with this label.
+            ids: List only the samples with these ids.
+            source: List only the samples that this source has taught or relabelled.
+            contains: List only the samples whose texts hold each of these words, in any case.
+            before: For the next page, the `number` of this page's last sample.
+            inputs: Whether to return the stored inputs too.
         """
-        request = self._samples_request(label, ids, before, limit, inputs, source, contains)
-        return self._list(self._stub.ListSamples, request)
+        options = label, ids, source, contains, before, inputs
+        return self._run(calls.samples(self.model, limit, *options))
 
     def sources(self, limit: int = 20) -> list[SourceInfo]:
-        """The sources whose writes `undo` can take back, the latest to write first."""
-        request = self._sources_request(limit)
-        return decoding.sources(self._call(self._stub.ListSources, request))
+        """List the sources whose writes `undo` can take back, the latest to write first.
+
+        Args:
+            limit: How many to list, up to 1,000.
+        """
+        return self._run(calls.sources(self.model, limit))
 
     def suspects(self, limit: int = 20, *, inputs: bool = False) -> list[Sample]:
-        """The learned samples whose labels look most wrong, each with a suggestion."""
-        request = pb.ListSuspectsRequest(**self._listing(limit, inputs))
-        return self._list(self._stub.ListSuspects, request)
+        """List the learned samples whose labels look most wrong, each with a suggestion.
+
+        Args:
+            limit: How many to list, up to 65,536, or 1,000 with `inputs`.
+            inputs: Whether to return the stored inputs too.
+        """
+        return self._run(calls.suspects(self.model, limit, inputs))
 
     def review(self, limit: int = 20, *, ids: Any = None, inputs: bool = False) -> list[Sample]:
-        """The waiting inputs that are most worth a label. Give it with `feedback`."""
-        request = self._review_request(limit, inputs, ids)
-        return self._list(self._stub.ListForReview, request)
+        """List the waiting inputs that are most worth a label, which `feedback` then gives.
+
+        Args:
+            limit: How many to list, up to 1,000.
+            ids: List only the inputs that wait under these ids.
+            inputs: Whether to return the stored inputs too.
+        """
+        return self._run(calls.review(self.model, limit, ids, inputs))
 
     def offsets(self) -> dict[str, int]:
-        """By source, the end of the last span that the model has taken."""
-        request = pb.ListOffsetsRequest(model=self.model)
-        return dict(self._call(self._stub.ListOffsets, request).offsets)
+        """Return the end of the last `Span` that the model has taken from each outside log."""
+        return self._run(calls.offsets(self.model))
 
     def marks(self) -> MarkedWrites:
         """List the rows that the model has taken from files, as `sedem learn` marked them."""
-        writes: list[MarkedWrite] = []
-        while True:
-            request = pb.ListMarksRequest(model=self.model, start=len(writes))
-            reply = self._call(self._stub.ListMarks, request)
-            if not reply.writes:
-                return MarkedWrites(writes, dict(reply.file_producers))
-            writes += map(decoding.marked_write, reply.writes)
+        return self._run(calls.marks(self.model))
 
     def add_marks(self, marks: Marks, *, source: str | None = None) -> None:
-        """Record marks of rows that are not to be learned."""
-        self._write(self._stub.Feedback, self._marks_request(marks, source))
+        """Record rows of a file that are not to be learned, as `sedem learn` does.
 
-    def forget(
-        self, label: Label, *, erase: bool = False, wait: bool = True, source: str | None = None
-    ) -> Receipt:
-        """Remove a label at once. It can be learned again. `erase` also deletes its samples."""
-        request = self._forget_request(label, erase, wait, source)
-        return decoding.receipt(self._write(self._stub.Forget, request))
+        Args:
+            marks: The rows' marks.
+            source: A name for this write, for `undo`.
+        """
+        self._run(calls.add_marks(self.model, marks, source))
 
-    def rename(self, label: Label, new_label: Label, *, source: str | None = None) -> None:
-        """Rename a label, or merge it into `new_label` if that exists."""
-        self._write(self._stub.Rename, self._rename_request(label, new_label, source))
-
-    def status(self, *, target_accuracy: float = 0.95) -> Status:
-        """Its confidence threshold is the one at which answers reach `target_accuracy`."""
-        request = pb.StatusRequest(model=self.model, target_accuracy=target_accuracy)
-        return decoding.status(self._call(self._stub.Status, request))
+    # Models and checkpoints
 
     def create_model(
         self,
@@ -322,98 +440,76 @@ class Client(Calls):
     ) -> None:
         """Create this client's model. Without this, the first `learn` does, with the defaults.
 
-        With `multi_label`, each sample is labelled with a list, and answered with a tuple.
+        Args:
+            preset: `default`, `accurate` or `paper`, in place of the daemon's.
+            stem: An image stem from the daemon's list.
+            text_stem: A text stem from the daemon's list.
+            prior: How common to take the labels to be: `equal`, `observed` or `recent`.
+            multi_label: Whether each sample is labelled with a list, and answered with a tuple.
         """
-        request = pb.CreateModelRequest(
-            model=self.model,
-            preset=preset,
-            stem=stem,
-            text_stem=text_stem,
-            prior=prior,
-            multi_label=multi_label,
-        )
-        self._call(self._stub.CreateModel, request)
+        self._run(calls.create_model(self.model, preset, stem, text_stem, prior, multi_label))
 
     def list_models(self) -> list[ModelInfo]:
-        return decoding.models(self._call(self._stub.ListModels, pb.ListModelsRequest()))
+        """List the daemon's models that the token covers, by name."""
+        return self._run(calls.list_models())
 
     def daemon_id(self) -> str:
         """Return a name that no other writer has, and that outlasts a restart."""
-        reply = self._call(self._stub.ListModels, pb.ListModelsRequest())
-        return str(reply.daemon_id)
+        return self._run(calls.daemon_id())
 
     def delete_model(self) -> None:
         """Delete this client's model, with its checkpoints."""
-        self._call(self._stub.DeleteModel, pb.DeleteModelRequest(model=self.model))
+        self._run(calls.delete_model(self.model))
 
     def create_checkpoint(self, name: str) -> CheckpointInfo:
-        request = pb.CreateCheckpointRequest(model=self.model, name=name)
-        return decoding.checkpoint(self._call(self._stub.CreateCheckpoint, request).checkpoint)
+        """Save the model as it is now, for `rollback` and `export_checkpoint`.
+
+        Args:
+            name: A name that none of the model's checkpoints has.
+        """
+        return self._run(calls.create_checkpoint(self.model, name))
 
     def list_checkpoints(self) -> list[CheckpointInfo]:
-        reply = self._call(self._stub.ListCheckpoints, pb.ListCheckpointsRequest(model=self.model))
-        return [decoding.checkpoint(each) for each in reply.checkpoints]
+        """List the model's named checkpoints, oldest first."""
+        return self._run(calls.list_checkpoints(self.model))
 
     def delete_checkpoint(self, name: str) -> None:
-        request = pb.DeleteCheckpointRequest(model=self.model, name=name)
-        self._call(self._stub.DeleteCheckpoint, request)
+        """Delete a named checkpoint.
+
+        Args:
+            name: The checkpoint's name.
+        """
+        self._run(calls.delete_checkpoint(self.model, name))
 
     def rollback(self, name: str, *, force: bool = False) -> None:
         """Return the model to a checkpoint, less the samples that have been deleted since.
 
-        If the history cannot leave those out, it takes `force` to bring them back.
+        Args:
+            name: The checkpoint's name.
+            force: Whether to go ahead even if the history cannot leave the deleted samples out, so
+                that they come back.
         """
-        request = pb.RollbackRequest(model=self.model, name=name, force=force)
-        self._write(self._stub.Rollback, request)
+        self._run(calls.rollback(self.model, name, force))
 
     def export_checkpoint(self, name: str, path: FilePath, *, with_encoders: bool = False) -> None:
-        """Download a checkpoint to a file, which `Sedem.load` opens.
+        """Download a checkpoint to a file, which `Sedem.load` and `import_checkpoint` open.
 
-        `with_encoders` adds the pretrained stems' files, so that it needs no cache or network.
+        Args:
+            name: The checkpoint's name.
+            path: The file to write. It is replaced only once the download is whole.
+            with_encoders: Whether to add the pretrained stems' files, so that it opens with no
+                cache or network.
         """
-        request = pb.ExportCheckpointRequest(
-            model=self.model, name=name, with_encoders=with_encoders
-        )
-
-        def download() -> None:
-            with writing_whole(path) as file:
-                for reply in self._stub.ExportCheckpoint(request, metadata=self._metadata):
-                    file.write(reply.chunk)
-
-        self._retry(download)
+        self._transport.export_checkpoint(self.model, name, path, with_encoders)
 
     def import_checkpoint(self, name: str, path: FilePath) -> CheckpointInfo:
-        """Upload a file as a checkpoint. A model that does not exist yet starts from it."""
-        upload = self._stub.ImportCheckpoint
-        reply = self._retry(
-            lambda: upload(self._import_requests(name, path), metadata=self._metadata)
-        )
-        return decoding.checkpoint(reply.checkpoint)
+        """Upload a file as a checkpoint.
 
-    def _open_channel(self, tls: TLS | None) -> grpc.Channel:
-        options = channel_options(self.address)
-        if tls is None:
-            return grpc.insecure_channel(self.address, options)
-        return grpc.secure_channel(self.address, credentials(tls), options)
+        A model that does not exist yet starts from it. One that exists is unchanged until
+        `rollback`.
 
-    def _list(self, method: Any, request: Any) -> list[Sample]:
-        return [decoding.sample(each) for each in self._call(method, request).samples]
-
-    def _write(self, method: Any, request: Any) -> Any:
-        with self._producers.borrow() as producer:
-            request.origin.MergeFrom(producer.next_origin())
-            return self._call(method, request)
-
-    def _call(self, method: Any, request: Any) -> Any:
-        return self._retry(lambda: method(request, metadata=self._metadata, timeout=self._timeout))
-
-    def _retry(self, attempt: Callable[[], T], policy: RetryPolicy | None = None) -> T:
-        policy = policy or self._retry_policy()
-        while True:
-            try:
-                reply = attempt()
-            except grpc.RpcError as failure:
-                time.sleep(policy.pause_after(failure))
-            else:
-                self._has_answered = True
-                return reply
+        Args:
+            name: A name that none of the model's checkpoints has.
+            path: The file to read.
+        """
+        return self._transport.import_checkpoint(self.model, name, path)

@@ -1,8 +1,6 @@
-"""How to reach a daemon, and how long to keep trying."""
+"""Opening a gRPC channel to a daemon."""
 
-import random
 import re
-import time
 from dataclasses import dataclass
 from ipaddress import ip_address
 from os import PathLike
@@ -10,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-
-from sedem_client.errors import SedemError
 
 FilePath = str | PathLike[str]
 
@@ -28,21 +24,19 @@ _CHANNEL_OPTIONS = [
     ("grpc.http2.max_pings_without_data", 0),
 ]
 
-# An address that has never answered is more likely mistyped than restarting.
-FIRST_CONTACT_SECONDS = 10.0
-FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
-# A grpc.health.v1.HealthCheckResponse whose status is SERVING.
-SERVING = b"\x08\x01"
-
 
 @dataclass(frozen=True)
 class TLS:
-    """Paths of PEM files. `TLS()` trusts the usual public authorities."""
+    """The PEM files for an encrypted connection. `TLS()` trusts the usual public authorities.
+
+    Args:
+        ca: The path of the authority that signed the daemon's certificate.
+        certificate: The path of this client's own certificate, for mutual TLS.
+        key: The path of that certificate's private key.
+    """
 
     ca: FilePath | None = None
-    """The authority that signed the daemon's certificate."""
     certificate: FilePath | None = None
-    """With `key`, this client's identity, for mutual TLS."""
     key: FilePath | None = None
 
     def __post_init__(self) -> None:
@@ -56,58 +50,28 @@ def channel_options(address: str) -> list[tuple[str, int]]:
 
 
 def _is_this_machine(address: str) -> bool:
-    """By its spelling alone, since behind a proxy a name may not resolve."""
-    target = re.sub(r"^(dns|ipv4|ipv6):(//[^/]*/|/)?", "", address.lower())
-    with_port = re.fullmatch(r"\[(.*)\](?::\w+)?|([^:]*):\w+", target)
-    host = (with_port[1] or with_port[2] or "") if with_port else target
+    """Judge an address by its spelling alone, since behind a proxy a name may not resolve."""
+    host = re.sub(r"^(dns|ipv4|ipv6):(//[^/]*/|/)?", "", address.lower())
+    if with_port := re.fullmatch(r"\[(?P<ipv6>.*)\](?::\w+)?|(?P<name>[^:]*):\w+", host):
+        host = with_port["ipv6"] or with_port["name"] or ""
     try:
         ip = ip_address(host.removeprefix("::ffff:"))
     except ValueError:
-        return host.removesuffix(".").rpartition(".")[2] == "localhost"
+        top_level_domain = host.removesuffix(".").rpartition(".")[2]
+        return top_level_domain == "localhost"
     return ip.is_loopback or ip.is_unspecified
 
 
 def credentials(tls: TLS) -> grpc.ChannelCredentials:
-    paths = tls.ca, tls.key, tls.certificate
-    return grpc.ssl_channel_credentials(*(Path(p).read_bytes() if p else None for p in paths))
+    def read(path: FilePath | None) -> bytes | None:
+        return Path(path).read_bytes() if path else None
+
+    return grpc.ssl_channel_credentials(read(tls.ca), read(tls.key), read(tls.certificate))
 
 
-class RetryPolicy:
-    """Decides, for one call, whether a failure is worth another try."""
-
-    def __init__(self, address: str, seconds: float) -> None:
-        self._address = address
-        self._seconds = seconds
-        self._give_up_at: float | None = None
-        self._pause = FIRST_PAUSE
-
-    def pause_after(self, failure: Any) -> float:
-        """The seconds to wait before trying again after a gRPC error, or else a SedemError."""
-        code, details = failure.code(), failure.details() or ""
-        if code is not grpc.StatusCode.UNAVAILABLE and not _hides_its_status(code, details):
-            raise SedemError(code, details) from None
-        now = time.monotonic()
-        self._give_up_at = self._give_up_at or now + self._seconds
-        if now >= self._give_up_at:
-            message = f"the daemon at {self._address} is unavailable: {details}"
-            raise SedemError(grpc.StatusCode.UNAVAILABLE, message) from None
-        pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE)
-        return min(pause * random.uniform(0.5, 1), self._give_up_at - now)
-
-
-class _NotServing(grpc.RpcError):
-    def code(self) -> grpc.StatusCode:
-        return grpc.StatusCode.UNAVAILABLE
-
-    def details(self) -> str:
-        return "it is stopping, or is a replica with no snapshot yet"
-
-
-def require_serving(health_reply: bytes) -> None:
-    if health_reply != SERVING:
-        raise _NotServing
-
-
-def _hides_its_status(code: grpc.StatusCode, details: str) -> bool:
-    """grpc.aio replaces a stream's real status with this one if a send races with its end."""
-    return code is grpc.StatusCode.INTERNAL and details == "Internal error from Core"
+def open_channel(api: Any, address: str, tls: TLS | None) -> Any:
+    """Open a channel with `api`, which is `grpc` or `grpc.aio`."""
+    options = channel_options(address)
+    if tls is None:
+        return api.insecure_channel(address, options)
+    return api.secure_channel(address, credentials(tls), options)

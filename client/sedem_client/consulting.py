@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sedem_client.batch import MalformedBatch
-from sedem_client.encoding import encode_ids, refusing_malformed
+from sedem_client.encoding import checked_batch, encode_ids
 from sedem_client.errors import invalid
 from sedem_client.results import Label, Prediction, Status
 from sedem_client.targets import Target, as_known, labels_in
@@ -79,8 +79,7 @@ class Consulting:
         self._is_teacher_down = False
 
     def _chunks(self, x: Any, ids: Any) -> Iterator[tuple[Any, list[str]]]:
-        with refusing_malformed():
-            batch = as_batch(x)
+        batch = checked_batch(x)
         rows = range(len(batch))
         names = [uuid.uuid4().hex for _ in rows] if ids is None else encode_ids(ids)
         if len(names) != len(batch):

@@ -1,5 +1,6 @@
-"""From replies to results."""
+"""Turning replies into results."""
 
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,9 +32,14 @@ from sedem_client.v1 import sedem_pb2 as pb
 
 T = TypeVar("T")
 
+_ANSWER_FIELDS = attrgetter(
+    "confidence", "expert", "novelty", "unknown", "taught", "deferred", "label", "top"
+)
+
 
 def marked_write(message: pb.MarkedWrite) -> MarkedWrite:
-    marks, numbers = np.frombuffer(message.digests, MARK), np.frombuffer(message.numbers, NUMBER)
+    marks = np.frombuffer(message.digests, MARK)
+    numbers = np.frombuffer(message.numbers, NUMBER)
     return MarkedWrite(message.file, message.source, marks, numbers)
 
 
@@ -46,76 +52,97 @@ def target(message: pb.Label) -> Target:
 
 
 def receipt(reply: Any) -> Receipt:
-    """From the reply to any write that has one."""
+    """Decode the reply to any write that has a receipt."""
     edits = reply.edits
     return Receipt(
-        reply.samples_seen,
-        reply.duplicate,
-        tuple(getattr(reply, "new_columns", ())),
-        tuple(getattr(reply, "expired_ids", ())),
-        edits.edited,
-        edits.repeated,
-        tuple(edits.unknown_ids),
-        tuple(edits.sealed_ids),
-        tuple(edits.checkpoints),
-        edits.write,
-        edits.outranked,
+        samples_seen=reply.samples_seen,
+        duplicate=reply.duplicate,
+        new_columns=tuple(getattr(reply, "new_columns", ())),
+        expired_ids=tuple(getattr(reply, "expired_ids", ())),
+        edited=edits.edited,
+        repeated=edits.repeated,
+        unknown_ids=tuple(edits.unknown_ids),
+        sealed_ids=tuple(edits.sealed_ids),
+        checkpoints=tuple(edits.checkpoints),
+        write=edits.write,
+        outranked=edits.outranked,
     )
 
 
 def prediction(replies: list[pb.PredictResponse], similar: int = 0, reasons: int = 0) -> Prediction:
+    """Join the replies to a batch's parts. `similar` and `reasons` are as in the request."""
     answers = [answer for reply in replies for answer in reply.predictions]
+    confidences, experts, novelty, unknown, taught, deferred, bests, tops = zip(
+        *map(_ANSWER_FIELDS, answers), strict=True
+    )
     # The model may have gained a label between the parts of a large batch.
-    width = min(len(answer.top) for answer in answers)
-    tops = [answer.top[:width] for answer in answers]
+    width = min(map(len, tops))
+    top_labels = []
+    top_probabilities = []
+    for top in tops:
+        candidates = top[:width]
+        top_labels.append([label(each.label) for each in candidates])
+        top_probabilities.append([each.probability for each in candidates])
     return Prediction(
-        labels=[target(answer.label) for answer in answers],
-        confidences=np.array([answer.confidence for answer in answers], np.float32),
-        experts=np.array([answer.expert for answer in answers], np.int64),
-        novelty=np.array([answer.novelty for answer in answers], np.float32),
-        unknown=np.array([answer.unknown for answer in answers], np.bool_),
-        top_labels=[[label(each.label) for each in top] for top in tops],
-        top_probabilities=np.array([[each.probability for each in top] for top in tops], "f"),
-        similar=[
-            [Similar(each.id, target(each.label), each.similarity) for each in answer.similar]
-            for answer in (answers if similar else ())
-        ],
-        reasons=[
-            [Reason(each.column, each.weight, each.value) for each in answer.reasons]
-            for answer in (answers if reasons else ())
-        ],
-        taught=np.array([answer.taught for answer in answers], np.bool_),
-        deferred=np.array([answer.deferred for answer in answers], np.bool_),
+        labels=list(map(target, bests)),
+        confidences=np.array(confidences, np.float32),
+        experts=np.array(experts, np.int64),
+        novelty=np.array(novelty, np.float32),
+        unknown=np.array(unknown, np.bool_),
+        top_labels=top_labels,
+        top_probabilities=np.array(top_probabilities, np.float32),
+        similar=list(map(_similar, answers)) if similar else [],
+        reasons=list(map(_reasons, answers)) if reasons else [],
+        taught=np.array(taught, np.bool_),
+        deferred=np.array(deferred, np.bool_),
     )
 
 
-def sample(message: pb.Sample) -> Sample:
+def _similar(answer: pb.Prediction) -> list[Similar]:
+    return [Similar(each.id, target(each.label), each.similarity) for each in answer.similar]
+
+
+def _reasons(answer: pb.Prediction) -> list[Reason]:
+    return [Reason(each.column, each.weight, each.value) for each in answer.reasons]
+
+
+def samples(reply: Any) -> list[Sample]:
+    """Decode the reply to any call that lists samples."""
+    return [_sample(each) for each in reply.samples]
+
+
+def _sample(message: pb.Sample) -> Sample:
     return Sample(
-        message.id,
-        message.number,
-        _optional_target(message, "label"),
-        _optional_target(message, "suggested"),
-        _optional(message, "confidence"),
-        message.unknown,
-        _only_row(message.input),
-        message.source,
-        _optional(message, "written_at"),
-        tuple(map(target, message.earlier_labels)),
+        id=message.id,
+        number=message.number,
+        label=_optional_target(message, "label"),
+        suggested=_optional_target(message, "suggested"),
+        confidence=_optional(message, "confidence"),
+        unknown=message.unknown,
+        input=_only_row(message.input),
+        source=message.source,
+        written_at=_optional(message, "written_at"),
+        earlier_labels=tuple(map(target, message.earlier_labels)),
     )
 
 
 def cell(message: pb.Cell) -> float | Content | None:
-    match kind := message.WhichOneof("kind"):
-        case "text":
-            return Text(message.text)
-        case "embedding":
-            if (size := len(data := message.embedding)) % 4:
-                raise MalformedBatch(f"an embedding has {size} bytes; each value takes 4")
-            return np.frombuffer(data, "<f4")
-    return getattr(message, kind) if kind else None
+    kind = message.WhichOneof("kind")
+    if kind is None:
+        return None
+    if kind == "text":
+        return Text(message.text)
+    if kind == "embedding":
+        data = message.embedding
+        if len(data) % 4:
+            raise MalformedBatch(f"an embedding has {len(data)} bytes; each value takes 4")
+        return np.frombuffer(data, "<f4")
+    value: float | str | bytes = getattr(message, kind)
+    return value
 
 
 def _only_row(message: pb.Samples) -> Any:
+    """Return the sample in a batch of one, as a caller would send it, or None if it is unset."""
     match message.WhichOneof("kind"):
         case "tensor":
             tensor = message.tensor
@@ -174,6 +201,7 @@ def status(reply: pb.StatusResponse) -> Status:
 
 
 def _by_label(reply: pb.StatusResponse, field: str) -> Any:
+    """Gather one figure of each label that has it."""
     measured = (each for each in reply.labels if _optional(each, field) is not None)
     return {label(each.label): getattr(each, field) for each in measured}
 
@@ -202,13 +230,11 @@ def _event(message: pb.Event) -> Event:
 
 
 def _plain(kind: type[T], message: Any) -> T:
-    """From a message with the same fields, none of them a message."""
-    return kind(
-        **{
-            name: _optional(message, name) if field.has_presence else getattr(message, name)
-            for name, field in message.DESCRIPTOR.fields_by_name.items()
-        }
-    )
+    """Make a `kind` from a message that has the same fields, none of them a message."""
+    values = {}
+    for name, field in message.DESCRIPTOR.fields_by_name.items():
+        values[name] = _optional(message, name) if field.has_presence else getattr(message, name)
+    return kind(**values)
 
 
 def _optional_label(message: Any, field: str) -> Label | None:

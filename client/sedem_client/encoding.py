@@ -1,9 +1,9 @@
-"""From batches to messages. The daemon judges them; this refuses only what cannot travel."""
+"""Turning batches into messages. The daemon judges them; this refuses only what cannot travel."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,19 @@ from sedem_client.batch import (
     NO_CATEGORY,
     Array,
     Batch,
+    Content,
     MalformedBatch,
     Photos,
     Table,
     Texts,
 )
-from sedem_client.errors import invalid
+from sedem_client.errors import SedemError, invalid
 from sedem_client.targets import Target
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch, as_label, as_numbers, as_targets, one_for_each_row
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 DTYPES: dict[int, np.dtype[Any]] = {
     pb.DATA_TYPE_UINT8: np.dtype("u1"),
@@ -30,90 +34,108 @@ DTYPES: dict[int, np.dtype[Any]] = {
     pb.DATA_TYPE_FLOAT32: np.dtype("<f4"),
     pb.DATA_TYPE_FLOAT64: np.dtype("<f8"),
 }
-_EXACT = {dtype: data_type for data_type, dtype in DTYPES.items()}
-# For the other dtypes, by kind. A boolean image is a float one: it runs from 0 to 1.
-_WIDENED = {
+_EXACT_TYPES = {dtype: data_type for data_type, dtype in DTYPES.items()}
+# The other dtypes are widened, by kind. A boolean image is a float one: it runs from 0 to 1.
+_WIDENED_TYPES = {
     "b": pb.DATA_TYPE_FLOAT16,
     "i": pb.DATA_TYPE_INT64,
     "u": pb.DATA_TYPE_INT64,
     "f": pb.DATA_TYPE_FLOAT64,
 }
 
-# One request of a large prediction, well inside the daemon's default limits.
+# One request of a large prediction stays well inside the daemon's default limits.
 PART_ROWS = 1024
 PART_BYTES = 8 << 20
-# Rows times top_k. Even of the longest labels, a daemon will list this many.
+# This bounds rows times top_k. Even of the longest labels, a daemon will list this many.
 PART_CANDIDATES = 1 << 16
 
 
-@contextmanager
-def refusing_malformed() -> Iterator[None]:
-    try:
-        yield
-    except MalformedBatch as error:
-        raise invalid(str(error)) from None
+def refusing_malformed(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a function raise `SedemError`, as the daemon would, in place of `MalformedBatch`."""
+
+    @wraps(function)
+    def refusing(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except MalformedBatch as error:
+            raise invalid(str(error)) from None
+
+    return refusing
 
 
-def parts(batch: Batch, top_k: int) -> Iterator[slice]:
-    """Cut a batch into requests."""
+checked_batch = refusing_malformed(as_batch)
+encode_numbers = refusing_malformed(as_numbers)
+
+
+def parts(batch: Batch, listed_per_row: int) -> Iterator[tuple[slice, Batch]]:
+    """Cut a batch into parts that each fit a request. Yield each with its rows in the batch."""
+    total = len(batch)
+    if total == 1:
+        yield slice(0, 1), batch
+        return
+    most_rows = min(PART_ROWS, max(1, PART_CANDIDATES // listed_per_row))
     start = 0
-    while start < len(batch):
-        rows = min(PART_ROWS, PART_CANDIDATES // top_k or 1, len(batch) - start)
-        while rows > 1 and _bytes_sent(batch[start : start + rows]) > PART_BYTES:
+    while start < total:
+        rows = min(most_rows, total - start)
+        part = batch[start : start + rows]
+        while rows > 1 and _bytes_sent(part) > PART_BYTES:
             rows //= 2
-        yield slice(start, start := start + rows)
+            part = part[:rows]
+        yield slice(start, start + rows), part
+        start += rows
 
 
-@refusing_malformed()
 def encode_samples(x: Any, into: pb.Samples | None = None) -> pb.Samples:
-    """Filling a request's own field spares a copy of the data for each message around it."""
+    """Encode a batch. Filling a request's own field spares a copy for each message around it."""
+    batch = checked_batch(x)
     samples = pb.Samples() if into is None else into
-    batch = as_batch(x)
-    samples.reading.extend(valid_text(entry, "an option") for entry in batch.reading)
-    match batch.fields[INPUT]:
-        case Array() as array:
-            _fill_tensor(samples.tensor, array)
-        case Photos(files):
-            samples.photos.files.extend(files)
-        case Texts(texts):
-            samples.texts.texts.extend(valid_text(t, f"row {row}") for row, t in enumerate(texts))
-        case Table() as table:
-            _fill_table(samples.table, table)
+    for entry in batch.reading:
+        samples.reading.append(valid_text(entry, "an option"))
+    field = batch.fields[INPUT]
+    if isinstance(field, Array):
+        _fill_tensor(samples.tensor, field)
+    elif isinstance(field, Table):
+        _fill_table(samples.table, field)
+    elif isinstance(field, Photos):
+        samples.photos.files.extend(field.files)
+    elif isinstance(field, Texts):
+        texts = [valid_text(text, f"row {row}") for row, text in enumerate(field.texts)]
+        samples.texts.texts.extend(texts)
     return samples
 
 
-@refusing_malformed()
+@refusing_malformed
 def encode_label(label: object) -> pb.Label:
     return _label(as_label(label), "the label")
 
 
-@refusing_malformed()
+@refusing_malformed
 def encode_labels(labels: Any) -> list[pb.Label]:
-    return [
-        _label(label, f"the label of row {row}") for row, label in enumerate(as_targets(labels))
-    ]
+    targets = as_targets(labels)
+    return [_label(target, f"the label of row {row}") for row, target in enumerate(targets)]
 
 
-@refusing_malformed()
+@refusing_malformed
 def encode_ids(ids: Any) -> list[str]:
     return [valid_text(str(id_), "an id") for id_ in one_for_each_row(ids, "ids")]
 
 
-@refusing_malformed()
-def encode_numbers(numbers: Any) -> list[int]:
-    return as_numbers(numbers)
-
-
 def valid_text(text: str, subject: str) -> str:
+    """Return `text`, unless it has a lone surrogate, which protobuf cannot send."""
     try:
         text.encode()
     except UnicodeEncodeError:
-        raise invalid(f"{subject} holds text that is not valid Unicode") from None
+        raise _not_unicode(subject) from None
     return text
 
 
+def _not_unicode(subject: str) -> SedemError:
+    return invalid(f"{subject} holds text that is not valid Unicode")
+
+
 def _bytes_sent(batch: Batch) -> int:
-    if isinstance(field := batch.fields[INPUT], Array):
+    field = batch.fields[INPUT]
+    if isinstance(field, Array):
         return field.values.size * DTYPES[_data_type(field.values)].itemsize
     return field.nbytes
 
@@ -126,34 +148,53 @@ def _label(label: Target, subject: str) -> pb.Label:
     return pb.Label(number=label)
 
 
-def _fill_tensor(tensor: pb.Tensor, array: Array) -> None:
-    tensor.data_type = _data_type(array.values)
-    tensor.shape.extend(array.values.shape)
-    tensor.columns.extend(valid_text(name, "a column's name") for name in array.columns)
-    tensor.data = array.values.astype(DTYPES[tensor.data_type], copy=False).tobytes()
-
-
-def _data_type(array: NDArray[Any]) -> Any:
-    if array.dtype == np.uint64 and array.max() >= 2**63:
+def _data_type(values: NDArray[Any]) -> Any:
+    if values.dtype in _EXACT_TYPES:
+        return _EXACT_TYPES[values.dtype]
+    if values.dtype == np.uint64 and values.max() >= 2**63:
         return pb.DATA_TYPE_FLOAT64
-    return _EXACT.get(array.dtype) or _WIDENED[array.dtype.kind]
+    return _WIDENED_TYPES[values.dtype.kind]
+
+
+def _fill_tensor(tensor: pb.Tensor, array: Array) -> None:
+    data_type = _data_type(array.values)
+    tensor.data_type = data_type
+    tensor.shape.extend(array.values.shape)
+    if array.columns:
+        _fill_columns(tensor, array.columns)
+    tensor.data = array.values.astype(DTYPES[data_type], copy=False).tobytes()
+
+
+def _fill_columns(message: pb.Tensor | pb.Table, columns: tuple[str, ...]) -> None:
+    valid_text("".join(columns), "a column's name")
+    message.columns.extend(columns)
 
 
 def _fill_table(message: pb.Table, table: Table) -> None:
-    message.columns.extend(valid_text(name, "a column's name") for name in table.columns)
-    for row, (numbers, codes) in enumerate(zip(table.numbers, table.codes, strict=True)):
-        cells = message.rows.add().cells
-        add_cell = cells.add
-        for number, code in zip(numbers.tolist(), codes.tolist(), strict=True):
-            if code != NO_CATEGORY:
-                add_cell(category=valid_text(table.categories[code], f"row {row}"))
-            else:
-                add_cell(number=None if math.isnan(number) else number)
-        for place, contents in table.contents.items():
-            match content := contents[row]:
-                case str():
-                    cells[place].text = valid_text(content, f"row {row}")
-                case bytes():
-                    cells[place].photo = content
-                case np.ndarray():
-                    cells[place].embedding = content.astype("<f4", copy=False).tobytes()
+    _fill_columns(message, table.columns)
+    for row in range(len(table)):
+        try:
+            _fill_row(message.rows.add(), table, row)
+        except UnicodeEncodeError:
+            raise _not_unicode(f"row {row}") from None
+
+
+def _fill_row(message: pb.Row, table: Table, row: int) -> None:
+    add_cell = message.cells.add
+    for number, code in zip(table.numbers[row].tolist(), table.codes[row].tolist(), strict=True):
+        cell = add_cell()
+        if code != NO_CATEGORY:
+            cell.category = table.categories[code]
+        elif not math.isnan(number):
+            cell.number = number
+    for place, contents in table.contents.items():
+        _fill_content(message.cells[place], contents[row])
+
+
+def _fill_content(cell: pb.Cell, content: Content | None) -> None:
+    if isinstance(content, str):
+        cell.text = content
+    elif isinstance(content, bytes):
+        cell.photo = content
+    elif content is not None:
+        cell.embedding = content.astype("<f4", copy=False).tobytes()

@@ -4,7 +4,12 @@ from grpc import StatusCode
 
 
 class SedemError(Exception):
-    """A call was refused, or the daemon could not be reached. The text names the cause."""
+    """A call was refused, or the daemon could not be reached.
+
+    Args:
+        code: The `grpc.StatusCode`, which is kept as the attribute `code`.
+        message: The cause, which is what `str` returns.
+    """
 
     def __init__(self, code: StatusCode, message: str) -> None:
         super().__init__(code, message)
@@ -16,5 +21,5 @@ class SedemError(Exception):
 
 
 def invalid(message: str) -> SedemError:
-    """The refusal of something that cannot even be sent."""
+    """Make the refusal of something that cannot even be sent."""
     return SedemError(StatusCode.INVALID_ARGUMENT, message)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,9 +94,18 @@ class Prediction:
     """With a `target_accuracy`, whether to ask the teacher, and send its answer as feedback."""
 
     def __post_init__(self) -> None:
-        for name in ("taught", "deferred"):
-            if not len(getattr(self, name)):
-                object.__setattr__(self, name, np.zeros(len(self.labels), bool))
+        if not len(self.taught):
+            object.__setattr__(self, "taught", np.zeros(len(self.labels), bool))
+        if not len(self.deferred):
+            object.__setattr__(self, "deferred", np.zeros(len(self.labels), bool))
+
+    def of_rows(self, rows: slice) -> Self:
+        """Return the answers to some of the samples.
+
+        Args:
+            rows: The samples' places in the batch.
+        """
+        return type(self)(**{name: values[rows] for name, values in vars(self).items()})
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,21 @@ from typing import Any
 
 import grpc
 
-from sedem_client.connection import RetryPolicy
 from sedem_client.errors import SedemError
+from sedem_client.retries import RetryPolicy
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.window import Window, in_batch
 
 
 class LearnStream:
+    """One run of `learn_stream`. `connect` opens a gRPC call, anew after each failure."""
+
     def __init__(
         self, connect: Callable[[Any], Any], retry_policy: Callable[[], RetryPolicy], window: Window
     ) -> None:
-        self._connect, self._retry_policy, self._window = connect, retry_policy, window
+        self._connect = connect
+        self._retry_policy = retry_policy
+        self._window = window
         self._changed = threading.Condition()
         self._call: Any = None
         self._attempt = 0
@@ -28,6 +32,7 @@ class LearnStream:
         self._failure: BaseException | None = None
 
     def run(self, batches: Iterable[pb.LearnStreamRequest]) -> None:
+        """Send the batches, and return once all have been acknowledged."""
         threading.Thread(target=self._deliver, name="sedem-stream", daemon=True).start()
         try:
             try:
@@ -59,7 +64,8 @@ class LearnStream:
 
     def _end(self, failure: BaseException | None) -> None:
         with self._changed:
-            self._ended, self._failure = True, self._failure or failure
+            self._ended = True
+            self._failure = self._failure or failure
             if self._call is not None:
                 self._call.cancel()
             self._changed.notify_all()
@@ -72,7 +78,8 @@ class LearnStream:
             self._end(error)
 
     def _deliver_until_finished(self) -> None:
-        window, policy = self._window, self._retry_policy()
+        window = self._window
+        policy = self._retry_policy()
         while call := self._open():
             first = window.acknowledged
             try:
@@ -81,7 +88,8 @@ class LearnStream:
                         window.acknowledge(reply)
                         self._changed.notify_all()
             except grpc.RpcError as failure:
-                policy = self._retry_policy() if window.acknowledged > first else policy
+                if window.acknowledged > first:  # After progress, the patience starts afresh.
+                    policy = self._retry_policy()
                 try:
                     pause = policy.pause_after(failure)
                 except SedemError as error:
@@ -90,7 +98,7 @@ class LearnStream:
                     self._changed.wait_for(lambda: self._ended, pause)
 
     def _open(self) -> Any:
-        """A new call, once there is something to send; None if there never will be."""
+        """Open a new call once there is something to send. Return None if there never will be."""
         window = self._window
         with self._changed:
             self._attempt += 1
@@ -104,7 +112,9 @@ class LearnStream:
             return self._call
 
     def _requests(self, attempt: int, number: int) -> Iterator[pb.LearnStreamRequest]:
-        window, resumed_at = self._window, number if attempt > 1 else None
+        """Yield the batches from `number` on, until the stream ends or another attempt begins."""
+        window = self._window
+        resumed_at = number if attempt > 1 else None
         while True:
             with self._changed:
                 while True:

@@ -8,15 +8,17 @@ from sedem_client.errors import SedemError
 from sedem_client.results import Receipt
 from sedem_client.v1 import sedem_pb2 as pb
 
-# Enough in flight that the daemon never waits for the network, and little enough to resend.
+OnReceipt = Callable[[Receipt], object]
+
+# This is enough in flight that the daemon never waits for the network, and little to resend.
 MAX_BATCHES = 256
 MAX_BYTES = 16 << 20
 
 
 class Window:
-    """Batches are numbered from 0, in the order in which they were added."""
+    """A sliding window over a stream's batches, which are numbered from 0 as they are added."""
 
-    def __init__(self, on_receipt: Callable[[Receipt], object] | None) -> None:
+    def __init__(self, on_receipt: OnReceipt | None) -> None:
         self.acknowledged = 0
         self.closed = False
         """No more batches will be added."""
@@ -43,15 +45,21 @@ class Window:
         self._bytes += size
 
     def may_send(self, number: int, resumed_at: int | None) -> bool:
-        """After a failure one batch goes alone, so that its refusal cannot race with a send."""
-        is_probing = resumed_at == self.acknowledged
-        return number < self.added and not (is_probing and number > self.acknowledged)
+        """Say whether the batch with this number is there, and may be sent now.
+
+        After a failure, the batch at which the stream has resumed goes alone, so that its refusal
+        cannot race with the sending of another.
+        """
+        if resumed_at == self.acknowledged and number > resumed_at:
+            return False
+        return number < self.added
 
     def request(self, number: int) -> pb.LearnStreamRequest:
         return self._batches[number - self.acknowledged][0]
 
     def acknowledge(self, reply: pb.LearnStreamResponse) -> None:
-        self._bytes -= self._batches.popleft()[1]
+        _, size = self._batches.popleft()
+        self._bytes -= size
         self.acknowledged += 1
         self.last_receipt = decoding.receipt(reply.receipt)
         if self._on_receipt:
@@ -59,4 +67,5 @@ class Window:
 
 
 def in_batch(number: int, error: SedemError) -> SedemError:
+    """Add the number of a stream's batch to its refusal."""
     return SedemError(error.code, f"batch {number}: {error}")

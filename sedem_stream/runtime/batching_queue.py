@@ -1,4 +1,4 @@
-"""A bounded queue on a lane of its own, which takes as many jobs at a time as are waiting.
+"""A bounded queue whose worker takes as many jobs at a time as are queued.
 
 A lone job starts at once. Jobs that arrive meanwhile form the next group, so batching costs no
 wait: it is how writes share a commit, and how predictions share a matrix product.
@@ -21,22 +21,26 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 T = TypeVar("T")
 
-# A full queue makes callers wait, which slows a stream through gRPC's flow control.
-QUEUE_JOBS, QUEUE_BYTES = 256, 32 * MIB
-# Each waiting caller holds its request in memory, so past these they are told to come back.
-WAITING_JOBS, WAITING_BYTES = 4096, 128 * MIB
+# A full queue blocks its callers, which slows a stream through gRPC's flow control.
+QUEUE_JOBS = 256
+QUEUE_BYTES = 32 * MIB
+# Each blocked caller holds its request in memory, so past these it is told to come back.
+WAITING_JOBS = 4096
+WAITING_BYTES = 128 * MIB
 
 
-@dataclass(frozen=True)
-class _Ticket(Generic[Job, Result]):
+@dataclass(slots=True)
+class _QueuedJob(Generic[Job, Result]):
     job: Job
     size: int
     result: asyncio.Future[Result]
 
 
 class BatchingQueue(Generic[Job, Result]):
-    """`work` returns a result or an exception for the first of its jobs, and as many more as it
-    likes; the rest come again.
+    """A queue on the event loop, which hands groups of jobs to `work` on a thread of `pool`.
+
+    `work` returns a result or an exception for each of the first few of its jobs, at least one.
+    The jobs that it leaves come again in the next group.
     """
 
     def __init__(
@@ -44,27 +48,31 @@ class BatchingQueue(Generic[Job, Result]):
     ) -> None:
         self._work = work
         self._lane = Lane(pool)
-        self._queue: deque[_Ticket[Job, Result]] = deque()
-        self._bytes = self._waiting_jobs = self._waiting_bytes = 0
-        self._turn = asyncio.Lock()
+        self._queue: deque[_QueuedJob[Job, Result]] = deque()
+        self._queued_bytes = 0
+        self._blocked_jobs = 0
+        self._blocked_bytes = 0
+        self._first_blocked = asyncio.Lock()
+        """The blocked caller who is next holds this, so that callers enter in order."""
         self._shrank = asyncio.Event()
-        self._idle = asyncio.Event()
-        self._idle.set()
         self._closed: Refusal | None = None
 
     def __len__(self) -> int:
+        """Count the jobs that are queued or being worked on."""
         return len(self._queue)
 
     async def submit(self, job: Job, size: int) -> asyncio.Future[Result]:
-        """Wait for room, in turn, and return the job's future result."""
-        if self._waiting_jobs or self._is_full:
+        """Wait for room, queue a job of `size` bytes, and return its future result."""
+        if self._blocked_jobs or self._is_full:
             await self._wait_for_room(size)
         self._require_open()
-        result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Ticket(job, size, result))
-        self._bytes += size
-        if self._idle.is_set():
-            self._start_group()
+        loop = asyncio.get_running_loop()
+        result: asyncio.Future[Result] = loop.create_future()
+        self._queue.append(_QueuedJob(job, size, result))
+        self._queued_bytes += size
+        # A job stays in the queue until it is done, so any other means that a group is running.
+        if len(self._queue) == 1:
+            self._start_group(loop)
         return result
 
     async def call(self, function: Callable[[], T]) -> T:
@@ -75,61 +83,62 @@ class BatchingQueue(Generic[Job, Result]):
     async def close(self, refusal: Refusal) -> None:
         """Finish the queued jobs, and give later ones `refusal`."""
         self._closed = refusal
-        await self._idle.wait()
+        while self._queue:
+            await self._until_shrunk()
         if self._lane.is_busy:
             await asyncio.wrap_future(self._lane.submit(lambda: None))
 
-    def _require_open(self) -> None:
-        if self._closed:
-            raise type(self._closed)(*self._closed.args)
-
     @property
     def _is_full(self) -> bool:
-        return len(self._queue) >= QUEUE_JOBS or self._bytes >= QUEUE_BYTES
+        return len(self._queue) >= QUEUE_JOBS or self._queued_bytes >= QUEUE_BYTES
+
+    def _require_open(self) -> None:
+        if self._closed:
+            # A copy, since one exception would gather the traceback of every call.
+            raise type(self._closed)(*self._closed.args)
 
     async def _wait_for_room(self, size: int) -> None:
-        if self._waiting_jobs >= WAITING_JOBS or self._waiting_bytes >= WAITING_BYTES:
+        if self._blocked_jobs >= WAITING_JOBS or self._blocked_bytes >= WAITING_BYTES:
             raise Unavailable("the model has too many requests waiting; try again")
-        self._waiting_jobs += 1
-        self._waiting_bytes += size
+        self._blocked_jobs += 1
+        self._blocked_bytes += size
         try:
-            async with self._turn:
+            async with self._first_blocked:
                 while self._is_full:
-                    self._shrank.clear()
-                    await self._shrank.wait()
+                    await self._until_shrunk()
         finally:
-            self._waiting_jobs -= 1
-            self._waiting_bytes -= size
+            self._blocked_jobs -= 1
+            self._blocked_bytes -= size
 
-    def _start_group(self) -> None:
-        """By callbacks, since a task would cost each group two more turns of the loop."""
-        if self._queue:
-            jobs = [ticket.job for ticket in self._queue]
-            self._lane.submit(partial(self._run_group, jobs, asyncio.get_running_loop()))
-            self._idle.clear()
-        else:
-            self._idle.set()
+    async def _until_shrunk(self) -> None:
+        self._shrank.clear()
+        await self._shrank.wait()
+
+    # A group runs by callbacks, since a task would cost it two more turns of the event loop.
+
+    def _start_group(self, loop: asyncio.AbstractEventLoop) -> None:
+        jobs = [queued.job for queued in self._queue]
+        self._lane.post(partial(self._run_group, jobs, loop))
 
     def _run_group(self, jobs: list[Job], loop: asyncio.AbstractEventLoop) -> None:
         try:
             results = self._work(jobs)
         except Exception as error:
             results = [error] * len(jobs)
-        loop.call_soon_threadsafe(self._end_group, results)
+        loop.call_soon_threadsafe(self._end_group, results, loop)
 
-    def _end_group(self, results: Sequence[Result | Exception]) -> None:
+    def _end_group(
+        self, results: Sequence[Result | Exception], loop: asyncio.AbstractEventLoop
+    ) -> None:
         for result in results:
-            future = self._pop().result
-            if future.cancelled():
+            queued = self._queue.popleft()
+            self._queued_bytes -= queued.size
+            if queued.result.cancelled():
                 continue
             if isinstance(result, Exception):
-                future.set_exception(result)
+                queued.result.set_exception(result)
             else:
-                future.set_result(result)
-        self._start_group()
-
-    def _pop(self) -> _Ticket[Job, Result]:
-        ticket = self._queue.popleft()
-        self._bytes -= ticket.size
+                queued.result.set_result(result)
         self._shrank.set()
-        return ticket
+        if self._queue:
+            self._start_group(loop)

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -34,9 +35,6 @@ from sedem_stream.runtime.requests import (
     Rebuild,
     Rollback,
     Write,
-    check_limits,
-    check_origin,
-    check_source,
     erases,
 )
 from sedem_stream.runtime.threads import Turns
@@ -45,65 +43,75 @@ from sedem_stream.store.changes import Forget, Learn
 
 T = TypeVar("T")
 
-# Converting more objects than this would hold up the other calls, so it moves to a thread.
+# Converting more Python objects than this would hold up the other calls, so it moves to a thread.
 INLINE_OBJECTS = 512
-# And more than this takes a tenth of a second, which a model's lighter calls do not wait for.
+# More than this take a tenth of a second, so a model's lighter calls do not queue behind them.
 MANY_OBJECTS = 1 << 16
+# The memory that large replies may take: those of all models, and those of any one.
+REPLY_BYTES = 640 * MIB
+REPLY_BYTES_PER_MODEL = 64 * MIB
 
 
 class Reads(ABC):
-    """What a writer and a replica answer alike. The empty name means the model `default`."""
+    """The calls that a writer and a replica both answer. The empty name means `default`."""
 
     daemon_id = ""
 
     def __init__(self, models: Models | Replica) -> None:
         self.limits = models.limits
-        self._source = models
-        self._replies = Budget(total=640 * MIB, share=64 * MIB)
+        self._models = models
+        self._replies = Budget(total=REPLY_BYTES, share=REPLY_BYTES_PER_MODEL)
         self._converting = Turns()
 
     async def convert(self, model: str, purpose: str, objects: int, work: Callable[[], T]) -> T:
-        """Do a transport's converting. It waits only for its model's, of like kind and size."""
+        """Run a transport's decoding or encoding, which makes about so many Python `objects`.
+
+        Small work runs at once. Other work goes to a thread, where it waits only for work of the
+        same model, the same `purpose` and a like size.
+        """
         if objects <= INLINE_OBJECTS:
             return work()
-        return await self._converting.run(
-            (model_name(model), purpose, objects > MANY_OBJECTS), work
-        )
+        queue = model_name(model), purpose, objects > MANY_OBJECTS
+        return await self._converting.run(queue, work)
 
     async def predict(self, model: str, query: Query, encode: Callable[[Prediction], T]) -> T:
-        """A reply takes the most memory while it is encoded, so that is done within its budget."""
-        check_limits(query, self.limits)
-        source = self._source.get(model)
+        """Answer a query, and return what `encode` makes of the answers.
+
+        A reply takes the most memory while it is encoded, so that is done within its budget.
+        """
+        query.check(self.limits)
+        found = self._models.get(model)
         if query.candidates <= INLINE_OBJECTS:
-            return encode(await source.predict(query))
-        with await self._replies.take(source.name, query.reply_size):
-            prediction = await source.predict(query)
+            return encode(await found.predict(query))
+        with await self._replies.take(found.name, query.reply_size):
+            prediction = await found.predict(query)
             objects = prediction.top_probabilities.size
             return await self.convert(model, "reply", objects, partial(encode, prediction))
 
     async def status(self, model: str, target_accuracy: float = 0.95) -> Status:
-        return await self._source.status(model, target_accuracy)
+        return await self._models.status(model, target_accuracy)
 
     async def schema(self, model: str) -> Schema:
-        source = self._source.get(model)
-        async with source.in_memory():
-            schema = source.snapshot().schema
+        """Return the layout of the model's input, which its first batch has set."""
+        found = self._models.get(model)
+        async with found.in_memory():
+            schema = found.snapshot().schema
         if schema is None:
             raise NotReady("the model has no label to answer with; teach it one first")
         return schema
 
     @abstractmethod
     async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
-        """Describe the models whose names pass, by name."""
+        """Describe the models whose names `is_shown` accepts, in the order of their names."""
 
 
 class ReplicaCore(Reads):
-    def __init__(self, replica: Replica) -> None:
-        super().__init__(replica)
-        self._replica = replica
+    """The core of a read-only replica."""
+
+    _models: Replica
 
     async def list_models(self, is_shown: Callable[[str], bool]) -> list[ModelInfo]:
-        shown = [model for model in self._replica.all() if is_shown(model.name)]
+        shown = [model for model in self._models.all() if is_shown(model.name)]
         for model in shown:
             if not model.summary:  # Formats 1 and 2 published none.
                 await model.warm()
@@ -111,9 +119,13 @@ class ReplicaCore(Reads):
 
 
 class WriterCore(Reads):
+    """The core of a daemon that owns a data folder, and so also takes writes."""
+
+    _models: Models
+
     def __init__(self, models: Models, publisher: Publisher | None) -> None:
         super().__init__(models)
-        self._models, self._publisher = models, publisher
+        self._publisher = publisher
         self.daemon_id = models.daemon_id
         if publisher:
             models.on_erased = publisher.scrub
@@ -128,45 +140,53 @@ class WriterCore(Reads):
         source: str = "",
         as_of: int | None = None,
     ) -> Receipt:
-        """Returns once the action is on disk or, with `wait`, once every edit so far is exact."""
+        """Return once the action is on disk or, with `wait`, once every edit so far is exact."""
         stream = self.open_stream()
         receipt = await (await stream.start(model, action, origin, source, as_of))
         if isinstance(action, Rollback):
-            # It names its checkpoint if that holds erased samples, and then needs a rebuild.
+            # Its receipt names the checkpoint if that holds erased samples, and needs a rebuild.
             wait = bool(receipt.checkpoints)
-        if wait and stream.model and not (isinstance(action, Forget) and not action.erase):
+        elif isinstance(action, Forget) and not action.erase:
+            wait = False
+        if wait and stream.model:
             await stream.model.until_exact()
             if self._publisher and erases(action):
                 await asyncio.wrap_future(self._publisher.scrub())
         return receipt
 
     async def samples(self, model: str, listing: Listing, only: Filter) -> list[Sample]:
-        return await self._models.get(model).listed("samples", lambda of: of.samples(listing, only))
+        found = self._models.get(model)
+        return await found.listed("samples", lambda lists: lists.samples(listing, only))
 
     async def count_samples(self, model: str, only: Filter) -> int:
-        return await self._models.get(model).listed("count", lambda of: of.count(only))
+        found = self._models.get(model)
+        return await found.listed("count", lambda lists: lists.count(only))
 
     async def sources(self, model: str, listing: Listing) -> list[SourceInfo]:
-        return await self._models.get(model).listed("sources", lambda of: of.sources(listing))
+        found = self._models.get(model)
+        return await found.listed("sources", lambda lists: lists.sources(listing))
 
     async def suspects(self, model: str, listing: Listing) -> list[Sample]:
-        return await self._models.get(model).listed("suspects", lambda of: of.suspects(listing))
+        found = self._models.get(model)
+        return await found.listed("suspects", lambda lists: lists.suspects(listing))
 
     async def review(self, model: str, listing: Listing, ids: list[str]) -> list[Sample]:
-        return await self._models.get(model).listed("review", lambda of: of.review(listing, ids))
+        found = self._models.get(model)
+        return await found.listed("review", lambda lists: lists.review(listing, ids))
 
     async def offsets(self, model: str) -> dict[str, int]:
-        source = self._models.get(model)
-        return await source.read("offsets", source.folder.offsets.all)
+        found = self._models.get(model)
+        return await found.read("offsets", found.folder.offsets.all)
 
     async def marks(self, model: str, start: int) -> MarkedWrites:
-        source = self._models.get(model)
+        """Return a page of marked writes. The empty page at the end has the files' producers."""
+        found = self._models.get(model)
 
         def page() -> MarkedWrites:
-            writes = source.folder.marks.page(start)
-            return MarkedWrites(writes, {} if writes else source.folder.producers.of_files())
+            writes = found.folder.marks.page(start)
+            return MarkedWrites(writes, {} if writes else found.folder.producers.of_files())
 
-        return await source.read("marks", page)
+        return await found.read("marks", page)
 
     def open_stream(self) -> "WriteStream":
         return WriteStream(self._models)
@@ -212,10 +232,14 @@ class WriterCore(Reads):
 
 
 class WriteStream:
-    """Writes in order, to the very model that the first went to: a deleted one is not made anew."""
+    """Writes that are applied in order, all to the very model that the first went to.
+
+    If that model is deleted meanwhile, the later writes are refused, and do not create it anew.
+    """
 
     def __init__(self, models: Models) -> None:
-        self._models, self._chain = models, Chain()
+        self._models = models
+        self._chain = Chain()
         self.model: LiveModel | None = None
 
     async def start(
@@ -226,17 +250,17 @@ class WriteStream:
         source: str = "",
         as_of: int | None = None,
     ) -> asyncio.Future[Receipt]:
-        """Queue a write. A first batch creates its model."""
+        """Queue a write, and return its future receipt. A first batch creates its model."""
         name = model_name(model)
         if self.model and self.model.name != name:
             raise InvalidInput("the batches of one stream must all name one model")
-        may_be_empty = bool(origin and (origin.spans or origin.marks))
-        check_limits(action, self._models.limits, may_be_empty=may_be_empty)
-        check_origin(origin, action)
-        check_source(source)
-        if self.model is None and isinstance(action, Learn):
-            self.model = await self._models.for_batch(name, action)
-        self.model = self.model or self._models.get(name)
+        write = Write(action, origin, self._chain, source, as_of)
+        write.check(self._models.limits)
+        if self.model is None:
+            if isinstance(action, Learn):
+                self.model = await self._models.for_batch(name, action)
+            else:
+                self.model = self._models.get(name)
         if isinstance(action, Rebuild):
-            action = await self._models.resolve(self.model, action)
-        return await self.model.submit(Write(action, origin, self._chain, source, as_of))
+            write = replace(write, action=await self._models.resolve(self.model, action))
+        return await self.model.submit(write)

@@ -94,7 +94,7 @@ class FollowedModel(Resident):
         self._closed = refusal
         await self.predictor.close(refusal)
         async with self._moving:
-            self._leave()
+            self._mark_unloaded()
             await self._unload()
 
     def follow(self, entry: Entry) -> None:

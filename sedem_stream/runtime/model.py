@@ -11,8 +11,8 @@ from typing import TypeVar
 import torch
 
 from sedem_client import CheckpointInfo
-from sedem_client.calls import CHUNK_BYTES
 from sedem_client.results import ModelInfo, Prediction, Receipt, Status
+from sedem_client.transfers import CHUNK_BYTES
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
 from sedem_stream.learner.deferral.report import with_tally
@@ -122,7 +122,7 @@ class LiveModel(Resident):
 
         async with self._moving:
             self._chores.stop()
-            self._leave()
+            self._mark_unloaded()
             self.is_saving = save
             await in_thread(close, LEARNING)
             self.is_saving = False
@@ -167,17 +167,18 @@ class LiveModel(Resident):
 
     async def predict(self, query: Query) -> Prediction:
         async with self.in_memory():
-            return await self._predict(query)
+            if query.ids:
+                return await self._predict_and_keep(query)
+            return await self.predictor.predict(query)
 
-    async def _predict(self, query: Query) -> Prediction:
-        if query.ids and (snapshot := self.snapshot()).schema and snapshot.schema.embeds:
+    async def _predict_and_keep(self, query: Query) -> Prediction:
+        snapshot = self.snapshot()
+        if snapshot.schema and snapshot.schema.embeds:
             # Kept with the inputs, so that neither `review` nor feedback runs the stem again.
             samples = await self._reading.run("embed", partial(snapshot.embedded, query.samples))
             query = replace(query, samples=samples)
         prediction = await self.predictor.predict(query)
-        if query.ids:
-            return await (await self._keeping.submit((query, prediction), query.size))
-        return prediction
+        return await (await self._keeping.submit((query, prediction), query.size))
 
     async def status(self, target_accuracy: float) -> Status:
         async with self.in_memory():

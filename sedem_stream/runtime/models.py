@@ -91,8 +91,10 @@ class Models:
         return model is not None and model.has_passed(point)
 
     def get(self, name: str) -> LiveModel:
-        if model := self._models.get(name := model_name(name)):
+        """Return the model of this name, or raise `NotFound`."""
+        if model := self._models.get(name or DEFAULT):
             return model
+        name = model_name(name)
         raise NotFound(f"there is no model named {name!r}; its first labelled batch creates it")
 
     async def status(self, name: str, target_accuracy: float) -> Status:

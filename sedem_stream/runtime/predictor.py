@@ -1,4 +1,4 @@
-"""Predictions, from whichever snapshot is the latest when their turn comes."""
+"""Answering a model's queries in groups, each from the snapshot that is the latest by then."""
 
 import heapq
 import math
@@ -6,7 +6,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 from sedem_client.batch import Batch
 from sedem_client.results import Prediction
@@ -15,94 +14,125 @@ from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Snapshot
 from sedem_stream.runtime.batching_queue import BatchingQueue
 from sedem_stream.runtime.limits import MAX_CANDIDATE_BYTES
-from sedem_stream.runtime.requests import Query
+from sedem_stream.runtime.requests import Options, Query
 from sedem_stream.runtime.threads import LEARNING, SERVING
 
-# Queries are joined up to this many rows. A larger one takes a queue of its own, so that someone
-# scoring a whole file does not hold up the callers who are waiting for one answer.
+# Queries are joined up to this many rows. Larger ones have a queue of their own, so that someone
+# who scores a whole file does not hold up the callers who are waiting for one answer.
 GROUP_ROWS = 64
 # For this long after a query, a model is taken to have callers who wait for answers.
 BUSY_SECONDS = 60.0
+# The most that one character takes in UTF-8.
+CHARACTER_BYTES = 4
 
 
-@dataclass
+@dataclass(slots=True)
 class _Job:
     query: Query
     is_abandoned: bool = False
 
 
 class Predictor:
+    """One model's queues of queries, with the counts of what it has answered."""
+
     def __init__(self, latest: Callable[[], Snapshot]) -> None:
+        self.answered = 0
+        """The number of samples answered."""
+        self.unknown = 0
+        """How many of them were flagged as unknown."""
         self.routed: Counter[int] = Counter()
-        """Samples answered, by expert."""
-        self.answered = self.unknown = 0
+        """How many of them each expert answered."""
         self._latest = latest
         self._asked_at = -math.inf
-        self._quick = BatchingQueue(SERVING, self._answer)
-        self._bulk = BatchingQueue(LEARNING, self._answer)
+        self._small = BatchingQueue(SERVING, self._answer)
+        self._large = BatchingQueue(LEARNING, self._answer)
 
     def __len__(self) -> int:
-        return len(self._quick) + len(self._bulk)
+        """Count the queries that are queued or being answered."""
+        return len(self._small) + len(self._large)
 
     @property
     def is_queried(self) -> bool:
+        """Say whether a query has come lately."""
         return time.monotonic() - self._asked_at < BUSY_SECONDS
 
     async def predict(self, query: Query) -> Prediction:
         self._asked_at = time.monotonic()
-        queue = self._quick if len(query.samples) <= GROUP_ROWS else self._bulk
+        queue = self._small if query.rows <= GROUP_ROWS else self._large
         job = _Job(query)
         try:
             prediction = await (await queue.submit(job, query.size))
         finally:
             job.is_abandoned = True
-        self.routed.update(prediction.experts.tolist())
-        self.answered += len(prediction.labels)
+        self.answered += query.rows
         self.unknown += sum(prediction.unknown.tolist())
+        self.routed.update(prediction.experts.tolist())
         return prediction
 
     async def close(self, refusal: Refusal) -> None:
-        await self._quick.close(refusal)
-        await self._bulk.close(refusal)
+        """Answer the queued queries, and give later ones `refusal`."""
+        await self._small.close(refusal)
+        await self._large.close(refusal)
 
     def _answer(self, jobs: list[_Job]) -> list[Prediction | Exception]:
-        snapshot, rows = self._latest(), 0
-        alike: defaultdict[Hashable, dict[int, _Job]] = defaultdict(dict)
-        for index, job in enumerate(jobs):
-            if (rows := rows + len(job.query.samples)) > GROUP_ROWS and index:
+        """Answer the first `GROUP_ROWS` rows' jobs, joining those of like input and options."""
+        snapshot = self._latest()
+        if len(jobs) == 1:
+            return [_answer_alone(snapshot, jobs[0])]
+        joinable: defaultdict[Hashable, dict[int, _Job]] = defaultdict(dict)
+        rows = 0
+        for place, job in enumerate(jobs):
+            rows += job.query.rows
+            if rows > GROUP_ROWS and place > 0:
                 break
-            alike[job.query.samples.form, job.query.options][index] = job
+            joinable[job.query.samples.form, job.query.options][place] = job
         results: dict[int, Prediction | Exception] = {}
-        for members in alike.values():
-            results |= zip(members, _together(snapshot, list(members.values())), strict=True)
-        return [results[index] for index in range(len(results))]
+        for group in joinable.values():
+            answers = _answer_together(snapshot, list(group.values()))
+            results.update(zip(group, answers, strict=True))
+        return [results[place] for place in range(len(results))]
 
 
-def _together(snapshot: Snapshot, jobs: list[_Job]) -> list[Prediction | Exception]:
-    """If one of them is at fault, or is abandoned, each is answered alone."""
-    first, *others = queries = [job.query for job in jobs]
+def _answer_alone(snapshot: Snapshot, job: _Job) -> Prediction | Exception:
+    try:
+        with interruptible(lambda: job.is_abandoned):
+            return _predict(snapshot, job.query.samples, job.query.options)
+    except Exception as error:
+        return error
+
+
+def _answer_together(snapshot: Snapshot, jobs: list[_Job]) -> list[Prediction | Exception]:
+    """Answer the jobs as one batch. If one is at fault, or is abandoned, answer each alone."""
+    if len(jobs) == 1:
+        return [_answer_alone(snapshot, jobs[0])]
     try:
         with interruptible(lambda: any(job.is_abandoned for job in jobs)):
-            samples = Batch.joined([each.samples for each in queries]) if others else first.samples
-            _require_small_reply(
-                snapshot, len(samples), first.options.top_k + first.options.similar
-            )
-            whole = snapshot.predict(samples, **vars(first.options))
-    except Exception as error:
-        return [_together(snapshot, [job])[0] for job in jobs] if others else [error]
-    if not others:
-        return [whole]
-    ends = accumulate((len(query.samples) for query in queries), initial=0)
-    columns = vars(whole).items()
-    return [type(whole)(**{name: each[a:b] for name, each in columns}) for a, b in pairwise(ends)]
+            samples = Batch.joined([job.query.samples for job in jobs])
+            whole = _predict(snapshot, samples, jobs[0].query.options)
+    except Exception:
+        return [_answer_alone(snapshot, job) for job in jobs]
+    parts: list[Prediction | Exception] = []
+    start = 0
+    for job in jobs:
+        end = start + job.query.rows
+        parts.append(whole.of_rows(slice(start, end)))
+        start = end
+    return parts
 
 
-def _require_small_reply(snapshot: Snapshot, rows: int, top_k: int) -> None:
-    # A character takes up to four bytes. Most replies fit even so, and need no look at the labels.
-    if rows * top_k * 4 * snapshot.settings.max_label_length <= MAX_CANDIDATE_BYTES:
+def _predict(snapshot: Snapshot, samples: Batch, options: Options) -> Prediction:
+    _require_small_reply(snapshot, len(samples), options.top_k + options.similar)
+    return snapshot.predict(samples, **vars(options))
+
+
+def _require_small_reply(snapshot: Snapshot, rows: int, labels_per_row: int) -> None:
+    # Most replies would fit even with the longest labels allowed, and need no look at the labels.
+    longest_label_bytes = CHARACTER_BYTES * snapshot.settings.max_label_length
+    if rows * labels_per_row * longest_label_bytes <= MAX_CANDIDATE_BYTES:
         return
-    sizes = (len(str(label).encode()) for label in snapshot.labels.values())
-    if (size := rows * sum(heapq.nlargest(top_k, sizes))) > MAX_CANDIDATE_BYTES:
+    label_sizes = (len(str(label).encode()) for label in snapshot.labels.values())
+    size = rows * sum(heapq.nlargest(labels_per_row, label_sizes))
+    if size > MAX_CANDIDATE_BYTES:
         raise LimitExceeded(
             f"the reply's labels could take {size} bytes; the limit is {MAX_CANDIDATE_BYTES}, "
             "so send fewer rows at a time, or lower top_k"

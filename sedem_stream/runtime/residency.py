@@ -1,4 +1,4 @@
-"""Which models are in memory: each comes at its first use, and the least recently used make room.
+"""Which models are in memory: each loads at its first use, and the least recently used make room.
 
 A writer's models and a replica's are kept alike. All of this runs on the event loop.
 """
@@ -8,7 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -27,10 +27,12 @@ Model = TypeVar("Model", bound="Resident")
 
 # Half of the pool that loads, so that a burst of cold calls leaves threads for the warm models.
 LOADS_AT_ONCE = 8
-# Models grow as they are used. A small one takes a millisecond to measure, so this costs under 2%.
-REVIEW_SECONDS, MEASURED_PER_REVIEW = 1.0, 16
-# So many sets of encoders are loaded ahead of need. The presets choose among fewer.
-MOST_WARMED = 4
+# Models grow as they are used, so some are measured again at each review. A small one takes a
+# millisecond to measure, so this costs under 2% of a core.
+REVIEW_SECONDS = 1.0
+MEASURED_PER_REVIEW = 16
+# This many sets of encoders are loaded ahead of need. The presets choose among fewer.
+MAX_WARMED_MODELS = 4
 
 
 class Resident(ABC):
@@ -40,13 +42,13 @@ class Resident(ABC):
         self.name = name
         self.is_loaded = False
         self.size = 0
-        """In bytes, as last measured."""
+        """The bytes that it took in memory when it was last measured."""
         self.used_at = 0.0
         self._residency = residency
         self._users = 0
         self._moving = asyncio.Lock()
-        """Held while the model comes into memory or leaves it."""
-        self._arrival: asyncio.Task[None] | None = None
+        """This is held while the model comes into memory or leaves it."""
+        self._loading: asyncio.Task[None] | None = None
 
     @property
     def is_in_use(self) -> bool:
@@ -54,28 +56,34 @@ class Resident(ABC):
 
     @property
     def is_idle(self) -> bool:
-        """Whether it may be chosen to make room."""
+        """Say whether it may be evicted to make room."""
         return not self.is_in_use
 
     @property
     @abstractmethod
     def summary(self) -> Summary | None: ...
 
-    @asynccontextmanager
-    async def in_memory(self) -> AsyncIterator[None]:
-        """Load the model if need be, and keep it for the length of the block."""
+    def in_memory(self) -> AbstractAsyncContextManager[None]:
+        """Load the model if need be, and keep it for the length of an `async with` block."""
+        # Every call enters this, so it is the model itself, and no generator that is made anew.
+        return self
+
+    async def __aenter__(self) -> None:
         self._users += 1
         try:
             while not self.is_loaded:
-                if self._arrival is None or self._arrival.done():
-                    self._arrival = asyncio.create_task(self._arrive())
+                if self._loading is None or self._loading.done():
+                    self._loading = asyncio.create_task(self._load_in_turn())
                 # Other callers may be waiting for it too.
-                await asyncio.shield(self._arrival)
-            yield
-        finally:
-            self._users -= 1
-            self.used_at = time.monotonic()
-            self._residency.note_use(self)
+                await asyncio.shield(self._loading)
+        except BaseException:
+            await self.__aexit__()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._users -= 1
+        self.used_at = time.monotonic()
+        self._residency.note_use(self)
 
     async def warm(self) -> None:
         """Load the model ahead of need. A failure is left for its calls to report."""
@@ -87,7 +95,7 @@ class Resident(ABC):
         """Take the model out of memory, unless a caller is using it."""
         if self.is_in_use or not self.is_loaded:
             return
-        self._leave()
+        self._mark_unloaded()
         self._residency.evictions += 1
         # A model that is being closed refuses, and frees itself.
         with suppress(Refusal):
@@ -96,13 +104,14 @@ class Resident(ABC):
             log.info("model unloaded", model=self.name)
 
     async def measure(self) -> None:
+        """Bring `size` up to date."""
         # A lack of memory is no reason to stop keeping to the budget.
         with suppress(MemoryError):
             self.size = await in_thread(lambda: footprint(self._contents()))
 
-    async def _arrive(self) -> None:
+    async def _load_in_turn(self) -> None:
         async with self._residency.admitting(), self._moving:
-            if not self._users:  # They have all given up.
+            if not self._users:  # Its callers have all given up.
                 return
             await self._load()
             await self.measure()
@@ -121,7 +130,7 @@ class Resident(ABC):
             loaded=self.is_loaded,
         )
 
-    def _leave(self) -> None:
+    def _mark_unloaded(self) -> None:
         self.is_loaded = False
         self._residency.remove(self)
 
@@ -137,16 +146,20 @@ class Resident(ABC):
 
 
 class Residency:
-    """The budget gives way to the models that are in use, and to the one that was used last."""
+    """The loaded models, which are kept within the limits on their number and their memory.
+
+    The limits give way to the models that are in use, and to the one that was used last.
+    """
 
     def __init__(self, limits: Limits) -> None:
-        self.loads = self.evictions = 0
+        self.loads = 0
+        self.evictions = 0
         self._limits = limits
         self._loaded: OrderedDict[Resident, None] = OrderedDict()
         """The least recently used comes first."""
         self._unmeasured: dict[Resident, None] = {}
-        """Those that have been used since they were measured, the longest ago first."""
-        self._slots = asyncio.Semaphore(LOADS_AT_ONCE)
+        """These have been used since they were measured. The longest overdue comes first."""
+        self._load_slots = asyncio.Semaphore(LOADS_AT_ONCE)
         self._evicting: set[asyncio.Task[None]] = set()
 
     def add(self, model: Resident) -> None:
@@ -166,19 +179,23 @@ class Residency:
     async def admitting(self) -> AsyncIterator[None]:
         """Wait for a turn to load a model.
 
-        The turn ends once room has been made. So the model's callers do not wait for another to be
-        saved, and yet loading cannot outrun evicting.
+        The turn lasts past the block, until room has been made. So the model's callers do not wait
+        for another model to be saved, and yet loading cannot outrun evicting.
         """
-        await self._slots.acquire()
+        await self._load_slots.acquire()
         try:
             yield
-        finally:
-            task = asyncio.create_task(self.make_room())
-            self._evicting.add(task)
-            task.add_done_callback(self._evicting.discard)
-            task.add_done_callback(lambda _: self._slots.release())
+        except BaseException:
+            # Nothing was loaded. The loop may be closing, so no task may be started.
+            self._load_slots.release()
+            raise
+        evicting = asyncio.create_task(self.make_room())
+        self._evicting.add(evicting)
+        evicting.add_done_callback(self._evicting.discard)
+        evicting.add_done_callback(lambda _: self._load_slots.release())
 
     async def make_room(self) -> None:
+        """Evict idle models, the least recently used first, until the limits are kept."""
         while self._is_over_budget():
             all_but_latest = islice(self._loaded, len(self._loaded) - 1)
             victim = next((model for model in all_but_latest if model.is_idle), None)
@@ -187,7 +204,7 @@ class Residency:
             await victim.evict()
 
     async def review(self) -> None:
-        """Keep to the budget as models grow and fall idle, until this is cancelled."""
+        """Keep to the limits as models grow and fall idle, until this is cancelled."""
         while True:
             await asyncio.sleep(REVIEW_SECONDS)
             for model in list(islice(self._unmeasured, MEASURED_PER_REVIEW)):
@@ -207,7 +224,8 @@ def worth_warming(models: Iterable[Model]) -> list[Model]:
     An encoder takes seconds to load, which the first caller of a cold model should not wait for.
     """
     summaries = {model: model.summary for model in models if model.summary}
-    chosen: dict[str, Model] = {}
-    for model in sorted(summaries, key=lambda each: -summaries[each].written_at):
-        chosen.setdefault(summaries[model].encoders, model)
-    return list(chosen.values())[:MOST_WARMED]
+    latest_first = sorted(summaries, key=lambda model: -summaries[model].written_at)
+    by_encoders: dict[str, Model] = {}
+    for model in latest_first:
+        by_encoders.setdefault(summaries[model].encoders, model)
+    return list(by_encoders.values())[:MAX_WARMED_MODELS]

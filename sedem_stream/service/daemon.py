@@ -6,6 +6,7 @@ import tempfile
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import grpc
 import prometheus_client
@@ -31,6 +32,7 @@ from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import Gate
 from sedem_stream.service.listening import Address, ServerTLS, bind
 from sedem_stream.service.metrics import CallMetrics, ModelMetrics
+from sedem_stream.service.pickup import SharedPickup
 from sedem_stream.service.roles import Role, as_replica, as_writer
 from sedem_stream.service.scraping import MetricsPort
 from sedem_stream.service.stopping import GRACE_SECONDS, Deadline
@@ -127,8 +129,10 @@ def _check_stems(catalogue: Catalogue, device: torch.device) -> None:
 
 
 async def _run(server: grpc.aio.Server, role: Role, addresses: dict[str, str]) -> None:
-    role.add_to(server)
-    health_service = _add_standard_services(server)
+    """Serve gRPC until the daemon is told to stop, and then let the calls in progress finish."""
+    services = SharedPickup(server)
+    role.add_to(services)
+    health_service = _add_standard_services(services)
     await _set_health(health_service, role.ready.is_set())
     await server.start()
 
@@ -177,7 +181,7 @@ def _server(config: Config, gate: Gate) -> grpc.aio.Server:
         ("grpc.keepalive_permit_without_calls", 1),
         # A vanished client's streams would otherwise count against the limit for two hours.
         ("grpc.keepalive_time_ms", 60_000),
-        # A method's calls are picked up in order, so the rest of a burst must wait in its client.
+        # Calls are picked up in order, so the rest of a burst must wait in its client.
         ("grpc.max_concurrent_streams", min(config.limits.max_streams + SPARE_CALLS, NO_LIMIT)),
         # gRPC cancels calls once 1,000 wait to be picked up, or after 30 seconds. No client retries
         # that, and no metric sees it. The queues behind the gate refuse a flood properly.
@@ -188,7 +192,7 @@ def _server(config: Config, gate: Gate) -> grpc.aio.Server:
     return grpc.aio.server(interceptors=[gate], options=options)
 
 
-def _add_standard_services(server: grpc.aio.Server) -> health.aio.HealthServicer:
+def _add_standard_services(server: Any) -> health.aio.HealthServicer:
     health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     reflection.enable_server_reflection(

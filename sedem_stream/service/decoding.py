@@ -1,9 +1,9 @@
-"""From requests to the core's values. A size is judged before the work of converting it."""
+"""Turning gRPC requests into the core's values. A size is judged before anything is converted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from sedem_stream.runtime.requests import (
 )
 from sedem_stream.store.changes import Learn
 
+T = TypeVar("T")
+
 
 def learn(request: pb.LearnRequest, limits: Limits) -> Learn:
     batch = samples(request.samples, limits)
@@ -45,15 +47,19 @@ def descriptions(request: pb.DescribeLabelsRequest, limits: Limits) -> Learn:
 
 def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
-    rate = request.false_alarm_rate if has_rate else Options.false_alarm_rate
-    target = request.target_accuracy if request.HasField("target_accuracy") else None
     options = Options(
-        request.top_k or 1, rate, request.prior, request.similar, request.reasons, target
+        top_k=request.top_k or 1,
+        false_alarm_rate=request.false_alarm_rate if has_rate else Options.false_alarm_rate,
+        prior=request.prior,
+        similar=request.similar,
+        reasons=request.reasons,
+        target_accuracy=request.target_accuracy if request.HasField("target_accuracy") else None,
     )
     return Query(samples(request.samples, limits), options, _ids(request, limits))
 
 
 def labels_for_ids(request: Any, limits: Limits) -> tuple[list[str], list[Target], list[int]]:
+    """Return the ids, the labels and the numbers of a Feedback or a Relabel."""
     limits.require_rows(len(request.labels) or 1)
     return _ids(request, limits), labels(request.labels, limits), _numbers(request, limits)
 
@@ -68,12 +74,12 @@ def listing(request: Any) -> Listing:
 
 def sample_filter(request: pb.ListSamplesRequest, limits: Limits) -> Filter:
     return Filter(
-        label(request.label) if request.HasField("label") else None,
-        _ids(request, limits),
-        request.before if request.HasField("before") else None,
-        request.source if request.HasField("source") else None,
-        _numbers(request, limits),
-        request.contains,
+        label=label(request.label) if request.HasField("label") else None,
+        ids=_ids(request, limits),
+        before=request.before if request.HasField("before") else None,
+        source=request.source if request.HasField("source") else None,
+        numbers=_numbers(request, limits),
+        contains=request.contains,
     )
 
 
@@ -98,7 +104,8 @@ def origin(request: Any) -> Origin | None:
 
 
 def label(message: pb.Label, subject: str = "the label") -> Label:
-    if not (kind := message.WhichOneof("kind")):
+    kind = message.WhichOneof("kind")
+    if not kind:
         raise InvalidInput(f"{subject} has neither a number nor a text")
     if kind == "set":
         raise InvalidInput(f"{subject} is a set; give one label")
@@ -132,7 +139,7 @@ def samples(message: pb.Samples, limits: Limits) -> Batch:
 
 
 def objects_in(message: pb.Samples) -> int:
-    """About how many Python objects decoding will make, found without making any."""
+    """Estimate how many Python objects decoding will make, without making any."""
     match message.WhichOneof("kind"):
         case "tensor":
             # A frame's names cost far less than a row's label or a table's cell.
@@ -143,36 +150,51 @@ def objects_in(message: pb.Samples) -> int:
 
 
 def _ids(request: Any, limits: Limits) -> list[str]:
-    limits.require_rows(len(request.ids) or 1)
-    return list(request.ids)
+    return bounded_list(request.ids, limits)
 
 
 def _numbers(request: Any, limits: Limits) -> list[int]:
-    limits.require_rows(len(request.numbers) or 1)
-    return list(request.numbers)
+    return bounded_list(request.numbers, limits)
+
+
+def bounded_list(values: Sequence[T], limits: Limits) -> list[T]:
+    """Copy a repeated field that may be empty, unless it is longer than a batch may be."""
+    if not values:
+        return []
+    limits.require_rows(len(values))
+    return list(values)
 
 
 def _array(message: pb.Tensor, limits: Limits) -> Array:
     if message.data_type not in DTYPES:
         raise InvalidInput(f"the tensor's data_type is {message.data_type}, which names no dtype")
-    dtype, shape = DTYPES[message.data_type], list(message.shape[:8])
+    dtype = DTYPES[message.data_type]
+    # A few axes more than are allowed will do to refuse the shape.
+    shape = list(message.shape[:8])
     require_shape(shape)
     limits.require_rows(shape[0])
-    data, expected = message.data, math.prod(shape) * dtype.itemsize
+    data = message.data
+    expected = math.prod(shape) * dtype.itemsize
     if len(data) != expected:
         raise InvalidInput(f"{dtype} of shape {shape} takes {expected} bytes, not {len(data)}")
     if len(message.columns) not in (0, shape[1]):
         raise InvalidInput(f"the tensor has shape {shape} but {len(message.columns)} columns")
-    return Array(np.frombuffer(data, dtype).reshape(shape), tuple(message.columns))
+    return Array(np.ndarray(shape, dtype, data), tuple(message.columns))
 
 
 def _table(message: pb.Table, limits: Limits) -> Table:
-    rows, width = message.rows, len(message.columns)
+    rows = message.rows
+    width = len(message.columns)
     limits.require_rows(len(rows), width)
     if not width:
         raise InvalidInput("the batch is empty: its rows have no columns")
-    require_distinct(columns := list(message.columns), "column")
-    for index, row in enumerate(rows):
-        if len(row.cells) != width:
-            raise InvalidInput(f"row {index} has {len(row.cells)} cells for {width} columns")
-    return read_table(columns, (map(cell, row.cells) for row in rows), len(rows))
+    columns = list(message.columns)
+    require_distinct(columns, "column")
+
+    def cells_of(row: int) -> Iterator[object]:
+        cells = rows[row].cells
+        if len(cells) != width:
+            raise InvalidInput(f"row {row} has {len(cells)} cells for {width} columns")
+        return map(cell, cells)
+
+    return read_table(columns, map(cells_of, range(len(rows))), len(rows))

@@ -1,6 +1,6 @@
-"""From the core's results to replies."""
+"""Turning the core's results into gRPC replies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,18 +8,18 @@ from google.protobuf.message import Message
 
 from sedem_client.encoding import encode_samples
 from sedem_client.marks import MarkedWrites
-from sedem_client.results import LABEL_FIGURES, Prediction, Receipt, Sample, Status
+from sedem_client.results import LABEL_FIGURES, Prediction, Receipt, Sample, Similar, Status
 from sedem_client.targets import Target
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.interruption import stop_if_abandoned
 
 Reply = TypeVar("Reply", bound=Message)
 
-# Labels encoded at a time. A message takes several times the memory of its bytes.
+# Labels are encoded this many at a time, since a message takes several times its bytes in memory.
 PIECE_CANDIDATES = 1 << 14
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Serialized:
     """A reply that is bytes already."""
 
@@ -30,12 +30,13 @@ class Serialized:
 
 
 def label(value: Target) -> pb.Label:
-    _fill(message := pb.Label(), value)
+    message = pb.Label()
+    _fill_label(message, value)
     return message
 
 
 def receipt(done: Receipt, kind: type[Reply]) -> Reply:
-    """As much of it as a `kind` of reply has fields for."""
+    """Encode as much of a receipt as a `kind` of reply has fields for."""
     edits = {name: getattr(done, name) for name in pb.Edits.DESCRIPTOR.fields_by_name}
     fields = vars(done) | {"edits": edits if any(edits.values()) else None}
     return kind(**{name: fields[name] for name in kind.DESCRIPTOR.fields_by_name})
@@ -56,55 +57,67 @@ def _sample(each: Sample) -> dict[str, Any]:
 
 
 def answers(prediction: Prediction) -> Serialized:
-    """A PredictResponse."""
-    return _in_pieces(prediction, lambda piece: piece)
+    """Encode a PredictResponse."""
+    return Serialized(b"".join(piece.SerializeToString() for piece in _pieces(prediction)))
 
 
 def streamed_answers(prediction: Prediction) -> Serialized:
-    return _in_pieces(prediction, lambda piece: pb.PredictStreamResponse(answers=piece))
+    """Encode a PredictStreamResponse."""
+    replies = (pb.PredictStreamResponse(answers=piece) for piece in _pieces(prediction))
+    return Serialized(b"".join(reply.SerializeToString() for reply in replies))
 
 
-def _in_pieces(prediction: Prediction, wrap: Callable[[pb.PredictResponse], Any]) -> Serialized:
-    """Messages laid end to end are read as one, with their lists joined."""
+def _pieces(prediction: Prediction) -> Iterator[pb.PredictResponse]:
+    """Encode some rows at a time. Messages laid end to end are read as one, with joined lists."""
     rows, top_k = prediction.top_probabilities.shape
-    step, pieces = max(1, PIECE_CANDIDATES // top_k), []
-    for start in range(0, rows, step):
+    piece_rows = max(1, PIECE_CANDIDATES // top_k)
+    if rows <= piece_rows:
+        yield _answers(prediction)
+        return
+    for start in range(0, rows, piece_rows):
         stop_if_abandoned()
-        pieces.append(wrap(_answers(prediction, slice(start, start + step))).SerializeToString())
-    return Serialized(b"".join(pieces))
+        yield _answers(prediction.of_rows(slice(start, start + piece_rows)))
 
 
-def _answers(prediction: Prediction, rows: slice) -> pb.PredictResponse:
+def _answers(prediction: Prediction) -> pb.PredictResponse:
     reply = pb.PredictResponse()
-    for best, confidence, expert, novelty, unknown, taught, top_labels, probabilities in zip(
-        prediction.labels[rows],
-        prediction.confidences[rows].tolist(),
-        prediction.experts[rows].tolist(),
-        prediction.novelty[rows].tolist(),
-        prediction.unknown[rows].tolist(),
-        prediction.taught[rows].tolist(),
-        prediction.top_labels[rows],
-        prediction.top_probabilities[rows].tolist(),
-        strict=True,
-    ):
-        answer = reply.predictions.add(
-            confidence=confidence, expert=expert, novelty=novelty, unknown=unknown, taught=taught
-        )
-        _fill(answer.label, best)
-        for candidate, probability in zip(top_labels, probabilities, strict=True):
-            _fill(answer.top.add(probability=probability).label, candidate)
-    for row in prediction.deferred[rows].nonzero()[0].tolist():
-        reply.predictions[row].deferred = True
-    for answer, nearest in zip(reply.predictions, prediction.similar[rows], strict=False):
-        for each in nearest:
-            _fill(answer.similar.add(id=each.id, similarity=each.similarity).label, each.label)
-    for answer, reasons in zip(reply.predictions, prediction.reasons[rows], strict=False):
-        answer.reasons.extend(pb.Reason(**vars(each)) for each in reasons)
+    confidences = prediction.confidences.tolist()
+    experts = prediction.experts.tolist()
+    novelty = prediction.novelty.tolist()
+    unknown = prediction.unknown.tolist()
+    taught = prediction.taught.tolist()
+    deferred = prediction.deferred.tolist()
+    top_probabilities = prediction.top_probabilities.tolist()
+    for row, best in enumerate(prediction.labels):
+        answer = reply.predictions.add()
+        _fill_label(answer.label, best)
+        answer.confidence = confidences[row]
+        answer.expert = experts[row]
+        answer.novelty = novelty[row]
+        answer.unknown = unknown[row]
+        answer.taught = taught[row]
+        answer.deferred = deferred[row]
+        for each, probability in zip(
+            prediction.top_labels[row], top_probabilities[row], strict=True
+        ):
+            candidate = answer.top.add()
+            candidate.probability = probability
+            _fill_label(candidate.label, each)
+        if prediction.similar:
+            _fill_similar(answer, prediction.similar[row])
+        if prediction.reasons:
+            answer.reasons.extend(pb.Reason(**vars(each)) for each in prediction.reasons[row])
     return reply
 
 
+def _fill_similar(answer: pb.Prediction, nearest: list[Similar]) -> None:
+    for sample in nearest:
+        message = answer.similar.add(id=sample.id, similarity=sample.similarity)
+        _fill_label(message.label, sample.label)
+
+
 def status(report: Status) -> pb.StatusResponse:
-    """The messages' fields are named as the results' are."""
+    """Encode a status. The messages' fields are named as the results' are."""
     fields = status_fields(report)
     fields.update(
         labels=[each | {"label": label(each["label"])} for each in fields["labels"]],
@@ -126,11 +139,10 @@ def status_fields(report: Status) -> dict[str, Any]:
     """Return the fields as both transports send them, with each label's figures in one entry."""
     fields = vars(report).copy()
     figures = {field: fields.pop(name) for name, field in LABEL_FIGURES.items()}
-    fields["labels"] = [
-        {"label": each, "count": count}
-        | {field: by_label.get(each) for field, by_label in figures.items()}
-        for each, count in report.labels.items()
-    ]
+    fields["labels"] = []
+    for each, count in report.labels.items():
+        own_figures = {field: by_label.get(each) for field, by_label in figures.items()}
+        fields["labels"].append({"label": each, "count": count, **own_figures})
     return fields
 
 
@@ -138,19 +150,20 @@ def _optional_label(value: Target | None) -> pb.Label | None:
     return None if value is None else label(value)
 
 
-def _fill(message: pb.Label, value: Target) -> None:
-    """In place, which spares a message and its copy for each label of a reply."""
+def _fill_label(message: pb.Label, value: Target) -> None:
+    """Write a label in place, which spares a message and its copy for each label of a reply."""
     if isinstance(value, str):
         message.text = value
     elif isinstance(value, tuple):
         message.set.SetInParent()
         for each in value:
-            _fill(message.set.labels.add(), each)
+            _fill_label(message.set.labels.add(), each)
     else:
         message.number = value
 
 
 def _fields(report: object, **converted: Any) -> dict[str, Any]:
+    """Return a dataclass's fields, with the `converted` ones in place of its own."""
     return vars(report) | converted
 
 

@@ -29,12 +29,17 @@ from sedem_stream.service.pipeline import pipeline
 from sedem_stream.service.tokens import Tokens
 from sedem_stream.store import changes
 
+# A stream may have this many batches unanswered. The number is a judgement.
 PREDICTIONS_AHEAD = 16
 
 
 class ReadServicer:
+    """The methods that a writer and a replica both serve."""
+
     def __init__(self, core: Reads, tokens: Tokens, stopping: asyncio.Event) -> None:
-        self._core, self._tokens, self._stopping = core, tokens, stopping
+        self._core = core
+        self._tokens = tokens
+        self._stopping = stopping
 
     async def Predict(self, request: pb.PredictRequest, context: Any) -> Serialized:
         query = await self._query(request, context)
@@ -48,16 +53,17 @@ class ReadServicer:
             answering = self._core.predict(request.batch.model, query, encoding.streamed_answers)
             return asyncio.create_task(answering), query.size + query.reply_size
 
-        async with aclosing(
-            pipeline(requests, start, PREDICTIONS_AHEAD, self._stopping)
-        ) as replies:
+        replies = pipeline(requests, start, PREDICTIONS_AHEAD, self._stopping)
+        async with aclosing(replies):
             async for reply in replies:
                 yield reply
                 del reply  # An idle stream must not keep it.
 
     async def Status(self, request: pb.StatusRequest, context: Any) -> pb.StatusResponse:
-        target = [request.target_accuracy] if request.HasField("target_accuracy") else []
-        status = await self._core.status(request.model, *target)
+        if request.HasField("target_accuracy"):
+            status = await self._core.status(request.model, request.target_accuracy)
+        else:
+            status = await self._core.status(request.model)
         encode = partial(encoding.status, status)
         return await self._core.convert(request.model, "status", len(status.labels), encode)
 
@@ -65,21 +71,24 @@ class ReadServicer:
         self, request: pb.ListModelsRequest, context: Any
     ) -> pb.ListModelsResponse:
         caller = self._tokens.require(context.invocation_metadata(), write=False)
-        models = map(vars, caller.redacted(await self._core.list_models(caller.may_see)))
-        return pb.ListModelsResponse(models=models, daemon_id=self._core.daemon_id)
+        models = caller.redacted(await self._core.list_models(caller.may_see))
+        return pb.ListModelsResponse(models=map(vars, models), daemon_id=self._core.daemon_id)
 
     async def _query(self, request: pb.PredictRequest, context: Any) -> Query:
-        if request.ids:
-            self._tokens.require(context.invocation_metadata(), write=True)
+        if request.ids:  # The inputs are then stored.
+            self._require_full_rights(context)
         decode = partial(decoding.query, request, self._core.limits)
         objects = decoding.objects_in(request.samples)
         return await self._core.convert(request.model, "query", objects, decode)
 
+    def _require_full_rights(self, context: Any) -> None:
+        self._tokens.require(context.invocation_metadata(), write=True)
+
 
 class ReplicaServicer(ReadServicer):
-    def __getattr__(self, method: str) -> Callable[..., NoReturn]:
-        """Whatever else the service has, or gains, is the writer's."""
+    """A replica's service, which refuses every method that is not a `ReadServicer`'s."""
 
+    def __getattr__(self, method: str) -> Callable[..., NoReturn]:
         def refuse(request: Any, context: Any) -> NoReturn:
             raise ReadOnly(f"this is a read-only replica; send {method} to the model's writer")
 
@@ -87,6 +96,8 @@ class ReplicaServicer(ReadServicer):
 
 
 class WriterServicer(ReadServicer):
+    """A writer's service, which has every method."""
+
     _core: WriterCore
 
     async def Learn(self, request: pb.LearnRequest, context: Any) -> pb.LearnResponse:
@@ -99,9 +110,12 @@ class WriterServicer(ReadServicer):
         stream = self._core.open_stream()
 
         async def start(request: pb.LearnStreamRequest) -> tuple[asyncio.Future[Receipt], int]:
-            batch, origin = await self._batch(request.batch), decoding.origin(request.batch)
-            source, as_of = request.batch.source, decoding.as_of(request.batch)
-            queued = await stream.start(request.batch.model, batch, origin, source, as_of)
+            sent = request.batch
+            batch = await self._batch(sent)
+            origin = decoding.origin(sent)
+            queued = await stream.start(
+                sent.model, batch, origin, sent.source, decoding.as_of(sent)
+            )
             return queued, batch.samples.nbytes
 
         async with aclosing(pipeline(requests, start, QUEUE_JOBS, self._stopping)) as receipts:
@@ -117,12 +131,14 @@ class WriterServicer(ReadServicer):
 
     async def Feedback(self, request: pb.FeedbackRequest, context: Any) -> pb.FeedbackResponse:
         teacher = request.teacher if request.HasField("teacher") else None
-        self._core.limits.require_rows(len(request.disputed) or 1)
-        feedback = Feedback(*await self._labels_for_ids(request), teacher, list(request.disputed))
+        disputed = decoding.bounded_list(request.disputed, self._core.limits)
+        ids, labels, numbers = await self._labels_for_ids(request)
+        feedback = Feedback(ids, labels, numbers, teacher, disputed)
         return encoding.receipt(await self._write(request, feedback), pb.FeedbackResponse)
 
     async def Relabel(self, request: pb.RelabelRequest, context: Any) -> pb.RelabelResponse:
-        relabel = Relabel(*await self._labels_for_ids(request))
+        ids, labels, numbers = await self._labels_for_ids(request)
+        relabel = Relabel(ids, labels, numbers)
         return encoding.receipt(await self._write(request, relabel), pb.RelabelResponse)
 
     async def Delete(self, request: pb.DeleteRequest, context: Any) -> pb.DeleteResponse:
@@ -137,9 +153,8 @@ class WriterServicer(ReadServicer):
         return encoding.receipt(receipt, pb.UndoResponse)
 
     async def Rebuild(self, request: pb.RebuildRequest, context: Any) -> pb.RebuildResponse:
-        await self._write(
-            request, Rebuild(request.preset, request.stem, request.force, request.text_stem)
-        )
+        rebuild = Rebuild(request.preset, request.stem, request.force, request.text_stem)
+        await self._write(request, rebuild)
         return pb.RebuildResponse()
 
     async def SetHistory(
@@ -153,7 +168,7 @@ class WriterServicer(ReadServicer):
     ) -> pb.ListSamplesResponse:
         if request.contains:
             # What a search finds tells what is stored.
-            self._tokens.require(context.invocation_metadata(), write=True)
+            self._require_full_rights(context)
         only = decoding.sample_filter(request, self._core.limits)
         listed = await self._core.samples(request.model, self._listing(request, context), only)
         return await self._listed(request, listed, pb.ListSamplesResponse)
@@ -173,9 +188,8 @@ class WriterServicer(ReadServicer):
     async def ListForReview(
         self, request: pb.ListForReviewRequest, context: Any
     ) -> pb.ListForReviewResponse:
-        self._core.limits.require_rows(len(request.ids) or 1)
-        listing = self._listing(request, context)
-        listed = await self._core.review(request.model, listing, list(request.ids))
+        ids = decoding.bounded_list(request.ids, self._core.limits)
+        listed = await self._core.review(request.model, self._listing(request, context), ids)
         return await self._listed(request, listed, pb.ListForReviewResponse)
 
     async def ListOffsets(
@@ -185,7 +199,7 @@ class WriterServicer(ReadServicer):
 
     async def ListMarks(self, request: pb.ListMarksRequest, context: Any) -> pb.ListMarksResponse:
         # A digest confirms a guess at a row.
-        self._tokens.require(context.invocation_metadata(), write=True)
+        self._require_full_rights(context)
         return encoding.marks(await self._core.marks(request.model, request.start))
 
     async def Forget(self, request: pb.ForgetRequest, context: Any) -> pb.ForgetResponse:
@@ -270,15 +284,19 @@ class WriterServicer(ReadServicer):
         return await self._core.convert(request.model, "write", objects, decode)
 
     async def _write(self, request: Any, action: Action) -> Receipt:
-        origin, wait = decoding.origin(request), getattr(request, "wait", False)
-        source, as_of = getattr(request, "source", ""), decoding.as_of(request)
+        """Apply an action, with whichever of the writes' common fields its request has."""
         return await self._core.write(
-            request.model, action, origin, wait=wait, source=source, as_of=as_of
+            request.model,
+            action,
+            decoding.origin(request),
+            wait=getattr(request, "wait", False),
+            source=getattr(request, "source", ""),
+            as_of=decoding.as_of(request),
         )
 
     def _listing(self, request: Any, context: Any) -> Listing:
         if request.inputs:
-            self._tokens.require(context.invocation_metadata(), write=True)
+            self._require_full_rights(context)
         return decoding.listing(request)
 
     async def _listed(self, request: Any, listed: list[Sample], kind: type[Reply]) -> Reply:

@@ -116,7 +116,7 @@ def test_a_named_stream_resumes(client):
 
 def test_a_resent_write_gets_its_first_answer(taught, stub):
     taught.predict(blobs(["cat"], 1)[0], ids=["a"])
-    feedback = taught._feedback_request(["a", "b"], ["cat", "cat"], (), *[None] * 4, (), None)
+    feedback = pb.FeedbackRequest(model=taught.model, ids=["a", "b"], labels=[{"text": "cat"}] * 2)
     feedback.origin.CopyFrom(pb.Origin(producer="p", sequence=1))
     for is_resent in (False, True):
         reply = stub.Feedback(feedback)

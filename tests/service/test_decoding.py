@@ -12,8 +12,8 @@ from sedem_client.batch import NO_CATEGORY, MalformedBatch
 from sedem_client.encoding import DTYPES, encode_labels, encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.runtime import requests
 from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.requests import checks
 from sedem_stream.service import decoding
 from sedem_stream.store.format.codec import dumps, loads
 
@@ -68,7 +68,7 @@ def test_labels_keep_their_type(labels):
 
 
 def test_distinct_categories_are_limited(monkeypatch):
-    monkeypatch.setattr(requests, "MAX_CATEGORIES", 3)
+    monkeypatch.setattr(checks, "MAX_CATEGORIES", 3)
     assert travelled([{"a": text} for text in "xyzxyz"]).categories == ("x", "y", "z")
     with pytest.raises(LimitExceeded, match="limit of 3 distinct categories"):
         travelled([{"a": text} for text in "wxyz"])

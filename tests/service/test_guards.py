@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from sedem_client import TLS, Client
 from sedem_client.connection import credentials
+from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.bench.launcher import DaemonProcess
@@ -169,7 +170,7 @@ def test_the_oldest_waiting_inputs_are_pushed_out(owner):
 
 def test_streams_are_limited_and_idle_ones_block_no_call(owner, secure_channel, tmp_path):
     stub, metadata = SedemServiceStub(secure_channel), [("authorization", f"Bearer {FULL}")]
-    samples = owner._learn_request(*blobs(["cat"], 1)).samples
+    samples = encode_samples(blobs(["cat"], 1)[0])
 
     def open_stream(stack):
         requests = queue.SimpleQueue()

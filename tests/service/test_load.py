@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 
 from sedem_client import AsyncClient, Client
+from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
+from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.bench.launcher import DaemonProcess
 from tests.reliability import extremes, limits
 from tests.reliability.workload import metric
@@ -90,7 +92,7 @@ def test_a_stream_ends_when_its_model_is_deleted(taught):
 
 def test_large_requests_arrive_whole_over_a_stream(taught, stub):
     x, labels = blobs(["cat", "dog"], 5000, seed=1)
-    samples = taught._learn_request(x, labels).samples
+    samples = encode_samples(x)
     request = pb.PredictStreamRequest(batch={"model": taught.model, "samples": samples, "top_k": 4})
     replies = [reply.answers.predictions for reply in stub.PredictStream(iter([request] * 5))]
     assert [[answer.label.text for answer in reply] for reply in replies] == [labels] * 5
@@ -104,7 +106,7 @@ def test_the_client_splits_a_prediction_by_top_k(taught):
 
 def test_a_reply_is_refused_by_the_size_of_its_labels(client, stub):
     client.learn(*blobs(extremes.texts(20, 256), 20))
-    samples = client._learn_request(np.zeros((4000, WIDTH)), []).samples
+    samples = encode_samples(np.zeros((4000, WIDTH)))
     with pytest.raises(grpc.RpcError, match=r"reply's labels could take 81\d{6} bytes"):
         stub.Predict(pb.PredictRequest(model=client.model, samples=samples, top_k=20))
 
@@ -131,9 +133,11 @@ def test_a_write_that_never_ends_does_not_outlast_sigterm(tmp_path, monkeypatch)
         )
         daemon = DaemonProcess("--data-dir", tmp_path, *SMALL_OPTIONS).start()
     try:
-        with Client(daemon.address, retry_for=0) as client:
+        with Client(daemon.address) as client, grpc.insecure_channel(daemon.address) as channel:
             client.learn(*blobs(["cat"], 20))
-            call = client._stub.Learn.future(client._learn_request(*blobs(["endless"], 1)))
+            samples = encode_samples(blobs(["endless"], 1)[0])
+            request = pb.LearnRequest(samples=samples, labels=[{"text": "endless"}])
+            call = SedemServiceStub(channel).Learn.future(request)
             eventually(lambda: daemon.events("stuck"))
             assert daemon.stop() == 0
             assert call.code() is grpc.StatusCode.UNAVAILABLE

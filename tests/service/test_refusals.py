@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from sedem_client import Client
+from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_stream.bench.launcher import DaemonProcess
 from tests.reliability import malformed
@@ -85,7 +86,8 @@ def test_names_cannot_leave_the_data_folder(daemon, taught, data_dir, name):
 
 
 def test_a_stream_keeps_to_one_model(taught, stub):
-    request = taught._learn_request(*blobs(["cat"], 1))
+    samples = encode_samples(blobs(["cat"], 1)[0])
+    request = pb.LearnRequest(model=taught.model, samples=samples, labels=[{"text": "cat"}])
     other = pb.LearnRequest(model="other", samples=request.samples, labels=request.labels)
     replies = stub.LearnStream(pb.LearnStreamRequest(batch=each) for each in (request, other))
     assert next(replies).receipt.samples_seen == 101

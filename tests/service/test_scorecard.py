@@ -8,7 +8,7 @@ import numpy as np
 from sedem_client import Reason, decoding
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch
-from sedem_stream.runtime.predictor import _Job, _together
+from sedem_stream.runtime.predictor import _answer_together, _Job
 from sedem_stream.runtime.requests import Options, Query
 from sedem_stream.service import encoding, metrics
 from sedem_stream.service.http import replies, shapes
@@ -56,7 +56,7 @@ def test_a_prediction_crosses_both_transports_in_pieces(monkeypatch):
 def test_queries_that_are_answered_together_each_get_their_own_rows():
     snapshot = SimpleNamespace(settings=Settings(), predict=lambda *_, **__: ANSWERS)
     jobs = [_Job(Query(as_batch(np.zeros((rows, 2))), Options())) for rows in (1, 2)]
-    first, second = _together(snapshot, jobs)
+    first, second = _answer_together(snapshot, jobs)
     assert (first.taught.tolist(), second.taught.tolist()) == ([True], [False, True])
     assert second.reasons == REASONS[1:]
 

@@ -1,0 +1,50 @@
+"""What callers ask of a model, and the rules that hold whichever transport they use."""
+
+from sedem_stream.runtime.requests.checks import (
+    check_ids,
+    check_source,
+    read_table,
+    require_distinct,
+)
+from sedem_stream.runtime.requests.reads import Filter, Listing, Options, Query
+from sedem_stream.runtime.requests.writes import (
+    Action,
+    Chain,
+    Delete,
+    Feedback,
+    Origin,
+    Rebuild,
+    Refit,
+    Relabel,
+    Rollback,
+    SetHistory,
+    Undo,
+    Write,
+    described,
+    erases,
+)
+
+__all__ = [
+    "Action",
+    "Chain",
+    "Delete",
+    "Feedback",
+    "Filter",
+    "Listing",
+    "Options",
+    "Origin",
+    "Query",
+    "Rebuild",
+    "Refit",
+    "Relabel",
+    "Rollback",
+    "SetHistory",
+    "Undo",
+    "Write",
+    "check_ids",
+    "check_source",
+    "described",
+    "erases",
+    "read_table",
+    "require_distinct",
+]
