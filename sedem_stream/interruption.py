@@ -20,7 +20,10 @@ class Abandoned(Refusal):
 
 @contextmanager
 def interruptible(is_abandoned: Callable[[], bool]) -> Iterator[None]:
-    """Only for work that can be dropped halfway."""
+    """Let `stop_if_abandoned` end the block once `is_abandoned` returns true.
+
+    Use it only for work that can be dropped halfway.
+    """
     token = _is_abandoned.set(is_abandoned)
     try:
         stop_if_abandoned()
@@ -30,7 +33,7 @@ def interruptible(is_abandoned: Callable[[], bool]) -> Iterator[None]:
 
 
 def stop_if_abandoned() -> None:
-    """Outside `interruptible`, this does nothing."""
+    """Raise `Abandoned` if the caller has gone. Outside `interruptible`, do nothing."""
     if _is_abandoned.get()():
         raise Abandoned("the caller has gone")
 

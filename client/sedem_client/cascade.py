@@ -6,126 +6,137 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from grpc import StatusCode
-
-from sedem_client.consulting import Answers, Consulting, deferred_rows, merged, samples_at
-from sedem_client.errors import SedemError
+from sedem_client.consulting import Answers, CascadeBase, deferred_rows, merged, samples_at
+from sedem_client.docstrings import documented_like
 from sedem_client.results import Prediction
 from sedem_client.targets import Target
-from sedem_client.values import as_batch
 
 
-class Cascade(Consulting):
-    """The model's own answers agree with the teacher at the rate of `target_accuracy`.
+class Cascade(CascadeBase):
+    """A model that answers what it is sure of, and asks a teacher, such as an LLM, about the rest.
 
-    `client` is a `Client` or a `Sedem`, and `teacher` is any function from a sample to its label.
+    It learns from the teacher's replies, and so calls the teacher ever less.
+
+    Args:
+        client: A `Client` or a `Sedem`.
+        teacher: A function from one sample to its label or, for a multi-label model, a list of
+            them. It returns None if it has no answer.
+        target_accuracy: The rate at which the model's own answers are to agree with the teacher.
+        source: A name for the teacher's labels, for `undo`.
+        new_labels: Whether a reply that the model does not know becomes a label. By default it does
+            only if the model has no label at first.
+        attempts: How many times to call a teacher that raises, for each sample.
+        concurrency: How many calls of the teacher one `predict` may have under way.
+
+    Example:
+        >>> from sedem_client import Client
+        >>> def teacher(row):
+        ...     return "apple" if row["grams"] > 50 else "grape"
+        >>> cascade = Cascade(Client("127.0.0.1:50051", model="sorter"), teacher)
+        >>> answers = cascade.predict([{"grams": 150}, {"grams": 8}])
+        >>> answers.labels, answers.answered_by
+        (['apple', 'grape'], ['teacher', 'teacher'])
     """
 
     def predict(self, x: Any, *, ids: Any = None) -> Answers:
-        """Answer each sample. Without `ids`, it makes some up."""
+        """Answer each sample, by the model or else by the teacher.
+
+        Args:
+            x: The samples, as for `Client.learn`.
+            ids: An id for each sample, for later corrections. By default they are random.
+        """
         answers = Answers()
-        for batch, names in self._chunks(x, ids):
+        for chunk, chunk_ids in self._chunks(x, ids):
             if not self._labels:
                 self._read_labels()
-            prediction = None
-            if self._labels:
-                target = self.target_accuracy
-                prediction = self.client.predict(batch, ids=names, target_accuracy=target)
-            answers.extend(self.resolve(batch, names, prediction))
+            prediction = self._ask_model(chunk, chunk_ids) if self._labels else None
+            answers.extend(self.resolve(chunk, chunk_ids, prediction))
         return answers
 
     def resolve(self, x: Any, ids: list[str], prediction: Prediction | None) -> Answers:
-        """Ask the teacher about the rows that a prediction has deferred, and learn its labels."""
-        replies = self._ask_all(x, deferred_rows(prediction, len(ids)))
+        """Ask the teacher about the samples that a prediction has deferred, and learn its labels.
+
+        Args:
+            x: The samples.
+            ids: The ids with which they were predicted.
+            prediction: The model's answers, or None if it has no label yet, and so defers all.
+        """
+        replies = self._ask_teacher(x, deferred_rows(prediction, len(ids)))
         if self._needs_labels(replies):
             self._read_labels()
         taught = self._accepted(replies)
-        names, labels = [ids[row] for row in taught], list(taught.values())
-        disputed = [ids[row] for row in replies if row not in taught]
-        if replies and prediction:
-            self.client.feedback(names, labels, source=self.source, teacher=True, disputed=disputed)
+        if prediction and replies:
+            self._send_feedback(ids, replies, taught)
         elif taught:
-            batch = as_batch(x).take(list(taught))
-            self.client.learn(batch, labels, ids=names, source=self.source)
+            self._send_first_samples(x, ids, taught)
         return merged(ids, prediction, taught)
 
-    def _ask_all(self, x: Any, rows: list[int]) -> dict[int, Target]:
+    def _ask_teacher(self, x: Any, rows: list[int]) -> dict[int, Target]:
         samples = samples_at(x, rows)
         if self._concurrency == 1:
-            replies = list(map(self._ask, samples))
-        else:
-            with ThreadPoolExecutor(self._concurrency) as pool:
-                replies = list(pool.map(self._ask, samples))
-        return {row: reply for row, reply in zip(rows, replies, strict=True) if reply is not None}
+            return _by_row(rows, list(map(self._ask_about, samples)))
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            return _by_row(rows, list(pool.map(self._ask_about, samples)))
 
-    def _ask(self, sample: Any) -> Target | None:
+    def _ask_about(self, sample: Any) -> Target | None:
         for pause in self._pauses():
             time.sleep(pause)
             try:
-                return self._replied(self.teacher(sample))
+                return self._note_reply(self.teacher(sample))
             except Exception as error:
                 failure = error
-        self._failed(failure)
+        self._note_failure(failure)
         return None
 
     def _read_labels(self) -> None:
-        try:
+        with self._allowing_no_model():
             self._take_labels(self.client.status())
-        except SedemError as error:
-            if error.code is not StatusCode.NOT_FOUND:
-                raise
-            self._take_labels(None)
 
 
-class AsyncCascade(Consulting):
-    """`Cascade`, for an `AsyncClient`. A teacher that is no coroutine function runs on a thread."""
+@documented_like(Cascade)
+class AsyncCascade(CascadeBase):
+    """`Cascade`, with the same arguments, for an `AsyncClient`.
+
+    The teacher may be a coroutine function. Any other runs on a thread.
+    """
 
     async def predict(self, x: Any, *, ids: Any = None) -> Answers:
         answers = Answers()
-        for batch, names in self._chunks(x, ids):
+        for chunk, chunk_ids in self._chunks(x, ids):
             if not self._labels:
                 await self._read_labels()
-            prediction = None
-            if self._labels:
-                target = self.target_accuracy
-                prediction = await self.client.predict(batch, ids=names, target_accuracy=target)
-            answers.extend(await self.resolve(batch, names, prediction))
+            prediction = await self._ask_model(chunk, chunk_ids) if self._labels else None
+            answers.extend(await self.resolve(chunk, chunk_ids, prediction))
         return answers
 
     async def resolve(self, x: Any, ids: list[str], prediction: Prediction | None) -> Answers:
-        replies = await self._ask_all(x, deferred_rows(prediction, len(ids)))
+        replies = await self._ask_teacher(x, deferred_rows(prediction, len(ids)))
         if self._needs_labels(replies):
             await self._read_labels()
         taught = self._accepted(replies)
-        names, labels = [ids[row] for row in taught], list(taught.values())
-        disputed = [ids[row] for row in replies if row not in taught]
-        if replies and prediction:
-            await self.client.feedback(
-                names, labels, source=self.source, teacher=True, disputed=disputed
-            )
+        if prediction and replies:
+            await self._send_feedback(ids, replies, taught)
         elif taught:
-            batch = as_batch(x).take(list(taught))
-            await self.client.learn(batch, labels, ids=names, source=self.source)
+            await self._send_first_samples(x, ids, taught)
         return merged(ids, prediction, taught)
 
-    async def _ask_all(self, x: Any, rows: list[int]) -> dict[int, Target]:
+    async def _ask_teacher(self, x: Any, rows: list[int]) -> dict[int, Target]:
         turns = asyncio.Semaphore(self._concurrency)
 
         async def in_turn(sample: Any) -> Target | None:
             async with turns:
-                return await self._ask(sample)
+                return await self._ask_about(sample)
 
-        replies = await asyncio.gather(*map(in_turn, samples_at(x, rows)))
-        return {row: reply for row, reply in zip(rows, replies, strict=True) if reply is not None}
+        return _by_row(rows, await asyncio.gather(*map(in_turn, samples_at(x, rows))))
 
-    async def _ask(self, sample: Any) -> Target | None:
+    async def _ask_about(self, sample: Any) -> Target | None:
         for pause in self._pauses():
             await asyncio.sleep(pause)
             try:
-                return self._replied(await self._call_teacher(sample))
+                return self._note_reply(await self._call_teacher(sample))
             except Exception as error:
                 failure = error
-        self._failed(failure)
+        self._note_failure(failure)
         return None
 
     async def _call_teacher(self, sample: Any) -> object:
@@ -135,9 +146,10 @@ class AsyncCascade(Consulting):
         return await reply if inspect.isawaitable(reply) else reply
 
     async def _read_labels(self) -> None:
-        try:
+        with self._allowing_no_model():
             self._take_labels(await self.client.status())
-        except SedemError as error:
-            if error.code is not StatusCode.NOT_FOUND:
-                raise
-            self._take_labels(None)
+
+
+def _by_row(rows: list[int], replies: list[Target | None]) -> dict[int, Target]:
+    """Key the teacher's replies by their rows, leaving out those where it gave none."""
+    return {row: reply for row, reply in zip(rows, replies, strict=True) if reply is not None}

@@ -6,18 +6,20 @@ Stored models know these columns and categories by name, so neither may change.
 from datetime import UTC, date, datetime, time
 
 _PARTS = ("weekday", "day of month", "month", "year", "hour")
-# Spelled out, since strftime follows the locale.
+# These are spelled out, since strftime follows the locale.
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 def date_columns(column: str) -> list[str]:
-    """The columns that stand for a column of dates, the weekday first."""
+    """Name the columns that stand for a column of dates, the weekday first."""
     return [f"{column} ({part})" for part in _PARTS]
 
 
 def date_cells(column: str, value: date | None) -> dict[str, float | str | None]:
-    """A date is its midnight, and a time with a zone is taken in UTC. None and NaT are gaps.
+    """Return the cells that stand for a date, by their columns.
+
+    A date counts as its midnight, and a time with a zone is taken in UTC. None and NaT are gaps.
 
     >>> date_cells("sold", date(2024, 1, 31))["sold (weekday)"]
     'Wed'

@@ -11,8 +11,8 @@ from sedem_client.values import as_label
 
 Descriptions = Mapping[Any, str | None] | Iterable[Label]
 
-# An id has room for 256 characters.
-_LONGEST_NAME = 200
+# An id has room for 256 characters, so a longer label than this is hashed.
+_MAX_NAME_LENGTH = 200
 _BETWEEN_WORDS = re.compile(r"[\s_./:-]+|(?<=[a-z])(?=[A-Z])")
 
 
@@ -44,8 +44,8 @@ def description_text(label: Label, description: str) -> str:
 
 
 def description_id(label: Label) -> str:
-    """Name that text, so that a new description replaces the last."""
+    """Return the id of a label's description, by which a new one replaces the last."""
     name = str(label)
-    if len(name) > _LONGEST_NAME:
+    if len(name) > _MAX_NAME_LENGTH:
         name = hashlib.sha256(name.encode(errors="replace")).hexdigest()
     return f"label:{name}"

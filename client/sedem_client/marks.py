@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Digests of a row's id, input and label. The id's is 0 if it has none.
+# A mark is the digests of a row's id, input and label. The id's is 0 if the row has none.
 MARK = np.dtype([("id", "<i8"), ("input", "<i8"), ("label", "<i8")])
 NUMBER = np.dtype("<i8")
-# What a mark has in place of its sample's number.
-UNNUMBERED, ERASED = -1, -2
+# A mark has one of these in place of its sample's number, if it has no sample or that is erased.
+UNNUMBERED = -1
+ERASED = -2
 
 
 class Marks(NamedTuple):
@@ -27,18 +28,20 @@ class Marks(NamedTuple):
 
 
 class MarkedWrite(NamedTuple):
-    """Of one that has been taken back, only the erased rows are listed."""
+    """The marks of one write. If it has been taken back, only its erased rows are listed."""
 
     file: str
     source: str
     marks: NDArray[np.void]
     numbers: NDArray[np.int64]
-    """Each row's sample. If a row was sent under an automatic id, the number is that id's."""
+    """The number of each row's sample. If it was sent under an automatic id, it is that id's."""
 
 
 @dataclass(frozen=True)
 class MarkedWrites:
+    """All that a model knows of the files that it has been taught."""
+
     writes: list[MarkedWrite]
-    """Oldest first."""
+    """The oldest comes first."""
     file_producers: dict[str, int]
-    """What release 0.1.0 kept instead: producers named after files, each with its sequence."""
+    """Release 0.1.0 kept these instead: producers named after files, each with its sequence."""

@@ -2,18 +2,21 @@
 
 import re
 
-_SIZE = re.compile(r"\s*(\d{1,19}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_SIZE = re.compile(r"\s*(\d{1,19}(?:\.\d+)?)\s*(?:([kmgt])(i?))?(b?)\s*")
+_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def parse_size(size: int | str) -> int:
-    """Bytes, or a ValueError. A unit with no B, as in `2G`, is binary.
+    """Return a size in bytes, or raise `ValueError`. A unit with no B, as in `2G`, is binary.
 
     >>> parse_size("2 GiB"), parse_size("1.5MB"), parse_size(0)
     (2147483648, 1500000, 0)
     """
-    if match := _SIZE.fullmatch(text := str(size)):
-        number, prefix, binary = match.groups("")
-        base = 1024 if binary or "b" not in text.lower() else 1000
-        if (count := int(float(number) * base ** " kmgt".find(prefix.lower() or " "))) < 2**63:
+    text = str(size)
+    if match := _SIZE.fullmatch(text.lower()):
+        number, prefix, has_i, has_b = match.groups("")
+        base = 1000 if has_b and not has_i else 1024
+        count = int(float(number) * base ** _POWERS[prefix])
+        if count < 2**63:
             return count
     raise ValueError(f"{text[:80]!r} is not a size, such as 2GiB, 500MB or 0")

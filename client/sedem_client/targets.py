@@ -10,7 +10,7 @@ TargetKey = str | tuple[str, ...]
 
 
 def label_set(labels: Iterable[Label]) -> LabelSet:
-    """Put labels in their one order, each once.
+    """Sort labels by their texts, and drop any whose text has come before.
 
     >>> label_set(["login", "billing", 7, "7"])
     (7, 'billing', 'login')
@@ -22,6 +22,7 @@ def label_set(labels: Iterable[Label]) -> LabelSet:
 
 
 def labels_in(target: Target) -> LabelSet:
+    """Return a target's labels, of which a plain label has one."""
     return target if isinstance(target, tuple) else (target,)
 
 

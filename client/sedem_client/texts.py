@@ -4,29 +4,33 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-# Strings with this many words on average are texts.
+# Strings are texts if they have this many words on average.
 SENTENCE_WORDS = 4
-# So are shorter ones, such as titles, if there are this many and they are most of the column.
-PHRASE_WORDS, PHRASES = 2.5, 16
-# Characters of a string that are looked at.
+# Shorter ones, such as titles, are texts if they have this many and seldom repeat.
+PHRASE_WORDS = 2.5
+# To tell that they seldom repeat takes this many distinct strings. All three are judgements.
+PHRASES = 16
+# Only this many characters of a string are looked at.
 HEAD = 200
 # Thai, Lao, Japanese and Chinese have no spaces, and about two characters to a word.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 
 def are_texts(strings: Iterable[str]) -> bool:
-    """Of a column's strings, with their repeats.
+    """Say whether a column's strings, given with their repeats, are free text.
 
     >>> are_texts(["Where is my card?"]), are_texts(["New York", "Rio de Janeiro"])
     (True, False)
     """
     counts = Counter(strings)
     seldom_repeat = len(counts) >= PHRASES and 2 * len(counts) > counts.total()
-    least = PHRASE_WORDS if seldom_repeat else SENTENCE_WORDS
-    return sum(map(count_words, counts)) >= least * max(len(counts), 1)
+    least_words = PHRASE_WORDS if seldom_repeat else SENTENCE_WORDS
+    return sum(map(count_words, counts)) >= least_words * max(len(counts), 1)
 
 
 def count_words(string: str) -> float:
-    """Numbers are none, so that a timestamp is no sentence."""
-    spaced = sum(any(map(str.isalpha, word)) for word in string[:HEAD].split())
-    return max(spaced, len(_UNSPACED.findall(string[:HEAD])) / 2)
+    """Estimate a string's words. Numbers do not count, so that a timestamp is no sentence."""
+    head = string[:HEAD]
+    spaced_words = sum(any(map(str.isalpha, word)) for word in head.split())
+    unspaced_words = len(_UNSPACED.findall(head)) / 2
+    return max(spaced_words, unspaced_words)

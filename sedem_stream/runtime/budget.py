@@ -10,19 +10,21 @@ from sedem_stream.runtime.threads import Turns
 
 
 class Budget:
-    """One owner holds up to `share` bytes, or one larger amount, and so cannot take them all.
+    """A number of bytes that owners, such as models, take from and give back.
 
-    Larger amounts leave a share of the `total` free, so that they never keep smaller ones waiting.
+    One owner holds up to `share` bytes, or a single larger amount, and so cannot take them all.
+    Large amounts leave one share of the `total` free, so that they never keep small ones waiting.
     """
 
     def __init__(self, total: int, share: int) -> None:
-        self._total, self._share = total, share
+        self._total = total
+        self._share = share
         self._held: Counter[Hashable] = Counter()
         self._turns = Turns()
         self._freed = asyncio.Event()
 
     async def take(self, owner: Hashable, size: int) -> AbstractContextManager[object]:
-        """Wait for room. Leaving the result's block gives it back."""
+        """Wait for room, and take it. Leaving the result's `with` block gives it back."""
         async with self._turns[owner]:
             while not self._fits(owner, size):
                 self._freed.clear()
@@ -30,28 +32,33 @@ class Budget:
             return self._hold(owner, size)
 
     def take_now(self, owner: Hashable, size: int) -> AbstractContextManager[object]:
+        """Take room as `take` does, but refuse the call in place of waiting."""
         if not self._fits(owner, size):
             raise Unavailable("too many large requests are waiting; try again")
         return self._hold(owner, size)
 
     def has_room(self, owner: Hashable, size: int) -> bool:
-        """Whether `take` would return at once."""
+        """Say whether `take` would return at once."""
         return not self._turns[owner].locked() and self._fits(owner, size)
 
     def _fits(self, owner: Hashable, size: int) -> bool:
-        if self._held[owner] and self._held[owner] + size > self._share:
+        held = self._held[owner]
+        if held and held + size > self._share:
             return False
-        # Smaller amounts may come for ever, so a large one waits only while another is held.
-        if size > self._share and max(self._held.values(), default=0) <= self._share:
-            return True
-        return self._held.total() + size <= self._total - (self._share if size > self._share else 0)
+        if size <= self._share:
+            return self._held.total() + size <= self._total
+        # Small amounts may come for ever, so a large one waits only while another is held.
+        is_another_large = max(self._held.values(), default=0) > self._share
+        return not is_another_large or self._held.total() + size <= self._total - self._share
 
     def _hold(self, owner: Hashable, size: int) -> AbstractContextManager[object]:
         size = min(size, self._total - self._share)
         self._held[owner] += size
-        (held := ExitStack()).callback(self._free, owner, size)
+        held = ExitStack()
+        held.callback(self._free, owner, size)
         return held
 
     def _free(self, owner: Hashable, size: int) -> None:
+        # Subtracting a counter also drops the owners that hold nothing.
         self._held -= Counter({owner: size})
         self._freed.set()

@@ -12,6 +12,8 @@ from sedem_stream.settings import NGRAMS, NO_TEXT
 
 @dataclass(frozen=True)
 class Catalogue:
+    """The defaults of a new model, and the stems that a caller may choose."""
+
     preset: str = "default"
     overrides: dict[str, Any] = field(default_factory=dict)
     """Settings that replace any preset's."""
@@ -27,20 +29,28 @@ class Catalogue:
         text_stem: str = "",
         multi_label: bool = False,
     ) -> Settings:
-        stems = {"stem": stem, "text_stem": text_stem}
-        chosen: dict[str, Any] = {
-            setting: self.require_stem(name) for setting, name in stems.items() if name
-        }
-        chosen |= {"prior": prior} if prior else {}
-        chosen |= {"multi_label": True} if multi_label else {}
-        return preset(preset_name or self.preset, **(self.overrides | chosen))
+        """Return the settings of a new model. An empty name leaves the operator's choice."""
+        overrides = dict(self.overrides)
+        if stem:
+            overrides["stem"] = self.require_stem(stem)
+        if text_stem:
+            overrides["text_stem"] = self.require_stem(text_stem)
+        if prior:
+            overrides["prior"] = prior
+        if multi_label:
+            overrides["multi_label"] = True
+        return preset(preset_name or self.preset, **overrides)
 
     def require_stem(self, stem: str) -> str:
-        """A stem's name can mean a download or a folder, so a caller may only pick from a list."""
-        offered = *PRESETS.values(), self.settings()
-        stems = {name for each in offered for name in (each.stem, each.text_stem)}
-        stems |= {name for choices in AUTOMATIC.values() for name in choices}
-        stems |= {ENGLISH, MULTILINGUAL, NGRAMS, NO_TEXT, *self.extra_stems}
+        """Return a stem's name, or refuse it unless it is on the daemon's list.
+
+        A name can mean a download or a folder, so a caller may not choose freely.
+        """
+        stems = {ENGLISH, MULTILINGUAL, NGRAMS, NO_TEXT, *self.extra_stems}
+        for settings in (*PRESETS.values(), self.settings()):
+            stems.update((settings.stem, settings.text_stem))
+        for choices in AUTOMATIC.values():
+            stems.update(choices)
         if stem not in stems:
             raise InvalidInput(
                 f"stem {stem[:80]!r} is not on this daemon's list, which is: "

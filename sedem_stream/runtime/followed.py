@@ -29,7 +29,10 @@ RETRY_SECONDS = 5.0
 
 
 class FollowedModel(Resident):
-    """Each group of predictions reads the snapshot once, so a swap disturbs none."""
+    """A model that serves the latest snapshot of it that its writer has published.
+
+    Each group of predictions reads the snapshot once, so a swap disturbs none.
+    """
 
     def __init__(
         self,
@@ -41,19 +44,22 @@ class FollowedModel(Resident):
     ) -> None:
         super().__init__(name, residency)
         self.entry = entry
-        """The latest that the writer has published."""
+        """The index's entry for the latest snapshot that the writer has published."""
         self.served: tuple[Entry, Snapshot] | None = None
         self.failure: Refusal | None = None
         """Why the latest published snapshot is not the one served."""
         self.predictor = Predictor(self.snapshot)
-        self._location, self._assembler = location, Assembler(location, device)
+        self._location = location
+        self._assembler = Assembler(location, device)
         self._swapping = threading.Lock()
-        self._refused, self._retry_at = "", 0.0
+        self._refused_manifest = ""
+        self._retry_at = 0.0
         self._closed: Refusal | None = None
 
     @property
     def summary(self) -> Summary | None:
-        if not (served := self.served):
+        served = self.served  # Another thread may swap it.
+        if not served:
             return self.entry.summary
         entry, snapshot = served
         return entry.summary or Summary.of(snapshot, 0)
@@ -63,7 +69,7 @@ class FollowedModel(Resident):
         return super().is_in_use or len(self.predictor) > 0
 
     def snapshot(self) -> Snapshot:
-        """Only while the model is `in_memory`."""
+        """Return the served snapshot. Call this only while the model is `in_memory`."""
         if self.served:
             return self.served[1]
         cause = self.failure
@@ -73,8 +79,9 @@ class FollowedModel(Resident):
 
     def info(self) -> ModelInfo:
         error = str(self.failure) if self.failure else None
-        entry, _ = self.served or (self.entry, None)
-        return self._info(error, entry.version if self.served or not error else None)
+        if served := self.served:
+            return self._info(error, served[0].version)
+        return self._info(error, None if error else self.entry.version)
 
     async def predict(self, query: Query) -> Prediction:
         if query.ids:
@@ -110,8 +117,9 @@ class FollowedModel(Resident):
             with self._swapping:
                 self._serve(self.entry)
                 # An erasure deletes earlier pieces at once, perhaps since the last look.
-                if isinstance(self.failure, Damaged) and (entry := self._latest_entry()):
-                    self._serve(entry)
+                latest = self._latest_entry() if isinstance(self.failure, Damaged) else None
+                if latest:
+                    self._serve(latest)
 
         if self._closed:
             raise type(self._closed)(*self._closed.args)
@@ -121,7 +129,7 @@ class FollowedModel(Resident):
         def unload() -> None:
             with self._swapping:
                 self.served = self.failure = None
-                self._refused = ""
+                self._refused_manifest = ""
                 self._assembler.clear()
 
         await in_thread(unload)
@@ -138,21 +146,26 @@ class FollowedModel(Resident):
     def _serve(self, entry: Entry) -> None:
         """Serve `entry`, or else go on with the last good one."""
         if self.served and self.served[0].manifest == entry.manifest:
-            self.served, self.failure = (entry, self.served[1]), None
+            self.served = entry, self.served[1]
+            self.failure = None
             return
         began = time.monotonic()
-        if entry.manifest == self._refused and began < self._retry_at:
+        if entry.manifest == self._refused_manifest and began < self._retry_at:
             return
         try:
             snapshot = self._assembler.load(entry.manifest)
         except Exception as error:
-            if (cause := diagnose(error)) is None:
+            cause = diagnose(error)
+            if cause is None:
                 log.error("snapshot failed to load", model=self.name, exc_info=error)
             self.failure = cause or StepFailed(f"loading raised {type(error).__name__}")
             if not isinstance(error, StorageFailure):
-                self._refused, self._retry_at = entry.manifest, time.monotonic() + RETRY_SECONDS
+                self._refused_manifest = entry.manifest
+                self._retry_at = time.monotonic() + RETRY_SECONDS
             return
-        self.served, self.failure, self._refused = (entry, snapshot), None, ""
+        self.served = entry, snapshot
+        self.failure = None
+        self._refused_manifest = ""
         log.info(
             "snapshot loaded",
             model=self.name,

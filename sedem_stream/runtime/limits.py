@@ -1,4 +1,4 @@
-"""What a daemon will take on. Each is an option of `sedem serve`, described here."""
+"""The limits on what a daemon will take on."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,18 +11,19 @@ MAX_ID_LENGTH = 256
 MAX_SOURCE_LENGTH = 512
 # Each word of a search is looked for in every sample.
 MAX_SEARCH_LENGTH = 512
-# Rows times top_k, and the text of those labels: they bound the size of a reply.
+# These bound the size of a reply: its rows times top_k, and the text of those labels.
 MAX_CANDIDATES = 1 << 20
 MAX_CANDIDATE_BYTES = 64 * MIB
 # A table's cell takes many times the memory, and the time, that its bytes in a message suggest.
 MAX_CELLS = 1 << 22
-# And each distinct category, several times a cell's.
+# Each distinct category takes several times what a cell does.
 MAX_CATEGORIES = 1 << 20
-# Samples in one list, and in a list of suspects with no inputs.
-MAX_LISTED, MAX_SUSPECTS = 1000, 1 << 16
-# The nearest samples, or the columns, that one answer lists.
+# A listing has this many samples at most. One of suspects, with no inputs, may have more.
+MAX_LISTED = 1000
+MAX_SUSPECTS = 1 << 16
+# One answer lists this many similar samples at most, and as many reasons.
 MAX_EXPLAINED = 100
-# Outside logs whose offsets one model keeps.
+# One model keeps the offsets of this many outside logs at most.
 MAX_SOURCES = 10_000
 
 
@@ -32,6 +33,8 @@ def _limit(default: float, help: str) -> Any:
 
 @dataclass(frozen=True)
 class Limits:
+    """The limits that an operator can set. Each is an option of `sedem serve`, with this help."""
+
     max_message_mib: int = _limit(64, "Size of one request.")
     max_batch_rows: int = _limit(65_536, "Samples in one request.")
     max_models: int = _limit(1000, "Models in this daemon.")
@@ -49,14 +52,15 @@ class Limits:
     max_replay_mib: int = _limit(128, "Log written between two automatic checkpoints.")
 
     def require_rows(self, rows: int, columns: int = 0) -> None:
-        """`columns` are a table's."""
+        """Refuse an empty batch, or one with too many rows or, given a table's columns, cells."""
         if not rows:
             raise InvalidInput("the batch is empty")
         if rows > self.max_batch_rows:
             raise LimitExceeded(
                 f"the batch has {rows} rows; the limit is {self.max_batch_rows} rows"
             )
-        if (cells := rows * columns) > MAX_CELLS:
+        cells = rows * columns
+        if cells > MAX_CELLS:
             raise LimitExceeded(f"the table has {cells} cells; the limit is {MAX_CELLS} a request")
 
     def require_labels(self, count: int) -> None:

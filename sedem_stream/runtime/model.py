@@ -42,18 +42,20 @@ from sedem_stream.store.waiting import Retention, WaitingInputs
 
 T = TypeVar("T")
 
-# Long enough to rebuild a young model, and short of the minute at which proxies give up on a call.
+# This suffices to rebuild a young model, and is under the minute at which proxies give up.
 REBUILD_WAIT_SECONDS = 30.0
-DAY = 86_400
+DAY_SECONDS = 86_400
 
 # An export that is being given its encoders holds a model and two copies of them in memory.
-_across_models = Turns()
+# So these take turns, across all models.
+_exports = Turns()
 
 
 class LiveModel(Resident):
-    """It is light while out of memory, so a daemon has one for each of its models.
+    """One model of a writer: its queues, its writer and its predictor.
 
-    One that fails to load stays in its place, to say why and to be rolled back or deleted.
+    It is light while out of memory, so a daemon has one for each of its models. One that fails to
+    load stays in its place, to say why and to be rolled back or deleted.
     """
 
     def __init__(
@@ -68,20 +70,27 @@ class LiveModel(Resident):
         self.folder = folder
         self.is_saving = False
         self.owes_rebuild = False
-        """As of the last time that it was surveyed, or left memory."""
+        """Whether a rebuild was due when it was last surveyed, or left memory."""
         self.tally: Tally | None = None
-        """As of the latest query with ids and a target, if there has been one since the start."""
-        self._device, self._limits = device, limits
+        """The cascade's counts, if a query has had ids and a target since the daemon started."""
+        self._device = device
+        self._limits = limits
         retention = Retention(
-            limits.max_waiting_inputs, limits.max_waiting_mib * MIB, limits.max_waiting_days * DAY
+            limits.max_waiting_inputs,
+            limits.max_waiting_mib * MIB,
+            limits.max_waiting_days * DAY_SECONDS,
         )
         self.waiting = WaitingInputs(folder.database, retention)
-        self.predictor, self._chores = Predictor(self.snapshot), Chores(self.waiting)
+        self.predictor = Predictor(self.snapshot)
+        self._chores = Chores(self.waiting)
         hooks = replace(hooks, wake=self._chores.wake, is_queried=lambda: self.predictor.is_queried)
         self.writer = Writer(folder, self.waiting, device, limits, hooks)
         self.writes = BatchingQueue(LEARNING, self.writer.write)
         self._keeping = BatchingQueue(SERVING, self._keep)
-        self._naming, self._reading = asyncio.Lock(), Turns()
+        """The answered queries whose inputs are to be kept for feedback."""
+        self._naming = asyncio.Lock()
+        """This is held by whatever reads or changes the named checkpoints."""
+        self._reading = Turns()
 
     @property
     def summary(self) -> Summary | None:
@@ -93,7 +102,7 @@ class LiveModel(Resident):
 
     @property
     def is_idle(self) -> bool:
-        """A rebuild that has begun would be lost, and so counts as a use."""
+        """Say whether it may be evicted. It may not during a rebuild, which would be lost."""
         return super().is_idle and not self.writer.rebuilder.has_begun
 
     @property
@@ -102,7 +111,7 @@ class LiveModel(Resident):
         return super().is_in_use or queued > 0
 
     async def survey(self) -> None:
-        """Read its summary and what it owes. It is loaded only if it has no summary."""
+        """Read its summary, and whether a rebuild is due. Load it only if it has no summary."""
         async with self._moving:
             if not self.is_loaded:
                 await self.writes.call(self._survey)
@@ -128,7 +137,7 @@ class LiveModel(Resident):
             self.is_saving = False
 
     def snapshot(self) -> Snapshot:
-        """Only while the model is `in_memory`."""
+        """Return the latest snapshot. Call this only while the model is `in_memory`."""
         if self.writer.snapshot is None:
             raise self.writer.refusal()
         return self.writer.snapshot
@@ -149,19 +158,21 @@ class LiveModel(Resident):
 
     async def submit(self, write: Write) -> asyncio.Future[Receipt]:
         """Queue a write. Cancelling its result stops the rest of its chain, so none overtakes."""
+        chain = write.chain  # The callback must not keep the write's samples.
 
-        def on_done(result: asyncio.Future[Receipt]) -> None:
+        def break_chain_if_cancelled(result: asyncio.Future[Receipt]) -> None:
             if result.cancelled():
                 chain.is_broken = True
 
         async with self.in_memory():
-            chain, result = write.chain, await self.writes.submit(write, write.size)
-        result.add_done_callback(on_done)
+            result = await self.writes.submit(write, write.size)
+        result.add_done_callback(break_chain_if_cancelled)
         schema = self.writer.snapshot and self.writer.snapshot.schema
+        # Only a table's rows, or inputs for a pretrained stem, can call for a rebuild.
         if schema and not (schema.columns or schema.embeds):
             return result
         reply = asyncio.ensure_future(self._after_its_rebuild(result))
-        reply.add_done_callback(on_done)
+        reply.add_done_callback(break_chain_if_cancelled)
         reply.add_done_callback(lambda _: result.cancel())
         return reply
 
@@ -174,7 +185,7 @@ class LiveModel(Resident):
     async def _predict_and_keep(self, query: Query) -> Prediction:
         snapshot = self.snapshot()
         if snapshot.schema and snapshot.schema.embeds:
-            # Kept with the inputs, so that neither `review` nor feedback runs the stem again.
+            # Embeddings are kept with the inputs, so that no later call runs the stem again.
             samples = await self._reading.run("embed", partial(snapshot.embedded, query.samples))
             query = replace(query, samples=samples)
         prediction = await self.predictor.predict(query)
@@ -182,12 +193,13 @@ class LiveModel(Resident):
 
     async def status(self, target_accuracy: float) -> Status:
         async with self.in_memory():
-            snapshot, history = self.snapshot(), self.writer.history
+            snapshot = self.snapshot()
+            history = self.writer.history
             status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
         return replace(with_tally(status, self.tally), history=history)
 
     async def listed(self, kind: str, make: Callable[[Listings], T]) -> T:
-        """One list of each kind is made at a time."""
+        """Make a listing on a thread, after any other of its kind."""
         return await self.read(
             kind, lambda: make(Listings(self.folder, self.waiting, self.snapshot()))
         )
@@ -198,6 +210,7 @@ class LiveModel(Resident):
             return await self._reading.run(kind, work)
 
     async def until_exact(self) -> None:
+        """Wait until every edit so far has been made exact by a rebuild."""
         async with self.in_memory():
             await asyncio.wrap_future(await self.writes.call(self.writer.when_exact))
 
@@ -212,6 +225,7 @@ class LiveModel(Resident):
                 await asyncio.gather(saved, return_exceptions=True)
 
     async def adopt_checkpoint(self, name: str, file: Path) -> CheckpointInfo:
+        """Move an imported file in among the model's named checkpoints."""
         async with self._naming:
             limit = self._limits.max_checkpoints
             return await on_disk(lambda: self.folder.named.adopt(name, file, limit))
@@ -225,9 +239,10 @@ class LiveModel(Resident):
             await on_disk(lambda: self.folder.named.delete(name))
 
     async def read_checkpoint(self, name: str, with_encoders: bool) -> AsyncGenerator[bytes]:
+        """Yield a named checkpoint's file in chunks."""
         path = await on_disk(lambda: self.folder.named.find(name))
         if with_encoders:
-            async with _across_models["export"]:
+            async with _exports["with encoders"]:
                 file = await on_disk(lambda: open_with_encoders(path, self._device), CHECKING)
         else:
             file = await on_disk(lambda: path.open("rb"))
@@ -247,7 +262,9 @@ class LiveModel(Resident):
 
     def _keep(self, answered: list[tuple[Query, Prediction]]) -> list[Prediction]:
         """Keep the inputs for feedback, and return their answers with the audits deferred."""
-        snapshot, tally, results = self.snapshot(), self.tally, []
+        snapshot = self.snapshot()
+        tally = self.tally
+        results = []
         with self.folder.database.transaction():
             for query, answers in answered:
                 self.waiting.keep(query.ids, query.samples, snapshot.schema)
@@ -273,7 +290,8 @@ class LiveModel(Resident):
         await self.writes.call(unload)
 
     def _survey(self) -> None:
-        folder, writer = self.folder, self.writer
+        folder = self.folder
+        writer = self.writer
         with suppress(Refusal, MemoryError):
             self.waiting.expire()
         # If this fails, so will loading, which reports it.
@@ -282,7 +300,8 @@ class LiveModel(Resident):
             head = folder.log.point(folder.log.head())
             if summary and summary.position == head.position:
                 self.owes_rebuild = folder.history.state.is_rebuild_due
-                writer.head, writer.summary = head, summary
+                writer.head = head
+                writer.summary = summary
         folder.database.disconnect()
 
     def _contents(self) -> list[object]:

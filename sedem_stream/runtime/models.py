@@ -41,23 +41,26 @@ DEFAULT = "default"
 
 
 class Models:
-    """Wherever a model is named, the empty name means `default`."""
+    """A writer's models, by name. Wherever a model is named, the empty name means `default`."""
 
     def __init__(
         self, data: DataFolder, catalogue: Catalogue, device: torch.device, limits: Limits
     ) -> None:
-        self.device, self.limits = device, limits
+        self.device = device
+        self.limits = limits
         self.milestone = threading.Event()
-        """Set by a change that replicas should not wait an interval for."""
+        """This is set by a change that is to be published at once, and not at the next interval."""
         self.on_erased: Callable[[], Any] = self.milestone.set
-        self._data, self._catalogue = data, catalogue
+        self._data = data
+        self._catalogue = catalogue
         self.residency = Residency(limits)
         self.daemon_id = data.copy_id()
         self._models: dict[str, LiveModel] = {}
         self._changes: set[asyncio.Task[Any]] = set()
         self._reserved: set[str] = set()
         """Names that count towards the limit while their model is made or deleted."""
-        self._changing, self._checking = Turns(), Turns(CHECKING)
+        self._changing = Turns()
+        self._checking = Turns(CHECKING)
         self._background: list[asyncio.Task[None]] = []
 
     def open(self) -> None:
@@ -67,8 +70,8 @@ class Models:
 
     def start(self) -> None:
         """Begin the background work, which lasts until `close`."""
-        work = self.residency.review(), keep_up(self.all)
-        self._background = [asyncio.create_task(each) for each in work]
+        self._background.append(asyncio.create_task(self.residency.review()))
+        self._background.append(asyncio.create_task(keep_up(self.all)))
 
     async def close(self, *, save: bool = True) -> None:
         for task in self._background:
@@ -78,11 +81,11 @@ class Models:
         await asyncio.gather(*(model.close(refusal, save=save) for model in self.all()))
 
     def is_saving(self) -> bool:
-        """Whether `close` is writing a checkpoint. Any thread may ask."""
+        """Say whether `close` is writing a checkpoint. Any thread may ask."""
         return any(model.is_saving for model in self.all())
 
     def all(self) -> list[LiveModel]:
-        """By name. Any thread may ask."""
+        """List the models by name. Any thread may ask."""
         return sorted(self._models.copy().values(), key=lambda model: model.name)
 
     def has_passed(self, name: str, point: Point) -> bool:
@@ -103,8 +106,9 @@ class Models:
         return await self.get(name).status(target_accuracy)
 
     async def for_batch(self, name: str, batch: Learn) -> LiveModel:
-        """The model, created if need be. A first batch that would be refused creates nothing."""
-        if model := self._models.get(name := model_name(name)):
+        """Return the model, and create it if need be, unless its first batch would be refused."""
+        name = model_name(name)
+        if model := self._models.get(name):
             return model
         async with self._checking[name]:
             if model := self._models.get(name):
@@ -127,17 +131,23 @@ class Models:
         text_stem: str = "",
         multi_label: bool = False,
     ) -> None:
-        self._require_vacancy(name := model_name(name))
+        name = model_name(name)
+        self._require_vacancy(name)
         settings = self._catalogue.settings(preset[:80], stem, prior[:80], text_stem, multi_label)
         await self._checking.run(name, lambda: check_stem(settings, self.device))
         await self._start(name, settings)
 
     async def resolve(self, model: LiveModel, rebuild: Rebuild) -> Refit:
+        """Choose and check the settings for a rebuild."""
+        stems = {}
         async with model.in_memory():
             settings = await model.writes.call(model.writer.intended_settings)
-            stems = {model.snapshot().stem_setting: rebuild.stem} if rebuild.stem else {}
-        stems |= {"text_stem": rebuild.text_stem} if rebuild.text_stem else {}
-        stems = {setting: self._catalogue.require_stem(name) for setting, name in stems.items()}
+            if rebuild.stem:
+                stems[model.snapshot().stem_setting] = rebuild.stem
+        if rebuild.text_stem:
+            stems["text_stem"] = rebuild.text_stem
+        for stem in stems.values():
+            self._catalogue.require_stem(stem)
         settings = rebased(settings, rebuild.preset[:80], **stems)
         await self._checking.run(model.name, lambda: check_stem(settings, self.device))
         return Refit(settings, rebuild.force)
@@ -162,15 +172,17 @@ class Models:
     async def import_checkpoint(
         self, model: str, name: str, chunks: AsyncIterable[bytes]
     ) -> CheckpointInfo:
+        """Store an uploaded file as a checkpoint. A model that does not exist starts from it."""
         check_name("checkpoint", name)
-        if existing := self._models.get(model := model_name(model)):
+        model = model_name(model)
+        if existing := self._models.get(model):
             existing.folder.named.vacancy(name, self.limits.max_checkpoints)
         else:
             self._require_vacancy(model)
         with disk_errors(), self._data.staging() as private:
             file = private / f"{name}.safetensors"
             await imports.receive(chunks, file, self.limits.max_import_mib)
-            # One at a time, since each holds a whole model in memory.
+            # Imports are tried one at a time, since each holds a whole model in memory.
             try_out = partial(imports.try_out, file, self._catalogue, self.device)
             await self._checking.run(Checkpoint, try_out)
             if existing and self._models.get(model) is not existing:
@@ -187,6 +199,7 @@ class Models:
             return info
 
     def _blank(self) -> Learner:
+        """Make a learner with the daemon's default settings, which has learned nothing."""
         return Learner(self._catalogue.settings(), self.device)
 
     async def _start(self, name: str, settings: Settings) -> LiveModel:
@@ -194,6 +207,8 @@ class Models:
         return await self._add(name, lambda folder: folder.begin(Start(settings), history))
 
     async def _add(self, name: str, fill: Callable[[ModelFolder], object]) -> LiveModel:
+        """Create a model whose folder `fill` sets up, and load it."""
+
         def build() -> None:
             with self._data.creating(name) as folder:
                 fill(folder)
@@ -210,7 +225,7 @@ class Models:
         return await self._change(name, add)
 
     async def _change(self, name: str, change: Callable[[], Awaitable[T]]) -> T:
-        """One change at a time for each name, and to the end even if the caller leaves."""
+        """Create or delete a model: in turn for its name, and wholly even if the caller leaves."""
 
         async def in_turn() -> T:
             async with self._changing[name]:
@@ -219,7 +234,8 @@ class Models:
                 finally:
                     self._reserved.discard(name)
 
-        self._changes.add(task := asyncio.create_task(in_turn()))
+        task = asyncio.create_task(in_turn())
+        self._changes.add(task)
         task.add_done_callback(self._changes.discard)
         return await asyncio.shield(task)
 
@@ -240,4 +256,5 @@ class Models:
 
 
 def model_name(name: str) -> str:
+    """Return the name that a caller's means, or refuse one that no model may have."""
     return check_name("model", name or DEFAULT)

@@ -10,11 +10,14 @@ import torch
 from sedem_stream.runtime.limits import MIB
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# These are mallopt's parameters, from glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 def tune_process(threads: int | None) -> int:
-    """Returns the number of threads that each tensor operation may use."""
+    """Set up torch, the interpreter and malloc. Return the threads of each tensor operation."""
     if threads is None and "OMP_NUM_THREADS" not in os.environ:
         # Learning and predicting run at once, and torch's threads spin when they outnumber cores.
         threads = max(1, torch.get_num_threads() // 2)
@@ -35,5 +38,6 @@ def tune_process(threads: int | None) -> int:
 
 
 def release_free_memory() -> None:
+    """Give the heap's free pages back to the system."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -19,23 +19,30 @@ from sedem_stream.store.published.location import INDEX, Location
 log = structlog.get_logger()
 
 # The index is read this many times in each of the writer's intervals, within these bounds.
-POLLS_PER_INTERVAL, POLL_SECONDS = 4, (0.05, 1.0)
-# A replica that can load none of so many models is not ready. Its log gives so many causes.
-MOST_TRIALS, MOST_CAUSES = 16, 8
+POLLS_PER_INTERVAL = 4
+MIN_POLL_SECONDS = 0.05
+MAX_POLL_SECONDS = 1.0
+# A replica that can load none of this many models is not ready.
+MAX_TRIAL_LOADS = 16
+# Its log gives the causes of this many models' failures.
+MAX_LOGGED_CAUSES = 8
 
 
 class Replica:
-    """Wherever a model is named, the empty name means `default`."""
+    """A replica's models, by name. Wherever a model is named, the empty name means `default`."""
 
     def __init__(self, location: Location, device: torch.device, limits: Limits) -> None:
-        self.device, self.limits = device, limits
+        self.device = device
+        self.limits = limits
         self.residency = Residency(limits)
         self.ready = asyncio.Event()
-        """Set for good once the replica serves a model, or has seen that its writer has none."""
+        """This is set for good once the replica serves a model, or its writer has none."""
         self.task = PeriodicTask("following", self.catch_up, lambda: self._poll_seconds)
-        self._location, self._loop = location, asyncio.get_running_loop()
+        self._location = location
+        self._loop = asyncio.get_running_loop()
         self._models: dict[str, FollowedModel] | None = None
-        self._poll_seconds = POLL_SECONDS[1] / POLLS_PER_INTERVAL
+        """This is None until the index has been read. It is replaced whole, and never changed."""
+        self._poll_seconds = MAX_POLL_SECONDS / POLLS_PER_INTERVAL
         self._reviewing: asyncio.Task[None] | None = None
         self._warming: asyncio.Task[None] | None = None
 
@@ -52,11 +59,12 @@ class Replica:
             await model.close(Unavailable("the replica is stopping"))
 
     def all(self) -> list[FollowedModel]:
-        """By name. Any thread may ask."""
+        """List the models by name. Any thread may ask."""
         return [model for _, model in sorted((self._models or {}).items())]
 
     def get(self, name: str) -> FollowedModel:
-        name, models = model_name(name), self._models
+        name = model_name(name)
+        models = self._models
         if models is None:
             cause = self.task.failure or "it is loading"
             raise Unavailable(f"the replica has no snapshot yet: {cause}")
@@ -68,15 +76,17 @@ class Replica:
         return await self.get(name).status(target_accuracy)
 
     def catch_up(self) -> None:
-        """Whatever this raises, the models that were being served still are."""
-        if (index := Index.read(self._location)) is None:
+        """Read the index and follow it. Whatever this raises, the served models stay served."""
+        index = Index.read(self._location)
+        if index is None:
             raise NotFound(f"nothing is published at the URL, which has no {INDEX}")
-        soonest, latest = POLL_SECONDS
-        self._poll_seconds = min(latest, max(soonest, index.interval / POLLS_PER_INTERVAL))
+        poll_seconds = index.interval / POLLS_PER_INTERVAL
+        self._poll_seconds = min(MAX_POLL_SECONDS, max(MIN_POLL_SECONDS, poll_seconds))
 
-        before, models = self._models or {}, {}
+        before = self._models or {}
+        models = {}
         for name, entry in index.models.items():
-            models[name] = before.get(name) or self._begin(name, entry)
+            models[name] = before.get(name) or self._new_model(name, entry)
             models[name].follow(entry)
         self._models = models
         for name in before.keys() - models.keys():
@@ -86,10 +96,11 @@ class Replica:
 
         if not self.ready.is_set():
             self._loop.call_soon_threadsafe(self._begin_warming)
-        if causes := [f"model {m.name!r}: {m.failure}" for m in models.values() if m.failure]:
-            raise Unloadable("; ".join(causes[:MOST_CAUSES]))
+        causes = [f"model {m.name!r}: {m.failure}" for m in models.values() if m.failure]
+        if causes:
+            raise Unloadable("; ".join(causes[:MAX_LOGGED_CAUSES]))
 
-    def _begin(self, name: str, entry: Entry) -> FollowedModel:
+    def _new_model(self, name: str, entry: Entry) -> FollowedModel:
         return FollowedModel(name, entry, self._location, self.device, self.residency)
 
     def _begin_warming(self) -> None:
@@ -101,7 +112,7 @@ class Replica:
         models = self.all()
         for model in worth_warming(models):
             await model.warm()
-        for model in models[:MOST_TRIALS]:
+        for model in models[:MAX_TRIAL_LOADS]:
             if not any(each.served for each in models):
                 await model.warm()
         if not models or any(model.served for model in models):

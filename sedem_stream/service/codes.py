@@ -25,7 +25,7 @@ from sedem_stream.service.errors import Forbidden, Unauthenticated
 from sedem_stream.store.errors import AlreadyExists, Damaged, NewerFormat, StorageFailure
 
 # gRPC drops a status whose text, once percent-encoded, outgrows 8 KiB.
-MAX_DETAILS = 600
+MAX_DETAILS_LENGTH = 600
 
 _CODES: dict[type, StatusCode] = {
     InvalidInput: StatusCode.INVALID_ARGUMENT,
@@ -52,10 +52,12 @@ _CODES: dict[type, StatusCode] = {
 
 
 def status_of(error: Exception) -> tuple[StatusCode, str] | None:
-    """None for an error that nobody foresaw, whose text is not for the caller."""
+    """Return an error's code and text, or None for an unforeseen one, which callers do not see."""
     error = diagnose(error) or error
-    codes = (_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
-    return next(((code, str(error)[:MAX_DETAILS]) for code in codes), None)
+    for kind in type(error).__mro__:
+        if kind in _CODES:
+            return _CODES[kind], str(error)[:MAX_DETAILS_LENGTH]
+    return None
 
 
 _HTTP_STATUSES = {
@@ -72,5 +74,6 @@ _HTTP_STATUSES = {
 
 
 def http_status(code: StatusCode, error: Exception) -> int:
-    """Senders drop what gets a 4xx, so a limit must not look like a full disk, which passes."""
+    """Return the HTTP status for a gRPC code."""
+    # A limit and a full disk share a code. Senders drop what gets a 4xx, and retry the rest.
     return 413 if isinstance(error, LimitExceeded) else _HTTP_STATUSES.get(code, 500)

@@ -43,20 +43,23 @@ from sedem_stream.store.published.location import Location
 log = structlog.get_logger()
 
 SERVICE = sedem_pb2.DESCRIPTOR.services_by_name["SedemService"].full_name
+# This is the largest value that one of gRPC's options can have.
 NO_LIMIT = 2**31 - 1
-# What one connection may have in progress beside every stream that is allowed.
+# One connection may have this many calls in progress, beside every stream that is allowed.
 SPARE_CALLS = 128
 
 
 @dataclass(frozen=True)
 class Config:
+    """The options of `sedem serve`, parsed."""
+
     listen: Address
     metrics_listen: Address
     http_listen: Address | None
     http_hosts: tuple[str, ...]
     """The names by which browsers and proxies know the daemon."""
     data_dir: Path | None
-    """None for a temporary folder that goes when the daemon does."""
+    """With None, the daemon uses a temporary folder that goes when it does."""
     device: str
     threads: int | None
     catalogue: Catalogue
@@ -71,34 +74,32 @@ class Config:
 
 async def serve(config: Config) -> None:
     """Run until SIGTERM or SIGINT. A failure to start is raised before anything is logged."""
-    stopping, deadline = asyncio.Event(), Deadline()
-
-    def stop() -> None:
-        stopping.set()
-        deadline.start()
-
-    for stop_signal in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(stop_signal, stop)
-    threads, device = tune_process(config.threads), find_device(config.device)
+    deadline = Deadline()
+    stopping = _stop_on_signals(deadline)
+    threads = tune_process(config.threads)
+    device = find_device(config.device)
     if not config.follow:
         _check_stems(config.catalogue, device)
 
     async with AsyncExitStack() as stack:
         registry = prometheus_client.CollectorRegistry()
         gate = Gate(config.tokens, CallMetrics(registry), config.limits)
-        stack.callback(asyncio.create_task(config.tokens.follow()).cancel)
+        following_tokens = asyncio.create_task(config.tokens.follow())
+        stack.callback(following_tokens.cancel)
         metrics = MetricsPort(registry, config.tokens)
-        server, http = _server(config, gate), None
+        server = _server(config, gate)
         addresses = {
             "listen": str(bind(server, config.listen, config.tls)),
             "metrics_listen": str(metrics.serve(config.metrics_listen, stack)),
         }
+        http = None
         if config.http_listen:
-            # Only now, since importing it takes a while.
+            # It is imported only if it is needed, since that takes a while.
             from sedem_stream.service.http.server import HttpServer
 
             http = HttpServer(config.http_listen, config.http_hosts, config.tls, gate)
             addresses["http_listen"] = str(http.address)
+
         if config.follow:
             log.info("starting", follow=config.follow.url, device=str(device), threads=threads)
             replica = Replica(config.follow, device, config.limits)
@@ -108,16 +109,45 @@ async def serve(config: Config) -> None:
         else:
             data = _claim_folder(config.data_dir, stack)
             log.info("starting", data_dir=str(data.path), device=str(device), threads=threads)
-            models = Models(data, config.catalogue, device, config.limits)
-            deadline.is_saving = models.is_saving
-            deadline.temporary = None if config.data_dir else data.path
-            stack.push_async_callback(models.close, save=config.data_dir is not None)
-            models.open()
-            models.start()
-            role = as_writer(models, _publish(config, data, models, stack), config.tokens, stopping)
+            models = _start_models(config, data, device, deadline, stack)
+            publisher = _start_publisher(config, data, models, stack)
+            role = as_writer(models, publisher, config.tokens, stopping)
         metrics.add_models(ModelMetrics(role.readings))
-        await asyncio.gather(_run(server, role, addresses), *([http.serve(role)] if http else []))
+
+        transports = [_serve_grpc(server, role, addresses)]
+        if http:
+            transports.append(http.serve(role))
+        await asyncio.gather(*transports)
     log.info("stopped")
+
+
+def _stop_on_signals(deadline: Deadline) -> asyncio.Event:
+    """Return an event that SIGTERM and SIGINT set. They also start the deadline."""
+    stopping = asyncio.Event()
+
+    def stop() -> None:
+        stopping.set()
+        deadline.start()
+
+    for stop_signal in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop_signal, stop)
+    return stopping
+
+
+def _start_models(
+    config: Config,
+    data: DataFolder,
+    device: torch.device,
+    deadline: Deadline,
+    stack: AsyncExitStack,
+) -> Models:
+    models = Models(data, config.catalogue, device, config.limits)
+    deadline.is_saving = models.is_saving
+    deadline.temporary = None if config.data_dir else data.path
+    stack.push_async_callback(models.close, save=config.data_dir is not None)
+    models.open()
+    models.start()
+    return models
 
 
 def _check_stems(catalogue: Catalogue, device: torch.device) -> None:
@@ -128,7 +158,7 @@ def _check_stems(catalogue: Catalogue, device: torch.device) -> None:
         log.warning("starting without a stem", cause=str(error))
 
 
-async def _run(server: grpc.aio.Server, role: Role, addresses: dict[str, str]) -> None:
+async def _serve_grpc(server: grpc.aio.Server, role: Role, addresses: dict[str, str]) -> None:
     """Serve gRPC until the daemon is told to stop, and then let the calls in progress finish."""
     services = SharedPickup(server)
     role.add_to(services)
@@ -151,7 +181,7 @@ async def _run(server: grpc.aio.Server, role: Role, addresses: dict[str, str]) -
     await server.stop(GRACE_SECONDS)
 
 
-def _publish(
+def _start_publisher(
     config: Config, data: DataFolder, models: Models, stack: AsyncExitStack
 ) -> Publisher | None:
     if not config.publish:
@@ -209,7 +239,8 @@ async def _set_health(health_service: health.aio.HealthServicer, is_ready: bool)
 
 def _claim_folder(path: Path | None, stack: AsyncExitStack) -> DataFolder:
     try:
-        path = path or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sedem-")))
+        if path is None:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sedem-")))
         return stack.enter_context(closing(DataFolder(path.absolute())))
     except OSError as error:
         raise CannotStart(f"cannot use {path} as the data folder: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Refusals of the service's own."""
+"""The refusals that only the service raises."""
 
 from sedem_stream.errors import Refusal
 

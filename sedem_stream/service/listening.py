@@ -15,9 +15,11 @@ from sedem_stream.service.errors import CannotStart
 
 @dataclass(frozen=True)
 class Address:
+    """A host and a port to listen on."""
+
     host: str
     port: int
-    """0 asks for any free one."""
+    """With 0, the system chooses a free port."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -39,10 +41,12 @@ class Address:
 
 @dataclass(frozen=True)
 class ServerTLS:
+    """The PEM files with which the daemon encrypts its connections."""
+
     certificate: Path
     key: Path
     client_ca: Path | None = None
-    """If given, a caller needs a certificate that it signed."""
+    """If this is given, a caller needs a certificate that this authority has signed."""
 
     def context(self) -> ssl.SSLContext:
         try:
@@ -58,7 +62,7 @@ class ServerTLS:
         return context
 
     def credentials(self) -> grpc.ServerCredentials:
-        # gRPC reports any fault in these files as a failure to bind.
+        # The files are checked first, since gRPC reports any fault in them as a failure to bind.
         self.context()
         return grpc.ssl_server_credentials(
             [(self.key.read_bytes(), self.certificate.read_bytes())],
@@ -68,18 +72,21 @@ class ServerTLS:
 
 
 def bind(server: grpc.aio.Server, address: Address, tls: ServerTLS | None) -> Address:
-    """Returns the address with its actual port."""
+    """Make a gRPC server listen. Return the address with its actual port."""
     try:
         if tls:
-            return replace(address, port=server.add_secure_port(str(address), tls.credentials()))
-        return replace(address, port=server.add_insecure_port(str(address)))
+            port = server.add_secure_port(str(address), tls.credentials())
+        else:
+            port = server.add_insecure_port(str(address))
     except RuntimeError:
         raise _cannot_listen(address) from None
+    return replace(address, port=port)
 
 
 def claim(address: Address) -> tuple[socket.socket, Address]:
-    """A listening socket, and the address with its actual port. Of a name's addresses, IPv4's."""
+    """Return a listening socket, and the address with its actual port."""
     try:
+        # Of a name's addresses, this takes an IPv4 one if there is any.
         family, *_, where = min(socket.getaddrinfo(address.host, address.port))
         listener = socket.create_server(where, family=family, dualstack_ipv6=address.host == "::")
     except OSError:

@@ -24,12 +24,12 @@ from sedem_stream.runtime.publisher import Publisher
 from sedem_stream.runtime.replica import Replica
 from sedem_stream.runtime.residency import Model, Residency, Resident
 
-_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_BUCKET_SECONDS = (5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 # Only so many of a model's labels, the weakest, have series: 2,000 labels would make 8,000.
 MOST_LABELS = 30
 
-# Each metric's help, by its name without `sedem_`. Those that end in `_total` are counters.
+# This is each metric's help, by its name without `sedem_`. Names that end in `_total` are counters.
 _HELP = {
     "models": "Models in the daemon, in memory or not.",
     "models_failed": "Models that could not be loaded when they were last tried.",
@@ -101,6 +101,8 @@ Reading = tuple[str, float | None, dict[str, str]]
 
 
 class CallMetrics:
+    """The counts and the durations of calls, over all models and transports."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         self.open_streams = Gauge("sedem_open_streams", "Streaming calls.", registry=registry)
         calls = Counter(
@@ -110,19 +112,23 @@ class CallMetrics:
             "sedem_request_duration_seconds",
             "Time to answer a call that is not a stream.",
             ["method"],
-            buckets=_BUCKETS,
+            buckets=_BUCKET_SECONDS,
             registry=registry,
         )
         # Finding a series by its labels costs more than adding to it.
-        self._calls, self._seconds = cache(calls.labels), cache(seconds.labels)
+        self._calls = cache(calls.labels)
+        self._seconds = cache(seconds.labels)
 
     def count(self, method: str, code: StatusCode, seconds: float | None) -> None:
+        """Count a finished call, with its duration unless it was a stream."""
         self._calls(method, code.name).inc()
         if seconds is not None:
             self._seconds(method).observe(seconds)
 
 
 class ModelMetrics(Collector):
+    """A collector that takes fresh readings of the models at each scrape."""
+
     def __init__(self, readings: Callable[[], Iterator[Reading]]) -> None:
         self._readings = readings
 
@@ -140,8 +146,9 @@ def writer_readings(models: Models, publisher: Publisher | None) -> Iterator[Rea
     troubled = failed | {model for model in everyone if model.writer.is_troubled}
     yield from _residency_readings(everyone, len(failed), models.residency)
     for model in _monitored(everyone, troubled, models.limits):
-        yield from _of(model.name, _written(model, str(models.device)))
-        if published := publisher and publisher.published.get(model.name):
+        yield from _labelled(model.name, _live_readings(model, str(models.device)))
+        published = publisher and publisher.published.get(model.name)
+        if published:
             yield "snapshot_version", published.version, {"model": model.name}
             yield "published_bytes_total", published.total_bytes, {"model": model.name}
     if publisher:
@@ -149,17 +156,17 @@ def writer_readings(models: Models, publisher: Publisher | None) -> Iterator[Rea
 
 
 def replica_readings(replica: Replica) -> Iterator[Reading]:
-    """How learning goes is left to the writer, or every replica would repeat its alerts."""
+    """Yield a replica's readings. None is about learning, or every replica would repeat alerts."""
     everyone = replica.all()
     failed = {model for model in everyone if model.failure}
     yield "follow_failures_total", replica.task.failures, {}
     yield from _residency_readings(everyone, len(failed), replica.residency)
     for model in _monitored(everyone, failed, replica.limits):
-        yield from _of(model.name, _followed(model, str(replica.device)))
+        yield from _labelled(model.name, _followed_readings(model, str(replica.device)))
 
 
 def _monitored(models: list[Model], troubled: set[Model], limits: Limits) -> list[Model]:
-    """Choose those that get series of their own: any in trouble, and then the latest used."""
+    """Choose the models that get series of their own: any in trouble, then the latest used."""
     candidates = (model for model in models if model.is_loaded or model in troubled)
     return heapq.nlargest(
         limits.max_monitored_models, candidates, key=lambda each: (each in troubled, each.used_at)
@@ -178,11 +185,12 @@ def _residency_readings(
     yield "model_evictions_total", residency.evictions, {}
 
 
-def _of(model: str, readings: Iterator[Reading]) -> Iterator[Reading]:
+def _labelled(model: str, readings: Iterator[Reading]) -> Iterator[Reading]:
+    """Add a model's name to the labels of its readings."""
     return ((name, value, {"model": model, **labels}) for name, value, labels in readings)
 
 
-def _written(model: LiveModel, device: str) -> Iterator[Reading]:
+def _live_readings(model: LiveModel, device: str) -> Iterator[Reading]:
     writer = model.writer
     yield "model_info", 1, {"device": device, "stem": writer.summary.stem if writer.summary else ""}
     yield "model_up", float(writer.failure is None), {}
@@ -190,7 +198,8 @@ def _written(model: LiveModel, device: str) -> Iterator[Reading]:
     yield "waiting_inputs", model.waiting.count, {}
     yield "checkpoints_total", writer.autosave.saves, {}
     yield "checkpoint_failures_total", writer.autosave.failures, {}
-    yield from _serving_readings(model.predictor, snapshot := writer.snapshot)
+    snapshot = writer.snapshot
+    yield from _serving_readings(model.predictor, snapshot)
     if snapshot:
         yield "samples_learned_total", snapshot.samples_seen + writer.samples_removed, {}
         yield from _status_readings(with_tally(snapshot.status, model.tally))
@@ -204,7 +213,7 @@ def _written(model: LiveModel, device: str) -> Iterator[Reading]:
         yield "rebuild_failures_total", writer.rebuilder.failures, {}
 
 
-def _followed(model: FollowedModel, device: str) -> Iterator[Reading]:
+def _followed_readings(model: FollowedModel, device: str) -> Iterator[Reading]:
     entry, snapshot = model.served or (None, None)
     yield "model_up", float(snapshot is not None), {}
     yield from _serving_readings(model.predictor, snapshot)
@@ -251,9 +260,12 @@ def _status_readings(status: Status) -> Iterator[Reading]:
     yield from label_readings(status)
     if status.cascade:
         yield from _cascade_readings(status.cascade)
-    yield from (("misfit_input", 1, {"input": name}) for name in status.misfits)
-    yield from (("loss", loss, {"part": part}) for part, loss in status.losses.items())
-    yield from (("drifts_total", count, {"kind": kind}) for kind, count in status.drifts.items())
+    for name in status.misfits:
+        yield "misfit_input", 1, {"input": name}
+    for part, loss in status.losses.items():
+        yield "loss", loss, {"part": part}
+    for kind, count in status.drifts.items():
+        yield "drifts_total", count, {"kind": kind}
 
 
 def _cascade_readings(cascade: CascadeStatus) -> Iterator[Reading]:

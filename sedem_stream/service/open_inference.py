@@ -23,7 +23,7 @@ from sedem_stream.service import tensors
 SERVICE = oip.DESCRIPTOR.services_by_name["GRPCInferenceService"].full_name
 # A model that learns all the time has no versions, but some clients insist on naming one.
 VERSION = "1"
-# Each output's datatype, and its field of `Prediction`.
+# Each output has a datatype, and comes from a field of `Prediction`.
 OUTPUTS = {
     "label": ("BYTES", "labels"),
     "confidence": ("FP32", "confidences"),
@@ -31,15 +31,18 @@ OUTPUTS = {
     "unknown": ("BOOL", "unknown"),
     "expert": ("INT64", "experts"),
 }
-# Numbers are converted this many at the cost of one of a batch's objects.
+# Converting this many of a tensor's values costs as much as one object of `Reads.convert`.
 VALUES_PER_OBJECT = 8
 
 Metadata = oip.ModelMetadataResponse.TensorMetadata
 
 
 class OpenInference:
+    """The servicer of `GRPCInferenceService`."""
+
     def __init__(self, core: Reads, is_ready: Callable[[], bool]) -> None:
-        self._core, self._is_ready = core, is_ready
+        self._core = core
+        self._is_ready = is_ready
 
     async def ServerLive(self, request: Any, context: Any) -> oip.ServerLiveResponse:
         return oip.ServerLiveResponse(live=True)
@@ -92,8 +95,12 @@ def _model(name: str, version: str) -> str:
 
 
 def _describe(schema: Schema) -> list[Metadata]:
-    specs = (spec for name, layout in schema.fields.items() for spec in layout.specs(name))
-    return [_metadata(name, datatype, [-1, *shape]) for name, datatype, shape in specs]
+    """Describe the input tensors that a model takes."""
+    inputs = []
+    for field, layout in schema.fields.items():
+        for name, datatype, shape in layout.specs(field):
+            inputs.append(_metadata(name, datatype, [-1, *shape]))
+    return inputs
 
 
 def _metadata(name: str, datatype: str, shape: list[int]) -> Metadata:
@@ -101,24 +108,25 @@ def _metadata(name: str, datatype: str, shape: list[int]) -> Metadata:
 
 
 def _is_by_column(request: oip.ModelInferRequest, schema: Schema) -> bool:
-    """A table that began with a frame of numbers also takes its rows as one tensor.
+    """Say whether each of a request's inputs is one column of a table.
 
-    So, under any name, does a model whose one column holds texts or photos.
+    A lone input that is not named after a column may instead hold whole samples: the rows of a
+    table that began with a frame of numbers, or those of a model that has only texts or photos.
     """
     if len(request.inputs) != 1 or request.inputs[0].name in schema.columns:
         return bool(schema.columns)
-    is_whole = len(request.inputs[0].shape) == 2 or len(schema.columns_of("text", "photo")) == len(
-        schema.columns
-    )
-    return not is_whole
+    is_matrix = len(request.inputs[0].shape) == 2
+    has_only_texts_or_photos = len(schema.columns_of("text", "photo")) == len(schema.columns)
+    return not (is_matrix or has_only_texts_or_photos)
 
 
 def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits) -> int:
-    """Judge the shapes, before any value is decoded."""
-    inputs, is_table = request.inputs, _is_by_column(request, schema)
-    most = len(schema.columns) or 1
-    if not 1 <= len(inputs) <= most or len({each.name for each in inputs}) < len(inputs):
-        wanted = "one input for each column" if is_table else "one input"
+    """Check the inputs' shapes before any value is decoded, and count their values."""
+    inputs = request.inputs
+    is_by_column = _is_by_column(request, schema)
+    most_inputs = len(schema.columns) or 1
+    if not 1 <= len(inputs) <= most_inputs or len({each.name for each in inputs}) < len(inputs):
+        wanted = "one input for each column" if is_by_column else "one input"
         raise InvalidInput(f"the model takes {schema}, as {wanted}; the request has {len(inputs)}")
     if len(request.raw_input_contents) not in (0, len(inputs)):
         raise InvalidInput("raw_input_contents must have one entry for each input, or none")
@@ -126,25 +134,30 @@ def _count_values(request: oip.ModelInferRequest, schema: Schema, limits: Limits
         subject = f"input {each.name[:80]!r} has shape {each.shape[:8]}"
         if not 1 <= len(each.shape) <= 4 or min(each.shape) < 1:
             raise InvalidInput(f"{subject}; it needs 1 to 4 axes, none of them empty")
-        limits.require_rows(each.shape[0], len(inputs) if is_table else 0)
+        rows = each.shape[0]
+        limits.require_rows(rows, len(inputs) if is_by_column else 0)
+        has_one_value_a_row = math.prod(each.shape) == rows
         is_embedding = len(each.shape) == 2 and each.name in schema.columns_of("embedding")
-        if is_table and math.prod(each.shape) != each.shape[0] and not is_embedding:
+        if is_by_column and not (has_one_value_a_row or is_embedding):
             raise InvalidInput(f"{subject}, but the model takes {schema}: send each by its name")
-        if each.datatype == "BYTES" and math.prod(each.shape) != each.shape[0]:
+        if each.datatype == "BYTES" and not has_one_value_a_row:
             raise InvalidInput(f"{subject}; BYTES must have one value for each row")
-        if each.shape[0] != inputs[0].shape[0]:
+        if rows != inputs[0].shape[0]:
             raise InvalidInput(f"{subject}, but the first has {inputs[0].shape[0]} rows")
     return sum(math.prod(each.shape) for each in inputs)
 
 
 def _samples(request: oip.ModelInferRequest, schema: Schema) -> Batch:
-    raws: list[bytes | None] = [*request.raw_input_contents] or [None] * len(request.inputs)
-    arrays = {t.name: tensors.decode(t, raw) for t, raw in zip(request.inputs, raws, strict=True)}
+    arrays = {}
+    for place, tensor in enumerate(request.inputs):
+        raw = request.raw_input_contents[place] if request.raw_input_contents else None
+        arrays[tensor.name] = tensors.decode(tensor, raw)
     kinds = schema.kinds()
     if _is_by_column(request, schema):
         columns = [_cells(name, array, kinds.get(name)) for name, array in arrays.items()]
-        return Batch.of(read_table(list(arrays), zip(*columns, strict=True), len(columns[0])))
-    ((name, array),) = arrays.items()
+        rows = zip(*columns, strict=True)
+        return Batch.of(read_table(list(arrays), rows, len(columns[0])))
+    name, array = arrays.popitem()
     if array.dtype != object:
         return Batch.of(Array(array))
     if "text" in kinds.values():
@@ -153,15 +166,15 @@ def _samples(request: oip.ModelInferRequest, schema: Schema) -> Batch:
 
 
 def _cells(name: str, array: NDArray[Any], kind: str | None) -> list[Any]:
-    if kind == "embedding" and array.dtype != object:
+    """Return an input's value for each row, read as the model reads that `kind` of column."""
+    holds_bytes = array.dtype == object
+    if kind == "embedding" and not holds_bytes:
         return list(array.reshape(len(array), -1))
     cells: list[Any] = array.ravel().tolist()
+    if kind == "photo" or not holds_bytes:
+        return cells
     try:
-        return (
-            [cell.decode() for cell in cells]
-            if array.dtype == object and kind != "photo"
-            else cells
-        )
+        return [cell.decode() for cell in cells]
     except UnicodeError:
         what = "text" if kind == "text" else "category"
         raise InvalidInput(f"input {name[:80]!r} holds a {what} that is not UTF-8") from None

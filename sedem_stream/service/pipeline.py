@@ -26,6 +26,7 @@ async def pipeline(
     `start` returns a request's future result, and its size. Once `stopping` is set, nothing more
     is read, and what was started is still answered.
     """
+    # None in this queue means that reading has ended.
     started: asyncio.Queue[asyncio.Future[Result] | None] = asyncio.Queue()
     sizes: deque[int] = deque()
     answered = asyncio.Event()
@@ -40,7 +41,8 @@ async def pipeline(
                 answered.clear()
                 await answered.wait()
 
-    reading, watching = asyncio.create_task(read()), asyncio.create_task(stopping.wait())
+    reading = asyncio.create_task(read())
+    watching = asyncio.create_task(stopping.wait())
     reading.add_done_callback(lambda _: started.put_nowait(None))
     watching.add_done_callback(lambda _: reading.cancel())
     try:

@@ -21,6 +21,8 @@ from sedem_stream.service.tokens import Tokens
 
 @dataclass(frozen=True)
 class Role:
+    """What the transports need of a writer or a replica."""
+
     core: Reads
     servicer: ReadServicer
     readings: Callable[[], Iterator[Reading]]
@@ -32,6 +34,7 @@ class Role:
         return OpenInference(self.core, lambda: self.ready.is_set() and not self.stopping.is_set())
 
     def add_to(self, server: Any) -> None:
+        """Add the role's two gRPC services to a server."""
         add_SedemServiceServicer_to_server(self.servicer, server)
         add_GRPCInferenceServiceServicer_to_server(self.inference, server)
 
@@ -39,8 +42,9 @@ class Role:
 def as_writer(
     models: Models, publisher: Publisher | None, tokens: Tokens, stopping: asyncio.Event
 ) -> Role:
-    """`models` are open already."""
-    (ready := asyncio.Event()).set()
+    """Make the role of a writer, whose `models` are open already, so that it is ready at once."""
+    ready = asyncio.Event()
+    ready.set()
     core = WriterCore(models, publisher)
     servicer = WriterServicer(core, tokens, stopping)
     return Role(core, servicer, partial(writer_readings, models, publisher), ready, stopping)

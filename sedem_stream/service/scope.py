@@ -12,7 +12,7 @@ from sedem_stream.service.tokens import Caller
 NAMING_NO_MODEL = frozenset(
     {"ListModels", "Server", "ServerLive", "ServerReady", "ServerMetadata", "ServerReflectionInfo"}
 )
-# Where a request has its model, if not in `model`.
+# These methods' requests name their model in another field than `model`.
 _MODEL_FIELDS = {
     "LearnStream": "batch.model",
     "PredictStream": "batch.model",
@@ -23,7 +23,7 @@ _MODEL_FIELDS = {
 
 
 def require_scope(caller: Caller, method: str, model: str | None) -> None:
-    """`model` is the one that the call names, if any."""
+    """Refuse a call unless its token covers `model`, which is None if the call names none."""
     if model is not None:
         caller.require(model=model or DEFAULT)
     elif method not in NAMING_NO_MODEL:
@@ -33,7 +33,7 @@ def require_scope(caller: Caller, method: str, model: str | None) -> None:
 
 
 def model_reader(method: Any) -> Callable[[Any], str | None]:
-    """Return what finds the model in a request to the gRPC method with this descriptor."""
+    """Return a function that finds the model in a request, given its method's descriptor."""
     if method.name in _MODEL_FIELDS or "model" in method.input_type.fields_by_name:
         return attrgetter(_MODEL_FIELDS.get(method.name, "model"))
     return lambda _: None

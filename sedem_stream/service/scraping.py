@@ -16,14 +16,19 @@ from sedem_stream.service.tokens import Tokens
 
 
 class MetricsPort:
-    """Models' series hold their names and labels, so a limited token must not find them here."""
+    """The HTTP server that Prometheus scrapes.
+
+    Models' series hold their names and labels. So once any token is limited to some models, only a
+    token that covers all gets those series.
+    """
 
     def __init__(self, common: CollectorRegistry, tokens: Tokens) -> None:
-        """`common` has the series that say nothing of any model."""
+        """Serve the series in `common`, which say nothing of any model, to every scrape."""
         prometheus_client.disable_created_metrics()
         prometheus_client.ProcessCollector(registry=common)
         self._tokens = tokens
-        self._whole, self._redacted = CollectorRegistry(), CollectorRegistry()
+        self._whole = CollectorRegistry()
+        self._redacted = CollectorRegistry()
         for registry in (self._whole, self._redacted):
             registry.register(common)
             withheld = Gauge(

@@ -12,7 +12,7 @@ import structlog
 
 log = structlog.get_logger()
 
-# How long calls in progress get to finish once the daemon is told to stop.
+# Calls in progress get this long to finish, once the daemon is told to stop.
 GRACE_SECONDS = 15.0
 # Then work that cannot be interrupted, such as a long write, gets a little more.
 STOP_SECONDS = 20.0
@@ -22,6 +22,8 @@ SAVE_SECONDS = 100.0
 
 @dataclass
 class Deadline:
+    """A watchdog that ends the process if stopping takes too long."""
+
     is_saving: Callable[[], bool] = lambda: False
     temporary: Path | None = None
     """A folder that must go with the process."""

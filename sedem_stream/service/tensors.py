@@ -12,7 +12,7 @@ from sedem_stream.errors import InvalidInput
 
 Input = ModelInferRequest.InferInputTensor
 
-# Each datatype's dtype, and the field that carries it when it does not travel raw.
+# Each datatype has a dtype, and a field that carries it when it does not travel raw.
 _DATATYPES = {
     "BOOL": ("?", "bool_contents"),
     "UINT8": ("u1", "uint_contents"),
@@ -29,19 +29,21 @@ _DATATYPES = {
     "BYTES": ("O", "bytes_contents"),
 }
 _LENGTH = struct.Struct("<I")
-# Values converted at a time, since NumPy holds the interpreter lock meanwhile.
-_BLOCK = 1 << 16
+# Values are converted this many at a time, since NumPy holds the interpreter lock meanwhile.
+_BLOCK_VALUES = 1 << 16
 
 
 def decode(tensor: Input, raw: bytes | None) -> NDArray[Any]:
-    """`raw` is the tensor's entry in `raw_input_contents`, if the request uses those."""
-    subject, count = f"input {tensor.name[:80]!r}", math.prod(tensor.shape)
+    """Decode an input. `raw` is its entry in `raw_input_contents`, if the request uses those."""
+    subject = f"input {tensor.name[:80]!r}"
+    count = math.prod(tensor.shape)
     if tensor.datatype not in _DATATYPES:
         raise InvalidInput(f"{subject} must have one of the datatypes {', '.join(_DATATYPES)}")
     dtype, field = _DATATYPES[tensor.datatype]
     try:
         if raw is None:
-            values = _typed(getattr(tensor.contents, field) if field else (), count, dtype)
+            contents = getattr(tensor.contents, field) if field else ()
+            values = _from_contents(contents, count, dtype)
         elif tensor.datatype == "BYTES":
             values = np.array(_strings(raw, count), object)
         else:
@@ -55,22 +57,24 @@ def decode(tensor: Input, raw: bytes | None) -> NDArray[Any]:
 
 
 def encode(values: Any, datatype: str) -> bytes:
-    """For `raw_output_contents`, which is all that Triton's client reads."""
+    """Encode an entry of `raw_output_contents`, which is all that Triton's client reads."""
     if datatype == "BYTES":
         texts = [str(value).encode() for value in values]
         return b"".join(_LENGTH.pack(len(text)) + text for text in texts)
     return np.asarray(values, _DATATYPES[datatype][0]).tobytes()
 
 
-def _typed(contents: Any, count: int, dtype: str) -> NDArray[Any]:
+def _from_contents(contents: Any, count: int, dtype: str) -> NDArray[Any]:
     if len(contents) != count:
         raise ValueError
-    blocks = (np.fromiter(contents[at : at + _BLOCK], dtype) for at in range(0, count, _BLOCK))
-    return np.concatenate(list(blocks))
+    starts = range(0, count, _BLOCK_VALUES)
+    return np.concatenate([np.fromiter(contents[at : at + _BLOCK_VALUES], dtype) for at in starts])
 
 
 def _strings(raw: bytes, count: int) -> list[bytes]:
-    strings, end = [], 0
+    """Split strings that each follow their length."""
+    strings = []
+    end = 0
     for _ in range(count):
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(raw, end)[0]

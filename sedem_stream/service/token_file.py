@@ -23,7 +23,7 @@ _LINE = re.compile(
 )
 # A limit that has slipped into a token or a list of models would leave the rights too wide.
 _STRAY_LIMIT = re.compile(rf"\bmodels?[=:]|^{_READ_ONLY}$", re.IGNORECASE)
-# These say nothing about the file, so the tokens stay as they are.
+# These errors say nothing about the file, so the tokens stay as they are.
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
@@ -40,7 +40,7 @@ class Grant:
 
 
 Grants = dict[str, Grant]
-"""By the digest of each token."""
+"""Each token's grant, by the token's digest."""
 
 
 def digest_of(token: str) -> str:
@@ -49,18 +49,22 @@ def digest_of(token: str) -> str:
 
 def read_token_file(path: Path) -> dict[str, Grant]:
     """Return each token's grant. A line is `TOKEN [read-only] [models=NAME,…]` or a `#` comment."""
-    return _strictly(path, path.read_bytes())
+    return _parse_strictly(path, path.read_bytes())
 
 
 class TokenFile:
-    """It must be understood at first. Later, a faulty file takes rights away and gives none."""
+    """A token file that is read again as it changes.
+
+    A faulty file is refused at the start. Later, a faulty file takes rights away and gives none.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
         content = path.read_bytes()
-        self.grants = _by_digest(_strictly(path, content))
-        # Digests, so that no token stays in memory.
-        self._applied = self._seen = hashlib.sha256(content).digest()
+        self.grants = _by_digest(_parse_strictly(path, content))
+        # The file is remembered by its digest, so that no token stays in memory.
+        self._seen_digest = hashlib.sha256(content).digest()
+        self._applied_digest = self._seen_digest
         # A pipe can be read only once.
         self._is_followed = path.is_file()
 
@@ -74,27 +78,30 @@ class TokenFile:
             if error.errno in _SHORTAGES:
                 return self.grants
             content = b""
-        earlier, self._seen = self._seen, hashlib.sha256(content).digest()
-        if self._seen == earlier != self._applied:
+        digest = hashlib.sha256(content).digest()
+        if digest == self._seen_digest and digest != self._applied_digest:
             self._apply(content)
+            self._applied_digest = digest
+        self._seen_digest = digest
         return self.grants
 
     def _apply(self, content: bytes) -> None:
         tokens, fault = _parse(self._path, content)
         grants = _by_digest(tokens)
         if fault:
+            # Only the tokens whose grants are unchanged go on working.
             grants = dict(grants.items() & self.grants.items())
             log.error("token file refused", cause=fault, tokens_kept=len(grants))
         else:
             log.info("tokens read", tokens=len(grants))
-        self._applied, self.grants = self._seen, grants
+        self.grants = grants
 
 
 def _by_digest(tokens: dict[str, Grant]) -> Grants:
     return {digest_of(token): grant for token, grant in tokens.items()}
 
 
-def _strictly(path: Path, content: bytes) -> dict[str, Grant]:
+def _parse_strictly(path: Path, content: bytes) -> dict[str, Grant]:
     tokens, fault = _parse(path, content)
     if fault:
         raise InvalidInput(fault)
@@ -110,7 +117,8 @@ def _parse(path: Path, content: bytes) -> tuple[dict[str, Grant], str | None]:
         line = re.sub(r"(^|\s)#.*", "", line).strip()
         if not line:
             continue
-        if not (parsed := _parse_line(line)):
+        parsed = _parse_line(line)
+        if not parsed:
             faults.append(
                 f"line {number} of {path} must be a token of printable ASCII with no spaces, "
                 "optionally followed by 'read-only' and by a list such as 'models=acme-*,shared'"
@@ -129,9 +137,11 @@ def _parse(path: Path, content: bytes) -> tuple[dict[str, Grant], str | None]:
 
 
 def _parse_line(line: str) -> tuple[str, Grant] | None:
-    if not (match := _LINE.fullmatch(line)):
+    match = _LINE.fullmatch(line)
+    if not match:
         return None
     models = tuple(match["models"].split(",")) if match["models"] else None
     if any(_STRAY_LIMIT.search(word) for word in (match["token"], *(models or ()))):
         return None
-    return match["token"], Grant(not (match["before"] or match["after"]), models)
+    is_read_only = match["before"] or match["after"]
+    return match["token"], Grant(may_write=not is_read_only, models=models)

@@ -18,23 +18,25 @@ _EVERYTHING = Grant()
 
 
 class GrantSource(Protocol):
+    """Where the tokens come from, such as a `TokenFile`."""
+
     @property
     def grants(self) -> Grants:
-        """As of the latest poll."""
+        """Return the grants as of the latest poll."""
 
     def poll(self) -> Grants:
         """Look for a change. It may block."""
 
 
 class Tokens:
-    """With no source, every caller has full rights."""
+    """The daemon's tokens. With no source it is false, and every caller has full rights."""
 
     def __init__(self, source: GrantSource | None = None) -> None:
         self._source = source
         self._grants = source.grants if source else {}
         self.on_change: set[Callable[[], None]] = set()
         self.were_any_limited = _are_any_limited(self._grants)
-        """Since the start. Revoking a token, or a faulty file, must not show its holder more."""
+        """This never turns false, since revoking a token must not show its holder more metrics."""
 
     def __bool__(self) -> bool:
         return self._source is not None
@@ -54,6 +56,7 @@ class Tokens:
         raise Unauthenticated("the token is not one of this daemon's")
 
     async def refresh(self) -> None:
+        """Poll the source. If it has changed, check the open streams again."""
         if self._source is None:
             return
         grants = await asyncio.to_thread(self._source.poll)
@@ -74,7 +77,8 @@ class Caller:
     """One call's token. It remembers what the call has needed, since the token may change."""
 
     def __init__(self, tokens: Tokens, digest: str) -> None:
-        self._tokens, self._digest = tokens, digest
+        self._tokens = tokens
+        self._digest = digest
         self._writes = False
         self._model: str | None = None
 
@@ -85,7 +89,8 @@ class Caller:
     def require(self, *, write: bool = False, model: str | None = None) -> None:
         """Refuse the call unless the token now allows this, and what the call was already doing."""
         self._writes |= write
-        self._model = self._model if model is None else model
+        if model is not None:
+            self._model = model
         grant = self.grant
         if self._writes and not grant.may_write:
             raise Forbidden("the token is read-only, and this call needs full rights")
@@ -101,7 +106,10 @@ class Caller:
         return self.grant.covers(model)
 
     def redacted(self, models: list[ModelInfo]) -> list[ModelInfo]:
-        """Snapshots are numbered over all models, so their gaps would give the others away."""
+        """Hide snapshots' versions from a limited token.
+
+        They are numbered over all models, so their gaps would give the other models away.
+        """
         if self.grant.models is None:
             return models
         return [replace(each, snapshot_version=None) for each in models]
@@ -117,7 +125,7 @@ class Caller:
             except Refusal as refusal:
                 refusals.append(refusal)
                 self._tokens.on_change.discard(check)
-                deadline.reschedule(0)
+                deadline.reschedule(0)  # This cancels the block.
 
         try:
             async with asyncio.timeout(None) as deadline:

@@ -1,7 +1,7 @@
 """Parsing a large message in pieces, once it is known what that will cost.
 
-protobuf's parser holds the interpreter lock to the end, and makes 48 bytes of a 2-byte cell. But a
-message is a run of fields, and parsing runs one after another into one message gives the same.
+protobuf's parser holds the interpreter lock to the end, and turns a cell of 2 bytes into 48. But a
+message is a sequence of fields, so parsing it piece by piece into one message gives the same.
 """
 
 from collections.abc import Iterator
@@ -16,103 +16,124 @@ from sedem_stream.errors import LimitExceeded
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.runtime.limits import MAX_CELLS, MIB, Limits
 
-# At worst, a few milliseconds of parsing.
+# A piece of this size takes a few milliseconds to parse, at worst.
 PIECE_BYTES = 1 << 16
-# What an item of a list, such as a cell, takes when parsed and then decoded.
+# An item of a list, such as a cell, takes about this much when it is parsed and then decoded.
 ITEM_BYTES = 96
 # A packed integer takes from one byte on the wire, and eight in an array that grows by doubling.
 PACKED_GROWTH = 16
+# Each row may bring a label and an id, and each request a list of columns.
+FIELDS_PER_ROW = 4
+MAX_DEPTH = 16
 
-_VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
+# These are protobuf's wire types, which say how the length of a field's value is found.
+_VARINT = 0
+_FIXED_64 = 1
+_DELIMITED = 2
+_FIXED_32 = 5
+_MAX_VARINT_BYTES = 10
 _TEXTS = FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES
 _FLOATS = FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_DOUBLE
+_SCALARS = str | bytes | int | float
 
 
 @dataclass
 class _Outline:
     """A message as runs of short fields, and as the long fields between them."""
 
-    parts: list["slice | _Long"] = field(default_factory=list)
+    parts: list["slice | _LongField"] = field(default_factory=list)
 
 
 @dataclass
-class _Long:
-    field: Any
+class _LongField:
+    """A field that is longer than a piece."""
+
+    descriptor: Any
     whole: slice
     outline: _Outline | None
-    """If it holds a message."""
+    """The outline of its value, if that is a message."""
 
 
 class LargeMessage:
-    """Measured when it is made, which takes little memory."""
+    """A message that is measured when this is made, which takes little memory, and parsed later."""
 
     def __init__(self, kind: type[Message], data: bytes, limits: Limits) -> None:
         self.model = ""
         """The model that it names, if any."""
         self.growth = 0
         """The bytes that parsing and decoding take, beyond a copy of the message each."""
-        self._kind, self._data = kind, data
-        # Each row may bring a label and an id, and each request a list of columns.
-        self._fields_left = 4 * max(limits.max_batch_rows, Limits.max_batch_rows)
-        self._most_growth = ITEM_BYTES * (MAX_CELLS + self._fields_left)
-        self._most_growth += limits.max_message_mib * MIB
+        self._kind = kind
+        self._data = data
+        self._fields_left = FIELDS_PER_ROW * max(limits.max_batch_rows, Limits.max_batch_rows)
+        most_items = MAX_CELLS + self._fields_left
+        self._most_growth = ITEM_BYTES * most_items + limits.max_message_mib * MIB
         self._outline = self._measure(kind.DESCRIPTOR, 0, len(data))
 
     def parse(self) -> Message:
-        self._fill(message := self._kind(), self._outline)
+        message = self._kind()
+        self._fill(message, self._outline)
         return message
 
     def _measure(self, descriptor: Any, start: int, end: int, depth: int = 0) -> _Outline:
-        if depth > 16:
+        """Outline the message between two offsets, and add what it will take to `growth`."""
+        if depth > MAX_DEPTH:
             raise DecodeError("it is nested too deeply")
         outline = _Outline()
-
-        def end_run(stop: int) -> None:
-            if stop > start:
-                piece = _parsed(GetMessageClass(descriptor), self._data[start:stop])
-                named = getattr(piece, "model", "") or getattr(piece, "model_name", "")
-                self.model = named or self.model
-                self._grow(ITEM_BYTES * _items(piece))
-                outline.parts.append(slice(start, stop))
-
-        for number, begins, value, ends in self._fields(start, end):
-            if ends - begins > PIECE_BYTES:
-                end_run(begins)
-                start = ends
+        run_start = start
+        for number, field_start, value_start, field_end in self._fields(start, end):
+            if field_end - field_start > PIECE_BYTES:
+                outline.parts += self._measure_run(descriptor, run_start, field_start)
+                run_start = field_end
                 if known := descriptor.fields_by_number.get(number):
-                    inner = self._measure_long(known, value, ends, depth)
-                    outline.parts.append(_Long(known, slice(begins, ends), inner))
-            elif ends - start > PIECE_BYTES:
-                end_run(begins)
-                start = begins
-        end_run(end)
+                    inner = self._measure_long(known, value_start, field_end, depth)
+                    outline.parts.append(_LongField(known, slice(field_start, field_end), inner))
+            elif field_end - run_start > PIECE_BYTES:
+                outline.parts += self._measure_run(descriptor, run_start, field_start)
+                run_start = field_start
+        outline.parts += self._measure_run(descriptor, run_start, end)
         return outline
+
+    def _measure_run(self, descriptor: Any, start: int, end: int) -> list[slice]:
+        """Measure a run of short fields by parsing it. Return its slice, unless it is empty."""
+        if end <= start:
+            return []
+        piece = _parsed(GetMessageClass(descriptor), self._data[start:end])
+        self.model = getattr(piece, "model", "") or getattr(piece, "model_name", "") or self.model
+        self._grow(ITEM_BYTES * _count_items(piece))
+        return [slice(start, end)]
 
     def _measure_long(self, known: Any, start: int, end: int, depth: int) -> _Outline | None:
         if known.message_type:
             return self._measure(known.message_type, start, end, depth + 1)
-        if known.type not in _TEXTS:
-            self._grow((end - start) * (1 if known.type in _FLOATS else PACKED_GROWTH))
+        if known.type in _FLOATS:
+            self._grow(end - start)
+        elif known.type not in _TEXTS:
+            self._grow((end - start) * PACKED_GROWTH)
         return None
 
-    def _fields(self, at: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-        """Each field's number, and where it begins, where its value begins and where it ends."""
-        while (begins := at) < end:
+    def _fields(self, start: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+        """Yield each field's number, its start, its value's start and its end."""
+        while start < end:
             self._fields_left -= 1
             if self._fields_left < 0:
                 raise LimitExceeded("the request has more rows, labels or ids than the limit")
-            tag, at = _varint(self._data, at, end)
-            if (wire_type := tag & 7) == _DELIMITED:
-                size, at = _varint(self._data, at, end)
+            tag, value_start = _varint(self._data, start, end)
+            number, wire_type = divmod(tag, 8)
+            if wire_type == _DELIMITED:
+                size, value_start = _varint(self._data, value_start, end)
+                field_end = value_start + size
             elif wire_type == _VARINT:
-                size = _varint(self._data, at, end)[1] - at
-            elif wire_type in (_FIXED_64, _FIXED_32):
-                size = 8 if wire_type == _FIXED_64 else 4
+                _, field_end = _varint(self._data, value_start, end)
+            elif wire_type == _FIXED_64:
+                field_end = value_start + 8
+            elif wire_type == _FIXED_32:
+                field_end = value_start + 4
             else:
                 raise DecodeError(f"a field has the wire type {wire_type}")
-            if at + size > end:
+            if field_end > end:
                 raise DecodeError("a field is cut short")
-            yield tag >> 3, begins, at, (at := at + size)
+            yield number, start, value_start, field_end
+            start = field_end
 
     def _grow(self, size: int) -> None:
         self.growth += size
@@ -124,17 +145,21 @@ class LargeMessage:
     def _fill(self, message: Any, outline: _Outline) -> None:
         for part in outline.parts:
             if isinstance(part, slice):
-                # By way of a message of its own, so that overwritten fields are freed with it.
+                # It is parsed into a message of its own, so that overwritten fields are freed.
                 message.MergeFrom(_parsed(type(message), self._data[part]))
             elif part.outline is None:
                 message.MergeFromString(self._data[part.whole])
-            elif _is_map(part.field):
-                continue  # No request's parameters are read.
-            elif isinstance(inner := getattr(message, part.field.name), Message):
-                inner.SetInParent()
-                self._fill(inner, part.outline)
-            else:
-                self._fill(inner.add(), part.outline)
+            elif not _is_map(part.descriptor):  # The only maps are parameters, which nothing reads.
+                self._fill(_inner_message(message, part.descriptor.name), part.outline)
+
+
+def _inner_message(message: Any, name: str) -> Any:
+    """Return the message in a field, which is then set, or a new item if the field is a list."""
+    value = getattr(message, name)
+    if not isinstance(value, Message):
+        return value.add()
+    value.SetInParent()
+    return value
 
 
 def _parsed(kind: Any, piece: bytes) -> Any:
@@ -142,23 +167,23 @@ def _parsed(kind: Any, piece: bytes) -> Any:
     return kind.FromString(piece)
 
 
-def _items(message: Message) -> int:
-    """In all of its lists, at any depth."""
+def _count_items(message: Message) -> int:
+    """Count the items in all of a message's lists, at any depth."""
     count = 0
     for known, value in message.ListFields():
         if isinstance(value, Message):
-            count += _items(value)
-        elif not isinstance(value, str | bytes | int | float):
+            count += _count_items(value)
+        elif not isinstance(value, _SCALARS):
             count += len(value)
             if known.message_type and not _is_map(known) and _may_hold_lists(value[0]):
-                count += sum(map(_items, value))
+                count += sum(map(_count_items, value))
     return count
 
 
 def _may_hold_lists(message: Any) -> bool:
-    """Cells do not, and are too many to visit."""
-    fields = message.DESCRIPTOR.fields
-    return any(not isinstance(getattr(message, f.name), str | bytes | int | float) for f in fields)
+    """Say whether such messages are worth visiting. Cells are not, and are too many to visit."""
+    values = (getattr(message, known.name) for known in message.DESCRIPTOR.fields)
+    return not all(isinstance(value, _SCALARS) for value in values)
 
 
 def _is_map(known: Any) -> bool:
@@ -166,8 +191,9 @@ def _is_map(known: Any) -> bool:
 
 
 def _varint(data: bytes, at: int, end: int) -> tuple[int, int]:
+    """Read a variable-length integer. Return it, and the offset after it."""
     value = 0
-    for place in range(at, min(at + 10, end)):
+    for place in range(at, min(at + _MAX_VARINT_BYTES, end)):
         value |= (data[place] & 0x7F) << 7 * (place - at)
         if data[place] < 0x80:
             return value, place + 1

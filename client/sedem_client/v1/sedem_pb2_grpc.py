@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class SedemServiceStub(object):
-    """Classifiers that learn from a labelled stream and answer while they learn.
+    """This service holds classifiers that learn from a labelled stream and answer while they learn.
 
     Every request names a model; an empty name means "default". A refused request changes nothing,
     and its status message names the cause. A reply to a write means that the write is on disk and
@@ -190,7 +190,7 @@ class SedemServiceStub(object):
 
 
 class SedemServiceServicer(object):
-    """Classifiers that learn from a labelled stream and answer while they learn.
+    """This service holds classifiers that learn from a labelled stream and answer while they learn.
 
     Every request names a model; an empty name means "default". A refused request changes nothing,
     and its status message names the cause. A reply to a write means that the write is on disk and
@@ -337,7 +337,7 @@ class SedemServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListMarks(self, request, context):
-        """Lists the Marks that writes have carried, oldest first. Needs full rights.
+        """Lists the Marks that writes have carried, oldest first. It needs full rights.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -564,7 +564,7 @@ def add_SedemServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SedemService(object):
-    """Classifiers that learn from a labelled stream and answer while they learn.
+    """This service holds classifiers that learn from a labelled stream and answer while they learn.
 
     Every request names a model; an empty name means "default". A refused request changes nothing,
     and its status message names the cause. A reply to a write means that the write is on disk and
