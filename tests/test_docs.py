@@ -1,7 +1,8 @@
 """Every `sh` and `python` example of the README and docs/, page by page, on a real daemon.
 
 A page starts in a folder that holds the files of `workplace`. A block that follows the line
-`<!-- not run: REASON -->` is left out.
+`<!-- not run: REASON -->` is left out. Every benchmark runs scaled down, whether or not an example
+has it.
 """
 
 import os
@@ -17,6 +18,8 @@ import pytest
 from river.datasets import ImageSegments
 
 from sedem_client import Client
+from sedem_stream.cli.bench import bench
+from sedem_stream.cli.bench_parts import COST_PARTS, SPEED_PARTS
 from tests import scaled_down
 from tests.photos import write_photos
 from tests.streams import blobs
@@ -34,7 +37,7 @@ python() {
   case "$*" in
     "-m venv"*) ;;
     "server.py"*) sedem serve "${@:2}" ;;
-    "-m benchmarks."* | "-m tests.reliability."*) test -f "$REPOSITORY/${2//.//}.py" ;;
+    "-m tests.reliability."*) test -f "$REPOSITORY/${2//.//}.py" ;;
     *) command python "$@" ;;
   esac
 }
@@ -47,15 +50,37 @@ sedem() {
 }
 """
 
+# What a benchmark is given when no example runs it. A scenario that is not here gets `mnist`.
+ARGUMENTS = {
+    "cost texts": ["--texts", "trec.csv"],
+    "late-column": ["--fraction", "0.01"],
+    "many-labels": ["--fraction", "0.01"],
+    "random-labels": ["--fraction", "0.0002"],
+}
+
 
 def examples(page):
+    """Return the language and the code of each block that is to run."""
     blocks = BLOCK.findall(page.read_text())
     return [(kind, code) for skip, kind, code in blocks if kind in ("sh", "python") and not skip]
 
 
+def benchmarks_without_an_example():
+    """Return every scenario, and every part of `speed` and `cost`, that no example runs."""
+    code = "".join(code for page in PAGES for _, code in examples(page))
+    in_examples = set()
+    for words in re.findall(r"^sedem bench ((?:\w[\w-]* ?)+)", code, re.MULTILINE):
+        command, *parts = words.split()
+        in_examples |= {command, *(f"{command} {part}" for part in parts)}
+    benchmarks = [name for name in bench.commands if name not in ("speed", "cost")]
+    benchmarks += [f"speed {part}" for part in SPEED_PARTS]
+    benchmarks += [f"cost {part}" for part in COST_PARTS]
+    return [name for name in benchmarks if name not in in_examples]
+
+
 @pytest.fixture
 def workplace(tmp_path, monkeypatch, client):
-    """The files that examples take their reader to have. Models that they make are deleted."""
+    """Write the files that the examples assume, and afterwards delete the models that they made."""
     write_photos(tmp_path / "photos", ["bolt", "nut"], 3)
     write_photos(tmp_path / "new-photos", ["bolt", "nut"], 1, seed=1)
     rows = pd.DataFrame(x | {"label": y} for x, y in ImageSegments().take(200))
@@ -84,6 +109,7 @@ def workplace(tmp_path, monkeypatch, client):
 
 
 def run_noted(request):
+    """Run the `serve` and `bench` commands that the latest block has noted."""
     noted = Path(os.environ["NOTED"])
     commands = [shlex.split(line) for line in noted.read_text().splitlines()]
     for name, *words in commands:
@@ -119,6 +145,13 @@ def test_a_pages_examples_run(page, workplace, client, daemon, request):
         result = subprocess.run(command, input="", capture_output=True, text=True)
         assert result.returncode == 0, f"{code}\n{result.stderr}"
         run_noted(request)
+
+
+@pytest.mark.parametrize("name", benchmarks_without_an_example())
+def test_a_benchmark_that_no_example_has_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    usual_arguments = [] if " " in name else ["mnist"]
+    scaled_down.bench(*name.split(), *ARGUMENTS.get(name, usual_arguments))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""Who takes part in a benchmark: presets, variations on them, and baselines."""
+"""The contenders of a benchmark: presets, variations on them, and baselines."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,26 +7,28 @@ from typing import Any
 
 from river import dummy, ensemble, forest, linear_model, naive_bayes, neighbors, preprocessing
 
-from sedem_stream.bench.models import Model
 from sedem_stream.bench.models.in_process import InProcess
-from sedem_stream.bench.models.on_stem import Finetune, OnStem, Replay, StreamingLDA
+from sedem_stream.bench.models.model import Model
+from sedem_stream.bench.models.on_stem import Finetune, OnStem, ReservoirReplay, StreamingLDA
 from sedem_stream.bench.models.row_by_row import RowByRow
-from sedem_stream.bench.trial import Protocol
+from sedem_stream.bench.models.served import Served, daemon_with
+from sedem_stream.bench.scratch_daemon import ScratchDaemon
+from sedem_stream.bench.trial import StreamOptions
 from sedem_stream.errors import InvalidInput
 from sedem_stream.extras import require_extra
 from sedem_stream.learner import Learner, Settings, check_stem, find_device, preset
 
 
-def _offline(candidates: str, settings: Settings) -> Model:
+def _offline(family: str, settings: Settings) -> Model:
     require_extra("bench", "an offline baseline")
-    from sedem_stream.bench.models import offline
+    from sedem_stream.bench.models.offline import FAMILIES, Offline
 
-    return offline.Offline(getattr(offline, candidates), settings.seed)
+    return Offline(FAMILIES[family], settings.seed)
 
 
 BASELINES: dict[str, Callable[[Settings], Model]] = {
     "finetune": lambda settings: OnStem(Finetune, settings),
-    "replay": lambda settings: OnStem(Replay, settings),
+    "replay": lambda settings: OnStem(ReservoirReplay, settings),
     "lda": lambda settings: OnStem(StreamingLDA, settings),
     "river-bayes": lambda settings: RowByRow(naive_bayes.GaussianNB()),
     "river-forest": lambda settings: RowByRow(forest.ARFClassifier(seed=settings.seed)),
@@ -38,13 +40,14 @@ BASELINES: dict[str, Callable[[Settings], Model]] = {
         preprocessing.StandardScaler() | linear_model.SoftmaxRegression()
     ),
     "last-label": lambda settings: RowByRow(dummy.NoChangeClassifier()),
-    "boosted-trees": lambda settings: _offline("boosted_trees", settings),
+    "boosted-trees": lambda settings: _offline("boosted-trees", settings),
     "logistic": lambda settings: _offline("logistic", settings),
-    "kernel-ridge": lambda settings: _offline("kernel_ridges", settings),
+    "kernel-ridge": lambda settings: _offline("kernel-ridge", settings),
 }
+APPENDIX_BASELINES = ("finetune", "replay", "lda")
 
-Sweeps = Sequence[tuple[str, Sequence[Any]]]
-"""Settings to vary one at a time, each with its values."""
+Sweep = tuple[str, Sequence[Any]]
+"""A setting's name, and the values to try for it while the other settings stay as they are."""
 
 
 @dataclass(frozen=True)
@@ -52,51 +55,58 @@ class Contender:
     name: str
     settings: Settings
     baseline: str | None = None
+    """A key of `BASELINES`, or None for the product's own learner."""
 
     @property
-    def reads_rows(self) -> bool:
-        return bool(self.baseline) and not isinstance(self.build(0, Protocol()), OnStem)
+    def takes_images(self) -> bool:
+        return self.baseline is None or isinstance(BASELINES[self.baseline](self.settings), OnStem)
 
-    def build(self, seed: int, protocol: Protocol) -> Model:
+    def new_model(self, seed: int, options: StreamOptions) -> Model:
         settings = dataclasses.replace(self.settings, seed=seed)
         if self.baseline:
             return BASELINES[self.baseline](settings)
-        device = find_device(protocol.device)
+        device = find_device(options.device)
         check_stem(settings, device)
-        if protocol.daemon:
-            from sedem_stream.bench.models.served import Served
-
-            return Served(settings, protocol.device)
+        if options.daemon:
+            return Served(settings, options.device)
         return InProcess(Learner(settings, device))
 
+    def new_daemon(self, seed: int, options: StreamOptions) -> ScratchDaemon:
+        return daemon_with(dataclasses.replace(self.settings, seed=seed), options.device)
 
-def line_up(
+
+def list_contenders(
     presets: Sequence[str],
     overrides: Mapping[str, Any],
-    sweeps: Callable[[Settings], Sweeps],
+    sweeps: Sequence[Sweep],
     baselines: Iterable[str],
+    *,
+    with_appendix: bool = False,
 ) -> list[Contender]:
-    """Each preset followed by its variations, then the baselines on the first preset's stem."""
+    """List each preset with its variations, and then the baselines, on the first preset's stem."""
     contenders = []
     for name in presets:
         base = preset(name, **overrides)
         contenders.append(Contender(name, base))
-        for setting, values in sweeps(base):
-            varied = [(value, preset(name, **{**overrides, setting: value})) for value in values]
-            contenders += [
-                Contender(f"{name} {setting}={value}", settings)
-                for value, settings in varied
-                if settings != base
-            ]
-    for name in baselines:
+        appendix_sweeps = _appendix_sweeps(base) if with_appendix else []
+        for setting, values in [*appendix_sweeps, *sweeps]:
+            for value in values:
+                varied = preset(name, **{**overrides, setting: value})
+                if varied != base:
+                    contenders.append(Contender(f"{name} {setting}={value}", varied))
+
+    appendix_baselines = APPENDIX_BASELINES if with_appendix else ()
+    for name in [*appendix_baselines, *baselines]:
         if name not in BASELINES:
             raise InvalidInput(f"unknown baseline {name!r}; choose from {', '.join(BASELINES)}")
-        contenders.append(Contender(name, preset(*presets[:1], **overrides), name))
-    return list({contender.name: contender for contender in contenders}.values())
+        contenders.append(Contender(name, preset(presets[0], **overrides), baseline=name))
+
+    without_repeats = {contender.name: contender for contender in contenders}
+    return list(without_repeats.values())
 
 
-def appendix_sweeps(base: Settings) -> Sweeps:
-    """The ablations and sweeps of the paper's appendix, around any preset."""
+def _appendix_sweeps(base: Settings) -> list[Sweep]:
+    """Return the ablations and sweeps of the paper's appendix, around any preset."""
     return [
         ("mask_parents", [0]),
         ("selection", ["oldest", "reservoir", "mir", "cope"]),

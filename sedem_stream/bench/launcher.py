@@ -2,30 +2,44 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from subprocess import Popen
 from typing import Any, Self
 
 from sedem_stream.service.errors import CannotStart
 
-START_SECONDS = 300.0
+# A judgement: long enough to download and convert a pretrained stem on a slow machine.
+START_TIMEOUT_SECONDS = 300.0
+POLL_SECONDS = 0.02
+
+
+def start_sedem(arguments: Sequence[object], **streams: Any) -> Popen[bytes]:
+    """Start the `sedem` command as a child process. `streams` are as for `Popen`."""
+    # The variables that configure the user's own daemon are not meant for this process.
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith("SEDEM_")
+    }
+    command = [sys.executable, "-m", "sedem_stream", *map(str, arguments)]
+    return Popen(command, env=environment, **streams)
 
 
 class DaemonProcess:
-    """`options` are those of `sedem serve`. Without `--data-dir`, the daemon is ephemeral.
+    """A running `sedem serve` with the given options. Without `--data-dir`, it is ephemeral.
 
-    with DaemonProcess("--set", "seed=1") as daemon, Client(daemon.address) as client: ...
+    Example:
+        with DaemonProcess("--set", "seed=1") as daemon, Client(daemon.address) as client: ...
     """
 
     def __init__(self, *options: object) -> None:
         self.options = [str(option) for option in options]
-        self.address = self.metrics_address = "127.0.0.1:0"
-        """Once started, the actual ones. Starting again reuses them."""
+        # The first start replaces these with the actual addresses, and later starts reuse them.
+        self.address = "127.0.0.1:0"
+        self.metrics_address = "127.0.0.1:0"
         self.http_address: str | None = None
-        """Likewise, if the options have `--http-listen`."""
 
     def __enter__(self) -> Self:
         return self.start()
@@ -44,26 +58,21 @@ class DaemonProcess:
 
     @property
     def http_url(self) -> str:
-        return f"{'https' if '--tls-cert' in self.options else 'http'}://{self.http_address}"
+        scheme = "https" if "--tls-cert" in self.options else "http"
+        return f"{scheme}://{self.http_address}"
 
     def start(self, until: str = "ready") -> Self:
-        """Return when the daemon has logged that event."""
-        command = [sys.executable, "-m", "sedem_stream", "serve", "--log-format", "json"]
-        command += ["--listen", self.address, "--metrics-listen", self.metrics_address]
-        command += self.options if "--data-dir" in self.options else ["--ephemeral", *self.options]
-        if self.http_address and "--http-listen" in self.options:
-            command += ["--http-listen", self.http_address]
-        # The variables that configure the user's own daemon are not meant for this one.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("SEDEM_")}
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(command, stderr=self._log, env=environment)
+        """Start the daemon, and return once it has logged the event `until`."""
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  It is closed in __exit__.
+        self._process = start_sedem(self._arguments(), stderr=self._log)
         try:
-            ready = self._await(until)
+            event = self.wait_for_event(until)
         except BaseException:
             self.kill()
             raise
-        self.address, self.metrics_address = ready["listen"], ready["metrics_listen"]
-        self.http_address = ready.get("http_listen")
+        self.address = event["listen"]
+        self.metrics_address = event["metrics_listen"]
+        self.http_address = event.get("http_listen")
         return self
 
     def stop(self) -> int:
@@ -76,24 +85,37 @@ class DaemonProcess:
         self._process.wait()
 
     def output(self) -> str:
-        """Standard error since the last start."""
+        """Return what the daemon has written to standard error since its last start."""
         descriptor = self._log.fileno()
-        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+        size = os.fstat(descriptor).st_size
+        return os.pread(descriptor, size, 0).decode(errors="replace")
 
     def events(self, name: str) -> list[dict[str, Any]]:
-        """The log lines of one kind since the last start."""
-        lines = []
+        """Return the log's events of this name since the last start."""
+        events = []
         for line in self.output().splitlines():
             with suppress(ValueError):
                 # Ray puts the name of a replica before each of its lines.
-                lines.append(json.loads(line[line.index("{") :]))
-        return [line for line in lines if line.get("event") == name]
+                events.append(json.loads(line[line.index("{") :]))
+        return [event for event in events if event.get("event") == name]
 
-    def _await(self, event: str) -> dict[str, Any]:
-        deadline = time.monotonic() + START_SECONDS
-        while not (ready := self.events(event)):
-            if self._process.poll() is not None or time.monotonic() > deadline:
+    def wait_for_event(self, name: str) -> dict[str, Any]:
+        """Wait for an event of the daemon's start, and return the first of that name."""
+        deadline = time.monotonic() + START_TIMEOUT_SECONDS
+        while not (events := self.events(name)):
+            has_exited = self._process.poll() is not None
+            if has_exited or time.monotonic() > deadline:
                 last_line = self.output().strip().rpartition("\n")[2]
                 raise CannotStart(f"the daemon did not start: {last_line.removeprefix('Error: ')}")
-            time.sleep(0.02)
-        return ready[0]
+            time.sleep(POLL_SECONDS)
+        return events[0]
+
+    def _arguments(self) -> list[str]:
+        arguments = ["serve", "--log-format", "json"]
+        arguments += ["--listen", self.address, "--metrics-listen", self.metrics_address]
+        if "--data-dir" not in self.options:
+            arguments.append("--ephemeral")
+        arguments += self.options
+        if self.http_address and "--http-listen" in self.options:
+            arguments += ["--http-listen", self.http_address]
+        return arguments

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sedem_stream.bench.figures import TITLES
+from sedem_stream.bench.figures import FIGURES
 
 
 @dataclass(frozen=True)
 class Run:
-    """One contender on one seed."""
+    """What one contender scored with one seed. The fields are those of its `Trial`."""
 
     contender: str
     seed: int
@@ -27,31 +27,34 @@ class Run:
 class Spread:
     mean: float
     deviation: float | None
-    """The sample standard deviation over seeds; None for one seed."""
+    """The sample standard deviation over the seeds, or None if there is only one."""
 
 
 Summary = dict[str, dict[str, Spread]]
-"""By contender, then by figure."""
+"""The spread over the seeds, by contender and then by figure."""
 
 
 def by_contender(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    names = dict.fromkeys(run.contender for run in runs)
-    return {name: [run for run in runs if run.contender == name] for name in names}
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.contender, []).append(run)
+    return groups
 
 
 def summarise(runs: Sequence[Run]) -> Summary:
     summary: Summary = {}
-    for contender, own in by_contender(runs).items():
+    for contender, its_runs in by_contender(runs).items():
         summary[contender] = {}
-        for figure in TITLES:
-            if values := [run.figures[figure] for run in own if figure in run.figures]:
+        for figure in FIGURES:
+            values = [run.figures[figure] for run in its_runs if figure in run.figures]
+            if values:
                 deviation = statistics.stdev(values) if len(values) > 1 else None
                 summary[contender][figure] = Spread(statistics.fmean(values), deviation)
     return summary
 
 
 class RunFolder:
-    """Keeps each run as it ends, under a hash of all that determines it."""
+    """A folder of finished runs. Each is named by a hash of everything that determines it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -61,15 +64,16 @@ class RunFolder:
         file = self._file(identity)
         return Run(**json.loads(file.read_text())) if file.exists() else None
 
-    def keep(self, identity: object, run: Run) -> None:
+    def save(self, identity: object, run: Run) -> None:
         write_json(self._file(identity), run)
 
     def _file(self, identity: object) -> Path:
-        return self._path / f"{hashlib.sha256(_as_json(identity).encode()).hexdigest()[:24]}.json"
+        digest = hashlib.sha256(_as_json(identity).encode()).hexdigest()
+        return self._path / f"{digest[:24]}.json"
 
 
 def write_json(path: Path, value: object) -> None:
-    """Whole or not at all, so that an interrupted run leaves nothing half written."""
+    """Write the file atomically, so that an interrupted run leaves nothing half written."""
     draft = path.with_suffix(".partial")
     draft.write_text(_as_json(value) + "\n")
     draft.replace(path)

@@ -1,4 +1,4 @@
-"""A local daemon's metrics, as Prometheus would read them."""
+"""Reads a local daemon's metrics, as Prometheus would."""
 
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -7,7 +7,7 @@ from prometheus_client.samples import Sample
 
 
 def read_local(request: str | Request) -> str:
-    """From a server on loopback, which the environment's proxy could not reach."""
+    """Read a page from a server on loopback, bypassing any proxy in the environment."""
     with build_opener(ProxyHandler({})).open(request) as page:
         return str(page.read().decode())
 

@@ -7,11 +7,13 @@ import numpy as np
 from sedem_stream.datasets import Dataset, Samples
 from sedem_stream.errors import InvalidInput
 
-JUNK_NUMBERS, JUNK_CATEGORICALS, JUNK_CATEGORIES = 30, 5, 200
+JUNK_NUMBER_COLUMNS = 30
+JUNK_CATEGORY_COLUMNS = 5
+CATEGORIES_PER_COLUMN = 200
 
 
 def with_junk(data: Dataset) -> Dataset:
-    """A table with more columns, of normal noise and of random categories."""
+    """Add useless columns to a table: some of normal noise, and some of random categories."""
     if data.has_images:
         raise InvalidInput(f"{data.name} holds images; --junk takes tables only")
     random = np.random.default_rng(0)
@@ -20,8 +22,9 @@ def with_junk(data: Dataset) -> Dataset:
         rows = []
         for row in x.tolist():
             cells = row if isinstance(row, dict) else {f"x{n}": v for n, v in enumerate(row)}
-            junk = random.standard_normal(JUNK_NUMBERS).tolist()
-            junk += [f"k{n}" for n in random.integers(JUNK_CATEGORIES, size=JUNK_CATEGORICALS)]
+            numbers = random.standard_normal(JUNK_NUMBER_COLUMNS).tolist()
+            codes = random.integers(CATEGORIES_PER_COLUMN, size=JUNK_CATEGORY_COLUMNS)
+            junk = numbers + [f"k{code}" for code in codes]
             rows.append(cells | {f"junk{n}": cell for n, cell in enumerate(junk)})
         return np.array(rows, object)
 
@@ -30,8 +33,8 @@ def with_junk(data: Dataset) -> Dataset:
 
 
 def with_shots(data: Dataset, shots: int, seed: int) -> Dataset:
-    """At most `shots` training samples of each label, which the seed picks."""
+    """Keep at most `shots` training samples of each label, which the seed picks."""
     order = np.random.default_rng([seed, 2]).permutation(len(data.y_train))
     labels = data.y_train[order]
-    kept = np.sort(np.concatenate([order[labels == each][:shots] for each in np.unique(labels)]))
-    return replace(data, x_train=data.x_train[kept], y_train=data.y_train[kept])
+    rows_by_label = [order[labels == label][:shots] for label in np.unique(labels)]
+    return data.with_training_rows(np.sort(np.concatenate(rows_by_label)))

@@ -1,37 +1,50 @@
-"""`sedem bench`: one subcommand for each scenario."""
+"""`sedem bench`, which has a subcommand for each scenario, and `speed` and `cost`."""
 
 import json
-import signal
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sedem_stream.bench.scenarios import SCENARIOS
-from sedem_stream.bench.trial import Protocol
+from sedem_stream.bench.results import RunFolder, summarise, write_json
+from sedem_stream.bench.scenarios.registry import SCENARIOS
+from sedem_stream.bench.scenarios.scorecard import ORDERS
+from sedem_stream.bench.table import tabulate
+from sedem_stream.bench.trial import StreamOptions
+from sedem_stream.cli.bench_parts import (
+    cost,
+    fraction_option,
+    out_option,
+    speed,
+    stop_cleanly_on_sigterm,
+)
 from sedem_stream.cli.display import print_unwrapped
-from sedem_stream.cli.speed import speed
 from sedem_stream.extras import has_extra
 
+Decorator = Callable[[Any], Any]
+Assignment = tuple[str, list[Any]]
+"""A setting's name and its values, of which `--set` gives one and `--sweep` several."""
 
-@click.group()
+
+@click.group(context_settings={"show_default": True})
 def bench() -> None:
-    """Measure presets and baselines on a stream.
+    """Measure accuracy beside baselines, speed, and a daemon's costs.
 
     DATA is mnist, cifar10, cifar100, segments, an .npz or a CSV.
     """
 
 
-def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[int]:
-    seeds = [click.IntRange(0, 2**32 - 1)(seed, option, context) for seed in text.split(",")]
+def _parse_seeds(context: click.Context, option: click.Parameter, text: str) -> list[int]:
+    seed_type = click.IntRange(0, 2**32 - 1)
+    seeds = [seed_type(seed, option, context) for seed in text.split(",")]
     return list(dict.fromkeys(seeds))
 
 
-def _assignments(
+def _parse_assignments(
     context: click.Context, option: click.Parameter, texts: Sequence[str]
-) -> list[tuple[str, list[Any]]]:
+) -> list[Assignment]:
     assignments = []
     for text in texts:
         name, _, given = text.partition("=")
@@ -40,63 +53,40 @@ def _assignments(
         if name == "seed":
             raise click.BadParameter("give seeds with --seeds")
         values = given.split(",") if option.name == "sweeps" else [given]
-        assignments.append((name, [_value(value) for value in values]))
+        assignments.append((name, [_parse_value(value) for value in values]))
     return assignments
 
 
-def _value(text: str) -> Any:
+def _parse_value(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
         return text
 
 
-def _option(*names: str, **details: Any) -> Callable[[Any], Any]:
-    return click.option(*names, show_default=True, **details)
-
-
-_DATA = [
+_DATA_OPTIONS: list[Decorator] = [
     click.argument("source", metavar="DATA"),
-    _option("--label", metavar="COLUMN", help="By default as for `learn`, or else a CSV's last."),
-    _option("--validation", is_flag=True, help="Score on part of the training data, for tuning."),
+    click.option(
+        "--label", metavar="COLUMN", help="By default as for `learn`, or else a CSV's last."
+    ),
+    click.option(
+        "--validation", is_flag=True, help="Score on part of the training data, for tuning."
+    ),
 ]
-_HELD_OUT = [
-    _option("--test", metavar="FILE", help="Score on this file, and learn all of DATA."),
-    _option(
+_TEST_PART_OPTIONS: list[Decorator] = [
+    click.option("--test", metavar="FILE", help="Score on this file, and learn all of DATA."),
+    click.option("--junk", is_flag=True, help="Add 30 columns of noise and 5 of categories."),
+]
+_TASK_OPTIONS: list[Decorator] = [
+    click.option(
         "--per-task",
         type=click.IntRange(1),
         help="Labels in a task; by default a twentieth of them, and at least 2.",
     ),
-    _option("--shots", type=click.IntRange(1), help="Learn only so many samples of each label."),
-    _option("--junk", is_flag=True, help="Add 30 columns of noise and 5 of random categories."),
+    click.option("--shots", type=click.IntRange(1), help="Learn so many samples of each label."),
 ]
-_COMMON = [
-    _option(
-        "--preset",
-        "presets",
-        multiple=True,
-        default=["default"],
-        type=click.Choice(["default", "accurate", "paper"]),
-        help="Repeat to compare presets.",
-    ),
-    _option("--stem", metavar="NAME", help="The image stem, as for `sedem serve`."),
-    _option(
-        "--set",
-        "overrides",
-        multiple=True,
-        metavar="SETTING=VALUE",
-        callback=_assignments,
-        help="Replace a setting in every contender.",
-    ),
-    _option(
-        "--sweep",
-        "sweeps",
-        multiple=True,
-        metavar="SETTING=A,B",
-        callback=_assignments,
-        help="Add a contender for each value.",
-    ),
-    _option(
+_MODEL_OPTIONS: list[Decorator] = [
+    click.option(
         "--baseline",
         "baselines",
         multiple=True,
@@ -105,104 +95,154 @@ _COMMON = [
         "river-bayes, river-forest, river-knn, river-srp, river-softmax or last-label; or, "
         "fitted offline, boosted-trees, logistic or kernel-ridge.",
     ),
-    _option("--seeds", default="0,1,2", metavar="LIST", callback=_seeds, help="One run for each."),
-    _option("--daemon", is_flag=True, help="Run each preset in a daemon of its own, over gRPC."),
-    _option("--device", default=Protocol.device, help="For the presets; baselines use the CPU."),
-    _option(
+    click.option("--daemon", is_flag=True, help="Run each preset in a daemon of its own."),
+]
+_OPTIONS_BY_SCENARIO: dict[str, list[Decorator]] = {
+    "scorecard": [
+        click.option(
+            "--order",
+            type=click.Choice(ORDERS),
+            default=StreamOptions.order,
+            help="Teach the rows in random order, sorted by label, or twice over.",
+        )
+    ],
+    "cascade": [
+        click.option(
+            "--target-accuracy",
+            type=click.FloatRange(0, 1, min_open=True, max_open=True),
+            default=StreamOptions.target_accuracy,
+            help="How often the daemon's own answers are to agree with the teacher.",
+        ),
+        click.option(
+            "--teacher-noise",
+            type=click.FloatRange(0, 1),
+            default=StreamOptions.teacher_noise,
+            help="The share of the teacher's labels that are random.",
+        ),
+        click.option(
+            "--late-labels",
+            type=click.IntRange(0),
+            default=StreamOptions.late_labels,
+            help="Leave so many labels out of the stream's first half.",
+        ),
+    ],
+}
+_COMMON_OPTIONS: list[Decorator] = [
+    click.option(
+        "--preset",
+        "presets",
+        multiple=True,
+        default=["default"],
+        type=click.Choice(["default", "accurate", "paper"]),
+        help="Repeat to compare presets.",
+    ),
+    click.option("--stem", metavar="NAME", help="The image stem, as for `sedem serve`."),
+    click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="SETTING=VALUE",
+        callback=_parse_assignments,
+        help="Replace a setting in every contender.",
+    ),
+    click.option(
+        "--sweep",
+        "sweeps",
+        multiple=True,
+        metavar="SETTING=A,B",
+        callback=_parse_assignments,
+        help="Add a contender for each value.",
+    ),
+    click.option(
+        "--seeds", default="0,1,2", metavar="LIST", callback=_parse_seeds, help="One run for each."
+    ),
+    click.option(
+        "--device", default=StreamOptions.device, help="For the presets; baselines use the CPU."
+    ),
+    click.option(
         "--batch-size",
         type=click.IntRange(1),
-        default=Protocol.batch_size,
-        help="Samples in each call to learn.",
+        default=StreamOptions.batch_size,
+        help="Samples in each call.",
     ),
-    _option(
-        "--fraction",
-        type=click.FloatRange(0, 1, min_open=True),
-        default=Protocol.fraction,
-        help="Learn only this share of the stream.",
-    ),
-    _option(
-        "--out",
-        type=click.Path(file_okay=False, path_type=Path),
-        default="bench-results",
-        help="Where the JSON result and the plots go.",
-    ),
-    _option("--resume", is_flag=True, help="Reuse the matching runs that --out already holds."),
+    fraction_option,
+    out_option,
+    click.option("--resume", is_flag=True, help="Reuse the matching runs that --out holds."),
 ]
 
 
-def _run(
+def _run_scenario(
     command: str,
+    scenario: str,
     *,
     source: str | None = None,
     test: str | None = None,
     label: str | None = None,
+    baselines: Sequence[str] = (),
     presets: Sequence[str],
     stem: str | None,
-    overrides: Sequence[tuple[str, list[Any]]],
-    sweeps: Sequence[tuple[str, list[Any]]],
-    baselines: Sequence[str],
+    overrides: Sequence[Assignment],
+    sweeps: Sequence[Assignment],
     seeds: Sequence[int],
     out: Path,
     resume: bool,
-    **protocol: Any,
+    **stream_options: Any,
 ) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from sedem_stream.bench.benchmark import Benchmark
-    from sedem_stream.bench.contenders import appendix_sweeps, line_up
-    from sedem_stream.bench.results import RunFolder, summarise, write_json
-    from sedem_stream.bench.table import tabulate
+    from sedem_stream.bench.benchmark import Benchmark, prepare_data
+    from sedem_stream.bench.contenders import list_contenders
 
-    # As on Ctrl-C, so that a daemon and its folder do not outlive the benchmark.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    appendix = command == "appendix"
-    scenario = "split" if appendix else command
-    settings = {name: value for name, (value,) in overrides} | ({"stem": stem} if stem else {})
-    contenders = line_up(
-        presets,
-        settings,
-        lambda base: [*(appendix_sweeps(base) if appendix else []), *sweeps],
-        [*(["finetune", "replay", "lda"] if appendix else []), *baselines],
+    stop_cleanly_on_sigterm()
+    settings = {name: value for name, (value,) in overrides}
+    if stem:
+        settings["stem"] = stem
+    contenders = list_contenders(
+        presets, settings, sweeps, baselines, with_appendix=command == "appendix"
     )
-    benchmark = Benchmark.prepare(
-        scenario, source, test, label, Protocol(**protocol), contenders, seeds
-    )
+    options = StreamOptions(**stream_options)
+    data = prepare_data(scenario, source, test, label, options) if source else None
+    benchmark = Benchmark(scenario, data, options, contenders, seeds)
     with Progress(console=Console(stderr=True, highlight=False), transient=True) as progress:
         runs = benchmark.run(RunFolder(out / "runs"), progress, resume=resume)
     print_unwrapped(tabulate(summarise(runs)))
-    name = f"{command}-{benchmark.data.name}" if benchmark.data else command
+
+    name = f"{command}-{data.name}" if data else command
     written = [out / f"{name}.json"]
     write_json(written[0], benchmark.report(runs))
     if has_extra("bench"):
-        from sedem_stream.bench.plots import draw
+        from sedem_stream.bench.plots import write_plots
 
-        written += draw(runs, out, name)
+        written += write_plots(runs, out, name)
     else:
         click.echo("No plots: install the `bench` extra, then add --resume.", err=True)
     click.echo(f"Wrote {', '.join(map(str, written))}", err=True)
 
 
-def _add(name: str, about: str | None, run: Callable[..., None], options: Sequence[Any]) -> None:
-    decorated = reduce(lambda command, option: option(command), reversed(options), run)
-    bench.command(name, help=about)(decorated)
+def _options_of(scenario_name: str) -> list[Decorator]:
+    scenario = SCENARIOS[scenario_name]
+    options = []
+    if scenario.data != "generated":
+        options += _DATA_OPTIONS
+    if scenario.data == "held out":
+        options += _TEST_PART_OPTIONS
+    if scenario.data == "held out" and not scenario.needs_daemon:
+        options += _TASK_OPTIONS
+    if not scenario.needs_daemon:
+        options += _MODEL_OPTIONS
+    return options + _OPTIONS_BY_SCENARIO.get(scenario_name, []) + _COMMON_OPTIONS
+
+
+def _add_command(name: str, scenario_name: str, help_text: str | None) -> None:
+    command: Any = partial(_run_scenario, name, scenario_name)
+    for add_option in reversed(_options_of(scenario_name)):
+        command = add_option(command)
+    bench.command(name, help=help_text)(command)
 
 
 for _name, _scenario in SCENARIOS.items():
-    _add(
-        _name,
-        _scenario.run.__doc__,
-        partial(_run, _name),
-        [
-            *(_DATA if _scenario.data != "generated" else []),
-            *(_HELD_OUT if _scenario.data == "held out" else []),
-            *_COMMON,
-        ],
-    )
-_add(
-    "appendix",
-    "The split scenario with the paper's ablations, sweeps and baselines.",
-    partial(_run, "appendix"),
-    [*_DATA, *_HELD_OUT, *_COMMON],
-)
+    _add_command(_name, _name, _scenario.run.__doc__)
+_add_command("appendix", "split", "`split`, with the paper's ablations, sweeps and baselines.")
 bench.add_command(speed)
+bench.add_command(cost)

@@ -2,16 +2,20 @@ import json
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from sedem_stream.cli import main
+from tests.bench.running import run_bench
 
-SMALL = ["--set=fourier_features=64", "--set=hidden_units=32", "--set=buffer_capacity=64"]
+SMALL = [
+    "--set=fourier_features=64",
+    "--set=hidden_units=32",
+    "--set=buffer_capacity=64",
+    "--set=tree_rounds=15",
+]
 
 
 @pytest.fixture(scope="session")
 def blobs(tmp_path_factory):
-    """Six well separated labels of 200 vectors each."""
+    """Write six well separated labels of 200 vectors each."""
     random = np.random.default_rng(0)
     y = np.tile(np.arange(6), 200)
     path = tmp_path_factory.mktemp("data") / "blobs.npz"
@@ -21,9 +25,10 @@ def blobs(tmp_path_factory):
 
 @pytest.fixture
 def invoke(tmp_path):
-    def invoke(scenario, *arguments):
-        command = [scenario, "--seeds=0", f"--out={tmp_path}", *SMALL, *map(str, arguments)]
-        return CliRunner().invoke(main, ["bench", *command], catch_exceptions=False)
+    """Run a scenario on a small model, and return click's result."""
+
+    def invoke(scenario, *arguments, **options):
+        return run_bench(scenario, "--seeds=0", f"--out={tmp_path}", *SMALL, *arguments, **options)
 
     return invoke
 
@@ -32,8 +37,8 @@ def invoke(tmp_path):
 def measure(invoke, tmp_path):
     """Run a scenario, and return its JSON result."""
 
-    def measure(scenario, *arguments):
-        result = invoke(scenario, *arguments)
+    def measure(scenario, *arguments, **options):
+        result = invoke(scenario, *arguments, **options)
         assert result.exit_code == 0, result.output
         return json.loads(next(tmp_path.glob("*.json")).read_text())
 

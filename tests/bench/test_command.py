@@ -11,7 +11,7 @@ def means(result, figure):
 def test_the_learner_and_replay_remember_what_finetuning_forgets(measure, blobs, tmp_path):
     baselines = [f"--baseline={name}" for name in ("finetune", "replay", "lda", "river-bayes")]
     training = ["--set=learning_rate=0.01", "--set=step_size=8"]
-    scores = means(measure("split", blobs, *baselines, *training), "accuracy")
+    scores = means(measure("split", blobs, *baselines, *training, all_plots=True), "accuracy")
     assert scores.pop("finetune") < 60
     assert min(scores.values()) > 90
     for plot in ("retention", "growth"):

@@ -1,12 +1,14 @@
 """What each scenario teaches and how it scores, seen through a model that only remembers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from sedem_stream.bench.figures import TITLES
-from sedem_stream.bench.models import Answers, Model
-from sedem_stream.bench.scenarios import SCENARIOS
-from sedem_stream.bench.trial import Protocol, Trial
+from sedem_stream.bench.figures import FIGURES
+from sedem_stream.bench.models.model import Answers, Model
+from sedem_stream.bench.scenarios.registry import SCENARIOS
+from sedem_stream.bench.trial import StreamOptions, Trial
 from sedem_stream.datasets import Dataset
 from sedem_stream.errors import InvalidInput
 
@@ -41,16 +43,16 @@ def images(per_label=100):
     return Dataset.holding_out("dots", x, y)
 
 
-def run(name, data=None, memory=None, **protocol):
+def run(name, data=None, memory=None, **options):
     models = []
 
-    def build():
+    def new_model(seed, options):
         models.append(NearestNeighbour(memory))
         return models[-1]
 
-    trial = Trial(Protocol(**protocol), 0, build)
+    trial = Trial(SimpleNamespace(new_model=new_model), StreamOptions(**options), seed=0)
     SCENARIOS[name].run(trial, *([data] if data else []))
-    assert trial.figures.keys() <= TITLES.keys()
+    assert trial.figures.keys() <= FIGURES.keys()
     return trial, models
 
 
@@ -133,7 +135,9 @@ def test_a_model_in_process_gets_no_memory_figure():
 
 
 def test_prequential_predicts_a_row_before_learning_it():
-    data = Dataset.untested("flips", np.arange(9.0)[:, None], np.array([0, 0, 0, 1, 1, 1, 0, 0, 0]))
+    data = Dataset.without_test_part(
+        "flips", np.arange(9.0)[:, None], np.array([0, 0, 0, 1, 1, 1, 0, 0, 0])
+    )
     assert run("prequential", data)[0].figures["prequential"] == 75
 
 
@@ -155,7 +159,7 @@ def test_a_late_answer_has_seen_no_label_of_the_last_100_rows(period, late):
     # Only the label 101 rows back is always the same, or always the other.
     y = np.random.default_rng(0).integers(2, size=101)
     y = np.resize(np.concatenate([y, 1 - y])[:period], 400)
-    data = Dataset.untested("cycle", np.zeros((400, 1)), y)
+    data = Dataset.without_test_part("cycle", np.zeros((400, 1)), y)
     assert run("prequential", data, memory=1)[0].figures["prequential_late"] == late
 
 

@@ -92,3 +92,8 @@ def test_a_missing_label_column_lists_the_columns(read):
 def test_another_encoding_is_named(read):
     with pytest.raises(InvalidInput, match="UTF-8"):
         read(CLEAN, encoding="utf-16")
+
+
+def test_a_multi_label_table_keeps_its_rows_with_no_label(tmp_path):
+    (tmp_path / "tags.csv").write_text("a,label\n1,x|y\n2,\n3,y\n")
+    assert read_csv(tmp_path / "tags.csv", multi_label=True)[1].tolist() == [("x", "y"), (), ("y",)]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Self
 
-from sedem_stream.bench.models import Answers, Growth, LabelledBatch, Model
-from sedem_stream.datasets.dataset import Batch
+from sedem_stream.bench.models.model import Answers, Growth, LabelledBatch, Model
+from sedem_stream.datasets import Inputs
 from sedem_stream.learner import Learner
 from sedem_stream.store.checkpoint import Checkpoint
 
@@ -19,9 +19,10 @@ class InProcess(Model):
 
     def correct(self, batches: Iterable[LabelledBatch]) -> None:
         for x, labels in batches:
-            self._learner.learn(self._learner.accept(x, labels), corrections=[True] * len(labels))
+            accepted = self._learner.accept(x, labels)
+            self._learner.learn(accepted, corrections=[True] * len(labels))
 
-    def predict(self, x: Batch) -> Answers:
+    def predict(self, x: Inputs) -> Answers:
         return Answers.of(self._learner.snapshot().predict(x))
 
     def copy(self) -> Self:

@@ -1,58 +1,63 @@
-"""The learner in a daemon of its own, with its log on disk, reached as any client reaches it."""
+"""The learner in a daemon of its own, with its log on disk, reached through the client."""
 
 import json
+import math
 import threading
 import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 from sedem_client import Client, SedemError
-from sedem_stream.bench.launcher import DaemonProcess
-from sedem_stream.bench.models import Answers, Growth, LabelledBatch, Model
+from sedem_stream.bench.models.model import Answers, Growth, LabelledBatch, Model
 from sedem_stream.bench.scraping import scrape
+from sedem_stream.bench.scratch_daemon import ScratchDaemon
 from sedem_stream.bench.usage import peak_megabytes
-from sedem_stream.datasets.dataset import Batch
+from sedem_stream.datasets import Inputs
 from sedem_stream.learner import Learner, Settings, find_device
 from sedem_stream.store.checkpoint import Checkpoint
 
-# Seldom enough that the queries add little to the cost of learning.
+# This is seldom enough that the background queries add little to the cost of learning.
 SECONDS_BETWEEN_QUERIES = 1.0
-CHECKPOINT = "bench"
+CHECKPOINT_NAME = "bench"
+
+
+def daemon_with(settings: Settings, device: str) -> ScratchDaemon:
+    """Return a daemon, not yet started, whose new models have these settings."""
+    options = [f"--set={name}={json.dumps(value)}" for name, value in settings.choices.items()]
+    return ScratchDaemon("--device", device, *options)
 
 
 class Served(Model):
     def __init__(self, settings: Settings, device: str) -> None:
-        self._settings, self._device = settings, device
-        choices = [f"--set={name}={json.dumps(value)}" for name, value in settings.choices.items()]
-        with ExitStack() as held:
-            self._folder = Path(held.enter_context(TemporaryDirectory(prefix="sedem-bench-")))
-            self._daemon = held.enter_context(
-                DaemonProcess("--data-dir", self._folder / "data", "--device", device, *choices)
-            )
-            self._client = held.enter_context(Client(self._daemon.address))
-            self._asker = Asker(self._client)
-            held.callback(self._asker.stop)
-            self._held = held.pop_all()
+        self._settings = settings
+        self._device = device
         self._has_learned = False
+        with ExitStack() as resources:
+            self._daemon = resources.enter_context(daemon_with(settings, device))
+            self._client = self._daemon.new_client()
+            self._caller = BackgroundCaller(self._client)
+            resources.callback(self._caller.stop)
+            self._resources = resources.pop_all()
 
     def learn(self, batches: Iterable[LabelledBatch]) -> None:
-        def remembering_a_query() -> Iterator[LabelledBatch]:
-            for batch in batches:
-                self._asker.query = batch[0][:1]
-                yield batch
+        def batches_that_set_the_query() -> Iterator[LabelledBatch]:
+            for inputs, labels in batches:
+                self._caller.query = inputs[:1]
+                yield inputs, labels
 
-        def acknowledged(_: object) -> None:
-            self._has_learned = self._asker.active = True
+        def start_querying(_receipt: object) -> None:
+            self._has_learned = True
+            self._caller.is_active = True
 
-        self._asker.active = self._has_learned
+        # A model cannot answer before its first batch is acknowledged.
+        self._caller.is_active = self._has_learned
         try:
-            self._client.learn_stream(remembering_a_query(), on_receipt=acknowledged)
+            self._client.learn_stream(batches_that_set_the_query(), on_receipt=start_querying)
         finally:
-            self._asker.active = False
+            self._caller.is_active = False
 
     def correct(self, batches: Iterable[LabelledBatch]) -> None:
         for x, labels in batches:
@@ -60,7 +65,7 @@ class Served(Model):
             self._client.predict(x, ids=ids)
             self._client.feedback(ids, labels)
 
-    def predict(self, x: Batch) -> Answers:
+    def predict(self, x: Inputs) -> Answers:
         return Answers.of(self._client.predict(x))
 
     def copy(self) -> Self:
@@ -68,9 +73,10 @@ class Served(Model):
             twin = type(self)(self._settings, self._device)
             on_failure.callback(twin.close)
             if self._has_learned:
-                twin._client.import_checkpoint(CHECKPOINT, self._export())
-                twin._client.delete_checkpoint(CHECKPOINT)
-                twin._has_learned, twin._asker.query = True, self._asker.query
+                twin._client.import_checkpoint(CHECKPOINT_NAME, self._export())
+                twin._client.delete_checkpoint(CHECKPOINT_NAME)
+                twin._has_learned = True
+                twin._caller.query = self._caller.query
             on_failure.pop_all()
         return twin
 
@@ -83,10 +89,10 @@ class Served(Model):
     def serving_figures(self) -> dict[str, float]:
         return {
             "memory": self.peak_megabytes(),
-            "predictions_answered": len(self._asker.seconds),
-            "predictions_failed": self._asker.failures,
-            "slowest_prediction_ms": 1000 * max(self._asker.seconds, default=float("nan")),
-            "metrics_mismatches": len(self._metrics_unlike_status()),
+            "predictions_answered": len(self._caller.latencies),
+            "predictions_failed": self._caller.failures,
+            "slowest_prediction_ms": 1000 * max(self._caller.latencies, default=math.nan),
+            "metrics_mismatches": self._count_metrics_that_differ_from_status(),
         }
 
     def peak_megabytes(self) -> float:
@@ -97,16 +103,16 @@ class Served(Model):
         return self._daemon.pid
 
     def close(self) -> None:
-        self._held.close()
+        self._resources.close()
 
     def _export(self) -> Path:
-        path = self._folder / "exported.safetensors"
-        self._client.create_checkpoint(CHECKPOINT)
-        self._client.export_checkpoint(CHECKPOINT, path)
-        self._client.delete_checkpoint(CHECKPOINT)
+        path = self._daemon.folder / "exported.safetensors"
+        self._client.create_checkpoint(CHECKPOINT_NAME)
+        self._client.export_checkpoint(CHECKPOINT_NAME, path)
+        self._client.delete_checkpoint(CHECKPOINT_NAME)
         return path
 
-    def _metrics_unlike_status(self) -> list[str]:
+    def _count_metrics_that_differ_from_status(self) -> int:
         status = self._client.status()
         expected = {
             "sedem_experts": len(status.experts),
@@ -118,28 +124,30 @@ class Served(Model):
             "sedem_prequential_accuracy": status.prequential_accuracy,
         }
         scraped = {sample.name: sample.value for sample in scrape(self._daemon.metrics_url)}
-        return [name for name, value in expected.items() if scraped.get(name) != value]
+        return sum(scraped.get(name) != value for name, value in expected.items())
 
 
-class Asker:
-    """A caller that goes on asking for single predictions while the daemon learns."""
+class BackgroundCaller:
+    """A thread that goes on asking for single predictions while the daemon learns."""
 
     def __init__(self, client: Client) -> None:
-        self.query: Batch | None = None
-        self.active = False
-        self.seconds: list[float] = []
+        self.query: Inputs | None = None
+        self.is_active = False
+        self.latencies: list[float] = []
+        """The seconds that each answered call took."""
         self.failures = 0
-        self._client, self._stopped = client, threading.Event()
-        self._thread = threading.Thread(target=self._ask, daemon=True)
+        self._client = client
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._call_until_stopped, daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
         self._thread.join()
 
-    def _ask(self) -> None:
+    def _call_until_stopped(self) -> None:
         while not self._stopped.wait(SECONDS_BETWEEN_QUERIES):
-            if not self.active:
+            if not self.is_active:
                 continue
             start = time.perf_counter()
             try:
@@ -147,4 +155,4 @@ class Asker:
             except SedemError:
                 self.failures += 1
             else:
-                self.seconds.append(time.perf_counter() - start)
+                self.latencies.append(time.perf_counter() - start)

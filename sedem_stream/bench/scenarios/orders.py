@@ -4,97 +4,103 @@ import math
 
 import numpy as np
 
-from sedem_stream.bench.models import Model
-from sedem_stream.bench.scoring import (
-    accuracies_by_part,
-    accuracy,
-    answerable,
-    ask,
-    calibration_error,
-    percent,
-    rare_label_figures,
-)
+from sedem_stream.bench import scoring
+from sedem_stream.bench.models.model import Model
 from sedem_stream.bench.trial import Trial
 from sedem_stream.datasets import (
     Dataset,
+    Order,
     blurry_order,
     recurring_order,
     shuffled_order,
-    split_order,
     tasks_of,
 )
-from sedem_stream.datasets.orders import Order
 
-# The stream is scored on the earliest labels after each of this many legs, on so many samples.
-LEGS, EARLIEST_SAMPLES = 30, 300
-# Samples between readings of the expansion signal, whose peaks are narrow.
-READING_INTERVAL = 200
+# Accuracy on the first task is traced at this many points, each on this many test samples.
+RETENTION_POINTS = 30
+RETENTION_SAMPLES = 300
+# The expansion signal is read more often, since its peaks are narrow.
+SAMPLES_BETWEEN_SIGNAL_READINGS = 200
 ROUNDS = 3
 
 
 def split(trial: Trial, data: Dataset) -> None:
     """Labels arrive a few at a time, and never return."""
-    order = split_order(data.y_train, _per_task(trial, data), trial.seed)
-    _one_pass(trial, data, order, sharp=True)
+    _learn_and_score(trial, data, trial.task_order(data.y_train), has_task_boundaries=True)
 
 
 def blurry(trial: Trial, data: Dataset) -> None:
     """Tasks fade into each other, with no boundary to find."""
-    _one_pass(trial, data, blurry_order(data.y_train, _per_task(trial, data), trial.seed))
+    per_task = trial.options.labels_per_task(data.y_train)
+    _learn_and_score(trial, data, blurry_order(data.y_train, per_task, trial.seed))
 
 
 def shuffled(trial: Trial, data: Dataset) -> None:
     """Every label arrives from the start."""
-    _one_pass(trial, data, shuffled_order(data.y_train, trial.seed))
+    _learn_and_score(trial, data, shuffled_order(data.y_train, trial.seed))
 
 
 def recurring(trial: Trial, data: Dataset) -> None:
-    """Three rounds of the tasks, each with a third of the samples."""
-    order = recurring_order(data.y_train, _per_task(trial, data), trial.seed, ROUNDS)
-    _one_pass(trial, data, order, sharp=True)
+    """The tasks come in three rounds, each with a third of the samples."""
+    per_task = trial.options.labels_per_task(data.y_train)
+    order = recurring_order(data.y_train, per_task, trial.seed, ROUNDS)
+    _learn_and_score(trial, data, order, has_task_boundaries=True)
     if trace := trial.traces.get("experts"):
-        first_round = [count for at, count in trace if at <= math.ceil(len(order) / ROUNDS)]
-        trial.record(experts_before=first_round[-1])
+        round_end = math.ceil(len(order) / ROUNDS)
+        in_first_round = [experts for position, experts in trace if position <= round_end]
+        trial.record(experts_before=in_first_round[-1])
 
 
-def _per_task(trial: Trial, data: Dataset) -> int:
-    return trial.protocol.labels_per_task(data.y_train)
-
-
-def _one_pass(trial: Trial, data: Dataset, order: Order, *, sharp: bool = False) -> None:
-    tasks = tasks_of(np.concatenate([data.y_train, data.y_test]), _per_task(trial, data))
+def _learn_and_score(
+    trial: Trial, data: Dataset, order: Order, *, has_task_boundaries: bool = False
+) -> None:
+    per_task = trial.options.labels_per_task(data.y_train)
+    tasks = tasks_of(np.concatenate([data.y_train, data.y_test]), per_task)
     train_tasks, test_tasks = np.split(tasks, [len(data.y_train)])
-    if sharp:
+    if has_task_boundaries:
         trial.shifts = (np.flatnonzero(np.diff(train_tasks[order])) + 1).tolist()
-    earliest = trial.random.permutation(np.flatnonzero(test_tasks == 0))[:EARLIEST_SAMPLES]
+    first_task_rows = trial.random.permutation(np.flatnonzero(test_tasks == 0))
 
     model = trial.new_model()
-    trial.expect(len(order))
-    seen = 0
-    for leg in np.array_split(order, min(LEGS, len(order))):
-        for rows in np.array_split(leg, max(1, len(leg) // READING_INTERVAL)):
-            trial.teach(model, data.x_train[rows], data.y_train[rows])
-            seen += len(rows)
-            if now := model.growth():
-                trial.trace(seen, experts=now.experts, signal=now.signal, threshold=now.threshold)
-        if not model.is_offline:
-            retained = accuracy(model, data.x_test[earliest], data.y_test[earliest])
-            trial.trace(seen, earliest=retained)
+    _learn_with_traces(trial, model, data, order, first_task_rows[:RETENTION_SAMPLES])
     _score(trial, model, data)
     if learner := model.learner():
-        trial.record(**accuracies_by_part(learner, data.x_test, data.y_test, test_tasks))
+        trial.record(**scoring.expert_accuracies(learner, data.x_test, data.y_test, test_tasks))
+
+
+def _learn_with_traces(
+    trial: Trial, model: Model, data: Dataset, order: Order, traced_rows: Order
+) -> None:
+    """Teach the stream, while tracing the model's growth and its accuracy on `traced_rows`."""
+    trial.expected_samples = len(order)
+    learned = 0
+    for stretch in np.array_split(order, min(RETENTION_POINTS, len(order))):
+        readings = max(1, len(stretch) // SAMPLES_BETWEEN_SIGNAL_READINGS)
+        for rows in np.array_split(stretch, readings):
+            trial.teach(model, data.x_train[rows], data.y_train[rows])
+            learned += len(rows)
+            if growth := model.growth():
+                trial.trace(
+                    learned,
+                    experts=growth.experts,
+                    signal=growth.signal,
+                    threshold=growth.threshold,
+                )
+        if not model.is_offline:
+            retained = scoring.accuracy(model, data.x_test[traced_rows], data.y_test[traced_rows])
+            trial.trace(learned, earliest=retained)
 
 
 def _score(trial: Trial, model: Model, data: Dataset) -> None:
-    answers = ask(model, data.x_test)
-    right = answers.labels == data.y_test
+    answers = scoring.predict_all(model, data.x_test)
+    is_right = answers.labels == data.y_test
     trial.record(
-        accuracy=percent(right),
+        accuracy=scoring.percent(is_right),
         mean_confidence=answers.confidences.mean(),
-        calibration_error=calibration_error(answers.confidences, right),
-        answerable=answerable(answers.confidences, right),
+        calibration_error=scoring.calibration_error(answers.confidences, is_right),
+        answerable=scoring.answerable(answers.confidences, is_right),
     )
     if len(np.unique(data.y_train)) == len(np.unique(data.y_test)) == 2:
-        trial.record(**rare_label_figures(answers, data.y_test))
+        trial.record(**scoring.rare_label_figures(answers, data.y_test))
     trial.record_growth(model)
     trial.record(**model.serving_figures())

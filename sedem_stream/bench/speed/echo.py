@@ -1,4 +1,4 @@
-"""A bare `grpc.aio` server that returns its request: the least that any call can cost."""
+"""A bare `grpc.aio` server that returns its request, which is the least that a call can cost."""
 
 import asyncio
 import subprocess
@@ -14,7 +14,7 @@ METHOD = "/echo.Echo/Echo"
 
 @contextmanager
 def echo_server() -> Iterator[str]:
-    """Run one in a process of its own, as the daemon is, and yield its address."""
+    """Run the server in a process of its own, as the daemon does, and yield its address."""
     with subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout is not None

@@ -2,56 +2,73 @@
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
 import numpy as np
-import torch
 
 from sedem_client import Client
-from sedem_stream.bench.speed.ratios import Ratio, seconds
-from sedem_stream.bench.speed.rig import LARGE_BATCH, durable_daemon
+from sedem_stream.bench.generated import Embeddings
+from sedem_stream.bench.measurement import Measurement, wall_seconds
+from sedem_stream.bench.rig import BATCH_SIZE, Rig
+from sedem_stream.bench.scoring import percent
 from sedem_stream.bench.usage import peak_megabytes
-from sedem_stream.datasets import Labels, Samples, batches
+from sedem_stream.datasets import Samples, batches
 
-FEW, MANY, SAMPLES = 100, 10_000, 8
-# As wide as a sentence's embedding. Labels overlap in every value, yet can be told apart.
-WIDTH, SPREAD = 384, 2.0
-QUERIES, RUN = 400, 20
+FEW_LABELS = 100
+MANY_LABELS = 10_000
+SAMPLES_PER_LABEL = 8
+QUERIES = 400
+CALLS_PER_TURN = 20
+CHECKPOINT_NAME = "learned"
 
 
-def measure(device: torch.device, fraction: float) -> Iterator[Ratio]:
-    rng, count = np.random.default_rng(0), max(round(fraction * MANY), FEW)
-    centres = rng.standard_normal((count, WIDTH), np.float32)
+def measure(rig: Rig) -> Iterator[Measurement]:
+    """Time single predictions, on the large model after a rollback to a checkpoint."""
+    label_count = rig.scaled(MANY_LABELS, FEW_LABELS)
+    embeddings = Embeddings(label_count)
+    random = np.random.default_rng(1)
+    query_count = rig.scaled(QUERIES, 5 * CALLS_PER_TURN)
+    small_queries = embeddings.of(random.integers(FEW_LABELS, size=query_count))
+    truths = random.integers(label_count, size=query_count)
+    large_queries = embeddings.of(truths)
 
-    def samples(labels: Labels) -> Samples:
-        return centres[labels] + SPREAD * rng.standard_normal((len(labels), WIDTH), np.float32)
+    with rig.daemon("--set", f"max_labels={label_count}") as daemon:
+        small = _teach(daemon.new_client(), embeddings, FEW_LABELS)
+        small_megabytes = peak_megabytes(daemon.pid)
+        large = _teach(daemon.new_client(), embeddings, label_count)
+        answers_before = large.predict(large_queries).labels
+        large.rollback(CHECKPOINT_NAME)
 
-    with (
-        durable_daemon(device, "--set", f"max_labels={count}") as daemon,
-        Client(daemon.address, "few") as few,
-        Client(daemon.address, "many") as many,
-    ):
-        peaks, queries = [], {}
-        for client, labels in ((few, FEW), (many, count)):
-            y = np.arange(labels).repeat(SAMPLES)
-            client.learn_stream(batches(samples(y), y, LARGE_BATCH))
-            client.create_checkpoint("learned")
-            truths = rng.integers(labels, size=QUERIES)
-            queries[client] = samples(truths)
-            peaks.append(peak_megabytes(daemon.pid))
-        x, what, against = queries[many], f"{count:,} labels", f"{FEW} labels"
-        unsaved = many.predict(x).labels
-        many.rollback("learned")
+        large_ms = []
+        small_ms = []
+        for start in range(0, query_count, CALLS_PER_TURN):
+            turn = slice(start, start + CALLS_PER_TURN)
+            large_ms += _latencies_ms(large, large_queries[turn])
+            small_ms += _latencies_ms(small, small_queries[turn])
+        large_megabytes = peak_megabytes(daemon.pid)
+        answers_after = [large.predict(query[None]).labels[0] for query in large_queries]
 
-        times: dict[Client, list[float]] = {many: [], few: []}
-        for start in range(0, QUERIES, RUN):
-            for client, took in times.items():
-                run = queries[client][start : start + RUN]
-                took += [1000 * seconds(partial(client.predict, row[None])) for row in run]
-        of_many, of_few = np.median(list(times.values()), axis=1)
-        yield Ratio(what, against, "ms a prediction", of_many, of_few, at_most=2)
-        yield Ratio(what, against, "peak MB", peak_megabytes(daemon.pid), peaks[0])
+    what = f"{label_count:,} labels"
+    against = f"{FEW_LABELS} labels"
+    yield Measurement(
+        what, "ms a prediction", median(large_ms), against, median(small_ms), at_most=2
+    )
+    yield Measurement(what, "peak MB", large_megabytes, against, small_megabytes)
+    yield Measurement(
+        f"{what}, one by one after the rollback",
+        "% right",
+        percent(truths == answers_after),
+        "In one batch, before it",
+        percent(truths == answers_before),
+    )
 
-        restored = [many.predict(row[None]).labels[0] for row in x]
-        accuracies = (100 * np.mean(truths == each) for each in (restored, unsaved))
-        what += ", from a checkpoint"
-        yield Ratio(what, "All scored, before the checkpoint", "% right", *accuracies)
+
+def _teach(client: Client, embeddings: Embeddings, label_count: int) -> Client:
+    y = np.arange(label_count).repeat(SAMPLES_PER_LABEL)
+    client.learn_stream(batches(embeddings.of(y), y, BATCH_SIZE))
+    client.create_checkpoint(CHECKPOINT_NAME)
+    return client
+
+
+def _latencies_ms(client: Client, queries: Samples) -> list[float]:
+    return [1000 * wall_seconds(partial(client.predict, query[None])) for query in queries]

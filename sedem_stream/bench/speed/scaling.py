@@ -1,38 +1,33 @@
-"""What ten times the stream, and ten times the labels, cost a daemon."""
+"""What a stream costs a daemon, beside what its first tenth costs."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
-import torch
-
-from sedem_stream.bench.models.served import Served
-from sedem_stream.bench.scenarios import strain
-from sedem_stream.bench.speed.ratios import Ratio
-from sedem_stream.bench.speed.rig import LARGE_BATCH
-from sedem_stream.bench.trial import Protocol, Trial
+from sedem_stream.bench.contenders import Contender
+from sedem_stream.bench.measurement import Measurement
+from sedem_stream.bench.rig import BATCH_SIZE, Rig
+from sedem_stream.bench.scenarios.stress import random_labels
+from sedem_stream.bench.trial import StreamOptions, Trial
 from sedem_stream.learner import preset
 
-# A share of the random-labels scenario: 200,000 vectors.
-STREAM_SHARE = 0.4
-TENTH = "The first tenth"
+# This share of the scenario `random-labels` is 200,000 vectors.
+SCENARIO_SHARE = 0.4
 
 
-def measure(device: torch.device, fraction: float) -> Iterator[Ratio]:
-    stream = _run(strain.random_labels, STREAM_SHARE * fraction, device)
-    samples, speed = stream.traces["speed"][0]
-    what, figures = "A stream of random vectors", stream.figures
-    yield Ratio(what, TENTH, "CPU s", stream.learning_seconds, samples / speed, at_most=11)
-    yield Ratio(what, TENTH, "peak MB", figures["memory"], figures["memory_first_tenth"])
-
-    what, figures = "Many labels", _run(strain.many_labels, fraction, device).figures
-    yield Ratio(what, TENTH, "peak MB", figures["memory"], figures["memory_first_tenth"])
-    times = figures["prediction_ms"], figures["prediction_ms_first_tenth"]
-    yield Ratio(what, TENTH, "ms a prediction", *times)
-
-
-def _run(scenario: Callable[[Trial], None], fraction: float, device: torch.device) -> Trial:
-    protocol = Protocol(batch_size=LARGE_BATCH, fraction=fraction, daemon=True)
-    trial = Trial(protocol, seed=0, build=partial(Served, preset(), str(device)))
-    with trial.models:
-        scenario(trial)
-    return trial
+def measure(rig: Rig) -> Iterator[Measurement]:
+    options = StreamOptions(
+        batch_size=BATCH_SIZE,
+        fraction=SCENARIO_SHARE * rig.fraction,
+        daemon=True,
+        device=str(rig.device),
+    )
+    with Trial(Contender("default", preset()), options, seed=0) as trial:
+        random_labels(trial)
+    first_samples, first_speed = trial.traces["speed"][0]
+    what = "A stream of random vectors"
+    against = "Its first tenth"
+    yield Measurement(
+        what, "CPU s", trial.learning_seconds, against, first_samples / first_speed, at_most=11
+    )
+    yield Measurement(
+        what, "peak MB", trial.figures["memory"], against, trial.figures["memory_first_tenth"]
+    )

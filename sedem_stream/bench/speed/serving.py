@@ -4,111 +4,122 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import grpc
 import numpy as np
-import torch
 
-from sedem_client import AsyncClient, Client
+from sedem_client import AsyncClient
 from sedem_client.connection import channel_options
 from sedem_client.encoding import encode_samples
+from sedem_stream.bench.measurement import Measurement, wall_seconds
+from sedem_stream.bench.rig import BATCH_SIZE, Rig, in_label_order
+from sedem_stream.bench.scratch_daemon import ScratchDaemon
 from sedem_stream.bench.speed.echo import METHOD, echo_server
-from sedem_stream.bench.speed.ratios import Ratio, seconds
-from sedem_stream.bench.speed.rig import LARGE_BATCH, durable_daemon, named_rows, split_stream
 from sedem_stream.datasets import Dataset, batches
 
 ECHO = "A bare echo"
-# Calls alternate in runs of this many, so that both meet the same machine, each with warm caches.
-RUN = 20
-# Long enough for the daemon to write the checkpoint that a pause brings.
-SETTLING_SECONDS = 4
+CALLS = 2000
+# The two sides take turns of several calls, so that each runs with warm caches.
+CALLS_PER_TURN = 20
 CALLERS = 32
 
 
-class _Pair:
-    """A daemon and an echo, which are sent the same queries in turn."""
+class DaemonAndEcho:
+    """A daemon and an echo server, which are sent the same queries in turn."""
 
-    def __init__(self, queries: Sequence[Any], client: Client, address: str, echo_address: str):
+    def __init__(self, daemon: ScratchDaemon, echo_address: str, queries: Sequence[Any]) -> None:
         """Each of `queries` is a batch of one sample."""
-        self.client = client
-        self._address, self._echo_address = address, echo_address
+        self.client = daemon.new_client()
+        self._daemon = daemon
         self._queries = queries
         self._payloads = [encode_samples(query).SerializeToString() for query in queries]
-        self._channel = grpc.insecure_channel(echo_address, channel_options(echo_address))
+        self._echo_address = echo_address
+        self._echo_channel = grpc.insecure_channel(echo_address, channel_options(echo_address))
 
     def close(self) -> None:
-        self._channel.close()
+        self._echo_channel.close()
 
-    def timed_run(self, first: int) -> list[tuple[float, float]]:
-        """Return the milliseconds of each call in a run, ours and the echo's."""
-        echo: Any = self._channel.unary_unary(METHOD)
-        run = [number % len(self._queries) for number in range(first, first + RUN)]
-        ours = [1000 * seconds(partial(self.client.predict, self._queries[n])) for n in run]
-        echoes = [1000 * seconds(partial(echo, self._payloads[n])) for n in run]
+    def time_one_turn(self, first_call: int) -> list[tuple[float, float]]:
+        """Return the milliseconds that each call of a turn takes the daemon and the echo."""
+        echo: Any = self._echo_channel.unary_unary(METHOD)
+        numbers = [(first_call + call) % len(self._queries) for call in range(CALLS_PER_TURN)]
+        ours = [_time_ms(self.client.predict, self._queries[number]) for number in numbers]
+        echoes = [_time_ms(echo, self._payloads[number]) for number in numbers]
         return list(zip(ours, echoes, strict=True))
 
-    def idle_ratios(self, sample: str, target: float) -> Iterator[Ratio]:
-        """Time one caller, and then many at once."""
-        self.timed_run(0)  # It is left out, since it may wait for a fit.
-        time.sleep(SETTLING_SECONDS)
-        firsts = range(0, len(self._queries), RUN)
-        ours, echo = np.median([pair for at in firsts for pair in self.timed_run(at)], axis=0)
-        yield Ratio(f"One {sample}, median", ECHO, "ms", ours, echo, at_most=target)
+    def measure_idle(self, sample: str, target: float) -> Iterator[Measurement]:
+        """Time one caller, and then many at once, while the daemon learns nothing."""
+        self.time_one_turn(0)  # This turn is not counted, since it may wait for a fit.
+        self._daemon.wait_until_idle()
+        latencies = []
+        for first_call in range(0, len(self._queries), CALLS_PER_TURN):
+            latencies += self.time_one_turn(first_call)
+        ours, echo = np.median(latencies, axis=0)
+        yield Measurement(f"One {sample}, median", "ms", ours, ECHO, echo, at_most=target)
+
         ours, echo = asyncio.run(self._concurrent_rates())
         what = f"{CALLERS} callers, one {sample} each"
-        yield Ratio(what, ECHO, "calls/s", ours, echo, at_least=0.5)
+        yield Measurement(what, "calls/s", ours, ECHO, echo, at_least=0.5)
 
     async def _concurrent_rates(self) -> tuple[float, float]:
         options = channel_options(self._echo_address)
         async with (
-            AsyncClient(self._address) as client,
+            AsyncClient(self._daemon.address, self.client.model) as client,
             grpc.aio.insecure_channel(self._echo_address, options) as channel,
         ):
             echo: Any = channel.unary_unary(METHOD)
-            return await _rate(client.predict, self._queries), await _rate(echo, self._payloads)
+            our_rate = await _calls_per_second(client.predict, self._queries)
+            echo_rate = await _calls_per_second(echo, self._payloads)
+        return our_rate, echo_rate
 
 
-def of_images(data: Dataset, device: torch.device, calls: int) -> Iterator[Ratio]:
-    x, y = split_stream(data)
-    queries = [image[None] for image in data.x_test[:calls]]
-    with _served(queries, device) as pair, ThreadPoolExecutor(1) as background:
-        pair.client.learn(x[:LARGE_BATCH], y[:LARGE_BATCH])
-        pair.timed_run(0)  # It is left out, since the first calls connect.
-        rest = batches(x[LARGE_BATCH:], y[LARGE_BATCH:], LARGE_BATCH)
-        learning = background.submit(pair.client.learn_stream, rest)
-        busy = pair.timed_run(0)
+def measure_images(rig: Rig, images: Dataset) -> Iterator[Measurement]:
+    x, y = in_label_order(images)
+    queries = [image[None] for image in images.x_test[: rig.scaled(CALLS, CALLERS)]]
+    with _start(rig, queries) as servers, ThreadPoolExecutor(1) as background:
+        servers.client.learn(x[:BATCH_SIZE], y[:BATCH_SIZE])
+        servers.time_one_turn(0)  # This turn is not counted, since its first calls connect.
+        rest = batches(x[BATCH_SIZE:], y[BATCH_SIZE:], BATCH_SIZE)
+        learning = background.submit(servers.client.learn_stream, rest)
+        busy_latencies = servers.time_one_turn(0)
         while not learning.done():
-            busy += pair.timed_run(len(busy))
+            busy_latencies += servers.time_one_turn(len(busy_latencies))
         learning.result()
+        yield from servers.measure_idle(f"{images.name} image", target=3.5)
 
-        yield from pair.idle_ratios(f"{data.name} image", target=3.5)
-        ours, echo = np.quantile(busy, 0.99, axis=0)
-        what = f"One {data.name} image while learning, 99th percentile"
-        yield Ratio(what, ECHO, "ms", ours, echo, at_most=10)
+    ours, echo = np.quantile(busy_latencies, 0.99, axis=0)
+    what = f"One {images.name} image while learning, 99th percentile"
+    yield Measurement(what, "ms", ours, ECHO, echo, at_most=10)
 
 
-def of_rows(data: Dataset, device: torch.device, calls: int) -> Iterator[Ratio]:
-    rows = np.array(named_rows(data.x_train), object)
-    with _served([[row] for row in named_rows(data.x_test[:calls])], device) as pair:
-        pair.client.learn_stream(batches(rows, data.y_train, LARGE_BATCH))
-        yield from pair.idle_ratios(f"{data.name} row", target=2.5)
+def measure_rows(rig: Rig, table: Dataset) -> Iterator[Measurement]:
+    table = table.with_named_columns()
+    queries = [[row] for row in table.x_test[: rig.scaled(CALLS, CALLERS)]]
+    with _start(rig, queries) as servers:
+        servers.client.learn_stream(batches(table.x_train, table.y_train, BATCH_SIZE))
+        yield from servers.measure_idle(f"{table.name} row", target=2.5)
 
 
 @contextmanager
-def _served(queries: Sequence[Any], device: torch.device) -> Iterator[_Pair]:
-    with (
-        durable_daemon(device) as daemon,
-        Client(daemon.address) as client,
-        echo_server() as echo_address,
-        closing(_Pair(queries, client, daemon.address, echo_address)) as pair,
-    ):
-        yield pair
+def _start(rig: Rig, queries: Sequence[Any]) -> Iterator[DaemonAndEcho]:
+    with rig.daemon() as daemon, echo_server() as echo_address:
+        servers = DaemonAndEcho(daemon, echo_address, queries)
+        try:
+            yield servers
+        finally:
+            servers.close()
 
 
-async def _rate(call: Callable[[Any], Awaitable[object]], requests: Sequence[Any]) -> float:
+def _time_ms(call: Callable[[Any], object], request: Any) -> float:
+    return 1000 * wall_seconds(partial(call, request))
+
+
+async def _calls_per_second(
+    call: Callable[[Any], Awaitable[object]], requests: Sequence[Any]
+) -> float:
     async def caller(first: int) -> None:
         for request in requests[first::CALLERS]:
             await call(request)

@@ -4,35 +4,35 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from statistics import median
 
-import numpy as np
-import torch
-
-from sedem_client import Client
-from sedem_stream.bench.speed.ratios import Ratio, seconds
-from sedem_stream.bench.speed.rig import LARGE_BATCH, durable_daemon, named_rows
-from sedem_stream.datasets import Dataset
+from sedem_stream.bench.measurement import Measurement, wall_seconds
+from sedem_stream.bench.rig import BATCH_SIZE, Rig
+from sedem_stream.datasets import Dataset, as_batch
 
 TRIES = 3
 
 
-def measure(data: Dataset, device: torch.device, fraction: float) -> Iterator[Ratio]:
-    """A daemon keeps nothing outside its data folder for a table, so every start is a first one."""
-    tries = range(max(round(fraction * TRIES), 1))
-    times = [(_to_first_answer(data, device), seconds(_import_torch)) for _ in tries]
-    ours, reference = np.median(times, axis=0)
-    yield Ratio("From the start to a first answer", "import torch", "s", ours, reference, at_most=4)
+def measure(rig: Rig, table: Dataset) -> Iterator[Measurement]:
+    """Time several starts. Each is a first one, since a table leaves nothing in any cache."""
+    table = table.with_named_columns()
+    ours = []
+    imports = []
+    for _ in range(rig.scaled(TRIES)):
+        ours.append(_seconds_to_first_answer(rig, table))
+        imports.append(wall_seconds(_import_torch))
+    what = "From the start to a first answer"
+    yield Measurement(what, "s", median(ours), "import torch", median(imports), at_most=4)
 
 
-def _to_first_answer(data: Dataset, device: torch.device) -> float:
+def _seconds_to_first_answer(rig: Rig, table: Dataset) -> float:
     """Start a daemon on an empty folder, teach it enough rows for trees, and ask it about one."""
-    rows, labels = named_rows(data.x_train[:LARGE_BATCH]), data.y_train[:LARGE_BATCH]
-    query = named_rows(data.x_test[:1])
-    began = time.perf_counter()
-    with durable_daemon(device) as daemon, Client(daemon.address) as client:
-        client.learn(rows, labels)
-        client.predict(query)
-        return time.perf_counter() - began
+    start = time.perf_counter()
+    with rig.daemon() as daemon:
+        client = daemon.new_client()
+        client.learn(as_batch(table.x_train[:BATCH_SIZE]), table.y_train[:BATCH_SIZE])
+        client.predict(as_batch(table.x_test[:1]))
+        return time.perf_counter() - start
 
 
 def _import_torch() -> None:

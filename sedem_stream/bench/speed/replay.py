@@ -1,4 +1,4 @@
-"""What learning is measured against: the field's usual baseline, and the machine's limit."""
+"""Experience replay on a slim ResNet-18, which is the usual baseline of online learning."""
 
 from itertools import pairwise
 
@@ -6,16 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sedem_stream.bench.speed.ratios import seconds
+from sedem_stream.bench.measurement import wall_seconds
 
 # Slim ResNet-18, as in Lopez-Paz and Ranzato (2017): 20 base channels and a 3x3 first layer.
 CHANNELS = (20, 20, 20, 40, 40, 80, 80, 160, 160)
-NEW, REPLAYED = 10, 10
-WARM_STEPS, TIMED_STEPS = 3, 40
-MATRIX_SIDE = 1536
+NEW_IMAGES_PER_STEP = 10
+REPLAYED_IMAGES_PER_STEP = 10
+WARM_UP_STEPS = 3
 
 
-class Residual(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
@@ -28,12 +28,12 @@ class Residual(nn.Module):
         return F.relu(self.body(maps) + self.shortcut(maps))
 
 
-def replay_rate(images: Tensor, labels: Tensor) -> float:
-    """New images a second that experience replay learns, from float `[rows, C, H, W]`."""
+def replay_rate(images: Tensor, labels: Tensor, timed_steps: int) -> float:
+    """Return the new images that replay learns in a second. `images` is float `[rows, C, H, W]`."""
     network = nn.Sequential(
         _convolution(images.shape[1], CHANNELS[0], 3),
         nn.ReLU(),
-        *(Residual(*sizes) for sizes in pairwise(CHANNELS)),
+        *(ResidualBlock(*sizes) for sizes in pairwise(CHANNELS)),
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
         nn.Linear(CHANNELS[-1], int(labels.max()) + 1),
@@ -42,22 +42,15 @@ def replay_rate(images: Tensor, labels: Tensor) -> float:
 
     def learn(steps: int) -> None:
         for _ in range(steps):
-            rows = torch.randint(len(images), (NEW + REPLAYED,))
+            rows = torch.randint(len(images), (NEW_IMAGES_PER_STEP + REPLAYED_IMAGES_PER_STEP,))
             loss = F.cross_entropy(network(images[rows]), labels[rows])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        loss.item()  # Waits for a GPU.
+        loss.item()  # This waits for a GPU to finish.
 
-    learn(WARM_STEPS)
-    return NEW * TIMED_STEPS / seconds(lambda: learn(TIMED_STEPS))
-
-
-def peak_flops(device: torch.device) -> float:
-    """Operations a second in a large float32 matrix product, at best."""
-    matrix = torch.randn(MATRIX_SIDE, MATRIX_SIDE, device=device)
-    fastest = min(seconds(lambda: (matrix @ matrix)[0, 0].item()) for _ in range(5))
-    return float(2 * MATRIX_SIDE**3 / fastest)
+    learn(WARM_UP_STEPS)
+    return NEW_IMAGES_PER_STEP * timed_steps / wall_seconds(lambda: learn(timed_steps))
 
 
 def _convolution(inputs: int, outputs: int, side: int, stride: int = 1) -> nn.Module:

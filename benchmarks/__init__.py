@@ -1,1 +1,0 @@
-"""Measurements that `sedem bench` does not make. Run each with `python -m`, in a clone."""

@@ -1,0 +1,1 @@
+"""The parts of `sedem bench cost`. Each measures a daemon's CPU time, memory or disk on Linux."""
