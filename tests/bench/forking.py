@@ -15,7 +15,13 @@ from sedem_stream.bench import launcher
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    [__name__, "sedem_stream.cli.serve", "sedem_stream.service.daemon", "lightgbm"]
+    [
+        __name__,
+        "sedem_stream.cli.serve",
+        "sedem_stream.service.daemon",
+        "sedem_stream.service.http.server",
+        "lightgbm",
+    ]
 )
 
 
