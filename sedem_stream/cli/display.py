@@ -1,4 +1,4 @@
-"""Tables for a terminal, in which users' text stays text."""
+"""Formatting for a terminal, in which users' text is always shown literally."""
 
 from collections.abc import Iterable
 
@@ -7,12 +7,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-FILE_WIDTH = 1000
+# The width that a table may take in a file or a pipe. No row is expected to be this long.
+FILE_WIDTH_CHARACTERS = 1000
 
 
 def plain(value: object) -> Text:
-    """Neither rich's markup nor the terminal's control codes take effect."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value)))
+    """Return a value as text in which neither rich's markup nor control codes take effect."""
+    return Text("".join(map(_printable, str(value))))
+
+
+def _printable(character: str) -> str:
+    return character if character.isprintable() else ascii(character)[1:-1]
 
 
 def table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
@@ -25,8 +30,9 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
 
 
 def print_unwrapped(table: Table) -> None:
-    """Sent to a file, the table keeps one line for each row."""
-    Console(width=None if Console().is_terminal else FILE_WIDTH).print(table)
+    """Print a table. In a file or a pipe, each row stays on one line."""
+    width = None if Console().is_terminal else FILE_WIDTH_CHARACTERS
+    Console(width=width).print(table)
 
 
 def percent(share: float | None) -> str:
@@ -34,5 +40,9 @@ def percent(share: float | None) -> str:
 
 
 def some(values: Iterable[object], most: int = 12) -> str:
+    """List the first few values, and say how many more there are."""
     texts = [str(value) for value in values]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    listed = ", ".join(texts[:most])
+    if len(texts) > most:
+        return f"{listed} and {len(texts) - most} more"
+    return listed

@@ -1,41 +1,54 @@
-"""What `learn`, `predict` and `evaluate` share: their options, their notes and their progress."""
+"""The argument PATH, and the options that say how its table is read.
+
+A file is read for one `purpose`, which is the name of the command: `learn`, `predict`, `evaluate`
+or `feedback`.
+"""
 
 import functools
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from sedem_client import Client, Status
-from sedem_stream.cli.display import plain
-from sedem_stream.cli.options import Command, with_client
+from sedem_client import Status
+from sedem_stream.cli.options.common import Command, Decorator, add_options
+from sedem_stream.cli.output.notes import note
 from sedem_stream.ingest import ReadOptions, Source, open_source
-from sedem_stream.ingest.destination import status_if_any
 from sedem_stream.ingest.remembered import for_model
 from sedem_stream.ingest.tables.dates import ORDERS
 
-FORMATS = """PATH is a folder of photos or text files with one folder in it for each label; a CSV,
-TSV or JSON Lines file, which may be gzipped; an .xlsx, Parquet, fastText or .npz file; a folder of
-Parquet files; or - for CSV, TSV, JSON Lines or fastText on standard input."""
-TOPICS = "It may also be a Kafka topic: see `sedem learn kafka:// --help`."
-_MARKS = {"point": ".", "comma": ","}
-_CHOICES = (
-    *("label", "id", "ignore", "mixed", "text", "photo"),
-    *("category", "number", "date", "date_order", "label_separator"),
+FORMATS_HELP = """PATH is a folder of photos or text files with one folder in it for each label; a
+CSV, TSV or JSON Lines file, which may be gzipped; an .xlsx, Parquet, fastText or .npz file; a
+folder of Parquet files; or - for CSV, TSV, JSON Lines or fastText on standard input."""
+TOPICS_HELP = "It may also be a Kafka topic: see `sedem learn kafka:// --help`."
+
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+_READING_FLAGS = (
+    "label",
+    "id",
+    "mixed",
+    "label_separator",
+    "multi_label",
+    "category",
+    "number",
+    "date",
+    "text",
+    "photo",
+    "ignore",
+    "decimal_mark",
+    "date_order",
 )
 
 
 @dataclass(frozen=True)
 class InputFile:
-    """PATH, with the flags for reading it. How it is read also depends on the model."""
+    """PATH with the flags for reading it. How it is read also depends on the model."""
 
     path: Path
     purpose: str
@@ -43,125 +56,116 @@ class InputFile:
     note: Callable[[str], object]
 
     @property
+    def is_standard_input(self) -> bool:
+        return str(self.path) == "-"
+
+    @property
     def is_pipe(self) -> bool:
-        return str(self.path) == "-" or not (self.path.is_file() or self.path.is_dir())
+        return self.is_standard_input or not (self.path.is_file() or self.path.is_dir())
+
+    @property
+    def name(self) -> str:
+        """The file's name without its folders, so that it is the same on another machine."""
+        if self.is_standard_input:
+            return "standard input"
+        name = self.path.name or self.path.resolve().name
+        return os.fsencode(name).decode(errors="replace")
 
     def open(self, status: Status | None) -> AbstractContextManager[Source]:
-        options = read_options(self.purpose, status, dict(self.flags))
+        """Open the file for the model that has this status, or for a new model if it is None."""
+        options = read_options(self.purpose, status, self.flags)
         return open_source(self.path, replace(options, note=self.note))
 
 
-def with_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command PATH and the options for reading it, as the keyword `file`."""
-    purpose = command.__name__
+def with_file(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command PATH and the options for reading it, as the keyword argument `file`."""
 
-    @click.argument("path", type=click.Path(exists=True, allow_dash=True, path_type=Path))
-    @reading_options(purpose)
-    @functools.wraps(command)
-    def gathered(path: Path, **options: Any) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            # Whatever the locale; and a file's name need not be valid Unicode.
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        names = (*_CHOICES, "decimal_mark", "multi_label")
-        flags = {name: options.pop(name) for name in names if name in options}
-        flags["keep"] = options.get("keep", False)
-        # A file that is read for two models gives most of its notes twice.
-        command(file=InputFile(path, purpose, flags, functools.cache(note)), **options)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("path", type=click.Path(exists=True, allow_dash=True, path_type=Path))
+        @reading_options(purpose)
+        @functools.wraps(command)
+        def run_with_file(path: Path, **options: Any) -> None:
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                # The output is UTF-8 in any locale, and a file's name may be invalid Unicode.
+                sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+            flags = pop_reading_flags(options)
+            # A pipe is checked again for each batch, and a comparison reads its file twice.
+            note_once = functools.cache(note)
+            command(file=InputFile(path, purpose, flags, note_once), **options)
 
-    return gathered
+        return run_with_file
 
-
-def with_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command that writes a file's samples a connected `Client` and the open `Source`."""
-
-    @with_file
-    @with_client
-    @functools.wraps(command)
-    def opened(client: Client, file: InputFile, source_name: str | None, **options: Any) -> None:
-        status = status_if_any(client) if file.purpose == "learn" else client.status()
-        with file.open(status) as source:
-            command(client, source, source_name=source_name or _name_of(file.path), **options)
-
-    return opened
-
-
-def _name_of(path: Path) -> str:
-    """Without its folders, so that it is the same on another machine."""
-    name = "standard input" if str(path) == "-" else path.name or path.resolve().name
-    return os.fsencode(name).decode(errors="replace")
+    return decorate
 
 
 def reading_options(purpose: str) -> Callable[[Command], Command]:
-    """The flags that say how a table is read."""
-    flags = [
-        _column("--label", "The labels. By default the column called label, class or target."),
-        _column("--id", "Names the rows, and is not learned. By default a column called id."),
-        _column(
+    """Give a command the options that say how a table is read."""
+    options = [
+        _column_option(
+            "--label",
+            "Take the labels from this column. The default is label, class or target.",
+        ),
+        _column_option(
+            "--id", "Name the rows by this column, which is not learned. The default is id."
+        ),
+        _column_option(
             "--mixed",
-            "Take a column's odd text as written: among numbers or dates, or NA or a#b as a label.",
+            "Accept this column's odd cells as written: words among numbers or dates, "
+            "or labels such as NA and a#b.",
             multiple=True,
         ),
         click.option(
             "--label-separator",
             metavar="CHARACTERS",
-            help="What separates a row's labels. It implies --multi-label.",
+            help="Split a row's labels at any of these characters. This implies --multi-label.",
         ),
     ]
     if purpose == "learn":
         help = "Make a model whose samples have any number of labels."
-        flags.append(click.option("--multi-label", is_flag=True, help=help))
-    of_inputs = [
-        _column("--category", "Read a column as categories, such as codes.", multiple=True),
-        _column("--number", "Read a column as numbers, without any unit.", multiple=True),
-        _column("--date", "Read a column as dates.", multiple=True),
-        _column("--text", "Read a column as free text.", multiple=True),
-        _column("--photo", "Read a column as the paths of photos.", multiple=True),
-        _column("--ignore", "Leave a column out.", multiple=True),
-        click.option(
-            "--decimal-mark",
-            type=click.Choice(list(_MARKS)),
-            help="Where the numbers leave it open.",
-        ),
-        click.option(
-            "--date-order", type=click.Choice(ORDERS), help="For dates such as 01/02/2024."
-        ),
-    ]
-    flags += [] if purpose == "feedback" else of_inputs
-    return lambda command: functools.reduce(lambda to, flag: flag(to), reversed(flags), command)
+        options.append(click.option("--multi-label", is_flag=True, help=help))
+    # A file of feedback has only ids and labels.
+    if purpose != "feedback":
+        options += _input_column_options()
+    return functools.partial(add_options, options=options)
+
+
+def pop_reading_flags(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the values of `reading_options` out of a command's options, and return them.
+
+    `--keep` also affects how a file is read. It is copied, since the command needs it too.
+    """
+    flags = {name: options.pop(name) for name in _READING_FLAGS if name in options}
+    flags["keep"] = options.get("keep", False)
+    return flags
 
 
 def read_options(purpose: Any, status: Status | None, flags: dict[str, Any]) -> ReadOptions:
-    """It takes the values of `reading_options` out of `flags`."""
-    options = ReadOptions(
-        purpose,
-        **{name: flags.pop(name) for name in _CHOICES if name in flags},
-        multi_label=flags.pop("multi_label", False),
-        keep=flags.get("keep", False),
-        decimal=_MARKS.get(flags.pop("decimal_mark", None)),
-        # A pipe is checked again for each batch, with the same findings.
-        note=functools.cache(note),
-    )
-    return for_model(options, status)
+    """Combine the result of `pop_reading_flags` with what the model takes and remembers."""
+    fields = dict(flags)
+    decimal = _DECIMAL_MARKS.get(fields.pop("decimal_mark", None))
+    return for_model(ReadOptions(purpose, decimal=decimal, **fields), status)
 
 
-def note(text: str) -> None:
-    click.echo(f"Note: {plain(text)}", err=True)
+def _input_column_options() -> list[Decorator]:
+    return [
+        _column_option("--category", "Read a column as categories, such as codes.", multiple=True),
+        _column_option("--number", "Read a column as numbers, without any unit.", multiple=True),
+        _column_option("--date", "Read a column as dates.", multiple=True),
+        _column_option("--text", "Read a column as free text.", multiple=True),
+        _column_option("--photo", "Read a column as the paths of photos.", multiple=True),
+        _column_option("--ignore", "Leave a column out.", multiple=True),
+        click.option(
+            "--decimal-mark",
+            type=click.Choice(list(_DECIMAL_MARKS)),
+            help="Use this decimal mark for numbers that could be read in two ways, such as 1,234.",
+        ),
+        click.option(
+            "--date-order",
+            type=click.Choice(ORDERS),
+            help="Use this order of day, month and year for dates such as 01/02/2024.",
+        ),
+    ]
 
 
-@contextmanager
-def progress(title: str, source: Source, *, shown: bool = True) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error, if that is a terminal. Yields the function that advances it."""
-    console = Console(stderr=True)
-    with Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not (shown and console.is_terminal),
-    ) as bar:
-        yield functools.partial(bar.advance, bar.add_task(title, total=source.total))
-
-
-def _column(flag: str, help: str, multiple: bool = False) -> Callable[[Command], Command]:
+def _column_option(flag: str, help: str, multiple: bool = False) -> Decorator:
     return click.option(flag, metavar="COLUMN", help=help, multiple=multiple)

@@ -14,9 +14,9 @@ from grpc.aio import EOF
 from grpc_health.v1 import health_pb2
 
 from sedem_stream.learner import find_device
-from sedem_stream.on_ray.mirror import mirror
+from sedem_stream.on_ray.config import ReplicaConfig
+from sedem_stream.on_ray.metrics import mirror_metrics
 from sedem_stream.on_ray.proxy import FROM_REPLICA, HEALTH_CHECK
-from sedem_stream.on_ray.recipe import Recipe
 from sedem_stream.runtime.process import tune_process
 from sedem_stream.runtime.replica import Replica
 from sedem_stream.service.gate import Gate
@@ -30,8 +30,8 @@ log = structlog.get_logger()
 
 
 @dataclass
-class _Context:
-    """What the gate and the servicers use of gRPC's context."""
+class _GrpcContext:
+    """The part of gRPC's servicer context that the gate and the servicers use, on top of Ray's."""
 
     ray_context: Any
     requests: bytes | AsyncIterator[bytes]
@@ -41,14 +41,14 @@ class _Context:
         return self.ray_context.invocation_metadata()
 
     def peer(self) -> str:
-        """Messages come whole from Ray's proxy, whoever sent them."""
+        """Name the proxy as the peer, since every message comes whole from there."""
         return "proxy"
 
     async def read(self) -> Any:
-        """A call that is not a stream is read once."""
-        return (
-            self.requests if isinstance(self.requests, bytes) else await anext(self.requests, EOF)
-        )
+        """Return the next request. A call that is not a stream is read only once."""
+        if isinstance(self.requests, bytes):
+            return self.requests
+        return await anext(self.requests, EOF)
 
     async def write(self, reply: Any) -> None:
         self.replies.put_nowait(reply)
@@ -65,20 +65,22 @@ class _CallDetails:
     invocation_metadata: Any
 
 
-class Host:
-    def __init__(self, recipe: Recipe) -> None:
-        configure_logging(as_json=recipe.log_as_json)
-        tune_process(recipe.threads)
+class ReplicaHost:
+    """Stands in for a gRPC server: servicers register with it, and Ray calls its entry points."""
+
+    def __init__(self, config: ReplicaConfig) -> None:
+        configure_logging(as_json=config.log_as_json)
+        tune_process(config.threads)
         # Ray sets a GPU aside only for a replica that asked for one.
-        device = find_device("cpu" if recipe.device == "auto" else recipe.device)
-        self._replica = Replica(Location(recipe.follow), device, recipe.limits)
-        self._tokens = Tokens(recipe.tokens)
+        device = find_device("cpu" if config.device == "auto" else config.device)
+        self._replica = Replica(Location(config.follow), device, config.limits)
+        self._tokens = Tokens(config.tokens)
         role = as_replica(self._replica, self._tokens, asyncio.Event())
 
         prometheus_client.disable_created_metrics()
         self._registry = prometheus_client.CollectorRegistry()
         self._registry.register(ModelMetrics(role.readings))
-        self._gate = Gate(self._tokens, CallMetrics(self._registry), recipe.limits)
+        self._gate = Gate(self._tokens, CallMetrics(self._registry), config.limits)
         self._services: list[Any] = []
         role.add_to(self)
 
@@ -86,14 +88,14 @@ class Host:
         self._services += services
 
     def add_registered_method_handlers(self, service: str, handlers: Any) -> None:
-        """Generated code gives a server the same handlers in both ways."""
+        """Ignore these, since generated code also passes them to `add_generic_rpc_handlers`."""
 
     async def start(self) -> None:
-        # The recipe may be older than the tokens, and a change of their file takes two polls.
+        # The config may be older than the tokens, and a change of their file takes two polls.
         await self._tokens.refresh()
         await self._tokens.refresh()
         self._following = asyncio.create_task(self._tokens.follow())
-        self._mirroring = asyncio.create_task(mirror(self._registry))
+        self._mirroring = asyncio.create_task(mirror_metrics(self._registry))
         self._replica.start()
         await self._replica.ready.wait()
         log.info("replica ready", pid=os.getpid())
@@ -104,18 +106,21 @@ class Host:
         await self._replica.close()
 
     def entry_point(self, method: Any) -> Callable[..., Any]:
-        """Ray reads a function's shape, and the name `grpc_context`, from its signature."""
+        """Return the function that Ray calls for a gRPC method.
+
+        Ray inspects it, to see whether it streams and whether it takes a `grpc_context`.
+        """
         path = f"/{method.containing_service.full_name}/{method.name}"
 
         async def check(request: bytes) -> health_pb2.HealthCheckResponse:
-            """Only a replica that is ready gets calls."""
+            """Always succeed, since Ray sends calls only to a replica that is ready."""
             return health_pb2.HealthCheckResponse(status=health_pb2.HealthCheckResponse.SERVING)
 
         async def unary(request: Any, grpc_context: Any) -> Any:
-            return await self._handle(path, _Context(grpc_context, request)) or Empty()
+            return await self._handle(path, _GrpcContext(grpc_context, request)) or Empty()
 
         async def streamed(request: Any, grpc_context: Any) -> AsyncIterator[Any]:
-            context = _Context(grpc_context, request)
+            context = _GrpcContext(grpc_context, request)
             handling = asyncio.create_task(self._handle(path, context))
             handling.add_done_callback(lambda _: context.replies.put_nowait(None))
             try:
@@ -125,12 +130,16 @@ class Host:
             finally:
                 handling.cancel()
 
-        return check if method is HEALTH_CHECK else streamed if method.server_streaming else unary
+        if method is HEALTH_CHECK:
+            return check
+        return streamed if method.server_streaming else unary
 
-    async def _handle(self, path: str, context: _Context) -> Any:
+    async def _handle(self, path: str, context: _GrpcContext) -> Any:
         details = _CallDetails(path, context.invocation_metadata())
         gated = await self._gate.intercept_service(self._find_handler, details)
-        return await (gated.stream_unary or gated.stream_stream)(None, context)
+        behaviour = gated.stream_unary or gated.stream_stream
+        return await behaviour(None, context)
 
     async def _find_handler(self, details: _CallDetails) -> Any:
-        return next(filter(None, (service.service(details) for service in self._services)))
+        handlers = (service.service(details) for service in self._services)
+        return next(handler for handler in handlers if handler)

@@ -11,15 +11,15 @@ from typing import Any
 from sedem_stream.runtime.limits import MIB, Limits
 from sedem_stream.service.listening import Address
 
-_LISTEN = "_SEDEM_PROXY_LISTEN"
+_LISTEN_VARIABLE = "_SEDEM_PROXY_LISTEN"
 
 
 def local_environment(listen: Address, limits: Limits) -> dict[str, str]:
-    """Ray reads these at its import, and its processes inherit them."""
+    """Return the variables to set before Ray is imported. Its processes inherit them."""
     largest_message = max(limits.max_message_mib, Limits.max_message_mib) * MIB
     unproxied = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")  # noqa: SIM112
     return {
-        _LISTEN: str(listen),
+        _LISTEN_VARIABLE: str(listen),
         # Otherwise Ray's workers would send their metrics to `https_proxy`, and none would arrive.
         "no_grpc_proxy": f"127.0.0.1,localhost,{unproxied}".rstrip(","),
         # Despite its name, this is the switch that keeps a node on loopback, on Linux too.
@@ -48,18 +48,20 @@ def start_local(cpus: int, metrics_port: int) -> None:
             num_cpus=cpus,
             include_dashboard=False,
             logging_level=logging.WARNING,
-            runtime_env={"worker_process_setup_hook": f"{__name__}.{confine.__name__}"},
+            runtime_env={"worker_process_setup_hook": f"{__name__}.{confine_to_loopback.__name__}"},
             _metrics_export_port=metrics_port,
         )
 
 
 @contextmanager
 def _without_api_server() -> Iterator[None]:
-    """Even with no dashboard and usage statistics off, that process asks the metadata addresses of
-    three clouds where it is running. Serve has no need of it, and Ray no setting to leave it out.
+    """Keep Ray from starting its API server, which Serve does not need.
+
+    Even with no dashboard and no usage statistics, that process contacts the metadata addresses of
+    three clouds to learn where it is running. Ray has no setting that leaves it out.
     """
     node_class = import_module("ray._private.node").Node
-    # Read first, so that a Ray which has renamed the method fails here and starts nothing.
+    # If Ray has renamed the method, reading it fails here, before anything has started.
     start_api_server = node_class.start_api_server
     node_class.start_api_server = lambda *_, **__: None
     try:
@@ -68,11 +70,13 @@ def _without_api_server() -> Iterator[None]:
         node_class.start_api_server = start_api_server
 
 
-def confine() -> None:
-    """Run in each of Ray's workers. Serve binds its proxy, and a port of each replica, to every
-    interface, and has no setting for either.
+def confine_to_loopback() -> None:
+    """Bind a worker's gRPC ports to loopback, and the proxy's to `--listen`. Each worker runs this.
+
+    Serve would bind its proxy and a port of each replica to every interface, and has no setting
+    for either.
     """
-    listen = Address.parse(os.environ[_LISTEN])
+    listen = Address.parse(os.environ[_LISTEN_VARIABLE])
     server_class = import_module("grpc.aio._server").Server
     add_port = server_class.add_insecure_port
 

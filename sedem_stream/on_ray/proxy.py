@@ -16,17 +16,18 @@ METHODS: list[Any] = [
     *oip.DESCRIPTOR.services_by_name["GRPCInferenceService"].methods,
     HEALTH_CHECK,
 ]
-# Starts the details of a status that a replica chose, and so tells it from one of Ray's own.
+# This starts the details of a status that a replica chose, which tells it from one of Ray's own.
 FROM_REPLICA = "sedem: "
 
 
 def add_services(_: object, server: Any) -> None:
-    """For `grpc_servicer_functions`."""
+    """Add our methods to the proxy. A Serve config names this in `grpc_servicer_functions`."""
     ray_factory = server.service_handler_factory
 
     def factory(service_method: str, streaming_type: Any) -> Callable[..., Any]:
         forward = ray_factory(service_method=service_method, streaming_type=streaming_type)
-        return (_streamed if streaming_type.name.endswith("STREAM") else _unary)(forward)
+        streams_replies = streaming_type.name.endswith("STREAM")
+        return _streamed(forward) if streams_replies else _unary(forward)
 
     server.service_handler_factory = factory
     for method in METHODS:
@@ -35,7 +36,7 @@ def add_services(_: object, server: Any) -> None:
 
 
 def _placeholder(method: Any) -> grpc.GenericRpcHandler:
-    """Ray reads the method's name and shape from it, and puts in a behaviour of its own."""
+    """Return an empty handler, from which Ray reads the method's name and whether it streams."""
     sides = (method.client_streaming, method.server_streaming)
     shape = "_".join("stream" if is_streaming else "unary" for is_streaming in sides)
     handler = getattr(grpc, f"{shape}_rpc_method_handler")(None)
@@ -46,7 +47,7 @@ def _placeholder(method: Any) -> grpc.GenericRpcHandler:
 def _unary(forward: Callable[..., Any]) -> Callable[..., Any]:
     async def behaviour(request: Any, context: Any) -> bytes:
         reply: bytes = await forward(request, context)
-        _settle_status(context)
+        _translate_status(context)
         return reply
 
     return behaviour
@@ -58,14 +59,16 @@ def _streamed(forward: Callable[..., Any]) -> Callable[..., Any]:
             # A status travels from a replica only with a message, so a refusal sends an empty one.
             if reply:
                 yield reply
-        _settle_status(context)
+        _translate_status(context)
 
     return behaviour
 
 
-def _settle_status(context: Any) -> None:
-    """Ray reports a replica's death as INTERNAL, a full queue as RESOURCE_EXHAUSTED and an
-    application that is starting as NOT_FOUND. All are UNAVAILABLE, the code that clients retry.
+def _translate_status(context: Any) -> None:
+    """Pass on a replica's own status, and turn Ray's into UNAVAILABLE, which clients retry.
+
+    Ray reports a replica's death as INTERNAL, a full queue as RESOURCE_EXHAUSTED, and an
+    application that is starting as NOT_FOUND.
     """
     details = context.details() or ""
     if details.startswith(FROM_REPLICA):

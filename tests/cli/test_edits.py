@@ -67,6 +67,6 @@ def test_a_file_is_listed_and_taken_back_by_its_name(run, client, tmp_path):
     ]
     assert "Changed 2 samples" in run("undo", "tuesday.csv").output
     assert client.status().labels == {"tiny": 1, "large": 1}
-    run("undo", "--source", "desk")
+    run("undo", "desk")
     assert client.status().labels == {"small": 1, "large": 1}
-    assert "give one source" in run("undo", status=2).output
+    assert "Missing argument 'SOURCE'" in run("undo", status=2).output

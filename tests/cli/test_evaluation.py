@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from sedem_stream.cli.evaluation import Evaluation
-from sedem_stream.cli.probabilities import ProbabilityScores
-from sedem_stream.cli.scorecard import summary
-from sedem_stream.cli.status import _describe
+from sedem_stream.cli.commands.status import render_status
+from sedem_stream.cli.evaluation.probabilities import ProbabilityScores
+from sedem_stream.cli.evaluation.scoring import Evaluation
+from sedem_stream.cli.output.scorecard import summary
 from tests.results import prediction_of, status_of
 
 
@@ -133,7 +133,7 @@ def test_the_accuracy_is_judged_beside_guessing(labels, recalls, verdict):
 def shown(status):
     console = Console(width=200)
     with console.capture() as capture:
-        console.print(_describe("model", status, 0.95))
+        console.print(render_status("model", status, 0.95))
     return capture.get()
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from sedem_stream.bench.launcher import DaemonProcess
-from sedem_stream.cli.similar_labels import similar_labels
+from sedem_stream.cli.output.similar_labels import similar_labels
 from tests.photos import write_photos
 from tests.streams import blobs
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from sedem_stream.cli.comparison import in_step, mcnemar_p_value
+from sedem_stream.cli.evaluation.comparison import aligned, mcnemar_p_value
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import SourceBatch
 from sedem_stream.ingest.source import SourceSample
@@ -121,13 +121,13 @@ def batches(rows, rng):
 @pytest.mark.parametrize("seed", range(5))
 def test_two_readings_are_paired_row_by_row_however_they_were_cut(seed):
     rng, rows = np.random.default_rng(seed), list(range(40))
-    pairs = list(in_step(batches(rows, rng), batches(rows, rng)))
+    pairs = list(aligned(batches(rows, rng), batches(rows, rng)))
     assert all(one == other for one, other in pairs)
     assert [row for one, _ in pairs for row in one.ids] == rows
     for missing in (rng.integers(39), 39):
         fewer = [row for row in rows if row != missing]
         with pytest.raises(Refusal, match="read different rows"):
-            list(in_step(batches(fewer, rng), batches(rows, rng)))
+            list(aligned(batches(fewer, rng), batches(rows, rng)))
 
 
 def test_the_p_value_is_that_of_the_exact_test():

@@ -1,6 +1,7 @@
 """What `learn`, `evaluate` and `predict` say of a model's quality, against a real daemon."""
 
 import csv
+import datetime
 import io
 import json
 import re
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sedem_client import Text
 from tests.streams import blobs
 
 
@@ -81,6 +83,30 @@ def test_the_threshold_of_evaluate_holds_for_the_probabilities_of_predict(run):
     assert f"{point['threshold']:.4f} or more" in run("evaluate", "-", *wanted, input=unseen).stdout
 
 
+def test_a_learned_column_that_the_file_lacks_is_named_beside_the_figure(run, client):
+    def row(number):
+        sold = datetime.date(2024, 1 + number % 12, 5)
+        return {"grams": number, "sold": sold, "note": Text(f"a note on fruit {number}")}
+
+    client.create_model(text_stem="ngrams")
+    client.learn([row(number) for number in range(20)], ["a", "b"] * 10)
+    whole = pd.DataFrame([row(number) for number in range(20, 32)]).assign(label="a")
+
+    def missing(table):
+        result = run("evaluate", "-", "--json", input=table.to_csv(index=False))
+        return json.loads(result.stdout)["missing_columns"]
+
+    assert missing(whole.assign(note=["only this row has one"] + [None] * 11)) == []
+    assert "Scored without" not in run("evaluate", "-", input=whole.to_csv(index=False)).stdout
+    for name in ("grams", "sold", "note"):
+        for table in (whole.drop(columns=name), whole.assign(**{name: None})):
+            text = table.to_csv(index=False)
+            assert missing(table) == [name]
+            assert f"Scored without: '{name}'" in run("evaluate", "-", input=text).stdout
+            notes = run("predict", "-", input=text).stderr.splitlines()
+            assert sum(name in note for note in notes) == 1
+
+
 def test_at_least_sets_the_exit_code(run, taught):
     text = as_csv(blobs(["cat", "dog"], 4, seed=1)[0], ["cat", "dog", "cat", "cat"])
     run("evaluate", "-", "--at-least", 0.75, "--at-least", "F1=0.7", input=text)
@@ -108,7 +134,7 @@ def test_a_bad_flag_is_refused_by_name(run, taught):
 def test_replies_that_list_every_label_are_cut_into_parts(run, client, monkeypatch):
     client.learn(*blobs([1, 2, 3], 90))
     text = as_csv(*blobs([1, 2, 3], 10, seed=1))
-    monkeypatch.setattr("sedem_stream.cli.answers.MOST_CANDIDATES", 9)
+    monkeypatch.setattr("sedem_stream.cli.answers.MAX_REPLY_LABELS", 9)
     rows = rows_of(run("predict", "-", "--probability", 2, "--top-k", 2, input=text))
     assert [float(row["probability"]) > 0.5 for row in rows] == [n % 3 == 1 for n in range(10)]
     assert ("prediction_2" in rows[0], "prediction_3" in rows[0]) == (True, False)

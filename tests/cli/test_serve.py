@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from sedem_stream.cli import main
-from sedem_stream.cli.serve import serve
+from sedem_stream.cli.commands.serve import serve
 from sedem_stream.service import daemon, logs
 
 

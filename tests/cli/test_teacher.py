@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from sedem_stream import Sedem
-from sedem_stream.cli.cascade_demo import show_calls
+from sedem_stream.cli.demos.teacher import show_calls
 from sedem_stream.datasets import load
 from tests.chat_server import chat_server
 from tests.streams import SMALL
@@ -49,7 +49,7 @@ def test_a_teacher_that_fails_stalls_and_talks_nonsense(run, client, monkeypatch
     assert {headers["authorization"] for headers, _ in requests} == {"Bearer sesame"}
     assert "0 of 7" in run("status").output
 
-    run("undo", "--source", "teacher")
+    run("undo", "teacher")
     assert client.status().labels == {"billing": 1, "login": 1}
 
 

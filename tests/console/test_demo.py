@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from sklearn.datasets import load_digits
 
 from sedem_client import Client
-from sedem_stream.cli.console_demo import WRONG_LABELS, data_at_hand, prepare
+from sedem_stream.cli.demos.console import WRONG_LABELS, bundled_datasets, prepare
 
 
 def test_the_demo_leaves_work_to_do_until_it_is_stopped(visit, tmp_path):
@@ -39,7 +39,7 @@ def test_the_demo_leaves_work_to_do_until_it_is_stopped(visit, tmp_path):
 
 def test_the_default_data_can_be_taught(client):
     kinds = {}
-    for dataset in data_at_hand():
+    for dataset in bundled_datasets():
         client.model = dataset.name
         prepare(client, dataset.thinned(0.03))
         kinds[dataset.name] = set(client.status().inputs.values())

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from sedem_stream.cli.kafka import learn
-from sedem_stream.cli.serve import serve
+from sedem_stream.cli.commands.kafka import learn
+from sedem_stream.cli.commands.serve import serve
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

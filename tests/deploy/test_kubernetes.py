@@ -9,11 +9,11 @@ import yaml
 from ray.serve import Application
 from ray.serve.schema import ServeDeploySchema
 
-from sedem_stream.cli.serve import serve
+from sedem_stream.cli.commands.serve import serve
 from sedem_stream.errors import InvalidInput
+from sedem_stream.on_ray.config import ReplicaConfig
 from sedem_stream.on_ray.deployment import SedemReplica, application
 from sedem_stream.on_ray.proxy import add_services
-from sedem_stream.on_ray.recipe import Recipe
 
 MANIFESTS = Path(__file__).parents[2] / "deploy/kubernetes"
 SERVICE, WRITER = yaml.safe_load_all((MANIFESTS / "writer.yaml").read_text())
@@ -77,4 +77,4 @@ def test_the_serve_config_builds_our_application(tmp_path):
 )
 def test_a_mistake_in_the_arguments_is_named(arguments, cause):
     with pytest.raises(InvalidInput, match=cause):
-        Recipe.of(arguments)
+        ReplicaConfig.of(arguments)

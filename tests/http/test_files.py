@@ -13,10 +13,13 @@ import openpyxl
 import pytest
 
 from sedem_client import SedemError, StreamBatch
-from sedem_stream.errors import LimitExceeded
-from sedem_stream.service.http.files import routes
+from sedem_stream.ingest.sent_files import SentFile
+from sedem_stream.runtime.limits import Limits
+from sedem_stream.runtime.threads import UPLOADS
+from sedem_stream.service.http.files import jobs, routes
 from sedem_stream.service.http.files.core_model import CoreModel
-from sedem_stream.service.http.shapes import Progress
+from sedem_stream.service.http.files.reading import UploadReader
+from sedem_stream.service.http.shapes.files import PredictForm
 from tests.http.calling import ok, picture, refusal
 from tests.reliability.fleet import eventually
 from tests.runtime.test_residency import Site
@@ -185,25 +188,42 @@ def test_a_file_is_not_taken_back_from_a_new_model_of_the_same_name(tmp_path):
     asyncio.run(scenario())
 
 
-def test_answers_that_nobody_reads_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr(routes, "MOST_UNSENT", 4)
-    monkeypatch.setattr(routes, "SILENCE_SECONDS", 0.01)
-    caller = SimpleNamespace(require=lambda: None)
-    call = SimpleNamespace(model="a", route=SimpleNamespace(method="PredictFile"), caller=caller)
+def test_slow_readers_hold_no_thread_and_their_answers_do_not_pile_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "BATCHES_PER_ROUND", 1)
+    form = PredictForm(files=[SentFile("a.csv", b"x\n" + b"1\n" * 300)])
+    names = [f"m{number}" for number in range(UPLOADS._max_workers)]
+    site = Site(tmp_path)
+    predicted = []
 
-    def job(report):
-        for done in range(100):
-            report(Progress(done=done, total=100, csv="row\n"))
+    class CountingModel(CoreModel):
+        def predict(self, x, ids):
+            predicted.append(len(x))
+            return super().predict(x, ids)
+
+    async def upload(name):
+        """Start a job on the model `a`, which takes its turns under another name."""
+        caller = SimpleNamespace(require=lambda: None)
+        call = SimpleNamespace(model=name, route=SimpleNamespace(method="Predict"), caller=caller)
+        reader = UploadReader(form, "predict", await site.core.status("a"), Limits())
+        model = CountingModel(SimpleNamespace(model="a", core=site.core))
+        return routes.run_job(call, jobs.PredictJob(model, reader, keep=False))
 
     async def scenario():
-        steps = routes._steps(call, job)
-        await anext(steps)
-        async with routes._turns[call.model, call.route.method]:  # The job has ended.
-            assert [(await anext(steps)).done for _ in range(3)] == [1, 2, 3]
-        with pytest.raises(LimitExceeded, match="not read"):
-            await anext(steps)
+        async with site.running():
+            teacher = CoreModel(SimpleNamespace(model="a", core=site.core, writer=site.core))
+            batches = [StreamBatch([{"x": 0}, {"x": 1}], ["no", "yes"])]
+            await asyncio.to_thread(teacher.learn_stream, batches, on_receipt=id, source="file")
+            stalled = [await upload(name) for name in names]
+            first_lines = [await anext(each) for each in stalled]
 
-    asyncio.run(scenario())
+            # This one needs a thread, and the turn of a stalled upload's model.
+            whole = [line async for line in await upload(names[0])]
+            assert [line.done for line in whole] == [256, 300, 300]
+            assert predicted == [256] * len(stalled) + [256, 44]
+            for first_line, rest in zip(first_lines, stalled, strict=True):
+                assert [first_line] + [line async for line in rest] == whole
+
+    asyncio.run(asyncio.wait_for(scenario(), 120))
 
 
 def test_a_file_may_give_each_row_several_labels(api, client):

@@ -145,7 +145,8 @@ def test_options_that_are_refused(options, cause):
 
 
 def test_a_daemon_that_is_not_asked_for_http_imports_none_of_it():
-    code = "import sys, sedem_stream.cli.serve, sedem_stream.service.daemon; print(*sys.modules)"
+    code = "import sys, sedem_stream.cli.commands.serve, sedem_stream.service.daemon"
+    code += "; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "sedem_stream.service.daemon" in imported
     assert not {"starlette", "uvicorn", "pydantic", "jiter"} & set(imported)

@@ -59,9 +59,9 @@ def test_every_reply_tells_the_browser_to_run_and_share_nothing_else(api, path):
 
 
 def test_names_that_the_operator_allows():
-    sites = Sites(["Sedem.example:443"], has_any_name=False)
+    sites = Sites(["Sedem.example:443"], allow_any_name=False)
     sites.require_own_host(Headers({"host": "sedem.example.:8080"}))
     for host in ("a.sedem.example", "", "[", "sedem.example@other.example"):
         with pytest.raises(Forbidden, match="--http-allow-host"):
             sites.require_own_host(Headers({"host": host}))
-    Sites([], has_any_name=True).require_own_host(Headers({"host": "other.example"}))
+    Sites([], allow_any_name=True).require_own_host(Headers({"host": "other.example"}))

@@ -8,23 +8,23 @@ import tempfile
 import pytest
 
 from sedem_stream.bench.launcher import DaemonProcess
-from sedem_stream.on_ray.recipe import Recipe
+from sedem_stream.on_ray.config import ReplicaConfig
 from sedem_stream.service.errors import CannotStart
 
 PLACE_REPLICAS = """
 import os
 
 from sedem_stream.on_ray.local import local_environment, start_local
-from sedem_stream.on_ray.recipe import Recipe
+from sedem_stream.on_ray.config import ReplicaConfig
 from sedem_stream.service.listening import Address
 
-recipe = Recipe("unused", None, device="cuda", replicas=(3, 32))
-os.environ.update(local_environment(Address("127.0.0.1", 0), recipe.limits))
+config = ReplicaConfig("unused", None, device="cuda", replicas=(3, 32))
+os.environ.update(local_environment(Address("127.0.0.1", 0), config.limits))
 import ray
 
 start_local(cpus=3, metrics_port=0)
 
-@ray.remote(**recipe.actor_options(ray.cluster_resources()["GPU"]))
+@ray.remote(**config.actor_options(ray.cluster_resources()["GPU"]))
 class StandIn:
     def gpus(self):
         return ray.get_runtime_context().get_accelerator_ids()["GPU"]
@@ -54,8 +54,8 @@ def ray_folder(monkeypatch):
     ],
 )
 def test_replicas_share_gpus_only_if_there_are_too_few(device, fewest, gpus, share):
-    recipe = Recipe("unused", None, device=device, replicas=(fewest, 32))
-    assert recipe.actor_options(gpus)["num_gpus"] == share
+    config = ReplicaConfig("unused", None, device=device, replicas=(fewest, 32))
+    assert config.actor_options(gpus)["num_gpus"] == share
 
 
 def test_ray_places_three_replicas_on_one_gpu(ray_folder):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
-from sedem_stream.errors import InvalidInput
+from sedem_client.batch import Batch
+from sedem_stream.errors import InvalidInput, Refusal
 from sedem_stream.runtime.core import Reads, WriterCore
 from sedem_stream.runtime.errors import ReadOnly
 from sedem_stream.runtime.limits import Limits
@@ -18,34 +19,42 @@ from sedem_stream.runtime.models import model_name
 from sedem_stream.runtime.threads import in_thread
 from sedem_stream.service.gate import Gate
 from sedem_stream.service.http.form_body import FormBody
-from sedem_stream.service.http.idempotency import Key, Replays
+from sedem_stream.service.http.idempotency import IdempotencyKey, ReplyCache
+from sedem_stream.service.http.inputs import read_inputs
 from sedem_stream.service.http.json_body import JsonBody
-from sedem_stream.service.http.route import Body, Route
-from sedem_stream.service.http.shapes import Shape
+from sedem_stream.service.http.routing import Body, Route
+from sedem_stream.service.http.shapes.base import Shape
+from sedem_stream.service.open_inference import VALUES_PER_OBJECT
 from sedem_stream.service.receiving import INLINE_BYTES, SMALL_BYTES
 from sedem_stream.service.roles import Role
 from sedem_stream.service.tokens import Caller
 
 T = TypeVar("T")
 
-# A sender that is silent for this long, in the middle of a body, loses what it holds.
+# A request whose body stalls for this long is refused, which frees the memory that it holds.
 SILENCE_SECONDS = 60.0
 # Decoding this much base64 takes about as long as converting one value.
 BYTES_PER_VALUE = 512
 
 
 class Call:
+    """One request, with its route, its caller and the core that is to serve it."""
+
     def __init__(
-        self, route: Route, request: Request, role: Role, gate: Gate, replays: Replays
+        self, route: Route, request: Request, role: Role, gate: Gate, reply_cache: ReplyCache
     ) -> None:
-        self.route, self.request, self.role, self.gate = route, request, role, gate
+        self.route = route
+        self.request = request
+        self.role = role
+        self.gate = gate
         self.core: Reads = role.core
-        self.held = AsyncExitStack()
-        """What it gives back once its reply has been sent."""
-        self.values = 0
-        """What converting its body will cost, as a count of JSON values."""
-        self.key: Key | None = None
-        self._replays, self._is_read = replays, asyncio.Event()
+        self.resources = AsyncExitStack()
+        """What the call holds until its reply has been sent, such as its share of memory."""
+        self.value_count = 0
+        """The cost of converting the body, as a number of JSON values."""
+        self.idempotency_key: IdempotencyKey | None = None
+        self._reply_cache = reply_cache
+        self._is_read = asyncio.Event()
 
     @property
     def model(self) -> str:
@@ -57,7 +66,7 @@ class Call:
 
     @property
     def declared_size(self) -> int:
-        """0 for a body that comes in chunks."""
+        """The body's size in bytes by its header, or 0 for a body that comes in chunks."""
         return int(self.request.headers.get("content-length", 0))
 
     @cached_property
@@ -75,26 +84,43 @@ class Call:
         self.caller.require(write=write)
 
     async def read(self) -> Shape:
-        """The request's fields. A file is left for the handler to read."""
+        """Read and validate the request's fields. A file is left for the handler to read."""
         if self.route.body in (Body.NONE, Body.FILE):
             if self.route.body is Body.NONE:
                 self._is_read.set()
-            self.key = self._key(str(self.declared_size).encode())
+            self.idempotency_key = self._idempotency_key(str(self.declared_size).encode())
             return self.route.request.from_pairs(self.request.query_params.multi_items())
         if self.request.scope["query_string"]:
             raise InvalidInput("this call takes its fields in the body, not in the query string")
         boundary = self._form_boundary()
-        data = await self._whole_body()
+        data = await self._read_whole_body()
         if "idempotency-key" in self.request.headers:
-            find = partial(self._key, data, boundary)
-            self.key = find() if len(data) <= INLINE_BYTES else await in_thread(find)
+            make_key = partial(self._idempotency_key, data, boundary)
+            is_quick = len(data) <= INLINE_BYTES
+            self.idempotency_key = make_key() if is_quick else await in_thread(make_key)
         measure = partial(self._measure, data, boundary)
         if len(data) <= SMALL_BYTES:
             return measure().parse()
-        held = self.held.enter_context(ExitStack())
+        held = self.resources.enter_context(ExitStack())
         return await self.gate.receiver.admit(self.route.method, len(data), measure, held)
 
+    async def read_batch(self, purpose: str, inputs: list[Any]) -> Batch:
+        """Convert a request's inputs to a batch, and empty their list."""
+        columns: tuple[str, ...] = ()
+        # If something is wrong with the model, the write or the prediction itself will say so.
+        with suppress(Refusal):
+            schema = await self.core.schema(self.model)
+            columns = schema.columns
+        objects = self.value_count
+        if isinstance(inputs[0], list):
+            objects //= VALUES_PER_OBJECT
+        decode = partial(read_inputs, inputs, columns, self.core.limits)
+        batch = await self.core.convert(self.model, purpose, objects, decode)
+        inputs.clear()  # They take several times the memory of the batch, which may wait long.
+        return batch
+
     async def chunks(self) -> AsyncIterator[bytes]:
+        """Yield the body as it arrives."""
         stream = self.request.stream()
         while True:
             try:
@@ -108,24 +134,35 @@ class Call:
             yield chunk
         self._is_read.set()
 
-    async def once(self, model: str, write: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """For a write that takes no origin."""
-        return await (self._replays.once(model, self.key, write) if self.key else write())
+    async def run_once(self, model: str, write: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Do a write that takes no origin, unless an earlier request with this key has done it."""
+        if self.idempotency_key is None:
+            return await write()
+        return await self._reply_cache.run_once(model, self.idempotency_key, write)
 
-    async def caller_leaves(self) -> None:
+    async def wait_for_disconnect(self) -> None:
+        # Until the body has been read, a message that is received here would be part of it.
         await self._is_read.wait()
         while (await self.request.receive())["type"] != "http.disconnect":
             pass
 
-    def _key(self, content: bytes, boundary: bytes | None = None) -> Key | None:
-        if (header := self.request.headers.get("idempotency-key")) is None:
+    def _idempotency_key(
+        self, content: bytes, boundary: bytes | None = None
+    ) -> IdempotencyKey | None:
+        header = self.request.headers.get("idempotency-key")
+        if header is None:
             return None
-        # A form gets a new boundary each time that it is sent.
-        content = content.replace(boundary, b"") if boundary else content
-        return Key.of(header, f"{self.route.verb} {self.request.scope['path']}".encode(), content)
+        if boundary:
+            # A form gets a new boundary each time that it is sent.
+            content = content.replace(boundary, b"")
+        verb_and_path = f"{self.route.verb} {self.request.scope['path']}"
+        return IdempotencyKey.of(header, verb_and_path.encode(), content)
 
     def _form_boundary(self) -> bytes | None:
-        """None for JSON. Other types are refused, as any page may send them without asking."""
+        """Return a form's boundary, or None for JSON.
+
+        Other content types are refused, since a browser lets any site's page send them.
+        """
         kind, options = parse_options_header(self.request.headers.get("content-type"))
         body = self.route.body
         if kind.lower() == b"multipart/form-data" and body in (Body.FORM, Body.JSON_OR_FORM):
@@ -136,33 +173,36 @@ class Call:
             return None
         raise InvalidInput("the body must be JSON, sent with 'Content-Type: application/json'")
 
-    async def _whole_body(self) -> bytes:
-        """Counted as it arrives, so that only promising a large one takes nobody's room."""
-        receiver, headers = self.gate.receiver, self.request.headers
+    async def _read_whole_body(self) -> bytes:
+        """Read the body, reserving memory as it arrives, so that a declared size reserves none."""
+        receiver = self.gate.receiver
         receiver.require_size(self.declared_size)
-        if headers.get("content-encoding", "identity") != "identity":
+        if self.request.headers.get("content-encoding", "identity") != "identity":
             raise InvalidInput("the body must not be compressed")
-        data, counted = bytearray(), SMALL_BYTES
-        with ExitStack() as arriving:
+        owner = self.request.path_params.get("model"), self.route.method
+        data = bytearray()
+        allowed_bytes = SMALL_BYTES
+        with ExitStack() as reservations:
             async for chunk in self.chunks():
                 receiver.require_size(len(data) + len(chunk))
                 data += chunk
-                while len(data) > counted:
-                    owner = self.request.path_params.get("model"), self.route.method
-                    arriving.enter_context(receiver.hold(owner, INLINE_BYTES))
-                    counted += INLINE_BYTES
+                while len(data) > allowed_bytes:
+                    reservations.enter_context(receiver.hold(owner, INLINE_BYTES))
+                    allowed_bytes += INLINE_BYTES
             return bytes(data)
 
-    def _measure(self, data: bytes, boundary: bytes | None) -> "_Measured":
+    def _measure(self, data: bytes, boundary: bytes | None) -> "_MeasuredBody":
         limits = self.core.limits
         body = JsonBody(data, limits) if boundary is None else FormBody(data, boundary, limits)
-        self.values = body.values + len(data) // BYTES_PER_VALUE
+        self.value_count = body.value_count + len(data) // BYTES_PER_VALUE
         model = self.request.path_params.get("model", "")
-        return _Measured(model, body.growth, body, self.route.request, limits)
+        return _MeasuredBody(model, body.growth, body, self.route.request, limits)
 
 
 @dataclass(frozen=True)
-class _Measured:
+class _MeasuredBody:
+    """A body that is not parsed yet, with the bytes by which parsing will make it grow."""
+
     model: str
     growth: int
     body: JsonBody | FormBody
@@ -172,8 +212,11 @@ class _Measured:
     def parse(self) -> Shape:
         if isinstance(self.body, FormBody):
             return self.shape.from_pairs(self.body.parse())
-        if isinstance(fields := self.body.parse(), dict):
+        fields = self.body.parse()
+        if isinstance(fields, dict):
+            # An overlong list is refused before each of its items is validated.
             for name in ("labels", "ids"):
-                if isinstance(listed := fields.get(name), list) and listed:
-                    self.limits.require_rows(len(listed))
+                values = fields.get(name)
+                if isinstance(values, list) and values:
+                    self.limits.require_rows(len(values))
         return self.shape.from_json(fields)

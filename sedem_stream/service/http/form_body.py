@@ -1,5 +1,6 @@
-"""Parsing `multipart/form-data` in memory. Starlette's parser would leave photos in a temporary
-folder, and run on the event loop.
+"""Parsing `multipart/form-data` in memory.
+
+Starlette's own parser would leave photos in a temporary folder, and would run on the event loop.
 """
 
 from contextlib import suppress
@@ -17,56 +18,38 @@ from sedem_stream.runtime.limits import MAX_ID_LENGTH, Limits
 from sedem_stream.service.http.json_body import PIECE_BYTES
 from sedem_stream.service.wire import ITEM_BYTES
 
-# Beside an input, a label and an id for each row.
-OPTIONS = 16
+# Each row may bring an input, a label and an id, and the form may also have a few options.
+PARTS_PER_ROW = 3
+MAX_OPTION_PARTS = 16
 
 
 class FormBody:
+    """A form that is measured when it is made, and parsed later."""
+
     def __init__(self, data: bytes, boundary: bytes, limits: Limits) -> None:
         if not boundary:
             raise InvalidInput("the form's Content-Type names no boundary")
-        self.values = data.count(b"\r\n--" + boundary)
-        if self.values > 3 * limits.max_batch_rows + OPTIONS:
+        self.value_count = data.count(b"\r\n--" + boundary)
+        if self.value_count > PARTS_PER_ROW * limits.max_batch_rows + MAX_OPTION_PARTS:
             raise LimitExceeded(f"the form has more than the limit of {limits.max_batch_rows} rows")
-        self.growth = ITEM_BYTES * self.values
-        self._data, self._boundary = data, boundary
+        self.growth = ITEM_BYTES * self.value_count
+        """The bytes of memory that parsing will add."""
+        self._data = data
+        self._boundary = boundary
 
     def parse(self) -> list[tuple[str, Any]]:
-        """Each part's name and value, in order. A file is a `SentFile`."""
-        parts: list[tuple[str, Any]] = []
-        header, content, is_whole = bytearray(), bytearray(), False
-        disposition: dict[bytes, bytes] = {}
-
-        def end_header() -> None:
-            if header.lower().startswith(name := b"content-disposition"):
-                disposition.update(parse_options_header(bytes(header[len(name) :]))[1])
-            header.clear()
-
-        def end_part() -> None:
-            name = disposition.get(b"name", b"").decode()
-            if b"filename" in disposition:
-                filename = disposition[b"filename"].decode(errors="replace")[:MAX_ID_LENGTH]
-                parts.append((name, SentFile(filename, bytes(content))))
-            else:
-                text = content.decode()
-                parts.append((name, _as_list(text) if name == "labels" else text))
-            content.clear()
-            disposition.clear()
-
-        def end() -> None:
-            nonlocal is_whole
-            is_whole = True
-
+        """Return each part's name and value, in order. The value of a file is a `SentFile`."""
+        collector = _PartCollector()
         try:
             parser = MultipartParser(
                 self._boundary,
                 {
-                    "on_header_field": lambda data, start, end: header.extend(data[start:end]),
-                    "on_header_value": lambda data, start, end: header.extend(data[start:end]),
-                    "on_header_end": end_header,
-                    "on_part_data": lambda data, start, end: content.extend(data[start:end]),
-                    "on_part_end": end_part,
-                    "on_end": end,
+                    "on_header_field": collector.add_to_header,
+                    "on_header_value": collector.add_to_header,
+                    "on_header_end": collector.end_header,
+                    "on_part_data": collector.add_to_content,
+                    "on_part_end": collector.end_part,
+                    "on_end": collector.end_form,
                 },
             )
             for start in range(0, len(self._data), PIECE_BYTES):
@@ -74,18 +57,60 @@ class FormBody:
                 parser.write(self._data[start : start + PIECE_BYTES])
         except UnicodeError:
             raise InvalidInput(
-                f"part {len(parts)} of the form is not UTF-8; send a file with a filename"
+                f"part {len(collector.parts)} of the form is not UTF-8; send a file with a filename"
             ) from None
         except FormParserError as error:
             raise InvalidInput(f"the body is not a valid form: {error}") from None
-        if not is_whole:
+        if not collector.is_complete:
             raise InvalidInput("the form ends before its last boundary")
-        return parts
+        return collector.parts
 
 
-def _as_list(label: str) -> Any:
-    """A form has only texts, so a sample's several labels come as a JSON list."""
-    if label.startswith("["):
+class _PartCollector:
+    """Builds a form's parts from the callbacks of the parser."""
+
+    def __init__(self) -> None:
+        self.parts: list[tuple[str, Any]] = []
+        self.is_complete = False
+        self._header = bytearray()
+        """The current header's name and value, with nothing between them."""
+        self._disposition: dict[bytes, bytes] = {}
+        self._content = bytearray()
+
+    def add_to_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def end_header(self) -> None:
+        wanted = b"content-disposition"
+        if self._header.lower().startswith(wanted):
+            _, options = parse_options_header(bytes(self._header[len(wanted) :]))
+            self._disposition.update(options)
+        self._header.clear()
+
+    def add_to_content(self, data: bytes, start: int, end: int) -> None:
+        self._content += data[start:end]
+
+    def end_part(self) -> None:
+        name = self._disposition.get(b"name", b"").decode()
+        value: Any
+        if b"filename" in self._disposition:
+            filename = self._disposition[b"filename"].decode(errors="replace")
+            value = SentFile(filename[:MAX_ID_LENGTH], bytes(self._content))
+        elif name == "labels":
+            value = _label_or_labels(self._content.decode())
+        else:
+            value = self._content.decode()
+        self.parts.append((name, value))
+        self._content.clear()
+        self._disposition.clear()
+
+    def end_form(self) -> None:
+        self.is_complete = True
+
+
+def _label_or_labels(text: str) -> Any:
+    """Read one sample's labels. A form has only texts, so several come as a JSON list."""
+    if text.startswith("["):
         with suppress(ValueError):
-            return jiter.from_json(label.encode())
-    return label
+            return jiter.from_json(text.encode())
+    return text

@@ -1,4 +1,4 @@
-"""What makes a write with an `Idempotency-Key` safe to send again."""
+"""Making a write with an `Idempotency-Key` safe to send again."""
 
 import asyncio
 import hashlib
@@ -12,50 +12,63 @@ from sedem_stream.runtime.requests import Origin
 
 T = TypeVar("T")
 
-REMEMBERED_REPLIES = 10_000
+# A judgement: far more models and checkpoints than are made or deleted while a caller retries.
+MAX_CACHED_REPLIES = 10_000
 
 
 @dataclass(frozen=True)
-class Key:
+class IdempotencyKey:
     name: str
+    """A digest of the header's value."""
     fingerprint: int
-    """Of the request, to tell one that is sent again from another that has its key."""
+    """A digest of the request, which tells a retry from another request with the same key."""
 
     @classmethod
-    def of(cls, header: str, *request: bytes) -> Self:
+    def of(cls, header: str, *request_parts: bytes) -> Self:
         if not 1 <= len(header) <= MAX_ID_LENGTH:
             raise InvalidInput(f"an Idempotency-Key must have 1 to {MAX_ID_LENGTH} characters")
-        digest = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in request))
         name = hashlib.sha256(header.encode()).hexdigest()[:32]
-        return cls(name, 1 + int.from_bytes(digest.digest()[:7]))
+        part_digests = b"".join(hashlib.sha256(part).digest() for part in request_parts)
+        digest = hashlib.sha256(part_digests).digest()
+        # It is stored as a sequence number, which is a positive 64-bit integer.
+        return cls(name, 1 + int.from_bytes(digest[:7]))
 
     def as_origin(self) -> Origin:
-        """A model commits it with the write, so it outlasts a crash."""
+        """Return the key as an origin, which is committed with the write and outlasts a crash."""
         return Origin(f"key:{self.name}", self.fingerprint, is_key=True)
 
 
-class Replays:
-    """For making and deleting models and checkpoints, which no model's log records.
+class ReplyCache:
+    """The outcomes of creating and deleting models and checkpoints, which no model's log records.
 
-    After a restart, such a write that is sent again finds its name taken, or gone.
+    They are kept in memory only. After a restart, a retry finds its name taken, or gone.
     """
 
     def __init__(self) -> None:
         self._writes: dict[tuple[str, str], tuple[int, asyncio.Task[Any]]] = {}
+        """By model and key, the request's fingerprint and the task that does the write."""
 
-    async def once(self, model: str, key: Key, write: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """The write goes on if its caller leaves, so that the next attempt gets its outcome."""
+    async def run_once(
+        self, model: str, key: IdempotencyKey, write: Callable[[], Coroutine[Any, Any, T]]
+    ) -> T:
+        """Do a write, or return the outcome of the earlier one with this key.
+
+        The write goes on if its caller leaves, so that the next attempt gets its outcome.
+        """
+        entry = (model, key.name)
 
         def forget_if_failed(task: asyncio.Task[T]) -> None:
             if task.cancelled() or task.exception():
-                self._writes.pop(name, None)
+                self._writes.pop(entry, None)
 
-        if (name := (model, key.name)) not in self._writes:
-            self._writes[name] = key.fingerprint, (task := asyncio.create_task(write()))
+        if entry not in self._writes:
+            task = asyncio.create_task(write())
             task.add_done_callback(forget_if_failed)
-            if len(self._writes) > REMEMBERED_REPLIES:
-                del self._writes[next(iter(self._writes))]
-        fingerprint, task = self._writes[name]
+            self._writes[entry] = key.fingerprint, task
+            if len(self._writes) > MAX_CACHED_REPLIES:
+                oldest = next(iter(self._writes))
+                del self._writes[oldest]
+        fingerprint, task = self._writes[entry]
         if fingerprint != key.fingerprint:
             raise InvalidInput("the idempotency key has been used for another request")
         return await asyncio.shield(task)

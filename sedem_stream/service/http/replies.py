@@ -1,4 +1,4 @@
-"""From the core's results to JSON, in the shapes of `shapes.py`."""
+"""Converting the core's results to JSON, in the shapes of `shapes/results.py`."""
 
 import base64
 from collections.abc import Iterable, Iterator
@@ -17,38 +17,47 @@ from sedem_stream.service.http.thumbnails import thumbnail
 
 
 def encode(value: Any) -> bytes:
-    """Dataclasses become objects, NumPy's values lists and numbers, and NaN null."""
+    """Encode as JSON. A dataclass becomes an object, a NumPy array a list, and NaN null."""
     return to_json(value, inf_nan_mode="null", fallback=lambda each: each.tolist())
 
 
 def predictions(prediction: Prediction) -> bytes:
     top_k = prediction.top_probabilities.shape[1]
-    return _in_pieces("predictions", _answers(prediction), max(1, PIECE_CANDIDATES // top_k))
+    rows_per_piece = max(1, PIECE_CANDIDATES // top_k)
+    return _encode_in_pieces("predictions", _answers(prediction), rows_per_piece)
 
 
 def status(report: Status) -> bytes:
     return encode(status_fields(report))
 
 
-def samples(listed: list[Sample], side: int | None) -> bytes:
-    """With a `side`, photos and images become thumbnails."""
-    described = (vars(each) | {"input": _input(each.input, side)} for each in listed)
-    return _in_pieces("samples", described, 1)
+def samples(listed: list[Sample], thumbnail_side: int | None) -> bytes:
+    """Encode samples. With a `thumbnail_side`, their photos and images become thumbnails."""
+    objects = (_sample_as_json(sample, thumbnail_side) for sample in listed)
+    return _encode_in_pieces("samples", objects, items_per_piece=1)
 
 
-def _in_pieces(name: str, items: Iterable[Any], step: int) -> bytes:
-    """Objects take several times the memory of their text, and encoding them holds the lock."""
-    items, pieces = iter(items), []
-    while piece := list(islice(items, step)):
+def _encode_in_pieces(name: str, items: Iterable[Any], items_per_piece: int) -> bytes:
+    """Encode `{name: [items]}`, a few items at a time.
+
+    Objects take several times the memory of their text, and encoding holds the interpreter lock.
+    """
+    remaining = iter(items)
+    pieces = []
+    while piece := list(islice(remaining, items_per_piece)):
         stop_if_abandoned()
-        pieces.append(encode(piece)[1:-1])
+        without_brackets = encode(piece)[1:-1]
+        pieces.append(without_brackets)
     return b'{"%s":[%s]}' % (name.encode(), b",".join(pieces))
 
 
 def _answers(prediction: Prediction) -> Iterator[dict[str, Any]]:
-    confidences, experts = prediction.confidences.tolist(), prediction.experts.tolist()
-    novelty, unknown = prediction.novelty.tolist(), prediction.unknown.tolist()
-    taught, deferred = prediction.taught.tolist(), prediction.deferred.tolist()
+    confidences = prediction.confidences.tolist()
+    experts = prediction.experts.tolist()
+    novelty = prediction.novelty.tolist()
+    unknown = prediction.unknown.tolist()
+    taught = prediction.taught.tolist()
+    deferred = prediction.deferred.tolist()
     for row, label in enumerate(prediction.labels):
         top = zip(
             prediction.top_labels[row], prediction.top_probabilities[row].tolist(), strict=True
@@ -67,13 +76,20 @@ def _answers(prediction: Prediction) -> Iterator[dict[str, Any]]:
         }
 
 
-def _input(value: Any, side: int | None) -> Any:
-    """As a caller would send it. A photo is only ever base64 within JSON, which no browser runs."""
+def _sample_as_json(sample: Sample, thumbnail_side: int | None) -> dict[str, Any]:
+    return vars(sample) | {"input": _input_as_json(sample.input, thumbnail_side)}
+
+
+def _input_as_json(value: Any, thumbnail_side: int | None) -> Any:
+    """Return an input as a caller would send it.
+
+    A stored photo is only ever sent as base64 within JSON, so no browser can run it as a page.
+    """
     if isinstance(value, dict):
-        return {name: _input(cell, side) for name, cell in value.items()}
+        return {name: _input_as_json(cell, thumbnail_side) for name, cell in value.items()}
     is_image = isinstance(value, np.ndarray) and Array(value[None]).kind == "images"
-    if side and (is_image or isinstance(value, bytes)):
-        value = thumbnail(value, side)
+    if thumbnail_side and (is_image or isinstance(value, bytes)):
+        value = thumbnail(value, thumbnail_side)
     if isinstance(value, bytes):
         return {PHOTO: base64.b64encode(value).decode()}
     return {TEXT: str(value)} if isinstance(value, Text) else value

@@ -1,4 +1,4 @@
-"""uvicorn, on the daemon's own event loop."""
+"""Running the application with uvicorn, on the daemon's own event loop."""
 
 import asyncio
 import socket
@@ -14,26 +14,29 @@ from sedem_stream.service.listening import Address, ServerTLS, claim
 from sedem_stream.service.roles import Role
 from sedem_stream.service.stopping import GRACE_SECONDS
 
-# Longer than load balancers keep an idle connection, so that they are the ones to close it.
+# This is longer than load balancers keep an idle connection, so they close it first.
 IDLE_SECONDS = 75
-# With the URL, whose query may name many ids.
+# This includes the URL, whose query may name many ids.
 MAX_HEADER_BYTES = 1 << 16
+SHUTDOWN_POLL_SECONDS = 0.1
 
 
 class HttpServer:
-    """It claims its port when it is made."""
+    """The HTTP server, which claims its port as soon as it is made."""
 
     def __init__(
         self, address: Address, names: Sequence[str], tls: ServerTLS | None, gate: Gate
     ) -> None:
         self._socket, self.address = claim(address)
-        self._tls, self._gate = tls, gate
-        # A daemon that others reach has names that it cannot know, and a page has no token.
-        has_any_name = bool(gate.tokens) and not address.is_loopback() and not names
-        self._sites = Sites([address.host, *names], has_any_name=has_any_name)
+        self._tls = tls
+        self._gate = gate
+        # A daemon on a network has host names that it cannot know. With tokens it may answer to
+        # any name, since another site's page has no token.
+        allow_any_name = bool(gate.tokens) and not address.is_loopback() and not names
+        self._sites = Sites([address.host, *names], allow_any_name=allow_any_name)
 
     async def serve(self, role: Role) -> None:
-        """Until the daemon is stopping, and the calls in progress have had their time."""
+        """Serve until the daemon is stopping, and the calls in progress have had time to end."""
         tls = self._tls
         config = uvicorn.Config(
             App(role, self._gate, self._sites),
@@ -51,7 +54,7 @@ class HttpServer:
             timeout_graceful_shutdown=int(GRACE_SECONDS),
             ssl_context_factory=(lambda *_: tls.context()) if tls else None,
         )
-        server = _Guest(config)
+        server = _EmbeddedServer(config)
         serving = asyncio.create_task(server.serve([self._socket]))
         serving.add_done_callback(lambda _: role.stopping.set())
         await role.stopping.wait()
@@ -59,20 +62,28 @@ class HttpServer:
         await serving
 
 
-class _Guest(uvicorn.Server):
+class _EmbeddedServer(uvicorn.Server):
+    """A uvicorn server in a process that it does not own."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """They are the daemon's."""
+        """Leave the signals to the daemon."""
         yield
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Closing a TLS connection waits for the peer's goodbye, which an idle one never sends."""
-        transports = (each.transport for each in self.server_state.connections)
-        peers = {each: each.get_extra_info("socket") for each in transports}
+        """Shut down without waiting for idle TLS peers.
+
+        Closing a TLS connection waits for the peer's reply, which an idle peer never sends.
+        Shutting the socket for reading ends that wait.
+        """
+        transports = [connection.transport for connection in self.server_state.connections]
+        peer_sockets = {transport: transport.get_extra_info("socket") for transport in transports}
         closing = asyncio.create_task(super().shutdown(sockets))
-        while not (await asyncio.wait([closing], timeout=0.1))[0]:
-            for transport, peer in peers.items():
-                if peer and transport.is_closing():
+        await asyncio.wait([closing], timeout=SHUTDOWN_POLL_SECONDS)
+        while not closing.done():
+            for transport, peer_socket in peer_sockets.items():
+                if peer_socket and transport.is_closing():
                     with suppress(OSError):
-                        peer.shutdown(socket.SHUT_RD)
+                        peer_socket.shutdown(socket.SHUT_RD)
+            await asyncio.wait([closing], timeout=SHUTDOWN_POLL_SECONDS)
         await closing

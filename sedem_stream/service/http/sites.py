@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 
 from sedem_stream.service.errors import Forbidden
 
-# On every reply. The console is scripts and styles from this daemon, and nothing else.
+# Every reply has these. They let the console load scripts and styles from this daemon only.
 HEADERS = [
     (
         "content-security-policy",
@@ -24,23 +24,27 @@ HEADERS = [
 
 
 class Sites:
-    """`names` are the daemon's own, beside `localhost` and its addresses."""
+    """The host names that the daemon answers to, beside `localhost` and IP addresses."""
 
-    def __init__(self, names: Iterable[str], *, has_any_name: bool) -> None:
+    def __init__(self, names: Iterable[str], *, allow_any_name: bool) -> None:
         self._names = {_host(name) for name in names} - {""}
-        self._has_any_name = has_any_name
+        self._allow_any_name = allow_any_name
 
     def require_own_host(self, headers: Headers) -> None:
-        """A site can point its own name at this machine, and then counts as the daemon's origin."""
+        """Refuse other host names, which stops DNS rebinding.
+
+        A site can point its own name at this machine, and then shares the daemon's origin.
+        """
         host = _host(headers.get("host", "localhost"))
-        if not (self._has_any_name or host in self._names or _cannot_be_rebound(host)):
+        if not (self._allow_any_name or host in self._names or _cannot_be_rebound(host)):
             raise Forbidden(
                 f"this daemon does not answer to the name {host[:80]!r}; see --http-allow-host"
             )
 
     def require_own_page(self, headers: Headers) -> None:
-        """Only browsers send these headers, and a page cannot forge them."""
-        if (site := headers.get("sec-fetch-site")) not in (None, "same-origin", "none"):
+        """Refuse cross-site requests, by headers that a browser sets and a page cannot forge."""
+        site = headers.get("sec-fetch-site")
+        if site not in (None, "same-origin", "none"):
             raise Forbidden("a page of another site may not call this daemon")
         # A proxy may have replaced the Host, but not what the browser says of the site.
         if "origin" in headers and site != "same-origin":

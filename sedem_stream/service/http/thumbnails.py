@@ -11,28 +11,32 @@ from sedem_stream.errors import Refusal
 from sedem_stream.features.inputs.images import MAX_CHANNELS, ImageLayout
 from sedem_stream.settings import Settings
 
-# The orientations that swap a photo's height and width.
+JPEG_QUALITY = 85
+# The EXIF orientations that swap a photo's height and width.
 _SIDEWAYS = (5, 6, 7, 8)
 
 
 def thumbnail(picture: bytes | NDArray[Any], side: int) -> bytes:
-    """Read as a model reads it: upright, opaque and in bounded memory. Empty if it cannot be."""
+    """Return a JPEG of at most `side` pixels a side, or no bytes if the picture is unreadable.
+
+    The picture is read as a model reads it: upright, opaque and in bounded memory.
+    """
     field = Photos([picture]) if isinstance(picture, bytes) else Array(picture[None])
     try:
-        height, width = _size(picture)
+        height, width = _height_and_width(picture)
         scale = min(1, side / max(height, width))
         shape = 3, max(1, round(height * scale)), max(1, round(width * scale))
         pixels = ImageLayout(shape, None).read(field, Settings(), 0)[0]
-    except (
-        Refusal,
-        OSError,
-    ):  # Such as a row's missing photo. One must not keep its page from showing.
+    except (Refusal, OSError):
+        # One bad picture, such as a row's missing photo, must not keep a whole page from showing.
         return b""
-    Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(file := io.BytesIO(), "JPEG", quality=85)
+    file = io.BytesIO()
+    image = Image.fromarray(pixels.permute(1, 2, 0).numpy())
+    image.save(file, "JPEG", quality=JPEG_QUALITY)
     return file.getvalue()
 
 
-def _size(picture: bytes | NDArray[Any]) -> tuple[int, ...]:
+def _height_and_width(picture: bytes | NDArray[Any]) -> tuple[int, ...]:
     if not isinstance(picture, bytes):
         has_channels_first = picture.ndim == 3 and picture.shape[2] > MAX_CHANNELS
         return picture.shape[1:] if has_channels_first else picture.shape[:2]

@@ -2,6 +2,6 @@
 
 routes.py       the routes, and the lines of progress that they reply with
 reading.py      a request's files as a source, and a preview of how they are read
-jobs.py         learning and predicting, each on a thread
+jobs.py         learning and predicting, which run on a thread
 core_model.py   a model of this daemon, as that thread calls it
 """

@@ -23,18 +23,22 @@ T = TypeVar("T")
 
 
 class CoreModel:
-    """Make it on the event loop, and call it from a thread.
+    """The core's jobs for one model, as blocking calls with the signatures of a `Client`.
 
+    Create it on the event loop, and call it from another thread.
     Samples pass through the protocol's messages, so that they are checked as a client's are.
     """
 
     def __init__(self, call: Call) -> None:
         self.writes: list[int] = []
-        """The numbers of the writes that it has had learned."""
-        self._call, self._name, self._limits = call, call.model, call.core.limits
+        """The numbers of the writes that it has made, by which they can be undone."""
+        self._call = call
+        self._name = call.model
+        self._limits = call.core.limits
         self._loop = asyncio.get_running_loop()
-        self._producer, self._sequence = f"upload:{uuid.uuid4().hex}", count(1)
-        self._written: LiveModel | None = None
+        self._producer = f"upload:{uuid.uuid4().hex}"
+        self._sequence = count(1)
+        self._written_model: LiveModel | None = None
 
     def learn_stream(
         self,
@@ -56,11 +60,11 @@ class CoreModel:
             on_receipt(receipt)
 
     def take_back(self) -> None:
-        """Undo all that it has had learned, and wait until the model is as it was."""
+        """Undo all of `writes`, and wait until the model is as it was before them."""
         undo = requests.Undo("", writes=self.writes)
         self._run(self._write(self._open_stream(), undo, None, ""))
-        assert self._written
-        self._run(self._written.until_exact())
+        assert self._written_model
+        self._run(self._written_model.until_exact())
         self.writes = []
 
     def predict(self, x: Any, ids: list[str]) -> Prediction:
@@ -72,8 +76,9 @@ class CoreModel:
     def samples(self, limit: int, *, ids: Any, inputs: bool = False) -> list[Sample]:
         if not ids:
             return []
-        listing, only = requests.Listing(limit, inputs), requests.Filter(ids=encode_ids(ids))
-        return self._run(self._call.writer.samples(self._name, listing, only))
+        listing = requests.Listing(limit, inputs)
+        by_id = requests.Filter(ids=encode_ids(ids))
+        return self._run(self._call.writer.samples(self._name, listing, by_id))
 
     def marks(self) -> MarkedWrites:
         writes: list[MarkedWrite] = []
@@ -84,7 +89,8 @@ class CoreModel:
             writes += page.writes
 
     def add_marks(self, marks: Marks, *, source: str) -> None:
-        self._run(self._write(self._open_stream(), requests.Feedback([], []), marks, source))
+        empty_write = requests.Feedback([], [])
+        self._run(self._write(self._open_stream(), empty_write, marks, source))
 
     def status(self) -> Status:
         return self._run(self._call.core.status(self._name))
@@ -93,9 +99,9 @@ class CoreModel:
         self._run(self._call.writer.create_model(self._name))
 
     def _open_stream(self) -> WriteStream:
-        """All go to one model, and never to another that has taken its name since."""
+        """Open a stream to the model of the first write, even if another now has its name."""
         stream = self._call.writer.open_stream()
-        stream.model = self._written
+        stream.model = self._written_model
         return stream
 
     async def _write(
@@ -103,11 +109,11 @@ class CoreModel:
     ) -> Receipt:
         origin = requests.Origin(self._producer, next(self._sequence), marks=marks)
         receipt = await stream.start(self._name, action, origin, source)
-        self._written = stream.model
+        self._written_model = stream.model
         return await receipt
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        """A refusal is raised as a client would raise it."""
+        """Run a coroutine on the event loop. Raise a refusal as a client would raise it."""
         try:
             return asyncio.run_coroutine_threadsafe(work, self._loop).result()
         except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""Learning and predicting an upload. Each runs on a thread, and reports its progress as it goes."""
+"""Learning and predicting an upload. Each job runs on a thread, and sends lines of progress."""
 
 import csv
 import io
@@ -6,11 +6,11 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Protocol
 
 from sedem_client import SedemError
 from sedem_stream.errors import InvalidInput, Refusal
-from sedem_stream.ingest import SourceBatch
+from sedem_stream.ingest import SourceBatch, Table
 from sedem_stream.ingest.content_ids import named_batches
 from sedem_stream.ingest.source import located
 from sedem_stream.ingest.tables.header import numbered_apart
@@ -18,92 +18,139 @@ from sedem_stream.ingest.tables.label_cells import written_set
 from sedem_stream.ingest.upload import Upload, UploadFailed
 from sedem_stream.notation.csv_cells import inert
 from sedem_stream.service.http.files.core_model import CoreModel
-from sedem_stream.service.http.files.reading import Reader
-from sedem_stream.service.http.shapes import Learned, Progress
+from sedem_stream.service.http.files.reading import UploadReader
+from sedem_stream.service.http.shapes.files import LearnedFile, ProgressLine
 
-Report = Callable[[Progress], object]
+Send = Callable[[ProgressLine], object]
 
 CONFIDENCE_DECIMALS = 4
+# Answers can be far larger than their file, so at most this many batches of them wait for a slow
+# reader. The value is a judgement: it is a quarter of a million rows, so most files take one round.
+BATCHES_PER_ROUND = 1024
 
 
-def learn(model: CoreModel, reader: Reader, report: Report, *, name: str, again: bool) -> None:
-    """Teach all of the files or, if that fails or the caller leaves, take back what was taught."""
+class UploadJob(Protocol):
+    def run_round(self, send: Send) -> bool:
+        """Do some of the work, and return whether all of it is now done."""
+
+
+class LearnJob:
+    """Teaches all the files. If that fails or the caller leaves, it takes back what it taught."""
+
+    def __init__(
+        self, model: CoreModel, reader: UploadReader, *, source_name: str, again: bool
+    ) -> None:
+        default_name = "photos" if reader.has_photos else PurePosixPath(reader.files[0].name).name
+        self._model = model
+        self._reader = reader
+        self._source_name = source_name or default_name
+        self._again = again
+
+    def run_round(self, send: Send) -> bool:
+        """Do the whole job in one round, since its lines are too short to fill memory."""
+        reader = self._reader
+        source = reader.source()
+        total = source.total or 0
+        upload = Upload(self._model, source, self._source_name, again=self._again, note=reader.note)
+        done = 0
+
+        def advance(rows: int) -> None:
+            nonlocal done
+            done += rows
+            # No line is sent until something is learned, so a refusal can have its status code.
+            if upload.learned:
+                send(ProgressLine(done=done, total=total))
+
+        try:
+            upload.run(advance)
+        except UploadFailed as failure:
+            is_unchanged = not upload.learned or self._try_to_take_back()
+            raise _refusal(failure, failure.cause if is_unchanged else str(failure)) from None
+        result = LearnedFile(
+            source=self._source_name,
+            writes=self._model.writes,
+            learned=upload.learned,
+            replaced=upload.replaced,
+            skipped=upload.skipped + upload.repeated,
+            erased=upload.erased,
+        )
+        send(ProgressLine(done=done, total=total, notes=reader.notes, result=result))
+        return True
+
+    def _try_to_take_back(self) -> bool:
+        """Undo the job's writes. Return False if there is no history, or the daemon is stopping."""
+        try:
+            self._model.take_back()
+        except (SedemError, InvalidInput):
+            return False
+        return True
+
+
+class PredictJob:
+    """Sends each row of the file with its answer, as CSV."""
+
+    def __init__(self, model: CoreModel, reader: UploadReader, *, keep: bool) -> None:
+        self._lines = _predicted_lines(model, reader, keep=keep)
+
+    def run_round(self, send: Send) -> bool:
+        for _ in range(BATCHES_PER_ROUND):
+            line = next(self._lines, None)
+            if line is None:
+                return True
+            send(line)
+        return False
+
+
+def _predicted_lines(
+    model: CoreModel, reader: UploadReader, *, keep: bool
+) -> Iterator[ProgressLine]:
     source = reader.source()
-    name = name or ("photos" if reader.has_photos else PurePosixPath(reader.files[0].name).name)
-    upload, done = Upload(model, source, name, again=again, note=reader.note), 0
-
-    def advance(rows: int) -> None:
-        nonlocal done
-        done += rows
-        # Until something is learned, a refusal can still have its own status code.
-        if upload.learned:
-            report(Progress(done=done, total=source.total or 0))
-
-    try:
-        upload.run(advance)
-    except UploadFailed as failure:
-        is_undone = not upload.learned or _took_back(model)
-        raise _refusal(failure, failure.cause if is_undone else str(failure)) from None
-    learned = Learned(
-        source=name,
-        writes=model.writes,
-        learned=upload.learned,
-        replaced=upload.replaced,
-        skipped=upload.skipped + upload.repeated,
-        erased=upload.erased,
-    )
-    report(Progress(done=done, total=source.total or 0, notes=reader.notes, result=learned))
-
-
-def predict(model: CoreModel, reader: Reader, report: Report, *, keep: bool) -> None:
-    """Report each of the file's rows with its answer, as CSV."""
-    source = reader.source()
-    total, done = source.total or 0, 0
-    rows = _Rows(reader, list(getattr(source, "parts", ["file"])))
-    text = _csv([numbered_apart([*rows.columns, "prediction", "confidence", "unknown"])])
-    for batch in named_batches(source, reader.note) if keep else source.batches():
+    total = source.total or 0
+    done = 0
+    columns = list(source.parts) if isinstance(source, Table) else ["file"]
+    original_rows = _OriginalRows(reader, columns)
+    header = numbered_apart([*columns, "prediction", "confidence", "unknown"])
+    batches = named_batches(source, reader.note) if keep else source.batches()
+    for batch in batches:
         try:
             answers = model.predict(batch.x, batch.names if keep else [])
         except SedemError as error:
             raise _refusal(error, located(str(error), batch)) from None
         confidences = answers.confidences.astype(float).round(CONFIDENCE_DECIMALS).tolist()
-        added = zip(answers.labels, confidences, answers.unknown.tolist(), strict=True)
-        text += _csv([*own, *more] for own, more in zip(rows.of(batch), added, strict=True))
+        added_cells = zip(answers.labels, confidences, answers.unknown.tolist(), strict=True)
+        rows: list[list[Any]] = [] if done else [header]
+        for cells, added in zip(original_rows.of(batch), added_cells, strict=True):
+            rows.append([*cells, *added])
         done += len(batch)
-        report(Progress(done=done, total=total, csv=text))
-        text = ""
-    report(Progress(done=done, total=total, notes=reader.notes))
+        yield ProgressLine(done=done, total=total, csv=_csv(rows))
+    yield ProgressLine(done=done, total=total, notes=reader.notes)
 
 
-class _Rows:
-    """The file's own cells for each batch's samples, which come in the file's order."""
+class _OriginalRows:
+    """The file's own cells for each batch's samples. Batches must come in the file's order."""
 
-    def __init__(self, reader: Reader, columns: list[str]) -> None:
-        self.columns = columns
-        photos = ({"file": file.name} for file in reader.files)
-        self._rows: Iterator[dict[str, Any]] = (
-            photos if reader.has_photos else (row for _, row in reader.records())
-        )
-        self._position = 0
+    def __init__(self, reader: UploadReader, columns: list[str]) -> None:
+        self._columns = columns
+        self._rows: Iterator[dict[str, Any]]
+        if reader.has_photos:
+            self._rows = ({"file": file.name} for file in reader.files)
+        else:
+            self._rows = (row for _, row in reader.records())
+        self._next_position = 0
 
     def of(self, batch: SourceBatch) -> Iterator[list[Any]]:
         for position in batch.positions:
-            row = next(islice(self._rows, position - self._position, None))
-            self._position = position + 1
-            yield [row.get(name) for name in self.columns]
-
-
-def _took_back(model: CoreModel) -> bool:
-    """Say whether that worked. It does not without a history, nor while the daemon stops."""
-    try:
-        model.take_back()
-    except (SedemError, InvalidInput):
-        return False
-    return True
+            rows_left_out = position - self._next_position
+            row = next(islice(self._rows, rows_left_out, None))
+            self._next_position = position + 1
+            yield [row.get(name) for name in self._columns]
 
 
 def _refusal(error: BaseException, message: str) -> Refusal:
-    """Return the refusal that an error began as, in other words."""
+    """Return a refusal with this message, of the type that first caused the error.
+
+    The type decides the reply's status code.
+    """
     while isinstance(error, UploadFailed | SedemError) and error.__cause__:
         error = error.__cause__
     return type(error)(message) if isinstance(error, Refusal) else InvalidInput(message)

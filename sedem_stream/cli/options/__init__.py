@@ -1,0 +1,1 @@
+"""The options that several commands share, mostly as decorators that pass on a ready object."""
