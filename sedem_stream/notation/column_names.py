@@ -24,7 +24,7 @@ def fold_name(name: str) -> str:
 
 
 def names_codes(name: str) -> bool:
-    """Whether the whole numbers in a column of this name stand for things, and measure nothing.
+    """Say whether whole numbers in a column of this name stand for things, and measure nothing.
 
     >>> [names_codes(name) for name in ("ZIP", "storeId", "lines of code", "paid")]
     [True, True, False, False]
@@ -34,12 +34,12 @@ def names_codes(name: str) -> bool:
 
 
 def names_ids(name: str) -> bool:
-    """Whether a column of this name may as well count the rows as hold codes."""
+    """Say whether a name ends in `id`, so that its column may count the rows or hold codes."""
     return _words(name)[-1:] == ["id"]
 
 
 def names_order(name: str) -> bool:
-    """Whether numbers that only ever rise under this name are a clock or a counter."""
+    """Say whether numbers that only ever rise under this name are a clock or a counter."""
     return not _ORDER_WORDS.isdisjoint(_words(name)[-1:])
 
 
@@ -55,5 +55,6 @@ def labelling_columns(names: Collection[str]) -> list[str]:
 
 
 def _words(name: str) -> list[str]:
+    """Split a name into lower-case words, at punctuation and at the capitals of camelCase."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall(r"[^\W_]+", spaced.casefold())

@@ -2,12 +2,12 @@
 
 import re
 
-# What a spreadsheet would run. A sign alone, or before a number, is harmless.
+# A spreadsheet would run a cell that starts so. A sign alone, or before a number, is harmless.
 FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
 
 
 def inert(text: str) -> str:
-    """Return the text as a cell that stays text."""
+    """Escape a text against CSV injection, so that a spreadsheet shows it as text."""
     # csv quotes only the line ending that it writes, so a carriage return would start a row.
     text = text.replace("\r", r"\r")
     return f"'{text}" if FORMULA.match(text) else text

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 PERCENT = "%"
 # No number that a person or a program writes is longer, and longer texts must not fill the cache.
-LONGEST_NUMERAL = 400
+MOST_NUMERAL_CHARACTERS = 400
 
-# Most numbers are written so, and need no search. Three decimals could also be thousands.
+# This is a fast path for most numbers. Three decimals could also be a group of thousands.
 _PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 _GROUP_MARKS = " \u00a0\u202f'’"
-# Unicode's currency symbols, and the commonest currencies that are written in letters.
+# This matches a percent sign, Unicode's currency symbols, and the commonest currencies in letters.
 _UNIT = re.compile(
     r"[%％]|(?:[A-Z]{1,3})?\$|[¢-¥֏৳฿\u20a0-\u20c0＄￠￡￥￦元円]|kr\.?|zł|Kč|Rs\.?"
     r"|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD"
@@ -25,13 +25,14 @@ _POINT_CURRENCIES = ("$", "£", "¥", "₹", "US$")
 
 
 class Numeral(NamedTuple):
+    """A written number, with its value under each decimal mark that can read it."""
+
     by_point: float | None
-    """Its value if a point marks the decimals, or None if it cannot be read so."""
     by_comma: float | None
     unit: str = ""
-    """A currency, or PERCENT."""
+    """A currency, PERCENT, or an empty string."""
     is_bare: bool = True
-    """It has no unit, and no accountant's way of being negative."""
+    """Whether it has neither a unit nor an accountant's minus."""
 
     def value(self, mark: str) -> float | None:
         return self.by_point if mark == "." else self.by_comma
@@ -42,10 +43,12 @@ class Numeral(NamedTuple):
 
     @property
     def likeliest(self) -> float:
-        """Its value where there is no column to show the mark. Money seldom has three decimals."""
+        """The value to take where there is no column to show the decimal mark."""
         if self.by_point is not None and not self.is_money:
             return self.by_point
-        return max((each for each in (self.by_point, self.by_comma) if each is not None), key=abs)
+        # Money seldom has three decimals, so its mark more likely separates thousands.
+        values = [each for each in (self.by_point, self.by_comma) if each is not None]
+        return max(values, key=abs)
 
 
 def read_numeral(text: str) -> Numeral | None:
@@ -54,7 +57,7 @@ def read_numeral(text: str) -> Numeral | None:
     >>> [read_numeral(text).likeliest for text in ("$1,362.61", "(1.200,50 €)", "12.5%")]
     [1362.61, -1200.5, 0.125]
     """
-    if len(text) > LONGEST_NUMERAL:
+    if len(text) > MOST_NUMERAL_CHARACTERS:
         return None
     if _PLAIN.fullmatch(text):
         value = float(text)
@@ -81,10 +84,12 @@ def _read_numeral(text: str) -> Numeral | None:
         unit = PERCENT if found[0] in "%％" else found[0]
         text = before + after
         # Excel's accounting format shows zero as a dash.
-        text = "0" if text == "-" and unit != PERCENT else text
+        if text == "-" and unit != PERCENT:
+            text = "0"
 
+    signed = _with_leading_sign(text, unit)
     # A percentage is scaled in its decimal form, so that it equals the fraction to the bit.
-    bare = _read_bare(_with_leading_sign(text, unit) + ("e-2" if unit == PERCENT else ""))
+    bare = _read_bare(f"{signed}e-2" if unit == PERCENT else signed)
     if bare is None:
         return None
     if is_unit_first and unit in _POINT_CURRENCIES and "," in text and bare.by_point is not None:
@@ -118,9 +123,12 @@ def _has_digit(text: str) -> bool:
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
+    """Match a number whose decimal mark is `mark`, and whose thousands `other` may separate."""
     in_thousands = rf"[1-9][0-9]{{0,2}}(?:[{other}{_GROUP_MARKS}][0-9]{{3}})+"
     in_lakhs = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
-    whole = f"[0-9]+|{in_thousands}" + (f"|{in_lakhs}" if mark == "." else "")
+    whole = f"[0-9]+|{in_thousands}"
+    if mark == ".":
+        whole += f"|{in_lakhs}"
     return re.compile(
         rf"[-+−]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     )

@@ -62,7 +62,7 @@ class LabelSpellings:
             self._firsts.setdefault(label_key(label), label)
 
     def first(self, label: Label) -> Label:
-        """A model that has learned two spellings as two labels keeps both."""
+        """Return a label's first spelling. A model that has learned two spellings keeps both."""
         if str(label) in self._known:
             return label
         return self._firsts.setdefault(label_key(label), label)

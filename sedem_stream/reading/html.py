@@ -19,13 +19,13 @@ _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGN
 
 
 def is_html(text: str) -> bool:
-    """Whether it opens or closes with a tag. A text that only mentions tags keeps them."""
+    """Say whether a text opens or closes with a tag. One that only mentions tags is no HTML."""
     return bool(_OPENING.match(text) or _ENDING.search(text.rstrip()[-16:]))
 
 
 def visible_text(html: str) -> str:
     """Return a line for each block. Those of a blockquote begin with `>`, as in plain mail."""
-    lines = _Lines()
+    lines = _LineCollector()
     # The text is decoded already, whatever encoding the page declares.
     parser = etree.HTMLParser(target=lines, encoding="utf-8", huge_tree=True)
     parser.feed(html.encode(errors="replace") or b" ")
@@ -33,7 +33,7 @@ def visible_text(html: str) -> str:
     return "\n".join(lines.finished)
 
 
-class _Lines:
+class _LineCollector:
     """The target of lxml's parser, which closes the tags that the page leaves open."""
 
     def __init__(self) -> None:

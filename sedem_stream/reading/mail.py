@@ -10,8 +10,8 @@ from typing import Any, cast
 from sedem_stream.errors import InvalidInput
 from sedem_stream.reading.html import visible_text
 
-# Twice the longest line that RFC 5322 allows. Parsing a header takes time as its length squared.
-LONGEST_HEADER = 2000
+# This is twice the longest line that RFC 5322 allows. Parsing a header takes quadratic time.
+MOST_HEADER_CHARACTERS = 2000
 # Only a program writes these, so they tell a message from a form with a line for its "Subject:".
 MACHINE_HEADERS = {"received", "message-id", "mime-version", "return-path", "content-type"}
 
@@ -19,19 +19,19 @@ _HEADER_BLOCK = re.compile(r"(?:From [^\n]*+\n)?(?:[!-9;-~]++:[^\n]*+\n(?:[ \t][
 _HEADER_NAME = re.compile(r"^[!-9;-~]+(?=:)", re.MULTILINE)
 
 
-class _Policy(EmailPolicy):
+class _ShortHeadersPolicy(EmailPolicy):
     def header_fetch_parse(self, name: str, value: str) -> Any:
-        return super().header_fetch_parse(name, value[:LONGEST_HEADER])
+        return super().header_fetch_parse(name, value[:MOST_HEADER_CHARACTERS])
 
 
 _HEADERS = HeaderRegistry()
 # A sender is only read, so a malformed address need not fail the message.
 _HEADERS.map_to_type("from", UnstructuredHeader)  # type: ignore[arg-type]
-_POLICY = _Policy(header_factory=_HEADERS)
+_POLICY = _ShortHeadersPolicy(header_factory=_HEADERS)
 
 
 def is_mail(text: str) -> bool:
-    """Whether it opens with the headers of a message."""
+    """Say whether a text opens with the headers of a message."""
     block = _HEADER_BLOCK.match(text)
     if not block:
         return False
@@ -70,6 +70,7 @@ def _body(message: EmailMessage, *, is_decoded: bool) -> str:
 
 
 def _content(part: MIMEPart, *, is_decoded: bool) -> str:
+    """Return a part's text. If the whole message `is_decoded`, its charset no longer applies."""
     transfer_encoding = part.get("content-transfer-encoding", "").strip().lower()
     if is_decoded and transfer_encoding not in ("base64", "quoted-printable"):
         return cast(str, part.get_payload())

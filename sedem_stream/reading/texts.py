@@ -7,7 +7,7 @@ from sedem_stream.errors import LimitExceeded
 from sedem_stream.reading.html import is_html, visible_text
 from sedem_stream.reading.mail import is_mail, message_text
 
-# About 100 pages, which take the default encoder some 25 seconds on one core.
+# This is about 100 pages, which take the default encoder some 25 seconds on one core.
 MOST_CHARACTERS = 250_000
 # Markup and attachments are only parsed, which is far quicker.
 MOST_SENT_CHARACTERS = 8_000_000
@@ -36,7 +36,7 @@ def readable(text: str) -> str:
 
 
 def passages(text: str) -> list[Passage]:
-    """Part a readable text into its writer's own words, and those that it quotes."""
+    """Split a readable text into its writer's own words and those that it quotes, with weights."""
     thread = _THREAD.search(text)
     end = thread.start() if thread else len(text)
     lines = text[:end].split("\n")
