@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from sedem_stream.ingest.source import Note, Source, SourceBatch
+from sedem_stream.ingest.options import Note
+from sedem_stream.ingest.source import Source, SourceBatch
 
 
 def content_id(file: Path | bytes) -> str:
-    """What `sha256sum` prints, so that a user can find a file by its id."""
+    """Return what `sha256sum` prints, so that a user can find a file by its id."""
     if isinstance(file, bytes):
         return hashlib.sha256(file).hexdigest()
     with file.open("rb") as opened:
@@ -20,18 +21,20 @@ def content_id(file: Path | bytes) -> str:
 
 
 def sample_id(x: Any) -> str:
-    """For a row that must have an id, and has none."""
+    """Return a digest of an input, to serve as its id."""
+    if isinstance(x, np.ndarray):
+        return content_id(x.tobytes())
     cells = sorted(x.items()) if isinstance(x, dict) else x
-    return content_id(x.tobytes() if isinstance(x, np.ndarray) else ascii(cells).encode())
+    return content_id(ascii(cells).encode())
 
 
 def named_batches(source: Source, note: Note) -> Iterator[SourceBatch]:
     """Read a source whose inputs are to wait for feedback, and so must all have ids."""
     for number, batch in enumerate(source.batches()):
-        if not number and source.is_numbered and any(batch.names):
+        if number == 0 and source.ids_look_like_row_numbers and any(batch.names):
             note(
                 "the ids look like row numbers; if another file uses the same ones while these "
                 "wait, it takes their place. --ignore id names the rows by their content"
             )
-        named = zip(batch.names, batch.x, strict=True)
-        yield from replace(batch, names=[n or sample_id(x) for n, x in named]).without_repeats()
+        names = [name or sample_id(x) for name, x in zip(batch.names, batch.x, strict=True)]
+        yield from replace(batch, names=names).without_repeats()

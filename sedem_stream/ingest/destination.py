@@ -10,7 +10,7 @@ from sedem_client.marks import MarkedWrites, Marks
 
 
 class Destination(Protocol):
-    """The part of `Client` that an upload needs. Within a daemon, the core stands in for that."""
+    """The methods of `Client` that an upload needs. A daemon implements them on its own core."""
 
     def learn_stream(
         self,
@@ -32,6 +32,7 @@ class Destination(Protocol):
 
 
 def status_if_any(model: Destination) -> Status | None:
+    """Return the model's status, or None if the model does not exist."""
     try:
         return model.status()
     except SedemError as error:

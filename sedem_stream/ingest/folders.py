@@ -8,30 +8,35 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sedem_client.targets import Label
 from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import photos, texts
 from sedem_stream.ingest.content_ids import content_id
+from sedem_stream.ingest.options import ReadOptions
 from sedem_stream.ingest.reruns import release_0_1
-from sedem_stream.ingest.reruns.marking import marked
+from sedem_stream.ingest.reruns.marking import mark_row
 from sedem_stream.ingest.source import (
-    BATCH_PHOTOS,
-    Label,
+    BATCH_FILES,
     MarkedRow,
-    ReadOptions,
     Source,
     SourceBatch,
     SourceSample,
     in_batches,
     label_of,
-    listing,
 )
+from sedem_stream.ingest.wording import listing
 
-# `train`, `test1`, `seg_train` and `val2017`, but not `trainers`.
+# A folder holds texts only if it has more than this many for each photo. A photo often has its
+# caption and its bounding boxes beside it, each in a text file.
+MOST_TEXTS_PER_PHOTO = 3
+# This matches `train`, `test1`, `seg_train` and `val2017`, but not `trainers`.
 _SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|dev|eval)(?:ing|_?set)?(?![a-z])")
 
 
 @dataclass(frozen=True)
 class FileKind:
+    """How photos, or texts, are recognised and read."""
+
     name: str
     formats: list[str]
     matches: Callable[[Path], bool]
@@ -42,17 +47,20 @@ PHOTOS = FileKind("photo", photos.FORMATS, photos.has_photo_suffix, photos.read_
 TEXTS = FileKind("text", texts.SUFFIXES, texts.may_be_text_file, texts.read_text)
 
 
-class Folder(Source):
+class FolderSource(Source):
+    """The files under a folder, or a single file. Each is one sample, whose id is its SHA-256."""
+
     id_heading = "path"
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        """`path` may also be one file."""
-        self._root, self._options, self._note = path, options, options.note
+        self._root = path
+        self._options = options
+        self._note = options.note
         found = list(self._walk(path)) if path.is_dir() else [path]
         self._kind = _kind_of(found, options)
         self._files = list(filter(self._is_wanted, found))
         self.total = len(self._files)
-        folders = {self._folder(file) for file in self._files}
+        folders = {self._top_folder(file) for file in self._files}
         self.has_labels = bool(folders - {None})
         if options.needs_labels and not self.has_labels:
             wanted = f"{self._kind.name}s" if options.model_takes else "photos or text files"
@@ -65,11 +73,11 @@ class Folder(Source):
             self._note(f"{path}: each file is read as one text")
 
     def batches(self) -> Iterator[SourceBatch]:
-        return in_batches(self._samples(range(len(self._files))), BATCH_PHOTOS)
+        return in_batches(self._samples(range(len(self._files))), BATCH_FILES)
 
     def marks(self) -> Iterator[MarkedRow]:
         originals: dict[str, Path] = {}
-        for position in self._mixed(range(len(self._files))):
+        for position in self._shuffled(range(len(self._files))):
             file = self._files[position]
             try:
                 name = content_id(file)
@@ -78,7 +86,7 @@ class Folder(Source):
                 continue
             # Copies have one id, so under two labels each would undo the other.
             if originals.setdefault(name, file) == file:
-                yield marked(position, name, name.encode(), self._label(file))
+                yield mark_row(position, name, name.encode(), self._label(file))
             else:
                 self._note(f"skipped {file}: a copy of {originals[name]}")
         self.total = len(originals)
@@ -86,18 +94,23 @@ class Folder(Source):
             raise self._unreadable()
 
     def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
-        return in_batches(self._samples(self._mixed(positions)), BATCH_PHOTOS)
+        return in_batches(self._samples(self._shuffled(positions)), BATCH_FILES)
 
     def taught_by_0_1(self, producers: Mapping[str, int], among: Collection[int]) -> Iterable[int]:
-        for sample in self._samples(among) if among else ():
-            place = self._place(self._files[sample.position])
-            if release_0_1.has_file(producers, self._kind.name, place, sample.x):
+        if not among:
+            return
+        for sample in self._samples(among):
+            path = self._relative_path(self._files[sample.position])
+            if release_0_1.has_file(producers, self._kind.name, path, sample.x):
                 yield sample.position
 
-    def _mixed(self, positions: Iterable[int]) -> list[int]:
-        """Shuffle the files, so that the stem is fitted on every label."""
-        files = self._files
-        return sorted(positions, key=lambda at: hashlib.sha256(self._place(files[at])).digest())
+    def _shuffled(self, positions: Iterable[int]) -> list[int]:
+        """Order the files by a hash of their paths, so that the stem is fitted on every label."""
+
+        def path_hash(position: int) -> bytes:
+            return hashlib.sha256(self._relative_path(self._files[position])).digest()
+
+        return sorted(positions, key=path_hash)
 
     def _walk(self, folder: Path) -> Iterator[Path]:
         try:
@@ -110,30 +123,34 @@ class Folder(Source):
                 self._note(f"skipped {entry}: hidden")
             elif not entry.is_dir():
                 yield entry
-            elif entry.resolve() not in (above.resolve() for above in entry.parents):
+            elif not _links_to_ancestor(entry):
                 yield from self._walk(entry)
 
     def _is_wanted(self, file: Path) -> bool:
         kind = self._kind
         if not (kind.matches(file) and file.is_file()):
             self._note(f"skipped {file}: not a {kind.name}, or not in {listing(kind.formats)}")
-        elif self._options.needs_labels and file.parent == self._root:
+            return False
+        if self._options.needs_labels and file.parent == self._root:
             self._note(f"skipped {file}: not in a label's folder")
-        else:
-            return True
-        return False
+            return False
+        return True
 
     def _require_labels_on_top(self, folders: list[str]) -> None:
-        """A label's folder may have subfolders, and a label may be `train`, so it takes both."""
-        flat = {file.parent.name for file in self._files if file.parent.parent == self._root}
-        nested = [folder for folder in folders if folder not in flat]
+        """Refuse a folder whose top folders are a data set's splits, or one wrapper.
+
+        A label's folder may have subfolders, and a label may be called `train`. So neither sign
+        is enough alone.
+        """
+        with_files = {file.parent.name for file in self._files if file.parent.parent == self._root}
+        nested = [folder for folder in folders if folder not in with_files]
         splits = {name: split_in(name) for name in folders if split_in(name)}
-        kinds = set(splits.values())
-        is_split = len(kinds) > 1 and (
-            any(name in splits for name in nested)
-            or ("train" in kinds and len(splits) == len(folders))
-        )
-        if is_split or len(folders) == len(nested) == 1:
+        split_names = set(splits.values())
+        has_nested_split = any(name in splits for name in nested)
+        are_all_splits = "train" in split_names and len(splits) == len(folders)
+        holds_splits = len(split_names) > 1 and (has_nested_split or are_all_splits)
+        is_wrapper = len(folders) == len(nested) == 1
+        if holds_splits or is_wrapper:
             best = max(nested, key=lambda name: splits.get(name) == "train", default=None)
             example = f", such as {self._root / best}" if best else ""
             raise InvalidInput(
@@ -154,22 +171,29 @@ class Folder(Source):
                 continue
             is_any_readable = True
             name = content_id(file) if self._options.needs_names else ""
-            yield SourceSample(x, str(file), self._label(file), str(file), name, position)
+            yield SourceSample(
+                x,
+                id=str(file),
+                label=self._label(file),
+                place=str(file),
+                name=name,
+                position=position,
+            )
         if not is_any_readable and len(positions) == self.total:
             raise self._unreadable()
 
     def _unreadable(self) -> InvalidInput:
         return InvalidInput(f"{self._root} has no readable {self._kind.name}")
 
-    def _place(self, file: Path) -> bytes:
+    def _relative_path(self, file: Path) -> bytes:
         return os.fsencode(file.relative_to(self._root))
 
-    def _folder(self, file: Path) -> str | None:
+    def _top_folder(self, file: Path) -> str | None:
         parts = file.relative_to(self._root).parts
         return parts[0] if len(parts) > 1 else None
 
     def _label(self, file: Path) -> Label | None:
-        name = os.fsencode(self._folder(file) or "").decode(errors="backslashreplace")
+        name = os.fsencode(self._top_folder(file) or "").decode(errors="backslashreplace")
         # macOS stores an accent apart from its letter.
         return label_of(unicodedata.normalize("NFC", name))
 
@@ -180,9 +204,15 @@ def split_in(name: str) -> str | None:
     return found[1] if found else None
 
 
+def _links_to_ancestor(folder: Path) -> bool:
+    return folder.resolve() in (parent.resolve() for parent in folder.parents)
+
+
 def _kind_of(files: list[Path], options: ReadOptions) -> FileKind:
-    if kinds := set(options.model_inputs.values()):
-        return TEXTS if "text" in kinds and "photo" not in kinds else PHOTOS
-    # Photos often have a caption and their boxes beside them, each in a text file.
-    count = sum(map(PHOTOS.matches, files))
-    return TEXTS if sum(map(TEXTS.matches, files)) > 3 * count else PHOTOS
+    """Choose the kind that the model takes or, for a new model, the kind that the files are."""
+    learned = set(options.model_inputs.values())
+    if learned:
+        return TEXTS if "text" in learned and "photo" not in learned else PHOTOS
+    photo_count = sum(map(PHOTOS.matches, files))
+    text_count = sum(map(TEXTS.matches, files))
+    return TEXTS if text_count > MOST_TEXTS_PER_PHOTO * photo_count else PHOTOS

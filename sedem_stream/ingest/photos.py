@@ -1,4 +1,4 @@
-"""A photo of any format and size, as one that the daemon takes."""
+"""Reading a photo of any format and size as a JPEG or a PNG that the daemon takes."""
 
 import importlib
 import io
@@ -17,14 +17,17 @@ SUFFIXES = (
     *(".gif", ".tif", ".tiff", ".heic", ".heif"),
 )
 FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"]
-# A photo past these, or in another format, is sent as a PNG of this side: no stem works on more.
-MOST_PIXELS, MOST_BYTES, SHRUNK_SIDE = 64_000_000, 32 << 20, 1024
-# Twice the largest photo that a phone takes. A progressive one of this size needs 2 GB to decode.
+# A JPEG or a PNG within these limits is sent as it is.
+MOST_PIXELS = 64_000_000
+MOST_BYTES = 32 << 20
+# Any other photo is sent as a PNG with at most this side, since no stem works on more.
+SHRUNK_SIDE_PIXELS = 1024
+# This is twice the largest photo that a phone takes. A progressive one needs 2 GB to decode.
 MOST_JPEG_PIXELS = 400_000_000
 # A HEIC file has one of these from its fifth byte on.
 HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 
-# It is an extra, since its wheels are under the GPL.
+# HEIC is an extra, since the wheels of pillow-heif are under the GPL.
 if has_extra("heic"):
     importlib.import_module("pillow_heif").register_heif_opener()
     FORMATS.append("HEIF")
@@ -35,15 +38,19 @@ def has_photo_suffix(path: Path | str) -> bool:
 
 
 def is_photo(data: bytes) -> bool:
-    """By its first bytes alone."""
+    """Say whether the first bytes are those of a photo in one of the `FORMATS`."""
     if _is_heic(data):
         return True
     Image.init()
-    return any((accepts := Image.OPEN[name][1]) and accepts(data[:16]) for name in FORMATS)
+    for name in FORMATS:
+        _, accepts = Image.OPEN[name]
+        if accepts and accepts(data[:16]):
+            return True
+    return False
 
 
 def read_photo(file: Path | bytes) -> bytes:
-    """A JPEG or PNG that is known to decode, so that one bad file cannot fail a whole batch."""
+    """Return a JPEG or a PNG that is known to decode, so that a bad file cannot fail a batch."""
     try:
         with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
             return _sendable(stream)
@@ -69,11 +76,12 @@ def _sendable(file: IO[bytes]) -> bytes:
         if pixels > MOST_JPEG_PIXELS:
             raise Image.DecompressionBombError
         if pixels <= MOST_PIXELS and size <= MOST_BYTES and image.format in ("JPEG", "PNG"):
+            # Decoding at the smallest scale is enough to find damage.
             image.draft(None, (1, 1))
             image.load()
             file.seek(0)
             return file.read()
-        image.draft(None, (SHRUNK_SIDE, SHRUNK_SIDE))
+        image.draft(None, (SHRUNK_SIDE_PIXELS, SHRUNK_SIDE_PIXELS))
         return _shrunk(decoded(image, file))
 
 
@@ -82,7 +90,7 @@ def _shrunk(image: Image.Image) -> bytes:
     # Resizing would wipe out the colours under an alpha that a careless writer left at 0.
     if image.mode == "RGBA" and not image.getchannel("A").getbbox():
         image = image.convert("RGB")
-    image.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
+    image.thumbnail((SHRUNK_SIDE_PIXELS, SHRUNK_SIDE_PIXELS))
     png = io.BytesIO()
     image.save(png, "PNG", compress_level=1)
     return png.getvalue()

@@ -13,18 +13,20 @@ from sedem_client.dates import date_columns
 from sedem_client.results import Status
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.source import ReadOptions
+from sedem_stream.ingest.options import KIND_OPTIONS, ReadOptions
 from sedem_stream.notation.column_names import fold_name
 from sedem_stream.notation.readings import MULTI_LABEL
 
-_SINGLE_COLUMNS = ("label", "id")
-_INPUT_PARTS = ("ignore", "text", "photo", "category", "number", "date")
-_LISTS = (*_INPUT_PARTS, "mixed", "order")
+# The options that name one column, and those that name several.
+_SINGLE_OPTIONS = ("label", "id")
+_INPUT_OPTIONS = ("ignore", *KIND_OPTIONS)
+_LIST_OPTIONS = (*_INPUT_OPTIONS, "mixed", "order")
 
 
 def for_model(options: ReadOptions, status: Status | None) -> ReadOptions:
-    """Add what the model already takes, and what it remembers. Without a status, it is new."""
-    is_new = options.purpose == "learn" and not (status and status.input)
+    """Add what the model already takes, and what it remembers. A new model has no status."""
+    has_learned = bool(status and status.input)
+    is_new = options.purpose == "learn" and not has_learned
     has_sets = options.multi_label or bool(options.label_separator)
     if status is None:
         return replace(options, multi_label=has_sets, is_new_model=is_new)
@@ -38,58 +40,76 @@ def for_model(options: ReadOptions, status: Status | None) -> ReadOptions:
         model_columns=status.columns,
         model_inputs=status.inputs,
     )
-    return with_remembered(options, status.reading)
+    return _with_remembered(options, status.reading)
 
 
-def with_remembered(options: ReadOptions, reading: Iterable[str]) -> ReadOptions:
-    """Fill in what the user has left unsaid. What is said of a column now takes precedence."""
+def _with_remembered(options: ReadOptions, reading: Iterable[str]) -> ReadOptions:
+    """Fill in the options that the user has left out. A flag that is given now takes precedence."""
     entries = defaultdict[str, list[str]](list)
     for entry in reading:
         option, _, value = entry.partition("=")
         entries[option].append(value)
-
-    inputs_given = {fold_name(name) for part in _INPUT_PARTS for name in getattr(options, part)}
-    all_given = inputs_given | {fold_name(name) for name in (options.label, options.id) if name}
     # To leave one of the model's own columns out of one file says nothing about the next.
     entries["ignore"] = [name for name in entries["ignore"] if not is_learned(name, options)]
     # A column called `id` is found anyway, and each file's must be checked before it is trusted.
     entries["id"] = [name for name in entries["id"] if fold_name(name) != "id"]
 
+    def first(option: str) -> str | None:
+        return next(iter(entries[option]), None)
+
+    return replace(
+        _with_remembered_columns(options, entries),
+        label_separator=options.label_separator or first("label_separator"),
+        usual_label_separator=first("usual_label_separator"),
+        usual_decimal=first("decimal"),
+        usual_date_order=first("date_order"),
+    )
+
+
+def _with_remembered_columns(options: ReadOptions, entries: Mapping[str, list[str]]) -> ReadOptions:
+    """Give each column its remembered role, unless the user has now given it one."""
+    inputs_given = {fold_name(name) for each in _INPUT_OPTIONS for name in getattr(options, each)}
+    all_given = inputs_given | {fold_name(name) for name in (options.label, options.id) if name}
+
     changes: dict[str, Any] = {}
     remembered = set[str]()
-    for option in _SINGLE_COLUMNS:
+    for option in _SINGLE_OPTIONS:
         names = [name for name in entries[option] if fold_name(name) not in all_given]
         if names and getattr(options, option) is None:
             changes[option] = names[0]
             remembered.add(f"{option}={names[0]}")
-    for option in _LISTS:
+    for option in _LIST_OPTIONS:
+        # The label's column may also be `mixed`.
         overridden = inputs_given if option == "mixed" else all_given
         given = getattr(options, option)
-        names = [n for n in entries[option] if fold_name(n) not in overridden and n not in given]
+        names = [name for name in entries[option] if fold_name(name) not in overridden]
+        names = [name for name in names if name not in given]
         changes[option] = (*given, *names)
         remembered.update(f"{option}={name}" for name in names)
-    return replace(
-        options,
-        **changes,
-        remembered=frozenset(remembered),
-        label_separator=options.label_separator or next(iter(entries["label_separator"]), None),
-        usual_decimal=next(iter(entries["decimal"]), None),
-        usual_date_order=next(iter(entries["date_order"]), None),
-    )
+    return replace(options, **changes, remembered=frozenset(remembered))
 
 
-def reading_of(options: ReadOptions, found: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
-    """Return the entries to keep: the options, and the columns that were `found` to need one."""
+def reading_of(
+    options: ReadOptions, found_columns: Mapping[str, Iterable[str]], found_separator: str | None
+) -> tuple[str, ...]:
+    """Return the entries for the model to remember: the options, and what the readers found.
+
+    Args:
+        options: The options that the file was read with.
+        found_columns: For each option, the columns that were read as if it had named them.
+        found_separator: The character that turned out to separate labels, if any did.
+    """
     values: dict[str, list[str | None]] = {
         "label": [options.label],
         "id": [options.id],
         MULTI_LABEL: ["yes" if options.multi_label else None],
         "label_separator": [options.label_separator],
+        "usual_label_separator": [found_separator or options.usual_label_separator],
         "decimal": [options.decimal or options.usual_decimal],
         "date_order": [options.date_order or options.usual_date_order],
     }
-    for option in _LISTS:
-        values[option] = [*getattr(options, option), *found.get(option, ())]
+    for option in _LIST_OPTIONS:
+        values[option] = [*getattr(options, option), *found_columns.get(option, ())]
     entries = (f"{option}={value}" for option in values for value in values[option] if value)
     return tuple(dict.fromkeys(entries))
 
@@ -105,6 +125,6 @@ def with_reading(x: Any, reading: tuple[str, ...]) -> Any:
 
 
 def is_learned(name: str, options: ReadOptions) -> bool:
-    """Whether the model has a column of this name, perhaps as the parts of a date."""
+    """Say whether the model has a column of this name, perhaps as the parts of a date."""
     spellings = {fold_name(name), fold_name(date_columns(name)[0])}
     return not spellings.isdisjoint(map(fold_name, options.model_columns))

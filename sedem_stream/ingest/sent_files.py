@@ -2,22 +2,22 @@
 
 import io
 import zipfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from sedem_client.targets import Label
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.ingest import photos
+from sedem_stream.ingest.compression import OPENERS
 from sedem_stream.ingest.content_ids import content_id
-from sedem_stream.ingest.reruns.marking import marked
+from sedem_stream.ingest.formats import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, refuse_unsupported
+from sedem_stream.ingest.options import ReadOptions
+from sedem_stream.ingest.reruns.marking import mark_row
 from sedem_stream.ingest.source import (
-    BATCH_PHOTOS,
-    OTHER_ARCHIVES,
-    OTHER_SPREADSHEETS,
-    Label,
+    BATCH_FILES,
     MarkedRow,
-    ReadOptions,
     Source,
     SourceBatch,
     SourceSample,
@@ -26,33 +26,30 @@ from sedem_stream.ingest.source import (
 )
 from sedem_stream.ingest.tables.lines import Lines
 from sedem_stream.ingest.tables.records import Records, records_in
-from sedem_stream.ingest.tables.workbooks import WORKBOOK_SUFFIXES, Workbook
+from sedem_stream.ingest.tables.workbooks import Workbook
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.reading.images import open_image
 
-# Nothing in these tells how much memory they take to read, so only the command does.
-_FOR_THE_COMMAND = (".parquet", ".pq", ".npz", ".gz", ".bz2", ".xz")
+# Nothing in these files tells how much memory they take to read, so only the command reads them.
+_COMMAND_ONLY_SUFFIXES = (*PARQUET_SUFFIXES, ".npz", *OPENERS)
 # A daemon decodes no other format, whoever sends it.
 _PHOTO_FORMATS = ["JPEG", "PNG"]
 
 
 class SentFile(NamedTuple):
     name: str
-    """As its sender gave it. It is only ever shown."""
+    """The name that the sender gave. It is never opened as a path."""
     data: bytes
 
 
 def sent_records(file: SentFile, options: ReadOptions, most_bytes: int) -> Records:
     """Open a table. A workbook may unpack to `most_bytes`."""
     suffix = PurePosixPath(file.name).suffix.lower()
-    if suffix in _FOR_THE_COMMAND:
+    if suffix in _COMMAND_ONLY_SUFFIXES:
         raise InvalidInput(
             f"{file.name} cannot be uploaded; save it as CSV or .xlsx, or give it to `sedem learn`"
         )
-    if suffix in OTHER_SPREADSHEETS:
-        raise InvalidInput(f"{file.name} is another kind of spreadsheet; save it as .xlsx")
-    if suffix in OTHER_ARCHIVES:
-        raise InvalidInput(f"{file.name} is an archive; unpack it")
+    refuse_unsupported(file.name, suffix)
     if suffix not in WORKBOOK_SUFFIXES:
         return records_in(Lines(file.name, file.data), options)
     if _unpacked_size(file.data) > most_bytes:
@@ -72,16 +69,18 @@ def _unpacked_size(data: bytes) -> int:
 
 
 class SentPhotos(Source):
-    """They get the ids and the marks that they would have in a folder."""
+    """Uploaded photos, with the ids and the marks that they would have in a folder."""
 
     id_heading = "file"
 
     def __init__(
         self, files: Sequence[SentFile], labels: Sequence[Label], options: ReadOptions
     ) -> None:
-        self._files, self._note = files, options.note
+        self._files = files
+        self._note = options.note
         self._labels: list[Label | None] = list(map(label_of, labels)) or [None] * len(files)
-        self.total, self.has_labels = len(files), bool(labels)
+        self.total = len(files)
+        self.has_labels = bool(labels)
         if len(self._labels) != len(files):
             raise InvalidInput(f"there are {len(files)} photos but {len(labels)} labels")
         if options.needs_labels and None in self._labels:
@@ -96,17 +95,13 @@ class SentPhotos(Source):
             name = content_id(file.data)
             # Copies have one id, so under two labels each would undo the other.
             if originals.setdefault(name, file) is file:
-                yield marked(position, name, name.encode(), self._labels[position])
+                yield mark_row(position, name, name.encode(), self._labels[position])
             else:
                 self._note(f"skipped {file.name}: a copy of {originals[name].name}")
         self.total = len(originals)
 
     def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
-        return in_batches(self._samples(positions), BATCH_PHOTOS)
-
-    def taught_by_0_1(self, producers: Mapping[str, int], among: Collection[int]) -> Iterable[int]:
-        """That release knew a photo by its place in a folder."""
-        return ()
+        return in_batches(self._samples(positions), BATCH_FILES)
 
     def _samples(self, positions: Collection[int]) -> Iterator[SourceSample]:
         causes = []
@@ -119,14 +114,21 @@ class SentPhotos(Source):
                 causes.append(f"{name}: {error}")
                 self._note(f"skipped {causes[-1]}")
                 continue
-            yield SourceSample(x, name, self._labels[position], name, content_id(data), position)
+            yield SourceSample(
+                x,
+                id=name,
+                label=self._labels[position],
+                place=name,
+                name=content_id(data),
+                position=position,
+            )
         if len(causes) == self.total:
             raise InvalidInput(f"no photo can be read; {causes[0]}")
 
 
 def _read_photo(data: bytes) -> bytes:
     try:
-        image: Any = open_image(io.BytesIO(data), _PHOTO_FORMATS)
+        image = open_image(io.BytesIO(data), _PHOTO_FORMATS)
     except Exception:  # Pillow reports damaged files with many types of exception.
         raise InvalidInput("not a readable JPEG or PNG file") from None
     if image.width * image.height > photos.MOST_PIXELS:

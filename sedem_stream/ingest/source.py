@@ -1,111 +1,44 @@
-"""What every kind of file becomes: batches, each sample with its name and perhaps its label."""
+"""The interface that every kind of file is read through, and the batches that it yields."""
 
 import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sedem_client.targets import Label as Label
-from sedem_client.targets import Target
+from sedem_client.targets import Label, Target
 
-Record = tuple[int, dict[str, Any]]
-"""A line's number, and its raw cells under their columns' names."""
+# A batch ends at this many samples, or at this many bytes of texts and photos. Even of the widest
+# tables and vectors, a request could hold several such batches.
+BATCH_ROWS = 256
+BATCH_FILES = 64
+BATCH_BYTES = 8 << 20
 
-Note = Callable[[str], object]
-"""Hears of everything that is decided or left out."""
-
-LABEL_NAMES = ("label", "class", "target")
-FORMATS_READ = (
-    "The formats read are CSV, TSV and JSON Lines, also gzipped; Excel's .xlsx; Parquet; .npz; "
-    "fastText's lines; and folders of photos or text files"
-)
-# These are refused by their suffixes, with advice.
-OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-OTHER_ARCHIVES = (".zip", ".zst", ".7z", ".rar", ".tar", ".tgz")
-BATCH_PHOTOS, BATCH_BYTES = 64, 8 << 20
 # Only these survive a round trip through int, so the labels "007" and "+7" stay text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """Why a file is read, what its user says of it, and what the model already takes."""
-
-    purpose: Literal["learn", "predict", "evaluate", "feedback"]
-    label: str | None = None
-    id: str | None = None
-    ignore: tuple[str, ...] = ()
-    mixed: tuple[str, ...] = ()
-    """Columns in which text among the numbers or dates is meant."""
-    text: tuple[str, ...] = ()
-    photo: tuple[str, ...] = ()
-    category: tuple[str, ...] = ()
-    number: tuple[str, ...] = ()
-    date: tuple[str, ...] = ()
-    order: tuple[str, ...] = ()
-    """Columns that only followed the order of labelling in an earlier file."""
-    multi_label: bool = False
-    label_separator: str | None = None
-    """Each of its characters separates two labels in a cell."""
-    decimal: str | None = None
-    date_order: str | None = None
-    usual_decimal: str | None = None
-    """The model's, for a file that leaves it open."""
-    usual_date_order: str | None = None
-    remembered: frozenset[str] = frozenset()
-    """The options above that come from the model and not from the user, each as `option=column`."""
-    keep: bool = False
-    """The inputs are to wait for feedback."""
-    is_sparse: bool = False
-    """Columns come and go, as in a few messages of a topic."""
-    is_new_model: bool = False
-    """It is yet to learn its first sample, so the file decides whether it is multi-label."""
-    model_labels: frozenset[str] = frozenset()
-    model_columns: tuple[str, ...] = ()
-    model_inputs: Mapping[str, str] = field(default_factory=dict)
-    """As in `Status.inputs`."""
-    note: Note = lambda note: None
-
-    def given(self, option: str) -> list[str]:
-        """The columns that the user has named in an option, and that the table must have."""
-        value = getattr(self, option)
-        names = value if isinstance(value, tuple) else [] if value is None else [value]
-        return [name for name in names if f"{option}={name}" not in self.remembered]
-
-    @property
-    def needs_labels(self) -> bool:
-        return self.purpose != "predict"
-
-    @property
-    def needs_names(self) -> bool:
-        return self.keep or self.purpose in ("learn", "feedback")
-
-    @property
-    def model_takes(self) -> str | None:
-        """`rows`, `text`, `photo`, `vector` and so on; None before its first batch."""
-        return "rows" if self.model_columns else next(iter(self.model_inputs.values()), None)
+# A label or a column in quotation marks may itself be called `row 1`.
+_ROW_IN_MESSAGE = re.compile(r"""(?<!['"])\brow (\d{1,9})\b""")
 
 
 class SourceSample(NamedTuple):
     x: Any
     id: Any
-    """What its user knows it by: a path, an id or a row's number."""
+    """What the user knows the sample by: a path, an id or a row's number."""
     label: Target | None
     place: str
-    """Where to find it, for an error's message."""
+    """Where the sample is, in words, for an error's message."""
     name: str
-    """Its id in the model, or empty."""
+    """The id under which the model keeps the sample, or an empty string."""
     position: int = 0
-    """Its number in its source, from 0."""
+    """The sample's index in its source, from 0."""
 
 
 @dataclass(frozen=True)
 class SourceBatch:
-    """Samples, column by column."""
+    """Samples, with a list for each field of `SourceSample`."""
 
     x: Any
     ids: list[Any]
@@ -116,37 +49,40 @@ class SourceBatch:
 
     @classmethod
     def of(cls, samples: Iterable[SourceSample]) -> "SourceBatch":
-        x, *columns = map(list, zip(*samples, strict=True))
-        return cls(np.array(x) if isinstance(x[0], list) else x, *columns)
+        inputs, *other_fields = map(list, zip(*samples, strict=True))
+        are_vectors = isinstance(inputs[0], list)
+        return cls(np.array(inputs) if are_vectors else inputs, *other_fields)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: Sequence[int]) -> "SourceBatch":
-        def of(column: Any) -> Any:
-            return (
-                column[list(rows)] if isinstance(column, np.ndarray) else [column[n] for n in rows]
-            )
+        def selected(values: Any) -> Any:
+            if isinstance(values, np.ndarray):
+                return values[list(rows)]
+            return [values[row] for row in rows]
 
-        columns = map(of, (self.ids, self.labels, self.places, self.names, self.positions))
-        return SourceBatch(of(self.x), *columns)
+        fields = (self.x, self.ids, self.labels, self.places, self.names, self.positions)
+        return SourceBatch(*map(selected, fields))
 
     def unnamed(self) -> "SourceBatch":
         return replace(self, names=[""] * len(self))
 
     def without_repeats(self) -> Iterator["SourceBatch"]:
-        """Cut before each name that comes again, since a request may not hold one twice."""
-        start, seen = 0, set[str]()
+        """Yield parts in which no name comes twice, since a request may not repeat an id."""
+        start = 0
+        seen = set[str]()
         for row, name in enumerate(self.names):
             if name and name in seen:
                 yield self.take(range(start, row))
-                start, seen = row, set()
+                start = row
+                seen.clear()
             seen.add(name)
         yield self.take(range(start, len(self))) if start else self
 
 
 class MarkedRow(NamedTuple):
-    """A sample's position, and digests of its id, its input and its label."""
+    """A sample's position, and its mark: the digests of its id, its input and its label."""
 
     position: int
     id: int
@@ -155,69 +91,77 @@ class MarkedRow(NamedTuple):
 
 
 class Source(ABC):
+    """A file, a folder or a pipe of samples."""
+
     id_heading = "row"
+    """The heading of the column that shows `SourceSample.id` in an output."""
     total: int | None = None
-    """Samples in all; None for a pipe."""
+    """The number of samples, or None for a pipe."""
     has_labels = False
     text_columns: Sequence[str] = ()
     reading: tuple[str, ...] = ()
-    """What the model is to remember of how the latest batch was read."""
-    is_numbered = False
-    """Its ids count from the start, so another file's may well be the same."""
+    """The entries that the model is to remember of how the latest batch was read."""
+    ids_look_like_row_numbers = False
+    """Whether the ids count from 0 or 1, so that another file may well have the same."""
     has_new_columns = False
-    """It has inputs that the model has no column for."""
+    """Whether there are inputs that the model has no column for."""
 
     @abstractmethod
     def batches(self) -> Iterator[SourceBatch]:
-        """In the order of the input."""
+        """Read all the samples, in the order of the input."""
 
     @abstractmethod
     def marks(self) -> Iterator[MarkedRow]:
         """Mark each labelled sample, at far less cost than reading it. A pipe has no marks."""
 
+    def marks_without_new_columns(self) -> Iterator[MarkedRow]:
+        """Mark each labelled sample as it was before it gained the columns that the model lacks."""
+        return self.marks()
+
     @abstractmethod
     def batches_at(self, positions: Collection[int]) -> Iterator[SourceBatch]:
         """Read some of the marked samples, in the order in which they are to be learned."""
 
-    @abstractmethod
     def taught_by_0_1(self, producers: Mapping[str, int], among: Collection[int]) -> Iterable[int]:
-        """Return the positions that release 0.1.0 has sent. Only those `among` these matter."""
+        """Return the positions that release 0.1.0 has taught. Only those `among` these matter."""
+        return ()
 
 
 def label_of(cell: Any) -> Label | None:
-    """A plain integer as one, and anything else as written."""
-    if isinstance(cell, float) and (cell.is_integer() or math.isnan(cell)):
+    """Read a cell as a label: a plain integer as an int, a gap as None, and the rest as text."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return None
+    if isinstance(cell, float) and cell.is_integer():
         # pandas stores integers as floats as soon as one is missing.
-        cell = None if math.isnan(cell) else int(cell)
-    text = "" if cell is None else str(cell).strip()
-    return int(text) if _INTEGER.fullmatch(text) else text or None
+        cell = int(cell)
+    text = str(cell).strip()
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return text or None
 
 
 def in_batches(
-    samples: Iterable[SourceSample], most: int, size_of: Callable[[Any], int] = len
+    samples: Iterable[SourceSample], most_samples: int, size_of: Callable[[Any], int] = len
 ) -> Iterator[SourceBatch]:
-    """Of `most` samples, or of fewer where they are large."""
-    batch, size = [], 0
+    """Group samples into batches. A batch ends early once its inputs pass `BATCH_BYTES`."""
+    batch = []
+    size = 0
     for sample in samples:
         batch.append(sample)
-        if len(batch) == most or (size := size + size_of(sample.x)) > BATCH_BYTES:
+        size += size_of(sample.x)
+        if len(batch) == most_samples or size > BATCH_BYTES:
             yield SourceBatch.of(batch)
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield SourceBatch.of(batch)
 
 
 def located(message: str, batch: SourceBatch) -> str:
-    """The daemon names a row of a batch, and the user chose no batches."""
+    """Replace the `row 3` of a daemon's refusal by that row's place in the user's file."""
 
     def place(match: re.Match[str]) -> str:
-        return batch.places[row] if (row := int(match[1])) < len(batch.places) else match[0]
+        row = int(match[1])
+        return batch.places[row] if row < len(batch.places) else match[0]
 
-    # A label or a column in quotation marks may itself be called `row 1`.
-    return re.sub(r"""(?<!['"])\brow (\d{1,9})\b""", place, message, count=1)
-
-
-def listing(names: Iterable[object], most: int = 8) -> str:
-    texts = [str(name)[:40] for name in names]
-    shown = texts if len(texts) <= most else [*texts[: most - 2], "...", texts[-1]]
-    return ", ".join(shown)
+    return _ROW_IN_MESSAGE.sub(place, message, count=1)

@@ -1,6 +1,7 @@
-"""A text in a file of its own."""
+"""Reading a file that holds one text, such as a mail or a web page."""
 
 import io
+from contextlib import suppress
 from pathlib import Path
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
@@ -8,12 +9,12 @@ from sedem_stream.reading.mail import is_mail, message_text
 from sedem_stream.reading.texts import readable
 
 SUFFIXES = [".txt", ".text", ".md", ".rst", ".eml", ".html", ".htm"]
-# A mail's attachments stay here, so it may be as large as mail servers allow.
+# Attachments are not sent to the daemon, so a mail may be as large as mail servers allow.
 MOST_MAIL_BYTES = 64 << 20
 
 
 def may_be_text_file(path: Path) -> bool:
-    """Mail and news are often kept under a bare name or a number."""
+    """Accept the `SUFFIXES`, and the bare names or numbers under which mail is often kept."""
     return path.suffix.lower() in SUFFIXES or not path.suffix.strip(".0123456789")
 
 
@@ -38,10 +39,9 @@ def _decoded(data: bytes) -> str:
     # Headers are ASCII, and name the encoding of the rest.
     if is_mail(data.decode("latin-1")):
         return message_text(data)
-    try:
+    with suppress(UnicodeError):
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InvalidInput("not UTF-8 text; save it as that")
-    return text
+        # UTF-16 may decode without an error, but is then full of zeros.
+        if "\0" not in text:
+            return text
+    raise InvalidInput("not UTF-8 text; save it as that")

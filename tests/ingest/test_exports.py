@@ -145,6 +145,27 @@ def test_a_clock_is_left_out_if_the_labels_follow_it(saved, labels):
     assert {"seen (hour)", "stamp_ts"} <= told.keys()
 
 
+@pytest.mark.parametrize(
+    ("values", "labels", "is_learned"),
+    [
+        ([45355 + row // 20 for row in range(60)], "a" * 30 + "b" * 30, False),
+        ([45355.375 + row / 80 for row in range(60)], "a" * 30 + "b" * 30, False),
+        ([45355 + row // 20 for row in range(60)], "ab" * 30, True),
+        ([41000 + 150 * row for row in range(60)], "a" * 30 + "b" * 30, True),
+        ([25000 + row for row in range(60)], "a" * 30 + "b" * 30, True),
+    ],
+    ids=["days", "times", "mixed labels", "salaries", "too early"],
+)
+def test_serial_days_are_left_out_if_the_labels_follow_them(tmp_path, values, labels, is_learned):
+    workbook = tmp_path / "rows.xlsx"
+    frame = pd.DataFrame({"seen": values, "size": [1, 2, 3] * 20, "label": list(labels)})
+    frame.to_excel(workbook, index=False)
+    notes = []
+    assert ("seen" in read(workbook, note=notes.append)[0][0]) == is_learned
+    assert is_learned or "left out seen" in notes[0]
+    assert "seen" in read(workbook, number=("seen",))[0][0]
+
+
 def test_a_clock_is_learned_if_the_labels_recur(saved):
     table = saved(log(("a" * 10 + "b" * 10) * 5))
     assert "seen (hour)" in read(table, order=("seen",))[0][0]

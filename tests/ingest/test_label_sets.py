@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from sedem_stream.errors import InvalidInput
+from sedem_stream.ingest import ReadOptions, open_source
+from sedem_stream.ingest.tables.label_readers import LabelSetReader
 from tests.ingest.reading import read
 
 SETS = [("a", "b"), ("b",), (), ("a",), ("a", "b", "c")]
@@ -57,6 +59,22 @@ def test_two_separators_are_refused_with_advice_that_works(saved, cells):
         read(saved(table(cells)), multi_label=True)
     labels = read(saved(table(cells)), multi_label=True, label_separator="|;,")[1]
     assert {"b", "c"} <= set(labels[-1])
+
+
+@pytest.mark.parametrize(("cell", "usual"), [("a;b", ";"), (["a", "b"], None), ("['a', 'b']", "|")])
+def test_a_file_is_not_surveyed_if_its_cells_need_no_new_separator(cell, usual):
+    cells = iter(["unread"])
+    reader = LabelSetReader(ReadOptions("learn", usual_label_separator=usual), cells)
+    assert [reader.read(each) for each in ("a", cell)] == [("a",), ("a", "b")]
+    assert list(cells) == ["unread"]
+
+
+def test_a_file_may_have_another_separator_than_the_last(saved):
+    path = saved(table(["Smith, John", "a|b", "a", "b"]))
+    usual = {"multi_label": True, "usual_label_separator": ";"}
+    assert read(path, **usual)[1][:2] == [("Smith, John",), ("a", "b")]
+    with open_source(path, ReadOptions("learn", **usual)) as source:
+        assert "usual_label_separator=|" in source.reading
 
 
 def test_an_empty_cell_of_feedback_is_no_answer(saved):

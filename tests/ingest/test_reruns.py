@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sedem_client.marks import MARK, MarkedWrite
+from sedem_stream.errors import InvalidInput
 from sedem_stream.ingest import ReadOptions, open_source
 from sedem_stream.ingest.reruns.changes import Change, compare
 from tests.photos import write_photos
@@ -29,8 +30,9 @@ class Model:
     def __init__(self):
         self.writes, self.samples = [], {}
 
-    def learn(self, rows, source="rows.csv", has_new_columns=False):
-        changes = compare(rows, source, self.writes, has_new_columns=has_new_columns)
+    def learn(self, rows, source="rows.csv", narrowed=None):
+        """`narrowed` is the rows without their new columns, if they have any."""
+        changes = compare(rows, source, self.writes, None if narrowed is None else lambda: narrowed)
         sent = np.flatnonzero(changes.kinds != Change.NONE)
         numbers = []
         for row in sent:
@@ -100,9 +102,62 @@ def test_a_table_whose_every_row_has_changed_is_known_by_its_labels(
     model = Model()
     first, second = (rows_of(start + np.arange(300), labels) for start in (0, 1000))
     model.learn(first)
-    model.learn(second, source, has_new_columns)
+    # The old columns have changed too, so only the labels are left to go by.
+    narrowed = rows_of(2000 + np.arange(300), labels) if has_new_columns else None
+    model.learn(second, source, narrowed)
     assert model.holds(second) if is_the_same_table else model.holds(first, second)
     assert model.learn(second, source) == 0
+
+
+def widened(rows):
+    wider = rows.copy()
+    wider["input"] ^= 0x5DEECE66D
+    return wider
+
+
+@pytest.mark.parametrize("source", ["rows.csv", "wider.csv"])
+def test_a_sorted_table_may_gain_a_column_and_more_rows_at_once(source):
+    model = Model()
+    grown = rows_of(np.arange(320), np.arange(320) // 100)
+    model.learn(grown[:300])
+    model.learn(widened(grown), source, narrowed=grown)
+    assert model.holds(widened(grown))
+
+
+@pytest.mark.parametrize(
+    ("labels", "edit", "gains_a_column"),
+    [
+        (IRREGULAR, lambda rows: np.delete(rows, [0, 150]), False),
+        (IRREGULAR, lambda rows: rows[:200], False),
+        (IRREGULAR, np.random.default_rng(0).permutation, True),
+        (np.sort(IRREGULAR), lambda rows: np.delete(rows, 150), True),
+    ],
+)
+def test_a_table_whose_columns_and_rows_have_both_changed_is_refused(labels, edit, gains_a_column):
+    model = Model()
+    first = rows_of(np.arange(300), labels)
+    model.learn(first)
+    edited = edit(first)
+    with pytest.raises(InvalidInput, match="both its columns and its rows have changed"):
+        model.learn(widened(edited), narrowed=edited if gains_a_column else None)
+
+    # The advice works.
+    model.learn(widened(first), narrowed=first if gains_a_column else None)
+    model.learn(widened(edited))
+    assert model.holds(widened(first))
+
+
+@KINDS
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.97, 0.03]])
+def test_a_new_export_may_gain_a_column(kinds, shares):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        first, second = (
+            rows_of(rng.integers(kinds, size=2000), rng.choice(2, 2000, p=shares)) for _ in range(2)
+        )
+        model = Model()
+        model.learn(first)
+        assert model.learn(widened(second), narrowed=second) == 2000
 
 
 def test_a_file_that_joins_two_teaches_neither_again():

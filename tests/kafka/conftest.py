@@ -56,11 +56,11 @@ def dead_letters(kafka):
 def learn_here(kafka, client):
     """Learns the topic `rows` to its end in this process, which spares a command's start."""
 
-    def options_for(status):
-        return read_options("learn", status, {})
+    def learn_here(flags=(), properties=(), **choices):
+        def options_for(status):
+            return read_options("learn", status, dict(flags))
 
-    def learn_here(**choices):
-        properties = {name: str(value) for name, value in QUICK.items()}
+        properties = {name: str(value) for name, value in (QUICK | dict(properties)).items()}
         # The mock holds up whoever joins a group that another has just left.
         choices = {"until_end": True, "group": uuid.uuid4().hex} | choices
         plan = Plan(

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.kafka.envelopes import read_key, read_row
+from sedem_stream.ingest.kafka.envelopes import read_key, read_payload
 from tests.reliability.kafka import table
 
 FRAME = b"\0" + struct.pack(">i", 12)
@@ -67,7 +67,9 @@ def test_an_update_that_leaves_a_long_value_out_only_corrects_the_label(kafka, c
 def test_connects_decimals_are_numbers():
     field = {"field": "price", "name": "org.apache.kafka.connect.data.Decimal"}
     schema = {"fields": [{"field": "after", "fields": [field | {"parameters": {"scale": "2"}}]}]}
-    assert read_row(connect(event("c", after={"price": "BNI="}), schema)).cells == {"price": 12.34}
+    assert read_payload(connect(event("c", after={"price": "BNI="}), schema)).cells == {
+        "price": 12.34
+    }
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_connects_decimals_are_numbers():
 )
 def test_what_holds_no_row_is_refused_with_its_cause(value, cause):
     with pytest.raises(InvalidInput, match=cause):
-        read_row(value)
+        read_payload(value)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from confluent_kafka import Producer
+from structlog.testing import capture_logs
 
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest.kafka.bookmarks import Bookmark
@@ -17,20 +18,22 @@ def in_one_partition(rows):
     return [("one key", row) for row in rows]
 
 
-def test_retention_that_has_passed_the_offset(kafka, client, drain):
+def test_retention_that_has_passed_the_offset(kafka, client, learn_here):
     rows = in_one_partition(table(30))
     kafka.produce("rows", rows[:10])
-    drain("learn")
+    learn_here()
     kafka.produce("rows", rows[10:20])
     kafka.produce("rows", rows[20:])
     partition = kafka.read("rows")[0].partition()
     kafka.delete_before("rows", partition, 20)
 
-    output = drain("learn", status=1).output()
-    assert f"offsets 10 to 19 of partition {partition} of topic rows were deleted" in output
-    assert "--allow-gaps" in output
+    lost = f"offsets 10 to 19 of partition {partition} of topic rows were deleted"
+    with pytest.raises(Refusal, match=f"{lost}.*--allow-gaps"):
+        learn_here()
     assert client.status().samples_seen == 10
-    assert drain("learn", "--allow-gaps").events("messages lost")
+    with capture_logs() as logs:
+        learn_here(allow_gaps=True)
+    assert "messages lost" in [each["event"] for each in logs]
     assert client.status().samples_seen == 20
 
 
@@ -53,14 +56,15 @@ def test_a_topic_that_is_made_again_under_a_consumer(kafka, client, follow):
     assert metric(follower.metrics_url, "sedem_kafka_gaps_total") == 1
 
 
-def test_a_partition_that_ends_before_the_offset(kafka, client, drain):
+def test_a_partition_that_ends_before_the_offset(kafka, client, learn_here):
     kafka.produce("rows", table(20))
-    drain("learn")
+    learn_here()
     source, end = max(client.offsets().items())
     client.feedback([], [], spans=[(source, end, end + 50)])
 
-    assert "truncated or made again" in drain("learn", status=1).output()
-    drain("learn", "--allow-gaps")
+    with pytest.raises(Refusal, match="truncated or made again"):
+        learn_here()
+    learn_here(allow_gaps=True)
     assert (client.offsets()[source], client.status().samples_seen) == (end, 20)
 
 

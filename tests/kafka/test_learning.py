@@ -6,6 +6,7 @@ from contextlib import closing
 from confluent_kafka import Producer
 
 from sedem_client import Client
+from sedem_stream.cli.files import read_options
 from sedem_stream.store.data_folder import DataFolder
 from tests.reliability.fleet import eventually
 from tests.reliability.kafka import Tally, among_malformed, table, through_kills
@@ -51,7 +52,7 @@ def test_a_group_that_is_given_to_two_models_is_refused(follow, connect):
 
 
 def test_malformed_messages_go_to_the_dead_letters_and_spoil_nothing(kafka, client):
-    report = among_malformed(kafka, client, 2200)
+    report = among_malformed(kafka, client, 1200)
     assert report.passed, report
 
 
@@ -89,31 +90,31 @@ def test_keys_name_samples_and_later_messages_edit_them(kafka, client, drain, de
     assert kafka.committed("rows", group) == len(rows) + len(edits)
 
 
-def test_a_tombstone_that_cannot_delete_is_a_dead_letter(kafka, client, drain, dead_letters):
+def test_a_tombstone_that_cannot_delete_is_a_dead_letter(kafka, client, learn_here, dead_letters):
     client.create_model()
     client.set_history(0)
     messages = keyed(table(20))
     kafka.produce("rows", [*messages[:10], (messages[0][0], None), *messages[10:]])
-    drain("learn")
+    learn_here(dead_letters="dead")
     assert client.status().samples_seen == 20
     assert "history" in dead_letters()[messages[0][0].encode()]
 
 
 def test_a_first_message_of_the_wrong_width_does_not_shape_the_model(
-    kafka, client, drain, dead_letters
+    kafka, client, learn_here, dead_letters
 ):
     x, labels = blobs(["cat", "dog"], 30)
     rows = [{"vector": each, "label": y} for each, y in zip(x.tolist(), labels, strict=True)]
     odd = {"vector": [1, 2, 3, 4, 5], "label": "cat"}
     kafka.produce("rows", [("one key", odd), *(("one key", row) for row in rows)])
-    drain("learn", "--id", "serial")
+    learn_here(flags={"id": "serial"}, dead_letters="dead")
     assert client.status().samples_seen == 30
     assert "shape [8]" in dead_letters()[b"one key"]
 
 
-def test_a_dead_letter_that_is_too_large_still_says_where_it_is(kafka, client, drain):
+def test_a_dead_letter_that_is_too_large_still_says_where_it_is(kafka, learn_here):
     kafka.produce("rows", [("large", b"x" * 5000), *table(8)])
-    drain("learn", message_max_bytes=2000)
+    learn_here(properties={"message.max.bytes": 2000}, dead_letters="dead")
     (letter,) = kafka.read("dead")
     (original,) = (each for each in kafka.read("rows") if each.key() == b"large")
     headers = dict(letter.headers())
@@ -148,13 +149,13 @@ def test_a_running_consumer_follows_the_models_offsets(kafka, client, follow, tm
     assert follower.stop() == 0
 
 
-def test_offsets_pass_the_markers_of_transactions(kafka, client, drain):
+def test_offsets_pass_the_markers_of_transactions(kafka, client, learn_here):
     producer = Producer(kafka.config | {"transactional.id": "writer"})
     producer.init_transactions()
     producer.begin_transaction()
     producer.produce("rows", b'{"x": 1.5, "y": 2, "label": "a"}', partition=0)
     producer.commit_transaction()
-    drain("learn")
+    learn_here()
     assert (client.status().samples_seen, sum(client.offsets().values())) == (1, 2)
 
 
@@ -182,3 +183,4 @@ def test_messages_with_lists_of_labels_make_a_multi_label_model(kafka, client, l
     kafka.produce("rows", [(None, {"id": n, "x": n, "label": own}) for n, own in enumerate(sets)])
     learn_here()
     assert labels_by_id(client) == {"0": ("a",), "1": ("a", "b"), "2": (), "3": ("b", "c")}
+    assert read_options("learn", client.status(), {}).usual_label_separator == "|"

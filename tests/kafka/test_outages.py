@@ -11,7 +11,7 @@ from sedem_client import Client, SedemError
 from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.features.stems.weights import loading
-from sedem_stream.ingest.kafka.outages import blames_messages, will_pass
+from sedem_stream.ingest.kafka.outages import blames_messages, is_transient
 from sedem_stream.runtime.errors import StepFailed, not_loaded
 from sedem_stream.service.codes import status_of
 from sedem_stream.store.errors import StorageFailure
@@ -78,11 +78,12 @@ def test_brokers_and_a_topic_that_are_away_at_the_start(kafka, client, follow):
     assert Tally.of(client, rows).passed
 
 
-def test_no_offset_passes_a_dead_letter_that_was_not_taken(kafka, client, drain):
+def test_no_offset_passes_a_dead_letter_that_was_not_taken(kafka, learn_here):
     kafka.produce("rows", [("one key", row) for row in (*table(1), b"bad")])
     kafka.refuse_next_produce()
-    assert "topic dead cannot be written" in drain("learn", status=1).output()
-    drain("learn")
+    with pytest.raises(Refusal, match="topic dead cannot be written"):
+        learn_here(dead_letters="dead")
+    learn_here(dead_letters="dead")
     assert [each.value() for each in kafka.read("dead")] == [b"bad"]
 
 
@@ -107,4 +108,7 @@ def failed_download():
 )
 def test_the_daemons_own_trouble_is_told_from_a_bad_message(error, is_the_daemons):
     received = SedemError(*status_of(error))
-    assert (will_pass(received), blames_messages(received)) == (is_the_daemons, not is_the_daemons)
+    assert (is_transient(received), blames_messages(received)) == (
+        is_the_daemons,
+        not is_the_daemons,
+    )

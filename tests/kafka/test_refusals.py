@@ -17,9 +17,10 @@ def test_a_topic_in_another_format_stops_the_run(kafka, taught, learn_here, unti
     assert (taught.offsets(), kafka.committed("rows", "group"), kafka.read("dead")) == ({}, 0, [])
 
 
-def test_so_do_messages_that_only_the_daemon_refuses(kafka, taught, drain):
+def test_so_do_messages_that_only_the_daemon_refuses(kafka, taught, learn_here):
     kafka.produce("rows", [{"vector": [1.5, 2], "label": "cat"}] * 3)
-    assert "no offset has moved" in drain("learn", status=1).output()
+    with pytest.raises(Refusal, match="no offset has moved"):
+        learn_here(dead_letters="dead")
     assert taught.offsets() == {}
 
 

@@ -1,6 +1,6 @@
 """A Kafka topic as a stream to learn or to answer. Nothing else imports confluent-kafka.
 
-`membership` follows the partitions, `places` knows where it stands in them, and `messages` reads
-them as a file's rows are read. `job` keeps those going through every failure, for `learning` and
-for `predicting`.
+`job` is the loop that follows a topic through every failure, and `learning` and `predicting` are
+its two uses. It fetches through `partitions`, as a `membership` of a consumer group, and
+`message_reader` reads what it fetches as a file's rows are read.
 """

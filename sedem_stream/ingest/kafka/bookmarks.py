@@ -4,20 +4,24 @@ import json
 from dataclasses import dataclass, replace
 from typing import Self
 
+NO_EPOCH = -1
+
 
 @dataclass(frozen=True)
 class Bookmark:
+    """An offset's metadata. Its fields' names are stored in Kafka, and so must not change."""
+
     reader: str = ""
-    """Whom the messages are read for. The members of a group must agree on that."""
+    """What the messages are read for. The members of a group must agree on that."""
     written_at: float = 0.0
-    epoch: int = -1
-    """The leader's, of the message just before the offset. librdkafka finds truncation by it."""
+    epoch: int = NO_EPOCH
+    """The leader's epoch of the message before the offset, by which truncation is found."""
     current_at: float | None = None
     """When the partition was last read to its end, or was begun."""
 
     @classmethod
     def parse(cls, metadata: str | None) -> Self:
-        """Other tools leave it empty, or write something else."""
+        """Read an offset's metadata. What other tools have written there gives the defaults."""
         try:
             found = cls(**json.loads(metadata or "{}"))
             return replace(

@@ -28,7 +28,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 REQUEST_SECONDS = 3.0
-# No amount of waiting mends these.
+# No amount of waiting mends these errors.
 FORBIDDEN = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -40,19 +40,21 @@ class Cluster:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.outage = Outage("broker")
-        self._has_answered = self._has_controller = False
-        self._rejection: KafkaError | None = None
-        fixed = {"allow.auto.create.topics": False, "error_cb": self._hear}
+        self._has_answered = False
+        self._has_controller = False
+        self._login_error: KafkaError | None = None
+        fixed = {"allow.auto.create.topics": False, "error_cb": self._on_error}
         self._admin = connection.open(AdminClient, {}, fixed)
 
-    def patiently(self, ask: Callable[[], T]) -> T:
+    def with_retries(self, ask: Callable[[], T]) -> T:
+        """Repeat a request until the brokers answer it, unless they forbid it."""
         while True:
             try:
                 answer = ask()
             except KafkaException as error:
-                self._admin.poll(0)
-                cause = self._rejection or error.args[0]
-                if self._rejection or cause.code() in FORBIDDEN:
+                self._admin.poll(0)  # This runs `_on_error` for any errors that have come.
+                cause = self._login_error or error.args[0]
+                if self._login_error or cause.code() in FORBIDDEN:
                     raise self.refusal(cause) from None
                 self.outage.wait(self.connection.explain(cause))
             else:
@@ -65,20 +67,21 @@ class Cluster:
         return Refusal(f"Kafka refused: {self.connection.explain(error)}")
 
     def await_topic(self, client: Any, name: str) -> None:
-        """Asked through a producer, a broker that creates topics on demand does so."""
-        self.patiently(lambda: _metadata(client, name))
+        """Wait for a topic. If `client` is a producer, a broker may create it on demand."""
+        self.with_retries(lambda: _metadata(client, name))
 
     def topic_id(self) -> str:
-        """It changes if the topic is made again. Empty if the cluster cannot tell."""
-        return self.patiently(self._topic_id)
+        """Return an id that changes if the topic is made again, or "" if the cluster has none."""
+        return self.with_retries(self._topic_id)
 
     def partitions(self) -> list[int]:
         name = self.connection.topic
-        return list(self.patiently(lambda: _metadata(self._admin, name)).topics[name].partitions)
+        metadata = self.with_retries(lambda: _metadata(self._admin, name))
+        return list(metadata.topics[name].partitions)
 
     def tombstone_seconds(self) -> float | None:
         """Return how long the topic keeps a tombstone, or None unless it says it is compacted."""
-        settings = self.patiently(self._settings)
+        settings = self.with_retries(self._settings)
         if "compact" not in settings.get("cleanup.policy", ""):
             return None
         return int(settings["delete.retention.ms"]) / 1000
@@ -86,7 +89,7 @@ class Cluster:
     def offsets(
         self, partitions: Iterable[int], end: Literal["earliest", "latest"]
     ) -> dict[int, int]:
-        """Unlike the other questions, this is asked only once."""
+        """Return the offset at one end of each partition. Unlike the others, this never retries."""
         spec = getattr(OffsetSpec, end)()
         request = {TopicPartition(self.connection.topic, each): spec for each in partitions}
         if not request:
@@ -127,10 +130,10 @@ class Cluster:
         # Brokers before Kafka 2.8 give zeros.
         return str(id_) if id_.get_most_significant_bits() else ""
 
-    def _hear(self, error: KafkaError) -> None:
-        # Credentials that once worked more likely meet a broker in trouble.
+    def _on_error(self, error: KafkaError) -> None:
+        # If the credentials have worked before, the broker is more likely in trouble.
         if error.code() == KafkaError._AUTHENTICATION and not self._has_answered:
-            self._rejection = error
+            self._login_error = error
 
 
 def _metadata(client: Any, name: str) -> Any:

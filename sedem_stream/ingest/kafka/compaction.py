@@ -8,28 +8,30 @@ import time
 
 from confluent_kafka import Message
 
-from sedem_stream.ingest.kafka.messages import place_of
+from sedem_stream.ingest.kafka.messages import is_end_of_partition, partition_and_offset
 
 
 class TombstoneWatch:
     def __init__(self, kept_seconds: float, current_at: dict[int, float | None]) -> None:
         self.current_at = current_at
-        """As in a bookmark. Where it is not known, the first message's time stands in."""
+        """When each partition was last read to its end. If unknown, its first message tells."""
         self._kept_seconds = kept_seconds
         self._at_end = set[int]()
 
     def losses(self, fetched: list[Message], positions: dict[int, int]) -> list[tuple[int, range]]:
-        """Return each partition that may have lost some, with the first offsets that it lacks."""
-        now, expected, lost = time.time(), dict(positions), []
+        """Return each partition that may have lost tombstones, with the offsets that it lacks."""
+        now = time.time()
+        expected = dict(positions)
+        lost = []
         for partition in self._at_end:
             if not self._is_overdue(partition, now):
                 self.current_at[partition] = now
         for message in fetched:
-            partition, offset = place_of(message)
-            is_end = message.error() is not None
+            partition, offset = partition_and_offset(message)
+            is_end = is_end_of_partition(message)
             if self.current_at[partition] is None:
-                sent_at = message.timestamp()[1] / 1000
-                self.current_at[partition] = sent_at if sent_at > 0 else now
+                _, sent_at_ms = message.timestamp()
+                self.current_at[partition] = sent_at_ms / 1000 if sent_at_ms > 0 else now
             if offset > expected[partition] and self._is_overdue(partition, now):
                 lost.append((partition, range(expected[partition], offset)))
                 self.current_at[partition] = now

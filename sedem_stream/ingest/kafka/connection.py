@@ -1,5 +1,6 @@
 """Where a topic is, and the client properties that reach it. No secret leaves this module."""
 
+import logging
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,20 +36,23 @@ class Connection:
     brokers: str
     topic: str
     properties: dict[str, str] = field(repr=False)
-    """librdkafka's, as the user gave them."""
+    """The librdkafka properties that the user has given."""
 
     @classmethod
     def of(cls, url: str, properties: Path | None = None) -> Self:
-        # The URL is not repeated, since a wrong one may well hold a password.
-        if not (match := _URL.fullmatch(url)):
+        """Parse a topic's URL, and read any file of properties."""
+        match = _URL.fullmatch(url)
+        if not match:
+            # The URL is not repeated, since a wrong one may well hold a password.
             raise InvalidInput(
                 "write a topic as kafka://HOST:PORT/TOPIC, with commas between several brokers; "
                 "a user, a password and other settings belong in the --properties file"
             )
-        return cls(match[1], topic_name(match[2]), _read(properties) if properties else {})
+        brokers, topic = match.groups()
+        return cls(brokers, topic_name(topic), _read_properties(properties) if properties else {})
 
     def open(self, kind: type[T], defaults: dict[str, Any], fixed: dict[str, Any]) -> T:
-        """A consumer, a producer or an admin client. The user's properties replace `defaults`."""
+        """Make a client. The user's properties override `defaults`, but not `fixed`."""
         config = {"client.id": "sedem", **defaults, **self.properties, **fixed}
         try:
             return kind(config | {"bootstrap.servers": self.brokers, "logger": self})  # type: ignore[call-arg]
@@ -60,10 +64,10 @@ class Connection:
         return self._without_secrets(error.str())
 
     def log(self, level: int, form: str, facility: str, client: str, text: str) -> None:
-        """Called by confluent-kafka, as it would call a `logging.Logger`."""
+        """Log a line of librdkafka's. confluent-kafka calls this as if it were a `Logger`'s."""
         # One file serves consumers and producers, and each would remark on the other's settings.
         if facility != "CONFWARN":
-            log.log(min(level, 40), "librdkafka", said=self._without_secrets(text))
+            log.log(min(level, logging.ERROR), "librdkafka", said=self._without_secrets(text))
 
     def _without_secrets(self, text: str) -> str:
         secrets = [value for name, value in self.properties.items() if _SECRET.search(name)]
@@ -73,6 +77,7 @@ class Connection:
 
 
 def topic_name(name: str) -> str:
+    """Return a name unchanged if Kafka allows it for a topic, and otherwise refuse it."""
     if not _TOPIC.fullmatch(name):
         raise InvalidInput(
             f"{name[:80]!r} is not a topic's name, which has up to 249 letters, digits, "
@@ -81,8 +86,8 @@ def topic_name(name: str) -> str:
     return name
 
 
-def _read(path: Path) -> dict[str, str]:
-    """Lines of `name=value`. As in kcat, and unlike in Java, a backslash is only a backslash."""
+def _read_properties(path: Path) -> dict[str, str]:
+    """Read lines of `name=value`. As in kcat, and unlike in Java, a backslash escapes nothing."""
     try:
         lines = path.read_text("utf-8-sig").split("\n")
     except UnicodeError:
@@ -91,14 +96,16 @@ def _read(path: Path) -> dict[str, str]:
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line or line.startswith(("#", "!")):
             continue
-        if not (match := _PROPERTY.fullmatch(line)):
+        match = _PROPERTY.fullmatch(line)
+        if not match:
             raise InvalidInput(f"{path}, line {number}: not a property, such as sasl.username=ann")
-        if match[1] == "sasl.jaas.config":
+        name, value = match.groups()
+        if name == "sasl.jaas.config":
             raise InvalidInput(
                 f"{path}, line {number}: sasl.jaas.config is for Java's clients; "
                 "give sasl.username and sasl.password"
             )
-        properties[match[1]] = match[2].strip()
+        properties[name] = value.strip()
     if quoted := [name for name, value in properties.items() if _QUOTED.fullmatch(value)]:
         log.warning("quotation marks are taken as part of a property's value", names=quoted)
     if ignored := sorted(properties.keys() & _IGNORED):

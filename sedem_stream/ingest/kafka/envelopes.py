@@ -8,8 +8,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.tables.profile import brief
 from sedem_stream.ingest.tables.records import json_object
+from sedem_stream.ingest.wording import brief
 from sedem_stream.runtime.limits import MAX_ID_LENGTH
 
 # Schema Registry's serializers write a zero byte and the schema's number before the data.
@@ -18,28 +18,34 @@ FRAME_BYTES = 5
 INTEGER_BYTES = (4, 8)
 _CONNECT_FIELDS = {"schema", "payload"}
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
-# Debezium's operations: create, update and read, as in a snapshot.
+# These are Debezium's operations that bring a row: create, update, and read for a snapshot.
 _UPSERTS = ("c", "u", "r")
-# What PostgreSQL's connector sends for a long value that an update has left alone.
+# PostgreSQL's connector sends this for a long value that an update has left alone.
 _UNCHANGED = "__debezium_unavailable_value"
 
 
-class Row(NamedTuple):
+class Payload(NamedTuple):
+    """The row in a message's value."""
+
     cells: dict[str, Any]
-    is_change: bool = False
-    """It comes from a database's table, whose primary key is the message's key."""
+    is_change_event: bool = False
+    """Whether it comes from a database's table, whose primary key is the message's key."""
     is_deleted: bool = False
 
     @property
     def is_partial(self) -> bool:
-        return self.is_change and _UNCHANGED in self.cells.values()
+        """Whether it is an update that lacks some of the row's values."""
+        return self.is_change_event and _UNCHANGED in self.cells.values()
 
 
-def read_row(value: bytes) -> Row:
+def read_payload(value: bytes | None) -> Payload:
+    """Unwrap a message's value. A message with none is a tombstone."""
+    if value is None:
+        return Payload({}, is_deleted=True)
     cells = _object_in(value)
     if cells.keys() == _CONNECT_FIELDS and isinstance(cells["schema"], dict | None):
         if cells["payload"] is None:
-            return Row({}, is_deleted=True)
+            return Payload({}, is_deleted=True)
         if isinstance(cells["payload"], dict):
             cells = _with_decimals(cells["payload"], cells["schema"])
     if "op" in cells and "source" in cells and isinstance(cells["source"], dict):
@@ -48,12 +54,12 @@ def read_row(value: bytes) -> Row:
         # Debezium's ExtractNewRecordState starts each field that it adds with two underscores.
         is_deleted = cells.get("__deleted") in ("true", True) or cells.get("__op") == "d"
         own = {name: cell for name, cell in cells.items() if not name.startswith("__")}
-        return Row(own, is_change=True, is_deleted=is_deleted)
-    return Row(cells)
+        return Payload(own, is_change_event=True, is_deleted=is_deleted)
+    return Payload(cells)
 
 
 def read_key(key: bytes | None) -> str:
-    """Return any key as a text that can be an id. It is empty only for none."""
+    """Return any key as a text that can be an id. Only a missing key gives an empty one."""
     if not key:
         return ""
     text = _key_text(key)
@@ -63,9 +69,9 @@ def read_key(key: bytes | None) -> str:
 def primary_key(key: str) -> str:
     """Return the `7` of `{"id":7}`, and any other key as it is."""
     with suppress(InvalidInput):
-        (value, *others) = json_object(key).values() or [None]
-        if not others and isinstance(value, int | str) and str(value).isprintable():
-            return str(value) or key
+        values = list(json_object(key).values())
+        if len(values) == 1 and isinstance(values[0], int | str) and str(values[0]).isprintable():
+            return str(values[0]) or key
     return key
 
 
@@ -88,21 +94,22 @@ def _text(data: bytes) -> str:
         raise InvalidInput("it is not UTF-8 text") from None
 
 
-def _change_event(event: dict[str, Any]) -> Row:
+def _change_event(event: dict[str, Any]) -> Payload:
     operation = event["op"]
     if operation == "d":
         before = event.get("before")
-        return Row(before if isinstance(before, dict) else {}, is_change=True, is_deleted=True)
+        cells = before if isinstance(before, dict) else {}
+        return Payload(cells, is_change_event=True, is_deleted=True)
     after = event.get("after")
-    if isinstance(after, str):  # As MongoDB's connector sends a document.
+    if isinstance(after, str):  # MongoDB's connector sends a document as a string.
         after = json_object(after)
     if operation not in _UPSERTS or not isinstance(after, dict):
         raise InvalidInput(f"it is a change event with no row, whose op is {brief(operation)}")
-    return Row(after, is_change=True)
+    return Payload(after, is_change_event=True)
 
 
 def _with_decimals(payload: dict[str, Any], schema: Any) -> dict[str, Any]:
-    """Connect writes a decimal as base64, which would pass for a category."""
+    """Decode in place the decimals that Connect writes as base64, which would pass for words."""
     try:
         for field in (schema or {}).get("fields", ()):
             cell = payload.get(field.get("field"))
@@ -118,20 +125,22 @@ def _with_decimals(payload: dict[str, Any], schema: Any) -> dict[str, Any]:
 
 
 def _key_text(key: bytes) -> str:
+    """Read a key as framed JSON, as text, as one of Java's integers, or else as hexadecimal."""
+    may_be_integer = len(key) in INTEGER_BYTES
     is_framed = key[:1] == b"\0" and len(key) > FRAME_BYTES
-    # A framed key may have a long's length, too.
-    if is_framed and (len(key) not in INTEGER_BYTES or key[FRAME_BYTES:].startswith(b'"')):
+    # A framed string may have the length of a long.
+    if is_framed and (not may_be_integer or key[FRAME_BYTES:].startswith(b'"')):
         with suppress(ValueError, RecursionError):
             return _json_key(json.loads(key[FRAME_BYTES:].decode()))
     with suppress(UnicodeError):
         text = key.decode()
-        if text.isprintable() or len(key) not in INTEGER_BYTES:
+        if text.isprintable() or not may_be_integer:
             return _without_schema(text)
-    return str(int.from_bytes(key, signed=True)) if len(key) in INTEGER_BYTES else key.hex()
+    return str(int.from_bytes(key, signed=True)) if may_be_integer else key.hex()
 
 
 def _without_schema(key: str) -> str:
-    """A key's schema changes with its table's name, and the key stays the same."""
+    """Drop Connect's schema from a key, since it changes whenever the table is renamed."""
     if key.startswith("{") and '"payload"' in key:
         with suppress(InvalidInput):
             wrapped = json_object(key)

@@ -1,61 +1,63 @@
-"""A run moves no offset until it has taken a message, and fails if it refuses them all.
+"""The check that a job can use its topic at all, before it moves any offset.
 
-Messages that cannot even be read are only counted meanwhile, so that a topic in another format is
-not copied to the dead letters. They are read again, and refused in earnest, once a good one comes.
+Until one message can be read, the others are only counted, so that a topic in another format is
+not copied whole to the dead letters. They are read again, and refused, once a good one comes.
 """
 
 from collections.abc import Iterable
 
 from sedem_stream.errors import Refusal
-from sedem_stream.ingest.kafka.messages import Entry, Kind
+from sedem_stream.ingest.kafka.messages import MessageKind, ParsedMessage
 
-# A run that follows its topic waits for more after fewer, since those may be mere accidents.
-FEWEST_TO_STOP = 10
+# A job that follows its topic waits for more after fewer refusals, which may be mere accidents.
+FEWEST_REFUSALS_TO_STOP = 10
 
 
-class Probation:
+class FormatCheck:
     def __init__(self) -> None:
         self.refused = 0
-        self.is_skimming = True
-        """No message so far could be read."""
-        self.cause = ""
-        """Why the first was refused."""
+        self.first_cause = ""
+        self.has_found_readable = False
         self._tombstones = 0
-        self._has_passed = False
+        self._has_accepted = False
 
     @property
     def holds_offsets(self) -> bool:
-        return self.refused > 0 and not self._has_passed
+        """Whether messages have been refused, and the daemon has yet to accept any."""
+        return self.refused > 0 and not self._has_accepted
 
-    def skim(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            if entry.kind is Kind.BAD:
-                self.refuse(entry.fault)
-            elif entry.kind is Kind.TOMBSTONE:
+    def scan(self, messages: Iterable[ParsedMessage]) -> None:
+        """Count the messages up to the first readable one."""
+        for message in messages:
+            if message.kind is MessageKind.UNREADABLE:
+                self.count_refusal(message.fault)
+            elif message.kind is MessageKind.TOMBSTONE:
                 self._tombstones += 1
             else:
-                self.is_skimming = False
+                self.has_found_readable = True
                 return
         # A tombstone is the same in any format, so a few say nothing of the others.
         if self._tombstones >= self.refused > 0:
-            self.is_skimming = False
+            self.has_found_readable = True
 
-    def restart(self) -> None:
+    def reset_counts(self) -> None:
         """Forget the messages that are about to be read again."""
-        self.refused = self._tombstones = 0
+        self.refused = 0
+        self._tombstones = 0
 
-    def refuse(self, cause: str) -> None:
-        self.cause = self.cause if self.refused else cause
+    def count_refusal(self, cause: str) -> None:
+        if not self.refused:
+            self.first_cause = cause
         self.refused += 1
 
-    def accept(self) -> None:
-        self._has_passed = True
-        self.is_skimming = False
+    def count_acceptance(self) -> None:
+        self._has_accepted = True
+        self.has_found_readable = True
 
-    def judge(self, topic: str, *, is_final: bool) -> None:
-        """Call it at the topic's end."""
-        if self.holds_offsets and (is_final or self.refused >= FEWEST_TO_STOP):
+    def refuse_if_all_failed(self, topic: str, *, is_final: bool) -> None:
+        """At the topic's end, stop a job that has refused every message."""
+        if self.holds_offsets and (is_final or self.refused >= FEWEST_REFUSALS_TO_STOP):
             raise Refusal(
                 f"every message of topic {topic} was refused ({self.refused:,}), so no offset "
-                f"has moved; the first because {self.cause}"
+                f"has moved; the first because {self.first_cause}"
             )

@@ -10,23 +10,27 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from sedem_stream.ingest.kafka.bookmarks import Bookmark
 from sedem_stream.ingest.kafka.cluster import FORBIDDEN, REQUEST_SECONDS, Cluster
+from sedem_stream.ingest.kafka.outages import Restart
 
 log = structlog.get_logger()
 
-# Enough batches that the daemon is seldom left waiting between two polls.
-MOST_MESSAGES = 8192
+# This makes enough batches that the daemon is seldom left waiting between two polls.
+MOST_MESSAGES_PER_POLL = 8192
 POLL_SECONDS = 0.05
 # The other members wait this long for a busy one to give up its partitions.
 LONGEST_ABSENCE_SECONDS = 5.0
+KEEPALIVE_CHECK_SECONDS = 0.1
+# This is librdkafka's default for max.poll.interval.ms.
+DEFAULT_POLL_INTERVAL_MS = 300_000
 _DEFAULTS = {
-    # How long a killed member keeps its partitions. librdkafka's 45 seconds stall each restart.
+    # A killed member keeps its partitions this long. librdkafka's 45 seconds stall each restart.
     "session.timeout.ms": 10_000,
     "queued.max.messages.kbytes": 16_384,
 }
@@ -42,36 +46,43 @@ _FIXED = {
 _TRUNCATION = re.compile(r"broker end offset is (-?\d+).*log truncation detected")
 
 
-class Restart(Exception):
-    """The partitions, or the places in them, are no longer what they were taken to be."""
+class Committed(NamedTuple):
+    offset: int
+    bookmark: Bookmark
 
 
 class Membership:
     def __init__(self, cluster: Cluster, group: str) -> None:
         self.group = group
         self.partitions: list[int] | None = None
-        """None while the group is being formed."""
+        """This member's partitions, or None while the group is being formed."""
         self.truncations: dict[int, int] = {}
         """For each partition that a new leader has cut, the offset from which its log differs."""
-        self._cluster, self._topic = cluster, cluster.connection.topic
-        self._consumer = cluster.connection.open(Consumer, _DEFAULTS, _FIXED | {"group.id": group})
-        self._is_current = self._is_fetching = False
-        self._failure: KafkaError | None = None
+        self._cluster = cluster
+        self._topic = cluster.connection.topic
+        self._is_current = False
+        """Whether nothing has happened since `join` that calls for a `Restart`."""
+        self._is_fetching = False
+        self._fatal_error: KafkaError | None = None
         self._polled_at = time.monotonic()
-        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._consumer = cluster.connection.open(Consumer, _DEFAULTS, _FIXED | {"group.id": group})
         self._consumer.subscribe([self._topic], self._on_assign, self._on_revoke)
-        allowed = int(cluster.connection.properties.get("max.poll.interval.ms", 300_000)) / 1000
-        absence = min(LONGEST_ABSENCE_SECONDS, allowed / 3)
-        self._stand_in = threading.Thread(target=self._stay, args=[absence], daemon=True)
-        self._stand_in.start()
+
+        properties = cluster.connection.properties
+        interval_ms = int(properties.get("max.poll.interval.ms", DEFAULT_POLL_INTERVAL_MS))
+        self._absence_seconds = min(LONGEST_ABSENCE_SECONDS, interval_ms / 1000 / 3)
+        self._keepalive = threading.Thread(target=self._keep_alive, daemon=True)
+        self._keepalive.start()
 
     def close(self) -> None:
         self._closed.set()
-        self._stand_in.join()
+        self._keepalive.join()
         self._consumer.close()
 
     def join(self) -> list[int] | None:
-        """Begin anew, with the partitions that the group has given this member, if it has yet."""
+        """Stop fetching, and return this member's partitions, or None if the group is forming."""
         with self._lock:
             self._stop_fetching()
             self._poll(POLL_SECONDS)
@@ -83,7 +94,10 @@ class Membership:
             raise Restart
 
     def fetch(self, positions: dict[int, int], epochs: dict[int, int]) -> list[Message]:
-        """What follows `positions`, which are where the last fetch ended. Ends are among them."""
+        """Return the next messages, and an event for each partition whose end is reached.
+
+        `positions` must be where the last fetch ended, and `epochs` the leaders' epochs there.
+        """
         with self._lock:
             self.require_current()
             if not self._is_fetching:
@@ -92,19 +106,21 @@ class Membership:
             self.require_current()
             return messages
 
-    def committed(self, partitions: Iterable[int]) -> dict[int, tuple[int, Bookmark]]:
+    def committed(self, partitions: Iterable[int]) -> dict[int, Committed]:
+        """Return what the group has committed, for those partitions that have an offset."""
         request = [TopicPartition(self._topic, each) for each in partitions]
         found = self._consumer.committed(request, timeout=REQUEST_SECONDS) if request else []
-        for error in (each.error for each in found if each.error):
-            raise KafkaException(error)
+        for each in found:
+            if each.error:
+                raise KafkaException(each.error)
         return {
-            each.partition: (each.offset, Bookmark.parse(each.metadata))
+            each.partition: Committed(each.offset, Bookmark.parse(each.metadata))
             for each in found
             if each.offset >= 0
         }
 
     def commit(self, positions: dict[int, int], bookmarks: dict[int, Bookmark]) -> None:
-        """One that fails, as in a rebalance, is made up for by the next."""
+        """Commit without waiting. If that fails, as in a rebalance, the next makes up for it."""
         if positions and self._is_current:
             offsets = [
                 TopicPartition(self._topic, partition, offset, str(bookmarks[partition]))
@@ -113,54 +129,61 @@ class Membership:
             with suppress(KafkaException):
                 self._consumer.commit(offsets=offsets, asynchronous=True)
 
-    def _stay(self, absence: float) -> None:
-        while not self._closed.wait(min(absence, 0.1)):
+    def _keep_alive(self) -> None:
+        """Poll with nothing assigned whenever the caller has been away for too long."""
+        while not self._closed.wait(min(self._absence_seconds, KEEPALIVE_CHECK_SECONDS)):
             with self._lock:
-                if time.monotonic() - self._polled_at > absence:
+                if time.monotonic() - self._polled_at > self._absence_seconds:
                     self._stop_fetching()
                     self._consume(0)
 
     def _poll(self, seconds: float) -> list[Message]:
         messages = self._consume(seconds)
         self._polled_at = time.monotonic()
-        if self._failure is not None:
-            raise self._cluster.refusal(self._failure)
+        if self._fatal_error is not None:
+            raise self._cluster.refusal(self._fatal_error)
         return messages
 
     def _consume(self, seconds: float) -> list[Message]:
         try:
-            messages = self._consumer.consume(MOST_MESSAGES, seconds)
+            messages = self._consumer.consume(MOST_MESSAGES_PER_POLL, seconds)
         except KafkaException as fatal:
-            messages, self._failure = [], fatal.args[0]
+            self._fatal_error = fatal.args[0]
+            return []
         kept = []
         for message in messages:
-            if (error := message.error()) is None or error.code() == KafkaError._PARTITION_EOF:
+            error = message.error()
+            if error is None or error.code() == KafkaError._PARTITION_EOF:
                 kept.append(message)
             elif error.fatal() or error.code() in FORBIDDEN:
-                self._failure = error
+                self._fatal_error = error
             else:
-                # librdkafka may have stopped at it, or skipped what it could not unpack.
-                cause = self._cluster.connection.explain(error)
-                log.warning("fetching failed", partition=message.partition(), cause=cause)
-                self._is_current = False
-                truncation = _TRUNCATION.search(cause)
-                if truncation:
-                    # It is -1 if the leader knows nothing of the epoch.
-                    end = int(truncation[1])
-                    self.truncations[message.partition() or 0] = end if end >= 0 else sys.maxsize
+                self._on_fetch_error(message.partition(), error)
         return kept
+
+    def _on_fetch_error(self, partition: int | None, error: KafkaError) -> None:
+        """Call for a restart, since librdkafka may have stopped, or skipped some messages."""
+        cause = self._cluster.connection.explain(error)
+        log.warning("fetching failed", partition=partition, cause=cause)
+        self._is_current = False
+        if truncation := _TRUNCATION.search(cause):
+            # The offset is -1 if the leader knows nothing of the epoch.
+            end = int(truncation[1])
+            self.truncations[partition or 0] = end if end >= 0 else sys.maxsize
 
     def _start_fetching(self, positions: dict[int, int], epochs: dict[int, int]) -> None:
         self._consumer.assign([TopicPartition(self._topic, *each) for each in positions.items()])
         self._is_fetching = True
-        # Only a seek has librdkafka check an epoch, and it takes none until the fetching has begun.
+        # librdkafka checks an epoch only in a seek, which it refuses until the fetching has begun.
         deadline = time.monotonic() + REQUEST_SECONDS
         for partition, epoch in epochs.items():
+            if epoch < 0:
+                continue
             place = TopicPartition(self._topic, partition, positions[partition], leader_epoch=epoch)
-            while epoch >= 0 and not self._seeks(place) and time.monotonic() < deadline:
+            while not self._try_to_seek(place) and time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS / 10)
 
-    def _seeks(self, place: TopicPartition) -> bool:
+    def _try_to_seek(self, place: TopicPartition) -> bool:
         try:
             self._consumer.seek(place)
         except KafkaException:
@@ -175,8 +198,10 @@ class Membership:
     def _on_assign(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         consumer.assign([])
         self.partitions = sorted(each.partition for each in partitions)
-        self._is_current = self._is_fetching = False
+        self._is_current = False
+        self._is_fetching = False
 
     def _on_revoke(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         self.partitions = None
-        self._is_current = self._is_fetching = False
+        self._is_current = False
+        self._is_fetching = False

@@ -22,17 +22,20 @@ class JobMetrics(Collector):
         self._job = job
 
     def collect(self) -> Iterator[Metric]:
-        job, names = self._job, ["model", "topic", "group"]
-        values = [job.client.model, job.plan.connection.topic, job.group]
+        job = self._job
+        names = ["model", "topic", "group"]
+        values = [job.client.model, job.topic, job.group]
         for name, text in _COUNTERS.items():
             counter = CounterMetricFamily(f"sedem_kafka_{name}", text, labels=names)
             counter.add_metric(values, job.counts[name])
             yield counter
+
         text = "1 while the command waits for the daemon, or for a broker."
         waiting = GaugeMetricFamily("sedem_kafka_waiting", text, labels=[*names, "peer"])
-        for outage in (job.daemon_outage, job.cluster.outage):
-            waiting.add_metric([*values, outage.of], outage.is_on)
+        for outage in (job.retries.outage, job.cluster.outage):
+            waiting.add_metric([*values, outage.peer], outage.is_ongoing)
         yield waiting
+
         text = "Messages in a partition that have yet to be learned or answered."
         lag = GaugeMetricFamily("sedem_kafka_lag", text, labels=[*names, "partition"])
         positions = dict(job.positions)

@@ -1,4 +1,4 @@
-"""Answers and dead letters, which the brokers must have before an offset passes their cause."""
+"""Producing answers and dead letters, which must be delivered before the job's offsets move."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,22 +9,22 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest.kafka.cluster import REQUEST_SECONDS, Cluster
 
-# As Java's clients choose, so that a key has the same partition here as in the topic it came from.
+# Java's clients use this partitioner, so a key has the same partition as in the topic it came from.
 _DEFAULTS = {"partitioner": "murmur2_random"}
 _FIXED = {"enable.idempotence": True, "message.timeout.ms": 0}
 _TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
 
 
-class _Form(NamedTuple):
+class _Content(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: list[Any]
 
 
 @dataclass
-class _Letter:
-    forms: list[_Form]
-    """The whole message, and then what will do if that is too large."""
+class _Delivery:
+    versions: list[_Content]
+    """The whole message, and then ever smaller ones to fall back on if it is too large."""
     error: KafkaError | None = None
 
     @property
@@ -33,60 +33,67 @@ class _Letter:
 
 
 class Outbox:
+    """A producer for one topic, whose `flush` returns only once the brokers have every message."""
+
     def __init__(self, cluster: Cluster, topic: str) -> None:
-        self._cluster, self._topic = cluster, topic
+        self._cluster = cluster
+        self._topic = topic
         self._producer = cluster.connection.open(Producer, _DEFAULTS, _FIXED)
-        self._unflushed: list[_Letter] = []
+        self._unflushed: list[_Delivery] = []
         cluster.await_topic(self._producer, topic)
 
-    def put(self, cause: Message, value: bytes | None, error: str | None = None) -> None:
-        """With the key and the headers of its `cause`, and more headers that say where that is."""
-        said = {"topic": cause.topic(), "partition": cause.partition(), "offset": cause.offset()}
-        said |= {"error": error} if error else {}
-        ours = [
-            (f"sedem.{name}", str(text).encode(errors="replace")) for name, text in said.items()
-        ]
-        theirs = [each for each in _headers(cause) if not each[0].startswith("sedem.")]
-        forms = [_Form(cause.key(), value, theirs + ours), _Form(cause.key(), value, ours)]
+    def put(self, origin: Message, value: bytes | None, error: str | None = None) -> None:
+        """Send a value with the key and headers of `origin`, and headers that say where that is."""
+        facts = {"topic": origin.topic(), "partition": origin.partition()}
+        facts["offset"] = origin.offset()
+        if error:
+            facts["error"] = error
+        ours = [(f"sedem.{name}", str(facts[name]).encode(errors="replace")) for name in facts]
+        theirs = [(name, data) for name, data in _headers(origin) if not name.startswith("sedem.")]
+
+        key = origin.key()
+        versions = [_Content(key, value, theirs + ours), _Content(key, value, ours)]
         if error:
             # A dead letter's headers are enough to find the rest. An answer is never emptied.
-            forms += [_Form(cause.key(), b"", ours), _Form(None, b"", ours)]
-        self._unflushed.append(_Letter(forms))
-        self._produce(self._unflushed[-1], forms[0])
+            versions += [_Content(key, b"", ours), _Content(None, b"", ours)]
+        delivery = _Delivery(versions)
+        self._unflushed.append(delivery)
+        self._produce(delivery, versions[0])
 
     def flush(self) -> None:
         self._await_reports()
-        letters, self._unflushed = self._unflushed, []
+        deliveries = self._unflushed
+        self._unflushed = []
         resent_keys = set[bytes | None]()
-        for letter in letters:
-            key = letter.forms[0].key
-            # What came later under the key goes again too, so that it still has the last word.
-            if letter.is_too_large or (key is not None and key in resent_keys):
+        for delivery in deliveries:
+            key = delivery.versions[0].key
+            # Later messages under a resent key are resent too, so that the latest stays last.
+            if delivery.is_too_large or (key is not None and key in resent_keys):
                 resent_keys.add(key)
-                self._send_alone(letter)
-            if letter.error is not None:
-                cause = self._cluster.connection.explain(letter.error)
+                self._send_alone(delivery)
+            if delivery.error is not None:
+                cause = self._cluster.connection.explain(delivery.error)
                 raise Refusal(f"topic {self._topic} cannot be written: {cause}")
 
-    def _send_alone(self, letter: _Letter) -> None:
-        """A broker's limit is on a whole batch, so only this shows whether a message fits."""
-        for form in letter.forms:
-            self._produce(letter, form)
+    def _send_alone(self, delivery: _Delivery) -> None:
+        """Send the largest version that fits, by itself, since a broker limits whole batches."""
+        for content in delivery.versions:
+            self._produce(delivery, content)
             self._await_reports()
-            if not letter.is_too_large:
+            if not delivery.is_too_large:
                 return
 
-    def _produce(self, letter: _Letter, form: _Form) -> None:
-        report = partial(_on_delivery, letter)
+    def _produce(self, delivery: _Delivery, content: _Content) -> None:
+        report = partial(_on_delivery, delivery)
         try:
             self._producer.produce(
-                self._topic, form.value, form.key, headers=form.headers, on_delivery=report
+                self._topic, content.value, content.key, headers=content.headers, on_delivery=report
             )
         except BufferError:
             self._await_reports()
-            self._produce(letter, form)
+            self._produce(delivery, content)
         except KafkaException as error:
-            letter.error = error.args[0]
+            delivery.error = error.args[0]
 
     def _await_reports(self) -> None:
         while self._producer.flush(REQUEST_SECONDS):
@@ -94,12 +101,12 @@ class Outbox:
         self._cluster.outage.end()
 
 
-def _on_delivery(letter: _Letter, error: KafkaError | None, _: object) -> None:
-    letter.error = error
+def _on_delivery(delivery: _Delivery, error: KafkaError | None, _: object) -> None:
+    delivery.error = error
 
 
 def _headers(message: Message) -> list[Any]:
     try:
         return list(message.headers() or ())
-    except (UnicodeError, SystemError):  # confluent-kafka's answer to a name that is not UTF-8.
+    except (UnicodeError, SystemError):  # confluent-kafka raises these for a name not in UTF-8.
         return []

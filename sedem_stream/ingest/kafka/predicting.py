@@ -8,12 +8,21 @@ from grpc import StatusCode
 from sedem_client import Cascade, Client, Prediction, SedemError, Status
 from sedem_client.consulting import CHUNK_ROWS
 from sedem_stream.ingest.kafka.job import Job, Plan
-from sedem_stream.ingest.kafka.messages import Entry, Kind, Run, place_of
+from sedem_stream.ingest.kafka.messages import (
+    MessageBatch,
+    MessageKind,
+    ParsedMessage,
+    partition_and_offset,
+)
 from sedem_stream.ingest.kafka.outbox import Outbox
 
 
 class Predicting(Job):
+    """The job of `sedem predict kafka://...`."""
+
     purpose = "predict"
+    # The job waits for a model that does not exist yet, or has learned nothing.
+    awaited_codes = (StatusCode.NOT_FOUND, StatusCode.FAILED_PRECONDITION)
 
     def __init__(
         self,
@@ -24,78 +33,93 @@ class Predicting(Job):
         keep: bool,
         cascade: Cascade | None = None,
     ) -> None:
-        """With `keep`, the inputs that have an id wait in the daemon for feedback."""
+        """Prepare to answer.
+
+        Args:
+            client: The model that answers.
+            plan: The topic to read, and how.
+            to: The topic for the answers.
+            prior: The prior to predict with, if not the model's own.
+            keep: Whether the inputs that have an id wait in the daemon for feedback.
+            cascade: The teacher for what the model defers, if there is one.
+        """
         super().__init__(client, plan)
-        self._to, self._prior, self._keep = to, prior, keep
+        self._answers_topic = to
+        self._prior = prior
+        self._keep = keep
         self._cascade = cascade
-        self._id_read = ""
+        self._topic_id_read = ""
 
     def run(self) -> None:
-        self._answers = Outbox(self.cluster, self._to)
+        self._answers = Outbox(self.cluster, self._answers_topic)
         super().run()
 
-    def _reader_name(self) -> str:
-        return f"answers in topic {self._to}"
+    def _destination(self) -> str:
+        return f"answers in topic {self._answers_topic}"
 
-    def _recorded(self, partitions: list[int]) -> dict[int, int]:
+    def _recorded_offsets(self, partitions: list[int]) -> dict[int, int]:
         # Kafka deletes a group's offsets with their topic, so only a running job can tell.
-        before, self._id_read = self._id_read, self._topic_id
-        if before and before != self._topic_id:
-            self._report_remade()
+        is_remade = self._topic_id_read not in ("", self._topic_id)
+        self._topic_id_read = self._topic_id
+        if is_remade:
+            self._report_remade_topic()
             return {}
-        committed = self.cluster.patiently(lambda: self._member.committed(partitions))
-        return {partition: offset for partition, (offset, _) in committed.items()}
+        committed = self.cluster.with_retries(lambda: self._member.committed(partitions))
+        return {partition: each.offset for partition, each in committed.items()}
 
-    def _record(self) -> None:
+    def _record_progress(self) -> None:
         self._answers.flush()
 
-    def _send(self, entries: list[Entry], run: Run) -> None:
-        if entries[0].kind is Kind.TOMBSTONE:
-            # So that a compacted topic of answers forgets the key too.
-            for entry in entries:
-                self._answers.put(entry.message, None)
+    def _send(self, messages: list[ParsedMessage], batch: MessageBatch) -> None:
+        if messages[0].kind is MessageKind.TOMBSTONE:
+            # They are passed on, so that a compacted topic of answers forgets the keys too.
+            for tombstone in messages:
+                self._answers.put(tombstone.message, None)
             return
         if self._cascade:
-            answers = self._with_teacher(entries, self._cascade)
+            answers = self._answer_with_teacher(messages, self._cascade)
         else:
-            ids = [each.id for each in entries] if self._keep and entries[0].id else None
-            result = self.client.predict(self._reader.samples(entries), ids=ids, prior=self._prior)
-            answers = _fields_of(result)
-        for entry, answer in zip(entries, answers, strict=True):
-            named = {"id": entry.id} if entry.id else {}
-            self._answers.put(entry.message, json.dumps(named | answer).encode())
+            answers = self._answer(messages)
+        for parsed, answer in zip(messages, answers, strict=True):
+            id_field = {"id": parsed.id} if parsed.id else {}
+            self._answers.put(parsed.message, json.dumps(id_field | answer).encode())
 
-    def _with_teacher(self, entries: list[Entry], cascade: Cascade) -> list[dict[str, Any]]:
-        """A message with no id is named by its place, so one that comes again is learned once."""
-        answers, target = [], cascade.target_accuracy
-        for start in range(0, len(entries), CHUNK_ROWS):
-            chunk = entries[start : start + CHUNK_ROWS]
-            x = self._reader.samples(chunk)
-            ids = [each.id or self._name_of(each) for each in chunk]
+    def _answer(self, messages: list[ParsedMessage]) -> list[dict[str, Any]]:
+        x = self._reader.inputs_of(messages)
+        ids = [each.id for each in messages] if self._keep and messages[0].id else None
+        return _fields_of(self.client.predict(x, ids=ids, prior=self._prior))
+
+    def _answer_with_teacher(
+        self, messages: list[ParsedMessage], cascade: Cascade
+    ) -> list[dict[str, Any]]:
+        answers = []
+        target = cascade.target_accuracy
+        for start in range(0, len(messages), CHUNK_ROWS):
+            chunk = messages[start : start + CHUNK_ROWS]
+            x = self._reader.inputs_of(chunk)
+            ids = [each.id or self._id_by_offset(each) for each in chunk]
             result = self.client.predict(x, ids=ids, prior=self._prior, target_accuracy=target)
             resolved = cascade.resolve(x, ids, result)
             for row, fields in enumerate(_fields_of(result)):
-                label, answered_by = resolved.labels[row], resolved.answered_by[row]
-                answers.append(fields | {"prediction": label, "answered_by": answered_by})
+                fields["prediction"] = resolved.labels[row]
+                fields["answered_by"] = resolved.answered_by[row]
+                answers.append(fields)
         return answers
 
-    def _name_of(self, entry: Entry) -> str:
-        partition, offset = place_of(entry.message)
+    def _id_by_offset(self, parsed: ParsedMessage) -> str:
+        """Name a message by its offset, so that one which is read again is learned once."""
+        partition, offset = partition_and_offset(parsed.message)
         return f"{self._topic_id}/{partition}/{offset}"
 
     def _status(self) -> Status:
-        def taught() -> Status:
-            if not (status := self.client.status()).labels:
+        def status_once_taught() -> Status:
+            status = self.client.status()
+            if not status.labels:
                 cause = f"model {self.client.model} has learned nothing yet"
                 raise SedemError(StatusCode.FAILED_PRECONDITION, cause)
             return status
 
-        return self._patiently(taught)
-
-    def _will_pass(self, error: SedemError) -> bool:
-        """A model that is yet to be taught is waited for."""
-        untaught = StatusCode.NOT_FOUND, StatusCode.FAILED_PRECONDITION
-        return error.code in untaught or super()._will_pass(error)
+        return self.retries.call(status_once_taught)
 
 
 def _fields_of(result: Prediction) -> list[dict[str, Any]]:

@@ -1,10 +1,11 @@
 """Which of a table's plain columns hold codes, whose digits are a name and not a number."""
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.source import ReadOptions
+from sedem_stream.ingest.options import ReadOptions
 from sedem_stream.ingest.tables import columns
 from sedem_stream.ingest.tables.cells import CellType
-from sedem_stream.ingest.tables.profile import ColumnProfile, TableProfile
+from sedem_stream.ingest.tables.column_profile import ColumnProfile
+from sedem_stream.ingest.tables.profile import TableProfile
 from sedem_stream.notation.column_names import fold_name, names_codes, names_ids
 
 # Fewer ids may well be in order because someone has listed them so.
@@ -12,7 +13,7 @@ FEWEST_COUNTER_STEPS = 32
 
 
 class CodeColumns:
-    """A column's first values settle this, so that a pipe is read one way throughout."""
+    """Finds the columns of codes. Their first values decide, so that a pipe is read one way."""
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
@@ -22,8 +23,8 @@ class CodeColumns:
     def fit(self, profile: TableProfile, names: list[str]) -> list[str]:
         """Return those of `names` whose cells are to be sent as they are written."""
         options = self._options
-        categories = columns.told("category", profile, options)
-        numbers = columns.told("number", profile, options)
+        categories = columns.named_by("category", profile, options)
+        numbers = columns.named_by("number", profile, options)
         for name in names:
             column = profile.columns[name]
             learned = self._learned.get(fold_name(name))
@@ -43,7 +44,7 @@ class CodeColumns:
         return [name for name in names if self._holds_codes.get(name)]
 
     def keeps_amounts(self, name: str, column: ColumnProfile) -> bool:
-        """A model that has categories in a column may know `$5` as one, and so must be sent it."""
+        """Say whether to send `$5` as it is written, since the model knows it as a category."""
         if not column.has_amounts or columns.find(name, self._options.number):
             return False
         return self._learned.get(fold_name(name)) == "category"
@@ -54,14 +55,14 @@ def _looks_like_codes(name: str, column: ColumnProfile) -> bool:
         return not _is_counter(name, column)
     if column.has_amounts:
         return False
-    # Digits in groups that make no number, as in an IP address or a telephone number.
-    if 2 * column.counts[CellType.DIGIT_GROUPS] > column.present:
+    # An IP address or a telephone number has digits in groups that make no number.
+    if 2 * column.counts[CellType.DIGIT_GROUPS] > column.filled:
         return True
     return column.has_leading_zeros and not column.has_fractions
 
 
 def _is_counter(name: str, column: ColumnProfile) -> bool:
-    """As categories that never recur, its values would only blur the other columns."""
+    """Say whether ids only count the rows. As categories, they would blur the other columns."""
     trend = column.trend
-    changes_in_each_row = trend.changes == column.present - 1 >= FEWEST_COUNTER_STEPS
+    changes_in_each_row = trend.changes == column.filled - 1 >= FEWEST_COUNTER_STEPS
     return trend.is_monotonic and changes_in_each_row and names_ids(name)

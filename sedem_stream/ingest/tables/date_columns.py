@@ -5,11 +5,13 @@ from typing import Any
 
 from sedem_client.dates import date_cells, date_columns
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.source import ReadOptions
-from sedem_stream.ingest.tables.cells import CellType, type_of
-from sedem_stream.ingest.tables.columns import told
-from sedem_stream.ingest.tables.dates import ORDERS, meanings_of
-from sedem_stream.ingest.tables.profile import ColumnProfile, TableProfile, brief
+from sedem_stream.ingest.options import ReadOptions
+from sedem_stream.ingest.tables.cells import CellType, is_gap
+from sedem_stream.ingest.tables.column_profile import ColumnProfile
+from sedem_stream.ingest.tables.columns import named_by
+from sedem_stream.ingest.tables.dates import meanings_of
+from sedem_stream.ingest.tables.profile import TableProfile
+from sedem_stream.ingest.wording import brief
 from sedem_stream.notation.column_names import fold_name
 
 # A few amounts may look like 20240131 by chance.
@@ -17,27 +19,30 @@ FEWEST_NUMERIC_DATES = 5
 
 
 def is_date_column(profile: TableProfile, name: str, options: ReadOptions) -> bool:
-    """A column that the model has is read as it was learned, whatever this file holds."""
-    parts, known = date_columns(name), _folded(options.model_columns)
-    taken = [part for part in parts if part in profile.columns]
-    if fold_name(parts[0]) in known and not taken:
+    """Say whether to read a column as dates. One that the model has is read as it was learned."""
+    parts = date_columns(name)
+    known = _folded(options.model_columns)
+    clashing = [part for part in parts if part in profile.columns]
+    if fold_name(parts[0]) in known and not clashing:
         return True
-    if name in (*told("category", profile, options), *told("number", profile, options)):
+    if any(name in named_by(option, profile, options) for option in ("category", "number")):
         return False
-    if not (holds_dates(profile.columns[name]) or name in told("date", profile, options)):
+    if not (holds_dates(profile.columns[name]) or name in named_by("date", profile, options)):
         return False
     if fold_name(name) in known and options.model_inputs.get(name) != "empty":
         options.note(f"the model has learned {name!r} as it is written; a new one would read dates")
         return False
-    if taken:
-        raise InvalidInput(f"{profile.name}: rename {taken[0]!r}; the dates in {name!r} need that")
+    if clashing:
+        raise InvalidInput(
+            f"{profile.name}: rename {clashing[0]!r}; the dates in {name!r} need that"
+        )
     return True
 
 
-def date_order(profile: TableProfile, name: str, options: ReadOptions, *, may_mix: bool) -> str:
-    """Refuses a column that cannot be read as dates, or can in two ways."""
+def date_order(profile: TableProfile, name: str, options: ReadOptions, *, is_mixed: bool) -> str:
+    """Return a column's order of day, month and year. Refuse it if none fits, or if two do."""
     dates = profile.columns[name].dates
-    if dates.first_other and not may_mix:
+    if dates.first_other and not is_mixed:
         line, cell = dates.first_other
         raise profile.error_at(
             line,
@@ -50,11 +55,11 @@ def date_order(profile: TableProfile, name: str, options: ReadOptions, *, may_mi
             raise profile.error_at(line, f"{cell!r} in {name!r} does not fit --date-order {order}")
         return order
     if not dates.orders:
-        (before, other), (line, cell) = sorted(dates.ruled_out[order] for order in ORDERS[:2])
+        first, second = sorted((dates.ruled_out["dmy"], dates.ruled_out["mdy"]))
         raise profile.error_at(
-            line,
-            f"{cell!r} in {name!r} has day and month in another order than {other!r} "
-            f"({profile.unit} {before}); write the dates as 2024-01-31",
+            second.line,
+            f"{second.cell!r} in {name!r} has day and month in another order than {first.cell!r} "
+            f"({profile.row_noun} {first.line}); write the dates as 2024-01-31",
         )
     if options.usual_date_order and options.usual_date_order not in dates.ruled_out:
         return options.usual_date_order
@@ -70,12 +75,14 @@ def date_order(profile: TableProfile, name: str, options: ReadOptions, *, may_mi
     return dates.orders[0]
 
 
-def cells_of(name: str, cell: Any, order: str) -> dict[str, float | str | None]:
-    """Text that --mixed lets through is one more weekday."""
-    cells = date_cells(name, moment := meanings_of(cell).get(order))
-    if moment is None and type_of(cell) is not CellType.MISSING:
-        cells[date_columns(name)[0]] = str(cell).strip()
-    return cells
+def date_parts(name: str, cell: Any, order: str) -> dict[str, float | str | None]:
+    """Return a date's weekday, day and other parts, each under the name of its own column."""
+    moment = meanings_of(cell).get(order)
+    parts = date_cells(name, moment)
+    if moment is None and not is_gap(cell):
+        # A word that --mixed lets through is one more category of the weekday's column.
+        parts[date_columns(name)[0]] = str(cell).strip()
+    return parts
 
 
 @lru_cache(maxsize=1)
@@ -84,16 +91,19 @@ def _folded(names: tuple[str, ...]) -> set[str]:
 
 
 def holds_dates(column: ColumnProfile) -> bool:
-    if column.counts[CellType.NUMBER] * 2 > column.present:
-        return column.dates.count == column.present >= FEWEST_NUMERIC_DATES
-    return column.dates.count * 2 > column.present
+    """Say whether most cells are dates or, in a column of plain numbers, all of them are."""
+    if column.counts[CellType.NUMBER] * 2 > column.filled:
+        return column.dates.count == column.filled >= FEWEST_NUMERIC_DATES
+    return column.dates.count * 2 > column.filled
 
 
 def _note_short_years(profile: TableProfile, name: str, options: ReadOptions) -> None:
+    """Say how a date such as 24-01-31 is read, since its year could also come first."""
     column = profile.columns[name]
     for _, cell in column.first_seen.values():
         meanings = meanings_of(cell)
-        if (taken := meanings.get(column.dates.orders[0])) != meanings.get("ymd"):
+        taken = meanings.get(column.dates.orders[0])
+        if taken != meanings.get("ymd"):
             options.note(
                 f"{profile.name}: {cell!r} in {name!r} is read as {taken:%Y-%m-%d}; "
                 "if the year comes first, give --date-order ymd"

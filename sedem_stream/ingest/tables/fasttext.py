@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from sedem_stream.ingest.source import Record
+from sedem_stream.ingest.tables.cells import Record
 from sedem_stream.ingest.tables.lines import Lines
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
 
 class FastText:
-    unit = "line"
+    row_noun = "line"
 
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
@@ -25,6 +25,6 @@ class FastText:
 
 
 def is_fasttext(lines: Lines) -> bool:
-    """The first line of any other table is a header, or a JSON object."""
+    """Say whether the first line has a label. In any other table it is a header or an object."""
     first = next(filter(str.strip, lines.opening), "")
     return bool(_LABEL.search(first)) and not first.lstrip().startswith("{")

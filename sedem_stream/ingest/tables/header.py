@@ -1,96 +1,112 @@
 """The header of a CSV file or a sheet, and the rows under it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest.source import LABEL_NAMES, Record
-from sedem_stream.ingest.tables.cells import CellType, type_of
+from sedem_stream.ingest.options import Note
+from sedem_stream.ingest.tables.cells import CellType, Record, type_of
 
-Row = tuple[int, Sequence[Any]]
+LABEL_NAMES = ("label", "class", "target")
+
+NumberedRow = tuple[int, Sequence[Any]]
 """A line's number and its cells."""
 
 
 class Header:
+    """Finds the header among a table's first rows, and names the cells of the later ones."""
+
     def __init__(
-        self, file: str, unit: str, opening: Sequence[Row], note: Callable[[str], object]
+        self, file: str, row_noun: str, opening: Sequence[NumberedRow], note: Note
     ) -> None:
-        """`opening` is the first rows that hold something."""
-        self._file, self._unit, self._note = file, unit, note
+        """Find the header in `opening`, which is the first rows that hold something."""
+        self._file = file
+        self._row_noun = row_noun
+        self._note = note
         if not opening:
             raise InvalidInput(f"{file} is not a table: it is empty")
         self.line, cells = header_row(opening)
         if self.line != opening[0][0]:
-            note(f"{file}: {unit} {self.line} is taken as the header")
-        self.names = list(map(clean_name, cells))
-        if "\0" in "".join(self.names):
+            note(f"{file}: {row_noun} {self.line} is taken as the header")
+        self._headings = list(map(clean_name, cells))
+        """The names as they are written, which may repeat."""
+        if "\0" in "".join(self._headings):
             raise InvalidInput(f"{file} is not UTF-8 text; save it as CSV UTF-8")
-        self._require_names([row for line, row in opening if line > self.line])
-        self._written = self.names
-        self.names = numbered_apart(self._written)
+        if self._looks_like_data([row for line, row in opening if line > self.line]):
+            cause = "this looks like data, so a header seems to be missing; add a header"
+            raise self.error_at(self.line, cause)
+        self.names = numbered_apart(self._headings)
 
-    def records(self, rows: Iterable[Row], *, has_index: bool = True) -> Iterator[Record]:
-        header, names = self.names, set(self._written)
-        where = f"the header on {self._unit} {self.line}"
-        # pandas and R write their row numbers first, under no name.
-        places = [place for place, name in enumerate(header) if name or (has_index and not place)]
+    def records(self, rows: Iterable[NumberedRow], *, has_index: bool = True) -> Iterator[Record]:
+        """Name the rows' cells. With `has_index`, the first column needs no heading."""
+        where = f"the header on {self._row_noun} {self.line}"
+        used = [index for index, name in enumerate(self.names) if name]
+        if has_index and not self.names[0]:
+            # pandas and R write their row numbers first, under no name.
+            used.insert(0, 0)
         for line, row in rows:
-            if len(row) <= places[-1]:
+            if len(row) <= used[-1]:
                 raise self.error_at(line, f"fewer fields than {where}")
-            if len(row) > len(places) and (stray := _unnamed(row, places)):
-                raise self.error_at(line, f"column {stray} has no name in {where}")
-            if clean_name(row[places[-1]]) in names and all(
-                clean_name(row[place]) == self._written[place] for place in places
-            ):
-                # A row that repeats the first may show that there is no header.
-                if len(places) == 1:
-                    cause = "the header again; remove it, or add one if it is data"
-                    raise self.error_at(line, cause)
+            if len(row) > len(used):
+                stray = _first_filled_outside(row, used)
+                if stray is not None:
+                    raise self.error_at(line, f"column {stray + 1} has no name in {where}")
+            if not self._repeats_header(row, used):
+                yield line, {self.names[index]: row[index] for index in used}
+            elif len(used) == 1:
+                # A value that repeats the first may show that there is no header.
+                raise self.error_at(line, "the header again; remove it, or add one if it is data")
+            else:
                 self._note(f"{self._file}: left out the rows that repeat the header")
-                continue
-            yield line, {header[place]: row[place] for place in places}
 
     def error_at(self, line: int, cause: str) -> InvalidInput:
-        return InvalidInput(f"{self._file}, {self._unit} {line}: {cause}")
+        return InvalidInput(f"{self._file}, {self._row_noun} {line}: {cause}")
 
-    def _require_names(self, rows: list[Sequence[Any]]) -> None:
-        """Refuse a header that is mostly like the cells under it: numbers, or the same words."""
-        names = {place: name for place, name in enumerate(self.names) if name}
+    def _repeats_header(self, row: Sequence[Any], used: list[int]) -> bool:
+        # One cell settles it for nearly every row.
+        if clean_name(row[used[-1]]) != self._headings[used[-1]]:
+            return False
+        return all(clean_name(row[index]) == self._headings[index] for index in used)
+
+    def _looks_like_data(self, rows: list[Sequence[Any]]) -> bool:
+        """Say whether most headings are like the cells under them: numbers, or the same words."""
+        headings = {index: name for index, name in enumerate(self._headings) if name}
         numbers = {
-            place: name
-            for place, name in names.items()
+            index: name
+            for index, name in headings.items()
             if type_of(name) not in (CellType.TEXT, CellType.MISSING)
         }
         # pandas and NumPy number unnamed columns from zero.
-        if numbers and list(numbers.values()) == [str(n) for n in range(len(numbers))]:
-            return
-        alike = set(numbers)
-        if len(names) > 1 and not any(name.casefold() in LABEL_NAMES for name in names.values()):
-            others = [cells for row in rows if (cells := list(map(clean_name, row))) != self.names]
-            for place, name in names.items():
-                below = {row[place] for row in others if place < len(row)}
-                # A column of `milk` or nothing is a shopping basket's.
+        if numbers and list(numbers.values()) == [str(number) for number in range(len(numbers))]:
+            return False
+
+        like_data = set(numbers)
+        has_label = any(name.casefold() in LABEL_NAMES for name in headings.values())
+        if len(headings) > 1 and not has_label:
+            cleaned = (list(map(clean_name, row)) for row in rows)
+            others = [row for row in cleaned if row != self._headings]
+            for index, name in headings.items():
+                below = {row[index] for row in others if index < len(row)}
+                # A column that has `milk` or nothing under `milk` is a shopping basket's.
                 if name in below and below != {name, ""}:
-                    alike.add(place)
-        if len(alike) * 2 > len(names):
-            raise self.error_at(
-                self.line, "this looks like data, so a header seems to be missing; add a header"
-            )
+                    like_data.add(index)
+        return len(like_data) * 2 > len(headings)
 
 
-def header_row(opening: Sequence[Row]) -> Row:
-    """A title, a date or a comment fills few of a table's columns."""
-    width = Counter(len(row) for _, row in reversed(opening)).most_common(1)[0][0]
-    fullest = max(filled(row) for _, row in opening if len(row) == width)
-    return next(each for each in opening if filled(each[1]) * 2 > fullest)
+def header_row(opening: Sequence[NumberedRow]) -> NumberedRow:
+    """Return the first row that is over half full, as a title, a date or a comment is not."""
+    widths = Counter(len(row) for _, row in reversed(opening))
+    usual_width, _ = widths.most_common(1)[0]
+    fullest = max(count_filled(row) for _, row in opening if len(row) == usual_width)
+    return next((line, row) for line, row in opening if count_filled(row) * 2 > fullest)
 
 
 def clean_name(name: object) -> str:
     return " ".join(str(name).replace("\ufeff", "").split())
 
 
-def filled(row: Sequence[Any]) -> int:
+def count_filled(row: Sequence[Any]) -> int:
     return sum(bool(str(cell).strip()) for cell in row)
 
 
@@ -122,6 +138,6 @@ def repeats_of(name: str, names: Collection[str]) -> list[str]:
     return repeats
 
 
-def _unnamed(row: Sequence[Any], places: list[int]) -> int | None:
-    used = {place for place, cell in enumerate(row) if str(cell).strip()}
-    return min((place + 1 for place in used.difference(places)), default=None)
+def _first_filled_outside(row: Sequence[Any], indices: list[int]) -> int | None:
+    filled = {index for index, cell in enumerate(row) if str(cell).strip()}
+    return min(filled.difference(indices), default=None)

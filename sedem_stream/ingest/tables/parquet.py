@@ -9,25 +9,26 @@ from urllib.parse import unquote
 from sedem_stream.errors import InvalidInput
 from sedem_stream.extras import require_extra
 from sedem_stream.ingest.folders import split_in
-from sedem_stream.ingest.source import Record, listing
+from sedem_stream.ingest.formats import PARQUET_SUFFIXES
+from sedem_stream.ingest.source import BATCH_ROWS
+from sedem_stream.ingest.tables.cells import Record
 from sedem_stream.ingest.tables.header import clean_name, numbered_apart
+from sedem_stream.ingest.wording import listing
 
-SUFFIXES = (".parquet", ".pq")
-BATCH_ROWS = 256
 # Without a buffer, Arrow reads each column of a row group whole, which is often the whole file.
 BUFFER_BYTES = 1 << 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Parquet:
-    unit = "row"
+    row_noun = "row"
 
     def __init__(self, path: Path) -> None:
         require_extra("parquet", "Parquet")
         self._path = path
         self._files = [path]
         if path.is_dir():
-            self._files = parts_in(path)
+            self._files = parquet_files_in(path)
             _require_one_table(path, self._files)
 
     def __iter__(self) -> Iterator[Record]:
@@ -52,25 +53,25 @@ class Parquet:
             raise InvalidInput(f"cannot read {file} as Parquet: {error}") from None
 
 
-def parts_in(folder: Path) -> list[Path]:
+def parquet_files_in(folder: Path) -> list[Path]:
     """Return a folder's Parquet files, or none if most of its files are of other kinds."""
     files = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if "=" in name or not _is_writers_own(name)]
-        files += [Path(parent, name) for name in names if not _is_writers_own(name)]
-    parts = sorted(file for file in files if file.suffix.lower() in SUFFIXES)
+        folders[:] = [name for name in folders if "=" in name or not _is_bookkeeping(name)]
+        files += [Path(parent, name) for name in names if not _is_bookkeeping(name)]
+    parts = sorted(file for file in files if file.suffix.lower() in PARQUET_SUFFIXES)
     return parts if 2 * len(parts) >= len(files) else []
 
 
-def _is_writers_own(name: str) -> bool:
-    """Such as `_SUCCESS`, `_temporary` and a checksum."""
+def _is_bookkeeping(name: str) -> bool:
+    """Say whether a name is that of a writer's own file, such as `_SUCCESS` or a checksum."""
     return name.startswith(("_", "."))
 
 
-def _partition_of(place: Path) -> dict[str, str | None]:
+def _partition_of(relative_path: Path) -> dict[str, str | None]:
     """Return the cells that folders such as `year=2024` stand for. Arrow would make 7 of `007`."""
     cells: dict[str, str | None] = {}
-    for folder in place.parent.parts:
+    for folder in relative_path.parent.parts:
         name, is_partition, value = folder.partition("=")
         if is_partition:
             cells[clean_name(unquote(name))] = None if value == _NULL_PARTITION else unquote(value)
@@ -90,7 +91,7 @@ def _require_one_table(folder: Path, files: list[Path]) -> None:
         )
 
 
-def _split_of(place: Path) -> str | None:
-    """A partition such as `label=train` names no split, unless its column is called that."""
-    names = [name for name in place.parts if "=" not in name or name.startswith("split=")]
+def _split_of(relative_path: Path) -> str | None:
+    """Return the split that a path names. `split=train` names one, but `label=train` does not."""
+    names = [name for name in relative_path.parts if "=" not in name or name.startswith("split=")]
     return split_in("/".join(names))

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 class Trend:
     rises: int = 0
     falls: int = 0
-    _latest: float | None = None
+    first: float = 0.0
+    latest: float | None = None
 
     def add(self, value: float) -> None:
-        if self._latest is not None:
-            self.rises += value > self._latest
-            self.falls += value < self._latest
-        self._latest = value
+        if self.latest is None:
+            self.first = value
+        else:
+            self.rises += value > self.latest
+            self.falls += value < self.latest
+        self.latest = value
 
     @property
     def changes(self) -> int:
