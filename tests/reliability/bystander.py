@@ -1,9 +1,14 @@
-"""A caller who checks health and asks a small model, in a process that no sender can hold up."""
+"""A caller that times health checks and small predictions while other callers load the daemon.
 
+It runs in a process of its own, so that the senders of large requests cannot hold it up.
+"""
+
+import math
 import multiprocessing
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +18,12 @@ import numpy as np
 from sedem_client import Client, SedemError
 
 PAUSE_SECONDS = 0.02
-PATIENCE_SECONDS = 30.0
+CALL_TIMEOUT_SECONDS = 30.0
 
 
 @dataclass
 class Delays:
-    """The longest of each, in seconds. A call that failed counts as infinite."""
+    """The longest wait for each kind of call, in seconds. A failed call counts as infinite."""
 
     health: float = 0.0
     prediction: float = 0.0
@@ -26,15 +31,16 @@ class Delays:
 
 @contextmanager
 def watching(address: str) -> Iterator[Delays]:
-    """The delays are filled in as the block ends."""
+    """Time calls while the block runs. The delays are filled in as it ends."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_watch, args=(address, theirs), daemon=True)
     process.start()
     theirs.close()
     ours.recv()
+    delays = Delays()
     try:
-        yield (delays := Delays())
+        yield delays
     finally:
         ours.send("stop")
         delays.health, delays.prediction = ours.recv()
@@ -42,29 +48,31 @@ def watching(address: str) -> Iterator[Delays]:
 
 
 def _watch(address: str, pipe: Any) -> None:
-    x, longest, stop = np.eye(8), [0.0, 0.0], threading.Event()
-
-    def repeat(place: int, call: Callable[[], object]) -> None:
-        while not stop.wait(PAUSE_SECONDS):
-            began = time.monotonic()
-            try:
-                call()
-            except SedemError:
-                began = -np.inf
-            longest[place] = max(longest[place], time.monotonic() - began)
-
-    with Client(address, "bystander", retry_for=0, timeout=PATIENCE_SECONDS) as client:
+    x = np.eye(8)
+    stop = threading.Event()
+    with (
+        Client(address, "bystander", retry_for=0, timeout=CALL_TIMEOUT_SECONDS) as client,
+        ThreadPoolExecutor(2) as pool,
+    ):
         client.learn(x, [0, 1] * 4)
         client.predict(x[:1])
-        calls = lambda: client.wait_until_ready(0), lambda: client.predict(x[:1])
-        threads = [threading.Thread(target=repeat, args=each) for each in enumerate(calls)]
-        for thread in threads:
-            thread.start()
+        health = pool.submit(_longest_wait, lambda: client.wait_until_ready(0), stop)
+        prediction = pool.submit(_longest_wait, lambda: client.predict(x[:1]), stop)
         pipe.send("ready")
         try:
             pipe.recv()
         finally:
             stop.set()
-        for thread in threads:
-            thread.join()
-    pipe.send(longest)
+    pipe.send((health.result(), prediction.result()))
+
+
+def _longest_wait(call: Callable[[], object], stop: threading.Event) -> float:
+    longest = 0.0
+    while not stop.wait(PAUSE_SECONDS):
+        began = time.monotonic()
+        try:
+            call()
+        except SedemError:
+            longest = math.inf
+        longest = max(longest, time.monotonic() - began)
+    return longest

@@ -24,11 +24,17 @@ from sedem_stream.bench.launcher import DaemonProcess
 from tests.reliability.ledger import Ledger
 from tests.reliability.workload import LABELS, MIXED_OPTIONS, Batch, Row, draw_mixed, endless
 
-ROWS, BATCHES_PER_TASK, QUERIES = 10, 100, 500
-# A life is counted in batches, so that a slow machine gets as far into the stream as a fast one.
-BATCHES_PER_LIFE, LONGEST_DELAY_SECONDS = 20, 0.1
+BATCH_ROWS = 10
+BATCHES_PER_TASK = 100
+QUERY_ROWS = 500
+# The time between kills is counted in batches, so that a slow machine gets as far as a fast one.
+BATCHES_PER_KILL = 20
+# A kill comes up to this long after the acknowledgement that was chosen for it.
+LONGEST_DELAY_SECONDS = 0.1
+# This share of the deletions waits for its rebuild.
 WAIT_SHARE = 0.8
-# Below those that Linux and macOS pick from.
+LEAST_AGREEMENT = 0.999
+# These are below the ports that Linux and macOS hand out by themselves.
 QUIET_PORTS = range(20_000, 30_000)
 # Checkpoints come so often that many kills land in the middle of one.
 OPTIONS = ("--max-replay-seconds", "0.2", *MIXED_OPTIONS)
@@ -38,18 +44,19 @@ OPTIONS = ("--max-replay-seconds", "0.2", *MIXED_OPTIONS)
 class StreamReport:
     samples: int
     resent_batches: int
-    """Learned before a kill, but acknowledged only after it."""
+    """The batches that were learned before a kill, but acknowledged only after it."""
     miscounted_batches: int
-    """Acknowledged with another sample count than their place in the stream gives."""
+    """The batches whose receipts have another sample count than their place in the stream gives."""
     lost: int
     repeated: int
     agreement: float
-    """With an undisturbed model."""
+    """The share of the answers that are those of an undisturbed model."""
     largest_confidence_gap: float
 
     @property
     def passed(self) -> bool:
-        return not self.lost + self.repeated + self.miscounted_batches and self.agreement >= 0.999
+        faults = self.lost + self.repeated + self.miscounted_batches
+        return faults == 0 and self.agreement >= LEAST_AGREEMENT
 
 
 @dataclass(frozen=True)
@@ -61,16 +68,16 @@ class Report:
     wrong_samples: int
     traces: int
     is_exact: bool
-    """The edited model answers as one rebuilt from the right samples alone does, bit for bit."""
+    """Whether the edited model answers, bit for bit, as one taught only the right samples does."""
 
     @property
     def passed(self) -> bool:
-        return self.stream.passed and self.is_exact and not self.wrong_samples + self.traces
+        return self.stream.passed and self.is_exact and not self.wrong_samples and not self.traces
 
 
 def run(kills: int, seed: int = 0, *options: str) -> Report:
-    queries, _ = draw_mixed(range(LABELS), QUERIES, np.random.default_rng([seed, 1]))
-    batches = list(islice(endless(seed, ROWS, BATCHES_PER_TASK), kills * BATCHES_PER_LIFE))
+    queries, _ = draw_mixed(range(LABELS), QUERY_ROWS, np.random.default_rng([seed, 1]))
+    batches = list(islice(endless(seed, BATCH_ROWS, BATCHES_PER_TASK), kills * BATCHES_PER_KILL))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         places = "--data-dir", folder / "data", "--publish", folder / "published"
@@ -81,24 +88,27 @@ def run(kills: int, seed: int = 0, *options: str) -> Report:
             Client(daemon.address, "undisturbed") as undisturbed,
             Client(daemon.address, "clean") as clean,
         ):
-            ledger, moments = Ledger(edited, seed + 1), random.Random(seed)
-            receipts, in_a_rebuild = list[Receipt](), 0
-            for life in range(kills):
-                part = batches[life * BATCHES_PER_LIFE :][:BATCHES_PER_LIFE]
+            ledger = Ledger(edited, seed + 1)
+            moments = random.Random(seed)
+            receipts = list[Receipt]()
+            in_a_rebuild = 0
+            for start in range(0, len(batches), BATCHES_PER_KILL):
+                part = batches[start : start + BATCHES_PER_KILL]
                 with _under_load(streamed, part, ledger, receipts, moments):
                     daemon.kill()
                     in_a_rebuild += any(folder.glob("data/models/edited/.staging-*/log.sqlite"))
                     daemon.start()
-            ledger.settle()
-            # Now, since the rebuild below would hide what the kills have left.
-            traces, wrong_samples = ledger.traces_in(folder), ledger.wrong_samples()
+            ledger.await_rebuild()
+            # These come first, since the rebuild below would hide what the kills have left.
+            traces = ledger.traces_in(folder)
+            wrong_samples = ledger.wrong_samples()
             is_exact = _is_exact(edited, clean, ledger, queries)
             stream = _compare(streamed, undisturbed, batches, receipts, queries)
     return Report(kills, in_a_rebuild, stream, ledger.edits, wrong_samples, traces, is_exact)
 
 
 def on_quiet_ports(daemon: DaemonProcess) -> DaemonProcess:
-    """While it is down, the system could give any other program a port that it had picked."""
+    """Give a daemon ports that the system will not hand to another program while it is down."""
 
     def free_addresses() -> Iterator[str]:
         for port in random.sample(QUIET_PORTS, 100):
@@ -118,8 +128,9 @@ def _under_load(
     receipts: list[Receipt],
     moments: random.Random,
 ) -> Iterator[None]:
-    """The block runs at some point of the stream and of the edits, which are then finished."""
-    done, end_of_life = threading.Event(), len(receipts) + moments.randint(1, len(batches))
+    """Run the block at a random moment of a stream and of some edits, and then finish both."""
+    done = threading.Event()
+    receipts_at_kill = len(receipts) + moments.randint(1, len(batches))
 
     def edit() -> None:
         while not done.is_set():
@@ -129,7 +140,7 @@ def _under_load(
         editing = pool.submit(edit)
         streaming = pool.submit(client.learn_stream, batches, on_receipt=receipts.append)
         try:
-            while len(receipts) < end_of_life and not streaming.done():
+            while len(receipts) < receipts_at_kill and not streaming.done():
                 time.sleep(0.01)
             time.sleep(moments.uniform(0, LONGEST_DELAY_SECONDS))
         finally:
@@ -158,12 +169,13 @@ def _compare(
     undisturbed.learn_stream(batches)
     sent = Counter[int | str](label for _, labels in batches for label in labels)
     counted = Counter(killed.status().labels)
-    ours, theirs = killed.predict(queries), undisturbed.predict(queries)
+    ours = killed.predict(queries)
+    theirs = undisturbed.predict(queries)
     return StreamReport(
         samples=sent.total(),
         resent_batches=sum(receipt.duplicate for receipt in receipts),
         miscounted_batches=sum(
-            not receipt.duplicate and receipt.samples_seen != ROWS * place
+            not receipt.duplicate and receipt.samples_seen != BATCH_ROWS * place
             for place, receipt in enumerate(receipts, 1)
         ),
         lost=(sent - counted).total(),
@@ -177,7 +189,8 @@ def _compare(
 @click.option("--kills", default=100)
 @click.option("--seed", default=0)
 def main(kills: int, seed: int) -> None:
-    click.echo(report := run(kills, seed))
+    report = run(kills, seed)
+    click.echo(report)
     raise SystemExit(not report.passed)
 
 

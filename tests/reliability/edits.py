@@ -13,7 +13,7 @@ from tests.reliability.reference import Reference
 from tests.reliability.workload import draw
 
 SOURCES = ("", "monday", "tuesday", "wednesday")
-# The settings of a model that costs little, and is past its warm-up after a batch or two.
+# A model with these settings costs little, and is past its warm-up after a batch or two.
 TINY = {
     "fourier_features": 16,
     "hidden_units": 4,
@@ -26,7 +26,7 @@ TINY = {
 
 
 class Edits:
-    """Bring the reference up to date before each choice."""
+    """Chooses writes by the samples of a reference, which the caller must keep up to date."""
 
     def __init__(self, reference: Reference, generator: random.Random) -> None:
         self._reference = reference
@@ -49,7 +49,7 @@ class Edits:
         return [self.batch(), *self._random.sample(others, self._random.randint(0, 2))]
 
     def replacement(self) -> Learn:
-        """Some ids come with another input, and some with the same and perhaps another label."""
+        """Return a batch that reuses ids, with other inputs or labels, and has new ids too."""
         rows = []
         for id_ in self._some_ids():
             same = self._reference.input_of(self._reference.samples[id_])
@@ -65,11 +65,11 @@ class Edits:
         return Undo(self._random.choice(SOURCES[1:]))
 
     def delete(self) -> Delete:
-        """It may name a sample that does not count at present, or is erased already."""
+        """Return a deletion of any id that was sent, even one that is undone or erased already."""
         ids = self._reference.ids_sent[-self._random.choice([8, 1000, 1000]) :]
         return Delete([self._random.choice(ids)])
 
     def _some_ids(self) -> list[str]:
-        """Mostly a few of the latest, so that edits meet."""
+        """Choose a few ids, mostly among the latest, so that edits often touch the same sample."""
         ids = list(self._reference.samples)[-self._random.choice([8, 8, 1000]) :]
         return self._random.sample(ids, min(self._random.randint(1, 6), len(ids)))

@@ -22,12 +22,16 @@ from sedem_stream.runtime.limits import (
     Limits,
 )
 
-ROWS, WIDTH, LABELS = Limits.max_batch_rows, Settings.max_vector_width, Settings.max_labels
-# With room for the labels.
+ROWS = Limits.max_batch_rows
+WIDTH = Settings.max_vector_width
+LABELS = Settings.max_labels
+# This leaves room in a message for the labels.
 BYTES = (Limits.max_message_mib - 1) * MIB
 SIDE = int(Settings.max_image_pixels**0.5)
 SERVICE = "/sedem.v1.SedemService/"
-LEARN, PREDICT, FEEDBACK = SERVICE + "Learn", SERVICE + "Predict", SERVICE + "Feedback"
+LEARN = SERVICE + "Learn"
+PREDICT = SERVICE + "Predict"
+FEEDBACK = SERVICE + "Feedback"
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 
 Call = tuple[str, bytes]
@@ -38,10 +42,11 @@ Call = tuple[str, bytes]
 class Extreme:
     call: Call
     before: list[Call] = field(default_factory=list)
-    """What makes the model that it needs."""
+    """The calls that prepare the model."""
     copies: int = 1
-    """Sent at once."""
+    """How many times the call is sent at once."""
     expected: str = "OK"
+    """The name of the status code that it should get."""
 
 
 def learn(x: Any, labels: list[Any] | None = None) -> Call:
@@ -60,12 +65,13 @@ def noise(*shape: int, dtype: Any = np.uint8) -> Any:
 
 
 def png(side: int) -> bytes:
-    Image.new("RGBA", (side, side)).save(file := io.BytesIO(), "PNG")
+    file = io.BytesIO()
+    Image.new("RGBA", (side, side)).save(file, "PNG")
     return file.getvalue()
 
 
 def texts(count: int, length: int) -> list[str]:
-    """Distinct, and of characters that take four bytes."""
+    """Return distinct texts, padded with a character that takes four bytes."""
     return [str(number).ljust(length, "\N{MATHEMATICAL BOLD CAPITAL A}") for number in range(count)]
 
 
@@ -85,18 +91,21 @@ def new_categories(columns: list[str], rows: int, distinct: int = MAX_CATEGORIES
 
 
 def nested(content: bytes, *numbers: int) -> bytes:
-    """`content` inside the fields of these numbers, the outermost first."""
+    """Wrap `content` in the protobuf fields of these numbers, the outermost first."""
     for number in reversed(numbers):
+        # After its tag, a message of one integer is that integer as a varint.
         length = pb.Label(number=len(content)).SerializeToString()[1:]
         content = bytes([number << 3 | 2]) + length + content
     return content
 
 
 def asking(x: Any, first: Any, **options: Any) -> Extreme:
+    """Predict `x` with a model that has learned `first`."""
     return Extreme(predict(x, **options), [learn(first)])
 
 
 def ranking(rows: int, top_k: int, length: int, expected: str = "OK") -> Extreme:
+    """Ask for the `top_k` of the most labels that a model takes, each of this `length`."""
     first = learn(noise(LABELS, 128), texts(LABELS, length))
     return Extreme(predict(noise(rows, 128), top_k=top_k), [first], expected=expected)
 
@@ -119,7 +128,9 @@ def too_large(method: str, request: bytes) -> Extreme:
     return Extreme((method, request), expected="RESOURCE_EXHAUSTED")
 
 
-NARROW, WIDE = texts(MAX_CELLS // ROWS, 2), texts(WIDTH, Settings.max_label_length)
+# These columns reach the limit on cells with the most rows, and with the most columns.
+NARROW = texts(MAX_CELLS // ROWS, 2)
+WIDE = texts(WIDTH, Settings.max_label_length)
 WIDE_ROWS = MAX_CELLS // WIDTH
 
 EXTREMES: dict[str, Callable[[], Extreme]] = {

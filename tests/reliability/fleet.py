@@ -1,4 +1,4 @@
-"""What the checks of replicas share: an S3 server on loopback, and ways to watch replicas."""
+"""Waiting for a condition, an S3 server on loopback, and ways to watch replicas."""
 
 import os
 import socket
@@ -25,7 +25,7 @@ S3_SERVER = Path(__file__).parents[2] / ".tools/s3/bin/moto_server"
 
 
 def eventually(condition: Callable[[], T | None], pause: float = 0.02) -> T:
-    """The first true result. A refused call or connection counts as false."""
+    """Poll for a true result, and return it. A refused call or connection counts as false."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with suppress(SedemError, OSError):
@@ -62,16 +62,18 @@ def s3_bucket() -> Iterator[str]:
 
 
 def version_at(client: Client) -> int | None:
-    return next((m.snapshot_version for m in client.list_models() if m.name == client.model), None)
+    """Return the version of the client's model that its daemon serves, if it serves any."""
+    versions = {model.name: model.snapshot_version for model in client.list_models()}
+    return versions.get(client.model)
 
 
 def caught_up(writer: Client, replica: Client) -> bool:
-    """Whether the replica that answers has all that the writer has learned."""
+    """Say whether the replica that answers has all that the writer has learned."""
     return version_at(replica) == version_at(writer) and replica.status() == writer.status()
 
 
 def by_replica(fleet: DaemonProcess, name: str, model: str) -> dict[str, float]:
-    """One of our metrics, for each replica on a local Ray."""
+    """Return a model's metric for each replica on a local Ray."""
     lines = [line for line in read_local(fleet.metrics_url).splitlines() if f"ray_{name}{{" in line]
     return {
         sample.labels["replica"]: sample.value
@@ -82,8 +84,9 @@ def by_replica(fleet: DaemonProcess, name: str, model: str) -> dict[str, float]:
 
 
 def processes_of(daemon: DaemonProcess, title: str = "") -> list[psutil.Process]:
-    """The daemon and all that it started, or those of them that Ray gave this title."""
-    found, root = [], psutil.Process(daemon.pid)
+    """Return the daemon and all that it started, or those of them that Ray gave this title."""
+    root = psutil.Process(daemon.pid)
+    found = []
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             if title in " ".join(process.cmdline()):

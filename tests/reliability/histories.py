@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -48,9 +49,11 @@ from tests.reliability.edits import TINY, Edits
 from tests.reliability.in_process_daemon import InProcessDaemon, files_up_to
 from tests.reliability.reference import Rebuilt, Reference, RolledBack, Step
 
-MODEL, STEPS = "default", 20
-# Of the steps, this share finds the model out of memory.
+MODEL = "default"
+STEPS = 20
+# Of the steps, this share finds the model evicted, and this share is followed by any due rebuild.
 EVICTED_SHARE = 0.2
+REBUILT_SHARE = 0.6
 CATALOGUE = Catalogue(overrides=TINY)
 
 
@@ -59,7 +62,7 @@ class Write(NamedTuple):
     step: Step
     source: str = ""
     is_logged: bool = True
-    """It has changed the log, and so what may be published."""
+    """Whether it has changed the log, and so what may be published."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,13 @@ class Expected:
     """What a data folder should hold."""
 
     writes: tuple[Write, ...] = ()
-    """The acknowledged ones, since the model was made. With none, there is no model."""
+    """The writes acknowledged since the model was made. With none, there is no model."""
     checkpoints: tuple[str, ...] = ()
 
 
 class History:
+    """One random sequence of steps on one model. Each public method but `run` is a step."""
+
     def __init__(self, root: Path, seed: int) -> None:
         self.taken: list[str] = []
         self._random = random.Random(seed)
@@ -81,36 +86,25 @@ class History:
         self._backups: dict[Path, Expected] = {}
         self._named: dict[str, int] = {}
         self._erased: set[str] = set()
-        """Since the last restore, which may bring back a file that holds any earlier one."""
+        """The ids erased since the last restore, which may bring back any earlier one."""
         self._published: tuple[Write, ...] = ()
         self._published_at = 0
         self._was_deleted = False
-        """Since the last publication, as far as the folder can know."""
+        """Whether the folder knows of a deletion of the model since the last publication."""
         self._reference = Reference(CATALOGUE.settings())
         self._edits = Edits(self._reference, self._random)
 
     async def run(self) -> None:
-        anytime = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
-        with_a_model = [self.name_a_checkpoint] * 3 + [self.resend, self.fill_the_disk, self.damage]
-        with_a_model += [self.kill_while_saving, self.delete_under_a_stream]
-        with_a_model += [self.evict_under_writes, self.kill_an_eviction]
-        rollbacks = [self.roll_back] * 4 + [self.kill_a_rollback]
-        with_samples = [self.teach_again, self.relabel, self.undo] * 3
-        with_samples += [self.erase, self.erase, self.kill_an_erasure, self.evict_a_rebuild]
         await self._daemon.start()
         try:
             for _ in range(STEPS):
-                steps = anytime + with_a_model * bool(self._expected.writes)
-                steps += [self.restore] * 2 * bool(self._backups)
-                steps += rollbacks * bool(self._expected.checkpoints)
-                steps += with_samples * bool(self._expected.writes and self._reference.samples)
-                step = self._random.choice(steps)
+                step = self._random.choice(self._possible_steps())
                 if self._expected.writes and self._random.random() < EVICTED_SHARE:
                     self.taken.append("evict")
                     await self.evict()
                 self.taken.append(step.__name__)
                 await step()
-                if self._expected.writes and self._random.random() < 0.6:
+                if self._expected.writes and self._random.random() < REBUILT_SHARE:
                     await self._until_exact()
                 await self._check()
         finally:
@@ -126,7 +120,8 @@ class History:
         assert receipt.duplicate, "a write was repeated"
 
     async def name_a_checkpoint(self) -> None:
-        await self._daemon.core.create_checkpoint(MODEL, name := str(next(self._numbers)))
+        name = str(next(self._numbers))
+        await self._daemon.core.create_checkpoint(MODEL, name)
         self._named[name] = len(self._expected.writes)
         self._expected = replace(self._expected, checkpoints=(*self._expected.checkpoints, name))
 
@@ -149,7 +144,7 @@ class History:
             self._erased.update(delete.ids)
 
     async def kill_an_erasure(self) -> None:
-        """At any sync of the rebuild's or of the swap's."""
+        """Erase a sample, and kill the daemon at any sync of the rebuild or of the swap."""
         await self.erase()
         with self._daemon.copies_at_each_sync() as copies:
             await self._until_exact()
@@ -162,14 +157,15 @@ class History:
         assert not self._model.writer.snapshot, "the model is still in memory"
 
     async def evict_under_writes(self) -> None:
-        """The writes come while it is leaving memory, and another eviction while they wait."""
+        """Write while the model is leaving memory, and evict it again while the writes wait."""
         await asyncio.gather(self._model.evict(), self.write(), self._model.evict())
 
     async def evict_a_rebuild(self) -> None:
-        """One that has begun, and whose caller has left. The next must make up for it."""
+        """Evict a model during a rebuild whose caller has left. It must still owe that rebuild."""
         await self._until_exact()
         await self._random.choice([self.erase, self.relabel])()
-        model, head = self._model, self._model.writer.head
+        model = self._model
+        head = model.writer.head
         if model.folder.history.state.is_rebuild_due:
             with patch.object(rebuilder.Rebuilder, "has_result", False):
                 await model.writes.call(model.writer.when_exact)
@@ -187,7 +183,8 @@ class History:
         queued = [await stream.start(MODEL, self._edits.batch(), None) for _ in range(3)]
         await self._daemon.core.delete_model(MODEL)
         await asyncio.gather(*queued, return_exceptions=True)
-        self._expected, self._was_deleted = Expected(), True
+        self._expected = Expected()
+        self._was_deleted = True
 
     async def fill_the_disk(self) -> None:
         with files_up_to(self._random.randint(1, 150_000)):
@@ -211,7 +208,7 @@ class History:
         await self._daemon.revive(self._random.choice(copies or [self._daemon.copy()]))
 
     async def kill_a_rollback(self) -> None:
-        """Once its file is in place, and before its commit. One that is an edit has no file."""
+        """Kill between a rollback's file and its commit. One that is an edit has no file."""
         before = self._expected
         with self._daemon.copies_at_each_sync() as copies:
             await self.roll_back()
@@ -224,14 +221,17 @@ class History:
             await self._daemon.revive(self._random.choice(copies[:2]))
 
     async def damage(self) -> None:
-        folder, copy = self._model.folder, self._daemon.copy()
-        if len(positions := folder.automatic_positions()) > 1:
+        """Kill the daemon, and ruin its latest checkpoint if there is an earlier one."""
+        folder = self._model.folder
+        copy = self._daemon.copy()
+        positions = folder.automatic_positions()
+        if len(positions) > 1:
             latest = folder.automatic(positions[0]).relative_to(self._daemon.path)
             (copy / latest).write_bytes(b"torn")
         await self._daemon.revive(copy)
 
     async def back_up(self) -> None:
-        """A snapshot of the file system, or a copy of a stopped daemon's folder."""
+        """Take a snapshot of the file system, or copy a stopped daemon's folder."""
         if self._random.random() < 0.3:
             self._backups[self._daemon.copy()] = self._expected
             return
@@ -240,14 +240,15 @@ class History:
         await self._daemon.start()
 
     async def restore(self) -> None:
-        """Mostly over what a killed or a stopped daemon left."""
+        """Restore a backup, mostly over the files that a killed or a stopped daemon has left."""
         backup, expected = self._random.choice(list(self._backups.items()))
         await self.write()
         killed = self._daemon.copy() if self._random.random() < 0.5 else None
         await self._daemon.close(save=True)
         if killed:
             self._daemon.swap_in(killed)
-        if is_emptied := self._random.random() < 0.2:
+        is_emptied = self._random.random() < 0.2
+        if is_emptied:
             shutil.rmtree(self._daemon.path)
             self._was_deleted = False
         self._erased.clear()
@@ -269,16 +270,35 @@ class History:
             # A backup may bring back the record of a deletion.
             may_be_deleted = "delete_under_a_stream" in self.taken[self._published_at :]
             assert descends or may_be_deleted, "a later publication was overwritten"
-        self._published, self._published_at = logged, len(self.taken)
+        self._published = logged
+        self._published_at = len(self.taken)
         self._was_deleted = False
+
+    def _possible_steps(self) -> list[Callable[[], Awaitable[None]]]:
+        """List the steps that can be taken now. One that is listed more often is likelier."""
+        steps = [self.write] * 4 + [self.kill, self.stop, self.back_up, self.publish]
+        if self._expected.writes:
+            steps += [self.name_a_checkpoint] * 3 + [self.resend, self.fill_the_disk, self.damage]
+            steps += [self.kill_while_saving, self.delete_under_a_stream]
+            steps += [self.evict_under_writes, self.kill_an_eviction]
+        if self._backups:
+            steps += [self.restore] * 2
+        if self._expected.checkpoints:
+            steps += [self.roll_back] * 4 + [self.kill_a_rollback]
+        if self._expected.writes and self._reference.samples:
+            steps += [self.teach_again, self.relabel, self.undo] * 3
+            steps += [self.erase, self.erase, self.kill_an_erasure, self.evict_a_rebuild]
+        return steps
 
     @property
     def _model(self) -> LiveModel:
         return self._daemon.models.get(MODEL)
 
     async def _until_exact(self) -> None:
+        """Run any rebuild that is due, and check that no file holds an erased id."""
         await self._model.survey()
-        model, head = self._model, self._model.writer.head
+        model = self._model
+        head = model.writer.head
         if model.folder.history.state.is_rebuild_due:
             await model.until_exact()
             origin = Origin("rebuild", next(self._numbers))
@@ -292,8 +312,9 @@ class History:
                 )
 
     async def _send(self, *actions: Action) -> None:
-        """All are queued at once, so that they can share a commit."""
-        core, source = self._daemon.core, self._edits.source()
+        """Queue writes all at once, so that they can share a commit, and record those that pass."""
+        core = self._daemon.core
+        source = self._edits.source()
         is_edit = isinstance(actions[0], Relabel | Undo | Delete | Rollback)
         head = self._model.writer.head if is_edit else None
         writes = [Write(Origin("producer", next(self._numbers)), each, source) for each in actions]
@@ -319,7 +340,8 @@ class History:
         assert len(self._daemon.models.all()) == bool(writes), "a model has come or gone"
         if not writes:
             return
-        model, reference = self._model, self._reference
+        model = self._model
+        reference = self._reference
         reference.follow([(write.step, write.source) for write in writes])
         labels = {id_: held.label for id_, held in reference.samples.items()}
         (info,) = await self._daemon.core.list_models(lambda _: True)
@@ -335,12 +357,12 @@ class History:
         assert is_equal, "the model is not the one that its writes make"
 
     def _limits(self) -> Limits:
-        """Checkpoints come after every commit or not at all, so that no timing decides."""
+        """Choose checkpoints after every commit or not at all, so that no timing decides."""
         return Limits(max_replay_seconds=self._random.choice([1e-9, 1e9, 1e9]))
 
 
 def run(seed: int) -> list[str]:
-    """Returns the steps taken, or raises with them as a note."""
+    """Run one history, and return its steps. An error has them as a note."""
     # A checkpoint or a rebuild begun by the clock would change the folder while it is being copied.
     no_chores = patch("sedem_stream.runtime.chores.CHORE_SECONDS", 3600)
     no_gathering = patch.multiple(rebuilder, PAUSE_SECONDS=math.inf, GATHER_SECONDS=math.inf)
@@ -365,17 +387,18 @@ def run(seed: int) -> list[str]:
 
 @click.command()
 @click.option("--histories", default=2000)
-@click.option("--seed", default=0, help="Of the first history.")
+@click.option("--seed", default=0, help="The first history's seed.")
 def main(histories: int, seed: int) -> None:
-    gc.freeze()  # Or each full collection would go through all that torch has imported.
-    steps, failures = Counter[str](), 0
-    for each in range(seed, seed + histories):
+    gc.freeze()  # Otherwise each full collection would go through all that torch has imported.
+    steps = Counter[str]()
+    failures = 0
+    for done, each in enumerate(range(seed, seed + histories), 1):
         try:
             steps.update(run(each))
         except Exception as error:
             failures += 1
             click.echo(f"{error!r} in {error.__notes__[-1]}")
-        if (done := each - seed + 1) % 50 == 0:
+        if done % 50 == 0:
             click.echo(f"{done} histories in {time.process_time():.0f} CPU s")
     click.echo(f"{failures} of {histories} histories failed. The others took: {dict(steps)}")
     raise SystemExit(failures > 0)

@@ -23,24 +23,29 @@ from sedem_stream.store.published.location import Location
 
 class InProcessDaemon:
     def __init__(self, root: Path, catalogue: Catalogue, limits: Callable[[], Limits]) -> None:
-        """`limits` gives those of each start."""
-        self.path, self.published = root / "data", root / "published"
-        self._root, self._catalogue, self._limits = root, catalogue, limits
+        """Prepare a daemon under `root`. It calls `limits` at each start."""
+        self.path = root / "data"
+        self.published = root / "published"
+        self._root = root
+        self._catalogue = catalogue
+        self._limits = limits
 
     async def start(self) -> None:
         self._data = DataFolder(self.path)
-        self.models = models = Models(self._data, self._catalogue, CPU, self._limits())
-        models.open()
-        lineage = Lineage(self._data.deletions, models.has_passed)
-        location, identity = Location(str(self.published)), self._data.identity()
-        self.publisher = Publisher(location, 1, identity, Offers(models.all), lineage=lineage)
-        self.core = WriterCore(models, self.publisher)
+        self.models = Models(self._data, self._catalogue, CPU, self._limits())
+        self.models.open()
+        lineage = Lineage(self._data.deletions, self.models.has_passed)
+        location = Location(str(self.published))
+        offers = Offers(self.models.all)
+        self.publisher = Publisher(location, 1, self._data.identity(), offers, lineage=lineage)
+        self.core = WriterCore(self.models, self.publisher)
 
     async def close(self, *, save: bool) -> None:
         await self.models.close(save=save)
         self._data.close()
 
     def copy(self) -> Path:
+        """Copy the data folder as a kill would leave it now."""
         return Path(shutil.copytree(self.path, Path(tempfile.mkdtemp(dir=self._root), "data")))
 
     def swap_in(self, copy: Path) -> None:
@@ -48,13 +53,15 @@ class InProcessDaemon:
         copy.rename(self.path)
 
     async def revive(self, copy: Path) -> None:
+        """Start again from a copy, as if the daemon had been killed when that was made."""
         await self.close(save=False)
         self.swap_in(copy)
         await self.start()
 
     @contextmanager
     def copies_at_each_sync(self) -> Iterator[list[Path]]:
-        copies, fsync = list[Path](), os.fsync
+        copies = list[Path]()
+        fsync = os.fsync
 
         def copy_and_sync(descriptor: int) -> None:
             copies.append(self.copy())
@@ -66,7 +73,7 @@ class InProcessDaemon:
 
 @contextmanager
 def files_up_to(size: int) -> Iterator[None]:
-    """Writes past it fail as on a full disk, which only root could mount."""
+    """Make writes past a file size fail as on a full disk, which only root could mount."""
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:

@@ -32,14 +32,16 @@ Row = dict[str, Any]
 
 
 def table(rows: int, seed: int = 0) -> list[Row]:
-    """With no ids, by which the daemon would know a repeated row. `serial` tells them apart."""
+    """Make rows that have no ids, which would hide a repeat. A `serial` tells them apart."""
     rng = np.random.default_rng(seed)
     x, labels = draw(range(LABELS), rows, rng)
-    columns = zip(rng.permutation(rows).tolist(), x.astype(float).round(3).tolist(), strict=True)
-    return [
-        {"serial": serial, **{f"x{at}": each for at, each in enumerate(values)}, "label": label}
-        for (serial, values), label in zip(columns, labels, strict=True)
-    ]
+    serials = rng.permutation(rows).tolist()
+    vectors = x.astype(float).round(3).tolist()
+    made = []
+    for serial, vector, label in zip(serials, vectors, labels, strict=True):
+        cells = {f"x{column}": value for column, value in enumerate(vector)}
+        made.append({"serial": serial, **cells, "label": label})
+    return made
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Tally:
 
     @classmethod
     def of(cls, client: Client, rows: list[Row]) -> "Tally":
-        sent, learned = Counter(row["serial"] for row in rows), Counter(_serials(client))
+        sent = Counter(row["serial"] for row in rows)
+        learned = Counter(_serials(client))
         labels = Counter(client.status().labels)
         labels.subtract(row["label"] for row in rows)
         miscounted = sum(map(abs, labels.values()))
@@ -77,8 +80,9 @@ class KillsReport:
     kills: dict[str, int]
     kills_with_rows_in_flight: int
     visits: int
-    """Times that the second consumer joined, took partitions, and left."""
+    """How often the second consumer joined, took partitions, and left."""
     fenced_writes: int
+    """The writes that the daemon refused for their offsets."""
     uncommitted: int
     """The lag that Kafka's own tools would show in the end."""
 
@@ -88,9 +92,12 @@ class KillsReport:
 
 
 def through_kills(rows: int, kills: int, seed: int = 0, *options: str) -> KillsReport:
-    """The rows come in as many parts as there are kills, and each kill falls within its part."""
-    everything, moments = table(rows, seed), random.Random(seed)
-    victims, in_flight, visits = Counter[str](), 0, 0
+    """Learn rows that come in one part for each kill, and let each kill fall within its part."""
+    everything = table(rows, seed)
+    moments = random.Random(seed)
+    victims = Counter[str]()
+    in_flight = 0
+    visits = 0
     with (
         tempfile.TemporaryDirectory() as folder,
         MockKafka() as kafka,
@@ -102,7 +109,8 @@ def through_kills(rows: int, kills: int, seed: int = 0, *options: str) -> KillsR
             for turn, victim in zip(range(kills), cycle(["consumer", "daemon", "both"])):
                 if turn % 4 == 0:
                     _await_partitions(second)
-                start, end = rows * turn // kills, rows * (turn + 1) // kills
+                start = rows * turn // kills
+                end = rows * (turn + 1) // kills
                 kafka.produce("rows", everything[start:end])
                 seen = _await_samples(client, moments.randint(start + 1, (start + end) // 2))
                 time.sleep(moments.uniform(0, 0.02))
@@ -128,10 +136,17 @@ def through_kills(rows: int, kills: int, seed: int = 0, *options: str) -> KillsR
 
 
 def _await_samples(client: Client, count: int) -> int:
-    return eventually(lambda: (seen := client.status().samples_seen) >= count and seen)
+    """Wait until the model has at least so many samples, and return how many it has."""
+
+    def samples_if_enough() -> int | None:
+        seen = client.status().samples_seen
+        return seen if seen >= count else None
+
+    return eventually(samples_if_enough)
 
 
 def _await_partitions(follower: Follower) -> None:
+    """Start a consumer if it is not running, and wait until it has some partitions."""
     before = 0
     if not follower.is_running:
         before = len(follower.events("following"))
@@ -140,7 +155,7 @@ def _await_partitions(follower: Follower) -> None:
 
 
 def spoiled(row: Row) -> list[bytes]:
-    """A row in each way of being wrong. The last ones pass the reader, and not the daemon."""
+    """Return a row in each way of being wrong. The long texts pass the reader, not the daemon."""
     text = json.dumps(row)
     wrong: list[Any] = [
         row | {"x0": "twelve"},
@@ -175,11 +190,13 @@ class MalformedReport:
 
 
 def among_malformed(kafka: MockKafka, client: Client, rows: int) -> MalformedReport:
-    """Every hundredth message is malformed, from the very first on."""
+    """Learn a topic in which every hundredth message is malformed, from the very first on."""
     messages: list[Any] = table(rows)
     for nth, row in enumerate(messages[::100]):
-        messages[100 * nth] = (ways := spoiled(row))[nth % len(ways)]
-    topic, letters = client.model, f"{client.model}.dead"
+        ways = spoiled(row)
+        messages[100 * nth] = ways[nth % len(ways)]
+    topic = client.model
+    letters = f"{client.model}.dead"
     words = "learn", kafka.create(topic), "--address", client.address, "--model", client.model
     kafka.create(letters)
     kafka.produce(topic, messages)
@@ -187,7 +204,8 @@ def among_malformed(kafka: MockKafka, client: Client, rows: int) -> MalformedRep
         if follower.wait():
             raise RuntimeError(follower.output())
         logged = {(e["partition"], e["offset"]) for e in follower.events("message refused")}
-    bad, dead = Counter(messages[::100]), Counter(each.value() for each in kafka.read(letters))
+    bad = Counter(messages[::100])
+    dead = Counter(each.value() for each in kafka.read(letters))
     tally = Tally.of(client, [each for each in messages if isinstance(each, dict)])
     return MalformedReport(
         tally, bad.total(), (bad - dead).total(), (dead - bad).total(), len(logged)
@@ -199,18 +217,15 @@ class Rate(NamedTuple):
 
     elapsed: float
     cpu: float
-    """By the CPU time of the command and the daemon together, which other work disturbs less."""
+    """The rate by the CPU time of the command and the daemon, which other work disturbs less."""
 
 
-def rates(rows: int, rounds: int) -> Iterator[tuple[Rate, Rate]]:
-    """From a file and from a topic, in turns."""
+def rates(daemon: DaemonProcess, rows: int, rounds: int) -> Iterator[tuple[Rate, Rate]]:
+    """Yield the rate of learning from a file and from a topic, which take turns."""
     everything = table(rows)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        MockKafka() as kafka,
-        DaemonProcess("--data-dir", Path(folder, "data")) as daemon,
-    ):
-        file, url = Path(folder, "rows.jsonl"), kafka.create("rows")
+    with tempfile.TemporaryDirectory() as folder, MockKafka() as kafka:
+        file = Path(folder, "rows.jsonl")
+        url = kafka.create("rows")
         file.write_text("".join(f"{json.dumps(row)}\n" for row in everything))
         kafka.produce("rows", everything)
 
@@ -221,9 +236,11 @@ def rates(rows: int, rounds: int) -> Iterator[tuple[Rate, Rate]]:
         def rate(model: str, *words: object) -> Rate:
             command = [sys.executable, "-m", "sedem_stream", "learn", *map(str, words)]
             command += ["--address", daemon.address, "--model", model]
-            began, used = time.monotonic(), cpu_used()
+            began = time.monotonic()
+            cpu_before = cpu_used()
             subprocess.run(command, check=True, capture_output=True)
-            seconds, used = time.monotonic() - began, cpu_used() - used
+            seconds = time.monotonic() - began
+            used = cpu_used() - cpu_before
             with Client(daemon.address, model) as client:
                 learned = client.status().samples_seen
                 client.delete_model()
@@ -233,21 +250,26 @@ def rates(rows: int, rounds: int) -> Iterator[tuple[Rate, Rate]]:
             yield rate(f"file{turn}", file), rate(f"topic{turn}", url, "--until-end")
 
 
+def _report_rates(rows: int, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder, DaemonProcess("--data-dir", folder) as daemon:
+        measured = list(rates(daemon, rows, rounds))
+    for clock in Rate._fields:
+        pairs = [(getattr(file, clock), getattr(topic, clock)) for file, topic in measured]
+        listed = ", ".join(f"{topic:,.0f} to {file:,.0f}" for file, topic in pairs)
+        ratio = statistics.median(topic / file for file, topic in pairs)
+        click.echo(f"{clock}: topic to file, rows a second: {listed}; median ratio {ratio:.2f}")
+
+
 @click.command()
 @click.argument("check", type=click.Choice(["kills", "malformed", "rate"]))
 @click.option("--rows", default=50_000)
 @click.option("--kills", default=30)
-@click.option("--rounds", default=3, help="Of the rate.")
+@click.option("--rounds", default=3, help="How often each rate is measured.")
 @click.option("--seed", default=0)
 def main(check: str, rows: int, kills: int, rounds: int, seed: int) -> None:
     report: KillsReport | MalformedReport
     if check == "rate":
-        measured = list(rates(rows, rounds))
-        for clock in Rate._fields:
-            pairs = [(getattr(file, clock), getattr(topic, clock)) for file, topic in measured]
-            listed = ", ".join(f"{topic:,.0f} to {file:,.0f}" for file, topic in pairs)
-            ratio = statistics.median(topic / file for file, topic in pairs)
-            click.echo(f"{clock}: topic to file, rows a second: {listed}; median ratio {ratio:.2f}")
+        _report_rates(rows, rounds)
         return
     if check == "kills":
         report = through_kills(rows, kills, seed)

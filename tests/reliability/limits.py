@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 CAP_BYTES = 2 * 10**9
 MOST_DELAY_SECONDS = 1.0
 RETRY_SECONDS = 1.0
+MEMORY_POLL_SECONDS = 0.005
 MIX_SIZE = 4
 
 
@@ -48,6 +49,7 @@ class Trial:
     seconds: float
     codes: Counter[str]
     surprises: int
+    """The requests that got another answer than they should."""
 
     @property
     def passed(self) -> bool:
@@ -55,7 +57,9 @@ class Trial:
         return is_prompt and not self.memory.has_died and not self.surprises
 
     def __str__(self) -> str:
-        verdict = "ok" if self.passed else "DIED" if self.memory.has_died else "FAILED"
+        verdict = "ok" if self.passed else "FAILED"
+        if self.memory.has_died:
+            verdict = "DIED"
         return (
             f"{verdict:6} {self.memory.peak / 1e6:5.0f} MB  health {self.delays.health:.2f} s  "
             f"prediction {self.delays.prediction:.2f} s  took {self.seconds:2.0f} s  "
@@ -65,20 +69,26 @@ class Trial:
 
 @contextmanager
 def capped(daemon: DaemonProcess, cap: int) -> Iterator[Memory]:
-    """Kill it past the cap, as a container would. Linux has no rlimit for resident memory."""
-    memory, process, stop = Memory(), psutil.Process(daemon.pid), threading.Event()
+    """Kill a daemon past a cap on resident bytes, as a container would. No rlimit does that."""
+    memory = Memory()
+    process = psutil.Process(daemon.pid)
+    stop = threading.Event()
 
     def watch() -> None:
         with suppress(psutil.Error):
-            while 0 < (resident := process.memory_info().rss) <= cap:
+            while True:
+                resident = process.memory_info().rss
                 memory.peak = max(memory.peak, resident)
-                if stop.wait(0.005):
+                # A process that has died has no memory.
+                if resident == 0 or resident > cap:
+                    break
+                if stop.wait(MEMORY_POLL_SECONDS):
                     return
-            memory.peak = max(memory.peak, resident)
         memory.has_died = True
         daemon.kill()
 
-    (thread := threading.Thread(target=watch)).start()
+    thread = threading.Thread(target=watch)
+    thread.start()
     try:
         yield memory
     finally:
@@ -87,7 +97,7 @@ def capped(daemon: DaemonProcess, cap: int) -> Iterator[Memory]:
 
 
 def run(extremes: list["Extreme"], seconds: float, cap: int = CAP_BYTES) -> Trial:
-    """Each goes to a model of its own, all at once. A caller gives up after `seconds`."""
+    """Send requests all at once, each to a model of its own. A caller gives up after `seconds`."""
     daemon = DaemonProcess("--max-models", len(extremes) + 1)
     with daemon:
         with watching(daemon.address) as delays, capped(daemon, cap) as memory:
@@ -103,16 +113,15 @@ async def _send(
     address: str, extremes: list["Extreme"], seconds: float, memory: Memory
 ) -> list[tuple["Extreme", str]]:
     async def call(model: int, request: "Call") -> str:
-        # Every request has the model's name as its first field.
-        path, message = (
-            request[0],
-            request[1] + pb.StatusRequest(model=f"m{model}").SerializeToString(),
-        )
+        path, message = request
+        # Every request has the model's name as its first field, and protobuf merges what is joined.
+        message += pb.StatusRequest(model=f"m{model}").SerializeToString()
         give_up_at = time.monotonic() + seconds
         while not memory.has_died:
             send: Any = channels[model].unary_unary(path)
             sent = send(message, timeout=give_up_at - time.monotonic())
-            if (code := await sent.code()) is not grpc.StatusCode.UNAVAILABLE:
+            code = await sent.code()
+            if code is not grpc.StatusCode.UNAVAILABLE:
                 return str(code.name)
             await asyncio.sleep(RETRY_SECONDS)
         return "UNAVAILABLE"
@@ -125,7 +134,8 @@ async def _send(
         ]
         for model, each in enumerate(extremes):
             for request in each.before:
-                if (code := await call(model, request)) != "OK":
+                code = await call(model, request)
+                if code != "OK":
                     return [(each, f"{code} while preparing")]
         sends = [(model, each) for model, each in enumerate(extremes) for _ in range(each.copies)]
         codes = await asyncio.gather(*(call(model, each.call) for model, each in sends))
@@ -133,6 +143,7 @@ async def _send(
 
 
 def _names(trial: str) -> Iterator[str]:
+    """Yield the name of each request in a trial such as `4*learn-cells+feedback`."""
     for term in trial.split("+"):
         count, _, name = term.rpartition("*")
         yield from [name] * int(count or 1)
@@ -141,13 +152,14 @@ def _names(trial: str) -> Iterator[str]:
 @click.command()
 @click.argument("trials", nargs=-1)
 @click.option("--mixes", default=10, help="Random mixes, after each request alone and four times.")
-@click.option("--seconds", default=120.0, help="After which a caller gives up.")
+@click.option("--seconds", default=120.0, help="How long a caller waits for its answer.")
 @click.option("--seed", default=0)
 def main(trials: tuple[str, ...], mixes: int, seconds: float, seed: int) -> None:
-    # Here, since the bystander's process imports this module, and has no use for torch.
+    # The import is here, since the bystander's process imports this module and needs no torch.
     from tests.reliability.extremes import EXTREMES
 
-    names, rng = list(EXTREMES), random.Random(seed)
+    names = list(EXTREMES)
+    rng = random.Random(seed)
     trials = trials or (
         *names,
         *(f"{MIX_SIZE}*{name}" for name in names),
@@ -155,7 +167,8 @@ def main(trials: tuple[str, ...], mixes: int, seconds: float, seed: int) -> None
     )
     if unknown := {name for trial in trials for name in _names(trial)} - {*names}:
         raise click.BadParameter(f"{min(unknown)} is none of {', '.join(names)}")
-    built, failures = cache(lambda name: EXTREMES[name]()), 0
+    built = cache(lambda name: EXTREMES[name]())
+    failures = 0
     for trial in trials:
         result = run([built(name) for name in _names(trial)], seconds)
         click.echo(f"{trial:26} {result}")

@@ -32,12 +32,13 @@ from tests.reliability.workload import MIXED_OPTIONS, WIDTH, contents, draw, dra
 
 ROWS = 4
 IDS = [f"learned {row}" for row in range(ROWS)]
-# Requests between two rounds of edits of another model.
-EDIT_EVERY = 200
+# Another model gets a round of edits after each so many requests.
+REQUESTS_PER_EDIT = 200
 MODELS = ("vectors", "photos", "table", "mixed")
 METHODS = pb.DESCRIPTOR.services_by_name["SedemService"].methods_by_name
 REFUSALS = {"INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED"}
 BAD_NAMES = ["../up", "a/b", ".", "..", ".hidden", "nul\0", "é", "x" * 65, "x" * 20_000, " "]
+BAD_LABELS = [pb.Label(), pb.Label(text=""), pb.Label(text="x" * 999)]
 
 
 def sound_samples(model: str, rng: np.random.Generator) -> list[Any] | NDArray[np.float32]:
@@ -57,22 +58,26 @@ class Faults:
     """Makes requests that are sound but for one fault, so that each gets as deep as it can."""
 
     def __init__(self, seed: int) -> None:
-        self._random, self._rng = random.Random(seed), np.random.default_rng(seed)
-        self._sound = {model: encode_samples(sound_samples(model, self._rng)) for model in MODELS}
+        self._random = random.Random(seed)
+        rng = np.random.default_rng(seed)
+        self._sound = {model: encode_samples(sound_samples(model, rng)) for model in MODELS}
 
     def request(self) -> tuple[str, bytes]:
-        makers = (
-            self._learn,
-            self._predict,
-            self._correction,
-            self._edit,
-            self._admin,
-            self._garbage,
-        )
-        return self._random.choices(makers, [8, 5, 2, 4, 2, 3])[0]()
+        """Return a method's name, and a malformed request for it."""
+        weights = {
+            self._learn: 8,
+            self._predict: 5,
+            self._correction: 2,
+            self._edit: 4,
+            self._admin: 2,
+            self._garbage: 3,
+        }
+        (make,) = self._random.choices(list(weights), list(weights.values()))
+        return make()
 
     def _learn(self) -> tuple[str, bytes]:
-        model, pick = self._random.choice(MODELS), self._random.choice
+        pick = self._random.choice
+        model = pick(MODELS)
         request = pb.LearnRequest(
             model=model, samples=self._sound[model], labels=encode_labels(["new"] * ROWS)
         )
@@ -94,7 +99,8 @@ class Faults:
         return pick([("Learn", request.SerializeToString()), stream])
 
     def _predict(self) -> tuple[str, bytes]:
-        model, pick = self._random.choice(MODELS), self._random.choice
+        pick = self._random.choice
+        model = pick(MODELS)
         request = pb.PredictRequest(model=model, samples=self._sound[model])
         self._one_of(
             *[lambda: self._spoil(request.samples, model)] * 6,
@@ -109,11 +115,10 @@ class Faults:
         return pick([("Predict", request.SerializeToString()), stream])
 
     def _correction(self) -> tuple[str, bytes]:
-        model, pick = self._random.choice(MODELS), self._random.choice
-        known, bad = (
-            pb.Label(number=0),
-            pick([pb.Label(), pb.Label(text=""), pb.Label(text="x" * 999)]),
-        )
+        pick = self._random.choice
+        model = pick(MODELS)
+        known = pb.Label(number=0)
+        bad = pick(BAD_LABELS)
         absent = pb.Label(number=self._random.randrange(2, 2**63))
         request = pick(
             [
@@ -129,9 +134,11 @@ class Faults:
         return _call_of(request)
 
     def _edit(self) -> tuple[str, bytes]:
-        model, pick = self._random.choice(MODELS), self._random.choice
-        known, name = pb.Label(number=1), pick(BAD_NAMES)
-        bad = pick([pb.Label(), pb.Label(text=""), pb.Label(text="x" * 999)])
+        pick = self._random.choice
+        model = pick(MODELS)
+        known = pb.Label(number=1)
+        name = pick(BAD_NAMES)
+        bad = pick(BAD_LABELS)
         ids = [IDS[0], pick([IDS[0], "", "x" * 999])]
         request = pick(
             [
@@ -156,8 +163,10 @@ class Faults:
         return _call_of(request)
 
     def _admin(self) -> tuple[str, bytes]:
-        model, pick = self._random.choice(MODELS), self._random.choice
-        bad, chunk = pick(BAD_NAMES), self._random.randbytes(self._random.randrange(200))
+        pick = self._random.choice
+        model = pick(MODELS)
+        bad = pick(BAD_NAMES)
+        chunk = self._random.randbytes(self._random.randrange(200))
         request = pick(
             [
                 pb.StatusRequest(model=bad),
@@ -176,12 +185,13 @@ class Faults:
         return _call_of(request)
 
     def _garbage(self) -> tuple[str, bytes]:
-        """Not a message at all: it begins with a tag of a wire type that does not exist."""
+        """Make bytes that are no message, since they begin with a wire type that does not exist."""
         noise = self._random.randbytes(self._random.randrange(100))
         return self._random.choice(list(METHODS)), b"\x0f" + noise
 
     def _spoil(self, samples: pb.Samples, model: str) -> None:
-        pick, row = self._random.choice, self._random.randrange(ROWS)
+        pick = self._random.choice
+        row = self._random.randrange(ROWS)
         # Any model of rows may gain another's columns.
         kind = self._sound[model].WhichOneof("kind")
         other = pick([each for each in self._sound.values() if each.WhichOneof("kind") != kind])
@@ -190,7 +200,8 @@ class Faults:
         self._one_of(samples.Clear, lambda: samples.CopyFrom(other), *[own] * 6)
 
     def _spoil_tensor(self, samples: pb.Samples, row: int) -> None:
-        tensor, pick = samples.tensor, self._random.choice
+        tensor = samples.tensor
+        pick = self._random.choice
         values = np.zeros((ROWS, WIDTH))
         values[row, self._random.randrange(WIDTH)] = pick([np.nan, np.inf, -np.inf, 1e300])
         shape = [pick([0, 1, 5, 2**31, 2**32 - 1]) for _ in range(self._random.randrange(7))]
@@ -206,7 +217,8 @@ class Faults:
         samples.photos.files[row] = self._damaged(samples.photos.files[row])
 
     def _spoil_row(self, samples: pb.Samples, row: int) -> None:
-        table, cells = samples.table, samples.table.rows[row].cells
+        table = samples.table
+        cells = table.rows[row].cells
         self._one_of(
             cells.pop,
             cells.add,
@@ -217,7 +229,9 @@ class Faults:
 
     def _spoil_mixed_row(self, samples: pb.Samples, row: int) -> None:
         cells = dict(zip(samples.table.columns, samples.table.rows[row].cells, strict=True))
-        photo, note, width = cells["photo"], cells["note"], cells["width"]
+        photo = cells["photo"]
+        note = cells["note"]
+        width = cells["width"]
         self._one_of(
             samples.table.rows[row].cells.pop,
             lambda: setattr(photo, "photo", self._damaged(photo.photo)),
@@ -248,13 +262,14 @@ class Report:
 
 
 def run(address: str, requests: int, seed: int = 0) -> Report:
-    """The daemon must have `MIXED_OPTIONS`."""
+    """Send malformed requests to the daemon at `address`, which must have `MIXED_OPTIONS`."""
     for model in MODELS:
         with Client(address, model) as client:
             samples = sound_samples(model, np.random.default_rng(seed))
             client.learn(samples, [0, 1] * (ROWS // 2), ids=IDS)
             client.predict(samples, ids=range(ROWS))
-    faults, codes = Faults(seed), Counter[str]()
+    faults = Faults(seed)
+    codes = Counter[str]()
     with (
         grpc.insecure_channel(address, channel_options(address)) as channel,
         Client(address, "edited") as edited,
@@ -263,7 +278,7 @@ def run(address: str, requests: int, seed: int = 0) -> Report:
         ledger.edit()
         before = _state(address)
         for number in range(1, requests + 1):
-            if number % EDIT_EVERY == 0:
+            if number % REQUESTS_PER_EDIT == 0:
                 ledger.edit()
             method, message = faults.request()
             # On the wire, every call is a stream.
@@ -272,7 +287,7 @@ def run(address: str, requests: int, seed: int = 0) -> Report:
             with suppress(grpc.RpcError):
                 list(call)
             codes[call.code().name] += 1
-        ledger.settle()
+        ledger.await_rebuild()
         return Report(codes, _state(address) == before, ledger.edits, ledger.wrong_samples())
 
 
@@ -281,14 +296,15 @@ def _call_of(request: Message) -> tuple[str, bytes]:
 
 
 def _state(address: str) -> list[object]:
-    """Every byte that the models hold, and what the daemon lists."""
+    """Return a digest of every byte that the models hold, and what the daemon lists."""
     state: list[object] = []
     for model in MODELS:
         with Client(address, model) as client, tempfile.TemporaryDirectory() as folder:
             state += [[each.name for each in client.list_models()], client.list_checkpoints()]
             state += [client.status().history, client.samples(), client.review()]
             client.create_checkpoint("state")
-            client.export_checkpoint("state", path := Path(folder, "state"))
+            path = Path(folder, "state")
+            client.export_checkpoint("state", path)
             client.delete_checkpoint("state")
             state.append(contents(Checkpoint.read(path)))
     return state
@@ -299,7 +315,8 @@ def _state(address: str) -> list[object]:
 @click.option("--seed", default=0)
 def main(requests: int, seed: int) -> None:
     with DaemonProcess(*MIXED_OPTIONS) as daemon:
-        click.echo(report := run(daemon.address, requests, seed))
+        report = run(daemon.address, requests, seed)
+    click.echo(report)
     raise SystemExit(not report.passed)
 
 

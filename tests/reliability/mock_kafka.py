@@ -24,7 +24,7 @@ from tests.reliability.fleet import PATIENCE_SECONDS, eventually
 
 _LIBRARY = ctypes.CDLL(confluent_kafka.cimpl.__file__)
 ALL_BROKERS = -1
-PRODUCE = 0
+PRODUCE_API_KEY = 0
 # The mock holds each rebalance for a whole session, less a second.
 QUICK = {
     "session.timeout.ms": 1500,
@@ -41,10 +41,11 @@ def _call(name: str, *arguments: Any, returns: Any = c_int) -> Any:
 
 
 class MockKafka:
-    """It keeps the last 5 MiB of each partition."""
+    """A mock cluster of two brokers, which keeps the last 5 MiB of each partition."""
 
     def __init__(self, *, has_controller: bool = True) -> None:
-        config, error = c_void_p(_call("conf_new", returns=c_void_p)), ctypes.c_buffer(256)
+        config = c_void_p(_call("conf_new", returns=c_void_p))
+        error = ctypes.c_buffer(256)
         for name, value in {"test.mock.num.brokers": "2", "log_level": "0"}.items():
             _call("conf_set", config, name, value, error, len(error))
         self._owner = c_void_p(_call("new", 0, config, error, len(error), returns=c_void_p))
@@ -63,12 +64,12 @@ class MockKafka:
         _call("destroy", self._owner, returns=None)
 
     def do(self, name: str, *arguments: Any) -> None:
-        """One of the functions in rdkafka_mock.h, less its `rd_kafka_mock_`."""
+        """Call a function of rdkafka_mock.h, by its name without `rd_kafka_mock_`."""
         if code := _call(f"mock_{name}", self._cluster, *arguments):
             raise RuntimeError(f"{name} failed with error {code}")
 
     def create(self, topic: str, partitions: int = 4) -> str:
-        """Returns its URL."""
+        """Create a topic, and return its URL."""
         self.do("topic_create", topic, partitions, 1)
         return f"kafka://{self.address}/{topic}"
 
@@ -76,10 +77,17 @@ class MockKafka:
         self.do("partition_delete_records", topic, partition, c_int64(offset))
 
     def refuse_next_produce(self, error: int = KafkaError.TOPIC_AUTHORIZATION_FAILED) -> None:
-        _call("mock_push_request_errors", self._cluster, PRODUCE, c_size_t(1), error, returns=None)
+        _call(
+            "mock_push_request_errors",
+            self._cluster,
+            PRODUCE_API_KEY,
+            c_size_t(1),
+            error,
+            returns=None,
+        )
 
     def produce(self, topic: str, messages: Iterable[Any], **config: Any) -> None:
-        """Each is a value, or a key and a value. All but bytes and None is sent as JSON."""
+        """Send values, or pairs of a key and a value. All but bytes and None are sent as JSON."""
         # Messages with no key are then spread one by one.
         producer = Producer(self.config | {"sticky.partitioning.linger.ms": 0} | config)
         for each in messages:
@@ -90,7 +98,7 @@ class MockKafka:
             raise TimeoutError(f"topic {topic} did not take its messages")
 
     def read(self, topic: str) -> list[Message]:
-        """All that it holds now."""
+        """Return all the messages that a topic holds now."""
         with self._consumer("reader") as consumer:
             count = len(consumer.list_topics(topic, PATIENCE_SECONDS).topics[topic].partitions)
             start = confluent_kafka.OFFSET_BEGINNING
@@ -103,7 +111,7 @@ class MockKafka:
             return messages
 
     def committed(self, topic: str, group: str, partitions: int = 4) -> int:
-        """The sum of the group's offsets."""
+        """Return the sum of a group's offsets."""
         with self._consumer(group) as consumer:
             request = [TopicPartition(topic, each) for each in range(partitions)]
             return sum(max(e.offset, 0) for e in consumer.committed(request, PATIENCE_SECONDS))
@@ -119,11 +127,12 @@ class MockKafka:
 
 
 class Follower:
-    """`words` are those of a `sedem` command. `properties` come on top of `QUICK`."""
+    """A `sedem` command that follows a topic. Its `properties` come on top of `QUICK`."""
 
     def __init__(self, *words: object, properties: dict[str, Any] | None = None) -> None:
         self._folder = tempfile.TemporaryDirectory()
-        self._log, file = Path(self._folder.name, "log"), Path(self._folder.name, "properties")
+        self._log = Path(self._folder.name, "log")
+        file = Path(self._folder.name, "properties")
         file.write_text("".join(f"{k}={v}\n" for k, v in (QUICK | (properties or {})).items()))
         self._command = [sys.executable, "-m", "sedem_stream", *map(str, words)]
         self._command += ["--properties", str(file), "--log-format", "json"]
@@ -171,7 +180,7 @@ class Follower:
         self.wait()
 
     def output(self) -> str:
-        """Standard error, of all its lives."""
+        """Return the standard error of all its starts."""
         return self._log.read_text()
 
     def events(self, name: str) -> list[dict[str, Any]]:

@@ -22,23 +22,26 @@ class Rebuilt:
 @dataclass(frozen=True)
 class RolledBack:
     steps: int
-    """Those that had been taken when the checkpoint was made."""
+    """How many steps had been taken when the checkpoint was made."""
     is_edit: bool
-    """The checkpoint holds erased samples, so the model took it as an edit."""
+    """Whether the checkpoint holds erased samples, so that the model took it as an edit."""
 
 
 Step = Action | Rebuilt | RolledBack
 
 
 class Held(NamedTuple):
+    """A sample: the step and the row in which its input was first sent, and its label now."""
+
     step: int
     row: int
-    """Where its input was first sent."""
     label: Target
     is_correction: bool = False
 
 
 class Moment(NamedTuple):
+    """The steps that counted after some step, and the learner's state then, if it was exact."""
+
     counting: frozenset[int]
     state: Checkpoint | None
 
@@ -46,7 +49,7 @@ class Moment(NamedTuple):
 class Reference:
     def __init__(self, settings: Settings) -> None:
         self.learner: Learner | None = Learner(settings, CPU)
-        """None from an edit until its rebuild, when the model is only near the exact one."""
+        """The exact learner, or None between an edit and its rebuild, when the model is not."""
         self.samples: dict[str, Held] = {}
         self.erased: set[str] = set()
         self._settings = settings
@@ -54,11 +57,11 @@ class Reference:
         self._taught: dict[int, dict[str, Held]] = {}
         self._counting = frozenset[int]()
         self._moments = [Moment(self._counting, Checkpoint.of(self.learner))]
-        """At the start, and after each step."""
+        """One moment for the start, and one after each step."""
 
     @property
     def state(self) -> Checkpoint | None:
-        """The learner's, if there is one."""
+        """The exact learner's state, if there is an exact learner."""
         return self._moments[-1].state
 
     @property
@@ -66,7 +69,7 @@ class Reference:
         return [id_ for taught in self._taught.values() for id_ in taught]
 
     def follow(self, steps: Sequence[tuple[Step, str]]) -> None:
-        """Come to the end of these steps and their sources. After a restore, go back first."""
+        """Catch up with these steps, each with its source. After a restore, go back first."""
         shared = 0
         for (ours, _), (theirs, _) in zip(self._steps, steps, strict=False):
             if ours is not theirs:
@@ -83,7 +86,8 @@ class Reference:
         return batch.take([held.row])
 
     def _go_back_to(self, count: int) -> None:
-        del self._steps[count:], self._moments[count + 1 :]
+        del self._steps[count:]
+        del self._moments[count + 1 :]
         self._taught = {at: taught for at, taught in self._taught.items() if at < count}
         deletes = (step for step, _ in self._steps if isinstance(step, Delete))
         self.erased = {id_ for delete in deletes for id_ in delete.ids}
@@ -92,7 +96,8 @@ class Reference:
         self.learner = state.restore(CPU) if state else None
 
     def _apply(self, step: Step, source: str) -> None:
-        at, before = len(self._steps), self.samples
+        at = len(self._steps)
+        before = self.samples
         self._steps.append((step, source))
         self._counting |= {at}
         match step:
@@ -126,10 +131,11 @@ class Reference:
         return self.learner if self.samples == before else None
 
     def _as_sent(self, at: int, row: int) -> Held:
-        """An input that comes again under its id is the sample that it was."""
+        """Return a row's sample. An input that comes again under its id is the same sample."""
         batch, _ = self._steps[at]
         assert isinstance(batch, Learn)
-        sent, held = Held(at, row, batch.labels[row]), self.samples.get(batch.ids[row])
+        sent = Held(at, row, batch.labels[row])
+        held = self.samples.get(batch.ids[row])
         return Held(held.step, held.row, sent.label) if held and self._is_same(held, sent) else sent
 
     def _is_same(self, first: Held, second: Held) -> bool:
@@ -162,7 +168,7 @@ class Reference:
         return {id_: each for id_, each in samples.items() if id_ not in self.erased}
 
     def _taught_what_counts(self) -> Learner:
-        """In the batches that the samples first came in."""
+        """Teach a new learner the samples that count, in the batches that they first came in."""
         learner = Learner(self._settings, CPU)
         for _, batch in groupby(sorted(self.samples.values()), key=lambda held: held.step):
             parts = [

@@ -31,14 +31,19 @@ from tests.reliability.fleet import (
 )
 
 REPLICA = "ray::ServeReplica"
-CALLERS, QUERY_ROWS, LATE_LABELS = 4, 50, 3
+CALLERS = 4
+QUERY_ROWS = 50
+# So many labels are held back, and taught one at a time once the replicas serve the others.
+LATE_LABELS = 3
 SECONDS_AFTER_A_KILL = 10.0
 
 
 @contextmanager
 def steady_load(client: Client, x: Any) -> Iterator[Counter[str]]:
     """Predict from several threads while the block runs, and count the outcomes by status code."""
-    outcomes, lock, done = Counter[str](), threading.Lock(), threading.Event()
+    outcomes = Counter[str]()
+    lock = threading.Lock()
+    done = threading.Event()
 
     def call() -> None:
         while not done.is_set():
@@ -61,14 +66,15 @@ def steady_load(client: Client, x: Any) -> Iterator[Counter[str]]:
 
 
 def times_loaded(fleet: DaemonProcess, model: str, samples: int) -> list[str]:
-    """When each replica began to serve the model at this count of samples."""
+    """Return the time at which each replica began to serve a model of so many samples."""
     lines = fleet.events("snapshot loaded")
     return [e["timestamp"] for e in lines if (e["model"], e["samples"]) == (model, samples)]
 
 
 def seconds_until_served(fleet: DaemonProcess, writing: Client, x: Any, labels: Any) -> float:
-    """From the acknowledgement of a batch until both replicas serve it."""
-    samples, began = writing.learn(x, labels).samples_seen, time.monotonic()
+    """Teach a batch, and time from its acknowledgement until both replicas serve it."""
+    samples = writing.learn(x, labels).samples_seen
+    began = time.monotonic()
     eventually(lambda: len(times_loaded(fleet, writing.model, samples)) >= 2, pause=0.05)
     return time.monotonic() - began
 
@@ -78,9 +84,12 @@ def _are_same(first: Prediction, second: Prediction) -> bool:
 
 
 def _agree(fleet: DaemonProcess, writing: Client, reading: Client, x: Any) -> bool:
+    """Say whether both replicas answer, and exactly as the writer does."""
     eventually(lambda: len(times_loaded(fleet, "default", writing.status().samples_seen)) >= 2)
     parts = [as_batch(x[at : at + QUERY_ROWS]) for at in range(0, len(x), QUERY_ROWS)]
-    same = sum(_are_same(*(c.predict(part, top_k=3) for c in (writing, reading))) for part in parts)
+    same = 0
+    for part in parts:
+        same += _are_same(writing.predict(part, top_k=3), reading.predict(part, top_k=3))
 
     def answered() -> list[float] | None:
         counts = list(by_replica(fleet, "sedem_predictions_total", "default").values())
@@ -98,6 +107,7 @@ def _agree(fleet: DaemonProcess, writing: Client, reading: Client, x: Any) -> bo
 def _outlive(
     fleet: DaemonProcess, writer: DaemonProcess, writing: Client, reading: Client, batch: Any
 ) -> bool:
+    """Kill a replica and then the writer, and say whether every retried call was answered."""
     x = batch[0][:1]
     with (
         Client(fleet.address, retry_for=0) as impatient,
@@ -105,10 +115,11 @@ def _outlive(
         steady_load(impatient, x) as unretried,
     ):
         time.sleep(SECONDS_AFTER_A_KILL / 2)
-        counts, began = [outcomes["OK"]], time.monotonic()
+        before_first_kill = outcomes["OK"]
+        began = time.monotonic()
         processes_of(fleet, REPLICA)[0].kill()
         time.sleep(SECONDS_AFTER_A_KILL)
-        counts.append(outcomes["OK"])
+        before_second_kill = outcomes["OK"]
         writer.kill()
         time.sleep(SECONDS_AFTER_A_KILL)
         eventually(lambda: len(fleet.events("replica ready")) == 3, pause=0.5)
@@ -116,14 +127,15 @@ def _outlive(
     failed = outcomes.total() - outcomes["OK"]
     click.echo(
         f"a client that retries: {failed} of {outcomes.total()} calls failed; "
-        f"{counts[0]} came before the replica's kill and {outcomes['OK'] - counts[1]} after the "
-        f"writer's. One that does not: {dict(unretried)}"
+        f"{before_first_kill} came before the replica's kill and "
+        f"{outcomes['OK'] - before_second_kill} after the writer's. "
+        f"One that does not: {dict(unretried)}"
     )
     writer.start()
     writing.learn(*batch)
     eventually(lambda: caught_up(writing, reading), pause=0.5)
     click.echo(f"the restarted writer's next batch is served, as version {version_at(reading)}")
-    return not failed and outcomes["OK"] > counts[1] > counts[0]
+    return not failed and outcomes["OK"] > before_second_kill > before_first_kill
 
 
 @click.command()
@@ -136,7 +148,8 @@ def main(store: str, data: str, samples: int, interval: float) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     dataset = load(data)
     dataset = dataset.thinned(min(1, samples / len(dataset.y_train)))
-    x, y = dataset.x_train, dataset.y_train
+    x = dataset.x_train
+    y = dataset.y_train
     late = np.unique(y)[-LATE_LABELS:]
     early = np.array([row for row in split_order(y, 2) if y[row] not in late])
     with ExitStack() as stack:
@@ -146,7 +159,8 @@ def main(store: str, data: str, samples: int, interval: float) -> None:
         publishing = "--publish", url, "--publish-interval", interval
         writer = enter(DaemonProcess("--data-dir", f"{folder}/data", *publishing))
         fleet = enter(DaemonProcess("--follow", url, "--ray", "--replicas", 2))
-        writing, reading = enter(Client(writer.address)), enter(Client(fleet.address))
+        writing = enter(Client(writer.address))
+        reading = enter(Client(fleet.address))
         writing.learn_stream(batches(x[early], y[early], 64))
         passed = _agree(fleet, writing, reading, dataset.x_test[:2000])
 

@@ -35,7 +35,8 @@ from tests.reliability.ledger import found_in
 from tests.reliability.reference import Rebuilt, Reference, RolledBack, Step
 from tests.reliability.workload import draw
 
-STEPS, KILLS = 20, 4
+STEPS = 20
+KILLS = 4
 SETTINGS = TINY | {"tree_rounds": 2}
 # Checkpoints come so often that rebuilds start from them, and kills land in them.
 OPTIONS = ("--max-replay-seconds=0.02", *(f"--set={name}={SETTINGS[name]}" for name in SETTINGS))
@@ -44,7 +45,7 @@ QUERIES, _ = draw(range(3), 8, np.random.default_rng(0))
 ASKED_SHARE = 0.3
 
 
-class Named(NamedTuple):
+class NamedCheckpoint(NamedTuple):
     """A checkpoint: the steps before it, and the ids of its samples."""
 
     steps: int
@@ -56,19 +57,22 @@ class History:
         self.seed = seed
         self.taken: list[str] = []
         self.steps: list[tuple[Step, str]] = []
-        """The acknowledged ones, each with its source."""
-        self.checkpoints: dict[str, Named] = {}
-        self._client, self._folder = client, folder
+        """The acknowledged steps, each with its source."""
+        self.checkpoints: dict[str, NamedCheckpoint] = {}
+        self._client = client
+        self._folder = folder
         self._random = random.Random(seed)
         self._reference = Reference(preset(**SETTINGS))
         self._edits = Edits(self._reference, self._random)
 
     def take_a_step(self) -> None:
         steps = [self.write] * 3
-        steps += [self.name_a_checkpoint] * bool(self.steps)
-        steps += [self.roll_back] * 2 * bool(self.checkpoints)
-        with_samples = [self.teach_again, self.relabel, self.undo, self.erase] * 2
-        steps += with_samples * bool(self._reference.samples)
+        if self.steps:
+            steps += [self.name_a_checkpoint]
+        if self.checkpoints:
+            steps += [self.roll_back] * 2
+        if self._reference.samples:
+            steps += [self.teach_again, self.relabel, self.undo, self.erase] * 2
         step = self._random.choice(steps)
         self.taken.append(step.__name__)
         step()
@@ -98,7 +102,9 @@ class History:
             # A kill may lose the reply, and the call then comes again.
             if error.code != StatusCode.ALREADY_EXISTS:
                 raise
-        self.checkpoints[name] = Named(len(self.steps), frozenset(self._reference.samples))
+        self.checkpoints[name] = NamedCheckpoint(
+            len(self.steps), frozenset(self._reference.samples)
+        )
 
     def roll_back(self) -> None:
         name = self._random.choice(list(self.checkpoints))
@@ -108,7 +114,8 @@ class History:
         self.steps.append((RolledBack(steps, is_edit), ""))
 
     def check(self) -> None:
-        client, reference = self._client, self._reference
+        client = self._client
+        reference = self._reference
         reference.follow(self.steps)
         labels = {id_: held.label for id_, held in reference.samples.items()}
         assert {s.id: s.label for s in client.samples(1000)} == labels, "it lists other samples"
@@ -133,7 +140,8 @@ class History:
     def _exported(self) -> Checkpoint:
         with tempfile.TemporaryDirectory() as folder:
             self._client.create_checkpoint("now")
-            self._client.export_checkpoint("now", path := Path(folder, "now"))
+            path = Path(folder, "now")
+            self._client.export_checkpoint("now", path)
             self._client.delete_checkpoint("now")
             return Checkpoint.read(path)
 
@@ -167,15 +175,17 @@ class History:
                 client.delete(ids)
 
 
-class Fleet:
+class HistoryGroup:
     """The histories of one daemon. One that fails is reported, and takes no further step."""
 
     def __init__(self, daemon: DaemonProcess, data: Path, histories: list[History]) -> None:
         self.failures: list[str] = []
         self.events = Counter[str]()
-        self._daemon, self._data, self._histories = daemon, data, histories
+        self._daemon = daemon
+        self._data = data
+        self._histories = histories
         self._random = random.Random(histories[0].seed)
-        self._saved: dict[History, tuple[list[tuple[Step, str]], dict[str, Named]]] = {}
+        self._saved: dict[History, tuple[list[tuple[Step, str]], dict[str, NamedCheckpoint]]] = {}
 
     def run(self, steps: int, kills: int) -> None:
         killed = self._random.sample(range(1, steps), kills)
@@ -243,7 +253,7 @@ class Fleet:
         self.failures.append(f"{error!r} in seed {history.seed}: {' '.join(history.taken)}")
 
 
-def run(seeds: range, steps: int = STEPS, kills: int = KILLS) -> Fleet:
+def run(seeds: range, steps: int = STEPS, kills: int = KILLS) -> HistoryGroup:
     with ExitStack() as stack:
         data = Path(stack.enter_context(tempfile.TemporaryDirectory()), "data")
         budget = f"--max-loaded-models={max(len(seeds) // 2, 1)}"
@@ -253,23 +263,25 @@ def run(seeds: range, steps: int = STEPS, kills: int = KILLS) -> Fleet:
         for seed in seeds:
             client = stack.enter_context(Client(daemon.address, f"seed-{seed}", retry_for=600))
             histories.append(History(client, data / "models" / f"seed-{seed}", seed))
-        fleet = Fleet(daemon, data, histories)
-        fleet.run(steps, kills)
-    return fleet
+        group = HistoryGroup(daemon, data, histories)
+        group.run(steps, kills)
+    return group
 
 
 @click.command()
 @click.option("--histories", default=100)
 @click.option("--side-by-side", default=25, help="The histories that share a daemon.")
-@click.option("--seed", default=0, help="Of the first history.")
+@click.option("--seed", default=0, help="The first history's seed.")
 def main(histories: int, side_by_side: int, seed: int) -> None:
-    seeds, events, failures = range(seed, seed + histories), Counter[str](), 0
+    seeds = range(seed, seed + histories)
+    events = Counter[str]()
+    failures = 0
     for start in range(0, histories, side_by_side):
-        fleet = run(seeds[start : start + side_by_side])
-        for failure in fleet.failures:
+        group = run(seeds[start : start + side_by_side])
+        for failure in group.failures:
             click.echo(failure)
-        events += fleet.events
-        failures += len(fleet.failures)
+        events += group.events
+        failures += len(group.failures)
     click.echo(f"{failures} of {histories} histories failed. They took: {dict(events)}")
     raise SystemExit(failures > 0)
 

@@ -1,13 +1,14 @@
 """Writers, readers and an editor of one mixed model: memory and disk stay flat, and no call fails.
 
-python -m tests.reliability.soak [--minutes 20]
+python -m tests.reliability.soak [--minutes 20] [--rate 5]
 """
 
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -19,27 +20,37 @@ from sedem_stream.bench.launcher import DaemonProcess
 from tests.reliability.ledger import Ledger
 from tests.reliability.workload import LABELS, MIXED_OPTIONS, Batch, draw_mixed, file_sizes, metric
 
-ROWS = 10
+BATCH_ROWS = 10
+WRITERS = 4
+READERS = 4
+# The stream moves on to the next two labels this often.
 TASK_SECONDS = 10
-SAMPLE_SECONDS = 5
-EDIT_SECONDS = 30
-# Whatever a model keeps is bounded so low that it is full after some 25,000 samples.
+# A run of 20 minutes is measured every 5 seconds, and edited every 30.
+MEASUREMENTS = 240
+EDIT_ROUNDS = 40
+CALL_TIMEOUT_SECONDS = 60
+# These bound whatever a model keeps so low that its checkpoints stop growing early.
 BOUNDS = (
     *("memory_size=1024", "sketch_capacity=1024"),
     *("max_experts=4", "first_expert_samples=1000", "expert_patience=500"),
 )
 OPTIONS = ("--history=2MiB", *(f"--set={bound}" for bound in BOUNDS), *MIXED_OPTIONS)
-# The last quarter's memory may exceed the second's by this much. The first quarter is warm-up.
-TOLERANCE = 1.05
-# What the manual promises, for a model and for a rebuild's copy of it.
+# In a measured run, they grew from 4 to 12 MB while about this many samples were offered.
+GROWTH_SAMPLES = 30_000
+# The last quarter's memory may be this many times the second's. The first quarter is warm-up.
+MOST_MEMORY_GROWTH = 1.05
+# The manual promises this, for a model and for a rebuild's copy of it.
 MOST_CHECKPOINTS = 12
 
 
 class Load:
-    """Each method runs until the end, and returns the samples that it added or predicted."""
+    """The callers. Each runs until the end, and returns the samples that it added or predicted."""
 
-    def __init__(self, address: str, seconds: float, rate: float) -> None:
-        self._address, self._pause = address, 1 / rate
+    def __init__(self, client: Client, seconds: float, rate: float) -> None:
+        self._address = client.address
+        self._model = client.model
+        self._seconds_between_calls = 1 / rate
+        self._seconds_between_edits = seconds / EDIT_ROUNDS
         self._began = time.monotonic()
         self.end = self._began + seconds
 
@@ -47,47 +58,53 @@ class Load:
         receipts: list[Receipt] = []
         with self._client() as client:
             client.learn_stream(self._batches(seed), on_receipt=receipts.append)
-        return ROWS * len(receipts)
+        return BATCH_ROWS * len(receipts)
 
     def learn(self, seed: int) -> int:
+        learned = 0
         with self._client() as client:
-            return ROWS * len([client.learn(*batch) for batch in self._batches(seed)])
+            for x, labels in self._batches(seed):
+                client.learn(x, labels)
+                learned += BATCH_ROWS
+        return learned
 
     def label_late(self, seed: int) -> int:
         learned = 0
         with self._client() as client:
             for x, labels in self._batches(seed):
-                ids = range(learned, learned + ROWS)
+                ids = range(learned, learned + BATCH_ROWS)
                 client.predict(x, ids=ids)
-                learned += ROWS - len(client.feedback(ids, labels).expired_ids)
+                learned += BATCH_ROWS - len(client.feedback(ids, labels).expired_ids)
         return learned
 
     def edit(self, ledger: Ledger) -> int:
         while time.monotonic() < self.end:
             ledger.edit(only_new=True)
-            time.sleep(EDIT_SECONDS)
-        ledger.settle()
+            time.sleep(self._seconds_between_edits)
+        ledger.await_rebuild()
         return len(ledger.samples)
 
     def read(self, seed: int) -> int:
         predicted = 0
         with self._client() as client:
             for number, (x, _) in enumerate(self._batches(seed)):
-                predicted += len(client.predict(x[: 1 + number % ROWS], top_k=3).labels)
+                rows = 1 + number % BATCH_ROWS
+                predicted += len(client.predict(x[:rows], top_k=3).labels)
                 if number % 50 == 0:
                     client.status()
         return predicted
 
     def _client(self) -> Client:
-        """With no retries, so that a failed call ends the run."""
-        return Client(self._address, retry_for=0, timeout=60)
+        """Connect with no retries, so that a failed call ends the run."""
+        return Client(self._address, self._model, retry_for=0, timeout=CALL_TIMEOUT_SECONDS)
 
     def _batches(self, seed: int) -> Iterator[Batch]:
         rng = np.random.default_rng(seed)
         while (now := time.monotonic()) < self.end:
-            first = 2 * int((now - self._began) / TASK_SECONDS) % LABELS
-            yield draw_mixed([first, first + 1], ROWS, rng)
-            time.sleep(max(0, now + self._pause - time.monotonic()))
+            task = int((now - self._began) / TASK_SECONDS)
+            first_label = 2 * task % LABELS
+            yield draw_mixed([first_label, first_label + 1], BATCH_ROWS, rng)
+            time.sleep(max(0, now + self._seconds_between_calls - time.monotonic()))
 
 
 class Usage(NamedTuple):
@@ -100,69 +117,126 @@ class Usage(NamedTuple):
 
     @classmethod
     def of(cls, daemon: DaemonProcess, folder: Path) -> Self:
-        resident = metric(daemon.metrics_url, "process_resident_memory_bytes")
-        assert resident
+        resident_bytes = metric(daemon.metrics_url, "process_resident_memory_bytes")
+        assert resident_bytes
         sizes = {file: size / 1e6 for file, size in file_sizes(folder).items()}
         checkpoints = {file: size for file, size in sizes.items() if file.suffix == ".safetensors"}
+        by_folder = Counter(file.parents[1] for file in checkpoints)
         return cls(
-            resident / 1e6,
-            sum(sizes.values()),
-            len(checkpoints),
-            max(Counter(file.parents[1] for file in checkpoints).values(), default=0),
-            max(checkpoints.values(), default=0),
-            sum(size for file, size in sizes.items() if file not in checkpoints),
+            resident_mb=resident_bytes / 1e6,
+            disk_mb=sum(sizes.values()),
+            checkpoints=len(checkpoints),
+            checkpoints_in_one_folder=max(by_folder.values(), default=0),
+            largest_checkpoint_mb=max(checkpoints.values(), default=0),
+            other_files_mb=sum(size for file, size in sizes.items() if file not in checkpoints),
         )
 
 
-def is_flat(usage: list[Usage]) -> bool:
-    """The disk is judged in parts, each against its own range.
+@dataclass(frozen=True)
+class Report:
+    calls: int
+    failed_calls: int
+    errors: list[str]
+    """The errors that have stopped callers, whose samples then go uncounted."""
+    acknowledged: int
+    learned: int
+    predicted: int
+    edits: int
+    rebuilds: int
+    traces: int
+    """The erased ids and texts that a file still holds."""
 
-    Its total swings widely even when nothing grows: a rebuild doubles the files for a while, and a
-    checkpoint's size follows the rows that wait to be folded.
+    @property
+    def passed(self) -> bool:
+        has_faults = self.failed_calls or self.errors or self.traces
+        return self.learned == self.acknowledged and not has_faults
+
+
+def run(
+    daemon: DaemonProcess, folder: Path, seconds: float, rate: float, measurements: int
+) -> tuple[Report, list[Usage]]:
+    """Load a new daemon that has the `OPTIONS`, and whose data is in `folder`."""
+    with (
+        Client(daemon.address, "soak", retry_for=0) as client,
+        ThreadPoolExecutor(WRITERS + READERS + 1) as pool,
+    ):
+        first_batch = draw_mixed([0, 1], BATCH_ROWS, np.random.default_rng(0))
+        first_samples = client.learn(*first_batch).samples_seen
+        load = Load(client, seconds, rate)
+        ledger = Ledger(client, seed=9)
+        writers = (load.stream, load.stream, load.learn, load.label_late)
+        writing = [pool.submit(writer, seed) for seed, writer in enumerate(writers, 1)]
+        reading = [pool.submit(load.read, WRITERS + 1 + each) for each in range(READERS)]
+        writing.append(pool.submit(load.edit, ledger))
+
+        usage = []
+        while time.monotonic() < load.end:
+            usage.append(Usage.of(daemon, folder))
+            time.sleep(seconds / measurements)
+        errors = [repr(each.exception()) for each in (*writing, *reading) if each.exception()]
+        acknowledged = first_samples + _total(writing)
+        predicted = _total(reading)
+        traces = ledger.traces_in(folder)
+        learned = client.status().samples_seen
+
+    calls = metric(daemon.metrics_url, "sedem_requests_total")
+    answered = metric(daemon.metrics_url, "sedem_requests_total", code="OK")
+    assert calls and answered
+    report = Report(
+        calls=int(calls),
+        failed_calls=int(calls - answered),
+        errors=errors,
+        acknowledged=acknowledged,
+        learned=learned,
+        predicted=predicted,
+        edits=ledger.edits,
+        rebuilds=len(daemon.events("rebuilt")),
+        traces=traces,
+    )
+    return report, usage
+
+
+def _total(callers: list[Future[int]]) -> int:
+    return sum(each.result() for each in callers if not each.exception())
+
+
+def is_flat(usage: list[Usage]) -> bool:
+    """Print the usage by quarter of the run, and say whether the last is within the second's.
+
+    The disk swings widely even when nothing grows, since a rebuild doubles the files for a while.
+    So each of its parts passes if its last median is at most its peak in the second quarter.
     """
     quarters = np.array_split(np.array(usage), 4)
-    medians, peaks = (np.array([f(each, axis=0) for each in quarters]) for f in (np.median, np.max))
+    medians = np.array([np.median(quarter, axis=0) for quarter in quarters])
+    peaks = np.array([quarter.max(axis=0) for quarter in quarters])
     for name, median, peak in zip(Usage._fields, medians.T, peaks.T, strict=True):
         click.echo(f"{name:25} by quarter: median {median.round(1)}, peak {peak.round(1)}")
-    return bool(
-        Usage(*peaks[3]).resident_mb <= TOLERANCE * Usage(*peaks[1]).resident_mb
-        and Usage(*peaks.max(0)).checkpoints_in_one_folder <= MOST_CHECKPOINTS
-        and all(medians[3, 1:] <= peaks[1, 1:])
-    )
+
+    memory_limit = MOST_MEMORY_GROWTH * Usage(*peaks[1]).resident_mb
+    is_memory_flat = Usage(*peaks[3]).resident_mb <= memory_limit
+    is_disk_flat = all(medians[3, 1:] <= peaks[1, 1:])
+    most_checkpoints = max(each.checkpoints_in_one_folder for each in usage)
+    return bool(is_memory_flat and is_disk_flat and most_checkpoints <= MOST_CHECKPOINTS)
 
 
 @click.command()
 @click.option("--minutes", default=20.0)
 @click.option("--rate", default=5.0, help="Calls a second, of each writer and each reader.")
 def main(minutes: float, rate: float) -> None:
+    # The last quarter is compared with the second, so the model must be full by half-time.
+    fewest_minutes = 2 * GROWTH_SAMPLES / (WRITERS * BATCH_ROWS * rate * 60)
+    if minutes < fewest_minutes:
+        raise click.UsageError(
+            f"at this rate the model would still be growing; give --minutes {fewest_minutes:.1f} "
+            "or more"
+        )
     with (
         tempfile.TemporaryDirectory() as folder,
         DaemonProcess("--data-dir", folder, *OPTIONS) as daemon,
-        Client(daemon.address, retry_for=0) as client,
-        ThreadPoolExecutor(9) as pool,
     ):
-        first = client.learn(*draw_mixed([0, 1], ROWS, np.random.default_rng(0))).samples_seen
-        load = Load(daemon.address, 60 * minutes, rate)
-        roles = [load.stream, load.stream, load.learn, load.label_late, *[load.read] * 4]
-        runs = [pool.submit(role, seed) for seed, role in enumerate(roles, 1)]
-        editing, usage = pool.submit(load.edit, ledger := Ledger(client, seed=9)), []
-        while time.monotonic() < load.end:
-            usage.append(Usage.of(daemon, Path(folder)))
-            time.sleep(SAMPLE_SECONDS)
-        counts = [run.result() for run in runs]
-        kept, traces = editing.result(), ledger.traces_in(Path(folder))
-        rebuilds = len(daemon.events("rebuilt"))
-        seen, checkpoints = client.status().samples_seen, len(daemon.events("checkpoint"))
-        calls = metric(daemon.metrics_url, "sedem_requests_total")
-        answered = metric(daemon.metrics_url, "sedem_requests_total", code="OK")
-
-    assert calls and answered
-    failed = calls - answered
-    acknowledged = first + kept + sum(counts[:4])
-    click.echo(f"{calls:.0f} calls, {failed:.0f} failed; {checkpoints} checkpoints")
-    click.echo(f"{acknowledged} acknowledged, {seen} learned, {sum(counts[4:])} predicted")
-    click.echo(f"{ledger.edits} edits, {rebuilds} rebuilds, {traces} traces of erased samples")
-    raise SystemExit(not (is_flat(usage) and seen == acknowledged and not failed + traces))
+        report, usage = run(daemon, Path(folder), 60 * minutes, rate, MEASUREMENTS)
+    click.echo(report)
+    raise SystemExit(not (is_flat(usage) and report.passed))
 
 
 if __name__ == "__main__":

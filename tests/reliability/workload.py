@@ -1,4 +1,4 @@
-"""Streams that can be made again: vectors around a centre for each label, or rows made of them."""
+"""Seeded streams of vectors or of mixed rows, and measures of the daemon that learns them."""
 
 import hashlib
 import io
@@ -22,10 +22,11 @@ from sedem_stream.store.checkpoint import Checkpoint
 Row = dict[str, Any]
 Batch = tuple[list[Row], list[int]]
 
-WIDTH, LABELS = 12, 10
-# Close enough to overlap, so that two models agree on every answer only if they are the same.
+WIDTH = 12
+LABELS = 10
+# The labels overlap, so that two models agree on every answer only if they are the same.
 CENTRES = np.random.default_rng(0).normal(0, 1.2, (LABELS, WIDTH))
-# For a daemon that is to learn mixed rows, with no download and at a modest cost.
+# With these options, a daemon learns mixed rows with no download and at a modest cost.
 MIXED_OPTIONS = (
     *("--text-stem=ngrams", "--set=ngram_features=128"),
     *("--stem=pixels", "--set=resolution=4"),
@@ -34,18 +35,19 @@ MIXED_OPTIONS = (
 
 
 def draw(labels: Any, rows: int, rng: np.random.Generator) -> tuple[NDArray[np.float32], list[int]]:
+    """Draw vectors around the centres of some labels, and return them with their labels."""
     chosen = rng.choice(labels, rows)
     return (CENTRES[chosen] + rng.normal(size=(rows, WIDTH))).astype(np.float32), chosen.tolist()
 
 
 def draw_mixed(labels: Any, rows: int, rng: np.random.Generator) -> Batch:
-    """Each row has a text that no other has, a photo, numbers and a category."""
+    """Draw rows that each have a text that no other has, a photo, numbers and a category."""
     vectors, chosen = draw(labels, rows, rng)
     return [_as_row(vector, rng.bytes(8).hex()) for vector in vectors], chosen
 
 
 def endless(seed: int, rows: int, batches_per_task: int) -> Iterator[Batch]:
-    """Two labels at a time, round and round."""
+    """Yield batches of mixed rows, of two labels at a time, cycling through all the labels."""
     rng = np.random.default_rng(seed)
     for number in count():
         first = 2 * (number // batches_per_task) % LABELS
@@ -53,7 +55,7 @@ def endless(seed: int, rows: int, batches_per_task: int) -> Iterator[Batch]:
 
 
 def contents(checkpoint: Checkpoint) -> str:
-    """Equal for two checkpoints only if the models are, bit for bit."""
+    """Return a digest that two checkpoints share only if their models are equal, bit for bit."""
     state = json.dumps(checkpoint.state.tree).encode() + save(checkpoint.state.tensors)
     return hashlib.sha256(state).hexdigest()
 
@@ -72,7 +74,7 @@ def folder_bytes(folder: Path) -> int:
 
 
 def metric(url: str, name: str, **labels: str) -> float | None:
-    """The sum of the samples that have these labels, or None if there is none."""
+    """Sum the samples of a metric that have these labels. Return None if there is none."""
     samples = [sample for sample in scrape(url) if sample.name == name]
     values = [sample.value for sample in samples if labels.items() <= sample.labels.items()]
     return sum(values) if values else None
@@ -81,7 +83,8 @@ def metric(url: str, name: str, **labels: str) -> float | None:
 def _as_row(vector: NDArray[np.float32], reference: str) -> Row:
     words, colour, numbers, (town, *_) = np.split(vector.astype(float), 4)
     pixels = np.linspace(0.5, 1, 8)[:, None, None] * (128 + 30 * colour).clip(0, 255)
-    Image.fromarray(pixels.repeat(8, 1).astype(np.uint8)).save(photo := io.BytesIO(), "PNG")
+    photo = io.BytesIO()
+    Image.fromarray(pixels.repeat(8, 1).astype(np.uint8)).save(photo, "PNG")
     said = " ".join(f"{word}{round(value)}" for word, value in zip("abc", words, strict=True))
     cells = dict(zip(("length", "width", "height"), numbers.tolist(), strict=True))
     note = Text(f"{said} {reference}")
