@@ -17,7 +17,7 @@ CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
         __name__,
-        "sedem_stream.cli.serve",
+        "sedem_stream.cli.commands.serve",
         "sedem_stream.service.daemon",
         "sedem_stream.service.http.server",
         "lightgbm",
