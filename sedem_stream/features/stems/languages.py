@@ -1,4 +1,4 @@
-"""Which of the two default encoders a model's texts need.
+"""Choosing between the two default text encoders by the language of a model's texts.
 
 The English one is smaller, and better on English. Above all, it notices a sentence deep in a long
 text, which the multilingual one does not. But it cannot read other languages.
@@ -19,19 +19,26 @@ JUDGED_CHARACTERS = 600
 # The encoders differ by 2 points on English and by 20 on other languages, so they break even here.
 FOREIGN_SHARE = 0.1
 # It takes this many foreign texts to change a model's encoder, so that a stray one does not.
-FEWEST_FOREIGN = 4
+MIN_FOREIGN_TEXTS = 4
 # This many of the latest texts count, so that a new language shows however old the model is.
 RECENT_TEXTS = 500
+# This is ISO 639's code for no language at all, as in numbers and markup.
+NO_LANGUAGE = "zxx"
 
 
 def is_foreign(text: str) -> bool:
-    """Whether it is clearly in a language other than English."""
+    """Say whether a text is clearly in a language other than English."""
     import py3langid  # Its model takes 100 MB, and most processes never need it.
 
     start = max(len(text) - JUDGED_CHARACTERS, 0) // 2
-    scores = dict(py3langid.rank(text[start : start + JUDGED_CHARACTERS]))
+    middle = text[start : start + JUDGED_CHARACTERS]
+    # This settles the usual case, and is quicker than ranking all the languages.
+    likeliest, _ = py3langid.classify(middle)
+    if likeliest == "en":
+        return False
+    scores = dict(py3langid.rank(middle))
     english = scores.pop("en")
-    scores.pop("zxx", None)  # The code for no language at all, as in numbers and markup.
+    scores.pop(NO_LANGUAGE, None)
     return bool(max(scores.values()) - english > FOREIGN_NATS)
 
 
@@ -42,11 +49,12 @@ def encoder_for(texts: list[str]) -> str:
 
 
 def need_multilingual(are_foreign: Mask) -> bool:
-    """Whether a model that has learned these texts, oldest first, should change its encoder."""
+    """Say whether a model that has learned these texts, oldest first, should change its encoder."""
     latest = are_foreign[-RECENT_TEXTS:]
-    return int(latest.sum()) >= FEWEST_FOREIGN and are_often_foreign(latest)
+    return int(latest.sum()) >= MIN_FOREIGN_TEXTS and are_often_foreign(latest)
 
 
 def are_often_foreign(are_foreign: Mask) -> bool:
+    """Say whether the multilingual encoder would suit these texts better than the English one."""
     foreign = np.count_nonzero(are_foreign)
     return bool(foreign and foreign >= FOREIGN_SHARE * len(are_foreign))
