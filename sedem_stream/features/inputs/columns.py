@@ -35,7 +35,7 @@ class ColumnLayout(Layout):
     """It reads those that are there."""
     shape: tuple[int, ...]
     """Of what it makes of one."""
-    kinds: ClassVar[tuple[str, ...]] = ("table",)
+    accepted_kinds: ClassVar[tuple[str, ...]] = ("table",)
     bytes_per_value: ClassVar[int] = 4
 
     @classmethod
@@ -84,12 +84,14 @@ class ColumnLayout(Layout):
     def embed(self, field: Table, settings: Settings, first_row: int) -> Tensor:
         return self._read(self.cells.embed, field, settings, first_row)
 
-    def wording(self, field: Table, place: int) -> Wording | None:
+    def wording(self, field: Table, field_index: int) -> Wording | None:
         if self.kind != "text":
             return None
         cells = enumerate(field.column(self.column))
         texts = {row: self._as_field(cell, row) for row, cell in cells if not _is_missing(cell)}
-        present = self.cells.wording(Texts.joined(list(texts.values())), place) if texts else None
+        present = (
+            self.cells.wording(Texts.joined(list(texts.values())), field_index) if texts else None
+        )
         if present is None:
             return None
         wording = Wording.blank(len(field))

@@ -19,7 +19,7 @@ class CountsLayout(Layout):
     """It remembers no column, so it takes any number of them. A missing cell counts as zero."""
 
     width: int
-    kinds: ClassVar[tuple[str, ...]] = ("table", "frame")
+    accepted_kinds: ClassVar[tuple[str, ...]] = ("table", "frame")
     bytes_per_value: ClassVar[int] = 4
     kind = "counts"
 

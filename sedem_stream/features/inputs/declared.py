@@ -1,7 +1,8 @@
-"""The columns that a model is to read from its first sample on, though they come only later.
+"""Declared columns: those that a model reads from its first sample on, though they come later.
 
-The setting `late_columns` lists them as a JSON object. Each holds `"text"`, `"photo"`, `"plain"`
-for numbers and categories, or an embedding's width. One that is `"unread"` turned out to mislead.
+The setting `late_columns` declares them in a JSON object. Each column holds `"text"`, `"photo"`,
+`"plain"` for numbers and categories, or an embedding of the width that is given. The cells of a
+column that is declared `"unread"` are read as missing, because they turned out to mislead.
 """
 
 import json
@@ -17,61 +18,80 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.settings import Settings
 
 Declaration = str | int
-TEXT, PHOTO, PLAIN, UNREAD = "text", "photo", "plain", "unread"
+TEXT = "text"
+PHOTO = "photo"
+PLAIN = "plain"
+UNREAD = "unread"
 
 
 def declared_in(settings: Settings) -> dict[str, Declaration]:
-    try:
-        declared = json.loads(settings.late_columns)
-    except (ValueError, RecursionError):
-        declared = None
-    if not isinstance(declared, dict) or not all(_is_valid(v, settings) for v in declared.values()):
-        raise InvalidInput(
-            'late_columns must be a JSON object of "text", "photo", "plain", "unread" or an '
-            f"embedding's width, up to {settings.max_vector_width}"
-        )
-    return declared
+    """Return each declared column's declaration, or refuse a malformed setting."""
+    return _parse(settings.late_columns, settings.max_vector_width)
 
 
 def declaring(settings: Settings, columns: dict[str, Declaration]) -> Settings:
+    """Return the settings with these columns declared too."""
     declared = declared_in(settings) | columns
     return replace(settings, late_columns=json.dumps(declared, sort_keys=True))
 
 
 def without_declared(settings: Settings, columns: Collection[str]) -> Settings:
+    """Return the settings with these columns no longer declared."""
     declared = {name: kind for name, kind in declared_in(settings).items() if name not in columns}
     return replace(settings, late_columns=json.dumps(declared, sort_keys=True))
 
 
 def unread_in(settings: Settings) -> tuple[str, ...]:
     """Name the columns whose cells are to be read as missing."""
-    return _unread_among(settings.late_columns)
+    return _unread_columns(settings.late_columns)
 
 
 def declaration_of(cell: Content) -> Declaration:
+    """Return the declaration of a column that holds cells like this one."""
     if isinstance(cell, np.ndarray):
         return len(cell)
     return PHOTO if isinstance(cell, bytes) else TEXT
 
 
 def declaring_row(settings: Settings) -> Table:
-    """Return a row whose cells are missing, and yet show what each declared column holds."""
-    declared = {name: kind for name, kind in declared_in(settings).items() if kind != UNREAD}
-    blanks = {TEXT: Text(""), PHOTO: b"", PLAIN: None}
-    cells = [
-        np.full(kind, np.nan) if isinstance(kind, int) else blanks[kind]
-        for kind in declared.values()
-    ]
-    return as_table(list(declared), [cells], 1)
+    """Return a row whose cells are missing, and whose types show what each declared column holds.
+
+    The row is cached, and must not be changed.
+    """
+    return _declaring_row(settings.late_columns, settings.max_vector_width)
 
 
 @lru_cache(maxsize=64)
-def _unread_among(late_columns: str) -> tuple[str, ...]:
-    """Every row asks, so the JSON is read once."""
+def _declaring_row(late_columns: str, max_width: int) -> Table:
+    blanks = {TEXT: Text(""), PHOTO: b"", PLAIN: None}
+    cells: dict[str, object] = {}
+    for column, declaration in _parse(late_columns, max_width).items():
+        if isinstance(declaration, int):
+            cells[column] = np.full(declaration, np.nan)
+        elif declaration != UNREAD:
+            cells[column] = blanks[declaration]
+    return as_table(list(cells), [cells.values()], 1)
+
+
+@lru_cache(maxsize=64)
+def _unread_columns(late_columns: str) -> tuple[str, ...]:
     return tuple(name for name, kind in json.loads(late_columns).items() if kind == UNREAD)
 
 
-def _is_valid(declaration: object, settings: Settings) -> bool:
+def _parse(late_columns: str, max_width: int) -> dict[str, Declaration]:
+    try:
+        declared = json.loads(late_columns)
+    except (ValueError, RecursionError):
+        declared = None
+    if isinstance(declared, dict) and all(_is_valid(each, max_width) for each in declared.values()):
+        return declared
+    raise InvalidInput(
+        'late_columns must be a JSON object of "text", "photo", "plain", "unread" or an '
+        f"embedding's width, up to {max_width}"
+    )
+
+
+def _is_valid(declaration: object, max_width: int) -> bool:
     if type(declaration) is int:
-        return 0 < declaration <= settings.max_vector_width
+        return 0 < declaration <= max_width
     return declaration in (TEXT, PHOTO, PLAIN, UNREAD)

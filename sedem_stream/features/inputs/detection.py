@@ -1,59 +1,98 @@
-"""How to read the columns of a model's first rows, by their values and never their labels."""
-
-from collections.abc import Iterable, Iterator
+"""Detecting what a table's columns hold, from their values and never from the labels."""
 
 import numpy as np
 
-from sedem_client.batch import NO_CATEGORY, Table
-from sedem_client.texts import are_texts
+from sedem_client.batch import NO_CATEGORY, Content, Table
+from sedem_client.texts import PHRASE_WORDS, are_texts
 from sedem_stream.settings import NO_TEXT, Settings
 
-# Rows of counts have at least this many columns, and fill at most this share of their cells.
-FEWEST_WORDS, SPARSE_SHARE = 4, 0.5
-# An open vocabulary has at least this many columns, this share of which come only once.
-VOCABULARY, RARE_SHARE = 32, 0.25
-
-_MARKS: dict[type, str] = {str: "text", bytes: "photo"}
+# The thresholds below are judgements. Each errs towards a table, which is the usual input.
+# Rows of word counts have at least this many columns, and fill at most this share of their cells.
+MIN_WORDS = 4
+MAX_FILLED_SHARE = 0.5
+# An open vocabulary has at least this many words, and at least this share of them come only once.
+MIN_OPEN_VOCABULARY = 32
+MIN_RARE_SHARE = 0.25
 
 
 def column_kinds(
-    held: dict[str, str], judged: Table, batch: Table, settings: Settings
+    current: dict[str, str], judged: Table, batch: Table, settings: Settings
 ) -> dict[str, str]:
-    """The columns of texts, photos and embeddings, of which the model has `held` some to be so.
+    """Find the content columns, and say whether each holds a `text`, `photo` or `embedding`.
 
-    Plain strings have a say if they are among the `judged` rows, and marks anywhere in the `batch`.
+    `current` gives the columns that the model already reads so. Plain strings count only in the
+    `judged` rows, which may also show that a current column of texts holds categories after all.
+    A cell whose type marks it counts anywhere in the `batch`.
     """
-    kinds, has_texts = dict(held), settings.text_stem != NO_TEXT
-    for column, strings in _plain_strings(judged) if has_texts else ():
-        if kinds.get(column, "text") == "text":
-            kinds[column] = "text" if are_texts(strings) else ""
-    for table in (batch, judged):
-        for place, cells in table.contents.items():
-            first = next(cell for cell in cells if cell is not None)
-            kind = _MARKS.get(type(first), "embedding")
-            if not kinds.get(column := table.columns[place]) and (has_texts or kind != "text"):
-                kinds[column] = kind
-    return {column: kind for column, kind in sorted(kinds.items()) if kind}
+    kinds = dict(current)
+    if settings.text_stem != NO_TEXT:
+        for column, holds_texts in _judge_strings(judged).items():
+            if holds_texts:
+                kinds.setdefault(column, "text")
+            elif kinds.get(column) == "text":
+                del kinds[column]
+    kinds = marked_kinds(judged, settings) | marked_kinds(batch, settings) | kinds
+    return dict(sorted(kinds.items()))
+
+
+def marked_kinds(table: Table, settings: Settings) -> dict[str, str]:
+    """Find the columns that have a `Text`, bytes or an array. The first such cell decides."""
+    kinds = {}
+    for index, cells in table.contents.items():
+        kind = _kind_of(next(cell for cell in cells if cell is not None))
+        if kind != "text" or settings.text_stem != NO_TEXT:
+            kinds[table.columns[index]] = kind
+    return kinds
 
 
 def are_counts(table: Table) -> bool:
-    """Whether what a row says is mostly which columns it has, and an absent one means zero."""
-    is_filled = ~np.isnan(table.numbers)
-    numbers, uses = table.numbers[is_filled], is_filled.sum(0)
+    """Say whether the rows look like sparse word counts, in which an absent column means zero."""
     # A table spells out its zeros, and a dictionary of counts does not.
-    if not len(numbers) or numbers.min() <= 0 or (table.codes != NO_CATEGORY).any():
+    if (table.codes != NO_CATEGORY).any() or (table.numbers <= 0).any():
         return False
-    if (uses := uses[uses > 0]).mean() > SPARSE_SHARE * len(table) or len(uses) < FEWEST_WORDS:
+    is_filled = ~np.isnan(table.numbers)
+    rows_per_word = is_filled.sum(0)
+    rows_per_word = rows_per_word[rows_per_word > 0]
+    words = len(rows_per_word)
+    if words < MIN_WORDS or rows_per_word.mean() > MAX_FILLED_SHARE * len(table):
         return False
-    is_open = len(uses) >= VOCABULARY and (uses == 1).mean() >= RARE_SHARE
-    is_whole = (numbers == numbers.round()).all() and np.median(numbers) == 1
-    # As TF-IDF leaves them.
+
+    rare_share = (rows_per_word == 1).mean()
+    is_open_vocabulary = words >= MIN_OPEN_VOCABULARY and rare_share >= MIN_RARE_SHARE
+    numbers = table.numbers[is_filled]
+    are_small_integers = (numbers == numbers.round()).all() and np.median(numbers) == 1
+    # TF-IDF gives each row unit length.
     lengths = np.linalg.norm(np.nan_to_num(table.numbers[is_filled.any(1)]), axis=1)
-    return bool(is_open or is_whole or np.allclose(lengths, 1))
+    return bool(is_open_vocabulary or are_small_integers or np.allclose(lengths, 1))
 
 
-def _plain_strings(table: Table) -> Iterator[tuple[str, Iterable[str]]]:
+def _kind_of(cell: Content) -> str:
+    if isinstance(cell, str):
+        return "text"
+    return "photo" if isinstance(cell, bytes) else "embedding"
+
+
+def _judge_strings(table: Table) -> dict[str, bool]:
+    """Say of each column that has plain strings whether they are texts, and not categories."""
+    if not table.categories:
+        return {}
+    # This runs for every row of the warm-up, so words are counted only in columns with a phrase.
+    # The last entry is the one that NO_CATEGORY selects.
+    may_be_phrase = np.array([*map(_may_be_phrase, table.categories), False])
+    has_phrase = may_be_phrase[table.codes].any(0).tolist()
+    has_string = table.codes != NO_CATEGORY
     categories = np.array(table.categories, object)
-    for place in np.flatnonzero((table.codes != NO_CATEGORY).any(0)).tolist():
-        codes = table.codes[:, place]
-        yield table.columns[place], categories[codes[codes != NO_CATEGORY]]
+
+    verdicts = {}
+    for index in np.flatnonzero(has_string.any(0)).tolist():
+        column = table.columns[index]
+        verdicts[column] = False
+        if has_phrase[index]:
+            codes = table.codes[has_string[:, index], index]
+            verdicts[column] = are_texts(categories[codes].tolist())
+    return verdicts
+
+
+def _may_be_phrase(string: str) -> bool:
+    """Rule out a string that has too few words for a text. Some scripts have no spaces."""
+    return not string.isascii() or len(string.split()) >= PHRASE_WORDS

@@ -43,7 +43,7 @@ class ImageLayout(Layout):
     _: KW_ONLY
     keeps_contrast: bool = False
     """Whether a dim 16-bit image is stretched, and a light one with alpha is laid over black."""
-    kinds: ClassVar[tuple[str, ...]] = ("images", "flat images", "photos")
+    accepted_kinds: ClassVar[tuple[str, ...]] = ("images", "flat images", "photos")
     bytes_per_value: ClassVar[int] = 1
 
     @classmethod

@@ -1,4 +1,4 @@
-"""A table's cells in one spelling, whichever program or transport they came through."""
+"""Normalising a table's cells, so that a value reads alike whichever program has written it."""
 
 import math
 from collections.abc import Iterable
@@ -18,17 +18,18 @@ from sedem_stream.notation.column_names import names_codes, names_ids
 from sedem_stream.notation.numerals import read_numeral
 from sedem_stream.notation.spellings import category_key, is_digits
 
-# Longer strings seldom recur, and would fill the cache.
-LONGEST_CACHED = 64
+# A longer string is always a category, and is not cached. Stored models depend on this value.
+MAX_NUMERAL_CHARACTERS = 64
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """The first number in a column settles how its later ones are read.
+    """Which columns hold numbers, and which hold codes. A column's first number decides.
 
-    If it came as a number or an amount, strings such as `12`, `$5` and `TRUE` are numbers there. If
-    it came as a string with no unit, or is whole and under a name such as `zip`, the column holds
-    codes, and the number 2134 is the code `02134`.
+    If that came as a number or an amount, the column holds numbers, and later strings such as `12`,
+    `$5` and `TRUE` are read as numbers. If it came as a string with no unit, or is an integer under
+    a name such as `zip`, the column holds codes. These are categories, and the number 2134 is the
+    same one as the string `02134`.
     """
 
     numbers: tuple[str, ...] = ()
@@ -39,63 +40,71 @@ class Spelling:
     def kind_of(self, column: str) -> str:
         if column in self._numbers:
             return "number"
-        return "category" if column in self._codes or column in self._words else "empty"
+        if column in self._codes or column in self._words:
+            return "category"
+        return "empty"
 
     def having_seen(self, table: Table, told: ToldColumns) -> "Spelling":
-        """Settle the columns whose first number is in `table`. Return itself if nothing is new."""
-        unsettled = [at for at, name in enumerate(table.columns) if name not in self._settled]
+        """Settle the columns whose first number is in `table`. Return `self` if nothing is new."""
+        unsettled = [index for index, name in enumerate(table.columns) if name not in self._settled]
         if not unsettled:
             return self
-        names = [table.columns[place] for place in unsettled]
+        names = [table.columns[index] for index in unsettled]
+        cell_numbers = table.numbers.take(unsettled, 1)
         # This is the usual case, and is tested first because a single row pays for the rest.
-        is_known = self._words.issuperset(names) and not _spell_numbers(table.categories)
-        if is_known and np.isnan(table.numbers.take(unsettled, 1)).all():
+        has_only_words = np.isnan(cell_numbers).all() and not _any_numerals(table.categories)
+        if has_only_words and self._words.issuperset(names):
             return self
-        categories = table.codes[:, unsettled]
-        has_string = categories != NO_CATEGORY
-        has_number = ~np.isnan(table.numbers[:, unsettled])
-        has_number |= ~np.isnan(_values_of(table.categories))[categories]
+
+        cell_codes = table.codes.take(unsettled, 1)
+        has_string = cell_codes != NO_CATEGORY
+        has_numeral = ~np.isnan(_numeric_values(table.categories))[cell_codes]
+        has_number = has_numeral | ~np.isnan(cell_numbers)
         words = self._words.union(compress(names, has_string.any(0)))
         if not has_number.any() and len(words) == len(self.words):
             return self
 
         numbers = list(self.numbers)
         codes = list(self.codes)
-        for place in np.flatnonzero(has_number.any(0)).tolist():
-            name = names[place]
-            row = has_number[:, place].argmax()
-            first: str | float = table.numbers[row, unsettled[place]]
-            if has_string[row, place]:
-                first = table.categories[categories[row, place]]
-            (codes if _is_code(name, first, told) else numbers).append(name)
+        for index in np.flatnonzero(has_number.any(0)).tolist():
+            row = has_number[:, index].argmax()
+            first: str | float = float(cell_numbers[row, index])
+            if has_string[row, index]:
+                first = table.categories[cell_codes[row, index]]
+            if _is_code(names[index], first, told):
+                codes.append(names[index])
+            else:
+                numbers.append(names[index])
         words.difference_update(numbers, codes)
         return Spelling(tuple(sorted(numbers)), tuple(sorted(codes)), tuple(sorted(words)))
 
-    def unified(self, table: Table) -> Table:
+    def normalise(self, table: Table) -> Table:
         """Return the table with each category as its key, and each number in its column's form."""
         if not table.categories and not self.codes:
             return table
-        meanings = list(map(_meaning, table.categories))
-        keys = [meaning.key for meaning in meanings]
-        spells_numbers = any(meaning.is_number for meaning in meanings)
-        if not (spells_numbers or self.codes):
+        parsed = list(map(_parse, table.categories))
+        keys = [category.key for category in parsed]
+        has_numerals = any(category.is_number for category in parsed)
+        if not has_numerals and not self.codes:
             return Table(table.columns, table.numbers, table.codes, tuple(keys))
-        numbers = table.numbers.astype(np.float64)
-        categories = table.codes.copy()
+        cell_numbers = table.numbers.astype(np.float64)
+        cell_codes = table.codes.copy()
 
-        if spells_numbers:
-            values = _values_of(table.categories)[categories]
-            is_number = ~np.isnan(values) & [name in self._numbers for name in table.columns]
-            numbers[is_number] = values[is_number]
-            categories[is_number] = NO_CATEGORY
+        if has_numerals:
+            values = _numeric_values(table.categories)[cell_codes]
+            holds_numbers = [name in self._numbers for name in table.columns]
+            becomes_number = ~np.isnan(values) & holds_numbers
+            cell_numbers[becomes_number] = values[becomes_number]
+            cell_codes[becomes_number] = NO_CATEGORY
 
         if self.codes:
-            is_code = np.isfinite(numbers) & [name in self._codes for name in table.columns]
-            distinct, which = np.unique(numbers[is_code], return_inverse=True)
-            categories[is_code] = len(keys) + which
-            numbers[is_code] = np.nan
-            keys += [str(int(each)) if each % 1 == 0 else str(each) for each in distinct.tolist()]
-        return Table(table.columns, numbers, categories, tuple(keys))
+            holds_codes = [name in self._codes for name in table.columns]
+            becomes_code = np.isfinite(cell_numbers) & holds_codes
+            distinct, indices = np.unique(cell_numbers[becomes_code], return_inverse=True)
+            cell_codes[becomes_code] = len(keys) + indices
+            cell_numbers[becomes_code] = np.nan
+            keys += map(_code_key, distinct.tolist())
+        return Table(table.columns, cell_numbers, cell_codes, tuple(keys))
 
     @cached_property
     def _numbers(self) -> set[str]:
@@ -114,43 +123,51 @@ class Spelling:
         return self._numbers | self._codes
 
 
-class _Meaning(NamedTuple):
+class _ParsedCategory(NamedTuple):
     key: str
+    """The form that all spellings of the category share."""
     value: float = math.nan
-    """The number that it spells, if any."""
+    """The number that the category spells, if any."""
     has_unit: bool = False
     is_number: bool = False
 
 
-def _is_code(column: str, number: str | float, told: ToldColumns) -> bool:
+def _is_code(column: str, first_number: str | float, told: ToldColumns) -> bool:
     if told.includes(column, "category", "number"):
         return told.includes(column, "category")
-    if isinstance(number, str):
-        return not _meaning(number).has_unit
-    # One number cannot tell a few shops' ids from a counter, which is muted as a number.
-    return number.is_integer() and names_codes(column) and not names_ids(column)
+    if isinstance(first_number, str):
+        return not _parse(first_number).has_unit
+    # One id could be a shop's or a row counter's. Only as a number can a counter be muted later.
+    return first_number.is_integer() and names_codes(column) and not names_ids(column)
 
 
-def _spell_numbers(categories: Iterable[str]) -> bool:
-    return any(_meaning(category).is_number for category in categories)
+def _code_key(number: float) -> str:
+    return str(int(number)) if number.is_integer() else str(number)
 
 
-def _values_of(categories: Iterable[str]) -> NDArray[np.float64]:
-    """Return the number that each spells, or NaN. One more NaN is there for NO_CATEGORY."""
-    return np.array([*(_meaning(category).value for category in categories), math.nan])
+def _any_numerals(categories: Iterable[str]) -> bool:
+    return any(_parse(category).is_number for category in categories)
 
 
-def _meaning(category: str) -> _Meaning:
-    if len(category) > LONGEST_CACHED:
-        return _Meaning(category_key(category))
-    return _short_meaning(category)
+def _numeric_values(categories: Iterable[str]) -> NDArray[np.float64]:
+    """Return the number that each category spells, or NaN. NO_CATEGORY selects a last NaN."""
+    values = [_parse(category).value for category in categories]
+    return np.array([*values, math.nan])
+
+
+def _parse(category: str) -> _ParsedCategory:
+    if len(category) > MAX_NUMERAL_CHARACTERS:
+        return _ParsedCategory(category_key(category))
+    return _parse_short(category)
 
 
 @lru_cache(maxsize=8192)
-def _short_meaning(category: str) -> _Meaning:
+def _parse_short(category: str) -> _ParsedCategory:
     key = category_key(category)
-    # The key of `TRUE` is 1.
-    numeral = read_numeral(category) or (read_numeral(key) if is_digits(key) else None)
+    numeral = read_numeral(category)
+    if numeral is None and is_digits(key):
+        # The key of `TRUE` is 1.
+        numeral = read_numeral(key)
     if numeral is None or abs(numeral.likeliest) > LARGEST_VALUE:
-        return _Meaning(key)
-    return _Meaning(key, numeral.likeliest, has_unit=bool(numeral.unit), is_number=True)
+        return _ParsedCategory(key)
+    return _ParsedCategory(key, numeral.likeliest, has_unit=bool(numeral.unit), is_number=True)

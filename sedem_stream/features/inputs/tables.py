@@ -1,8 +1,8 @@
-"""Rows with named columns that hold numbers, category strings or nothing."""
+"""The layout of a table's plain columns, whose cells hold a number, a category or nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import filterfalse
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from sedem_client.batch import NO_CATEGORY, Array, Table
 from sedem_client.dates import date_columns
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Ids, Mask
+from sedem_stream.device import Floats, Ids, Mask
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs.declared import unread_in
 from sedem_stream.features.inputs.layout import LARGEST_VALUE, Layout, TensorSpec
@@ -20,7 +20,7 @@ from sedem_stream.features.inputs.spelling import Spelling
 from sedem_stream.features.inputs.told import ToldColumns
 from sedem_stream.features.stems.encoder import FieldEncoder
 from sedem_stream.features.stems.fourier import fit_fourier
-from sedem_stream.features.stems.hashing import category_fingerprint, identities
+from sedem_stream.features.stems.hashing import canonical_names, category_fingerprint
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
 from sedem_stream.notation.column_names import labelling_columns
 from sedem_stream.settings import Settings
@@ -28,15 +28,17 @@ from sedem_stream.settings import Settings
 
 @dataclass(frozen=True)
 class TableLayout(Layout):
+    """Rows of named columns, which may come in any order and may have gaps."""
+
     columns: tuple[str, ...] = ()
-    """Only ever appended to, so a column keeps its place."""
+    """New columns are appended, so each keeps its position."""
     array_columns: tuple[str, ...] = ()
-    """If the model began with a frame of numbers, its columns: what an array's stand for."""
+    """The columns that a bare array stands for, if the model began with a frame of numbers."""
     spelling: Spelling | None = None
-    """None in a model of format 2, which knows its categories exactly as they were written."""
+    """It is None in a model of format 2, which knows categories exactly as they were written."""
     unread: tuple[str, ...] = ()
     """The columns that tell when a row was labelled. Their cells are read as missing."""
-    kinds: ClassVar[tuple[str, ...]] = ("table", "frame", "vectors")
+    accepted_kinds: ClassVar[tuple[str, ...]] = ("table", "frame", "vectors")
     bytes_per_value: ClassVar[int] = 8
     kind = "row"
 
@@ -44,8 +46,9 @@ class TableLayout(Layout):
     def of(cls, field: Table | Array, settings: Settings, device: torch.device) -> "TableLayout":
         if not field.columns:
             raise InvalidInput("the batch is empty: its rows have no columns")
-        layout = cls((), field.columns if isinstance(field, Array) else (), Spelling())
-        return layout.admit(field, settings, may_grow=True)
+        columns = _append_columns((), field.columns, settings)
+        array_columns = field.columns if isinstance(field, Array) else ()
+        return cls(columns, array_columns, Spelling())
 
     def __str__(self) -> str:
         return f"table rows of {len(self.columns)} columns"
@@ -58,22 +61,17 @@ class TableLayout(Layout):
         return [TensorSpec(column, "FP64") for column in self.columns]
 
     def admit(self, field: Table | Array, settings: Settings, *, may_grow: bool) -> "TableLayout":
-        field = self._as_table(field)
-        if not (new := list(filterfalse(self._places.__contains__, field.columns))):
+        table = self._as_table(field)
+        if self._known.issuperset(table.columns):
             return self
+        new = [name for name in table.columns if name not in self._known]
         if not may_grow:
-            row = _filled(field, new[0]).argmax()
+            row = _is_filled(table, new[0]).argmax()
             raise InvalidInput(f"row {row} has the unknown column {new[0]!r}")
-        if (width := len(self.columns) + len(new)) > settings.max_vector_width:
-            raise LimitExceeded(
-                f"the table would have {width} columns; the limit is {settings.max_vector_width}"
-            )
-        require_short_names(new, settings)
-        added = sorted(new, key=lambda name: (name.casefold(), name))
-        return replace(self, columns=(*self.columns, *added))
+        return replace(self, columns=_append_columns(self.columns, new, settings))
 
     def kind_of(self, column: str, *, has_numbers: bool) -> str:
-        """What Status says that a column holds."""
+        """Say what a column holds, for Status."""
         if self.spelling is not None:
             return self.spelling.kind_of(column)
         return "number" if has_numbers else "category"
@@ -89,23 +87,20 @@ class TableLayout(Layout):
         return replace(self, spelling=spelling, unread=unread)
 
     def read(self, field: Table | Array, settings: Settings, first_row: int) -> Tensor:
-        """float64 `[rows, columns, 2]`: each cell's number and category fingerprint, or NaN."""
-        field = self._as_table(field)
+        """Return float64 `[rows, columns, 2]`: each cell's number and its category's fingerprint.
+
+        Whichever of the two a cell lacks is NaN.
+        """
+        table = self._as_table(field)
         if self.spelling is not None:
-            field = self.spelling.unified(field.without(self.unread + unread_in(settings)))
-        require_float32(field, first_row)
-        places = _places_among(self.columns, field.columns)
-        cells = np.full((len(field), len(self.columns), 2), np.nan)
-        cells[:, places, NUMBER] = field.numbers
-        if count := len(field.categories):
-            rows, columns = (field.codes != NO_CATEGORY).nonzero()
-            codes, columns, names = field.codes[rows, columns], places[columns], self._identities
-            keys = (columns * count + codes).tolist()
-            fingerprints = {
-                key: category_fingerprint(names[key // count], field.categories[key % count])
-                for key in set(keys)
-            }
-            cells[rows, columns, CATEGORY] = list(map(fingerprints.__getitem__, keys))
+            table = table.without(self.unread + unread_in(settings))
+            table = self.spelling.normalise(table)
+        require_float32(table, first_row)
+        positions = _positions_among(self.columns, table.columns)
+        cells = np.full((len(table), len(self.columns), 2), np.nan)
+        cells[:, positions, NUMBER] = table.numbers
+        if table.categories:
+            cells[:, positions, CATEGORY] = self._fingerprints(table)
         return torch.from_numpy(cells)
 
     def fit_encoder(
@@ -115,51 +110,56 @@ class TableLayout(Layout):
 
     def _as_table(self, field: Table | Array) -> Table:
         if isinstance(field, Array):
-            if len(columns := field.columns or self.array_columns) != field.values.shape[1]:
+            columns = field.columns or self.array_columns
+            if len(columns) != field.values.shape[1]:
                 raise InvalidInput(f"the model takes {self}: send each by its name, not {field}")
             return Table.of_numbers(columns, field.values)
-        # With no date in it, nothing told the sender that a column is one of dates.
-        unknown = filterfalse(self._places.__contains__, field.columns)
-        undated = [name for name in unknown if date_columns(name)[0] in self._places]
-        return field.without([name for name in undated if not _filled(field, name).any()])
+        if self._known.issuperset(field.columns):
+            return field
+        return field.without([name for name in field.columns if self._is_blank_date(field, name)])
+
+    def _is_blank_date(self, table: Table, column: str) -> bool:
+        """Recognise a column of dates that came with none, and so was not split into its parts."""
+        is_date = column not in self._known and date_columns(column)[0] in self._known
+        return is_date and not _is_filled(table, column).any()
+
+    def _fingerprints(self, table: Table) -> Floats:
+        """Hash each cell's category together with its column's name. Other cells get NaN."""
+        has_category = table.codes != NO_CATEGORY
+        columns = has_category.nonzero()[1].tolist()
+        codes = table.codes[has_category].tolist()
+        pairs = list(zip(columns, codes, strict=True))
+        names = [self._canonical_names[column] for column in table.columns]
+        by_pair = {
+            (column, code): category_fingerprint(names[column], table.categories[code])
+            for column, code in set(pairs)
+        }
+        fingerprints = np.full(table.codes.shape, np.nan)
+        fingerprints[has_category] = [by_pair[pair] for pair in pairs]
+        return fingerprints
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.columns)}
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.columns)
 
     @cached_property
-    def _identities(self) -> list[str]:
-        return identities(self.columns)
+    def _canonical_names(self) -> dict[str, str]:
+        return dict(zip(self.columns, canonical_names(self.columns), strict=True))
 
 
-@lru_cache(maxsize=64)
-def _places_among(known: tuple[str, ...], given: tuple[str, ...]) -> Ids:
-    places = {name: place for place, name in enumerate(known)}
-    return np.array([places[name] for name in given], np.int64)
-
-
-@lru_cache(maxsize=64)
-def _labelling_columns(columns: tuple[str, ...], told: ToldColumns) -> tuple[str, ...]:
-    """The parts of a date, such as `labelled_at (hour)`, go with the date."""
-    sources = {name: name.rpartition(" (")[0] or name for name in columns}
-    found = {
-        name
-        for name in labelling_columns(sources.values())
-        if not told.includes(name, "category", "number", "date")
-    }
-    return tuple(name for name, source in sources.items() if source in found)
-
-
-def require_short_names(columns: list[str], settings: Settings) -> None:
-    if (longest := max(map(len, columns))) > settings.max_label_length:
+def require_short_names(columns: Sequence[str], settings: Settings) -> None:
+    longest = max(map(len, columns))
+    if longest > settings.max_label_length:
         raise LimitExceeded(
             f"a column's name has {longest} characters; the limit is {settings.max_label_length}"
         )
 
 
 def require_float32(table: Table, first_row: int) -> None:
-    if np.count_nonzero(too_large := np.abs(table.numbers) > np.float64(LARGEST_VALUE)):
-        row, column = np.argwhere(too_large)[0]
+    """Refuse the first number that is too large for float32, and name its row and column."""
+    is_too_large = np.abs(table.numbers) > np.float64(LARGEST_VALUE)
+    if np.count_nonzero(is_too_large):
+        row, column = np.argwhere(is_too_large)[0]
         raise InvalidInput(
             f"row {first_row + row} has a number in column {table.columns[column]!r} "
             "that float32 cannot hold"
@@ -167,11 +167,43 @@ def require_float32(table: Table, first_row: int) -> None:
 
 
 def filled_columns(table: Table) -> list[str]:
-    """Those with a number or a category in any row."""
-    is_filled = (~np.isnan(table.numbers) | (table.codes != NO_CATEGORY)).any(0)
-    return [table.columns[place] for place in np.flatnonzero(is_filled).tolist()]
+    """List the columns that have a number or a category in any row."""
+    is_filled = ~np.isnan(table.numbers) | (table.codes != NO_CATEGORY)
+    return [table.columns[index] for index in np.flatnonzero(is_filled.any(0)).tolist()]
 
 
-def _filled(table: Table, column: str) -> Mask:
-    place = table.columns.index(column)
-    return ~np.isnan(table.numbers[:, place]) | (table.codes[:, place] != NO_CATEGORY)
+def _is_filled(table: Table, column: str) -> Mask:
+    index = table.columns.index(column)
+    return ~np.isnan(table.numbers[:, index]) | (table.codes[:, index] != NO_CATEGORY)
+
+
+def _append_columns(
+    known: tuple[str, ...], new: Sequence[str], settings: Settings
+) -> tuple[str, ...]:
+    """Append the new columns in sorted order, so that the caller's order makes no difference."""
+    width = len(known) + len(new)
+    if width > settings.max_vector_width:
+        raise LimitExceeded(
+            f"the table would have {width} columns; the limit is {settings.max_vector_width}"
+        )
+    require_short_names(new, settings)
+    return (*known, *sorted(new, key=lambda name: (name.casefold(), name)))
+
+
+@lru_cache(maxsize=64)
+def _positions_among(known: tuple[str, ...], given: tuple[str, ...]) -> Ids:
+    positions = {name: position for position, name in enumerate(known)}
+    return np.array([positions[name] for name in given], np.int64)
+
+
+@lru_cache(maxsize=64)
+def _labelling_columns(columns: tuple[str, ...], told: ToldColumns) -> tuple[str, ...]:
+    """Find the columns that tell when a row was labelled, unless the user has asked for them."""
+    # The parts of a date, such as `labelled_at (hour)`, are judged by the date's name.
+    sent_names = {column: column.rpartition(" (")[0] or column for column in columns}
+    labelling = {
+        name
+        for name in labelling_columns(sent_names.values())
+        if not told.includes(name, "category", "number", "date")
+    }
+    return tuple(column for column in columns if sent_names[column] in labelling)

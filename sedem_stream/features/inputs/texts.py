@@ -28,7 +28,7 @@ class TextLayout(Layout):
     stem: SentenceStem | NgramStem
     reads_whole: bool = False
     """Whether it reads all of a text, without markup. Otherwise it reads the start, as it is."""
-    kinds: ClassVar[tuple[str, ...]] = ("texts",)
+    accepted_kinds: ClassVar[tuple[str, ...]] = ("texts",)
     bytes_per_value: ClassVar[int] = 4
     kind = "text"
 
@@ -68,13 +68,13 @@ class TextLayout(Layout):
     def embed(self, field: Texts, settings: Settings, first_row: int) -> Tensor:
         return self._features(field, first_row, repeatably=True)
 
-    def wording(self, field: Texts, place: int) -> Wording | None:
+    def wording(self, field: Texts, field_index: int) -> Wording | None:
         if not self.reads_whole:
             return None
         wording = Wording.blank(len(field))
         for row, text in enumerate(map(readable, field.texts)):
             stop_if_abandoned()
-            wording.ngrams[row] = packed_ngrams(text, place)
+            wording.ngrams[row] = packed_ngrams(text, field_index)
             wording.is_foreign[row] = self.stem.is_monolingual and languages.is_foreign(text)
         return wording
 

@@ -21,7 +21,7 @@ class VectorLayout(Layout):
     width: int
     names: tuple[str, ...] = ()
     """If the model began with a frame, its columns, by which later frames are put in order."""
-    kinds: ClassVar[tuple[str, ...]] = ("vectors", "frame", "flat images")
+    accepted_kinds: ClassVar[tuple[str, ...]] = ("vectors", "frame", "flat images")
     bytes_per_value: ClassVar[int] = 8
     kind = "vector"
 

@@ -1,4 +1,4 @@
-"""From checked inputs to features: each field through its stem, with the output standardised."""
+"""From decoded inputs to features: each field goes through its stem, and is then standardised."""
 
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -15,15 +15,15 @@ from sedem_stream.features.stems import Stem
 from sedem_stream.features.stems.images import Resized
 from sedem_stream.features.stems.scaling import ColumnScaler
 
-# Up to this many samples are encoded as one batch, ahead of the steps that they fall into.
-WHOLE_BATCH = 2048
-# Features that vary less than this are as good as constant, and are not magnified.
-LEAST_SPREAD = 1e-4
+# A batch of up to this many rows is encoded at once, and a larger one step by step.
+MAX_WHOLE_BATCH_ROWS = 2048
+# Features with a smaller standard deviation are as good as constant, and are not magnified.
+MIN_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
 class Unchanged:
-    """The stem of a field that is features already."""
+    """The stem of a field whose layout already reads it as features."""
 
     def __call__(self, features: Tensor) -> Tensor:
         return features
@@ -31,34 +31,40 @@ class Unchanged:
 
 @dataclass(frozen=True)
 class FieldEncoder:
+    """One field's stem, with the scaling of its input and of its output."""
+
     scaler: ColumnScaler | None
-    """Comes before a stem that reads columns."""
+    """Only a stem that reads columns has one."""
     stem: Stem[Any]
     centre: Tensor
     spread: float
-    """One for all features, so that their relative sizes stay as the stem made them."""
+    """It is one number for all features, so that they keep their relative sizes."""
     shape: tuple[int, ...]
-    """Of one sample's features: `[width]`, or the image's when they are its pixels."""
+    """The shape of one sample's features: `[width]`, or the image's if they are its pixels."""
     may_be_missing: bool = False
     """Whether a row of NaN is a sample without the field. Its features are then all zero."""
 
     @classmethod
     def fit(cls, stem: Stem[Any], values: Tensor, scaler: ColumnScaler | None = None) -> Self:
+        """Measure the centre and the spread of the stem's features on a stream's first values."""
         features = stem(scaler(values.cpu(), values.device) if scaler else values)
         shape = tuple(features.shape[1:])
         if len(shape) > 1:
             # Pixels keep the scale on which the paper's networks read them.
             return cls(scaler, stem, torch.zeros_like(features[0].flatten()), 1.0, shape)
         spread = float(features.var(0, correction=0).mean().sqrt())
-        return cls(scaler, stem, features.mean(0), spread if spread > LEAST_SPREAD else 1.0, shape)
+        return cls(scaler, stem, features.mean(0), spread if spread > MIN_SPREAD else 1.0, shape)
 
     def __call__(self, values: Tensor) -> Tensor:
+        if not self.may_be_missing:
+            return self._encode(values)
+        # A scaler reads NaN as a gap, but no stem can.
+        features = self._encode(values if self.scaler else values.nan_to_num())
+        is_missing = to_device(missing_rows(values)[:, None], features.device)
+        return features.masked_fill_(is_missing, 0)
+
+    def _encode(self, values: Tensor) -> Tensor:
         device = self.centre.device
-        if self.may_be_missing:
-            # A table's scaler reads NaN as a gap, and no other stem can.
-            readable = values if self.scaler else values.nan_to_num()
-            features = replace(self, may_be_missing=False)(readable)
-            return features.masked_fill_(to_device(missing_rows(values)[:, None], device), 0)
         inputs = self.scaler(values, device) if self.scaler else to_device(values, device)
         features = self.stem(inputs)
         if len(self.shape) > 1:
@@ -68,74 +74,86 @@ class FieldEncoder:
 
 @dataclass(frozen=True)
 class Encoder:
-    """A sample's features are those of its fields, side by side."""
+    """The encoders of all of a model's fields. A sample's features are theirs, concatenated."""
 
     fields: dict[str, FieldEncoder]
 
     def __call__(self, inputs: dict[str, Tensor]) -> Tensor:
-        """float32 `[rows, width]` on the model's device, from inputs on the host."""
+        """Encode inputs on the host into float32 `[rows, width]` on the model's device."""
         parts = [encoder(inputs[name]) for name, encoder in self.fields.items()]
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
     @cached_property
     def table(self) -> str | None:
-        """Name the field that is a table or a narrow vector, if the last one is."""
+        """The name of the field that is a table or a narrow vector, if any. It is always last."""
         last = list(self.fields)[-1]
         return last if last in self.scalers else None
 
     @cached_property
     def embedded_spans(self) -> list[slice]:
-        """Say where the features of each other field lie."""
+        """The range of the features of each field other than the table."""
         bounds = pairwise(accumulate(self.widths, initial=0))
         spans = [slice(start, stop) for start, stop in bounds]
         return spans[:-1] if self.table else spans
 
-    @property
+    @cached_property
     def reads_pixels(self) -> bool:
-        """Whether its only field is an image, with no pretrained stem."""
+        """Whether the only field is an image, with no pretrained stem."""
         first, *others = self.fields.values()
         return not others and isinstance(first.stem, Resized)
 
     @cached_property
     def is_table(self) -> bool:
-        """Whether it reads columns and nothing else."""
+        """Whether the only field is a table or a narrow vector."""
         return len(self.scalers) == len(self.fields) == 1
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one sample's features, before they are flattened."""
         first, *others = self.fields.values()
         return (sum(self.widths),) if others else first.shape
 
     @cached_property
     def widths(self) -> list[int]:
-        return [len(each.centre) for each in self.fields.values()]
+        """The number of features of each field."""
+        return [len(encoder.centre) for encoder in self.fields.values()]
 
-    @property
+    @cached_property
     def device(self) -> torch.device:
         return next(iter(self.fields.values())).centre.device
 
     @cached_property
     def scalers(self) -> dict[str, ColumnScaler]:
-        return {name: each.scaler for name, each in self.fields.items() if each.scaler}
+        return {name: encoder.scaler for name, encoder in self.fields.items() if encoder.scaler}
 
     def takes_whole(self, rows: int) -> bool:
-        """Whether a batch's features can be made before any of it is learned."""
-        return not self.scalers and rows <= WHOLE_BATCH
+        """Say whether a batch can be encoded before any of it is learned.
+
+        It cannot if there is a scaler, since that adapts between the batch's steps.
+        """
+        return not self.scalers and rows <= MAX_WHOLE_BATCH_ROWS
 
     def unreadable(self, inputs: dict[str, Tensor]) -> Mask:
-        """The rows that a scaler can read only in part until it has adapted to them."""
+        """Mark the rows that a scaler can read only in part until it has adapted to them."""
         masks = [scaler.unreadable(inputs[name]) for name, scaler in self.scalers.items()]
         return reduce(or_, masks)
 
     def adapted(self, inputs: dict[str, Tensor]) -> "Encoder":
+        """Return the encoder whose scalers have adapted to these inputs."""
         return self.with_scalers(
             {name: scaler.adapted(inputs[name]) for name, scaler in self.scalers.items()}
         )
 
     def with_scalers(self, scalers: dict[str, ColumnScaler]) -> "Encoder":
-        changed = {name: replace(self.fields[name], scaler=new) for name, new in scalers.items()}
+        """Return the encoder with these scalers. It is this one if none of them is new."""
+        changed = {
+            name: replace(self.fields[name], scaler=scaler)
+            for name, scaler in scalers.items()
+            if scaler is not self.fields[name].scaler
+        }
         return replace(self, fields=self.fields | changed) if changed else self
 
 
 def missing_rows(values: Tensor) -> Tensor:
+    """Mark the rows that are all NaN."""
     return values.flatten(1).isnan().all(1)

@@ -11,23 +11,28 @@ from torch import Tensor
 
 from sedem_stream.device import Floats, to_device
 from sedem_stream.features.stems.encoder import FieldEncoder
-from sedem_stream.features.stems.hashing import fingerprint, identities, normal_draws
+from sedem_stream.features.stems.hashing import canonical_names, fingerprint, normal_draws
 from sedem_stream.features.stems.scaling import ColumnScaler, ScaledCells
 from sedem_stream.settings import Settings
 
-# Frequencies range over these multiples of the base one, so that no single length scale must suit.
-BANDS = (0.7, 2.8)
-# Categories whose frequencies are drawn at a time: it bounds the working memory.
-BLOCK = 2048
-# The selector's cost grows as the square of its features, and beside the memory more earn nothing.
-FEATURES_PER_COLUMN, FEWEST_FEATURES, MOST_FEATURES = 16, 256, 1024
+# Frequencies range over these multiples of the base one, so that no single length scale has to
+# suit the data. Stored models depend on the range.
+BANDWIDTH_RANGE = (0.7, 2.8)
+# The frequencies of this many categories are drawn at a time, which bounds the working memory.
+CATEGORIES_PER_BLOCK = 2048
+# The selector's cost grows as the square of the features. On validation rows, more than these
+# gained nothing for a model that keeps a memory of samples.
+FEATURES_PER_COLUMN = 16
+MIN_FEATURES = 256
+MAX_FEATURES = 1024
 
 
 @dataclass(frozen=True)
 class FourierStem:
-    """Every column and category draws its frequencies from a hash of its name.
+    """The cosines and sines of random projections of a row's numbers and one-hot categories.
 
-    One that first appears late therefore leaves the features of earlier rows as they were.
+    Every column and category draws its frequencies from a hash of its name. One that first appears
+    late therefore leaves the features of earlier rows as they were.
     """
 
     length_scale: float
@@ -36,55 +41,62 @@ class FourierStem:
 
     def __call__(self, cells: ScaledCells) -> Tensor:
         device = cells.numbers.device
-        column_draws, bandwidths = constants(self, cells.columns, device)
+        column_draws, bandwidths = _column_draws_and_bandwidths(self, cells.columns, device)
         phases = cells.numbers @ column_draws
         if cells.categories is not None:
-            for holds, keys in _one_hot(cells.categories):
-                phases.addmm_(to_device(holds, device), to_device(self.draws(keys), device))
+            for one_hot, keys in _one_hot_blocks(cells.categories):
+                phases.addmm_(to_device(one_hot, device), to_device(self.draws(keys), device))
         phases *= bandwidths
         return torch.cat([phases.cos(), phases.sin()], 1)
 
     def draws(self, keys: Sequence[float]) -> Tensor:
+        """Return the `[keys, frequencies]` directions of the columns or categories so hashed."""
         return normal_draws(keys, self.seed, self.frequencies)
-
-
-def _one_hot(categories: Floats) -> Iterator[tuple[Floats, list[float]]]:
-    """Yield `[rows, keys]`, which is 1 where a row has a key, for a block of keys at a time."""
-    is_filled = ~np.isnan(categories)
-    filled = categories[is_filled]
-    keys = sorted(set(filled.tolist()))
-    if not keys:
-        return
-    rows, places = is_filled.nonzero()[0], np.array(keys).searchsorted(filled)
-    for start in range(0, len(keys), BLOCK):
-        block = keys[start : start + BLOCK]
-        is_inside = places // BLOCK == start // BLOCK if len(keys) > BLOCK else slice(None)
-        holds = np.zeros((len(categories), len(block)), np.float32)
-        holds[rows[is_inside], places[is_inside] - start] = 1
-        yield holds, block
 
 
 def fit_fourier(
     cells: Tensor, columns: tuple[str, ...], settings: Settings, muted: Tensor | None = None
 ) -> FieldEncoder:
-    present = ~cells.isnan().reshape(len(cells), len(columns), -1).all(2).all(0)
-    length_scale = math.sqrt(max(int(present.sum()), 1))
-    stem = FourierStem(length_scale, math.ceil(_width(len(columns), settings) / 2), settings.seed)
+    """Fit the scaler and the stem on a stream's first cells. `muted` marks columns to ignore."""
+    is_missing = cells.isnan().reshape(len(cells), len(columns), -1).all(2)
+    filled_columns = int((~is_missing).any(0).sum())
+    length_scale = math.sqrt(max(filled_columns, 1))
+    frequencies = math.ceil(_feature_count(len(columns), settings) / 2)
+    stem = FourierStem(length_scale, frequencies, settings.seed)
     return FieldEncoder.fit(stem, cells, ColumnScaler.fit(cells, columns, muted))
 
 
-def _width(columns: int, settings: Settings) -> int:
-    enough = max(FEATURES_PER_COLUMN * columns, FEWEST_FEATURES)
+def _feature_count(columns: int, settings: Settings) -> int:
+    if settings.fourier_features:
+        return settings.fourier_features
     if not settings.keeps_memory:
-        enough = MOST_FEATURES
-    return settings.fourier_features or min(enough, MOST_FEATURES)
+        return MAX_FEATURES
+    return min(max(FEATURES_PER_COLUMN * columns, MIN_FEATURES), MAX_FEATURES)
 
 
 @lru_cache(maxsize=32)
-def constants(
+def _column_draws_and_bandwidths(
     stem: FourierStem, columns: tuple[str, ...], device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """Each column's frequencies, and each frequency's bandwidth."""
-    bands = torch.from_numpy(np.geomspace(*BANDS, stem.frequencies) / stem.length_scale)
-    draws = stem.draws(list(map(fingerprint, identities(columns))))
-    return draws.to(device), bands.float().to(device)
+    draws = stem.draws(list(map(fingerprint, canonical_names(columns))))
+    bandwidths = np.geomspace(*BANDWIDTH_RANGE, stem.frequencies) / stem.length_scale
+    return draws.to(device), torch.from_numpy(bandwidths).float().to(device)
+
+
+def _one_hot_blocks(categories: Floats) -> Iterator[tuple[Floats, list[float]]]:
+    """Yield a `[rows, keys]` one-hot matrix and its keys, for each block of distinct categories."""
+    rows, columns = (~np.isnan(categories)).nonzero()
+    if not len(rows):
+        return
+    filled = categories[rows, columns]
+    keys = sorted(set(filled.tolist()))
+    key_indices = np.array(keys).searchsorted(filled)
+    for start in range(0, len(keys), CATEGORIES_PER_BLOCK):
+        block = keys[start : start + CATEGORIES_PER_BLOCK]
+        one_hot = np.zeros((len(categories), len(block)), np.float32)
+        if len(block) == len(keys):
+            one_hot[rows, key_indices] = 1
+        else:
+            is_inside = (start <= key_indices) & (key_indices < start + len(block))
+            one_hot[rows[is_inside], key_indices[is_inside] - start] = 1
+        yield one_hot, block

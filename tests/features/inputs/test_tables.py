@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
@@ -103,6 +104,17 @@ def test_a_batch_that_decodes_to_much_is_checked_whole_and_learned_in_parts(monk
 def test_many_categories_are_encoded_in_blocks_as_they_are_at_once(learner, monkeypatch):
     rows = [{"kind": f"k{n}", "age": f"a{n % 7}"} for n in range(200)]
     at_once = learner.snapshot().predict(rows).novelty
-    monkeypatch.setattr(fourier, "BLOCK", 16)
-    monkeypatch.setattr(hashing, "FEW_KEYS", 4)
+    monkeypatch.setattr(fourier, "CATEGORIES_PER_BLOCK", 16)
+    monkeypatch.setattr(hashing, "MAX_CACHED_KEYS_PER_CALL", 4)
     assert learner.snapshot().predict(rows).novelty == pytest.approx(at_once, abs=1e-4)
+
+
+def test_a_frame_of_booleans_reads_as_zeros_and_ones():
+    frame = pd.DataFrame({"paid": [True, False] * 4, "late": [False, False, True, True] * 2})
+    labels = ["yes", "no"] * 4
+    of_booleans = small_learner()
+    of_numbers = small_learner()
+    teach(of_booleans, frame, labels)
+    teach(of_numbers, frame.astype(float), labels)
+    assert same_state(exported(of_booleans), exported(of_numbers))
+    assert accuracy(of_booleans, frame, labels) == 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sedem_stream.device import CPU
-from sedem_stream.features.inputs.schema import MOST_STEMS
+from sedem_stream.features.inputs.choice import MAX_CONTENT_COLUMNS
 from sedem_stream.features.stems.ngram_index import NgramIndex
 from sedem_stream.features.stems.sparse_ngrams import packed_ngrams, unpacked
 from tests.texts import tickets
@@ -30,8 +30,8 @@ def test_every_text_has_unit_length(text):
 
 
 def test_the_texts_of_a_samples_fields_stay_apart():
-    both = packed_ngrams("late parcel", 0) + packed_ngrams("wrong bill", MOST_STEMS - 1)
-    last = unpacked([both, packed_ngrams("no second text")], MOST_STEMS - 1)
+    both = packed_ngrams("late parcel", 0) + packed_ngrams("wrong bill", MAX_CONTENT_COLUMNS - 1)
+    last = unpacked([both, packed_ngrams("no second text")], MAX_CONTENT_COLUMNS - 1)
     assert (last != unpacked([packed_ngrams("wrong bill"), b""])).nnz == 0
 
 
