@@ -1,4 +1,9 @@
-"""The edge: a batch is checked here, once, and each of its fields becomes one tensor."""
+"""Checking a batch, and decoding each of its fields into one tensor.
+
+Start with `schema.Schema` and `layout.Layout`. Each kind of input has a module with its layout:
+`vectors`, `images`, `texts`, `tables` and `counts`. `columns` reads any of the first three from a
+table's cells, and `choice` picks the layouts of a new model.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +20,7 @@ __all__ = ["Schema", "read_batch", "refusing_malformed"]
 
 @contextmanager
 def refusing_malformed() -> Iterator[None]:
+    """Turn the client library's errors about a batch into the daemon's refusals."""
     try:
         yield
     except TooManyCells as error:
@@ -25,5 +31,6 @@ def refusing_malformed() -> Iterator[None]:
 
 @refusing_malformed()
 def read_batch(x: Any, settings: Settings) -> Batch:
-    """`x` is a batch already, or whatever a client takes."""
-    return as_batch(x, settings.max_batch_values // 2)
+    """Make a batch of anything that a client takes. A `Batch` is returned as it is."""
+    # A table's cell decodes to two values.
+    return as_batch(x, max_cells=settings.max_batch_values // 2)

@@ -1,9 +1,8 @@
-"""A column of texts, photos or embeddings, which has a stem of its own and may be missing."""
+"""The layout of a content column: a table's column of texts, photos or embeddings."""
 
 import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from sedem_stream.features.stems.wording import Wording
 from sedem_stream.settings import NO_TEXT, Settings
 
 Reader = Callable[[Any, Settings, int], Tensor]
+"""A layout's `read` or `embed`."""
 
 
 class UnreadColumn(InvalidInput):
@@ -30,11 +30,12 @@ class UnreadColumn(InvalidInput):
 
 @dataclass(frozen=True)
 class ColumnLayout(Layout):
+    """Takes one column out of a table, and passes the cells that are present to another layout."""
+
     column: str
     cells: Layout
-    """It reads those that are there."""
     shape: tuple[int, ...]
-    """Of what it makes of one."""
+    """The shape of the tensor that `cells` makes of one cell."""
     accepted_kinds: ClassVar[tuple[str, ...]] = ("table",)
     bytes_per_value: ClassVar[int] = 4
 
@@ -42,6 +43,7 @@ class ColumnLayout(Layout):
     def for_column(
         cls, table: Table, column: str, kind: str, settings: Settings, device: torch.device
     ) -> Self:
+        """Make the layout of a column of this `kind`, from its cells in a model's first rows."""
         require_short_names([column], settings)
         cells = table.column(column)
         if kind == "text":
@@ -53,7 +55,8 @@ class ColumnLayout(Layout):
             photos = ImageLayout.of(Photos(files), settings, device)
             return cls(column, photos, photos.row_shape)
         first = next(cell for cell in cells if isinstance(cell, np.ndarray))
-        return cls(column, VectorLayout.of(Array(first[None]), settings, device), first.shape)
+        vectors = VectorLayout.of(Array(first[None]), settings, device)
+        return cls(column, vectors, first.shape)
 
     def __str__(self) -> str:
         return f"{self.kind}s in {self.column!r}"
@@ -78,7 +81,7 @@ class ColumnLayout(Layout):
         return self.cells.specs(self.column)
 
     def read(self, field: Table, settings: Settings, first_row: int) -> Tensor:
-        """float32 `[rows, *shape]`, with NaN for a row that lacks the cell."""
+        """Return float32 `[rows, *shape]`, with NaN for a row that lacks the cell."""
         return self._read(self.cells.read, field, settings, first_row)
 
     def embed(self, field: Table, settings: Settings, first_row: int) -> Tensor:
@@ -87,43 +90,53 @@ class ColumnLayout(Layout):
     def wording(self, field: Table, field_index: int) -> Wording | None:
         if self.kind != "text":
             return None
-        cells = enumerate(field.column(self.column))
-        texts = {row: self._as_field(cell, row) for row, cell in cells if not _is_missing(cell)}
-        present = (
-            self.cells.wording(Texts.joined(list(texts.values())), field_index) if texts else None
-        )
-        if present is None:
+        texts = self._present_cells(field, first_row=0)
+        if not texts:
             return None
+        of_present = self.cells.wording(Texts.joined(list(texts.values())), field_index)
+        if of_present is None:
+            return None
+        rows = list(texts)
         wording = Wording.blank(len(field))
-        wording.ngrams[list(texts)] = present.ngrams
-        wording.is_foreign[list(texts)] = present.is_foreign
+        wording.ngrams[rows] = of_present.ngrams
+        wording.is_foreign[rows] = of_present.is_foreign
         return wording
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
         present = values[~missing_rows(values)]
-        present = present if len(present) else values[:1].nan_to_num()
-        # However narrow an embedding is, its values are no columns.
+        if not len(present):
+            present = values[:1].nan_to_num()
+        # Even a narrow embedding is used as it is, and not read column by column.
         return self.cells.fit_encoder(present, replace(settings, wide_vector=1))
 
     def _read(self, read: Reader, table: Table, settings: Settings, first_row: int) -> Tensor:
-        cells = enumerate(table.column(self.column))
-        present = {row: cell for row, cell in cells if not _is_missing(cell)}
+        present = self._present_cells(table, first_row)
         values = torch.full((len(table), *self.shape), math.nan, dtype=torch.float32)
-        fields = {row: self._as_field(cell, first_row + row) for row, cell in present.items()}
         try:
-            if self.kind == "text" and fields:
-                # Texts share passes best all at once. Each keeps its row, for a refusal to name.
-                texts = Texts.joined([fields.get(row, Texts([""])) for row in range(len(table))])
-                values[list(fields)] = read(texts, settings, first_row)[list(fields)]
+            if self.kind == "text" and present:
+                # Texts are encoded fastest all at once. Empty ones fill the gaps, so that a
+                # refusal names the right row.
+                texts = Texts.joined([present.get(row, Texts([""])) for row in range(len(table))])
+                rows = list(present)
+                values[rows] = read(texts, settings, first_row)[rows]
             else:
-                for rows in _runs(fields):
-                    run = fields[rows[0]].joined([fields[row] for row in rows])
+                for rows in _consecutive_runs(present):
+                    parts = [present[row] for row in rows]
+                    run = type(parts[0]).joined(parts)
                     values[rows] = read(run, settings, first_row + rows[0]).float()
         except (InvalidInput, LimitExceeded) as refusal:
             raise type(refusal)(f"in column {self.column!r}, {refusal}") from None
         return values
 
-    def _as_field(self, cell: Any, row: int) -> Any:
+    def _present_cells(self, table: Table, first_row: int) -> dict[int, Any]:
+        """Return each cell that is not missing as a field of one sample, by its row."""
+        return {
+            row: self._as_field(cell, first_row + row)
+            for row, cell in enumerate(table.column(self.column))
+            if not _is_missing(cell)
+        }
+
+    def _as_field(self, cell: Any, row: int) -> Texts | Photos | Array:
         match self.kind, cell:
             case "text", str():
                 return Texts([cell])
@@ -141,34 +154,42 @@ class ColumnLayout(Layout):
 
 
 def plain_cells(table: Table, known: Collection[str], settings: Settings) -> Table:
-    """For columns with no stem of their own. Where one holds categories, a text is one too."""
+    """Return plain columns with only numbers and categories in them, or refuse any other cell.
+
+    A `Text` becomes a category if its column is `known`, or if the model takes no texts.
+    """
     if not table.contents:
         return table
-    codes, categories = table.codes.copy(), {name: at for at, name in enumerate(table.categories)}
-    for place, cells in table.contents.items():
-        column = table.columns[place]
-        takes_texts = column in known or settings.text_stem == NO_TEXT
+    codes = table.codes.copy()
+    code_of = {category: code for code, category in enumerate(table.categories)}
+    for index, cells in table.contents.items():
+        column = table.columns[index]
+        texts_are_categories = column in known or settings.text_stem == NO_TEXT
         for row, cell in enumerate(cells):
             if _is_missing(cell):
                 continue
-            if not (isinstance(cell, str) and takes_texts):
+            if not (isinstance(cell, str) and texts_are_categories):
                 raise UnreadColumn(
                     f"row {row} has {_describe(cell)} in column {column!r}, which the model does "
                     "not read so"
                 )
-            codes[row, place] = categories.setdefault(cell, len(categories))
-    return Table(table.columns, table.numbers, codes, tuple(categories))
+            codes[row, index] = code_of.setdefault(cell, len(code_of))
+    return Table(table.columns, table.numbers, codes, tuple(code_of))
 
 
-def _runs(rows: Iterable[int]) -> list[list[int]]:
-    """Of consecutive numbers."""
-    groups = groupby(enumerate(rows), lambda pair: pair[1] - pair[0])
-    return [[row for _, row in group] for _, group in groups]
+def _consecutive_runs(rows: Iterable[int]) -> list[list[int]]:
+    runs: list[list[int]] = []
+    for row in rows:
+        if runs and row == runs[-1][-1] + 1:
+            runs[-1].append(row)
+        else:
+            runs.append([row])
+    return runs
 
 
 def _is_missing(cell: Any) -> bool:
-    """Where rows travel as one array, a missing embedding can only be all NaN."""
     if isinstance(cell, np.ndarray):
+        # Where embeddings travel as one array, a missing one can only be written as NaNs.
         return bool(np.isnan(cell).all())
     return cell is None or (isinstance(cell, str | bytes) and not cell.strip())
 

@@ -6,7 +6,7 @@ from sedem_client.batch import NO_CATEGORY, Content, Table
 from sedem_client.texts import PHRASE_WORDS, are_texts
 from sedem_stream.settings import NO_TEXT, Settings
 
-# The thresholds below are judgements. Each errs towards a table, which is the usual input.
+# These thresholds are judgements, meant to tell word counts from measurements with many gaps.
 # Rows of word counts have at least this many columns, and fill at most this share of their cells.
 MIN_WORDS = 4
 MAX_FILLED_SHARE = 0.5
@@ -79,7 +79,7 @@ def _judge_strings(table: Table) -> dict[str, bool]:
     # This runs for every row of the warm-up, so words are counted only in columns with a phrase.
     # The last entry is the one that NO_CATEGORY selects.
     may_be_phrase = np.array([*map(_may_be_phrase, table.categories), False])
-    has_phrase = may_be_phrase[table.codes].any(0).tolist()
+    has_phrase = np.asarray(may_be_phrase[table.codes].any(0))
     has_string = table.codes != NO_CATEGORY
     categories = np.array(table.categories, object)
 

@@ -1,4 +1,4 @@
-"""Images, as arrays or as JPEG and PNG files, brought to one size."""
+"""The layouts of images, which come as arrays or as JPEG and PNG files."""
 
 import math
 from collections.abc import Iterator
@@ -22,24 +22,28 @@ from sedem_stream.features.inputs.pixels import (
     require_pixels,
 )
 from sedem_stream.features.stems.encoder import FieldEncoder, Unchanged
-from sedem_stream.features.stems.images import CHUNK, SMALL_SIDE, Resized, find_recipe, resize
-from sedem_stream.features.stems.pretrained import Pretrained, PretrainedStem
+from sedem_stream.features.stems.images import CPU_CHUNK_IMAGES, Resized, find_recipe, resize
+from sedem_stream.features.stems.pretrained import PretrainedRecipe, PretrainedStem
 from sedem_stream.settings import Settings
 
-# Grey, grey with alpha, colour, colour with alpha.
+# An image is grey, grey with alpha, colour, or colour with alpha.
 MAX_CHANNELS = 4
-# Values converted to float at a time, so that a large batch needs little extra memory.
+# An image with a longer side is a photo: `patches` would lose over three quarters of its pixels.
+MAX_SMALL_SIDE = 64
+# This many values are converted to float at a time, so that a large batch needs little memory.
 CHUNK_VALUES = 1 << 20
 # Float images that were resampled overshoot 0..1 a little.
-FLOAT_SLACK = 0.01
+FLOAT_OVERSHOOT = 0.01
 
 
 @dataclass(frozen=True)
 class ImageLayout(Layout):
+    """Images that are read as pixels of one size, for a stem that is fitted on the first ones."""
+
     shape: Shape
-    """Channels, height and width as kept: at most the stem's working size."""
+    """The channels, height and width that are kept. They are at most the stem's working size."""
     native: Shape | None
-    """What arrays must measure. None if the model began with files, which come in any size."""
+    """The shape that arrays must have. It is None if the model began with files of any size."""
     _: KW_ONLY
     keeps_contrast: bool = False
     """Whether a dim 16-bit image is stretched, and a light one with alpha is laid over black."""
@@ -50,17 +54,20 @@ class ImageLayout(Layout):
     def of(
         cls, field: Array | Photos, settings: Settings, device: torch.device = CPU
     ) -> "ImageLayout":
-        """`field` holds the model's first images, or none if a column of photos has only gaps."""
+        """Make the layout from a model's first images. A column of gaps gives none."""
         recipe = find_recipe(settings, is_photo=_begins_with_photo(field))
         if isinstance(field, Photos):
-            size, native = recipe.working_size(None), None
+            native = None
+            size = recipe.working_size(None)
             shape = (3, *size)
         else:
             channels, height, width = _channels_first(field).shape[1:]
-            size, native = recipe.working_size((height, width)), (channels, height, width)
-            shape = (3 if channels >= 3 else 1, min(height, size[0]), min(width, size[1]))
+            native = (channels, height, width)
+            size = recipe.working_size((height, width))
+            colour_channels = 3 if channels >= 3 else 1
+            shape = (colour_channels, min(height, size[0]), min(width, size[1]))
         keeps_contrast = settings.preprocessing == "full"
-        if isinstance(recipe, Pretrained):
+        if isinstance(recipe, PretrainedRecipe):
             stem = recipe.stem(device)
             return PretrainedLayout(shape, native, stem, size, keeps_contrast=keeps_contrast)
         return ImageLayout(shape, native, keeps_contrast=keeps_contrast)
@@ -74,7 +81,7 @@ class ImageLayout(Layout):
 
     @property
     def row_shape(self) -> tuple[int, ...]:
-        """Of what it reads an image as."""
+        """The shape of what `read` makes of one image."""
         return self.shape
 
     @property
@@ -96,23 +103,25 @@ class ImageLayout(Layout):
         return self
 
     def read(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
-        """uint8 `[rows, *shape]`."""
+        """Return the pixels, as uint8 `[rows, *shape]`."""
         if isinstance(field, Photos):
-            most = settings.max_image_pixels
+            max_pixels = settings.max_image_pixels
             images = [
-                from_file(file, self.shape, f"row {row}", most, self.keeps_contrast)
+                from_file(file, self.shape, f"row {row}", max_pixels, self.keeps_contrast)
                 for row, file in enumerate(field.files, first_row)
             ]
             return torch.cat(images)
-        chunks = _checked_chunks(_channels_first(field), first_row)
-        return torch.cat([from_array(chunk, self.shape, self.keeps_contrast) for chunk in chunks])
+        array = _channels_first(field)
+        _require_pixel_values(array, first_row)
+        parts = [from_array(chunk, self.shape, self.keeps_contrast) for chunk in _chunks(array)]
+        return torch.cat(parts)
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
         recipe = find_recipe(settings)
         size = recipe.working_size(self.native[1:] if self.native else None)
         generator = torch.Generator().manual_seed(settings.seed)
-        stem = Resized(recipe.fit(resize(values.float(), size), generator), size)
-        return FieldEncoder.fit(stem, values)
+        stem = recipe.fit(resize(values.float(), size), generator)
+        return FieldEncoder.fit(Resized(stem, size), values)
 
 
 @dataclass(frozen=True)
@@ -121,11 +130,11 @@ class PretrainedLayout(ImageLayout):
 
     stem: PretrainedStem
     size: tuple[int, int]
-    """At which the stem reads them."""
+    """The height and width at which the stem reads images."""
 
     def __post_init__(self) -> None:
-        # Now, as the model is opened, so that no query waits for it.
-        self.stem.prepared((self.shape[0], *self.size))
+        # The network is converted as the model opens, so that no query has to wait for that.
+        self.stem.prepare((self.shape[0], *self.size))
 
     @property
     def stem_key(self) -> str:
@@ -137,7 +146,7 @@ class PretrainedLayout(ImageLayout):
         return (self.stem.width,)
 
     def read(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
-        """float32 `[rows, width]`."""
+        """Return the stem's features, as float32 `[rows, width]`."""
         return self._features(field, settings, first_row, repeatably=False)
 
     def embed(self, field: Array | Photos, settings: Settings, first_row: int) -> Tensor:
@@ -150,32 +159,40 @@ class PretrainedLayout(ImageLayout):
         self, field: Array | Photos, settings: Settings, first_row: int, repeatably: bool
     ) -> Tensor:
         parts = []
-        for start in range(0, len(field), CHUNK):
-            pixels = super().read(field[start : start + CHUNK], settings, first_row + start)
-            pixels = resize(to_device(pixels, self.stem.digest.device).float(), self.size)
-            parts.append(self.stem(pixels, repeatably=repeatably).cpu())
+        for start in range(0, len(field), CPU_CHUNK_IMAGES):
+            chunk = field[start : start + CPU_CHUNK_IMAGES]
+            pixels = super().read(chunk, settings, first_row + start)
+            pixels = to_device(pixels, self.stem.digest.device).float()
+            features = self.stem(resize(pixels, self.size), repeatably=repeatably)
+            parts.append(features.cpu())
         return torch.cat(parts)
 
 
 def _begins_with_photo(field: Array | Photos) -> bool:
-    """Only the first image has a say, so that the choice is the same in batches of any size."""
+    """Judge by the first image alone, so that the choice is the same in batches of any size."""
     if isinstance(field, Array):
         sides = _channels_first(field).shape[2:]
         # A strip, such as a row of sensors over time, is no photo however long it is.
-        return max(sides) > SMALL_SIDE and min(sides) > SMALL_SIDE // 2
-    return not field.files or longer_side(field.files[0]) > SMALL_SIDE
+        return max(sides) > MAX_SMALL_SIDE and min(sides) > MAX_SMALL_SIDE // 2
+    return not field.files or longer_side(field.files[0]) > MAX_SMALL_SIDE
 
 
-def _checked_chunks(array: NDArray[Any], first_row: int) -> Iterator[NDArray[Any]]:
-    if array.dtype != np.uint8:
-        low, high = (-FLOAT_SLACK, 1 + FLOAT_SLACK) if array.dtype.kind == "f" else (0, 255)
-        rule = "pixels are integers from 0 to 255, or floats from 0 to 1"
-        require_range(array, low, high, rule, first_row)
-    rows = max(1, min(CHUNK_VALUES // array[0].size, CHUNK))
-    return (array[at : at + rows] for at in range(0, len(array), rows))
+def _require_pixel_values(array: NDArray[Any], first_row: int) -> None:
+    rule = "pixels are integers from 0 to 255, or floats from 0 to 1"
+    if array.dtype.kind == "f":
+        require_range(array, -FLOAT_OVERSHOOT, 1 + FLOAT_OVERSHOOT, rule, first_row)
+    elif array.dtype != np.uint8:
+        require_range(array, 0, 255, rule, first_row)
+
+
+def _chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    rows = max(1, min(CHUNK_VALUES // array[0].size, CPU_CHUNK_IMAGES))
+    for start in range(0, len(array), rows):
+        yield array[start : start + rows]
 
 
 def _channels_first(field: Array) -> NDArray[Any]:
+    """View the images as `[images, channels, height, width]`."""
     array = field.values
     if array.ndim == 3:
         return array[:, None]
@@ -188,4 +205,5 @@ def _channels_first(field: Array) -> NDArray[Any]:
 
 def _describe(shape: tuple[int, ...]) -> str:
     channels, height, width = shape
-    return f"{height}x{width} with {channels} channel{'s' if channels > 1 else ''}"
+    plural = "s" if channels > 1 else ""
+    return f"{height}x{width} with {channels} channel{plural}"

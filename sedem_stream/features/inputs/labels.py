@@ -11,14 +11,16 @@ from sedem_stream.errors import InvalidInput, LimitExceeded, NotFound
 from sedem_stream.features.inputs import refusing_malformed
 from sedem_stream.notation.readings import MULTI_LABEL
 
-# Far more than any public multi-label set has on a sample. It bounds an answer's size too.
-MOST_LABELS_PER_SAMPLE = 256
+# This is far more than any public multi-label set has. It bounds an answer's size too.
+MAX_LABELS_PER_SAMPLE = 256
 
 
 @refusing_malformed()
 def read_label(value: object, max_length: int, subject: str = "the label") -> Label:
     """Check one label, and return it as a plain `int` or `str`."""
-    return _checked(as_label(value, subject), max_length, subject)
+    label = as_label(value, subject)
+    _require_length(label, max_length, subject)
+    return label
 
 
 @refusing_malformed()
@@ -29,12 +31,12 @@ def read_targets(values: Any, rows: int, max_length: int) -> list[Target]:
         raise InvalidInput(f"the batch has {rows} rows but {len(targets)} labels")
     for row, target in enumerate(targets):
         labels = labels_in(target)
-        if len(labels) > MOST_LABELS_PER_SAMPLE:
+        if len(labels) > MAX_LABELS_PER_SAMPLE:
             raise LimitExceeded(
-                f"row {row} has {len(labels)} labels; the limit is {MOST_LABELS_PER_SAMPLE}"
+                f"row {row} has {len(labels)} labels; the limit is {MAX_LABELS_PER_SAMPLE}"
             )
         for label in labels:
-            _checked(label, max_length, f"the label of row {row}")
+            _require_length(label, max_length, f"the label of row {row}")
     return targets
 
 
@@ -48,6 +50,7 @@ def are_sets(targets: list[Target], reading: Iterable[str]) -> bool:
 
 
 def require_one_each(targets: list[Target]) -> None:
+    """Refuse the first sample that has a set of labels."""
     for row, target in enumerate(targets):
         if isinstance(target, tuple):
             raise InvalidInput(
@@ -56,17 +59,19 @@ def require_one_each(targets: list[Target]) -> None:
             )
 
 
-def _checked(label: Label, max_length: int, subject: str) -> Label:
+def _require_length(label: Label, max_length: int, subject: str) -> None:
     if label == "":
         raise InvalidInput(f"{subject} is empty")
     if isinstance(label, str) and len(label) > max_length:
         raise InvalidInput(f"{subject} has {len(label)} characters; the limit is {max_length}")
-    return label
 
 
 @dataclass
 class Vocabulary:
-    """Labels as first given, by id. Their text identifies them: 7 and "7" are one label."""
+    """A model's labels as they were first given, and their numbers of samples, both by id.
+
+    A label is identified by its text, so 7 and "7" are one label.
+    """
 
     labels: dict[int, Label] = field(default_factory=dict)
     counts: dict[int, int] = field(default_factory=dict)
@@ -101,19 +106,22 @@ class Vocabulary:
         """Count one sample of `label`, adding the label if it is new, and return its id."""
         label_id = self._ids.setdefault(str(label), self.next_id)
         if label_id == self.next_id:
-            self.labels[label_id], self.counts[label_id] = label, 0
+            self.labels[label_id] = label
+            self.counts[label_id] = 0
             self.next_id += 1
         self.counts[label_id] += 1
         return label_id
 
     def discount(self, label: Label) -> int:
         """Count one sample less, and return the label's id."""
-        self.counts[label_id := self.id_of(label)] -= 1
+        label_id = self.id_of(label)
+        self.counts[label_id] -= 1
         return label_id
 
     def rename(self, label_id: int, label: Label) -> None:
         del self._ids[str(self.labels[label_id])]
-        self._ids[str(label)], self.labels[label_id] = label_id, label
+        self._ids[str(label)] = label_id
+        self.labels[label_id] = label
 
     def merge(self, label_id: int, into: int, overlap: int = 0) -> None:
         """Make two labels one. `overlap` counts the samples that have both."""
@@ -121,4 +129,6 @@ class Vocabulary:
         self.remove(label_id)
 
     def remove(self, label_id: int) -> None:
-        del self._ids[str(self.labels.pop(label_id))], self.counts[label_id]
+        label = self.labels.pop(label_id)
+        del self._ids[str(label)]
+        del self.counts[label_id]

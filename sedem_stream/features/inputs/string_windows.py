@@ -1,4 +1,4 @@
-"""The watch for a column of categories whose strings turn out to be texts."""
+"""Noticing, after the warm-up, that a column of categories has come to hold texts."""
 
 from collections import Counter, defaultdict
 
@@ -7,34 +7,37 @@ import numpy as np
 from sedem_client.batch import NO_CATEGORY, Table
 from sedem_client.texts import HEAD, PHRASES, are_texts
 
-# A column's strings are judged in windows that double from the first length to the last. So one
-# that was empty is soon taken up, and one that has long held categories takes more evidence.
-FIRST_WINDOW = PHRASES
-LAST_WINDOW = 256
+# A column's strings are judged in windows whose length doubles between these two. So a column that
+# was empty is soon judged, and one that has long held categories takes more evidence.
+MIN_WINDOW_STRINGS = PHRASES
+MAX_WINDOW_STRINGS = 256
 # A few long strings that recur are categories, such as the five or seven answers of a survey.
-FEWEST_DISTINCT = 8
+MIN_DISTINCT_STRINGS = 8
 
 
 class StringWindows:
-    """Each column's latest strings. They are not stored, so a restart begins them anew."""
+    """Each column's latest strings. They are not stored, so they start empty after a restart."""
 
     def __init__(self) -> None:
         self._windows = defaultdict[str, list[str]](list)
-        self._judged = Counter[str]()
+        self._strings_judged = Counter[str]()
 
     def add(self, table: Table) -> list[str]:
-        """Return the columns whose strings have now shown to be texts."""
-        texts = []
+        """Add the table's strings, and return the columns that have now shown to hold texts."""
+        text_columns = []
         has_string = table.codes != NO_CATEGORY
-        for place in np.flatnonzero(has_string.any(0)).tolist():
-            name = table.columns[place]
-            window = self._windows[name]
-            codes = table.codes[has_string[:, place], place][-LAST_WINDOW:].tolist()
-            window += [table.categories[code][:HEAD] for code in codes]
-            if len(window) < min(max(self._judged[name], FIRST_WINDOW), LAST_WINDOW):
+        for index in np.flatnonzero(has_string.any(0)).tolist():
+            column = table.columns[index]
+            codes = table.codes[has_string[:, index], index][-MAX_WINDOW_STRINGS:]
+            window = self._windows[column]
+            window += [table.categories[code][:HEAD] for code in codes.tolist()]
+            if len(window) < self._window_length(column):
                 continue
-            self._judged[name] += len(window)
-            del self._windows[name]
-            if len(set(window)) >= FEWEST_DISTINCT and are_texts(window):
-                texts.append(name)
-        return texts
+            self._strings_judged[column] += len(window)
+            del self._windows[column]
+            if len(set(window)) >= MIN_DISTINCT_STRINGS and are_texts(window):
+                text_columns.append(column)
+        return text_columns
+
+    def _window_length(self, column: str) -> int:
+        return min(max(self._strings_judged[column], MIN_WINDOW_STRINGS), MAX_WINDOW_STRINGS)

@@ -1,4 +1,4 @@
-"""Texts, which become vectors as soon as they are read."""
+"""The layout of texts. No text stem has anything to fit, so reading a text also encodes it."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -19,12 +19,14 @@ from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.reading.texts import Passage, passages, readable
 from sedem_stream.settings import AUTO, NGRAMS, NO_TEXT, Settings
 
-# So many of a first batch's texts have a say in which encoder reads them.
+# Only this many of a first batch's texts are looked at to choose the encoder.
 JUDGED_TEXTS = 1024
 
 
 @dataclass(frozen=True)
 class TextLayout(Layout):
+    """Texts of any length. A long one is encoded in windows, whose features are averaged."""
+
     stem: SentenceStem | NgramStem
     reads_whole: bool = False
     """Whether it reads all of a text, without markup. Otherwise it reads the start, as it is."""
@@ -34,25 +36,30 @@ class TextLayout(Layout):
 
     @classmethod
     def of(cls, field: Texts, settings: Settings, device: torch.device) -> Self:
-        """`field` holds the model's first texts."""
+        """Load the stem that the settings name, or the one that suits a model's first texts."""
         name = settings.text_stem
         reads_whole = settings.preprocessing == "full"
         if name == NO_TEXT:
             raise InvalidInput(f"the model's text stem is {NO_TEXT!r}, so it takes no texts")
         if name == NGRAMS:
             return cls(NgramStem(settings.ngram_features), reads_whole)
-        if name == AUTO:
-            first = _checked(field[:JUDGED_TEXTS], 0, reads_whole) if reads_whole else []
-            name = languages.encoder_for([text for text in first if text])
+        if name == AUTO and reads_whole:
+            first_texts = _clean(field[:JUDGED_TEXTS], 0, reads_whole)
+            name = languages.encoder_for([text for text in first_texts if text])
+        elif name == AUTO:
+            name = languages.ENGLISH
         stem = SentenceStem.of(name, device)
-        return cls(stem if reads_whole else replace(stem, prompt=""), reads_whole)
+        if not reads_whole:
+            stem = replace(stem, prompt="")
+        return cls(stem, reads_whole)
 
     def __str__(self) -> str:
         return "texts"
 
     @property
     def stem_key(self) -> str:
-        return f"{self.stem.key}, whole" if self.stem.key and self.reads_whole else self.stem.key
+        key = self.stem.key
+        return f"{key}, whole" if key and self.reads_whole else key
 
     @property
     def values_per_row(self) -> int:
@@ -62,7 +69,7 @@ class TextLayout(Layout):
         return [TensorSpec(name, "BYTES")]
 
     def read(self, field: Texts, settings: Settings, first_row: int) -> Tensor:
-        """float32 `[rows, width]`."""
+        """Return the stem's features, as float32 `[rows, width]`."""
         return self._features(field, first_row, repeatably=False)
 
     def embed(self, field: Texts, settings: Settings, first_row: int) -> Tensor:
@@ -79,34 +86,37 @@ class TextLayout(Layout):
         return wording
 
     def _features(self, field: Texts, first_row: int, *, repeatably: bool) -> Tensor:
-        texts = _checked(field, first_row, self.reads_whole)
+        texts = _clean(field, first_row, self.reads_whole)
         if not self.reads_whole:
             return self.stem(texts, repeatably=repeatably)
-        windows = [self._windows(text) for text in texts]
-        features = self.stem([w.text for each in windows for w in each], repeatably=repeatably)
-        if len(features) == len(texts):
+        windows_by_text = [self._windows(text) for text in texts]
+        all_windows = [window.text for windows in windows_by_text for window in windows]
+        features = self.stem(all_windows, repeatably=repeatably)
+        if len(all_windows) == len(texts):
             return features
-        by_text = features.split([len(each) for each in windows])
-        return torch.stack([_pooled(*each) for each in zip(by_text, windows, strict=True)])
+        features_by_text = features.split([len(windows) for windows in windows_by_text])
+        return torch.stack(list(map(_average, features_by_text, windows_by_text)))
 
     def _windows(self, text: str) -> list[Passage]:
-        """Cut a text into parts that the stem reads to their ends."""
-        return [
-            Passage(window, passage.weight * len(window) / max(len(passage.text), 1))
-            for passage in passages(text)
-            for window in self.stem.windows(passage.text)
-        ]
+        """Cut a text into windows that fit the stem, and share out its passages' weights."""
+        windows = []
+        for passage in passages(text):
+            for window in self.stem.windows(passage.text):
+                weight = passage.weight * len(window) / max(len(passage.text), 1)
+                windows.append(Passage(window, weight))
+        return windows
 
 
-def _pooled(features: Tensor, windows: list[Passage]) -> Tensor:
-    """Average a text's windows, at the length that a stem gives each of them."""
+def _average(features: Tensor, windows: list[Passage]) -> Tensor:
+    """Average the features of a text's windows, and restore the norm that a stem gives each."""
     if len(windows) == 1:
         return features[0]
     weights = torch.tensor([[window.weight] for window in windows], dtype=features.dtype)
-    return F.normalize((weights * features).sum(0), dim=0) * features.shape[1] ** 0.5
+    direction = F.normalize((weights * features).sum(0), dim=0)
+    return direction * features.shape[1] ** 0.5
 
 
-def _checked(field: Texts, first_row: int, reads_whole: bool) -> list[str]:
+def _clean(field: Texts, first_row: int, reads_whole: bool) -> list[str]:
     """Return the texts as they are to be read, or refuse one before any is encoded."""
     texts = []
     for row, text in enumerate(field.texts, first_row):

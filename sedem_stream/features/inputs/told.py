@@ -1,4 +1,4 @@
-"""What a model's user has said of its columns, in entries such as `category=zip`."""
+"""What a model's user has said about its columns."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,15 +9,21 @@ from sedem_stream.notation.column_names import fold_name
 
 @dataclass(frozen=True)
 class ToldColumns:
+    """The columns that were given to options of `sedem learn`, as in `--category zip`."""
+
     entries: frozenset[tuple[str, str]] = frozenset()
-    """Each is an option of `sedem learn`, with the folded name of a column."""
+    """Each is an option's name, with the folded name of a column."""
 
     @classmethod
     def of(cls, reading: Iterable[str]) -> Self:
-        parts = (entry.partition("=") for entry in reading)
-        return cls(frozenset((option, fold_name(name)) for option, _, name in parts))
+        """Parse the entries of a `Batch.reading`, such as `category=zip`."""
+        entries = set()
+        for entry in reading:
+            option, _, column = entry.partition("=")
+            entries.add((option, fold_name(column)))
+        return cls(frozenset(entries))
 
     def includes(self, column: str, *options: str) -> bool:
-        """Whether the column was given to any of the options."""
+        """Say whether the column was given to any of the options."""
         name = fold_name(column)
         return any((option, name) in self.entries for option in options)

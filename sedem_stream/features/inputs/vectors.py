@@ -1,4 +1,4 @@
-"""Vectors of one width."""
+"""The layout of vectors."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -18,9 +18,11 @@ from sedem_stream.settings import Settings
 
 @dataclass(frozen=True)
 class VectorLayout(Layout):
+    """Vectors of one width, with no gaps. Narrow ones are encoded as a table's numbers are."""
+
     width: int
     names: tuple[str, ...] = ()
-    """If the model began with a frame, its columns, by which later frames are put in order."""
+    """The columns of the frame that the model began with, if any. Later frames take this order."""
     accepted_kinds: ClassVar[tuple[str, ...]] = ("vectors", "frame", "flat images")
     bytes_per_value: ClassVar[int] = 8
     kind = "vector"
@@ -45,23 +47,26 @@ class VectorLayout(Layout):
         return [TensorSpec(name, "FP32", (self.width,))]
 
     def admit(self, field: Array, settings: Settings, *, may_grow: bool) -> Self:
-        if (width := field.values[0].size) != self.width:
+        width = field.values[0].size
+        if width != self.width:
             raise InvalidInput(f"the model takes {self}, not of width {width}")
-        if self.names and (unknown := set(field.columns).difference(self.names)):
+        unknown = set(field.columns).difference(self.names)
+        if self.names and unknown:
             raise InvalidInput(f"the frame has the unknown column {min(unknown)!r}")
         return self
 
     def read(self, field: Array, settings: Settings, first_row: int) -> Tensor:
-        """float64 `[rows, width]`: float32 would blur a timestamp or a large id."""
+        """Return float64 `[rows, width]`, since float32 would blur a timestamp or a large id."""
         rule = "values must be finite in float32"
         require_range(field.values, -LARGEST_VALUE, LARGEST_VALUE, rule, first_row)
         values = field.values.reshape(len(field), self.width)
         if self.names and field.columns not in ((), self.names):
-            places = {name: place for place, name in enumerate(field.columns)}
-            values = values[:, [places[name] for name in self.names]]
+            indices = {name: index for index, name in enumerate(field.columns)}
+            values = values[:, [indices[name] for name in self.names]]
         return torch.from_numpy(values.astype(np.float64, order="C"))
 
     def fit_encoder(self, values: Tensor, settings: Settings) -> FieldEncoder:
         if self.width >= settings.wide_vector:
             return FieldEncoder.fit(WideStem.fit(values), values)
-        return fit_fourier(values, tuple(map(str, range(self.width))), settings)
+        columns = tuple(map(str, range(self.width)))
+        return fit_fourier(values, columns, settings)

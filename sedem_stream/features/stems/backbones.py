@@ -13,19 +13,21 @@ from torch import Tensor, nn
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.stems import hub, weights
 
-# timm may change a bare name's default weights; a stored model needs them to stay.
-PINNED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+# timm may change a bare name's default weights, but a stored model needs them to stay.
+PINNED_TAGS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 DEFAULT_SIZE = (224, 224)
-TIMM_HUB = ("hf-hub:", "hf_hub:")
+TIMM_HUB_PREFIXES = ("hf-hub:", "hf_hub:")
 
 
-class Loaded(NamedTuple):
+class Backbone(NamedTuple):
+    """A pretrained network, and the images that it expects."""
+
     network: Any
-    """From normalised images to `[rows, width]`."""
+    """It maps normalised images to `[rows, width]`."""
     library: str
     mean: Sequence[float] = (0.0, 0.0, 0.0)
     deviation: Sequence[float] = (1.0, 1.0, 1.0)
-    """Of pixels on 0..1."""
+    """With `mean`, it normalises each channel of pixels on 0..1."""
     size: tuple[int, int] = DEFAULT_SIZE
     size_is_fixed: bool = True
     """Whether small images are enlarged all the way to `size`."""
@@ -36,40 +38,44 @@ class Loaded(NamedTuple):
 def locate(name: str, commit: str = "") -> Path | None:
     """Return the cached folder of a stem that is on the hub, after any download that it needs."""
     with weights.loading(name):
-        if name.startswith(TIMM_HUB):
+        if name.startswith(TIMM_HUB_PREFIXES):
             repository, _, revision = name.partition(":")[2].partition("@")
             return hub.snapshot(repository, commit or revision, ["config.json"])
         if hub.is_repository(name):
             return hub.snapshot(name, commit, ["config.json"])
         if _is_bare(name):
-            of_timm = _timm_repository(PINNED.get(name, name))
-            return hub.snapshot(of_timm, commit) if of_timm else None
+            on_hub = _timm_repository(PINNED_TAGS.get(name, name))
+            return hub.snapshot(on_hub, commit) if on_hub else None
     return None
 
 
-def load(name: str, cached: Path | None) -> Loaded:
+def load(name: str, cached: Path | None) -> Backbone:
     """Load a stem from where `locate` found it. Code that comes with the weights is never run."""
-    with weights.loading(name), weights.one_at_a_time:
-        if name.startswith(weights.MODULE):
-            return Loaded(Pooled(copy.deepcopy(weights.registered(name))), "torch")
+    with weights.loading(name), weights.loading_lock:
+        if name.startswith(weights.MODULE_PREFIX):
+            module = copy.deepcopy(weights.registered(name))
+            return Backbone(_PooledNetwork(module), "torch")
         if _is_bare(name):
             # The name decides the architecture, and the folder gives only the weights.
             source = {"source": "local-dir", "file": str(cached)} if cached else None
-            return _from_timm(PINNED.get(name, name), source)
+            return _from_timm(PINNED_TAGS.get(name, name), source)
         if ":" in name and not cached:
             return _from_timm(name)
         folder = cached or Path(name).expanduser()
-        if "architecture" in json.loads((folder / "config.json").read_bytes()):
+        config = json.loads((folder / "config.json").read_bytes())
+        # Only timm's files have this key.
+        if "architecture" in config:
             return _from_timm(f"local-dir:{folder}")
         return _from_transformers(str(folder))
 
 
-class Pooled(nn.Module):
-    """One vector for each image, from a network that may give a map or a sequence of tokens."""
+class _PooledNetwork(nn.Module):
+    """Gives one vector for each image: the mean of a map, or the first of a sequence of tokens."""
 
     def __init__(self, network: nn.Module, **options: Any) -> None:
         super().__init__()
-        self.network, self._options = network, options
+        self.network = network
+        self._options = options
 
     def forward(self, images: Tensor) -> Tensor:
         output = self.network(images.contiguous(), **self._options)
@@ -81,7 +87,7 @@ class Pooled(nn.Module):
         return output.mean((2, 3)) if output.ndim == 4 else output
 
 
-class _Unmasked(nn.Module):
+class _UnmaskedAutoencoder(nn.Module):
     """A masked autoencoder that reads every patch, in order, instead of a random quarter."""
 
     def __init__(self, network: Any) -> None:
@@ -97,13 +103,13 @@ class _Unmasked(nn.Module):
 
 
 def _is_bare(name: str) -> bool:
-    """A bare name never means a folder, or the working directory would decide what is loaded."""
+    """Say whether a name is timm's. It never means a folder in the working directory."""
     return ":" not in name and Path(name).name == name
 
 
 def _timm_repository(name: str) -> str | None:
-    """Return None for the few weights that timm keeps elsewhere, and so must fetch itself."""
-    import timm  # Takes seconds, and most models never need it.
+    """Name a timm model's repository. Return None for the few that timm keeps off the hub."""
+    import timm  # This takes seconds, and most models never need it.
 
     if not timm.is_model(name):
         raise InvalidInput(
@@ -114,7 +120,7 @@ def _timm_repository(name: str) -> str | None:
     return config.hf_hub_id if config and not config.hf_hub_filename else None
 
 
-def _from_timm(name: str, source: dict[str, str] | None = None) -> Loaded:
+def _from_timm(name: str, source: dict[str, str] | None = None) -> Backbone:
     import timm
 
     network: Any = timm.create_model(
@@ -123,31 +129,37 @@ def _from_timm(name: str, source: dict[str, str] | None = None) -> Loaded:
     config = network.pretrained_cfg
     _, height, width = config["input_size"]
     is_fixed = config.get("fixed_input_size", False)
-    return Loaded(network, "timm", config["mean"], config["std"], (height, width), is_fixed)
+    return Backbone(network, "timm", config["mean"], config["std"], (height, width), is_fixed)
 
 
-def _from_transformers(source: str) -> Loaded:
+def _from_transformers(source: str) -> Backbone:
     from transformers import AutoImageProcessor, AutoModel
 
     with weights.quiet_transformers():
         network, report = AutoModel.from_pretrained(
             source, trust_remote_code=False, output_loading_info=True, **weights.IN_FLOAT32
         )
-        # Such as CLIP's, beside its text model.
+        # A model such as CLIP has a vision model beside its text model.
         network = getattr(network, "vision_model", network)
         if network.main_input_name != "pixel_values":
             raise ValueError("it is no vision model; for a text model, use --text-stem")
         processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
-    if missing := report["missing_keys"]:
-        if lacking := [key for key in missing if not key.startswith("pooler.")]:
-            raise ValueError(f"its files lack {min(lacking)}")
-        network.pooler = None  # A classifier's files have none.
-    option = "interpolate_pos_encoding"
-    options = {option: True} if option in inspect.signature(network.forward).parameters else {}
+
+    missing = report["missing_keys"]
+    needed = [key for key in missing if not key.startswith("pooler.")]
+    if needed:
+        raise ValueError(f"its files lack {min(needed)}")
+    if missing:
+        # A classifier's files have no pooler.
+        network.pooler = None
+
+    options = {}
+    if "interpolate_pos_encoding" in inspect.signature(network.forward).parameters:
+        options["interpolate_pos_encoding"] = True
     if network.config.model_type == "vit_mae":
-        network = _Unmasked(network)
+        network = _UnmaskedAutoencoder(network)
     reads_bgr = getattr(processor, "do_flip_channel_order", False)
-    loaded = Loaded(Pooled(network, **options), "transformers", reads_bgr=reads_bgr)
+    backbone = Backbone(_PooledNetwork(network, **options), "transformers", reads_bgr=reads_bgr)
     if not getattr(processor, "do_normalize", True):
-        return loaded
-    return loaded._replace(mean=processor.image_mean, deviation=processor.image_std)
+        return backbone
+    return backbone._replace(mean=processor.image_mean, deviation=processor.image_std)

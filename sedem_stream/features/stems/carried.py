@@ -26,7 +26,7 @@ class StemFiles:
     name: str
     commit: str
     digest: str
-    """The start of the weights' SHA-256, as `weights.short` gives it."""
+    """The start of the weights' SHA-256, as `weights.short_digest` gives it."""
     contents: Mapping[str, bytes] = field(repr=False)
     """Each file's bytes, by its path within the stem's folder."""
 
@@ -40,12 +40,12 @@ class StemFiles:
                 "model.safetensors or a pytorch_model.bin"
             )
         contents = {path: (folder / path).read_bytes() for path in paths}
-        return cls(name, commit, weights.short(digest), contents)
+        return cls(name, commit, weights.short_digest(digest), contents)
 
 
 @dataclass(frozen=True)
-class Carried:
-    """Where a stem's files have been unpacked."""
+class CarriedStem:
+    """A stem whose files have been unpacked into `folder`."""
 
     name: str
     commit: str
@@ -54,13 +54,13 @@ class Carried:
 
 
 # The latest comes last.
-_unpacked: list[Carried] = []
+_unpacked: list[CarriedStem] = []
 
 
-def find(name: str, digest: Tensor | None = None) -> Carried | None:
+def find(name: str, digest: Tensor | None = None) -> CarriedStem | None:
     """Return the latest carried stem of this name, and of these weights if they are given."""
     for stem in reversed(_unpacked):
-        if stem.name == name and (digest is None or stem.digest == weights.short(digest)):
+        if stem.name == name and (digest is None or stem.digest == weights.short_digest(digest)):
             return stem
     return None
 
@@ -78,23 +78,23 @@ def unpacking(stems: Iterable[StemFiles]) -> Iterator[None]:
         raise
 
 
-def _unpack(stem: StemFiles) -> Carried:
+def _unpack(stem: StemFiles) -> CarriedStem:
     for known in _unpacked:
         if (known.name, known.commit, known.digest) == (stem.name, stem.commit, stem.digest):
             return known
-    folder = Path(tempfile.mkdtemp(dir=_root().name)).resolve()
-    # Only the kinds of file that would be downloaded, so no code.
+    folder = Path(tempfile.mkdtemp(dir=_temporary_root().name)).resolve()
+    # Only the kinds of file that would be downloaded are unpacked, so no code is.
     for path in stem.contents.keys() & hub.files_to_load(list(stem.contents)):
         file = (folder / path).resolve()
         if not file.is_relative_to(folder):
             raise InvalidInput(f"a file of stem {stem.name!r} lies outside its folder")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(stem.contents[path])
-    return Carried(stem.name, stem.commit, stem.digest, folder)
+    return CarriedStem(stem.name, stem.commit, stem.digest, folder)
 
 
 @cache
-def _root() -> tempfile.TemporaryDirectory[str]:
+def _temporary_root() -> tempfile.TemporaryDirectory[str]:
     """Make the folder for all carried stems, which is removed when the process ends."""
     return tempfile.TemporaryDirectory(prefix="sedem-stems-")
 

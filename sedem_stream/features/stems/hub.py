@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 
 # A model's files come with exports for other runtimes and with code, none of which is needed.
 DESCRIPTION_SUFFIXES = {".json", ".txt", ".model", ".spm", ".codes", ".jinja"}
-SAFE_WEIGHTS, PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
+SAFE_WEIGHTS = "model*.safetensors"
+PICKLED_WEIGHTS = "pytorch_model*.bin"
 EXPORT_FOLDERS = {"onnx", "openvino", "coreml"}
 # These are downloaded last, so a folder that has one is whole.
 MAIN_WEIGHTS = (
@@ -21,7 +22,7 @@ MAIN_WEIGHTS = (
     "0_Transformer/pytorch_model.bin",
     "0_StaticEmbedding/model.safetensors",
 )
-# The hub's own default for a request that brings no file.
+# This is the hub's own default for a request that brings no file.
 TIMEOUT_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class Unreachable(Exception):
 
 @contextmanager
 def cache_only() -> Iterator[None]:
-    """Within the block, a repository that is not cached is unreachable at once."""
+    """Forbid downloads within the block, so that a repository that is not cached fails at once."""
     token = _may_download.set(False)
     try:
         yield
@@ -43,18 +44,18 @@ def cache_only() -> Iterator[None]:
 
 
 def is_repository(name: str) -> bool:
-    """Whether `name` has the form `owner/model`, and is no folder here."""
+    """Say whether `name` has the form `owner/model`, and is not a local folder."""
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not Path(name).is_dir()
 
 
-def snapshot(repository: str, commit: str = "", needs: Sequence[str] = ()) -> Path:
+def snapshot(repository: str, commit: str = "", required: Sequence[str] = ()) -> Path:
     """Return the folder of one commit, whose name is that commit's hash.
 
     With no `commit`, it is the one that the cache holds as `main`, or else the hub's latest.
-    Another program may have cached the weights without the files that a stem `needs`.
+    Another program may have cached the weights without the `required` files.
     """
     cached = _cached(repository, commit)
-    if cached and all((cached / name).exists() for name in needs):
+    if cached and all((cached / name).exists() for name in required):
         return cached
     try:
         return _download(repository, cached.name if cached else commit)
@@ -85,10 +86,11 @@ def _download(repository: str, commit: str) -> Path:
     try:
         # Unlike a download, this is not retried for minutes when the hub is away.
         info = model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
+        names = [file.rfilename for file in info.siblings or []]
         log.info("downloading %s", repository)
         # Its progress bars would break into the daemon's log.
         with disable_progress_bars():
-            for files in _in_stages([file.rfilename for file in info.siblings or []]):
+            for files in _in_stages(names):
                 folder = snapshot_download(repository, revision=revision, allow_patterns=files)
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
         raise
@@ -101,12 +103,12 @@ def files_to_load(names: list[str]) -> list[str]:
     """Choose a model's descriptions and one copy of its weights, and leave out any code."""
     files = [PurePosixPath(name) for name in names]
     files = [file for file in files if EXPORT_FOLDERS.isdisjoint(file.parts[:1])]
-    wanted = [file for file in files if file.suffix in DESCRIPTION_SUFFIXES]
+    descriptions = [file for file in files if file.suffix in DESCRIPTION_SUFFIXES]
     safe = [file for file in files if file.match(SAFE_WEIGHTS)]
     safe_folders = {file.parent for file in safe}
-    wanted += safe
-    wanted += [f for f in files if f.match(PICKLED_WEIGHTS) and f.parent not in safe_folders]
-    return [str(file) for file in wanted]
+    pickled = [file for file in files if file.match(PICKLED_WEIGHTS)]
+    only_pickled = [file for file in pickled if file.parent not in safe_folders]
+    return [str(file) for file in descriptions + safe + only_pickled]
 
 
 def _in_stages(names: list[str]) -> list[list[str]]:

@@ -9,23 +9,27 @@ from torch import Tensor
 
 from sedem_stream.features.stems import Stem
 from sedem_stream.features.stems.patches import RECIPES
-from sedem_stream.features.stems.pretrained import Pretrained
+from sedem_stream.features.stems.pretrained import PretrainedRecipe
 from sedem_stream.settings import AUTO, AUTO_ACCURATE, Settings
 
 Size = tuple[int, int]
+"""An image's height and width."""
 
-# Images encoded at a time, on a CPU and on a GPU: it bounds a stem's working memory.
-CHUNK, GPU_CHUNK = 64, 256
+# This many images are encoded at a time, which bounds a stem's working memory.
+CPU_CHUNK_IMAGES = 64
+GPU_CHUNK_IMAGES = 256
+# The paper's networks were sized for CIFAR's images.
+CIFAR_SIDE = 32
 
 
 class ImageRecipe(Protocol):
-    """How to make a stem of float images `[rows, channels, *working size]` on 0..255."""
+    """How to make a stem for float images `[rows, channels, *working size]` on 0..255."""
 
     def working_size(self, native: Size | None) -> Size:
-        """The size at which the stem reads images of size `native`, or of any size for None."""
+        """Return the size at which the stem reads images of size `native`, or None for any size."""
 
     def fit(self, pixels: Tensor, generator: torch.Generator) -> Stem[Tensor]:
-        """A stem for the stream that begins with `pixels`."""
+        """Make the stem for a stream that begins with `pixels`."""
 
 
 @dataclass(frozen=True)
@@ -37,58 +41,59 @@ class Resized:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         rows = pixels.shape[0]
-        if rows > (chunk := CHUNK if pixels.is_cpu else GPU_CHUNK):
+        chunk = CPU_CHUNK_IMAGES if pixels.is_cpu else GPU_CHUNK_IMAGES
+        if rows > chunk:
             return torch.cat([self(part) for part in pixels.split(chunk)])
         if not pixels.is_cpu:
-            pixels = F.pad(pixels, (0, 0, 0, 0, 0, 0, 0, padded_size(rows) - rows))
+            blank_images = padded_size(rows) - rows
+            pixels = F.pad(pixels, (0, 0, 0, 0, 0, 0, 0, blank_images))
         return self.stem(resize(pixels.float(), self.size))[:rows]
 
 
 @dataclass(frozen=True)
 class Pixels:
-    """No stem at all, as in the paper: experts read the pixels. It is its own recipe."""
-
-    def working_size(self, native: Size | None) -> Size:
-        largest = 32  # CIFAR's, for which the paper's networks were sized.
-        height, width = native or (largest, largest)
-        return min(height, largest), min(width, largest)
-
-    def fit(self, pixels: Tensor, generator: torch.Generator) -> "Pixels":
-        return Pixels()
+    """The stem that only scales pixels to 0..1, so that experts read them as in the paper."""
 
     def __call__(self, pixels: Tensor) -> Tensor:
         return pixels / 255
 
 
 @dataclass(frozen=True)
-class PixelsAt(Pixels):
-    """The recipe for `pixels` at a resolution that is set."""
-
-    side: int
+class PixelsRecipe:
+    resolution: int = 0
+    """The side at which every image is read. With 0, an image is only shrunk to CIFAR's size."""
 
     def working_size(self, native: Size | None) -> Size:
-        return self.side, self.side
+        if self.resolution:
+            return self.resolution, self.resolution
+        height, width = native or (CIFAR_SIDE, CIFAR_SIDE)
+        return min(height, CIFAR_SIDE), min(width, CIFAR_SIDE)
+
+    def fit(self, pixels: Tensor, generator: torch.Generator) -> Pixels:
+        return Pixels()
 
 
-BUILT_IN: dict[str, ImageRecipe] = {**RECIPES, "pixels": Pixels()}
-# What each automatic stem is for small images, and for photos.
+PIXELS = "pixels"
+BUILT_IN = (*RECIPES, PIXELS)
+# Each automatic name stands for one stem on small images, and for another on photos.
 AUTOMATIC = {AUTO: ("patches", "resnet18"), AUTO_ACCURATE: ("mirrored", "facebook/dinov2-small")}
-# An image with a longer side is a photo: `patches` would lose over three quarters of its pixels.
-SMALL_SIDE = 64
 
 
 def find_recipe(settings: Settings, *, is_photo: bool = False) -> ImageRecipe:
-    """`is_photo` matters to the automatic stems alone."""
+    """Return the recipe for the settings' stem. `is_photo` matters only to an automatic name."""
     name = settings.stem
     if name in AUTOMATIC:
-        name = AUTOMATIC[name][is_photo and settings.preprocessing == "full"]
-    if name == "pixels" and settings.resolution:
-        return PixelsAt(settings.resolution)
-    return BUILT_IN.get(name) or Pretrained(name, settings.resolution)
+        for_small_images, for_photos = AUTOMATIC[name]
+        name = for_photos if is_photo and settings.preprocessing == "full" else for_small_images
+    if name == PIXELS:
+        return PixelsRecipe(settings.resolution)
+    if name in RECIPES:
+        return RECIPES[name]
+    return PretrainedRecipe(name, settings.resolution)
 
 
 def padded_size(rows: int) -> int:
-    """A power of two, so that a GPU's stem meets a few shapes only, as CUDA graphs need."""
+    """Round up to a power of two, so that a GPU plans its convolutions for only a few shapes."""
     return 1 << (rows - 1).bit_length()
 
 

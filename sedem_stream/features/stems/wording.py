@@ -1,4 +1,4 @@
-"""What is read from samples' texts beside their features."""
+"""What is extracted from samples' texts besides their features."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +11,8 @@ from sedem_stream.device import Ids, Mask
 
 @dataclass(frozen=True)
 class Wording:
+    """The sparse n-grams of each sample's texts, and whether their language is foreign."""
+
     ngrams: NDArray[np.object_]
     """For each sample, the packed n-grams of all its texts, as `bytes`."""
     is_foreign: Mask
@@ -18,13 +20,14 @@ class Wording:
 
     @classmethod
     def blank(cls, rows: int) -> Self:
-        """Make that of samples with no text."""
+        """Make the wording of samples that have no text."""
         return cls(np.full(rows, b"", object), np.zeros(rows, bool))
 
     @classmethod
     def joined(cls, parts: list["Wording"]) -> Self:
         ngrams = np.concatenate([part.ngrams for part in parts])
-        return cls(ngrams, np.concatenate([part.is_foreign for part in parts]))
+        is_foreign = np.concatenate([part.is_foreign for part in parts])
+        return cls(ngrams, is_foreign)
 
     def __len__(self) -> int:
         return len(self.ngrams)
@@ -34,9 +37,9 @@ class Wording:
 
     @property
     def are_foreign(self) -> Mask:
-        """Say which are foreign, of only those samples that have a text."""
+        """The values of `is_foreign` for only those samples that have a text."""
         return self.is_foreign[self.ngrams.astype(bool)]
 
     def beside(self, other: "Wording") -> "Wording":
-        """Add another field of the same samples."""
+        """Combine this with the wording of another field of the same samples."""
         return Wording(self.ngrams + other.ngrams, self.is_foreign | other.is_foreign)

@@ -11,7 +11,7 @@ from torch import nn
 from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.stems import weights
-from sedem_stream.features.stems.pretrained import Pretrained
+from sedem_stream.features.stems.pretrained import PretrainedRecipe
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed, dumps
 from tests.features.conftest import seeded
@@ -35,12 +35,12 @@ def vit(tmp_path):
 
 def test_a_transformer_gives_its_class_token_at_the_resolution_that_is_set(vit):
     network, folder = vit
-    assert Pretrained(folder).working_size((32, 500)) == (224, 224)
-    assert Pretrained(folder, 64).working_size(None) == (64, 64)
+    assert PretrainedRecipe(folder).working_size((32, 500)) == (224, 224)
+    assert PretrainedRecipe(folder, 64).working_size(None) == (64, 64)
     images = seeded(lambda: torch.rand(2, 3, 64, 64))
     normalised = (images - torch.tensor([0.2, 0.4, 0.6]).view(3, 1, 1)) / 0.5
     expected = network.vit(normalised, interpolate_pos_encoding=True).last_hidden_state[:, 0]
-    state = Packed.of(Pretrained(folder).stem(CPU))
+    state = Packed.of(PretrainedRecipe(folder).stem(CPU))
     forget_loaded_stems()
     torch.testing.assert_close(state.unpack()(255 * images), expected, atol=1e-4, rtol=0)
     with pytest.raises(InvalidInput, match="at a resolution of 8; try"):
@@ -99,7 +99,7 @@ def test_modules_with_no_weights_are_told_apart():
             def forward(self, images):
                 return sign * images.mean((2, 3))
 
-        return Pretrained(weights.register(Mean())).stem(CPU)
+        return PretrainedRecipe(weights.register(Mean())).stem(CPU)
 
     white = torch.full((1, 3, 4, 4), 255.0)
     np.testing.assert_allclose([defined(sign)(white)[0, 0] for sign in (1, -1)], [1, -1])
@@ -111,7 +111,7 @@ def test_a_masked_autoencoder_reads_every_patch_and_so_opens_again(tmp_path):
     config = ViTMAEConfig(intermediate_size=8, initializer_range=0.5, **SIZES)
     seeded(lambda: ViTMAEModel(config)).save_pretrained(tmp_path)
     ViTImageProcessor().save_pretrained(tmp_path)
-    stem = Pretrained(str(tmp_path)).stem(CPU)
+    stem = PretrainedRecipe(str(tmp_path)).stem(CPU)
     images = seeded(lambda: 255 * torch.rand(1, 3, 64, 64))
     features, state = stem(images), Packed.of(stem)
     forget_loaded_stems()
@@ -129,7 +129,7 @@ def test_mobilevit_gets_its_channels_in_the_order_that_its_processor_gives(tmp_p
     red = torch.zeros(1, 3, 64, 64, dtype=torch.uint8)
     red[:, 0] = 255
     expected = network(**processor(red, return_tensors="pt")).pooler_output
-    stem = Pretrained(str(tmp_path)).stem(CPU)
+    stem = PretrainedRecipe(str(tmp_path)).stem(CPU)
     # With random weights, the other order changes the features by only 0.4%.
     assert not weights.differ(stem(red.float()), expected, share=5e-4)
     assert weights.differ(stem(red.float().flip(1)), expected, share=5e-4)

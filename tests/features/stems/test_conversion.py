@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from sedem_stream.features.stems import conversion
-from sedem_stream.features.stems.conversion import converted
+from sedem_stream.features.stems.conversion import to_onnx
 from tests.features.conftest import seeded
 
 EXAMPLES = [seeded(lambda n=n: (torch.zeros(n), torch.randn(n, 4))) for n in (2, 9)]
@@ -23,7 +23,7 @@ class Network(nn.Module):
 def test_a_graph_gives_the_networks_output_at_sizes_between_the_examples(graph_runs, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     with torch.inference_mode():
-        graph = converted("linear", network := Network(), EXAMPLES)
+        graph = to_onnx("linear", network := Network(), EXAMPLES)
     inputs = torch.zeros(5), seeded(lambda: torch.randn(5, 4))
     torch.testing.assert_close(graph(*inputs), network(*inputs))
     assert graph_runs[-1] == (5, 4)
@@ -39,12 +39,12 @@ def test_a_graph_gives_the_networks_output_at_sizes_between_the_examples(graph_r
     ids=["a branch", "an unknown operator"],
 )
 def test_a_network_that_cannot_be_converted_runs_in_torch(last, reason, caplog, capfd):
-    assert converted("odd", network := Network(last), EXAMPLES) is network
+    assert to_onnx("odd", network := Network(last), EXAMPLES) is network
     assert "stem 'odd' runs in torch" in caplog.text and reason in caplog.text
     assert not capfd.readouterr().out
 
 
 def test_the_users_module_and_a_large_network_are_left_as_they_are(monkeypatch):
-    assert converted("module:0", network := Network(), EXAMPLES) is network
-    monkeypatch.setattr(conversion, "MOST_BYTES", 64)
-    assert converted("large", network, EXAMPLES) is network
+    assert to_onnx("module:0", network := Network(), EXAMPLES) is network
+    monkeypatch.setattr(conversion, "MAX_NETWORK_BYTES", 64)
+    assert to_onnx("large", network, EXAMPLES) is network

@@ -9,7 +9,7 @@ from sedem_client import Client
 from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.errors import StemUnavailable
 from sedem_stream.features.stems import hub
-from sedem_stream.features.stems.pretrained import Pretrained
+from sedem_stream.features.stems.pretrained import PretrainedRecipe
 from sedem_stream.features.stems.sentences import SentenceStem
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.encoders import encoders_in
@@ -28,7 +28,7 @@ def test_a_stored_stem_keeps_its_commit_when_main_moves_on(
         return save_text_model(seed) if kind == "texts" else save_backbone("test_resnet", seed)
 
     def new_stem():
-        return SentenceStem.of(name, CPU) if kind == "texts" else Pretrained(name).stem(CPU)
+        return SentenceStem.of(name, CPU) if kind == "texts" else PretrainedRecipe(name).stem(CPU)
 
     name = "test_resnet" if kind == "timm's name" else "acme/encoder"
     repository = "timm/test_resnet.r160_in1k" if kind == "timm's name" else name

@@ -5,7 +5,7 @@ import timm
 import torch
 
 from sedem_stream.errors import InvalidInput
-from sedem_stream.features.stems.pretrained import Pretrained
+from sedem_stream.features.stems.pretrained import PretrainedRecipe
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed
 from tests.features.hub_cache import forget_loaded_stems
@@ -18,7 +18,7 @@ def noise(rows, channels, size):
 
 
 def fitted(name):
-    return Pretrained(str(name)).fit(torch.zeros(1, 3, 8, 8), torch.Generator())
+    return PretrainedRecipe(str(name)).fit(torch.zeros(1, 3, 8, 8), torch.Generator())
 
 
 def test_a_transformer_gives_timms_own_features(save_backbone):
@@ -51,11 +51,11 @@ def test_a_grey_image_reads_as_its_colour_copy(backbone):
 
 
 def test_small_images_are_enlarged_less_where_the_network_allows(save_backbone):
-    flexible = Pretrained(str(save_backbone("test_resnet", input_size=(3, 224, 224))))
+    flexible = PretrainedRecipe(str(save_backbone("test_resnet", input_size=(3, 224, 224))))
     assert flexible.working_size((32, 32)) == (160, 160)
     assert flexible.working_size((200, 900)) == (200, 224)
     assert flexible.working_size(None) == (224, 224)
-    assert Pretrained(str(save_backbone("test_vit"))).working_size((32, 900)) == (160, 160)
+    assert PretrainedRecipe(str(save_backbone("test_vit"))).working_size((32, 900)) == (160, 160)
 
 
 def test_a_stored_stem_opens_with_its_own_weights_and_no_others(save_backbone):
@@ -125,4 +125,4 @@ def test_a_timm_that_computes_something_else_is_refused(backbone, reloading, mon
 
 def test_a_network_that_fails_at_other_sizes_gets_its_own(save_backbone):
     folder = save_backbone("volo_d1_224", fixed_input_size=False)
-    assert Pretrained(str(folder)).working_size((170, 200)) == (224, 224)
+    assert PretrainedRecipe(str(folder)).working_size((170, 200)) == (224, 224)

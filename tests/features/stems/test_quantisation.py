@@ -7,8 +7,8 @@ from torch.func import functional_call
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.stems import conversion, pretrained, weights
-from sedem_stream.features.stems.conversion import in_int8
-from sedem_stream.features.stems.pretrained import Pretrained
+from sedem_stream.features.stems.conversion import to_onnx_int8
+from sedem_stream.features.stems.pretrained import PretrainedRecipe
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed
 from tests.features.conftest import seeded
@@ -39,25 +39,25 @@ def with_rounded_values(layer, maps):
 )
 def test_a_layer_rounds_its_weights_and_inputs_alike_on_any_cpu(build, monkeypatch):
     layer = seeded(build).requires_grad_(False)
-    output = in_int8("layer", layer, MAPS)(MAPS)
+    output = to_onnx_int8("layer", layer, MAPS)(MAPS)
     torch.testing.assert_close(output, with_rounded_values(layer, MAPS), atol=1e-4, rtol=0)
     assert not output.allclose(layer(MAPS), atol=1e-3)
 
     monkeypatch.setattr(conversion, "_multiplies_signed_bytes", lambda: False)
-    torch.testing.assert_close(in_int8("layer", layer, MAPS)(MAPS), output, atol=1e-5, rtol=0)
+    torch.testing.assert_close(to_onnx_int8("layer", layer, MAPS)(MAPS), output, atol=1e-5, rtol=0)
 
 
 def test_it_is_another_stem_with_features_near_the_float_ones(backbone):
-    exact, stem = (Pretrained(name).stem(CPU) for name in (backbone, f"{backbone}:int8"))
+    exact, stem = (PretrainedRecipe(name).stem(CPU) for name in (backbone, f"{backbone}:int8"))
     assert stem.key != exact.key
     assert weights.differ(stem(IMAGES), exact(IMAGES), 1e-4)
     assert not weights.differ(stem(IMAGES), exact(IMAGES), 0.2)
 
 
 def test_its_features_are_the_same_alone_once_stored_and_on_another_device(backbone):
-    recipe = Pretrained(f"{backbone}:int8")
+    recipe = PretrainedRecipe(f"{backbone}:int8")
     state, features = Packed.of(stem := recipe.stem(CPU)), stem(IMAGES)
-    pretrained._converted.cache_clear()
+    pretrained._convert.cache_clear()
     assert state.unpack()(IMAGES[-1:]).equal(features[-1:])
     with pretend_accelerator() as device:
         elsewhere = recipe.stem(device)(IMAGES.to(device))
@@ -68,12 +68,12 @@ def test_a_network_that_int8_spoils_is_refused():
     layer = nn.Conv2d(16, 1, 1, bias=False).requires_grad_(False)
     nn.init.ones_(layer.weight)[:, 0] = 0
     with pytest.raises(InvalidInput, match=r"'outlier'.* int8 spoils its features"):
-        in_int8("outlier", layer, MAPS.index_fill(1, torch.tensor(0), 1e6))
+        to_onnx_int8("outlier", layer, MAPS.index_fill(1, torch.tensor(0), 1e6))
 
 
 def test_it_never_falls_back_to_torch(backbone, monkeypatch):
-    pretrained._converted.cache_clear()
-    monkeypatch.setattr(conversion, "MOST_BYTES", 64)
+    pretrained._convert.cache_clear()
+    monkeypatch.setattr(conversion, "MAX_NETWORK_BYTES", 64)
     with pytest.raises(InvalidInput, match="too large for int8"):
         check_stem(preset(stem=f"{backbone}:int8"), CPU)
 
