@@ -107,7 +107,7 @@ def traces(learner, x):
     batch = learner.snapshot().accept(x)
     inputs = pipeline.batcher.schema.read(batch, learner.settings)
     features = pipeline.batcher.encoder(inputs)
-    cells = inputs.values()
+    (cells,) = inputs.values()
     return torch.cat([numbers_in(cells)[:, :6].float(), features[:, :6]])
 
 
