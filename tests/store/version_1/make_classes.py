@@ -21,7 +21,6 @@ from safetensors.torch import save_file
 
 from sedem_client import Client
 from sedem_stream import Sedem, SedemClassifier
-from sedem_stream.service.process import DaemonProcess
 
 HERE = Path(__file__).parent / "classes"
 BACKBONE = "./backbone"
@@ -100,6 +99,8 @@ def _write_export(name):
 
 
 def _write_publication():
+    from sedem_stream.service.process import DaemonProcess  # As at its own commit.
+
     with DaemonProcess("--publish", HERE / "published", "--allow-stem", BACKBONE) as daemon:
         for name in MODELS:
             with Client(daemon.address, name) as client:
@@ -109,6 +110,8 @@ def _write_publication():
 
 def _write_log():
     """A Start, photos, a Restore and more photos, with no checkpoint that covers the last."""
+    from sedem_stream.service.process import DaemonProcess  # As at its own commit.
+
     options = [f"--set={key}={value}" for key, value in (SMALL | LOGGED).items()]
     with DaemonProcess("--data-dir", HERE / "data", "--device", "cpu", *options) as daemon:
         with Client(daemon.address) as client:

@@ -16,7 +16,6 @@ import torch
 
 from sedem_client import Client, Span, Text
 from sedem_stream import Sedem
-from sedem_stream.service.process import DaemonProcess
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.recovery import recover
 from tests.store.version_1 import make_classes
@@ -97,6 +96,8 @@ def _edit(client):
 
 
 def _write_folder():
+    from sedem_stream.service.process import DaemonProcess  # As at its own commit.
+
     options = [*OPTIONS, "--data-dir", HERE / "data", "--history=8MiB"]
     options += [f"--set={key}={value}" for key, value in SMALLER.items()]
     with contextlib.ExitStack() as stack:

@@ -25,7 +25,6 @@ from PIL import Image
 
 from sedem_client import Client, Text
 from sedem_stream import Sedem, SedemClassifier
-from sedem_stream.service.process import DaemonProcess
 from tests.store.version_1 import make as version_1
 from tests.store.version_1 import make_classes
 from tests.store.version_1.make_classes import BACKBONE, write_backbone
@@ -337,6 +336,8 @@ def _write_served(client, kind):
 
 
 def _write_folder():
+    from sedem_stream.service.process import DaemonProcess  # As at its own commit.
+
     shutil.copytree(version_1.HERE / "data", "data")
     Path("exports").mkdir()
     expected = {}
