@@ -1,4 +1,4 @@
-"""Deferring a few sure answers at random, so that the promise is measured and not assumed."""
+"""Audits: a few confident answers are deferred at random, so that their accuracy is measured."""
 
 import math
 from dataclasses import replace
@@ -14,13 +14,14 @@ from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.waiting import WaitingInputs
 
 # These four were chosen on replayed streams of HWU64 and Banking77.
-# Audits are frequent at first, when each one narrows the interval most, and thin out as the root of
-# the number of answers, in units of so many.
+# Audits are frequent at first, when each one narrows the confidence interval most. Their rate then
+# falls with the square root of the number of answers, counted in units of AUDIT_RATE_ANSWERS.
 FIRST_AUDIT_RATE = 0.12
-LEAST_AUDIT_RATE = 0.025
+MIN_AUDIT_RATE = 0.025
 AUDIT_RATE_ANSWERS = 300
-# An answer above the threshold still counts as unsure for this share of its doubt. Otherwise too
-# few verdicts would fall just above the threshold to show whether it is too low.
+# An answer above the threshold is still deferred as unsure with a probability of this share of
+# sigmoid(-margin). Otherwise too few verdicts would fall just above the threshold to show whether
+# it is too low.
 EXPLORED_SHARE = 0.5
 
 
@@ -39,7 +40,7 @@ def audited(
     assert isinstance(answers, Screened)
     seed = abs(snapshot.settings.seed)
     with store.database.transaction():
-        tally = store.referrals.aim_at(target_accuracy)
+        tally = store.referrals.set_target(target_accuracy)
         generator = np.random.default_rng([seed, tally.answered + tally.deferred])
         is_explored = generator.random(len(ids)) < EXPLORED_SHARE * expit(-answers.margins)
         is_audited = generator.random(len(ids)) < _audit_rate(tally.answered)
@@ -54,4 +55,5 @@ def audited(
 
 
 def _audit_rate(answered: int) -> float:
-    return max(FIRST_AUDIT_RATE / math.sqrt(1 + answered / AUDIT_RATE_ANSWERS), LEAST_AUDIT_RATE)
+    rate = FIRST_AUDIT_RATE / math.sqrt(1 + answered / AUDIT_RATE_ANSWERS)
+    return max(rate, MIN_AUDIT_RATE)

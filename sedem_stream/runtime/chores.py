@@ -1,4 +1,7 @@
-"""The background work of a model that is in memory. An idle one costs no thread any time."""
+"""The timers that drive a model's background work while it is in memory.
+
+They run on the event loop, so an idle model takes no thread's time.
+"""
 
 import asyncio
 import time
@@ -12,18 +15,20 @@ from sedem_stream.runtime.threads import FITTING, in_thread
 from sedem_stream.runtime.writer import Writer
 from sedem_stream.store.waiting import WaitingInputs
 
+# This is how often a model is checked for work that is due.
 CHORE_SECONDS = 1.0
 
 
 class Chores:
     def __init__(self, waiting: WaitingInputs) -> None:
         self._waiting = waiting
-        self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._woken = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
 
     def start(self, writer: Writer, writes: BatchingQueue[Any, Any]) -> None:
-        # Apart, so that a finished rebuild never waits for a fit.
-        work = self._rest_when_due(writer, writes), _fit_when_idle(writer)
+        # These are two tasks, so that a finished rebuild never waits for a fit.
+        work = self._work_when_due(writer, writes), _fit_when_idle(writer)
         self._tasks = [asyncio.create_task(each) for each in work]
 
     def stop(self) -> None:
@@ -31,23 +36,23 @@ class Chores:
             self._tasks.pop().cancel()
 
     def wake(self) -> None:
-        """From any thread."""
+        """Have the background work done now. Any thread may call this."""
         self._loop.call_soon_threadsafe(self._woken.set)
 
-    async def _rest_when_due(self, writer: Writer, writes: BatchingQueue[Any, Any]) -> None:
+    async def _work_when_due(self, writer: Writer, writes: BatchingQueue[Any, Any]) -> None:
         counted_at = None
         with suppress(Refusal):  # The model is being closed.
             while True:
-                # A write may have taken inputs off the list.
+                # A new summary means a new write, which may have labelled some waiting inputs.
                 if writer.summary is not counted_at or time.time() >= self._waiting.expires_at:
                     counted_at = writer.summary
                     await writes.call(self._expire)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(CHORE_SECONDS):
                         await self._woken.wait()
-                if self._woken.is_set() or writer.needs_rest:
+                if self._woken.is_set() or writer.has_background_work:
                     self._woken.clear()
-                    await writes.call(writer.rest)
+                    await writes.call(writer.do_background_work)
 
     def _expire(self) -> None:
         # A shortage or a damaged log is reported by the calls that it refuses.
@@ -59,8 +64,9 @@ async def _fit_when_idle(writer: Writer) -> None:
     """Once the stream has paused, make any fit that the next query would have to wait for."""
 
     def fit() -> None:
-        # Only now, so that no snapshot is held while it waits for a thread.
-        if writer.summary is earlier and (snapshot := writer.snapshot):
+        # The snapshot is read only now, so that none is held while this waits for a thread.
+        snapshot = writer.snapshot
+        if snapshot and writer.summary is earlier:
             snapshot.prepare()
 
     while True:
@@ -69,7 +75,7 @@ async def _fit_when_idle(writer: Writer) -> None:
         if writer.history and writer.history.rebuilding:
             continue  # The snapshot is about to be replaced, and any fit with it.
         if writer.summary is earlier and _is_unfitted(writer.snapshot):
-            # The next query would report a failure.
+            # If the fit fails, the next query reports that.
             with suppress(Exception):
                 await in_thread(fit, FITTING)
 

@@ -7,7 +7,9 @@ NO_HISTORY = (
     "the model keeps no history of its samples; `sedem model history NAME 2GiB`, or set_history, "
     "keeps one from then on"
 )
-CLOSING = "the history is being turned off, once its last rebuild has run; try again after that"
+HISTORY_CLOSING = (
+    "the history is being turned off, once its last rebuild has run; try again after that"
+)
 
 
 class Unavailable(Refusal):
@@ -31,7 +33,7 @@ class ReadOnly(Refusal):
 
 
 class Overtaken(Refusal):
-    """The write does not begin where the model has come to in an outside log."""
+    """The write does not begin where the model has got to in an external log or a file."""
 
 
 class Contested(Refusal):
@@ -39,11 +41,15 @@ class Contested(Refusal):
 
 
 def not_loaded(what: str, cause: Refusal) -> Refusal:
-    """What the calls of a model get when it could not be loaded. Only damage is lost data."""
+    """Return the refusal for the calls of a model that could not be loaded.
+
+    Only damage is reported as lost data.
+    """
     message = f"{what}: {cause}"
     if isinstance(cause, Damaged):
         return Unloadable(message)
     if isinstance(cause, StemUnavailable):
         return Unavailable(message)
-    # Such as a missing stem, which is no fault of the call's.
-    return NotReady(message) if isinstance(cause, InvalidInput) else type(cause)(message)
+    if isinstance(cause, InvalidInput):  # A missing stem, for example, is not the caller's fault.
+        return NotReady(message)
+    return type(cause)(message)

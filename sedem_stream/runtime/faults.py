@@ -1,4 +1,4 @@
-"""Tells the machine's faults from the daemon's own, wherever an error is caught."""
+"""Telling the machine's faults, such as a lack of memory, from the daemon's own bugs."""
 
 import errno
 import os
@@ -14,15 +14,17 @@ from sedem_stream.store.files import storage_failure
 
 log = structlog.get_logger()
 
-# Only torch's CUDA allocator has a class for it. The rest raise a plain RuntimeError.
+# Only torch's CUDA allocator has an exception class for this. The others raise a plain
+# RuntimeError.
 _NO_MEMORY = re.compile("can't allocate memory|out of memory|ALLOC_FAILED|bad_alloc")
 
 
 def diagnose(error: Exception) -> Refusal | None:
-    """The error in words fit for a caller, or None for a bug. Exits if the GPU has died."""
+    """Return the refusal that explains an error, or None for a bug. Exit if the GPU has failed."""
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, RuntimeError) and (cause := gpu_failure()):
+    cause = gpu_failure() if isinstance(error, RuntimeError) else None
+    if cause:
         log.critical("exiting, since the GPU has failed", cause=cause)
         # Only a new process gets the GPU back. Saving needs it, and the log holds every write.
         os._exit(1)
@@ -34,11 +36,18 @@ def diagnose(error: Exception) -> Refusal | None:
 
 
 def reported(error: Exception, event: str, model: str, bug: str) -> Refusal:
-    """Log a model's failure, and put it in words for a caller. `bug` has a place for its class."""
+    """Log a model's failure as `event`, and return the refusal for its caller.
+
+    `bug` is the message if the error is a bug. Its `{}` is filled with the error's class.
+    """
     cause = diagnose(error)
-    log.error(event, model=model, cause=str(cause or error), exc_info=cause is not error and error)
-    # A copy, since the error's traceback holds whatever was in use.
-    return type(cause)(str(cause)) if cause else StepFailed(bug.format(type(error).__name__))
+    is_expected = cause is error
+    exc_info = False if is_expected else error
+    log.error(event, model=model, cause=str(cause or error), exc_info=exc_info)
+    if cause is None:
+        return StepFailed(bug.format(type(error).__name__))
+    # This is a copy, since the error's traceback keeps alive whatever was in use.
+    return type(cause)(str(cause))
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -8,9 +8,9 @@ from types import FunctionType, ModuleType
 import numpy as np
 import torch
 
-# These lead to what the whole process shares.
+# Objects of these types lead to what the whole process shares.
 _SHARED = (type, ModuleType, FunctionType)
-# A longer collection of plain values, such as ids, is judged by its first.
+# A longer collection of plain values, such as ids, is estimated from its first item.
 _SAMPLED_LENGTH = 64
 _PLAIN = (str, bytes, int, float)
 
@@ -21,8 +21,9 @@ def footprint(roots: Iterable[object]) -> int:
     Memory that several tensors share counts once. Pretrained stems are held by name, and so do not
     count at all.
     """
-    total, pending = 0, list(roots)
-    # It keeps each object alive, so that no other can take its id.
+    total = 0
+    pending = list(roots)
+    # This keeps each object alive, so that no other can take its id.
     seen: dict[int, object] = {}
     storages: dict[int, int] = {}
     while pending:

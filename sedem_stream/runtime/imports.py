@@ -20,6 +20,7 @@ from sedem_stream.store.provenance import Provenance
 
 
 async def receive(chunks: AsyncIterable[bytes], path: Path, limit_mib: int) -> None:
+    """Write an upload to a file, and refuse it once it passes the limit."""
     with path.open("wb") as file:
         async for chunk in chunks:
             if file.tell() + len(chunk) > limit_mib * MIB:

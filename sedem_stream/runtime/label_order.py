@@ -8,13 +8,17 @@ from sedem_client.results import Label
 from sedem_client.targets import Target, labels_in
 
 # With fewer rows in all, or for each label, labels may stand together by chance.
-FEWEST_ROWS, FEWEST_ROWS_PER_LABEL = 32, 4
-# Halfway between shuffled labels, at 0, and sorted ones, at 1.
-MOST_SORTEDNESS = 0.5
+MIN_ROWS = 32
+MIN_ROWS_PER_LABEL = 4
+# This is halfway between shuffled labels, at 0, and sorted ones, at 1.
+SORTED_THRESHOLD = 0.5
 
 
 class LabelOrder:
-    """How far rows are sorted by label. Its size depends on the labels alone."""
+    """A running measure of how far rows are sorted by label.
+
+    It keeps two numbers for each label.
+    """
 
     def __init__(self) -> None:
         self._rows = 0
@@ -29,7 +33,7 @@ class LabelOrder:
         return order
 
     def add(self, target: Target) -> None:
-        """Count a row. To sort by a cell of several labels is to sort by its first."""
+        """Count a row. A row with several labels counts for its first, as in a sorted file."""
         label = next(iter(labels_in(target)), None)
         self._counts[label] += 1
         self._position_sums[label] += self._rows
@@ -37,16 +41,16 @@ class LabelOrder:
 
     @property
     def is_sorted(self) -> bool | None:
-        """None if there are too few rows to tell."""
-        if self._rows < max(FEWEST_ROWS, FEWEST_ROWS_PER_LABEL * len(self._counts)):
+        """Whether the rows are sorted by label, or None if there are too few to tell."""
+        if self._rows < max(MIN_ROWS, MIN_ROWS_PER_LABEL * len(self._counts)):
             return None
-        return self.sortedness > MOST_SORTEDNESS
+        return self.sortedness > SORTED_THRESHOLD
 
     @property
     def sortedness(self) -> float:
-        """The share of the variance of the rows' positions that their labels explain.
+        """The variance of the rows' positions that their labels explain, from 0 to 1.
 
-        That is the correlation ratio. It is given over the share that sorted labels would explain.
+        This is the correlation ratio, divided by the value that it would have for sorted labels.
         """
         if len(self._counts) < 2:
             return 1.0

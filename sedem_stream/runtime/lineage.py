@@ -8,14 +8,21 @@ from sedem_stream.store.published.index import Entry
 
 
 class Lineage:
-    """`has_passed` says whether there is a model of that name whose log came through a point."""
+    """A check that a data folder is not an older backup of the one that published.
+
+    `has_passed` says whether there is a model of a given name whose log has passed a given point.
+    """
 
     def __init__(self, deletions: Deletions, has_passed: Callable[[str, Point], bool]) -> None:
-        self.deletions, self._has_passed = deletions, has_passed
+        self.deletions = deletions
+        self._has_passed = has_passed
 
     def includes(self, name: str, entry: Entry) -> bool:
-        """A rollback adds to a log, so only a restored backup lacks a point that was published."""
-        # Version 1 published no point.
+        """Say whether the model descends from a published entry, or has been deleted since.
+
+        A rollback adds to a log, so only a restored backup lacks a point that was published.
+        """
+        # Format 1 published no point.
         if entry.point is None or name in self.deletions.since(entry.as_of):
             return True
         return self._has_passed(name, entry.point)

@@ -20,219 +20,252 @@ from sedem_stream.runtime.rebatching import rebatched
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.columns import without_blank_columns
-from sedem_stream.store.history.index import Entry, Run, SampleIndex
+from sedem_stream.store.history.history import History
+from sedem_stream.store.history.index import IndexedSample
+from sedem_stream.store.history.paging import SampleQuery, positions_before
 from sedem_stream.store.history.search import folded, numbers_with
-from sedem_stream.store.history.writes import Writes
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.waiting import WaitingInputs
 
-# How far back `suspects` looks, and how many waiting inputs `review` weighs, in samples and bytes.
-SUSPECTED = 1 << 17, 512 * MIB
-REVIEWED = 1 << 12, 64 * MIB
+# `suspects` assesses at most this much of the latest samples.
+SUSPECTS_SCAN_ROWS = 1 << 17
+SUSPECTS_SCAN_BYTES = 512 * MIB
+# `review` assesses at most this much of the waiting inputs.
+REVIEW_SCAN_ROWS = 1 << 12
+REVIEW_SCAN_BYTES = 64 * MIB
+# A scan reads this much of the log at a time, and nothing else can use the database meanwhile.
+READ_BYTES = 16 * MIB
+# The inputs in one reply may take this much.
 MAX_INPUT_BYTES = 64 * MIB
 
 
 @dataclass(frozen=True)
 class Listings:
-    """Writes may go on meanwhile, so a list may be a moment older than its reply."""
+    """The lists of one model. Writes go on meanwhile, so a list may be a moment out of date."""
 
     store: ModelStore
     waiting: WaitingInputs
     snapshot: Snapshot
 
     def samples(self, listing: Listing, only: Filter) -> list[Sample]:
+        """List the history's samples, newest first."""
         listing.require_limit()
-        index, labels, entries = self._index(), self._labels(), list[Entry]()
-        for numbers in self._candidates(only):
-            entries += index.page(listing.limit, only.before, only.label, only.source, numbers)
-            if len(entries) >= listing.limit:
+        history = self._history()
+        found: list[IndexedSample] = []
+        for query in self._queries(only):
+            found += query.page(history, listing.limit)
+            if len(found) >= listing.limit:
                 break
-        found = [self._described(entry, labels) for entry in entries[: listing.limit]]
-        return self._with_inputs(found) if listing.inputs else found
+        labels = self._labels_by_text()
+        samples = [self._described(sample, labels) for sample in found[: listing.limit]]
+        return self._with_inputs(samples) if listing.inputs else samples
 
     def count(self, only: Filter) -> int:
         """Count the samples that `samples` would list, given no limit."""
-        index = self._index()
-        return sum(
-            index.count(only.before, only.label, only.source, numbers)
-            for numbers in self._candidates(only)
-        )
+        history = self._history()
+        return sum(query.count(history) for query in self._queries(only))
 
     def sources(self, listing: Listing) -> list[SourceInfo]:
         listing.require_limit()
-        return self._writes().sources(listing.limit)
+        return self._history().writes.sources(listing.limit)
 
     def suspects(self, listing: Listing) -> list[Sample]:
+        """List the samples whose labels are likeliest to be wrong, worst first."""
         listing.require_limit(MAX_SUSPECTS)
-        checked, names = self._writes().checked(), self.snapshot.labels
-        if len(names) < (1 if self.snapshot.settings.multi_label else 2):
+        reviewed = self._history().versions.reviewed_numbers()
+        min_labels = 1 if self.snapshot.settings.multi_label else 2
+        if len(self.snapshot.labels) < min_labels:
             return []
-
-        def doubted() -> Iterator[tuple[float, int, Sample]]:
-            batches = rebatched(_within(SUSPECTED, self._newest_first()))
-            for batch, found in self._assessed(batches, are_learned=True):
-                for row in np.flatnonzero(found.priority > 0).tolist():
-                    if (number := batch.numbers[row]) not in checked:
-                        sample = Sample(batch.ids[row], number, batch.labels[row])
-                        yield found.priority[row], number, self._answered(sample, found, row)
-
-        worst = [sample for *_, sample in heapq.nlargest(listing.limit, doubted())]
-        return self._with_inputs(worst) if listing.inputs else worst
+        worst = heapq.nlargest(listing.limit, self._doubted_samples(reviewed))
+        samples = [sample for _, _, sample in worst]
+        return self._with_inputs(samples) if listing.inputs else samples
 
     def review(self, listing: Listing, ids: list[str]) -> list[Sample]:
+        """List the waiting inputs that are most worth a label, among `ids` if any are given."""
         listing.require_limit()
         check_ids(ids)
         if not self.snapshot.labels:
             return []
         if ids:
-            drawn = self.waiting.read(self.waiting.arrivals_of(ids).values())
+            arrivals = list(self.waiting.arrivals_of(ids).values())
         else:
-            drawn = self.waiting.read(self.waiting.draw(REVIEWED[0], self.snapshot.samples_seen))
-        inputs = (Learn(kept.sample, [0], [id_], [kept.arrival]) for id_, kept in drawn)
-        if not (
-            pairs := [*self._assessed(rebatched(_within(REVIEWED, inputs)), are_learned=False)]
-        ):
+            arrivals = self.waiting.draw(REVIEW_SCAN_ROWS, self.snapshot.samples_seen)
+        # An input travels as a batch of one, with a dummy label, and its arrival as its number.
+        inputs = (
+            Learn(waiting.sample, labels=[0], ids=[id_], numbers=[waiting.arrival])
+            for id_, waiting in self.waiting.read(arrivals)
+        )
+        batches = rebatched(_limited(inputs, REVIEW_SCAN_ROWS, REVIEW_SCAN_BYTES))
+
+        parts = []
+        rows = []
+        for batch, part in self._assessed(batches, are_learned=False):
+            parts.append(part)
+            rows += [(batch, row) for row in range(len(batch.ids))]
+        if not parts:
             return []
-        batches, parts = zip(*pairs, strict=True)
-        found = Assessment(*map(np.concatenate, zip(*parts, strict=True)))
-        places = [(batch, row) for batch in batches for row in range(len(batch.ids))]
+        columns = zip(*parts, strict=True)
+        assessment = Assessment(*(np.concatenate(column) for column in columns))
 
-        def sample(place: int) -> Sample:
-            batch, row = places[place]
+        samples = []
+        for index in varied(assessment, listing.limit).tolist():
+            batch, row = rows[index]
             given = batch.samples.row(row) if listing.inputs else None
-            return self._answered(
-                Sample(batch.ids[row], batch.numbers[row], input=given), found, place
-            )
+            sample = Sample(batch.ids[row], batch.numbers[row], input=given)
+            samples.append(self._with_answer(sample, assessment, index))
+        return samples
 
-        return list(map(sample, varied(found, listing.limit).tolist()))
-
-    def _candidates(self, only: Filter) -> Iterator[set[int] | None]:
-        """Yield the numbers that the filter's ids, numbers and words allow, or None for all.
-
-        They come in groups, newest first, so that a search can stop once its page is full.
-        """
-        named = self._named(only)
+    def _queries(self, only: Filter) -> Iterator[SampleQuery]:
+        """Turn a filter into queries, newest samples first, so that a search can stop early."""
+        named = self._named_numbers(only)
+        query = SampleQuery(only.before, only.label, only.source, named)
         words = folded(only.contains).split()
         if not words:
-            yield named
+            yield query
             return
-        last = self._index().last_position(only.before)
-        positions = range(self.store.history.state.base + 1, last + 1)
+        positions = positions_before(self._history(), only.before)
         for numbers in numbers_with(words, self.store.log, positions):
-            yield numbers if named is None else numbers & named
+            yield replace(query, numbers=numbers if named is None else numbers & named)
 
-    def _named(self, only: Filter) -> set[int] | None:
+    def _named_numbers(self, only: Filter) -> set[int] | None:
+        """Return the samples that a filter's ids and numbers allow, or None if it has neither."""
         check_ids(only.ids)
-        index, ids = self._index(), set(only.ids)
+        index = self._history().index
+        ids = set(only.ids)
         if only.numbers:
-            entries = index.numbered(set(only.numbers))
-            return {entry.number for entry in entries if not ids or entry.id in ids}
-        return {entry.number for entry in index.latest(ids).values()} if ids else None
+            samples = index.numbered(set(only.numbers))
+            return {sample.number for sample in samples if not ids or sample.id in ids}
+        if ids:
+            return {sample.number for sample in index.latest(ids).values()}
+        return None
 
-    def _described(self, entry: Entry, labels: dict[str, Label]) -> Sample:
-        """Its earlier labels include those of the inputs that it replaced."""
+    def _described(self, sample: IndexedSample, labels: dict[str, Label]) -> Sample:
+        """Describe a sample. Its earlier labels include those of the inputs that it replaced."""
         history = self.store.history
-        named = history.index.named(entry.id)
-        replaced = [e.number for e in named if e.label is None and e.number < entry.number]
-        past = history.writes.past_of([entry.number, *replaced])
-        earlier = [next(run) for _, run in groupby(past.labels, key=key_of)]
-        if earlier and key_of(earlier[-1]) == entry.label:
+        replaced = [
+            other.number
+            for other in history.index.with_id(sample.id)
+            if not other.counts and other.number < sample.number
+        ]
+        trail = history.versions.trail([sample.number, *replaced])
+        # A label that was given several times in a row is listed once.
+        earlier = [next(run) for _, run in groupby(trail.labels, key=key_of)]
+        if earlier and key_of(earlier[-1]) == sample.label:
             earlier.pop()
         return Sample(
-            entry.id,
-            entry.number,
-            _as_given(entry.label, labels),
-            source=past.sources[-1] if past.sources else "",
-            written_at=past.time,
-            earlier_labels=tuple(_as_given(label, labels) for label in earlier),
+            sample.id,
+            sample.number,
+            _with_label_types(sample.label, labels),
+            source=trail.sources[-1] if trail.sources else "",
+            written_at=trail.time,
+            earlier_labels=tuple(_with_label_types(label, labels) for label in earlier),
         )
+
+    def _doubted_samples(self, reviewed: set[int]) -> Iterator[tuple[float, int, Sample]]:
+        """Yield the priority, the number and the description of each sample that may be wrong."""
+        latest = _limited(self._newest_first(), SUSPECTS_SCAN_ROWS, SUSPECTS_SCAN_BYTES)
+        for batch, assessment in self._assessed(rebatched(latest), are_learned=True):
+            for row in np.flatnonzero(assessment.priority > 0).tolist():
+                number = batch.numbers[row]
+                if number not in reviewed:
+                    sample = Sample(batch.ids[row], number, batch.labels[row])
+                    sample = self._with_answer(sample, assessment, row)
+                    yield assessment.priority[row], number, sample
 
     def _assessed(
         self, batches: Iterable[Learn], *, are_learned: bool
     ) -> Iterator[tuple[Learn, Assessment]]:
-        """Less the inputs that the model cannot read, as after it has lost one of their columns."""
+        """Assess batches, leaving out inputs that the model cannot read, as for a lost column."""
         for batch in batches:
+            labels = batch.labels if are_learned else None
             try:
-                found = self.snapshot.assess(batch.samples, batch.labels if are_learned else None)
+                assessment = self.snapshot.assess(batch.samples, labels)
             except (InvalidInput, LimitExceeded):
-                parts = batch.halves() if len(batch.labels) > 1 else []
-                parts = [replace(p, samples=without_blank_columns(p.samples)) for p in parts]
-                yield from self._assessed(parts, are_learned=are_learned)
+                if len(batch.labels) > 1:
+                    halves = [
+                        replace(half, samples=without_blank_columns(half.samples))
+                        for half in batch.halves()
+                    ]
+                    yield from self._assessed(halves, are_learned=are_learned)
             else:
-                yield batch, found
+                yield batch, assessment
 
-    def _answered(self, sample: Sample, found: Assessment, row: int) -> Sample:
+    def _with_answer(self, sample: Sample, assessment: Assessment, row: int) -> Sample:
         return replace(
             sample,
-            suggested=self.snapshot.named(found.answers[row]),
-            confidence=float(found.confidences[row]),
-            unknown=bool(found.is_unknown[row]),
+            suggested=self.snapshot.named(assessment.answers[row]),
+            confidence=float(assessment.confidences[row]),
+            unknown=bool(assessment.is_unknown[row]),
         )
 
     def _newest_first(self) -> Iterator[Learn]:
-        index, labels, before = self._index(), self._labels(), None
+        """Yield the samples that count, with their inputs and their present labels."""
+        history = self._history()
+        labels = self._labels_by_text()
+        query = SampleQuery()
         while True:
-            # As one read, since a rebuild moves samples about in the log.
+            batches = []
+            bytes_read = 0
+            # A rebuild changes the log's entries, so none may end between these reads.
             with self.store.database.transaction():
-                entries, parts, size = index.page(MAX_LISTED, before), [], 0
-                for run in index.inputs(entries):
-                    parts.append(_labelled(run, labels))
-                    size += run.bytes_read
-                    if size > 16 * MIB:
+                for logged in history.index.inputs(query.page(history, MAX_LISTED)):
+                    present = [_with_label_types(each.label, labels) for each in logged.samples]
+                    batches.append(replace(logged.batch, labels=present))
+                    bytes_read += logged.bytes_read
+                    if bytes_read > READ_BYTES:
                         break
-            if not parts:
+            if not batches:
                 return
-            before = parts[-1].numbers[-1]
-            yield from parts
+            query = SampleQuery(before=batches[-1].numbers[-1])
+            yield from batches
 
     def _with_inputs(self, samples: list[Sample]) -> list[Sample]:
-        """Less those that have gone meanwhile."""
-        index, inputs, size = self._index(), dict[int, object](), 0
-        wanted = deque(sorted((sample.number for sample in samples), reverse=True))
-        while wanted:
+        """Add the samples' inputs, leaving out any sample that has gone meanwhile."""
+        index = self._history().index
+        inputs: dict[int, object] = {}
+        total_bytes = 0
+        unread = deque(sorted((sample.number for sample in samples), reverse=True))
+        while unread:
             stop_if_abandoned()
+            # Each transaction reads one batch, so that the writer is never held up for long.
             with self.store.database.transaction():
-                learned = (entry for entry in index.numbered(wanted) if entry.label is not None)
-                found = next(index.inputs(learned), None)
-            if found is None:
+                counted = (sample for sample in index.numbered(unread) if sample.counts)
+                logged = next(index.inputs(counted), None)
+            if logged is None:
                 break
-            run, rows = found.entries, found.taken.samples
-            if (size := size + rows.nbytes) > MAX_INPUT_BYTES and inputs:
+            rows = logged.batch.samples
+            total_bytes += rows.nbytes
+            if total_bytes > MAX_INPUT_BYTES and inputs:
                 raise LimitExceeded(f"the inputs come to over {MAX_INPUT_BYTES} bytes; list fewer")
-            inputs |= {entry.number: rows.row(row) for row, entry in enumerate(run)}
-            while wanted and wanted[0] >= run[-1].number:
-                wanted.popleft()
-        return [replace(s, input=inputs[s.number]) for s in samples if s.number in inputs]
+            inputs |= {sample.number: rows.row(row) for row, sample in enumerate(logged.samples)}
+            while unread and unread[0] >= logged.samples[-1].number:
+                unread.popleft()
+        found = [sample for sample in samples if sample.number in inputs]
+        return [replace(sample, input=inputs[sample.number]) for sample in found]
 
-    def _index(self) -> SampleIndex:
+    def _history(self) -> History:
         if not self.store.history.state.capacity:
             raise NotReady(NO_HISTORY)
-        return self.store.history.index
+        return self.store.history
 
-    def _writes(self) -> Writes:
-        self._index()
-        return self.store.history.writes
-
-    def _labels(self) -> dict[str, Label]:
+    def _labels_by_text(self) -> dict[str, Label]:
         return {str(label): label for label in self.snapshot.labels.values()}
 
 
-def _as_given(key: Target | None, labels: dict[str, Label]) -> Target:
-    """The history has labels as text, and the model knows which are numbers."""
+def _with_label_types(key: Target | None, labels: dict[str, Label]) -> Target:
+    """Turn the history's texts back into labels, some of which the model has as numbers."""
     assert key is not None
     return as_known(key, labels)
 
 
-def _labelled(run: Run, labels: dict[str, Label]) -> Learn:
-    present = [_as_given(each.label, labels) for each in run.entries]
-    return replace(run.taken, labels=present)
-
-
-def _within(limits: tuple[int, int], parts: Iterator[Learn]) -> Iterator[Learn]:
-    rows, size = limits
-    for part in parts:
+def _limited(batches: Iterator[Learn], max_rows: int, max_bytes: int) -> Iterator[Learn]:
+    """Yield batches until either limit is reached."""
+    rows = 0
+    size = 0
+    for batch in batches:
         stop_if_abandoned()
-        yield part
-        rows, size = rows - len(part.labels), size - part.samples.nbytes
-        if min(rows, size) <= 0:
+        yield batch
+        rows += len(batch.labels)
+        size += batch.samples.nbytes
+        if rows >= max_rows or size >= max_bytes:
             return

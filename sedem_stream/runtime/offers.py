@@ -18,20 +18,23 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Offer:
+    """A model that can be published. Its summary says whether it has changed."""
+
     summary: Summary
     is_loaded: bool
     fetch: Callable[[], tuple[Snapshot, Point | None] | None]
-    """Returns a snapshot no older than the summary, and a point of the log no older than that.
+    """It returns a snapshot no older than the summary, and a point of the log no older than that.
 
     It loads the model if need be, and returns None if that fails.
     """
 
 
 class Offers:
-    """It is made on the event loop, and called from another thread."""
+    """The source of every model's offer. Make it on the event loop, and call it from a thread."""
 
     def __init__(self, models: Callable[[], list[LiveModel]]) -> None:
-        self._models, self._loop = models, asyncio.get_running_loop()
+        self._models = models
+        self._loop = asyncio.get_running_loop()
 
     def __call__(self) -> dict[str, Offer | None]:
         """Return each model's offer, or None for one that could not be loaded."""

@@ -1,4 +1,4 @@
-"""A task that is done again and again against a store, on a thread of its own."""
+"""A thread that repeats a task, such as publishing or polling for snapshots."""
 
 import threading
 import time
@@ -10,16 +10,16 @@ from sedem_stream.runtime.faults import diagnose
 
 log = structlog.get_logger()
 
-# How long a stopping daemon waits for a store. The thread is then left behind.
+# A stopping daemon waits this long for the task, and then leaves its thread behind.
 STOP_SECONDS = 5.0
 # A failure that lasts is logged again this often.
 REMINDER_SECONDS = 60.0
-# Wakings start turns no closer together than this, since replicas would not look any sooner.
-LEAST_GAP_SECONDS = 1.0
+# Even when it is woken, the task runs at most this often, since replicas would not poll sooner.
+MIN_GAP_SECONDS = 1.0
 
 
 class PeriodicTask:
-    """`task` runs every `period()` seconds, from start to start, and whenever `wake` is set."""
+    """A thread that starts `task` every `period()` seconds, and whenever `wake` is set."""
 
     def __init__(
         self,
@@ -30,8 +30,10 @@ class PeriodicTask:
     ) -> None:
         self.failures = 0
         self.failure: Exception | None = None
-        """Of the latest turn."""
-        self._name, self._task, self._period = name, task, period
+        """The error of the latest run, if that failed."""
+        self._name = name
+        self._task = task
+        self._period = period
         self._wake = wake or threading.Event()
         self._stopping = threading.Event()
         self._has_last_turn = False
@@ -45,6 +47,7 @@ class PeriodicTask:
         self._wake.set()
 
     def stop(self, *, last_turn: bool) -> None:
+        """Stop the thread. With `last_turn`, it first runs the task once more."""
         self._has_last_turn = last_turn
         self._stopping.set()
         self._wake.set()
@@ -57,7 +60,7 @@ class PeriodicTask:
             began = time.monotonic()
             self._take_turn()
             period = self._period()
-            self._stopping.wait(began + min(period, LEAST_GAP_SECONDS) - time.monotonic())
+            self._stopping.wait(began + min(period, MIN_GAP_SECONDS) - time.monotonic())
             self._wake.wait(began + period - time.monotonic())
             self._wake.clear()
         if self._has_last_turn:
@@ -67,11 +70,12 @@ class PeriodicTask:
         try:
             self._task()
         except Exception as error:
-            trace = diagnose(error) is None
+            is_bug = diagnose(error) is None
             if str(error) != str(self.failure) or time.monotonic() >= self._remind_at:
-                log.error(f"{self._name} failed", cause=str(error), exc_info=trace)
+                log.error(f"{self._name} failed", cause=str(error), exc_info=is_bug)
                 self._remind_at = time.monotonic() + REMINDER_SECONDS
-            self.failure, self.failures = error, self.failures + 1
+            self.failure = error
+            self.failures += 1
         else:
             if self.failure:
                 log.info(f"{self._name} resumed")

@@ -1,4 +1,4 @@
-"""What a writer owes its models while they are out of memory.
+"""The background work of a daemon's models that are out of memory.
 
 An erasure must be finished, and a waiting input must expire, whether or not anybody calls.
 """
@@ -13,13 +13,13 @@ from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.rebuilder import RETRY_SECONDS
 from sedem_stream.runtime.residency import worth_warming
 
-LOOK_SECONDS = 1.0
-# Half of the pool that rebuilds, so that the rebuilds of models in use need not wait.
+POLL_SECONDS = 1.0
+# This is half of the pool that rebuilds, so that the rebuilds of models in use need not wait.
 MODELS_AT_ONCE = 4
 
 
 async def survey(models: Iterable[LiveModel]) -> None:
-    """Make sure that each model can be listed."""
+    """Read each model's stored summary, if that has not been done, so that it can be listed."""
     for model in models:
         if not model.is_surveyed:
             with suppress(Refusal):  # It has been deleted meanwhile.
@@ -27,17 +27,18 @@ async def survey(models: Iterable[LiveModel]) -> None:
 
 
 async def keep_up(models: Callable[[], list[LiveModel]]) -> None:
-    """Run until this is cancelled."""
+    """Finish the due rebuilds and expire the old inputs of unloaded models, until cancelled."""
     await survey(models())
-    slots, attended = asyncio.Semaphore(MODELS_AT_ONCE), set[LiveModel]()
+    slots = asyncio.Semaphore(MODELS_AT_ONCE)
+    attended = set[LiveModel]()
 
     async def attend(model: LiveModel) -> None:
         async with slots:
-            with suppress(Refusal, MemoryError):  # The log has it, and it is tried again.
+            with suppress(Refusal, MemoryError):  # It has been logged, and is tried again.
                 await model.survey()
                 if model.owes_rebuild:
                     await model.until_exact()
-        # Inputs may expire one by one, and a rebuild may fail each time.
+        # The pause is needed since inputs may expire one by one, and a rebuild may keep failing.
         await asyncio.sleep(RETRY_SECONDS)
         attended.remove(model)
 
@@ -50,4 +51,4 @@ async def keep_up(models: Callable[[], list[LiveModel]]) -> None:
                 if is_due and not model.is_loaded and model not in attended:
                     attended.add(model)
                     tasks.create_task(attend(model))
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)

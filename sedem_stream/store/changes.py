@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from sedem_client.batch import Batch
 from sedem_client.results import Label
@@ -13,6 +14,8 @@ from sedem_stream.learner import Learner, Settings
 from sedem_stream.store.automatic_ids import automatic_id
 from sedem_stream.store.columns import without_blank_columns
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Start:
@@ -20,36 +23,41 @@ class Start:
 
     settings: Settings
     schema: Schema | None = None
-    """How to read the samples, if the first ones are not to decide that."""
+    """If given, it says how to read the samples. Otherwise the first samples decide that."""
 
 
 @dataclass(frozen=True)
 class Restore:
-    """Begin again from a file that the model's folder keeps for as long as this entry."""
+    """Begin again from a checkpoint, which the model's store keeps as long as this entry."""
 
     position: int
     edits: "list[Forget | Rename]" = field(default_factory=list)
-    """Applied to the file's state, which stays as it is so that they can be taken back."""
+    """These apply after loading. The checkpoint stays as it is, so that they can be undone."""
 
 
 @dataclass(frozen=True)
 class Learn:
+    """Learn a batch of labelled samples.
+
+    Each list after `labels` is either empty, or has one item for each sample, except `dormant`.
+    """
+
     samples: Batch
     labels: list[Target]
     ids: list[str] = field(default_factory=list)
-    """None, or one for each sample; it is empty for a sample that has none."""
+    """The callers' ids. A sample without one has the empty string."""
     numbers: list[int] = field(default_factory=list)
-    """If the model keeps a history, each sample's number in it, which is never used again."""
+    """The samples' numbers in the history, if the model keeps one. No number is used twice."""
     corrections: list[bool] = field(default_factory=list)
-    """None, or for each sample whether its label came by feedback or by a relabelling."""
+    """Whether each label came from a person's feedback or from a relabelling."""
     dormant: list[int] = field(default_factory=list)
-    """The numbers of those that are not learned, and are kept in case they come to count again."""
+    """The numbers of the samples that are not learned, but kept in case an undo restores them."""
     is_revival: bool = False
-    """They are copies of earlier samples that count again, and go at the next rebuild."""
+    """Whether these are copies of dormant samples that count again. A rebuild drops the copies."""
 
     @property
     def names(self) -> list[str]:
-        """The ids or, in a history, what stands for them."""
+        """The ids by which the learner knows the samples, including the automatic ones."""
         if not self.numbers:
             return self.ids
         ids = self.ids or [""] * len(self.numbers)
@@ -57,28 +65,31 @@ class Learn:
 
     @classmethod
     def joined(cls, parts: Sequence["Learn"]) -> "Learn":
+        corrections = []
+        for part in parts:
+            corrections += part.corrections or [False] * len(part.labels)
         return Learn(
             Batch.joined([part.samples for part in parts]),
             [label for part in parts for label in part.labels],
             [name for part in parts for name in part.names],
             [number for part in parts for number in part.numbers],
-            [flag for part in parts for flag in part.corrections or [False] * len(part.labels)],
+            corrections,
         )
 
     def take(self, rows: Sequence[int]) -> "Learn":
+        """Return the given rows, with all the batch's columns."""
         if list(rows) == list(range(len(self.labels))):
             return self
-        labels, ids, numbers = self.labels, self.ids, self.numbers
         return Learn(
             self.samples.take(rows),
-            [labels[row] for row in rows],
-            ids and [ids[row] for row in rows],
-            numbers and [numbers[row] for row in rows],
-            self.corrections and [self.corrections[row] for row in rows],
+            _take(self.labels, rows),
+            _take(self.ids, rows),
+            _take(self.numbers, rows),
+            _take(self.corrections, rows),
         )
 
     def part(self, rows: Sequence[int]) -> "Learn":
-        """Return some rows as if no others had been sent, without the columns of those others."""
+        """Return the given rows, leaving out the columns that only the other rows fill."""
         taken = self.take(rows)
         if taken is self:
             return replace(self, dormant=[])
@@ -86,43 +97,53 @@ class Learn:
 
     def halves(self) -> list["Learn"]:
         rows = range(len(self.labels))
-        return [self.take(rows[: len(rows) // 2]), self.take(rows[len(rows) // 2 :])]
+        middle = len(rows) // 2
+        return [self.take(rows[:middle]), self.take(rows[middle:])]
 
 
 @dataclass(frozen=True)
 class Amend:
-    """Relabel or delete samples of the history. It takes a rebuild to make that exact."""
+    """Relabel or delete learned samples. The learner follows approximately, until a rebuild."""
 
     numbers: list[int]
     ids: list[str]
     labels: list[Target]
+    """The labels that the samples had before."""
     into: list[Target] | None
-    """None deletes them."""
+    """Their new labels, or None to delete the samples."""
     samples: Batch | None = None
+    """Their inputs, if the edit has read them from the log."""
 
 
 @dataclass(frozen=True)
 class Forget:
+    """Remove a label. With `erase`, its samples are also erased from the history."""
+
     label: Label
     erase: bool = False
 
 
 @dataclass(frozen=True)
 class Rename:
+    """Rename a label, or merge it into `new_label` if the model has that one."""
+
     label: Label
     new_label: Label
 
 
 @dataclass(frozen=True)
 class Void:
-    """Holds the position of a change that a rebuild has made needless."""
+    """A placeholder for a change that a rebuild has left out, so that no position moves."""
 
 
 Change = Start | Restore | Learn | Amend | Forget | Rename | Void
 
 
 def apply(change: Change, learner: Learner) -> None:
-    """A Start makes a learner, and a Restore is applied to the one that its file holds."""
+    """Apply a change to a learner.
+
+    The caller itself makes the learner for a Start, and loads the one for a Restore.
+    """
     match change:
         case Restore(_, edits):
             for edit in edits:
@@ -147,10 +168,14 @@ def _learn(change: Learn, learner: Learner) -> None:
     try:
         accepted = learner.accept(change.samples, change.labels)
     except LimitExceeded:
-        # For another stem, it may decode to more than it did when it was sent.
+        # With another stem, the batch may decode to more values than when it was sent.
         if len(change.labels) == 1:
             raise
         for half in change.halves():
             _learn(half, learner)
         return
     learner.learn(accepted, change.names, change.corrections)
+
+
+def _take(values: list[T], rows: Sequence[int]) -> list[T]:
+    return [values[row] for row in rows] if values else []

@@ -26,7 +26,7 @@ from sedem_stream.store.files import atomically
 from sedem_stream.store.format import VERSION, check_version
 from sedem_stream.store.format.codec import Packed
 
-_ATTACHED = "attached."
+_ATTACHMENT_PREFIX = "attached."
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Checkpoint:
     samples_seen: int
     created_at: float = field(default_factory=time.time)
     attachments: dict[str, bytes] = field(default_factory=dict)
-    """What travels with the learner, and is no part of it."""
+    """Named bytes that are stored beside the learner, such as a history or a stem's files."""
 
     @classmethod
     def of(cls, learner: Learner, **attachments: bytes) -> Self:
@@ -45,26 +45,30 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read a whole file, verify its checksum, and upgrade it if its format is older."""
         with _opened(path) as file:
             metadata = dict(file.metadata())
             tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
             if metadata.pop("sha256") != _digest(metadata, tensors):
                 raise Damaged(f"checkpoint {path.name} does not match its checksum")
-            attachments = {
-                name.removeprefix(_ATTACHED): tensors.pop(name).numpy().tobytes()
-                for name in list(tensors)
-                if name.startswith(_ATTACHED)
-            }
-            # torch's allocator aligns the copies, and alignment can change a product's rounding.
-            for name, tensor in tensors.items():
-                tensors[name] = tensor.clone()
-            version, tree = int(metadata["sedem_format"]), json.loads(metadata["state"])
+
+            attachments = {}
+            for name in list(tensors):
+                if name.startswith(_ATTACHMENT_PREFIX):
+                    data = tensors.pop(name).numpy().tobytes()
+                    attachments[name.removeprefix(_ATTACHMENT_PREFIX)] = data
+                else:
+                    # torch aligns the copy, and alignment can change a product's rounding.
+                    tensors[name] = tensors[name].clone()
+
+            version = int(metadata["sedem_format"])
+            tree = json.loads(metadata["state"])
             state = Packed.stored(f"checkpoint {path.name}", version, tree, tensors)
-            return cls(
-                state, int(metadata["samples_seen"]), float(metadata["created_at"]), attachments
-            )
+            samples_seen = int(metadata["samples_seen"])
+            return cls(state, samples_seen, float(metadata["created_at"]), attachments)
 
     def write(self, path: Path) -> None:
+        """Write the file, so that it appears whole or not at all."""
         metadata = {
             "sedem_format": str(VERSION),
             "samples_seen": str(self.samples_seen),
@@ -72,7 +76,7 @@ class Checkpoint:
             "state": json.dumps(self.state.tree, separators=(",", ":")),
         }
         tensors = self.state.tensors | {
-            _ATTACHED + name: torch.from_numpy(np.frombuffer(data, np.uint8).copy())
+            _ATTACHMENT_PREFIX + name: torch.from_numpy(np.frombuffer(data, np.uint8).copy())
             for name, data in self.attachments.items()
         }
         metadata["sha256"] = _digest(metadata, tensors)
@@ -90,16 +94,17 @@ def read_info(path: Path) -> CheckpointInfo:
     """Describe a checkpoint from its header alone."""
     with _opened(path) as file:
         metadata = file.metadata()
-        samples_seen, created_at = int(metadata["samples_seen"]), float(metadata["created_at"])
+        samples_seen = int(metadata["samples_seen"])
+        created_at = float(metadata["created_at"])
     return CheckpointInfo(path.stem, samples_seen, path.stat().st_size, created_at)
 
 
 def read_attachment(path: Path, name: str) -> bytes | None:
-    """Without reading the rest, and so without the checksum."""
+    """Read one attachment, if it is there. The rest is not read, so no checksum is verified."""
     with _opened(path) as file:
-        if _ATTACHED + name not in file.offset_keys():
+        if _ATTACHMENT_PREFIX + name not in file.offset_keys():
             return None
-        return bytes(file.get_tensor(_ATTACHED + name).numpy())
+        return bytes(file.get_tensor(_ATTACHMENT_PREFIX + name).numpy())
 
 
 @contextmanager
@@ -109,7 +114,7 @@ def _opened(path: Path) -> Iterator[Any]:
     # safetensors reports any failure to open a file, such as for lack of descriptors, as not found.
     path.open("rb").close()
     try:
-        # Read, not mapped: a mapped file would count as resident memory, and could vanish.
+        # A memory-mapped file would count as resident memory, and could vanish while in use.
         with safe_open(path, framework="pt", backend="pread") as file:
             version = int((file.metadata() or {})["sedem_format"])
             check_version(f"checkpoint {path.name}", version)

@@ -1,4 +1,11 @@
-"""A daemon's folder: `sedem.json`, `lock`, `identity`, `deleted`, and each `models/NAME`."""
+"""A daemon's data folder.
+
+sedem.json    the format version
+lock          locked by the one daemon that uses the folder
+identity      a random name, by which a publisher recognises its own URL
+deleted/      when models were deleted
+models/NAME   each model's folder
+"""
 
 import fcntl
 import hashlib
@@ -26,7 +33,7 @@ from sedem_stream.store.model_folder import ModelFolder
 
 
 class DataFolder:
-    """Held by one process at a time, until `close` or the process's end."""
+    """A data folder, locked for this process until `close` or until the process ends."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -44,7 +51,7 @@ class DataFolder:
         self._lock.close()
 
     def identity(self) -> str:
-        """A random name, made at first need, that outlives the process."""
+        """Return the folder's random name, which is made at first need and then stored."""
         path = self.path / "identity"
         if not path.exists():
             with atomically(path) as draft:
@@ -58,7 +65,7 @@ class DataFolder:
         return hashlib.sha256(f"{stat.st_ino} {stat.st_mtime_ns}".encode()).hexdigest()[:8]
 
     def models(self) -> list[ModelFolder]:
-        """A folder with a name that no model can have is somebody else's."""
+        """List the models' folders, ignoring any folder whose name no model could have."""
         folders = sorted(self._models.glob("*/"))
         return [ModelFolder(path) for path in folders if NAME.fullmatch(path.name)]
 
@@ -86,12 +93,15 @@ class DataFolder:
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """A private folder on the same disk as the models."""
+        """Yield a temporary folder on the same disk as the models."""
         with staging(self._models) as private:
             yield private
 
     def _record_deletion(self, name: str) -> bool:
-        """Only a publisher reads the record. Without it, the next start may refuse to publish."""
+        """Record a deletion for the publisher, and return False if the disk refused.
+
+        Without the record, the next start may take the folder for a backup, and refuse to publish.
+        """
         try:
             if (self.path / "identity").exists():
                 self.deletions.record(name)
@@ -100,6 +110,7 @@ class DataFolder:
         return True
 
     def _claim(self) -> None:
+        """Lock the folder, check its format, and clean up after a killed daemon."""
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -109,9 +120,9 @@ class DataFolder:
             raise StorageFailure(f"{self.path} has a models folder but no {marker.name}")
         version = _read_version(marker) if marker.exists() else 0
         check_version(str(self.path), version)
-        # Before anything is added that an earlier release would misread.
+        # The version is raised before anything is added that an earlier release would misread.
         if version < VERSION:
-            self._mark(marker)
+            self._write_version(marker)
         self._models.mkdir(mode=0o700, exist_ok=True)
         sync(self.path)
         for abandoned in abandoned_staging(self._models):
@@ -120,7 +131,7 @@ class DataFolder:
             with suppress(OSError):  # That model's own calls will say what is wrong.
                 model.add_missing_folders()
 
-    def _mark(self, marker: Path) -> None:
+    def _write_version(self, marker: Path) -> None:
         with atomically(marker) as draft:
             draft.write_text(json.dumps({"format_version": VERSION}) + "\n")
         sync(self.path.parent)

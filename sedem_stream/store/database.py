@@ -1,5 +1,6 @@
 """One model's SQLite file. A change, its producer's sequence and its spent ids commit together."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -53,9 +54,12 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 
+# In a query, this stands for a list of any length. Its parameter is made by `json_list`.
+JSON_LIST = "(SELECT value FROM json_each(?))"
+
 # FULL syncs at every commit, which NORMAL does not; macOS needs fullfsync to reach the platter.
 # An exclusive lock needs no shared-memory file, which a full disk could not hold at a restart.
-_DURABLE = """
+_DURABILITY_PRAGMAS = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
@@ -64,31 +68,39 @@ PRAGMA journal_size_limit = 8388608;
 
 
 class Database:
-    """Safe to share between threads. It connects at first use, so a bad file fails one model."""
+    """A model's SQLite connection, which threads may share.
+
+    It connects at first use, so that a damaged file fails only its own model.
+    """
 
     def __init__(
-        self, path: Path, settle: Callable[[], None] = lambda: None, *, is_draft: bool = False
+        self,
+        path: Path,
+        before_connecting: Callable[[], None] = lambda: None,
+        *,
+        is_draft: bool = False,
     ) -> None:
-        """`settle` runs before each connection. A draft is not synced, since a kill discards it."""
-        self._path, self._settle, self._is_draft = path, settle, is_draft
         self.lock = threading.RLock()
+        self._path = path
+        self._before_connecting = before_connecting
+        self._is_draft = is_draft
+        """A rebuild's draft is not synced at each commit, since a crash discards it anyway."""
         self._connection: sqlite3.Connection | None = None
         self._token = 0
+        """The random number that ties the write-ahead log to this file (see `wal.py`)."""
         self._is_closed = False
 
     def create(self) -> None:
-        with _sqlite_errors():
-            connection = sqlite3.connect(self._path)
-            try:
-                connection.executescript(_SCHEMA)
-            finally:
-                connection.close()
+        with _sqlite_errors(), closing(sqlite3.connect(self._path)) as connection:
+            connection.executescript(_SCHEMA)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """What the block does is on disk when the outermost such block ends."""
+        """Run a block in a transaction. Blocks may nest, and the outermost one commits."""
         with self.lock, _sqlite_errors():
-            connection = self._connection = self._connection or self._connect()
+            if self._connection is None:
+                self._connection = self._connect()
+            connection = self._connection
             if connection.in_transaction:
                 yield connection
                 return
@@ -110,10 +122,17 @@ class Database:
             return connection.execute(query, values).fetchall()
 
     def column(self, query: str, *values: object) -> list[Any]:
+        """Return the values of a query that selects one column."""
         return [value for (value,) in self.rows(query, *values)]
 
+    def value(self, query: str, *values: object) -> Any:
+        """Return the first value that a query selects, or None if it selects no row."""
+        with self.transaction() as connection:
+            row = connection.execute(query, values).fetchone()
+        return row[0] if row else None
+
     def run(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> int:
-        """Run a statement once for each row of values, and return the rows that it changed."""
+        """Run a statement once for each row of values, and count the rows that changed."""
         with self.transaction() as connection:
             return connection.executemany(statement, rows).rowcount
 
@@ -123,14 +142,14 @@ class Database:
             self.disconnect()
 
     def disconnect(self) -> None:
-        """Until the next use."""
+        """Close the connection. Unlike after `close`, the next use opens a new one."""
         with self.lock:
             if self._connection:
                 self._connection.close()
                 self._connection = None
 
     def _shrink_wal(self, connection: sqlite3.Connection) -> None:
-        """After a failed write, it may hold all the room that the disk had."""
+        """Shrink the write-ahead log, which a failed write may have grown to fill the disk."""
         with suppress(OSError, sqlite3.Error):
             wal.drop_uncommitted(self._path)
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -139,7 +158,7 @@ class Database:
         if self._is_closed:
             raise NotFound("the model has been closed")
         with disk_errors():
-            self._settle()
+            self._before_connecting()
             if not self._path.exists():
                 raise Damaged("the model's log is missing")
             if not self._path.stat().st_size:
@@ -163,7 +182,9 @@ class Database:
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         try:
-            connection.executescript(_DURABLE + "PRAGMA synchronous = OFF;" * self._is_draft)
+            connection.executescript(_DURABILITY_PRAGMAS)
+            if self._is_draft:
+                connection.execute("PRAGMA synchronous = OFF")
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if not version:
                 raise Damaged("the model's log is empty")
@@ -175,19 +196,22 @@ class Database:
 
 
 class MemoryDatabase(Database):
+    """A database in memory, which is either new or a copy of the `saved` bytes."""
+
     def __init__(self, saved: bytes | None = None) -> None:
         super().__init__(Path())
-        self._connection = connection = _in_memory()
+        connection = _in_memory()
+        self._connection = connection
         if saved is None:
             connection.executescript(_SCHEMA)
             return
-        # By way of a copy, since a deserialized database cannot grow past a gibibyte.
+        # The bytes are copied over, since a deserialized database cannot grow past a gibibyte.
         with _sqlite_errors(), closing(_in_memory()) as copy:
             copy.deserialize(saved)
             copy.backup(connection)
 
-    def roll_back_leftovers(self) -> None:
-        """Drop a transaction that Ctrl-C left open, by coming just as its block began or ended."""
+    def roll_back_open_transaction(self) -> None:
+        """Roll back a transaction that Ctrl-C left open, as its block began or ended."""
         if self._connection:
             self._connection.rollback()
 
@@ -195,30 +219,39 @@ class MemoryDatabase(Database):
         self.close()
 
 
+def json_list(numbers: Iterable[int]) -> str:
+    """Return the parameter for a `JSON_LIST`."""
+    return json.dumps(list(numbers))
+
+
 def has_table(connection: sqlite3.Connection, name: str) -> bool:
-    """Tables that version 1 lacks are made at first need, so that it can be read on a full disk."""
+    """Say whether a table exists.
+
+    Tables that format 1 lacks are made at first need, so that its files open even on a full disk.
+    """
     query = "SELECT 1 FROM sqlite_master WHERE name = ?"
     return connection.execute(query, (name,)).fetchone() is not None
 
 
 def run_script(connection: sqlite3.Connection, script: str) -> None:
-    """Its statements are paragraphs. `executescript` would end the transaction."""
+    """Run statements that blank lines separate. `executescript` would end the transaction."""
     for statement in script.split("\n\n"):
         connection.execute(statement)
 
 
 def copy_tables(old: sqlite3.Connection, new: sqlite3.Connection, names: Iterable[str]) -> None:
-    """Those that `old` has, in place of any rows that `new` has."""
+    """Copy each named table that `old` has, replacing any rows that it has in `new`."""
     query = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL ORDER BY rowid"
     for name in names:
-        if has_table(old, name):
-            if not has_table(new, name):
-                for (statement,) in old.execute(query, (name,)):
-                    new.execute(statement)
-            new.execute(f"DELETE FROM {name}")
-            rows = old.execute(f"SELECT * FROM {name}")
-            blanks = ", ".join("?" * len(rows.description))
-            new.executemany(f"INSERT INTO {name} VALUES ({blanks})", rows)
+        if not has_table(old, name):
+            continue
+        if not has_table(new, name):
+            for (statement,) in old.execute(query, (name,)):
+                new.execute(statement)
+        new.execute(f"DELETE FROM {name}")
+        rows = old.execute(f"SELECT * FROM {name}")
+        placeholders = ", ".join("?" * len(rows.description))
+        new.executemany(f"INSERT INTO {name} VALUES ({placeholders})", rows)
 
 
 def _in_memory() -> sqlite3.Connection:

@@ -7,7 +7,7 @@ from sedem_stream.store.files import sync
 
 
 class Deletions:
-    """Each is an empty file, `NAME@NANOSECONDS`, which outlives the model's folder."""
+    """A folder with an empty file, `NAME@NANOSECONDS`, for each deletion of a model."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -19,16 +19,21 @@ class Deletions:
         sync(self._folder.parent)
 
     def since(self, moment: float) -> set[str]:
-        return {name for name, at in self._all().values() if at >= moment}
+        """Return the names of the models that were deleted at or after a Unix time."""
+        return {name for _, name, deleted_at in self._records() if deleted_at >= moment}
 
     def drop_before(self, moment: float) -> None:
-        for file, (_, at) in self._all().items():
-            if at < moment:
+        for file, _, deleted_at in self._records():
+            if deleted_at < moment:
                 file.unlink()
 
-    def _all(self) -> dict[Path, tuple[str, float]]:
-        files = self._folder.iterdir() if self._folder.exists() else ()
-        parts = {file: file.name.partition("@") for file in files}
-        return {
-            file: (name, int(at) / 1e9) for file, (name, _, at) in parts.items() if at.isdigit()
-        }
+    def _records(self) -> list[tuple[Path, str, float]]:
+        """List each record's file, its model's name and its Unix time."""
+        if not self._folder.exists():
+            return []
+        records = []
+        for file in self._folder.iterdir():
+            name, _, nanoseconds = file.name.partition("@")
+            if nanoseconds.isdigit():
+                records.append((file, name, int(nanoseconds) / 1e9))
+        return records

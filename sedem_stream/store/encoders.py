@@ -19,7 +19,7 @@ _INDEX = "encoders"
 
 
 def open_with_encoders(path: Path, device: torch.device) -> BinaryIO:
-    """Open a copy of a checkpoint that carries its encoders, and is gone once it is closed."""
+    """Open a temporary copy of a checkpoint, with its encoders attached."""
     with staging(path.parent) as private:
         export = private / path.name
         carrying_encoders(Checkpoint.read(path), device).write(export)
@@ -34,7 +34,8 @@ def carrying_encoders(checkpoint: Checkpoint, device: torch.device) -> Checkpoin
         name: data for name, data in checkpoint.attachments.items() if not name.startswith(_INDEX)
     }
     index = []
-    for number, files in enumerate(stem.files() for stem in stems.values()):
+    for number, stem in enumerate(stems.values()):
+        files = stem.files()
         index.append([files.name, files.commit, files.digest, list(files.contents)])
         for path, data in files.contents.items():
             attachments[f"{_INDEX}.{number}.{path}"] = data

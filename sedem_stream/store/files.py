@@ -19,6 +19,7 @@ _STAGING_PREFIX = ".staging-"
 
 
 def check_name(what: str, name: str) -> str:
+    """Return the name of a model or a checkpoint, or refuse it if it is unsafe in a path."""
     if not NAME.fullmatch(name):
         raise InvalidInput(
             f"{what} name {name[:80]!r} must be 1 to 64 letters, digits, '.', '_' or '-', "
@@ -28,7 +29,7 @@ def check_name(what: str, name: str) -> str:
 
 
 def storage_failure(error: OSError) -> StorageFailure:
-    """The operating system's error, without the paths that it carries."""
+    """Describe an operating system's error for a caller, leaving out the paths in it."""
     if error.errno in (errno.EMFILE, errno.ENFILE):
         return StorageFailure("the daemon has no file descriptors left")
     return StorageFailure(f"the disk refused: {error.strerror or type(error).__name__}")
@@ -42,26 +43,26 @@ def disk_errors() -> Iterator[None]:
         raise storage_failure(error) from error
 
 
-def check_room(folder: Path, size: int) -> None:
-    """Raise StorageFailure unless `size` bytes fit. Only a real write meets quotas and limits."""
+def check_room(folder: Path, size_bytes: int) -> None:
+    """Raise StorageFailure unless so many bytes fit. It really writes, to run into any quota."""
     with disk_errors(), tempfile.TemporaryFile(dir=folder) as file:
-        file.write(bytes(size))
+        file.write(bytes(size_bytes))
 
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A private folder inside `folder`, from which a rename is atomic. It is removed afterwards."""
+    """Yield a temporary folder inside `folder`, from which a rename is atomic."""
     with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder) as private:
         yield Path(private)
 
 
 def staging_path(folder: Path) -> Path:
-    """A name inside `folder` for something that the next start removes."""
+    """Return an unused path inside `folder`. The next start removes whatever is left there."""
     return folder / f"{_STAGING_PREFIX}{uuid.uuid4().hex}"
 
 
 def abandoned_staging(folder: Path) -> list[Path]:
-    """The staging folders, at any depth, that a killed process left behind."""
+    """List the staging folders, at any depth, that a killed process left behind."""
     return list(folder.rglob(f"{_STAGING_PREFIX}*"))
 
 
@@ -77,7 +78,7 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def remove_atomically(folder: Path) -> None:
-    """It makes no new file or folder, so it works on the full disk that it may be meant to free."""
+    """Remove a folder whole or not at all. Nothing is created, so it works on a full disk."""
     doomed = folder.rename(staging_path(folder.parent))
     sync(folder.parent)
     shutil.rmtree(doomed, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The store of a model in process."""
+"""The store of a model that runs in process, which has no files."""
 
 from typing import Self
 
@@ -11,7 +11,7 @@ from sedem_stream.store.format.codec import Packed, dumps, loads
 from sedem_stream.store.history import bases
 from sedem_stream.store.model_store import ModelStore
 
-# Only a saved store has rows in it.
+# The table has rows only in a serialized store. Otherwise the checkpoints are Python objects.
 _SCHEMA = "CREATE TABLE IF NOT EXISTS states (position INTEGER PRIMARY KEY, state BLOB NOT NULL)"
 
 
@@ -20,21 +20,25 @@ class MemoryStore(ModelStore):
     database: MemoryDatabase
 
     def __init__(self, saved: bytes | None = None) -> None:
-        """`saved` is what `serialize` gave."""
+        """Make an empty store, or open the bytes that `serialize` returned."""
         super().__init__(MemoryDatabase(saved))
         with self.database.transaction() as connection:
             connection.execute(_SCHEMA)
             stored = connection.execute("SELECT position, state FROM states")
-            # They share with the learner every tensor that has not changed since.
             self._states = {position: Packed.of(loads(state)) for position, state in stored}
+            """The checkpoints, by position. They share unchanged tensors with the learner."""
             connection.execute("DELETE FROM states")
 
     def serialize(self) -> bytes:
-        """With the states that the history begins from or will, and without the shortcuts."""
+        """Return the database as bytes, with the history's base and its future bases.
+
+        Checkpoints that only shorten a rebuild are left out.
+        """
         with self.database.transaction() as connection:
             state = self.history.state
-            marks = bases.marks(connection, state.base)
-            candidates = {at: marks[at] for at in marks.keys() & {state.base, *self._states}}
+            written_at = bases.read_written_bytes(connection, state.base)
+            available = written_at.keys() & {state.base, *self._states}
+            candidates = {position: written_at[position] for position in available}
             needed = {state.base, *bases.choose(candidates, state.written, state.capacity)}
             for position in needed & self._states.keys():
                 data = dumps(self._states[position].unpack(copy=False))
@@ -46,10 +50,10 @@ class MemoryStore(ModelStore):
     def automatic_positions(self) -> list[int]:
         return sorted(self._states, reverse=True)
 
-    def keep_state(self, learner: Learner, position: int) -> None:
+    def save_restore_state(self, learner: Learner, position: int) -> None:
         self._states[position] = Packed.of(learner.state)
 
-    def state_at(self, position: int, device: torch.device) -> Learner:
+    def load_state(self, position: int, device: torch.device) -> Learner:
         return Learner.from_state(self._states[position].unpack(device), device)
 
     def share_states(self, source: Self, positions: range) -> None:
@@ -57,11 +61,11 @@ class MemoryStore(ModelStore):
 
     def save_automatic(self, checkpoint: Checkpoint, position: int) -> None:
         self._states[position] = checkpoint.state
-        self.history.mark(position)
+        self.history.sealer.note_checkpoint(position)
         if self.history.status(0) is None:
             self._states = {}
             self.log.trim(position - 1)
         elif len(self._states) > 1:
-            kept, trimmed = self.history.retain(self.automatic_positions())
+            kept, trim_through = self.history.sealer.retain(self.automatic_positions())
             self._states = {at: state for at, state in self._states.items() if at in kept}
-            self.log.trim(trimmed)
+            self.log.trim(trim_through)

@@ -1,8 +1,9 @@
-"""The numbered changes that lead from a checkpoint to the acknowledged state.
+"""A model's log: the numbered changes that lead from a checkpoint to the acknowledged state.
 
-A position alone names no state: a log that is restored from a backup fills the same positions with
-other changes. So each opening of a log appends to a branch with a random name, and a position with
-its branch stands for one history, in every copy of every log.
+A position alone does not identify a state, since a log that is restored from a backup fills the
+same positions with other changes. So each time that a log is opened, it appends to a new branch,
+which has a random name. A position together with its branch identifies one state, in every copy of
+every log.
 """
 
 import secrets
@@ -23,29 +24,34 @@ from sedem_stream.store.format import version_1
 from sedem_stream.store.format.codec import dumps, loads
 from sedem_stream.store.format.tags import TAGS
 
-# A deletion passes through the WAL, so a nearly full disk can only take a small one.
+# Entries are deleted in transactions of about this size. A deletion passes through SQLite's
+# write-ahead log, so a nearly full disk can only take a small one.
 TRIM_BYTES = 1 << 20
-# What a search reads at a time, during which nothing else can use the database.
+# A search reads this much at a time, and nothing else can use the database meanwhile.
 SCANNED_BYTES = 4 << 20
 
-# Made by the first change that needs it, so that a version 1 log can be read on a full disk.
+# Each branch, with its first position. The first change that needs the table makes it, so that a
+# log of format 1 can be read on a full disk.
 _BRANCHES = "CREATE TABLE IF NOT EXISTS branches (first INTEGER PRIMARY KEY, name TEXT UNIQUE)"
 # The branches of the logs that rebuilds have replaced, each with its last position.
 _ANCESTORS = "CREATE TABLE ancestors (name TEXT NOT NULL, last INTEGER NOT NULL)"
-MOST_ANCESTORS = 4096
+# This bound keeps the table small. Its value is a judgement.
+MAX_ANCESTORS = 4096
 # The first term lets SQLite use a history's index of the few entries that are not batches.
 _OF_KINDS = "SELECT position FROM log WHERE kind != 'Learn' AND kind IN (?, ?) AND +position > ?"
 
 
 @dataclass(frozen=True)
 class Point:
+    """A position on a branch, which identifies one state of a model."""
+
     position: int
     branch: str
-    """Empty for what version 1 wrote."""
+    """It is empty for entries that format 1 wrote."""
 
 
 class Log:
-    """Positions count from 1, with no gaps."""
+    """The log's entries. Positions count from 1 with no gaps, and the oldest may be trimmed."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -56,63 +62,73 @@ class Log:
         self._branch = secrets.token_hex(8)
 
     def head(self) -> int:
-        """The latest change's position."""
-        with self._database.transaction() as connection:
-            return int(connection.execute("SELECT max(position) FROM log").fetchone()[0] or 0)
+        """Return the position of the latest change, or 0 if there is none."""
+        return int(self._database.value("SELECT max(position) FROM log") or 0)
 
     def point(self, position: int) -> Point:
-        """Also of a change that has been trimmed, or that is about to be appended."""
+        """Add the branch to a position, which may be trimmed already or not yet appended."""
         query = "SELECT name FROM branches WHERE first <= ? ORDER BY first DESC LIMIT 1"
         with self._database.transaction() as connection:
             if position > self.head():
                 return Point(position, self._branch)
-            has_branches = has_table(connection, "branches")
-            row = connection.execute(query, (position,)).fetchone() if has_branches else None
-        return Point(position, row[0] if row else "")
+            if not has_table(connection, "branches"):
+                return Point(position, "")
+            return Point(position, self._database.value(query, position) or "")
 
     def includes(self, point: Point) -> bool:
-        """Whether this log has come through `point`, or was rebuilt from one that had."""
+        """Say whether this log has passed `point`, or was rebuilt from a log that had."""
         if point.position <= self.head() and self.point(point.position) == point:
             return True
         return any(name == point.branch and point.position <= at for name, at in self._ancestors())
 
     def descend_from(self, earlier: "Log") -> None:
+        """Record that this log replaces `earlier`, so that it `includes` that log's points."""
         with earlier._database.transaction() as connection:
             branches = [(1, ""), *connection.execute("SELECT first, name FROM branches ORDER BY 1")]
-            ends = [first - 1 for first, _ in branches[1:]] + [earlier.head()]
-            ended = [(name, end) for (_, name), end in zip(branches, ends, strict=True) if end]
-            ancestors = (earlier._ancestors() + ended)[-MOST_ANCESTORS:]
+            last_positions = [first - 1 for first, _ in branches[1:]] + [earlier.head()]
+            ancestors = earlier._ancestors()
+        for (_, name), last in zip(branches, last_positions, strict=True):
+            if last:
+                ancestors.append((name, last))
         with self._database.transaction() as connection:
             connection.execute(_ANCESTORS)
-            connection.executemany("INSERT INTO ancestors VALUES (?, ?)", ancestors)
+            connection.executemany(
+                "INSERT INTO ancestors VALUES (?, ?)", ancestors[-MAX_ANCESTORS:]
+            )
 
     def kind_at(self, position: int) -> str | None:
-        """None if it has been trimmed."""
-        with self._database.transaction() as connection:
-            row = connection.execute(
-                "SELECT kind FROM log WHERE position = ?", (position,)
-            ).fetchone()
-        return row[0] if row else None
+        """Return the tag of the change at a position, or None if that has been trimmed."""
+        kind: str | None = self._database.value("SELECT kind FROM log WHERE position = ?", position)
+        return kind
+
+    def is_start(self, position: int) -> bool:
+        """Say whether the change at a position is a Start, which begins with an empty learner."""
+        return self.kind_at(position) == TAGS[Start]
 
     def positions_of(self, kinds: tuple[type, type], after: int = 0) -> list[int]:
-        """Neither of the kinds may be Learn."""
-        with self._database.transaction() as connection:
-            rows = connection.execute(_OF_KINDS, (*(TAGS[kind] for kind in kinds), after))
-            return sorted(position for (position,) in rows)
+        """List the positions of two kinds of change, neither of which may be Learn."""
+        tags = [TAGS[kind] for kind in kinds]
+        return sorted(self._database.column(_OF_KINDS, *tags, after))
 
-    def last_beginning(self) -> int:
-        """The position of the latest change that needs no earlier state, or 0 if it was trimmed."""
+    def latest_start_position(self) -> int:
+        """Return the position of the latest Start or Restore, or 0 if that has been trimmed."""
         return max(self.positions_of((Start, Restore)), default=0)
 
     def append(self, changes: list[Change]) -> int:
-        """Returns the bytes added."""
+        """Append changes in one transaction, and return their size in bytes."""
+        size = 0
         with self._database.transaction():
-            first = self.head() + 1
-            return sum(self.put(position, change) for position, change in enumerate(changes, first))
+            for position, change in enumerate(changes, self.head() + 1):
+                size += self.put(position, change)
+        return size
 
     def put(self, position: int, change: Change) -> int:
-        """Append a change. Only the first of a log may be at any position."""
-        kind, data = TAGS[type(change)], dumps(change)
+        """Append a change at a position, and return its size in bytes.
+
+        The position must follow the head, unless the log is empty.
+        """
+        kind = TAGS[type(change)]
+        data = dumps(change)
         with self._database.transaction() as connection:
             connection.execute(_BRANCHES)
             entry = (position, kind, _crc32(kind, "", data), data)
@@ -122,7 +138,7 @@ class Log:
         return len(data)
 
     def copy_from(self, source: "Log", positions: range) -> None:
-        """Begin with those entries that `source` has, on the branches that they are on there."""
+        """Fill an empty log with the entries that `source` has, keeping their branches."""
         branches = source._database.rows("SELECT * FROM branches WHERE first < ?", positions.stop)
         with self._database.transaction() as connection:
             connection.execute(_BRANCHES)
@@ -140,38 +156,37 @@ class Log:
         """Keep out writes and rebuilds until the block has ended."""
         return self._database.transaction()
 
-    def first_lines(self, positions: range) -> list[tuple[int, str]]:
-        """Return the latest few batches among `positions`, newest first, each as its JSON alone."""
+    def batch_headers(self, positions: range) -> list[tuple[int, str]]:
+        """Return the position and the JSON line of the latest few batches, newest first."""
         query = (
             "SELECT position, samples FROM log WHERE position BETWEEN ? AND ? AND kind = 'Learn' "
             "ORDER BY position DESC"
         )
-        lines, size = [], 0
+        headers = []
+        scanned_bytes = 0
         with self._database.transaction() as connection:
             for position, data in connection.execute(query, (positions.start, positions.stop - 1)):
-                lines.append((position, data[: data.find(b"\n")].decode(errors="replace")))
-                size += len(data)
-                if size >= SCANNED_BYTES:
+                first_line = data[: data.find(b"\n")]
+                headers.append((position, first_line.decode(errors="replace")))
+                scanned_bytes += len(data)
+                if scanned_bytes >= SCANNED_BYTES:
                     break
-        return lines
+        return headers
 
     def size_after(self, position: int) -> int:
-        """The bytes of the changes after `position`."""
+        """Return the size in bytes of the changes after `position`."""
         query = "SELECT total(length(fields) + length(samples)) FROM log WHERE position > ?"
-        with self._database.transaction() as connection:
-            return int(connection.execute(query, (position,)).fetchone()[0])
+        return int(self._database.value(query, position))
 
     def trim(self, position: int) -> None:
         """Drop the changes up to `position`, which must be before the head."""
         query = "SELECT position, length(samples) FROM log WHERE position <= ? ORDER BY position"
-        with self._database.transaction() as connection:
-            entries = connection.execute(query, (position,)).fetchall()
-        pending = 0
-        for last, size in entries:
-            if (pending := pending + size) >= TRIM_BYTES or last == position:
-                with self._database.transaction() as connection:
-                    connection.execute("DELETE FROM log WHERE position <= ?", (last,))
-                pending = 0
+        pending_bytes = 0
+        for last, size in self._database.rows(query, position):
+            pending_bytes += size
+            if pending_bytes >= TRIM_BYTES or last == position:
+                self._database.run("DELETE FROM log WHERE position <= ?", [(last,)])
+                pending_bytes = 0
 
     def read(self, position: int, device: torch.device = CPU) -> Change:
         query = "SELECT kind, crc32, fields, samples FROM log WHERE position = ?"
@@ -182,7 +197,7 @@ class Log:
         kind, crc32, text, data = entry
         if crc32 != _crc32(kind, text, data):
             raise Damaged(f"entry {position} of the model's log does not match its checksum")
-        # Only version 1 has text, and it kept an entry's samples apart from its other fields.
+        # Only format 1 has `text`, since it kept an entry's samples apart from its other fields.
         value: Any = loads(data, device) if data else None
         change: Change = version_1.change(kind, text, value) if text else value
         return change

@@ -1,6 +1,8 @@
-"""The marks of the rows that a model has taken from files, which outlast the rows' samples.
+"""The marks of the rows that a model has been taught from files.
 
-A write that is taken back keeps its marks, since any of its samples may be erased, then or later.
+A mark is a row's digests (`sedem_client.marks`), by which `sedem learn` sees what has changed when
+it is given the file again. Marks outlast their samples. An undone write keeps its marks too, since
+any of its samples may be erased, then or later, and must then not be taught again.
 """
 
 import json
@@ -14,10 +16,11 @@ from numpy.typing import NDArray
 
 from sedem_client.marks import ERASED, MARK, NUMBER, UNNUMBERED, MarkedWrite, Marks
 from sedem_stream.store.checkpoint import read_attachment
-from sedem_stream.store.database import Database, has_table, run_script
+from sedem_stream.store.database import JSON_LIST, Database, has_table, json_list, run_script
 from sedem_stream.store.errors import Damaged
 
-# A token names a write in every checkpoint and model that has it, and `write` in this history.
+# One row for each write. `token` identifies the write in every checkpoint and model that has it,
+# while `write` is its number in this history. `counts` is false once it has been taken back.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS file_marks (
     position INTEGER PRIMARY KEY,
@@ -34,10 +37,12 @@ CREATE INDEX IF NOT EXISTS file_marks_by_file ON file_marks (file)
 """
 _INSERT = "INSERT INTO file_marks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
 # At `sedem learn`'s 256 rows a write, a page takes 2 MiB.
-PAGE_WRITES = 256
+WRITES_PER_PAGE = 256
 
 
-class _Row(NamedTuple):
+class MarkRow(NamedTuple):
+    """One write's marks, with its samples' numbers, both as packed arrays."""
+
     token: str
     file: str
     source: str
@@ -50,28 +55,35 @@ class FileMarks:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def writes_of(self, file: str) -> int:
+    def count_writes(self, file: str) -> int:
         found = self._select("count(*)", "file = ?", file)
         return int(found[0][0]) if found else 0
 
     def add(self, marks: Marks, source: str, numbers: list[int], write: int) -> None:
         packed = np.array(numbers, NUMBER).tobytes()
-        row = _Row(secrets.token_hex(8), marks.file, source, True, marks.digests, packed)
+        row = MarkRow(secrets.token_hex(8), marks.file, source, True, marks.digests, packed)
         with self._database.transaction() as connection:
             run_script(connection, _SCHEMA)
             connection.execute(_INSERT, (*row, write))
 
     def page(self, start: int) -> list[MarkedWrite]:
-        """Return the writes that follow the first `start`. None is ever removed."""
+        """Return the writes that follow the first `start`. No write is ever removed.
+
+        A write that has been taken back lists only the rows that are erased.
+        """
         writes = []
-        for row in self._rows(f"position > ? ORDER BY position LIMIT {PAGE_WRITES}", start):
-            marks, numbers = np.frombuffer(row.digests, MARK), np.frombuffer(row.numbers, NUMBER)
+        for row in self._rows(f"position > ? ORDER BY position LIMIT {WRITES_PER_PAGE}", start):
+            marks = np.frombuffer(row.digests, MARK)
+            numbers = np.frombuffer(row.numbers, NUMBER)
             is_listed = (numbers == ERASED) | bool(row.counts)
             writes.append(MarkedWrite(row.file, row.source, marks[is_listed], numbers[is_listed]))
         return writes
 
     def take_back(self, source: str, first_number: int) -> None:
-        """Leave the writes whose samples all came before `first_number`, which no undo reaches."""
+        """Take back a source's writes, except those whose samples are all sealed.
+
+        `first_number` is the number of the oldest sample that is not sealed.
+        """
         undone = [
             (token,)
             for token, numbers in self._select("token, numbers", "source = ?", source)
@@ -80,20 +92,21 @@ class FileMarks:
         self._stop_counting(undone)
 
     def take_back_writes(self, writes: list[int]) -> None:
-        undone = self._select(
-            "token", "write IN (SELECT value FROM json_each(?))", json.dumps(writes)
-        )
+        undone = self._select("token", f"write IN {JSON_LIST}", json_list(writes))
         self._stop_counting(undone)
 
     def attachment(self) -> bytes:
-        """Return what a checkpoint carries: a line that lists the writes, and then their arrays."""
-        rows = self._rows("1 ORDER BY position")
-        listed = [(*row[:4], len(row.numbers) // NUMBER.itemsize) for row in rows]
-        arrays = (row.digests + row.numbers for row in rows)
-        return b"".join([json.dumps(listed).encode(), b"\n", *arrays])
+        """Serialize the marks for a checkpoint, as a line of JSON and then their arrays."""
+        header = []
+        arrays = []
+        for row in self._rows("1 ORDER BY position"):
+            length = len(row.numbers) // NUMBER.itemsize
+            header.append((row.token, row.file, row.source, row.counts, length))
+            arrays += [row.digests, row.numbers]
+        return b"".join([json.dumps(header).encode(), b"\n", *arrays])
 
-    def restore(self, rows: list[_Row]) -> None:
-        """Make just a checkpoint's writes count."""
+    def restore(self, rows: list[MarkRow]) -> None:
+        """Make only the writes that a checkpoint has count."""
         with self._database.transaction() as connection:
             run_script(connection, _SCHEMA)
             connection.execute("UPDATE file_marks SET counts = 0")
@@ -108,10 +121,10 @@ class FileMarks:
         if tokens:
             self._database.run("UPDATE file_marks SET counts = 0 WHERE token = ?", tokens)
 
-    def _rows(self, condition: str, *values: object) -> list[_Row]:
-        """Return the rows as they are now, which is with `ERASED` for some numbers."""
+    def _rows(self, condition: str, *values: object) -> list[MarkRow]:
+        """Select rows, with `ERASED` in place of the numbers of erased samples."""
         with self._database.transaction() as connection:
-            rows = map(_Row._make, self._select(", ".join(_Row._fields), condition, *values))
+            rows = map(MarkRow._make, self._select(", ".join(MarkRow._fields), condition, *values))
             return [
                 row._replace(numbers=_with_erased(connection, row.numbers).tobytes())
                 for row in rows
@@ -125,10 +138,11 @@ class FileMarks:
             return connection.execute(query, values).fetchall()
 
 
-def read_marks(checkpoint: Path) -> list[_Row]:
-    """Return a checkpoint's marks. An imported file may hold anything."""
+def read_marks(checkpoint: Path) -> list[MarkRow]:
+    """Read a checkpoint's marks, and check them, since an imported file may hold anything."""
     line, _, arrays = (read_attachment(checkpoint, "marks") or b"[]").partition(b"\n")
-    rows, start = [], 0
+    rows = []
+    start = 0
     try:
         for token, file, source, counts, length in json.loads(line):
             middle = start + length * MARK.itemsize
@@ -136,8 +150,9 @@ def read_marks(checkpoint: Path) -> list[_Row]:
             if not start < end <= len(arrays):
                 raise ValueError("the arrays are too short")
             (token + file + source).encode()  # Only text that SQLite can store passes.
-            digests, numbers = arrays[start:middle], arrays[middle:end]
-            rows.append(_Row(token, file, source, bool(counts), digests, numbers))
+            digests = arrays[start:middle]
+            numbers = arrays[middle:end]
+            rows.append(MarkRow(token, file, source, bool(counts), digests, numbers))
             start = end
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise Damaged("the checkpoint's record of its files is damaged") from error

@@ -32,15 +32,17 @@ from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.named_checkpoints import NamedCheckpoints
 
-_NUMBERED = re.compile(r"(\d{12})(-[0-9a-f]+)?\.safetensors")
-_LOG, _PARTS = "log.sqlite", ("automatic", "restored")
-_SET_ASIDE = ("damaged.safetensors", "foreign.safetensors", "foreign.wal")
+_CHECKPOINT_NAME = re.compile(r"(\d{12})(-[0-9a-f]+)?\.safetensors")
+_LOG_FILE = "log.sqlite"
+_CHECKPOINT_FOLDERS = ("automatic", "restored")
+_SET_ASIDE_FILES = ("damaged.safetensors", "foreign.safetensors", "foreign.wal")
 
 
 class ModelFolder(ModelStore):
     def __init__(self, path: Path, *, is_draft: bool = False) -> None:
-        super().__init__(Database(path / _LOG, self._settle, is_draft=is_draft))
-        self.path, self.name = path, path.name
+        super().__init__(Database(path / _LOG_FILE, self._move_in_rebuilt, is_draft=is_draft))
+        self.path = path
+        self.name = path.name
         self.named = NamedCheckpoints(path / "named")
 
     def create(self) -> None:
@@ -55,21 +57,23 @@ class ModelFolder(ModelStore):
                 self.history.begin(history_bytes, samples_seen)
 
     def add_missing_folders(self) -> None:
-        """Some ways of copying a folder drop the empty ones inside it."""
-        for part in (*_PARTS, "named"):
-            (self.path / part).mkdir(parents=True, exist_ok=True)
+        """Make any missing subfolder, since some ways of copying a folder drop the empty ones."""
+        for subfolder in (*_CHECKPOINT_FOLDERS, "named"):
+            (self.path / subfolder).mkdir(parents=True, exist_ok=True)
 
     def automatic_positions(self) -> list[int]:
         return [at for at, file in self._files("automatic") if file == self.automatic(at)]
 
     def foreign_checkpoints(self) -> list[Path]:
-        """The automatic ones of another history, newest first."""
+        """List the automatic checkpoints that this log does not lead to, newest first."""
         return [file for at, file in self._files("automatic") if file != self.automatic(at)]
 
     def automatic(self, position: int) -> Path:
+        """Return the path of the automatic checkpoint at a position."""
         return self._file("automatic", position)
 
     def restored(self, position: int) -> Path:
+        """Return the path of the checkpoint that the Restore at a position loads."""
         return self._file("restored", position)
 
     def keep_for_restore(self, source: Path, position: int) -> None:
@@ -77,37 +81,39 @@ class ModelFolder(ModelStore):
         with atomically(self.restored(position)) as draft:
             shutil.copyfile(source, draft)
 
-    def keep_state(self, learner: Learner, position: int) -> None:
+    def save_restore_state(self, learner: Learner, position: int) -> None:
         Checkpoint.of(learner).write(self.restored(position))
 
-    def state_at(self, position: int, device: torch.device) -> Learner:
+    def load_state(self, position: int, device: torch.device) -> Learner:
         path = self.automatic(position)
-        return Checkpoint.read(path if path.exists() else self.restored(position)).restore(device)
+        if not path.exists():
+            path = self.restored(position)
+        return Checkpoint.read(path).restore(device)
 
     def share_states(self, source: Self, positions: range) -> None:
-        for part in _PARTS:
-            for position, file in source._files(part):
-                if position in positions and file.name == self._file(part, position).name:
-                    # One that the source has no more need of may go meanwhile.
+        for subfolder in _CHECKPOINT_FOLDERS:
+            for position, file in source._files(subfolder):
+                if position in positions and file.name == self._file(subfolder, position).name:
+                    # The source may delete a checkpoint that it no longer needs meanwhile.
                     with suppress(FileNotFoundError):
-                        _link_or_copy(file, self._file(part, position))
-            sync(self.path / part)
+                        _link_or_copy(file, self._file(subfolder, position))
+            sync(self.path / subfolder)
 
     def inventories(self) -> Iterable[tuple[str, Inventory]]:
         return self.named.inventories()
 
     def save_automatic(self, checkpoint: Checkpoint, position: int) -> None:
-        # First as well, since what a kill or a full disk left may be in the way.
+        # Prune before writing too, since files that a crash left may take up the needed room.
         with suppress(StorageFailure):
             self._prune()
-        self.history.mark(position)
+        self.history.sealer.note_checkpoint(position)
         checkpoint.write(self.automatic(position))
         self._prune()
 
     def draft(self) -> "ModelFolder":
-        """For a rebuild, which must `discard` it or have it `replace` this folder."""
-        # Finding out by filling the disk would make the live model's writes fail.
-        size = (self.path / _LOG).stat().st_size
+        """Return a temporary folder for a rebuild, which must end with `discard` or `replace`."""
+        # Room is checked first, since filling the disk would make the live model's writes fail.
+        size = (self.path / _LOG_FILE).stat().st_size
         if self.history.state.capacity and shutil.disk_usage(self.path).free < size:
             raise StorageFailure(
                 f"the disk has no room for a second log of {math.ceil(size / 2**20)} MiB (free "
@@ -117,6 +123,7 @@ class ModelFolder(ModelStore):
         return ModelFolder(staging_path(self.path), is_draft=True)
 
     def emptied(self) -> "ModelFolder":
+        """Make this draft a new, empty model folder, and return it."""
         self.database.disconnect()
         shutil.rmtree(self.path, ignore_errors=True)
         self.create()
@@ -127,12 +134,12 @@ class ModelFolder(ModelStore):
         shutil.rmtree(self.path, ignore_errors=True)
 
     def replace(self, folder: "ModelFolder") -> None:
-        """Give `folder` this draft's log and checkpoints. One rename decides it."""
+        """Give `folder` this draft's log and checkpoints. One atomic rename commits the swap."""
         self.database.close()
         # SQLite keeps quiet if a full disk stops it from moving the WAL into the file.
-        if wal.path_of(self.path / _LOG).exists():
+        if wal.path_of(self.path / _LOG_FILE).exists():
             raise StorageFailure("the disk refused the rebuilt log")
-        sync(self.path / _LOG)
+        sync(self.path / _LOG_FILE)
         if folder.history.state.is_erasing:
             (self.path / "erasing").touch()
         sync(self.path)
@@ -141,54 +148,68 @@ class ModelFolder(ModelStore):
             folder.log.fork()
             self.path.rename(folder.path / "rebuilt")
             sync(folder.path)
-            folder._settle()
+            folder._move_in_rebuilt()
 
     def set_aside(self, checkpoint: Path, reason: str) -> Path:
-        """Keep the last checkpoint that had this fault, where recovery does not look."""
+        """Move a checkpoint to where recovery does not look. One is kept for each `reason`."""
         return checkpoint.replace(self.path / f"{reason}.safetensors")
 
     def _prune(self) -> None:
-        if len(positions := self.automatic_positions()) < 2:
+        """Delete the checkpoints and the log entries that are no longer needed."""
+        positions = self.automatic_positions()
+        if len(positions) < 2:
             return
-        # Under the lock, so that a rebuild cannot choose to start from one that is about to go.
+        # The lock keeps a rebuild from choosing a checkpoint that is about to be deleted.
         with self.database.lock:
-            needed, trimmed = self.history.retain(positions)
+            needed, trim_through = self.history.sealer.retain(positions)
             # Files go first: that needs no room on the disk, and trimming does.
             for position in set(positions) - needed:
                 self.automatic(position).unlink()
+        second_latest = positions[1]
         for position, file in self._files("restored"):
-            is_obsolete = position <= positions[1] and position != self.history.state.base
+            is_obsolete = position <= second_latest and position != self.history.state.base
             if is_obsolete or file != self.restored(position):
                 file.unlink()
-        self.log.trim(trimmed)
+        self.log.trim(trim_through)
 
-    def _settle(self) -> None:
-        """Move in a rebuild's files. After a kill at any point, it can run again."""
-        if not (rebuilt := self.path / "rebuilt").exists():
+    def _move_in_rebuilt(self) -> None:
+        """Move a finished rebuild's files into place.
+
+        It can run again after a crash at any point.
+        """
+        rebuilt = self.path / "rebuilt"
+        if not rebuilt.exists():
             return
-        if (rebuilt / _LOG).exists():
-            wal.path_of(self.path / _LOG).unlink(missing_ok=True)
+        if (rebuilt / _LOG_FILE).exists():
+            wal.path_of(self.path / _LOG_FILE).unlink(missing_ok=True)
             sync(self.path)
-            (rebuilt / _LOG).replace(self.path / _LOG)
-        for part in _PARTS:
-            if (rebuilt / part).exists():
+            (rebuilt / _LOG_FILE).replace(self.path / _LOG_FILE)
+        for subfolder in _CHECKPOINT_FOLDERS:
+            if (rebuilt / subfolder).exists():
                 with suppress(FileNotFoundError):
-                    shutil.rmtree(self.path / part)
-                (rebuilt / part).rename(self.path / part)
-        for name in _SET_ASIDE if (rebuilt / "erasing").exists() else ():
-            (self.path / name).unlink(missing_ok=True)
+                    shutil.rmtree(self.path / subfolder)
+                (rebuilt / subfolder).rename(self.path / subfolder)
+        if (rebuilt / "erasing").exists():
+            # These files may hold the samples that the rebuild has erased.
+            for name in _SET_ASIDE_FILES:
+                (self.path / name).unlink(missing_ok=True)
         sync(self.path)
         shutil.rmtree(rebuilt)
         sync(self.path)
 
-    def _file(self, part: str, position: int) -> Path:
+    def _file(self, subfolder: str, position: int) -> Path:
         branch = self.log.point(position).branch
-        return self.path / part / f"{position:012}{branch and '-'}{branch}.safetensors"
+        suffix = f"-{branch}" if branch else ""
+        return self.path / subfolder / f"{position:012}{suffix}.safetensors"
 
-    def _files(self, part: str) -> list[tuple[int, Path]]:
-        # Not `glob`, to which a folder that cannot be read may look empty.
-        matches = ((_NUMBERED.fullmatch(file.name), file) for file in (self.path / part).iterdir())
-        return sorted(((int(match[1]), file) for match, file in matches if match), reverse=True)
+    def _files(self, subfolder: str) -> list[tuple[int, Path]]:
+        """List a subfolder's checkpoints with their positions, newest first."""
+        files = []
+        # `glob` would take a folder that cannot be read for an empty one.
+        for file in (self.path / subfolder).iterdir():
+            if match := _CHECKPOINT_NAME.fullmatch(file.name):
+                files.append((int(match[1]), file))
+        return sorted(files, reverse=True)
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

@@ -1,4 +1,4 @@
-"""A model's log and history, with the checkpoints that they begin from, as files or not."""
+"""All that is stored for one model, whether in files or in memory."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -19,36 +19,39 @@ from sedem_stream.store.referrals import Referrals
 
 
 class ModelStore(ABC):
+    """A model's tables, which share one database, and its checkpoints, which subclasses keep."""
+
     name: str
 
     def __init__(self, database: Database) -> None:
         self.database = database
         self.log = Log(database)
         self.history = History(database, self.log)
-        self.producers, self.offsets = Producers(database), Offsets(database)
+        self.producers = Producers(database)
+        self.offsets = Offsets(database)
         self.marks = FileMarks(database)
         self.referrals = Referrals(database)
 
     @abstractmethod
     def automatic_positions(self) -> list[int]:
-        """Of this log's own checkpoints, newest first."""
+        """List the positions of this log's automatic checkpoints, newest first."""
 
     @abstractmethod
     def share_states(self, source: Self, positions: range) -> None:
-        """Take the states that `source` has at positions whose entries have been copied."""
+        """Link to the checkpoints that `source` has at positions whose entries were copied."""
 
     @abstractmethod
-    def keep_state(self, learner: Learner, position: int) -> None:
-        """For the Restore that is about to be appended at `position`."""
+    def save_restore_state(self, learner: Learner, position: int) -> None:
+        """Save the checkpoint for a Restore that is about to be appended at `position`."""
 
     @abstractmethod
-    def state_at(self, position: int, device: torch.device) -> Learner:
-        """After the Restore or at the automatic checkpoint that has this position."""
+    def load_state(self, position: int, device: torch.device) -> Learner:
+        """Load the learner of the automatic checkpoint, or of the Restore, at `position`."""
 
     @abstractmethod
     def save_automatic(self, checkpoint: Checkpoint, position: int) -> None:
         """Keep a checkpoint, and drop the checkpoints and the log that are no longer needed."""
 
     def inventories(self) -> Iterable[tuple[str, Inventory]]:
-        """Of the named checkpoints, by name."""
+        """List the name and the inventory of each named checkpoint."""
         return ()

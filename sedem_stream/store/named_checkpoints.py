@@ -17,22 +17,25 @@ from sedem_stream.store.provenance import Provenance
 class NamedCheckpoints:
     def __init__(self, folder: Path) -> None:
         self.unwritten: dict[str, Future[Provenance]] = {}
-        """Those that have been captured, and are on their way to the disk."""
+        """The checkpoints that have been captured and are still being written, by name."""
         self._folder = folder
 
     def describe(self) -> list[CheckpointInfo]:
-        """Oldest first."""
+        """Describe the checkpoints, oldest first."""
         return sorted(map(_describe, self._files()), key=lambda info: info.created_at)
 
     def inventories(self) -> Iterator[tuple[str, Inventory]]:
-        """By name, of those that have one and can be opened."""
+        """Yield the name and the inventory of each checkpoint that has one and can be opened."""
         unwritten = self.unwritten.copy()
-        for name in sorted({*unwritten, *(path.stem for path in self._files())}):
+        names = {path.stem for path in self._files()} | unwritten.keys()
+        for name in sorted(names):
             with suppress(Damaged, NewerFormat, FileNotFoundError):
-                path = self._folder / f"{name}.safetensors"
-                coming = unwritten.get(name)
-                if inventory := (coming.result() if coming else Provenance.read(path)).inventory:
-                    yield name, inventory
+                if name in unwritten:
+                    provenance = unwritten[name].result()
+                else:
+                    provenance = Provenance.read(self._folder / f"{name}.safetensors")
+                if provenance.inventory:
+                    yield name, provenance.inventory
 
     def find(self, name: str) -> Path:
         path = self._path(name)
@@ -41,7 +44,7 @@ class NamedCheckpoints:
         return path
 
     def vacancy(self, name: str, limit: int) -> Path:
-        """The path for a new checkpoint."""
+        """Return the path for a new checkpoint, or refuse a taken name or one too many."""
         path = self._path(name)
         if name in self.unwritten or path.exists():
             raise AlreadyExists(f"there is already a checkpoint named {name!r}")

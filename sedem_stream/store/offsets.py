@@ -1,4 +1,4 @@
-"""How far a model has come in outside logs, such as Kafka's partitions."""
+"""How far a model has read in external logs, such as Kafka's partitions."""
 
 from sedem_stream.store.database import Database, has_table
 
@@ -10,6 +10,7 @@ class Offsets:
         self._database = database
 
     def all(self) -> dict[str, int]:
+        """Return the next offset to read in each external log."""
         with self._database.transaction() as connection:
             if not has_table(connection, "offsets"):
                 return {}

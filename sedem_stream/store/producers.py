@@ -1,14 +1,16 @@
 """The last write applied from each producer, by which a resent write is recognised."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 from sedem_client.results import Receipt
 from sedem_stream.store.database import Database
 
+# Every client is a new producer, so past this many, the longest silent ones are dropped.
 MAX_PRODUCERS = 100_000
-"""Every client is a new producer, so those that have been silent for longest are dropped."""
+# The fields of a receipt that list ids.
 _ID_LISTS = ("expired_ids", "unknown_ids", "sealed_ids")
 
 
@@ -16,27 +18,27 @@ _ID_LISTS = ("expired_ids", "unknown_ids", "sealed_ids")
 class LastWrite:
     sequence: int
     reply: dict[str, Any]
-    """The receipt's fields, so that a resend gets the same answer.
+    """The receipt's fields, so that a resent write gets the same answer.
 
-    Ids are kept as their places in the write, since they must not outlast their samples.
+    Ids are stored as their rows in the write, since an id must not outlast its sample's erasure.
     """
 
     @classmethod
     def of(cls, sequence: int, receipt: Receipt, ids: list[str]) -> Self:
-        named = {name: each for name in _ID_LISTS if (each := getattr(receipt, name))}
-        places = {id_: place for place, id_ in enumerate(ids)} if named else {}
-        placed = {name: [places[id_] for id_ in each] for name, each in named.items()}
-        return cls(sequence, vars(receipt) | placed)
+        reply = dict(vars(receipt))
+        id_lists = [name for name in _ID_LISTS if reply[name]]
+        if id_lists:
+            row_of = {id_: row for row, id_ in enumerate(ids)}
+            for name in id_lists:
+                reply[name] = [row_of[id_] for id_ in reply[name]]
+        return cls(sequence, reply)
 
     def receipt(self, ids: list[str]) -> Receipt:
-        """For a write with these ids. Version 1 kept the ids themselves."""
-
-        def named(items: list[str | int]) -> tuple[str, ...]:
-            known = (at for at in items if isinstance(at, str) or at < len(ids))
-            return tuple(at if isinstance(at, str) else ids[at] for at in known)
-
-        lists = {name: named(each) for name, each in self.reply.items() if isinstance(each, list)}
-        fields: dict[str, Any] = self.reply | lists
+        """Make the receipt again, for a resent write that has these ids."""
+        fields = dict(self.reply)
+        for name, value in self.reply.items():
+            if isinstance(value, list):
+                fields[name] = tuple(_as_texts(value, ids))
         return Receipt(**fields)
 
 
@@ -66,14 +68,23 @@ class Producers:
                 )
 
     def of_files(self) -> dict[str, int]:
-        """Return the sequences of those that release 0.1.0 named after a file's SHA-256."""
+        """Return the sequences of the producers that release 0.1.0 named after a file's SHA-256."""
         kinds = " OR ".join(f"id GLOB '{kind}-*'" for kind in ("table", "file", "photo", "text"))
         return dict(self._database.rows(f"SELECT id, sequence FROM producers WHERE {kinds}"))
 
     def drop_column_names(self) -> None:
-        """A receipt may name a column that only an erased sample had."""
+        """Drop the column names from all receipts, since one may come from an erased sample."""
         with self._database.transaction() as connection:
             connection.execute(
                 "UPDATE producers SET reply = json_remove(reply, '$.new_columns') "
                 "WHERE json_array_length(reply, '$.new_columns')"
             )
+
+
+def _as_texts(items: list[str | int], ids: list[str]) -> Iterator[str]:
+    """Turn rows back into ids. Column names, and the ids of format 1, are stored as texts."""
+    for item in items:
+        if isinstance(item, str):
+            yield item
+        elif item < len(ids):
+            yield ids[item]

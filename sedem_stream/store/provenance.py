@@ -1,6 +1,7 @@
-"""What a named checkpoint says of where its model had come from."""
+"""What a named checkpoint records of its model's data: the samples and the offsets."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -23,29 +24,36 @@ class Provenance:
 
     @classmethod
     def read(cls, checkpoint: Path) -> Self:
-        """Not through the codec, with which an imported file could name a stem to load."""
-        if (data := read_attachment(checkpoint, "provenance")) is None:
+        """Read the provenance, and check it, since an imported file may hold anything."""
+        data = read_attachment(checkpoint, "provenance")
+        if data is None:
             return cls(None, {})
+        # The codec is not used, since an imported file could make it load a stem.
         line, _, rest = data.partition(b"\n")
         try:
-            header, arrays = json.loads(line), safetensors.numpy.load(rest)
+            header = json.loads(line)
+            arrays = safetensors.numpy.load(rest)
             inventory = _checked(Inventory(**header["inventory"] | arrays)) if arrays else None
-            return cls(inventory, {name: _offset(at) for name, at in header["offsets"].items()})
+            offsets = header["offsets"]
+            _require_counts(offsets.values())
         except (SafetensorError, LookupError, TypeError, ValueError, AttributeError) as error:
             raise Damaged("the checkpoint's record of its samples is damaged") from error
+        return cls(inventory, offsets)
 
     def attachments(self) -> dict[str, bytes]:
-        fields = dict(vars(self.inventory)) if self.inventory else {}
-        arrays = {name: fields.pop(name) for name in _ARRAYS if fields}
+        fields = {}
+        arrays = {}
+        if self.inventory:
+            fields = dict(vars(self.inventory))
+            arrays = {name: fields.pop(name) for name in _ARRAYS}
         header = json.dumps({"offsets": self.offsets, "inventory": fields}).encode()
         return {"provenance": header + b"\n" + safetensors.numpy.save(arrays)}
 
 
 def _checked(inventory: Inventory) -> Inventory:
-    """Every later delete reads it, and so must be able to."""
-    counts = (inventory.next_number, inventory.next_write, inventory.stale_from or 0)
-    for count in (*counts, *inventory.dropped_writes):
-        _offset(count)
+    """Raise ValueError for a malformed inventory, which would make every later delete fail."""
+    _require_counts([inventory.next_number, inventory.next_write, inventory.stale_from or 0])
+    _require_counts(inventory.dropped_writes)
     arrays = [getattr(inventory, name) for name in _ARRAYS]
     if any(each.dtype.kind != "i" or each.shape != (len(arrays[0]),) for each in arrays):
         raise ValueError("the arrays do not match")
@@ -58,7 +66,7 @@ def _checked(inventory: Inventory) -> Inventory:
     return replace(inventory, labels=labels)
 
 
-def _offset(value: object) -> int:
-    if not isinstance(value, int) or not 0 <= value < 2**62:
-        raise ValueError(value)
-    return value
+def _require_counts(values: Iterable[object]) -> None:
+    for value in values:
+        if not isinstance(value, int) or not 0 <= value < 2**62:
+            raise ValueError(value)

@@ -1,8 +1,9 @@
-"""From a model's folder to its learner: the latest sound checkpoint, then the log after it."""
+"""Loading a model from its folder: the latest sound checkpoint, and then the log after it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import structlog
 import torch
@@ -11,64 +12,77 @@ from sedem_stream.learner import Learner
 from sedem_stream.store.changes import Change, Learn, Restore, Start, apply
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.errors import Damaged
+from sedem_stream.store.history.upgrade import upgrade_history
 from sedem_stream.store.model_folder import ModelFolder
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Recovered:
+class RecoveredModel:
     learner: Learner
     position: int
     """The last log entry that the learner has applied."""
-    checkpoint: int
-    """The position of the checkpoint that it began from; 0 for none."""
+    checkpoint_position: int
+    """The position of the checkpoint that it began from, or 0 if there was none."""
 
 
-def recover(folder: ModelFolder, device: torch.device) -> Recovered:
-    beginning = folder.log.last_beginning()
-    learner, checkpoint, damaged, foreign = None, 0, [], folder.foreign_checkpoints()
+def recover(folder: ModelFolder, device: torch.device) -> RecoveredModel:
+    """Load a model's acknowledged state, and set aside any checkpoint that is unusable."""
+    start = folder.log.latest_start_position()
+    foreign = folder.foreign_checkpoints()
+    damaged = []
+    learner = None
+    checkpoint_position = 0
     for position in folder.automatic_positions():
-        if position < beginning:
+        if position < start:
             break
-        if _is_miscounted(folder, position, beginning):
-            foreign.append(folder.automatic(position))
+        path = folder.automatic(position)
+        if _has_wrong_sample_count(folder, position, start):
+            foreign.append(path)
             continue
         try:
-            learner = Checkpoint.read(folder.automatic(position)).restore(device)
+            learner = Checkpoint.read(path).restore(device)
         except Damaged as error:
             log.error("damaged checkpoint", model=folder.name, cause=str(error))
-            damaged.append(position)
+            damaged.append(path)
         else:
-            checkpoint = position
+            checkpoint_position = position
             break
 
-    for change in folder.log.after(checkpoint or max(beginning - 1, 0), device):
+    applied_through = checkpoint_position or max(start - 1, 0)
+    for change in folder.log.after(applied_through, device):
         learner = _replay(change, learner, folder, device)
     if learner is None:
         raise Damaged("the model has neither a checkpoint nor a log")
-    folder.history.upgrade(learner)
+    upgrade_history(folder.history, learner)
 
-    for position in damaged:
-        kept = folder.set_aside(folder.automatic(position), "damaged")
+    # Files move only once the model has loaded without them.
+    _set_aside(folder, damaged, foreign)
+    return RecoveredModel(learner, folder.log.head(), checkpoint_position)
+
+
+def _set_aside(folder: ModelFolder, damaged: list[Path], foreign: list[Path]) -> None:
+    for file in damaged:
+        kept = folder.set_aside(file, "damaged")
         log.warning("recovered from earlier state", model=folder.name, damaged_copy=str(kept))
     for file in sorted(foreign):
+        kept = folder.set_aside(file, "foreign")
         log.error(
             "set aside a checkpoint that the log does not lead to, as after a restored backup",
             model=folder.name,
             checkpoint=file.name,
-            kept=str(folder.set_aside(file, "foreign")),
+            kept=str(kept),
         )
-    return Recovered(learner, folder.log.head(), checkpoint)
 
 
-def _is_miscounted(folder: ModelFolder, position: int, beginning: int) -> bool:
-    """Version 1 named no branch, so only a count of samples can give a foreign checkpoint away."""
-    if not beginning or folder.log.point(position).branch:
+def _has_wrong_sample_count(folder: ModelFolder, position: int, start: int) -> bool:
+    """Detect a foreign checkpoint of format 1, which has no branch, by its count of samples."""
+    if not start or folder.log.point(position).branch:
         return False
     with suppress(Damaged):
         samples = 0
-        for change in islice(folder.log.after(beginning - 1), position - beginning + 1):
+        for change in islice(folder.log.after(start - 1), position - start + 1):
             if isinstance(change, Restore):
                 samples = read_info(folder.restored(change.position)).samples_seen
             elif isinstance(change, Learn):

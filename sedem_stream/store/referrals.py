@@ -1,7 +1,10 @@
-"""Which queries were deferred to a teacher, and what it made of the model's answers to them.
+"""A cascade's records: which queries were deferred to the teacher, and what the teacher said.
 
-None of this is in the log, since it changes nothing that is learned. It holds no input, and of ids,
-labels and sources only digests.
+A referral is a deferred query that the teacher has yet to answer. The teacher's label turns it into
+a verdict, which says whether the model's own answer agreed.
+
+None of this is in the log, since it changes nothing that is learned. The tables hold no inputs, and
+only digests of ids, labels and sources.
 """
 
 from collections.abc import Iterable, Mapping
@@ -31,10 +34,11 @@ KEPT_VERDICTS = 4000
 # A referral is given up after this many more inputs, which is about as many as may wait by default.
 OPEN_FOR_ARRIVALS = 1 << 20
 
-# It stands for a label that the model has forgotten, or never had. No digest is negative.
+# This digest stands for a label that the model has forgotten, or never had. No digest is negative.
 NO_LABEL = -1
 
-# Made at first need, since most models have no teacher. Answers and verdicts are packed sets of
+# The tables are made at first need, since most models have no teacher. Answers and verdicts are
+# packed sets of
 # labels' digests, and a query has a source once it has a verdict.
 _SCHEMA = """
 CREATE TABLE tally (target_accuracy REAL, answered INTEGER, deferred INTEGER, judged_at INTEGER);
@@ -86,7 +90,7 @@ class Referral(NamedTuple):
     """A deferred query that the teacher has yet to answer."""
 
     arrival: int
-    """That of its waiting input."""
+    """The arrival number of its waiting input."""
     query: int
     margin: float
     decision: int
@@ -105,19 +109,24 @@ class Referrals:
         decisions: Ids,
         samples_seen: int,
     ) -> None:
-        """Record what became of some queries. Those that are waiting have `arrivals`."""
+        """Record some queries, and open a referral for each deferred one that is in `arrivals`."""
         answered = int((decisions == Decision.ANSWERED).sum())
         with self._database.transaction() as connection:
             tally = _tally(connection)
-            queries, referrals = [], []
+            first_number = tally.answered + tally.deferred
+            queries = []
+            referrals = []
             for row, id_ in enumerate(ids):
-                number, answer = tally.answered + tally.deferred + row, _packed(answers.labels[row])
-                margin, confidence = float(answers.margins[row]), float(answers.confidences[row])
+                number = first_number + row
+                answer = _packed(answers.labels[row])
+                margin = float(answers.margins[row])
+                confidence = float(answers.confidences[row])
                 decision = int(decisions[row])
                 queries.append((number, samples_seen, margin, confidence, decision, answer))
                 if decision != Decision.ANSWERED and id_ in arrivals:
-                    arrival, named = arrivals[id_], digest_of(id_)
-                    referrals.append((arrival, named, number, margin, decision, answer))
+                    referrals.append(
+                        (arrivals[id_], digest_of(id_), number, margin, decision, answer)
+                    )
             self.drop(ids)
             connection.executemany("INSERT INTO referrals VALUES (?, ?, ?, ?, ?, ?)", referrals)
             connection.executemany(
@@ -130,8 +139,8 @@ class Referrals:
             _keep_latest(connection, "queries", KEPT_QUERIES)
             _keep_latest(connection, "referrals", OPEN_FOR_ARRIVALS)
 
-    def aim_at(self, target_accuracy: float) -> Tally:
-        """Note the target of the queries that are about to be added."""
+    def set_target(self, target_accuracy: float) -> Tally:
+        """Record the target of the queries that are about to be added, and return the counts."""
         with self._database.transaction() as connection:
             if not has_table(connection, "tally"):
                 run_script(connection, _SCHEMA)
@@ -139,40 +148,45 @@ class Referrals:
             return _tally(connection)
 
     def find(self, ids: list[str]) -> dict[str, Referral]:
+        """Return the open referral of each id that has one."""
         query = "SELECT arrival, query, margin, decision, answer FROM referrals WHERE id = ?"
+        found = {}
         with self._database.transaction() as connection:
             if not has_table(connection, "tally"):
                 return {}
-            return {
-                id_: Referral._make(row)
-                for id_ in ids
-                for row in connection.execute(query, (digest_of(id_),))
-            }
+            for id_ in ids:
+                if row := connection.execute(query, (digest_of(id_),)).fetchone():
+                    found[id_] = Referral._make(row)
+        return found
 
     def close(
         self, labels: Mapping[Referral, Target | None], source: str, samples_seen: int
     ) -> None:
-        """Turn referrals into verdicts, given the teacher's labels. None is one the model lacks."""
-        named = digest_of(source)
-        given = {each: _packed(labels[each]) for each in sorted(labels)}
-        verdicts = [
-            (each.margin, each.decision, each.answer == given[each], named) for each in given
-        ]
+        """Turn referrals into verdicts, given the teacher's labels.
+
+        A label of None is one that the model lacks.
+        """
+        source_digest = digest_of(source)
         with self._database.transaction() as connection:
-            connection.executemany(
-                "DELETE FROM referrals WHERE arrival = ?", [(each.arrival,) for each in given]
-            )
-            connection.executemany("INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?)", verdicts)
-            connection.executemany(
-                "UPDATE queries SET verdict = ?, source = ? WHERE number = ?",
-                [(given[each], named, each.query) for each in given],
-            )
+            for referral in sorted(labels):
+                label = _packed(labels[referral])
+                agreed = referral.answer == label
+                connection.execute("DELETE FROM referrals WHERE arrival = ?", (referral.arrival,))
+                connection.execute(
+                    "INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?)",
+                    (referral.margin, referral.decision, agreed, source_digest),
+                )
+                connection.execute(
+                    "UPDATE queries SET verdict = ?, source = ? WHERE number = ?",
+                    (label, source_digest, referral.query),
+                )
             connection.execute("UPDATE tally SET judged_at = ?", (samples_seen,))
             _keep_latest(connection, "verdicts", KEPT_VERDICTS)
 
     def relabel(self, label: Label, into: Label | None) -> None:
-        """Follow a label that is renamed or, with None, forgotten."""
-        old, new = label_digest(label), NO_LABEL if into is None else label_digest(into)
+        """Rename a label in the recorded answers and verdicts. With None, forget it."""
+        old = label_digest(label)
+        new = NO_LABEL if into is None else label_digest(into)
         columns = ("queries", "answer"), ("queries", "verdict"), ("referrals", "answer")
         with self._database.transaction() as connection:
             if not has_table(connection, "tally"):
@@ -185,10 +199,11 @@ class Referrals:
                 connection.executemany(statement, zip(changed, found, strict=True))
 
     def drop(self, ids: Iterable[str]) -> None:
+        """Drop the open referrals of these ids."""
         self._run("DELETE FROM referrals WHERE id = ?", ((digest_of(id_),) for id_ in ids))
 
     def drop_verdicts(self, source: str | None = None) -> None:
-        """Drop those that a source gave, or all."""
+        """Drop the verdicts that a source gave or, with None, all verdicts."""
         digest = None if source is None else digest_of(source)
         self._run("DELETE FROM verdicts WHERE source = coalesce(?, source)", [(digest,)])
         self._run(
@@ -201,7 +216,7 @@ class Referrals:
             return _tally(connection) if has_table(connection, "tally") else None
 
     def track_record(self) -> TrackRecord | None:
-        """Return None if no query has had ids and a target."""
+        """Read the track record, or return None if no query has had both ids and a target."""
         with self._database.transaction() as connection:
             if not has_table(connection, "tally"):
                 return None
@@ -212,6 +227,7 @@ class Referrals:
         return TrackRecord(tally, traffic, judged, judged_at)
 
     def _run(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        """Run a statement, unless the tables have not been made."""
         with self._database.transaction() as connection:
             if has_table(connection, "tally"):
                 connection.executemany(statement, rows)
@@ -228,6 +244,7 @@ def _tally(connection: Connection) -> Tally:
 
 
 def _columns(connection: Connection, table: str, types: Mapping[str, type]) -> list[np.ndarray]:
+    """Read a table as one array for each of the expressions in `types`."""
     rows = connection.execute(f"SELECT {', '.join(types)} FROM {table} ORDER BY number").fetchall()
     records = np.array(rows, list(types.items()))
     return [records[name].copy() for name in types]

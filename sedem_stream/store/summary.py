@@ -9,22 +9,22 @@ from typing import Any, Self
 from sedem_stream.learner import Snapshot
 from sedem_stream.store.database import Database, has_table
 
-# Made at first need. A rebuild's new file starts without it.
+# The table is made at first need. A rebuild's new file starts without it.
 _SCHEMA = "CREATE TABLE IF NOT EXISTS summary (only INTEGER PRIMARY KEY, fields TEXT NOT NULL)"
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Two are equal if they give the same figures for the same place in the log."""
+    """A model's main figures. Comparing two summaries ignores `revision` and `written_at`."""
 
     position: int
     stem: str
     samples_seen: int
     samples_held: int
     encoders: str
-    """It is the same for models that use the same pretrained stems."""
+    """A key that is equal for models that use the same pretrained stems."""
     revision: str = field(compare=False)
-    """Random, and new whenever the model may have changed."""
+    """A random name, which is new whenever the model may have changed."""
     written_at: float = field(compare=False)
 
     @classmethod
@@ -57,7 +57,7 @@ def read_summary(database: Database) -> Summary | None:
 
 
 def write_summary(database: Database, summary: Summary | None) -> None:
-    """None says that only loading the model can tell."""
+    """Store a summary. With None, drop the stored one, so that the model must be loaded."""
     with database.transaction() as connection:
         connection.execute(_SCHEMA)
         if summary:

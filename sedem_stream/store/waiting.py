@@ -1,4 +1,4 @@
-"""The inputs of predictions whose labels are still to come."""
+"""Waiting inputs: those that were predicted with an id, and are kept until their label comes."""
 
 import math
 import random
@@ -14,9 +14,14 @@ from sedem_stream.store import waiting_columns
 from sedem_stream.store.columns import without_blank_columns
 from sedem_stream.store.database import Database, has_table
 from sedem_stream.store.format.codec import dumps, loads
+from sedem_stream.store.waiting_columns import ColumnNameReader, ColumnNames
 
-# What a table takes for each cell, missing or not.
+# A table takes this much for each cell, missing or not: a number and a category's code.
 CELL_BYTES = 12
+# `draw` mixes in this many older inputs for each of the latest ones.
+OLDER_PER_LATEST = 3
+# It shuffles all the inputs if they are at most this many times as many as it is to draw.
+MAX_SHUFFLED_RATIO = 16
 
 # An empty table marks a file from which inputs have expired. A rebuild's new file starts without.
 _EXPIRY_MARK = "inputs_have_expired"
@@ -24,7 +29,7 @@ _EXPIRY_MARK = "inputs_have_expired"
 
 @dataclass(frozen=True)
 class Retention:
-    """Past any of these, the oldest inputs go."""
+    """The limits on waiting inputs. Past any of them, the oldest inputs expire."""
 
     inputs: int
     size_bytes: int
@@ -34,7 +39,7 @@ class Retention:
 @dataclass(frozen=True)
 class WaitingInput:
     arrival: int
-    """Unlike the caller's id, this is never used again."""
+    """The input's serial number. Unlike the caller's id, it is never used again."""
     sample: Batch
     """A batch of one."""
 
@@ -44,23 +49,25 @@ class WaitingInputs:
         self._database = database
         self._retention = retention
         self.count = 0
-        """As of the last `expire`."""
+        """The number of waiting inputs, as of the last `expire`."""
         self.expires_at = math.inf
-        """When `expire` is next due, in seconds since the epoch."""
+        """The Unix time at which `expire` is next due."""
 
     def keep(self, ids: list[str], samples: Batch, schema: Schema | None = None) -> None:
-        """`schema` is the model's."""
+        """Store inputs for a model with this `schema`, replacing any that have the same ids."""
         now = time.time()
-        # The columns of a row of counts are its words, which must go when it does.
+        # The columns of a row of counts are its words, which must be erased with that row.
         is_sparse = bool(schema and isinstance(schema.fields.get(INPUT), CountsLayout))
-        names = None if is_sparse else waiting_columns.Names.of(samples)
+        names = None if is_sparse else ColumnNames.of(samples)
         unnamed = names.removed_from(samples) if names else samples
 
         def rows() -> Iterator[tuple[str, float, bytes]]:
             for row, id_ in enumerate(ids):
                 sample = unnamed[row : row + 1]
-                sample = without_blank_columns(sample) if is_sparse else sample
-                yield id_, now, dumps((names.key, sample) if names else sample)
+                if is_sparse:
+                    sample = without_blank_columns(sample)
+                stored = (names.key, sample) if names else sample
+                yield id_, now, dumps(stored)
 
         with self._database.transaction() as connection:
             connection.executemany("DELETE FROM waiting WHERE id = ?", [(id_,) for id_ in ids])
@@ -72,56 +79,71 @@ class WaitingInputs:
             self.expire()
 
     def find(self, ids: list[str], max_bytes: int) -> dict[str, WaitingInput]:
-        """The inputs that are still waiting, by id."""
+        """Return the inputs that are waiting under these ids, or refuse if they are too large."""
         query = "SELECT arrival, sample FROM waiting WHERE id = ? AND received_at >= ?"
         oldest = time.time() - self._retention.seconds
-        found, size = {}, 0
+        found = {}
+        stored_bytes = 0
         with self._database.transaction() as connection:
-            reader = waiting_columns.Reader(connection)
+            reader = ColumnNameReader(connection)
             for id_ in ids:
                 for arrival, sample in connection.execute(query, (id_, oldest)).fetchall():
-                    found[id_] = WaitingInput(arrival, reader.named(loads(sample)))
-                    size += len(sample)
+                    found[id_] = WaitingInput(arrival, reader.with_names(loads(sample)))
+                    stored_bytes += len(sample)
                 # Rows are learned as one table, which has the columns of them all.
-                if (
-                    max(size + reader.size, len(found) * len(reader.columns) * CELL_BYTES)
-                    > max_bytes
-                ):
+                table_bytes = len(found) * len(reader.columns) * CELL_BYTES
+                if max(stored_bytes + reader.bytes_read, table_bytes) > max_bytes:
                     raise LimitExceeded(
                         f"the inputs of these ids come to over {max_bytes} bytes; send fewer ids"
                     )
         return found
 
     def arrivals_of(self, ids: list[str]) -> dict[str, int]:
+        """Return the arrival number of each id that has a waiting input."""
         query = "SELECT id, arrival FROM waiting WHERE id = ?"
+        arrivals: dict[str, int] = {}
         with self._database.transaction() as connection:
-            return dict(row for id_ in ids for row in connection.execute(query, (id_,)))
+            for id_ in ids:
+                arrivals.update(connection.execute(query, (id_,)))
+        return arrivals
 
     def draw(self, count: int, seed: int) -> list[int]:
-        """The arrivals of up to `count` inputs: a quarter the latest, and the rest at random."""
+        """Draw the arrivals of up to `count` inputs: a quarter the latest, and the rest at random.
+
+        The two kinds are interleaved, so that a caller who stops early has the same mix.
+        """
         newest_first = "SELECT arrival FROM waiting ORDER BY arrival DESC LIMIT ?"
-        following = "SELECT min(arrival) FROM waiting WHERE arrival >= ?"
+        first_from = "SELECT min(arrival) FROM waiting WHERE arrival >= ?"
         generator = random.Random(seed)
-        with self._database.transaction() as connection:
-            arrivals = [each for (each,) in connection.execute(newest_first, (16 * count + 1,))]
-            latest, older = arrivals[: count // 4], arrivals[count // 4 :]
-            if len(arrivals) > 16 * count:
-                (first,) = connection.execute(following, (0,)).fetchone()
-                places = (generator.randint(first, older[0]) for _ in range(count))
-                older = [connection.execute(following, (at,)).fetchone()[0] for at in places]
+        max_shuffled = MAX_SHUFFLED_RATIO * count
+        latest_count = count // (1 + OLDER_PER_LATEST)
+        with self._database.transaction():
+            arrivals = self._database.column(newest_first, max_shuffled + 1)
+            latest = arrivals[:latest_count]
+            older = arrivals[latest_count:]
+            if len(arrivals) > max_shuffled:
+                oldest = self._database.value(first_from, 0)
+                drawn = [generator.randint(oldest, older[0]) for _ in range(count)]
+                older = [self._database.value(first_from, arrival) for arrival in drawn]
         generator.shuffle(older)
-        mixed = (a for at, new in enumerate(latest) for a in (new, *older[3 * at : 3 * at + 3]))
+
+        mixed = []
+        for index, arrival in enumerate(latest):
+            start = OLDER_PER_LATEST * index
+            mixed += [arrival, *older[start : start + OLDER_PER_LATEST]]
         return list(dict.fromkeys(mixed))
 
     def read(self, arrivals: Iterable[int]) -> Iterator[tuple[str, WaitingInput]]:
-        """Those that are still waiting, each with its id."""
+        """Yield the id and the input of each arrival that is still waiting."""
         query = "SELECT id, sample FROM waiting WHERE arrival = ?"
         for arrival in arrivals:
             with self._database.transaction() as connection:
-                if row := connection.execute(query, (arrival,)).fetchone():
-                    sample = waiting_columns.Reader(connection).named(loads(row[1]))
-            if row:
-                yield row[0], WaitingInput(arrival, sample)
+                row = connection.execute(query, (arrival,)).fetchone()
+                if row is None:
+                    continue
+                id_, stored = row
+                sample = ColumnNameReader(connection).with_names(loads(stored))
+            yield id_, WaitingInput(arrival, sample)
 
     def discard(self, arrivals: set[int]) -> None:
         with self._database.transaction() as connection:
@@ -130,15 +152,16 @@ class WaitingInputs:
             )
 
     def expire(self) -> None:
+        """Drop the inputs that are past the retention limits."""
         try:
             self._drop_expired()
         except BaseException:
-            # As on a full disk. Nothing else would have an idle model try again.
+            # The disk may be full. Stay due, since nothing else makes an idle model try again.
             self.expires_at = time.time()
             raise
 
-    def has_remains(self) -> bool:
-        """Say whether the file's unused parts may still hold inputs that have expired."""
+    def may_hold_expired_inputs(self) -> bool:
+        """Say whether the unused parts of the file's pages may still hold expired inputs."""
         with self._database.transaction() as connection:
             return has_table(connection, _EXPIRY_MARK)
 
@@ -159,11 +182,10 @@ class WaitingInputs:
             ).rowcount:
                 waiting_columns.drop_unused(connection)
             self.count = self._total()
-            (earliest,) = self._database.column("SELECT min(received_at) FROM waiting")
+            earliest = self._database.value("SELECT min(received_at) FROM waiting")
             self.expires_at = math.inf if earliest is None else earliest + retention.seconds
             if self.count < before:
                 connection.execute(f"CREATE TABLE IF NOT EXISTS {_EXPIRY_MARK} (unused)")
 
     def _total(self) -> int:
-        (inputs,) = self._database.column("SELECT inputs FROM waiting_totals")
-        return int(inputs)
+        return int(self._database.value("SELECT inputs FROM waiting_totals"))

@@ -1,7 +1,7 @@
 """The column names of waiting inputs. They can outweigh a row, so each list of them is kept once.
 
-Such a row is stored as its names' key and a batch without them. Version 1 stored whole batches, as
-is still done for rows of counts.
+Such a row is stored as a pair: the key of its names, and a batch without names. Format 1 stored
+whole batches, and rows of counts are still stored that way.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from sedem_client.batch import Batch, Table
 from sedem_stream.store.database import has_table, run_script
 from sedem_stream.store.errors import Damaged
 
-# Made at first need, since a file of version 1 has none of it.
+# The table is made at first need, since a file of format 1 lacks it.
 _SCHEMA = """
 CREATE TABLE waiting_columns (key TEXT PRIMARY KEY, last_arrival INTEGER NOT NULL, names BLOB);
 
@@ -32,20 +32,24 @@ END;
 
 
 @dataclass(frozen=True)
-class Names:
+class ColumnNames:
     by_field: dict[str, tuple[str, ...]]
 
     @classmethod
     def of(cls, batch: Batch) -> Self | None:
-        columns = {name: getattr(field, "columns", ()) for name, field in batch.fields.items()}
-        return cls({k: v for k, v in columns.items() if v}) if any(columns.values()) else None
+        """Return a batch's column names, or None if no field has any."""
+        by_field = {}
+        for name, field in batch.fields.items():
+            if columns := getattr(field, "columns", ()):
+                by_field[name] = columns
+        return cls(by_field) if by_field else None
 
     @cached_property
     def key(self) -> str:
         return hashlib.sha256(self._encoded).hexdigest()
 
     def removed_from(self, batch: Batch) -> Batch:
-        return Names(dict.fromkeys(self.by_field, ())).put_into(batch)
+        return ColumnNames(dict.fromkeys(self.by_field, ())).put_into(batch)
 
     def put_into(self, batch: Batch) -> Batch:
         fields: dict[str, Any] = batch.fields
@@ -53,7 +57,7 @@ class Names:
         return Batch(fields | named)
 
     def store(self, connection: sqlite3.Connection) -> None:
-        """For the rows that have just arrived."""
+        """Store the names, and note that the latest waiting input uses them."""
         if not has_table(connection, "waiting_columns"):
             run_script(connection, _SCHEMA)
         connection.execute(
@@ -67,42 +71,42 @@ class Names:
         return json.dumps(self.by_field, ensure_ascii=False).encode()
 
 
-class Reader:
-    """Gives stored rows their names back, reading each list once."""
+class ColumnNameReader:
+    """A reader that gives stored rows their column names back, and reads each list once."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self.size = 0
-        """The bytes of the names that it has read."""
+        self.bytes_read = 0
         self.columns: set[str] = set()
-        """Those of the tables that it has read."""
+        """The columns of all the tables that it has read."""
         self._connection = connection
-        self._read: dict[str, Names] = {}
+        self._read: dict[str, ColumnNames] = {}
 
-    def named(self, stored: Batch | tuple[str, Batch]) -> Batch:
+    def with_names(self, stored: Batch | tuple[str, Batch]) -> Batch:
         if isinstance(stored, Batch):
-            return self._counted(stored)
+            return self._note_columns(stored)
         key, batch = stored
         if key in self._read:
             return self._read[key].put_into(batch)
         self._read[key] = self._find(key)
-        return self._counted(self._read[key].put_into(batch))
+        return self._note_columns(self._read[key].put_into(batch))
 
-    def _counted(self, batch: Batch) -> Batch:
+    def _note_columns(self, batch: Batch) -> Batch:
         for field in batch.fields.values():
             if isinstance(field, Table):
                 self.columns.update(field.columns)
         return batch
 
-    def _find(self, key: str) -> Names:
+    def _find(self, key: str) -> ColumnNames:
         query = "SELECT names FROM waiting_columns WHERE key = ?"
-        if not (row := self._connection.execute(query, (key,)).fetchone()):
+        row = self._connection.execute(query, (key,)).fetchone()
+        if row is None:
             raise Damaged("the model's log has lost the column names of a waiting input")
-        self.size += len(row[0])
-        return Names({field: tuple(columns) for field, columns in json.loads(row[0]).items()})
+        self.bytes_read += len(row[0])
+        return ColumnNames({field: tuple(columns) for field, columns in json.loads(row[0]).items()})
 
 
 def drop_unused(connection: sqlite3.Connection) -> None:
-    """Names go once every input that arrived with them or before has gone."""
+    """Drop the lists of names whose last use is older than every waiting input."""
     if has_table(connection, "waiting_columns"):
         connection.execute(
             "DELETE FROM waiting_columns "

@@ -1,6 +1,6 @@
-"""Ties SQLite's write-ahead log (WAL) to its database file, which SQLite does not do.
+"""Tying SQLite's write-ahead log (WAL) to its database file, which SQLite does not do.
 
-SQLite applies whatever WAL lies beside a file. Beside a file restored from a backup, that of a
+SQLite applies whatever WAL lies beside a file. If the file was restored from a backup, the WAL of a
 killed daemon would undo the restore, or corrupt it. So the file gets a new random token, its
 `application_id`, whenever it is opened, and every commit copies that token into the WAL.
 
@@ -13,12 +13,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+# The bytes of the `application_id`, within page 1.
 _TOKEN = slice(68, 72)
-"""Within page 1."""
+# From the WAL's header: the page size and the salt.
 _HEADER = struct.Struct(">8xI4x8s8x")
-"""The page size and the salt."""
+# From a frame's header: the page's number, a size that is 0 unless it commits, and the salt.
 _FRAME = struct.Struct(">II8s8x")
-"""The page's number, a size that is 0 unless the frame commits, and the salt."""
 
 
 class _Frame(NamedTuple):
@@ -32,9 +32,9 @@ def path_of(database: Path) -> Path:
 
 
 def is_foreign(database: Path) -> bool:
-    """Whether the WAL holds commits to some other copy of the file."""
+    """Say whether the WAL holds commits that were made to another copy of the file."""
     frames = list(_frames(database))
-    # Version 1 set no token.
+    # Format 1 set no token.
     token = next((frame.token for frame in frames if frame.token), bytes(4))
     with database.open("rb") as file:
         own = file.read(_TOKEN.stop)[_TOKEN]
@@ -42,7 +42,7 @@ def is_foreign(database: Path) -> bool:
 
 
 def renew_token(database: Path) -> None:
-    """Only for a file with no connection and no WAL. It is written in place."""
+    """Write a new token into the file, which must have no connection and no WAL."""
     with database.open("r+b", buffering=0) as file:
         file.seek(_TOKEN.start)
         try:
@@ -55,7 +55,8 @@ def renew_token(database: Path) -> None:
 def drop_uncommitted(database: Path) -> None:
     """Give back the space of a failed transaction, which SQLite would keep."""
     ends = [frame.end for frame in _frames(database) if frame.commits]
-    if path_of(database).stat().st_size > (end := max(ends, default=_HEADER.size)):
+    end = max(ends, default=_HEADER.size)
+    if path_of(database).stat().st_size > end:
         os.truncate(path_of(database), end)
 
 

@@ -10,7 +10,7 @@ from tests.runtime.rig import Rig
 
 @pytest.fixture(autouse=True)
 def no_checkpoints_by_the_clock(monkeypatch):
-    monkeypatch.setattr(schedule, "LEAST_SECONDS", math.inf)
+    monkeypatch.setattr(schedule, "MIN_REPLAY_SECONDS", math.inf)
     monkeypatch.setattr(schedule, "IDLE_SECONDS", math.inf)
 
 

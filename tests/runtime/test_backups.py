@@ -130,7 +130,7 @@ def test_a_version_1_checkpoint_whose_samples_do_not_add_up_is_set_aside(version
     shutil.copy(
         version_1.named.find("early"), version_1.path / "automatic/000000000004.safetensors"
     )
-    assert recover(version_1, CPU).checkpoint == 4
+    assert recover(version_1, CPU).checkpoint_position == 4
 
 
 def test_a_version_1_checkpoint_never_stands_for_a_later_entry(version_1):

@@ -13,7 +13,7 @@ from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.runtime import rebatching
 from sedem_stream.store.changes import Learn
-from sedem_stream.store.history.replay import Replay
+from sedem_stream.store.history.replay import HistoryReplay
 from sedem_stream.store.in_memory import MemoryStore
 from tests.streams import SMALL
 
@@ -219,7 +219,7 @@ def test_forgotten_test_rows_leave_the_stem_at_a_rebuild():
 def test_what_is_deleted_during_a_rebuild_is_left_for_the_next():
     x, labels, ids = stream(60)
     model = taught(x, ["doomed", *labels[1:]], ids)
-    replay = Replay(model._model.store, model._learner)
+    replay = HistoryReplay(model._model.store, model._learner)
     model.forget("doomed")
     replay.run(MemoryStore)
     model.delete(ids[:1], wait=False)
@@ -258,8 +258,8 @@ def test_listed_batches_do_not_depend_on_how_the_samples_came(sizes, rows):
         return [batch.labels for batch in rebatching.rebatched(parts)]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rebatching, "ROWS", rows)
-        patch.setattr(rebatching, "BYTES", 2000)
+        patch.setattr(rebatching, "BATCH_ROWS", rows)
+        patch.setattr(rebatching, "MAX_BATCH_BYTES", 2000)
         assert bounds(sizes) == bounds([len(photos)])
         assert sum(bounds(sizes), []) == list(range(len(photos)))  # noqa: RUF017
 

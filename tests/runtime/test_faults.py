@@ -180,7 +180,7 @@ def test_a_lack_of_file_descriptors_is_named_and_outlasted(rig, monkeypatch):
         code, details = status_of(error)
         assert code == StatusCode.RESOURCE_EXHAUSTED
         assert details.endswith("no file descriptors left")
-    rig.writer.rest()
+    rig.writer.do_background_work()
     assert (rig.writer.failure, rig.state()) == (None, state_after(A))
 
 

@@ -5,7 +5,7 @@ import pytest
 from sedem_client import Text
 from sedem_stream import Sedem
 from sedem_stream.features.stems import languages
-from sedem_stream.runtime import language_change
+from sedem_stream.runtime.adaptation import language_change
 from sedem_stream.runtime.requests import SetHistory
 from tests.features.conftest import save_text_model, text_model  # noqa: F401
 from tests.runtime.rig import learning
@@ -47,7 +47,7 @@ def test_a_new_language_changes_the_encoder_and_a_stray_text_does_not(rig):
     assert receipt.write == rig.writer.planning_write
     until_exact(rig)
     rig.restart()
-    assert encoder_of(rig.writer) == languages.MULTILINGUAL
+    assert rig.writer.snapshot.schema.fields["input"].stem.name == languages.MULTILINGUAL
     assert rig.writer.snapshot.samples_seen == 73
 
 

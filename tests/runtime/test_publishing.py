@@ -378,7 +378,7 @@ def test_a_store_that_hangs_does_not_keep_the_daemon_from_stopping(monkeypatch):
 
 
 def test_a_burst_of_milestones_does_not_publish_without_pause(monkeypatch):
-    monkeypatch.setattr(periodic_task, "LEAST_GAP_SECONDS", 3600)
+    monkeypatch.setattr(periodic_task, "MIN_GAP_SECONDS", 3600)
     wake, turns = threading.Event(), threading.Semaphore(0)
     eager = periodic_task.PeriodicTask(
         "test", lambda: (wake.set(), turns.release()), lambda: 3600, wake

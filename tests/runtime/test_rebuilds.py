@@ -31,7 +31,8 @@ from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.history import bases
 from sedem_stream.store.history.inventory import Inventory
-from sedem_stream.store.history.replay import Replay
+from sedem_stream.store.history.paging import SampleQuery
+from sedem_stream.store.history.replay import HistoryReplay
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.provenance import Provenance
 from tests.runtime.rig import CPU, SETTINGS
@@ -52,7 +53,7 @@ def until_exact(rig):
 def wait_for(rig, exact):
     while not exact.done():
         time.sleep(0.01)
-        rig.writer.rest()
+        rig.writer.do_background_work()
     exact.result()
 
 
@@ -88,7 +89,7 @@ def held_up(kind, method):
 @pytest.fixture
 def small(rig, monkeypatch):
     """A history of about six calls of `feed`, which is checkpointed after every second."""
-    monkeypatch.setattr(bases, "LEAST_STRETCH_BYTES", 0)
+    monkeypatch.setattr(bases, "MIN_CHECKPOINT_GAP_BYTES", 0)
     monkeypatch.setattr(rebuilder, "PAUSE_SECONDS", math.inf)
     monkeypatch.setattr(rebuilder, "GATHER_SECONDS", math.inf)
     rig.write(SetHistory(16_000))
@@ -111,7 +112,7 @@ def test_checkpoints_do_not_pile_up_while_a_rebuild_is_slow(small, monkeypatch):
     monkeypatch.setattr(ModelFolder, "save_automatic", counting)
     feed(small, range(6))
     small.write(Delete(["5.0"]))
-    with held_up(Replay, "run"):
+    with held_up(HistoryReplay, "run"):
         small.writer.when_exact()
         feed(small, range(6, 30))
     until_exact(small)
@@ -121,7 +122,7 @@ def test_checkpoints_do_not_pile_up_while_a_rebuild_is_slow(small, monkeypatch):
 
 def test_edits_of_the_oldest_samples_do_not_keep_a_history_from_being_sealed(small):
     def relabel_the_oldest():
-        for oldest in reversed(small.folder.history.index.page(10_000, None)):
+        for oldest in reversed(SampleQuery().page(small.folder.history, 10_000)):
             (receipt,) = small.write(Relabel([oldest.id], [1 - int(oldest.label)]))
             if receipt.edited:
                 return
@@ -131,13 +132,13 @@ def test_edits_of_the_oldest_samples_do_not_keep_a_history_from_being_sealed(sma
     small.keep_checkpoint("early")
     relabel_the_oldest()
     for number in range(4, 22, 3):
-        with held_up(Replay, "run"):
+        with held_up(HistoryReplay, "run"):
             exact = small.writer.when_exact()
             relabel_the_oldest()
             feed(small, range(number, number + 3))
         wait_for(small, exact)
         small.writer.autosave.wait()
-    small.writer.rest()
+    small.writer.do_background_work()
     assert small.writer.history.size_bytes < 2 * small.writer.history.capacity_bytes
     until_exact(small)
     state = small.state()
@@ -158,7 +159,7 @@ def test_a_forced_rebuild_erases_a_sample_that_was_only_about_to_be_sealed(small
     small.write(Relabel(["0.0"], [1]))
     feed(small, range(4, 10))
     small.writer.when_exact()
-    with patch.object(small.writer, "rest"):  # So that the rebuild is not swapped in.
+    with patch.object(small.writer, "do_background_work"):  # So that the rebuild is not swapped in.
         assert small.write(Delete(["0.1"]))[0].sealed_ids == ("0.1",)
         small.write(Refit(SETTINGS, force=True))
     until_exact(small)
@@ -169,7 +170,7 @@ def test_a_forced_rebuild_erases_a_sample_that_was_only_about_to_be_sealed(small
 def test_the_writer_gives_way_to_the_rebuild_of_an_overfull_history(small):
     feed(small, [0])
     small.write(Delete(["0.0"]))
-    with held_up(Replay, "run"), patch.object(rebuilder.time, "sleep") as sleep:
+    with held_up(HistoryReplay, "run"), patch.object(rebuilder.time, "sleep") as sleep:
         small.writer.when_exact()
         feed(small, range(1, 8))
         assert not sleep.called
@@ -207,7 +208,7 @@ def test_a_sample_is_not_sealed_while_its_erasure_is_due(rig, monkeypatch):
     assert rig.writer.history.sealed_samples == 0
     until_exact(rig)
     rig.writer.autosave.wait()
-    rig.writer.rest()
+    rig.writer.do_background_work()
     assert rig.writer.history.size_bytes < 9 * MIB
     assert rig.writer.history.sealed_samples + rig.writer.history.samples == 25 * 256 - 1
 
@@ -252,7 +253,7 @@ def test_a_history_that_is_resized_during_a_rebuild_keeps_its_new_size(rig, monk
     rig.write(batch(0), Delete(["0.0"]))
     rig.writer.when_exact()
     with monkeypatch.context() as patch:
-        patch.setattr(rig.writer, "rest", lambda: None)
+        patch.setattr(rig.writer, "do_background_work", lambda: None)
         rig.write(SetHistory(16 * MIB))
     until_exact(rig)
     assert rig.writer.history.capacity_bytes == 16 * MIB
@@ -262,7 +263,7 @@ def test_a_forced_rebuild_erases_the_base_though_a_plain_one_follows(rig, monkey
     rig.write(batch(0), SetHistory(0), SetHistory(8 * MIB), batch(1))
     (damaged := rig.folder.path / "damaged.safetensors").touch()
     with monkeypatch.context() as patch:
-        patch.setattr(rig.writer, "rest", lambda: None)
+        patch.setattr(rig.writer, "do_background_work", lambda: None)
         rig.write(Refit(SETTINGS, force=True), Refit(SETTINGS))
     until_exact(rig)
     assert rig.writer.snapshot.samples_seen == 20
@@ -310,12 +311,12 @@ def test_a_checkpoint_lists_the_samples_of_its_moment_while_writes_go_on(rig):
         while not rig.writer.rebuilder.has_result:
             time.sleep(0.01)
         rig.write(Forget(1))
-        rig.folder.history.index.drop_before(1000)
+        rig.folder.database.run("DELETE FROM samples", [()])  # As sealing would.
         assert not exact.done()
     saving.result()
     inventory = Provenance.read(rig.folder.named.find("then")).inventory
     assert list(inventory.learned()) == [(row, str(row % 2)) for row in range(20)]
-    assert inventory.numbers_named(["0.7", "1.7"]) == [7]
+    assert inventory.numbers_of(["0.7", "1.7"]) == [7]
 
 
 def test_a_checkpoint_from_after_a_restored_backup_relabels_no_other_samples(rig, tmp_path_factory):
@@ -327,7 +328,7 @@ def test_a_checkpoint_from_after_a_restored_backup_relabels_no_other_samples(rig
     rig.restore(backup)
     rig.write(replace(batch(2), labels=[2] * 20))
     assert rig.write(Delete(["1.0"]))[0].checkpoints == ("later",)
-    assert rig.folder.history.index.erased() == []
+    assert rig.folder.history.index.erased_numbers() == []
     rig.write(Rollback("later"))
     assert (rig.writer.history.samples, rig.writer.history.sealed_samples) == (0, 40)
 

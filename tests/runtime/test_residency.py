@@ -21,7 +21,7 @@ from sedem_stream.runtime.requests import Delete, Query
 from sedem_stream.runtime.threads import ENCODING, Lane
 from sedem_stream.service.metrics import writer_readings
 from sedem_stream.store.data_folder import DataFolder
-from sedem_stream.store.history.replay import Replay
+from sedem_stream.store.history.replay import HistoryReplay
 from sedem_stream.store.published.index import Index
 from sedem_stream.store.published.location import Location
 from sedem_stream.store.summary import write_summary
@@ -179,7 +179,7 @@ async def test_an_erasure_is_finished_though_nobody_calls_again(site, patch):
 
 @scenario
 async def test_waiting_inputs_expire_while_their_model_is_out_of_memory(site, patch):
-    patch.setattr(upkeep, "LOOK_SECONDS", 0.01)
+    patch.setattr(upkeep, "POLL_SECONDS", 0.01)
     patch.setattr(chores, "CHORE_SECONDS", 3600)
     async with site.running(max_waiting_days=1) as models:
         models.start()
@@ -197,7 +197,7 @@ async def test_waiting_inputs_expire_while_their_model_is_out_of_memory(site, pa
 async def test_a_rebuild_holds_up_no_other_and_keeps_its_model_in_memory(site, patch):
     async with site.running(max_loaded_models=1) as models:
         await site.teach("a")
-        stall = Stall(patch, Replay, "run")
+        stall = Stall(patch, HistoryReplay, "run")
         try:
             await site.core.write("a", Delete(["auto:0"]))
             await asyncio.to_thread(stall.began.wait, 60)

@@ -12,7 +12,7 @@ from sedem_stream.learner import Learner
 from sedem_stream.runtime.requests import Delete, Refit, Relabel, Rollback, SetHistory, Undo, Write
 from sedem_stream.store.changes import Forget
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.history.replay import Replay
+from sedem_stream.store.history.replay import HistoryReplay
 from tests.reliability.ledger import found_in
 from tests.runtime.rig import SETTINGS
 from tests.runtime.test_rebuilds import batch, feed, held_up, rig, small, until_exact, wait_for
@@ -131,7 +131,7 @@ def test_a_rebuild_learns_only_what_came_after_the_last_checkpoint_before_its_ed
 def test_a_caller_can_tell_that_its_erasure_is_done_while_other_edits_go_on(rig):
     _, mine = rig.write(named(0), Delete(["<0.0>"]))
     assert rig.writer.history.exact_through < mine.write
-    with held_up(Replay, "run"):
+    with held_up(HistoryReplay, "run"):
         exact = rig.writer.when_exact()
         (other,) = rig.write(Delete(["<0.1>"]))
     with patch.object(rig.writer.rebuilder, "start_if_due"):
@@ -164,7 +164,7 @@ def test_a_disk_with_no_room_for_a_second_log_has_a_way_out(rig, monkeypatch):
 def test_a_shortage_in_the_background_work_fails_no_write_and_passes(rig):
     with patch.object(rig.writer.autosave, "is_due", side_effect=MemoryError):
         receipts = rig.write(batch(0), Delete(["0.0"]))
-        rig.writer.rest()
+        rig.writer.do_background_work()
     assert [each.samples_seen for each in receipts] == [20, 19]
     until_exact(rig)
     assert not rig.writer.history.rebuilding

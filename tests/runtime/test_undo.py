@@ -83,7 +83,7 @@ def test_samples_are_listed_by_source_with_their_earlier_labels():
 
 
 def test_a_bad_undo_is_refused(monkeypatch):
-    monkeypatch.setattr(bases, "LEAST_STRETCH_BYTES", 0)
+    monkeypatch.setattr(bases, "MIN_CHECKPOINT_GAP_BYTES", 0)
     model = Sedem(**SMALL, history=40_000)
     for at in range(0, 150, 10):
         model.learn(X[at : at + 10], LABELS[at : at + 10], source="old" if at < 140 else "new")

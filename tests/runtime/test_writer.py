@@ -7,10 +7,10 @@ from sedem_client import Receipt
 from sedem_client.values import as_batch
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import Learner
-from sedem_stream.runtime import pacing
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unloadable
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.requests import Feedback, Origin, Rollback, Write
+from sedem_stream.runtime.writing import pacing
 from sedem_stream.store import checkpoint
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.log import Log

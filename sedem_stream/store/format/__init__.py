@@ -12,6 +12,7 @@ VERSION = 3
 
 
 def check_version(what: str, found: int) -> None:
+    """Refuse stored state that a later release wrote. `what` names it in the message."""
     if found > VERSION:
         raise NewerFormat(
             f"{what} has format version {found}, and this release reads up to version "

@@ -1,4 +1,4 @@
-"""A value as a JSON tree and named tensors, and back."""
+"""Packing a value into a JSON tree and named tensors, and unpacking it again."""
 
 import dataclasses
 import json
@@ -16,16 +16,17 @@ from torch import Tensor
 from sedem_stream.device import CPU, IN_PLACE
 from sedem_stream.features.stems.pretrained import PretrainedStem
 from sedem_stream.features.stems.sentences import SentenceStem
-from sedem_stream.store.format import VERSION, check_version, version_1, version_2
+from sedem_stream.store.format import VERSION, check_version, version_1
 from sedem_stream.store.format.tags import RECORDS, STEM_KEYS, TAGS
+from sedem_stream.store.format.version_2 import trees as version_2
 
-# For each earlier version, what rewrites its trees as the next one's.
+# Each function rewrites a tree of its format version as a tree of the next.
 UPGRADES = {1: version_1.upgraded, 2: version_2.upgraded}
 
 
 @dataclass(frozen=True)
 class Packed:
-    """In today's format. Its tensors are on the CPU, and later learning leaves them alone."""
+    """A value in today's format. Its tensors are on the CPU, and learning never changes them."""
 
     tree: Any
     tensors: dict[str, Tensor]
@@ -37,15 +38,15 @@ class Packed:
 
     @classmethod
     def stored(cls, what: str, version: int, tree: Any, tensors: dict[str, Tensor]) -> Self:
-        """From what any release up to this one wrote."""
+        """Take a tree of any format up to today's, and upgrade it. `what` names it in an error."""
         check_version(what, version)
         for earlier in range(version, VERSION):
             tree = UPGRADES[earlier](tree)
         return cls(tree, tensors)
 
     def unpack(self, device: torch.device = CPU, *, copy: bool = True) -> Any:
-        """The value, with its tensors on `device`. Arrays and generators stay on the host."""
-        # Under a caller's inference mode, a buffer would be made so that it cannot change.
+        """Build the value, with its tensors on `device`. Arrays and generators stay on the host."""
+        # Tensors that are made in a caller's inference mode could never be updated in place.
         with torch.inference_mode(False):
             return _Unpacker(self.tensors, device, copy).visit(self.tree)
 
@@ -53,7 +54,7 @@ class Packed:
         """Say whether the two values are equal, bit for bit."""
         if self.tensors.keys() != other.tensors.keys():
             return False
-        # As text, since a NaN does not equal itself.
+        # The trees are compared as text, since a NaN does not equal itself.
         if json.dumps(self.tree) != json.dumps(other.tree):
             return False
         return all(
@@ -61,13 +62,13 @@ class Packed:
         )
 
     def stems(self) -> set[str]:
-        """The stems that unpacking would load, from the network or from a folder."""
-        return {
-            str(record["fields"][key])
-            for record in self._records()
-            for key in STEM_KEYS.get(record["class"], ())
-            if key in record["fields"]
-        }
+        """Name the stems that unpacking would load, from the network or from a folder."""
+        names = set()
+        for record in self._records():
+            for key in STEM_KEYS.get(record["class"], ()):
+                if key in record["fields"]:
+                    names.add(str(record["fields"][key]))
+        return names
 
     def pretrained_stems(self, device: torch.device) -> list[PretrainedStem | SentenceStem]:
         """Unpack only the stems whose weights are not stored."""
@@ -79,15 +80,18 @@ class Packed:
         """Walk the tree for the nodes that stand for an instance of a class."""
         nodes = [self.tree]
         while nodes:
-            match node := nodes.pop():
+            node = nodes.pop()
+            match node:
                 case {"class": str(), "fields": dict()}:
                     yield node
-            if isinstance(node, dict | list):
-                nodes.extend(node.values() if isinstance(node, dict) else node)
+            if isinstance(node, dict):
+                nodes.extend(node.values())
+            elif isinstance(node, list):
+                nodes.extend(node)
 
 
 def dumps(value: object) -> bytes:
-    """For the database: a line of JSON, then the tensors."""
+    """Serialize a value for the database, as a line of JSON followed by the tensors."""
     packed = Packed.of(value)
     header = json.dumps({"version": VERSION, "tree": packed.tree}, ensure_ascii=False)
     arrays = {name: tensor.numpy() for name, tensor in packed.tensors.items()}
@@ -100,9 +104,8 @@ def loads(data: bytes, device: torch.device = CPU) -> Any:
     if "version" not in header:
         return version_1.samples(header, rest)
     tensors = {name: torch.from_numpy(each) for name, each in safetensors.numpy.load(rest).items()}
-    return Packed.stored("the model's log", header["version"], header["tree"], tensors).unpack(
-        device
-    )
+    packed = Packed.stored("the model's log", header["version"], header["tree"], tensors)
+    return packed.unpack(device)
 
 
 def _have_same_bits(first: Tensor, second: Tensor) -> bool:
@@ -113,11 +116,13 @@ def _have_same_bits(first: Tensor, second: Tensor) -> bool:
 
 @cache
 def _changed_in_place(tag: str) -> frozenset[str]:
+    """Name the attributes whose tensors the learner updates in place, and so must be copied."""
     kind, _ = RECORDS[tag]
     return frozenset(each.name for each in dataclasses.fields(kind) if each.metadata == IN_PLACE)
 
 
-# Classes, since a recursive closure is a cycle that would hold a whole model until a collection.
+# These are classes, since a recursive closure is a reference cycle, which would keep a whole model
+# in memory until the next garbage collection.
 class _Packer:
     def __init__(self) -> None:
         self.tensors: dict[str, Tensor] = {}
@@ -162,13 +167,14 @@ class _Packer:
         return {"class": tag, "fields": fields}
 
     def _name(self, tensor: Tensor, path: str, copy: bool) -> str:
-        """A tensor is kept once, under the first path that leads to it."""
-        if self._names.setdefault(id(tensor), path) == path:
+        """Store a tensor once, under the first path that leads to it, and return that name."""
+        name = self._names.setdefault(id(tensor), path)
+        if name == path:
             storage = tensor.untyped_storage()
             is_view = storage.nbytes() != tensor.nbytes or storage.data_ptr() in self._storages
             self._storages.add(storage.data_ptr())
             self.tensors[path] = tensor.to("cpu", copy=copy or is_view).contiguous()
-        return self._names[id(tensor)]
+        return name
 
 
 class _Unpacker:

@@ -13,8 +13,8 @@ def texts_in(line: str) -> dict[int, str] | None:
     fields = json.loads(line)["tree"]["fields"]
     if fields.get("is_revival"):
         return {}
-    parts = fields["samples"]["fields"]["fields"]
-    sent = parts["values"][parts["keys"].index(INPUT)]
+    batch_fields = fields["samples"]["fields"]["fields"]
+    sent = batch_fields["values"][batch_fields["keys"].index(INPUT)]
     if sent["class"] != "Texts":
         return None
     return dict(zip(fields["numbers"], sent["fields"]["texts"], strict=False))

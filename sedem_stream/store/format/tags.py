@@ -57,15 +57,18 @@ from sedem_stream.learner.training import buffer, optimizer, trainer
 from sedem_stream.store import changes
 
 
-class Record(NamedTuple):
+class StoredClass(NamedTuple):
     kind: type
     attributes: dict[str, str]
-    """By key."""
+    """The name of the attribute that each stored key stands for."""
 
 
-def _record(kind: type, keys: str = "", /, **renamed: str) -> Record:
-    """Each of `keys` is its attribute's name, and `renamed` gives the others' attributes."""
-    return Record(kind, {key: key for key in keys.split()} | renamed)
+def _record(kind: type, keys: str = "", /, **renamed: str) -> StoredClass:
+    """Describe a stored class. `keys` lists the keys that are also their attributes' names.
+
+    Each keyword gives a further key, with the name that its attribute has now.
+    """
+    return StoredClass(kind, {key: key for key in keys.split()} | renamed)
 
 
 RECORDS = {
@@ -234,7 +237,7 @@ RECORDS = {
     "Judged": _record(track_record.Judged, "margins decisions agreed"),
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
-# The keys that name a stem, which opening a record would load from the network or from a folder.
+# These keys name a stem, which unpacking the record would load from the network or a folder.
 STEM_KEYS = {
     "Settings": ("stem", "text_stem"),
     "PretrainedStem": ("name",),

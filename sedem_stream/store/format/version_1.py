@@ -1,4 +1,4 @@
-"""Format version 1, in which a model had one input and the log held samples as they were sent."""
+"""Upgrading format 1, in which a model had one input and the log held samples as sent."""
 
 import json
 from collections.abc import Callable
@@ -9,33 +9,38 @@ import numpy as np
 
 from sedem_client.batch import INPUT, Array, Batch, Photos
 from sedem_client.values import as_batch
-from sedem_stream.store.format import version_2
 from sedem_stream.store.format.tags import RECORDS
+from sedem_stream.store.format.version_2 import trees as version_2
 
 Fields = dict[str, Any]
 
 
 def upgraded(node: Any) -> Any:
-    """A tree as version 2 has it, rewritten from the leaves up. Its tensors stay as they are."""
+    """Rewrite a tree as format 2 has it, from the leaves up. Its tensors stay as they are."""
     match node:
         case list():
             return list(map(upgraded, node))
         case {"class": tag, "fields": fields}:
-            return _record(tag, **_REWRITES.get(tag, dict)(**upgraded(fields)))
+            rewrite = _REWRITES.get(tag, dict)
+            return _record(tag, **rewrite(**upgraded(fields)))
         case dict():
             return {key: upgraded(value) for key, value in node.items()}
     return node
 
 
 def change(kind: str, text: str, batch: Batch | None) -> Any:
-    """A log entry, whose other fields were plain JSON."""
-    fields = json.loads(text) | ({"samples": batch} if batch else {})
+    """Build a log entry from its samples and from the JSON `text` of its other fields."""
+    fields = json.loads(text)
+    if batch:
+        fields["samples"] = batch
     if "settings" in fields:
-        fields["settings"] = _built("Settings", version_2.settings(_settings(**fields["settings"])))
+        settings = version_2.settings(_settings(**fields["settings"]))
+        fields["settings"] = _built("Settings", settings)
     return _built(kind, fields)
 
 
 def samples(header: Fields, data: bytes) -> Batch:
+    """Build a batch from a stored array, stored photos or stored rows."""
     if "dtype" in header:
         return Batch.of(Array(np.frombuffer(data, header["dtype"]).reshape(header["shape"])))
     if "sizes" in header:
@@ -46,7 +51,7 @@ def samples(header: Fields, data: bytes) -> Batch:
 
 def _settings(**fields: Any) -> Fields:
     """Add the settings that version 1 lacked. Its models read every string as a category."""
-    # With no memory, 0 stands for the old default, which must not pass for the user's own choice.
+    # The old default must not pass for the user's own choice. With no memory, 0 stands for it.
     if fields["fourier_features"] == 1024:
         fields["fourier_features"] = 0
     return fields | {"memory_size": 0, "prior": "equal", "text_stem": "none"}
@@ -77,7 +82,8 @@ def _answerer(layout: Any, encoder: Any, committed: Any, waiting: None) -> Field
 def _encoder(stem: Any, **rest: Any) -> Fields:
     if scaler := stem["fields"].pop("scaling", None):
         scaler["fields"]["columns"] = stem["fields"].pop("columns")
-    if (inner := stem["fields"].get("stem")) and inner["class"] == "PretrainedStem":
+    inner = stem["fields"].get("stem")
+    if inner and inner["class"] == "PretrainedStem":
         (inner["fields"]["width"],) = rest["shape"]["tuple"]
     return {"fields": _by_field(_record("FieldEncoder", scaler=scaler, stem=stem, **rest))}
 
@@ -97,8 +103,9 @@ def _schema(layout: Any) -> Any:
 
 
 def _rows(inputs: Any = None, features: Any = None) -> Any:
-    """Version 1 kept the same samples' inputs and features apart, each with the labels."""
-    if not (either := features or inputs):
+    """Join the inputs and the features of some samples, which format 1 stored apart."""
+    either = features or inputs
+    if not either:
         return None
     fields = {"labels": either["fields"]["labels"]}
     if inputs:

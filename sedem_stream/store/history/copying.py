@@ -1,14 +1,15 @@
-"""A history's tables, copied to the store of a rebuild while writes go on."""
+"""Copying a history's tables to the store of a rebuild, while writes go on."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.store.database import Database, copy_tables
-from sedem_stream.store.history.frozen import PAGE
+from sedem_stream.store.history.frozen import ROWS_PER_READ
 
-# Copied in one go while the writer waits, unlike those that have a row for each sample or write.
-_SMALL = (
+# These are copied in one go, while the writer pauses. The tables that have a row for each sample or
+# write are copied a page at a time beforehand.
+_SMALL_TABLES = (
     "producers",
     "offsets",
     "file_marks",
@@ -31,32 +32,36 @@ _SMALL = (
 
 class TableCopy:
     def __init__(self, source: Database, target: Database) -> None:
-        self._source, self._target = source, target
-        self._last_number = self._last_write = -1
+        self._source = source
+        self._target = target
+        self._last_number = -1
+        self._last_write = -1
 
     def catch_up(self) -> None:
-        """Copy the samples and the writes that are new, less the samples that are erased."""
+        """Copy the samples and the writes that are new, leaving out the erased samples."""
         while self._copy_samples():
             stop_if_abandoned()
-        query = f"SELECT * FROM writes WHERE write > ? ORDER BY write LIMIT {PAGE}"
+        query = f"SELECT * FROM writes WHERE write > ? ORDER BY write LIMIT {ROWS_PER_READ}"
         while writes := self._source.rows(query, self._last_write):
             self._insert("writes", writes)
             self._last_write = writes[-1][0]
 
     def copy_again(self, numbers: Iterable[int]) -> None:
+        """Replace the copies of samples that have changed since they were copied."""
         for number in numbers:
             for table in ("samples", "versions"):
                 rows = f"FROM {table} WHERE number = ?"
                 self._target.run(f"DELETE {rows}", [(number,)])
                 self._insert(table, self._source.rows(f"SELECT * {rows}", number))
 
-    def copy_small(self, names: Iterable[str] = _SMALL) -> None:
+    def copy_small(self, names: Iterable[str] = _SMALL_TABLES) -> None:
         with self._source.transaction() as old, self._target.transaction() as new:
             copy_tables(old, new, names)
 
     def _copy_samples(self) -> bool:
+        """Copy the next page of samples with their versions, and say whether there was one."""
         with self._source.transaction():
-            query = f"SELECT * FROM samples WHERE number > ? ORDER BY number LIMIT {PAGE}"
+            query = f"SELECT * FROM samples WHERE number > ? ORDER BY number LIMIT {ROWS_PER_READ}"
             samples = self._source.rows(query, self._last_number)
             if not samples:
                 return False
@@ -71,5 +76,5 @@ class TableCopy:
 
     def _insert(self, table: str, rows: list[Any]) -> None:
         if rows:
-            blanks = ", ".join("?" * len(rows[0]))
-            self._target.run(f"INSERT INTO {table} VALUES ({blanks})", rows)
+            placeholders = ", ".join("?" * len(rows[0]))
+            self._target.run(f"INSERT INTO {table} VALUES ({placeholders})", rows)

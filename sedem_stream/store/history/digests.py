@@ -1,4 +1,4 @@
-"""A number for each input, by which one that comes again under its id is recognised."""
+"""A digest of each input, by which the same input is recognised when its id comes again."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from sedem_client.batch import INPUT, NO_CATEGORY, Array, Batch, Content, Table
 
+# A table is digested this many cells at a time, which bounds the temporary arrays.
 CHUNK_CELLS = 1 << 20
 
 
 def digests_of(batch: Batch) -> list[int]:
-    """Equal for equal inputs, whatever their dtype, their columns' order and their blank cells."""
+    """Digest each input. Its dtype, its columns' order and its blank cells make no difference."""
     field = batch.fields[INPUT]
     if isinstance(field, Array) and field.columns:
         field = Table.of_numbers(field.columns, field.values)
@@ -23,24 +24,29 @@ def digests_of(batch: Batch) -> list[int]:
 
 def digest_of(value: Content) -> int:
     if isinstance(value, np.ndarray):
-        value = (value if value.dtype == np.uint8 else value.astype(float)).tobytes()
+        array = value if value.dtype == np.uint8 else value.astype(float)
+        value = array.tobytes()
     data = value if isinstance(value, bytes) else value.encode(errors="replace")
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
 
 
 def _of_rows(table: Table) -> NDArray[np.uint64]:
-    """The sum of a digest of each cell with its column, which takes no loop over plain cells."""
-    columns, categories = _of_each(table.columns), _of_each([*table.categories, ""])
-    sums, step = np.zeros(len(table), np.uint64), max(CHUNK_CELLS // max(len(columns), 1), 1)
-    for start in range(0, len(table), step):
-        rows = slice(start, start + step)
-        numbers, codes = table.numbers[rows].astype(float), table.codes[rows]
+    """Digest each row as the sum over its cells, each mixed with its column's name."""
+    columns = _of_each(table.columns)
+    # The empty string is for the code -1 of a cell that has no category.
+    categories = _of_each([*table.categories, ""])
+    sums = np.zeros(len(table), np.uint64)
+    chunk_rows = max(CHUNK_CELLS // max(len(columns), 1), 1)
+    for start in range(0, len(table), chunk_rows):
+        rows = slice(start, start + chunk_rows)
+        numbers = table.numbers[rows].astype(float)
+        codes = table.codes[rows]
         is_category = codes != NO_CATEGORY
         cells = np.where(is_category, categories[codes], numbers.view(np.uint64))
         sums[rows] = _mixed(cells, columns).sum(1, where=is_category | ~np.isnan(numbers))
-    for place, contents in table.contents.items():
-        held = {row: cell for row, cell in enumerate(contents) if cell is not None}
-        sums[list(held)] += _mixed(_of_each(list(held.values())), columns[place])
+    for column, contents in table.contents.items():
+        filled = {row: cell for row, cell in enumerate(contents) if cell is not None}
+        sums[list(filled)] += _mixed(_of_each(list(filled.values())), columns[column])
     return sums
 
 
@@ -49,7 +55,7 @@ def _of_each(values: Sequence[Content]) -> NDArray[np.uint64]:
 
 
 def _mixed(cells: NDArray[np.uint64], columns: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finalizer (Steele et al., 2014), so that no two changes cancel in a sum."""
+    """Apply SplitMix64's finalizer (Steele et al., 2014), so that no changes cancel in a sum."""
     bits: NDArray[np.uint64] = cells ^ columns
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)

@@ -15,7 +15,7 @@ from sedem_stream.store.database import Database
 from sedem_stream.store.history.label_cells import target_in
 
 
-class Row(NamedTuple):
+class FrozenSample(NamedTuple):
     number: int
     id: str | None
     label: TargetKey | None
@@ -23,11 +23,11 @@ class Row(NamedTuple):
     is_correction: bool
 
 
-# Read at a time, during which nothing else can use the database.
-PAGE = 4096
+# This many rows are read at a time, and nothing else can use the database meanwhile.
+ROWS_PER_READ = 4096
 
-_COLUMNS = ", ".join(Row._fields)
-# Each event, with the number of the sample that it changes.
+_COLUMNS = ", ".join(FrozenSample._fields)
+# Each trigger has an event, and the number of the sample that the event changes.
 _TRIGGERS = {
     "changed": ("UPDATE ON main.samples", "old.number"),
     "dropped": ("DELETE ON main.samples", "old.number"),
@@ -38,7 +38,9 @@ _TRIGGERS = {
 class FrozenIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._copies = copies = f"frozen_{secrets.token_hex(8)}"
+        copies = f"frozen_{secrets.token_hex(8)}"
+        self._copies = copies
+        """The name of the table that has the old rows of the samples that have changed."""
         with database.transaction() as connection:
             connection.execute(
                 f"CREATE TEMP TABLE {copies} ({_COLUMNS}, PRIMARY KEY (number)) WITHOUT ROWID"
@@ -50,24 +52,28 @@ class FrozenIndex:
                     f"WHERE number = {number}; END"
                 )
 
-    def between(self, first: int, last: int) -> list[Row]:
-        """Of numbers that had been given out by then."""
+    def between(self, first: int, last: int) -> list[FrozenSample]:
+        """Return the samples from number `first` to `last`, which must have existed by then."""
         query = f"SELECT {_COLUMNS} FROM {{}} WHERE number BETWEEN ? AND ?"
         with self._database.transaction():
             rows = self._database.rows(query.format("samples"), first, last)
             copied = self._database.rows(query.format(self._copies), first, last)
         if copied:
-            rows = sorted({row[0]: row for row in rows + copied}.values())
-        return [Row(number, id_, target_in(cell), *rest) for number, id_, cell, *rest in rows]
+            by_number = {row[0]: row for row in rows + copied}
+            rows = sorted(by_number.values())
+        return [
+            FrozenSample(number, id_, target_in(cell), *rest) for number, id_, cell, *rest in rows
+        ]
 
     def changed_since(self) -> list[int]:
         """Return the numbers of the samples that have changed, gone or gained a version."""
         return self._database.column(f"SELECT number FROM {self._copies}")
 
-    def read_once(self, numbers: range) -> Iterator[Row]:
+    def read_once(self, numbers: range) -> Iterator[FrozenSample]:
+        """Yield the samples with these numbers, and then close the index."""
         with closing(self):
-            for first in numbers[::PAGE]:
-                yield from self.between(first, min(first + PAGE - 1, numbers[-1]))
+            for first in numbers[::ROWS_PER_READ]:
+                yield from self.between(first, min(first + ROWS_PER_READ - 1, numbers[-1]))
 
     def close(self) -> None:
         # What cannot be dropped only takes room, until the connection ends.

@@ -1,24 +1,21 @@
 """Each sample of a history: its id, its place in the log, and its present label."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from sedem_client.targets import Label, Target, TargetKey, renamed
-from sedem_stream.store.automatic_ids import AUTOMATIC_ID, automatic_id
+from sedem_stream.store.automatic_ids import AUTOMATIC_ID_PREFIX, automatic_id, automatic_number
 from sedem_stream.store.changes import Learn
-from sedem_stream.store.database import Database
+from sedem_stream.store.database import JSON_LIST, Database, json_list
 from sedem_stream.store.history.digests import digest_of, digests_of
 from sedem_stream.store.history.label_cells import cell_of, cells_for, target_in
 from sedem_stream.store.history.outcomes import Outcome, key_or_none
 from sedem_stream.store.log import Log
 
-# A sample with no label is dormant: it has been replaced, forgotten or taken back, and may count
-# again. `changed` is the write that gave it its present label, or took that away.
-# `key` is a digest of the first key that it came under.
-# `erased` outlives the samples, and so holds nothing but numbers.
+# In `samples`, an automatic id is NULL, and so is the label of a dormant sample. `changed` is the
+# write that gave a sample its present label, or took that away. `key` is a digest of the first key
+# that it came under. `erased` outlives the samples, and so holds nothing but numbers.
 KEY_INDEX = "CREATE INDEX samples_by_key ON samples (key) WHERE key IS NOT NULL"
 SCHEMA = f"""
 CREATE TABLE samples (
@@ -38,163 +35,175 @@ CREATE INDEX samples_by_id ON samples (id) WHERE id IS NOT NULL;
 
 CREATE TABLE erased (number INTEGER PRIMARY KEY);
 """
-ID = f"coalesce(id, '{AUTOMATIC_ID}' || number)"
-_ENTRIES = f"SELECT number, {ID}, label, position, digest, is_correction FROM samples"
-LISTED = "(SELECT value FROM json_each(?))"
-_OF_SOURCE = """EXISTS (
-    SELECT 1 FROM versions JOIN writes USING (write)
-    WHERE number = samples.number AND source = ? AND write NOT IN dropped_writes
-)"""
-_AUTOMATIC = re.compile(rf"{AUTOMATIC_ID}(0|[1-9][0-9]{{0,17}})")
-_LAST_NUMBER = 2**63 - 1
+# In a query, this gives a sample's id, even if that is automatic.
+SAMPLE_ID = f"coalesce(id, '{AUTOMATIC_ID_PREFIX}' || number)"
+# This is the largest integer that SQLite stores.
+MAX_NUMBER = 2**63 - 1
+
+_SELECT = f"SELECT number, {SAMPLE_ID}, label, position, digest, is_correction FROM samples"
 
 
-class Entry(NamedTuple):
+class IndexedSample(NamedTuple):
+    """What the index has of a sample. Its input is in the log."""
+
     number: int
     id: str
     label: TargetKey | None
-    """As text, which is what identifies a label."""
+    """The label as text, which is what identifies a label, or None if the sample is dormant."""
     position: int
+    """The position of its batch in the log."""
     digest: int | None
-    """Of the input, if the caller gave the id."""
+    """The digest of its input, if the caller gave its id."""
     is_correction: bool
 
+    @property
+    def counts(self) -> bool:
+        return self.label is not None
 
-class Run(NamedTuple):
-    """Samples that share a change of the log."""
 
-    entries: list[Entry]
-    taken: Learn
-    """Their rows of that change."""
+class LoggedSamples(NamedTuple):
+    """Samples from one batch of the log, with their inputs."""
+
+    samples: list[IndexedSample]
+    batch: Learn
+    """Their rows of that batch, with the labels that the log has."""
     bytes_read: int
+    """The size of the whole batch."""
 
 
 class Renaming(NamedTuple):
-    """What an edit of a label did to the samples."""
+    """What renaming or forgetting a label did to the samples."""
 
     first_position: int | None
+    """The position of the first sample that had the label."""
     dropped: int
-    """Those that had no other label, and so no longer count."""
+    """How many samples had no other label, and so no longer count."""
     is_approximate: bool
-    """Two labels of a set became one, which only a rebuild can count in every sample."""
+    """Whether two labels of one set became one, which only a rebuild can count exactly."""
 
 
 class SampleIndex:
     def __init__(self, database: Database, log: Log) -> None:
         self.sealing_through = 0
-        """Learned samples up to this position are about to be sealed, and no id finds them."""
-        self._database, self._log = database, log
+        """Counted samples up to this position are about to be sealed, so no id finds them."""
+        self._database = database
+        self._log = log
 
-    def named(self, id_: str) -> list[Entry]:
+    def select(self, condition: str, *values: object) -> list[IndexedSample]:
+        """Return the samples that meet a condition in SQL."""
+        rows = self._database.rows(f"{_SELECT} WHERE {condition}", *values)
+        return [_sample(row) for row in rows]
+
+    def numbered(self, numbers: Iterable[int]) -> Iterator[IndexedSample]:
+        """Yield the samples with these numbers that the history has, dormant or not."""
+        for number in numbers:
+            yield from self.select("number = ?", number)
+
+    def with_id(self, id_: str) -> list[IndexedSample]:
         """Return every sample with the id, dormant or not, newest first."""
-        number = number_in(id_)
-        condition = f"{_named(number)} AND (position > ?3 OR label IS NULL) ORDER BY number DESC"
-        return self._entries(condition, id_, number, self.sealing_through)
+        number = automatic_number(id_)
+        condition = f"{_has_id(number)} AND (position > ?3 OR label IS NULL) ORDER BY number DESC"
+        return self.select(condition, id_, number, self.sealing_through)
 
-    def latest(self, ids: Iterable[str]) -> dict[str, Entry]:
-        """For each id that has one, its newest sample that is still learned."""
+    def with_label(self, label: Label) -> list[IndexedSample]:
+        return self.select("label = ? OR instr(label, ?)", *cells_for(label))
+
+    def latest(self, ids: Iterable[str]) -> dict[str, IndexedSample]:
+        """Return the newest sample that counts, for each id that has one."""
         return self._newest(ids, "position > ?3")
 
-    def reached(self, id_: str, *, is_key: bool) -> list[Entry]:
-        """Return what deleting an id or a key erases. An id that came from a key is that key."""
-        named = self.named(id_)
+    def latest_by_key(self, keys: Iterable[str]) -> dict[str, IndexedSample]:
+        """Return the newest sample that counts, for each key that has one."""
+        condition = "key = ? AND position > ? AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
+        found = {}
+        for key in keys:
+            if samples := self.select(condition, digest_of(key), self.sealing_through):
+                found[key] = samples[0]
+        return found
+
+    def to_delete(self, id_or_key: str, *, is_key: bool) -> list[IndexedSample]:
+        """Return the samples that deleting an id or a key erases.
+
+        A key also reaches the samples that have it as their id and came under no key. An id that
+        was taken from a key reaches all that key's samples.
+        """
+        named = self.with_id(id_or_key)
         query = "SELECT key FROM samples WHERE number = ?"
-        keys = {entry: self._database.column(query, entry.number)[0] for entry in named}
-        digest = digest_of(id_)
+        key_of = {sample: self._database.value(query, sample.number) for sample in named}
+        digest = digest_of(id_or_key)
         if is_key:
-            named = [entry for entry in named if keys[entry] is None]
-        elif digest not in keys.values():
+            named = [sample for sample in named if key_of[sample] is None]
+        elif digest not in key_of.values():
             return named
         condition = "key = ? AND (position > ? OR label IS NULL)"
-        return named + self._entries(condition, digest, self.sealing_through)
-
-    def latest_under(self, keys: Iterable[str]) -> dict[str, Entry]:
-        """For each key that has one, its newest sample that is still learned."""
-        condition = "key = ? AND position > ? AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
-        return {
-            key: entry
-            for key in keys
-            for entry in self._entries(condition, digest_of(key), self.sealing_through)
-        }
-
-    def is_sealing_key(self, key: str) -> bool:
-        condition = "key = ? AND position <= ? AND label IS NOT NULL LIMIT 1"
-        return bool(self._entries(condition, digest_of(key), self.sealing_through))
-
-    def set_keys(self, keys: Iterable[tuple[int, str]]) -> None:
-        """Put samples under keys, by number. One that has a key keeps it."""
-        rows = ((digest_of(key), number) for number, key in keys if key)
-        self._database.run("UPDATE samples SET key = ? WHERE number = ? AND key IS NULL", rows)
+        return named + self.select(condition, digest, self.sealing_through)
 
     def sealing_among(self, ids: Iterable[str]) -> set[str]:
-        return set(self._newest(ids, "position <= ?3") if self.sealing_through else ())
+        """Return the ids that name a sample which is about to be sealed."""
+        if not self.sealing_through:
+            return set()
+        return set(self._newest(ids, "position <= ?3"))
 
-    def numbered(self, numbers: Iterable[int]) -> Iterator[Entry]:
-        """Yield those of the samples that the history has, dormant or not."""
-        for number in numbers:
-            yield from self._entries("number = ?", number)
-
-    def page(
-        self,
-        limit: int,
-        before: int | None,
-        label: Label | None = None,
-        source: str | None = None,
-        among: Iterable[int] | None = None,
-    ) -> list[Entry]:
-        """Return learned samples, newest first."""
-        condition, values = _filter(before, label, source, among)
-        return self._entries(f"{condition} ORDER BY number DESC LIMIT ?", *values, limit)
-
-    def count(
-        self,
-        before: int | None,
-        label: Label | None,
-        source: str | None,
-        among: Iterable[int] | None,
-    ) -> int:
-        condition, values = _filter(before, label, source, among)
-        query = f"SELECT count(*) FROM samples WHERE {condition}"
-        return int(self._database.column(query, *values)[0])
-
-    def last_position(self, before: int | None) -> int:
-        """Return that of the newest sample whose number is less than `before`, or 0."""
-        query = "SELECT position FROM samples WHERE number < ? ORDER BY number DESC LIMIT 1"
-        found = self._database.column(query, _LAST_NUMBER if before is None else before)
-        return int(found[0]) if found else 0
+    def is_sealing_key(self, key: str) -> bool:
+        """Say whether a sample that is about to be sealed came under the key."""
+        condition = "key = ? AND position <= ? AND label IS NOT NULL LIMIT 1"
+        return bool(self.select(condition, digest_of(key), self.sealing_through))
 
     def changed_after(self, write: int, numbers: Iterable[int]) -> list[int]:
         """Return those of the samples that a later write has taught, relabelled or taken out."""
-        query = f"SELECT number FROM samples WHERE number IN {LISTED} AND changed > ?"
-        return self._database.column(query, listed(numbers), write)
+        query = f"SELECT number FROM samples WHERE number IN {JSON_LIST} AND changed > ?"
+        return self._database.column(query, json_list(numbers), write)
 
-    def inputs(self, entries: Iterable[Entry]) -> Iterator[Run]:
-        for position, group in groupby(entries, key=lambda entry: entry.position):
-            change = self._log.read(position)
-            assert isinstance(change, Learn)
-            run = list(group)
-            rows = {number: row for row, number in enumerate(change.numbers)}
-            yield Run(run, change.part([rows[each.number] for each in run]), change.samples.nbytes)
+    def inputs(self, samples: Iterable[IndexedSample]) -> Iterator[LoggedSamples]:
+        """Read the samples' inputs from the log, once for each run of samples of one batch."""
+        for position, run in groupby(samples, key=lambda sample: sample.position):
+            batch = self._log.read(position)
+            assert isinstance(batch, Learn)
+            wanted = list(run)
+            row_of = {number: row for row, number in enumerate(batch.numbers)}
+            rows = [row_of[sample.number] for sample in wanted]
+            yield LoggedSamples(wanted, batch.part(rows), batch.samples.nbytes)
 
-    def add(self, change: Learn, position: int, write: int) -> None:
-        given = zip(change.ids, change.numbers, strict=False)
-        ids = {row: id_ for row, (id_, n) in enumerate(given) if id_ not in ("", automatic_id(n))}
-        digests = digests_of(change.samples) if ids else []
-        corrections = change.corrections or [False] * len(change.labels)
-        rows = (
-            (
-                number,
-                ids.get(row),
-                _cell(change.labels[row]),
-                position,
-                digests[row] if row in ids else None,
-                corrections[row],
-                write,
+    def labels(self) -> dict[int, TargetKey | None]:
+        """Return every sample's label, by number."""
+        rows = self._database.rows("SELECT number, label FROM samples")
+        return {number: target_in(cell) for number, cell in rows}
+
+    def counted_ids(self) -> list[str]:
+        return self._database.column(f"SELECT {SAMPLE_ID} FROM samples WHERE label IS NOT NULL")
+
+    def erased_numbers(self) -> list[int]:
+        return self._database.column("SELECT number FROM erased")
+
+    def first_number(self, default: int) -> int:
+        """Return the number of the oldest sample that is not sealed, or `default` if none."""
+        return int(self._database.value("SELECT coalesce(min(number), ?) FROM samples", default))
+
+    def has_given_ids(self) -> bool:
+        """Say whether a caller has given any sample an id."""
+        return bool(self._database.value("SELECT 1 FROM samples WHERE id IS NOT NULL LIMIT 1"))
+
+    def add(self, batch: Learn, position: int, write: int) -> None:
+        given_ids = {}
+        for row, id_ in enumerate(batch.ids):
+            if id_ and id_ != automatic_id(batch.numbers[row]):
+                given_ids[row] = id_
+        digests = digests_of(batch.samples) if given_ids else []
+        corrections = batch.corrections or [False] * len(batch.labels)
+        rows = []
+        for row, number in enumerate(batch.numbers):
+            label = _cell(batch.labels[row])
+            digest = digests[row] if row in given_ids else None
+            rows.append(
+                (number, given_ids.get(row), label, position, digest, corrections[row], write)
             )
-            for row, number in enumerate(change.numbers)
-        )
         columns = "number, id, label, position, digest, is_correction, changed"
         self._database.run(f"INSERT INTO samples ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def set_keys(self, keys: Iterable[tuple[int, str]]) -> None:
+        """Put samples under keys, given by number. A sample that has a key keeps it."""
+        rows = ((digest_of(key), number) for number, key in keys if key)
+        self._database.run("UPDATE samples SET key = ? WHERE number = ? AND key IS NULL", rows)
 
     def update(self, outcomes: Mapping[int, Outcome], write: int) -> None:
         rows = (
@@ -206,131 +215,62 @@ class SampleIndex:
 
     def rename(self, label: Label, into: Label | None, write: int) -> Renaming:
         """Give the samples of a label another or, with None, take it from them."""
-        text, in_set = cells_for(label)
+        alone, in_set = cells_for(label)
         query = "SELECT min(position) FROM samples WHERE label = ? OR instr(label, ?)"
-        (first,) = self._database.column(query, text, in_set)
-        update = "UPDATE samples SET label = ?, changed = ? WHERE {} = ?"
-        count = self._database.run(update.format("label"), [(_cell(into), write, text)])
+        first_position = self._database.value(query, alone, in_set)
+
+        statement = "UPDATE samples SET label = ?, changed = ? WHERE label = ?"
+        single_label_count = self._database.run(statement, [(_cell(into), write, alone)])
 
         query = "SELECT number, label FROM samples WHERE instr(label, ?)"
         sets = {number: target_in(cell) for number, cell in self._database.rows(query, in_set)}
         rows = ((_cell(renamed(own, label, into)), write, number) for number, own in sets.items())
-        self._database.run(update.format("number"), rows)
-        has_both = str(into) != text and any(str(into) in own for own in sets.values())
-        return Renaming(first, count if into is None else 0, into is not None and has_both)
+        self._database.run("UPDATE samples SET label = ?, changed = ? WHERE number = ?", rows)
+
+        if into is None:
+            return Renaming(first_position, dropped=single_label_count, is_approximate=False)
+        has_both = str(into) != alone and any(str(into) in own for own in sets.values())
+        return Renaming(first_position, dropped=0, is_approximate=has_both)
 
     def erase(self, numbers: list[int]) -> None:
-        """Drop the samples' versions, so that no undo or rollback can make them count again.
+        """Drop the samples' labels and versions, so that no undo or rollback can restore them.
 
         Their rows stay until the rebuild, so that a checkpoint made meanwhile lists them.
         """
         unerased = "number = ?1 AND EXISTS (SELECT 1 FROM versions WHERE number = ?1)"
         self._database.run(f"UPDATE samples SET label = NULL WHERE {unerased}", zip(numbers))
         self._database.run("DELETE FROM versions WHERE number = ?", zip(numbers))
-        self.mark_erased(numbers)
+        self.note_erased(numbers)
 
-    def end_of(self, position: int) -> int:
-        """Return the number that follows those of the samples up to `position`."""
-        later = "SELECT number FROM samples WHERE position > ? ORDER BY number LIMIT 1"
-        return int(min(self._database.column(later, position), default=_LAST_NUMBER))
-
-    def drop_before(self, end: int) -> tuple[list[str], int]:
-        """Drop the samples before `end`. Return their ids and keys, and how many were learned."""
-        column = self._database.column
-        ids = column("SELECT id FROM samples WHERE number < ? AND +id IS NOT NULL", end)
-        keys = column("SELECT DISTINCT key FROM samples WHERE number < ? AND +key IS NOT NULL", end)
-        ids += map(key_name, keys)
-        (learned,) = column("SELECT count(label) FROM samples WHERE number < ?", end)
-        self._database.run("DELETE FROM samples WHERE number < ?", [(end,)])
-        return ids, learned
-
-    def mark_erased(self, numbers: list[int]) -> None:
+    def note_erased(self, numbers: list[int]) -> None:
         self._database.run("INSERT OR IGNORE INTO erased VALUES (?)", zip(numbers))
 
-    def erased(self) -> list[int]:
-        return self._database.column("SELECT number FROM erased")
-
-    def labels(self) -> dict[int, TargetKey | None]:
-        """Return every sample's label, by number."""
-        rows = self._database.rows("SELECT number, label FROM samples")
-        return {number: target_in(cell) for number, cell in rows}
-
-    def learned_ids(self) -> list[str]:
-        return self._database.column(f"SELECT {ID} FROM samples WHERE label IS NOT NULL")
-
-    def numbers_between(self, first: int, last: int) -> list[int]:
-        """Return those of the samples that are not erased, and so have a version."""
-        query = "SELECT DISTINCT number FROM versions WHERE number BETWEEN ? AND ?"
-        return self._database.column(query, first, last)
-
-    def numbers_through(self, position: int) -> list[int]:
-        return self._database.column("SELECT number FROM samples WHERE position <= ?", position)
-
-    def with_label(self, label: Label) -> list[Entry]:
-        return self._entries("label = ? OR instr(label, ?)", *cells_for(label))
-
-    def has_names(self) -> bool:
-        """Whether a caller has named any sample, or the source of any write."""
-        query = "SELECT 1 FROM samples WHERE id IS NOT NULL UNION ALL "
-        query += "SELECT 1 FROM writes WHERE source != '' LIMIT 1"
-        return bool(self._database.column(query))
-
-    def first_number(self, default: int) -> int:
-        query = "SELECT coalesce(min(number), ?) FROM samples"
-        return int(self._database.column(query, default)[0])
-
-    def _newest(self, ids: Iterable[str], condition: str) -> dict[str, Entry]:
-        found, newest = {}, f"{condition} AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
+    def _newest(self, ids: Iterable[str], condition: str) -> dict[str, IndexedSample]:
+        """Return each id's newest sample that counts. In `condition`, ?3 is `sealing_through`."""
+        newest = f"{condition} AND label IS NOT NULL ORDER BY number DESC LIMIT 1"
+        found = {}
         with self._database.transaction() as connection:
             for id_ in ids:
-                query = f"{_ENTRIES} WHERE {_named(number := number_in(id_))} AND {newest}"
+                number = automatic_number(id_)
+                query = f"{_SELECT} WHERE {_has_id(number)} AND {newest}"
                 if row := connection.execute(query, (id_, number, self.sealing_through)).fetchone():
-                    found[id_] = _entry(row)
+                    found[id_] = _sample(row)
         return found
 
-    def _entries(self, condition: str, *values: object) -> list[Entry]:
-        return list(map(_entry, self._database.rows(f"{_ENTRIES} WHERE {condition}", *values)))
 
+def _has_id(automatic: int | None) -> str:
+    """Return the condition that a sample has the id ?1, whose automatic number is ?2.
 
-def key_name(digest: int) -> str:
-    """Return what stands for a key among the sealed ids."""
-    return f"\0key {digest}"
-
-
-def number_in(id_: str) -> int | None:
-    """If it has the form of an id that a history makes up."""
-    return int(match[1]) if (match := _AUTOMATIC.fullmatch(id_)) else None
-
-
-def listed(numbers: Iterable[int]) -> str:
-    """Return the value for `LISTED`."""
-    return json.dumps(list(numbers))
-
-
-def _filter(
-    before: int | None, label: Label | None, source: str | None, among: Iterable[int] | None
-) -> tuple[str, list[object]]:
-    """Return the condition that lets through such learned samples, and its values."""
-    terms: dict[str, tuple[object, ...]] = {
-        "number < ?": (before,),
-        "(label = ? OR instr(label, ?))": cells_for(label),
-        _OF_SOURCE: (source,),
-        f"number IN {LISTED}": (None if among is None else listed(among),),
-    }
-    given = {term: values for term, values in terms.items() if None not in values}
-    return " AND ".join(["label IS NOT NULL", *given]), list(chain.from_iterable(given.values()))
-
-
-def _named(number: int | None) -> str:
-    """Only an automatic id needs the `OR`, which costs a sort."""
-    if number is None:
+    Only an automatic id needs the `OR`, which costs a sort.
+    """
+    if automatic is None:
         return "id = ?1 AND ?2 IS NULL"
     return "(id = ?1 OR (number = ?2 AND id IS NULL))"
 
 
-def _entry(row: tuple[Any, ...]) -> Entry:
+def _sample(row: tuple[Any, ...]) -> IndexedSample:
     number, id_, cell, *rest = row
-    return Entry(number, id_, target_in(cell), *rest)
+    return IndexedSample(number, id_, target_in(cell), *rest)
 
 
 def _cell(target: Target | None) -> Label | bytes | None:

@@ -4,12 +4,12 @@ from typing import Any
 
 from sedem_client.targets import Label, Target
 
-# It stands around each label of a set, and UTF-8 never has it.
+# This byte surrounds each label of a set. It never occurs in UTF-8.
 _BOUNDARY = b"\xff"
 
 
 def cell_of(target: Target | None) -> Label | bytes | None:
-    """Write a cell. That of a set of one label occurs in the cell of every set that has it."""
+    """Make a target's cell. The cell of the set of one label is part of every set that has it."""
     if not isinstance(target, tuple):
         return target
     return b"".join(_BOUNDARY + str(label).encode() for label in target) + _BOUNDARY
@@ -22,6 +22,6 @@ def target_in(cell: Any) -> Any:
     return tuple(label.decode() for label in cell.split(_BOUNDARY)[1:-1])
 
 
-def cells_for(label: Label | None) -> tuple[str | None, Label | bytes | None]:
+def cells_for(label: Label) -> tuple[str, Label | bytes | None]:
     """Return the two values for a condition such as `label = ? OR instr(label, ?)`."""
-    return (None, None) if label is None else (str(label), cell_of((label,)))
+    return str(label), cell_of((label,))

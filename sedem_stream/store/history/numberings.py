@@ -1,19 +1,21 @@
 """Which opening of a history gave out each sample number.
 
-A history that is restored from a backup gives the same numbers to other samples. This tells whether
-a checkpoint's numbers still mean what they did. Unlike the log's branches, it outlives rebuilds.
+A history that is restored from a backup gives the same numbers to other samples. So each opening
+has a random name, its numbering, which tells whether a checkpoint's numbers still mean the same
+samples. Unlike the log's branches, numberings outlast rebuilds.
 """
 
-from sqlite3 import Connection
+from sedem_stream.store.database import Database
 
 SCHEMA = "CREATE TABLE numberings (first INTEGER PRIMARY KEY, name TEXT UNIQUE)"
 
 
-def record(connection: Connection, number: int, name: str) -> None:
-    connection.execute("INSERT OR IGNORE INTO numberings VALUES (?, ?)", (number, name))
+def record(database: Database, number: int, name: str) -> None:
+    """Record that a numbering begins at `number`, unless it has begun already."""
+    database.run("INSERT OR IGNORE INTO numberings VALUES (?, ?)", [(number, name)])
 
 
-def before(connection: Connection, number: int) -> str:
+def before(database: Database, number: int) -> str:
+    """Return the numbering that gave out the last number before `number`, or the empty string."""
     query = "SELECT name FROM numberings WHERE first < ? ORDER BY first DESC LIMIT 1"
-    (name,) = connection.execute(query, (number,)).fetchone() or [""]
-    return str(name)
+    return str(database.value(query, number) or "")

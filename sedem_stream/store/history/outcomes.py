@@ -1,4 +1,4 @@
-"""What the writes that count make of the samples under one id."""
+"""Working out which of the samples under one id count, and with which labels."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -7,46 +7,50 @@ from typing import NamedTuple
 from sedem_client.targets import Label, Target, TargetKey, key_of, renamed
 
 
-class Kind(IntEnum):
-    """What a write said of a sample. The values are stored."""
+class VersionKind(IntEnum):
+    """How a write labelled a sample. The values are stored."""
 
     SET = 0
-    """It has this label, or none, whatever came before. An upgraded history begins with these."""
+    """The sample has this label, or none, whatever came before. An upgrade writes these."""
     TAUGHT = 1
-    """By `learn`, which replaces the id's other inputs."""
+    """It came by `learn`, and replaces the id's other inputs."""
     ADDED = 2
-    """By `feedback` on a new input, which replaces nothing."""
+    """It came by a person's `feedback` on a new input, and replaces nothing."""
     RELABELLED = 3
-    """By its id, so the label goes to whichever sample the id stands for."""
+    """It was relabelled by its id, so the label goes to whichever sample the id stands for."""
     CHOSEN = 4
-    """Relabelled by its number, so the label goes to no other sample."""
+    """It was relabelled by its number, so the label goes to no other sample."""
     ANSWERED = 5
-    """By a teacher's `feedback`. It replaces no other input, and is no correction."""
+    """It came by a teacher's `feedback`. It replaces no other input, and is no correction."""
     OVERRULED = 6
-    """Relabelled after a teacher. The sample then counts even if the teacher's writes do not."""
+    """A person relabelled it after a teacher. It counts even if the teacher's writes do not."""
 
 
 class Version(NamedTuple):
+    """What one write said about the label of one sample."""
+
     write: int
     number: int
-    kind: Kind
+    kind: VersionKind
     label: Target | None
     digest: int | None = None
-    """Of the sample's input."""
+    """The digest of the sample's input."""
 
 
 class LabelEdit(NamedTuple):
     write: int
     label: str
     into: Label | None
-    """None forgets the label."""
+    """The label's new name, or None if it is forgotten."""
 
 
 class Outcome(NamedTuple):
+    """What a sample's versions come to."""
+
     label: Target | None
-    """None if the sample does not count."""
+    """The label, or None if the sample is dormant."""
     is_correction: bool = False
-    """Its label came by a person's feedback or by a relabelling."""
+    """Whether the label came from a person's feedback or from a relabelling."""
 
 
 DORMANT = Outcome(None)
@@ -56,13 +60,16 @@ def key_or_none(target: Target | None) -> TargetKey | None:
     return None if target is None else key_of(target)
 
 
-def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> dict[int, Outcome]:
-    """Return the samples that count, by number.
+def counted_outcomes(
+    versions: Iterable[Version], edits: Iterable[LabelEdit] = ()
+) -> dict[int, Outcome]:
+    """Apply one id's versions and the label edits in order, and return the samples that count.
 
-    >>> first, second = Version(1, 0, Kind.TAUGHT, "a", 10), Version(2, 1, Kind.TAUGHT, "b", 11)
-    >>> outcomes([first, second])
+    >>> first = Version(write=1, number=0, kind=VersionKind.TAUGHT, label="a", digest=10)
+    >>> second = Version(write=2, number=1, kind=VersionKind.TAUGHT, label="b", digest=11)
+    >>> counted_outcomes([first, second])  # The second input replaces the first.
     {1: Outcome(label='b', is_correction=False)}
-    >>> outcomes([first], [LabelEdit(3, "a", "c")])
+    >>> counted_outcomes([first], [LabelEdit(write=3, label="a", into="c")])
     {0: Outcome(label='c', is_correction=False)}
     """
     counted: dict[int, Outcome] = {}
@@ -76,25 +83,27 @@ def outcomes(versions: Iterable[Version], edits: Iterable[LabelEdit] = ()) -> di
                 counted[number] = outcome._replace(label=label)
         else:
             digests[event.number] = event.digest
-            _follow(event, counted, digests)
+            _apply_version(event, counted, digests)
         counted = {number: each for number, each in counted.items() if each.label is not None}
     return counted
 
 
-def _follow(version: Version, counted: dict[int, Outcome], digests: dict[int, int | None]) -> None:
+def _apply_version(
+    version: Version, counted: dict[int, Outcome], digests: dict[int, int | None]
+) -> None:
     newest = max(counted, default=None)
     match version.kind:
-        case Kind.SET | Kind.ANSWERED:
+        case VersionKind.SET | VersionKind.ANSWERED:
             counted[version.number] = Outcome(version.label)
-        case Kind.ADDED | Kind.OVERRULED:
+        case VersionKind.ADDED | VersionKind.OVERRULED:
             counted[version.number] = Outcome(version.label, is_correction=True)
-        case Kind.TAUGHT if newest is not None and digests[newest] == version.digest:
+        case VersionKind.TAUGHT if newest is not None and digests[newest] == version.digest:
             if key_or_none(counted[newest].label) != key_or_none(version.label):
                 counted[newest] = Outcome(version.label)
-        case Kind.TAUGHT:
+        case VersionKind.TAUGHT:
             counted.clear()
             counted[version.number] = Outcome(version.label)
-        case Kind.RELABELLED if newest is not None:
+        case VersionKind.RELABELLED if newest is not None:
             counted[newest] = Outcome(version.label, is_correction=True)
-        case Kind.CHOSEN if version.number in counted:
+        case VersionKind.CHOSEN if version.number in counted:
             counted[version.number] = Outcome(version.label, is_correction=True)

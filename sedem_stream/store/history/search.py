@@ -1,7 +1,7 @@
 """Finding a history's samples by their words.
 
-It reads the log, and keeps no index. So it costs learning nothing, and an erasure has no second
-copy to reach. Most entries are ruled out by the JSON that they begin with, before any is decoded.
+A search reads the log, and keeps no index. So it costs learning nothing, and an erasure has no
+second copy to reach. Most entries are ruled out by their line of JSON, without being decoded.
 """
 
 import json
@@ -18,40 +18,45 @@ from sedem_stream.store.log import Log
 
 
 def folded(text: str) -> str:
-    """Return the text without what a reader overlooks: case, width, and how an accent is stored."""
+    """Normalize a text's case, its characters' widths, and the way that its accents are stored."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def numbers_with(words: list[str], log: Log, positions: range) -> Iterator[set[int]]:
     """Yield, in groups and newest first, the samples whose inputs hold all the folded words.
 
-    Some may no longer count.
+    Some of those samples may no longer count.
     """
-    as_stored = [json.dumps(word, ensure_ascii=False)[1:-1] for word in words]
+    json_words = [json.dumps(word, ensure_ascii=False)[1:-1] for word in words]
     while positions:
         stop_if_abandoned()
-        numbers = set[int]()
-        # As one read, since a rebuild moves samples about in the log.
+        numbers = set()
+        # A rebuild changes the log's entries, so none may end between these reads.
         with log.unchanged():
-            lines = log.first_lines(positions)
-            for position, line in lines:
-                if _has_all(as_stored, line):
-                    texts = _texts(log, position, line)
-                    numbers.update(n for n, text in texts.items() if _has_all(words, text))
-        if not lines:
+            headers = log.batch_headers(positions)
+            for position, line in headers:
+                if not _has_all(json_words, line):
+                    continue
+                for number, text in _texts(log, position, line).items():
+                    if _has_all(words, text):
+                        numbers.add(number)
+        if not headers:
             return
-        positions = range(positions.start, lines[-1][0])
+        oldest_read, _ = headers[-1]
+        positions = range(positions.start, oldest_read)
         if numbers:
             yield numbers
 
 
 def _has_all(words: list[str], text: str) -> bool:
-    return all(map(folded(text).__contains__, words))
+    text = folded(text)
+    return all(word in text for word in words)
 
 
 def _texts(log: Log, position: int, line: str) -> dict[int, str]:
     """Return what each sample of an entry says, by number."""
-    if (texts := texts_in(line)) is not None:
+    texts = texts_in(line)
+    if texts is not None:
         return texts
     change = log.read(position)
     assert isinstance(change, Learn)

@@ -1,9 +1,8 @@
 """What a history records of itself, as the one row of a table."""
 
 from dataclasses import dataclass
-from sqlite3 import Connection
 
-from sedem_stream.store.database import has_table
+from sedem_stream.store.database import Database, has_table
 
 SCHEMA = """
 CREATE TABLE history (
@@ -28,32 +27,37 @@ CREATE TABLE history (
 
 
 @dataclass(frozen=True)
-class State:
+class HistoryState:
+    """The row of the table `history`. Its fields are the columns, in order."""
+
     identity: str = ""
-    """Tells this history's sample numbers from another's."""
+    """A random name, which tells this history's sample numbers from another's."""
     capacity: int = 0
-    """In bytes. With 0, there is no history."""
+    """The size in bytes past which samples are sealed. With 0, there is no history."""
     base: int = 0
-    """The position of the state that it begins from."""
+    """The log position of the state that the history begins from."""
     written: int = 0
-    """Bytes, in all."""
+    """The bytes that have ever been added to the history."""
     next_number: int = 0
+    """The number that the next sample will get."""
     samples: int = 0
+    """How many samples count and are not sealed."""
     is_opaque: bool = False
-    """The base has learned samples whose ids are not known."""
+    """Whether the base has learned samples whose ids are not known."""
     inexact_from: int | None = None
-    """If a rebuild is due, the first position that must not be sealed until then."""
+    """If a rebuild is due, the first position that must not be sealed until it has run."""
     is_erasing: bool = False
-    """That rebuild must leave no trace of something."""
+    """Whether that rebuild must remove every trace of some data."""
     plan: bytes | None = None
-    """If it is to change the settings, what `plan_rebuild` was given."""
+    """The serialized settings that the rebuild is to switch to, if any."""
     next_write: int = 1
+    """The number that the next write will get."""
     base_changed: int = 0
-    """The latest write that had a part in the base. No earlier checkpoint can be made from it."""
+    """The latest write that had a part in the base. A rollback to before it needs a new base."""
     stale_from: int | None = None
-    """The first position whose state is not that of the writes that count."""
+    """The first position whose state differs from that of the writes that count."""
     inexact_write: int | None = None
-    """If a rebuild is due, the first write that waits for it."""
+    """If a rebuild is due, the first write that is not exact until it has run."""
     closed_at: int | None = None
     """If the history was turned off while a rebuild was due, its last position."""
     base_erased: int = 0
@@ -61,7 +65,7 @@ class State:
 
     @property
     def is_kept(self) -> bool:
-        """Whether there is a history, which may be one that only waits for its last rebuild."""
+        """Whether there is a history, even one that is only kept for its last rebuild."""
         return bool(self.capacity) or self.closed_at is not None
 
     @property
@@ -70,16 +74,17 @@ class State:
 
 
 @dataclass(frozen=True)
-class Debt:
-    """The fields of a `State` that say what a rebuild has to do."""
+class PendingRebuild:
+    """The fields of a `HistoryState` that say what the next rebuild has to do."""
 
     stale_from: int | None = None
     inexact_from: int | None = None
     inexact_write: int | None = None
     is_erasing: bool = False
 
-    def joined(self, other: "Debt | State") -> "Debt":
-        return Debt(
+    def joined(self, other: "PendingRebuild | HistoryState") -> "PendingRebuild":
+        """Return the rebuild that does the work of both."""
+        return PendingRebuild(
             _least(self.stale_from, other.stale_from),
             _least(self.inexact_from, other.inexact_from),
             _least(self.inexact_write, other.inexact_write),
@@ -87,15 +92,17 @@ class Debt:
         )
 
 
-def read_state(connection: Connection) -> State:
-    if not has_table(connection, "history"):
-        return State()
-    return State(*connection.execute("SELECT * FROM history").fetchone())
+def read_state(database: Database) -> HistoryState:
+    with database.transaction() as connection:
+        if not has_table(connection, "history"):
+            return HistoryState()
+        return HistoryState(*connection.execute("SELECT * FROM history").fetchone())
 
 
-def update_state(connection: Connection, values: dict[str, object]) -> None:
+def update_state(database: Database, **values: object) -> None:
     assignments = ", ".join(f"{name} = :{name}" for name in values)
-    connection.execute(f"UPDATE history SET {assignments}", values)
+    with database.transaction() as connection:
+        connection.execute(f"UPDATE history SET {assignments}", values)
 
 
 def _least(*values: int | None) -> int | None:

@@ -14,33 +14,42 @@ from sedem_stream.store.summary import Summary
 
 @dataclass(frozen=True)
 class Entry:
+    """One model's latest published snapshot."""
+
     version: int
     manifest: str
+    """The digest of the piece that describes the snapshot."""
     as_of: float
     """The last time, by the writer's clock, at which the model was known to be this snapshot."""
     point: Point | None = None
-    """How far the model's log had come."""
+    """The head of the model's log at that time. Format 1 has none."""
     summary: Summary | None = None
     """Formats 1 and 2 have none."""
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:
-        point = fields.get("point")
-        point = Point(int(point["position"]), str(point["branch"])) if point else None
-        summary = Summary.from_fields(fields["summary"]) if fields.get("summary") else None
-        version, manifest = int(fields["version"]), str(fields["manifest"])
-        return cls(version, manifest, float(fields["as_of"]), point, summary)
+        point = None
+        if stored_point := fields.get("point"):
+            point = Point(int(stored_point["position"]), str(stored_point["branch"]))
+        summary = None
+        if stored_summary := fields.get("summary"):
+            summary = Summary.from_fields(stored_summary)
+        version = int(fields["version"])
+        return cls(version, str(fields["manifest"]), float(fields["as_of"]), point, summary)
 
 
 @dataclass(frozen=True)
 class Index:
+    """The contents of `published.json`."""
+
     data_folder: str
     """The identity of the writer's data folder, which owns the URL."""
     run: str
-    """Differs at each start of a writer, and so tells a folder from its copy."""
+    """A random name for each start of a writer, which tells a folder from its copy."""
     interval: float
+    """The seconds between two rounds of publishing."""
     last_version: int
-    """Over all models, so that a model that is deleted and made again repeats no version."""
+    """All models share this counter, so a model that is deleted and made again repeats none."""
     models: dict[str, Entry]
 
     @property
@@ -49,7 +58,9 @@ class Index:
 
     @classmethod
     def read(cls, location: Location) -> Self | None:
-        if (data := location.read_index()) is None:
+        """Read the index, or return None if nothing has been published."""
+        data = location.read_index()
+        if data is None:
             return None
         try:
             fields = json.loads(data)
@@ -58,7 +69,8 @@ class Index:
                 check_name("model", name): Entry.of(entry)
                 for name, entry in fields["models"].items()
             }
-            interval, last_version = float(fields["interval"]), int(fields["last_version"])
+            interval = float(fields["interval"])
+            last_version = int(fields["last_version"])
             return cls(fields["data_folder"], fields["run"], interval, last_version, models)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Damaged(f"{INDEX} is damaged, or is not a sedem index") from error

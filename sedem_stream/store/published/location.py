@@ -20,7 +20,7 @@ def digest_of(data: bytes | memoryview) -> str:
 
 
 class Location:
-    """Opening one reaches no store, so a daemon can start while its store is down."""
+    """A folder or a bucket. Making one sends no request, so a daemon starts while it is down."""
 
     def __init__(self, url: str) -> None:
         # Backends quote the URL in their errors, so the only safe secret is one that is not there.
@@ -38,14 +38,17 @@ class Location:
         except (ImportError, ValueError, TypeError) as error:
             raise InvalidInput(f"cannot open {url}: {error}") from None
         self.url: str = url if "://" in url else root
-        self._index, self._pieces = (f"{root.rstrip('/')}/{name}" for name in (INDEX, "pieces"))
+        folder = root.rstrip("/")
+        self._index = f"{folder}/{INDEX}"
+        self._pieces = f"{folder}/pieces"
 
     def read_index(self) -> bytes | None:
         return self._read(self._index)
 
     def write_index(self, data: bytes) -> None:
-        """A reader gets the old index or the new. An abandoned draft is pruned as a piece."""
-        self.write_piece(draft := digest_of(data), data)
+        """Replace the index atomically. The draft is a piece, so an abandoned one gets pruned."""
+        draft = digest_of(data)
+        self.write_piece(draft, data)
         with _store_errors():
             self._files.mv(f"{self._pieces}/{draft}", self._index)
 
@@ -74,7 +77,7 @@ class Location:
             self._files.rm_file(f"{self._pieces}/{digest}")
 
     def piece_sizes(self) -> dict[str, int]:
-        """Files with other names are somebody else's."""
+        """Return each piece's size in bytes, ignoring files whose names are not digests."""
         sizes = {}
         with _store_errors(), suppress(FileNotFoundError):
             for file in self._files.ls(self._pieces, detail=True):

@@ -27,7 +27,7 @@ RELEASE = version("sedem-stream")
 class SnapshotPieces:
     manifest: str
     pieces: dict[str, bytes | memoryview]
-    """By digest, the manifest among them. They share the snapshot's memory."""
+    """Each piece by its digest, including the manifest. They share the snapshot's memory."""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
@@ -42,7 +42,8 @@ class SnapshotPieces:
                 described[name]["base64"] = base64.b64encode(data).decode()
             else:
                 parts = _cut(data)
-                described[name]["pieces"] = digests = list(map(digest_of, parts))
+                digests = [digest_of(part) for part in parts]
+                described[name]["pieces"] = digests
                 pieces.update(zip(digests, parts, strict=True))
         contents = {
             "release": RELEASE,
@@ -60,20 +61,26 @@ class SnapshotPieces:
 
 
 def pieces_of(location: Location, manifest: str) -> set[str]:
-    """The digests that a published snapshot needs."""
+    """Return the digests of the pieces that a published snapshot needs."""
     tensors = json.loads(location.read_piece(manifest))["tensors"].values()
-    return {manifest, *(digest for each in tensors for digest in _digests(each))}
+    digests = {manifest}
+    for description in tensors:
+        digests.update(_digests(description))
+    return digests
 
 
 class Assembler:
-    """Loads one model's snapshots in turn, and fetches only what the last attempt lacked."""
+    """A loader of one model's successive snapshots, which fetches only the pieces that are new."""
 
     def __init__(self, location: Location, device: torch.device) -> None:
-        self._location, self._device = location, device
+        self._location = location
+        self._device = device
         self._held: dict[str, Tensor] = {}
+        """The tensors of the last attempt, by the JSON of their descriptions."""
 
     def load(self, manifest: str) -> Snapshot:
-        data, release = self._location.read_piece(manifest), "unknown"
+        data = self._location.read_piece(manifest)
+        release = "unknown"
         try:
             contents = json.loads(data)
             release = contents["release"]
@@ -82,7 +89,7 @@ class Assembler:
             packed = Packed.stored("the snapshot", version, contents["state"], tensors)
             # A snapshot changes no tensor, so it shares those that the last one had.
             snapshot = Snapshot.from_state(packed.unpack(self._device, copy=False), self._device)
-            # One that cannot even describe itself must not replace a good one.
+            # A snapshot that cannot even give its status must not replace a good one.
             _ = snapshot.status
         except Refusal:
             raise
@@ -110,7 +117,8 @@ class Assembler:
         """Find the pieces within the tensors that it holds, unless those are on a GPU."""
         at_hand: dict[str, memoryview] = {}
         for key, tensor in self._held.items():
-            if tensor.is_cpu and (digests := json.loads(key).get("pieces")):
+            digests = json.loads(key).get("pieces")
+            if digests and tensor.is_cpu:
                 at_hand.update(zip(digests, _cut(_memory(tensor)), strict=True))
         return at_hand
 
@@ -136,7 +144,7 @@ def _cut(data: memoryview) -> list[memoryview]:
 
 
 def _memory(tensor: Tensor) -> memoryview:
-    """The bytes of a contiguous CPU tensor, not copied."""
+    """Return a view of the bytes of a contiguous CPU tensor."""
     if not tensor.numel():
         return memoryview(bytearray())
     return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().data

@@ -1,4 +1,4 @@
-"""Version 2's learners and published snapshots, as today's."""
+"""Building today's learners and published snapshots from those of format 2."""
 
 from dataclasses import replace
 from typing import Any
@@ -32,8 +32,8 @@ from sedem_stream.learner.stream.rows import Rows
 from sedem_stream.learner.training.buffer import Buffer
 from sedem_stream.learner.training.trainer import Trainer
 from sedem_stream.settings import Settings
-from sedem_stream.store.format.version_2.codes import Codes, Recovered
-from sedem_stream.store.format.version_2.parts import read_cells, with_plain_networks
+from sedem_stream.store.format.version_2.codes import CodeDecoder, DecodedSamples
+from sedem_stream.store.format.version_2.parts import experts_read_cells, with_plain_networks
 
 
 def learner_state(state: list[Any]) -> learner.State:
@@ -49,15 +49,17 @@ def snapshot_state(state: list[Any]) -> snapshot.State:
     if stored is None:
         return settings, statistics, None
 
-    encoder, router = stored.encoder, stored.committed.router
+    encoder = stored.encoder
+    router = stored.committed.router
     indexes = getattr(stored.committed, "indexes", ())
     if not indexes:
         # The snapshot has no sample to fit anything on.
         settings = replace(settings, memory_size=0)
-    gathered = _Gathered(encoder, router.table)
+    gatherer = _SampleGatherer(encoder, router.table)
     for index in indexes:
-        gathered.add_memory(index.memory)
-    samples, census = gathered.store.samples, _census(progress.counts)
+        gatherer.add_memory(index.memory)
+    samples = gatherer.store.samples
+    census = _census(progress.counts)
     router = Router(with_plain_networks(router.table, encoder, settings), router.scorer)
     fit = None
     if indexes:
@@ -72,39 +74,45 @@ def snapshot_state(state: list[Any]) -> snapshot.State:
     return settings, statistics, model
 
 
-class _Gathered:
-    """A store that is being filled from version 2's several places."""
+class _SampleGatherer:
+    """A sample store that is being filled from each place in which format 2 had samples."""
 
     def __init__(self, encoder: Encoder, table: ComponentTable) -> None:
         network: Any = table.newest.network
-        self.codes = Codes(encoder, network.columns if read_cells(table) else 0)
+        self.codes = CodeDecoder(encoder, network.columns if experts_read_cells(table) else 0)
         self.store = SampleStore.blank(encoder)
-        self._encoder, self._table = encoder, table
+        self._encoder = encoder
+        self._table = table
 
     def add_memory(self, memory: Any, exact: Tensor | None = None) -> Ids:
-        """Add the memory. Those of its samples that are among the `exact` features take them."""
-        recovered = self.codes.from_codes(memory.codes)
+        """Add the memory's samples, and return their serials.
+
+        A sample that is among the rows of `exact` takes its features from there.
+        """
+        decoded = self.codes.from_codes(memory.codes)
         if exact is not None:
-            places = self.codes.places_among(exact, memory.codes)
-            rows, places = np.flatnonzero(places != NONE), places[places != NONE]
-            features = self.codes.from_features(take(exact, rows)).features
-            recovered.features[to_device(places, features.device)] = features
-            recovered.is_approximate[places] = False
-        return self._add(
-            recovered, self._table.labels[memory.components], memory.components, memory.ids
-        )
+            matches = self.codes.rows_among(exact, memory.codes)
+            exact_rows = np.flatnonzero(matches != NONE)
+            memory_rows = matches[exact_rows]
+            features = self.codes.from_features(take(exact, exact_rows)).features
+            decoded.features[to_device(memory_rows, features.device)] = features
+            decoded.is_approximate[memory_rows] = False
+        labels = self._table.labels[memory.components]
+        return self._add(decoded, labels, memory.components, memory.ids)
 
     def add_learned(self, features: Tensor, components: Ids) -> Ids:
-        recovered, labels = self.codes.from_features(features), self._table.labels[components]
-        return self._add(recovered, labels, components, unnamed(len(labels)))
+        decoded = self.codes.from_features(features)
+        labels = self._table.labels[components]
+        return self._add(decoded, labels, components, unnamed(len(labels)))
 
     def add_unlearned(self, features: Tensor, label: int, ids: Names | None = None) -> Ids:
-        labels, components = np.full(len(features), label), np.full(len(features), NONE)
+        labels = np.full(len(features), label)
+        components = np.full(len(features), NONE)
         ids = unnamed(len(features)) if ids is None else ids
         return self._add(self.codes.from_features(features), labels, components, ids)
 
-    def _add(self, recovered: Recovered, labels: Ids, components: Ids, ids: Names) -> Ids:
-        features, cells, is_approximate = recovered
+    def _add(self, decoded: DecodedSamples, labels: Ids, components: Ids, ids: Names) -> Ids:
+        features, cells, is_approximate = decoded
         rows = Rows(labels, ids=ids)
         fingerprints = fingerprints_of(self._encoder, features, cells, rows.wording)
         if self._encoder.is_table:
@@ -118,20 +126,23 @@ class _Gathered:
 
 
 def _pipeline(stored: Any, counts: dict[int, int]) -> Pipeline:
-    batcher, old = stored.intake, stored.mixture
-    settings, encoder, table = old.settings, batcher.encoder, old.roster
-    gathered = _Gathered(encoder, table)
+    batcher = stored.intake
+    encoder = batcher.encoder
+    old = stored.mixture
+    settings = old.settings
+    table = old.roster
+    gatherer = _SampleGatherer(encoder, table)
     if batcher.waiting and batcher.waiting.features is not None:
-        features = gathered.codes.from_features(batcher.waiting.features).features
+        features = gatherer.codes.from_features(batcher.waiting.features).features
         batcher.waiting = replace(batcher.waiting, features=features)
 
     # The oldest come first, since the prior `recent` reads the end of the store.
     probes = {
-        component: gathered.add_unlearned(features, int(table.labels[component]))
+        component: gatherer.add_unlearned(features, int(table.labels[component]))
         for component, features in stored.examiner.probes.held.items()
     }
-    buffered = _add_buffer_and_memory(gathered, old.trainer.buffer, getattr(old, "memory", None))
-    drift = _drift_monitor(stored.drift, gathered, table)
+    buffered = _add_buffer_and_memory(gatherer, old.trainer.buffer, getattr(old, "memory", None))
+    drift = _drift_monitor(stored.drift, gatherer, table)
 
     if isinstance(old.selector, LinearSelector):
         old.selector.adapt_to(encoder)
@@ -140,14 +151,14 @@ def _pipeline(stored: Any, counts: dict[int, int]) -> Pipeline:
         with_plain_networks(table, encoder, settings),
         old.selector,
         _trainer(old.trainer, buffered),
-        gathered.store,
+        gatherer.store,
         old.history,
         old.now,
         old.signal,
         old.signal_at,
         old.selector_loss,
     )
-    if read_cells(table):
+    if experts_read_cells(table):
         _restart_training(mixture)
     for component, serials in probes.items():
         mixture.learn_at_once(serials, component)
@@ -160,20 +171,23 @@ def _pipeline(stored: Any, counts: dict[int, int]) -> Pipeline:
     return Pipeline(batcher, mixture, prequential, census, None, drift, stored.calm, **optional)
 
 
-def _add_buffer_and_memory(gathered: _Gathered, buffer: Any, memory: Any) -> Ids:
+def _add_buffer_and_memory(gatherer: _SampleGatherer, buffer: Any, memory: Any) -> Ids:
     """Store each sample once, and return the serial of each of the buffer's.
 
     Edits reached the memory and not the buffer, so one that the memory lacks gets NONE.
     """
     features = take(buffer.features, buffer.places)
     if memory is None:
-        return gathered.add_learned(features, buffer.components)
-    remembered = gathered.add_memory(memory, features)
-    return np.append(remembered, NONE)[gathered.codes.places_among(features, memory.codes)]
+        return gatherer.add_learned(features, buffer.components)
+    remembered = gatherer.add_memory(memory, features)
+    memory_rows = gatherer.codes.rows_among(features, memory.codes)
+    # NONE is -1, and so picks the NONE that is appended.
+    return np.append(remembered, NONE)[memory_rows]
 
 
 def _trainer(stored: Any, serials: Ids) -> Trainer:
-    old, is_kept = stored.buffer, serials != NONE
+    old = stored.buffer
+    is_kept = serials != NONE
     columns = (each[is_kept] for each in (old.places, serials, old.surprise, old.lottery))
     buffer = Buffer(old.capacity, old.inherited, *columns)
     return Trainer(stored.settings, stored.generator, buffer, stored.optimizer, stored.loss)
@@ -181,7 +195,8 @@ def _trainer(stored: Any, serials: Ids) -> Trainer:
 
 def _restart_training(mixture: Mixture) -> None:
     """Fill the buffer again with the same samples, for the newest expert's new network."""
-    old, expert = mixture.trainer, mixture.table.newest
+    old = mixture.trainer
+    expert = mixture.table.newest
     mixture.trainer = Trainer.of(expert, mixture.settings, old.generator)
     buffer = mixture.trainer.buffer
     buffer.store = mixture.store
@@ -191,14 +206,15 @@ def _restart_training(mixture: Mixture) -> None:
         buffer.add(samples, old.buffer.serials, old.buffer.frozen_loss, old.buffer.random_keys)
 
 
-def _drift_monitor(stored: Any, gathered: _Gathered, table: ComponentTable) -> DriftMonitor:
+def _drift_monitor(stored: Any, gatherer: _SampleGatherer, table: ComponentTable) -> DriftMonitor:
     """Store the samples that windows hold back. A window that holds none back starts again."""
     windows = {}
     for label, old in stored.inquiries.items():
-        window = windows[label] = WarningWindow(old.began, getattr(old, "holds_back", False))
+        window = WarningWindow(old.began, getattr(old, "holds_back", False))
+        windows[label] = window
         if old.features and (window.holds_back or label not in table.known):
             ids = np.array(old.ids, object) if hasattr(old, "ids") else None
-            window.serials = gathered.add_unlearned(torch.stack(old.features), label, ids).tolist()
+            window.serials = gatherer.add_unlearned(torch.stack(old.features), label, ids).tolist()
     return DriftMonitor(stored.alarms, windows, stored.confirmed, stored.steps)
 
 
@@ -211,9 +227,11 @@ def _census(counts: dict[int, int]) -> Census:
 
 def _prequential(settings: Settings, record: Any) -> Prequential | None:
     """Keep the record of the latest answers. Their confidences were not stored."""
-    prequential, old = Prequential.of(settings), record.recent
+    prequential = Prequential.of(settings)
+    old = record.recent
     if prequential is None or old is None:
         return prequential
-    serials, confidences = np.zeros_like(old.truths), np.zeros_like(old.novelty)
+    serials = np.zeros_like(old.truths)
+    confidences = np.zeros_like(old.novelty)
     trials = Trials(serials, old.truths, old.served, confidences, old.novelty)
     return replace(prequential, trials=trials)

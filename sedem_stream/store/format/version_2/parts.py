@@ -1,4 +1,4 @@
-"""Version 2's selectors and experts, as today's."""
+"""Building today's selectors and experts from those of format 2."""
 
 from dataclasses import replace
 from typing import Any
@@ -20,7 +20,7 @@ from sedem_stream.settings import Settings
 
 
 def centres(points: Tensor, **fields: Any) -> Centres:
-    """Keep each component's mean, and drop its second one, which faded."""
+    """Keep each component's mean, and drop the second, fading mean that format 2 had."""
     return Centres(means=points[:, 0].contiguous(), **fields)
 
 
@@ -31,6 +31,7 @@ def decoders(centres: Centres, blocks: dict[int, Any], fields: Any = (), **rest:
 
 
 def whole_selector(whole: LinearSelector, fields: Any) -> LinearSelector:
+    """Keep the selector of the whole input, and drop those of single fields."""
     return whole
 
 
@@ -38,7 +39,7 @@ def expert(blend: None, **fields: Any) -> Expert:
     return Expert(**fields)
 
 
-def read_cells(table: ComponentTable) -> bool:
+def experts_read_cells(table: ComponentTable) -> bool:
     """Say whether the experts' network read a table's cells, as none does today."""
     return not isinstance(table.newest.network, Mlp | Cnn)
 
@@ -46,8 +47,8 @@ def read_cells(table: ComponentTable) -> bool:
 def with_plain_networks(
     table: ComponentTable, encoder: Encoder, settings: Settings
 ) -> ComponentTable:
-    """Give experts that read cells a network whose head is silent. The trees do its work."""
-    if not read_cells(table):
+    """Give experts that read cells a new, untrained network. The trees now do their work."""
+    if not experts_read_cells(table):
         return table
     network = network_for(encoder.shape, settings)
     generator = torch.Generator().manual_seed(settings.seed)
@@ -61,7 +62,7 @@ def with_plain_networks(
 
 
 def _block(stored: Any, counts: Ids) -> Block:
-    """Work out each direction's scatter from its loading, by reversing how that was scaled."""
+    """Work out each direction's scatter, by reversing how its loading was scaled."""
     samples = counts[stored.components]
     sizes = samples.repeat(stored.ranks)
     trust = Settings.direction_weight * sizes / (sizes + HALF_TRUSTED_AT)

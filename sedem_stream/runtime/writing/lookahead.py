@@ -1,6 +1,6 @@
-"""Images and texts that wait for the writer are decoded and encoded meanwhile, on other threads.
+"""Decoding and encoding queued images and texts on other threads, before their turn comes.
 
-That is half or more of the work of learning them, and the only part that can be done out of turn.
+That is half or more of the work of learning them, and the only part that can be done out of order.
 """
 
 from collections.abc import Iterable
@@ -13,13 +13,14 @@ from sedem_stream.runtime.requests import Action, Chain, Write
 from sedem_stream.runtime.threads import ENCODING
 from sedem_stream.store.changes import Learn
 
-# Enough to keep those threads busy while the writer refactors a covariance.
-ROWS_AHEAD, WRITES_AHEAD = 768, 64
+# This is enough to keep those threads busy while the writer factorizes a covariance.
+ROWS_AHEAD = 768
+WRITES_AHEAD = 64
 
 
 class Lookahead:
     def __init__(self) -> None:
-        # Each entry holds its batch, so that no other samples can take their id.
+        # The key is the `id` of a batch's samples. Holding the batch keeps that from being reused.
         self._begun: dict[int, tuple[Learn, Future[Encoded]]] = {}
 
     def begin(self, snapshot: Snapshot | None, upcoming: Iterable[Write]) -> None:
@@ -36,16 +37,19 @@ class Lookahead:
                 self._begun[id(batch.samples)] = batch, work
 
     def result(self, batch: Learn) -> Encoded | None:
-        """None if the writer must do it: a bad batch is then refused in its turn."""
-        _, work = self._begun.get(id(batch.samples), (batch, None))
-        # If it has not begun, the threads are busy with other models.
-        if work is None or work.cancel() or work.exception():
+        """Return a batch's encoding, or None if the writer must encode it, and refuse it if bad."""
+        if id(batch.samples) not in self._begun:
+            return None
+        _, work = self._begun[id(batch.samples)]
+        # Work that has not started is cancelled, since the threads are busy with other models.
+        if work.cancel() or work.exception():
             return None
         return work.result()
 
     def drop(self, action: Action) -> None:
-        if isinstance(action, Learn) and (begun := self._begun.pop(id(action.samples), None)):
-            begun[1].cancel()
+        if isinstance(action, Learn) and id(action.samples) in self._begun:
+            _, work = self._begun.pop(id(action.samples))
+            work.cancel()
 
     def close(self) -> None:
         for batch, _ in list(self._begun.values()):

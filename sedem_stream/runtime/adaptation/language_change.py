@@ -1,4 +1,4 @@
-"""A model that began in English takes the multilingual encoder when other languages come."""
+"""Switching a model from the English encoder to the multilingual one when other languages come."""
 
 import logging
 import time
@@ -9,7 +9,7 @@ from sedem_stream.errors import Refusal
 from sedem_stream.features.stems import languages
 from sedem_stream.features.stems.sentences import SentenceStem
 from sedem_stream.learner import Learner
-from sedem_stream.runtime.commit import PendingCommit
+from sedem_stream.runtime.editing.commit import PendingCommit
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def follow_language(learner: Learner, pending: PendingCommit) -> None:
     if not pending.may_change_settings:
         return
     try:
-        # It is loaded first, since a rebuild that fails holds up erasures.
+        # The encoder is loaded first, since a rebuild that fails holds up erasures.
         SentenceStem.of(languages.MULTILINGUAL, learner.device)
     except Refusal as refusal:
         _retry_at[learner] = time.monotonic() + RETRY_SECONDS

@@ -1,4 +1,4 @@
-"""Named checkpoints, on their way from the writer to the disk."""
+"""Writing named checkpoints without holding up the writer."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,6 +11,7 @@ from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.threads import SAVING, Lane
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.files import disk_errors
+from sedem_stream.store.history.inventory import take_inventory
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.provenance import Provenance
 
@@ -18,24 +19,32 @@ log = structlog.get_logger()
 
 
 class NamedSaves:
-    """The writer copies the state; another thread lists the history's samples, and writes."""
+    """A model's named checkpoints. The writer copies the state; another thread saves it."""
 
     def __init__(self, folder: ModelFolder, limits: Limits) -> None:
-        self._folder, self._limit = folder, limits.max_checkpoints
+        self._folder = folder
+        self._limit = limits.max_checkpoints
         self._lane = Lane(SAVING)
 
     @property
     def is_busy(self) -> bool:
-        """No rebuild may replace the history meanwhile."""
+        """Whether a checkpoint is being written. No rebuild may replace the history meanwhile."""
         return bool(self._folder.named.unwritten)
 
     def begin(self, name: str, capture: Callable[[], Checkpoint]) -> Future[CheckpointInfo]:
-        """From now on, a delete reports the checkpoint. It is written even if its caller leaves."""
-        folder, unwritten = self._folder, self._folder.named.unwritten
-        path, checkpoint = folder.named.vacancy(name, self._limit), capture()
-        offsets, inventory = folder.offsets.all(), folder.history.take_inventory()
+        """Capture a checkpoint, which is then written even if its caller leaves.
+
+        From now on, a delete of one of its samples reports the checkpoint.
+        """
+        folder = self._folder
+        unwritten = folder.named.unwritten
+        path = folder.named.vacancy(name, self._limit)
+        checkpoint = capture()
+        offsets = folder.offsets.all()
+        read_inventory = take_inventory(folder.history)
         marks = {"marks": folder.marks.attachment()}
-        provenance = unwritten[name] = self._lane.submit(lambda: Provenance(inventory(), offsets))
+        provenance = self._lane.submit(lambda: Provenance(read_inventory(), offsets))
+        unwritten[name] = provenance
 
         def save() -> CheckpointInfo:
             try:

@@ -1,4 +1,4 @@
-"""Writes that the learner has applied, on their way to one commit."""
+"""Writes that the learner has applied, and that the store has yet to commit."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from sedem_stream.runtime.limits import MAX_SOURCES
 from sedem_stream.runtime.requests import Action, Feedback, Origin
 from sedem_stream.settings import Settings
 from sedem_stream.store.changes import Amend, Change, Forget, Learn, Rename, Restore
-from sedem_stream.store.history.state import State
-from sedem_stream.store.history.writes import Written
+from sedem_stream.store.history.state import HistoryState
+from sedem_stream.store.history.writes import WriteRecord
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.producers import LastWrite
 from sedem_stream.store.waiting import WaitingInputs
@@ -26,79 +26,99 @@ log = structlog.get_logger()
 
 @dataclass
 class PendingCommit:
-    """Writes share one only as long as none has to look up what another has done to samples."""
+    """All that one transaction is to store for a group of writes.
+
+    A write reads the store, which does not show the group's earlier writes yet. So writes share a
+    commit only as long as none needs to see what another has done to samples.
+    """
 
     store: ModelStore
     waiting: WaitingInputs
     changes: list[Change] = field(default_factory=list)
-    written: list[Written] = field(default_factory=list)
+    records: list[WriteRecord] = field(default_factory=list)
     effects: list[Callable[[], object]] = field(default_factory=list)
-    """What else the commit does, after it has appended the changes."""
+    """The commit's other statements, which run in order after it has appended the changes."""
     events: list[Event] = field(default_factory=list)
     last_writes: dict[str, LastWrite] = field(default_factory=dict)
     offsets: dict[str, int] = field(default_factory=dict)
-    marked: Counter[str] = field(default_factory=Counter)
-    """How many of its writes have marks, by file."""
+    marked_writes: Counter[str] = field(default_factory=Counter)
+    """For each file, how many of the writes have marks of its rows."""
     ids: set[str] = field(default_factory=set)
-    """Those that its writes name, and their keys."""
+    """The ids and the keys that the writes name."""
     stem_seconds: float = 0.0
-    """Spent on pretrained stems. Their output is in the log, so a replay would not spend it."""
+    """The time spent on pretrained stems, which a replay saves, since the log has their output."""
     is_closed: bool = False
-    """It has done more than add samples, so a further write would look up stale facts."""
+    """Whether a write has done more than add samples, so that no other may join."""
     changes_settings: bool = False
-    """It plans a rebuild, with other settings, which replaces any other."""
+    """Whether a write has planned a rebuild with other settings, which replaces any other."""
     changes_verdicts: bool = False
     track_record: TrackRecord | None = None
-    """If it changes the teacher's verdicts, the model's track record once it is committed."""
+    """After a commit that has changed the teacher's verdicts, the model's new track record."""
 
     @property
     def is_milestone(self) -> bool:
-        """It holds an expansion, a drift, a correction or a rollback."""
-        return bool(self.events) or not all(isinstance(each, Learn) for each in self.changes)
+        """Whether it has an expansion, a drift, an edit or a rollback."""
+        return bool(self.events) or not self._only_learns
 
     @property
     def is_empty(self) -> bool:
-        return not (self.changes or self.written or self.effects or self.last_writes)
+        return not (self.changes or self.records or self.effects or self.last_writes)
 
     @property
     def may_change_settings(self) -> bool:
-        """A rebuild with other settings takes the whole history. One that is planned goes first."""
+        """Whether a rebuild with other settings may be planned. It needs the whole history."""
         history = self.store.history
         has_plan = self.changes_settings or history.state.plan is not None
         return not has_plan and bool(history.state.capacity) and history.is_whole
 
+    @property
+    def _only_learns(self) -> bool:
+        return all(isinstance(change, Learn) for change in self.changes)
+
     def change_settings(self, settings: Settings) -> None:
-        """Have the commit ask for a rebuild with these."""
+        """Have the commit plan a rebuild with these settings."""
         self.effects.append(partial(self.store.history.plan_rebuild, settings))
         self.is_closed = True
         self.changes_settings = True
 
-    def next_write(self, state: State) -> int:
-        return state.next_write + len(self.written)
+    def next_write(self, state: HistoryState) -> int:
+        return state.next_write + len(self.records)
+
+    def note_samples(self, ids_and_keys: list[str]) -> None:
+        """Note what a learn or a feedback has named, which no later write of the group may name."""
+        if self._only_learns:
+            self.ids.update(name for name in ids_and_keys if name)
+        else:
+            self.is_closed = True
 
     def admits(self, action: Action) -> bool:
-        """If not, the action must wait for the next commit."""
+        """Say whether an action may join this commit, or must be left for the next."""
         if isinstance(action, Learn | Feedback):
             return not self.is_closed and self.ids.isdisjoint(action.ids)
-        return not (self.is_closed or self.changes or self.written)
+        return not (self.is_closed or self.changes or self.records)
 
     def receipt_if_resent(self, origin: Origin, ids: list[str]) -> Receipt | None:
-        last = self.last_writes.get(origin.producer)
-        if not (last := last or self.store.producers.last_write(origin.producer)):
+        """Return the receipt for a write that has been applied before, or None for a new one."""
+        producer = origin.producer
+        last = self.last_writes.get(producer) or self.store.producers.last_write(producer)
+        if last is None:
             return None
         if origin.sequence == last.sequence:
             return replace(last.receipt(ids), duplicate=True)
         if origin.is_key:
             raise InvalidInput("the idempotency key has been used for another request")
-        is_earlier = origin.sequence < last.sequence
-        return Receipt(last.receipt([]).samples_seen, duplicate=True) if is_earlier else None
+        if origin.sequence < last.sequence:
+            return Receipt(last.receipt([]).samples_seen, duplicate=True)
+        return None
 
     def require_spans(self, origin: Origin) -> None:
+        """Refuse a write that does not begin at the model's offsets in its external logs."""
         if not origin.spans:
             return
         offsets = self.store.offsets.all() | self.offsets
         for source, start, _ in origin.spans:
-            if start != (reached := offsets.setdefault(source, 0)):
+            reached = offsets.setdefault(source, 0)
+            if start != reached:
                 raise Overtaken(
                     f"the model has come to {reached} in {source!r}, and not to {start}"
                 )
@@ -106,29 +126,31 @@ class PendingCommit:
             raise LimitExceeded(f"a model keeps the offsets of {MAX_SOURCES} sources at most")
 
     def require_marks(self, origin: Origin) -> None:
+        """Refuse a write whose caller has not seen all the earlier writes of its file."""
         if origin.marks is None:
             return
         file = origin.marks.file
-        if origin.marks.after != self.store.marks.writes_of(file) + self.marked[file]:
+        if origin.marks.after != self.store.marks.count_writes(file) + self.marked_writes[file]:
             raise Overtaken("another run has taught rows of this file meanwhile")
 
-    def record(self, origin: Origin, ids: list[str], receipt: Receipt) -> None:
+    def record_origin(self, origin: Origin, ids: list[str], receipt: Receipt) -> None:
         self.last_writes[origin.producer] = LastWrite.of(origin.sequence, receipt, ids)
         self.offsets |= {span.source: span.end for span in origin.spans}
         if origin.marks:
-            self.marked[origin.marks.file] += 1
+            self.marked_writes[origin.marks.file] += 1
 
     def change_verdicts(self, effect: Callable[[], object]) -> None:
+        """Add an effect that changes the teacher's verdicts, and so the track record."""
         self.effects.append(effect)
         self.changes_verdicts = True
 
     def commit(self) -> int:
-        """Put all of it on disk, or none. Returns the bytes that the log grew by."""
+        """Store all of it or none, and return the bytes by which the log and the history grew."""
         with self.store.database.transaction():
             for producer, write in self.last_writes.items():
                 self.store.producers.record(producer, write)
             self.store.offsets.record(self.offsets)
-            size = self.store.history.append(self.changes, self.written)
+            size = self.store.history.append(self.changes, self.records)
             for effect in self.effects:
                 effect()
             if self.changes_verdicts:
@@ -139,14 +161,13 @@ class PendingCommit:
         """Log what an operator would want to find later."""
         model = self.store.name
         for change in self.changes:
-            # Field by field, so that no change's samples can reach the log.
+            # Only chosen fields are logged, so that no sample's input is.
             match change:
                 case Forget(label):
                     log.info("forget", model=model, label=label)
                 case Amend(numbers, into=into):
-                    log.info(
-                        "delete" if into is None else "relabel", model=model, samples=len(numbers)
-                    )
+                    verb = "delete" if into is None else "relabel"
+                    log.info(verb, model=model, samples=len(numbers))
                 case Rename(label, new_label):
                     log.info("rename", model=model, label=label, new_label=new_label)
                 case Restore(position):

@@ -1,8 +1,9 @@
-"""Dates that only follow the order of labelling, and the rebuild that leaves them out.
+"""Leaving out dates that only reflect the order in which rows were labelled.
 
-People label one topic after another. A date then gives every label away in what was taught, and
+People label one topic after another. A date then gives away every label in what was taught, and
 misleads on every later row. A time series has rising dates too, whose weekday and hour matter, so
-only the labels can tell the two apart. A model's first rows often have just one.
+only the labels can tell the two apart. A model's first rows often have just one label, so the
+decision may come late, and then takes a rebuild.
 """
 
 import numpy as np
@@ -14,13 +15,13 @@ from sedem_stream.features.inputs.declared import UNREAD, declaring, unread_in, 
 from sedem_stream.features.inputs.tables import TableLayout
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
 from sedem_stream.learner import Learner
-from sedem_stream.runtime.commit import PendingCommit
+from sedem_stream.runtime.editing.commit import PendingCommit
 from sedem_stream.runtime.label_order import LabelOrder
 
-# A few rows of a rare label may well be the latest by chance.
-FEWEST_OTHER_ROWS = 16
+# This many rows must lack the commonest label, since a few may well be the latest by chance.
+MIN_OTHER_ROWS = 16
 # A date is read again only well below the sortedness that left it out, since each change rebuilds.
-LEAST_SORTEDNESS = 0.35
+UNSORTED_THRESHOLD = 0.35
 
 
 def follow_label_order(learner: Learner, pending: PendingCommit) -> None:
@@ -36,33 +37,36 @@ def follow_label_order(learner: Learner, pending: PendingCommit) -> None:
 
 
 def _dates_to_leave_out(learner: Learner) -> list[str] | None:
-    """Return the columns that stand for those dates, or None if there is no telling."""
-    schema, kept = learner.schema, learner.kept
+    """Return the columns that such dates are split into, or None if it is too early to tell."""
+    schema = learner.schema
+    kept = learner.kept
     # The user of that prior has said that the stream is a time series.
     if not (schema and schema.dates and kept) or learner.settings.prior == "recent":
         return None
     layout = schema.fields.get(INPUT)
     if not isinstance(layout, TableLayout):
         return None
-    if len(kept) - np.bincount(kept.labels).max() < FEWEST_OTHER_ROWS:
+    if len(kept) - np.bincount(kept.labels).max() < MIN_OTHER_ROWS:
         return None
-    order, before = LabelOrder.of(kept.labels.tolist()), unread_in(learner.settings)
+    order = LabelOrder.of(kept.labels.tolist())
+    already_unread = unread_in(learner.settings)
     unread = []
     for name in schema.dates:
         parts = date_columns(name)
         if not set(parts) <= set(layout.columns):
             continue
-        if parts[0] in before:
-            follows = order.sortedness > LEAST_SORTEDNESS
+        if parts[0] in already_unread:
+            follows_labels = order.sortedness > UNSORTED_THRESHOLD
         else:
             cells = kept.cells[:, [layout.columns.index(part) for part in parts]]
-            follows = bool(order.is_sorted) and _run_one_way(cells)
-        if follows and not schema.told.includes(name, "date"):
+            follows_labels = bool(order.is_sorted) and _are_monotonic(cells)
+        if follows_labels and not schema.told.includes(name, "date"):
             unread += parts
+    # A model needs at least one column to read.
     return unread if len(unread) < len(schema.columns) else []
 
 
-def _run_one_way(cells: Floats) -> bool:
+def _are_monotonic(cells: Floats) -> bool:
     """Say whether dates only ever rise, or only ever fall, from the cells of their parts."""
     _, days, _, years, hours = cells[..., NUMBER].T
     months = cells[:, 2, CATEGORY]

@@ -18,25 +18,30 @@ from sedem_stream.store.model_folder import ModelFolder
 
 log = structlog.get_logger()
 
-# After a failure, so that a full disk is not filled again at every commit.
+# A failed checkpoint is tried again after this long, so that every commit does not fill the disk.
 RETRY_SECONDS = 10.0
 
 
 class Autosave:
-    """The writer copies the state; another thread writes the copy and trims the log."""
+    """A model's automatic checkpoints. The writer copies the state; another thread saves it."""
 
     def __init__(self, folder: ModelFolder, limits: Limits) -> None:
-        self.saves = self.failures = 0
+        self.saves = 0
+        self.failures = 0
         self.backlog = Backlog()
-        self.most_bytes = math.inf
-        """Of log between two checkpoints, if a small history needs them oftener than the limits."""
-        self._folder, self._limits = folder, limits
+        self.max_gap_bytes = math.inf
+        """The most log between two checkpoints.
+
+        A small history needs less than the limits allow.
+        """
+        self._folder = folder
+        self._limits = limits
         self._saving: Future[None] | None = None
         self._retry_at: float | None = None
 
     @property
     def has_unsaved(self) -> bool:
-        return self.backlog.size > 0 or self.is_failing
+        return self.backlog.size_bytes > 0 or self.is_failing
 
     @property
     def is_failing(self) -> bool:
@@ -51,12 +56,16 @@ class Autosave:
             return False
         if self._retry_at is not None:
             return time.monotonic() >= self._retry_at
-        return self.backlog.is_due(samples_seen, self._limits, time.monotonic(), self.most_bytes)
+        return self.backlog.is_due(samples_seen, self._limits, time.monotonic(), self.max_gap_bytes)
 
     def begin(self, learner: Learner, position: int) -> None:
-        """Never raises: the log still holds everything."""
+        """Start writing a checkpoint.
+
+        A failure is only logged, since the log still has everything.
+        """
         began = time.monotonic()
-        self.backlog, self._retry_at = Backlog(learner.samples_seen), None
+        self.backlog = Backlog(learner.samples_seen)
+        self._retry_at = None
         try:
             self._saving = SAVING.submit(self._save, [Checkpoint.of(learner)], position, began)
         except Exception as error:
@@ -67,7 +76,7 @@ class Autosave:
             self._saving.result()
 
     def _save(self, held: list[Checkpoint], position: int, began: float) -> None:
-        """`held` is emptied, so that the copy is freed before memory is given back."""
+        """Write the one checkpoint in `held`, which is emptied so that the memory can be freed."""
         samples = held[0].samples_seen
         try:
             with disk_errors():
@@ -83,5 +92,5 @@ class Autosave:
     def _fail(self, error: Exception) -> None:
         self.failures += 1
         self._retry_at = time.monotonic() + RETRY_SECONDS
-        trace = diagnose(error) is None
-        log.error("checkpoint failed", model=self._folder.name, cause=str(error), exc_info=trace)
+        is_bug = diagnose(error) is None
+        log.error("checkpoint failed", model=self._folder.name, cause=str(error), exc_info=is_bug)

@@ -1,4 +1,4 @@
-"""Columns that come late, or turn out to hold texts, and the rebuild that takes them up.
+"""Taking up columns that come late, or turn out to hold texts, by a rebuild.
 
 A model's features are fixed early on. So the live learner goes on without such a column, the log
 keeps it, and the history is learned again under settings that declare it from the start.
@@ -24,14 +24,14 @@ from sedem_stream.features.inputs.declared import (
 from sedem_stream.features.inputs.detection import column_kinds
 from sedem_stream.features.inputs.tables import TableLayout, filled_columns
 from sedem_stream.learner import LabelledBatch, Learner
-from sedem_stream.runtime.commit import PendingCommit
+from sedem_stream.runtime.editing.commit import PendingCommit
 from sedem_stream.settings import NO_TEXT, Settings
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.history.history import History
 
 
 class LateColumns:
-    """Stands between one write and the learner, and notes the columns that the write brings."""
+    """A wrapper of one write's `accept`, which notes the columns that call for a rebuild."""
 
     def __init__(
         self, learner: Learner, history: History, accept: Callable[[Learn], LabelledBatch]
@@ -40,6 +40,7 @@ class LateColumns:
         self._history = history
         self._accept = accept
         self._plan: Settings | None = None
+        """The settings for that rebuild, once a column needs one."""
         self._added: list[str] = []
 
     def accept(self, batch: Learn) -> LabelledBatch:
@@ -57,13 +58,12 @@ class LateColumns:
         return accepted
 
     def finish(self, receipt: Receipt, pending: PendingCommit) -> Receipt:
-        """Once the write is made, have its commit ask for the rebuild."""
+        """Have the commit plan any rebuild that is needed, and add its columns to the receipt."""
         if self._plan is None:
             return receipt
         pending.change_settings(self._plan)
-        return replace(
-            receipt, new_columns=tuple(dict.fromkeys([*receipt.new_columns, *self._added]))
-        )
+        new_columns = dict.fromkeys([*receipt.new_columns, *self._added])
+        return replace(receipt, new_columns=tuple(new_columns))
 
     def _accept_with_late_columns(self, batch: Learn, refusal: UnreadColumn) -> LabelledBatch:
         schema = self._learner.snapshot().schema
@@ -84,7 +84,7 @@ class LateColumns:
         return accepted
 
     def _declare(self, columns: dict[str, Declaration], samples: Batch) -> None:
-        """Refuse samples that the rebuilt model could not learn, since they would stop it."""
+        """Add columns to the plan. Samples that the rebuild could not learn are refused now."""
         intended = self._plan or self._history.plan or self._learner.settings
         declared = declared_in(intended)
         added = {name: kind for name, kind in columns.items() if name not in declared}
@@ -102,15 +102,15 @@ class LateColumns:
         return bool(self._history.state.capacity) and self._history.is_whole
 
     def _turned_to_text(self, table: Table, schema: Schema) -> list[str]:
+        """Return the columns that the model reads as numbers or categories, but that hold texts."""
         layout = schema.fields.get(INPUT)
         if not isinstance(layout, TableLayout) or not (table.categories or table.contents):
             return []
         plain = table.without(schema.columns_of("text", "photo", "embedding"))
-        found = [
-            plain.columns[place]
-            for place, cells in plain.contents.items()
-            if any(isinstance(cell, str) and cell.strip() for cell in cells)
-        ]
+        found = []
+        for column, cells in plain.contents.items():
+            if any(isinstance(cell, str) and cell.strip() for cell in cells):
+                found.append(plain.columns[column])
         # Until the stem is fitted, the learner judges the strings for itself.
         if self._learner.samples_seen + len(table) > self._learner.settings.warmup:
             found += self._learner.string_windows.add(plain)
@@ -125,8 +125,8 @@ def _unread_columns(table: Table, schema: Schema, settings: Settings) -> dict[st
     if INPUT not in schema.fields:
         unread = dict.fromkeys(filled_columns(rest), PLAIN)
         unread |= column_kinds({}, replace(rest, contents={}), Table.blank(1, []), settings)
-    for place, cells in rest.contents.items():
-        name = rest.columns[place]
+    for column, cells in rest.contents.items():
+        name = rest.columns[column]
         kind = declaration_of(next(cell for cell in cells if cell is not None))
         is_category = kind == TEXT and settings.text_stem == NO_TEXT
         if kinds.get(name, "empty") == "empty" and not is_category:

@@ -1,0 +1,44 @@
+"""Learning a batch, in which an id that comes again relabels or replaces its earlier sample."""
+
+from sedem_client.results import Receipt
+from sedem_stream.errors import Refusal
+from sedem_stream.runtime.editing.context import WriteContext, in_order
+from sedem_stream.store.changes import Learn
+from sedem_stream.store.history.digests import digests_of
+from sedem_stream.store.history.outcomes import DORMANT, VersionKind
+
+
+def learn(write: WriteContext, batch: Learn) -> Receipt:
+    ids = [id_ for id_ in batch.ids if id_]
+    sealed_ids = in_order(ids, write.history.sealer.sealed_ids_among(ids))
+    earlier = write.latest_samples(ids)
+    if not earlier:
+        write.apply_changes([batch])
+        return write.receipt(sealed_ids=sealed_ids)
+
+    # A row with the same input as its id's sample only labels that sample.
+    labels = write.learner.accept_labels(batch.labels, len(batch.samples))
+    digests = digests_of(batch.samples)
+    same_input = {}
+    new_rows = []
+    for row, id_ in enumerate(batch.ids):
+        if id_ in earlier and earlier[id_].digest == digests[row]:
+            same_input[earlier[id_]] = labels[row]
+        else:
+            new_rows.append(row)
+    outcomes = write.add_versions(same_input, VersionKind.TAUGHT)
+    repeated = len(same_input) - len(outcomes)
+
+    # A row with another input replaces all its id's samples.
+    for id_, latest in earlier.items():
+        if latest not in same_input:
+            outcomes |= {sample: DORMANT for sample in write.index.with_id(id_) if sample.counts}
+
+    try:
+        write.edit_and_learn(outcomes, [batch.take(new_rows)] if new_rows else [])
+    except Refusal:
+        if not write.changes:
+            # The whole batch is refused too, and that message numbers the rows as the caller does.
+            write.accept(batch)
+        raise
+    return write.receipt(edited=len(earlier) - repeated, repeated=repeated, sealed_ids=sealed_ids)
