@@ -25,7 +25,7 @@ from sedem_stream.learner.deferral.track_record import (
     Traffic,
     label_digest,
 )
-from sedem_stream.store.database import Database, has_table, run_script
+from sedem_stream.store.database import JSON_LIST, Database, has_table, json_list, run_script
 from sedem_stream.store.history.digests import digest_of
 
 # Status scores at most this many of the latest queries, and a threshold rests on so many verdicts.
@@ -72,6 +72,15 @@ CREATE TABLE verdicts (
     agreed INTEGER,
     source INTEGER
 );
+"""
+# This says which write brought each verdict, so that an undo of that write can drop it. It is made
+# by the first verdict that needs it.
+_VERDICT_WRITES = """
+CREATE TABLE IF NOT EXISTS verdict_writes (
+    verdict INTEGER PRIMARY KEY,
+    query INTEGER,
+    write INTEGER
+)
 """
 # These select the fields of a `Traffic` and of a `Judged`, in order.
 _TRAFFIC = {
@@ -160,21 +169,32 @@ class Referrals:
         return found
 
     def close(
-        self, labels: Mapping[Referral, Target | None], source: str, samples_seen: int
+        self,
+        labels: Mapping[Referral, Target | None],
+        source: str,
+        write: int | None,
+        samples_seen: int,
     ) -> None:
         """Turn referrals into verdicts, given the teacher's labels.
 
-        A label of None is one that the model lacks.
+        A label of None is one that the model lacks. `write` is None if the history gives the
+        feedback no number, so that it cannot be undone.
         """
         source_digest = digest_of(source)
         with self._database.transaction() as connection:
+            connection.execute(_VERDICT_WRITES)
             for referral in sorted(labels):
                 label = _packed(labels[referral])
                 agreed = referral.answer == label
                 connection.execute("DELETE FROM referrals WHERE arrival = ?", (referral.arrival,))
-                connection.execute(
+                verdict = connection.execute(
                     "INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?)",
                     (referral.margin, referral.decision, agreed, source_digest),
+                )
+                # A dropped verdict's number may be used again.
+                connection.execute(
+                    "REPLACE INTO verdict_writes VALUES (?, ?, ?)",
+                    (verdict.lastrowid, referral.query, write),
                 )
                 connection.execute(
                     "UPDATE queries SET verdict = ?, source = ? WHERE number = ?",
@@ -182,6 +202,9 @@ class Referrals:
                 )
             connection.execute("UPDATE tally SET judged_at = ?", (samples_seen,))
             _keep_latest(connection, "verdicts", KEPT_VERDICTS)
+            connection.execute(
+                "DELETE FROM verdict_writes WHERE verdict < (SELECT min(number) FROM verdicts)"
+            )
 
     def relabel(self, label: Label, into: Label | None) -> None:
         """Rename a label in the recorded answers and verdicts. With None, forget it."""
@@ -210,6 +233,22 @@ class Referrals:
             "UPDATE queries SET verdict = x'', source = NULL WHERE source = coalesce(?, source)",
             [(digest,)],
         )
+
+    def drop_verdicts_of_writes(self, writes: list[int]) -> None:
+        """Drop the verdicts that some writes brought."""
+        undone = f"FROM verdict_writes WHERE write IN {JSON_LIST}"
+        values = (json_list(writes),)
+        with self._database.transaction() as connection:
+            if not has_table(connection, "verdict_writes"):
+                return
+            connection.execute(
+                f"DELETE FROM verdicts WHERE number IN (SELECT verdict {undone})", values
+            )
+            connection.execute(
+                "UPDATE queries SET verdict = x'', source = NULL "
+                f"WHERE number IN (SELECT query {undone})",
+                values,
+            )
 
     def tally(self) -> Tally | None:
         with self._database.transaction() as connection:

@@ -9,7 +9,7 @@ from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput, NotFound, NotReady
 from sedem_stream.store.history import bases
 from tests.runtime.test_edits import answers, stream, taught
-from tests.streams import SMALL
+from tests.streams import SMALL, blobs
 
 X, LABELS, IDS = stream(150)
 
@@ -169,3 +169,45 @@ def test_a_table_row_answers_with_its_label_only_while_a_correction_of_it_counts
     assert answer() == "high"
     model.undo("desk")
     assert answer() == "low"
+
+
+def ask_teacher(model, name, rows, *, is_wrong=False):
+    """Have the teacher answer those of some new inputs that are deferred."""
+    x, labels = blobs(["cat", "dog"], rows, seed=len(name))
+    ids = [f"{name} {row}" for row in range(rows)]
+    deferred = model.predict(x, ids=ids, target_accuracy=0.9).deferred.nonzero()[0]
+    if is_wrong:
+        labels = ["dog" if label == "cat" else "cat" for label in labels]
+    asked = [ids[row] for row in deferred]
+    return model.feedback(asked, [labels[row] for row in deferred], source="llm")
+
+
+def judged_counts(model):
+    """Count the teacher's verdicts, and the recorded queries that have one."""
+    record = model._model.store.referrals.track_record()
+    return len(record.judged.agreed), record.traffic.is_judged.sum()
+
+
+def test_undoing_a_teachers_write_drops_its_verdicts_and_no_others():
+    model = Sedem(**SMALL)
+    model.learn(*blobs(["cat", "dog"], 40))
+    ask_teacher(model, "good", 150)
+    queries, _ = blobs(["cat", "dog"], 50, seed=9)
+
+    bad = ask_teacher(model, "bad", 400, is_wrong=True)
+    assert model.predict(queries, target_accuracy=0.9).deferred.all()
+    model.rebuild()
+    model.undo(writes=[bad.write], wait=False)
+    assert judged_counts(model) == (150, 150)
+    model.rebuild()
+    assert model.predict(queries, target_accuracy=0.9).deferred.mean() < 0.3
+
+
+def test_a_feedback_that_only_disputes_keeps_its_verdicts_when_the_next_write_is_undone():
+    model = Sedem(**SMALL)
+    model.learn(*blobs(["cat", "dog"], 40))
+    x, labels = blobs(["cat", "dog"], 2, seed=1)
+    model.predict(x, ids=["a", "b"], target_accuracy=0.9)
+    model.feedback([], [], disputed=["a", "b"], source="llm")
+    model.undo(writes=[model.learn(x, labels).write])
+    assert judged_counts(model) == (2, 2)

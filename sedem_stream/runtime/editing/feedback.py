@@ -114,8 +114,14 @@ def _record_verdicts(
     if not referrals:
         return
     teacher_labels = {referral: labels.get(id_) for id_, referral in referrals.items()}
-    source = write.record.source
-    close = partial(write.store.referrals.close, teacher_labels, source, write.learner.samples_seen)
+    number = write.record.number if write.is_numbered(feedback) else None
+    close = partial(
+        write.store.referrals.close,
+        teacher_labels,
+        write.record.source,
+        number,
+        write.learner.samples_seen,
+    )
     write.pending.change_verdicts(close)
 
 

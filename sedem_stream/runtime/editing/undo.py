@@ -35,6 +35,8 @@ def undo_writes(write: WriteContext, undo: Undo) -> Receipt:
     schema = write.learner.snapshot().schema
     receipt = apply_selection(write, selection)
     write.pending.effects.append(partial(write.store.marks.take_back_writes, undo.writes))
+    drop_verdicts = partial(write.store.referrals.drop_verdicts_of_writes, undo.writes)
+    write.pending.change_verdicts(drop_verdicts)
     write.pending.effects.append(partial(_wait_again, write.index, waiting, unlabelled, schema))
     return receipt
 

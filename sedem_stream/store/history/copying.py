@@ -20,6 +20,7 @@ _SMALL_TABLES = (
     "queries",
     "referrals",
     "verdicts",
+    "verdict_writes",
     "history",
     "erased",
     "numberings",
