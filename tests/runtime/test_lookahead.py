@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from unittest.mock import Mock
 
 import numpy as np
@@ -19,6 +20,11 @@ from tests.runtime.rig import learning, state_after
 BATCHES = [learning(*pictures([0, 1], 30, seed)) for seed in range(6)]
 
 
+@cache
+def state_after_all():
+    return state_after(*BATCHES)
+
+
 def test_batches_encoded_on_another_thread_are_learned_bit_for_bit(rig, monkeypatch):
     threads, encode = set(), Encoder.__call__
 
@@ -32,7 +38,7 @@ def test_batches_encoded_on_another_thread_are_learned_bit_for_bit(rig, monkeypa
     rig.write(*BATCHES[1:])
     # The writer, and as many of the others as the pool had to start.
     assert threading.current_thread() in threads and len(threads) in (2, 3)
-    assert rig.state() == state_after(*BATCHES)
+    assert rig.state() == state_after_all()
 
 
 def test_two_batches_are_encoded_at_once(rig, monkeypatch):
@@ -47,7 +53,7 @@ def test_two_batches_are_encoded_at_once(rig, monkeypatch):
         patch.setattr(Snapshot, "encode", after_meeting)
         rig.write(*BATCHES[3:])
     assert sorted(met) == [0, 1]
-    assert rig.state() == state_after(*BATCHES)
+    assert rig.state() == state_after_all()
 
 
 def test_a_bad_batch_is_refused_in_its_turn(rig):

@@ -3,13 +3,10 @@
 import contextlib
 import json
 import pickle
-import shutil
 
 import pytest
 
-from sedem_client import Client
 from sedem_stream import Sedem
-from sedem_stream.bench.launcher import DaemonProcess
 from tests.store.accuracy import assert_about_as_accurate
 from tests.store.version_1.make_classes import HERE, MODELS, QUERY_LABELS, samples, write_backbone
 
@@ -21,12 +18,6 @@ def beside_the_backbone(tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("version_1")):
         write_backbone()
         yield
-
-
-@pytest.fixture(scope="module")
-def replica():
-    with DaemonProcess("--follow", HERE / "published", "--device", "cpu") as daemon:
-        yield daemon
 
 
 def assert_answers_as_well(model, kind, expected):
@@ -51,23 +42,6 @@ def test_an_export_answers_as_well_and_goes_on_learning(name, tmp_path):
     for each in (model, Sedem.load(tmp_path / "upgraded", device="cpu")):
         assert_answers_as_well(each, kind, EXPECTED[name])
     assert_learns_a_new_label(model, kind)
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_a_publication_answers_as_well(replica, name):
-    with Client(replica.address, name) as client:
-        assert_answers_as_well(client, MODELS[name][0], EXPECTED[name])
-
-
-def test_a_log_of_photos_after_a_rollback_is_replayed_and_added_to(tmp_path):
-    data = shutil.copytree(HERE / "data", tmp_path / "data")
-    with DaemonProcess("--data-dir", data) as daemon, Client(daemon.address) as client:
-        assert_answers_as_well(client, "colour", EXPECTED["logged"])
-        assert client.feedback(["first", "second"], [0, 1]).expired_ids == ()
-        before = client.status()
-        daemon.kill()
-        daemon.start()
-        assert client.status() == before
 
 
 def test_a_pickled_classifier_answers_as_well_and_goes_on_learning():

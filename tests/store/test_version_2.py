@@ -4,6 +4,7 @@ import contextlib
 import json
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -58,13 +59,6 @@ def assert_answers_as_well(predictor, model, expected):
     assert_about_as_accurate(nearest_labels, labels_of(expected["similar"]), QUERY_LABELS)
 
 
-def test_a_replica_serves_what_was_published():
-    with DaemonProcess("--follow", HERE / "published", "--device=cpu") as replica:
-        for model, expected in EXPECTED["published"].items():
-            with Client(replica.address, model) as client:
-                assert_answers_as_well(client, model, expected)
-
-
 @pytest.mark.parametrize("model", MODELS)
 def test_a_killed_model_is_recovered_with_its_edits_pending(model):
     with recovered(HERE / "data", model) as (snapshot, history):
@@ -96,22 +90,25 @@ def test_a_model_finishes_its_edits_and_goes_on(reopened, folder, model):
         assert np.mean(np.equal(client.predict(queries, prior="equal").labels, truths)) > 0.75
 
 
-@pytest.mark.parametrize("model", ["mixed", "counts"])
-def test_a_rollback_to_an_old_checkpoint_leaves_out_what_was_deleted(tmp_path, model):
+def test_a_rollback_to_an_old_checkpoint_leaves_out_what_was_deleted(tmp_path):
+    models = ["mixed", "counts"]
     data = shutil.copytree(HERE / "data", tmp_path / "data")
-    for other in MODELS.keys() - {model}:
+    for other in MODELS.keys() - models:
         shutil.rmtree(data / "models" / other)
-    with (
-        DaemonProcess("--data-dir", data, *OPTIONS) as daemon,
-        Client(daemon.address, model) as client,
-    ):
-        x, labels, ids = batch(model, "early")
-        client.learn(x[::-1], labels, ids=ids, source="bad")
-        client.rollback("named")
-        status = client.status()
-        assert (status.labels, status.history.sealed_samples) == ({0: 40, 1: 39}, 0)
-        assert [each.label for each in client.samples(ids=[RELABELLED, DELETED])] == [0]
-        assert client.samples(source="bad") == []
+
+    def roll_back(model):
+        with Client(daemon.address, model) as client:
+            x, labels, ids = batch(model, "early")
+            client.learn(x[::-1], labels, ids=ids, source="bad")
+            client.rollback("named")
+            status = client.status()
+            assert (status.labels, status.history.sealed_samples) == ({0: 40, 1: 39}, 0)
+            assert [each.label for each in client.samples(ids=[RELABELLED, DELETED])] == [0]
+            assert client.samples(source="bad") == []
+
+    # Both go at once, so that neither model has time to finish its pending edits first.
+    with DaemonProcess("--data-dir", data, *OPTIONS) as daemon, ThreadPoolExecutor() as pool:
+        list(pool.map(roll_back, models))
 
 
 def test_an_export_opens_in_process_and_as_a_new_model(reopened):

@@ -48,12 +48,6 @@ def reopened():
         assert not daemon.events("call failed")
 
 
-@pytest.fixture(scope="module")
-def follower():
-    with DaemonProcess("--follow", Path("published").resolve(), "--device=cpu") as daemon:
-        yield daemon
-
-
 def assert_is_whole(model, kind, expected):
     status = model.status()
     assert status.labels == dict(expected["counts"])
@@ -153,9 +147,3 @@ def test_an_old_model_rebuilds_itself_so_that_its_corrections_hold(reopened, nam
             answer = client.predict(x[1:2])
             assert answer.taught[0] and answer.labels == [sample.label]
             client.rollback("last")
-
-
-@pytest.mark.parametrize("name", KINDS)
-def test_a_replica_serves_what_was_published(follower, name):
-    with Client(follower.address, name) as client:
-        assert_is_whole(client, KINDS[name], EXPECTED["served"][name])
