@@ -64,7 +64,7 @@ async def _fit_when_idle(writer: Writer) -> None:
     """Once the stream has paused, make any fit that the next query would have to wait for."""
 
     def fit() -> None:
-        # The snapshot is read only now, so that none is held while this waits for a thread.
+        # The snapshot is fetched only now, so that none is held while this waits for a thread.
         snapshot = writer.snapshot
         if snapshot and writer.summary is earlier:
             snapshot.prepare()

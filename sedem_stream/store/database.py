@@ -1,4 +1,4 @@
-"""One model's SQLite file. A change, its producer's sequence and its spent ids commit together."""
+"""One model's SQLite file, in which all that a write does is committed together."""
 
 import json
 import sqlite3

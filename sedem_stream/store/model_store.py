@@ -14,7 +14,7 @@ from sedem_stream.store.history.inventory import Inventory
 from sedem_stream.store.log import Log
 from sedem_stream.store.marks import FileMarks
 from sedem_stream.store.offsets import Offsets
-from sedem_stream.store.producers import Producers
+from sedem_stream.store.producers import ProducerRecords
 from sedem_stream.store.referrals import Referrals
 
 
@@ -27,7 +27,7 @@ class ModelStore(ABC):
         self.database = database
         self.log = Log(database)
         self.history = History(database, self.log)
-        self.producers = Producers(database)
+        self.producers = ProducerRecords(database)
         self.offsets = Offsets(database)
         self.marks = FileMarks(database)
         self.referrals = Referrals(database)

@@ -42,7 +42,7 @@ class LastWrite:
         return Receipt(**fields)
 
 
-class Producers:
+class ProducerRecords:
     def __init__(self, database: Database) -> None:
         self._database = database
 

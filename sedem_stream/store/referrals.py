@@ -38,8 +38,7 @@ OPEN_FOR_ARRIVALS = 1 << 20
 NO_LABEL = -1
 
 # The tables are made at first need, since most models have no teacher. Answers and verdicts are
-# packed sets of
-# labels' digests, and a query has a source once it has a verdict.
+# packed sets of labels' digests, and a query has a source once it has a verdict.
 _SCHEMA = """
 CREATE TABLE tally (target_accuracy REAL, answered INTEGER, deferred INTEGER, judged_at INTEGER);
 

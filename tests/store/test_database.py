@@ -6,7 +6,7 @@ import pytest
 from sedem_client.values import as_batch
 from sedem_stream.store import producers
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.producers import LastWrite, Producers
+from sedem_stream.store.producers import LastWrite, ProducerRecords
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
 
@@ -44,7 +44,7 @@ def test_an_expiry_that_the_disk_refuses_stays_due(database):
 
 def test_the_longest_silent_producer_is_the_one_dropped(database, monkeypatch):
     monkeypatch.setattr(producers, "MAX_PRODUCERS", 2)
-    known = Producers(database)
+    known = ProducerRecords(database)
     for sequence, name in enumerate("abac"):
         known.record(name, LastWrite(sequence, {}))
     assert [known.last_write(name) for name in "abc"] == [

@@ -157,7 +157,8 @@ class _Packer:
                 return {"tuple": self.visit(list(value), path, copy)}
             case dict():
                 return {"keys": list(value), "values": self.visit(list(value.values()), path, copy)}
-        if (tag := TAGS.get(type(value))) is None:
+        tag = TAGS.get(type(value))
+        if tag is None:
             raise TypeError(f"{path} is a {type(value).__name__}, which has no tag")
         in_place = _changed_in_place(tag)
         fields = {

@@ -24,7 +24,7 @@ class Entry:
     point: Point | None = None
     """The head of the model's log at that time. Format 1 has none."""
     summary: Summary | None = None
-    """Formats 1 and 2 have none."""
+    """The model's summary at that time. Formats 1 and 2 have none."""
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:
