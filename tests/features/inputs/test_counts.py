@@ -41,4 +41,4 @@ def test_measurements_with_many_gaps_stay_a_table():
     rng = np.random.default_rng(0)
     rows = [{f"sensor {n}": 20 + rng.normal() for n in rng.choice(40, 4)} for _ in range(64)]
     teach(learner := small_learner(), rows, [0, 1] * 32, batch=8)
-    assert set(learner.snapshot().status.inputs.values()) == {"number"}
+    assert set(learner.snapshot().schema.kinds().values()) == {"number"}

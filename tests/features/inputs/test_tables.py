@@ -6,7 +6,7 @@ import pytest
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.stems import fourier, hashing
-from tests.learner.teaching import accuracy, exported, same_state, small_learner, teach
+from tests.learner.teaching import accuracy, exported, reloaded, same_state, small_learner, teach
 
 
 def orders(count, seed=0, kinds=("book", "lamp")):
@@ -21,11 +21,16 @@ def orders(count, seed=0, kinds=("book", "lamp")):
     return rows, labels
 
 
-@pytest.fixture
-def learner():
+@pytest.fixture(scope="module")
+def taught():
     learner = small_learner()
     teach(learner, *orders(600))
     return learner
+
+
+@pytest.fixture
+def learner(taught):
+    return reloaded(taught)
 
 
 def test_categories_skewed_numbers_and_gaps_are_learned(learner):
@@ -79,9 +84,9 @@ def test_a_column_may_arrive_during_warm_up():
         ("price", "row 1 is a str"),
     ],
 )
-def test_a_bad_row_is_named(learner, row, cause):
+def test_a_bad_row_is_named(taught, row, cause):
     with pytest.raises(InvalidInput, match=cause):
-        learner.accept([{"price": 1}, row], ["a", "b"])
+        taught.accept([{"price": 1}, row], ["a", "b"])
 
 
 def test_too_many_columns_are_refused():
@@ -90,8 +95,8 @@ def test_too_many_columns_are_refused():
 
 
 def test_a_batch_that_decodes_to_much_is_checked_whole_and_learned_in_parts(monkeypatch):
-    monkeypatch.setattr("sedem_stream.learner.learner.WHOLE_BYTES", 4800)
-    monkeypatch.setattr("sedem_stream.learner.learner.PART_BYTES", 4800)
+    monkeypatch.setattr("sedem_stream.learner.stream.admission.WHOLE_BYTES", 4800)
+    monkeypatch.setattr("sedem_stream.learner.stream.admission.PART_BYTES", 4800)
     learner, (rows, labels) = small_learner(), orders(600)
     with pytest.raises(InvalidInput, match="row 600 has a number"):
         learner.accept([*rows, {"price": 1e300}], [*labels, "dear"])

@@ -46,7 +46,10 @@ def test_a_vector_past_the_limit_is_refused():
 def test_one_extreme_row_is_contained(width, row, value):
     learner, (x, labels) = small_learner(), clusters(range(4), 500, width=width)
     x[row] = value
-    teach(learner, x, labels, batch=1 if row == 0 else 50)
+    # The stem is fitted again and again on the first rows, if they come one by one.
+    alone = learner.settings.warmup if row == 0 else 0
+    teach(learner, x[:alone], labels[:alone], batch=1)
+    teach(learner, x[alone:], labels[alone:], batch=50)
     assert accuracy(learner, *clusters(range(4), 200, seed=1, width=width)) > 0.98
     assert np.isfinite(learner.snapshot().predict(x[row : row + 1]).confidences).all()
 

@@ -3,11 +3,27 @@
 import numpy as np
 import pytest
 
-from tests.learner.teaching import accuracy, clusters, pictures, small_learner, table, teach
+from tests.learner.teaching import (
+    accuracy,
+    clusters,
+    pictures,
+    reloaded,
+    small_learner,
+    table,
+    teach,
+)
 
 
 def misfits(learner):
-    return learner.snapshot().status.misfits
+    """Read them without the rest of Status, which would make the model fit its sources."""
+    return learner.snapshot().misfits
+
+
+@pytest.fixture(scope="module")
+def taught_table():
+    learner = small_learner()
+    teach(learner, *table([0, 1], 400))
+    return learner
 
 
 @pytest.mark.parametrize(
@@ -15,9 +31,8 @@ def misfits(learner):
     [lambda v: 1000 * v, lambda v: v / 1000, lambda v: v + 500, lambda v: f"about {v}"],
     ids=["a smaller unit", "a larger unit", "an offset", "words for numbers"],
 )
-def test_a_column_is_named_while_it_does_not_fit(change):
-    learner = small_learner()
-    teach(learner, *table([0, 1], 400))
+def test_a_column_is_named_while_it_does_not_fit(taught_table, change):
+    learner = reloaded(taught_table)
     rows, labels = table([0, 1], 400, seed=1)
     teach(learner, [row | {"d": change(row["d"])} for row in rows], labels)
     assert misfits(learner) == ("d",)
@@ -29,7 +44,7 @@ def test_a_column_is_named_while_it_does_not_fit(change):
 def test_wide_vectors_are_reported_as_a_whole(factor):
     learner, (x, labels) = small_learner(), clusters([0, 1], 800, width=130)
     teach(learner, np.concatenate([x[:400], factor * x[400:]]), labels)
-    assert misfits(learner) == ("input",)
+    assert learner.snapshot().status.misfits == ("input",)
 
 
 @pytest.mark.parametrize("make", [clusters, table, pictures])

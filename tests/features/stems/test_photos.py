@@ -1,6 +1,7 @@
 """Photos as people have them, through every image stem."""
 
 import io
+from functools import cache
 
 import numpy as np
 import pytest
@@ -48,16 +49,27 @@ FORMS = {
 }
 
 
+@cache
+def training_photos():
+    rng = np.random.default_rng(0)
+    labels = SIDES * 6
+    return [encoded(photo(side, rng)) for side in labels], labels
+
+
+@cache
+def query_photos(form):
+    rng = np.random.default_rng(1)
+    return [FORMS[form](photo(side, rng)) for side in SIDES]
+
+
 @pytest.fixture(scope="module", params=["patches", "mirrored", "pixels", "pretrained"])
 def snapshot(request, backbone):
-    rng, labels = np.random.default_rng(0), SIDES * 6
     stem = backbone if request.param == "pretrained" else request.param
     learner = small_learner(stem=stem, warmup=8)
-    teach(learner, [encoded(photo(side, rng)) for side in labels], labels)
+    teach(learner, *training_photos())
     return reloaded(learner).snapshot()
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_photo_is_recognised_in_any_form(snapshot, form):
-    rng = np.random.default_rng(1)
-    assert list(snapshot.predict([FORMS[form](photo(side, rng)) for side in SIDES]).labels) == SIDES
+    assert list(snapshot.predict(query_photos(form)).labels) == SIDES
