@@ -10,7 +10,7 @@ from sedem_client import AsyncClient, Client
 from sedem_client.connection import channel_options
 from sedem_stream.bench.scraping import scrape
 from tests.client.proxy import RefusingProxy
-from tests.streams import refused
+from tests.streams import blobs, refused
 
 
 @pytest.fixture(params=["https_proxy", "http_proxy", "grpc_proxy"])
@@ -18,6 +18,15 @@ def proxy(request, daemon, monkeypatch):
     with RefusingProxy() as proxy:
         proxy.put_in_environment(monkeypatch, request.param)
         yield proxy
+
+
+@pytest.fixture(scope="module")
+def taught(daemon):
+    """One model for all the tests here, none of which changes it."""
+    with Client(daemon.address, "behind-no-proxy") as client:
+        client.learn(*blobs(["cat", "dog"], 100))
+        yield client
+        client.delete_model()
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "dns:///127.0.0.1", "ipv4:127.0.0.1"])

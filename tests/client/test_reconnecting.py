@@ -3,15 +3,14 @@
 import asyncio
 from contextlib import closing
 
-import numpy as np
 import pytest
 
 from sedem_client import AsyncClient, Client
 from tests.client.relay import Relay
 from tests.streams import blobs, in_batches
 
-X, LABELS = blobs(range(4), 3000)
-BATCHES = in_batches(X, LABELS, 5)
+X, LABELS = blobs(range(4), 1200)
+BATCHES = in_batches(X, LABELS, 2)
 
 
 def stream_blocking(address, model, on_receipt):
@@ -27,9 +26,23 @@ def stream_with_asyncio(address, model, on_receipt):
     asyncio.run(run())
 
 
+def state_of(client):
+    return client.status().labels, client.predict(X[:50]).novelty.tolist()
+
+
+@pytest.fixture(scope="module")
+def undisturbed(daemon):
+    """The state of a model that has learned the batches over one connection."""
+    with Client(daemon.address, "undisturbed") as client:
+        client.learn_stream(BATCHES)
+        state = state_of(client)
+        client.delete_model()
+    return state
+
+
 @pytest.mark.parametrize("stream", [stream_blocking, stream_with_asyncio])
-def test_each_batch_is_learned_once_and_in_order(daemon, connect, stream):
-    troubled, calm, receipts = connect(), connect(), []
+def test_each_batch_is_learned_once_and_in_order(daemon, client, undisturbed, stream):
+    receipts = []
     with closing(Relay(daemon.address)) as relay:
 
         def on_receipt(receipt):
@@ -37,11 +50,9 @@ def test_each_batch_is_learned_once_and_in_order(daemon, connect, stream):
             if len(receipts) in (1, 150, 300):
                 relay.cut()
 
-        stream(relay.address, troubled.model, on_receipt)
-    calm.learn_stream(BATCHES)
+        stream(relay.address, client.model, on_receipt)
 
     assert relay.connections > 1
     assert len(receipts) == len(BATCHES)
     assert any(receipt.duplicate for receipt in receipts)
-    assert troubled.status().labels == calm.status().labels
-    assert np.array_equal(troubled.predict(X[:50]).novelty, calm.predict(X[:50]).novelty)
+    assert state_of(client) == undisturbed

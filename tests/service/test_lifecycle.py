@@ -16,18 +16,56 @@ from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.service.daemon import GRACE_SECONDS
-from tests.reliability import crashes
+from tests.features.inputs.test_mixed import listings
+from tests.reliability import crashes, malformed
 from tests.reliability.fleet import eventually
-from tests.reliability.workload import metric
-from tests.streams import SMALL_OPTIONS, accuracy, blobs, refused
+from tests.reliability.workload import MIXED_OPTIONS, metric
+from tests.streams import SMALL_OPTIONS, accuracy, answers, blobs, refused
+from tests.texts import tickets
 
 LABELS = [10, 11, 3, "cat", "7", "1000000", "naïve"]
+SECRET = "Mrs Quibblesworth owes 4242 crowns"
+
+# Runs `sedem serve` with each list of options in turn, so that torch is imported only once.
+STARTS = """
+import json, sys
+from sedem_stream.cli import main
+
+for options in json.loads(sys.argv[1]):
+    try:
+        main(["serve", *options])
+    except SystemExit as stop:
+        print(stop.code)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("lifecycle")
+
+
+@pytest.fixture(scope="module")
+def restartable(folder):
+    places = "--data-dir", folder / "data", "--publish", folder / "published"
+    with DaemonProcess(*places, *MIXED_OPTIONS, *SMALL_OPTIONS) as daemon:
+        yield daemon
 
 
 @pytest.fixture
-def own(tmp_path):
-    with DaemonProcess("--data-dir", tmp_path, *SMALL_OPTIONS) as daemon:
-        yield daemon
+def own(restartable):
+    """A daemon with no model, which a test may stop or kill if it starts it again."""
+    options = list(restartable.options)
+    yield restartable
+    restartable.options = options
+    with Client(restartable.address) as client:
+        for model in client.list_models():
+            client.model = model.name
+            client.delete_model()
+
+
+def files_holding(text, *folders):
+    files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
+    return [file.name for file in files if text.encode() in file.read_bytes()]
 
 
 def test_kills_under_load_lose_and_repeat_nothing():
@@ -35,7 +73,27 @@ def test_kills_under_load_lose_and_repeat_nothing():
     assert report.passed, report
 
 
-def test_every_kind_of_write_survives_a_kill_and_a_bad_model_stops_no_other(own, tmp_path):
+def test_generated_malformed_requests(own):
+    report = malformed.run(own.address, requests=600)
+    assert not own.events("call failed")
+    assert report.passed, report
+    assert report.codes.total() == 600
+
+
+def test_every_kind_of_write_and_input_survives_a_kill_and_a_bad_model_stops_no_other(own, folder):
+    frame = tickets(50)
+    streams = {"texts": (frame.text, frame.label), "with-gaps": listings(20, gaps=0.2)}
+
+    def state_of(model):
+        with Client(own.address, model) as client:
+            return answers(client, streams[model][0]), client.status().inputs
+
+    for model, (inputs, labels) in streams.items():
+        with Client(own.address, model) as client:
+            client.learn(inputs[:1], labels[:1])
+            client.learn(inputs[1:], labels[1:])
+    states = {model: state_of(model) for model in streams}
+
     x, _ = blobs(LABELS, 21, seed=1)
     with Client(own.address) as client, Client(own.address, "ruined") as ruined:
         ruined.learn(*blobs([1], 5))
@@ -50,12 +108,13 @@ def test_every_kind_of_write_survives_a_kill_and_a_bad_model_stops_no_other(own,
         before = client.status(), client.predict(x).confidences.tolist()
 
         own.kill()
-        for file in (tmp_path / "models" / "ruined").glob("log.sqlite*"):
+        for file in (folder / "data/models/ruined").glob("log.sqlite*"):
             file.write_bytes(b"not a database" * 100)
         own.options += ["--set", "buffer_capacity=7"]
         own.start()
 
         assert (client.status(), client.predict(x).confidences.tolist()) == before
+        assert {model: state_of(model) for model in streams} == states
         assert list(client.status().labels) == [*LABELS, "new"]
         receipt = client.feedback(["labelled", "waiting"], [10, 11])
         assert (receipt.expired_ids, receipt.edited + receipt.repeated) == ((), 1)
@@ -69,9 +128,36 @@ def test_every_kind_of_write_survives_a_kill_and_a_bad_model_stops_no_other(own,
         assert (ruined.status().buffer_capacity, client.status().buffer_capacity) == (7, 64)
 
 
-def test_sigterm_drains_saves_and_exits_0(own, tmp_path):
+def test_a_deleted_text_leaves_no_trace_and_a_kill_loses_no_edit(own, folder):
+    data, published = folder / "data", folder / "published"
+    ids = [f"t{row}" for row in range(80)]
+    texts = [f"my {thing} number {n} is broken" for n in range(40) for thing in ("card", "phone")]
+    with Client(own.address) as client:
+        client.learn([SECRET, *texts], ["card"] + ["card", "phone"] * 40, ids=["mrs.q", *ids])
+        client.predict([SECRET + " still", texts[0]], ids=["mrs.q.again", "other"])
+        own.stop()
+        own.start()
+        eventually(lambda: files_holding("mrs.q", published))
+        assert {"log.sqlite"} <= set(files_holding(SECRET, data))
+        (data / "models/default/foreign.safetensors").write_text(SECRET)
+
+        assert client.delete(["mrs.q", "mrs.q.again"]).edited == 2
+        assert files_holding("Quibblesworth", data, published) == []
+        assert files_holding("mrs.q", data, published) == []
+        client.relabel(ids[:1], ["phone"])
+        own.kill()
+        own.start()
+        assert client.samples(ids=ids[:1])[0].label == "phone"
+        assert client.feedback(["other", "mrs.q.again"], ["card"] * 2).expired_ids == (
+            "mrs.q.again",
+        )
+        client.delete(ids[1:2])
+        assert not own.events("publishing failed")
+
+
+def test_sigterm_drains_saves_and_exits_0(own, folder):
     first_line = json.loads(own.output().splitlines()[0])
-    assert first_line["data_dir"] == str(tmp_path)
+    assert first_line["data_dir"] == str(folder / "data")
     receipts, silence = [], queue.SimpleQueue()
     with (
         Client(own.address, retry_for=0) as client,
@@ -126,17 +212,17 @@ def test_a_full_disk_refuses_writes_and_keeps_serving(own):
         assert client.status() == before
 
 
-@pytest.mark.parametrize("taken", ["port", "metrics port", "folder", "device"])
-def test_what_stops_a_start_is_one_line(daemon, data_dir, tmp_path, taken):
-    options, cause = {
-        "port": (["--listen", daemon.address], f"cannot listen on {daemon.address}"),
-        "metrics port": (["--metrics-listen", daemon.metrics_address], "already in use"),
-        "folder": (["--data-dir", data_dir], "in use by another daemon"),
-        "device": (["--device", "cuda:99"], "cuda:99 is missing"),
-    }[taken]
+def test_what_stops_a_start_is_one_line(daemon, data_dir, tmp_path):
+    options_by_cause = {
+        f"cannot listen on {daemon.address}": ["--listen", daemon.address],
+        "already in use": ["--metrics-listen", daemon.metrics_address],
+        "in use by another daemon": ["--data-dir", data_dir],
+        "cuda:99 is missing": ["--device", "cuda:99"],
+    }
     free = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--data-dir", tmp_path]
-    command = [sys.executable, "-m", "sedem_stream", "serve", *free, *options]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.returncode == 1
-    (line,) = result.stderr.splitlines()
-    assert cause in line
+    starts = json.dumps([[*free, *options] for options in options_by_cause.values()], default=str)
+    command = [sys.executable, "-c", STARTS, starts]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert result.stdout.split() == ["1"] * len(options_by_cause)
+    for cause, line in zip(options_by_cause, result.stderr.splitlines(), strict=True):
+        assert cause in line

@@ -10,10 +10,7 @@ from PIL import Image
 from sedem_client import Client
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_stream.bench.launcher import DaemonProcess
-from tests.reliability import malformed
-from tests.reliability.workload import MIXED_OPTIONS
-from tests.streams import SMALL_OPTIONS, WIDTH, accuracy, blobs, refused
+from tests.streams import WIDTH, accuracy, blobs, refused
 
 
 def holding(value):
@@ -93,11 +90,3 @@ def test_a_stream_keeps_to_one_model(taught, stub):
     assert next(replies).receipt.samples_seen == 101
     with pytest.raises(grpc.RpcError, match="one model"):
         next(replies)
-
-
-def test_generated_malformed_requests():
-    with DaemonProcess(*MIXED_OPTIONS, *SMALL_OPTIONS) as daemon:
-        report = malformed.run(daemon.address, requests=600)
-        assert not daemon.events("call failed")
-    assert report.passed, report
-    assert report.codes.total() == 600

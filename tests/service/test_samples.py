@@ -6,27 +6,20 @@ import threading
 import numpy as np
 import pytest
 
-from sedem_client import AsyncClient, Client, Span
+from sedem_client import AsyncClient, Span
 from sedem_stream import Sedem
-from sedem_stream.bench.launcher import DaemonProcess
 from tests.reliability.fleet import eventually
 from tests.reliability.workload import metric
-from tests.streams import SMALL, SMALL_OPTIONS, answers, blobs, refused
+from tests.streams import SMALL, answers, blobs, refused
 
 X, LABELS = blobs(["cat", "dog", "fox"], 120)
 IDS = [f"t{row}" for row in range(120)]
-SECRET = "Mrs Quibblesworth owes 4242 crowns"
 
 
 @pytest.fixture
 def named(client):
     client.learn(X, LABELS, ids=IDS)
     return client
-
-
-def files_holding(text, *folders):
-    files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
-    return [file.name for file in files if text.encode() in file.read_bytes()]
 
 
 def test_a_daemon_and_a_model_in_process_rebuild_alike(named, daemon):
@@ -50,33 +43,6 @@ def test_an_edit_becomes_exact_with_nobody_waiting(named):
     assert named.status().samples_seen == 117
     eventually(lambda: not named.status().history.rebuilding)
     assert named.status().samples_seen == 117
-
-
-def test_a_deleted_text_leaves_no_trace_and_a_kill_loses_no_edit(tmp_path):
-    data, published = tmp_path / "data", tmp_path / "published"
-    options = "--data-dir", data, "--publish", published, "--text-stem", "ngrams", *SMALL_OPTIONS
-    texts = [f"my {thing} number {n} is broken" for n in range(40) for thing in ("card", "phone")]
-    with DaemonProcess(*options) as daemon, Client(daemon.address) as client:
-        client.learn([SECRET, *texts], ["card"] + ["card", "phone"] * 40, ids=["mrs.q", *IDS[:80]])
-        client.predict([SECRET + " still", texts[0]], ids=["mrs.q.again", "other"])
-        daemon.stop()
-        daemon.start()
-        eventually(lambda: files_holding("mrs.q", published))
-        assert {"log.sqlite"} <= set(files_holding(SECRET, data))
-        (data / "models/default/foreign.safetensors").write_text(SECRET)
-
-        assert client.delete(["mrs.q", "mrs.q.again"]).edited == 2
-        assert files_holding("Quibblesworth", data, published) == []
-        assert files_holding("mrs.q", data, published) == []
-        client.relabel(IDS[:1], ["phone"])
-        daemon.kill()
-        daemon.start()
-        assert client.samples(ids=IDS[:1])[0].label == "phone"
-        assert client.feedback(["other", "mrs.q.again"], ["card"] * 2).expired_ids == (
-            "mrs.q.again",
-        )
-        client.delete(IDS[1:2])
-        assert not daemon.events("publishing failed")
 
 
 def test_the_words_of_a_deleted_row_of_counts_leave_the_waiting_inputs(client):

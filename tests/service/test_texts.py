@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 from open_inference.grpc import protocol as oip
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
-from sedem_client import Client, Text
+from sedem_client import Text
 from sedem_client.batch import Batch
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch
 from sedem_stream import Sedem
-from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.service import decoding, tensors
@@ -22,7 +21,7 @@ from sedem_stream.service.wire import LargeMessage
 from sedem_stream.store.format.codec import dumps, loads
 from tests.features.inputs.test_mixed import listings
 from tests.reliability.fleet import caught_up, eventually
-from tests.streams import SMALL_OPTIONS, accuracy, answers, refused
+from tests.streams import accuracy, answers, refused
 from tests.texts import tickets
 
 CELLS = st.one_of(
@@ -62,23 +61,9 @@ def test_an_embedding_that_is_cut_short_is_refused():
         decoding.samples(pb.Samples(table=table), Limits())
 
 
-def test_text_and_mixed_models_survive_a_kill_and_reach_a_replica(tmp_path, pair):
-    frame, (writing, reading) = tickets(50), pair
-    streams = {"texts": (frame.text, frame.label), "mixed": listings(20, gaps=0.2)}
-    options = "--text-stem", "ngrams", "--stem", "pixels", "--set", "ngram_features=128"
-    with DaemonProcess("--data-dir", tmp_path, *options, *SMALL_OPTIONS) as daemon:
-        before = {}
-        for name, (x, labels) in streams.items():
-            with Client(daemon.address, name) as client:
-                client.learn(x[:1], labels[:1])
-                client.learn(x[1:], labels[1:])
-                before[name] = answers(client, x), client.status().inputs
-        daemon.kill()
-        daemon.start()
-        for name, (x, _) in streams.items():
-            with Client(daemon.address, name) as client:
-                assert (answers(client, x), client.status().inputs) == before[name]
-
+def test_a_mixed_model_reaches_a_replica(pair):
+    frame = tickets(50)
+    writing, reading = pair
     rows = [{"body": row["body"], "vector": row["vector"]} for row in listings(40)[0]]
     writing.create_model(text_stem="ngrams")
     writing.learn(rows, frame.label[:40])
