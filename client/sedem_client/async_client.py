@@ -110,8 +110,19 @@ class AsyncClient:
         reasons: int = 0,
         target_accuracy: float | None = None,
     ) -> Prediction:
-        options = top_k, false_alarm_rate, ids, prior, similar, reasons, target_accuracy
-        return await self._run(calls.predict(self.model, x, *options))
+        return await self._run(
+            calls.predict(
+                self.model,
+                x,
+                top_k,
+                false_alarm_rate,
+                ids,
+                prior,
+                similar,
+                reasons,
+                target_accuracy,
+            )
+        )
 
     async def feedback(
         self,
@@ -126,8 +137,11 @@ class AsyncClient:
         disputed: Any = (),
         as_of: int | None = None,
     ) -> Receipt:
-        options = source, numbers, keys, spans, teacher, disputed, as_of
-        return await self._run(calls.feedback(self.model, ids, labels, *options))
+        return await self._run(
+            calls.feedback(
+                self.model, ids, labels, source, numbers, keys, spans, teacher, disputed, as_of
+            )
+        )
 
     async def status(self, *, target_accuracy: float = 0.95) -> Status:
         return await self._run(calls.status(self.model, target_accuracy))
@@ -157,8 +171,9 @@ class AsyncClient:
         as_of: int | None = None,
         spans: Iterable[Span] = (),
     ) -> Receipt:
-        options = wait, numbers, waiting, by_key, as_of, spans
-        return await self._run(calls.delete(self.model, ids, *options))
+        return await self._run(
+            calls.delete(self.model, ids, wait, numbers, waiting, by_key, as_of, spans)
+        )
 
     async def undo(
         self,
@@ -205,8 +220,9 @@ class AsyncClient:
         before: int | None = None,
         inputs: bool = False,
     ) -> list[Sample]:
-        options = label, ids, source, contains, before, inputs
-        return await self._run(calls.samples(self.model, limit, *options))
+        return await self._run(
+            calls.samples(self.model, limit, label, ids, source, contains, before, inputs)
+        )
 
     async def sources(self, limit: int = 20) -> list[SourceInfo]:
         return await self._run(calls.sources(self.model, limit))

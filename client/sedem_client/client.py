@@ -182,8 +182,19 @@ class Client:
             >>> prediction.top_labels[0]
             ['apple', 'grape']
         """
-        options = top_k, false_alarm_rate, ids, prior, similar, reasons, target_accuracy
-        return self._run(calls.predict(self.model, x, *options))
+        return self._run(
+            calls.predict(
+                self.model,
+                x,
+                top_k,
+                false_alarm_rate,
+                ids,
+                prior,
+                similar,
+                reasons,
+                target_accuracy,
+            )
+        )
 
     def feedback(
         self,
@@ -224,8 +235,11 @@ class Client:
             >>> client.status().labels
             {'apple': 1, 'grape': 1, 'melon': 1}
         """
-        options = source, numbers, keys, spans, teacher, disputed, as_of
-        return self._run(calls.feedback(self.model, ids, labels, *options))
+        return self._run(
+            calls.feedback(
+                self.model, ids, labels, source, numbers, keys, spans, teacher, disputed, as_of
+            )
+        )
 
     def status(self, *, target_accuracy: float = 0.95) -> Status:
         """Describe the model: its labels, its estimated accuracy, its experts and its history.
@@ -282,8 +296,9 @@ class Client:
             as_of: The latest write that the caller knew of, as for `relabel`.
             spans: What the write covers of outside logs, as for `learn`.
         """
-        options = wait, numbers, waiting, by_key, as_of, spans
-        return self._run(calls.delete(self.model, ids, *options))
+        return self._run(
+            calls.delete(self.model, ids, wait, numbers, waiting, by_key, as_of, spans)
+        )
 
     def undo(
         self,
@@ -380,8 +395,9 @@ class Client:
             before: For the next page, the `number` of this page's last sample.
             inputs: Whether to return the stored inputs too.
         """
-        options = label, ids, source, contains, before, inputs
-        return self._run(calls.samples(self.model, limit, *options))
+        return self._run(
+            calls.samples(self.model, limit, label, ids, source, contains, before, inputs)
+        )
 
     def sources(self, limit: int = 20) -> list[SourceInfo]:
         """List the sources whose writes `undo` can take back, the latest to write first.
