@@ -11,7 +11,6 @@ from unittest.mock import patch
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 ELSEWHERE = torch.device("meta")
 aten = torch.ops.aten
@@ -43,6 +42,8 @@ stream = Stream()
 
 
 class Remote(torch.Tensor):
+    """A tensor that claims to be on the accelerator, and holds its values in `on_cpu`."""
+
     @staticmethod
     @torch.inference_mode(False)
     def __new__(cls, values):
@@ -58,30 +59,64 @@ class Remote(torch.Tensor):
         return Operations().__torch_dispatch__(func, types, args, kwargs)
 
 
+def tensors_in(values):
+    """List the tensors among an operation's arguments. torch's pytrees are many times slower."""
+    tensors = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            tensors.append(value)
+        elif isinstance(value, (list, tuple)):
+            tensors += tensors_in(value)
+    return tensors
+
+
+def unwrapped(value):
+    if isinstance(value, (list, tuple)):
+        return [unwrapped(each) for each in value]
+    return value.on_cpu if isinstance(value, Remote) else value
+
+
+def wrapped(value):
+    if isinstance(value, (list, tuple)):
+        return type(value)(wrapped(each) for each in value)
+    return Remote(value) if isinstance(value, torch.Tensor) else value
+
+
 class Operations(TorchDispatchMode):
+    """Checks and records each operation on the accelerator, and runs it on the CPU."""
+
+    @classmethod
+    def _should_skip_dynamo(cls):
+        """Nothing is compiled here, and shielding each call would import torch's compiler."""
+        return False
+
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        kwargs = dict(kwargs or {})
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        kwargs = kwargs or {}
+        tensors = tensors_in([*args, *kwargs.values()])
         is_remote = any(isinstance(each, Remote) for each in tensors)
+        target = kwargs.get("device")
+        if not is_remote and target != ELSEWHERE:
+            return func(*args, **kwargs)
+
         if is_remote and func.overloadpacket not in CROSSINGS:
             assert all(isinstance(each, Remote) or not each.ndim for each in tensors), func
             assert kwargs.get("generator") is None, func
-        if is_remote or kwargs.get("device") == ELSEWHERE:
-            stream.operations.append((func, *(each.shape for each in tensors)))
-            if makes_host_wait(func, tensors, args, kwargs):
-                stream.synchronize(func)
-        if kwargs.get("device") is not None:
-            is_remote = kwargs["device"] == ELSEWHERE
+        stream.operations.append((func, *(each.shape for each in tensors)))
+        if makes_host_wait(func, tensors, args, kwargs):
+            stream.synchronize(func)
+
+        kwargs = {name: unwrapped(value) for name, value in kwargs.items()}
+        if target is not None:
+            is_remote = target == ELSEWHERE
             kwargs["device"] = torch.device("cpu")
-        args, kwargs = tree_map_only(Remote, lambda each: each.on_cpu, (args, kwargs))
-        result = func(*args, **kwargs)
         if func.overloadpacket is aten.copy_:
             is_remote = isinstance(tensors[0], Remote)
-        return tree_map_only(torch.Tensor, Remote, result) if is_remote else result
+        result = func(*unwrapped(args), **kwargs)
+        return wrapped(result) if is_remote else result
 
 
 def makes_host_wait(func, tensors, args, kwargs):
-    """On CUDA, a plain copy waits whichever way it goes."""
+    """Say whether CUDA would wait here. A blocking copy waits whichever way it goes."""
     if func.overloadpacket is aten._to_copy:
         is_crossing = kwargs.get("device", args[0].device) != args[0].device
         return is_crossing and not kwargs.get("non_blocking")
@@ -94,6 +129,8 @@ def makes_host_wait(func, tensors, args, kwargs):
 
 
 class Calls(TorchFunctionMode):
+    """Handles the two methods that read or make values before any operation is dispatched."""
+
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         if func is torch.Tensor.tolist and isinstance(args[0], Remote):

@@ -1,5 +1,6 @@
 """Small learners and generated streams for the learner's tests."""
 
+import functools
 import zlib
 
 import numpy as np
@@ -128,6 +129,20 @@ def restored(packed, device=CPU):
 def reloaded(learner, device=CPU):
     """Copy a learner through its stored form, as a restart does."""
     return restored(exported(learner), device)
+
+
+def learned_once(make_learner):
+    """Run a function that teaches a learner once for each set of arguments, and hand out copies."""
+
+    @functools.cache
+    def export(*args, **kwargs):
+        return exported(make_learner(*args, **kwargs))
+
+    @functools.wraps(make_learner)
+    def copy(*args, **kwargs):
+        return restored(export(*args, **kwargs))
+
+    return copy
 
 
 def same_state(first, second):

@@ -15,6 +15,7 @@ from tests.learner.teaching import (
     clusters,
     embeddings,
     exported,
+    learned_once,
     pipeline_of,
     reloaded,
     same_state,
@@ -25,14 +26,19 @@ from tests.learner.teaching import (
 )
 from tests.streams import SMALL
 
-LABELS = ["a", "b", "c", "d"]
+LABELS = ("a", "b", "c", "d")
+
+
+@learned_once
+def taught(make, labels, rows, batch):
+    learner = small_learner()
+    teach(learner, *make(labels, rows), batch=batch)
+    return learner
 
 
 @pytest.fixture
 def learner():
-    learner = small_learner()
-    teach(learner, *clusters(LABELS, 800))
-    return learner
+    return taught(clusters, LABELS, 800, batch=400)
 
 
 def relabelled(names, rows, seed):
@@ -58,7 +64,7 @@ def test_covariate_shift_goes_to_a_new_expert_and_the_old_cluster_stays_known(le
 
 def test_a_fit_is_the_same_after_a_reload_though_a_false_alarm_has_ended_since_its_basis():
     learner = small_learner()
-    teach(learner, *clusters(LABELS, 2496))
+    teach(learner, *clusters(LABELS, 2496), batch=832)
     pipeline = pipeline_of(learner)
     pipeline.drift.open_window(0)
     teach(learner, *clusters(LABELS, 260, seed=1))  # A fit falls due at 2,560.
@@ -71,7 +77,7 @@ def test_a_fit_is_the_same_after_a_reload_though_a_false_alarm_has_ended_since_i
 @pytest.mark.parametrize("seed", [1, 9, 10, 13])
 def test_covariate_shift_is_found_although_a_small_models_covariance_soon_absorbs_it(seed):
     learner = small_learner(seed=seed, buffer_capacity=300)
-    teach(learner, *clusters(LABELS, 800, seed=100 + seed))
+    teach(learner, *clusters(LABELS, 800, seed=100 + seed), batch=400)
     events = teach(learner, *relabelled({"a turned": "a", "b turned": "b"}, 400, seed))
     assert drifts(events) == [("new_look", "a"), ("new_look", "b")]
 
@@ -114,10 +120,9 @@ def test_a_label_whose_cluster_is_taken_over_can_be_given_another(learner):
 @pytest.mark.parametrize("make", [clusters, embeddings])
 @pytest.mark.parametrize("victim", ["a", "rare"])
 def test_a_burst_of_wrong_labels_never_outweighs_a_labels_own_samples(make, victim):
-    stream = ["a", "b"] * 12 + ["rare"]
-    learner = small_learner()
+    stream = ("a", "b") * 12 + ("rare",)
+    learner = taught(make, stream, 3000, batch=500)
     queries = make([victim], 100, seed=9)
-    teach(learner, *make(stream, 3000), batch=500)
     events = teach(learner, make([victim], 50, seed=1)[0], ["b"] * 50)
     for seed, rows in enumerate([25, 100, 400], 2):
         assert accuracy(learner, *queries) > 0.65
@@ -128,9 +133,8 @@ def test_a_burst_of_wrong_labels_never_outweighs_a_labels_own_samples(make, vict
 
 @pytest.mark.parametrize("make", [clusters, embeddings])
 def test_a_run_that_outnumbers_a_labels_samples_wins_shows_in_status_and_can_be_undone(make):
-    learner = small_learner()
+    learner = taught(make, LABELS, 800, batch=400)
     queries = make(["a"], 100, seed=9)
-    teach(learner, *make(LABELS, 800), batch=400)
     teach(learner, make(["a"], 300, seed=1)[0], ["b"] * 300)
     teach(learner, *make(["b", "c"], 300, seed=2))
     status = learner.snapshot().status
@@ -180,9 +184,7 @@ def test_labels_that_all_change_and_change_back_are_followed_both_times():
     assert accuracy(learner, *clusters(LABELS, 200, seed=9)) > 0.98
 
 
-def test_samples_that_are_held_back_under_a_warning_are_learned_once():
-    learner = small_learner()
-    teach(learner, *clusters(LABELS, 800))
+def test_samples_that_are_held_back_under_a_warning_are_learned_once(learner):
     events = teach(learner, *relabelled({"a": "b", "b": "a", "new": "c"}, 640, seed=1))
     pipeline = pipeline_of(learner)
     held = np.count_nonzero(samples_of(learner).components == NONE)
@@ -224,7 +226,7 @@ def test_wrong_labels_in_a_class_ordered_stream_neither_drift_nor_bury_old_class
     rng = np.random.default_rng(0)
     for task in ([0, 1], [2, 3], [4, 5]):
         x, labels = clusters(task, 2500)
-        teach(learner, x, np.where(rng.random(2500) < 0.1, rng.integers(6, size=2500), labels))
+        teach(learner, x, np.where(rng.random(2500) < 0.1, rng.integers(6, size=2500), labels), 500)
     assert not {0, 1} & {event.label for event in learner.snapshot().status.events}
     assert accuracy(learner, *clusters(range(6), 300, seed=2)) > 0.98
 
@@ -233,7 +235,7 @@ def test_noisy_labels_are_no_drift(learner):
     x, labels = clusters(LABELS, 2000, seed=1)
     rng = np.random.default_rng(0)
     noisy = [rng.choice(LABELS) if rng.random() < 0.1 else label for label in labels]
-    assert teach(learner, x, noisy) == []
+    assert teach(learner, x, noisy, batch=500) == []
     assert accuracy(learner, *clusters(LABELS, 200, seed=2)) > 0.98
 
 

@@ -10,6 +10,7 @@ from tests.learner.teaching import (
     clusters,
     embeddings,
     exported,
+    learned_once,
     pipeline_of,
     restored,
     small_learner,
@@ -87,19 +88,24 @@ def test_the_error_of_a_mean_of_one_sample_is_estimated_as_the_spread(crowded):
     assert router.scorer.centres.mean_errors[-1] == pytest.approx(spread, rel=0.12)
 
 
-@pytest.mark.parametrize("more", [0, 300], ids=["at once", "after the next fit"])
-def test_a_row_under_a_mistyped_label_costs_a_table_under_a_point(more):
-    def overlapping(rows, seed):
-        x, labels = clusters("abc", rows, seed, spread=1.5, width=4)
-        return as_rows(x), labels
+def overlapping(rows, seed):
+    x, labels = clusters("abc", rows, seed, spread=1.5, width=4)
+    return as_rows(x), labels
 
+
+@learned_once
+def taught_overlapping_rows():
     learner = small_learner()
     teach(learner, *overlapping(2000, 0), batch=1000)
-    taught = exported(learner)
+    return learner
+
+
+@pytest.mark.parametrize("more", [0, 300], ids=["at once", "after the next fit"])
+def test_a_row_under_a_mistyped_label_costs_a_table_under_a_point(more):
     queries = overlapping(1500, 1)[0]
     taken = []
     for seed in range(10, 15):
-        learner = restored(taught)
+        learner = taught_overlapping_rows()
         teach(learner, overlapping(1, seed)[0], ["typo"])
         if more:
             teach(learner, *overlapping(more, 2), batch=more)

@@ -184,7 +184,7 @@ def test_memory_and_experts_stay_bounded_under_random_labels(name):
     rng = np.random.default_rng(0)
     sizes = []
     for _ in range(4):
-        teach(learner, rng.normal(size=(1500, 12)), rng.integers(3, size=1500))
+        teach(learner, rng.normal(size=(1500, 12)), rng.integers(3, size=1500), batch=500)
         sizes.append(stored_bytes(learner))
     assert len(learner.snapshot().status.experts) <= 3
     assert sizes[-1] < 1.5 * sizes[1]

@@ -1,5 +1,6 @@
 """The memory of samples: what it keeps, its caps, and what edits and restarts do to it."""
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -24,6 +25,7 @@ from tests.learner.teaching import (
     correct,
     embeddings,
     exported,
+    learned_once,
     pipeline_of,
     probabilities,
     reloaded,
@@ -121,6 +123,7 @@ def holds(packed, runs):
     return False
 
 
+@learned_once
 def settled_learner(make, **overrides):
     """Make a learner whose stem and scales are fixed, so that features no longer change."""
     learner = small_learner(**overrides)
@@ -176,19 +179,18 @@ def test_kept_samples_follow_their_label(make, new):
 
 
 @KINDS
-@pytest.mark.parametrize("rows", [420, 440], ids=["waiting", "learned"])
+@pytest.mark.parametrize("rows", [4, 24], ids=["waiting", "learned"])
 def test_an_edit_reaches_a_sample_wherever_it_is(make, rows):
-    learner = small_learner(prior="recent")
-    x, labels = make(["a", "b"], 600)
-    ids = list(map(str, range(600)))
-    learner.learn(learner.accept(x[:rows], labels[:rows]), ids[:rows])
-    other = "b" if labels[418] == "a" else "a"
-    learner.amend(["418"], [labels[418]], [other], None)
-    assert learner.snapshot().predict(x[418:419]).labels == [other]
+    learner = settled_learner(make, prior="recent")
+    x, labels = make(["a", "b"], rows, seed=1)
+    learner.learn(learner.accept(x, labels), list(map(str, range(rows))))
+    other = "b" if labels[2] == "a" else "a"
+    learner.amend(["2"], [labels[2]], [other], None)
+    assert learner.snapshot().predict(x[2:3]).labels == [other]
 
-    runs = traces(learner, x[419:420])
+    runs = traces(learner, x[3:4])
     assert holds(exported(learner), runs)
-    learner.amend(["419"], [labels[419]], None, None)
+    learner.amend(["3"], [labels[3]], None, None)
     assert not holds(exported(learner), runs)
 
 
@@ -206,6 +208,17 @@ def test_restarts_change_no_later_answer(make, prior):
     assert same_state(exported(learner), exported(restarted))
 
 
+@cache
+def outcome_of_batches(make, prior, bounds):
+    """Teach 330 samples, cut at `bounds`. Return the kept features, and some probabilities."""
+    x, labels = make(range(3), 330)
+    learner = small_learner(memory_size=100, prior=prior)
+    for start, end in pairwise([0, *bounds, 330]):
+        teach(learner, x[start:end], labels[start:end], batch=330)
+    queries, _ = make(range(6), 30, seed=9)
+    return samples_of(learner).features, probabilities(learner, queries, 0)
+
+
 @settings(derandomize=True, deadline=None, max_examples=5)
 @given(
     make=st.sampled_from([table, embeddings]),
@@ -213,12 +226,6 @@ def test_restarts_change_no_later_answer(make, prior):
     cuts=st.sets(st.integers(1, 329), min_size=1, max_size=12),
 )
 def test_where_a_stream_is_cut_changes_neither_what_is_kept_nor_the_answers(make, prior, cuts):
-    x, labels = make(range(3), 330)
-    queries = make(range(6), 30, seed=9)[0]
-    outcomes = []
-    for bounds in ([0, 330], [0, *sorted(cuts), 330]):
-        learner = small_learner(memory_size=100, prior=prior)
-        for start, end in pairwise(bounds):
-            teach(learner, x[start:end], labels[start:end], batch=330)
-        outcomes.append((samples_of(learner).features, probabilities(learner, queries, 0)))
-    torch.testing.assert_close(*outcomes, atol=0.01, rtol=0)
+    whole = outcome_of_batches(make, prior, ())
+    cut = outcome_of_batches(make, prior, tuple(sorted(cuts)))
+    torch.testing.assert_close(whole, cut, atol=0.01, rtol=0)

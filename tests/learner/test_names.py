@@ -17,7 +17,7 @@ def taught(count, labels=NAMES):
     """Teach tickets, none of which has a label's name, under `labels` in the order of `NAMES`."""
     learner = small_learner(text_stem="ngrams", ngram_features=1024)
     frame = tickets(count)
-    teach(learner, list(frame.text), [labels[NAMES.index(name)] for name in frame.label])
+    teach(learner, list(frame.text), [labels[NAMES.index(name)] for name in frame.label], batch=240)
     return learner
 
 
@@ -35,11 +35,11 @@ def lift(learner, twin, labels=NAMES):
 
 def test_a_name_helps_a_few_samples_and_fades_without_counting_as_one():
     few = taught(3)
-    many = taught(480)
+    many = taught(240)
     early = lift(few, taught(3, ["c1", "c2", "c3"]))
 
     assert accuracy(few, QUERIES_WITH_NAMES, NAMES) == 1
-    assert early > 1 and lift(many, taught(480, ["c1", "c2", "c3"])) < early / 2
+    assert early > 1 and lift(many, taught(240, ["c1", "c2", "c3"])) < early / 2
     status = few.snapshot().status
     assert status.labels == dict.fromkeys(NAMES, 1) and status.prequential_accuracy is None
 

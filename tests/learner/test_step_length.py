@@ -31,7 +31,7 @@ def test_steps_grow_until_a_new_label_begins_a_short_one():
 
 def test_drift_cuts_a_long_step_short():
     def lesson(learner):
-        teach(learner, *clusters(["a", "b"], 2000))
+        teach(learner, *clusters(["a", "b"], 2000), batch=500)
         teach(learner, clusters(["turned"], 300)[0], ["a"] * 300)
 
     ends = [start + length for start, length in steps_of(lesson).items()]
