@@ -12,11 +12,12 @@ from sedem_stream.learner.inference.combiner import Combiner, Examples, probabil
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.sources import Weight, kernel, local_kernel, ridge
 from sedem_stream.learner.sources.booster import Booster
+from sedem_stream.learner.sources.boosting import PARAMETERS
 from sedem_stream.learner.sources.kernel import KernelRidge
 from sedem_stream.learner.sources.local_kernel import LocalKernel
 from sedem_stream.learner.sources.points import ColumnPoints, FeaturePoints
 from sedem_stream.learner.sources.targets import Targets
-from sedem_stream.learner.sources.trees import PARAMETERS, BoostedTrees
+from sedem_stream.learner.sources.trees import BoostedTrees
 from tests.texts import tickets
 
 ROWS = np.arange(120)
@@ -31,14 +32,14 @@ def vectors(seed=0):
 
 @pytest.mark.parametrize(("row", "is_text"), [(0, False), (57, False), (57, True)])
 def test_the_kernels_left_out_score_is_that_of_a_fit_without_the_sample(row, is_text, monkeypatch):
-    monkeypatch.setattr(ridge, "PANEL", 50)
+    monkeypatch.setattr(ridge, "PANEL_COLUMNS", 50)
     queries, labels = vectors()
     if is_text:
         queries.wording.ngrams[:] = list(map(packed_ngrams, tickets(120).text))
     fitted = KernelRidge.fit(SPACE, queries, Targets.of_labels(labels), ROWS, block=120)
     points = SPACE(queries).numpy().astype(float)
     others = np.delete(ROWS, row)
-    gram = np.exp(-kernel.FEATURE_SHARPNESS * (2 - 2 * points @ points.T))
+    gram = np.exp(-kernel.FEATURE_GAMMA * (2 - 2 * points @ points.T))
     if is_text:
         ngrams = unpacked(queries.wording.ngrams)
         gram = (gram + (ngrams @ ngrams.T).toarray()) / 2
