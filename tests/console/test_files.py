@@ -78,7 +78,7 @@ def test_learning_shows_its_progress_and_can_be_stopped(user, client):
     client.create_model()
     user.open("files")
     user.choose("many.csv", numbers(12_000))
-    user.sees("by the file's first rows")
+    user.sees("goes by the file's first rows")
     user.button("Learn").click()
     user.sees("of 12,001")
     user.button("Stop").click()

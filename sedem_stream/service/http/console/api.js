@@ -1,14 +1,14 @@
 // The daemon's public HTTP API. Nothing else here touches the network.
 
-const TOKEN = "sedem-token";
+const TOKEN_KEY = "sedem-token";
 
 export class ApiError extends Error {
-  /** `code` is the daemon's, such as NOT_FOUND, or else UNREACHABLE. */
+  /** `code` is the daemon's status code, such as NOT_FOUND, or UNREACHABLE if no reply came. */
   constructor(message, code) {
     super(message);
     this.code = code;
-    /** The call itself may be sound, and the connection is at fault. */
-    this.isCutOff = code === "UNREACHABLE" || code === "UNAUTHENTICATED";
+    /** The connection or the token is at fault, so the same call may succeed later. */
+    this.isConnectionFault = code === "UNREACHABLE" || code === "UNAUTHENTICATED";
     /** Somebody else's write came first. */
     this.isStale = code === "ABORTED";
   }
@@ -16,19 +16,19 @@ export class ApiError extends Error {
 
 /** The token lasts as long as the browser's tab. */
 export const token = {
-  get: () => sessionStorage.getItem(TOKEN),
-  set: (value) => sessionStorage.setItem(TOKEN, value),
-  clear: () => sessionStorage.removeItem(TOKEN),
+  get: () => sessionStorage.getItem(TOKEN_KEY),
+  set: (value) => sessionStorage.setItem(TOKEN_KEY, value),
+  clear: () => sessionStorage.removeItem(TOKEN_KEY),
 };
 
-/** The calls under one path. The paths are relative, so a proxy may put a prefix before them. */
+/** Return the calls under one path. Paths are relative, so a proxy may put a prefix before them. */
 function resource(root) {
   return {
     get: (path, query = {}, signal) =>
       call("GET", `${root}${path}?${new URLSearchParams(pairs(query))}`, { signal }),
     post: (path, body) => call("POST", root + path, { body }),
     delete: (path) => call("DELETE", root + path),
-    /** Send a form. `onLine` hears each line of the reply, and the last is also the result. */
+    /** Send a form. `onLine` is called with each line of the reply, and the last is the result. */
     upload(path, fields, { signal, onLine } = {}) {
       const body = new FormData();
       for (const [name, value] of pairs(fields)) body.append(name, value);
@@ -60,7 +60,7 @@ async function call(method, url, { body, signal, onLine } = {}) {
     signal?.throwIfAborted();
     reply = undefined;
   }
-  // A proxy's own refusal has no code.
+  // A refusal with no code comes from a proxy, and not from the daemon.
   if (!reply || (isRefused && !reply.code))
     throw new ApiError("The daemon cannot be reached.", "UNREACHABLE");
   if (isRefused) throw new ApiError(asSentence(reply.error), reply.code);
@@ -79,21 +79,25 @@ async function* lines(stream) {
   if (rest) yield rest;
 }
 
-/** A label may be any int64, which a double would round. To the daemon its digits are the same label. */
+/**
+ * Keep an integer as its digits if a double would round it. A label may be any int64, and the
+ * daemon takes its digits as the same label.
+ */
 function keepingLongIntegers(key, value, context) {
   const rounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
   return rounded && /^-?\d+$/.test(context?.source) ? context.source : value;
 }
 
-/** A list is its name given again and again. */
+/** Return fields as pairs of a name and a value. A list gives a pair for each of its items. */
 function pairs(fields) {
   return Object.entries(fields)
     .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
     .filter(([, value]) => value != null);
 }
 
-/** A message that starts with a file's name keeps that name's case. */
+/** Add a capital and a full stop. A message that starts with a file's name keeps its case. */
 export function asSentence(message) {
   const startsWithName = /^\S+\.\w+[,: ]/.test(message);
-  return `${startsWithName ? message : message.charAt(0).toUpperCase() + message.slice(1)}.`;
+  if (startsWithName) return `${message}.`;
+  return `${message.charAt(0).toUpperCase()}${message.slice(1)}.`;
 }

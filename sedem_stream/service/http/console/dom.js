@@ -1,10 +1,14 @@
 // Building elements. A string child always becomes a text node, so no user's text is ever parsed.
 
-/** `h("a.button.small", { href, onclick }, "Open")`. Children that are false or null are left out. */
+/**
+ * Make an HTML element from a tag with its classes, optional attributes, and children, as in
+ * `h("a.button.small", { href, onclick }, "Open")`. Children that are false or null are left out.
+ */
 export function h(selector, ...rest) {
   return build((tag) => document.createElement(tag), selector, rest);
 }
 
+/** Make an SVG element, with the arguments of `h`. */
 export function svg(selector, ...rest) {
   return build(
     (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag),
@@ -19,16 +23,15 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** As `fill`, for a new drawing of the same thing: the keyboard's focus keeps its place. */
+/** Replace the children with a new version of the same content, and keep the focus in its place. */
 export function redraw(element, ...children) {
   const focusable = () => [...element.querySelectorAll("a, button, input, select")];
-  const place = focusable().indexOf(document.activeElement);
+  const focusedIndex = focusable().indexOf(document.activeElement);
   fill(element, children);
-  if (place >= 0)
-    focusable()
-      .slice(0, place + 1)
-      .at(-1)
-      ?.focus({ preventScroll: true });
+  if (focusedIndex < 0) return;
+  const candidates = focusable();
+  const nearest = candidates[focusedIndex] ?? candidates.at(-1);
+  nearest?.focus({ preventScroll: true });
 }
 
 function build(create, selector, rest) {

@@ -1,10 +1,10 @@
-// Figures in words.
+// Formatting numbers, sizes and times for people.
 
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 
 export const whole = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumFractionDigits: 1 });
-/** Six digits, but never fewer than the whole part has. */
+/** Format with six significant digits, but never fewer than the whole part has. */
 export const decimal = formatter({
   maximumSignificantDigits: 6,
   maximumFractionDigits: 0,
@@ -22,14 +22,15 @@ export function count(number, noun) {
 
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log2(size || 1) / 10));
-  return `${Number((size / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  const amount = Number((size / 1024 ** power).toFixed(1));
+  return `${amount} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 export function moment(seconds) {
   return new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 }
 
-/** "5 minutes ago", or the date once that is over a day. */
+/** Say how long ago a Unix time was, as in "5 minutes ago", or give its date after a day. */
 export function ago(seconds) {
   const minutes = Math.floor((Date.now() / 1000 - seconds) / 60);
   if (minutes < 1) return "just now";
@@ -37,5 +38,5 @@ export function ago(seconds) {
   return minutes < 24 * 60 ? `${count(Math.floor(minutes / 60), "hour")} ago` : moment(seconds);
 }
 
-/** The order of a dictionary, in which 9 comes before 10. */
+/** Compare texts as a dictionary does, but with 9 before 10. */
 export const alphabetical = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,4 +1,4 @@
-// Draws the screen that the address names, for what this caller may do.
+// The entry point. It draws the screen that the address names, as far as the caller's rights allow.
 
 import { daemon, token } from "./api.js";
 import { keepCurrent, onRights, server, watch } from "./connection.js";
@@ -7,7 +7,7 @@ import { Model } from "./model.js";
 import { icon } from "./parts/icons.js";
 import { attempt, clearNotice } from "./parts/notices.js";
 import { pickModel } from "./parts/picker.js";
-import { empty, load } from "./parts/states.js";
+import { emptyState, load } from "./parts/states.js";
 import { forgetUndos } from "./parts/undo.js";
 import { button } from "./parts/widgets.js";
 import { currentRoute, link } from "./route.js";
@@ -36,29 +36,32 @@ const SCREENS = new Map([
 const main = document.querySelector("main");
 const sidebar = document.getElementById("sidebar");
 const brand = sidebar.firstElementChild;
+/** This is aborted when the present screen is left. */
 let visit = new AbortController();
 
 async function show() {
   if (!server) return;
   visit.abort();
-  const { signal } = (visit = new AbortController());
+  visit = new AbortController();
+  const { signal } = visit;
   const route = currentRoute();
   document.querySelector("dialog")?.close();
   clearNotice();
   forgetUndos();
-  document.title = [route.model && SCREENS.get(route.screen)?.title, route.model, "sedem"]
-    .filter(Boolean)
-    .join(" · ");
+  const screenTitle = route.model && SCREENS.get(route.screen)?.title;
+  document.title = [screenTitle, route.model, "sedem"].filter(Boolean).join(" · ");
   const isReplica = server.role === "replica";
   const mayWrite = !isReplica && server.rights === "full";
-  fill(sidebar, brand, route.model ? navigation(route) : homeLink(), standing(isReplica, mayWrite));
+  const links = route.model ? navigation(route) : homeLink();
+  fill(sidebar, brand, links, sidebarFooter(isReplica, mayWrite));
   // The screen that is being left must take no more keys.
   main.inert = true;
   const shown = await load(main, () => draw(route, { signal, isReplica, mayWrite }));
   if (signal.aborted) return;
   main.inert = false;
   scrollTo(0, 0);
-  ((shown && main.querySelector("[data-first]")) || main).focus({ preventScroll: true });
+  const firstField = shown && main.querySelector("[data-first]");
+  (firstField || main).focus({ preventScroll: true });
 }
 
 async function draw({ model: name, screen, query }, context) {
@@ -66,12 +69,12 @@ async function draw({ model: name, screen, query }, context) {
   const chosen = SCREENS.get(screen);
   if (!chosen) return deadEnd("models", "There is no such screen", "The link may be out of date.");
   if (context.isReplica && chosen.needsWriter) {
-    const text = "It answers, and changes nothing. Its writer's console has this screen.";
-    return empty("lock", "This daemon is a replica", text);
+    const text = "A replica only answers. Open this screen in its writer's console.";
+    return emptyState("lock", "This daemon is a replica", text);
   }
   if (!context.mayWrite && chosen.showsInputs) {
     const text = "Stored inputs are shown only to a token with full rights.";
-    return empty("lock", "This token is read-only", text);
+    return emptyState("lock", "This token is read-only", text);
   }
   const model = new Model(name);
   try {
@@ -97,8 +100,8 @@ async function draw({ model: name, screen, query }, context) {
   return chosen.draw({ ...context, model, query, follow });
 }
 
-function deadEnd(drawing, title, text) {
-  return empty(drawing, title, text, h("a.button", { href: "#/" }, "See all models"));
+function deadEnd(iconName, title, text) {
+  return emptyState(iconName, title, text, h("a.button", { href: "#/" }, "See all models"));
 }
 
 function homeLink() {
@@ -129,20 +132,25 @@ function navigation({ model, screen }) {
   ];
 }
 
-function standing(isReplica, mayWrite) {
+function sidebarFooter(isReplica, mayWrite) {
+  function signOut() {
+    token.clear();
+    location.reload();
+  }
   return h(
     "footer",
     !mayWrite && h("span.badge", isReplica ? "Replica" : "Read-only"),
-    token.get() && button("Sign out", () => (token.clear(), location.reload()), ".quiet.small"),
+    token.get() && button("Sign out", signOut, ".quiet.small"),
   );
 }
 
 // A file that misses its target must not replace the page.
-for (const kind of ["dragover", "drop"])
-  addEventListener(
-    kind,
-    (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
-  );
+function ignoreStrayFile(event) {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+}
+
+addEventListener("dragover", ignoreStrayFile);
+addEventListener("drop", ignoreStrayFile);
 addEventListener("hashchange", show);
 onRights(show);
 watch();

@@ -4,7 +4,7 @@ import { modelApi } from "./api.js";
 import { sourceName } from "./reviewer.js";
 
 export class Model {
-  /** The latest write that is known of. Whatever is read from now on includes it. */
+  /** The number of the latest write known here. Whatever is read from now on includes it. */
   latestWrite = 0;
   #refreshing;
 
@@ -13,26 +13,26 @@ export class Model {
     this.api = modelApi(name);
   }
 
-  /** A label whose last sample was relabelled or taken back is of no use to offer. */
+  /** The labels worth offering, which leaves out any that no sample has any more. */
   get labels() {
     return this.status.labels.filter(({ count }) => count > 0).map(({ label }) => label);
   }
 
   async refresh() {
     this.status = await this.api.get("");
-    this.#note(this.status.history?.latest_write);
+    this.#recordWrite(this.status.history?.latest_write);
     return this.status;
   }
 
-  /** For after a write, so that quick keys do not wait for a new scorecard each. */
+  /** Refresh after a write. Calls made while one is under way share a single further refresh. */
   refreshSoon() {
     const earlier = this.#refreshing;
     this.#refreshing = (async () => {
       await earlier;
-      if (this.#refreshing === mine) await this.refresh().catch(() => {});
+      if (this.#refreshing === thisRefresh) await this.refresh().catch(() => {});
     })();
-    const mine = this.#refreshing;
-    return mine;
+    const thisRefresh = this.#refreshing;
+    return thisRefresh;
   }
 
   /** List samples. Each has `asOf`, with which a write to it is refused once it is out of date. */
@@ -45,29 +45,29 @@ export class Model {
   /** Make a write under the reviewer's name. */
   async write(path, body) {
     const receipt = await this.api.post(path, { source: sourceName(), ...body });
-    this.#note(receipt.write);
+    this.#recordWrite(receipt.write);
     return receipt;
   }
 
-  /** An erasure has no source, since nothing takes it back. */
+  /** Delete samples. This write has no source, since nothing can take it back. */
   async erase(body) {
     const receipt = await this.api.post("/delete", body);
-    this.#note(receipt.write);
+    this.#recordWrite(receipt.write);
     return receipt;
   }
 
-  /** Answers follow at once. Only after the rebuild has the model also lost the columns they brought. */
+  /** Take writes back. With `wait`, also wait for the rebuild, which drops any columns they added. */
   async undo(writes, { wait = false } = {}) {
     await this.api.post("/undo", { writes, wait });
     await this.refresh();
   }
 
-  #note(write) {
+  #recordWrite(write) {
     this.latestWrite = Math.max(this.latestWrite, write ?? 0);
   }
 }
 
-/** The fields by which a write reaches the very samples that were shown, as they were shown. */
+/** Return the fields that make a write reach exactly these samples, unless they have changed. */
 export function targets(samples) {
   return {
     ids: samples.map(({ id }) => id),

@@ -5,19 +5,22 @@ import { icon } from "./icons.js";
 import { attempt, report } from "./notices.js";
 import { preview } from "./preview.js";
 import { load } from "./states.js";
-import { inTurn } from "./undo.js";
+import { enqueue } from "./undo.js";
 import { button } from "./widgets.js";
 
-export const PAGE = 24;
+export const PAGE_SIZE = 24;
 
 /**
- * An action has a `name`, an `icon`, its `keys`, and `run(samples)`, which resolves to the samples
- * that leave the list. It may have `choose(samples)`, which asks first: `run` is then also given the
- * answer, unless there was none. In place of `run`, `edit(sample)` changes only what a card shows.
+ * Show samples as cards.
  *
- * `actions()` lists them. One with no icon has only its keys. `describe(sample)` is a card's caption.
- * `reread(samples, {isStale})` lists those that still belong, as they are now. `onChange` is called after each
- * action, and `onEmpty` once no card is left.
+ * - `describe(sample)` returns a card's caption.
+ * - `reread(samples, { isStale })` returns those samples that still belong here, as they are now.
+ * - `onChange()` is called after each action, and `onEmpty()` once no card is left.
+ * - `actions()` lists what a person can do. Each action has these fields:
+ *   - `name` and `keys`, and an `icon` if it is also to have a button.
+ *   - `choose(samples)`, which is optional, asks a question first. With no answer, nothing is run.
+ *   - `run(samples, answer)` does the write, and resolves to the samples that leave the list.
+ *   - `edit(sample)`, in place of `run`, changes only what a card shows.
  */
 export function cards(samples, { describe, actions, reread, onChange, onEmpty }) {
   const arePhotos = samples.every(({ input }) => input?.$photo != null);
@@ -25,27 +28,31 @@ export function cards(samples, { describe, actions, reread, onChange, onEmpty })
   const sampleOf = new Map();
   const buttons = actions().filter((action) => action.icon);
   // Cards whose action is under way are passed over, so that quick keys reach the next ones.
-  const open = () => [...list.querySelectorAll(".card:not(.busy)")];
-  const box = (card) => card.querySelector("input");
-  const selected = () => open().filter((card) => box(card).checked);
+  const idleCards = () => [...list.querySelectorAll(".card:not(.busy)")];
+  const checkboxOf = (card) => card.querySelector("input");
+  const selected = () => idleCards().filter((card) => checkboxOf(card).checked);
   let current;
 
-  const everything = h("input", {
+  const selectAll = h("input", {
     type: "checkbox",
     onchange() {
-      select(open(), everything.checked);
+      select(idleCards(), selectAll.checked);
       current.focus({ preventScroll: true });
     },
   });
-  const tally = h("span");
+  const selectionCount = h("span");
   const hints = h("div.hints");
-  const bulk = buttons.map((action) =>
+  const bulkButtons = buttons.map((action) =>
     button([icon(action.icon), action.name], () => act(action, selected()), ".small"),
   );
 
   function newCard(sample) {
+    function actOnCard(action) {
+      card.focus();
+      return act(action, [card]);
+    }
     const shortcut = (action) =>
-      button(icon(action.icon), () => (card.focus(), act(action, [card])), ".small.quiet", {
+      button(icon(action.icon), () => actOnCard(action), ".small.quiet", {
         "aria-label": action.name,
         title: `${action.name} (${action.keys[0]})`,
         tabindex: -1,
@@ -55,8 +62,8 @@ export function cards(samples, { describe, actions, reread, onChange, onEmpty })
       {
         tabindex: -1,
         "data-id": sample.id,
-        onfocusin: () => point(card),
-        onclick: (event) => clicked(card, event),
+        onfocusin: () => makeCurrent(card),
+        onclick: (event) => onCardClick(card, event),
       },
       h("input", {
         type: "checkbox",
@@ -73,42 +80,45 @@ export function cards(samples, { describe, actions, reread, onChange, onEmpty })
     return card;
   }
 
-  function caption(card, isUnsaved = false) {
+  function showCaption(card, isUnsaved = false) {
     const badge = isUnsaved && h("span.badge.warning", "not saved");
     fill(card.querySelector(".caption"), describe(sampleOf.get(card)), badge);
   }
 
   /** The current card is the list's one stop for the Tab key. */
-  function point(card) {
+  function makeCurrent(card) {
     if (current) current.tabIndex = -1;
     current = card;
     card.tabIndex = 0;
   }
 
   let lastClicked;
-  function clicked(card, { target, shiftKey, detail }) {
+  function onCardClick(card, { target, shiftKey, detail }) {
     const isSelectingText = !shiftKey && String(getSelection());
     if (target.closest("button, summary, a") || isSelectingText || detail > 1) return;
-    const all = open();
+    const all = idleCards();
     const from = shiftKey && all.includes(lastClicked) ? lastClicked : card;
     const [first, last] = [all.indexOf(from), all.indexOf(card)].sort((a, b) => a - b);
-    select(all.slice(first, last + 1), target === box(card) ? target.checked : !box(card).checked);
+    // A click on the checkbox itself has already toggled it.
+    const checkbox = checkboxOf(card);
+    const isChecked = target === checkbox ? checkbox.checked : !checkbox.checked;
+    select(all.slice(first, last + 1), isChecked);
     getSelection().removeAllRanges();
     lastClicked = card;
     card.focus({ preventScroll: true });
   }
 
   function select(chosen, checked) {
-    for (const card of chosen) box(card).checked = checked;
+    for (const card of chosen) checkboxOf(card).checked = checked;
     showSelection();
   }
 
   function showSelection() {
     const { length } = selected();
-    everything.checked = length > 0 && length === open().length;
-    everything.indeterminate = length > 0 && !everything.checked;
-    fill(tally, length ? `${length} selected` : "Select all");
-    for (const each of bulk) each.disabled = !length;
+    selectAll.checked = length > 0 && length === idleCards().length;
+    selectAll.indeterminate = length > 0 && !selectAll.checked;
+    fill(selectionCount, length ? `${length} selected` : "Select all");
+    for (const each of bulkButtons) each.disabled = !length;
   }
 
   function showHints() {
@@ -125,52 +135,63 @@ export function cards(samples, { describe, actions, reread, onChange, onEmpty })
     );
   }
 
+  /** Return the cards that a key acts on: the selected ones, or else the current one. */
+  function keyTargets() {
+    if (selected().length) return selected();
+    return idleCards().filter((card) => card === current);
+  }
+
   function onkeydown(event) {
     if (event.ctrlKey || event.metaKey || event.altKey || !event.target.matches(".card")) return;
     // These cards are about to be replaced.
     if (list.closest("[aria-busy]")) return;
     const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
-    const all = open();
-    const across = getComputedStyle(list).gridTemplateColumns.split(" ").length;
+    const all = idleCards();
+    const columnCount = getComputedStyle(list).gridTemplateColumns.split(" ").length;
     const steps = {
       ArrowRight: 1,
       J: 1,
       ArrowLeft: -1,
       K: -1,
-      ArrowDown: across,
-      ArrowUp: -across,
+      ArrowDown: columnCount,
+      ArrowUp: -columnCount,
     };
     const action = actions().find(({ keys }) => keys.includes(key));
     if (key in steps) all[all.indexOf(current) + steps[key]]?.focus();
-    else if (key === " ") select([current], !box(current).checked);
+    else if (key === " ") select([current], !checkboxOf(current).checked);
     else if (key === "A" || key === "Escape") select(all, key === "A");
     else if (!action) return;
     // A key that is held down must not label inputs that nobody has seen.
-    else if (!event.repeat)
-      act(action, selected().length ? selected() : all.filter((card) => card === current));
+    else if (!event.repeat) act(action, keyTargets());
     event.preventDefault();
   }
 
   async function act(action, targets) {
     if (!targets.length) return;
     const chosen = targets.map((card) => sampleOf.get(card));
-    if (action.edit)
-      return targets.forEach((card) => (action.edit(sampleOf.get(card)), caption(card)));
+    if (action.edit) {
+      for (const card of targets) {
+        action.edit(sampleOf.get(card));
+        showCaption(card);
+      }
+      return;
+    }
     const choice = action.choose ? await attempt(() => action.choose(chosen)) : true;
     if (choice === undefined || choice === false) return;
 
-    const after = open().slice(open().indexOf(targets[0]));
+    const after = idleCards().slice(idleCards().indexOf(targets[0]));
     for (const card of targets) card.classList.add("busy");
     select(targets, false);
-    (after.find((card) => !targets.includes(card)) ?? open().at(-1))?.focus();
+    const nextCard = after.find((card) => !targets.includes(card)) ?? idleCards().at(-1);
+    nextCard?.focus();
 
-    await inTurn(async () => {
+    await enqueue(async () => {
       await run(action, targets, choice);
       showSelection();
       if (!list.isConnected) return;
       onChange?.();
       if (!list.firstChild) await onEmpty();
-      else if (!current.isConnected) (open()[0] ?? list.firstChild).focus();
+      else if (!current.isConnected) (idleCards()[0] ?? list.firstChild).focus();
     });
   }
 
@@ -185,12 +206,12 @@ export function cards(samples, { describe, actions, reread, onChange, onEmpty })
     }
     // A card that stays has changed, by this write or by the one that made it stale.
     const hasStayed = targets.some((card) => card.isConnected);
-    if (failure ? failure.isStale : hasStayed)
-      await bringUpToDate(targets, Boolean(failure)).catch(() => {});
+    const isOutOfDate = failure ? failure.isStale : hasStayed;
+    if (isOutOfDate) await refreshCards(targets, Boolean(failure)).catch(() => {});
     const left = targets.filter((card) => card.isConnected);
     for (const card of left) {
       card.classList.remove("busy");
-      caption(card, Boolean(failure));
+      showCaption(card, Boolean(failure));
     }
     if (!failure) return;
     // The same key must try the same cards again, and not go on to others.
@@ -199,7 +220,7 @@ export function cards(samples, { describe, actions, reread, onChange, onEmpty })
     report(failure);
   }
 
-  async function bringUpToDate(targets, isStale) {
+  async function refreshCards(targets, isStale) {
     const shown = [...list.children];
     const fresh = await reread(
       shown.map((card) => sampleOf.get(card)),
@@ -212,22 +233,24 @@ export function cards(samples, { describe, actions, reread, onChange, onEmpty })
       if (card.matches(".busy") && !targets.includes(card)) continue;
       if (!latest) card.remove();
       Object.assign(sample, latest, { input: sample.input });
-      caption(card);
+      showCaption(card);
     }
   }
 
-  point(fill(list, samples.map(newCard)).firstChild);
+  fill(list, samples.map(newCard));
+  makeCurrent(list.firstChild);
   current.dataset.first = "";
   showSelection();
   showHints();
+  const toolbar = h("div.toolbar", h("label.check", selectAll, selectionCount), bulkButtons);
   return {
-    parts: [h("div.toolbar", h("label.check", everything, tally), bulk), hints, list],
-    samples: () => open().map((card) => sampleOf.get(card)),
+    parts: [toolbar, hints, list],
+    samples: () => idleCards().map((card) => sampleOf.get(card)),
     showHints,
   };
 }
 
-/** Show other cards in `place`, and hand them the keyboard: the one with the `id`, or the first. */
+/** Show other cards in `place`, and focus the one with the given `id`, or else the first. */
 export async function loadCards(place, produce, id) {
   if (!(await load(place, produce)) || !place.isConnected) return;
   const all = [...place.querySelectorAll(".card")];

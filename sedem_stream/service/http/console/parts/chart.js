@@ -8,17 +8,18 @@ const SERIES = [
   { key: "retained_accuracy", name: "Retained", kind: "retained" },
 ];
 
-/** `marks` each have `at`, a `kind` and a `name`. The stream has `end` samples. */
+/** Draw the chart of a stream of `end` samples. Each of the `marks` has `at`, `kind` and `name`. */
 export function accuracyChart(points, marks, end) {
   const series = SERIES.filter(({ key }) => points.some((point) => point[key] != null));
-  const lowest = Math.min(...points.flatMap((point) => series.map(({ key }) => point[key] ?? 1)));
+  const accuracies = points.flatMap((point) => series.map(({ key }) => point[key] ?? 1));
+  const lowest = Math.min(...accuracies);
   const floor = [0.96, 0.8, 0.6, 0].find((each) => each <= lowest);
   const x = (at) => (100 * at) / end;
   const y = (share) => (100 * (1 - share)) / (1 - floor);
-  const upright = (kind, at) =>
+  const verticalLine = (kind, at) =>
     svg(`line.${kind}`, { x1: `${x(at)}%`, x2: `${x(at)}%`, y1: 0, y2: "100%" });
 
-  const levels = [0, 1, 2, 3, 4]
+  const gridLines = [0, 1, 2, 3, 4]
     .map((step) => floor + (step * (1 - floor)) / 4)
     .map((share) => [
       svg("line.level", { x1: 0, x2: "100%", y1: `${y(share)}%`, y2: `${y(share)}%` }),
@@ -31,15 +32,16 @@ export function accuracyChart(points, marks, end) {
     const corners = points
       .filter((point) => point[key] != null)
       .map((point) => `${x(point.at)},${y(point[key])}`);
-    // The first corner twice, so that a lone point is drawn too.
+    // The first corner is given twice, so that a lone point is drawn too.
     return svg(`polyline.${kind}`, { points: [corners[0], ...corners].join(" ") });
   });
 
   const legend = h("figcaption");
   const pointer = svg("g");
   const kinds = new Map(marks.map(({ kind, name }) => [kind, name]));
-  function read(point) {
-    fill(pointer, point && upright("pointer", point.at));
+  /** Show the figures at the point under the pointer, or the key if there is no such point. */
+  function showLegend(point) {
+    fill(pointer, point && verticalLine("pointer", point.at));
     fill(
       legend,
       series.map(({ key, name, kind }) =>
@@ -53,9 +55,9 @@ export function accuracyChart(points, marks, end) {
   function onpointermove({ clientX, currentTarget }) {
     const { left, width } = currentTarget.getBoundingClientRect();
     const distance = (point) => Math.abs(point.at - (end * (clientX - left)) / width);
-    read(points.reduce((best, point) => (distance(point) < distance(best) ? point : best)));
+    showLegend(points.reduce((best, point) => (distance(point) < distance(best) ? point : best)));
   }
-  read();
+  showLegend();
 
   const summary = series.map(({ key, name }) => `${name} ${percent(points.at(-1)[key], 1)}`);
   const plot = svg(
@@ -64,20 +66,20 @@ export function accuracyChart(points, marks, end) {
       role: "img",
       "aria-label": `Accuracy by samples learned. ${summary.join(", ")}`,
       onpointermove,
-      onpointerleave: () => read(),
+      onpointerleave: () => showLegend(),
     },
-    levels,
+    gridLines,
     counts,
-    marks.map(({ at, kind }) => upright(kind, at)),
+    marks.map(({ at, kind }) => verticalLine(kind, at)),
     svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, curves.reverse()),
     pointer,
   );
   return h("figure.chart", legend, h("div", plot));
 }
 
-/** Up to six round numbers from 0 to `end`. */
+/** Return up to six round numbers from 0 to `end`. */
 function ticks(end) {
   const unit = 10 ** Math.max(0, Math.floor(Math.log10(end / 5)));
   const step = unit * [1, 2, 5, 10].find((factor) => end / (factor * unit) < 6);
-  return Array.from({ length: Math.floor(end / step) + 1 }, (_, place) => place * step);
+  return Array.from({ length: Math.floor(end / step) + 1 }, (_, index) => index * step);
 }

@@ -3,15 +3,15 @@
 const PARTS = ["weekday", "day of month", "month", "year", "hour"];
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-/** Returns the row with each date as `{$date}`, under its own name and in its first part's place. */
+/** Return the row with each date as one `{$date}` cell, in the place of the date's first part. */
 export function withDates(row) {
   const partsOf = (name) => PARTS.map((part) => `${name} (${part})`);
   const dated = Object.keys(row)
     .map((column) => column.match(/^(.*) \(weekday\)$/s)?.[1])
     .filter((name) => name !== undefined && partsOf(name).every((part) => part in row));
-  const owners = new Map(dated.flatMap((name) => partsOf(name).map((part) => [part, name])));
+  const dateOfPart = new Map(dated.flatMap((name) => partsOf(name).map((part) => [part, name])));
   const cells = Object.entries(row).map(([column, cell]) => {
-    const name = owners.get(column) ?? column;
+    const name = dateOfPart.get(column) ?? column;
     return [name, dated.includes(name) ? date(partsOf(name).map((part) => row[part])) : cell];
   });
   return Object.fromEntries(cells);
@@ -22,5 +22,6 @@ function date([, day, month, year, hour]) {
   const padded = (number, length = 2) => String(number).padStart(length, "0");
   const minutes = Math.round(60 * hour);
   const time = minutes ? `T${padded(Math.floor(minutes / 60))}:${padded(minutes % 60)}` : "";
-  return { $date: `${padded(year, 4)}-${padded(MONTHS.indexOf(month) + 1)}-${padded(day)}${time}` };
+  const monthNumber = MONTHS.indexOf(month) + 1;
+  return { $date: `${padded(year, 4)}-${padded(monthNumber)}-${padded(day)}${time}` };
 }

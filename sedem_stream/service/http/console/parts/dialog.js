@@ -3,18 +3,27 @@
 import { h } from "../dom.js";
 import { button } from "./widgets.js";
 
-/** `content` is given the function that answers. Escape, or a click outside, answers undefined. */
+/**
+ * Show a dialog, and resolve to its answer. `content(answer)` builds its body, which calls `answer`
+ * with a value. Escape, or a click outside, answers undefined.
+ */
 export function ask(title, content) {
   return new Promise((resolve) => {
-    // Resolved at once, and not by the later close event, so that the next key finds the result.
-    const answer = (value) => (dialog.close(), dialog.remove(), resolve(value));
+    // This resolves at once, and not on the later close event, so the next key finds the result.
+    function answer(value) {
+      dialog.close();
+      dialog.remove();
+      resolve(value);
+    }
+    function onmousedown(event) {
+      const isOnBackdrop = event.target === dialog;
+      if (!isOnBackdrop) return;
+      event.preventDefault();
+      answer();
+    }
     const dialog = h(
       "dialog",
-      {
-        "aria-labelledby": "question",
-        onclose: () => answer(),
-        onmousedown: (event) => event.target === dialog && (event.preventDefault(), answer()),
-      },
+      { "aria-labelledby": "question", onclose: () => answer(), onmousedown },
       h("div", h("h2", { id: "question" }, title), content(answer)),
     );
     document.body.append(dialog);
@@ -22,7 +31,7 @@ export function ask(title, content) {
   });
 }
 
-/** For what is hard to undo. The focus starts on Cancel, so a stray Enter does no harm. */
+/** Confirm something that is hard to undo. The focus starts on Cancel, so a stray Enter is safe. */
 export function confirmed(title, consequence, verb, ...choices) {
   return ask(title, (answer) => [
     h("p.muted", consequence),

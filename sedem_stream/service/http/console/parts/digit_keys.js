@@ -4,7 +4,7 @@ import { alphabetical } from "../format.js";
 
 const DIGITS = [..."1234567890"];
 
-/** Returns pairs of a digit and its label, for up to ten of a model's labels. */
+/** Return pairs of a digit and its label, for up to ten of a model's labels. */
 export function digitKeys({ name, status, labels }) {
   const storageKey = `sedem-digits ${name}`;
   const stored = JSON.parse(localStorage.getItem(storageKey)) ?? {};
@@ -12,24 +12,30 @@ export function digitKeys({ name, status, labels }) {
     .map(({ label, count }, place) => ({ label, count, place }))
     .filter(({ count }) => count > 0);
   const entryOf = (known) => entries.find(({ label }) => String(label) === String(known.label));
-  const survivors = Object.values(stored).filter(entryOf);
-  // With none of its labels left, it is another model under the same name.
-  const keys = survivors.length ? stored : {};
-  const isKeyed = (entry) => Object.values(keys).some((known) => entryOf(known) === entry);
+  const survivingLabels = Object.values(stored).filter(entryOf);
+  // If none of the remembered labels is left, this is another model under the same name.
+  const keys = survivingLabels.length ? stored : {};
+  const hasDigit = (entry) => Object.values(keys).some((known) => entryOf(known) === entry);
 
   for (const [digit, known] of Object.entries(keys)) {
-    // A renamed label keeps its place among the model's labels, and its samples.
-    const heir = entries.find(({ place, count }) => place === known.place && count >= known.count);
-    keys[digit] = entryOf(known) ?? (heir && !isKeyed(heir) ? heir : { ...known, place: null });
+    // A renamed label keeps its position among the model's labels, and its samples.
+    const renamed = entries.find(
+      ({ place, count }) => place === known.place && count >= known.count,
+    );
+    const successor = renamed && !hasDigit(renamed) ? renamed : undefined;
+    keys[digit] = entryOf(known) ?? successor ?? { ...known, place: null };
   }
-  const newcomers = labels.length <= DIGITS.length ? entries.filter((each) => !isKeyed(each)) : [];
+  const allFit = labels.length <= DIGITS.length;
+  const newLabels = allFit ? entries.filter((entry) => !hasDigit(entry)) : [];
+  // A label that is itself a digit chooses first, so that it gets that digit.
   const isOwnDigit = ({ label }) => DIGITS.includes(String(label));
-  newcomers.sort((a, b) => isOwnDigit(b) - isOwnDigit(a) || alphabetical(a.label, b.label));
-  for (const entry of newcomers) {
+  newLabels.sort((a, b) => isOwnDigit(b) - isOwnDigit(a) || alphabetical(a.label, b.label));
+  for (const entry of newLabels) {
     // The digit of a label that has gone is the last to be given out again.
     const unused = DIGITS.filter((digit) => !keys[digit]);
     const own = unused.find((digit) => digit === String(entry.label));
-    keys[own ?? unused[0] ?? DIGITS.find((digit) => !entryOf(keys[digit]))] = entry;
+    const chosen = own ?? unused[0] ?? DIGITS.find((digit) => !entryOf(keys[digit]));
+    keys[chosen] = entry;
   }
   localStorage.setItem(storageKey, JSON.stringify(keys));
   const live = DIGITS.filter((digit) => keys[digit] && entryOf(keys[digit]));

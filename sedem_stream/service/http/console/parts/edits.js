@@ -17,7 +17,7 @@ export function askForLabel(model, noun, present) {
   return pickLabels(title, model.labels, shared);
 }
 
-/** The model's own answer for a suspect or a waiting input. */
+/** Show the model's own answer for a suspect or a waiting input. */
 export function suggestion({ suggested, confidence }) {
   return (
     suggested != null &&
@@ -29,18 +29,18 @@ export function suggestion({ suggested, confidence }) {
   );
 }
 
-/** "Labelled 3 inputs as cat". */
+/** Describe an edit, as in "Labelled 3 inputs as cat". */
 export function labelled(verb, noun, labels) {
   const alike = labels.every((label) => isSame(label, labels[0]));
   return [`${verb} ${count(labels.length, noun)}`, alike && [" as ", chips(labels[0])]];
 }
 
-/** What takes a write back, and then calls `then`. A model with no history has nothing. */
-export function undoOf(model, { write }, then) {
-  return write > 0 && (() => model.undo([write]).then(then));
+/** Return a function that takes a write back, or false if the model keeps no history. */
+export function undoOf(model, { write }, onUndone) {
+  return write > 0 && (() => model.undo([write]).then(onUndone));
 }
 
-/** An action for cards. */
+/** Return an action for `cards` that deletes samples, or waiting inputs, after a confirmation. */
 export function erasure(model, name, noun, consequence, { waiting = false } = {}) {
   return {
     name,
@@ -51,14 +51,14 @@ export function erasure(model, name, noun, consequence, { waiting = false } = {}
       const receipt = await model.erase({ ...targets(samples), waiting });
       model.refreshSoon();
       forgetUndos();
-      notify(`Erased ${count(receipt.edited, noun)}`, { caveat: leftovers(receipt) });
+      notify(`Erased ${count(receipt.edited, noun)}`, { caveat: caveatsOf(receipt) });
       return samples;
     },
   };
 }
 
-/** A write can succeed and still leave something undone, which a person must not overlook. */
-export function leftovers({ expired_ids, unknown_ids, sealed_ids, checkpoints }) {
+/** Describe what a successful write has left undone, which a person must not overlook. */
+export function caveatsOf({ expired_ids, unknown_ids, sealed_ids, checkpoints }) {
   const lost = expired_ids.length + unknown_ids.length;
   const caveats = [
     lost && `${count(lost, "input")} had already gone.`,

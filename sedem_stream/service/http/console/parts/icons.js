@@ -1,4 +1,4 @@
-// Line drawings on a grid of 20.
+// The icons, which are line drawings on a grid of 20 by 20.
 
 import { svg } from "../dom.js";
 

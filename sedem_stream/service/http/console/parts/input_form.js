@@ -1,5 +1,5 @@
 // The fields in which a person gives one input. Each has an `element`, `read` and `write`.
-// `read` gives the API's form of the value, or null if the field is empty, or throws why it is wrong.
+// `read` returns the value in the API's form, or null if the field is empty. It throws on a bad value.
 
 import { fill, h } from "../dom.js";
 import { withDates } from "./dates.js";
@@ -8,25 +8,19 @@ import { attempt } from "./notices.js";
 import { asJpegOrPng } from "./photos.js";
 import { preview } from "./preview.js";
 
-/** For a model whose status has these `kinds` of input. Every change raises an input event. */
+const FIELD_NAMES = { text: "Text", photo: "Photo", image: "Photo" };
+const NARROW_KINDS = ["number", "category", "date", "empty"];
+
+/** Build the form for a status's `inputs`, given as `kinds`. Every change raises an input event. */
 export function inputForm(kinds, takesRows, limits) {
-  if (!takesRows)
-    return field(
-      kinds.input,
-      { text: "Text", photo: "Photo", image: "Photo" }[kinds.input] ?? "Numbers",
-      limits,
-    );
+  if (!takesRows) return field(kinds.input, FIELD_NAMES[kinds.input] ?? "Numbers", limits);
   const fields = Object.entries(kinds).map(([column, kind]) => ({
     column,
     kind,
     ...field(kind, column, limits),
   }));
   const labelled = ({ column, kind, element }) =>
-    h(
-      ["number", "category", "date", "empty"].includes(kind) ? "div" : "div.wide",
-      h("span", column),
-      element,
-    );
+    h(NARROW_KINDS.includes(kind) ? "div" : "div.wide", h("span", column), element);
   return {
     element: h("div.fields", fields.map(labelled)),
     read() {
@@ -49,28 +43,30 @@ function field(kind, name, limits) {
     h("input", { "aria-label": name, autocomplete: "off", ...attributes });
   const area = (placeholder) =>
     h("textarea", { "aria-label": name, rows: 3, dir: "auto", placeholder });
-  if (kind === "text") return typed(area("Type or paste a text"), (text) => text);
-  if (kind === "category" || kind === "empty") return typed(line(), (text) => text);
-  if (kind === "date") return typed(line({ type: "date" }), (text) => ({ $date: text }));
-  if (kind === "number") return typed(line(), (text) => number(text, name));
+  if (kind === "text") return textField(area("Type or paste a text"), (text) => text);
+  if (kind === "category" || kind === "empty") return textField(line(), (text) => text);
+  if (kind === "date") return textField(line({ type: "date" }), (text) => ({ $date: text }));
+  if (kind === "number") return textField(line(), (text) => number(text, name));
   const numbers = (text) =>
     text
       .split(/[\s,;[\]]+/)
       .filter(Boolean)
       .map((each) => number(each, name));
-  return typed(area("Numbers, with commas or spaces between them"), numbers);
+  return textField(area("Numbers, with commas or spaces between them"), numbers);
 }
 
-function typed(element, parse) {
+function textField(element, parse) {
   return {
     element,
     read: () => (element.value.trim() ? parse(element.value) : null),
-    write: (value) =>
-      (element.value = value?.$text ?? value?.$date?.slice(0, 10) ?? shortened(value) ?? ""),
+    write(value) {
+      const day = value?.$date?.slice(0, "2024-01-31".length);
+      element.value = value?.$text ?? day ?? shortened(value) ?? "";
+    },
   };
 }
 
-/** 1.1 in place of 1.0999999999999999. */
+/** Round off a number's noise, so that 1.0999999999999999 shows as 1.1. */
 function shortened(value) {
   return typeof value === "number" && value % 1 ? Number(value.toPrecision(12)) : value;
 }
@@ -87,14 +83,21 @@ function photoField(name, limits) {
     type: "file",
     accept: "image/*",
     "aria-label": name,
-    oninput: (event) => (event.stopPropagation(), take(chooser.files[0])),
+    oninput(event) {
+      // The form's own input event is raised once the photo has been read.
+      event.stopPropagation();
+      loadPhoto(chooser.files[0]);
+    },
   });
   const element = h(
     "label.drop",
     {
       ondragover: (event) => event.preventDefault(),
-      ondrop: (event) => (event.preventDefault(), take(event.dataTransfer.files[0])),
-      onpaste: (event) => take(event.clipboardData.files[0]),
+      ondrop(event) {
+        event.preventDefault();
+        loadPhoto(event.dataTransfer.files[0]);
+      },
+      onpaste: (event) => loadPhoto(event.clipboardData.files[0]),
     },
     chooser,
     shown,
@@ -105,15 +108,15 @@ function photoField(name, limits) {
     fill(shown, photo ? preview(photo) : [icon("photo"), "Drop a photo here, or choose one"]);
   }
 
-  function take(file) {
+  function loadPhoto(file) {
     attempt(async () => {
       if (!file) return;
       chooser.value = "";
       // Base64 takes four bytes for three.
-      const most = 0.75 * limits.max_message_mib;
+      const maxMebibytes = 0.75 * limits.max_message_mib;
       const sendable = await asJpegOrPng(file);
-      if (sendable.size > most * 2 ** 20)
-        throw new Error(`${file.name} is too large. The limit is ${most} MiB.`);
+      if (sendable.size > maxMebibytes * 2 ** 20)
+        throw new Error(`${file.name} is too large. The limit is ${maxMebibytes} MiB.`);
       write({ $photo: await base64(sendable) });
       element.dispatchEvent(new Event("input", { bubbles: true }));
     });

@@ -4,17 +4,17 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 import { ask } from "./dialog.js";
 import { undoOf } from "./edits.js";
-import { done } from "./undo.js";
+import { announce } from "./undo.js";
 import { button } from "./widgets.js";
 
 const EXAMPLE =
   "billing: Charges, invoices and refunds\nlogin: Passwords and locked accounts\nshipping";
 
-/** Only a text says what a label's name does. */
-export const takesNames = ({ input, inputs }) => input === null || inputs.input === "text";
+/** Say whether a model can learn from labels' names, which only a text model or a new one can. */
+export const takesLabelNames = ({ input, inputs }) => input === null || inputs.input === "text";
 
-/** Ask for names and teach them. `then` is called once the model has changed, also by an undo. */
-export async function addLabelNames(model, then) {
+/** Ask for names and teach them. `onChange` is called after that, and after an undo. */
+export async function addLabelNames(model, onChange) {
   await ask("Name the labels", (answer) => {
     const problem = h("p.problem", { role: "alert" });
     const names = h("textarea", {
@@ -35,8 +35,8 @@ export async function addLabelNames(model, then) {
         await model.refresh();
         answer();
         const added = count(Object.keys(descriptions).length, "label");
-        done(() => `Described ${added}`, undoOf(model, receipt, then));
-        await then();
+        announce(() => `Described ${added}`, undoOf(model, receipt, onChange));
+        await onChange();
       } catch (error) {
         // What was typed stays, to be mended.
         problem.textContent = error.message;

@@ -1,4 +1,4 @@
-// Naming a new model or checkpoint. The daemon judges the name.
+// A form that asks for one name, such as a checkpoint's. The daemon checks its characters.
 
 import { h } from "../dom.js";
 import { attempt } from "./notices.js";
@@ -23,7 +23,7 @@ export function nameForm(field, verb, create) {
   return h("form.naming", { onsubmit }, name, submit);
 }
 
-/** To the daemon, an empty name means the model `default`. */
+/** Trim a name, and refuse an empty one, which the daemon would take for the model `default`. */
 export function requireName(typed) {
   if (!typed.trim()) throw new Error("A name needs more than spaces.");
   return typed.trim();

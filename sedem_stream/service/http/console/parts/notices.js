@@ -5,33 +5,35 @@ import { fill, h } from "../dom.js";
 import { icon } from "./icons.js";
 import { button } from "./widgets.js";
 
-const SHOWN_MS = 8000;
-const place = document.getElementById("notices");
+const NOTICE_LIFETIME_MS = 8000;
+const area = document.getElementById("notices");
 
 /**
- * `actions` are each a name and a function, such as an undo. A `caveat` says what was left undone.
- * A notice that has neither goes by itself.
+ * Show a notice. Each of the `actions` is a button's name and its function, such as an undo. A
+ * `caveat` says what was left undone. A notice that has neither goes away by itself.
  */
 export function notify(content, { actions = [], caveat } = {}) {
   const buttons = actions.filter(Boolean).map(([name, run]) => button(name, run, ".small"));
   const text = h("p", content, caveat && h("span.caveat", caveat));
   const notice = show(caveat ? "warning" : "check", text, buttons);
-  if (!caveat && !buttons.length)
-    setTimeout(() => notice.matches(":hover, :focus-within") || notice.remove(), SHOWN_MS);
+  if (caveat || buttons.length) return;
+  setTimeout(() => {
+    if (!notice.matches(":hover, :focus-within")) notice.remove();
+  }, NOTICE_LIFETIME_MS);
 }
 
-export function warn(content) {
+function warn(content) {
   return show("warning", h("p", { role: "alert" }, content));
 }
 
 export function clearNotice() {
-  fill(place);
+  fill(area);
 }
 
 /** Show that slow work is under way, until it has ended. */
 export async function working(text, work) {
   const notice = h("div.notice", h("span.spinner"), h("p", { role: "status" }, text));
-  fill(place, notice);
+  fill(area, notice);
   try {
     return await work();
   } finally {
@@ -41,7 +43,7 @@ export async function working(text, work) {
 
 /** Do what a person asked for. If that fails, tell them, and resolve to undefined. */
 export async function attempt(work) {
-  place.querySelector(".warning")?.remove();
+  area.querySelector(".warning")?.remove();
   try {
     return await work();
   } catch (error) {
@@ -49,24 +51,29 @@ export async function attempt(work) {
   }
 }
 
-export function report(error) {
-  // Not a refusal or a person's slip, but a fault of the console's own.
+/** Send an error to the browser's own log if it is a bug here, and not a refusal or a slip. */
+export function logIfBug(error) {
   if (error instanceof TypeError || error instanceof ReferenceError) reportError(error);
+}
+
+/** Tell the person why an action failed. */
+export function report(error) {
+  logIfBug(error);
   if (error.isStale) return warn(["Nothing was changed. ", error.message]);
   const notice = warn(error.message);
-  if (!error.isCutOff) return;
+  if (!error.isConnectionFault) return;
   whenBack(() => notice.remove());
   check();
 }
 
-function show(drawing, text, buttons = []) {
+function show(iconName, text, buttons = []) {
   const notice = h(
-    drawing === "warning" ? "div.notice.warning" : "div.notice",
-    icon(drawing),
+    iconName === "warning" ? "div.notice.warning" : "div.notice",
+    icon(iconName),
     text,
     buttons,
     button(icon("close"), () => notice.remove(), ".quiet.small", { "aria-label": "Dismiss" }),
   );
-  fill(place, notice);
+  fill(area, notice);
   return notice;
 }

@@ -1,6 +1,6 @@
 // Photos as the daemon takes them.
 
-/** The daemon reads no other format. What the browser cannot read either, the daemon refuses. */
+/** Convert any other format to PNG. A file that the browser cannot read is left for the daemon. */
 export async function asJpegOrPng(file) {
   if (["image/jpeg", "image/png", ""].includes(file.type)) return file;
   const image = await createImageBitmap(file).catch(() => null);

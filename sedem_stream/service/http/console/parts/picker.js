@@ -1,5 +1,5 @@
-// Choosing one of thousands of labels, models or sources by typing. Enter takes the highlighted line, which
-// is the best match. What was typed comes last, as a new label.
+// Choosing one of thousands of labels, models or sources by typing. Enter takes the highlighted
+// line, which is the best match. The typed text itself is offered last, as a new label.
 
 import { fill, h } from "../dom.js";
 import { alphabetical, whole } from "../format.js";
@@ -8,14 +8,14 @@ import { ask } from "./dialog.js";
 import { icon } from "./icons.js";
 import { button } from "./widgets.js";
 
-const MOST_LISTED = 50;
+const MAX_LISTED = 50;
 
-/** Resolves to one of `labels`, a new label, or undefined. `create` words the offer of a new one. */
+/** Resolve to one of `labels`, a new label, or undefined. `create` is the verb for a new one. */
 export function pickLabel(title, labels, { create = "Create" } = {}) {
   return ask(title, (answer) => finder("label", labels, { create, take: answer }).parts);
 }
 
-/** Resolves to a list of labels, which starts as `given`, or to undefined. */
+/** Resolve to a list of labels, which starts as `given`, or to undefined. */
 export function pickLabels(title, labels, given) {
   return ask(title, (answer) => {
     let chosen = [...given];
@@ -54,7 +54,7 @@ export function pickLabels(title, labels, given) {
   });
 }
 
-/** Resolves to one of `names`, to null for the list of all, or to undefined. */
+/** Resolve to one of `names`, to null for the list of all, or to undefined. */
 export function pickModel(names) {
   return ask("Go to a model", (answer) => [
     finder("model", names, { take: answer, draw: (name) => name }).parts,
@@ -70,7 +70,12 @@ export function pickSource(names) {
   return ask("Show one source", (answer) => finder("source", names, { take: answer, draw }).parts);
 }
 
-/** With `onBareEnter`, no line is highlighted until something is typed or an arrow is pressed. */
+/**
+ * Build a search field with its list of matches. `take(item)` is called with the chosen one.
+ *
+ * With `onBareEnter`, no line is highlighted until something is typed or an arrow is pressed, and
+ * Enter calls that function while none is.
+ */
 function finder(noun, items, { take, create, draw = chip, isTicked, onBareEnter }) {
   const sorted = items.toSorted(alphabetical);
   let offered = [];
@@ -92,7 +97,7 @@ function finder(noun, items, { take, create, draw = chip, isTicked, onBareEnter 
     autocomplete: "off",
     autocapitalize: "off",
     spellcheck: "false",
-    oninput: offer,
+    oninput: showMatches,
     onkeydown(event) {
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
       if (event.isComposing || !(step || event.key === "Enter")) return;
@@ -104,21 +109,21 @@ function finder(noun, items, { take, create, draw = chip, isTicked, onBareEnter 
     },
   });
 
-  function offer() {
+  function showMatches() {
     const typed = search.value;
     const found = matching(sorted, typed);
     const isNew = create && typed.trim() && !found.some((item) => isTyped(item, typed));
-    const listed = found.slice(0, MOST_LISTED);
+    const listed = found.slice(0, MAX_LISTED);
     offered = isNew ? [...listed, likeTheOthers(typed.trim(), items)] : listed;
-    const option = (item, place) =>
+    const option = (item, index) =>
       h(
-        place < listed.length ? "li" : "li.fresh",
+        index < listed.length ? "li" : "li.fresh",
         {
-          id: `option-${place}`,
+          id: `option-${index}`,
           role: "option",
           onclick: ({ detail }) => detail < 2 && take(item),
         },
-        place === listed.length && h("span.muted", create),
+        index === listed.length && h("span.muted", create),
         draw(item),
         isTicked?.(item) && icon("check"),
       );
@@ -129,36 +134,39 @@ function finder(noun, items, { take, create, draw = chip, isTicked, onBareEnter 
     activate(onBareEnter && !typed ? -1 : 0);
   }
 
-  function activate(place) {
-    active = place;
-    [...list.children].forEach((option, each) => (option.ariaSelected = each === place));
-    list.children[place]?.scrollIntoView({ block: "nearest" });
-    search.setAttribute("aria-activedescendant", `option-${place}`);
+  function activate(index) {
+    active = index;
+    [...list.children].forEach((option, each) => (option.ariaSelected = each === index));
+    list.children[index]?.scrollIntoView({ block: "nearest" });
+    search.setAttribute("aria-activedescendant", `option-${index}`);
   }
 
   function reset() {
     search.value = "";
     search.focus();
-    offer();
+    showMatches();
   }
 
-  offer();
+  showMatches();
   return { parts: [search, list, note], reset };
 }
 
-/** The items that hold `typed`: its equal first, then those that start with it. */
+/** Return the items that contain `typed`: an exact match first, then those that start with it. */
 function matching(items, typed) {
   const wanted = typed.trim().toLowerCase();
-  const place = (item) => String(item).toLowerCase().indexOf(wanted);
-  const rank = (item) => (isTyped(item, typed) ? 0 : place(item) === 0 ? 1 : 2);
-  return items.filter((item) => place(item) >= 0).sort((a, b) => rank(a) - rank(b));
+  const position = (item) => String(item).toLowerCase().indexOf(wanted);
+  function rank(item) {
+    if (isTyped(item, typed)) return 0;
+    return position(item) === 0 ? 1 : 2;
+  }
+  return items.filter((item) => position(item) >= 0).sort((a, b) => rank(a) - rank(b));
 }
 
 function isTyped(item, typed) {
   return String(item).trim() === typed.trim();
 }
 
-/** A label comes back as first given, so among numbers a new 10 must not be the text "10". */
+/** Make a new label a number if all the others are, since a label keeps the type it was given. */
 function likeTheOthers(text, labels) {
   const numbered = labels.length && labels.every((label) => typeof label === "number");
   return numbered && /^(0|-?[1-9]\d{0,14})$/.test(text) ? Number(text) : text;

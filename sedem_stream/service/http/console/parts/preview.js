@@ -4,17 +4,18 @@ import { h } from "../dom.js";
 import { count, decimal } from "../format.js";
 import { withDates } from "./dates.js";
 
-const MOST_LETTERS = 400;
-const MOST_CELLS = 24;
-const MOST_NUMBERS = 6;
+const MAX_CHARACTERS = 400;
+const MAX_CELLS = 24;
+const MAX_NUMBERS = 6;
 
-/** The cells of a row past `mostCells` are folded away. */
-export function preview(input, mostCells = MOST_CELLS) {
-  if (input?.constructor !== Object || "$photo" in input || "$text" in input) return value(input);
+/** Show an input. The cells of a row past `maxCells` are folded away. */
+export function preview(input, maxCells = MAX_CELLS) {
+  const isRow = input?.constructor === Object && !("$photo" in input || "$text" in input);
+  if (!isRow) return value(input);
   const cells = Object.entries(withDates(input)).map(([column, cell]) =>
     h(isWide(cell) ? "div.wide" : "div", h("dt", column), h("dd", value(cell))),
   );
-  const rest = cells.splice(mostCells);
+  const rest = cells.splice(maxCells);
   return [
     h("dl.cells", cells),
     rest.length > 0 &&
@@ -38,8 +39,8 @@ function value(cell) {
 }
 
 function text(words) {
-  const paragraph = h("p.text", { dir: "auto" }, words.slice(0, MOST_LETTERS));
-  if (words.length > MOST_LETTERS) {
+  const paragraph = h("p.text", { dir: "auto" }, words.slice(0, MAX_CHARACTERS));
+  if (words.length > MAX_CHARACTERS) {
     paragraph.append(
       "… ",
       h("button.small.quiet", { onclick: () => paragraph.replaceChildren(words) }, "Show all"),
@@ -49,11 +50,11 @@ function text(words) {
 }
 
 function vector(numbers) {
-  const start = numbers.slice(0, MOST_NUMBERS).map(decimal).join(", ");
+  const start = numbers.slice(0, MAX_NUMBERS).map(decimal).join(", ");
   return h(
     "p.text",
     start,
-    numbers.length > MOST_NUMBERS && h("span.muted", ` … ${count(numbers.length, "number")}`),
+    numbers.length > MAX_NUMBERS && h("span.muted", ` … ${count(numbers.length, "number")}`),
   );
 }
 

@@ -6,19 +6,19 @@ import { link } from "../route.js";
 import { chip } from "./chips.js";
 import { meter, table } from "./widgets.js";
 
-/** Unlike `samples_seen`, this leaves out the samples of forgotten labels. */
+/** Count the learned samples. Unlike `samples_seen`, this leaves out those of forgotten labels. */
 export function samplesHeld({ labels, multi_label, samples_seen }) {
   return multi_label ? samples_seen : labels.reduce((sum, each) => sum + each.count, 0);
 }
 
-/** `figure` is the name of a field of the status. */
+/** Return the reason why a status lacks a figure, given the name of the figure's field. */
 export const whyMissing = ({ missing }, figure) => missing[figure] ?? "Not measured yet";
 
 export function figure(name, value, note) {
   return h("div.panel", h("dt", name), h("dd.value", value), h("dd.muted.small", note));
 }
 
-/** The four figures that say how good a model is. */
+/** Show the four figures that say how good a model is. */
 export function headlines(status) {
   const { prequential_accuracy: accuracy, confidence_threshold: threshold } = status;
   const scored = `from ${whole(status.samples_scored)} scored`;
@@ -56,8 +56,8 @@ function f1(status) {
   return figure("Micro F1", percent(micro, 1), note);
 }
 
-/** The commonest mistakes, each with a link to the samples of its label. */
-export function confusions({ name, status }, most) {
+/** Show the commonest mistakes, each with a link to the samples of its label. */
+export function confusions({ name, status }, limit) {
   if (!status.confusions.length) {
     const isScored = status.prequential_accuracy != null;
     const text = isScored
@@ -71,16 +71,16 @@ export function confusions({ name, status }, most) {
     chip(answer),
     [whole(times), h("span.muted.small", ` of ${whole(scored.get(label))}`)],
   ];
-  return table(["Label", "Taken for", ">Times"], status.confusions.slice(0, most).map(row));
+  return table(["Label", "Taken for", ">Times"], status.confusions.slice(0, limit).map(row));
 }
 
-/** Why some labels have no recall, if any has none. */
+/** Say why some labels have no recall, or return false if all have one. */
 export function missingRecalls(status) {
   if (status.labels.every(({ recall }) => recall != null)) return false;
   return h("p.muted.small", status.missing.recalls ?? "A label needs two samples for a recall.");
 }
 
-/** A label's recall and its precision, as two cells of a table, each with the count behind it. */
+/** Return a label's recall and precision as two cells, each with the count behind it. */
 export function labelScores({ recall, recall_count, precision, precision_count }) {
   const score = (share, behind) => [
     meter(share),

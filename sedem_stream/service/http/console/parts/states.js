@@ -3,31 +3,35 @@
 import { check, whenBack } from "../connection.js";
 import { fill, h, redraw } from "../dom.js";
 import { icon } from "./icons.js";
+import { logIfBug } from "./notices.js";
 import { button } from "./widgets.js";
 
-export function empty(drawing, title, text, ...actions) {
-  return h("div.state", icon(drawing), h("h2", title), h("p.muted", text), actions);
+export function emptyState(iconName, title, text, ...actions) {
+  return h("div.state", icon(iconName), h("h2", title), h("p.muted", text), actions);
 }
 
 function failure(error, retry) {
   const again = button("Try again", retry);
-  if (!error.isCutOff)
-    return h("div", { role: "alert" }, empty("warning", "That did not work", error.message, again));
-  const state = empty("warning", "Waiting for the daemon", "This loads once it is back.", again);
+  if (!error.isConnectionFault) {
+    const refusal = emptyState("warning", "That did not work", error.message, again);
+    return h("div", { role: "alert" }, refusal);
+  }
+  const text = "This loads once it is back.";
+  const state = emptyState("warning", "Waiting for the daemon", text, again);
   whenBack(() => state.isConnected && retry());
   check();
   return state;
 }
 
-const latest = new WeakMap();
+const latestLoads = new WeakMap();
 
 /**
- * Fill `place` with what `produce` gives, or with why it failed. What is there stays meanwhile,
- * dimmed. A later call overtakes an earlier one. Resolves to whether the content was shown.
+ * Fill `place` with what `produce` returns, or with the reason why it failed. Meanwhile the old
+ * content stays, dimmed. A later call overtakes an earlier one. Resolve to whether it was shown.
  */
 export async function load(place, produce) {
-  const turn = Symbol();
-  latest.set(place, turn);
+  const thisLoad = Symbol();
+  latestLoads.set(place, thisLoad);
   place.ariaBusy = "true";
   if (!place.firstChild) fill(place, h("div.spinner", { role: "status", "aria-label": "Loading" }));
   let content;
@@ -35,11 +39,11 @@ export async function load(place, produce) {
   try {
     content = await produce();
   } catch (error) {
-    // Not a refusal or a person's slip, but a fault of the console's own.
-    if (error instanceof TypeError || error instanceof ReferenceError) reportError(error);
-    [content, shown] = [failure(error, () => load(place, produce)), false];
+    logIfBug(error);
+    content = failure(error, () => load(place, produce));
+    shown = false;
   }
-  if (latest.get(place) !== turn) return false;
+  if (latestLoads.get(place) !== thisLoad) return false;
   place.ariaBusy = null;
   redraw(place, content);
   return shown;

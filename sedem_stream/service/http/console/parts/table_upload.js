@@ -1,4 +1,4 @@
-// A table on its way to the daemon, with the person's say in how each column is read.
+// Uploading a table, with a preview in which a person chooses how each column is read.
 
 import { asSentence } from "../api.js";
 import { server } from "../connection.js";
@@ -8,8 +8,8 @@ import { chip } from "./chips.js";
 import { load } from "./states.js";
 import { banner, panel, table } from "./widgets.js";
 
-// The daemon's options, each of which names columns.
-const PARTS = {
+// The roles that a column can be given. Each is an option of the daemon, which names columns.
+const ROLES = {
   label: "Label",
   id: "Id",
   text: "Text",
@@ -19,7 +19,7 @@ const PARTS = {
   mixed: "As written",
   ignore: "Leave out",
 };
-// What a file may leave open, with the words by which the daemon then asks for it.
+// The questions that a file may leave open. The daemon asks one by naming its flag in a message.
 const QUESTIONS = {
   decimal_mark: {
     name: "Decimal mark",
@@ -32,26 +32,33 @@ const QUESTIONS = {
     answers: { dmy: "Day, month, year", mdy: "Month, day, year", ymd: "Year, month, day" },
   },
 };
-const MOST_COLUMNS = 200;
-const MOST_LABELS = 24;
-// Room for the rest of the form.
+const MAX_COLUMNS = 200;
+const MAX_LABELS = 24;
+// This much of a request is left for the form's other fields.
 const FORM_BYTES = 1 << 16;
 
+/**
+ * Prepare to upload a table. The result has the file's `name` and `size`, and these functions:
+ *
+ * - `hasLabels()` says whether the file seems to be labelled.
+ * - `settings(purpose, onReady)` builds the preview, and tells `onReady` whether it can be sent.
+ * - `send(purpose, { signal, onProgress })` uploads it, and resolves to the outcome.
+ */
 export async function tableUpload(model, chosen) {
-  const most = server.limits.max_message_mib * 2 ** 20;
-  if (chosen.size > most - FORM_BYTES)
+  const maxBytes = server.limits.max_message_mib * 2 ** 20;
+  if (chosen.size > maxBytes - FORM_BYTES)
     throw new Error(
-      `${chosen.name} has ${bytes(chosen.size)}, and this daemon takes up to ${bytes(most)}. Split it, or give it to the command sedem learn.`,
+      `${chosen.name} has ${bytes(chosen.size)}, and this daemon takes up to ${bytes(maxBytes)}. Split it, or give it to the command sedem learn.`,
     );
-  // A copy, so that what is learned is what was previewed, even if the file is saved again.
+  // The file is copied, so that what is learned is what was previewed even if it is saved again.
   const file = new File([await chosen.arrayBuffer()], chosen.name);
-  const parts = new Map();
+  const chosenRoles = new Map();
   const answers = {};
 
   function fields(purpose) {
-    const named = (part) =>
-      [...parts].filter(([, each]) => each === part).map(([column]) => column);
-    const options = Object.fromEntries(Object.keys(PARTS).map((part) => [part, named(part)]));
+    const named = (role) =>
+      [...chosenRoles].filter(([, each]) => each === role).map(([column]) => column);
+    const options = Object.fromEntries(Object.keys(ROLES).map((role) => [role, named(role)]));
     if (answers.labelAsWritten) options.mixed.push(...options.label);
     const { decimal_mark, date_order, multi_label } = answers;
     return {
@@ -71,13 +78,14 @@ export async function tableUpload(model, chosen) {
 
   function settings(purpose, onReady) {
     const view = h("div.stack");
-    let asking;
+    let pendingPreview;
     let columns = [];
 
     function update() {
       onReady(false);
-      asking?.abort();
-      const { signal } = (asking = new AbortController());
+      pendingPreview?.abort();
+      pendingPreview = new AbortController();
+      const { signal } = pendingPreview;
       load(view, async () => {
         const reply = await preview(purpose, signal);
         columns = reply.columns;
@@ -86,23 +94,22 @@ export async function tableUpload(model, chosen) {
       });
     }
 
-    function choose(name, part) {
-      // The column that had this part would otherwise become an input, and give the label away.
-      if (part === "label" || part === "id")
-        for (const each of columns) if (partOf(each) === part) parts.set(each.name, "ignore");
-      parts.set(name, part);
+    function choose(name, role) {
+      // The column that had this role would otherwise become an input, and give the label away.
+      if (role === "label" || role === "id")
+        for (const each of columns) if (roleOf(each) === role) chosenRoles.set(each.name, "ignore");
+      chosenRoles.set(name, role);
       update();
     }
-    const partOf = ({ name, read_as }) => parts.get(name) ?? read_as;
+    const roleOf = ({ name, read_as }) => chosenRoles.get(name) ?? read_as;
 
     function row(column) {
-      const part = partOf(column);
-      const offered =
-        part in PARTS
-          ? PARTS
-          : { [part]: part ? asSentence(part).slice(0, -1) : "Automatic", ...PARTS };
+      const role = roleOf(column);
+      // The daemon may read a column in a way that cannot be chosen, such as an embedding.
+      const roleName = role ? asSentence(role).slice(0, -1) : "Automatic";
+      const offered = role in ROLES ? ROLES : { [role]: roleName, ...ROLES };
       const select = h(
-        part === "label" ? "select.label" : "select",
+        role === "label" ? "select.label" : "select",
         {
           "aria-label": `Read ${column.name} as`,
           onchange: () => choose(column.name, select.value),
@@ -110,7 +117,7 @@ export async function tableUpload(model, chosen) {
         Object.entries(offered).map(([value, name]) =>
           h(
             "option",
-            { value, selected: value === String(part), disabled: !(value in PARTS) },
+            { value, selected: value === String(role), disabled: !(value in ROLES) },
             name,
           ),
         ),
@@ -123,12 +130,15 @@ export async function tableUpload(model, chosen) {
       ];
     }
 
-    /** Only what the daemon has asked for, or what has been answered. */
+    /** Build the questions that the daemon has asked, and those that have been answered. */
     function questions({ problem, notes, multi_label }) {
-      const said = [problem, ...notes].join(" ");
-      const set = (key, value) => ((answers[key] = value), update());
+      const messages = [problem, ...notes].join(" ");
+      function set(key, value) {
+        answers[key] = value;
+        update();
+      }
       const selects = Object.entries(QUESTIONS)
-        .filter(([key, { flag }]) => answers[key] || said.includes(flag))
+        .filter(([key, { flag }]) => answers[key] || messages.includes(flag))
         .map(([key, question]) => {
           const options = Object.entries({ "": "Choose…", ...question.answers });
           const onchange = ({ target }) => set(key, target.value || null);
@@ -144,7 +154,7 @@ export async function tableUpload(model, chosen) {
             ),
           );
         });
-      const tick = (key, name, checked) =>
+      const toggle = (key, name, checked) =>
         h(
           "label.check",
           h("input", {
@@ -156,30 +166,30 @@ export async function tableUpload(model, chosen) {
         );
       const isNew = purpose === "learn" && model.status.input === null && !model.status.multi_label;
       const isFound = multi_label && !answers.multi_label;
-      const label = columns.find((each) => partOf(each) === "label");
+      const label = columns.find((each) => roleOf(each) === "label");
       const asksOfLabels =
-        answers.labelAsWritten || (label && /label.*--mixed|--mixed.*label/.test(said));
-      if (asksOfLabels) parts.set(label?.name, "label");
+        answers.labelAsWritten || (label && /label.*--mixed|--mixed.*label/.test(messages));
+      if (asksOfLabels) chosenRoles.set(label?.name, "label");
       return [
         ...selects,
         isNew &&
           !isFound &&
-          tick("multi_label", "A row may have several labels, such as a|b", answers.multi_label),
+          toggle("multi_label", "A row may have several labels, such as a|b", answers.multi_label),
         asksOfLabels &&
-          tick("labelAsWritten", "Take each label as written", answers.labelAsWritten),
+          toggle("labelAsWritten", "Take each label as written", answers.labelAsWritten),
       ].filter(Boolean);
     }
 
     function draw(reply) {
       const { problem, rows, is_whole, notes } = reply;
-      // Whatever is the label, or may be chosen as it, tends to be among the first or the last.
+      // The column of labels tends to be among the first or the last, so both ends are shown.
       const shown =
-        columns.length > MOST_COLUMNS
-          ? [...columns.slice(0, MOST_COLUMNS - 10), ...columns.slice(-10)]
+        columns.length > MAX_COLUMNS
+          ? [...columns.slice(0, MAX_COLUMNS - 10), ...columns.slice(-10)]
           : columns;
       const extent = is_whole
         ? `${count(rows, "row")} will be read.`
-        : "This is by the file's first rows. The rest is checked before any is used.";
+        : "This preview goes by the file's first rows. The rest is checked before any is used.";
       const asked = questions(reply);
       return [
         problem && h("div", { role: "alert" }, banner(inConsoleWords(problem))),
@@ -224,7 +234,7 @@ export async function tableUpload(model, chosen) {
 
 function labelsPanel({ labels, label_count, rows, multi_label }) {
   const isLikeIds = !multi_label && rows >= 20 && label_count > rows / 2;
-  const rest = label_count - MOST_LABELS;
+  const rest = label_count - MAX_LABELS;
   return panel(
     `${count(label_count, "label")}${multi_label ? ", any number for each row" : ""}`,
     isLikeIds &&
@@ -232,18 +242,18 @@ function labelsPanel({ labels, label_count, rows, multi_label }) {
     h(
       "p.chips",
       labels
-        .slice(0, MOST_LABELS)
+        .slice(0, MAX_LABELS)
         .map((each) => h("span.suggestion", chip(each.label), h("span.muted", whole(each.count)))),
       rest > 0 && h("span.muted", `and ${whole(rest)} more`),
     ),
   );
 }
 
-/** The readers' advice names the command's flags, for which the console has choices. */
+/** Reword a message that names the flags of `sedem learn`, so that it names the console's choices. */
 export function inConsoleWords(message) {
   if (/^give --label with/i.test(message))
     return "Choose the column that holds the labels. If the file has none, choose “Label it” above.";
-  const names = { ...PARTS, "multi-label": "A row may have several labels" };
+  const names = { ...ROLES, "multi-label": "A row may have several labels" };
   const text = message
     .replace(/^[^:']*'?[^:']*\.(csv|tsv|txt|jsonl?|xls[xm]): /i, "")
     .replace(/teach a new model with --/, "a new model can read it as --")

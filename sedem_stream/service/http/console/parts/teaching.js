@@ -3,17 +3,19 @@
 import { count } from "../format.js";
 import { targets } from "../model.js";
 import { chips, isSame } from "./chips.js";
-import { leftovers, undoOf } from "./edits.js";
-import { done } from "./undo.js";
+import { caveatsOf, undoOf } from "./edits.js";
+import { announce } from "./undo.js";
 
-const SEARCHED_LETTERS = 200;
-const MOST_FOUND = 200;
+const SEARCHED_CHARACTERS = 200;
+const MAX_FOUND = 200;
 
 /**
+ * Teach one input its label, or relabel the learned samples that are this very input.
+ *
  * `seen` has the `input`, the `asOf` of the screen, and perhaps its `prediction` or the learned
- * `sample` that it is. `then` is called after an undo.
+ * `sample` that it came from. `onUndone` is called after an undo.
  */
-export async function teach(model, seen, label, then) {
+export async function teach(model, seen, label, onUndone) {
   const { input, asOf } = seen;
   const id = idOf(input);
   const copies = model.status.history ? await copiesOf(model, seen, id) : [];
@@ -32,12 +34,12 @@ export async function teach(model, seen, label, then) {
       return [`Corrected ${count(wrong.length, "learned sample")} to `, chips(label)];
     return ["Corrected from ", chips(wrong[0].label), " to ", chips(label)];
   }
-  done(describe, undoOf(model, receipt, then), leftovers(receipt));
+  announce(describe, undoOf(model, receipt, onUndone), caveatsOf(receipt));
 }
 
-/** The learned samples that are this very input. */
+/** Find the learned samples that are this very input. */
 async function copiesOf(model, { input, prediction, sample }, ownId) {
-  // Of a text, the search finds exactly the copies.
+  // A text's copies are found by a search below, so its nearest examples are not needed.
   const nearest = prediction?.taught && typeof input !== "string" ? prediction.similar : [];
   const ids = nearest.filter(({ similarity }) => similarity === 1).map(({ id }) => id);
   const lookups = [
@@ -49,19 +51,20 @@ async function copiesOf(model, { input, prediction, sample }, ownId) {
   return [...new Map(found.map((each) => [each.number, each])).values()];
 }
 
-/** The nearest examples are only those in the model's memory. A search reaches the whole history. */
+/** Search the whole history for a text. The nearest examples cover only the model's memory. */
 async function sameTexts(model, text) {
-  const contains = [...text].slice(0, SEARCHED_LETTERS).join("");
-  const found = await model.list("/samples", { contains, limit: MOST_FOUND, inputs: true });
+  const contains = [...text].slice(0, SEARCHED_CHARACTERS).join("");
+  const found = await model.list("/samples", { contains, limit: MAX_FOUND, inputs: true });
   return found.filter(({ input }) => input.trim() === text.trim());
 }
 
-/** The same for the same input, in any tab. It is 64-bit FNV-1a, in two halves of 32 bits. */
+/** Derive an id from an input, the same in any tab. It is 64-bit FNV-1a, in two halves. */
 function idOf(input) {
   const text = JSON.stringify(input);
-  let [high, low] = [0xcbf29ce4, 0x84222325];
-  for (let place = 0; place < text.length; place++) {
-    low = (low ^ text.charCodeAt(place)) >>> 0;
+  let high = 0xcbf29ce4;
+  let low = 0x84222325;
+  for (let index = 0; index < text.length; index++) {
+    low = (low ^ text.charCodeAt(index)) >>> 0;
     const product = low * 0x1b3;
     high = (Math.imul(high, 0x1b3) + (low << 8) + Math.floor(product / 2 ** 32)) >>> 0;
     low = product >>> 0;

@@ -3,38 +3,38 @@
 import { attempt, notify } from "./notices.js";
 
 let undos = [];
-let latest = Promise.resolve();
+let lastEdit = Promise.resolve();
 
 /** Do edits in the order in which they were asked for, so that a quick Undo finds the last. */
-export function inTurn(work) {
-  const result = latest.then(work);
-  latest = result.catch(() => {});
+export function enqueue(work) {
+  const result = lastEdit.then(work);
+  lastEdit = result.catch(() => {});
   return result;
 }
 
 /**
- * Say what was done. `describe` makes the words, and `undo`, if there is one, takes it back. It may
- * resolve to false, if the person has thought better of it.
+ * Say what was done, in the words that `describe()` returns. If `undo` is given, offer to take it
+ * back. `undo()` may resolve to false, which means that the person has cancelled it.
  */
-export function done(describe, undo, caveat) {
+export function announce(describe, undo, caveat) {
   if (undo) undos.push({ describe, undo });
   notify(describe(), { actions: [undo && ["Undo", undoLatest]], caveat });
 }
 
-/** After an erasure, or on another screen, Undo must not reach further back by surprise. */
+/** Empty the stack after an erasure or on a new screen, so that Undo cannot reach past either. */
 export function forgetUndos() {
   undos = [];
 }
 
 function undoLatest() {
   return attempt(() =>
-    inTurn(async () => {
+    enqueue(async () => {
       const step = undos.pop();
       if (!step) return notify("There is nothing to undo here");
       try {
         if ((await step.undo()) === false) return undos.push(step);
       } catch (error) {
-        if (error.isCutOff) undos.push(step);
+        if (error.isConnectionFault) undos.push(step);
         throw error;
       }
       const more = undos.length > 0 && ["Undo more", undoLatest];

@@ -7,9 +7,9 @@ import { confirmed } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
 import { nameForm } from "../parts/name_form.js";
 import { attempt, notify, working } from "../parts/notices.js";
-import { empty } from "../parts/states.js";
-import { done, forgetUndos } from "../parts/undo.js";
-import { historyTabs, sweepingChange } from "../parts/way_back.js";
+import { emptyState } from "../parts/states.js";
+import { announce, forgetUndos } from "../parts/undo.js";
+import { historyTabs, changeWithCheckpoint } from "../parts/history_changes.js";
 import { button, heading } from "../parts/widgets.js";
 
 export async function checkpoints({ model, mayWrite, signal }) {
@@ -26,7 +26,7 @@ export async function checkpoints({ model, mayWrite, signal }) {
       view,
       all.length
         ? h("ul.panel.entries", all.reverse().map(row))
-        : empty("checkpoints", "No checkpoints yet", advice),
+        : emptyState("checkpoints", "No checkpoints yet", advice),
     );
   }
 
@@ -51,16 +51,16 @@ export async function checkpoints({ model, mayWrite, signal }) {
   async function create(name) {
     await working(`Saving ${name}…`, () => api.post("/checkpoints", { name }));
     await refresh();
-    done(
+    announce(
       () => `Saved ${name}`,
       () => api.delete(`/checkpoints/${name}`).then(refresh),
     );
   }
 
-  async function rollBack({ name, samples_seen: then }) {
-    const { samples_seen: now, history } = await model.refresh();
+  async function rollBack({ name, samples_seen: samplesThen }) {
+    const { samples_seen: samplesNow, history } = await model.refresh();
     const consequence = [
-      `The model has ${count(now, "sample")} now, and had ${count(then, "sample")} then. `,
+      `The model has ${count(samplesNow, "sample")} now, and had ${count(samplesThen, "sample")} then. `,
       "All that anyone has taught it since, corrections included, will be taken back. Deleted samples stay deleted.",
       history?.sealed_samples > 0 &&
         " If the checkpoint is older than the history, its samples can no longer be listed or edited afterwards.",
@@ -72,16 +72,16 @@ export async function checkpoints({ model, mayWrite, signal }) {
       during: `Rolling back to ${name}. This can take as long as learning did…`,
       after: `Rolled back to ${name}`,
     };
-    await sweepingChange(
+    await changeWithCheckpoint(
       model,
       words,
-      () => api.post("/rollback", { name }).catch((error) => force(name, error)),
+      () => api.post("/rollback", { name }).catch((error) => offerToForce(name, error)),
       refresh,
     );
   }
 
-  /** The checkpoint holds deleted samples, and the history cannot leave them out. */
-  async function force(name, error) {
+  /** Offer to force a rollback that was refused because it would bring back deleted samples. */
+  async function offerToForce(name, error) {
     if (error.code !== "FAILED_PRECONDITION" || !error.message.includes("force the rollback"))
       throw error;
     const risk = `${name} holds samples that have been erased since, and the history cannot leave them out. The model will be exactly that checkpoint: it answers with those samples again, and none of its samples can be listed, relabelled or deleted.`;

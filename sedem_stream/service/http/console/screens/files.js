@@ -2,14 +2,14 @@
 
 import { fill, h } from "../dom.js";
 import { bytes, count, whole } from "../format.js";
-import { dropZone } from "../parts/dropping.js";
+import { dropZone } from "../parts/drop_zone.js";
 import { icon } from "../parts/icons.js";
-import { addLabelNames, takesNames } from "../parts/label_names.js";
+import { addLabelNames, takesLabelNames } from "../parts/label_names.js";
 import { attempt, notify, working } from "../parts/notices.js";
 import { isPhoto, photoUpload } from "../parts/photo_upload.js";
 import { confusions, headlines } from "../parts/scorecard.js";
 import { inConsoleWords, tableUpload } from "../parts/table_upload.js";
-import { done } from "../parts/undo.js";
+import { announce } from "../parts/undo.js";
 import { banner, button, heading, meter, panel, segments } from "../parts/widgets.js";
 import { link } from "../route.js";
 
@@ -18,7 +18,7 @@ const PURPOSES = {
   review: { name: "Label it", verb: "Send to Review", during: "Sending to Review" },
   predict: { name: "Get predictions", verb: "Predict", during: "Predicting" },
 };
-const MOST_CONFUSIONS = 5;
+const MAX_CONFUSIONS = 5;
 
 let handedOver;
 /** By model, the screen of a job that is running, so that a person can leave it and come back. */
@@ -37,7 +37,7 @@ export async function files({ model, mayWrite, query }) {
     : "Get predictions for a file.";
   const screen = [heading("Files", uses), view];
 
-  function invite() {
+  function showDropZone() {
     const text =
       "A CSV file, an Excel workbook, or photos, in a folder for each label if they have labels.";
     fill(view, dropZone("Drop a file here", text, open));
@@ -53,11 +53,11 @@ export async function files({ model, mayWrite, query }) {
       : await tableUpload(model, chosen[0].file);
     const asked = query.get("purpose") in PURPOSES ? query.get("purpose") : null;
     const usual = !model.labels.length || (await upload.hasLabels()) ? "learn" : "predict";
-    prepare(upload, mayWrite ? (asked ?? usual) : "predict");
+    showPreview(upload, mayWrite ? (asked ?? usual) : "predict");
   }
 
   /** Show how the file will be read, and let the person change that. */
-  function prepare(upload, purpose, problem) {
+  function showPreview(upload, purpose, problem) {
     const go = button(
       PURPOSES[purpose].verb,
       () => attempt(() => run(upload, purpose)),
@@ -65,14 +65,14 @@ export async function files({ model, mayWrite, query }) {
       { disabled: true },
     );
     const needsLabels = purpose !== "learn" && !model.labels.length;
-    const choice = ([key, { name }]) => [name, () => prepare(upload, key), key === purpose];
+    const choice = ([key, { name }]) => [name, () => showPreview(upload, key), key === purpose];
     fill(
       view,
       h(
         "section.panel.chosen-file",
         h("div", h("h2", h("bdi", upload.name)), h("p.muted.small", bytes(upload.size))),
         mayWrite && segments(...Object.entries(PURPOSES).map(choice)),
-        h("div.row", button("Cancel", invite, ".quiet"), go),
+        h("div.row", button("Cancel", showDropZone, ".quiet"), go),
       ),
       problem && h("div", { role: "alert" }, banner(problem)),
       needsLabels
@@ -82,8 +82,8 @@ export async function files({ model, mayWrite, query }) {
   }
 
   function labelsFirst(upload, purpose) {
-    const mayName = mayWrite && takesNames(model.status) && !upload.isPhotos;
-    const name = () => addLabelNames(model, () => prepare(upload, purpose));
+    const mayName = mayWrite && takesLabelNames(model.status) && !upload.isPhotos;
+    const name = () => addLabelNames(model, () => showPreview(upload, purpose));
     return panel(
       "The model needs its labels first",
       mayName && [
@@ -102,11 +102,15 @@ export async function files({ model, mayWrite, query }) {
 
   async function run(upload, purpose) {
     const stopping = new AbortController();
-    const [bar, tally] = [h("div", meter(0)), h("p.muted", "Sending and checking the file…")];
-    const stop = button("Stop", () => (stopping.abort(), (stop.disabled = true)));
-    function onProgress(finished, total) {
-      fill(bar, meter(finished / total));
-      fill(tally, `${whole(finished)} of ${whole(total)}`);
+    const bar = h("div", meter(0));
+    const progressText = h("p.muted", "Sending and checking the file…");
+    const stop = button("Stop", () => {
+      stopping.abort();
+      stop.disabled = true;
+    });
+    function onProgress(done, total) {
+      fill(bar, meter(done / total));
+      fill(progressText, `${whole(done)} of ${whole(total)}`);
     }
     fill(
       view,
@@ -115,30 +119,32 @@ export async function files({ model, mayWrite, query }) {
         { role: "status" },
         h("h2", `${PURPOSES[purpose].during}: `, h("bdi", upload.name)),
         bar,
-        h("div.row", tally, stop),
+        h("div.row", progressText, stop),
       ),
     );
     running.set(model.name, screen);
     try {
       const outcome = await upload.send(purpose, { signal: stopping.signal, onProgress });
       await model.refresh();
-      ({ learn: learned, review: sent, predict: predicted })[purpose](upload, outcome);
+      if (purpose === "learn") showLearned(upload, outcome);
+      else if (purpose === "review") showSentToReview(upload, outcome);
+      else showPredicted(upload, outcome);
     } catch (error) {
       const isUndone = purpose === "learn" && model.status.history !== null;
       const cause = stopping.signal.aborted ? "Stopped." : inConsoleWords(error.message);
       // Without a history, or if the daemon has gone, part of the file may stay.
-      const isPartial = error.isCutOff || /samples are learned/.test(cause);
+      const isPartial = error.isConnectionFault || /samples are learned/.test(cause);
       const fate = isUndone && !isPartial ? " Nothing of the file is kept." : "";
       await model.refreshSoon();
-      prepare(upload, purpose, cause + fate);
-      if (!view.isConnected || error.isCutOff) throw error;
+      showPreview(upload, purpose, cause + fate);
+      if (!view.isConnected || error.isConnectionFault) throw error;
     } finally {
       running.delete(model.name);
     }
   }
 
-  function finished(title, facts, notes, actions, ...more) {
-    const another = button("Another file", invite);
+  function showOutcome(title, facts, notes, actions, ...more) {
+    const another = button("Another file", showDropZone);
     fill(
       view,
       h(
@@ -158,7 +164,7 @@ export async function files({ model, mayWrite, query }) {
   const go = (screenName, name, fields, classes = "") =>
     h(`a.button${classes}`, { href: link(model.name, screenName, fields) }, name);
 
-  function learned(upload, { learned: total, replaced, skipped, erased, writes, notes }) {
+  function showLearned(upload, { learned: total, replaced, skipped, erased, writes, notes }) {
     const title = total ? `Learned ${count(total, "sample")}` : "Nothing in it is new";
     const facts = [
       replaced && `${whole(replaced)} of them replaced earlier samples.`,
@@ -169,8 +175,8 @@ export async function files({ model, mayWrite, query }) {
       go("samples", "Check the suspect labels", { suspects: 1 }, ".primary"),
       go("try", "Try it"),
     ];
-    const mistakes = panel("Most often confused", confusions(model, MOST_CONFUSIONS));
-    finished(
+    const mistakes = panel("Most often confused", confusions(model, MAX_CONFUSIONS));
+    showOutcome(
       title,
       facts.filter(Boolean).join(" "),
       notes,
@@ -180,21 +186,21 @@ export async function files({ model, mayWrite, query }) {
     );
     async function undo() {
       await working("Taking it back…", () => model.undo(writes, { wait: true }));
-      prepare(upload, "learn");
+      showPreview(upload, "learn");
     }
     // On another screen, Undo belongs to what is done there. History can still take the file back.
-    done(() => `${title}: ${upload.name}`, view.isConnected && writes.length > 0 && undo);
+    announce(() => `${title}: ${upload.name}`, view.isConnected && writes.length > 0 && undo);
   }
 
-  function sent(upload, { total, notes }) {
+  function showSentToReview(upload, { total, notes }) {
     const title = `${count(total, "input")} now ${total === 1 ? "waits" : "wait"} for review`;
     const facts =
       "Those that the model would learn most from come first, so you will not need to label them all.";
-    finished(title, facts, notes, go("review", "Start reviewing", {}, ".primary"));
+    showOutcome(title, facts, notes, go("review", "Start reviewing", {}, ".primary"));
     if (!view.isConnected) notify(title);
   }
 
-  function predicted(upload, { total, csv, notes }) {
+  function showPredicted(upload, { total, csv, notes }) {
     // Without its byte order mark, Excel would not take the file for UTF-8.
     const file = new Blob(["\ufeff", ...csv], { type: "text/csv" });
     const name = `${upload.name.replace(/\.\w+$/, "")}-predictions.csv`;
@@ -205,12 +211,13 @@ export async function files({ model, mayWrite, query }) {
     }
     const title = `Predicted ${count(total, upload.isPhotos ? "photo" : "row")}`;
     const facts =
-      "The file has each one with its prediction and confidence. Nothing was learned or kept.";
-    finished(title, facts, notes, button([icon("download"), "Download CSV"], download, ".primary"));
+      "The download gives each one its prediction and confidence. Nothing was learned or kept.";
+    const downloadButton = button([icon("download"), "Download CSV"], download, ".primary");
+    showOutcome(title, facts, notes, downloadButton);
     if (!view.isConnected) notify(title, { actions: [["Download CSV", download]] });
   }
 
-  invite();
+  showDropZone();
   const chosen = handedOver;
   handedOver = undefined;
   if (chosen) await attempt(() => open(chosen));

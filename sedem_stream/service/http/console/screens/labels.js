@@ -4,21 +4,21 @@ import { h, redraw } from "../dom.js";
 import { alphabetical, count, whole } from "../format.js";
 import { chip } from "../parts/chips.js";
 import { confirmed } from "../parts/dialog.js";
-import { leftovers, undoOf } from "../parts/edits.js";
+import { caveatsOf, undoOf } from "../parts/edits.js";
 import { icon } from "../parts/icons.js";
-import { addLabelNames, takesNames } from "../parts/label_names.js";
+import { addLabelNames, takesLabelNames } from "../parts/label_names.js";
 import { attempt } from "../parts/notices.js";
 import { pickLabel } from "../parts/picker.js";
 import { labelScores, missingRecalls } from "../parts/scorecard.js";
-import { empty } from "../parts/states.js";
-import { done, forgetUndos } from "../parts/undo.js";
-import { button, heading, pager, table } from "../parts/widgets.js";
+import { emptyState } from "../parts/states.js";
+import { announce, forgetUndos } from "../parts/undo.js";
+import { button, heading, paged, table } from "../parts/widgets.js";
 import { bookmark, link } from "../route.js";
 
-const PAGE = 50;
+const PAGE_SIZE = 50;
 
 const byName = (a, b) => alphabetical(a.label, b.label);
-/** Labels with no recall yet come last, the rarest first. */
+/** Compare by recall. Labels that have none yet come last, with the rarest first. */
 export const weakestFirst = (a, b) =>
   (a.recall ?? 2) - (b.recall ?? 2) || a.count - b.count || byName(a, b);
 const ORDERS = {
@@ -29,20 +29,20 @@ const ORDERS = {
 
 export function labels({ model, mayWrite, follow }) {
   const view = h("div.stack");
-  const startAnew = () => (
-    bookmark.set({ search: search.value, order: order.value, start: 0 }),
-    show()
-  );
+  function showFirstPage() {
+    bookmark.set({ search: search.value, order: order.value, start: 0 });
+    show();
+  }
   const search = h("input", {
     type: "search",
     "aria-label": "Find a label",
     placeholder: "Find a label",
     value: bookmark.get().search,
-    oninput: startAnew,
+    oninput: showFirstPage,
   });
   const order = h(
     "select",
-    { "aria-label": "Order", onchange: startAnew },
+    { "aria-label": "Order", onchange: showFirstPage },
     Object.keys(ORDERS).map((name) =>
       h("option", { selected: name === bookmark.get().order }, name),
     ),
@@ -53,29 +53,21 @@ export function labels({ model, mayWrite, follow }) {
     if (!status.labels.length)
       return redraw(
         view,
-        empty("labels", "No labels yet", "A label appears with its first sample."),
+        emptyState("labels", "No labels yet", "A label appears with its first sample."),
       );
     const wanted = search.value.trim().toLowerCase();
     const found = status.labels
       .filter(({ label }) => String(label).toLowerCase().includes(wanted))
       .sort(ORDERS[order.value]);
     if (!found.length)
-      return redraw(view, empty("labels", "No label matches", "Try fewer letters."));
-    const start = Math.min(bookmark.get().start ?? 0, PAGE * Math.floor((found.length - 1) / PAGE));
-    const end = Math.min(start + PAGE, found.length);
-    const turn = (to) => () => (bookmark.set({ start: to }), show(), scrollTo(0, 0));
+      return redraw(view, emptyState("labels", "No label matches", "Try fewer letters."));
+    const page = paged(found, PAGE_SIZE, show);
+    const headers = ["Label", ">Samples", "Recall", "Precision", ">"];
     redraw(
       view,
-      h(
-        "div.panel.scores.all-labels",
-        table(["Label", ">Samples", "Recall", "Precision", ">"], found.slice(start, end).map(row)),
-      ),
+      h("div.panel.scores.all-labels", table(headers, page.items.map(row))),
       missingRecalls(status),
-      pager(
-        `${whole(start + 1)}–${whole(end)} of ${whole(found.length)}`,
-        start > 0 && turn(start - PAGE),
-        end < found.length && turn(end),
-      ),
+      page.pager,
     );
   }
 
@@ -98,7 +90,7 @@ export function labels({ model, mayWrite, follow }) {
     ];
   }
 
-  /** Whether or not the write is refused, the list then shows how things stand. */
+  /** Make a write, and then redraw the list, even if the write was refused. */
   async function write(path, body) {
     try {
       return await model.write(path, body);
@@ -121,8 +113,9 @@ export function labels({ model, mayWrite, follow }) {
     const consequence = `Its ${count(size, "sample")} will count as the other label's.`;
     if (merges && !(await confirmed(question, consequence, "Merge"))) return;
     const receipt = await write("/rename", { ...seen, new_label: target });
-    const [verb, joiner] = merges ? ["Merged ", " into "] : ["Renamed ", " to "];
-    done(() => [verb, chip(label), joiner, chip(target)], undoOf(model, receipt, show));
+    const verb = merges ? "Merged " : "Renamed ";
+    const joiner = merges ? " into " : " to ";
+    announce(() => [verb, chip(label), joiner, chip(target)], undoOf(model, receipt, show));
   }
 
   async function forget(seen, size) {
@@ -136,14 +129,14 @@ export function labels({ model, mayWrite, follow }) {
     if (erase.checked) forgetUndos();
     const erased = erase.checked && `, and erased ${count(receipt.edited, "sample")}`;
     const undo = !erase.checked && undoOf(model, receipt, show);
-    done(() => ["Forgot ", chip(seen.label), erased], undo, leftovers(receipt));
+    announce(() => ["Forgot ", chip(seen.label), erased], undo, caveatsOf(receipt));
   }
 
   show();
   follow(show);
   const add =
     mayWrite &&
-    takesNames(model.status) &&
+    takesLabelNames(model.status) &&
     button([icon("plus"), "Add labels"], () => addLabelNames(model, show));
   return [
     heading(

@@ -3,32 +3,37 @@
 import { daemon, modelApi } from "../api.js";
 import { keepCurrent, server } from "../connection.js";
 import { fill, h, redraw } from "../dom.js";
-import { count, whole } from "../format.js";
+import { count } from "../format.js";
 import { ask, confirmed } from "../parts/dialog.js";
-import { dropZone } from "../parts/dropping.js";
+import { dropZone } from "../parts/drop_zone.js";
 import { icon } from "../parts/icons.js";
 import { requireName } from "../parts/name_form.js";
 import { attempt, notify, working } from "../parts/notices.js";
 import { whyMissing } from "../parts/scorecard.js";
-import { empty } from "../parts/states.js";
-import { banner, button, heading, meter, pager } from "../parts/widgets.js";
+import { emptyState } from "../parts/states.js";
+import { banner, button, heading, meter, paged } from "../parts/widgets.js";
 import { bookmark, link } from "../route.js";
 import { handOver } from "./files.js";
 
-const PAGE = 24;
-// A status loads its model, so it is asked only of a few that are in memory anyway.
-const MOST_DESCRIBED = 12;
+const PAGE_SIZE = 24;
+// Asking for a status loads the model, so it is done only for a few that are in memory anyway.
+const MAX_DESCRIBED = 12;
+const MAX_SUGGESTED_NAME_LENGTH = 48;
 
 export async function models({ mayWrite, isReplica, signal }) {
   let all = [];
   const statuses = new Map();
-  const [summary, view] = [h("span"), h("div.stack")];
+  const summary = h("span");
+  const view = h("div.stack");
   const search = h("input", {
     type: "search",
     "aria-label": "Find a model",
     placeholder: "Find a model",
     value: bookmark.get().search,
-    oninput: () => (bookmark.set({ search: search.value, start: 0 }), show()),
+    oninput() {
+      bookmark.set({ search: search.value, start: 0 });
+      show();
+    },
   });
 
   async function refresh() {
@@ -36,58 +41,42 @@ export async function models({ mayWrite, isReplica, signal }) {
     if (view.firstChild && JSON.stringify(latest) === JSON.stringify(all)) return;
     all = latest;
     show();
-    if (all.length <= MOST_DESCRIBED) describe();
+    if (all.length <= MAX_DESCRIBED) loadStatuses();
   }
 
-  /** One at a time, to leave the browser's few connections free. A card is of use without it. */
-  async function describe() {
+  /** Add each model's status to its card, one at a time to spare the browser's few connections. */
+  async function loadStatuses() {
     for (const { name, error, loaded, samples_seen } of all) {
       const isKnown = statuses.get(name)?.samples_seen === samples_seen;
       if (error || loaded === false || isKnown || signal.aborted) continue;
-      statuses.set(
-        name,
-        await modelApi(name)
-          .get("")
-          .catch(() => undefined),
-      );
-      const details = [...view.querySelectorAll(".details")].find(
-        ({ dataset }) => dataset.name === name,
-      );
-      if (details && statuses.get(name)) fill(details, described(statuses.get(name)));
+      const request = modelApi(name).get("");
+      const status = await request.catch(() => undefined);
+      statuses.set(name, status);
+      const allDetails = [...view.querySelectorAll(".details")];
+      const details = allDetails.find(({ dataset }) => dataset.name === name);
+      if (details && status) fill(details, statusDetails(status));
     }
   }
 
   function show() {
     const scope = server.models ? "This token covers" : "This daemon has";
     fill(summary, `${scope} ${count(all.length, "model")}.`);
-    search.hidden = all.length <= MOST_DESCRIBED && !search.value;
+    search.hidden = all.length <= MAX_DESCRIBED && !search.value;
     const wanted = search.value.trim().toLowerCase();
     const found = all.filter(({ name }) => name.toLowerCase().includes(wanted));
     if (!found.length) return redraw(view, nothing());
-    const last = PAGE * Math.floor((found.length - 1) / PAGE);
-    const start = Math.min(bookmark.get().start ?? 0, last);
-    const turn = (to) => () => (bookmark.set({ start: to }), show(), scrollTo(0, 0));
-    const span = `${whole(start + 1)}–${whole(Math.min(start + PAGE, found.length))}`;
-    redraw(
-      view,
-      h("div.models", found.slice(start, start + PAGE).map(card)),
-      last > 0 &&
-        pager(
-          `${span} of ${whole(found.length)}`,
-          start > 0 && turn(start - PAGE),
-          start < last && turn(start + PAGE),
-        ),
-    );
+    const page = paged(found, PAGE_SIZE, show);
+    redraw(view, h("div.models", page.items.map(card)), found.length > PAGE_SIZE && page.pager);
   }
 
   function nothing() {
-    if (all.length) return empty("models", "No model matches", "Try fewer letters.");
+    if (all.length) return emptyState("models", "No model matches", "Try fewer letters.");
     if (mayWrite)
       return h("p.muted", "No models yet. Start one from a file, or from nothing but a name.");
     const why = isReplica
       ? "This replica's writer has published none."
       : "This token cannot make one.";
-    return empty("models", "No models yet", why);
+    return emptyState("models", "No models yet", why);
   }
 
   function card(model) {
@@ -97,7 +86,7 @@ export async function models({ mayWrite, isReplica, signal }) {
       "div.panel",
       h("h2", h("a", { href: link(name, "overview") }, name)),
       error ? banner(error) : h("p.muted", count(samples_held, "sample")),
-      h("div.details", { "data-name": name }, !error && status && described(status)),
+      h("div.details", { "data-name": name }, !error && status && statusDetails(status)),
       mayWrite &&
         button(icon("trash"), () => attempt(() => remove(model)), ".small.quiet", {
           "aria-label": `Delete ${name}`,
@@ -127,7 +116,7 @@ export async function models({ mayWrite, isReplica, signal }) {
   ];
 }
 
-function described(status) {
+function statusDetails(status) {
   const { input, labels, prequential_accuracy: accuracy } = status;
   if (!input) return h("p.muted", "Not taught yet");
   return [
@@ -138,28 +127,26 @@ function described(status) {
 }
 
 async function startEmpty() {
-  const name = await createModel("", { offersSeveral: true });
+  const name = await createModel("", { offersMultiLabel: true });
   if (name) location.hash = link(name, "overview");
 }
 
 async function startFromFiles(chosen) {
   const stem = chosen[0].path.split("/")[0].replace(/\.\w+$/, "");
-  const name = await createModel(
-    stem
-      .replace(/[^\w.-]+/g, "-")
-      .replace(/^[_.-]+/, "")
-      .slice(0, 48),
-    {},
-  );
+  const validCharacters = stem.replace(/[^\w.-]+/g, "-");
+  const suggested = validCharacters.replace(/^[_.-]+/, "").slice(0, MAX_SUGGESTED_NAME_LENGTH);
+  // The file itself shows whether a sample may have several labels.
+  const name = await createModel(suggested, { offersMultiLabel: false });
   if (!name) return;
   handOver(chosen);
   location.hash = link(name, "files");
 }
 
-/** Resolves to the name of the model that was made, if one was. A file says how many labels it has. */
-function createModel(suggested, { offersSeveral }) {
+/** Ask for a name and create that model. Resolve to the name, or to undefined if cancelled. */
+function createModel(suggested, { offersMultiLabel }) {
   // A limited token may create only the names that it covers.
-  const prefix = server.models?.find((pattern) => pattern.includes("*"))?.split("*")[0] ?? "";
+  const wildcard = server.models?.find((pattern) => pattern.includes("*"));
+  const prefix = wildcard?.split("*")[0] ?? "";
   return ask("New model", (answer) => {
     const name = h("input", {
       "aria-label": "Model name",
@@ -188,13 +175,13 @@ function createModel(suggested, { offersSeveral }) {
     }
     const rule = server.models
       ? `This token may use the names ${server.models.join(", ")}.`
-      : "Letters, digits, dots, dashes and underscores.";
+      : "Use letters, digits, dots, dashes and underscores.";
     return h(
       "form.stack",
       { onsubmit },
       name,
       h("p.muted.small", rule),
-      offersSeveral && h("label.check", several, "A sample may have several labels"),
+      offersMultiLabel && h("label.check", several, "A sample may have several labels"),
       problem,
       h(
         "footer",

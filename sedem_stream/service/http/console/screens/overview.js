@@ -5,17 +5,17 @@ import { bytes, count, percent, whole } from "../format.js";
 import { accuracyChart } from "../parts/chart.js";
 import { chip } from "../parts/chips.js";
 import { icon } from "../parts/icons.js";
-import { addLabelNames, takesNames } from "../parts/label_names.js";
+import { addLabelNames, takesLabelNames } from "../parts/label_names.js";
 import { confusions, figure, headlines, labelScores, missingRecalls } from "../parts/scorecard.js";
-import { empty } from "../parts/states.js";
+import { emptyState } from "../parts/states.js";
 import { banner, button, heading, panel, table } from "../parts/widgets.js";
 import { link } from "../route.js";
 import { weakestFirst } from "./labels.js";
 
-const MOST_LABELS = 8;
-const MOST_CONFUSIONS = 6;
-const MOST_EVENTS = 6;
-const MOST_LABELS_OF_AN_EXPERT = 3;
+const MAX_LABELS = 8;
+const MAX_CONFUSIONS = 6;
+const MAX_EVENTS = 6;
+const MAX_LABELS_OF_AN_EXPERT = 3;
 const DRIFTS = {
   new_look: " took on a new look",
   new_answer: " took over another label's inputs",
@@ -23,12 +23,12 @@ const DRIFTS = {
 
 export function overview({ model, mayWrite, follow }) {
   const view = h("div.stack");
-  const show = () => redraw(view, model.status.labels.length ? describe(model) : start());
+  const show = () => redraw(view, model.status.labels.length ? dashboard(model) : waysToStart());
 
-  function start() {
+  function waysToStart() {
     const title = `${model.name} has no labels yet`;
-    if (!mayWrite) return empty("overview", title, "It has not been taught anything.");
-    const way = (drawing, name, text) => [icon(drawing), h("b", name), h("span.muted", text)];
+    if (!mayWrite) return emptyState("overview", title, "It has not been taught anything.");
+    const way = (iconName, name, text) => [icon(iconName), h("b", name), h("span.muted", text)];
     const go = (screen, content) => h("a.button", { href: link(model.name, screen) }, content);
     const fromNames = way(
       "labels",
@@ -43,7 +43,7 @@ export function overview({ model, mayWrite, follow }) {
           "files",
           way("files", "From a file", "A table or photos that have their labels already."),
         ),
-        takesNames(model.status) && button(fromNames, () => addLabelNames(model, show)),
+        takesLabelNames(model.status) && button(fromNames, () => addLabelNames(model, show)),
         go("try", way("try", "One by one", "Type a text or drop a photo, and give it a label.")),
       ),
     ];
@@ -54,11 +54,11 @@ export function overview({ model, mayWrite, follow }) {
   return view;
 }
 
-function describe(model) {
+function dashboard(model) {
   const { name, status } = model;
   const { history, misfits, cascade } = status;
   const kind = status.multi_label ? ", each with any number of labels" : "";
-  const isOnlyNamed = status.prequential_accuracy == null && takesNames(status);
+  const isOnlyNamed = status.prequential_accuracy == null && takesLabelNames(status);
   return [
     heading(
       name,
@@ -72,11 +72,11 @@ function describe(model) {
     misfits.length > 0 &&
       banner(`The latest values no longer fit what the model began with: ${misfits.join(", ")}.`),
     headlines(status),
-    cascade && teacher(cascade),
+    cascade && teacherFigures(cascade),
     h(
       "div.columns",
       panel("Recall by label", recalls(name, status)),
-      panel("Most often confused", confusions(model, MOST_CONFUSIONS)),
+      panel("Most often confused", confusions(model, MAX_CONFUSIONS)),
     ),
     panel("Accuracy over time", curve(status)),
     h("div.columns", panel("Experts", experts(status.experts)), panel("Drift", drifts(status))),
@@ -89,7 +89,7 @@ function historyInWords(history) {
     : "";
 }
 
-function teacher(cascade) {
+function teacherFigures(cascade) {
   const { answered, deferred, agreement, agreement_low: low, agreement_high: high } = cascade;
   const audited =
     agreement == null
@@ -133,7 +133,7 @@ function recalls(model, status) {
   const { labels } = status;
   const rows = labels
     .toSorted(weakestFirst)
-    .slice(0, MOST_LABELS)
+    .slice(0, MAX_LABELS)
     .map((entry) => [
       h("a", { href: link(model, "samples", { label: entry.label }) }, chip(entry.label)),
       whole(entry.count),
@@ -157,9 +157,9 @@ function experts(all) {
     whole(born_at),
     h(
       "span.chips",
-      labels.slice(0, MOST_LABELS_OF_AN_EXPERT).map(chip),
-      labels.length > MOST_LABELS_OF_AN_EXPERT &&
-        h("span.muted", `+${whole(labels.length - MOST_LABELS_OF_AN_EXPERT)}`),
+      labels.slice(0, MAX_LABELS_OF_AN_EXPERT).map(chip),
+      labels.length > MAX_LABELS_OF_AN_EXPERT &&
+        h("span.muted", `+${whole(labels.length - MAX_LABELS_OF_AN_EXPERT)}`),
     ),
   ]);
   return table(["Expert", ">Added at", "Labels"], rows);
@@ -170,14 +170,15 @@ function drifts(status) {
   const latest = status.events
     .filter(({ kind }) => kind in DRIFTS)
     .reverse()
-    .slice(0, MOST_EVENTS);
+    .slice(0, MAX_EVENTS);
   const rows = latest.map(({ kind, label, at }) => [
     [label == null ? "A label" : chip(label), DRIFTS[kind]],
     whole(at),
   ]);
+  const summary = total ? `${count(total, "drift")} in all.` : "No label has drifted.";
+  const areAllListed = total > 0 && total <= rows.length;
   return [
     rows.length > 0 && table(["Latest first", ">At sample"], rows),
-    (!total || total > rows.length) &&
-      h("p.muted", total ? `${count(total, "drift")} in all.` : "No label has drifted."),
+    !areAllListed && h("p.muted", summary),
   ];
 }

@@ -2,25 +2,25 @@
 
 import { fill, h } from "../dom.js";
 import { targets } from "../model.js";
-import { cards, loadCards, PAGE } from "../parts/cards.js";
+import { cards, loadCards, PAGE_SIZE } from "../parts/cards.js";
 import { chip } from "../parts/chips.js";
 import { digitKeys } from "../parts/digit_keys.js";
-import { askForLabel, erasure, labelled, leftovers, suggestion, undoOf } from "../parts/edits.js";
-import { empty } from "../parts/states.js";
-import { WITH_INPUTS } from "../parts/stored.js";
-import { done } from "../parts/undo.js";
+import { askForLabel, erasure, labelled, caveatsOf, suggestion, undoOf } from "../parts/edits.js";
+import { emptyState } from "../parts/states.js";
+import { WITH_INPUTS } from "../parts/stored_samples.js";
+import { announce } from "../parts/undo.js";
 import { button, heading } from "../parts/widgets.js";
 import { link } from "../route.js";
 
-const LONGEST_LIST = 1000;
-const DISCARDED = "A discarded input is erased without being learned. This cannot be undone.";
+const MAX_LISTED = 1000;
+const DISCARD_WARNING = "A discarded input is erased without being learned. This cannot be undone.";
 
 export async function review({ model }) {
   const queue = h("div.stack");
   const skipped = new Set();
-  let deck;
+  let cardList;
   let digits = [];
-  const next = () => loadCards(queue, page);
+  const loadNextPage = () => loadCards(queue, page);
   const waitingUnder = (samples, query) =>
     model.list("/review", { ids: samples.map(({ id }) => id), limit: samples.length, ...query });
 
@@ -30,20 +30,20 @@ export async function review({ model }) {
     const putBack = () =>
       loadCards(queue, async () => {
         const back = await waitingUnder(samples, WITH_INPUTS);
-        const others = deck?.samples().filter(({ id }) => !back.some((each) => each.id === id));
-        return shown([...back, ...(others ?? [])]);
+        const others = cardList?.samples().filter(({ id }) => !back.some((each) => each.id === id));
+        return showCards([...back, ...(others ?? [])]);
       });
     const describe = () => labelled("Labelled", "input", labels);
-    done(describe, undoOf(model, receipt, putBack), leftovers(receipt));
+    announce(describe, undoOf(model, receipt, putBack), caveatsOf(receipt));
     return samples;
   }
-  const teachAll = (samples, label) =>
-    teach(
-      samples,
-      samples.map(() => label),
-    );
 
-  /** Where a sample has several labels, a digit adds one to the guess or takes it away. */
+  function teachAll(samples, label) {
+    const labels = samples.map(() => label);
+    return teach(samples, labels);
+  }
+
+  /** Return a digit's action. It teaches its label, or in a multi-label model toggles it. */
   function digitAction([digit, label]) {
     const action = { name: chip(label), keys: [digit] };
     if (!model.status.multi_label) return { ...action, run: (samples) => teachAll(samples, label) };
@@ -57,7 +57,7 @@ export async function review({ model }) {
 
   function showDigits() {
     digits = digitKeys(model);
-    deck?.showHints();
+    cardList?.showHints();
   }
 
   const guesses = (samples) => samples.map(({ suggested }) => suggested);
@@ -75,7 +75,7 @@ export async function review({ model }) {
       choose: (samples) => askForLabel(model, "input", guesses(samples)),
       run: teachAll,
     },
-    erasure(model, "Discard", "input", DISCARDED, { waiting: true }),
+    erasure(model, "Discard", "input", DISCARD_WARNING, { waiting: true }),
     ...digits.map(digitAction),
   ];
 
@@ -85,23 +85,29 @@ export async function review({ model }) {
     return waitingUnder(samples);
   }
 
-  async function page() {
-    await model.refresh();
-    const limit = Math.min(skipped.size + PAGE, LONGEST_LIST);
-    const listed = await model.list("/review", { limit, ...WITH_INPUTS });
-    return shown(listed.filter(({ id }) => !skipped.has(id)).slice(0, PAGE), listed.length > 0);
+  function startAgain() {
+    skipped.clear();
+    return loadNextPage();
   }
 
-  function shown(samples, areAnySkipped = false) {
-    deck = undefined;
+  async function page() {
+    await model.refresh();
+    const limit = Math.min(skipped.size + PAGE_SIZE, MAX_LISTED);
+    const listed = await model.list("/review", { limit, ...WITH_INPUTS });
+    const unskipped = listed.filter(({ id }) => !skipped.has(id));
+    return showCards(unskipped.slice(0, PAGE_SIZE), listed.length > 0);
+  }
+
+  function showCards(samples, areAnySkipped = false) {
+    cardList = undefined;
     showDigits();
-    if (!samples.length) return nothingLeft(model, areAnySkipped, () => (skipped.clear(), next()));
-    deck = cards(samples, { describe: caption, actions, reread, onEmpty: next });
+    if (!samples.length) return nothingLeft(model, areAnySkipped, startAgain);
+    cardList = cards(samples, { describe: caption, actions, reread, onEmpty: loadNextPage });
     function skip() {
-      for (const { id } of deck.samples()) skipped.add(id);
-      next();
+      for (const { id } of cardList.samples()) skipped.add(id);
+      loadNextPage();
     }
-    return [deck.parts, h("div.pager", h("span"), button("Skip the rest", skip))];
+    return [cardList.parts, h("div.pager", h("span"), button("Skip the rest", skip))];
   }
 
   fill(queue, await page());
@@ -121,7 +127,7 @@ function caption(sample) {
 function nothingLeft({ name }, areAnySkipped, again) {
   if (areAnySkipped) {
     const text = "The inputs that you skipped are still waiting.";
-    return empty("review", "You have reached the end", text, button("Start again", again));
+    return emptyState("review", "You have reached the end", text, button("Start again", again));
   }
   const how = [
     "Inputs wait here for a label when you send a file to review, or when a program predicts them with ",
@@ -133,5 +139,6 @@ function nothingLeft({ name }, areAnySkipped, again) {
     { href: link(name, "files", { purpose: "review" }) },
     "Label a file",
   );
-  return empty("check", "Nothing to review", how, h("div.row", file, button("Look again", again)));
+  const actions = h("div.row", file, button("Look again", again));
+  return emptyState("check", "Nothing to review", how, actions);
 }

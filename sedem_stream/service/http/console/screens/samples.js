@@ -3,22 +3,22 @@
 import { fill, h } from "../dom.js";
 import { ago, count, whole } from "../format.js";
 import { targets } from "../model.js";
-import { cards, loadCards, PAGE } from "../parts/cards.js";
+import { cards, loadCards, PAGE_SIZE } from "../parts/cards.js";
 import { chip, chips, isSame } from "../parts/chips.js";
-import { askForLabel, erasure, labelled, leftovers, suggestion, undoOf } from "../parts/edits.js";
+import { askForLabel, erasure, labelled, caveatsOf, suggestion, undoOf } from "../parts/edits.js";
 import { icon } from "../parts/icons.js";
 import { attempt } from "../parts/notices.js";
 import { pickLabel, pickSource } from "../parts/picker.js";
-import { empty } from "../parts/states.js";
-import { samplesBy, storedSamples } from "../parts/stored.js";
-import { done } from "../parts/undo.js";
+import { emptyState } from "../parts/states.js";
+import { samplesBy, storedSamples } from "../parts/stored_samples.js";
+import { announce } from "../parts/undo.js";
 import { button, heading, pager, segments } from "../parts/widgets.js";
 import { bookmark, link } from "../route.js";
 
-const ERASED =
+const DELETE_WARNING =
   "A deleted sample is erased from the model and from its disk. This cannot be undone.";
-const MOST_SOURCES = 1000;
-const LONGEST_ID = 256;
+const MAX_SOURCES = 1000;
+const MAX_ID_LENGTH = 256;
 
 export async function samples({ model, query, signal }) {
   if (!model.status.history) return noHistory(model);
@@ -29,29 +29,24 @@ export async function samples({ model, query, signal }) {
     ids: query.get("id"),
     contains: query.get("search"),
   };
-  const fetchPage = showsSuspects ? suspectsFrom(model) : historyFrom(model, filter);
-  const [summary, list] = [h("span"), h("div.stack")];
-  /** Where each page so far begins, the present one last. */
+  const fetchPage = showsSuspects ? suspectPages(model) : historyPages(model, filter);
+  const summary = h("span");
+  const list = h("div.stack");
+  /** Return where each page so far begins. The present page is the last. */
   const starts = () => bookmark.get().starts ?? [null];
 
-  async function relabel(chosen, labels) {
+  /** Give each chosen sample the label that `labelFor(sample)` returns. */
+  async function relabel(chosen, labelFor) {
+    const labels = chosen.map(labelFor);
     const receipt = await model.write("/relabel", { ...targets(chosen), labels });
     model.refreshSoon();
     const undo = undoOf(model, receipt, () => turn(starts(), chosen[0].id));
-    done(() => labelled("Relabelled", "sample", labels), undo, leftovers(receipt));
+    announce(() => labelled("Relabelled", "sample", labels), undo, caveatsOf(receipt));
     return showsSuspects ? chosen : [];
   }
 
-  const accept = (chosen) =>
-    relabel(
-      chosen,
-      chosen.map(({ suggested }) => suggested),
-    );
-  const keep = (chosen) =>
-    relabel(
-      chosen,
-      chosen.map(({ label }) => label),
-    );
+  const accept = (chosen) => relabel(chosen, ({ suggested }) => suggested);
+  const keep = (chosen) => relabel(chosen, ({ label }) => label);
   const actions = [
     showsSuspects && { name: "Accept", icon: "check", keys: ["Enter"], run: accept },
     showsSuspects && { name: "Keep", icon: "close", keys: ["X"], run: keep },
@@ -59,19 +54,13 @@ export async function samples({ model, query, signal }) {
       name: "Relabel",
       icon: "labels",
       keys: ["L"],
-      choose: (chosen) =>
-        askForLabel(
-          model,
-          "sample",
-          chosen.map(({ label }) => label),
-        ),
-      run: (chosen, label) =>
-        relabel(
-          chosen,
-          chosen.map(() => label),
-        ),
+      choose(chosen) {
+        const presentLabels = chosen.map(({ label }) => label);
+        return askForLabel(model, "sample", presentLabels);
+      },
+      run: (chosen, label) => relabel(chosen, () => label),
     },
-    erasure(model, "Delete", "sample", ERASED),
+    erasure(model, "Delete", "sample", DELETE_WARNING),
   ].filter(Boolean);
 
   async function reread(shown, { isStale }) {
@@ -83,17 +72,17 @@ export async function samples({ model, query, signal }) {
       label: filter.label,
     });
     if (!showsSuspects) return fresh;
-    // The model's doubt was about the label that a suspect had, and may name one that has gone.
+    // A suspect stays only if its label is unchanged, and its suggested label still exists.
     const isKnown = (target) => [target].flat().every((label) => model.labels.includes(label));
     return shown.flatMap((sample) => {
       const latest = fresh.find(({ number }) => number === sample.number);
-      const holds = latest && isSame(latest.label, sample.label) && isKnown(sample.suggested);
-      return holds ? [{ ...sample, asOf: latest.asOf }] : [];
+      const stays = latest && isSame(latest.label, sample.label) && isKnown(sample.suggested);
+      return stays ? [{ ...sample, asOf: latest.asOf }] : [];
     });
   }
 
   let counting;
-  /** A search is counted to the history's end, so the page does not wait for that. */
+  /** Count the matches. That searches the whole history, so the page does not wait for it. */
   async function recount() {
     if (showsSuspects)
       return fill(summary, "Samples whose labels look wrong, each with what the model would say.");
@@ -101,7 +90,7 @@ export async function samples({ model, query, signal }) {
     counting = new AbortController();
     const either = AbortSignal.any([signal, counting.signal]);
     const reply = await model.api.get("/samples/count", filter, either).catch(() => null);
-    if (!either.aborted) fill(summary, counted(reply?.count, filter, model.status.history));
+    if (!either.aborted) fill(summary, countInWords(reply?.count, filter, model.status.history));
   }
 
   function turn(to, id) {
@@ -137,53 +126,55 @@ export async function samples({ model, query, signal }) {
   return [heading("Samples", summary), filters(model, query), byId, list];
 }
 
-/** What was searched for may also be an id. If no text holds it, that is what was meant. */
+/** Link to the sample whose id is the searched text. Go straight there if nothing else matched. */
 async function offerId(model, filter, foundNone) {
   const typed = filter.contains;
-  if (!typed || typed.length > LONGEST_ID) return false;
+  if (!typed || typed.length > MAX_ID_LENGTH) return false;
   if (!(await model.list("/samples", { ids: typed })).length) return false;
   const href = link(model.name, "samples", { id: typed });
   if (foundNone) location.replace(href);
   return h("p.muted", "A sample also has this as its id. ", h("a", { href }, "Show it"));
 }
 
-/** A page starts at a sample's number, so the millionth costs no more than the first. */
-function historyFrom(model, filter) {
+/** Return a fetcher of pages of the history. Each starts at a sample's number, so all are quick. */
+function historyPages(model, filter) {
   return async (before) => {
-    const found = await storedSamples(model, { limit: PAGE + 1, before, ...filter });
-    const shown = found.slice(0, PAGE);
-    return { shown, following: found.length > PAGE ? shown.at(-1).number : undefined };
+    const found = await storedSamples(model, { limit: PAGE_SIZE + 1, before, ...filter });
+    const shown = found.slice(0, PAGE_SIZE);
+    return { shown, following: found.length > PAGE_SIZE ? shown.at(-1).number : undefined };
   };
 }
 
-/** Every correction shifts the ranking, so a page starts after the samples that were passed. */
-function suspectsFrom(model) {
+/** Return a fetcher of pages of suspects. Edits shift the ranking, so it skips those seen. */
+function suspectPages(model) {
   return async (start) => {
     const passed = start ?? [];
-    const found = await model.list("/suspects", { limit: passed.length + PAGE + 1 });
+    const found = await model.list("/suspects", { limit: passed.length + PAGE_SIZE + 1 });
     const rest = found.filter(({ number }) => !passed.includes(number));
-    const numbers = rest.slice(0, PAGE).map(({ number }) => number);
+    const numbers = rest.slice(0, PAGE_SIZE).map(({ number }) => number);
     const stored = await samplesBy(model, "number", numbers);
     const shown = rest
-      .slice(0, PAGE)
+      .slice(0, PAGE_SIZE)
       .map((each) => ({ ...each, input: stored.get(each.number)?.input }));
-    return { shown, following: rest.length > PAGE ? [...passed, ...numbers] : undefined };
+    return { shown, following: rest.length > PAGE_SIZE ? [...passed, ...numbers] : undefined };
   };
 }
 
 const isFiltered = (filter) => Object.values(filter).some((value) => value !== null);
 
-function counted(total, filter, history) {
+function countInWords(total, filter, history) {
   if (total === undefined) return "Newest first.";
-  const which = isFiltered(filter) ? ` ${total === 1 ? "matches" : "match"}` : "";
+  const verb = total === 1 ? " matches" : " match";
+  const which = isFiltered(filter) ? verb : "";
+  const order = total > 1 ? ", newest first" : "";
   const sealed = history?.sealed_samples;
   const older =
     sealed > 0 && ` Another ${whole(sealed)} have left the history, and cannot be listed.`;
-  return [`${count(total, "sample")}${which}${total > 1 ? ", newest first" : ""}.`, older];
+  return [`${count(total, "sample")}${which}${order}.`, older];
 }
 
 function noHistory({ name }) {
-  return empty("samples", "This model keeps no history", [
+  return emptyState("samples", "This model keeps no history", [
     "Only the samples in a history can be listed, relabelled or deleted. To start one, run ",
     h("code", `sedem model history ${name} 1GiB`),
   ]);
@@ -191,9 +182,9 @@ function noHistory({ name }) {
 
 function nothing(showsSuspects, filter) {
   if (showsSuspects)
-    return empty("check", "No label looks wrong", "The model agrees with them all.");
+    return emptyState("check", "No label looks wrong", "The model agrees with them all.");
   const why = isFiltered(filter) ? "The history holds none that match." : "The history is empty.";
-  return empty("samples", "No samples here", why);
+  return emptyState("samples", "No samples here", why);
 }
 
 function describe({ id, label, suggested, confidence, source, written_at }) {
@@ -203,7 +194,7 @@ function describe({ id, label, suggested, confidence, source, written_at }) {
       h("span.instead", icon("arrow"), suggestion({ suggested, confidence })),
     ];
   const origin = [id, source, written_at && ago(written_at)].filter(Boolean);
-  const parts = origin.map((part, place) => [place > 0 && " · ", h("bdi", part)]);
+  const parts = origin.map((part, index) => [index > 0 && " · ", h("bdi", part)]);
   return [chips(label), h("span.id", { title: origin.join("\n") }, parts)];
 }
 
@@ -223,7 +214,7 @@ function filters(model, query) {
       fields.filter(([, value]) => value != null),
     );
   }
-  function choice(field, drawing, draw, pick) {
+  function choice(field, iconName, draw, pick) {
     const value = query.get(field);
     const choose = () =>
       attempt(async () => {
@@ -232,7 +223,7 @@ function filters(model, query) {
       });
     return h(
       "span.choice",
-      button(value === null ? [icon(drawing), `Any ${field}`] : draw(value), choose, "", {
+      button(value === null ? [icon(iconName), `Any ${field}`] : draw(value), choose, "", {
         "aria-label": `Show one ${field}`,
       }),
       value !== null &&
@@ -242,9 +233,8 @@ function filters(model, query) {
     );
   }
   async function sourceNames() {
-    return (await model.api.get("/sources", { limit: MOST_SOURCES })).sources.map(
-      ({ name }) => name,
-    );
+    const { sources } = await model.api.get("/sources", { limit: MAX_SOURCES });
+    return sources.map(({ name }) => name);
   }
   const words = h("input", {
     type: "search",

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { icon } from "../parts/icons.js";
 import { banner } from "../parts/widgets.js";
 
-export function signIn(wasRefused, then) {
+export function signIn(wasRefused, onToken) {
   const field = h("input", {
     type: "password",
     "aria-label": "Token",
@@ -17,7 +17,7 @@ export function signIn(wasRefused, then) {
   function onsubmit(event) {
     event.preventDefault();
     token.set(field.value.trim());
-    then();
+    onToken();
   }
   return h(
     "div.state",

@@ -6,37 +6,43 @@ import { ask } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
 import { nameForm } from "../parts/name_form.js";
 import { attempt } from "../parts/notices.js";
-import { empty } from "../parts/states.js";
-import { historyTabs, sweepingChange } from "../parts/way_back.js";
+import { emptyState } from "../parts/states.js";
+import { historyTabs, changeWithCheckpoint } from "../parts/history_changes.js";
 import { button, heading } from "../parts/widgets.js";
 import { reviewer, sourceName } from "../reviewer.js";
 import { link } from "../route.js";
 
-const LISTED = 100;
-const LONGEST_NAME = 60;
+const MAX_LISTED = 100;
+const MAX_NAME_LENGTH = 60;
 
 export async function sources({ model, mayWrite, follow }) {
-  const [view, me] = [h("div"), h("div")];
+  const view = h("div");
+  const reviewerButton = h("div");
+
+  async function listSources() {
+    const reply = await model.api.get("/sources", { limit: MAX_LISTED });
+    return reply.sources;
+  }
 
   async function refresh() {
     if (!model.status.history) {
       const why = "Without one, only a rollback to a checkpoint takes writes back.";
-      return redraw(view, empty("history", "This model keeps no history", why));
+      return redraw(view, emptyState("history", "This model keeps no history", why));
     }
-    const all = (await model.api.get("/sources", { limit: LISTED })).sources;
+    const all = await listSources();
     const how =
       "Files and the console's own writes are listed here, and a program's if it names a source.";
     redraw(
       view,
       all.length
         ? h("ul.panel.entries", all.map(row))
-        : empty("history", "No writes to take back", how),
+        : emptyState("history", "No writes to take back", how),
     );
   }
 
   function row(source) {
     const { name, writes, latest_at } = source;
-    const facts = [reach(source), count(writes, "write"), ago(latest_at)];
+    const facts = [extentInWords(source), count(writes, "write"), ago(latest_at)];
     return h(
       "li",
       h(
@@ -59,13 +65,12 @@ export async function sources({ model, mayWrite, follow }) {
   }
 
   async function takeBack(name) {
-    // The question must have today's counts, since the source may still be writing.
-    const source = (await model.api.get("/sources", { limit: LISTED })).sources.find(
-      (each) => each.name === name,
-    );
+    // The question must have fresh counts, since the source may still be writing.
+    const all = await listSources();
+    const source = all.find((each) => each.name === name);
     if (!source) throw new Error(`Somebody else has taken back ${name} already.`);
     const consequence = [
-      `This undoes its ${count(source.writes, "write")}, of ${reach(source)}. Samples that it added go, `,
+      `This undoes its ${count(source.writes, "write")}, of ${extentInWords(source)}. Samples that it added go, `,
       "with any later corrections to them. What it replaced or relabelled comes back. Nothing is erased.",
       source.sealed && " Some of its writes have left the history, and will stay.",
     ];
@@ -76,7 +81,7 @@ export async function sources({ model, mayWrite, follow }) {
       during: "Taking it back. This can take as long as learning did…",
       after: `Took back ${name}`,
     };
-    await sweepingChange(
+    await changeWithCheckpoint(
       model,
       words,
       () => model.api.post("/undo", { source: name, force: source.sealed }),
@@ -84,19 +89,19 @@ export async function sources({ model, mayWrite, follow }) {
     );
   }
 
-  function showMe() {
+  function showReviewer() {
     const rename = () =>
       ask("Your name", (answer) => [
         h("p.muted", "Colleagues see it beside your writes from now on. This browser keeps it."),
         nameForm("Your name", "Save", (name) => {
-          reviewer.set(name.slice(0, LONGEST_NAME));
+          reviewer.set(name.slice(0, MAX_NAME_LENGTH));
           answer();
-          showMe();
+          showReviewer();
           return refresh();
         }),
       ]);
     redraw(
-      me,
+      reviewerButton,
       button(
         [icon("pencil"), h("span", "You write as ", h("bdi", reviewer.get()))],
         rename,
@@ -105,21 +110,21 @@ export async function sources({ model, mayWrite, follow }) {
     );
   }
 
-  showMe();
+  showReviewer();
   await refresh();
   follow(refresh);
   return [
     heading(
       "History",
       "The files, programs and people that have taught this model, the latest first.",
-      mayWrite && me,
+      mayWrite && reviewerButton,
     ),
     historyTabs(model, "history"),
     view,
   ];
 }
 
-function reach({ samples, label_edits }) {
+function extentInWords({ samples, label_edits }) {
   const parts = [
     samples && count(samples, "sample"),
     label_edits && count(label_edits, "label edit"),

@@ -1,4 +1,4 @@
-// One input, the model's answer with its grounds, and a click to teach the right one.
+// One input, the model's answer with its reasons, and a click to teach the right one.
 
 import { server } from "../connection.js";
 import { h } from "../dom.js";
@@ -8,44 +8,48 @@ import { askForLabel } from "../parts/edits.js";
 import { inputForm } from "../parts/input_form.js";
 import { attempt } from "../parts/notices.js";
 import { preview } from "../parts/preview.js";
-import { empty, load } from "../parts/states.js";
-import { samplesBy } from "../parts/stored.js";
+import { emptyState, load } from "../parts/states.js";
+import { samplesBy } from "../parts/stored_samples.js";
 import { teach } from "../parts/teaching.js";
-import { inTurn } from "../parts/undo.js";
+import { enqueue } from "../parts/undo.js";
 import { banner, button, heading, meter, panel, segments } from "../parts/widgets.js";
 import { link } from "../route.js";
 
-const PAUSE_MS = 250;
-const LISTED = 5;
-const EXAMPLES = 100;
+const TYPING_PAUSE_MS = 250;
+const TOP_K = 5;
+const RECENT_SAMPLES_TO_PICK_FROM = 100;
 const NEAREST_CELLS = 6;
 
 export function tryIt({ model, query, mayWrite }) {
   const { status } = model;
   const isNew = !Object.keys(status.inputs).length;
-  const kinds = isNew ? { input: query.get("kind") === "photo" ? "photo" : "text" } : status.inputs;
+  const firstKind = query.get("kind") === "photo" ? "photo" : "text";
+  const kinds = isNew ? { input: firstKind } : status.inputs;
   const takesRows = status.columns.length > 0;
   const seesInputs = mayWrite && status.history !== null;
   const form = inputForm(kinds, takesRows, server.limits);
-  const result = h("div.columns", invitation());
-  const kindChoice = isNew && firstKinds(model, kinds.input);
-  // A learned sample that was put into the form, which may not hold it to the last digit.
+  const result = h("div.columns", placeholder());
+  const kindChoice = isNew && firstKindChoice(model, kinds.input);
+  // This is the learned sample that was put into the form, which may have rounded its numbers.
   let borrowed;
   let pause;
   const answerAgain = () => load(result, answer);
 
   async function answer() {
     const input = form.read();
-    if (input === null) return invitation();
+    if (input === null) return placeholder();
     await model.refresh();
     const seen = { input, asOf: model.latestWrite };
     if (JSON.stringify(input) === borrowed?.key) seen.sample = borrowed.sample;
-    const give = (label) =>
+    const teachLabel = (label) =>
       attempt(async () => {
         try {
-          await inTurn(() => teach(model, seen, label, answerAgain));
+          await enqueue(() => teach(model, seen, label, answerAgain));
         } catch (error) {
-          if (error.isStale) ((borrowed = undefined), answerAgain());
+          if (error.isStale) {
+            borrowed = undefined;
+            answerAgain();
+          }
           throw error;
         }
         if (kindChoice) kindChoice.remove();
@@ -53,21 +57,21 @@ export function tryIt({ model, query, mayWrite }) {
       });
     async function choose() {
       const label = await askForLabel(model, "input", [seen.prediction?.label]);
-      if (label !== undefined) await give(label);
+      if (label !== undefined) await teachLabel(label);
     }
     if (!model.labels.length) {
       const first = mayWrite && button("Teach a label", choose, ".primary");
       return h(
         "div.panel",
-        empty("labels", "The model has no labels yet", "Give this input its first.", first),
+        emptyState("labels", "The model has no labels yet", "Teach it one for this input.", first),
       );
     }
 
     const asked = {
       inputs: [input],
-      top_k: LISTED,
-      similar: LISTED,
-      reasons: takesRows ? LISTED : 0,
+      top_k: TOP_K,
+      similar: TOP_K,
+      reasons: takesRows ? TOP_K : 0,
     };
     const [prediction] = (await model.api.post("/predict", asked)).predictions;
     seen.prediction = prediction;
@@ -79,7 +83,7 @@ export function tryIt({ model, query, mayWrite }) {
         meter(probability),
         mayWrite &&
           !isMulti &&
-          button("Teach", () => give(label), ".small", { "aria-label": `Teach ${label}` }),
+          button("Teach", () => teachLabel(label), ".small", { "aria-label": `Teach ${label}` }),
       );
     const { top, similar, reasons: weights } = prediction;
     const other =
@@ -87,7 +91,7 @@ export function tryIt({ model, query, mayWrite }) {
     return [
       h(
         "div.stack",
-        panel("Answer", verdict(prediction), h("ul.bars", top.map(candidate)), other),
+        panel("Answer", answerSummary(prediction), h("ul.bars", top.map(candidate)), other),
         weights.length > 0 && panel("Columns that weighed most", reasons(weights)),
       ),
       similar.length > 0 && panel("Nearest examples", await nearest(similar)),
@@ -121,7 +125,7 @@ export function tryIt({ model, query, mayWrite }) {
   }
 
   async function fillInExample() {
-    const listed = await model.list("/samples", { limit: EXAMPLES });
+    const listed = await model.list("/samples", { limit: RECENT_SAMPLES_TO_PICK_FROM });
     if (!listed.length) throw new Error("The history holds no sample yet.");
     const { number } = listed[Math.floor(Math.random() * listed.length)];
     const sample = (await samplesBy(model, "number", [number])).get(number);
@@ -134,7 +138,7 @@ export function tryIt({ model, query, mayWrite }) {
     clearTimeout(pause);
     // The answer on show is an earlier input's, and teaching it now would teach that one.
     for (const each of result.querySelectorAll("button")) each.disabled = true;
-    const paused = new Promise((resolve) => (pause = setTimeout(resolve, PAUSE_MS)));
+    const paused = new Promise((resolve) => (pause = setTimeout(resolve, TYPING_PAUSE_MS)));
     load(result, () => paused.then(answer));
   }
 
@@ -155,20 +159,20 @@ export function tryIt({ model, query, mayWrite }) {
   return [heading("Try it", purpose), question, result];
 }
 
-/** A new model takes whatever it is first taught. */
-function firstKinds({ name }, chosen) {
+/** Offer a choice of text or photo, since a new model takes whatever it is first taught. */
+function firstKindChoice({ name }, chosen) {
   const choice = ([kind, title]) => [title, link(name, "try", { kind }), kind === chosen];
   return segments(...Object.entries({ text: "Text", photo: "Photo" }).map(choice));
 }
 
-function invitation() {
+function placeholder() {
   return h(
     "div.panel",
-    empty("try", "The answer appears here", "Nothing is learned or kept until you teach it."),
+    emptyState("try", "The answer appears here", "Nothing is learned or kept until you teach it."),
   );
 }
 
-function verdict({ label, confidence, unknown, taught }) {
+function answerSummary({ label, confidence, unknown, taught }) {
   return [
     h(
       "p.verdict",

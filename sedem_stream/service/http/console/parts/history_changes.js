@@ -6,7 +6,7 @@ import { count } from "../format.js";
 import { link } from "../route.js";
 import { confirmed } from "./dialog.js";
 import { working } from "./notices.js";
-import { done } from "./undo.js";
+import { announce } from "./undo.js";
 import { segments } from "./widgets.js";
 
 export function historyTabs({ name }, current) {
@@ -20,25 +20,27 @@ export function historyTabs({ name }, current) {
 }
 
 /**
- * Ask, and then make a `change`, which may resolve to false if it was called off. `words` has the
- * `question`, its `consequence`, the button's `verb`, and what to say `during` it and `after` it.
- * `then` is called once the model has changed, also by an undo.
+ * Ask for confirmation, make a checkpoint, and then call `change()`, which resolves to false if it
+ * was called off. `words` has the `question`, its `consequence`, the button's `verb`, and what to
+ * say `during` the change and `after` it. `onChange` is called after the change, and after an undo.
  */
-export async function sweepingChange(model, words, change, then) {
-  const saves = h("input", { type: "checkbox", checked: true });
-  const choice = h("label.check", saves, "Make a checkpoint first, so that this can be undone");
+export async function changeWithCheckpoint(model, words, change, onChange) {
+  const wantsCheckpoint = h("input", { type: "checkbox", checked: true });
+  const offer = "Make a checkpoint first, so that this can be undone";
+  const choice = h("label.check", wantsCheckpoint, offer);
   if (!(await confirmed(words.question, words.consequence, words.verb, choice))) return;
 
+  // Sweden writes its dates as ISO 8601 does.
   const stamp = new Date().toLocaleString("sv").replace(" ", "-").replaceAll(":", "");
-  const name = saves.checked && `undo-${stamp}`;
+  const name = wantsCheckpoint.checked && `undo-${stamp}`;
   const dropCheckpoint = () => name && model.api.delete(`/checkpoints/${name}`);
   const isDone = await working(words.during, async () => {
     if (name) await model.api.post("/checkpoints", { name });
     try {
       if ((await change()) !== false) return true;
     } catch (error) {
-      // After a cut, the change may have been made all the same.
-      if (!error.isCutOff) await dropCheckpoint();
+      // If the connection failed, the change may have been made, so the checkpoint is kept.
+      if (!error.isConnectionFault) await dropCheckpoint();
       throw error;
     }
     await dropCheckpoint();
@@ -46,17 +48,17 @@ export async function sweepingChange(model, words, change, then) {
   if (!isDone) return;
 
   await model.refresh();
-  const writeThen = model.latestWrite;
+  const writeAtChange = model.latestWrite;
   async function undo() {
     await model.refresh();
-    const later = model.latestWrite - writeThen;
+    const later = model.latestWrite - writeAtChange;
     const risk = `The model has had ${count(later, "write")} since. Those will be taken back too.`;
     if (later && !(await confirmed("Undo all the same?", risk, "Undo"))) return false;
     await working("Undoing…", () => model.api.post("/rollback", { name }));
     await dropCheckpoint();
     await model.refresh();
-    await then();
+    await onChange();
   }
-  await then();
-  done(() => words.after, name && undo);
+  await onChange();
+  announce(() => words.after, name && undo);
 }

@@ -1,9 +1,9 @@
-// Samples with their stored inputs.
+// Fetching samples with their stored inputs.
 
 /** The query for a list of samples that are to be shown. */
 export const WITH_INPUTS = { inputs: true, thumbnail: 256 };
 
-/** The daemon reads only so many bytes for one list, and a page of a phone's photos is more. */
+/** List samples, in halves if their inputs are more than the daemon reads for one list. */
 export async function storedSamples(model, query) {
   try {
     return await model.list("/samples", { ...query, ...WITH_INPUTS });
@@ -17,7 +17,7 @@ export async function storedSamples(model, query) {
   return [...first, ...(await storedSamples(model, rest))];
 }
 
-/** The samples whose `field`, "id" or "number", has these values, by that value. */
+/** Fetch the samples with these values of `field`, which is "id" or "number", as a map by value. */
 export async function samplesBy(model, field, values) {
   const limit = values.length;
   const samples = limit ? await storedSamples(model, { [`${field}s`]: values, limit }) : [];

@@ -5,13 +5,16 @@ import { icon } from "./icons.js";
 import { attempt } from "./notices.js";
 import { button } from "./widgets.js";
 
-/** `take` is given a list of `{file, path}`, in which a path starts at the folder that was chosen. */
-export function dropZone(title, text, take) {
-  const give = (gather) =>
+// These are the hidden files and folders that operating systems leave among a person's own.
+const HIDDEN_PATH = /(^|\/)(\.|__MACOSX)/;
+
+/** `onFiles` is given a list of `{file, path}`. Each path starts at the folder that was chosen. */
+export function dropZone(title, text, onFiles) {
+  const deliver = (gather) =>
     attempt(async () => {
-      const chosen = (await gather()).filter(({ path }) => !/(^|\/)(\.|__MACOSX)/.test(path));
-      if (!chosen.length) throw new Error("There is no file in that.");
-      await take(chosen);
+      const chosen = (await gather()).filter(({ path }) => !HIDDEN_PATH.test(path));
+      if (!chosen.length) throw new Error("No file was found in what you chose.");
+      await onFiles(chosen);
     });
   function chooser(name, attributes) {
     const input = h("input", { type: "file", hidden: true, "aria-label": name, ...attributes });
@@ -21,7 +24,7 @@ export function dropZone(title, text, take) {
         path: file.webkitRelativePath || file.name,
       }));
       input.value = "";
-      if (chosen.length) give(() => chosen);
+      if (chosen.length) deliver(() => chosen);
     };
     return input;
   }
@@ -37,7 +40,7 @@ export function dropZone(title, text, take) {
         // The items are gone once this event is over.
         const items = [...dataTransfer.items].filter(({ kind }) => kind === "file");
         const roots = items.map((item) => item.webkitGetAsEntry() ?? item.getAsFile());
-        give(async () => (await Promise.all(roots.map(walk))).flat());
+        deliver(async () => (await Promise.all(roots.map(filesUnder))).flat());
       },
     },
     icon("files"),
@@ -54,7 +57,7 @@ export function dropZone(title, text, take) {
   return zone;
 }
 
-async function walk(entry) {
+async function filesUnder(entry) {
   if (entry instanceof File) return [{ file: entry, path: entry.name }];
   if (entry.isFile) {
     const file = await new Promise((resolve, reject) => entry.file(resolve, reject));
@@ -62,10 +65,10 @@ async function walk(entry) {
   }
   const reader = entry.createReader();
   const found = [];
-  // Each reading gives up to a hundred, and the last none.
+  // Each call gives up to a hundred entries, and an empty list at the end.
   for (;;) {
     const entries = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
     if (!entries.length) return found;
-    for (const each of await Promise.all(entries.map(walk))) found.push(...each);
+    for (const each of await Promise.all(entries.map(filesUnder))) found.push(...each);
   }
 }
