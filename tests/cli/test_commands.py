@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.bench.forking import forked_daemons
 from tests.streams import blobs
 
 
@@ -79,7 +80,9 @@ def test_checkpoints(sedem, taught, tmp_path):
 
 
 def test_the_demo_adds_experts_and_keeps_the_first_task(sedem):
-    (last_row,) = re.findall(r"^task 4 +(\d+) +([\d.]+)%", sedem("demo"), re.MULTILINE)
+    with forked_daemons():
+        printed = sedem("demo")
+    (last_row,) = re.findall(r"^task 4 +(\d+) +([\d.]+)%", printed, re.MULTILINE)
     experts, first_task = map(float, last_row)
     assert experts > 1
     assert first_task > 85

@@ -2,8 +2,9 @@
 
 import base64
 import io
+import ssl
 from contextlib import contextmanager
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 
 import requests
 from PIL import Image
@@ -50,9 +51,14 @@ def refusal(response):
 
 
 @contextmanager
-def begun(daemon, verb, path, size, headers=JSON):
+def begun(daemon, verb, path, size, headers=JSON, tls=None):
     """A connection that has sent a request's headers, and none of its body."""
-    connection = HTTPConnection(daemon.http_address)
+    if tls:
+        context = ssl.create_default_context(cafile=tls.ca)
+        context.load_cert_chain(tls.certificate, tls.key)
+        connection = HTTPSConnection(daemon.http_address, context=context)
+    else:
+        connection = HTTPConnection(daemon.http_address)
     connection.putrequest(verb, path)
     for header in {**headers, "content-length": size}.items():
         connection.putheader(*header)

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import requests
@@ -17,6 +18,7 @@ from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import READS
 from sedem_stream.service.http.app import ROUTES
 from sedem_stream.service.listening import Address, claim
+from tests.bench.forking import forked_daemons
 from tests.conftest import HTTP
 from tests.http.calling import JSON, Api, begun, ok, refusal
 from tests.reliability.fleet import eventually
@@ -38,18 +40,21 @@ def guarded(tls):
     (tokens := tls.ca.with_name("tokens")).write_text(f"{FULL}\n{READ_ONLY} read-only\n")
     options = ["--token-file", tokens, "--max-message-mib", 1, "--max-batch-rows", 4]
     options += ["--tls-cert", tls.certificate, "--tls-key", tls.key, "--tls-client-ca", tls.ca]
-    options += ["--http-allow-host", "sedem.example"]
-    with (
-        DaemonProcess(*options, *HTTP, *SMALL_OPTIONS) as daemon,
-        Api(daemon, token=FULL, tls=tls) as api,
-    ):
-        api.call("learn", **BATCH)
+    options += ["--http-allow-host", "sedem.example", "--data-dir", tls.ca.with_name("data")]
+    with ExitStack() as stack:
+        with forked_daemons():
+            daemon = stack.enter_context(DaemonProcess(*options, *HTTP, *SMALL_OPTIONS))
+        with Api(daemon, token=FULL, tls=tls) as api:
+            api.call("learn", **BATCH)
         yield daemon
-        # With that connection still open, and idle.
-        assert daemon.stop() == 0
-        assert FULL not in daemon.output()
-        assert "graceful shutdown exceeded" not in daemon.output()
-        assert not daemon.events("call failed")
+        assert_stops_cleanly(daemon)
+
+
+def assert_stops_cleanly(daemon):
+    assert daemon.stop() == 0
+    assert FULL not in daemon.output()
+    assert "graceful shutdown exceeded" not in daemon.output()
+    assert not daemon.events("call failed")
 
 
 def statuses(api):
@@ -106,17 +111,21 @@ def test_the_operators_limits_and_names_hold(guarded, tls):
         assert api.get("", headers={"host": "other.example"}).status_code == 403
 
 
-def test_a_call_in_progress_outlasts_sigterm_and_its_key_a_restart(tmp_path):
-    body, headers = json.dumps(BATCH).encode(), JSON | {"idempotency-key": "key"}
-    with DaemonProcess("--data-dir", tmp_path, *HTTP, *SMALL_OPTIONS) as daemon, Api(daemon) as api:
-        with begun(daemon, "POST", "/v1/models/default/learn", len(body), headers) as connection:
-            api.read()
-            daemon._process.terminate()
-            eventually(lambda: is_closed(daemon.http_address))
-            connection.send(body)
-            assert json.load(connection.getresponse())["samples_seen"] == 1
-        assert daemon.stop() == 0
-        daemon.start()
+def test_a_call_in_progress_outlasts_sigterm_and_its_key_a_restart(guarded, tls):
+    body = json.dumps(BATCH).encode()
+    headers = JSON | {"idempotency-key": "key", "authorization": f"Bearer {FULL}"}
+    with Api(guarded, "other", FULL, tls) as api:
+        with begun(guarded, "POST", "/v1/models/other/learn", len(body), headers, tls) as pending:
+            api.read("/v1/server")
+            guarded._process.terminate()
+            eventually(lambda: is_closed(guarded.http_address))
+            pending.send(body)
+            assert json.load(pending.getresponse())["samples_seen"] == 1
+        # The connection of `api` is still open, and idle.
+        assert_stops_cleanly(guarded)
+    with forked_daemons():
+        guarded.start()
+    with Api(guarded, "other", FULL, tls) as api:
         assert ok(api.post("learn", data=body, headers=headers))["duplicate"]
 
 
