@@ -1,11 +1,13 @@
 import shutil
 import uuid
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sedem_client import Client
 from sedem_stream.bench.launcher import DaemonProcess
+from tests.bench.forking import forked_daemons
 from tests.console.browsing import FULL, TOKENS, Visitor
 from tests.console.inputs import KINDS
 from tests.streams import SMALL_OPTIONS
@@ -43,7 +45,13 @@ def new_page(browser):
 
 @pytest.fixture(scope="package")
 def page(browser):
-    """One tab for all, since opening one costs more than most tests."""
+    """The tab in which tests load a console afresh."""
+    return new_page(browser)
+
+
+@pytest.fixture(scope="package")
+def signed_in_page(browser):
+    """The tab that stays signed in, since loading the console costs more than most tests."""
     return new_page(browser)
 
 
@@ -58,7 +66,10 @@ def site(browser, token_file):
     """The daemon that serves the console. Between tests it has no model."""
     options = "--data-dir", token_file.with_name("data"), "--token-file", token_file
     options += "--http-listen", "127.0.0.1:0", "--set", "text_stem=ngrams"
-    with DaemonProcess(*options, *SMALL_OPTIONS) as process:
+    options += "--set", "ngram_features=256"
+    with ExitStack() as stack:
+        with forked_daemons():
+            process = stack.enter_context(DaemonProcess(*options, *SMALL_OPTIONS))
         yield process
         assert not process.events("call failed")
 
@@ -77,9 +88,9 @@ def kind(request):
     return KINDS[request.param]
 
 
-@pytest.fixture
-def visit(page):
-    """Opens a console. Afterwards, no script has failed and nothing has broken its policy."""
+@contextmanager
+def watched(page):
+    """Check that no script fails and nothing breaks the page's policy, and then reset the tab."""
     faults = []
 
     def fail(error):
@@ -91,29 +102,53 @@ def visit(page):
         if message.type == "error" and not is_expected:
             fail(message.text)
 
-    def visit(url, model):
-        page.goto(f"{url}/?{uuid.uuid4()}")  # An address that differs in its hash loads nothing.
-        return Visitor(page, model)
-
     page.on("pageerror", fail)
     page.on("console", note)
-    yield visit
+    yield
     page.remove_listener("pageerror", fail)
     page.remove_listener("console", note)
-    page.evaluate("location.protocol === 'http:' && (sessionStorage.clear(), localStorage.clear())")
+    page.evaluate("location.protocol === 'http:' && localStorage.clear()")
     page.unroute_all()
     page.context.set_offline(False)
     page.set_viewport_size(WINDOW)
     assert not faults
 
 
+def load_console(page, url):
+    page.goto(f"{url}/?{uuid.uuid4()}")  # An address that differs in its hash loads nothing.
+
+
 @pytest.fixture
-def user(site, client, visit):
-    """Signed in with full rights."""
-    visitor = visit(site.http_url, client.model)
-    visitor.sign_in(FULL)
-    expect(visitor.button("Sign out")).to_be_visible()
-    return visitor
+def visit(page):
+    """Loads a console, as somebody who has never been there."""
+
+    def visit(url, model):
+        load_console(page, url)
+        return Visitor(page, model)
+
+    with watched(page):
+        yield visit
+    page.evaluate("location.protocol === 'http:' && sessionStorage.clear()")
+    page.goto("about:blank")
+
+
+@pytest.fixture
+def user(site, client, signed_in_page):
+    """Somebody who is signed in with full rights, and is at the list of models."""
+    page = signed_in_page
+    visitor = Visitor(page, client.model)
+    with watched(page):
+        if visitor.button("Sign out").is_visible() and not visitor.connection.inner_text():
+            page.evaluate("history.replaceState(null, '')")
+            visitor.open("")
+        else:
+            page.evaluate("location.protocol === 'http:' && sessionStorage.clear()")
+            load_console(page, site.http_url)
+            visitor.sign_in(FULL)
+            expect(visitor.button("Sign out")).to_be_visible()
+        yield visitor
+    # A screen that stayed would go on asking for a model that is about to be deleted.
+    page.evaluate("location.hash = '#/no-model/no-screen'")
 
 
 @pytest.fixture
