@@ -17,7 +17,8 @@ from sedem_stream.ingest.tables.trend import Trend
 from sedem_stream.ingest.wording import listing
 from sedem_stream.notation.column_names import labelling_columns, names_order
 
-# A spreadsheet's date that has lost its format is a count of days: these are 2010 and 2040 begun.
+# A spreadsheet's date that has lost its format is a count of days. These are the counts for
+# 1 January 2010 and 1 January 2040.
 FIRST_SERIAL_DAY = 40_179
 LAST_SERIAL_DAY = 51_136
 # This is a judgement. Labelling seldom takes over three years, and a quantity such as a salary
