@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from sedem_stream.bench import plots, scratch_daemon
 from sedem_stream.bench.scenarios import orders
 from sedem_stream.cli import main
-from tests.bench.forking import forked_daemons
+from tests.forking import forked_daemons
 
 
 def run_bench(*arguments, all_plots=False):

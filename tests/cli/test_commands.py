@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.bench.forking import forked_daemons
+from tests.forking import forked_daemons
 from tests.streams import blobs
 
 

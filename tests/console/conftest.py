@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from sedem_client import Client
 from sedem_stream.bench.launcher import DaemonProcess
-from tests.bench.forking import forked_daemons
+from tests.forking import forked_daemons
 from tests.console.browsing import FULL, TOKENS, Visitor
 from tests.console.inputs import KINDS
 from tests.streams import SMALL_OPTIONS

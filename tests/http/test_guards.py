@@ -18,7 +18,7 @@ from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import READS
 from sedem_stream.service.http.app import ROUTES
 from sedem_stream.service.listening import Address, claim
-from tests.bench.forking import forked_daemons
+from tests.forking import forked_daemons
 from tests.conftest import HTTP
 from tests.http.calling import JSON, Api, begun, ok, refusal
 from tests.reliability.fleet import eventually

@@ -75,7 +75,7 @@ def _follows_doublings(basis: Basis, census: Census) -> bool:
     without them cannot calibrate their answers, unless many other labels stand in for them. With
     many labels, or in a short stream, fits come often enough already.
     """
-    has_few_labels = np.count_nonzero(census.counts) <= MOST_LABELS
+    has_few_labels = int(np.count_nonzero(census.counts)) <= MOST_LABELS
     return has_few_labels and basis.at >= SOONEST_SAMPLES and not basis.encoder.reads_pixels
 
 

@@ -1,0 +1,1 @@
+"""Thread pools, bounded queues and memory budgets, which know nothing of models."""

@@ -1,0 +1,1 @@
+"""A daemon's models: creating and importing them, and which of them are in memory."""

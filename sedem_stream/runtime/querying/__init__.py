@@ -1,0 +1,1 @@
+"""What reads a model's snapshot for a caller: predictions, audits and lists of samples."""

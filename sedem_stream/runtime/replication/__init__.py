@@ -1,0 +1,1 @@
+"""Publishing a writer's snapshots, and serving them from a replica."""
