@@ -65,7 +65,7 @@ check-stubs:
 	$(MAKE) stubs STUBS=build/stubs
 	diff -r -x __init__.py -x __pycache__ build/stubs/sedem_client/v1 client/sedem_client/v1
 
-$(CLIENTS)/.installed: client/pyproject.toml $(wildcard client/sedem_client/*.py client/sedem_client/v1/*.py)
+$(CLIENTS)/.installed: client/pyproject.toml $(wildcard client/sedem_client/*.py client/sedem_client/*/*.py)
 	$(PYTHON) -m venv $(CLIENTS)
 	$(CLIENTS)/bin/$(INSTALL) ./client 'tritonclient[grpc]'
 	touch $@

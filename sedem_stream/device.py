@@ -23,11 +23,11 @@ from torch import Tensor
 
 from sedem_stream.errors import InvalidInput
 
-Ids = NDArray[np.int64]
+Ints = NDArray[np.int64]
 """Integers on the host: indices, counts, or the ids of labels, components and experts."""
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
-Names = NDArray[np.object_]
+SampleIds = NDArray[np.object_]
 """The ids that callers gave to samples, as strings. A sample with none has the empty string."""
 T = TypeVar("T")
 Later = Callable[[], T]
@@ -102,7 +102,7 @@ def full_precision(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 
 
-def plain_modes(device: torch.device) -> AbstractContextManager[Any]:
+def training_modes(device: torch.device) -> AbstractContextManager[Any]:
     """Suspend a caller's autocast, and its inference mode, under which nothing can be trained."""
     precision = full_precision(device)
     return _without_inference_mode(precision) if torch.is_inference_mode_enabled() else precision
@@ -168,7 +168,7 @@ def copied_to(device: torch.device, value: Any) -> Any:
     return replace(value, **{name: copied_to(device, part) for name, part in vars(value).items()})
 
 
-def take(tensor: Tensor, rows: Ids) -> Tensor:
+def take(tensor: Tensor, rows: Ints) -> Tensor:
     """Copy some rows of a tensor. Unlike `tensor[rows]`, this does not wait for the device."""
     return tensor.index_select(0, to_device(rows, tensor.device))
 
@@ -184,7 +184,7 @@ def finish_work(device: torch.device) -> None:
         torch.cuda.current_stream(device).synchronize()
 
 
-def beside_learning(
+def on_prediction_stream(
     device: torch.device, after: torch.cuda.Event | None
 ) -> AbstractContextManager[None]:
     """Run a block on the predictions' own CUDA stream.

@@ -15,10 +15,10 @@ from sedem_stream import learner
 from sedem_stream.errors import InvalidInput, NotFound
 from sedem_stream.features.inputs import read_batch, refusing_malformed
 from sedem_stream.features.stems import carried, weights
-from sedem_stream.learner.deferral.report import with_tally
+from sedem_stream.learner.deferral.report import with_query_counts
 from sedem_stream.runtime import requests
-from sedem_stream.runtime.audits import audited
 from sedem_stream.runtime.local import LocalModel
+from sedem_stream.runtime.querying.audits import with_audits
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Forget, Learn, Rename
@@ -172,7 +172,9 @@ class Sedem:
         model.waiting.keep(input_ids, batch, snapshot.schema)
         if not target_accuracy:
             return answers
-        return audited(answers, input_ids, target_accuracy, snapshot, model.store, model.waiting)
+        return with_audits(
+            answers, input_ids, target_accuracy, snapshot, model.store, model.waiting
+        )
 
     def feedback(
         self,
@@ -316,7 +318,7 @@ class Sedem:
         overrides = weights.with_modules_named(settings)
         chosen = rebased(self._learner.settings, preset or "", **overrides)
         learner.check_stem(chosen, self._learner.device)
-        self._model.write(requests.Refit(chosen, force), wait=True)
+        self._model.write(requests.CheckedRebuild(chosen, force), wait=True)
 
     def set_history(self, size: int | str) -> None:
         """Set how much of the latest samples the model keeps for edits.
@@ -423,7 +425,7 @@ class Sedem:
         """
         snapshot = self._model.snapshot()
         store = self._model.store
-        status = with_tally(snapshot.status_for(target_accuracy), store.referrals.tally())
+        status = with_query_counts(snapshot.status_for(target_accuracy), store.referrals.tally())
         # The snapshot caches its status, which the caller must not be able to change.
         return replace(copy.deepcopy(status), history=store.history.status(snapshot.samples_held))
 

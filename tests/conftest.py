@@ -1,5 +1,6 @@
 import os
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 import grpc
@@ -8,6 +9,7 @@ import pytest
 from sedem_client import Client
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
 from sedem_stream.bench.launcher import DaemonProcess
+from tests.forking import forked_daemons
 from tests.reliability.fleet import S3_SERVER, s3_bucket
 from tests.streams import SMALL_OPTIONS, blobs
 
@@ -22,13 +24,16 @@ SLOW_FOLDERS = ("bench", "console", "features/stems", "kafka", "on_ray", "runtim
 # These learn many long streams.
 SLOW_FILES = (
     "learner/test_drift.py",
-    "learner/test_elsewhere.py",
+    "learner/test_device_placement.py",
     "learner/test_invariants.py",
     "learner/test_labels.py",
     "learner/test_memory.py",
     "test_cascade.py",
     "test_classifier.py",
 )
+
+# These start many daemons, and test nothing that happens before a daemon's imports have ended.
+FORKING_FOLDERS = ("kafka", "reliability", "service", "store")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -42,6 +47,13 @@ def pytest_collection_modifyitems(items):
         starts_its_own = {"DaemonProcess", "subprocess"} & vars(item.module).keys()
         if is_listed or uses_shared_daemon or starts_its_own:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_starts(request):
+    is_listed = request.path.relative_to(TESTS).parts[0] in FORKING_FOLDERS
+    with forked_daemons() if is_listed else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -101,7 +113,7 @@ def bucket():
 
 @pytest.fixture
 def connect(daemon):
-    """Makes clients, each of a model that does not exist yet."""
+    """Make clients, each of a model that does not exist yet."""
     clients = []
 
     def connect():

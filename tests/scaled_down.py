@@ -14,8 +14,8 @@ from sedem_client import Client
 from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.rig import Rig
 from sedem_stream.bench.scratch_daemon import ScratchDaemon
-from tests.forking import forked_daemons
 from tests.bench.running import run_bench
+from tests.forking import forked_daemons
 from tests.reliability.fleet import eventually
 from tests.streams import SMALL_OPTIONS, blobs
 from tests.texts import tickets

@@ -18,8 +18,8 @@ import pytest
 from river.datasets import ImageSegments
 
 from sedem_client import Client
-from sedem_stream.cli.bench import bench
-from sedem_stream.cli.bench_parts import COST_PARTS, SPEED_PARTS
+from sedem_stream.cli.commands.bench import bench
+from sedem_stream.cli.commands.bench_parts import COST_PARTS, SPEED_PARTS
 from tests import scaled_down
 from tests.photos import write_photos
 from tests.streams import blobs

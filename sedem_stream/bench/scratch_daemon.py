@@ -13,7 +13,7 @@ from sedem_client import Client
 from sedem_stream.bench import launcher, usage
 from sedem_stream.errors import InvalidInput
 
-# This is longer than the pause after which a daemon writes a checkpoint (runtime/schedule.py).
+# This outlasts the pause after which a daemon writes a checkpoint (runtime/writing/schedule.py).
 IDLE_WINDOW_SECONDS = 4.0
 # An idle daemon's chores take a few ticks of 10 ms in that window.
 IDLE_CPU_SECONDS = 0.05

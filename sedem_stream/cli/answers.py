@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sedem_client import Prediction, SedemError, Status
-from sedem_stream.cli.display import some
 from sedem_stream.cli.missing_columns import MissingColumns
 from sedem_stream.cli.options.model_choice import Model
+from sedem_stream.cli.output.display import some
 from sedem_stream.cli.output.notes import note
 from sedem_stream.errors import Refusal
 from sedem_stream.ingest import Source, SourceBatch

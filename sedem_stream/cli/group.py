@@ -28,7 +28,7 @@ COMMAND_MODULES = {
     "rename": "sedem_stream.cli.commands.labels",
     "model": "sedem_stream.cli.commands.model",
     "checkpoint": "sedem_stream.cli.commands.checkpoint",
-    "bench": "sedem_stream.cli.bench",
+    "bench": "sedem_stream.cli.commands.bench",
 }
 # Given a Kafka topic in place of a path, `learn` and `predict` come from this module instead.
 KAFKA_MODULE = "sedem_stream.cli.commands.kafka"
@@ -57,7 +57,7 @@ class LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Run the command, and report any error that a user can mend as one line."""
         from sedem_client import SedemError
-        from sedem_stream.cli.display import plain
+        from sedem_stream.cli.output.display import plain
         from sedem_stream.errors import Refusal
 
         try:

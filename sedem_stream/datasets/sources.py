@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sedem_stream.datasets.dataset import Dataset, Labels, Samples
 from sedem_stream.errors import InvalidInput
-from sedem_stream.ingest import ReadOptions, Table, table_records
+from sedem_stream.ingest import ReadOptions, TableSource, table_records
 from sedem_stream.ingest.tables.columns import usual_labels
 
 _TORCHVISION_CLASSES = {"mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
@@ -60,7 +60,7 @@ def read_csv(
         _, first_row = next(iter(records), (0, {}))
         if first_row and not usual_labels(first_row):
             options = replace(options, label=list(first_row)[-1])
-    table = Table(str(path), records, options)
+    table = TableSource(str(path), records, options)
     if table.unlabelled:
         warnings.warn(f"{path}: rows with no label are left out: {table.unlabelled}", stacklevel=2)
 

@@ -7,6 +7,6 @@ file format is a new `Source`, or a new kind of `tables.records.Records` if it h
 from sedem_stream.ingest.opening import open_source, table_records
 from sedem_stream.ingest.options import ReadOptions
 from sedem_stream.ingest.source import Source, SourceBatch
-from sedem_stream.ingest.tables.table import Table
+from sedem_stream.ingest.tables.table import TableSource
 
-__all__ = ["ReadOptions", "Source", "SourceBatch", "Table", "open_source", "table_records"]
+__all__ = ["ReadOptions", "Source", "SourceBatch", "TableSource", "open_source", "table_records"]

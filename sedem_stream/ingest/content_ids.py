@@ -37,4 +37,4 @@ def named_batches(source: Source, note: Note) -> Iterator[SourceBatch]:
                 "wait, it takes their place. --ignore id names the rows by their content"
             )
         names = [name or sample_id(x) for name, x in zip(batch.names, batch.x, strict=True)]
-        yield from replace(batch, names=names).without_repeats()
+        yield from replace(batch, names=names).split_at_repeated_names()

@@ -26,7 +26,7 @@ from sedem_stream.ingest.tables.fasttext import is_fasttext
 from sedem_stream.ingest.tables.lines import Lines
 from sedem_stream.ingest.tables.parquet import Parquet, parquet_files_in
 from sedem_stream.ingest.tables.records import Records, records_in
-from sedem_stream.ingest.tables.table import Table
+from sedem_stream.ingest.tables.table import TableSource
 from sedem_stream.ingest.tables.workbooks import Workbook
 
 _WORKING_DIRECTORY = Path()
@@ -39,7 +39,7 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
         yield _piped_table("standard input", cast(io.BufferedIOBase, sys.stdin.buffer), options)
     elif path.is_dir() and parquet_files_in(path):
         photo_folders = (path, path.parent, _WORKING_DIRECTORY)
-        yield Table(str(path), Parquet(path), options, photo_folders=photo_folders)
+        yield TableSource(str(path), Parquet(path), options, photo_folders=photo_folders)
     elif path.is_dir() or has_photo_suffix(path) or _is_one_text(path, options):
         _refuse_column_options(path, options)
         yield FolderSource(path, options)
@@ -72,11 +72,13 @@ def table_records(path: Path, options: ReadOptions) -> Records:
     return records_in(Lines(str(path), path), options)
 
 
-def _file_table(path: Path, options: ReadOptions) -> Table:
+def _file_table(path: Path, options: ReadOptions) -> TableSource:
     """Read a file of any name as a table. If one of an unknown suffix fails, list the formats."""
     try:
         records = table_records(path, options)
-        return Table(str(path), records, options, photo_folders=(path.parent, _WORKING_DIRECTORY))
+        return TableSource(
+            str(path), records, options, photo_folders=(path.parent, _WORKING_DIRECTORY)
+        )
     except InvalidInput as error:
         table_suffixes = (*TEXT_TABLE_SUFFIXES, *PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES)
         if _inner_suffix(path) in table_suffixes or FORMATS_READ in str(error):
@@ -86,10 +88,10 @@ def _file_table(path: Path, options: ReadOptions) -> Table:
         ) from None
 
 
-def _piped_table(name: str, pipe: io.BufferedIOBase, options: ReadOptions) -> Table:
+def _piped_table(name: str, pipe: io.BufferedIOBase, options: ReadOptions) -> TableSource:
     lines = Lines(name, pipe)
     records = records_in(lines, options)
-    return Table(name, records, options, pipe=lines, photo_folders=(_WORKING_DIRECTORY,))
+    return TableSource(name, records, options, pipe=lines, photo_folders=(_WORKING_DIRECTORY,))
 
 
 def _is_one_text(path: Path, options: ReadOptions) -> bool:

@@ -68,7 +68,7 @@ class SourceBatch:
     def unnamed(self) -> "SourceBatch":
         return replace(self, names=[""] * len(self))
 
-    def without_repeats(self) -> Iterator["SourceBatch"]:
+    def split_at_repeated_names(self) -> Iterator["SourceBatch"]:
         """Yield parts in which no name comes twice, since a request may not repeat an id."""
         start = 0
         seen = set[str]()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from sedem_client.results import Event, Label
 
-Kind = Literal["expansion", "merge", "new_look", "new_answer"]
+EventKind = Literal["expansion", "merge", "new_look", "new_answer"]
 """An expert was added; an expert was retired at the cap; covariate shift; concept drift."""
 
 # This many events are kept in full, which bounds a snapshot's size. Older ones are only counted.
@@ -24,7 +24,7 @@ class LoggedEvent:
         label: The id of the label that drifted, so that the event follows it through a renaming.
     """
 
-    kind: Kind
+    kind: EventKind
     at: int
     expert: int
     label: int | None = None
@@ -48,7 +48,7 @@ class EventLog:
         return EventLog(latest, totals)
 
 
-def named(events: Iterable[LoggedEvent], labels: dict[int, Label]) -> list[Event]:
+def public_events(events: Iterable[LoggedEvent], labels: dict[int, Label]) -> list[Event]:
     """Turn events into what a caller sees. A label that has been forgotten becomes None."""
     public = []
     for event in events:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sedem_stream.device import Floats, Ids, Mask, Names
+from sedem_stream.device import Floats, Ints, Mask, SampleIds
 
 NONE = -1
 """Stands for no component, label, expert or index."""
@@ -27,13 +27,13 @@ class Groups:
         sizes: `[groups]`.
     """
 
-    keys: Ids
-    members: Ids
-    starts: Ids
-    sizes: Ids
+    keys: Ints
+    members: Ints
+    starts: Ints
+    sizes: Ints
 
     @classmethod
-    def by(cls, ids: Ids) -> Self:
+    def by(cls, ids: Ints) -> Self:
         # NONE sorts first.
         members = ids.argsort(stable=True)[np.count_nonzero(ids == NONE) :]
         sorted_ids = ids[members]
@@ -42,7 +42,7 @@ class Groups:
         ends = np.append(starts, len(members))[1:]
         return cls(sorted_ids[starts], members, starts, ends - starts)
 
-    def __iter__(self) -> Iterator[tuple[int, Ids]]:
+    def __iter__(self) -> Iterator[tuple[int, Ints]]:
         """Yield each group's key and members."""
         for key, start, size in zip(self.keys.tolist(), self.starts, self.sizes, strict=True):
             yield key, self.members[start : start + size]
@@ -55,11 +55,11 @@ class Groups:
         return operation.reduceat(grouped, self.starts, 1)
 
     @property
-    def places(self) -> Ids:
+    def group_indices(self) -> Ints:
         """For each of `members`, the index of its group in `keys`."""
         return np.arange(len(self.keys)).repeat(self.sizes)
 
-    def counts_after(self) -> Ids:
+    def counts_after(self) -> Ints:
         """Count, at each index of the grouped array, the later indices that hold the same id.
 
         The array must not hold NONE.
@@ -73,24 +73,24 @@ class Groups:
         return counts
 
 
-def unnamed(count: int) -> Names:
+def blank_ids(count: int) -> SampleIds:
     """Make the ids of samples that were given none."""
     return np.full(count, "", object)
 
 
-def are_among(ids: Names, others: Names) -> Mask:
+def are_among(ids: SampleIds, others: SampleIds) -> Mask:
     """Say which sample ids are among `others`. `np.isin` would compare every pair of strings."""
     wanted = set(others.tolist())
     return np.array([id_ in wanted for id_ in ids.tolist()], bool)
 
 
-def places_of(ids: Names, among: Names) -> Ids:
+def indices_of(ids: SampleIds, among: SampleIds) -> Ints:
     """Find the last index of each sample id in `among`, which must have them all."""
     indices = {id_: index for index, id_ in enumerate(among.tolist())}
     return np.array([indices[id_] for id_ in ids.tolist()], np.int64)
 
 
-def last_places(values: Ids, among: Ids) -> Ids:
+def last_indices(values: Ints, among: Ints) -> Ints:
     """Find the last index of each value in `among`, or NONE if it is not there."""
     if not len(among):
         return np.full(len(values), NONE)

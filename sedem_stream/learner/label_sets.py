@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sedem_client.results import Label
 from sedem_client.targets import Target, label_set
-from sedem_stream.device import Ids, Mask
+from sedem_stream.device import Ints, Mask
 
 LabelSets = NDArray[np.object_]
 """For each sample, its labels' ids, ascending and packed as `bytes`."""
@@ -24,7 +24,7 @@ _ID = np.dtype("<i4")
 
 def encode(
     targets: list[Target], id_of: Callable[[Label], int], counts: Mapping[int, int]
-) -> tuple[Ids, LabelSets]:
+) -> tuple[Ints, LabelSets]:
     """Turn callers' targets into label ids, and into packed sets if the targets are sets.
 
     The id of a set is that of its lead label, which is the one with the least of `counts`.
@@ -63,14 +63,14 @@ def ids_in(one_set: bytes) -> list[int]:
     return list(np.frombuffer(one_set, _ID).tolist())
 
 
-def members(sets: LabelSets) -> tuple[Ids, Ids]:
+def members(sets: LabelSets) -> tuple[Ints, Ints]:
     """List every label of every set, as its row and its id."""
     sizes = np.fromiter(map(len, sets.tolist()), np.int64, len(sets)) // _ID.itemsize
     labels = np.frombuffer(b"".join(sets.tolist()), _ID).astype(np.int64)
     return np.arange(len(sets)).repeat(sizes), labels
 
 
-def distinct_labels(sets: LabelSets) -> Ids:
+def distinct_labels(sets: LabelSets) -> Ints:
     """List the labels that any set has, ascending."""
     _, labels = members(sets)
     return np.unique(labels)
@@ -82,7 +82,7 @@ def count_with_both(sets: LabelSets, first: int, second: int) -> int:
     return int(as_matrix(sets, both).all(1).sum())
 
 
-def as_matrix(sets: LabelSets, labels: Ids) -> Mask:
+def as_matrix(sets: LabelSets, labels: Ints) -> Mask:
     """Say which of the ascending `labels` each set has, as `[rows, labels]`."""
     rows, ids = members(sets)
     is_listed = np.isin(ids, labels)
@@ -91,7 +91,7 @@ def as_matrix(sets: LabelSets, labels: Ids) -> Mask:
     return matrix
 
 
-def of_matrix(matrix: Mask, labels: Ids) -> LabelSets:
+def of_matrix(matrix: Mask, labels: Ints) -> LabelSets:
     """Pack the rows of a matrix over the ascending `labels`, which undoes `as_matrix`."""
     ids = labels.astype(_ID)
     return np.array([ids[row].tobytes() for row in matrix], object)

@@ -11,11 +11,11 @@ import torch
 from sedem_client.batch import Batch, Table
 from sedem_client.results import Event, Label, Receipt
 from sedem_client.targets import Target, labels_in
-from sedem_stream.device import CPU, plain_modes
+from sedem_stream.device import CPU, training_modes
 from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.inputs.labels import (
     Vocabulary,
-    are_sets,
+    is_multi_label,
     read_label,
     read_targets,
     require_one_each,
@@ -23,8 +23,8 @@ from sedem_stream.features.inputs.labels import (
 from sedem_stream.features.inputs.string_windows import StringWindows
 from sedem_stream.features.stems.languages import need_multilingual
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.evaluation.status import Statistics
-from sedem_stream.learner.events import LoggedEvent, named
+from sedem_stream.learner.evaluation.status import StatusInputs
+from sedem_stream.learner.events import LoggedEvent, public_events
 from sedem_stream.learner.inference.fitting import Basis, FitInputs
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.samples.samples import Samples
@@ -37,7 +37,7 @@ from sedem_stream.settings import AUTO, NGRAMS, NO_TEXT, Settings
 State = tuple[Settings, int, Vocabulary, Pipeline | None]
 
 
-class Learned(NamedTuple):
+class LearnResult(NamedTuple):
     """What learning one batch did."""
 
     receipt: Receipt
@@ -107,7 +107,7 @@ class Learner:
         """Freeze the model as it is now, for any thread to read while learning goes on."""
         if self._snapshot is None:
             model = self._pipeline.for_inference() if self._pipeline else None
-            statistics = Statistics.of(self.samples_seen, self._vocabulary, self._pipeline)
+            statistics = StatusInputs.of(self.samples_seen, self._vocabulary, self._pipeline)
             self._snapshot = Snapshot(self.settings, self.device, statistics, model)
         return self._snapshot
 
@@ -125,7 +125,7 @@ class Learner:
         batch = encoded.samples if encoded else read_batch(x, self.settings)
         schema = admission.schema_for(batch)
         targets = self.accept_labels(labels, len(batch), batch.reading)
-        with plain_modes(self.device):
+        with training_modes(self.device):
             batch = schema.embedded(batch, self.settings)
             earlier = admission.reread_warmup(schema)
 
@@ -160,7 +160,7 @@ class Learner:
         """
         targets = read_targets(labels, rows, self.settings.max_label_length)
         is_first_batch = self._pipeline is None
-        if self.settings.multi_label or (is_first_batch and are_sets(targets, reading)):
+        if self.settings.multi_label or (is_first_batch and is_multi_label(targets, reading)):
             return [labels_in(target) for target in targets]
         require_one_each(targets)
         return targets
@@ -175,7 +175,7 @@ class Learner:
 
     def learn(
         self, batch: LabelledBatch, ids: Sequence[str] = (), corrections: Sequence[bool] = ()
-    ) -> Learned:
+    ) -> LearnResult:
         """Learn a batch. If this raises, as it may for lack of memory, restore the learner.
 
         Args:
@@ -193,7 +193,7 @@ class Learner:
             for rows in self._rows_of(batch, table, ids, corrections):
                 events += self._learn_rows(rows, batch.schema)
         receipt = Receipt(self.samples_seen, new_columns=new_columns)
-        return Learned(receipt, named(events, self._vocabulary.labels))
+        return LearnResult(receipt, public_events(events, self._vocabulary.labels))
 
     def amend(
         self, ids: list[str], labels: list[Target], into: list[Target] | None, samples: Batch | None
@@ -310,7 +310,7 @@ class Learner:
     def _is_current(self, encoded: Encoded, schema: Schema) -> bool:
         """Say whether features that were made ahead are those that the model would make now."""
         batcher = self._batcher
-        if batcher is None or not schema.reads_as(batcher.schema):
+        if batcher is None or not schema.has_same_layouts(batcher.schema):
             return False
         return encoded.encoder is batcher.encoder
 
@@ -319,7 +319,7 @@ class Learner:
         batcher = self._batcher
         if batcher is None:
             return ()
-        if batch.schema.reads_as(batcher.schema):
+        if batch.schema.has_same_layouts(batcher.schema):
             return self._started.widen(batch.schema)
         batcher.start_with(batch.earlier)
         known = set(batcher.schema.columns)
@@ -393,7 +393,7 @@ class Learner:
     def _changing(self) -> AbstractContextManager[None]:
         """Retire the snapshot, and work in the same torch modes whatever the caller's are."""
         self._snapshot = None
-        return plain_modes(self.device)
+        return training_modes(self.device)
 
     def _id_of(self, label: Label) -> int:
         return self._vocabulary.id_of(read_label(label, self.settings.max_label_length))

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Ids, Mask
+from sedem_stream.device import Ints, Mask
 from sedem_stream.features.stems.encoder import Encoder
-from sedem_stream.learner.events import EventLog, Kind, LoggedEvent
+from sedem_stream.learner.events import EventKind, EventLog, LoggedEvent
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expansion import RULES, diversity, most_redundant
 from sedem_stream.learner.experts.expert import Activations, Expert
@@ -46,7 +46,7 @@ class Mixture:
     trainer: Trainer
     store: SampleStore
     events: EventLog = field(default_factory=EventLog)
-    now: int = 0
+    samples_before_step: int = 0
     """How many samples came before the current step."""
     signal: float = 1.0
     """The expansion signal, which is the newest expert's diversity when it was last measured."""
@@ -64,7 +64,7 @@ class Mixture:
         """Start with one untrained expert, for the features of `encoder`."""
         generator = torch.Generator().manual_seed(settings.seed)
         network = network_for(encoder.shape, settings)
-        first = Expert.after([], network, 0, settings, generator, encoder.device)
+        first = Expert.untrained([], network, 0, settings, generator, encoder.device)
         width = math.prod(encoder.shape)
         selector = SELECTORS[settings.selector].blank(width, network, settings, encoder.device)
         if isinstance(selector, LinearSelector):
@@ -86,13 +86,13 @@ class Mixture:
         """
         settings = self.settings
         buffer = self.trainer.buffer
-        is_signal_due = self.now >= self.signal_at
+        is_signal_due = self.samples_before_step >= self.signal_at
         is_test_due = self._rule.is_test_due(
-            self.table, buffer, self.now, has_new_material, is_signal_due
+            self.table, buffer, self.samples_before_step, has_new_material, is_signal_due
         )
         if is_test_due or is_signal_due:
             self.signal = diversity(self.table, buffer)
-            self.signal_at = self.now + settings.signal_interval
+            self.signal_at = self.samples_before_step + settings.signal_interval
         is_first = len(self.table.experts) == 1
         is_diverse = is_first or self.signal >= settings.diversity_threshold
         if not (is_test_due and is_diverse and settings.max_experts > 1):
@@ -100,18 +100,22 @@ class Mixture:
         self._expand()
         return True
 
-    def assign(self, labels: Ids, scores: Scores, deferred: Collection[int]) -> Ids:
+    def assign(self, labels: Ints, scores: Scores, deferred: Collection[int]) -> Ints:
         """Give each sample the likeliest component of its label.
 
         A label that has no component gets one. If it is `deferred`, its samples get NONE.
         """
         for label in self.labels_without_component(labels, deferred):
             self.open_component(label)
-        components = self.table.best_own(labels, scores.elbos, self._rule.eligible(self.table))
+        components = self.table.best_components(
+            labels, scores.elbos, self._rule.eligible(self.table)
+        )
         self._note_selector_loss(scores, components)
         return components
 
-    def train(self, serials: Ids, samples: Activations, whitened: Tensor, components: Ids) -> None:
+    def train(
+        self, serials: Ints, samples: Activations, whitened: Tensor, components: Ints
+    ) -> None:
         """Learn stored samples. The selector learns all, and only the newest network is trained."""
         if not len(serials):
             return
@@ -127,18 +131,18 @@ class Mixture:
             self.selector.rehearse(expert.id, minibatches, self.trainer.generator)
         self.table = self.table.with_expert(replace(expert, samples=expert.samples + own_samples))
 
-    def labels_without_component(self, labels: Ids, deferred: Collection[int]) -> list[int]:
+    def labels_without_component(self, labels: Ints, deferred: Collection[int]) -> list[int]:
         """List those of `labels` that need a new component now."""
         with_component = self.table.labels[self._rule.eligible(self.table)].tolist()
         return sorted(set(labels.tolist()).difference(with_component, deferred))
 
     def open_component(self, label: int) -> int:
         """Add a component of `label` to the newest expert, whose head gains an output for it."""
-        table, component = self.table.opened(label)
-        self.table = table.with_expert(table.newest.with_slot(component))
+        table, component = self.table.with_new_component(label)
+        self.table = table.with_expert(table.newest.with_output(component))
         return component
 
-    def learn_at_once(self, serials: Ids, component: int | None = None) -> None:
+    def learn_at_once(self, serials: Ints, component: int | None = None) -> None:
         """Learn stored samples between two steps, in `component` or in their labels' best."""
         if not len(serials):
             return
@@ -151,7 +155,7 @@ class Mixture:
             components = np.full(len(serials), component)
         self.train(serials, samples, scores.whitened, components)
 
-    def unlearn(self, serials: Ids) -> None:
+    def unlearn(self, serials: Ints) -> None:
         """Take stored samples out of the buffer and the means. The networks keep their trace."""
         self.selector.unlearn(self.store.features_of(serials), self.store.components_of(serials))
         self.trainer.buffer.erase(serials)
@@ -169,9 +173,11 @@ class Mixture:
         self.discard(self.store.samples.labels == label)
         self.trainer.reset_optimizer()
 
-    def record(self, kind: Kind, expert: int, label: int | None = None) -> None:
+    def record(self, kind: EventKind, expert: int, label: int | None = None) -> None:
         """Log an event, for receipts and Status."""
-        self.events = self.events.including(LoggedEvent(kind, self.now, expert, label))
+        self.events = self.events.including(
+            LoggedEvent(kind, self.samples_before_step, expert, label)
+        )
 
     def _expand(self) -> None:
         """Give the newest expert its final passes, freeze it, and add another."""
@@ -184,7 +190,9 @@ class Mixture:
 
         frozen = self.table.experts
         device = self.store.samples.features.device
-        expert = Expert.after(frozen, frozen[-1].network, self.now, settings, generator, device)
+        expert = Expert.untrained(
+            frozen, frozen[-1].network, self.samples_before_step, settings, generator, device
+        )
         if len(frozen) == settings.max_experts:
             retired, successor = most_redundant(self.table)
             self.table = self.table.merged(retired, successor)
@@ -195,7 +203,7 @@ class Mixture:
         self.trainer.buffer.store = self.store
         self.record("expansion", expert.id)
 
-    def _note_selector_loss(self, scores: Scores, components: Ids) -> None:
+    def _note_selector_loss(self, scores: Scores, components: Ints) -> None:
         # A component that has just been opened was not scored.
         is_scored = (components != NONE) & (components < scores.elbos.shape[1])
         elbos = scores.elbos[is_scored, components[is_scored]]
@@ -203,7 +211,7 @@ class Mixture:
         if len(elbos):
             self.selector_loss = -float(elbos.mean())
 
-    def _ordinals(self, components: Ids) -> Ids:
+    def _ordinals(self, components: Ints) -> Ints:
         """Count, for each of some new samples, those that its component learns before it."""
         gaussians = self.selector.scorer.gaussians
         totals = np.bincount(components, minlength=len(self.table.labels))

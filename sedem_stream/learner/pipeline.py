@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 from sedem_client.results import Label
-from sedem_stream.device import Ids, Mask, Names, take
+from sedem_stream.device import Ints, Mask, SampleIds, take
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.languages import are_often_foreign
 from sedem_stream.features.stems.misfit import MisfitMonitor, misfits_among
 from sedem_stream.learner import label_sets
 from sedem_stream.learner.drift import response
-from sedem_stream.learner.drift.monitor import DriftMonitor, NewAnswer
+from sedem_stream.learner.drift.monitor import ConceptDrift, DriftMonitor
 from sedem_stream.learner.evaluation.prequential import Prequential
 from sedem_stream.learner.events import LoggedEvent
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import NONE, are_among, places_of
+from sedem_stream.learner.groups import NONE, are_among, indices_of
 from sedem_stream.learner.inference.fitting import Basis, FitInputs, LazyFit
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.priors import Census, prior_in_force
@@ -30,7 +30,7 @@ from sedem_stream.learner.inference.schedule import (
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.selection import among_corrections, in_memory, memory_capacity
-from sedem_stream.learner.samples.store import SLACK
+from sedem_stream.learner.samples.store import GROWTH_SHARE
 from sedem_stream.learner.selectors import Scores
 from sedem_stream.learner.sources import recent
 from sedem_stream.learner.sources.names import LabelNames
@@ -56,7 +56,7 @@ class Pipeline:
     basis: Basis | None = None
     """What the sources are fitted on. It is None if the model keeps no memory."""
     drift: DriftMonitor = field(default_factory=DriftMonitor)
-    calm: int = 0
+    calm_samples: int = 0
     """How many samples have come since a label was last new or under a drift warning."""
     misfit: MisfitMonitor = field(default_factory=MisfitMonitor)
 
@@ -106,7 +106,7 @@ class Pipeline:
     def _step(self, rows: Rows, now: int) -> int:
         """Learn one step's samples, which follow the first `now`. Return how many it took."""
         self._model = None
-        self.mixture.now = now
+        self.mixture.samples_before_step = now
         router = self.mixture.router
         samples = Activations(rows.encoded)
         scores = router.score(samples)
@@ -125,8 +125,8 @@ class Pipeline:
         has_new_label = self._train(serials, samples, rows.labels, scores, is_held_back)
         has_drifted = self._respond_to_drift(router)
 
-        is_unsettled = has_new_label or self.drift.suspects_any(rows.labels)
-        self.calm = 0 if is_unsettled else self.calm + taken
+        is_unsettled = has_new_label or self.drift.is_any_unstable(rows.labels)
+        self.calm_samples = 0 if is_unsettled else self.calm_samples + taken
         seen = self._store.next_serial
         if self.basis and (has_drifted or is_fit_due(self.basis, self.census, seen)):
             self._refit()
@@ -134,20 +134,20 @@ class Pipeline:
             self._drop_unselected(protected=self.basis.size if self.basis else 0)
         return taken
 
-    def _watch_for_drift(self, labels: Ids, scores: Scores) -> Mask:
+    def _watch_for_drift(self, labels: Ints, scores: Scores) -> Mask:
         """Say which samples a drift warning holds back from training.
 
         A new warning ends the step, and the result is then shorter than `labels`.
         """
         router = self.mixture.router
-        if not self._settings.watches_for_drift or not len(router.table.known):
+        if not self._settings.watches_for_drift or not len(router.table.known_labels):
             return np.zeros(len(labels), bool)
         first_serial = self._store.next_serial
         return self.drift.watch(labels, first_serial, scores, router, self._settings.step_size)
 
-    def _test_before_training(self, queries: Queries, labels: Ids, scores: Scores) -> None:
+    def _test_before_training(self, queries: Queries, labels: Ints, scores: Scores) -> None:
         """Predict samples before they are learned, if the model cannot leave them out later."""
-        if not self.prequential or not len(self.mixture.table.known):
+        if not self.prequential or not len(self.mixture.table.known_labels):
             return
         model = self._frozen()
         ensemble = model.ensemble
@@ -158,10 +158,10 @@ class Pipeline:
         are_scores_valid = ensemble.router.scorer is self.mixture.selector.scorer
         answers = ensemble.answer(queries, kept, scores=scores if are_scores_valid else None)
         serials = self._store.next_serial + np.arange(len(labels))
-        self.prequential = self.prequential.after(answers, ensemble.known, labels, serials)
+        self.prequential = self.prequential.after(answers, ensemble.known_labels, labels, serials)
 
     def _train(
-        self, serials: Ids, samples: Activations, labels: Ids, scores: Scores, is_held_back: Mask
+        self, serials: Ints, samples: Activations, labels: Ints, scores: Scores, is_held_back: Mask
     ) -> bool:
         """Expand, assign and train, as SEDEM does. Return whether a label was new."""
         mixture = self.mixture
@@ -180,14 +180,14 @@ class Pipeline:
 
         With no component at all to compare with, a diagnosis would never come.
         """
-        return self.drift.windows if len(self.mixture.table.known) else ()
+        return self.drift.windows if len(self.mixture.table.known_labels) else ()
 
     def _respond_to_drift(self, router_before: Router) -> bool:
         """Act on each warning that can now be diagnosed. Return whether any was real drift."""
-        diagnoses = self.drift.verdicts(router_before, self._store)
+        diagnoses = self.drift.diagnose(router_before, self._store)
         for diagnosis in diagnoses:
-            self.census = response.follow(diagnosis, self.mixture, self.drift, self.census)
-            if self.prequential and isinstance(diagnosis.drift, NewAnswer):
+            self.census = response.respond(diagnosis, self.mixture, self.drift, self.census)
+            if self.prequential and isinstance(diagnosis.drift, ConceptDrift):
                 self.prequential = self.prequential.reset()
         return any(diagnosis.drift for diagnosis in diagnoses)
 
@@ -196,15 +196,17 @@ class Pipeline:
         samples = self._store.samples
         is_kept = in_memory(samples, self._settings) | among_corrections(samples, self._settings)
         is_kept[samples.rows_of(self.mixture.trainer.buffer.serials)] = True
-        is_kept[samples.rows_of(self.drift.watched)] = True
+        is_kept[samples.rows_of(self.drift.serials_in_windows)] = True
         is_kept[:protected] = True
         if self._settings.prior == "recent":
             is_kept[-recent.WINDOW :] = True
         self._store.keep(is_kept)
 
-    def _step_length(self, upcoming: Ids) -> int:
+    def _step_length(self, upcoming: Ints) -> int:
         """Choose the length of the step that starts with `upcoming`. A fit that is due ends it."""
-        length = step_length(upcoming, self.mixture.table.known, self.calm, self._settings)
+        length = step_length(
+            upcoming, self.mixture.table.known_labels, self.calm_samples, self._settings
+        )
         if not self.basis:
             return length
         seen = self._store.next_serial
@@ -285,15 +287,15 @@ class Pipeline:
             return
         # Dropping samples copies the rest, so it waits until there is much to drop.
         capacity = memory_capacity(self._store.samples, self._settings)
-        if len(self._store) > (1 + SLACK) * capacity + self._settings.buffer_capacity:
+        if len(self._store) > (1 + GROWTH_SHARE) * capacity + self._settings.buffer_capacity:
             self._drop_unselected(protected=0)
         basis = Basis(
             self.mixture.router,
             self.batcher.encoder,
             self.census,
             size=len(self._store),
-            at=self._store.next_serial,
-            held=np.flatnonzero(self._store.samples.components == NONE),
+            next_serial=self._store.next_serial,
+            held_back=np.flatnonzero(self._store.samples.components == NONE),
         )
         self._set_basis(basis)
 
@@ -330,7 +332,7 @@ class Pipeline:
         if into is None:
             self.mixture.discard(is_amended)
         else:
-            new = into[places_of(self._store.samples.ids[is_amended], rows.ids)]
+            new = into[indices_of(self._store.samples.ids[is_amended], rows.ids)]
             self._store.update(
                 serials, labels=new.labels, label_sets=new.label_sets, is_correction=True
             )
@@ -373,7 +375,7 @@ class Pipeline:
             parts.append(Rows(waiting.labels, ids=waiting.ids, label_sets=waiting.label_sets))
         return Rows.joined(parts)
 
-    def _came_after_basis(self, ids: Names) -> bool:
+    def _came_after_basis(self, ids: SampleIds) -> bool:
         """Say whether all these stored samples came after the basis, so that the fit lacks them."""
         if self.basis is None:
             return False
@@ -383,12 +385,14 @@ class Pipeline:
     def _store_again(self, rows: Rows) -> None:
         """Bring back learned samples that have left the store, so that they can be unlearned."""
         rows = rows[np.flatnonzero(~are_among(rows.ids, self._store.samples.ids))]
-        if rows.features is None or not rows or not len(self.mixture.table.known):
+        if rows.features is None or not rows or not len(self.mixture.table.known_labels):
             return
         elbos = self.mixture.router.score(Activations(rows.features)).elbos
         queries = Queries.of(self.batcher.encoder, rows.inputs, rows.features, rows.wording)
         serials = self._store.add(rows, queries)
-        self._store.update(serials, components=self.mixture.table.best_own(rows.labels, elbos))
+        self._store.update(
+            serials, components=self.mixture.table.best_components(rows.labels, elbos)
+        )
 
     def _move_counts(self, label: int, into: int | None) -> None:
         """Finish merging or dropping a label, in the waiting samples and in every count."""

@@ -14,20 +14,20 @@ from sedem_client.batch import Batch
 from sedem_client.results import Label, Prediction, Reason, Status
 from sedem_client.targets import Target, labels_in
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, beside_learning, full_precision, mark_work
+from sedem_stream.device import Floats, full_precision, mark_work, on_prediction_stream
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.features.inputs import Schema, read_batch
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.deferral.margins import RANKED_LABELS, screened
+from sedem_stream.learner.deferral.margins import RANKED_LABELS, with_deferrals
+from sedem_stream.learner.deferral.query_scorecard import query_scorecard
 from sedem_stream.learner.deferral.report import with_track_record
 from sedem_stream.learner.deferral.track_record import TrackRecord
-from sedem_stream.learner.deferral.traffic import traffic_scorecard
-from sedem_stream.learner.evaluation import triage
-from sedem_stream.learner.evaluation.leaving_out import scorecard_of
+from sedem_stream.learner.evaluation import review
+from sedem_stream.learner.evaluation.leave_one_out import scorecard_of
 from sedem_stream.learner.evaluation.scorecard import Scorecard
-from sedem_stream.learner.evaluation.status import Statistics, with_threshold
+from sedem_stream.learner.evaluation.status import StatusInputs, with_threshold
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.corrections import binding_duplicates
@@ -39,7 +39,7 @@ from sedem_stream.learner.inference.reasons import weightiest_columns
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.settings import Settings
 
-State = tuple[Settings, Statistics, InferenceModel | None]
+State = tuple[Settings, StatusInputs, InferenceModel | None]
 
 # Rows are decoded and answered this many at a time, which bounds a large request's memory.
 CHUNK_ROWS = 256
@@ -76,7 +76,7 @@ class Snapshot:
 
     settings: Settings
     device: torch.device
-    _statistics: Statistics
+    _statistics: StatusInputs
     _model: InferenceModel | None
     _learned: torch.cuda.Event | None = field(init=False)
     """On a GPU, the point in the learner's queue of work that a reader must wait for."""
@@ -139,7 +139,9 @@ class Snapshot:
             ]
         prediction = join_predictions(parts)
         if target_accuracy is not None:
-            prediction = screened(prediction, top_k, self._statistics.track_record, target_accuracy)
+            prediction = with_deferrals(
+                prediction, top_k, self._statistics.track_record, target_accuracy
+            )
         if reasons:
             prediction = replace(prediction, reasons=self._reasons(batch, reasons, prior))
         return prediction
@@ -147,7 +149,7 @@ class Snapshot:
     def probabilities(self, x: Any) -> tuple[list[Label], Floats]:
         """Return the labels, and `[samples, labels]`, for a caller who needs nothing else."""
         probabilities = self._probabilities(x)
-        known = self._ready().ensemble.known
+        known = self._ready().ensemble.known_labels
         return [self.labels[label] for label in known.tolist()], probabilities
 
     def accept(self, x: Any) -> Batch:
@@ -234,13 +236,13 @@ class Snapshot:
     def can_encode(self, rows: int) -> bool:
         """Say whether `encode` could do anything for a batch of this many rows."""
         model = self._model
-        return model is not None and (model.schema.embeds or model.encoder.takes_whole(rows))
+        return model is not None and (model.schema.embeds or model.encoder.can_encode_at_once(rows))
 
     def encode(self, batch: Batch) -> Encoded:
         """Do the part of learning a batch that needs no writer."""
         batch = self.embedded(batch)
         encoder = self._ready().encoder
-        if not encoder.takes_whole(len(batch)):
+        if not encoder.can_encode_at_once(len(batch)):
             return Encoded(batch)
         inputs, features = self._encode(batch, first_row=0)
         return Encoded(batch, inputs, encoder, features)
@@ -248,7 +250,7 @@ class Snapshot:
     # Examining samples.
 
     @torch.inference_mode()
-    def assess(self, batch: Batch, labels: list[Target] | None = None) -> triage.Assessment:
+    def assess(self, batch: Batch, labels: list[Target] | None = None) -> review.Assessment:
         """Measure how much each sample needs a human. Give learned samples their `labels`."""
         model = self._ready()
         label_ids = [] if labels is None else self._ids_of(labels)
@@ -257,22 +259,22 @@ class Snapshot:
             for number, queries in enumerate(self._chunks(self.accept(batch))):
                 ids = label_ids[number * CHUNK_ROWS : (number + 1) * CHUNK_ROWS]
                 if labels is None:
-                    parts.append(triage.of_unlabelled(model, queries))
+                    parts.append(review.assess_unlabelled(model, queries))
                 elif self.settings.multi_label:
-                    parts.append(triage.of_learned_sets(model, queries, label_sets.packed(ids)))
+                    parts.append(review.assess_label_sets(model, queries, label_sets.packed(ids)))
                 else:
-                    parts.append(triage.of_learned(model, queries, np.ravel(ids)))
+                    parts.append(review.assess_labelled(model, queries, np.ravel(ids)))
         columns = zip(*parts, strict=True)
-        return triage.Assessment(*map(np.concatenate, columns))
+        return review.Assessment(*map(np.concatenate, columns))
 
     @torch.inference_mode()
-    def binding_copies(self, batch: Batch) -> list[dict[str, bool]]:
+    def binding_duplicates(self, batch: Batch) -> list[dict[str, bool]]:
         """For each sample, find the kept duplicates whose labels answer for it.
 
         Each is given by its id, with whether it is a correction.
         """
         model = self._model
-        if not (model and model.fit and len(model.table.known)):
+        if not (model and model.fit and len(model.table.known_labels)):
             return [{} for _ in range(len(batch))]
         with self._reading():
             fingerprints = np.concatenate([queries.fingerprints for queries in self._chunks(batch)])
@@ -291,15 +293,17 @@ class Snapshot:
             status = self._statistics.status(self.settings, str(self.device), model)
         if not (model and self._scorecard):
             return status
-        return self._statistics.scored(status, self._scorecard, model.prequential is not None)
+        return self._statistics.with_scorecard(
+            status, self._scorecard, model.prequential is not None
+        )
 
     @cached_property
     def _scorecard(self) -> Scorecard | None:
         """Score the model on its recent queries if a teacher checks those, or else on samples."""
-        if not (self._model and len(self._model.table.known)):
+        if not (self._model and len(self._model.table.known_labels)):
             return None
         record = self._statistics.track_record
-        of_queries = traffic_scorecard(record, self.labels, self.samples_seen) if record else None
+        of_queries = query_scorecard(record, self.labels, self.samples_seen) if record else None
         if of_queries:
             return of_queries
         with self._reading(), torch.inference_mode():
@@ -353,7 +357,7 @@ class Snapshot:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         """Work on the readers' CUDA stream. They share what they derive, so they share one."""
-        with beside_learning(self.device, self._learned), full_precision(self.device):
+        with on_prediction_stream(self.device, self._learned), full_precision(self.device):
             yield
 
     @property
@@ -364,7 +368,7 @@ class Snapshot:
 
     def _ready(self) -> InferenceModel:
         """Return the model for answering, or refuse."""
-        if self._model is None or not (len(self._model.table.known) and self.labels):
+        if self._model is None or not (len(self._model.table.known_labels) and self.labels):
             raise NotReady("the model has no label to answer with; teach it one first")
         return self._model
 

@@ -6,7 +6,7 @@ import re
 FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.]*\Z))")
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Escape a text against CSV injection, so that a spreadsheet shows it as text."""
     # csv quotes only the line ending that it writes, so a carriage return would start a row.
     text = text.replace("\r", r"\r")

@@ -18,7 +18,7 @@ from sedem_stream.on_ray.config import ReplicaConfig
 from sedem_stream.on_ray.metrics import mirror_metrics
 from sedem_stream.on_ray.proxy import FROM_REPLICA, HEALTH_CHECK
 from sedem_stream.runtime.process import tune_process
-from sedem_stream.runtime.replica import Replica
+from sedem_stream.runtime.replication.replica import Replica
 from sedem_stream.service.gate import Gate
 from sedem_stream.service.logs import configure_logging
 from sedem_stream.service.metrics import CallMetrics, ModelMetrics

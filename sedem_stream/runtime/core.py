@@ -19,12 +19,14 @@ from sedem_client.results import (
 )
 from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.features.inputs import Schema
-from sedem_stream.runtime.budget import Budget
+from sedem_stream.runtime.concurrency.budget import Budget
+from sedem_stream.runtime.concurrency.threads import KeyedLocks
+from sedem_stream.runtime.hosting.model import LiveModel
+from sedem_stream.runtime.hosting.models import Models, model_name
+from sedem_stream.runtime.hosting.upkeep import survey
 from sedem_stream.runtime.limits import MIB
-from sedem_stream.runtime.model import LiveModel
-from sedem_stream.runtime.models import Models, model_name
-from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.replica import Replica
+from sedem_stream.runtime.replication.publisher import Publisher
+from sedem_stream.runtime.replication.replica import Replica
 from sedem_stream.runtime.requests import (
     Action,
     Chain,
@@ -37,8 +39,6 @@ from sedem_stream.runtime.requests import (
     Write,
     erases,
 )
-from sedem_stream.runtime.threads import Turns
-from sedem_stream.runtime.upkeep import survey
 from sedem_stream.store.changes import Forget, Learn
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ REPLY_BYTES = 640 * MIB
 REPLY_BYTES_PER_MODEL = 64 * MIB
 
 
-class Reads(ABC):
+class ReadCore(ABC):
     """The calls that a writer and a replica both answer. The empty name means `default`."""
 
     daemon_id = ""
@@ -61,7 +61,7 @@ class Reads(ABC):
         self.limits = models.limits
         self._models = models
         self._replies = Budget(total=REPLY_BYTES, share=REPLY_BYTES_PER_MODEL)
-        self._converting = Turns()
+        self._converting = KeyedLocks()
 
     async def convert(self, model: str, purpose: str, objects: int, work: Callable[[], T]) -> T:
         """Run a transport's decoding or encoding, which makes about so many Python `objects`.
@@ -105,7 +105,7 @@ class Reads(ABC):
         """Describe the models whose names `is_shown` accepts, in the order of their names."""
 
 
-class ReplicaCore(Reads):
+class ReplicaCore(ReadCore):
     """The core of a read-only replica."""
 
     _models: Replica
@@ -118,7 +118,7 @@ class ReplicaCore(Reads):
         return [model.info() for model in shown]
 
 
-class WriterCore(Reads):
+class WriterCore(ReadCore):
     """The core of a daemon that owns a data folder, and so also takes writes."""
 
     _models: Models

@@ -11,9 +11,9 @@ from sedem_stream.learner import LabelledBatch, Learner, Snapshot
 from sedem_stream.runtime.editing.commit import PendingCommit
 from sedem_stream.runtime.editing.editor import Editor
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.listings import Listings
-from sedem_stream.runtime.requests import Action, Refit, SetHistory, check_source
-from sedem_stream.runtime.schedule import Backlog
+from sedem_stream.runtime.querying.listings import Listings
+from sedem_stream.runtime.requests import Action, CheckedRebuild, SetHistory, check_source
+from sedem_stream.runtime.writing.schedule import Backlog
 from sedem_stream.store.changes import Learn, apply
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.history.replay import HistoryReplay
@@ -101,7 +101,7 @@ class LocalModel:
         self._backlog.add(now - began, size, now)
         is_overdue = self._is_rebuild_overdue(size)
         if (wait or is_overdue or pending.changes_settings) and history.state.is_rebuild_due:
-            self._rebuild(is_planned=isinstance(action, Refit) or pending.changes_settings)
+            self._rebuild(is_planned=isinstance(action, CheckedRebuild) or pending.changes_settings)
         elif action == SetHistory(0) or self._is_checkpoint_due(now):
             self._checkpoint()
         return receipt

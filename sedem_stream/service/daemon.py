@@ -18,15 +18,15 @@ from grpc_reflection.v1alpha import reflection
 from sedem_client.v1 import sedem_pb2
 from sedem_stream.errors import StemUnavailable
 from sedem_stream.learner import check_stem, find_device
-from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.concurrency.threads import in_thread
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.models import Models
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.lineage import Lineage
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.offers import Offers
 from sedem_stream.runtime.process import tune_process
-from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.replica import Replica
-from sedem_stream.runtime.threads import in_thread
+from sedem_stream.runtime.replication.lineage import Lineage
+from sedem_stream.runtime.replication.offers import Offers
+from sedem_stream.runtime.replication.publisher import Publisher
+from sedem_stream.runtime.replication.replica import Replica
 from sedem_stream.service import open_inference
 from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import Gate

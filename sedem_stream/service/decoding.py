@@ -20,8 +20,8 @@ from sedem_stream.runtime.requests import (
     Delete,
     Filter,
     Listing,
-    Options,
     Origin,
+    PredictOptions,
     Query,
     described,
     read_table,
@@ -47,9 +47,9 @@ def descriptions(request: pb.DescribeLabelsRequest, limits: Limits) -> Learn:
 
 def query(request: pb.PredictRequest, limits: Limits) -> Query:
     has_rate = request.HasField("false_alarm_rate")
-    options = Options(
+    options = PredictOptions(
         top_k=request.top_k or 1,
-        false_alarm_rate=request.false_alarm_rate if has_rate else Options.false_alarm_rate,
+        false_alarm_rate=request.false_alarm_rate if has_rate else PredictOptions.false_alarm_rate,
         prior=request.prior,
         similar=request.similar,
         reasons=request.reasons,

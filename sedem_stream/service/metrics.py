@@ -14,15 +14,15 @@ from prometheus_client.registry import Collector
 
 from sedem_client.results import CascadeStatus, Status
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.deferral.report import with_tally
-from sedem_stream.runtime.followed import FollowedModel
+from sedem_stream.learner.deferral.report import with_query_counts
+from sedem_stream.runtime.hosting.model import LiveModel
+from sedem_stream.runtime.hosting.models import Models
+from sedem_stream.runtime.hosting.residency import Model, Residency, Resident
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.model import LiveModel
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.predictor import Predictor
-from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.replica import Replica
-from sedem_stream.runtime.residency import Model, Residency, Resident
+from sedem_stream.runtime.querying.predictor import Predictor
+from sedem_stream.runtime.replication.followed import FollowedModel
+from sedem_stream.runtime.replication.publisher import Publisher
+from sedem_stream.runtime.replication.replica import Replica
 
 _BUCKET_SECONDS = (5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
@@ -202,7 +202,7 @@ def _live_readings(model: LiveModel, device: str) -> Iterator[Reading]:
     yield from _serving_readings(model.predictor, snapshot)
     if snapshot:
         yield "samples_learned_total", snapshot.samples_seen + writer.samples_removed, {}
-        yield from _status_readings(with_tally(snapshot.status, model.tally))
+        yield from _status_readings(with_query_counts(snapshot.status, model.tally))
     if history := writer.history:
         yield "history_bytes", history.size_bytes, {}
         yield "history_capacity_bytes", history.capacity_bytes, {}

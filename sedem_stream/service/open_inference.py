@@ -14,9 +14,9 @@ from sedem_client.batch import Array, Batch, Photos, Texts
 from sedem_client.results import Prediction
 from sedem_stream.errors import InvalidInput, NotFound, Refusal
 from sedem_stream.features.inputs import Schema
-from sedem_stream.runtime.core import Reads
+from sedem_stream.runtime.core import ReadCore
+from sedem_stream.runtime.hosting.models import model_name
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.models import model_name
 from sedem_stream.runtime.requests import Query, read_table
 from sedem_stream.service import tensors
 
@@ -31,7 +31,7 @@ OUTPUTS = {
     "unknown": ("BOOL", "unknown"),
     "expert": ("INT64", "experts"),
 }
-# Converting this many of a tensor's values costs as much as one object of `Reads.convert`.
+# Converting this many of a tensor's values costs as much as one object of `ReadCore.convert`.
 VALUES_PER_OBJECT = 8
 
 Metadata = oip.ModelMetadataResponse.TensorMetadata
@@ -40,7 +40,7 @@ Metadata = oip.ModelMetadataResponse.TensorMetadata
 class OpenInference:
     """The servicer of `GRPCInferenceService`."""
 
-    def __init__(self, core: Reads, is_ready: Callable[[], bool]) -> None:
+    def __init__(self, core: ReadCore, is_ready: Callable[[], bool]) -> None:
         self._core = core
         self._is_ready = is_ready
 

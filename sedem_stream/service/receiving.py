@@ -10,10 +10,10 @@ from google.protobuf.message import DecodeError
 from grpc.aio import EOF
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.runtime.budget import Budget
+from sedem_stream.runtime.concurrency.budget import Budget
+from sedem_stream.runtime.concurrency.threads import KeyedLocks, in_thread
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.threads import Turns, in_thread
-from sedem_stream.service.uploads import Uploads
+from sedem_stream.service.upload_turns import Uploads
 from sedem_stream.service.wire import LargeMessage
 
 T = TypeVar("T", covariant=True)
@@ -56,7 +56,7 @@ class Receiver:
         """The memory of the requests that have been parsed, and are being worked on."""
         self._unparsed = Budget(total=6 * largest, share=4 * largest)
         """The bytes that have arrived, and wait to be measured or admitted."""
-        self._measuring = Turns()
+        self._measuring = KeyedLocks()
         self._uploads = Uploads()
 
     async def only(self, method: str, kind: Any, context: Any, held: ExitStack) -> Any:

@@ -9,10 +9,10 @@ from typing import Any
 from open_inference.grpc.service import add_GRPCInferenceServiceServicer_to_server
 
 from sedem_client.v1.sedem_pb2_grpc import add_SedemServiceServicer_to_server
-from sedem_stream.runtime.core import Reads, ReplicaCore, WriterCore
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.replica import Replica
+from sedem_stream.runtime.core import ReadCore, ReplicaCore, WriterCore
+from sedem_stream.runtime.hosting.models import Models
+from sedem_stream.runtime.replication.publisher import Publisher
+from sedem_stream.runtime.replication.replica import Replica
 from sedem_stream.service.metrics import Reading, replica_readings, writer_readings
 from sedem_stream.service.open_inference import OpenInference
 from sedem_stream.service.servicer import ReadServicer, ReplicaServicer, WriterServicer
@@ -23,7 +23,7 @@ from sedem_stream.service.tokens import Tokens
 class Role:
     """What the transports need of a writer or a replica."""
 
-    core: Reads
+    core: ReadCore
     servicer: ReadServicer
     readings: Callable[[], Iterator[Reading]]
     ready: asyncio.Event

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
-from sedem_stream.runtime.models import DEFAULT
+from sedem_stream.runtime.hosting.models import DEFAULT
 from sedem_stream.service.tokens import Caller
 
 # These show nothing of a model that the token does not cover. Any other call that names no model

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from sedem_client.results import Receipt, Sample
 from sedem_client.targets import Target
 from sedem_client.v1 import sedem_pb2 as pb
-from sedem_stream.runtime.batching_queue import QUEUE_JOBS
-from sedem_stream.runtime.core import INLINE_OBJECTS, Reads, WriterCore
+from sedem_stream.runtime.concurrency.batching_queue import QUEUE_JOBS
+from sedem_stream.runtime.core import INLINE_OBJECTS, ReadCore, WriterCore
 from sedem_stream.runtime.errors import ReadOnly
 from sedem_stream.runtime.requests import (
     Action,
@@ -25,7 +25,7 @@ from sedem_stream.runtime.requests import (
 )
 from sedem_stream.service import decoding, encoding
 from sedem_stream.service.encoding import Reply, Serialized
-from sedem_stream.service.pipeline import pipeline
+from sedem_stream.service.read_ahead import pipeline
 from sedem_stream.service.tokens import Tokens
 from sedem_stream.store import changes
 
@@ -36,7 +36,7 @@ PREDICTIONS_AHEAD = 16
 class ReadServicer:
     """The methods that a writer and a replica both serve."""
 
-    def __init__(self, core: Reads, tokens: Tokens, stopping: asyncio.Event) -> None:
+    def __init__(self, core: ReadCore, tokens: Tokens, stopping: asyncio.Event) -> None:
         self._core = core
         self._tokens = tokens
         self._stopping = stopping

@@ -20,7 +20,7 @@ from pathlib import Path
 from sedem_stream.store.deletions import Deletions
 from sedem_stream.store.errors import AlreadyExists, Damaged, StorageFailure
 from sedem_stream.store.files import (
-    NAME,
+    NAME_PATTERN,
     abandoned_staging,
     atomically,
     check_name,
@@ -67,7 +67,7 @@ class DataFolder:
     def models(self) -> list[ModelFolder]:
         """List the models' folders, ignoring any folder whose name no model could have."""
         folders = sorted(self._models.glob("*/"))
-        return [ModelFolder(path) for path in folders if NAME.fullmatch(path.name)]
+        return [ModelFolder(path) for path in folders if NAME_PATTERN.fullmatch(path.name)]
 
     def model(self, name: str) -> ModelFolder:
         return ModelFolder(self._models / check_name("model", name))

@@ -14,13 +14,13 @@ from pathlib import Path
 from sedem_stream.errors import InvalidInput
 from sedem_stream.store.errors import StorageFailure
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+NAME_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _STAGING_PREFIX = ".staging-"
 
 
 def check_name(what: str, name: str) -> str:
     """Return the name of a model or a checkpoint, or refuse it if it is unsafe in a path."""
-    if not NAME.fullmatch(name):
+    if not NAME_PATTERN.fullmatch(name):
         raise InvalidInput(
             f"{what} name {name[:80]!r} must be 1 to 64 letters, digits, '.', '_' or '-', "
             "and start with a letter or a digit"

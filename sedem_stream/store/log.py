@@ -42,7 +42,7 @@ _OF_KINDS = "SELECT position FROM log WHERE kind != 'Learn' AND kind IN (?, ?) A
 
 
 @dataclass(frozen=True)
-class Point:
+class LogPoint:
     """A position on a branch, which identifies one state of a model."""
 
     position: int
@@ -65,17 +65,17 @@ class Log:
         """Return the position of the latest change, or 0 if there is none."""
         return int(self._database.value("SELECT max(position) FROM log") or 0)
 
-    def point(self, position: int) -> Point:
+    def point(self, position: int) -> LogPoint:
         """Add the branch to a position, which may be trimmed already or not yet appended."""
         query = "SELECT name FROM branches WHERE first <= ? ORDER BY first DESC LIMIT 1"
         with self._database.transaction() as connection:
             if position > self.head():
-                return Point(position, self._branch)
+                return LogPoint(position, self._branch)
             if not has_table(connection, "branches"):
-                return Point(position, "")
-            return Point(position, self._database.value(query, position) or "")
+                return LogPoint(position, "")
+            return LogPoint(position, self._database.value(query, position) or "")
 
-    def includes(self, point: Point) -> bool:
+    def includes(self, point: LogPoint) -> bool:
         """Say whether this log has passed `point`, or was rebuilt from a log that had."""
         if point.position <= self.head() and self.point(point.position) == point:
             return True

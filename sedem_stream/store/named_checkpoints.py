@@ -43,7 +43,7 @@ class NamedCheckpoints:
             raise NotFound(f"there is no checkpoint named {name!r}")
         return path
 
-    def vacancy(self, name: str, limit: int) -> Path:
+    def path_for_new(self, name: str, limit: int) -> Path:
         """Return the path for a new checkpoint, or refuse a taken name or one too many."""
         path = self._path(name)
         if name in self.unwritten or path.exists():
@@ -54,7 +54,7 @@ class NamedCheckpoints:
 
     def adopt(self, name: str, file: Path, limit: int) -> CheckpointInfo:
         """Move in a file from elsewhere on the same disk."""
-        path = self.vacancy(name, limit)
+        path = self.path_for_new(name, limit)
         sync(file)
         file.rename(path)
         sync(self._folder)

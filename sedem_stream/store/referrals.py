@@ -14,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sedem_client.targets import Label, Target, labels_in
-from sedem_stream.device import Ids
+from sedem_stream.device import Ints
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.deferral.margins import Screened
+from sedem_stream.learner.deferral.margins import PredictionWithDeferrals
 from sedem_stream.learner.deferral.track_record import (
     Decision,
-    Judged,
-    Tally,
+    QueryCounts,
+    RecentQueries,
+    TeacherLabelled,
     TrackRecord,
-    Traffic,
     label_digest,
 )
 from sedem_stream.store.database import JSON_LIST, Database, has_table, json_list, run_script
@@ -81,7 +81,7 @@ CREATE TABLE IF NOT EXISTS verdict_writes (
     write INTEGER
 )
 """
-# These select the fields of a `Traffic` and of a `Judged`, in order.
+# These select the fields of a `RecentQueries` and of a `TeacherLabelled`, in order.
 _TRAFFIC = {
     "samples_seen": np.int64,
     "margin": np.float32,
@@ -113,8 +113,8 @@ class Referrals:
         self,
         arrivals: Mapping[str, int],
         ids: list[str],
-        answers: Screened,
-        decisions: Ids,
+        answers: PredictionWithDeferrals,
+        decisions: Ints,
         samples_seen: int,
     ) -> None:
         """Record some queries, and open a referral for each deferred one that is in `arrivals`."""
@@ -147,7 +147,7 @@ class Referrals:
             _keep_latest(connection, "queries", KEPT_QUERIES)
             _keep_latest(connection, "referrals", OPEN_FOR_ARRIVALS)
 
-    def set_target(self, target_accuracy: float) -> Tally:
+    def set_target(self, target_accuracy: float) -> QueryCounts:
         """Record the target of the queries that are about to be added, and return the counts."""
         with self._database.transaction() as connection:
             if not has_table(connection, "tally"):
@@ -249,7 +249,7 @@ class Referrals:
                 values,
             )
 
-    def tally(self) -> Tally | None:
+    def tally(self) -> QueryCounts | None:
         with self._database.transaction() as connection:
             return _tally(connection) if has_table(connection, "tally") else None
 
@@ -260,8 +260,8 @@ class Referrals:
                 return None
             tally = _tally(connection)
             (judged_at,) = connection.execute("SELECT judged_at FROM tally").fetchone()
-            traffic = Traffic(*_columns(connection, "queries", _TRAFFIC))
-            judged = Judged(*_columns(connection, "verdicts", _JUDGED))
+            traffic = RecentQueries(*_columns(connection, "queries", _TRAFFIC))
+            judged = TeacherLabelled(*_columns(connection, "verdicts", _JUDGED))
         return TrackRecord(tally, traffic, judged, judged_at)
 
     def _run(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
@@ -276,9 +276,9 @@ def _packed(target: Target | None) -> bytes:
     return bytes(label_sets.packed([digests])[0])
 
 
-def _tally(connection: Connection) -> Tally:
+def _tally(connection: Connection) -> QueryCounts:
     query = "SELECT target_accuracy, answered, deferred FROM tally"
-    return Tally(*connection.execute(query).fetchone())
+    return QueryCounts(*connection.execute(query).fetchone())
 
 
 def _columns(connection: Connection, table: str, types: Mapping[str, type]) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ _SCHEMA = "CREATE TABLE IF NOT EXISTS summary (only INTEGER PRIMARY KEY, fields 
 
 
 @dataclass(frozen=True)
-class Summary:
+class ModelSummary:
     """A model's main figures. Comparing two summaries ignores `revision` and `written_at`."""
 
     position: int
@@ -45,18 +45,18 @@ class Summary:
         return cls(**{name: kind(fields[name]) for name, kind in cls.__annotations__.items()})
 
 
-def read_summary(database: Database) -> Summary | None:
+def read_summary(database: Database) -> ModelSummary | None:
     with database.transaction() as connection:
         if not has_table(connection, "summary"):
             return None
         row = connection.execute("SELECT fields FROM summary").fetchone()
     try:
-        return Summary.from_fields(json.loads(row[0])) if row else None
+        return ModelSummary.from_fields(json.loads(row[0])) if row else None
     except (ValueError, KeyError, TypeError):  # Loading the model makes a new one.
         return None
 
 
-def write_summary(database: Database, summary: Summary | None) -> None:
+def write_summary(database: Database, summary: ModelSummary | None) -> None:
     """Store a summary. With None, drop the stored one, so that the model must be loaded."""
     with database.transaction() as connection:
         connection.execute(_SCHEMA)

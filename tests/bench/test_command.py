@@ -79,5 +79,5 @@ def test_a_bad_option_is_named(invoke, blobs, argument, cause):
 
 
 def test_help_does_not_import_torch():
-    check = "import sys, sedem_stream.cli.bench; sys.exit('torch' in sys.modules)"
+    check = "import sys, sedem_stream.cli.commands.bench; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

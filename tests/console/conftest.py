@@ -7,9 +7,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from sedem_client import Client
 from sedem_stream.bench.launcher import DaemonProcess
-from tests.forking import forked_daemons
 from tests.console.browsing import FULL, TOKENS, Visitor
 from tests.console.inputs import KINDS
+from tests.forking import forked_daemons
 from tests.streams import SMALL_OPTIONS
 
 PATIENCE_MS = 60_000

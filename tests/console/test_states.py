@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from sedem_client import Text
-from sedem_stream.runtime.listings import MAX_INPUT_BYTES
+from sedem_stream.runtime.querying.listings import MAX_INPUT_BYTES
 from tests.console.browsing import LIMITED, READ_ONLY, SCREENS
 from tests.console.inputs import LABELS, Photos, Rows, Texts, inputs, leave_waiting, teach
 from tests.reliability.fleet import eventually

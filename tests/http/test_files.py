@@ -14,8 +14,8 @@ import pytest
 
 from sedem_client import SedemError, StreamBatch
 from sedem_stream.ingest.sent_files import SentFile
+from sedem_stream.runtime.concurrency.threads import UPLOADS
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.threads import UPLOADS
 from sedem_stream.service.http.files import jobs, routes
 from sedem_stream.service.http.files.core_model import CoreModel
 from sedem_stream.service.http.files.reading import UploadReader

@@ -18,8 +18,8 @@ from sedem_stream.service.errors import CannotStart
 from sedem_stream.service.gate import READS
 from sedem_stream.service.http.app import ROUTES
 from sedem_stream.service.listening import Address, claim
-from tests.forking import forked_daemons
 from tests.conftest import HTTP
+from tests.forking import forked_daemons
 from tests.http.calling import JSON, Api, begun, ok, refusal
 from tests.reliability.fleet import eventually
 from tests.service.test_guards import FULL, READ_ONLY, identity

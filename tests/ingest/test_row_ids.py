@@ -40,6 +40,6 @@ def test_a_stray_repeat_is_kept_and_a_correction_replaces(saved):
 @given(st.lists(st.sampled_from(["", "a", "b", "c"]), min_size=1))
 def test_a_batch_is_cut_at_repeats_and_loses_no_row(names):
     rows = list(range(len(names)))
-    parts = list(SourceBatch(rows, rows, rows, names, names, rows).without_repeats())
+    parts = list(SourceBatch(rows, rows, rows, names, names, rows).split_at_repeated_names())
     assert [row for part in parts for row in part.x] == rows
     assert all(part.names.count(name) < 2 for part in parts for name in "abc")

@@ -3,10 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from sedem_stream.cli.files import read_options
+from sedem_stream.cli.options.input_file import read_options
 from sedem_stream.ingest.kafka.connection import Connection
-from sedem_stream.ingest.kafka.job import Plan
-from sedem_stream.ingest.kafka.learning import Learning
+from sedem_stream.ingest.kafka.job import JobOptions
+from sedem_stream.ingest.kafka.learning import LearnJob
 from tests.reliability.mock_kafka import QUICK, Follower, MockKafka
 
 
@@ -63,9 +63,9 @@ def learn_here(kafka, client):
         properties = {name: str(value) for name, value in (QUICK | dict(properties)).items()}
         # The mock holds up whoever joins a group that another has just left.
         choices = {"until_end": True, "group": uuid.uuid4().hex} | choices
-        plan = Plan(
+        plan = JobOptions(
             Connection(kafka.address, "rows", properties), read_options=options_for, **choices
         )
-        Learning(client, plan, "rows").run()
+        LearnJob(client, plan, "rows").run()
 
     return learn_here

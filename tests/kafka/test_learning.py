@@ -6,7 +6,7 @@ from contextlib import closing
 from confluent_kafka import Producer
 
 from sedem_client import Client
-from sedem_stream.cli.files import read_options
+from sedem_stream.cli.options.input_file import read_options
 from sedem_stream.store.data_folder import DataFolder
 from tests.reliability.fleet import eventually
 from tests.reliability.kafka import Tally, among_malformed, table, through_kills

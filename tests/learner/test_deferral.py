@@ -7,16 +7,16 @@ import pytest
 from scipy.special import expit
 
 from sedem_stream.learner import label_sets
+from sedem_stream.learner.deferral.query_scorecard import query_scorecard
 from sedem_stream.learner.deferral.report import with_track_record
 from sedem_stream.learner.deferral.track_record import (
     Decision,
-    Judged,
-    Tally,
+    QueryCounts,
+    RecentQueries,
+    TeacherLabelled,
     TrackRecord,
-    Traffic,
     label_digest,
 )
-from sedem_stream.learner.deferral.traffic import traffic_scorecard
 from tests.results import EMPTY
 
 LABELS = {0: "common", 1: "rare", 2: "rarer"}
@@ -32,11 +32,13 @@ def recorded(margins, decisions, answers, truths, target):
     is_labelled = decisions != Decision.ANSWERED
     seen = np.ones(len(margins), int)
     teacher_labels = np.where(is_labelled, packed[truths], b"")
-    traffic = Traffic(
+    traffic = RecentQueries(
         seen, margins, expit(margins), decisions, packed[answers], is_labelled, teacher_labels
     )
-    judged = Judged(margins[is_labelled], decisions[is_labelled], (answers == truths)[is_labelled])
-    return TrackRecord(Tally(target, len(margins), 0), traffic, judged, 0)
+    judged = TeacherLabelled(
+        margins[is_labelled], decisions[is_labelled], (answers == truths)[is_labelled]
+    )
+    return TrackRecord(QueryCounts(target, len(margins), 0), traffic, judged, 0)
 
 
 def stream_of(agreement_at, seed=0, queries=8000, asked_below=2.0):
@@ -88,23 +90,23 @@ def test_the_scorecard_describes_all_queries_and_not_only_the_hard_ones(seed):
     margins, decisions, answers, truths = stream_of(overconfident, seed)
     record = recorded(margins, decisions, answers, truths, 0.9)
     is_right = answers == truths
-    scorecard = traffic_scorecard(record, LABELS, 0)
+    scorecard = query_scorecard(record, LABELS, 0)
 
-    assert record.judged.agreed.mean() < is_right.mean() - 0.15
+    assert record.labelled.agreed.mean() < is_right.mean() - 0.15
     assert scorecard.accuracy == pytest.approx(is_right.mean(), abs=0.04)
     for label in LABELS:
         recall = is_right[truths == label].mean()
         precision = is_right[answers == label].mean()
         assert scorecard.recalls[label] == pytest.approx(recall, abs=0.08)
         assert scorecard.precisions[label] == pytest.approx(precision, abs=0.08)
-    assert traffic_scorecard(record, LABELS, samples_seen=9000) is None
+    assert query_scorecard(record, LABELS, samples_seen=9000) is None
 
 
 def test_a_label_whose_audits_fail_gets_a_low_precision_of_its_own():
     margins, decisions, answers, _ = stream_of(np.ones_like)
     truths = np.where(answers == 2, 0, answers)
     record = recorded(margins, decisions, answers, truths, 0.5)
-    precisions = traffic_scorecard(record, LABELS, 0).precisions
+    precisions = query_scorecard(record, LABELS, 0).precisions
     assert precisions[2] < 0.4 and precisions[0] > 0.9
 
 

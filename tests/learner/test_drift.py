@@ -68,7 +68,7 @@ def test_a_fit_is_the_same_after_a_reload_though_a_false_alarm_has_ended_since_i
     pipeline = pipeline_of(learner)
     pipeline.drift.open_window(0)
     teach(learner, *clusters(LABELS, 260, seed=1))  # A fit falls due at 2,560.
-    assert len(pipeline.basis.held)
+    assert len(pipeline.basis.held_back)
     assert NONE not in samples_of(learner).components
     x, _ = clusters(LABELS, 20, seed=2, spread=3)
     assert answers(reloaded(learner).snapshot(), x) == answers(learner.snapshot(), x)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sedem_stream.learner.evaluation.held_out import HeldOutPredictions
 from sedem_stream.learner.evaluation.scorecard import Scorecard
-from sedem_stream.learner.evaluation.trials import Trials
 from tests.learner.teaching import as_rows, clusters, embeddings, small_learner, teach
 
 # The first label is three times as common as each other one.
@@ -88,7 +88,9 @@ def test_a_model_with_no_memory_gives_no_mean_recall_that_would_hide_old_labels(
 
 def scorecard(truths, answers, confidences, stream_counts=None):
     serials = np.arange(len(truths))
-    predictions = Trials(serials, np.array(truths), np.array(answers), confidences, confidences)
+    predictions = HeldOutPredictions(
+        serials, np.array(truths), np.array(answers), confidences, confidences
+    )
     return Scorecard.of(predictions, stream_counts)
 
 

@@ -88,7 +88,7 @@ def test_every_policy_keeps_the_buffer_true_to_its_samples(selection):
     mixture = mixture_of(learner)
     buffer = mixture.trainer.buffer
     router = mixture.router
-    assert len(buffer) == len(set(buffer.places)) == buffer.capacity
+    assert len(buffer) == len(set(buffer.cache_rows)) == buffer.capacity
     assert (router.score(buffer[:]).elbos.argmax(1) == buffer.components).all()
     fresh = mixture.table.newest.inherited_features(Activations(buffer[:].features))
     torch.testing.assert_close(buffer[:].extracted, fresh)

@@ -12,12 +12,12 @@ from torch.distributions import MultivariateNormal
 from sedem_stream.learner import preset
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import Groups
-from sedem_stream.learner.selectors import Learned, schedule
+from sedem_stream.learner.selectors import Membership, schedule
 from sedem_stream.learner.selectors.centres import Centres
 from sedem_stream.learner.selectors.covariance import PANEL_ROWS, PooledCovariance, whiten
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.selectors.sketch import update_sketches
-from sedem_stream.learner.selectors.sums import Sums, accumulate
+from sedem_stream.learner.selectors.sums import RunningSums, accumulate
 from tests.learner.teaching import CPU
 
 BATCHES = st.lists(st.integers(1, 20), min_size=2, max_size=8)
@@ -41,7 +41,7 @@ def add_to(sums, rows, components=None, factor=None):
 @given(BATCHES)
 def test_sums_hold_the_exact_mean_and_scatter_however_rows_are_batched(sizes):
     rows = 5 + normal(sum(sizes), 6)
-    sums = Sums.blank(6, CPU)
+    sums = RunningSums.blank(6, CPU)
     centres = Centres.blank(6, CPU)
     for batch in rows.split(sizes):
         add_to([sums], batch)
@@ -68,7 +68,7 @@ def test_a_spread_estimates_the_trace_of_the_covariance(batch):
 
 def test_a_sketch_of_many_rows_keeps_their_principal_directions():
     rows = normal(600, 100) * 0.8 ** torch.arange(100).flip(0)
-    sums = Sums.blank(100, CPU)
+    sums = RunningSums.blank(100, CPU)
     for batch in rows.split(200):
         add_to([sums], batch)
         (directions,) = update_sketches([sums], None, size=16)
@@ -80,14 +80,14 @@ def test_components_that_are_sketched_together_come_out_as_they_do_alone():
     components = np.random.default_rng(0).permutation(np.arange(5).repeat([30, 3, 30, 1, 9]))
     rows = normal(len(components), 12).cumsum(1)
     factor = normal(12, 12).tril() + 4 * torch.eye(12)
-    together = [Sums.blank(12, CPU) for _ in range(5)]
+    together = [RunningSums.blank(12, CPU) for _ in range(5)]
     groups = Groups.by(components)
     add_to(together, rows, components, factor)
     found = {}
     for batch in update_sketches(together, factor, size=24):
         found.update(zip(batch.indices, batch.singular_values, strict=True))
     for component, own in groups:
-        alone = Sums.blank(12, CPU)
+        alone = RunningSums.blank(12, CPU)
         add_to([alone], rows[own])
         alone.whitened = []
         (directions,) = update_sketches([alone], factor, size=24)
@@ -99,10 +99,10 @@ def test_pending_residuals_are_kept_in_whitened_form_too():
     selector = LinearSelector.blank(10, None, preset(), CPU)
     for seed in range(15):
         observe(selector, 3 + normal(32, 10, seed=seed).cumsum(1), np.arange(32) % (2 + seed // 3))
-    queues = [sums for sums in selector.sums.values() if sums.waiting]
-    assert max(len(sums.waiting) for sums in queues) > 1
+    queues = [sums for sums in selector.sums.values() if sums.pending]
+    assert max(len(sums.pending) for sums in queues) > 1
     for sums in queues:
-        expected = whiten(torch.cat(sums.waiting), selector.scorer.factor)
+        expected = whiten(torch.cat(sums.pending), selector.scorer.factor)
         torch.testing.assert_close(torch.cat(sums.whitened), expected, atol=1e-3, rtol=0)
 
 
@@ -119,7 +119,7 @@ def test_provisional_samples_score_as_learned_ones_do(monkeypatch):
     monkeypatch.setattr(schedule, "due_sketches", lambda sums, seen: [])
     observe(selector, rows, components + 1)
     learned = selector.scorer
-    provisional = scorer.anticipating(rows, components + 1)
+    provisional = scorer.with_provisional_samples(rows, components + 1)
     first, second = (each.score(queries, table=None) for each in (learned, provisional))
     assert first.elbos.shape == (20, 4)
     np.testing.assert_allclose(first.elbos, second.elbos, atol=1e-3)
@@ -143,7 +143,7 @@ def test_a_large_new_component_enters_the_covariance_each_time_it_doubles():
 
 
 def test_a_mean_still_moves_after_a_billion_samples():
-    sums = Sums(torch.ones(2, dtype=torch.float64), torch.zeros(0, 2), count=10**9)
+    sums = RunningSums(torch.ones(2, dtype=torch.float64), torch.zeros(0, 2), count=10**9)
     add_to([sums], torch.full((1, 2), 2.0))
     assert sums.count == 10**9 + 1
     assert (sums.mean > 1).all()
@@ -198,7 +198,7 @@ def test_a_sample_that_is_left_out_is_told_apart_no_better_than_a_new_one(copies
         selector.refactor_at = 0
         observe(selector, rows, components)
     scores = selector.scorer.score(Activations(rows), table=None)
-    learned = Learned(components, np.zeros(256, int), np.full(256, copies))
+    learned = Membership(components, np.zeros(256, int), np.full(256, copies))
     assert np.mean(scores.elbos.argmax(1) == components) > 0.7
-    left_out = selector.scorer.left_out(scores, learned)
+    left_out = selector.scorer.leave_one_out_elbos(scores, learned)
     assert np.mean(left_out.argmax(1) == components) == pytest.approx(0.5, abs=0.1)

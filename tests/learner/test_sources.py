@@ -8,9 +8,9 @@ import torch
 from sedem_stream.features.stems.scaling import ColumnScaler
 from sedem_stream.features.stems.sparse_ngrams import packed_ngrams, unpacked
 from sedem_stream.features.stems.wording import Wording
-from sedem_stream.learner.inference.combiner import Combiner, Examples, probabilities_of
+from sedem_stream.learner.inference.combiner import Combiner, Examples, softmax
 from sedem_stream.learner.samples.queries import Queries
-from sedem_stream.learner.sources import Weight, kernel, local_kernel, ridge
+from sedem_stream.learner.sources import WeightPrior, kernel, local_kernel, ridge
 from sedem_stream.learner.sources.booster import Booster
 from sedem_stream.learner.sources.boosting import PARAMETERS
 from sedem_stream.learner.sources.kernel import KernelRidge
@@ -128,10 +128,10 @@ def test_trees_that_left_a_sample_out_know_nothing_of_its_random_label():
 def test_the_combiner_finds_the_true_weights_and_keeps_to_its_bounds():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(4000, 3, 3)).astype(np.float32)
-    probabilities = probabilities_of(scores @ np.array([2.0, 0.5, -1.0]))
+    probabilities = softmax(scores @ np.array([2.0, 0.5, -1.0]))
     truths = (probabilities.cumsum(1) < rng.random((4000, 1))).sum(1)
     examples = Examples(scores, truths, np.ones(4000), np.zeros(3))
-    free = Combiner.prior([Weight(0, 5, -9)] * 3).fitted(examples)
+    free = Combiner.prior([WeightPrior(0, 5, -9)] * 3).fitted(examples)
     assert free.weights == pytest.approx([2, 0.5, -1], abs=0.2)
-    bounded = Combiner.prior([Weight(0, 5)] * 3).fitted(examples)
+    bounded = Combiner.prior([WeightPrior(0, 5)] * 3).fitted(examples)
     assert bounded.weights[2] == pytest.approx(0, abs=1e-6)

@@ -8,7 +8,7 @@ from sedem_stream.device import to_device, to_host, to_host_later
 from sedem_stream.learner.pipeline import Pipeline
 from sedem_stream.learner.selectors.covariance import PooledCovariance
 from sedem_stream.learner.training.optimizer import Adam
-from tests.learner.elsewhere import pretend_accelerator, stream
+from tests.learner.fake_accelerator import pretend_accelerator, stream
 from tests.learner.teaching import (
     embeddings,
     mixture_of,

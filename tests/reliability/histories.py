@@ -28,11 +28,10 @@ import click
 from structlog.testing import capture_logs
 
 from sedem_stream.errors import NotFound
-from sedem_stream.runtime import rebuilder
-from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.errors import Contested
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.model import LiveModel
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.requests import (
     Action,
     Delete,
@@ -43,8 +42,9 @@ from sedem_stream.runtime.requests import (
     Rollback,
     Undo,
 )
+from sedem_stream.runtime.writing import rebuilder
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.published.location import INDEX
+from sedem_stream.store.published.location import INDEX_FILE
 from tests.reliability.edits import TINY, Edits
 from tests.reliability.in_process_daemon import InProcessDaemon, files_up_to
 from tests.reliability.reference import Rebuilt, Reference, RolledBack, Step
@@ -264,7 +264,7 @@ class History:
             await asyncio.to_thread(self._daemon.publisher.publish)
         except Contested:
             assert not descends and not self._was_deleted, "an honest writer was refused"
-            (self._daemon.published / INDEX).unlink()
+            (self._daemon.published / INDEX_FILE).unlink()
             await asyncio.to_thread(self._daemon.publisher.publish)
         else:
             # A backup may bring back the record of a deletion.
@@ -364,7 +364,7 @@ class History:
 def run(seed: int) -> list[str]:
     """Run one history, and return its steps. An error has them as a note."""
     # A checkpoint or a rebuild begun by the clock would change the folder while it is being copied.
-    no_chores = patch("sedem_stream.runtime.chores.CHORE_SECONDS", 3600)
+    no_chores = patch("sedem_stream.runtime.writing.chores.CHORE_SECONDS", 3600)
     no_gathering = patch.multiple(rebuilder, PAUSE_SECONDS=math.inf, GATHER_SECONDS=math.inf)
     # A fit that falls due ends a learning step, so a young model takes dozens of very short ones.
     # They would take two thirds of the time. The histories on a daemon process have them.

@@ -10,13 +10,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 from sedem_stream.device import CPU
-from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.models import Models
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.lineage import Lineage
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.offers import Offers
-from sedem_stream.runtime.publisher import Publisher
+from sedem_stream.runtime.replication.lineage import Lineage
+from sedem_stream.runtime.replication.offers import Offers
+from sedem_stream.runtime.replication.publisher import Publisher
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.published.location import Location
 

@@ -4,7 +4,7 @@ import math
 import pytest
 import structlog
 
-from sedem_stream.runtime import schedule
+from sedem_stream.runtime.writing import schedule
 from tests.runtime.rig import Rig
 
 

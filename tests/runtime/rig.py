@@ -8,7 +8,7 @@ from sedem_client.values import as_batch
 from sedem_stream.learner import Learner, preset
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.requests import Write
-from sedem_stream.runtime.writer import Writer
+from sedem_stream.runtime.writing.writer import Writer
 from sedem_stream.store.changes import Learn, Start
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.model_folder import ModelFolder

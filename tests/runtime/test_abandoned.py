@@ -11,10 +11,10 @@ from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.inputs import Schema, pixels
 from sedem_stream.learner import Snapshot
-from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.requests import Options, Query
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.models import Models
+from sedem_stream.runtime.requests import PredictOptions, Query
 from sedem_stream.store.data_folder import DataFolder
 from tests.reliability.extremes import png
 from tests.runtime.rig import CPU, LIMITS, learning, lesson
@@ -60,7 +60,9 @@ def run(tmp_path):
 
 
 def ask(core, x, **options):
-    return core.predict("", Query(as_batch(x), Options(**options)), lambda answers: answers.labels)
+    return core.predict(
+        "", Query(as_batch(x), PredictOptions(**options)), lambda answers: answers.labels
+    )
 
 
 def photos(count):

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from sedem_stream.runtime.hosting.residency import LOADS_AT_ONCE, Residency
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.residency import LOADS_AT_ONCE, Residency
 
 
 @pytest.mark.parametrize("error", [asyncio.CancelledError, GeneratorExit, OSError])

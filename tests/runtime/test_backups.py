@@ -101,7 +101,7 @@ def test_a_rollback_never_returns_to_the_file_of_another_history(rig, backup, tm
     rig.restore(backup)
     other = Rig(tmp_path_factory.mktemp("other"))
     other.write(B)
-    other.writer.capture().write(rig.folder.named.vacancy("other", 9))
+    other.writer.capture().write(rig.folder.named.path_for_new("other", 9))
     other.crash()
     rig.write(Rollback("other"))
     rig.crash()

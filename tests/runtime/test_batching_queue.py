@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 from sedem_stream.errors import NotFound
-from sedem_stream.runtime.batching_queue import (
+from sedem_stream.runtime.concurrency.batching_queue import (
     QUEUE_BYTES,
     QUEUE_JOBS,
     WAITING_BYTES,
     BatchingQueue,
 )
+from sedem_stream.runtime.concurrency.threads import SERVING
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.requests import Feedback, Write
-from sedem_stream.runtime.threads import SERVING
 from tests.runtime.rig import learning
 
 

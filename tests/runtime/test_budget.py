@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from sedem_stream.runtime.budget import Budget
+from sedem_stream.runtime.concurrency.budget import Budget
 from sedem_stream.runtime.errors import Unavailable
 
 

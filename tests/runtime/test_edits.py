@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sedem_client.values import as_batch
 from sedem_stream import Sedem
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
-from sedem_stream.runtime import rebatching
+from sedem_stream.runtime.querying import rebatching
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.history.replay import HistoryReplay
 from sedem_stream.store.in_memory import MemoryStore

@@ -16,17 +16,18 @@ from structlog.testing import capture_logs
 from sedem_stream import Sedem, device
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import Learner, Snapshot, find_device
-from sedem_stream.runtime import process, writer
+from sedem_stream.runtime import process
 from sedem_stream.runtime.errors import StepFailed
-from sedem_stream.runtime.followed import FollowedModel
+from sedem_stream.runtime.hosting.residency import Residency
+from sedem_stream.runtime.replication.followed import FollowedModel
 from sedem_stream.runtime.requests import Query, Rollback
-from sedem_stream.runtime.residency import Residency
+from sedem_stream.runtime.writing import writer
 from sedem_stream.service.codes import status_of
 from sedem_stream.store import checkpoint, wal
 from sedem_stream.store.changes import Forget, Rename
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.log import Log
-from sedem_stream.store.published.index import Entry
+from sedem_stream.store.published.index import PublishedEntry
 from sedem_stream.store.published.location import Location
 from sedem_stream.store.published.pieces import SnapshotPieces
 from tests.runtime.rig import CPU, LIMITS, learning, lesson, state_after
@@ -74,7 +75,9 @@ def followed(rig, tmp_path):
     location, parcel = Location(str(tmp_path / "url")), SnapshotPieces.of(rig.writer.snapshot)
     for digest, data in parcel.pieces.items():
         location.write_piece(digest, data)
-    return FollowedModel("m", Entry(1, parcel.manifest, 0), location, CPU, Residency(LIMITS))
+    return FollowedModel(
+        "m", PublishedEntry(1, parcel.manifest, 0), location, CPU, Residency(LIMITS)
+    )
 
 
 def test_a_failed_commit_gives_its_room_back(rig):
@@ -174,7 +177,7 @@ def test_a_lack_of_file_descriptors_is_named_and_outlasted(rig, monkeypatch):
         with pytest.raises(OSError) as reading:
             checkpoint.Checkpoint.read(path)
         with pytest.raises(OSError) as naming:
-            rig.writer.capture().write(rig.folder.named.vacancy("now", 9))
+            rig.writer.capture().write(rig.folder.named.path_for_new("now", 9))
         rig.writer.load()
     for error in (reading.value, naming.value, rig.writer.refusal()):
         code, details = status_of(error)

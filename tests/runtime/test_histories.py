@@ -4,7 +4,7 @@ import pytest
 
 from sedem_stream.runtime.errors import Unloadable
 from sedem_stream.store import wal
-from sedem_stream.store.log import Log, Point
+from sedem_stream.store.log import Log, LogPoint
 from tests.reliability import histories
 
 # A search stops at the first history that fails.
@@ -19,7 +19,7 @@ def test_a_history_loses_and_repeats_nothing(seed):
 @pytest.mark.parametrize(
     "untie",
     [
-        (Log, "point", lambda _, position: Point(position, "0")),
+        (Log, "point", lambda _, position: LogPoint(position, "0")),
         (wal, "is_foreign", lambda _: False),
     ],
     ids=["checkpoints", "wal"],

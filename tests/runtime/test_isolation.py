@@ -8,12 +8,12 @@ import pytest
 
 from sedem_stream.errors import InvalidInput
 from sedem_stream.learner import Learner
-from sedem_stream.runtime.batching_queue import QUEUE_JOBS
-from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.concurrency.batching_queue import QUEUE_JOBS
+from sedem_stream.runtime.concurrency.threads import CHECKING
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.models import Models
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.requests import Query, Write
-from sedem_stream.runtime.threads import CHECKING
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.data_folder import DataFolder
 from tests.runtime.rig import CPU, lesson

@@ -8,19 +8,19 @@ from functools import partial
 
 import pytest
 
-from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
 from sedem_stream.runtime.errors import Contested
-from sedem_stream.runtime.lineage import Lineage
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.offers import Offers
-from sedem_stream.runtime.publisher import Publisher
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.models import Models
+from sedem_stream.runtime.replication.lineage import Lineage
+from sedem_stream.runtime.replication.offers import Offers
+from sedem_stream.runtime.replication.publisher import Publisher
 from sedem_stream.runtime.requests import Rollback
 from sedem_stream.service.codes import status_of
 from sedem_stream.store.data_folder import DataFolder
-from sedem_stream.store.published.index import Index
-from sedem_stream.store.published.location import INDEX, Location
-from sedem_stream.store.published.pieces import Assembler
+from sedem_stream.store.published.index import PublishedIndex
+from sedem_stream.store.published.location import INDEX_FILE, Location
+from sedem_stream.store.published.pieces import SnapshotLoader
 from tests.runtime.rig import CPU, LIMITS, lesson
 from tests.streams import SMALL
 
@@ -55,7 +55,10 @@ class Site:
         shutil.copytree(self.backup, self.data)
 
     def samples(self):
-        entries, load = Index.read(self.location).models, Assembler(self.location, CPU).load
+        entries, load = (
+            PublishedIndex.read(self.location).models,
+            SnapshotLoader(self.location, CPU).load,
+        )
         return {name: load(entry.manifest).samples_seen for name, entry in entries.items()}
 
 
@@ -82,17 +85,17 @@ def test_an_older_backup_is_refused_even_once_it_has_learned_more(site):
         site.restore()
         for _ in range(3):
             async with site.running() as core:
-                with pytest.raises(Contested, match=f"writes to 'm'.*delete {INDEX}"):
+                with pytest.raises(Contested, match=f"writes to 'm'.*delete {INDEX_FILE}"):
                     await site.publish()
                 await core.write("m", A)
         assert site.samples() == {"m": 20}
         async with site.running():
             with pytest.raises(Contested):
                 await site.publish()
-            (site.url / INDEX).unlink()
+            (site.url / INDEX_FILE).unlink()
             await site.publish()
         assert site.samples() == {"m": 40}
-        assert Index.read(site.location).models["m"].version == 2
+        assert PublishedIndex.read(site.location).models["m"].version == 2
 
     asyncio.run(run())
 
@@ -158,8 +161,8 @@ def test_a_publication_of_version_1_is_taken_over(site):
             await core.write("m", A)
             await site.publish()
 
-    index = json.loads((site.url / INDEX).read_text()) | {"format_version": 1}
+    index = json.loads((site.url / INDEX_FILE).read_text()) | {"format_version": 1}
     del index["models"]["m"]["point"]
-    (site.url / INDEX).write_text(json.dumps(index))
+    (site.url / INDEX_FILE).write_text(json.dumps(index))
     asyncio.run(run())
     assert site.samples() == {"m": 30}

@@ -5,10 +5,10 @@ from contextlib import closing
 
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import Snapshot
-from sedem_stream.runtime.catalogue import Catalogue
 from sedem_stream.runtime.core import WriterCore
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.models import Models
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.models import Models
 from sedem_stream.runtime.requests import Delete, Write
 from sedem_stream.store.data_folder import DataFolder
 from tests.runtime.rig import CPU, LIMITS, lesson
@@ -48,7 +48,7 @@ def test_an_erasure_does_not_wait_for_the_fit_of_an_idle_model(tmp_path, monkeyp
         may_end.wait()
 
     monkeypatch.setattr(Snapshot, "prepare", slow_fit)
-    monkeypatch.setattr("sedem_stream.runtime.chores.CHORE_SECONDS", 0.05)
+    monkeypatch.setattr("sedem_stream.runtime.writing.chores.CHORE_SECONDS", 0.05)
 
     async def scenario(data):
         models = Models(data, Catalogue(overrides=SMALL), CPU, LIMITS)

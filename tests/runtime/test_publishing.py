@@ -15,19 +15,19 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from sedem_stream.errors import InvalidInput, NotFound
-from sedem_stream.runtime import followed as following
-from sedem_stream.runtime import periodic_task
+from sedem_stream.runtime.concurrency import periodic_task
 from sedem_stream.runtime.errors import Contested, Unavailable, Unloadable
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.offers import Offer
-from sedem_stream.runtime.publisher import Publisher
-from sedem_stream.runtime.replica import Replica
+from sedem_stream.runtime.replication import followed as following
+from sedem_stream.runtime.replication.offers import Offer
+from sedem_stream.runtime.replication.publisher import Publisher
+from sedem_stream.runtime.replication.replica import Replica
 from sedem_stream.store.errors import Damaged, NewerFormat, StorageFailure
 from sedem_stream.store.published import piece_store
-from sedem_stream.store.published.index import Index
-from sedem_stream.store.published.location import INDEX, Location
+from sedem_stream.store.published.index import PublishedIndex
+from sedem_stream.store.published.location import INDEX_FILE, Location
 from sedem_stream.store.published.pieces import SnapshotPieces
-from sedem_stream.store.summary import Summary
+from sedem_stream.store.summary import ModelSummary
 from tests.learner.teaching import CPU, clusters, small_learner, teach
 from tests.streams import answers
 
@@ -43,7 +43,7 @@ def grow():
 
 
 def offer(snapshot):
-    summary = replace(Summary.of(snapshot, 0), revision=str(id(snapshot)))
+    summary = replace(ModelSummary.of(snapshot, 0), revision=str(id(snapshot)))
     return Offer(summary, True, lambda: (snapshot, None))
 
 
@@ -76,7 +76,9 @@ class Site:
         self.writer.publish()
 
     def versions(self):
-        return {name: entry.version for name, entry in Index.read(self.location).models.items()}
+        return {
+            name: entry.version for name, entry in PublishedIndex.read(self.location).models.items()
+        }
 
     def serves(self, name, snapshot):
         return answers(self.loaded(name).snapshot(), QUERIES) == answers(snapshot, QUERIES)
@@ -135,7 +137,7 @@ def test_only_what_changed_is_uploaded_or_fetched(site, ages, monkeypatch):
 def test_an_idle_or_restarted_writer_renews_the_time_and_nothing_else(folder, ages):
     folder.publish(a=ages[1])
     for writer in (folder.writer, folder.new_writer()):
-        before = Index.read(folder.location).models["a"]
+        before = PublishedIndex.read(folder.location).models["a"]
         writer.publish()
         folder.replica.catch_up()
         entry, _ = folder.loaded("a").served
@@ -212,11 +214,11 @@ def test_pieces_are_pruned_after_their_grace_and_no_other_file_is(site, ages, mo
 def test_a_model_that_its_writer_cannot_load_stays_published(folder, ages, monkeypatch):
     monkeypatch.setattr(piece_store, "GRACE_SECONDS", 0)
     folder.publish(a=ages[1])
-    before = Index.read(folder.location).models
+    before = PublishedIndex.read(folder.location).models
     folder.writer = folder.new_writer()
     folder.publish(a=None)
     folder.replica.catch_up()
-    assert Index.read(folder.location).models == before
+    assert PublishedIndex.read(folder.location).models == before
     assert folder.serves("a", ages[1])
 
 
@@ -308,8 +310,8 @@ def test_a_damaged_piece_is_refused_and_can_be_mended(folder, ages, remedy):
 def test_an_index_that_cannot_be_read_changes_no_replica(folder, ages, index, refusal):
     folder.publish(a=ages[0])
     folder.replica.catch_up()
-    folder.overwrite(INDEX, index)
-    with pytest.raises(refusal, match=INDEX):
+    folder.overwrite(INDEX_FILE, index)
+    with pytest.raises(refusal, match=INDEX_FILE):
         folder.replica.catch_up()
     assert folder.serves("a", ages[0])
     if refusal is NewerFormat:
@@ -327,7 +329,7 @@ def test_a_writer_with_another_data_folder_needs_the_index_deleted(folder, ages)
     with pytest.raises(Contested, match="another data folder"):
         stranger.publish()
     assert folder.location.read_index() == before
-    Path(folder.url, INDEX).unlink()
+    Path(folder.url, INDEX_FILE).unlink()
     stranger.publish()
     assert json.loads(folder.location.read_index())["data_folder"] == "theirs"
 

@@ -13,18 +13,18 @@ import pytest
 from sedem_client.values import as_batch
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.learner import Learner
-from sedem_stream.runtime import rebuilder
 from sedem_stream.runtime.errors import StepFailed, Unloadable
 from sedem_stream.runtime.requests import (
+    CheckedRebuild,
     Delete,
     Feedback,
     Origin,
-    Refit,
     Relabel,
     Rollback,
     SetHistory,
     Write,
 )
+from sedem_stream.runtime.writing import rebuilder
 from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Forget, Learn
 from sedem_stream.store.checkpoint import Checkpoint
@@ -161,7 +161,7 @@ def test_a_forced_rebuild_erases_a_sample_that_was_only_about_to_be_sealed(small
     small.writer.when_exact()
     with patch.object(small.writer, "do_background_work"):  # So that the rebuild is not swapped in.
         assert small.write(Delete(["0.1"]))[0].sealed_ids == ("0.1",)
-        small.write(Refit(SETTINGS, force=True))
+        small.write(CheckedRebuild(SETTINGS, force=True))
     until_exact(small)
     assert small.write(Delete(["0.1", "9.1"]))[0].unknown_ids == ("0.1",)
     assert 20 < small.writer.snapshot.samples_seen < 9 * 20
@@ -214,7 +214,7 @@ def test_a_sample_is_not_sealed_while_its_erasure_is_due(rig, monkeypatch):
 
 
 def test_settings_that_cannot_learn_the_samples_do_not_hold_up_an_erasure(rig):
-    rig.write(batch(0), Delete(["0.0"]), Refit(rebased(SETTINGS, "", max_labels=1)))
+    rig.write(batch(0), Delete(["0.0"]), CheckedRebuild(rebased(SETTINGS, "", max_labels=1)))
     with pytest.raises((InvalidInput, LimitExceeded), match="the model keeps its settings"):
         until_exact(rig)
     until_exact(rig)
@@ -264,7 +264,7 @@ def test_a_forced_rebuild_erases_the_base_though_a_plain_one_follows(rig, monkey
     (damaged := rig.folder.path / "damaged.safetensors").touch()
     with monkeypatch.context() as patch:
         patch.setattr(rig.writer, "do_background_work", lambda: None)
-        rig.write(Refit(SETTINGS, force=True), Refit(SETTINGS))
+        rig.write(CheckedRebuild(SETTINGS, force=True), CheckedRebuild(SETTINGS))
     until_exact(rig)
     assert rig.writer.snapshot.samples_seen == 20
     assert not damaged.exists()
@@ -289,7 +289,7 @@ def test_a_checkpoint_is_reported_for_a_sample_that_no_longer_counts(rig, loss):
     rig.keep_checkpoint("empty")
     rig.write(batch(0))
     rig.keep_checkpoint("holds")
-    rig.write(loss, Refit(SETTINGS))
+    rig.write(loss, CheckedRebuild(SETTINGS))
     until_exact(rig)
     assert rig.write(Delete(["0.0"]))[0].checkpoints == ("holds",)
     assert rig.write(Rollback("holds"))[0].samples_seen == 19

@@ -10,19 +10,21 @@ import pytest
 import torch
 
 from sedem_stream.errors import NotFound
-from sedem_stream.runtime import chores, publisher, rebuilder, residency, upkeep
-from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.concurrency.threads import ENCODING, Lane
 from sedem_stream.runtime.core import WriterCore
-from sedem_stream.runtime.footprint import footprint
+from sedem_stream.runtime.hosting import residency, upkeep
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.footprint import footprint
+from sedem_stream.runtime.hosting.models import Models
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.models import Models
-from sedem_stream.runtime.offers import Offers
+from sedem_stream.runtime.replication import publisher
+from sedem_stream.runtime.replication.offers import Offers
 from sedem_stream.runtime.requests import Delete, Query
-from sedem_stream.runtime.threads import ENCODING, Lane
+from sedem_stream.runtime.writing import chores, rebuilder
 from sedem_stream.service.metrics import writer_readings
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.history.replay import HistoryReplay
-from sedem_stream.store.published.index import Index
+from sedem_stream.store.published.index import PublishedIndex
 from sedem_stream.store.published.location import Location
 from sedem_stream.store.summary import write_summary
 from tests.runtime.rig import CPU, lesson
@@ -230,7 +232,9 @@ async def test_a_publisher_loads_only_the_models_that_have_changed(site, patch):
         writer = publisher.Publisher(location, 1, "ours", Offers(site.models.all))
         for _ in range(rounds):
             await asyncio.to_thread(writer.publish)
-        return [entry.summary.samples_seen for entry in Index.read(location).models.values()]
+        return [
+            entry.summary.samples_seen for entry in PublishedIndex.read(location).models.values()
+        ]
 
     patch.setattr(publisher, "CATCHING_UP_SECONDS", 0)
     async with site.running(max_loaded_models=1):

@@ -9,7 +9,15 @@ import pytest
 
 from sedem_stream.errors import NotReady
 from sedem_stream.learner import Learner
-from sedem_stream.runtime.requests import Delete, Refit, Relabel, Rollback, SetHistory, Undo, Write
+from sedem_stream.runtime.requests import (
+    CheckedRebuild,
+    Delete,
+    Relabel,
+    Rollback,
+    SetHistory,
+    Undo,
+    Write,
+)
 from sedem_stream.store.changes import Forget
 from sedem_stream.store.errors import StorageFailure
 from sedem_stream.store.history.replay import HistoryReplay
@@ -33,7 +41,7 @@ def test_a_rollback_after_a_bad_import_gives_the_checkpoint_and_keeps_it(rig):
     until_exact(rig)
     rig.write(Rollback("good"))
     assert rig.state() == good
-    rig.write(Refit(SETTINGS))
+    rig.write(CheckedRebuild(SETTINGS))
     until_exact(rig)
     assert rig.state() == good
 
@@ -82,7 +90,7 @@ def test_a_rollback_that_would_bring_back_an_erased_sample_needs_force(small):
 def test_a_rollback_that_would_bring_back_what_a_forced_rebuild_erased_needs_force(small):
     feed(small, range(12))
     small.keep_checkpoint("before")
-    small.write(Refit(SETTINGS, force=True))
+    small.write(CheckedRebuild(SETTINGS, force=True))
     until_exact(small)
     left = small.writer.snapshot.samples_seen
     assert left < 240
@@ -123,7 +131,7 @@ def test_a_rebuild_learns_only_what_came_after_the_last_checkpoint_before_its_ed
     rig.write(Delete([f"7.{row}" for row in range(3, 20)]))
     until_exact(rig)
     partial = rig.state()
-    rig.write(Refit(SETTINGS))
+    rig.write(CheckedRebuild(SETTINGS))
     until_exact(rig)
     assert rig.state() == partial
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.schedule import Backlog
+from sedem_stream.runtime.writing.schedule import Backlog
 
 
 @pytest.fixture

@@ -185,7 +185,7 @@ def ask_teacher(model, name, rows, *, is_wrong=False):
 def judged_counts(model):
     """Count the teacher's verdicts, and the recorded queries that have one."""
     record = model._model.store.referrals.track_record()
-    return len(record.judged.agreed), record.traffic.is_judged.sum()
+    return len(record.labelled.agreed), record.queries.has_teacher_label.sum()
 
 
 def test_undoing_a_teachers_write_drops_its_verdicts_and_no_others():

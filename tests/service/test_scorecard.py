@@ -8,10 +8,11 @@ import numpy as np
 from sedem_client import Reason, decoding
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.values import as_batch
-from sedem_stream.runtime.predictor import _answer_together, _Job
-from sedem_stream.runtime.requests import Options, Query
+from sedem_stream.runtime.querying.predictor import _answer_together, _Job
+from sedem_stream.runtime.requests import PredictOptions, Query
 from sedem_stream.service import encoding, metrics
-from sedem_stream.service.http import replies, shapes
+from sedem_stream.service.http import replies
+from sedem_stream.service.http.shapes import results
 from sedem_stream.settings import Settings
 from tests.reliability.fleet import eventually
 from tests.results import prediction_of, status_of
@@ -33,9 +34,9 @@ def test_a_status_crosses_both_transports():
     sent = encoding.status(STATUS).SerializeToString()
     assert decoding.status(pb.StatusResponse.FromString(sent)) == STATUS
     reply = json.loads(replies.status(STATUS))
-    assert reply.keys() == shapes.Status.model_fields.keys()
+    assert reply.keys() == results.Status.model_fields.keys()
     assert reply["missing"] == STATUS.missing
-    assert reply["labels"][0].keys() == shapes.LabelStatus.model_fields.keys()
+    assert reply["labels"][0].keys() == results.LabelStatus.model_fields.keys()
     assert [list(each.values()) for each in reply["labels"]] == [
         ["a", 40, 0.9, 0.75, 40, 42, None],
         [7, 2, 0.0, None, 2, 0, None],
@@ -55,7 +56,7 @@ def test_a_prediction_crosses_both_transports_in_pieces(monkeypatch):
 
 def test_queries_that_are_answered_together_each_get_their_own_rows():
     snapshot = SimpleNamespace(settings=Settings(), predict=lambda *_, **__: ANSWERS)
-    jobs = [_Job(Query(as_batch(np.zeros((rows, 2))), Options())) for rows in (1, 2)]
+    jobs = [_Job(Query(as_batch(np.zeros((rows, 2))), PredictOptions())) for rows in (1, 2)]
     first, second = _answer_together(snapshot, jobs)
     assert (first.taught.tolist(), second.taught.tolist()) == ([True], [False, True])
     assert second.reasons == REASONS[1:]

@@ -13,8 +13,8 @@ import pytest
 
 from sedem_client import Client
 from sedem_stream.bench.launcher import DaemonProcess
-from sedem_stream.store.published.index import Index
-from sedem_stream.store.published.location import INDEX, Location
+from sedem_stream.store.published.index import PublishedIndex
+from sedem_stream.store.published.location import INDEX_FILE, Location
 from tests.store import test_version_1, test_version_1_classes, test_version_2, test_version_2_kinds
 from tests.store.version_1 import make as make_1
 from tests.store.version_1 import make_classes
@@ -33,11 +33,11 @@ def merge_publications(merged):
     """Copy every publication's pieces and entries as they are, each model under a longer name."""
     entries = {}
     for prefix, folder in PUBLICATIONS.items():
-        stored = json.loads((folder / INDEX).read_text())
-        assert Index.read(Location(str(folder))).models.keys() == stored["models"].keys()
+        stored = json.loads((folder / INDEX_FILE).read_text())
+        assert PublishedIndex.read(Location(str(folder))).models.keys() == stored["models"].keys()
         entries |= {f"{prefix}.{name}": entry for name, entry in stored["models"].items()}
         shutil.copytree(folder / "pieces", merged / "pieces", dirs_exist_ok=True)
-    (merged / INDEX).write_text(json.dumps(stored | {"models": entries}))
+    (merged / INDEX_FILE).write_text(json.dumps(stored | {"models": entries}))
 
 
 @pytest.fixture(scope="module")

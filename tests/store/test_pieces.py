@@ -8,7 +8,7 @@ import pytest
 from sedem_stream.errors import NotReady
 from sedem_stream.store.errors import NewerFormat
 from sedem_stream.store.published.location import Location
-from sedem_stream.store.published.pieces import INLINE_BYTES, Assembler, SnapshotPieces
+from sedem_stream.store.published.pieces import INLINE_BYTES, SnapshotLoader, SnapshotPieces
 from tests.learner.teaching import (
     CPU,
     clusters,
@@ -47,7 +47,7 @@ def test_it_answers_and_describes_itself_as_the_original_does(location, name, ma
     teach_tasks(learner, [[0, 1], [2, 3]], rows=153, make=make)
     teach(learner, *make([4], 1))  # This label is known only from a row that waits for its step.
     original = learner.snapshot()
-    copy = Assembler(location, CPU).load(put(location, original).manifest)
+    copy = SnapshotLoader(location, CPU).load(put(location, original).manifest)
     x = make(range(6), 40, seed=8)[0]
     assert answers(copy, x) == answers(original, x)
     assert copy.status == original.status
@@ -56,7 +56,7 @@ def test_it_answers_and_describes_itself_as_the_original_does(location, name, ma
 
 
 def test_a_model_with_no_label_is_one_still(location):
-    copy = Assembler(location, CPU).load(put(location, small_learner().snapshot()).manifest)
+    copy = SnapshotLoader(location, CPU).load(put(location, small_learner().snapshot()).manifest)
     assert copy.status.samples_seen == 0
     with pytest.raises(NotReady):
         copy.predict([[1.0]])
@@ -88,7 +88,7 @@ def test_a_frozen_network_is_the_same_piece_in_every_snapshot():
 
 def test_only_the_end_of_the_samples_travels_again_when_more_are_learned(location, monkeypatch):
     monkeypatch.setattr("sedem_stream.store.published.pieces.PIECE_BYTES", 1 << 15)
-    learner, assembler = small_learner(), Assembler(location, CPU)
+    learner, assembler = small_learner(), SnapshotLoader(location, CPU)
     teach(learner, *clusters([0, 1], 1030), batch=1030)
     assembler.load(put(location, learner.snapshot()).manifest)
     teach(learner, *clusters([0, 1], 20, seed=1))
@@ -105,4 +105,4 @@ def test_a_class_from_a_later_release_is_refused_with_both_releases(location):
     manifest = json.dumps(contents).replace('"Progress"', '"Later"').encode()
     location.write_piece(digest := hashlib.sha256(manifest).hexdigest(), manifest)
     with pytest.raises(NewerFormat, match=r"snapshot of release 9\.0.*upgrade the replicas"):
-        Assembler(location, CPU).load(digest)
+        SnapshotLoader(location, CPU).load(digest)

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from sedem_client import Client
-from sedem_stream.cli.display import table
 from sedem_stream.cli.options.common import EXISTING_FILE
 from sedem_stream.cli.options.connection import with_client
+from sedem_stream.cli.output.display import table
 
 
 @click.group()

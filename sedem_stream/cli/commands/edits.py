@@ -6,9 +6,9 @@ import click
 
 from sedem_client import Client, Receipt
 from sedem_stream.cli.commands.labels import parse_label
-from sedem_stream.cli.display import plain, some
 from sedem_stream.cli.options.common import source_option
 from sedem_stream.cli.options.connection import with_client
+from sedem_stream.cli.output.display import plain, some
 
 # So many ids are well inside a daemon's default limits.
 IDS_PER_REQUEST = 16_384

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from sedem_stream.cli.answers import require_label
-from sedem_stream.cli.display import some
 from sedem_stream.cli.evaluation import gates, printing
 from sedem_stream.cli.evaluation.comparison import Comparison
 from sedem_stream.cli.evaluation.scoring import Evaluation
-from sedem_stream.cli.files import FORMATS_HELP, InputFile, with_file
 from sedem_stream.cli.options.common import prior_option
+from sedem_stream.cli.options.input_file import FORMATS_HELP, InputFile, with_file
 from sedem_stream.cli.options.model_choice import ModelChoice, with_baseline, with_model
+from sedem_stream.cli.output.display import some
 from sedem_stream.cli.output.notes import note
 from sedem_stream.cli.output.similar_labels import note_similar_labels
 from sedem_stream.extras import require_extra

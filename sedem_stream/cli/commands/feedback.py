@@ -8,10 +8,10 @@ import grpc
 
 from sedem_client import Client, Label, Receipt, SedemError
 from sedem_client.targets import mapped
-from sedem_stream.cli.display import some
-from sedem_stream.cli.files import InputFile, with_file
 from sedem_stream.cli.options.common import source_option
 from sedem_stream.cli.options.connection import with_client
+from sedem_stream.cli.options.input_file import InputFile, with_file
+from sedem_stream.cli.output.display import some
 from sedem_stream.cli.output.notes import note, progress
 from sedem_stream.cli.output.similar_labels import note_similar_labels
 from sedem_stream.errors import Refusal
@@ -58,7 +58,7 @@ def feedback(client: Client, file: InputFile, source_name: str | None) -> None:
     totals = _Totals()
     with file.open(client.status()) as source, progress("Teaching", source) as advance:
         for batch in source.batches():
-            for part in batch.without_repeats():
+            for part in batch.split_at_repeated_names():
                 for receipt in _send(client, part, source_name or file.name):
                     totals.add(receipt)
             totals.sent += len(batch)

@@ -13,7 +13,6 @@ import prometheus_client
 import structlog
 
 from sedem_client import Client, Status
-from sedem_stream.cli.files import pop_reading_flags, read_options, reading_options
 from sedem_stream.cli.options.common import (
     EXISTING_FILE,
     log_format_option,
@@ -21,6 +20,7 @@ from sedem_stream.cli.options.common import (
     source_option,
 )
 from sedem_stream.cli.options.connection import with_connection
+from sedem_stream.cli.options.input_file import pop_reading_flags, read_options, reading_options
 from sedem_stream.cli.options.teacher import TeacherOptions, with_teacher
 from sedem_stream.errors import InvalidInput, Refusal
 from sedem_stream.extras import require_extra
@@ -29,7 +29,7 @@ from sedem_stream.service.listening import Address
 from sedem_stream.service.logs import configure_logging
 
 if TYPE_CHECKING:
-    from sedem_stream.ingest.kafka.job import Job, Plan
+    from sedem_stream.ingest.kafka.job import Job, JobOptions
 
 log = structlog.get_logger()
 
@@ -42,8 +42,8 @@ QUIET_RETRY_SECONDS = 1.0
 def _topic_command(make_job: Callable[..., "Job"]) -> click.Command:
     """Make a command that runs a job on a topic, with the options that all such jobs share.
 
-    `make_job` gives the command its name and its help. It is called with a `Client`, a `Plan` and
-    the values of its own options.
+    `make_job` gives the command its name and its help. It takes a `Client`, a `JobOptions`
+    and the values of its own options.
     """
     purpose = make_job.__name__
     default_group = f"sedem.{purpose}.MODEL.TOPIC"
@@ -97,16 +97,16 @@ def _topic_command(make_job: Callable[..., "Job"]) -> click.Command:
 
 @_topic_command
 @source_option
-def learn(client: Client, plan: "Plan", source_name: str | None) -> "Job":
+def learn(client: Client, plan: "JobOptions", source_name: str | None) -> "Job":
     """Teach a model each message of a topic, exactly once, until stopped.
 
     A message is a JSON object, either plain or as Debezium, Kafka Connect or Schema Registry wraps
     it. A tombstone erases every sample that came under its key. A message with only a label is
     feedback.
     """
-    from sedem_stream.ingest.kafka.learning import Learning
+    from sedem_stream.ingest.kafka.learning import LearnJob
 
-    return Learning(client, plan, source_name or plan.connection.topic)
+    return LearnJob(client, plan, source_name or plan.connection.topic)
 
 
 @_topic_command
@@ -116,25 +116,25 @@ def learn(client: Client, plan: "Plan", source_name: str | None) -> "Job":
 @with_teacher
 def predict(
     client: Client,
-    plan: "Plan",
+    plan: "JobOptions",
     to: str,
     keep: bool,
     prior: str | None,
     teacher: TeacherOptions | None,
 ) -> "Job":
     """Answer each message of a topic at least once, under the same key, until stopped."""
-    from sedem_stream.ingest.kafka.predicting import Predicting
+    from sedem_stream.ingest.kafka.predicting import PredictJob
 
     cascade = None
     if teacher:
         cascade = teacher.cascade(client, lambda text: log.warning("note", text=text))
-    return Predicting(client, plan, to, prior, keep, cascade)
+    return PredictJob(client, plan, to, prior, keep, cascade)
 
 
-def _pop_plan(purpose: str, options: dict[str, Any]) -> "Plan":
+def _pop_plan(purpose: str, options: dict[str, Any]) -> "JobOptions":
     """Take the options that all jobs share out of `options`, and return them as a plan."""
     from sedem_stream.ingest.kafka.connection import Connection, topic_name
-    from sedem_stream.ingest.kafka.job import Plan
+    from sedem_stream.ingest.kafka.job import JobOptions
 
     connection = Connection.of(options.pop("url"), options.pop("properties"))
     topics = [connection.topic]
@@ -152,7 +152,7 @@ def _pop_plan(purpose: str, options: dict[str, Any]) -> "Plan":
     def read_options_for(status: Status | None) -> ReadOptions:
         return replace(read_options(purpose, status, reading_flags), note=note)
 
-    return Plan(
+    return JobOptions(
         connection,
         options.pop("group") or connection.properties.get("group.id"),
         read_options_for,

@@ -3,9 +3,9 @@
 import click
 
 from sedem_client import Client, Label
-from sedem_stream.cli.display import some
 from sedem_stream.cli.options.common import source_option
 from sedem_stream.cli.options.connection import with_client
+from sedem_stream.cli.output.display import some
 from sedem_stream.ingest.source import label_of
 
 

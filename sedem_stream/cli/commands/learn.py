@@ -3,10 +3,10 @@
 import click
 
 from sedem_client import Client, Status
-from sedem_stream.cli.display import some
-from sedem_stream.cli.files import FORMATS_HELP, TOPICS_HELP, InputFile, with_file
 from sedem_stream.cli.options.common import source_option
 from sedem_stream.cli.options.connection import with_client
+from sedem_stream.cli.options.input_file import FORMATS_HELP, TOPICS_HELP, InputFile, with_file
+from sedem_stream.cli.output.display import some
 from sedem_stream.cli.output.notes import note, progress
 from sedem_stream.cli.output.scorecard import summary
 from sedem_stream.cli.output.similar_labels import note_similar_labels

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from sedem_client import Client
-from sedem_stream.cli.display import print_unwrapped, table
 from sedem_stream.cli.options.connection import with_client
+from sedem_stream.cli.output.display import print_unwrapped, table
 
 
 @click.group()

@@ -7,8 +7,8 @@ import click
 
 from sedem_client.consulting import CHUNK_ROWS
 from sedem_stream.cli.answers import Answerer, require_label
-from sedem_stream.cli.files import FORMATS_HELP, TOPICS_HELP, InputFile, with_file
 from sedem_stream.cli.options.common import Decorator, prior_option
+from sedem_stream.cli.options.input_file import FORMATS_HELP, TOPICS_HELP, InputFile, with_file
 from sedem_stream.cli.options.model_choice import ModelChoice, with_model
 from sedem_stream.cli.options.teacher import TeacherOptions, with_teacher
 from sedem_stream.cli.output.notes import note, progress

@@ -199,7 +199,7 @@ def serve(**options: Any) -> None:
     # The imports' objects live for ever. Searching them for garbage would slow the start, and
     # later stop every thread for a tenth of a second at a time.
     gc.disable()
-    from sedem_stream.runtime.catalogue import Catalogue
+    from sedem_stream.runtime.hosting.catalogue import Catalogue
     from sedem_stream.service import daemon
 
     gc.freeze()

@@ -10,8 +10,8 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 
 from sedem_client import CascadeStatus, Client, HistoryStatus, Status
-from sedem_stream.cli.display import percent, plain, some, table
 from sedem_stream.cli.options.connection import with_client
+from sedem_stream.cli.output.display import percent, plain, some, table
 from sedem_stream.cli.output.scorecard import label_table, why_missing
 
 WATCH_SECONDS = 1.0

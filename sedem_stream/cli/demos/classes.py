@@ -9,7 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from sedem_client import Client
 from sedem_stream.bench.launcher import DaemonProcess
-from sedem_stream.cli.display import percent, plain, some, table
+from sedem_stream.cli.output.display import percent, plain, some, table
 from sedem_stream.datasets import Dataset, as_batch, batches, split_order, tasks_of
 
 BATCH_SIZE = 10

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from sedem_client import Client, StreamBatch
 from sedem_stream.bench.launcher import DaemonProcess
-from sedem_stream.cli.display import some, table
+from sedem_stream.cli.output.display import some, table
 from sedem_stream.datasets import Dataset, as_batch, load
 
 WRONG_LABELS = 8

@@ -5,7 +5,7 @@ from rich.console import Console
 
 from sedem_client import Cascade, Client, Label
 from sedem_stream.bench.launcher import DaemonProcess
-from sedem_stream.cli.display import percent, plain
+from sedem_stream.cli.output.display import percent, plain
 from sedem_stream.datasets import Dataset, as_batch
 
 TARGET_ACCURACY = 0.95

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from sedem_client import Prediction, SedemError
 from sedem_stream.cli.answers import Answerer
 from sedem_stream.cli.evaluation.scoring import Evaluation, Report
-from sedem_stream.cli.files import InputFile
+from sedem_stream.cli.options.input_file import InputFile
 from sedem_stream.cli.options.model_choice import Model, ModelChoice
 from sedem_stream.cli.output.notes import note, progress
 from sedem_stream.errors import Refusal

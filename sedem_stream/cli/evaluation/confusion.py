@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sedem_stream.cli.display import plain
+from sedem_stream.cli.output.display import plain
 
 # With more labels than these, first the cells' counts and then the axes' names no longer fit.
 MAX_LABELS_WITH_COUNTS = 30

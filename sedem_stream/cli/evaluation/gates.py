@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import click
 
-from sedem_stream.cli.display import some
 from sedem_stream.cli.evaluation.scoring import Report
+from sedem_stream.cli.output.display import some
 
 GATED_FIGURES = ("accuracy", "precision", "recall", "f1", "micro_f1", "macro_f1", "auc")
 # In floating point, 0.8 - 0.7 is more than 0.1.

@@ -10,9 +10,9 @@ from rich.table import Table
 
 from sedem_client import Status
 from sedem_client.results import LABEL_FIGURES
-from sedem_stream.cli.display import percent, some, table
 from sedem_stream.cli.evaluation.probabilities import DECIMALS
 from sedem_stream.cli.evaluation.scoring import FIGURES, Report
+from sedem_stream.cli.output.display import percent, some, table
 from sedem_stream.cli.output.scorecard import label_table, summary
 
 MISTAKES_SHOWN = 3

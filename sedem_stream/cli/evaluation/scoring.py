@@ -17,7 +17,7 @@ from sedem_stream.cli.evaluation.probabilities import (
     RecallCurve,
     probabilities_of,
 )
-from sedem_stream.cli.files import InputFile
+from sedem_stream.cli.options.input_file import InputFile
 from sedem_stream.cli.options.model_choice import Model
 from sedem_stream.cli.output.notes import progress
 

@@ -8,7 +8,7 @@ import click
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from sedem_stream.cli.display import plain
+from sedem_stream.cli.output.display import plain
 from sedem_stream.ingest import Source
 
 

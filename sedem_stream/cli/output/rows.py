@@ -5,9 +5,9 @@ import json
 import sys
 from typing import Any
 
-from sedem_stream.cli.display import plain
-from sedem_stream.ingest.tables.label_cells import written_set
-from sedem_stream.notation.csv_cells import inert
+from sedem_stream.cli.output.display import plain
+from sedem_stream.ingest.tables.label_cells import format_label_set
+from sedem_stream.notation.csv_cells import escape_formula
 
 
 class RowPrinter:
@@ -30,11 +30,11 @@ class RowPrinter:
 
     def _cell(self, value: object) -> object:
         if isinstance(value, tuple):
-            value = written_set(value)
+            value = format_label_set(value)
         if isinstance(value, dict | list):
             value = json.dumps(value, ensure_ascii=False)
         if not isinstance(value, str):
             return value
         if self._to_terminal:
             value = plain(value).plain
-        return inert(value)
+        return escape_formula(value)

@@ -5,7 +5,7 @@ import math
 from rich.table import Table
 
 from sedem_client import Status
-from sedem_stream.cli.display import percent, table
+from sedem_stream.cli.output.display import percent, table
 
 # A lead of fewer standard errors arises by chance about once in 40 times.
 SIGNIFICANT_STANDARD_ERRORS = 2

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sedem_stream.cli.display import some
+from sedem_stream.cli.output.display import some
 from sedem_stream.cli.output.notes import note
 
 # Punctuation that is part of a label's meaning, as in `-1`, `1.5`, `10-19`, `A-` and `C#`.

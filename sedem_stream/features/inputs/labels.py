@@ -40,7 +40,7 @@ def read_targets(values: Any, rows: int, max_length: int) -> list[Target]:
     return targets
 
 
-def are_sets(targets: list[Target], reading: Iterable[str]) -> bool:
+def is_multi_label(targets: list[Target], reading: Iterable[str]) -> bool:
     """Say whether a first batch is for a multi-label model."""
     if any(entry.startswith(f"{MULTI_LABEL}=") for entry in reading):
         return True

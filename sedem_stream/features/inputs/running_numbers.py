@@ -7,7 +7,7 @@ value like those that were learned, so a stream loses nothing without it.
 import torch
 from torch import Tensor
 
-from sedem_stream.features.inputs.told import ToldColumns
+from sedem_stream.features.inputs.user_columns import UserColumns
 from sedem_stream.features.stems.scaling import numbers_in
 from sedem_stream.notation.column_names import names_ids
 
@@ -20,7 +20,7 @@ UNIX_TIME_RANGES = ((1e9, 3e9), (1e12, 3e12))
 
 
 def running_numbers(
-    cells: Tensor, columns: tuple[str, ...], told: ToldColumns, *, has_other_fields: bool
+    cells: Tensor, columns: tuple[str, ...], told: UserColumns, *, has_other_fields: bool
 ) -> Tensor:
     """Mark the columns to mute. None is marked if the model would have nothing else to read."""
     nothing = torch.zeros(len(columns), dtype=torch.bool)

@@ -21,7 +21,7 @@ from sedem_stream.features.inputs.layout import Layout
 from sedem_stream.features.inputs.running_numbers import running_numbers
 from sedem_stream.features.inputs.tables import TableLayout, filled_columns
 from sedem_stream.features.inputs.texts import TextLayout
-from sedem_stream.features.inputs.told import ToldColumns
+from sedem_stream.features.inputs.user_columns import UserColumns
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.settings import Settings
@@ -115,14 +115,14 @@ class Schema:
         }
 
     @cached_property
-    def told(self) -> ToldColumns:
-        return ToldColumns.of(self.reading)
+    def user_columns(self) -> UserColumns:
+        return UserColumns.of(self.reading)
 
     def columns_of(self, *kinds: str) -> list[str]:
         """List the content columns that hold any of these kinds."""
         return [column for column, layout in self._content_layouts.items() if layout.kind in kinds]
 
-    def reads_as(self, other: "Schema") -> bool:
+    def has_same_layouts(self, other: "Schema") -> bool:
         """Say whether the two differ at most in the plain columns that a table has gained."""
         return self._layout_types == other._layout_types
 
@@ -186,7 +186,7 @@ class Schema:
         ):
             fields[INPUT] = choice.plain_layout(plain, settings, device)
         revised = Schema(fields, self.reading, unnamed)
-        return self if self.reads_as(revised) else revised._having_seen(plain, self.reading)
+        return self if self.has_same_layouts(revised) else revised._having_seen(plain, self.reading)
 
     def admit(self, batch: Batch, settings: Settings, *, may_grow: bool) -> "Schema":
         """Refuse a batch of the wrong kind or shape, before any of it is decoded.
@@ -264,7 +264,7 @@ class Schema:
             values = inputs[name]
             if isinstance(layout, TableLayout):
                 muted = running_numbers(
-                    values.cpu(), layout.columns, self.told, has_other_fields=is_mixed
+                    values.cpu(), layout.columns, self.user_columns, has_other_fields=is_mixed
                 )
                 encoder = layout.fit_encoder(values, settings, muted)
             else:
@@ -303,7 +303,7 @@ class Schema:
         return {
             column: kind
             for column, kind in column_kinds(current, judged, table, settings).items()
-            if kind != "text" or not self.told.includes(column, "category")
+            if kind != "text" or not self.user_columns.includes(column, "category")
         }
 
     def _accepts_kinds(self, given: dict[str, Field]) -> bool:
@@ -326,7 +326,7 @@ class Schema:
         layout = self.fields.get(INPUT)
         if not isinstance(layout, TableLayout):
             return schema
-        return schema._with_layout(INPUT, layout.having_seen(plain, schema.told))
+        return schema._with_layout(INPUT, layout.having_seen(plain, schema.user_columns))
 
     def _find_embeddings(self, name: str, batch: Batch) -> Embeddings | None:
         """Return what the field's own pretrained stem has already made of the batch, if any."""

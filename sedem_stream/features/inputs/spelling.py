@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sedem_client.batch import NO_CATEGORY, Table
 from sedem_stream.caching import cached_property
 from sedem_stream.features.inputs.layout import LARGEST_VALUE
-from sedem_stream.features.inputs.told import ToldColumns
+from sedem_stream.features.inputs.user_columns import UserColumns
 from sedem_stream.notation.column_names import names_codes, names_ids
 from sedem_stream.notation.numerals import read_numeral
 from sedem_stream.notation.spellings import category_key, is_digits
@@ -44,7 +44,7 @@ class Spelling:
             return "category"
         return "empty"
 
-    def having_seen(self, table: Table, told: ToldColumns) -> "Spelling":
+    def having_seen(self, table: Table, told: UserColumns) -> "Spelling":
         """Settle the columns whose first number is in `table`. Return `self` if nothing is new."""
         unsettled = [index for index, name in enumerate(table.columns) if name not in self._settled]
         if not unsettled:
@@ -132,7 +132,7 @@ class _ParsedCategory(NamedTuple):
     is_number: bool = False
 
 
-def _is_code(column: str, first_number: str | float, told: ToldColumns) -> bool:
+def _is_code(column: str, first_number: str | float, told: UserColumns) -> bool:
     if told.includes(column, "category", "number"):
         return told.includes(column, "category")
     if isinstance(first_number, str):

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from sedem_client.batch import NO_CATEGORY, Table
-from sedem_client.texts import HEAD, PHRASES, are_texts
+from sedem_client.texts import HEAD_CHARACTERS, MIN_DISTINCT_PHRASES, are_texts
 
 # A column's strings are judged in windows whose length doubles between these two. So a column that
 # was empty is soon judged, and one that has long held categories takes more evidence.
-MIN_WINDOW_STRINGS = PHRASES
+MIN_WINDOW_STRINGS = MIN_DISTINCT_PHRASES
 MAX_WINDOW_STRINGS = 256
 # A few long strings that recur are categories, such as the five or seven answers of a survey.
 MIN_DISTINCT_STRINGS = 8
@@ -30,7 +30,7 @@ class StringWindows:
             column = table.columns[index]
             codes = table.codes[has_string[:, index], index][-MAX_WINDOW_STRINGS:]
             window = self._windows[column]
-            window += [table.categories[code][:HEAD] for code in codes.tolist()]
+            window += [table.categories[code][:HEAD_CHARACTERS] for code in codes.tolist()]
             if len(window) < self._window_length(column):
                 continue
             self._strings_judged[column] += len(window)

@@ -12,12 +12,12 @@ from torch import Tensor
 from sedem_client.batch import NO_CATEGORY, Array, Table
 from sedem_client.dates import date_columns
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.errors import InvalidInput, LimitExceeded
 from sedem_stream.features.inputs.declared import unread_in
 from sedem_stream.features.inputs.layout import LARGEST_VALUE, Layout, TensorSpec
 from sedem_stream.features.inputs.spelling import Spelling
-from sedem_stream.features.inputs.told import ToldColumns
+from sedem_stream.features.inputs.user_columns import UserColumns
 from sedem_stream.features.stems.encoder import FieldEncoder
 from sedem_stream.features.stems.fourier import fit_fourier
 from sedem_stream.features.stems.hashing import canonical_names, category_fingerprint
@@ -76,7 +76,7 @@ class TableLayout(Layout):
             return self.spelling.kind_of(column)
         return "number" if has_numbers else "category"
 
-    def having_seen(self, field: Table | Array, told: ToldColumns) -> "TableLayout":
+    def having_seen(self, field: Table | Array, told: UserColumns) -> "TableLayout":
         """Return the layout that knows from `field` which columns hold numbers, and which codes."""
         if self.spelling is None:
             return self
@@ -191,13 +191,13 @@ def _append_columns(
 
 
 @lru_cache(maxsize=64)
-def _positions_among(known: tuple[str, ...], given: tuple[str, ...]) -> Ids:
+def _positions_among(known: tuple[str, ...], given: tuple[str, ...]) -> Ints:
     positions = {name: position for position, name in enumerate(known)}
     return np.array([positions[name] for name in given], np.int64)
 
 
 @lru_cache(maxsize=64)
-def _labelling_columns(columns: tuple[str, ...], told: ToldColumns) -> tuple[str, ...]:
+def _labelling_columns(columns: tuple[str, ...], told: UserColumns) -> tuple[str, ...]:
     """Find the columns that tell when a row was labelled, unless the user has asked for them."""
     # The parts of a date, such as `labelled_at (hour)`, are judged by the date's name.
     sent_names = {column: column.rpartition(" (")[0] or column for column in columns}

@@ -126,7 +126,7 @@ class Encoder:
     def scalers(self) -> dict[str, ColumnScaler]:
         return {name: encoder.scaler for name, encoder in self.fields.items() if encoder.scaler}
 
-    def takes_whole(self, rows: int) -> bool:
+    def can_encode_at_once(self, rows: int) -> bool:
         """Say whether a batch can be encoded before any of it is learned.
 
         It cannot if there is a scaler, since that adapts between the batch's steps.

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ints
 from sedem_stream.features.stems.windows import cut
 from sedem_stream.interruption import stop_if_abandoned
 
@@ -78,12 +78,12 @@ def fold_text(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def string_hashes(strings: Iterable[str]) -> Ids:
+def string_hashes(strings: Iterable[str]) -> Ints:
     """Return a 32-bit hash of each string."""
     return np.array([zlib.crc32(string.encode(errors="replace")) for string in strings], np.int64)
 
 
-def hashed_vector(keys: Ids, values: Floats, width: int) -> Floats:
+def hashed_vector(keys: Ints, values: Floats, width: int) -> Floats:
     """Add each value to the element that its key picks, and scale the sum to a mean square of 1."""
     elements = (keys >> 1) % width
     signed_values = np.where(keys & 1, values, -values)
@@ -93,7 +93,7 @@ def hashed_vector(keys: Ids, values: Floats, width: int) -> Floats:
 
 
 @lru_cache(maxsize=1 << 15)
-def _word_ngrams(word: str) -> tuple[Ids, Floats]:
+def _word_ngrams(word: str) -> tuple[Ints, Floats]:
     """Hash and weigh a word and its character n-grams, which its misspellings largely share."""
     marked = f"<{word}>"
     ngrams = []

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import CPU, Floats, Ids, Mask, to_device
+from sedem_stream.device import CPU, Floats, Ints, Mask, to_device
 
 Cells = TypeVar("Cells", Tensor, Floats)
 
@@ -83,7 +83,7 @@ class ColumnScaler:
         return list(compress(self.columns, (~self.centres.isnan()).tolist()))
 
     @cached_property
-    def muted(self) -> Ids:
+    def muted(self) -> Ints:
         """The indices of the columns that always read as zero."""
         return np.flatnonzero(np.isinf(self.scales.numpy()))
 
@@ -123,7 +123,7 @@ class ColumnScaler:
         deviations = F.pad(self.deviations, padding, value=math.nan)
         return replace(self, columns=columns, centres=centres, deviations=deviations)
 
-    def _deviates_in(self, cells: Tensor, columns: Ids) -> Mask:
+    def _deviates_in(self, cells: Tensor, columns: Ints) -> Mask:
         """Mark the rows that have, in any of these columns, a number that is not its centre."""
         if not len(columns):
             return np.zeros(cells.shape[0], bool)
@@ -140,12 +140,12 @@ class ColumnScaler:
         return LINEAR_RANGE * np.maximum(self.scales.numpy(), MIN_SCALE)
 
     @cached_property
-    def _unscaled(self) -> Ids:
+    def _unscaled(self) -> Ints:
         """The indices of the columns that have no scale yet."""
         return np.flatnonzero(np.isnan(self.scales.numpy()))
 
     @cached_property
-    def _unsettled(self) -> Ids:
+    def _unsettled(self) -> Ints:
         """The indices of the columns that lack a centre, or have room for more deviations."""
         has_room = np.isnan(self.deviations.numpy()[-1])
         return np.flatnonzero(has_room | np.isnan(self._centres))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ints
 from sedem_stream.features.stems.ngrams import WORD_PATTERN, fold_text, string_hashes
 from sedem_stream.reading.texts import passages
 
@@ -38,7 +38,7 @@ _FULL_WEIGHT = (1 << WEIGHT_BITS) - 1
 
 def packed_ngrams(text: str, field: int = 0) -> bytes:
     """Hash, weigh and pack the n-grams of a readable text. Even an empty text has one."""
-    keys: list[Ids] = []
+    keys: list[Ints] = []
     weights: list[Floats] = []
     for passage in passages(text):
         folded = fold_text(passage.text)
@@ -70,13 +70,13 @@ def unpacked(samples: Collection[bytes], field: int = 0) -> csr_array:
     return csr_array((weights, keys, row_starts), shape=(len(samples), 1 << KEY_BITS))
 
 
-def _word_keys(text: str) -> Ids:
+def _word_keys(text: str) -> Ints:
     words = _TOKEN.findall(text)
     pairs = map(" ".join, pairwise(words))
     return string_hashes([*words, *pairs]) >> (32 - KEY_BITS)
 
 
-def _character_keys(text: str) -> Ids:
+def _character_keys(text: str) -> Ints:
     """Hash the character n-grams within each word, counting a space on either side of it."""
     spaced = f" {' '.join(text.split())} "
     characters = np.frombuffer(spaced.encode("utf-32-le", "replace"), "<u4").astype(np.uint64)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sedem_stream.device import Ids, Mask
+from sedem_stream.device import Ints, Mask
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Wording:
     def __len__(self) -> int:
         return len(self.ngrams)
 
-    def __getitem__(self, rows: Ids | slice) -> "Wording":
+    def __getitem__(self, rows: Ints | slice) -> "Wording":
         return Wording(self.ngrams[rows], self.is_foreign[rows])
 
     @property

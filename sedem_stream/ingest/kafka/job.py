@@ -45,7 +45,7 @@ RESTART_PAUSE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobOptions:
     """What the user has asked of a job."""
 
     connection: Connection
@@ -69,7 +69,7 @@ class Job(ABC):
     awaited_codes: tuple[StatusCode, ...] = ()
     """The daemon's refusals that the job waits out, beside the transient ones."""
 
-    def __init__(self, client: Client, plan: Plan) -> None:
+    def __init__(self, client: Client, plan: JobOptions) -> None:
         self.client = client
         self.plan = plan
         self.topic = plan.connection.topic

@@ -14,7 +14,7 @@ from grpc import StatusCode
 
 from sedem_client import Client, Receipt, SedemError, Span, StreamBatch
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.ingest.kafka.job import Job, Plan
+from sedem_stream.ingest.kafka.job import Job, JobOptions
 from sedem_stream.ingest.kafka.messages import (
     MessageBatch,
     MessageKind,
@@ -25,13 +25,13 @@ from sedem_stream.ingest.kafka.messages import (
 from sedem_stream.ingest.kafka.outages import Restart
 
 
-class Learning(Job):
+class LearnJob(Job):
     """The job of `sedem learn kafka://...`."""
 
     purpose = "learn"
     needs_tombstones = True
 
-    def __init__(self, client: Client, plan: Plan, source: str) -> None:
+    def __init__(self, client: Client, plan: JobOptions, source: str) -> None:
         """Prepare to learn. The writes are recorded under `source`, for an undo."""
         super().__init__(client, plan)
         self._source = source

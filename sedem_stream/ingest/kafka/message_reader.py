@@ -31,7 +31,7 @@ from sedem_stream.ingest.tables.list_cells import as_list, find_list_columns
 from sedem_stream.ingest.tables.profile import MOST_COLUMNS, TableProfile
 from sedem_stream.ingest.wording import brief, listing
 from sedem_stream.notation.column_names import fold_name
-from sedem_stream.runtime.label_order import LabelOrder
+from sedem_stream.runtime.adaptation.label_order import LabelOrder
 
 # A topic's messages seldom have more different sets of fields than this.
 CACHED_FIELD_SETS = 256

@@ -7,7 +7,7 @@ from grpc import StatusCode
 
 from sedem_client import Cascade, Client, Prediction, SedemError, Status
 from sedem_client.consulting import CHUNK_ROWS
-from sedem_stream.ingest.kafka.job import Job, Plan
+from sedem_stream.ingest.kafka.job import Job, JobOptions
 from sedem_stream.ingest.kafka.messages import (
     MessageBatch,
     MessageKind,
@@ -17,7 +17,7 @@ from sedem_stream.ingest.kafka.messages import (
 from sedem_stream.ingest.kafka.outbox import Outbox
 
 
-class Predicting(Job):
+class PredictJob(Job):
     """The job of `sedem predict kafka://...`."""
 
     purpose = "predict"
@@ -27,7 +27,7 @@ class Predicting(Job):
     def __init__(
         self,
         client: Client,
-        plan: Plan,
+        plan: JobOptions,
         to: str,
         prior: str | None,
         keep: bool,

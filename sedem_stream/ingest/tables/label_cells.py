@@ -104,7 +104,7 @@ def _first_joined_by(
     return None
 
 
-def written_set(labels: tuple[Label, ...]) -> str:
+def format_label_set(labels: tuple[Label, ...]) -> str:
     """Write a set of labels as a cell that is read back as that set."""
     if all(set(str(label)).isdisjoint(SEPARATORS) for label in labels):
         return OUTPUT_SEPARATOR.join(map(str, labels))

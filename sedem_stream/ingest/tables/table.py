@@ -42,12 +42,12 @@ from sedem_stream.ingest.tables.profile import TableProfile
 from sedem_stream.ingest.tables.records import JsonLines, Records
 from sedem_stream.ingest.wording import brief
 from sedem_stream.interruption import stop_if_abandoned
-from sedem_stream.runtime.label_order import LabelOrder
+from sedem_stream.runtime.adaptation.label_order import LabelOrder
 
 _TOTALS_HEADINGS = {"total", "totals", "total:", "grand total", "sum"}
 
 
-class Table(Source):
+class TableSource(Source):
     """The samples in a table's rows."""
 
     def __init__(
@@ -124,7 +124,7 @@ class Table(Source):
         return self._rows_checked - self._profile.rows
 
     @property
-    def parts(self) -> dict[str, str]:
+    def column_roles(self) -> dict[str, str]:
         """Each column's role: `label`, `id`, `ignore`, or the kind of input that it is read as."""
         roles = dict.fromkeys(self._profile.columns, "ignore")
         if self._ids.name is not None and not columns.find(self._ids.name, self._options.ignore):

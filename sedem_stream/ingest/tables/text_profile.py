@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sedem_client.texts import HEAD, PHRASES, are_texts, count_words
+from sedem_client.texts import HEAD_CHARACTERS, MIN_DISTINCT_PHRASES, are_texts, count_words
 from sedem_stream.ingest.photos import has_photo_suffix
 
 SAMPLED_CELLS = 200
@@ -25,7 +25,7 @@ class TextProfile:
     def add(self, text: str) -> None:
         if len(self.heads) == SAMPLED_CELLS:
             return
-        self.heads.append(text[:HEAD])
+        self.heads.append(text[:HEAD_CHARACTERS])
         if has_photo_suffix(text):
             self.photo_names += 1
             if len(self.paths) < SAMPLED_PATHS:
@@ -41,7 +41,7 @@ class TextProfile:
         words = sum(map(count_words, heads)) if is_only_input else 0
         if words:
             has_several_words = words >= 2 * len(heads)
-            seldom_recurs = len(set(heads)) > max(PHRASES, len(heads) / 2)
+            seldom_recurs = len(set(heads)) > max(MIN_DISTINCT_PHRASES, len(heads) / 2)
             if has_several_words or seldom_recurs:
                 return True
         return are_texts(heads)

@@ -21,7 +21,7 @@ MIN_PROBABILITY = 1e-9
 
 
 @dataclass(frozen=True)
-class Screened(Prediction):
+class PredictionWithDeferrals(Prediction):
     """A prediction whose `deferred` has been set for a target accuracy.
 
     Attributes:
@@ -32,9 +32,9 @@ class Screened(Prediction):
     margins: Floats = field(kw_only=True)
 
 
-def screened(
+def with_deferrals(
     prediction: Prediction, top_k: int, record: TrackRecord | None, target_accuracy: float
-) -> Screened:
+) -> PredictionWithDeferrals:
     """Mark the unknown and the unsure answers as deferred, or all of them if there is no `record`.
 
     `prediction` must rank at least `RANKED_LABELS` labels, if the model has so many. The result
@@ -47,7 +47,7 @@ def screened(
         "top_probabilities": prediction.top_probabilities[:, :top_k],
         "deferred": (margins < threshold) | prediction.unknown,
     }
-    return Screened(**columns, margins=margins)
+    return PredictionWithDeferrals(**columns, margins=margins)
 
 
 def _margins(prediction: Prediction) -> Floats:

@@ -10,7 +10,7 @@ from sedem_stream.device import Mask
 from sedem_stream.learner.deferral.track_record import (
     MIN_TEACHER_LABELS,
     Decision,
-    Tally,
+    QueryCounts,
     TrackRecord,
 )
 
@@ -47,7 +47,7 @@ def with_track_record(status: Status, record: TrackRecord, target_accuracy: floa
     return replace(status, confidence_threshold=threshold, coverage=coverage, missing=missing)
 
 
-def with_tally(status: Status, tally: Tally | None) -> Status:
+def with_query_counts(status: Status, tally: QueryCounts | None) -> Status:
     """Bring the counts of queries up to date. A snapshot's are as of the teacher's last label."""
     if tally is None:
         return status
@@ -57,9 +57,9 @@ def with_tally(status: Status, tally: Tally | None) -> Status:
 
 
 def _cascade(record: TrackRecord) -> CascadeStatus:
-    tally = record.tally
-    is_audit = record.judged.decisions == Decision.AUDITED
-    audits = record.judged.agreed[is_audit][-REPORTED_AUDITS:]
+    tally = record.query_counts
+    is_audit = record.labelled.decisions == Decision.AUDITED
+    audits = record.labelled.agreed[is_audit][-REPORTED_AUDITS:]
     cascade = CascadeStatus(
         tally.target_accuracy,
         tally.answered,
@@ -110,8 +110,8 @@ def _is_teacher_inconsistent(record: TrackRecord, target_accuracy: float) -> boo
 def _outcomes_by_margin(record: TrackRecord) -> list[Mask]:
     """Split whether the teacher agreed into four quarters, from the widest margins down."""
     is_counted = record.weights > 0
-    order = np.argsort(-record.judged.margins[is_counted], stable=True)
-    return np.array_split(record.judged.agreed[is_counted][order], 4)
+    order = np.argsort(-record.labelled.margins[is_counted], stable=True)
+    return np.array_split(record.labelled.agreed[is_counted][order], 4)
 
 
 def _wilson_interval(hits: Mask) -> tuple[float, float]:

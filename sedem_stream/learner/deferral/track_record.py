@@ -9,7 +9,7 @@ import numpy as np
 
 from sedem_client.results import Label
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.deferral.curve import AgreementCurve
 from sedem_stream.learner.label_sets import LabelSets
 
@@ -39,7 +39,7 @@ class Decision(IntEnum):
 
 
 @dataclass(frozen=True)
-class Tally:
+class QueryCounts:
     """Counts of the queries that came with ids and a target accuracy.
 
     Attributes:
@@ -54,7 +54,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Traffic:
+class RecentQueries:
     """The latest queries, deferred or not, oldest first. Each attribute has one value for each.
 
     Attributes:
@@ -67,23 +67,23 @@ class Traffic:
         teacher_labels: The teacher's label, if any, in the same form as `answers`.
     """
 
-    samples_seen: Ids
+    samples_seen: Ints
     margins: Floats
     confidences: Floats
-    decisions: Ids
+    decisions: Ints
     answers: LabelSets
-    is_judged: Mask
-    verdicts: LabelSets
+    has_teacher_label: Mask
+    teacher_labels: LabelSets
 
     def __len__(self) -> int:
         return len(self.margins)
 
-    def __getitem__(self, rows: Mask | slice) -> "Traffic":
-        return Traffic(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: Mask | slice) -> "RecentQueries":
+        return RecentQueries(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
-class Judged:
+class TeacherLabelled:
     """The latest deferred queries that the teacher has labelled, oldest first.
 
     Attributes:
@@ -93,7 +93,7 @@ class Judged:
     """
 
     margins: Floats
-    decisions: Ids
+    decisions: Ints
     agreed: Mask
 
 
@@ -112,10 +112,10 @@ class TrackRecord:
         labelled_at: The model's sample count at the teacher's latest label.
     """
 
-    tally: Tally
-    traffic: Traffic
-    judged: Judged
-    judged_at: int
+    query_counts: QueryCounts
+    queries: RecentQueries
+    labelled: TeacherLabelled
+    labelled_at: int
 
     def threshold(self, target_accuracy: float) -> float:
         """Find the least margin from which answers reach the target, or infinity if none does."""
@@ -135,13 +135,13 @@ class TrackRecord:
 
         It must have enough labels, and at least as many as the model has learned since the last.
         """
-        labelled = len(self.judged.agreed)
-        return labelled >= MIN_TEACHER_LABELS and samples_seen - self.judged_at <= labelled
+        labelled = len(self.labelled.agreed)
+        return labelled >= MIN_TEACHER_LABELS and samples_seen - self.labelled_at <= labelled
 
     @cached_property
-    def latest(self) -> Traffic:
+    def latest(self) -> RecentQueries:
         """The queries that a threshold is to suit."""
-        return self.traffic[-THRESHOLD_QUERIES:]
+        return self.queries[-THRESHOLD_QUERIES:]
 
     @cached_property
     def has_enough_labels(self) -> bool:
@@ -149,7 +149,7 @@ class TrackRecord:
 
     @cached_property
     def curve(self) -> AgreementCurve:
-        return AgreementCurve.fit(self.judged.margins, self.judged.agreed, self._curve_weights)
+        return AgreementCurve.fit(self.labelled.margins, self.labelled.agreed, self._curve_weights)
 
     @cached_property
     def weights(self) -> Floats:
@@ -158,7 +158,7 @@ class TrackRecord:
         Weights decay with age, and also ramp up from the first label. A model that has hardly
         learned is often sure and wrong, which would pass for the teacher's lapses long afterwards.
         """
-        count = len(self.judged.agreed)
+        count = len(self.labelled.agreed)
         ages = np.arange(count)[::-1]
         decay = 0.5 ** (ages / HALF_LIFE_LABELS)
         weights = decay * (count - ages) / count
@@ -168,23 +168,23 @@ class TrackRecord:
     @property
     def _curve_weights(self) -> Floats:
         """The weights without the unknown inputs, which are deferred whatever their margin."""
-        return self.weights * (self.judged.decisions != Decision.UNKNOWN)
+        return self.weights * (self.labelled.decisions != Decision.UNKNOWN)
 
     def _latest_alarm(self) -> int:
         """Run CUSUM over the audits. Return the index of the label at its last alarm, or 0."""
-        allowed_miss_rate = 1 - self.tally.target_accuracy
+        allowed_miss_rate = 1 - self.query_counts.target_accuracy
         # These are the log likelihood ratios of drift against no drift.
         nats_for_hit = -math.log1p(allowed_miss_rate * (ALARM_ODDS_RATIO - 1))
         nats_for_miss = nats_for_hit + math.log(ALARM_ODDS_RATIO)
-        audits = np.flatnonzero(self.judged.decisions == Decision.AUDITED)
-        increments = np.where(self.judged.agreed[audits], nats_for_hit, nats_for_miss)
+        audits = np.flatnonzero(self.labelled.decisions == Decision.AUDITED)
+        increments = np.where(self.labelled.agreed[audits], nats_for_hit, nats_for_miss)
 
-        evidence = 0.0
+        scored = 0.0
         latest_alarm = 0
         for index, increment in zip(audits.tolist(), increments.tolist(), strict=True):
-            evidence = max(evidence + increment, 0.0)
-            if evidence > ALARM_NATS:
-                evidence = 0.0
+            scored = max(scored + increment, 0.0)
+            if scored > ALARM_NATS:
+                scored = 0.0
                 latest_alarm = index
         return latest_alarm
 

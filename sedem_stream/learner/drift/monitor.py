@@ -7,13 +7,13 @@ from statistics import median
 import numpy as np
 from river.drift import ADWIN
 
-from sedem_stream.device import Floats, Ids, Later, Mask
+from sedem_stream.device import Floats, Ints, Later, Mask
 from sedem_stream.learner.drift import signals
 from sedem_stream.learner.drift.shift_test import MIN_MATCHED_SHARE, ShiftTest, commonest
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.samples.store import SampleStore
 from sedem_stream.learner.selectors import Scores
-from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.selectors.linear_scorer import LinearScorer
 from sedem_stream.learner.sources.router import Router
 
 # These constants are judgements, which the streams in tests/learner/test_drift.py hold in place.
@@ -45,7 +45,7 @@ class CovariateShift:
 
 
 @dataclass(frozen=True)
-class NewAnswer:
+class ConceptDrift:
     """Concept drift: the label's samples match `component`, whose own label has left it."""
 
     component: int
@@ -57,7 +57,7 @@ class Undecided:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Diagnosis:
     """The diagnosis with which a warning window closes.
 
     Attributes:
@@ -67,8 +67,8 @@ class Verdict:
     """
 
     label: int
-    drift: CovariateShift | NewAnswer | None
-    serials: Ids
+    drift: CovariateShift | ConceptDrift | None
+    serials: Ints
 
 
 @dataclass
@@ -131,7 +131,7 @@ class WarningWindow:
     began: int
     holds_back: bool = False
     serials: list[int] = field(default_factory=list)
-    judged: int = 0
+    diagnosed: int = 0
 
 
 @dataclass
@@ -168,7 +168,7 @@ class DriftMonitor:
         self._detectors_by_row: dict[int, LabelDetector] = {}
 
     def watch(
-        self, labels: Ids, first_serial: int, scores: Scores, router: Router, at_least: int
+        self, labels: Ints, first_serial: int, scores: Scores, router: Router, at_least: int
     ) -> Mask:
         """Watch a step's samples before they are learned.
 
@@ -185,7 +185,7 @@ class DriftMonitor:
         """
         table = router.table
         scorer = _linear_scorer(router)
-        own = table.best_own(labels, scores.elbos)
+        own = table.best_components(labels, scores.elbos)
         ratios = signals.distance_ratios(scores.elbos, own, table, scorer).tolist()
         has_component = (own != NONE).tolist()
         self._fetch_shifts = signals.shared_shifts(scores.whitened, own, labels, scorer)
@@ -210,12 +210,12 @@ class DriftMonitor:
         self._confirm(best_components[table.labels[best_components] == labels[:end]])
         return is_held[:end]
 
-    def verdicts(self, router: Router, store: SampleStore) -> list[Verdict]:
+    def diagnose(self, router: Router, store: SampleStore) -> list[Diagnosis]:
         """End a step, and diagnose the windows that it filled. `router` is from before the step."""
         self._record_shared_shifts()
         diagnoses = []
         for label, window in list(self.windows.items()):
-            if len(window.serials) < window.judged + WINDOW_SAMPLES:
+            if len(window.serials) < window.diagnosed + WINDOW_SAMPLES:
                 continue
             del self.windows[label]
             serials = np.array(window.serials)
@@ -224,18 +224,18 @@ class DriftMonitor:
             drift = self._kind_of_drift(test, window, store.next_serial)
             if isinstance(drift, Undecided):
                 # Where labels overlap, stray confirmations would add up over a long window.
-                self.windows[label] = replace(window, began=self.steps, judged=len(serials))
+                self.windows[label] = replace(window, began=self.steps, diagnosed=len(serials))
             else:
-                diagnoses.append(Verdict(label, drift, serials))
+                diagnoses.append(Diagnosis(label, drift, serials))
         return diagnoses
 
     @property
-    def watched(self) -> Ids:
+    def serials_in_windows(self) -> Ints:
         """The serials of the samples in all windows."""
         serials = [serial for window in self.windows.values() for serial in window.serials]
         return np.array(serials, np.int64)
 
-    def suspects_any(self, labels: Ids) -> bool:
+    def is_any_unstable(self, labels: Ints) -> bool:
         """Say whether any of `labels` is under a warning, or is a time series."""
         return any(
             label in self.windows or self._is_time_series(label) for label in set(labels.tolist())
@@ -247,12 +247,12 @@ class DriftMonitor:
         holds_back = not self._is_time_series(label)
         self.windows.setdefault(label, WarningWindow(self.steps, holds_back))
 
-    def withdraw(self, serials: Ids) -> None:
+    def withdraw(self, serials: Ints) -> None:
         """Take samples out of the windows."""
         withdrawn = set(serials.tolist())
         for window in self.windows.values():
             window.serials = [serial for serial in window.serials if serial not in withdrawn]
-            window.judged = min(window.judged, len(window.serials))
+            window.diagnosed = min(window.diagnosed, len(window.serials))
 
     def forget(self, label: int, components: list[int]) -> None:
         """Drop all that is known of a label, and of these components."""
@@ -287,14 +287,14 @@ class DriftMonitor:
         self._fetch_shifts = None
         self._detectors_by_row = {}
 
-    def _confirm(self, components: Ids) -> None:
+    def _confirm(self, components: Ints) -> None:
         for component, count in Counter(components.tolist()).items():
             steps = self.confirmed.get(component, []) + [self.steps] * count
             self.confirmed[component] = steps[-CONFIRMATIONS:]
 
     def _kind_of_drift(
         self, test: ShiftTest, window: WarningWindow, next_serial: int
-    ) -> CovariateShift | NewAnswer | Undecided | None:
+    ) -> CovariateShift | ConceptDrift | Undecided | None:
         """Decide among the outcomes that the class's docstring lists."""
         is_time_series = self._is_time_series(test.label)
         usual_shift = median(self.detectors[test.label].shared_shifts) if is_time_series else 0.0
@@ -313,7 +313,7 @@ class DriftMonitor:
                 return Undecided()
             # Confirm it under its new label, so that no other open window can take it too.
             self.confirmed[rival] = [self.steps] * CONFIRMATIONS
-            return NewAnswer(rival)
+            return ConceptDrift(rival)
         if not test.has_component:
             return CovariateShift()
         # The rival is still in use, so these labels are wrong, or the drift has only begun.
@@ -333,7 +333,7 @@ class DriftMonitor:
 
 
 def _has_lasted(
-    rival: int, matches: int, window: WarningWindow, next_serial: int, counts: Ids
+    rival: int, matches: int, window: WarningWindow, next_serial: int, counts: Ints
 ) -> bool:
     """Say whether the samples that match `rival` have gone on for long enough to take it over.
 
@@ -352,6 +352,6 @@ def _has_lasted(
     return bool(all_matches >= min(counts[rival], enough))
 
 
-def _linear_scorer(router: Router) -> Decoders:
+def _linear_scorer(router: Router) -> LinearScorer:
     assert router.scorer.gaussians, "only a linear selector is watched for drift"
     return router.scorer.gaussians

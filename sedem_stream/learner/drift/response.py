@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sedem_stream.device import Ids
-from sedem_stream.learner.drift.monitor import CovariateShift, DriftMonitor, NewAnswer, Verdict
+from sedem_stream.device import Ints
+from sedem_stream.learner.drift.monitor import ConceptDrift, CovariateShift, Diagnosis, DriftMonitor
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.priors import Census
 from sedem_stream.learner.mixture import Mixture
@@ -12,7 +12,9 @@ from sedem_stream.learner.mixture import Mixture
 DETECTION_LAG_SAMPLES = 64
 
 
-def follow(diagnosis: Verdict, mixture: Mixture, monitor: DriftMonitor, census: Census) -> Census:
+def respond(
+    diagnosis: Diagnosis, mixture: Mixture, monitor: DriftMonitor, census: Census
+) -> Census:
     """Act on a diagnosis, and learn the samples that were held back for it.
 
     Returns:
@@ -26,13 +28,13 @@ def follow(diagnosis: Verdict, mixture: Mixture, monitor: DriftMonitor, census: 
         return census
 
     held_back = serials[mixture.store.components_of(serials) == NONE]
-    if isinstance(diagnosis.drift, NewAnswer):
+    if isinstance(diagnosis.drift, ConceptDrift):
         census = _relabel_component(diagnosis.drift.component, label, mixture, monitor, census)
     mixture.learn_at_once(held_back)
     return census
 
 
-def _add_component(label: int, serials: Ids, mixture: Mixture) -> None:
+def _add_component(label: int, serials: Ints, mixture: Mixture) -> None:
     """Follow covariate shift: learn the samples in a new component, perhaps of a new expert."""
     mixture.expand_if_due(has_new_material=True)
     already_learned = serials[mixture.store.components_of(serials) != NONE]
@@ -49,7 +51,7 @@ def _relabel_component(
     old_components = mixture.table.components_of(label)
     mixture.table = mixture.table.relabelled(np.array([component]), label)
     mixture.record("new_answer", int(mixture.table.owners[component]), label)
-    if old_label not in mixture.table.known:
+    if old_label not in mixture.table.known_labels:
         # Its next samples will show where it has gone.
         monitor.open_window(old_label)
 

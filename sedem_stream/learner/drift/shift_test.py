@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Ids, Mask, take
+from sedem_stream.device import Ints, Mask, take
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.selectors import Scores
-from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.selectors.linear_scorer import LinearScorer
 
 # These thresholds are judgements, which the streams in tests/learner/test_drift.py hold in place.
 # A shift is significant if it is this many standard errors.
@@ -58,12 +58,12 @@ class ShiftTest:
     label: int
     features: Tensor
     table: ComponentTable
-    scorer: Decoders
+    scorer: LinearScorer
 
     @property
     def has_component(self) -> bool:
         """Whether the label has a component. Concept drift may have taken its last."""
-        return self.label in self.table.known
+        return self.label in self.table.known_labels
 
     def has_moved(self, usual_shift: float) -> bool:
         """Say whether the shift from its own components is significant, unusual and material."""
@@ -79,7 +79,7 @@ class ShiftTest:
         # The pooled covariance may already have absorbed the shift, which whitening then hides.
         return self._is_material(self.features, self.scorer.unwhiten(means))
 
-    def matching_rivals(self, usual_shift: float) -> Ids | None:
+    def matching_rivals(self, usual_shift: float) -> Ints | None:
         """Test whether the samples come from other labels' clusters.
 
         Returns:
@@ -92,7 +92,7 @@ class ShiftTest:
         rivals = best_components[rows]
         return rivals if self._is_close_match(rivals, rows, usual_shift) else None
 
-    def _is_close_match(self, rivals: Ids, rows: Ids, usual_shift: float) -> bool:
+    def _is_close_match(self, rivals: Ints, rows: Ints, usual_shift: float) -> bool:
         means = self.scorer.centres.means
         shift = self._shift_from(rivals, rows)
         if not self.has_component:
@@ -116,7 +116,7 @@ class ShiftTest:
         spacing = _spacing(means, commonest(self._own_components), self._is_rival)
         return shift.estimate >= MATERIAL_SHIFT_SHARE * spacing
 
-    def _shift_from(self, components: Ids, rows: Ids) -> Shift:
+    def _shift_from(self, components: Ints, rows: Ints) -> Shift:
         """Estimate the whitened shift of the samples at `rows`, each from one of `components`."""
         centres = self.scorer.centres
         shift = _mean_shift(take(self._scores.whitened, rows) - take(centres.means, components))
@@ -129,9 +129,11 @@ class ShiftTest:
         return self.scorer.score(Activations(self.features), self.table)
 
     @cached_property
-    def _own_components(self) -> Ids:
+    def _own_components(self) -> Ints:
         """`[samples]`. The label's component that fits each sample best."""
-        return self.table.best_own(np.full(len(self.features), self.label), self._scores.elbos)
+        return self.table.best_components(
+            np.full(len(self.features), self.label), self._scores.elbos
+        )
 
     @cached_property
     def _is_rival(self) -> Mask:
@@ -139,7 +141,7 @@ class ShiftTest:
         return ~np.isin(self.table.labels, [self.label, NONE])
 
 
-def commonest(ids: Ids) -> int:
+def commonest(ids: Ints) -> int:
     return int(np.bincount(ids).argmax())
 
 

@@ -3,13 +3,15 @@
 import numpy as np
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, Later, take, to_device, to_host_later
+from sedem_stream.device import Floats, Ints, Later, take, to_device, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.groups import NONE
-from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.selectors.linear_scorer import LinearScorer
 
 
-def distance_ratios(elbos: Floats, own: Ids, table: ComponentTable, scorer: Decoders) -> Floats:
+def distance_ratios(
+    elbos: Floats, own: Ints, table: ComponentTable, scorer: LinearScorer
+) -> Floats:
     """Measure how badly each sample fits its label, from 0 to 1.
 
     The ratio is d / (d + d'), where d is the sample's distance from its own component, and d' that
@@ -32,7 +34,7 @@ def distance_ratios(elbos: Floats, own: Ids, table: ComponentTable, scorer: Deco
     return distances / (distances + rival_distances)
 
 
-def shared_shifts(whitened: Tensor, own: Ids, labels: Ids, scorer: Decoders) -> Later[Floats]:
+def shared_shifts(whitened: Tensor, own: Ints, labels: Ints, scorer: LinearScorer) -> Later[Floats]:
     """Measure how far each sample shifts together with its label's other samples in the step.
 
     That is the mean product of its residual with theirs. It is about zero for independent samples,

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sedem_stream.device import Ids
-from sedem_stream.learner.evaluation.trials import Trials
+from sedem_stream.device import Ints
+from sedem_stream.learner.evaluation.held_out import HeldOutPredictions
 from sedem_stream.learner.inference.combiner import Combiner, Examples
 from sedem_stream.learner.inference.ensemble import RECENT_WEIGHTS, Answers
 from sedem_stream.learner.sources import router
@@ -33,7 +33,7 @@ class Prequential:
 
     prior: Combiner
     combiner: Combiner
-    trials: Trials
+    held_out: HeldOutPredictions
 
     @classmethod
     def of(cls, settings: Settings) -> "Prequential | None":
@@ -47,9 +47,9 @@ class Prequential:
         else:
             weights = router.HEAD_ALONE_WEIGHTS
         prior = Combiner.prior(weights)
-        return cls(prior, prior, Trials.none())
+        return cls(prior, prior, HeldOutPredictions.none())
 
-    def after(self, answers: Answers, known: Ids, labels: Ids, serials: Ids) -> "Prequential":
+    def after(self, answers: Answers, known: Ints, labels: Ints, serials: Ints) -> "Prequential":
         """Record the predictions for a step's samples, and let the combiner learn from them.
 
         Args:
@@ -58,27 +58,27 @@ class Prequential:
             labels: `[samples]`. The true labels.
             serials: `[samples]`.
         """
-        novelties = answers.evidence.routing.novelty
-        new = Trials.of(answers.probabilities, novelties, known, labels, serials)
-        latest = Trials.joined([self.trials, new])[-WINDOW_SAMPLES:]
+        novelties = answers.source_scores.routing.novelty
+        new = HeldOutPredictions.of(answers.probabilities, novelties, known, labels, serials)
+        latest = HeldOutPredictions.joined([self.held_out, new])[-WINDOW_SAMPLES:]
         return Prequential(self.prior, self._updated_combiner(answers, known, labels), latest)
 
     def relabelled(self, label: int, into: int | None) -> "Prequential":
         """Merge a label into another, or with None drop the predictions that name it."""
-        return replace(self, trials=self.trials.relabelled(label, into))
+        return replace(self, held_out=self.held_out.relabelled(label, into))
 
     def reset(self) -> "Prequential":
         """Forget the combiner's weights, which concept drift misled until it was detected."""
         return replace(self, combiner=self.prior)
 
-    def _updated_combiner(self, answers: Answers, known: Ids, labels: Ids) -> Combiner:
+    def _updated_combiner(self, answers: Answers, known: Ints, labels: Ints) -> Combiner:
         """Decay the combiner's evidence, and take one step on the samples of known labels."""
         rows = np.flatnonzero(np.isin(labels, known))
         if not len(rows):
             return self.combiner
         truths = known.searchsorted(labels[rows])
         if answers.recent_scores is None:
-            scores = answers.evidence.scores
+            scores = answers.source_scores.scores
             # Only the step's labels compete, or a head would gain weight by forgetting the rest.
             log_prior = np.log(np.bincount(truths, minlength=len(known)) + 1e-9)
         else:

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sedem_stream.device import Floats, Ids
-from sedem_stream.learner.evaluation.trials import LabelOccurrences, Trials
+from sedem_stream.device import Floats, Ints
+from sedem_stream.learner.evaluation.held_out import HeldOutPredictions, LabelOccurrences
 
 # A threshold must reach its target by this many standard errors, to hold nine times in ten.
 THRESHOLD_STANDARD_ERRORS = 1.28
@@ -35,11 +35,11 @@ class Scorecard:
         weights: `[predictions]`. How many of the stream's samples each one stands for.
     """
 
-    predictions: Trials
+    predictions: HeldOutPredictions
     weights: Floats
 
     @classmethod
-    def of(cls, predictions: Trials, stream_counts: Ids | None) -> Self:
+    def of(cls, predictions: HeldOutPredictions, stream_counts: Ints | None) -> Self:
         """Weight each label back to its count in the stream, since rare ones are oversampled.
 
         `stream_counts` is indexed by label id. With None, all weights are equal.
@@ -172,6 +172,6 @@ def _misses_by_row(occurrences: LabelOccurrences) -> defaultdict[int, list[int]]
     return misses
 
 
-def _counts(labels: Ids) -> dict[int, int]:
+def _counts(labels: Ints) -> dict[int, int]:
     distinct, counts = np.unique(labels, return_counts=True)
     return dict(zip(distinct.tolist(), counts.tolist(), strict=True))

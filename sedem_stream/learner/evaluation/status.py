@@ -11,7 +11,7 @@ from sedem_client.results import Expert as ExpertStatus
 from sedem_stream.features.inputs.labels import Vocabulary
 from sedem_stream.learner.deferral.track_record import TrackRecord
 from sedem_stream.learner.evaluation.scorecard import Scorecard
-from sedem_stream.learner.events import EventLog, named
+from sedem_stream.learner.events import EventLog, public_events
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.inference.model import InferenceModel
@@ -32,7 +32,7 @@ NOT_SEEN_LATELY_NOTE = (
 
 
 @dataclass(frozen=True)
-class Statistics:
+class StatusInputs:
     """The figures that are copied, cheaply, at each snapshot. A `Status` is built only on request.
 
     Attributes:
@@ -75,7 +75,9 @@ class Statistics:
             signal=mixture.signal,
             losses={"classifier": mixture.trainer.loss, "selector": mixture.selector_loss},
             misfits=pipeline.misfit.reported,
-            displaced=tuple(pipeline.drift.windows.keys() - set(mixture.table.known.tolist())),
+            displaced=tuple(
+                pipeline.drift.windows.keys() - set(mixture.table.known_labels.tolist())
+            ),
         )
 
     def status(self, settings: Settings, device: str, model: InferenceModel | None) -> Status:
@@ -99,7 +101,7 @@ class Statistics:
             worst_recall=None,
             losses={part: float(loss) for part, loss in self.losses.items() if loss is not None},
             drifts={kind: totals.get(kind, 0) for kind in ("new_answer", "new_look")},
-            events=named(self.events.latest, self.labels),
+            events=public_events(self.events.latest, self.labels),
             misfits=self.misfits,
             prior=prior_in_force(settings, schema),
             multi_label=settings.multi_label,
@@ -113,7 +115,7 @@ class Statistics:
         numeric = {column for scaler in scalers for column in scaler.numeric_columns}
         kept = len(model.samples) + len(model.waiting or ())
         remembered = min(kept, memory_capacity(model.samples, settings))
-        if settings.multi_label and self.labels and len(model.table.known):
+        if settings.multi_label and self.labels and len(model.table.known_labels):
             calibration = model.ensemble.calibration
             assert calibration
             by_id = zip(calibration.labels.tolist(), calibration.thresholds.tolist(), strict=True)
@@ -128,7 +130,7 @@ class Statistics:
             memory_bytes=remembered * model.samples.bytes_per_sample,
         )
 
-    def scored(self, status: Status, scorecard: Scorecard, is_prequential: bool) -> Status:
+    def with_scorecard(self, status: Status, scorecard: Scorecard, is_prequential: bool) -> Status:
         """Add the scorecard's figures. A prequential one covers only the latest samples."""
         # A displaced label can no longer be predicted, so its recall is zero.
         lost = [label for label in self.displaced if label not in scorecard.recalls]

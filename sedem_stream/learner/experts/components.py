@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.groups import NONE, Groups
 
@@ -27,8 +27,8 @@ class ComponentTable:
     """
 
     experts: tuple[Expert, ...]
-    labels: Ids
-    owners: Ids
+    labels: Ints
+    owners: Ints
 
     @classmethod
     def of(cls, first: Expert) -> Self:
@@ -50,12 +50,12 @@ class ComponentTable:
         return Groups.by(self.owners)
 
     @property
-    def known(self) -> Ids:
+    def known_labels(self) -> Ints:
         """The ids of the labels that have a component, ascending."""
         return self.by_label.keys
 
     @cached_property
-    def serving(self) -> list[Expert]:
+    def active_experts(self) -> list[Expert]:
         """The experts that own a component, in the order of `by_owner`."""
         owners = set(self.by_owner.keys.tolist())
         return [expert for expert in self.experts if expert.id in owners]
@@ -68,10 +68,10 @@ class ComponentTable:
     def labels_of(self, expert: Expert) -> set[int]:
         return set(self.labels[self.owners == expert.id].tolist())
 
-    def components_of(self, label: int) -> Ids:
+    def components_of(self, label: int) -> Ints:
         return np.flatnonzero(self.labels == label)
 
-    def best_own(self, labels: Ids, elbos: Floats, eligible: Mask | bool = True) -> Ids:
+    def best_components(self, labels: Ints, elbos: Floats, eligible: Mask | bool = True) -> Ints:
         """Choose for each sample the component of its label that has the highest ELBO.
 
         Args:
@@ -92,7 +92,7 @@ class ComponentTable:
         best = np.where(is_candidate, ranking, -np.inf).argmax(1)
         return np.where(is_candidate.any(1), best, NONE)
 
-    def opened(self, label: int) -> tuple[Self, int]:
+    def with_new_component(self, label: int) -> tuple[Self, int]:
         """Give `label` a new component in the newest expert. Return the table and the new id."""
         vacant = self.components_of(NONE)
         if len(vacant):
@@ -111,7 +111,7 @@ class ComponentTable:
         by_id[expert.id] = expert
         return replace(self, experts=tuple(by_id.values()))
 
-    def relabelled(self, components: Ids, label: int) -> Self:
+    def relabelled(self, components: Ints, label: int) -> Self:
         return replace(self, labels=_with_value(self.labels, components, label))
 
     def merged(self, retired: Expert, successor: Expert) -> Self:
@@ -122,7 +122,7 @@ class ComponentTable:
             owners=np.where(self.owners == retired.id, successor.id, self.owners),
         )
 
-    def without(self, components: Ids) -> "ComponentTable":
+    def without(self, components: Ints) -> "ComponentTable":
         """Vacate `components`, and drop any frozen expert that is left with none."""
         labels = _with_value(self.labels, components, NONE)
         owners = _with_value(self.owners, components, NONE)
@@ -131,7 +131,7 @@ class ComponentTable:
         return ComponentTable(experts, labels, owners)
 
 
-def _with_value(values: Ids, indices: Ids | int, value: int) -> Ids:
+def _with_value(values: Ints, indices: Ints | int, value: int) -> Ints:
     changed = values.copy()
     changed[indices] = value
     return changed

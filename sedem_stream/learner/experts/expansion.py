@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from sedem_stream.device import Ids, Mask, to_host
+from sedem_stream.device import Ints, Mask, to_host
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.training.buffer import Buffer
@@ -37,7 +37,7 @@ def diversity(table: ComponentTable, buffer: Buffer) -> float:
     return float(disagreements.min())
 
 
-def _predicted_labels(experts: list[Expert], table: ComponentTable, buffer: Buffer) -> Ids:
+def _predicted_labels(experts: list[Expert], table: ComponentTable, buffer: Buffer) -> Ints:
     """Run each expert's head over the buffer, and return label ids as `[experts, samples]`."""
     chunks = []
     for start in range(0, len(buffer), CHUNK_SAMPLES):

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import Ids, take
+from sedem_stream.device import Ints, take
 from sedem_stream.learner.experts.layers import Weights, dense
 from sedem_stream.learner.experts.networks import Network
 from sedem_stream.settings import Settings
@@ -33,7 +33,7 @@ class Activations:
     def __len__(self) -> int:
         return self.features.shape[0]
 
-    def __getitem__(self, rows: Ids) -> "Activations":
+    def __getitem__(self, rows: Ints) -> "Activations":
         """Copy some samples, with what has been extracted from them."""
         extracted = {expert: take(values, rows) for expert, values in self.extracted.items()}
         return Activations(take(self.features, rows), extracted)
@@ -71,11 +71,11 @@ class Expert:
     network: Network
     weights: Weights
     parents: dict[int, Weights]
-    slots: Ids
+    slots: Ints
     samples: int = 0
 
     @classmethod
-    def after(
+    def untrained(
         cls,
         older: Sequence["Expert"],
         network: Network,
@@ -129,7 +129,7 @@ class Expert:
             mixed = (shares @ stacked.flatten(1)).view_as(own_features)
         return dense(weights, "head", self.network.neck(weights, mixed))
 
-    def with_slot(self, component: int) -> Self:
+    def with_output(self, component: int) -> Self:
         """Give the head one more output, for `component`. Its weights start at zero."""
         head = {
             "head.weight": F.pad(self.weights["head.weight"], (0, 0, 0, 1)),
@@ -137,7 +137,7 @@ class Expert:
         }
         return replace(self, weights=self.weights | head, slots=np.append(self.slots, component))
 
-    def without(self, components: Ids) -> Self:
+    def without(self, components: Ints) -> Self:
         """Drop any outputs that the head has for `components`."""
         kept = np.flatnonzero(~np.isin(self.slots, components))
         if len(kept) == len(self.slots):

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.sources.targets import Targets
 
 # The constants here are not tuned. On validation rows of NLU++, they match the best single
@@ -28,8 +28,8 @@ SMOOTHING_SAMPLES = 4
 class Calibration:
     """Turns the combiner's logits into each label's own probability, and then into a decision."""
 
-    labels: Ids
-    debuts: Ids
+    labels: Ints
+    debuts: Ints
     """The serial of the first sample that is evidence on each label."""
     base_logits: Floats
     """The log odds of each label in the stream, since its debut."""
@@ -37,7 +37,7 @@ class Calibration:
     thresholds: Floats
 
     @classmethod
-    def prior(cls, targets: Targets, serials: Ids, weights: Floats) -> Self:
+    def prior(cls, targets: Targets, serials: Ints, weights: Floats) -> Self:
         """Measure the labels' rates, from samples that each stand for `weights` of the stream's."""
         assert targets.is_evidence is not None
         # Half a sample either way keeps the odds finite.
@@ -59,11 +59,11 @@ class Calibration:
             self, intercepts=intercepts.astype(np.float32), thresholds=thresholds.astype(np.float32)
         )
 
-    def over(self, labels: Ids) -> "Calibration":
+    def over(self, labels: Ints) -> "Calibration":
         """Extend it to `labels`, which include its own and any that have come since its fit."""
         indices = labels.searchsorted(self.labels)
 
-        def extended(values: Floats | Ids, default: float) -> np.ndarray:
+        def extended(values: Floats | Ints, default: float) -> np.ndarray:
             result = np.full(len(labels), default, values.dtype)
             result[indices] = values
             return result
@@ -82,7 +82,7 @@ class Calibration:
         confidences = np.where(is_chosen, probabilities, 1 - probabilities).prod(1)
         return is_chosen, confidences
 
-    def is_evidence(self, serials: Ids) -> Mask:
+    def is_evidence(self, serials: Ints) -> Mask:
         """Say for each sample and label whether the sample came at or after the label's debut."""
         return serials[:, None] >= self.debuts
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.optimize import nnls
 
-from sedem_stream.device import Floats, Ids, Mask
-from sedem_stream.learner.sources import Weight
+from sedem_stream.device import Floats, Ints, Mask
+from sedem_stream.learner.sources import WeightPrior
 
 # This share of labels is taken to be random, so that a few wrong ones cannot set the weights.
 LABEL_NOISE = 0.01
@@ -28,7 +28,7 @@ class Examples(NamedTuple):
 
     scores: Floats
     """`[rows, labels, scores]`."""
-    truths: Ids
+    true_labels: Ints
     """The index of each row's true label."""
     weights: Floats
     """How much each row counts."""
@@ -63,11 +63,11 @@ class Combiner:
 
     weights: Floats
     precision: Floats
-    least: Floats
+    lower_bounds: Floats
     """Lower bounds on the weights, so that a few unlucky examples cannot invert a source."""
 
     @classmethod
-    def prior(cls, weights: list[Weight]) -> Self:
+    def prior(cls, weights: list[WeightPrior]) -> Self:
         """Make the belief that holds before any example."""
         means, deviations, least = np.array(weights, float).T
         return cls(means.copy(), np.diag(deviations**-2), least.copy())
@@ -91,20 +91,20 @@ class Combiner:
             current = better
             if gain < TOLERANCE_NATS:
                 break
-        return Combiner(current.weights, precision, self.least)
+        return Combiner(current.weights, precision, self.lower_bounds)
 
     def faded(self, prior: "Combiner", kept: float) -> "Combiner":
         """Forget towards `prior`, keeping the share `kept` of what has been learned since."""
         precision = kept * self.precision + (1 - kept) * prior.precision
         pull = (1 - kept) * prior.precision @ (prior.weights - self.weights)
         weights = self.weights + np.linalg.solve(precision, pull)
-        return Combiner(np.maximum(weights, self.least), precision, self.least)
+        return Combiner(np.maximum(weights, self.lower_bounds), precision, self.lower_bounds)
 
     def _evaluate(self, weights: Floats, examples: Examples) -> "_Candidate":
         log_prior = examples.log_prior.astype(np.float32)
-        probabilities = probabilities_of(examples.scores @ weights.astype(np.float32) + log_prior)
+        probabilities = softmax(examples.scores @ weights.astype(np.float32) + log_prior)
         rows, labels = probabilities.shape
-        likelihoods = probabilities[np.arange(rows), examples.truths] + examples.noise / labels
+        likelihoods = probabilities[np.arange(rows), examples.true_labels] + examples.noise / labels
         log_loss = -examples.weights @ np.log(likelihoods)
         offset = weights - self.weights
         penalty = offset @ self.precision @ offset / 2
@@ -124,11 +124,11 @@ class Combiner:
 
     def _bounded(self, weights: Floats, precision: Floats) -> Floats:
         """Find the nearest weights within the bounds, in the metric of `precision`."""
-        if (weights >= self.least).all():
+        if (weights >= self.lower_bounds).all():
             return weights
         root = np.linalg.cholesky(precision).T
-        above_bounds, _ = nnls(root, root @ (weights - self.least))
-        return self.least + above_bounds
+        above_bounds, _ = nnls(root, root @ (weights - self.lower_bounds))
+        return self.lower_bounds + above_bounds
 
 
 class _Candidate(NamedTuple):
@@ -139,7 +139,7 @@ class _Candidate(NamedTuple):
     probabilities: Floats
 
 
-def probabilities_of(logits: Floats) -> Floats:
+def softmax(logits: Floats) -> Floats:
     """Take each row's softmax."""
     odds = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -LONGEST_ODDS_NATS))
     return odds / odds.sum(1, keepdims=True)
@@ -148,12 +148,12 @@ def probabilities_of(logits: Floats) -> Floats:
 def _derivatives(probabilities: Floats, examples: Examples) -> tuple[Floats, Floats]:
     """Compute the log likelihood's gradient in the weights, and its Fisher information."""
     rows = np.arange(len(probabilities))
-    of_truths = probabilities[rows, examples.truths]
+    of_truths = probabilities[rows, examples.true_labels]
     # A row counts by the probability that its label is not one of the random ones.
     not_random = of_truths / (of_truths + examples.noise / probabilities.shape[1])
     weights = examples.weights * not_random
     centred = examples.scores - probabilities[:, None] @ examples.scores
-    gradient = weights @ centred[rows, examples.truths]
+    gradient = weights @ centred[rows, examples.true_labels]
     # This needs double precision, or two scores that are nearly alike could make it indefinite.
     scaled = centred * np.sqrt(probabilities * weights[:, None], dtype=float)[..., None]
     scaled = scaled.reshape(-1, scaled.shape[2])

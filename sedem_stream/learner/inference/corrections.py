@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.groups import NONE, last_places
+from sedem_stream.learner.groups import NONE, last_indices
 from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.queries import Queries
@@ -28,11 +28,11 @@ class KeptSets:
     """The columns of the kept samples that only a multi-label model's corrections need."""
 
     label_sets: LabelSets
-    serials: Ids
+    serials: Ints
     is_correction: Mask
     calibration: Calibration
 
-    def applied(self, probabilities: Floats, rows: Ids) -> Floats:
+    def applied(self, probabilities: Floats, rows: Ints) -> Floats:
         """Give each query the label set of the kept sample in its row, unless that is NONE.
 
         A sample that is older than a label says nothing against it, unless it is a correction.
@@ -49,22 +49,22 @@ class KeptSets:
 class Corrections:
     """The columns of the kept samples, oldest first, by which a query's duplicates are found."""
 
-    fingerprints: Ids
-    labels: Ids
+    fingerprints: Ints
+    labels: Ints
     is_binding: Mask
     """Whether each sample's label is the answer for its input."""
-    recurring: Ids
+    recurring: Ints
     """The fingerprints of inputs that the stream keeps bringing. Each counts as a new query."""
-    fitted: Ids
+    fitted: Ints
     """The fingerprints of the samples that the sources were fitted on."""
     is_table: bool
     sets: KeptSets | None = None
 
-    def fitted_rows(self, queries: Queries) -> Ids | None:
+    def fitted_rows(self, queries: Queries) -> Ints | None:
         """Find each table row among the fitted samples, so that the sources can leave it out."""
         if not self.is_table or not np.isin(self.fitted, queries.fingerprints).any():
             return None
-        rows = last_places(queries.fingerprints, self.fitted)
+        rows = last_indices(queries.fingerprints, self.fitted)
         return np.where(np.isin(queries.fingerprints, self.recurring), NONE, rows)
 
     def are_taught(self, queries: Queries) -> Mask:
@@ -72,7 +72,7 @@ class Corrections:
         duplicated = self.fingerprints[np.isin(self.fingerprints, queries.fingerprints)]
         return np.isin(queries.fingerprints, np.setdiff1d(duplicated, self.recurring))
 
-    def applied(self, probabilities: Floats, queries: Queries, known: Ids) -> Floats:
+    def applied(self, probabilities: Floats, queries: Queries, known: Ints) -> Floats:
         """Move most of each query's probability to the labels that its duplicates were given."""
         rows = np.flatnonzero(self.is_binding & np.isin(self.fingerprints, queries.fingerprints))
         if not len(rows):
@@ -81,7 +81,7 @@ class Corrections:
             # Two customers with equal rows are still two customers.
             rows = rows[~np.isin(self.fingerprints[rows], self.recurring)]
         if self.sets:
-            latest = last_places(queries.fingerprints, self.fingerprints[rows])
+            latest = last_indices(queries.fingerprints, self.fingerprints[rows])
             # As an index, NONE takes the appended last entry.
             return self.sets.applied(probabilities, np.append(rows, NONE)[latest])
 
@@ -93,7 +93,7 @@ class Corrections:
                 result[query] += DUPLICATE_SHARE * (shares - result[query])
         return result
 
-    def _votes(self, rows: Ids, known: Ids) -> dict[int, Floats]:
+    def _votes(self, rows: Ints, known: Ints) -> dict[int, Floats]:
         """Count the votes of some samples for the `known` labels, by fingerprint."""
         rows = rows[np.isin(self.labels[rows], known)]
         label_indices = known.searchsorted(self.labels[rows])
@@ -111,7 +111,7 @@ def are_binding(is_correction: Mask, is_table: bool) -> Mask:
 
 
 def binding_duplicates(
-    fingerprints: Ids, kept: list[Samples], is_table: bool
+    fingerprints: Ints, kept: list[Samples], is_table: bool
 ) -> list[dict[str, bool]]:
     """For each input, map the ids of its binding duplicates to whether each is a correction."""
     found: dict[int, dict[str, bool]] = {fingerprint: {} for fingerprint in fingerprints.tolist()}

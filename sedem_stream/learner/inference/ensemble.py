@@ -7,30 +7,30 @@ import numpy as np
 from scipy.special import expit, log_softmax
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import last_places
+from sedem_stream.learner.groups import last_indices
 from sedem_stream.learner.inference.calibration import Calibration
-from sedem_stream.learner.inference.combiner import Combiner, probabilities_of
+from sedem_stream.learner.inference.combiner import Combiner, softmax
 from sedem_stream.learner.inference.corrections import Corrections
 from sedem_stream.learner.inference.priors import Census
 from sedem_stream.learner.inference.scarce import are_scarce, fit_intercepts
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import Samples
-from sedem_stream.learner.selectors import Learned, Scores
-from sedem_stream.learner.sources import FittedSource, Weight, recent, router
+from sedem_stream.learner.selectors import Membership, Scores
+from sedem_stream.learner.sources import FittedSource, WeightPrior, recent, router
 from sedem_stream.learner.sources.recent import RecentRows
 from sedem_stream.learner.sources.router import Router, Routing
 
 # The last score is the log of each label's share of the memory. It corrects any bias of the other
 # scores towards common labels.
-FREQUENCY_WEIGHT = Weight(0.0, 0.3, -2.0)
+FREQUENCY_WEIGHT = WeightPrior(0.0, 0.3, -2.0)
 # In a multi-label model the routed expert knows only a sample's lead label, so its weights start
 # from zero. The last two scores are then the label's log odds in the stream, and a constant.
-LEAD_LABEL_WEIGHTS = [Weight(0.0, 10.0), Weight(0.0, 3.0), Weight(0.0, 0.1)]
-BASE_RATE_WEIGHTS = [FREQUENCY_WEIGHT, Weight(0.0, 1.0, -20.0)]
+LEAD_LABEL_WEIGHTS = [WeightPrior(0.0, 10.0), WeightPrior(0.0, 3.0), WeightPrior(0.0, 0.1)]
+BASE_RATE_WEIGHTS = [FREQUENCY_WEIGHT, WeightPrior(0.0, 1.0, -20.0)]
 # Under the prior `recent`, the ordinary answer and the observed prior are two more scores.
-RECENT_WEIGHTS = [Weight(0.5, 0.3), Weight(0.0, 0.5, -2.0), *recent.WEIGHTS]
+RECENT_WEIGHTS = [WeightPrior(0.5, 0.3), WeightPrior(0.0, 0.5, -2.0), *recent.WEIGHTS]
 # The fitted sources fully cover a label once they have this many of its samples.
 AMPLE_SAMPLES = 32
 # An unreadable query keeps this share of its answer, which ranks the labels and promises nothing.
@@ -40,11 +40,11 @@ TINY = 1e-26
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedEnsemble:
     """The sources that were fitted on the memory, and the combiners that weigh all scores."""
 
     sources: tuple[FittedSource, ...]
-    counts: Ids
+    counts: Ints
     """How many samples the sources were fitted on, indexed by label."""
     combiner: Combiner
     """It weighs the routed expert's scores, then each source's, then the labels' own."""
@@ -55,8 +55,8 @@ class Fitted:
 
     @classmethod
     def unweighted(
-        cls, sources: tuple[FittedSource, ...], counts: Ids, calibration: Calibration | None = None
-    ) -> "Fitted":
+        cls, sources: tuple[FittedSource, ...], counts: Ints, calibration: Calibration | None = None
+    ) -> "FittedEnsemble":
         """Give the sources combiners that have seen no example yet."""
         of_sources = [weight for source in sources for weight in source.weights]
         if calibration:
@@ -66,7 +66,7 @@ class Fitted:
         expert_combiner = Combiner.prior(router.WEIGHTS)
         return cls(sources, counts, Combiner.prior(weights), expert_combiner, calibration)
 
-    def tempered(self, share: float) -> "Fitted":
+    def tempered(self, share: float) -> "FittedEnsemble":
         """Scale every logit by `share`."""
 
         def scaled(combiner: Combiner) -> Combiner:
@@ -80,13 +80,13 @@ class Fitted:
 class LeftOut(NamedTuple):
     """Where the model holds some queries as samples, so that it can leave each out in turn."""
 
-    learned: Learned
+    membership: Membership
     """Where each lies in the selector."""
-    fitted_rows: Ids
+    fitted_rows: Ints
     """Each one's row among the samples that the sources were fitted on, or NONE."""
 
 
-class Kept(NamedTuple):
+class KeptContext(NamedTuple):
     """What an answer reads from the kept samples themselves, which change with every arrival."""
 
     corrections: Corrections | None = None
@@ -95,7 +95,7 @@ class Kept(NamedTuple):
     """It is None unless the model has the prior `recent`."""
 
 
-class Evidence(NamedTuple):
+class SourceScores(NamedTuple):
     """Every source's scores of some queries."""
 
     routing: Routing
@@ -108,7 +108,7 @@ class Answers(NamedTuple):
 
     probabilities: Floats
     """`[rows, known labels]`."""
-    evidence: Evidence
+    source_scores: SourceScores
     recent_scores: Floats | None
     """The scores that the combiner of the prior `recent` weighed, if that prior was used."""
 
@@ -118,7 +118,7 @@ class Ensemble:
     """The routed expert and the fitted sources, with all that turns their scores into an answer."""
 
     router: Router
-    fitted: Fitted
+    fitted: FittedEnsemble
     census: Census
     prior: str
     """The prior of a query that asks for none."""
@@ -132,7 +132,7 @@ class Ensemble:
     def answer(
         self,
         queries: Queries,
-        kept: Kept,
+        kept: KeptContext,
         prior: str | None = None,
         left_out: LeftOut | None = None,
         scores: Scores | None = None,
@@ -149,69 +149,69 @@ class Ensemble:
         prior = prior or self.prior
         corrections = None if left_out else kept.corrections
         fitted_rows = corrections.fitted_rows(queries) if corrections else None
-        evidence = self.evidence(queries, left_out, scores, fitted_rows)
+        scored = self.score(queries, left_out, scores, fitted_rows)
 
         recent_scores = None
         if prior == "recent" and kept.latest:
-            recent_scores = self._recent_scores(queries, self.weigh(evidence), kept.latest)
-            probabilities = probabilities_of(kept.latest.combiner(recent_scores))
+            recent_scores = self._recent_scores(queries, self.weigh(scored), kept.latest)
+            probabilities = softmax(kept.latest.combiner(recent_scores))
         else:
-            probabilities = self.probabilities(evidence, prior)
+            probabilities = self.probabilities(scored, prior)
 
         if left_out is None:
             self._flatten_unreadable(probabilities, queries)
         if corrections:
-            probabilities = corrections.applied(probabilities, queries, self.known)
-        return Answers(probabilities, evidence, recent_scores)
+            probabilities = corrections.applied(probabilities, queries, self.known_labels)
+        return Answers(probabilities, scored, recent_scores)
 
-    def evidence(
+    def score(
         self,
         queries: Queries,
         left_out: LeftOut | None = None,
         scores: Scores | None = None,
-        fitted_rows: Ids | None = None,
-    ) -> Evidence:
+        fitted_rows: Ints | None = None,
+    ) -> SourceScores:
         """Ask every source. With `fitted_rows`, the fitted sources alone leave samples out."""
         routing = self._route(queries, left_out, scores)
         if not (self.fitted.sources or self.calibration):
-            return Evidence(routing, routing.scores)
+            return SourceScores(routing, routing.scores)
         if left_out:
             fitted_rows = left_out.fitted_rows
 
-        shape = (len(queries), len(self.known), len(self.fitted.combiner.weights))
+        shape = (len(queries), len(self.known_labels), len(self.fitted.combiner.weights))
         all_scores = np.zeros(shape, np.float32)
         start = routing.scores.shape[2]
         all_scores[..., :start] = self._by_known_label(routing.scores)
         for source, labels in zip(self.fitted.sources, self._source_label_indices, strict=True):
-            source_scores = source.scores(queries, fitted_rows)
-            end = start + source_scores.shape[2]
-            all_scores[:, labels, start:end] = source_scores
+            of_source = source.scores(queries, fitted_rows)
+            end = start + of_source.shape[2]
+            all_scores[:, labels, start:end] = of_source
             start = end
         all_scores[..., start:] = self._label_scores
-        return Evidence(routing, all_scores)
+        return SourceScores(routing, all_scores)
 
-    def probabilities(self, evidence: Evidence, prior: str) -> Floats:
+    def probabilities(self, scored: SourceScores, prior: str) -> Floats:
         """Turn scores into probabilities. Those of a multi-label model need not add up to one."""
         if self.calibration:
-            return self._multi_label_probabilities(evidence, prior, self.calibration)
-        return probabilities_of(self.weigh(evidence) + self.log_prior(prior))
+            return self._multi_label_probabilities(scored, prior, self.calibration)
+        return softmax(self.weigh(scored) + self.log_prior(prior))
 
-    def weigh(self, evidence: Evidence) -> Floats:
+    def weigh(self, scored: SourceScores) -> Floats:
         """Turn scores into logits to which any prior can be added.
 
         The routed expert alone answers for a label, as far as the sources do not cover it yet. The
         probability that is left goes to the covered labels, as all sources together rank them.
         """
         if not self.fitted.sources:
-            return self._expert_logits(evidence)
-        logits = self.fitted.combiner(evidence.scores)
+            return self._expert_logits(scored)
+        logits = self.fitted.combiner(scored.scores)
         if self._covers_every_label:
             return logits
 
         log_prior = self.log_prior(self.prior)
-        by_expert = probabilities_of(self._expert_logits(evidence) + log_prior)
+        by_expert = softmax(self._expert_logits(scored) + log_prior)
         uncovered = by_expert * (1 - self._coverage)
-        covered = probabilities_of(logits + log_prior + np.log(self._coverage + TINY))
+        covered = softmax(logits + log_prior + np.log(self._coverage + TINY))
         remainder = (1 - uncovered.sum(1, keepdims=True)).clip(0)
         return np.log(uncovered + remainder * covered + TINY) - log_prior
 
@@ -227,42 +227,44 @@ class Ensemble:
         return queries.wording.is_foreign & (not self.knows_foreign)
 
     def log_prior(self, prior: str) -> Floats:
-        """Return the log probability of each of `leads`, under a named prior."""
+        """Return the log probability of each of `lead_labels`, under a named prior."""
         if prior not in self._log_priors:
-            self._log_priors[prior] = self.census.log_prior(prior, self.leads)
+            self._log_priors[prior] = self.census.log_prior(prior, self.lead_labels)
         return self._log_priors[prior]
 
     @property
-    def known(self) -> Ids:
+    def known_labels(self) -> Ints:
         """Return the labels that it can answer with, ascending."""
-        return self.calibration.labels if self.calibration else self.leads
+        return self.calibration.labels if self.calibration else self.lead_labels
 
     @property
-    def leads(self) -> Ids:
+    def lead_labels(self) -> Ints:
         """Return the labels that the experts know. In a multi-label model, they are lead labels."""
-        return self.router.table.known
+        return self.router.table.known_labels
 
     def _route(self, queries: Queries, left_out: LeftOut | None, scores: Scores | None) -> Routing:
         samples = Activations(queries.features)
         scores = scores or self.router.score(samples)
         gaussians = self.router.scorer.gaussians
         if left_out and gaussians:
-            return self.router.route(None, gaussians.left_out(scores, left_out.learned))
+            return self.router.route(
+                None, gaussians.leave_one_out_elbos(scores, left_out.membership)
+            )
         return self.router.route(samples, scores.elbos)
 
-    def _expert_logits(self, evidence: Evidence) -> Floats:
-        logits = self.fitted.expert_combiner(evidence.routing.scores)
+    def _expert_logits(self, scored: SourceScores) -> Floats:
+        logits = self.fitted.expert_combiner(scored.routing.scores)
         return logits if self.intercepts is None else logits + self.intercepts
 
     def _multi_label_probabilities(
-        self, evidence: Evidence, prior: str, calibration: Calibration
+        self, scored: SourceScores, prior: str, calibration: Calibration
     ) -> Floats:
         """Give each label a sigmoid. One that has come since the fit gets the expert's answer."""
-        logits = self.fitted.combiner(evidence.scores) + calibration.base_logits
+        logits = self.fitted.combiner(scored.scores) + calibration.base_logits
         probabilities = np.asarray(expit(logits + calibration.intercepts))
         is_new = self._is_newer_than_fit
         if is_new.any():
-            by_expert = probabilities_of(self._expert_logits(evidence) + self.log_prior(prior))
+            by_expert = softmax(self._expert_logits(scored) + self.log_prior(prior))
             probabilities[:, is_new] = self._by_known_label(by_expert)[:, is_new]
         return probabilities
 
@@ -270,14 +272,18 @@ class Ensemble:
         """Put the ordinary answer and the observed prior before the latest rows' own scores."""
         ordinary = log_softmax(logits, 1).clip(-recent.LONGEST_ODDS_NATS)
         observed = np.broadcast_to(self.log_prior("observed"), logits.shape)
-        of_latest = latest.scores(queries, self.known)
+        of_latest = latest.scores(queries, self.known_labels)
         return np.concatenate([ordinary[..., None], observed[..., None], of_latest], 2)
 
     def _flatten_unreadable(self, probabilities: Floats, queries: Queries) -> None:
         """Take nearly all confidence from the answers to unreadable queries, in place."""
         rows = self.are_unreadable(queries)
         if rows.any():
-            flat = expit(self.calibration.base_logits) if self.calibration else 1 / len(self.known)
+            flat = (
+                expit(self.calibration.base_logits)
+                if self.calibration
+                else 1 / len(self.known_labels)
+            )
             probabilities[rows] = flat + UNREADABLE_SHARE * (probabilities[rows] - flat)
 
     def _by_known_label(self, by_lead: Floats) -> Floats:
@@ -289,29 +295,29 @@ class Ensemble:
         return padded[:, self._indices_among_leads]
 
     @cached_property
-    def _indices_among_leads(self) -> Ids:
-        return last_places(self.known, self.leads)
+    def _indices_among_leads(self) -> Ints:
+        return last_indices(self.known_labels, self.lead_labels)
 
     @cached_property
-    def _source_label_indices(self) -> list[Ids | slice]:
+    def _source_label_indices(self) -> list[Ints | slice]:
         """Find each source's labels among the known ones. A slice is quicker to fill."""
-        indices = [self.known.searchsorted(source.labels) for source in self.fitted.sources]
-        return [slice(None) if len(each) == len(self.known) else each for each in indices]
+        indices = [self.known_labels.searchsorted(source.labels) for source in self.fitted.sources]
+        return [slice(None) if len(each) == len(self.known_labels) else each for each in indices]
 
     @cached_property
     def _is_newer_than_fit(self) -> Mask:
         assert self.fitted.calibration
-        return ~np.isin(self.known, self.fitted.calibration.labels)
+        return ~np.isin(self.known_labels, self.fitted.calibration.labels)
 
     @cached_property
     def _log_priors(self) -> dict[str, Floats]:
         return {}
 
     @cached_property
-    def _fitted_counts(self) -> Ids:
+    def _fitted_counts(self) -> Ints:
         """Count the fitted samples of each known label. One that came later has none."""
         counts = np.append(self.fitted.counts, 0)
-        return counts.take(self.known, mode="clip")
+        return counts.take(self.known_labels, mode="clip")
 
     @cached_property
     def _label_scores(self) -> Floats:
@@ -339,4 +345,4 @@ class Ensemble:
 
     @cached_property
     def _is_scarce(self) -> Mask:
-        return are_scarce(self.census.counts[self.leads])
+        return are_scarce(self.census.counts[self.lead_labels])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sedem_client.results import Label
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ints
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.inference.ensemble import Ensemble
 
@@ -31,9 +31,9 @@ class _ByPart(NamedTuple):
     """The same for one chunk of samples, with labels as ids and one row for each sample."""
 
     expert_elbos: Floats
-    answers: Ids
-    head_only: Ids
-    selector_only: Ids
+    answers: Ints
+    head_only: Ints
+    selector_only: Ints
 
 
 def explain(
@@ -44,11 +44,11 @@ def explain(
     columns = zip(*parts, strict=True)
     whole = _ByPart(*map(np.concatenate, columns))
 
-    def named(labels: Ids) -> list[Label]:
+    def named(labels: Ints) -> list[Label]:
         return [names[label] for label in labels.tolist()]
 
     return Explanation(
-        expert_ids=[expert.id for expert in ensemble.router.table.serving],
+        expert_ids=[expert.id for expert in ensemble.router.table.active_experts],
         expert_elbos=whole.expert_elbos,
         answers=[named(of_one_expert) for of_one_expert in whole.answers.T],
         head_only=named(whole.head_only),
@@ -65,8 +65,8 @@ def _ask_parts(ensemble: Ensemble, samples: Activations) -> _ByPart:
     for index, (_, components) in enumerate(table.by_owner):
         routing = router.route(samples, elbos, np.full(len(samples), index))
         logits = ensemble.fitted.expert_combiner(routing.scores)
-        by_expert.append(table.known[logits.argmax(1)])
-        fetch_margins = router.head_margins(table.serving[index], samples)
+        by_expert.append(table.known_labels[logits.argmax(1)])
+        fetch_margins = router.head_margins(table.active_experts[index], samples)
         favourites = components[fetch_margins()[:, components].argmax(1)]
         by_head.append(table.labels[favourites])
 

@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sedem_stream.device import Ids, Mask, finish_work
+from sedem_stream.device import Ints, Mask, finish_work
 from sedem_stream.features.stems.encoder import Encoder
-from sedem_stream.learner.evaluation.trials import Trials, trials_of
+from sedem_stream.learner.evaluation.held_out import HeldOutPredictions, held_out_predictions
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.calibration import Calibration
-from sedem_stream.learner.inference.ensemble import Ensemble, Evidence, Fitted, LeftOut
+from sedem_stream.learner.inference.ensemble import Ensemble, FittedEnsemble, LeftOut, SourceScores
 from sedem_stream.learner.inference.priors import Census
 from sedem_stream.learner.inference.stacking import fit_combiners
-from sedem_stream.learner.samples.copies import find_copies
+from sedem_stream.learner.samples.duplicates import find_duplicates
 from sedem_stream.learner.samples.samples import Samples
 from sedem_stream.learner.samples.selection import in_memory, newest_of_each_label
-from sedem_stream.learner.selectors import Learned
+from sedem_stream.learner.selectors import Membership
 from sedem_stream.learner.sources.choice import fit_sources
 from sedem_stream.learner.sources.names import LabelNames, are_descriptions
 from sedem_stream.learner.sources.router import Router
@@ -49,18 +49,18 @@ class Basis:
     census: Census
     size: int
     """How many samples the store had. They remain its first, until the next basis."""
-    at: int
+    next_serial: int
     """The serial of the next sample to arrive."""
-    held: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
+    held_back: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """The rows that a drift warning held back from training. They may have been learned since."""
 
     def samples_among(self, stored: Samples) -> Samples:
         """Return the store's samples as they were at that moment."""
         samples = stored[: self.size]
         components = samples.components.copy()
-        components[self.held] = NONE
+        components[self.held_back] = NONE
         ordinals = samples.ordinals.copy()
-        ordinals[self.held] = 0
+        ordinals[self.held_back] = 0
         return replace(samples, components=components, ordinals=ordinals)
 
 
@@ -78,14 +78,14 @@ class FitInputs(NamedTuple):
 class Fit:
     """A finished fit. It has the interface of a `LazyFit`, whose place it takes in an export."""
 
-    fitted: Fitted
-    trials: Trials
+    fitted: FittedEnsemble
+    held_out: HeldOutPredictions
     """The held-out predictions of the newest samples of each label."""
-    fingerprints: Ids
+    fingerprints: Ints
     """The fingerprints of the samples that the sources were fitted on."""
-    recurring: Ids
+    recurring: Ints
     """The fingerprints of the inputs that the stream keeps bringing."""
-    at: int
+    next_serial: int
     """The serial of the first sample that came after its basis."""
 
     is_made = True
@@ -126,17 +126,17 @@ class LazyFit:
 
 def fit(basis: Basis, samples: Samples, names: LabelNames, settings: Settings, prior: str) -> Fit:
     """Fit the sources on the memory's distinct samples, and then the combiners on the newest."""
-    is_known = np.isin(samples.labels, basis.router.table.known)
+    is_known = np.isin(samples.labels, basis.router.table.known_labels)
     samples = _selected(samples, is_known & in_memory(samples, settings))
     if not len(samples):
         return _empty_fit(basis, samples, settings)
-    copies = find_copies(samples, basis.encoder.is_table)
+    copies = find_duplicates(samples, basis.encoder.is_table)
     multiplicities = copies.multiplicities[copies.is_distinct]
     samples = _selected(samples, copies.is_distinct)
 
     targets, calibration = _targets_of(samples, basis.census, settings)
     sources = fit_sources(samples, targets, basis.encoder, names, settings)
-    fitted = Fitted.unweighted(sources, np.bincount(samples.labels), calibration)
+    fitted = FittedEnsemble.unweighted(sources, np.bincount(samples.labels), calibration)
 
     # Left out, a label's only sample would have nothing to be recognised by.
     is_recognisable = basis.census.counts[samples.labels] > multiplicities
@@ -144,23 +144,31 @@ def fit(basis: Basis, samples: Samples, names: LabelNames, settings: Settings, p
     logit_share = _logit_share(len(rows), names, settings)
     if not (is_recognisable[rows].any() and len(targets.labels)):
         fitted = fitted.tempered(logit_share)
-        return Fit(fitted, Trials.none(), samples.fingerprints, copies.recurring, basis.at)
+        return Fit(
+            fitted,
+            HeldOutPredictions.none(),
+            samples.fingerprints,
+            copies.recurring,
+            basis.next_serial,
+        )
 
     ensemble = Ensemble(basis.router, fitted, basis.census, prior, calibration=calibration)
     chunks = np.split(rows, range(CHUNK_ROWS, len(rows), CHUNK_ROWS))
-    evidence = [_held_out_evidence(ensemble, samples, multiplicities, chunk) for chunk in chunks]
+    scored = [_score_held_out(ensemble, samples, multiplicities, chunk) for chunk in chunks]
     held_out_targets = targets.select(rows, targets.counts > 0)
-    fitted = fit_combiners(ensemble, evidence, held_out_targets, is_recognisable[rows])
+    fitted = fit_combiners(ensemble, scored, held_out_targets, is_recognisable[rows])
     fitted = fitted.tempered(logit_share)
 
     ensemble = replace(ensemble, fitted=fitted, calibration=fitted.calibration)
     ensemble = ensemble.with_intercepts(samples)
     predictions = []
-    for chunk, chunk_evidence in zip(chunks, evidence, strict=True):
-        probabilities = ensemble.probabilities(chunk_evidence, prior)
-        predictions.append(trials_of(samples[chunk], ensemble, probabilities, chunk_evidence))
-    held_out = Trials.joined(predictions)
-    return Fit(fitted, held_out, samples.fingerprints, copies.recurring, basis.at)
+    for chunk, scored_chunk in zip(chunks, scored, strict=True):
+        probabilities = ensemble.probabilities(scored_chunk, prior)
+        predictions.append(
+            held_out_predictions(samples[chunk], ensemble, probabilities, scored_chunk)
+        )
+    held_out = HeldOutPredictions.joined(predictions)
+    return Fit(fitted, held_out, samples.fingerprints, copies.recurring, basis.next_serial)
 
 
 def _selected(samples: Samples, is_wanted: Mask) -> Samples:
@@ -171,8 +179,8 @@ def _selected(samples: Samples, is_wanted: Mask) -> Samples:
 def _empty_fit(basis: Basis, no_samples: Samples, settings: Settings) -> Fit:
     nothing = np.zeros(0, np.int64)
     _, calibration = _targets_of(no_samples, basis.census, settings)
-    fitted = Fitted.unweighted((), nothing, calibration)
-    return Fit(fitted, Trials.none(), nothing, nothing, basis.at)
+    fitted = FittedEnsemble.unweighted((), nothing, calibration)
+    return Fit(fitted, HeldOutPredictions.none(), nothing, nothing, basis.next_serial)
 
 
 def _targets_of(
@@ -188,8 +196,12 @@ def _targets_of(
 
 
 def _rows_to_hold_out(
-    samples: Samples, is_recognisable: Mask, census: Census, names: LabelNames, settings: Settings
-) -> Ids:
+    samples: Samples,
+    is_recognisable: Mask,
+    census: Census,
+    names: LabelNames,
+    settings: Settings,
+) -> Ints:
     """Choose the newest samples of each label, among those that are a fair test."""
     is_like_a_query = ~samples.is_approximate & ~are_descriptions(samples, names.labels)
     # With several labels, a lead label's only sample is still a test of the other labels.
@@ -197,13 +209,13 @@ def _rows_to_hold_out(
     return rows[newest_of_each_label(samples.labels[rows], census.counts, HELD_OUT_SAMPLES)]
 
 
-def _held_out_evidence(
-    ensemble: Ensemble, samples: Samples, multiplicities: Ids, rows: Ids
-) -> Evidence:
+def _score_held_out(
+    ensemble: Ensemble, samples: Samples, multiplicities: Ints, rows: Ints
+) -> SourceScores:
     """Score each of the fitted `rows` as if neither it nor its duplicates had been learned."""
     held_out = samples[rows]
-    learned = Learned(held_out.components, held_out.ordinals, multiplicities[rows])
-    return ensemble.evidence(held_out.queries, LeftOut(learned, rows))
+    learned = Membership(held_out.components, held_out.ordinals, multiplicities[rows])
+    return ensemble.score(held_out.queries, LeftOut(learned, rows))
 
 
 def _logit_share(held_out_count: int, names: LabelNames, settings: Settings) -> float:

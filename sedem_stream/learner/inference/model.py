@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.languages import are_often_foreign
@@ -17,7 +17,13 @@ from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.inference.corrections import Corrections, KeptSets, are_binding
-from sedem_stream.learner.inference.ensemble import Answers, Ensemble, Fitted, Kept, LeftOut
+from sedem_stream.learner.inference.ensemble import (
+    Answers,
+    Ensemble,
+    FittedEnsemble,
+    KeptContext,
+    LeftOut,
+)
 from sedem_stream.learner.inference.fitting import Fit, LazyFit
 from sedem_stream.learner.inference.priors import Census, prior_in_force
 from sedem_stream.learner.samples.queries import Queries, cells_of, fingerprints_of
@@ -57,7 +63,7 @@ class InferenceModel:
     prequential: Prequential | None
     """The test-then-train record of a model that has no memory, or has the prior `recent`."""
     waiting: Rows | None = None
-    waiting_fingerprints: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
+    waiting_fingerprints: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     earlier: "InferenceModel | None" = None
     """A model that lacks only waiting samples of mature labels, and so has the same router."""
     is_settled: bool = False
@@ -96,8 +102,8 @@ class InferenceModel:
             return self.earlier.table
         table = self.committed.table
         untrained = np.append(self.samples.labels[self._held_back_rows], self._waiting_labels)
-        for label in sorted(set(untrained.tolist()).difference(table.known.tolist())):
-            table, _ = table.opened(label)
+        for label in sorted(set(untrained.tolist()).difference(table.known_labels.tolist())):
+            table, _ = table.with_new_component(label)
         return table
 
     def followed_by(self, waiting: Rows) -> "InferenceModel":
@@ -138,14 +144,14 @@ class InferenceModel:
             waiting_fingerprints=self.waiting_fingerprints[:0],
             earlier=None,
             is_settled=True,
-            intercepts=self.ensemble.intercepts if len(self.table.known) else None,
+            intercepts=self.ensemble.intercepts if len(self.table.known_labels) else None,
         )
 
     def novelty_threshold(self, false_alarm_rate: float) -> float:
         """Find the novelty that this share of the known labels' held-out samples exceed."""
         record = self.fit.get() if self.fit else self.prequential
         assert record
-        return record.trials.novelty_threshold(false_alarm_rate)
+        return record.held_out.novelty_threshold(false_alarm_rate)
 
     @property
     def mature_labels(self) -> list[int]:
@@ -165,14 +171,14 @@ class InferenceModel:
         return [part.with_components(provisional.serials, provisional.components) for part in parts]
 
     @cached_property
-    def kept_counts(self) -> Ids:
+    def kept_counts(self) -> Ints:
         """Count the kept samples of each label that a multi-label model can answer with."""
-        return np.asarray(label_sets.as_matrix(self._label_sets, self.ensemble.known).sum(0))
+        return np.asarray(label_sets.as_matrix(self._label_sets, self.ensemble.known_labels).sum(0))
 
-    def kept_for(self, queries: Queries) -> Kept:
+    def kept_for(self, queries: Queries) -> KeptContext:
         """Gather what the answers to `queries` need from the kept samples."""
         corrections = self._corrections if self._has_duplicate_of(queries) else None
-        return Kept(corrections, self._latest_rows)
+        return KeptContext(corrections, self._latest_rows)
 
     def are_taught(self, queries: Queries) -> Mask:
         """Say which queries have been learned, and so are no fair test."""
@@ -240,15 +246,17 @@ class InferenceModel:
         scorer = self.committed.scorer
         if scorer.gaussians and self._provisional_samples:
             provisional = self._provisional_samples
-            scorer = scorer.gaussians.anticipating(provisional.features, provisional.components)
+            scorer = scorer.gaussians.with_provisional_samples(
+                provisional.features, provisional.components
+            )
         return Router(self.table, scorer)
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> FittedEnsemble:
         if self.fit:
             return self.fit.get().fitted
         assert self.prequential
-        without_sources = Fitted.unweighted((), self._census.counts)
+        without_sources = FittedEnsemble.unweighted((), self._census.counts)
         return replace(without_sources, expert_combiner=self.prequential.combiner)
 
     @cached_property
@@ -272,7 +280,7 @@ class InferenceModel:
         fit = self.fit.get()
         calibration = fit.fitted.calibration
         assert calibration
-        sets_since_fit = self._label_sets[self.samples.serials.searchsorted(fit.at) :]
+        sets_since_fit = self._label_sets[self.samples.serials.searchsorted(fit.next_serial) :]
         labels = np.union1d(calibration.labels, label_sets.distinct_labels(sets_since_fit))
         if not len(labels):
             # Each labelled input has come again with no label, so only the experts know any.
@@ -297,43 +305,43 @@ class InferenceModel:
         samples = Samples.joined(parts)
         return replace(samples, components=self._best_components(samples))
 
-    def _best_components(self, samples: Samples) -> Ids:
+    def _best_components(self, samples: Samples) -> Ints:
         by_label = self.table.by_label
-        groups = self.table.known.searchsorted(samples.labels)
+        groups = self.table.known_labels.searchsorted(samples.labels)
         # Scoring is costly, and needed only to choose among several components of one label.
         if by_label.sizes[groups].max() == 1:
             return by_label.members[by_label.starts[groups]]
         elbos = self.committed.score(Activations(samples.features)).elbos
-        return self.table.best_own(samples.labels, elbos)
+        return self.table.best_components(samples.labels, elbos)
 
-    def _are_mature(self, labels: Ids) -> Mask:
+    def _are_mature(self, labels: Ints) -> Mask:
         return self._is_mature.take(labels, mode="clip")
 
     @cached_property
     def _is_mature(self) -> Mask:
         """Return a mask by label id. Its last entry stands for all labels that had no step yet."""
-        known = self.committed.table.known
+        known = self.committed.table.known_labels
         is_mature = np.zeros(len(self.census.counts) + 1, bool)
         is_mature[known] = self.census.counts[known] >= MATURE_SAMPLES
         is_mature[self.samples.labels[self._held_back_rows]] = False
         return is_mature
 
     @cached_property
-    def _held_back_rows(self) -> Ids:
+    def _held_back_rows(self) -> Ints:
         """Find the stored samples that a drift warning holds back from training."""
         if self.is_settled:
             return np.zeros(0, np.int64)
         return np.flatnonzero(self.samples.components == NONE)
 
     @property
-    def _waiting_labels(self) -> Ids:
+    def _waiting_labels(self) -> Ints:
         return self.waiting.labels if self.waiting else np.zeros(0, np.int64)
 
     @cached_property
     def _waiting_samples(self) -> Samples:
         return self._encode_waiting(np.arange(len(self._waiting_labels)))
 
-    def _encode_waiting(self, indices: Ids) -> Samples:
+    def _encode_waiting(self, indices: Ints) -> Samples:
         """Turn some of the waiting rows into samples, as their step will."""
         assert self.waiting
         rows = self.waiting[indices]

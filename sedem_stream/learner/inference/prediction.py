@@ -27,13 +27,15 @@ def predict_chunk(
 ) -> Prediction:
     """Answer some queries, and name the labels by `names`. `Snapshot.predict` has the options."""
     ensemble = model.ensemble
-    probabilities, evidence, _ = model.answer(queries, prior)
-    routing = evidence.routing
+    probabilities, scored, _ = model.answer(queries, prior)
+    routing = scored.routing
     is_novel = routing.novelty > model.novelty_threshold(false_alarm_rate)
     is_unreadable = ensemble.are_unreadable(queries)
 
     ranking = (-probabilities).argsort(stable=True)[:, :top_k]
-    top_labels = [[names[label] for label in row] for row in ensemble.known[ranking].tolist()]
+    top_labels = [
+        [names[label] for label in row] for row in ensemble.known_labels[ranking].tolist()
+    ]
     rows = np.arange(len(ranking))[:, None]
     top_probabilities = probabilities[rows, ranking].astype(np.float32)
 
@@ -41,7 +43,7 @@ def predict_chunk(
     if ensemble.calibration:
         is_chosen, confidences = ensemble.calibration.choose(probabilities)
         confidences[is_unreadable] *= UNREADABLE_SHARE
-        chosen_sets = label_sets.of_matrix(is_chosen, ensemble.known)
+        chosen_sets = label_sets.of_matrix(is_chosen, ensemble.known_labels)
         labels = [label_sets.decode(one_set, names) for one_set in chosen_sets]
     else:
         confidences = top_probabilities[:, 0].copy()
@@ -56,7 +58,7 @@ def predict_chunk(
     return Prediction(
         labels=labels,
         confidences=confidences,
-        experts=model.table.by_owner.keys[routing.places],
+        experts=model.table.by_owner.keys[routing.expert_indices],
         novelty=routing.novelty,
         unknown=is_novel | is_unreadable,
         top_labels=top_labels,

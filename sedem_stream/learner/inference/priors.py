@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ints
 from sedem_stream.errors import InvalidInput
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.inputs.vectors import VectorLayout
@@ -19,11 +19,11 @@ LEAST_SPAN_SAMPLES = 64
 class Census:
     """The counts of the stream's labels. Both arrays are indexed by a label's id."""
 
-    counts: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
-    first_seen: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
+    counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    first_seen: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """How many samples came before each label's first."""
 
-    def including(self, labels: Ids) -> "Census":
+    def including(self, labels: Ints) -> "Census":
         """Count one more sample for each of `labels`, which are in the stream's order."""
         counts = np.bincount(labels, minlength=len(self.counts))
         counts[: len(self.counts)] += self.counts
@@ -38,7 +38,7 @@ class Census:
         first_seen[arrived[is_new]] = self.counts.sum() + first_rows[is_new]
         return Census(counts, first_seen)
 
-    def without(self, labels: Ids) -> "Census":
+    def without(self, labels: Ints) -> "Census":
         """Count one sample less for each of `labels`."""
         removed = np.bincount(labels, minlength=len(self.counts))[: len(self.counts)]
         return Census((self.counts - removed).clip(0), self.first_seen)
@@ -56,7 +56,7 @@ class Census:
             first_seen[into] = min(first_seen[into], first_seen[label])
         return Census(counts, first_seen)
 
-    def log_prior(self, prior: str, known: Ids) -> Floats:
+    def log_prior(self, prior: str, known: Ints) -> Floats:
         """Compute the log probability of each of the `known` labels, under a named prior."""
         counts = np.maximum(self.counts[known], 1.0)
         if prior == "equal":
@@ -65,7 +65,7 @@ class Census:
             counts = self._extrapolated(counts, self.first_seen[known])
         return np.log(counts / counts.sum(), dtype=np.float32)
 
-    def _extrapolated(self, counts: Floats, first_seen: Ids) -> Floats:
+    def _extrapolated(self, counts: Floats, first_seen: Ints) -> Floats:
         """Credit a late label with the samples that it would have had from the stream's start.
 
         The credit follows its rate since it came, and takes it no further than the mean count.

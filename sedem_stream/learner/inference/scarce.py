@@ -10,12 +10,12 @@ import math
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.combiner import Combiner
 from sedem_stream.learner.samples.samples import Samples
-from sedem_stream.learner.selectors import Learned
+from sedem_stream.learner.selectors import Membership
 from sedem_stream.learner.sources.router import Router
 from sedem_stream.learner.sources.trees import LEAST_LABEL_SAMPLES
 
@@ -32,7 +32,7 @@ LOWEST_INTERCEPT_NATS = -256.0
 BISECTIONS = 14
 
 
-def are_scarce(counts: Ids) -> Mask:
+def are_scarce(counts: Ints) -> Mask:
     """Say which labels are scarce. The usual count is that of a random sample's label."""
     usual = np.square(counts, dtype=float).sum() / max(counts.sum(), 1)
     return (counts < LEAST_LABEL_SAMPLES) & (counts <= SCARCE_SHARE * usual)
@@ -46,7 +46,7 @@ def fit_intercepts(
     gaussians = router.scorer.gaussians
     if not (gaussians and is_scarce.any()):
         return intercepts
-    has_other_label = np.isin(samples.labels, router.table.known[~is_scarce])
+    has_other_label = np.isin(samples.labels, router.table.known_labels[~is_scarce])
     is_learned = samples.components != NONE
     rows = np.flatnonzero(has_other_label & is_learned & ~samples.is_approximate)
     if not len(rows):
@@ -56,8 +56,8 @@ def fit_intercepts(
     tested = samples[rows[::stride].copy()]
 
     scores = router.score(Activations(tested.features))
-    learned = Learned(tested.components, tested.ordinals, np.ones(len(tested), np.int64))
-    routing = router.route(None, gaussians.left_out(scores, learned))
+    learned = Membership(tested.components, tested.ordinals, np.ones(len(tested), np.int64))
+    routing = router.route(None, gaussians.leave_one_out_elbos(scores, learned))
     logits = combiner(routing.scores) + log_prior
     log_odds = logits[:, is_scarce] - logsumexp(logits[:, ~is_scarce], 1, keepdims=True)
     allowed = np.exp(log_prior[is_scarce]) + SPARE_SHARE / is_scarce.sum()

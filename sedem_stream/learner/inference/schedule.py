@@ -5,7 +5,7 @@ A fit falls due when the stream has grown by some share, or sooner when one labe
 
 import numpy as np
 
-from sedem_stream.device import Ids
+from sedem_stream.device import Ints
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.inference.fitting import Basis
@@ -38,7 +38,7 @@ def samples_until_fit(seen: int, encoder: Encoder) -> int:
     return interval - seen % interval
 
 
-def samples_until_doubling(basis: Basis, census: Census, upcoming: Ids) -> int | None:
+def samples_until_doubling(basis: Basis, census: Census, upcoming: Ints) -> int | None:
     """Count the `upcoming` samples up to the first that doubles its label, if any does."""
     if not _follows_doublings(basis, census):
         return None
@@ -55,8 +55,8 @@ def samples_until_doubling(basis: Basis, census: Census, upcoming: Ids) -> int |
 
 def is_fit_due(basis: Basis, census: Census, seen: int) -> bool:
     """Say whether the fit on `basis` is outdated, now that `seen` samples have come."""
-    since = seen - basis.at
-    if since >= samples_until_fit(basis.at, basis.encoder):
+    since = seen - basis.next_serial
+    if since >= samples_until_fit(basis.next_serial, basis.encoder):
         return True
     # Images have no source but the routed expert, which is never behind.
     if basis.encoder.reads_pixels:
@@ -65,7 +65,7 @@ def is_fit_due(basis: Basis, census: Census, seen: int) -> bool:
     if has_doubled and _follows_doublings(basis, census):
         return True
     is_too_soon = since < min(SOONEST_SHARE * seen, SOONEST_SAMPLES)
-    return not is_too_soon and _has_surge(basis, census, since / max(basis.at, 1))
+    return not is_too_soon and _has_surge(basis, census, since / max(basis.next_serial, 1))
 
 
 def _follows_doublings(basis: Basis, census: Census) -> bool:
@@ -76,10 +76,12 @@ def _follows_doublings(basis: Basis, census: Census) -> bool:
     many labels, or in a short stream, fits come often enough already.
     """
     has_few_labels = int(np.count_nonzero(census.counts)) <= MOST_LABELS
-    return has_few_labels and basis.at >= SOONEST_SAMPLES and not basis.encoder.reads_pixels
+    return (
+        has_few_labels and basis.next_serial >= SOONEST_SAMPLES and not basis.encoder.reads_pixels
+    )
 
 
-def _doubled_counts(basis: Basis, labels: int) -> Ids:
+def _doubled_counts(basis: Basis, labels: int) -> Ints:
     return np.maximum(2 * _counts_in(basis, labels), FIRST_DOUBLING_SAMPLES)
 
 
@@ -90,7 +92,7 @@ def _has_surge(basis: Basis, census: Census, stream_growth: float) -> bool:
     return bool((census.counts > limits).any())
 
 
-def _counts_in(basis: Basis, labels: int) -> Ids:
+def _counts_in(basis: Basis, labels: int) -> Ints:
     """Count the basis's samples of the first so many labels. It has none of a later one."""
     counts = np.zeros(labels, np.int64)
     counts[: len(basis.census.counts)] = basis.census.counts

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.inference.combiner import Examples
-from sedem_stream.learner.inference.ensemble import Ensemble, Evidence, Fitted
+from sedem_stream.learner.inference.ensemble import Ensemble, FittedEnsemble, SourceScores
 from sedem_stream.learner.sources.targets import Targets
 
 # A combiner has few weights, so with many labels it can be fitted on fewer rows.
@@ -15,8 +15,8 @@ MOST_ROWS_TIMES_LABELS = 1 << 19
 
 
 def fit_combiners(
-    ensemble: Ensemble, chunks: list[Evidence], targets: Targets, is_recognisable: Mask
-) -> Fitted:
+    ensemble: Ensemble, chunks: list[SourceScores], targets: Targets, is_recognisable: Mask
+) -> FittedEnsemble:
     """Return the ensemble's sources, with combiners that are fitted to their held-out scores.
 
     Args:
@@ -27,8 +27,8 @@ def fit_combiners(
     """
     fitted = ensemble.fitted
     log_prior = ensemble.log_prior("observed")
-    truths = ensemble.leads.searchsorted(targets.leads)
-    stride = math.ceil(len(truths) * len(ensemble.known) / MOST_ROWS_TIMES_LABELS)
+    truths = ensemble.lead_labels.searchsorted(targets.lead_labels)
+    stride = math.ceil(len(truths) * len(ensemble.known_labels) / MOST_ROWS_TIMES_LABELS)
     is_used = np.concatenate([np.arange(len(chunk.scores)) % stride == 0 for chunk in chunks])
     weights = _stream_weights(truths[is_used], log_prior)
 
@@ -56,7 +56,7 @@ def fit_combiners(
     return replace(fitted, combiner=combiner, calibration=calibration)
 
 
-def _stream_weights(truths: Ids, log_prior: Floats) -> Floats:
+def _stream_weights(truths: Ints, log_prior: Floats) -> Floats:
     """Weight rows so that their labels are as frequent as in the stream.
 
     The weights add up to the rows' effective sample size (Kish, 1965).

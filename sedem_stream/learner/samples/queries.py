@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, take, to_host
+from sedem_stream.device import Floats, Ints, take, to_host
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.hashing import normal_draws
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
@@ -36,7 +36,7 @@ class Queries:
 
     features: Tensor
     cells: Floats
-    fingerprints: Ids
+    fingerprints: Ints
     wording: Wording
 
     @classmethod
@@ -50,7 +50,7 @@ class Queries:
     def __len__(self) -> int:
         return len(self.fingerprints)
 
-    def __getitem__(self, rows: Ids) -> "Queries":
+    def __getitem__(self, rows: Ints) -> "Queries":
         features = take(self.features, rows)
         return Queries(features, self.cells[rows], self.fingerprints[rows], self.wording[rows])
 
@@ -78,7 +78,7 @@ def cells_of(encoder: Encoder, inputs: dict[str, Tensor], rows: int) -> Floats:
 
 def fingerprints_of(
     encoder: Encoder, features: Tensor | None, cells: Floats, wording: Wording
-) -> Ids:
+) -> Ints:
     """Hash each sample's cells, features and n-grams together. A table needs no `features`.
 
     Fingerprints are stored, so this hash must never change.
@@ -96,7 +96,7 @@ def fingerprints_of(
     return hashes.view(np.int64)
 
 
-def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mix_bits(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Mix each value's bits, with the finaliser of SplitMix64 (Steele et al., 2014)."""
     values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
     values = (values ^ (values >> 27)) * 0x94D049BB133111EB
@@ -125,7 +125,7 @@ def _hash_rows(values: Floats, first_salt: int) -> NDArray[np.uint64]:
     """
     bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
     _, columns, kinds = values.shape
-    mixed = scrambled(bits ^ _salts(columns, kinds, first_salt))
+    mixed = mix_bits(bits ^ _salts(columns, kinds, first_salt))
     mixed[np.isnan(values)] = 0
     return np.asarray(mixed.sum(1))
 
@@ -135,7 +135,7 @@ def _salts(columns: int, kinds: int, first: int) -> NDArray[np.uint64]:
     """Make a different salt for each column and kind, as `[columns, kinds]`."""
     low_bits = np.arange(columns, dtype=np.uint64)[:, None]
     high_bits = (np.arange(kinds, dtype=np.uint64) + first + 1) << 32
-    return scrambled(low_bits + high_bits)
+    return mix_bits(low_bits + high_bits)
 
 
 @cache

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask, Names, take
+from sedem_stream.device import Floats, Ints, Mask, SampleIds, take
 from sedem_stream.features.stems.wording import Wording
-from sedem_stream.learner.groups import NONE, last_places
+from sedem_stream.learner.groups import NONE, last_indices
 from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.stream.rows import Rows
@@ -43,13 +43,13 @@ class Samples:
 
     features: Tensor
     cells: Floats
-    fingerprints: Ids
-    serials: Ids
-    ids: Names
-    labels: Ids
+    fingerprints: Ints
+    serials: Ints
+    ids: SampleIds
+    labels: Ints
     label_sets: LabelSets
-    components: Ids
-    ordinals: Ids
+    components: Ints
+    ordinals: Ints
     is_correction: Mask
     is_approximate: Mask
     ngrams: NDArray[np.object_]
@@ -86,7 +86,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.serials)
 
-    def __getitem__(self, rows: Ids | slice) -> "Samples":
+    def __getitem__(self, rows: Ints | slice) -> "Samples":
         features = self.features[rows] if isinstance(rows, slice) else take(self.features, rows)
         return Samples(features, **{name: getattr(self, name)[rows] for name in HOST_COLUMNS})
 
@@ -101,7 +101,7 @@ class Samples:
         return self.queries.wording.are_foreign
 
     @cached_property
-    def sorted_fingerprints(self) -> Ids:
+    def sorted_fingerprints(self) -> Ints:
         return np.sort(self.fingerprints)
 
     @cached_property
@@ -113,9 +113,9 @@ class Samples:
         feature_bytes = self.features.shape[1] * self.features.element_size()
         return host_bytes + ngram_bytes + feature_bytes
 
-    def with_components(self, serials: Ids, components: Ids) -> "Samples":
+    def with_components(self, serials: Ints, components: Ints) -> "Samples":
         """Give provisional components to those of `serials` that are among these samples."""
-        indices = last_places(self.serials, serials)
+        indices = last_indices(self.serials, serials)
         is_provisional = indices != NONE
         # Such a sample is in its component's mean alone. The highest ordinal tells leave-one-out
         # that it is in neither the covariance nor the loadings.
@@ -123,7 +123,7 @@ class Samples:
         components = np.where(is_provisional, components[indices], self.components)
         return replace(self, components=components, ordinals=ordinals)
 
-    def rows_of(self, serials: Ids) -> Ids:
+    def rows_of(self, serials: Ints) -> Ints:
         """Find the rows of samples that are known to be among these."""
         return self.serials.searchsorted(serials)
 

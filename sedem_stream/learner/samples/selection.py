@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from sedem_stream.device import Ids, Mask
+from sedem_stream.device import Ints, Mask
 from sedem_stream.learner.groups import Groups
-from sedem_stream.learner.samples.queries import scrambled
+from sedem_stream.learner.samples.queries import mix_bits
 from sedem_stream.learner.samples.samples import Samples
 from sedem_stream.settings import Settings
 
@@ -35,8 +35,8 @@ def in_memory(samples: Samples, settings: Settings) -> Mask:
     capacity = memory_capacity(samples, settings)
     if len(samples) <= capacity:
         return np.ones(len(samples), bool)
-    salt = scrambled(np.array([settings.seed + 1], np.uint64))
-    keys = scrambled(samples.serials.astype(np.uint64) ^ salt)
+    salt = mix_bits(np.array([settings.seed + 1], np.uint64))
+    keys = mix_bits(samples.serials.astype(np.uint64) ^ salt)
 
     # A sample's rank counts its label's samples that have higher keys. The lowest ranks are kept.
     order = keys.argsort()
@@ -57,7 +57,7 @@ def among_corrections(samples: Samples, settings: Settings) -> Mask:
     return samples.is_correction & (corrections_from_here_on <= capacity)
 
 
-def newest_of_each_label(labels: Ids, stream_counts: Ids, size: int) -> Mask:
+def newest_of_each_label(labels: Ints, stream_counts: Ints, size: int) -> Mask:
     """Select about `size` samples, in the stream's proportions but with a floor for each label.
 
     Args:

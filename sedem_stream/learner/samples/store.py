@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, Mask, take, to_device
+from sedem_stream.device import Floats, Ints, Mask, take, to_device
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner.label_sets import LabelSets
@@ -17,7 +17,7 @@ from sedem_stream.learner.stream.rows import Rows
 
 # Dropping samples copies the rest. So the store first grows by this share of its size, and by at
 # least this many samples. Both are judgements between the cost of copying and the memory used.
-SLACK = 1 / 4
+GROWTH_SHARE = 1 / 4
 MIN_GROWTH_SAMPLES = 256
 # These columns are small enough to be copied whole at every append.
 _SMALL_COLUMNS = [name for name in HOST_COLUMNS if name != "cells"]
@@ -55,7 +55,7 @@ class SampleStore:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def add(self, rows: Rows, queries: Queries) -> Ids:
+    def add(self, rows: Rows, queries: Queries) -> Ints:
         """Keep samples that have just arrived, and return their serials."""
         new = Samples.of(rows, queries, self.next_serial)
         start = len(self)
@@ -72,13 +72,13 @@ class SampleStore:
         self.next_serial += len(new)
         return new.serials
 
-    def features_of(self, serials: Ids) -> Tensor:
+    def features_of(self, serials: Ints) -> Tensor:
         return take(self.samples.features, self.samples.rows_of(serials))
 
-    def components_of(self, serials: Ids) -> Ids:
+    def components_of(self, serials: Ints) -> Ints:
         return self.samples.components[self.samples.rows_of(serials)]
 
-    def update(self, serials: Ids, **columns: Ids | Mask | LabelSets | int) -> None:
+    def update(self, serials: Ints, **columns: Ints | Mask | LabelSets | int) -> None:
         """Set some columns of `Samples`, such as `labels`, for the samples `serials`."""
         rows = self.samples.rows_of(serials)
         changed = {name: getattr(self.samples, name).copy() for name in columns}
@@ -89,7 +89,7 @@ class SampleStore:
     def keep(self, is_kept: Mask) -> None:
         """Drop the samples for which `is_kept` is false, and set the next `full_at`."""
         rows = np.flatnonzero(is_kept)
-        self.full_at = len(rows) + max(int(SLACK * len(rows)), MIN_GROWTH_SAMPLES)
+        self.full_at = len(rows) + max(int(GROWTH_SHARE * len(rows)), MIN_GROWTH_SAMPLES)
         if len(rows) < len(self):
             self._reallocate(rows, len(rows))
 
@@ -105,7 +105,7 @@ class SampleStore:
         self._features: Tensor = samples.features
         self._cells: Floats = samples.cells
 
-    def _reallocate(self, rows: Ids, needed: int) -> None:
+    def _reallocate(self, rows: Ints, needed: int) -> None:
         """Move the samples at `rows` to new arrays, with room for `needed` samples and more."""
         old = self.samples
         # A small store only doubles, since a daemon may hold hundreds that stay small.

@@ -3,6 +3,6 @@
 `interface` defines what a selector does. `linear` is the default one, and `neural` the paper's.
 """
 
-from sedem_stream.learner.selectors.interface import Learned, Scorer, Scores, Selector
+from sedem_stream.learner.selectors.interface import Membership, Scorer, Scores, Selector
 
-__all__ = ["Learned", "Scorer", "Scores", "Selector"]
+__all__ = ["Membership", "Scorer", "Scores", "Selector"]

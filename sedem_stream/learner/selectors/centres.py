@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.device import Floats, Ints, take, to_device, to_host
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.covariance import whiten
 
@@ -36,7 +36,7 @@ class Centres:
             typical spread, since older ones were measured under a whitening that fitted worse.
     """
 
-    counts: Ids
+    counts: Ints
     means: Tensor
     spreads: Floats
     latest_spread: float | None = None
@@ -49,13 +49,13 @@ class Centres:
             spreads=np.zeros(0),
         )
 
-    def means_of(self, components: Ids) -> Tensor:
+    def means_of(self, components: Ints) -> Tensor:
         """Return the means of ascending `components`, with zeros for those that are new."""
         known = take(self.means, components[components < len(self.counts)])
         return F.pad(known, (0, 0, 0, len(components) - len(known)))
 
     def with_samples(
-        self, rows: Tensor, components: Ids, factor: Tensor | None = None
+        self, rows: Tensor, components: Ints, factor: Tensor | None = None
     ) -> "Centres":
         """Add samples to the counts and the means. `with_residuals` then updates the spreads.
 
@@ -83,12 +83,12 @@ class Centres:
         spreads = np.append(self.spreads, np.zeros(created))
         return Centres(counts, means, spreads, self.latest_spread)
 
-    def squared_residuals(self, whitened: Tensor, components: Ids) -> Tensor:
+    def squared_residuals(self, whitened: Tensor, components: Ints) -> Tensor:
         """Compute each sample's squared distance from its component's mean."""
         residuals = take(self.means, components).sub_(whitened)
         return residuals.square_().sum(1)
 
-    def with_residuals(self, squared_residuals: Floats, components: Ids) -> Self:
+    def with_residuals(self, squared_residuals: Floats, components: Ints) -> Self:
         """Update the spreads with samples that are already in the means."""
         added = np.bincount(components, minlength=len(self.counts))
         scatter = np.bincount(components, squared_residuals, minlength=len(self.counts))
@@ -106,7 +106,7 @@ class Centres:
         updated[list(spreads)] = list(spreads.values())
         return replace(self, spreads=updated)
 
-    def without(self, components: Ids) -> "Centres":
+    def without(self, components: Ints) -> "Centres":
         """Reset `components` to having no sample."""
         is_kept = ~np.isin(np.arange(len(self.counts)), components)
         means = self.means.index_fill(0, to_device(components, self.means.device), 0)

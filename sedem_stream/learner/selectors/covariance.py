@@ -48,7 +48,7 @@ class PooledCovariance:
 
     scatter: Tensor = field(metadata=IN_PLACE)
     count: int = 0
-    waiting: list[Tensor] = field(default_factory=list)
+    pending: list[Tensor] = field(default_factory=list)
 
     @classmethod
     def blank(cls, width: int, device: torch.device) -> Self:
@@ -56,16 +56,16 @@ class PooledCovariance:
 
     def add(self, residuals: Tensor) -> None:
         self.count += len(residuals)
-        self.waiting.append(residuals)
-        if sum(map(len, self.waiting)) >= FLUSH_ROWS:
+        self.pending.append(residuals)
+        if sum(map(len, self.pending)) >= FLUSH_ROWS:
             self.flush()
 
     def flush(self) -> None:
         """Add the pending residuals to the scatter."""
-        if not self.waiting:
+        if not self.pending:
             return
-        rows = torch.cat(self.waiting)
-        self.waiting = []
+        rows = torch.cat(self.pending)
+        self.pending = []
         for start in range(0, len(self.scatter), PANEL_ROWS):
             end = start + PANEL_ROWS
             self.scatter[start:end, :end].addmm_(rows[:, start:end].T, rows[:, :end])

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ints
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 
 if TYPE_CHECKING:
-    from sedem_stream.learner.selectors.decoders import Decoders
+    from sedem_stream.learner.selectors.linear_scorer import LinearScorer
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Scores:
         return Scores(self.elbos[:rows], self.whitened[:rows])
 
 
-class Learned(NamedTuple):
+class Membership(NamedTuple):
     """Where a selector has learned some samples, which it must know to leave each of them out.
 
     Attributes:
@@ -42,16 +42,16 @@ class Learned(NamedTuple):
         copies: `[samples]`. How many times the sample was learned.
     """
 
-    components: Ids
-    ordinals: Ids
-    copies: Ids
+    components: Ints
+    ordinals: Ints
+    copies: Ints
 
 
 class Scorer(Protocol):
     """A selector at one moment. It never changes, so any thread may use it."""
 
     @property
-    def gaussians(self) -> "Decoders | None":
+    def gaussians(self) -> "LinearScorer | None":
         """The components as Gaussians, or None if the selector has no closed form.
 
         Leave-one-out predictions, drift detection and counting a sample before its step all
@@ -72,13 +72,13 @@ class Selector(Protocol):
     def scorer(self) -> Scorer:
         """What it has learned so far."""
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+    def observe(self, features: Tensor, whitened: Tensor, components: Ints) -> None:
         """Learn samples as they arrive. `whitened` comes from the current scorer's `Scores`."""
 
     def rehearse(self, expert: int, minibatches: list[Tensor], generator: torch.Generator) -> None:
         """Learn the features that an expert has just extracted from minibatches of its buffer."""
 
-    def unlearn(self, features: Tensor, components: Ids) -> None:
+    def unlearn(self, features: Tensor, components: Ints) -> None:
         """Take learned samples out again, as far as that can be done without retraining."""
 
     def retain(self, table: ComponentTable) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Ids, chunk_size, take, to_device, to_host_later
+from sedem_stream.device import Ints, chunk_size, take, to_device, to_host_later
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.networks import Network
@@ -15,10 +15,10 @@ from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.selectors import schedule
 from sedem_stream.learner.selectors.centres import Centres
 from sedem_stream.learner.selectors.covariance import PooledCovariance, whiten
-from sedem_stream.learner.selectors.decoders import Decoders
+from sedem_stream.learner.selectors.linear_scorer import LinearScorer
 from sedem_stream.learner.selectors.loadings import Loadings
 from sedem_stream.learner.selectors.sketch import PrincipalDirections, update_sketches
-from sedem_stream.learner.selectors.sums import Sums, accumulate
+from sedem_stream.learner.selectors.sums import RunningSums, accumulate
 from sedem_stream.settings import Settings
 
 # A CPU updates sketches about this many rows at a time, which bounds the working memory.
@@ -26,7 +26,7 @@ CHUNK_ROWS = 2048
 # These two are judgements, against overfitting. A component gets one direction for so many samples.
 SAMPLES_PER_DIRECTION = 4
 # With this many samples, its directions have half of the weight that the settings allow.
-HALF_TRUSTED_AT = 200
+HALF_WEIGHT_SAMPLES = 200
 # Noise alone gives eigenvalues up to an edge (Marchenko and Pastur, 1967), whose directions only
 # memorise their samples. One must pass the edge by this factor, to allow for a file taught twice.
 NOISE_MARGIN = 1.5
@@ -56,22 +56,22 @@ class LinearSelector:
     """
 
     settings: Settings
-    scorer: Decoders
+    scorer: LinearScorer
     covariance: PooledCovariance
-    sums: dict[int, Sums] = field(default_factory=dict)
+    sums: dict[int, RunningSums] = field(default_factory=dict)
     refactor_at: int = 0
     noise_margin: float = NOISE_MARGIN
 
     @classmethod
     def blank(cls, width: int, network: Network, settings: Settings, device: torch.device) -> Self:
-        scorer = Decoders(Centres.blank(width, device))
+        scorer = LinearScorer(Centres.blank(width, device))
         return cls(settings, scorer, PooledCovariance.blank(width, device))
 
     def adapt_to(self, encoder: Encoder) -> None:
         """Keep even the weak directions of pixels' features, which add validation accuracy."""
         self.noise_margin = 0.0 if encoder.reads_pixels else NOISE_MARGIN
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+    def observe(self, features: Tensor, whitened: Tensor, components: Ints) -> None:
         groups = Groups.by(components)
         seen_before = self.covariance.count
         old_centres = self.scorer.centres
@@ -97,7 +97,7 @@ class LinearSelector:
     def rehearse(self, expert: int, minibatches: list[Tensor], generator: torch.Generator) -> None:
         """Do nothing, since the ELBO's optimum has a closed form and needs no replay."""
 
-    def unlearn(self, features: Tensor, components: Ids) -> None:
+    def unlearn(self, features: Tensor, components: Ints) -> None:
         """Take samples out of the means. The covariance and the loadings keep them.
 
         A component that would be left with no sample is not changed.
@@ -127,9 +127,9 @@ class LinearSelector:
         with_a_mean = vacant[vacant < len(scorer.centres.counts)]
         self.scorer = replace(scorer, centres=scorer.centres.without(with_a_mean))
 
-    def _sums_for(self, component: int, features: Tensor) -> Sums:
+    def _sums_for(self, component: int, features: Tensor) -> RunningSums:
         if component not in self.sums:
-            self.sums[component] = Sums.blank(features.shape[1], features.device)
+            self.sums[component] = RunningSums.blank(features.shape[1], features.device)
         return self.sums[component]
 
     def _refactor(self) -> dict[int, float]:
@@ -151,7 +151,7 @@ class LinearSelector:
         raw_means = torch.stack([sums.mean for sums in self.sums.values()]).float()
         means.index_copy_(0, to_device(np.array(components), means.device), raw_means)
         centres = replace(old_centres, means=whiten(means, factor))
-        self.scorer = Decoders(centres, factor, blocks={}, factored=factored)
+        self.scorer = LinearScorer(centres, factor, blocks={}, factored=factored)
         exact_spreads = self._update_loadings(components)
         self.refactor_at = schedule.next_refactoring(self.sums.values(), self.covariance.count)
         return exact_spreads
@@ -181,7 +181,7 @@ class LinearSelector:
         return exact_spreads
 
     def _loadings(
-        self, directions: PrincipalDirections, components: Ids, counts: Ids
+        self, directions: PrincipalDirections, components: Ints, counts: Ints
     ) -> dict[int, Loadings | None]:
         """Keep the directions that stand out from noise, and shrink their variances towards 1.
 
@@ -200,7 +200,7 @@ class LinearSelector:
         has_enough_samples = np.arange(direction_count) < samples // SAMPLES_PER_DIRECTION
         is_kept = stands_out & has_enough_samples
 
-        weights = self.settings.direction_weight * samples / (samples + HALF_TRUSTED_AT)
+        weights = self.settings.direction_weight * samples / (samples + HALF_WEIGHT_SAMPLES)
         variances = 1 + weights * (scatters / samples - 1) * is_kept
         # Each vector is as long as its singular value, and must become sqrt(1 - 1 / v) long.
         scales = (np.sqrt(1 - 1 / variances) / np.maximum(singular_values, 1)).astype(np.float32)
@@ -220,7 +220,7 @@ class LinearSelector:
 
 
 def _exact_spreads(
-    directions: PrincipalDirections, components: Ids, counts: Ids
+    directions: PrincipalDirections, components: Ints, counts: Ints
 ) -> dict[int, float]:
     """Compute the spreads of the components that have no more samples than singular values."""
     is_exact = (counts > 1) & (counts <= directions.singular_values.shape[1])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, take, to_device
+from sedem_stream.device import Floats, Ints, take, to_device
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Loadings:
 
 
 @dataclass(frozen=True)
-class Block:
+class LoadingsBlock:
     """The `Loadings` of several components, stacked so that one product scores them all.
 
     Attributes:
@@ -47,14 +47,14 @@ class Block:
         samples: `[components]`, as in `Loadings`.
     """
 
-    components: Ids
-    ranks: Ids
+    components: Ints
+    ranks: Ints
     penalties: Floats
     loadings: Tensor
     offsets: Tensor
     members: Tensor
     scatters: Floats
-    samples: Ids
+    samples: Ints
 
     @classmethod
     def of(cls, by_component: dict[int, Loadings], means: Tensor) -> Self:
@@ -89,7 +89,7 @@ class Block:
         projections = torch.addmm(self.offsets, whitened, self.loadings.T, beta=-1)
         return projections.square_() @ self.members
 
-    def centred_on(self, means: Tensor, moved: Ids) -> Self:
+    def centred_on(self, means: Tensor, moved: Ints) -> Self:
         """Bring the offsets up to date, after the means of the components `moved` have changed."""
         indices = np.flatnonzero((self.components[:, None] == moved).any(1))
         if not len(indices):

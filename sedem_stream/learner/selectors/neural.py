@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, to_device, to_host_later
+from sedem_stream.device import Floats, Ints, to_device, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights, copied, dense, new_layer
@@ -44,7 +44,7 @@ def elbo(vae: Weights, features: Tensor, noise: Tensor | float = 0.0) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Vaes:
+class NeuralScorer:
     """The `Scorer` of the neural selector.
 
     Attributes:
@@ -58,7 +58,9 @@ class Vaes:
     gaussians = None
 
     def score(self, samples: Activations, table: ComponentTable) -> Scores:
-        expert_elbos = [to_host_later(self._elbo(expert, samples)) for expert in table.serving]
+        expert_elbos = [
+            to_host_later(self._elbo(expert, samples)) for expert in table.active_experts
+        ]
         elbos = np.full((len(samples), len(table.labels)), -np.inf, np.float32)
         for fetch, (_, components) in zip(expert_elbos, table.by_owner, strict=True):
             # The VAE knows no labels, so the expert's components share its likelihood evenly.
@@ -88,27 +90,27 @@ class NeuralSelector:
     """
 
     settings: Settings
-    scorer: Vaes
+    scorer: NeuralScorer
     optimizer: Adam
 
     @classmethod
     def blank(cls, width: int, network: Network, settings: Settings, device: torch.device) -> Self:
-        return cls(settings, Vaes(network.width), Adam(LEARNING_RATE))
+        return cls(settings, NeuralScorer(network.width), Adam(LEARNING_RATE))
 
-    def observe(self, features: Tensor, whitened: Tensor, components: Ids) -> None:
+    def observe(self, features: Tensor, whitened: Tensor, components: Ints) -> None:
         """Do nothing, since this selector learns only from the buffer."""
 
     def rehearse(self, expert: int, minibatches: list[Tensor], generator: torch.Generator) -> None:
         for features in minibatches:
             self._update(expert, features, generator)
 
-    def unlearn(self, features: Tensor, components: Ids) -> None:
+    def unlearn(self, features: Tensor, components: Ints) -> None:
         """Do nothing, since a gradient step cannot be taken back."""
 
     def retain(self, table: ComponentTable) -> None:
         expert_ids = {expert.id for expert in table.experts}
         kept = {id_: vae for id_, vae in self.scorer.by_expert.items() if id_ in expert_ids}
-        self.scorer = Vaes(self.scorer.width, kept)
+        self.scorer = NeuralScorer(self.scorer.width, kept)
 
     def _update(self, expert_id: int, features: Tensor, generator: torch.Generator) -> None:
         """Take one gradient step up the mean ELBO of a minibatch."""
@@ -120,7 +122,7 @@ class NeuralSelector:
         noise = to_device(noise, features.device)
         vae = copied(vae)
         self.optimizer.descend(vae, lambda weights: -elbo(weights, features, noise).mean())
-        self.scorer = Vaes(self.scorer.width, self.scorer.by_expert | {expert_id: vae})
+        self.scorer = NeuralScorer(self.scorer.width, self.scorer.by_expert | {expert_id: vae})
 
     def _new_vae(self, generator: torch.Generator, device: torch.device) -> Weights:
         width = self.scorer.width

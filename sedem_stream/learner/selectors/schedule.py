@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sedem_stream.learner.selectors.sums import Sums
+from sedem_stream.learner.selectors.sums import RunningSums
 
 # A sketch is updated once it has as many pending residuals as samples, within these bounds.
 MIN_PENDING_ROWS = 32
@@ -30,11 +30,11 @@ LARGE_COMPONENT_SAMPLES = 128
 LARGE_COMPONENT_SHARE = 1 / 16
 
 
-def due_sketches(sums: dict[int, Sums], seen: int) -> list[int]:
+def due_sketches(sums: dict[int, RunningSums], seen: int) -> list[int]:
     """List the components whose sketches are due for an update, after `seen` samples in all."""
-    candidates = {component: each for component, each in sums.items() if each.waiting}
+    candidates = {component: each for component, each in sums.items() if each.pending}
     pending = np.array([each.pending_count for each in candidates.values()])
-    sketched = np.array([each.folded for each in candidates.values()])
+    sketched = np.array([each.sketched for each in candidates.values()])
     last_seen = np.array([each.last_seen for each in candidates.values()])
 
     is_full = pending >= sketched.clip(MIN_PENDING_ROWS, MAX_PENDING_ROWS)
@@ -48,13 +48,13 @@ def due_sketches(sums: dict[int, Sums], seen: int) -> list[int]:
     return np.array(list(candidates))[is_due].tolist()
 
 
-def has_outgrown_factor(sums: Iterable[Sums], seen: int) -> bool:
+def has_outgrown_factor(sums: Iterable[RunningSums], seen: int) -> bool:
     """Say whether the factor lacks most of a large component, whose samples then seem novel."""
     large = max(LARGE_COMPONENT_SAMPLES, LARGE_COMPONENT_SHARE * seen)
     return any(each.count >= max(large, 2 * each.factored) for each in sums)
 
 
-def next_refactoring(sums: Iterable[Sums], seen: int) -> int:
+def next_refactoring(sums: Iterable[RunningSums], seen: int) -> int:
     """Choose the sample count at which the covariance is next factored."""
     # A stream that is shorter than the least interval only has to double.
     shortest = min(seen, MIN_REFACTOR_SAMPLES)

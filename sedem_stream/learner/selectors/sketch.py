@@ -13,10 +13,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, to_device, to_host_later
+from sedem_stream.device import Floats, Ints, to_device, to_host_later
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.selectors.covariance import whiten
-from sedem_stream.learner.selectors.sums import Sums, unbind_copy
+from sedem_stream.learner.selectors.sums import RunningSums, unbind_copy
 
 # Once R is this many times as tall as a sketch, a full eigendecomposition finds too many vectors
 # that are then thrown away, and subspace iteration takes over. The value is a judgement.
@@ -33,13 +33,13 @@ class PrincipalDirections(NamedTuple):
             sketch only gives directions room to rise, and is not reported.
     """
 
-    indices: Ids
+    indices: Ints
     singular_values: Floats
     vectors: Tensor
 
 
 def update_sketches(
-    sums: list[Sums], factor: Tensor | None, size: int
+    sums: list[RunningSums], factor: Tensor | None, size: int
 ) -> list[PrincipalDirections]:
     """Compress each component's rows, in place, into a sketch of at most `size` rows.
 
@@ -48,7 +48,7 @@ def update_sketches(
     """
     by_height = Groups.by(np.array([each.height for each in sums]))
     ordered = [sums[index] for index in by_height.members.tolist()]
-    rows = torch.cat([part for each in ordered for part in (each.sketch, *each.waiting)])
+    rows = torch.cat([part for each in ordered for part in (each.sketch, *each.pending)])
     batches = _batches(rows, by_height)
     whitened_batches = _batches(_whitened_rows(ordered, factor), by_height)
     grams = [to_host_later(whitened @ whitened.mT) for whitened in whitened_batches]
@@ -66,10 +66,10 @@ def update_sketches(
     return results
 
 
-def _replace_sketch(sums: Sums, sketch: Tensor) -> None:
+def _replace_sketch(sums: RunningSums, sketch: Tensor) -> None:
     sums.sketch = sketch
-    sums.folded = sums.count
-    sums.waiting = []
+    sums.sketched = sums.count
+    sums.pending = []
     sums.whitened = []
 
 
@@ -82,12 +82,12 @@ def _batches(rows: Tensor, by_height: Groups) -> list[Tensor]:
     ]
 
 
-def _whitened_rows(sums: list[Sums], factor: Tensor | None) -> Tensor:
+def _whitened_rows(sums: list[RunningSums], factor: Tensor | None) -> Tensor:
     """Join the components' W. One solve whitens all the rows that are not whitened yet."""
     raw_parts = []
     raw_heights = []
     for each in sums:
-        raw_pending = each.waiting[: len(each.waiting) - len(each.whitened)]
+        raw_pending = each.pending[: len(each.pending) - len(each.whitened)]
         own_parts = [each.sketch, *raw_pending]
         raw_parts += own_parts
         raw_heights.append(sum(part.shape[0] for part in own_parts))

@@ -17,7 +17,7 @@ split_copy = cast(Callable[[Tensor, list[int]], list[Tensor]], torch.split_with_
 
 
 @dataclass
-class Sums:
+class RunningSums:
     """The mean and the scatter of one component's samples, in the stem's coordinates.
 
     The scatter matrix, which sums the residuals' outer products, would take width² values. So it
@@ -39,8 +39,8 @@ class Sums:
     mean: Tensor
     sketch: Tensor
     count: int = 0
-    waiting: list[Tensor] = field(default_factory=list)
-    folded: int = 0
+    pending: list[Tensor] = field(default_factory=list)
+    sketched: int = 0
     factored: int = 0
     last_seen: int = 0
     whitened: list[Tensor] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Sums:
 
     @property
     def pending_count(self) -> int:
-        return self.count - self.folded
+        return self.count - self.sketched
 
     @property
     def height(self) -> int:
@@ -64,12 +64,12 @@ class Sums:
     def remove(self, rows: Tensor) -> None:
         """Take samples out of the count and the mean. The scatter keeps them."""
         self.count -= len(rows)
-        self.folded -= len(rows)
+        self.sketched -= len(rows)
         self.mean = self.mean + (self.mean - rows).sum(0) / self.count
 
 
 def accumulate(
-    sums: list[Sums], groups: Groups, rows: Tensor, whitened: Tensor, whitened_means: Tensor
+    sums: list[RunningSums], groups: Groups, rows: Tensor, whitened: Tensor, whitened_means: Tensor
 ) -> Tensor:
     """Add a batch to several components' sums, with one set of tensor operations for them all.
 
@@ -89,7 +89,7 @@ def accumulate(
         The residuals, `[samples, width]`, component after component.
     """
     device = rows.device
-    group_indices = groups.places
+    group_indices = groups.group_indices
     old_counts = np.array([each.count for each in sums])[:, None]
     batch_counts = groups.sizes[:, None]
     is_member = np.arange(len(sums))[:, None] == group_indices
@@ -115,6 +115,6 @@ def accumulate(
     for index, each in enumerate(sums):
         each.mean = new_means[index]
         each.count += sizes[index]
-        each.waiting.append(parts[index])
+        each.pending.append(parts[index])
         each.whitened.append(whitened_parts[index])
     return residuals

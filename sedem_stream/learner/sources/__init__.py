@@ -13,16 +13,16 @@ which of them a model gets.
 
 from typing import NamedTuple, Protocol
 
-from sedem_stream.device import Floats, Ids
+from sedem_stream.device import Floats, Ints
 from sedem_stream.learner.samples.queries import Queries
 
 
-class Weight(NamedTuple):
+class WeightPrior(NamedTuple):
     """The combiner's Gaussian prior on the weight of one score, with a lower bound."""
 
     mean: float
     deviation: float
-    least: float = 0.0
+    lower_bound: float = 0.0
 
 
 class FittedSource(Protocol):
@@ -33,14 +33,14 @@ class FittedSource(Protocol):
     """
 
     @property
-    def labels(self) -> Ids:
+    def labels(self) -> Ints:
         """Return the labels that it scores, ascending. The other labels get zeros."""
 
     @property
-    def weights(self) -> list[Weight]:
+    def weights(self) -> list[WeightPrior]:
         """Return the prior on the weight of each of its scores."""
 
-    def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
+    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
         """Score `[queries, labels, scores]`. A query that lacks the source's field gets zeros.
 
         Args:

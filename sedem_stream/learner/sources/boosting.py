@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit, logit
 
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.sources.targets import Targets
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ MOST_BINS = 255
 
 
 def grow_by_folds(
-    matrix: Floats, numeric_columns: int, targets: Targets, folds: Ids, most_rounds: int, seed: int
+    matrix: Floats, numeric_columns: int, targets: Targets, folds: Ints, most_rounds: int, seed: int
 ) -> list[bytes]:
     """Grow a model for each fold on the other folds, and return them in LightGBM's text format.
 

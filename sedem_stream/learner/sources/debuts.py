@@ -7,7 +7,7 @@ is no evidence either way. The first row that is evidence on a label is the labe
 import numpy as np
 from scipy.special import xlogy
 
-from sedem_stream.device import Ids, Mask
+from sedem_stream.device import Ints, Mask
 
 # A late label is learned without the earlier samples only once this many later ones lack it, and
 # those resemble this share of the earlier ones. Neither figure is tuned.
@@ -20,7 +20,7 @@ STRAY_SHARE = 1 / 4
 STRAY_NATS = 5.0
 
 
-def find_debuts(is_present: Mask, is_correction: Mask) -> Ids:
+def find_debuts(is_present: Mask, is_correction: Mask) -> Ints:
     """Find each label's debut, from `[rows, labels]` with the oldest row first.
 
     In a file that is sorted by label, or just after a label appears, the later samples cannot

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, take, to_device, to_host
+from sedem_stream.device import Floats, Ints, take, to_device, to_host
 from sedem_stream.features.stems.ngram_index import NgramIndex
 from sedem_stream.features.stems.sparse_ngrams import unpacked
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.samples.queries import Queries
-from sedem_stream.learner.sources import Weight, ridge
+from sedem_stream.learner.sources import WeightPrior, ridge
 from sedem_stream.learner.sources.points import FeaturePoints
 from sedem_stream.learner.sources.targets import Targets
 
@@ -38,7 +38,7 @@ class KernelRidge:
     """Scores a label by the regression and its log, as `ridge.as_scores` describes."""
 
     space: FeaturePoints
-    labels: Ids
+    labels: Ints
     frequencies: Floats
     """Each label's share of the samples, by which its target was centred."""
     points: Tensor
@@ -46,14 +46,14 @@ class KernelRidge:
     """`[points, labels]`."""
     leave_out: Tensor
     """For each point, the multiple of its coefficients that leaves it out."""
-    places: Ids
+    point_indices: Ints
     """For each fitted sample, its index among the points, or NONE if it lacks the field."""
     ngrams: NDArray[np.object_] | None = None
     """Each point's packed n-grams, if the field is a text."""
 
     @classmethod
     def fit(
-        cls, space: FeaturePoints, queries: Queries, targets: Targets, rows: Ids, block: int
+        cls, space: FeaturePoints, queries: Queries, targets: Targets, rows: Ints, block: int
     ) -> Self:
         """Fit on the `rows` of `queries`, in blocks of at most `block` samples."""
         points = take(space(queries), rows)
@@ -64,7 +64,7 @@ class KernelRidge:
         leave_out_columns = len(targets.labels) if targets.is_multi_label else 1
         leave_out = points.new_zeros(len(rows), leave_out_columns)
 
-        blocks = _stratified_blocks(targets.leads, block)
+        blocks = _stratified_blocks(targets.lead_labels, block)
         for members in blocks:
             block_points = take(points, members)
             gram = _gaussian(block_points, block_points)
@@ -90,11 +90,11 @@ class KernelRidge:
         )
 
     @property
-    def weights(self) -> list[Weight]:
+    def weights(self) -> list[WeightPrior]:
         """Hold the first weight firmly, since leaving out one of a few samples underrates it."""
-        return [Weight(7.0, 1.0), Weight(0.2, 0.3)]
+        return [WeightPrior(7.0, 1.0), WeightPrior(0.2, 0.3)]
 
-    def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
+    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
         kernel = _gaussian(self.space(queries), self.points)
         if self.ngrams is not None:
             vectors = unpacked(queries.wording.ngrams, self.space.field)
@@ -106,9 +106,9 @@ class KernelRidge:
         scores[~self.space.has_field(queries)] = 0
         return scores
 
-    def _leave_out_terms(self, left_out: Ids) -> Tensor:
+    def _leave_out_terms(self, left_out: Ints) -> Tensor:
         """Compute what takes each query's own sample out of its regression."""
-        indices = np.where(left_out == NONE, NONE, self.places[left_out])
+        indices = np.where(left_out == NONE, NONE, self.point_indices[left_out])
         is_point = to_device(indices != NONE, self.points.device)
         indices = indices.clip(0)
         multiples = take(self.leave_out, indices) * is_point[:, None]
@@ -120,7 +120,7 @@ class KernelRidge:
         return NgramIndex(unpacked(self.ngrams, self.space.field), self.points.device)
 
 
-def _stratified_blocks(labels: Ids, most_rows: int) -> list[Ids]:
+def _stratified_blocks(labels: Ints, most_rows: int) -> list[Ints]:
     """Deal rows into blocks that each have their share of every label, newest row first."""
     count = math.ceil(len(labels) / most_rows)
     by_label = labels.argsort(stable=True)

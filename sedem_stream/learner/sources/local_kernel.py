@@ -14,10 +14,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, take, to_device, to_host, to_host_later
+from sedem_stream.device import Floats, Ints, take, to_device, to_host, to_host_later
 from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.samples.queries import Queries
-from sedem_stream.learner.sources import Weight, ridge
+from sedem_stream.learner.sources import WeightPrior, ridge
 from sedem_stream.learner.sources.points import ColumnPoints, has_cells
 from sedem_stream.learner.sources.targets import Targets
 
@@ -55,22 +55,22 @@ class LocalKernel:
     """Scores a label by the regression and its log, as `ridge.as_scores` describes."""
 
     space: ColumnPoints
-    labels: Ids
+    labels: Ints
     frequencies: Floats
     """Each label's share of the samples, by which its target was centred."""
     scale: float
     """The factor by which the space's points are scaled."""
-    axes: Ids
+    axes: Ints
     """The space's axes on which some point is not zero. Most of a category hash is empty."""
     centres: Floats
     """The centre of each neighbourhood, as `_as_points` extends it."""
     neighbourhoods: list[Neighbourhood]
-    honest: Floats
+    held_out: Floats
     """Each fitted sample's leave-one-out regression, or NaN if the kernel did not use it."""
 
     @classmethod
     def fit(
-        cls, space: ColumnPoints, queries: Queries, targets: Targets, rows: Ids, block: int
+        cls, space: ColumnPoints, queries: Queries, targets: Targets, rows: Ints, block: int
     ) -> Self:
         """Fit on the `rows` of `queries`, with at most `block` of them in a neighbourhood."""
         device = queries.features.device
@@ -108,15 +108,15 @@ class LocalKernel:
         )
 
     @property
-    def weights(self) -> list[Weight]:
+    def weights(self) -> list[WeightPrior]:
         """Leave both weights loose, since on some tables the trees alone are better."""
-        return [Weight(5.0, 5.0), Weight(0.2, 0.4)]
+        return [WeightPrior(5.0, 5.0), WeightPrior(0.2, 0.4)]
 
-    def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
+    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
         if left_out is None:
             regression = self._regression(queries.cells)
         else:
-            regression = self.honest[left_out]
+            regression = self.held_out[left_out]
             unfitted = np.flatnonzero((left_out == NONE) | np.isnan(regression[:, 0]))
             if len(unfitted):
                 regression[unfitted] = self._regression(queries.cells[unfitted])
@@ -151,7 +151,7 @@ class _Clusters:
     centres: Floats
     squared_distances: Floats
     """`[rows, centres]`."""
-    nearest: Ids
+    nearest: Ints
 
     @classmethod
     def of(cls, centres: Floats, as_queries: Floats) -> Self:
@@ -160,7 +160,7 @@ class _Clusters:
         used, nearest = np.unique(squared_distances.argmin(1), return_inverse=True)
         return cls(centres[used], squared_distances[:, used], nearest)
 
-    def neighbourhood(self, cluster: int, size: int, most_rows: int) -> Ids:
+    def neighbourhood(self, cluster: int, size: int, most_rows: int) -> Ints:
         """List the outside rows nearest to a cluster's border, and then the cluster's own.
 
         There are `size` in all. A larger cluster stands alone, with its latest `most_rows`.

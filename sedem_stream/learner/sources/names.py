@@ -16,11 +16,11 @@ from torch import Tensor
 from sedem_client.batch import Texts
 from sedem_client.descriptions import description_id, words_of
 from sedem_client.results import Label
-from sedem_stream.device import Floats, Ids, Mask, to_host
+from sedem_stream.device import Floats, Ints, Mask, to_host
 from sedem_stream.features.inputs.texts import TextLayout
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import Samples
-from sedem_stream.learner.sources import Weight
+from sedem_stream.learner.sources import WeightPrior
 from sedem_stream.learner.sources.points import FeaturePoints
 from sedem_stream.learner.sources.targets import Targets
 from sedem_stream.settings import Settings
@@ -28,7 +28,7 @@ from sedem_stream.settings import Settings
 # A name counts half once its label has this many samples. This and the weight were chosen on six
 # sets of texts, with 1 to 10 samples a label, and hardly matter within a factor of two.
 HALF_WEIGHT_SAMPLES = 16
-NAME_WEIGHT = Weight(20.0, 8.0)
+NAME_WEIGHT = WeightPrior(20.0, 8.0)
 # These are Unicode's general categories of letters, marks, punctuation and spaces.
 LETTER = "L"
 CATEGORIES_IN_WORDS = {LETTER, "M", "P", "Z"}
@@ -39,15 +39,15 @@ class NameSimilarity:
     """Scores a label by the product of a text's embedding with that of the label's name."""
 
     space: FeaturePoints
-    labels: Ids
+    labels: Ints
     directions: Tensor
     """Each name's embedding less the mean of all names, shrunk as its label gains samples."""
 
     @property
-    def weights(self) -> list[Weight]:
+    def weights(self) -> list[WeightPrior]:
         return [NAME_WEIGHT]
 
-    def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
+    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
         similarities = to_host(self.space(queries) @ self.directions.T)
         similarities[~self.space.has_field(queries)] = 0
         return similarities[..., None]

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, Mask, to_device, to_host
+from sedem_stream.device import Floats, Ints, Mask, to_device, to_host
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER, ColumnScaler
 from sedem_stream.learner.samples.queries import Queries
 
@@ -96,7 +96,7 @@ def has_cells(cells: Floats) -> Mask:
 
 
 @cache
-def _hash_table(width: int) -> tuple[Ids, Floats]:
+def _hash_table(width: int) -> tuple[Ints, Floats]:
     """Return the bucket and the sign of each possible remainder of a category's fingerprint."""
     quotients, buckets = np.divmod(np.arange(CATEGORY_MODULUS), width)
     return buckets, (-1.0) ** quotients

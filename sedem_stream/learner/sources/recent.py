@@ -14,12 +14,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, take, to_device, to_host, to_host_later
+from sedem_stream.device import Floats, Ints, take, to_device, to_host, to_host_later
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.inference.combiner import Combiner
 from sedem_stream.learner.samples.queries import Queries
-from sedem_stream.learner.sources import Weight
+from sedem_stream.learner.sources import WeightPrior
 from sedem_stream.learner.sources.points import ColumnPoints
 
 # This many of the latest rows are read.
@@ -30,7 +30,7 @@ FREQUENCY_HALF_LIVES = (0.5, 4, 64)
 VOTE_HALF_LIVES = (4, 32, np.inf)
 MEAN_HALF_LIVES = (2, 12)
 SCORE_COUNT = len(FREQUENCY_HALF_LIVES) + len(VOTE_HALF_LIVES) + 2 * len(MEAN_HALF_LIVES)
-WEIGHTS = [Weight(0.1, 0.4, -2.0)] * SCORE_COUNT
+WEIGHTS = [WeightPrior(0.1, 0.4, -2.0)] * SCORE_COUNT
 # The ordinary answer's odds are capped here, so that the latest rows can overrule it.
 LONGEST_ODDS_NATS = 8.0
 # A row's categories are hashed into this many values.
@@ -57,26 +57,26 @@ class RecentRows:
 
     encoder: Encoder
     points: Tensor
-    labels: Ids
+    labels: Ints
     combiner: Combiner
-    arriving: Ids | None = None
+    arriving: Ints | None = None
     """The queries' own labels, if they are the stream's next rows. Each sees those before it."""
 
     @classmethod
-    def of(cls, encoder: Encoder, rows: Queries, labels: Ids, combiner: Combiner) -> "RecentRows":
+    def of(cls, encoder: Encoder, rows: Queries, labels: Ints, combiner: Combiner) -> "RecentRows":
         return cls(encoder, _points(encoder, rows), labels, combiner)
 
-    def extended(self, rows: Queries, labels: Ids) -> "RecentRows":
+    def extended(self, rows: Queries, labels: Ints) -> "RecentRows":
         """Add later rows, and drop the oldest to stay within the window."""
         points = torch.cat([self.points, _points(self.encoder, rows)])
         labels = np.append(self.labels, labels)
         return replace(self, points=points[-WINDOW:], labels=labels[-WINDOW:])
 
-    def followed_by(self, labels: Ids) -> "RecentRows":
+    def followed_by(self, labels: Ints) -> "RecentRows":
         """Prepare to score a whole step, each row as if it had been predicted on arrival."""
         return replace(self, arriving=labels)
 
-    def scores(self, queries: Queries, known: Ids) -> Floats:
+    def scores(self, queries: Queries, known: Ints) -> Floats:
         """Score `[queries, known labels, scores]`."""
         scores = np.zeros((len(queries), len(known), SCORE_COUNT), np.float32)
         window_size = len(self.labels)
@@ -146,7 +146,7 @@ def _log_shares(distances: Floats, ages: Floats, by_label: Groups, window_size: 
 def _moving_means(points: Tensor, by_label: Groups, visible_counts: Floats) -> Tensor:
     """Return `[half-lives, queries, labels, width]`: the means of the rows that a query can see."""
     device = points.device
-    groups = by_label.places
+    groups = by_label.group_indices
     ranks_in_label = (np.arange(len(groups)) - by_label.starts[groups]).astype(np.float32)
     ages = visible_counts[:, groups] - 1 - ranks_in_label
     weights = np.concatenate(
@@ -179,7 +179,7 @@ def _decay(ages: Floats, half_life: float) -> Floats:
     return np.exp2(-np.minimum(ages / np.float32(half_life), MOST_HALF_LIVES))
 
 
-def _whitening(points: Tensor, labels: Ids) -> Tensor:
+def _whitening(points: Tensor, labels: Ints) -> Tensor:
     """Find the matrix that whitens the changes from each row to the next row of its label."""
     identity = torch.eye(points.shape[1], device=points.device)
     order = labels.argsort(stable=True)

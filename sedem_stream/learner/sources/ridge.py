@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, to_device
+from sedem_stream.device import Floats, Ints, to_device
 from sedem_stream.learner.sources.targets import Targets
 
 # The regression estimates probabilities, but may undershoot zero. This keeps their logs finite.
@@ -35,7 +35,7 @@ class Solution(NamedTuple):
 
 
 def solve(
-    gram: Tensor, ridge: float, targets: Targets, members: Ids, first_tested: int = 0
+    gram: Tensor, ridge: float, targets: Targets, members: Ints, first_tested: int = 0
 ) -> Solution:
     """Regress the labels of some samples on their kernel.
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sedem_stream.device import Floats, Ids, Later, Mask, to_host_later
+from sedem_stream.device import Floats, Ints, Later, Mask, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.selectors import Scorer, Scores
-from sedem_stream.learner.sources import Weight
+from sedem_stream.learner.sources import WeightPrior
 
 # These index the three scores of a `Routing`.
 GAP = 0
@@ -16,9 +16,9 @@ ROOT_OF_GAP = 1
 HEAD_MARGIN = 2
 # Wide features have narrow gaps, whose weight is in the hundreds. Two of the weights cannot reach
 # zero, so that on their own the scores always choose a label of the routed expert.
-WEIGHTS = [Weight(10.0, 60.0, 0.01), Weight(2.0, 6.0), Weight(0.05, 0.3, 0.01)]
+WEIGHTS = [WeightPrior(10.0, 60.0, 0.01), WeightPrior(2.0, 6.0), WeightPrior(0.05, 0.3, 0.01)]
 # The paper's VAE knows no labels, so within an expert the head alone tells them apart.
-HEAD_ALONE_WEIGHTS = [WEIGHTS[GAP], WEIGHTS[ROOT_OF_GAP], Weight(1.0, 0.5, 0.01)]
+HEAD_ALONE_WEIGHTS = [WEIGHTS[GAP], WEIGHTS[ROOT_OF_GAP], WeightPrior(1.0, 0.5, 0.01)]
 # A head puts a label at most this many nats behind its favourite, so that it cannot rule one out.
 WIDEST_MARGIN_NATS = 6.0
 # A head costs more than the ELBOs, so it is run only if two of its components are within this gap.
@@ -33,7 +33,7 @@ WIDEST_RATIO = 1e30
 class Routing:
     """Which expert answers each row, and how it scores the labels."""
 
-    places: Ids
+    expert_indices: Ints
     """For each row, the index of its expert among the active ones."""
     scores: Floats
     """`[rows, known labels, 3]`. Each score is 0 for the best label, and negative for the rest.
@@ -55,7 +55,7 @@ class Router:
         return self.scorer.score(samples, self.table)
 
     def route(
-        self, samples: Activations | None, elbos: Floats, experts: Ids | None = None
+        self, samples: Activations | None, elbos: Floats, experts: Ints | None = None
     ) -> Routing:
         """Give each row to an expert, and score the labels as that expert ranks them.
 
@@ -70,7 +70,7 @@ class Router:
             experts = self._likeliest_experts(elbos)
         is_routed = table.ownership[experts]
         gaps = _relative_gaps(elbos)
-        if len(table.serving) > 1:
+        if len(table.active_experts) > 1:
             least_routed_gap = np.where(is_routed, gaps, np.inf).min(1, keepdims=True)
             gaps = np.where(is_routed, gaps - least_routed_gap, np.maximum(gaps, TIE_BREAK))
 
@@ -109,21 +109,21 @@ class Router:
 
         return fetch
 
-    def _likeliest_experts(self, elbos: Floats) -> Ids:
-        if len(self.table.serving) == 1:
+    def _likeliest_experts(self, elbos: Floats) -> Ints:
+        if len(self.table.active_experts) == 1:
             return np.zeros(len(elbos), np.int64)
         likelihoods = np.exp(elbos - elbos.max(1, keepdims=True))
         return np.asarray(self.table.by_owner.reduce(np.add, likelihoods).argmax(1))
 
     def _run_heads(
-        self, samples: Activations, rows: Ids, experts: Ids
-    ) -> list[tuple[Ids, Later[Floats]]]:
+        self, samples: Activations, rows: Ints, experts: Ints
+    ) -> list[tuple[Ints, Later[Floats]]]:
         """Start each expert's head on its share of `rows`, before any result is waited for."""
         pending = []
         for expert in set(experts.tolist()):
             its_rows = rows[experts == expert]
             inputs = samples if len(its_rows) == len(samples) else samples[its_rows]
-            pending.append((its_rows, self.head_margins(self.table.serving[expert], inputs)))
+            pending.append((its_rows, self.head_margins(self.table.active_experts[expert], inputs)))
         return pending
 
     def _margins_by_label(self, margins: Floats, is_routed: Mask) -> Floats:

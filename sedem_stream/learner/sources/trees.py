@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
 from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.samples.queries import Queries
-from sedem_stream.learner.sources import Weight
+from sedem_stream.learner.sources import WeightPrior
 from sedem_stream.learner.sources.booster import Booster
 from sedem_stream.learner.sources.boosting import FOLDS, grow_by_folds
 from sedem_stream.learner.sources.points import CATEGORY_MODULUS, has_cells
@@ -33,13 +33,13 @@ LEAST_CATEGORY_SAMPLES = 5
 class TreeInputs:
     """Turns cells into LightGBM's matrix: the numbers, then a code for each category."""
 
-    numeric: Ids
+    numeric: Ints
     """The columns that hold a number."""
-    categorical: Ids
+    categorical: Ints
     """The columns that hold a common category."""
     categories: Floats
     """The fingerprints of the common categories, ascending. Those of two columns always differ."""
-    codes: Ids
+    codes: Ints
     """The number of each of those categories within its column."""
     has_remainders: bool
     """Whether some samples come from format 2, which kept only a fingerprint's remainder."""
@@ -60,7 +60,7 @@ class TreeInputs:
         return cls(numeric, by_column.keys, categories[is_common], codes, has_remainders)
 
     @property
-    def columns(self) -> Ids:
+    def columns(self) -> Ints:
         """Return the table's column behind each column of the matrix."""
         return np.concatenate([self.numeric, self.categorical])
 
@@ -79,11 +79,11 @@ class BoostedTrees:
     """Scores a label by the log ratio of its probability under the trees to its frequency."""
 
     inputs: TreeInputs
-    labels: Ids
+    labels: Ints
     frequencies: Floats
     models: list[bytes]
     """One model for each fold, in LightGBM's text format."""
-    folds: Ids
+    folds: Ints
     """The fold of each fitted sample, or NONE if the trees did not use the sample."""
     is_multi_label: bool = False
 
@@ -112,11 +112,11 @@ class BoostedTrees:
         return cls(inputs, targets.labels, targets.frequencies, models, folds, is_multi_label)
 
     @property
-    def weights(self) -> list[Weight]:
+    def weights(self) -> list[WeightPrior]:
         """Start from half of the answer, which leaves the other half to the kernel."""
-        return [Weight(0.5, 0.3)]
+        return [WeightPrior(0.5, 0.3)]
 
-    def scores(self, queries: Queries, left_out: Ids | None) -> Floats:
+    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
         matrix = self.inputs(queries.cells)
         if left_out is None:
             raw = self._mean_of_folds(matrix)
@@ -138,7 +138,7 @@ class BoostedTrees:
     def _mean_of_folds(self, matrix: Floats) -> Floats:
         return self._sum_of_folds.raw_scores(matrix) / FOLDS
 
-    def _by_fold(self, matrix: Floats, folds: Ids) -> Floats:
+    def _by_fold(self, matrix: Floats, folds: Ints) -> Floats:
         """Score each row by the model that never saw its fold, or for NONE by all the models."""
         raw = np.empty((len(matrix), self._sum_of_folds.outputs))
         for fold in set(folds.tolist()):
@@ -171,12 +171,12 @@ def _labels_with_trees(targets: Targets) -> Mask:
     return is_common
 
 
-def _stratified_folds(targets: Targets) -> Ids:
+def _stratified_folds(targets: Targets) -> Ints:
     """Deal each label's samples into the folds in turn."""
-    turns = Groups.by(targets.leads).counts_after()
+    turns = Groups.by(targets.lead_labels).counts_after()
     if targets.is_multi_label:
         # Many lead labels have a sample or two, which would all fall into the first folds.
-        turns = turns + targets.leads
+        turns = turns + targets.lead_labels
     return turns % FOLDS
 
 

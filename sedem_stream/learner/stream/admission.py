@@ -70,7 +70,7 @@ class Admission:
     def reread_warmup(self, schema: Schema) -> Rows | None:
         """Read the samples so far under `schema`. Return None if it reads them as before."""
         batcher = self.batcher
-        if not (batcher and batcher.warmup) or schema.reads_as(batcher.schema):
+        if not (batcher and batcher.warmup) or schema.has_same_layouts(batcher.schema):
             return None
         rows = batcher.warmup
         assert rows.table

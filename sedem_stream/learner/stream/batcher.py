@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from sedem_stream.device import Ids, Names, to_device
+from sedem_stream.device import Ints, SampleIds, to_device
 from sedem_stream.features.inputs import Schema
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.groups import NONE
@@ -40,14 +40,14 @@ class StepBatcher:
         inputs = {name: to_device(values, device) for name, values in rows[:count].inputs.items()}
         return cls(settings, schema, schema.fit_encoder(inputs, settings), count)
 
-    def steps(self, rows: Rows, length_for: Callable[[Ids], int]) -> Iterator[tuple[Rows, int]]:
+    def steps(self, rows: Rows, length_for: Callable[[Ints], int]) -> Iterator[tuple[Rows, int]]:
         """Yield the steps that `rows` complete, each with the count of rows that come after it.
 
         `length_for` chooses a step's length from the labels that it would start with.
         """
         if self.is_warming_up:
             self.warmup = replace(rows, features=None).after(self.warmup)
-        if self.encoder.takes_whole(len(rows)):
+        if self.encoder.can_encode_at_once(len(rows)):
             rows = self._encoded(rows)
         start = 0
         while start < len(rows):
@@ -65,7 +65,7 @@ class StepBatcher:
                 yield step, len(rows) - start
 
     @property
-    def waiting_labels(self) -> Ids:
+    def waiting_labels(self) -> Ints:
         """Return the waiting samples' labels, as `length_for` is to see them."""
         if not self.waiting:
             return np.zeros(0, np.int64)
@@ -122,7 +122,7 @@ class StepBatcher:
         """Put `into` in the place of `label` in its samples' sets, or with None leave it out."""
         self._edit_rows(Rows.with_sets_relabelled, label, into)
 
-    def amend(self, ids: Names, into: Rows | None) -> None:
+    def amend(self, ids: SampleIds, into: Rows | None) -> None:
         """Give its samples of `ids` other labels, or with None drop them."""
         self._edit_rows(Rows.amended, ids, into)
 
@@ -143,7 +143,7 @@ class StepBatcher:
             return self._encoded(rows)
         return replace(rows, table=None) if rows.table else rows
 
-    def _labels_if_readable(self, rows: Rows) -> Ids:
+    def _labels_if_readable(self, rows: Rows) -> Ints:
         """Give NONE to a row that the encoder has no scale for, so it counts as a new label."""
         if not self.encoder.scalers:
             return rows.labels

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from sedem_client.batch import Table
-from sedem_stream.device import Ids, Mask, Names, take
+from sedem_stream.device import Ints, Mask, SampleIds, take
 from sedem_stream.features.stems.scaling import with_missing_columns
 from sedem_stream.features.stems.wording import Wording
 from sedem_stream.learner import label_sets as sets
-from sedem_stream.learner.groups import are_among, places_of, unnamed
+from sedem_stream.learner.groups import are_among, blank_ids, indices_of
 from sedem_stream.learner.label_sets import LabelSets
 
 
@@ -20,13 +20,13 @@ from sedem_stream.learner.label_sets import LabelSets
 class Rows:
     """Labelled samples, as columns. Any column that is left out is filled with blanks."""
 
-    labels: Ids
+    labels: Ints
     """Each sample's label or, if it has several, its lead label."""
     inputs: dict[str, Tensor] = field(default_factory=dict)
     """Each field's input to its stem. They stay on the host, for as long as anything needs them."""
     features: Tensor | None = None
     """It is None until the rows are encoded."""
-    ids: Names = field(default_factory=lambda: unnamed(0))
+    ids: SampleIds = field(default_factory=lambda: blank_ids(0))
     table: Table | None = None
     """The cells as they were sent, but for photos and embeddings, while the warm-up lasts."""
     is_correction: Mask = field(default_factory=lambda: np.zeros(0, bool))
@@ -36,7 +36,7 @@ class Rows:
 
     def __post_init__(self) -> None:
         if not len(self.ids):
-            object.__setattr__(self, "ids", unnamed(len(self)))
+            object.__setattr__(self, "ids", blank_ids(len(self)))
         if not len(self.is_correction):
             object.__setattr__(self, "is_correction", np.zeros(len(self), bool))
         if not self.wording:
@@ -51,7 +51,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | Ids) -> "Rows":
+    def __getitem__(self, rows: slice | Ints) -> "Rows":
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
 
@@ -109,15 +109,15 @@ class Rows:
         """Give each sample the lead label that it has among `others`, if its id is there."""
         is_there = are_among(self.ids, others.ids)
         labels = self.labels.copy()
-        labels[is_there] = others.labels[places_of(self.ids[is_there], others.ids)]
+        labels[is_there] = others.labels[indices_of(self.ids[is_there], others.ids)]
         return replace(self, labels=labels)
 
-    def amended(self, ids: Names, into: "Rows | None") -> "Rows":
+    def amended(self, ids: SampleIds, into: "Rows | None") -> "Rows":
         """Give the samples of `ids` the labels of the rows `into`, or with None drop them."""
         is_amended = are_among(self.ids, ids)
         if into is None:
             return self[np.flatnonzero(~is_amended)]
-        indices = places_of(self.ids[is_amended], ids)
+        indices = indices_of(self.ids[is_amended], ids)
         labels = self.labels.copy()
         labels[is_amended] = into.labels[indices]
         label_sets = self.label_sets.copy()

@@ -4,14 +4,14 @@ A step has a fixed cost, and the model learns nothing in the middle of one. So s
 anything is changing, and lengthen once the stream is calm.
 """
 
-from sedem_stream.device import Ids
+from sedem_stream.device import Ints
 from sedem_stream.settings import Settings
 
 # A step is at most this share of the calm before it, so that one step cannot swamp a new label.
 SHARE_OF_CALM = 0.5
 
 
-def step_length(upcoming: Ids, known: Ids, calm: int, settings: Settings) -> int:
+def step_length(upcoming: Ints, known: Ints, calm: int, settings: Settings) -> int:
     """Choose the length of the next step.
 
     Labels past the step's end have no effect, so the way that samples were batched cannot move it.

@@ -7,7 +7,7 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import IN_PLACE, Floats, Ids, Mask, take, to_device
+from sedem_stream.device import IN_PLACE, Floats, Ints, Mask, take, to_device
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.samples.store import SampleStore
 
@@ -32,8 +32,8 @@ class Buffer:
 
     capacity: int
     inherited: dict[int, Tensor] = field(metadata=IN_PLACE)
-    places: Ids
-    serials: Ids
+    cache_rows: Ints
+    serials: Ints
     frozen_loss: Floats
     random_keys: Floats
     store: SampleStore = field(init=False, repr=False)
@@ -45,7 +45,7 @@ class Buffer:
         return cls(
             capacity=capacity,
             inherited={parent: bias.new_zeros(cache_shape) for parent in expert.parents},
-            places=np.zeros(0, np.int64),
+            cache_rows=np.zeros(0, np.int64),
             serials=np.zeros(0, np.int64),
             frozen_loss=np.zeros(0, np.float32),
             random_keys=np.zeros(0, np.float32),
@@ -54,9 +54,9 @@ class Buffer:
     def __len__(self) -> int:
         return len(self.serials)
 
-    def __getitem__(self, rows: Ids | slice) -> Activations:
+    def __getitem__(self, rows: Ints | slice) -> Activations:
         """Gather some samples' features, with what the parents extract from them."""
-        cache_rows = self.places[rows]
+        cache_rows = self.cache_rows[rows]
         extracted = {parent: take(cache, cache_rows) for parent, cache in self.inherited.items()}
         return Activations(self.store.features_of(self.serials[rows]), extracted)
 
@@ -65,12 +65,12 @@ class Buffer:
         return len(self) == self.capacity
 
     @property
-    def components(self) -> Ids:
+    def components(self) -> Ints:
         """`[samples]`. Each sample's component, which is looked up in the store."""
         return self.store.components_of(self.serials)
 
     def add(
-        self, samples: Activations, serials: Ids, frozen_loss: Floats, random_keys: Floats
+        self, samples: Activations, serials: Ints, frozen_loss: Floats, random_keys: Floats
     ) -> None:
         """Append stored samples. `samples` must hold what each parent extracts from them."""
         cache_rows = self._free_cache_rows(len(self) + len(serials))[: len(serials)]
@@ -80,7 +80,7 @@ class Buffer:
                 cache = F.pad(cache, (0, 0, 0, shortfall))
                 self.inherited[parent] = cache
             cache.index_copy_(0, to_device(cache_rows, cache.device), samples.extracted[parent])
-        self.places = np.concatenate([self.places, cache_rows])
+        self.cache_rows = np.concatenate([self.cache_rows, cache_rows])
         self.serials = np.concatenate([self.serials, serials])
         self.frozen_loss = np.concatenate([self.frozen_loss, frozen_loss])
         self.random_keys = np.concatenate([self.random_keys, random_keys])
@@ -92,7 +92,7 @@ class Buffer:
         self._keep(is_kept)
         return is_kept
 
-    def erase(self, serials: Ids) -> None:
+    def erase(self, serials: Ints) -> None:
         """Drop samples, and wipe the cached features of all that have ever left."""
         self._keep(~np.isin(self.serials, serials))
         for cache in self.inherited.values():
@@ -100,10 +100,10 @@ class Buffer:
             cache.index_fill_(0, free_rows, 0)
 
     def _keep(self, is_kept: Mask) -> None:
-        self.places = self.places[is_kept]
+        self.cache_rows = self.cache_rows[is_kept]
         self.serials = self.serials[is_kept]
         self.frozen_loss = self.frozen_loss[is_kept]
         self.random_keys = self.random_keys[is_kept]
 
-    def _free_cache_rows(self, cache_size: int) -> Ids:
-        return np.flatnonzero(np.bincount(self.places, minlength=cache_size) == 0)
+    def _free_cache_rows(self, cache_size: int) -> Ints:
+        return np.flatnonzero(np.bincount(self.cache_rows, minlength=cache_size) == 0)

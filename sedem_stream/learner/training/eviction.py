@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sedem_stream.device import Floats, Ids, Later, to_host, to_host_later
+from sedem_stream.device import Floats, Ints, Later, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import Groups
@@ -25,7 +25,7 @@ RESERVED_SHARE = 0.25
 MIR_CANDIDATES = 50
 
 
-def frozen_loss(table: ComponentTable, samples: Activations, labels: Ids) -> Later[Floats]:
+def frozen_loss(table: ComponentTable, samples: Activations, labels: Ints) -> Later[Floats]:
     """Compute each sample's mean cross-entropy under the frozen experts, or zero if there are none.
 
     This is SEDEM's measure of a sample's novelty (Ye and Bors, 2023).
@@ -69,7 +69,7 @@ class Overflow:
     buffer: Buffer
     new_samples: int
     generator: torch.Generator
-    interference: Callable[[Ids], Floats]
+    interference: Callable[[Ints], Floats]
 
 
 def hardest(overflow: Overflow) -> Floats:

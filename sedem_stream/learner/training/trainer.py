@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, Mask, to_device, to_host
+from sedem_stream.device import Floats, Ints, Mask, to_device, to_host
 from sedem_stream.learner.experts.expert import Activations, Expert
 from sedem_stream.learner.experts.layers import Weights, copied
 from sedem_stream.learner.training.buffer import Buffer
@@ -53,7 +53,7 @@ class Trainer:
         return cls(settings, generator, buffer, Adam(settings.learning_rate))
 
     def select(
-        self, expert: Expert, samples: Activations, serials: Ids, frozen_loss: Floats
+        self, expert: Expert, samples: Activations, serials: Ints, frozen_loss: Floats
     ) -> int:
         """Offer new samples to the buffer, and return how many of them it keeps."""
         expert.inherited_features(samples)  # This fills the cache that the buffer copies.
@@ -90,7 +90,7 @@ class Trainer:
     def reset_optimizer(self) -> None:
         self.optimizer = Adam(self.settings.learning_rate)
 
-    def _draw_minibatches(self, trainable: Ids, new_samples: int) -> list[Ids]:
+    def _draw_minibatches(self, trainable: Ints, new_samples: int) -> list[Ints]:
         """Share the new samples out among minibatches, and fill each up from `trainable`."""
         settings = self.settings
         # Minibatches have one size in short steps and one in long ones, so that shapes repeat.
@@ -100,7 +100,7 @@ class Trainer:
         size = settings.minibatch + extra
         parts = max(math.ceil(new_samples / (settings.step_size + extra)), 1)
 
-        def draw(count: int) -> Ids:
+        def draw(count: int) -> Ints:
             indices = torch.randint(len(trainable), (count,), generator=self.generator)
             return trainable[to_host(indices)]
 
@@ -112,12 +112,12 @@ class Trainer:
             minibatches += [draw(size) for _ in range(settings.updates_per_step - 1)]
         return minibatches
 
-    def _train_on(self, expert: Expert, minibatches: list[Ids]) -> tuple[Expert, list[Tensor]]:
+    def _train_on(self, expert: Expert, minibatches: list[Ints]) -> tuple[Expert, list[Tensor]]:
         expert = replace(expert, weights=copied(expert.weights))
         extracted = [self._update(expert, rows) for rows in minibatches]
         return expert, extracted
 
-    def _update(self, expert: Expert, rows: Ids) -> Tensor:
+    def _update(self, expert: Expert, rows: Ints) -> Tensor:
         """Take one gradient step in place, and return the features that the expert extracted."""
         samples = self.buffer[rows]
         device = samples.features.device
@@ -140,7 +140,7 @@ class Trainer:
         self.loss = self.optimizer.descend(expert.weights, loss, rate_scale)
         return samples.extracted[expert.id]
 
-    def _interference(self, expert: Expert, new_samples: int, rows: Ids) -> Floats:
+    def _interference(self, expert: Expert, new_samples: int, rows: Ints) -> Floats:
         """Measure how much a virtual step on the new samples would raise the loss of `rows`."""
         trainable = self._trainable_rows(expert)
         if not len(trainable):
@@ -157,7 +157,7 @@ class Trainer:
         rise = self._losses(expert, stepped, rows) - self._losses(expert, expert.weights, rows)
         return np.where(np.isin(rows, trainable), to_host(rise), -np.inf)
 
-    def _losses(self, expert: Expert, weights: Weights, rows: Ids) -> Tensor:
+    def _losses(self, expert: Expert, weights: Weights, rows: Ints) -> Tensor:
         """Compute the cross-entropy of each of the buffer's `rows` under `weights`."""
         samples = self.buffer[rows]
         own_features = expert.network.extract(weights, samples.features)
@@ -165,11 +165,11 @@ class Trainer:
         targets = to_device(self._one_hot_targets(expert, rows).argmax(1), logits.device)
         return F.cross_entropy(logits, targets, reduction="none")
 
-    def _trainable_rows(self, expert: Expert) -> Ids:
+    def _trainable_rows(self, expert: Expert) -> Ints:
         """Find the buffer's rows for whose components the expert's head has an output."""
         return np.flatnonzero(np.isin(self.buffer.components, expert.slots))
 
-    def _one_hot_targets(self, expert: Expert, rows: Ids) -> Mask:
+    def _one_hot_targets(self, expert: Expert, rows: Ints) -> Mask:
         """Mark the right output for each of the buffer's `rows`, as `[rows, outputs]`."""
         components = self.buffer.store.components_of(self.buffer.serials[rows])
         return components[:, None] == expert.slots

@@ -15,8 +15,8 @@ from sedem_stream.features.inputs.declared import UNREAD, declaring, unread_in, 
 from sedem_stream.features.inputs.tables import TableLayout
 from sedem_stream.features.stems.scaling import CATEGORY, NUMBER
 from sedem_stream.learner import Learner
+from sedem_stream.runtime.adaptation.label_order import LabelOrder
 from sedem_stream.runtime.editing.commit import PendingCommit
-from sedem_stream.runtime.label_order import LabelOrder
 
 # This many rows must lack the commonest label, since a few may well be the latest by chance.
 MIN_OTHER_ROWS = 16
@@ -60,7 +60,7 @@ def _dates_to_leave_out(learner: Learner) -> list[str] | None:
         else:
             cells = kept.cells[:, [layout.columns.index(part) for part in parts]]
             follows_labels = bool(order.is_sorted) and _are_monotonic(cells)
-        if follows_labels and not schema.told.includes(name, "date"):
+        if follows_labels and not schema.user_columns.includes(name, "date"):
             unread += parts
     # A model needs at least one column to read.
     return unread if len(unread) < len(schema.columns) else []

@@ -114,7 +114,9 @@ class LateColumns:
         # Until the stem is fitted, the learner judges the strings for itself.
         if self._learner.samples_seen + len(table) > self._learner.settings.warmup:
             found += self._learner.string_windows.add(plain)
-        return [name for name in found if not schema.told.includes(name, "category", "mixed")]
+        return [
+            name for name in found if not schema.user_columns.includes(name, "category", "mixed")
+        ]
 
 
 def _unread_columns(table: Table, schema: Schema, settings: Settings) -> dict[str, Declaration]:

@@ -71,7 +71,7 @@ class LabelAuthority:
 
     def _has_duplicate_by_person(self, inputs: Batch, learner: Learner) -> list[bool]:
         """Say which inputs get their answer from a duplicate that a person has labelled."""
-        duplicates_by_row = learner.snapshot().binding_copies(inputs)
+        duplicates_by_row = learner.snapshot().binding_duplicates(inputs)
         ids = [id_ for duplicates in duplicates_by_row for id_ in duplicates if id_]
         samples = self._history.index.latest(ids) if ids and self._history.state.capacity else {}
         labellers = self._history.versions.labellers(sample.number for sample in samples.values())

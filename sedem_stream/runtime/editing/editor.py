@@ -19,10 +19,10 @@ from sedem_stream.runtime.editing.learning import learn
 from sedem_stream.runtime.editing.staleness import require_current
 from sedem_stream.runtime.requests import (
     Action,
+    CheckedRebuild,
     Delete,
     Feedback,
     Origin,
-    Refit,
     Relabel,
     SetHistory,
     Undo,
@@ -116,7 +116,7 @@ def _handle(write: WriteContext, action: Action | WriteSelection) -> Receipt:
             return undo.undo_source(write, action)
         case WriteSelection():
             return undo.apply_selection(write, action)
-        case Refit():
+        case CheckedRebuild():
             return reconfiguring.rebuild(write, action)
         case SetHistory(capacity):
             return reconfiguring.set_history(write, capacity)

@@ -7,12 +7,12 @@ from sedem_stream.errors import InvalidInput, NotReady
 from sedem_stream.runtime.editing.context import WriteContext
 from sedem_stream.runtime.editing.erasing import erase_on_commit
 from sedem_stream.runtime.errors import HISTORY_CLOSING
-from sedem_stream.runtime.requests import Refit
+from sedem_stream.runtime.requests import CheckedRebuild
 from sedem_stream.store.changes import Restore, Start
 from sedem_stream.store.files import disk_errors
 
 
-def rebuild(write: WriteContext, request: Refit) -> Receipt:
+def rebuild(write: WriteContext, request: CheckedRebuild) -> Receipt:
     write.require_history()
     history = write.history
     settings = write.learner.settings

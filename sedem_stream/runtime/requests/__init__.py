@@ -6,15 +6,15 @@ from sedem_stream.runtime.requests.checks import (
     read_table,
     require_distinct,
 )
-from sedem_stream.runtime.requests.reads import Filter, Listing, Options, Query
+from sedem_stream.runtime.requests.reads import Filter, Listing, PredictOptions, Query
 from sedem_stream.runtime.requests.writes import (
     Action,
     Chain,
+    CheckedRebuild,
     Delete,
     Feedback,
     Origin,
     Rebuild,
-    Refit,
     Relabel,
     Rollback,
     SetHistory,
@@ -27,15 +27,15 @@ from sedem_stream.runtime.requests.writes import (
 __all__ = [
     "Action",
     "Chain",
+    "CheckedRebuild",
     "Delete",
     "Feedback",
     "Filter",
     "Listing",
-    "Options",
     "Origin",
+    "PredictOptions",
     "Query",
     "Rebuild",
-    "Refit",
     "Relabel",
     "Rollback",
     "SetHistory",

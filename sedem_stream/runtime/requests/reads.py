@@ -20,7 +20,7 @@ CANDIDATE_BYTES = 256
 
 
 @dataclass(frozen=True)
-class Options:
+class PredictOptions:
     """The keywords of `Snapshot.predict`. Queries with equal options can be answered together."""
 
     top_k: int = 1
@@ -46,7 +46,7 @@ class Query:
     """Samples to answer."""
 
     samples: Batch
-    options: Options = field(default_factory=Options)
+    options: PredictOptions = field(default_factory=PredictOptions)
     ids: list[str] = field(default_factory=list)
     """If there are any, each sample has one, and the inputs are kept for feedback."""
     rows: int = field(init=False)

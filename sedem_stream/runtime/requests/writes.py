@@ -104,7 +104,7 @@ class Rebuild:
 
 
 @dataclass(frozen=True)
-class Refit:
+class CheckedRebuild:
     """A rebuild whose settings have been chosen and checked."""
 
     settings: Settings
@@ -130,7 +130,7 @@ class Rollback:
     force: bool = False
 
 
-Edit = Relabel | Delete | Forget | Rename | Undo | Rebuild | Refit | SetHistory
+Edit = Relabel | Delete | Forget | Rename | Undo | Rebuild | CheckedRebuild | SetHistory
 Action = Learn | Feedback | Edit | Rollback
 
 

@@ -14,10 +14,10 @@ from sedem_stream.runtime.editing.editor import Editor
 from sedem_stream.runtime.editing.rollback import roll_back
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.rebuilder import Rebuilder
-from sedem_stream.runtime.requests import Refit, Rollback, SetHistory, Write
+from sedem_stream.runtime.requests import CheckedRebuild, Rollback, SetHistory, Write
 from sedem_stream.runtime.writing.learner_slot import LearnerSlot
 from sedem_stream.runtime.writing.lookahead import Lookahead
+from sedem_stream.runtime.writing.rebuilder import Rebuilder
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.files import check_room
 from sedem_stream.store.model_folder import ModelFolder
@@ -110,7 +110,7 @@ class WriteApplier:
             receipt = self._editor(write, pending).apply(action)
         if pending.changes_settings:
             self.planning_write = receipt.write
-        changes_plan = isinstance(action, Rollback | Refit) or pending.changes_settings
+        changes_plan = isinstance(action, Rollback | CheckedRebuild) or pending.changes_settings
         if changes_plan or action == SetHistory(0):
             self._rebuilder.cancel()
         return receipt

@@ -7,11 +7,11 @@ from concurrent.futures import Future
 import structlog
 
 from sedem_stream.learner import Learner
+from sedem_stream.runtime.concurrency.threads import SAVING
 from sedem_stream.runtime.faults import diagnose
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.process import release_free_memory
-from sedem_stream.runtime.schedule import Backlog
-from sedem_stream.runtime.threads import SAVING
+from sedem_stream.runtime.writing.schedule import Backlog
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.model_folder import ModelFolder

@@ -9,8 +9,8 @@ from itertools import islice
 
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Encoded, Snapshot
+from sedem_stream.runtime.concurrency.threads import ENCODING
 from sedem_stream.runtime.requests import Action, Chain, Write
-from sedem_stream.runtime.threads import ENCODING
 from sedem_stream.store.changes import Learn
 
 # This is enough to keep those threads busy while the writer factorizes a covariance.

@@ -7,8 +7,8 @@ from dataclasses import replace
 import structlog
 
 from sedem_client import CheckpointInfo
+from sedem_stream.runtime.concurrency.threads import SAVING, Lane
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.threads import SAVING, Lane
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.history.inventory import take_inventory
@@ -38,7 +38,7 @@ class NamedSaves:
         """
         folder = self._folder
         unwritten = folder.named.unwritten
-        path = folder.named.vacancy(name, self._limit)
+        path = folder.named.path_for_new(name, self._limit)
         checkpoint = capture()
         offsets = folder.offsets.all()
         read_inventory = take_inventory(folder.history)

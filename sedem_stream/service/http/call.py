@@ -12,11 +12,11 @@ from starlette.requests import Request
 
 from sedem_client.batch import Batch
 from sedem_stream.errors import InvalidInput, Refusal
-from sedem_stream.runtime.core import Reads, WriterCore
+from sedem_stream.runtime.concurrency.threads import in_thread
+from sedem_stream.runtime.core import ReadCore, WriterCore
 from sedem_stream.runtime.errors import ReadOnly
+from sedem_stream.runtime.hosting.models import model_name
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.models import model_name
-from sedem_stream.runtime.threads import in_thread
 from sedem_stream.service.gate import Gate
 from sedem_stream.service.http.form_body import FormBody
 from sedem_stream.service.http.idempotency import IdempotencyKey, ReplyCache
@@ -47,7 +47,7 @@ class Call:
         self.request = request
         self.role = role
         self.gate = gate
-        self.core: Reads = role.core
+        self.core: ReadCore = role.core
         self.resources = AsyncExitStack()
         """What the call holds until its reply has been sent, such as its share of memory."""
         self.value_count = 0

@@ -38,15 +38,15 @@ from sedem_stream.features.stems import images as image_stems
 from sedem_stream.learner import events, mixture, pipeline
 from sedem_stream.learner.deferral import track_record
 from sedem_stream.learner.drift import monitor
-from sedem_stream.learner.evaluation import prequential, status, trials
+from sedem_stream.learner.evaluation import held_out, prequential, status
 from sedem_stream.learner.experts import components, expert, networks
 from sedem_stream.learner.inference import calibration, combiner, ensemble, fitting, model, priors
 from sedem_stream.learner.samples import samples, store
 from sedem_stream.learner.selectors import (
     centres,
     covariance,
-    decoders,
     linear,
+    linear_scorer,
     loadings,
     neural,
     sums,
@@ -100,7 +100,10 @@ RECORDS = {
     ),
     "Vocabulary": _record(labels.Vocabulary, "labels counts next_id"),
     "Model": _record(
-        pipeline.Pipeline, "mixture prequential census basis drift calm misfit", intake="batcher"
+        pipeline.Pipeline,
+        "mixture prequential census basis drift misfit",
+        intake="batcher",
+        calm="calm_samples",
     ),
     "Answerer": _record(
         model.InferenceModel,
@@ -109,7 +112,7 @@ RECORDS = {
         stepped="earlier",
     ),
     "Progress": _record(
-        status.Statistics,
+        status.StatusInputs,
         "samples_seen labels counts buffer_size signal losses misfits displaced track_record",
         history="events",
     ),
@@ -154,9 +157,10 @@ RECORDS = {
     # Experts and their training
     "Mixture": _record(
         mixture.Mixture,
-        "settings selector trainer now signal signal_at selector_loss store",
+        "settings selector trainer signal signal_at selector_loss store",
         roster="table",
         history="events",
+        now="samples_before_step",
     ),
     "Router": _record(router.Router, "scorer", roster="table"),
     "Roster": _record(components.ComponentTable, "experts labels owners"),
@@ -167,9 +171,10 @@ RECORDS = {
     "Trainer": _record(trainer.Trainer, "settings generator buffer optimizer loss"),
     "Buffer": _record(
         buffer.Buffer,
-        "capacity inherited places serials",
+        "capacity inherited serials",
         surprise="frozen_loss",
         lottery="random_keys",
+        places="cache_rows",
     ),
     "Adam": _record(optimizer.Adam, "learning_rate moments updates"),
     # The samples, and what is fitted on them
@@ -180,22 +185,30 @@ RECORDS = {
         is_approximate ngrams is_foreign label_sets""",
     ),
     "Census": _record(priors.Census, "counts first_seen"),
-    "Basis": _record(fitting.Basis, "router encoder census size at held"),
-    "Fit": _record(fitting.Fit, "fitted trials fingerprints recurring at"),
-    "Fitted": _record(ensemble.Fitted, "sources counts combiner expert_combiner calibration"),
+    "Basis": _record(
+        fitting.Basis, "router encoder census size", at="next_serial", held="held_back"
+    ),
+    "Fit": _record(
+        fitting.Fit, "fitted fingerprints recurring", trials="held_out", at="next_serial"
+    ),
+    "Fitted": _record(
+        ensemble.FittedEnsemble, "sources counts combiner expert_combiner calibration"
+    ),
     "LabelCalibration": _record(
         calibration.Calibration, "labels debuts base_logits intercepts thresholds"
     ),
-    "Combiner": _record(combiner.Combiner, "weights precision least"),
+    "Combiner": _record(combiner.Combiner, "weights precision", least="lower_bounds"),
     "KernelRidge": _record(
         kernel.KernelRidge,
-        "space labels frequencies points coefficients leave_out places ngrams",
+        "space labels frequencies points coefficients leave_out ngrams",
+        places="point_indices",
     ),
     "LabelNames": _record(names.LabelNames, "labels layouts"),
     "NameSimilarity": _record(names.NameSimilarity, "space labels directions"),
     "LocalKernel": _record(
         local_kernel.LocalKernel,
-        "space labels frequencies scale axes centres neighbourhoods honest",
+        "space labels frequencies scale axes centres neighbourhoods",
+        honest="held_out",
     ),
     "Neighbourhood": _record(local_kernel.Neighbourhood, "points coefficients"),
     "ColumnPoints": _record(points.ColumnPoints, "scaler importances category_width"),
@@ -208,33 +221,48 @@ RECORDS = {
     "LinearSelector": _record(
         linear.LinearSelector, "settings scorer covariance sums refactor_at noise_margin"
     ),
-    "Decoders": _record(decoders.Decoders, "centres factor blocks factored"),
+    "Decoders": _record(linear_scorer.LinearScorer, "centres factor blocks factored"),
     "Centres": _record(centres.Centres, "counts means spreads latest_spread"),
     "Block": _record(
-        loadings.Block, "components ranks penalties loadings offsets members scatters samples"
+        loadings.LoadingsBlock,
+        "components ranks penalties loadings offsets members scatters samples",
     ),
-    "PooledCovariance": _record(covariance.PooledCovariance, "scatter count waiting"),
-    "Sums": _record(sums.Sums, "mean sketch count waiting folded factored last_seen whitened"),
+    "PooledCovariance": _record(covariance.PooledCovariance, "scatter count", waiting="pending"),
+    "Sums": _record(
+        sums.RunningSums,
+        "mean sketch count factored last_seen whitened",
+        waiting="pending",
+        folded="sketched",
+    ),
     "NeuralSelector": _record(neural.NeuralSelector, "settings scorer optimizer"),
-    "Vaes": _record(neural.Vaes, "width by_expert"),
+    "Vaes": _record(neural.NeuralScorer, "width by_expert"),
     # Drift and evaluation
     "DriftWatch": _record(
         monitor.DriftMonitor, "confirmed steps", alarms="detectors", inquiries="windows"
     ),
     "Alarm": _record(monitor.LabelDetector, "history", strays="shared_shifts"),
-    "Inquiry": _record(monitor.WarningWindow, "began holds_back serials judged"),
-    "Prequential": _record(prequential.Prequential, "prior combiner trials"),
-    "Trials": _record(trials.Trials, "serials truths answers confidences novelties"),
+    "Inquiry": _record(monitor.WarningWindow, "began holds_back serials", judged="diagnosed"),
+    "Prequential": _record(prequential.Prequential, "prior combiner", trials="held_out"),
+    "Trials": _record(held_out.HeldOutPredictions, "serials truths answers confidences novelties"),
     "SetTrials": _record(
-        trials.SetTrials, "serials truths answers confidences novelties true_sets answered_sets"
+        held_out.HeldOutSetPredictions,
+        "serials truths answers confidences novelties true_sets answered_sets",
     ),
-    "TrackRecord": _record(track_record.TrackRecord, "tally traffic judged judged_at"),
+    "TrackRecord": _record(
+        track_record.TrackRecord,
+        tally="query_counts",
+        traffic="queries",
+        judged="labelled",
+        judged_at="labelled_at",
+    ),
     "Traffic": _record(
-        track_record.Traffic,
-        "samples_seen margins confidences decisions answers is_judged verdicts",
+        track_record.RecentQueries,
+        "samples_seen margins confidences decisions answers",
+        is_judged="has_teacher_label",
+        verdicts="teacher_labels",
     ),
-    "Tally": _record(track_record.Tally, "target_accuracy answered deferred"),
-    "Judged": _record(track_record.Judged, "margins decisions agreed"),
+    "Tally": _record(track_record.QueryCounts, "target_accuracy answered deferred"),
+    "Judged": _record(track_record.TeacherLabelled, "margins decisions agreed"),
 }
 TAGS = {record.kind: tag for tag, record in RECORDS.items()}
 # These keys name a stem, which unpacking the record would load from the network or a folder.

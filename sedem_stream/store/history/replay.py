@@ -170,7 +170,9 @@ class HistoryReplay(Generic[Store]):
         theirs = self._live.fit_inputs
         if not (ours and theirs and self._live.snapshot().is_prepared):
             return
-        if ours.basis.at == theirs.basis.at and Packed.of(ours).is_same_as(Packed.of(theirs)):
+        if ours.basis.next_serial == theirs.basis.next_serial and Packed.of(ours).is_same_as(
+            Packed.of(theirs)
+        ):
             self.learner.take_fit_from(self._live)
 
     def _is_worth_saving(self, remaining_bytes: int) -> bool:

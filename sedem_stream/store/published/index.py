@@ -7,13 +7,13 @@ from typing import Any, Self
 from sedem_stream.store.errors import Damaged
 from sedem_stream.store.files import check_name
 from sedem_stream.store.format import VERSION, check_version
-from sedem_stream.store.log import Point
-from sedem_stream.store.published.location import INDEX, Location
-from sedem_stream.store.summary import Summary
+from sedem_stream.store.log import LogPoint
+from sedem_stream.store.published.location import INDEX_FILE, Location
+from sedem_stream.store.summary import ModelSummary
 
 
 @dataclass(frozen=True)
-class Entry:
+class PublishedEntry:
     """One model's latest published snapshot."""
 
     version: int
@@ -21,25 +21,25 @@ class Entry:
     """The digest of the piece that describes the snapshot."""
     as_of: float
     """The last time, by the writer's clock, at which the model was known to be this snapshot."""
-    point: Point | None = None
+    point: LogPoint | None = None
     """The head of the model's log at that time. Format 1 has none."""
-    summary: Summary | None = None
+    summary: ModelSummary | None = None
     """The model's summary at that time. Formats 1 and 2 have none."""
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:
         point = None
         if stored_point := fields.get("point"):
-            point = Point(int(stored_point["position"]), str(stored_point["branch"]))
+            point = LogPoint(int(stored_point["position"]), str(stored_point["branch"]))
         summary = None
         if stored_summary := fields.get("summary"):
-            summary = Summary.from_fields(stored_summary)
+            summary = ModelSummary.from_fields(stored_summary)
         version = int(fields["version"])
         return cls(version, str(fields["manifest"]), float(fields["as_of"]), point, summary)
 
 
 @dataclass(frozen=True)
-class Index:
+class PublishedIndex:
     """The contents of `published.json`."""
 
     data_folder: str
@@ -50,7 +50,7 @@ class Index:
     """The seconds between two rounds of publishing."""
     last_version: int
     """All models share this counter, so a model that is deleted and made again repeats none."""
-    models: dict[str, Entry]
+    models: dict[str, PublishedEntry]
 
     @property
     def manifests(self) -> set[str]:
@@ -64,16 +64,16 @@ class Index:
             return None
         try:
             fields = json.loads(data)
-            check_version(INDEX, fields["format_version"])
+            check_version(INDEX_FILE, fields["format_version"])
             models = {
-                check_name("model", name): Entry.of(entry)
+                check_name("model", name): PublishedEntry.of(entry)
                 for name, entry in fields["models"].items()
             }
             interval = float(fields["interval"])
             last_version = int(fields["last_version"])
             return cls(fields["data_folder"], fields["run"], interval, last_version, models)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise Damaged(f"{INDEX} is damaged, or is not a sedem index") from error
+            raise Damaged(f"{INDEX_FILE} is damaged, or is not a sedem index") from error
 
     def write(self, location: Location) -> None:
         fields = {"format_version": VERSION} | asdict(self)

@@ -11,7 +11,7 @@ from sedem_stream.errors import InvalidInput
 from sedem_stream.extras import require_extra
 from sedem_stream.store.errors import Damaged, StorageFailure
 
-INDEX = "published.json"
+INDEX_FILE = "published.json"
 DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
@@ -39,7 +39,7 @@ class Location:
             raise InvalidInput(f"cannot open {url}: {error}") from None
         self.url: str = url if "://" in url else root
         folder = root.rstrip("/")
-        self._index = f"{folder}/{INDEX}"
+        self._index = f"{folder}/{INDEX_FILE}"
         self._pieces = f"{folder}/pieces"
 
     def read_index(self) -> bytes | None:

@@ -69,7 +69,7 @@ def pieces_of(location: Location, manifest: str) -> set[str]:
     return digests
 
 
-class Assembler:
+class SnapshotLoader:
     """A loader of one model's successive snapshots, which fetches only the pieces that are new."""
 
     def __init__(self, location: Location, device: torch.device) -> None:

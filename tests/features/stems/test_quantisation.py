@@ -12,7 +12,7 @@ from sedem_stream.features.stems.pretrained import PretrainedRecipe
 from sedem_stream.learner import check_stem, preset
 from sedem_stream.store.format.codec import Packed
 from tests.features.conftest import seeded
-from tests.learner.elsewhere import pretend_accelerator
+from tests.learner.fake_accelerator import pretend_accelerator
 from tests.learner.teaching import CPU
 
 MAPS = seeded(lambda: torch.randn(1, 16, 11, 14) + 1)

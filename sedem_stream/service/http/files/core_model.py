@@ -14,7 +14,7 @@ from sedem_stream.errors import Refusal
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.runtime import requests
 from sedem_stream.runtime.core import WriteStream
-from sedem_stream.runtime.model import LiveModel
+from sedem_stream.runtime.hosting.model import LiveModel
 from sedem_stream.service import decoding
 from sedem_stream.service.codes import status_of
 from sedem_stream.service.http.call import Call

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 
 from sedem_client import SedemError
 from sedem_stream.errors import InvalidInput, Refusal
-from sedem_stream.ingest import SourceBatch, Table
+from sedem_stream.ingest import SourceBatch, TableSource
 from sedem_stream.ingest.content_ids import named_batches
 from sedem_stream.ingest.source import located
 from sedem_stream.ingest.tables.header import numbered_apart
-from sedem_stream.ingest.tables.label_cells import written_set
+from sedem_stream.ingest.tables.label_cells import format_label_set
 from sedem_stream.ingest.upload import Upload, UploadFailed
-from sedem_stream.notation.csv_cells import inert
+from sedem_stream.notation.csv_cells import escape_formula
 from sedem_stream.service.http.files.core_model import CoreModel
 from sedem_stream.service.http.files.reading import UploadReader
 from sedem_stream.service.http.shapes.files import LearnedFile, ProgressLine
@@ -107,7 +107,7 @@ def _predicted_lines(
     source = reader.source()
     total = source.total or 0
     done = 0
-    columns = list(source.parts) if isinstance(source, Table) else ["file"]
+    columns = list(source.column_roles) if isinstance(source, TableSource) else ["file"]
     original_rows = _OriginalRows(reader, columns)
     header = numbered_apart([*columns, "prediction", "confidence", "unknown"])
     batches = named_batches(source, reader.note) if keep else source.batches()
@@ -164,7 +164,7 @@ def _csv(rows: Iterable[list[Any]]) -> str:
 
 def _cell(value: object) -> object:
     if isinstance(value, tuple):
-        value = written_set(value)
+        value = format_label_set(value)
     if isinstance(value, dict | list):
         value = json.dumps(value, ensure_ascii=False)
-    return inert(value) if isinstance(value, str) else value
+    return escape_formula(value) if isinstance(value, str) else value

@@ -6,7 +6,7 @@ from typing import Any
 
 from sedem_client import Status
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.ingest import ReadOptions, Source, Table
+from sedem_stream.ingest import ReadOptions, Source, TableSource
 from sedem_stream.ingest.photos import has_photo_suffix
 from sedem_stream.ingest.remembered import for_model
 from sedem_stream.ingest.sent_files import SentPhotos, sent_records
@@ -71,7 +71,7 @@ class UploadReader:
         """Open the files as a source, which checks a table to its end."""
         if self.has_photos:
             return SentPhotos(self.files, self._labels, self._options)
-        return Table(self.files[0].name, self.records(), self._options)
+        return TableSource(self.files[0].name, self.records(), self._options)
 
     def preview(self) -> TablePreview:
         """Preview a table. A refused one still shows its columns, so that a user can mend it."""
@@ -79,7 +79,7 @@ class UploadReader:
             raise InvalidInput("only a table has a preview")
         examples = _examples(self.records())
         try:
-            table = Table(
+            table = TableSource(
                 self.files[0].name, self.records(), self._options, most_rows=PREVIEWED_ROWS
             )
         except InvalidInput as error:
@@ -87,7 +87,7 @@ class UploadReader:
         labels = Counter(map(str, table.labels()))
         rows = table.total or 0
         return TablePreview(
-            columns=_columns(examples, table.parts),
+            columns=_columns(examples, table.column_roles),
             rows=rows,
             is_whole=rows + table.unlabelled < PREVIEWED_ROWS,
             labels=[

@@ -9,9 +9,9 @@ from functools import partial
 from starlette.responses import StreamingResponse
 
 from sedem_stream.errors import NotFound
+from sedem_stream.runtime.concurrency.threads import UPLOADS, KeyedLocks
 from sedem_stream.runtime.core import MANY_OBJECTS
 from sedem_stream.runtime.requests import check_source
-from sedem_stream.runtime.threads import UPLOADS, Turns
 from sedem_stream.service.gate import report
 from sedem_stream.service.http.call import Call
 from sedem_stream.service.http.files.core_model import CoreModel
@@ -32,7 +32,7 @@ from sedem_stream.service.http.shapes.results import Error
 ROUTES = Routes()
 route = partial(ROUTES.add, body=Body.FORM)
 # A model's uploads of one kind run one at a time, so that they cannot take every thread.
-_turns = Turns(UPLOADS)
+_turns = KeyedLocks(UPLOADS)
 
 
 @route(f"POST {MODEL}/files/preview", "PreviewFile", PreviewForm, TablePreview, Rights.READ)

@@ -22,7 +22,7 @@ async def predict(call: Call, request: reads.Predict) -> bytes:
     """Predict a label for each input, from all the writes that have been acknowledged."""
     if request.ids:
         call.require_token(write=True)
-    options = requests.Options(
+    options = requests.PredictOptions(
         request.top_k,
         request.false_alarm_rate,
         request.prior,

@@ -10,7 +10,3 @@ reads.py    the requests that only ask
 results.py  the replies
 files.py    the requests and replies of uploaded files
 """
-
-from sedem_stream.service.http.shapes.results import LabelStatus, Status
-
-__all__ = ["LabelStatus", "Status"]

@@ -9,7 +9,7 @@ from sedem_client import results, targets
 from sedem_client.values import as_label, as_target
 from sedem_stream.errors import InvalidInput
 from sedem_stream.runtime.limits import MAX_ID_LENGTH, MAX_SOURCE_LENGTH
-from sedem_stream.store.files import NAME
+from sedem_stream.store.files import NAME_PATTERN
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ LabelOrLabels = Annotated[
     PlainValidator(as_target, json_schema_input_type=results.Label | list[results.Label]),
 ]
 Id = Annotated[str, documented(minLength=1, maxLength=MAX_ID_LENGTH)]
-Name = Annotated[str, documented(pattern=f"^{NAME.pattern}$")]
+Name = Annotated[str, documented(pattern=f"^{NAME_PATTERN.pattern}$")]
 SourceName = Annotated[str, documented(maxLength=MAX_SOURCE_LENGTH)]
 Share = Annotated[float, documented(exclusiveMinimum=0, exclusiveMaximum=1)]
 

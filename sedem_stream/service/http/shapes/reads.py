@@ -15,9 +15,9 @@ ExplanationCount = Annotated[Count, documented(maximum=MAX_EXPLAINED)]
 class Predict(Shape):
     inputs: Inputs
     """The inputs are texts, vectors, images, photos or rows, and are all of one kind."""
-    top_k: Annotated[Count, Field(ge=1)] = requests.Options.top_k
+    top_k: Annotated[Count, Field(ge=1)] = requests.PredictOptions.top_k
     """List this many of the likeliest labels."""
-    false_alarm_rate: Share = requests.Options.false_alarm_rate
+    false_alarm_rate: Share = requests.PredictOptions.false_alarm_rate
     """Allow this share of familiar inputs to be flagged as unknown."""
     prior: str = ""
     """Use the prior `equal`, `observed` or `recent`. If this is empty, the model uses its own."""

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Floats, Ids, Mask, to_host
+from sedem_stream.device import Floats, Ints, Mask, to_host
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.features.stems.hashing import normal_draws
 from sedem_stream.features.stems.scaling import CATEGORY, LINEAR_RANGE, NUMBER
@@ -60,7 +60,7 @@ class CodeDecoder:
                 features.append(part)
         return DecodedSamples(torch.cat(features, 1), cells, is_approximate)
 
-    def rows_among(self, stored: Tensor, codes: Tensor) -> Ids:
+    def rows_among(self, stored: Tensor, codes: Tensor) -> Ints:
         """Return the row in `codes` that was made from each row of features, or NONE."""
         if not len(codes) or not len(stored):
             return np.full(len(stored), NONE)

@@ -7,22 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Ids, Names, take, to_device
+from sedem_stream.device import Ints, SampleIds, take, to_device
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner import learner, snapshot
 from sedem_stream.learner.drift.monitor import DriftMonitor, WarningWindow
+from sedem_stream.learner.evaluation.held_out import HeldOutPredictions
 from sedem_stream.learner.evaluation.prequential import Prequential
-from sedem_stream.learner.evaluation.status import Statistics
-from sedem_stream.learner.evaluation.trials import Trials
+from sedem_stream.learner.evaluation.status import StatusInputs
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import NONE, unnamed
+from sedem_stream.learner.groups import NONE, blank_ids
 from sedem_stream.learner.inference.fitting import Basis, FitInputs, LazyFit
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.priors import Census, prior_in_force
 from sedem_stream.learner.mixture import Mixture
 from sedem_stream.learner.pipeline import Pipeline
-from sedem_stream.learner.samples.queries import Queries, fingerprints_of, scrambled
+from sedem_stream.learner.samples.queries import Queries, fingerprints_of, mix_bits
 from sedem_stream.learner.samples.store import SampleStore
 from sedem_stream.learner.selectors.linear import LinearSelector
 from sedem_stream.learner.sources.names import LabelNames
@@ -45,7 +45,7 @@ def snapshot_state(state: list[Any]) -> snapshot.State:
     settings, progress, stored = state
     kept = ("samples_seen", "labels", "counts", "buffer_size", "signal", "losses", "misfits")
     fields = {key: value for key, value in vars(progress).items() if key in (*kept, "displaced")}
-    statistics = Statistics(events=progress.history, **fields)
+    statistics = StatusInputs(events=progress.history, **fields)
     if stored is None:
         return settings, statistics, None
 
@@ -84,7 +84,7 @@ class _SampleGatherer:
         self._encoder = encoder
         self._table = table
 
-    def add_memory(self, memory: Any, exact: Tensor | None = None) -> Ids:
+    def add_memory(self, memory: Any, exact: Tensor | None = None) -> Ints:
         """Add the memory's samples, and return their serials.
 
         A sample that is among the rows of `exact` takes its features from there.
@@ -100,25 +100,25 @@ class _SampleGatherer:
         labels = self._table.labels[memory.components]
         return self._add(decoded, labels, memory.components, memory.ids)
 
-    def add_learned(self, features: Tensor, components: Ids) -> Ids:
+    def add_learned(self, features: Tensor, components: Ints) -> Ints:
         decoded = self.codes.from_features(features)
         labels = self._table.labels[components]
-        return self._add(decoded, labels, components, unnamed(len(labels)))
+        return self._add(decoded, labels, components, blank_ids(len(labels)))
 
-    def add_unlearned(self, features: Tensor, label: int, ids: Names | None = None) -> Ids:
+    def add_unlearned(self, features: Tensor, label: int, ids: SampleIds | None = None) -> Ints:
         labels = np.full(len(features), label)
         components = np.full(len(features), NONE)
-        ids = unnamed(len(features)) if ids is None else ids
+        ids = blank_ids(len(features)) if ids is None else ids
         return self._add(self.codes.from_features(features), labels, components, ids)
 
-    def _add(self, decoded: DecodedSamples, labels: Ids, components: Ids, ids: Names) -> Ids:
+    def _add(self, decoded: DecodedSamples, labels: Ints, components: Ints, ids: SampleIds) -> Ints:
         features, cells, is_approximate = decoded
         rows = Rows(labels, ids=ids)
         fingerprints = fingerprints_of(self._encoder, features, cells, rows.wording)
         if self._encoder.is_table:
             # Rows whose cells were not kept must not pass for copies of each other.
             serials = self.store.next_serial + np.arange(len(labels))
-            distinct = scrambled(serials.astype(np.uint64)).view(np.int64)
+            distinct = mix_bits(serials.astype(np.uint64)).view(np.int64)
             fingerprints = np.where(has_cells(cells), fingerprints, distinct)
         serials = self.store.add(rows, Queries(features, cells, fingerprints, rows.wording))
         self.store.update(serials, components=components, is_approximate=is_approximate)
@@ -171,7 +171,7 @@ def _pipeline(stored: Any, counts: dict[int, int]) -> Pipeline:
     return Pipeline(batcher, mixture, prequential, census, None, drift, stored.calm, **optional)
 
 
-def _add_buffer_and_memory(gatherer: _SampleGatherer, buffer: Any, memory: Any) -> Ids:
+def _add_buffer_and_memory(gatherer: _SampleGatherer, buffer: Any, memory: Any) -> Ints:
     """Store each sample once, and return the serial of each of the buffer's.
 
     Edits reached the memory and not the buffer, so one that the memory lacks gets NONE.
@@ -185,7 +185,7 @@ def _add_buffer_and_memory(gatherer: _SampleGatherer, buffer: Any, memory: Any) 
     return np.append(remembered, NONE)[memory_rows]
 
 
-def _trainer(stored: Any, serials: Ids) -> Trainer:
+def _trainer(stored: Any, serials: Ints) -> Trainer:
     old = stored.buffer
     is_kept = serials != NONE
     columns = (each[is_kept] for each in (old.places, serials, old.surprise, old.lottery))
@@ -212,7 +212,7 @@ def _drift_monitor(stored: Any, gatherer: _SampleGatherer, table: ComponentTable
     for label, old in stored.inquiries.items():
         window = WarningWindow(old.began, getattr(old, "holds_back", False))
         windows[label] = window
-        if old.features and (window.holds_back or label not in table.known):
+        if old.features and (window.holds_back or label not in table.known_labels):
             ids = np.array(old.ids, object) if hasattr(old, "ids") else None
             window.serials = gatherer.add_unlearned(torch.stack(old.features), label, ids).tolist()
     return DriftMonitor(stored.alarms, windows, stored.confirmed, stored.steps)
@@ -233,5 +233,5 @@ def _prequential(settings: Settings, record: Any) -> Prequential | None:
         return prequential
     serials = np.zeros_like(old.truths)
     confidences = np.zeros_like(old.novelty)
-    trials = Trials(serials, old.truths, old.served, confidences, old.novelty)
-    return replace(prequential, trials=trials)
+    trials = HeldOutPredictions(serials, old.truths, old.served, confidences, old.novelty)
+    return replace(prequential, held_out=trials)

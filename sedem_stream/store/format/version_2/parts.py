@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sedem_stream.device import Ids, to_host
+from sedem_stream.device import Ints, to_host
 from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Expert
 from sedem_stream.learner.experts.networks import Cnn, Mlp, network_for
 from sedem_stream.learner.selectors.centres import Centres
-from sedem_stream.learner.selectors.decoders import Decoders
-from sedem_stream.learner.selectors.linear import HALF_TRUSTED_AT, LinearSelector
-from sedem_stream.learner.selectors.loadings import Block
+from sedem_stream.learner.selectors.linear import HALF_WEIGHT_SAMPLES, LinearSelector
+from sedem_stream.learner.selectors.linear_scorer import LinearScorer
+from sedem_stream.learner.selectors.loadings import LoadingsBlock
 from sedem_stream.settings import Settings
 
 
@@ -24,10 +24,12 @@ def centres(points: Tensor, **fields: Any) -> Centres:
     return Centres(means=points[:, 0].contiguous(), **fields)
 
 
-def decoders(centres: Centres, blocks: dict[int, Any], fields: Any = (), **rest: Any) -> Decoders:
+def decoders(
+    centres: Centres, blocks: dict[int, Any], fields: Any = (), **rest: Any
+) -> LinearScorer:
     """Drop the decoders of single fields."""
     upgraded = {index: _block(block, centres.counts) for index, block in blocks.items()}
-    return Decoders(centres, blocks=upgraded, **rest)
+    return LinearScorer(centres, blocks=upgraded, **rest)
 
 
 def whole_selector(whole: LinearSelector, fields: Any) -> LinearSelector:
@@ -54,17 +56,19 @@ def with_plain_networks(
     generator = torch.Generator().manual_seed(settings.seed)
     experts: list[Expert] = []
     for old in table.experts:
-        new = Expert.after(experts, network, old.born_at, settings, generator, encoder.device)
+        new = Expert.untrained(experts, network, old.born_at, settings, generator, encoder.device)
         for component in np.flatnonzero(table.owners == old.id).tolist():
-            new = new.with_slot(component)
+            new = new.with_output(component)
         experts.append(replace(new, id=old.id, samples=old.samples))
     return replace(table, experts=tuple(experts))
 
 
-def _block(stored: Any, counts: Ids) -> Block:
+def _block(stored: Any, counts: Ints) -> LoadingsBlock:
     """Work out each direction's scatter, by reversing how its loading was scaled."""
     samples = counts[stored.components]
     sizes = samples.repeat(stored.ranks)
-    trust = Settings.direction_weight * sizes / (sizes + HALF_TRUSTED_AT)
+    trust = Settings.direction_weight * sizes / (sizes + HALF_WEIGHT_SAMPLES)
     variances = 1 / (1 - to_host(stored.loadings.square().sum(1)).clip(max=1 - 1e-6))
-    return Block(**vars(stored), scatters=sizes * (1 + (variances - 1) / trust), samples=samples)
+    return LoadingsBlock(
+        **vars(stored), scatters=sizes * (1 + (variances - 1) / trust), samples=samples
+    )

@@ -13,9 +13,9 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from sedem_stream.errors import Refusal
+from sedem_stream.runtime.concurrency.threads import Lane
 from sedem_stream.runtime.errors import Unavailable
 from sedem_stream.runtime.limits import MIB
-from sedem_stream.runtime.threads import Lane
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

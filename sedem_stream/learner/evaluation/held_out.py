@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.inference.ensemble import Ensemble, Evidence
+from sedem_stream.learner.inference.ensemble import Ensemble, SourceScores
 from sedem_stream.learner.label_sets import LabelSets
 from sedem_stream.learner.samples.samples import Samples
 
@@ -26,13 +26,13 @@ class LabelOccurrences(NamedTuple):
         is_hit: Whether it is both true and predicted there.
     """
 
-    rows: Ids
-    labels: Ids
+    rows: Ints
+    labels: Ints
     is_hit: Mask
 
 
 @dataclass(frozen=True)
-class Trials:
+class HeldOutPredictions:
     """Held-out predictions, oldest first. Each attribute has one value for each.
 
     Attributes:
@@ -43,15 +43,15 @@ class Trials:
         novelties: The sample's out-of-distribution score.
     """
 
-    serials: Ids
-    truths: Ids
-    answers: Ids
+    serials: Ints
+    truths: Ints
+    answers: Ints
     confidences: Floats
     novelties: Floats
 
     @classmethod
     def of(
-        cls, probabilities: Floats, novelties: Floats, known: Ids, truths: Ids, serials: Ids
+        cls, probabilities: Floats, novelties: Floats, known: Ints, truths: Ints, serials: Ints
     ) -> Self:
         """Record `[samples, labels]` probabilities, whose columns are the label ids `known`."""
         answers = known[probabilities.argmax(1)]
@@ -64,7 +64,7 @@ class Trials:
         return cls(no_ids, no_ids, no_ids, no_values, no_values)
 
     @staticmethod
-    def joined(parts: Sequence["Trials"]) -> "Trials":
+    def joined(parts: Sequence["HeldOutPredictions"]) -> "HeldOutPredictions":
         """Concatenate parts, which must be of one class unless they are empty."""
         parts = [part for part in parts if len(part)] or parts[:1]
         columns = zip(*(part._columns for part in parts), strict=True)
@@ -73,7 +73,7 @@ class Trials:
     def __len__(self) -> int:
         return len(self.serials)
 
-    def __getitem__(self, rows: Mask | Ids | slice) -> "Trials":
+    def __getitem__(self, rows: Mask | Ints | slice) -> "HeldOutPredictions":
         return type(self)(*(column[rows] for column in self._columns))
 
     @property
@@ -88,7 +88,7 @@ class Trials:
     def predicted_labels(self) -> LabelOccurrences:
         return LabelOccurrences(np.arange(len(self)), self.answers, self.is_right)
 
-    def relabelled(self, label: int, into: int | None) -> "Trials":
+    def relabelled(self, label: int, into: int | None) -> "HeldOutPredictions":
         """Merge a label into another, or with None drop the predictions that name it."""
         if into is None:
             return self[(self.truths != label) & (self.answers != label)]
@@ -116,7 +116,7 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class SetTrials(Trials):
+class HeldOutSetPredictions(HeldOutPredictions):
     """Held-out predictions of label sets. One is right only if its whole set is.
 
     `truths` then has the lead labels, and `answers` the likeliest labels.
@@ -142,28 +142,30 @@ class SetTrials(Trials):
         return _occurrences(self.answered_sets, self.true_sets)
 
 
-def trials_of(
-    samples: Samples, ensemble: Ensemble, probabilities: Floats, evidence: Evidence
-) -> Trials:
+def held_out_predictions(
+    samples: Samples, ensemble: Ensemble, probabilities: Floats, scored: SourceScores
+) -> HeldOutPredictions:
     """Record the leave-one-out `probabilities`, `[samples, labels]`, that `ensemble` gave."""
-    novelties = evidence.routing.novelty
-    single = Trials.of(probabilities, novelties, ensemble.known, samples.labels, samples.serials)
+    novelties = scored.routing.novelty
+    single = HeldOutPredictions.of(
+        probabilities, novelties, ensemble.known_labels, samples.labels, samples.serials
+    )
     calibration = ensemble.calibration
     if not calibration:
         return single
 
     # A sample is not tested on a label that first appeared after it.
-    is_present = label_sets.as_matrix(samples.label_sets, ensemble.known)
+    is_present = label_sets.as_matrix(samples.label_sets, ensemble.known_labels)
     is_tested = calibration.is_evidence(samples.serials) | is_present
     is_predicted, confidences = calibration.choose(probabilities * is_tested)
-    return SetTrials(
+    return HeldOutSetPredictions(
         serials=single.serials,
         truths=single.truths,
         answers=single.answers,
         confidences=confidences,
         novelties=novelties,
         true_sets=samples.label_sets,
-        answered_sets=label_sets.of_matrix(is_predicted, ensemble.known),
+        answered_sets=label_sets.of_matrix(is_predicted, ensemble.known_labels),
     )
 
 

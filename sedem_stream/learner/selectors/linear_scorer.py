@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedem_stream.caching import cached_property
-from sedem_stream.device import Floats, Ids, take, to_device, to_host, to_host_later
+from sedem_stream.device import Floats, Ints, take, to_device, to_host, to_host_later
 from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.selectors.centres import SPREAD_WINDOW_SAMPLES, Centres
 from sedem_stream.learner.selectors.covariance import whiten
-from sedem_stream.learner.selectors.interface import Learned, Scores
-from sedem_stream.learner.selectors.loadings import Block, Loadings
+from sedem_stream.learner.selectors.interface import Membership, Scores
+from sedem_stream.learner.selectors.loadings import Loadings, LoadingsBlock
 
 # This many components' loadings share a matrix. A change copies one block, and snapshots share the
 # rest. The size is a judgement between the cost of that copy and the number of products.
@@ -28,7 +28,7 @@ EMPTY_COMPONENT_ELBO = -1e30
 
 
 @dataclass(frozen=True)
-class Decoders:
+class LinearScorer:
     """Scores samples under one linear VAE for each component, which is probabilistic PCA.
 
     A component generates the stem's features h from a latent vector u:
@@ -53,8 +53,8 @@ class Decoders:
 
     centres: Centres
     factor: Tensor | None = None
-    blocks: dict[int, Block] = field(default_factory=dict)
-    factored: Ids = field(default_factory=lambda: np.zeros(0, np.int64))
+    blocks: dict[int, LoadingsBlock] = field(default_factory=dict)
+    factored: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @property
     def gaussians(self) -> Self:
@@ -75,7 +75,7 @@ class Decoders:
             elbos[:, self._components_with_loadings] += explained / 2
         return Scores(elbos, whitened)
 
-    def left_out(self, scores: Scores, learned: Learned) -> Floats:
+    def leave_one_out_elbos(self, scores: Scores, learned: Membership) -> Floats:
         """Compute leave-one-out ELBOs, `[samples, components]`, with no refitting.
 
         Each sample, with its copies, is taken out of its own component's mean and loadings, which
@@ -86,7 +86,7 @@ class Decoders:
         rows = np.flatnonzero(learned.components != NONE)
         if not len(rows):
             return elbos
-        learned = Learned(learned.components[rows], learned.ordinals[rows], learned.copies[rows])
+        learned = Membership(learned.components[rows], learned.ordinals[rows], learned.copies[rows])
         own = learned.components
         own_entries = (np.arange(len(rows)), own)
 
@@ -134,7 +134,7 @@ class Decoders:
         """Map whitened rows back to the stem's coordinates."""
         return rows if self.factor is None else rows @ self.factor.T
 
-    def anticipating(self, features: Tensor, components: Ids) -> Self:
+    def with_provisional_samples(self, features: Tensor, components: Ints) -> Self:
         """Count samples in their components' means, ahead of the step that will learn them."""
         centres = self.centres.with_samples(features, components, self.factor)
         # Whitening each sample is costly, and only a small component's spread moves its ELBO.
@@ -154,10 +154,10 @@ class Decoders:
             new = {component: changes[component] for component in changed[indices].tolist()}
             kept = {component: each for component, each in (old | new).items() if each}
             if kept:
-                blocks[block_id] = Block.of(kept, self.centres.means)
+                blocks[block_id] = LoadingsBlock.of(kept, self.centres.means)
         return replace(self, blocks=blocks)
 
-    def centred_on(self, centres: Centres, moved: Ids) -> Self:
+    def centred_on(self, centres: Centres, moved: Ints) -> Self:
         """Adopt `centres`, in which the means of the components `moved` have changed."""
         blocks = dict(self.blocks)
         for block_id in set((moved // BLOCK_COMPONENTS).tolist()) & blocks.keys():
@@ -169,7 +169,7 @@ class Decoders:
         return block.by_component.get(component) if block else None
 
     def _explained_without(
-        self, residuals: Tensor, squared_residuals: Floats, learned: Learned
+        self, residuals: Tensor, squared_residuals: Floats, learned: Membership
     ) -> Floats:
         """Approximate each sample's |B r|² under loadings that were found without it.
 
@@ -193,7 +193,7 @@ class Decoders:
             explained[rows] = fetch()
         return explained
 
-    def _copies_in_factor(self, learned: Learned) -> Ids:
+    def _copies_in_factor(self, learned: Membership) -> Ints:
         # A component that was opened after the factoring has no entry.
         factored = np.append(self.factored, np.zeros(len(self.centres.counts), np.int64))
         return _copies_among(factored[learned.components], learned.ordinals, learned.copies)
@@ -212,12 +212,12 @@ class Decoders:
         return penalties
 
     @cached_property
-    def _components_with_loadings(self) -> Ids:
+    def _components_with_loadings(self) -> Ints:
         """The components of all blocks, in the blocks' order."""
         return np.concatenate([block.components for block in self.blocks.values()])
 
 
-def _copies_among(first_samples: Ids | int, ordinals: Ids, copies: Ids) -> Ids:
+def _copies_among(first_samples: Ints | int, ordinals: Ints, copies: Ints) -> Ints:
     """Count each sample's copies among the `first_samples` that its component learned.
 
     Only the latest copy's ordinal is known, so the earlier copies are taken to be among them.

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
-from sedem_stream.runtime.model import LiveModel
-from sedem_stream.runtime.upkeep import survey
-from sedem_stream.store.log import Point
-from sedem_stream.store.summary import Summary
+from sedem_stream.runtime.hosting.model import LiveModel
+from sedem_stream.runtime.hosting.upkeep import survey
+from sedem_stream.store.log import LogPoint
+from sedem_stream.store.summary import ModelSummary
 
 T = TypeVar("T")
 
@@ -20,9 +20,9 @@ T = TypeVar("T")
 class Offer:
     """A model that can be published. Its summary says whether it has changed."""
 
-    summary: Summary
+    summary: ModelSummary
     is_loaded: bool
-    fetch: Callable[[], tuple[Snapshot, Point | None] | None]
+    fetch: Callable[[], tuple[Snapshot, LogPoint | None] | None]
     """It returns a snapshot no older than the summary, and a point of the log no older than that.
 
     It loads the model if need be, and returns None if that fails.
@@ -48,7 +48,7 @@ class Offers:
             return None
         return Offer(writer.summary, model.is_loaded, lambda: self._fetch(model))
 
-    def _fetch(self, model: LiveModel) -> tuple[Snapshot, Point | None] | None:
+    def _fetch(self, model: LiveModel) -> tuple[Snapshot, LogPoint | None] | None:
         async def fetch() -> Snapshot:
             async with model.in_memory():
                 return model.snapshot()

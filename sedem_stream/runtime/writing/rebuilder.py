@@ -12,8 +12,8 @@ from sedem_client.results import HistoryStatus
 from sedem_stream.errors import InvalidInput, LimitExceeded, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Learner
+from sedem_stream.runtime.concurrency.threads import REBUILDING
 from sedem_stream.runtime.faults import reported
-from sedem_stream.runtime.threads import REBUILDING
 from sedem_stream.store.files import disk_errors
 from sedem_stream.store.history.replay import HistoryReplay
 from sedem_stream.store.model_folder import ModelFolder

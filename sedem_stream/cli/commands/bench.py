@@ -13,14 +13,14 @@ from sedem_stream.bench.scenarios.registry import SCENARIOS
 from sedem_stream.bench.scenarios.scorecard import ORDERS
 from sedem_stream.bench.table import tabulate
 from sedem_stream.bench.trial import StreamOptions
-from sedem_stream.cli.bench_parts import (
+from sedem_stream.cli.commands.bench_parts import (
     cost,
     fraction_option,
     out_option,
     speed,
     stop_cleanly_on_sigterm,
 )
-from sedem_stream.cli.display import print_unwrapped
+from sedem_stream.cli.output.display import print_unwrapped
 from sedem_stream.extras import has_extra
 
 Decorator = Callable[[Any], Any]

@@ -13,24 +13,24 @@ from sedem_client import CheckpointInfo
 from sedem_client.results import Status
 from sedem_stream.errors import LimitExceeded, NotFound, Refusal
 from sedem_stream.learner import Learner, Settings, check_stem
-from sedem_stream.runtime import imports
-from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.concurrency.threads import CHECKING, KeyedLocks, in_thread, on_disk
 from sedem_stream.runtime.errors import Unavailable
+from sedem_stream.runtime.hosting import importing
+from sedem_stream.runtime.hosting.catalogue import Catalogue
+from sedem_stream.runtime.hosting.model import LiveModel
+from sedem_stream.runtime.hosting.residency import Residency
+from sedem_stream.runtime.hosting.upkeep import maintain_unloaded
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.model import LiveModel
 from sedem_stream.runtime.process import release_free_memory
-from sedem_stream.runtime.requests import Rebuild, Refit
-from sedem_stream.runtime.residency import Residency
-from sedem_stream.runtime.threads import CHECKING, Turns, in_thread, on_disk
-from sedem_stream.runtime.upkeep import keep_up
-from sedem_stream.runtime.writer import Hooks
+from sedem_stream.runtime.requests import CheckedRebuild, Rebuild
+from sedem_stream.runtime.writing.writer import WriterHooks
 from sedem_stream.settings import rebased
 from sedem_stream.store.changes import Learn, Start
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.data_folder import DataFolder
 from sedem_stream.store.errors import AlreadyExists
 from sedem_stream.store.files import check_name, disk_errors
-from sedem_stream.store.log import Point
+from sedem_stream.store.log import LogPoint
 from sedem_stream.store.model_folder import ModelFolder
 
 log = structlog.get_logger()
@@ -59,8 +59,8 @@ class Models:
         self._changes: set[asyncio.Task[Any]] = set()
         self._reserved: set[str] = set()
         """Names that count towards the limit while their model is made or deleted."""
-        self._changing = Turns()
-        self._checking = Turns(CHECKING)
+        self._changing = KeyedLocks()
+        self._checking = KeyedLocks(CHECKING)
         self._background: list[asyncio.Task[None]] = []
 
     def open(self) -> None:
@@ -71,7 +71,7 @@ class Models:
     def start(self) -> None:
         """Begin the background work, which lasts until `close`."""
         self._background.append(asyncio.create_task(self.residency.review()))
-        self._background.append(asyncio.create_task(keep_up(self.all)))
+        self._background.append(asyncio.create_task(maintain_unloaded(self.all)))
 
     async def close(self, *, save: bool = True) -> None:
         for task in self._background:
@@ -88,7 +88,7 @@ class Models:
         """List the models by name. Any thread may ask."""
         return sorted(self._models.copy().values(), key=lambda model: model.name)
 
-    def has_passed(self, name: str, point: Point) -> bool:
+    def has_passed(self, name: str, point: LogPoint) -> bool:
         """Say whether that model's log has come through `point`. It is for another thread."""
         model = self._models.get(name)
         return model is not None and model.has_passed(point)
@@ -137,7 +137,7 @@ class Models:
         await self._checking.run(name, lambda: check_stem(settings, self.device))
         await self._start(name, settings)
 
-    async def resolve(self, model: LiveModel, rebuild: Rebuild) -> Refit:
+    async def resolve(self, model: LiveModel, rebuild: Rebuild) -> CheckedRebuild:
         """Choose and check the settings for a rebuild."""
         stems = {}
         async with model.in_memory():
@@ -150,7 +150,7 @@ class Models:
             self._catalogue.require_stem(stem)
         settings = rebased(settings, rebuild.preset[:80], **stems)
         await self._checking.run(model.name, lambda: check_stem(settings, self.device))
-        return Refit(settings, rebuild.force)
+        return CheckedRebuild(settings, rebuild.force)
 
     async def delete(self, name: str) -> None:
         async def remove() -> None:
@@ -176,14 +176,14 @@ class Models:
         check_name("checkpoint", name)
         model = model_name(model)
         if existing := self._models.get(model):
-            existing.folder.named.vacancy(name, self.limits.max_checkpoints)
+            existing.folder.named.path_for_new(name, self.limits.max_checkpoints)
         else:
             self._require_vacancy(model)
         with disk_errors(), self._data.staging() as private:
             file = private / f"{name}.safetensors"
-            await imports.receive(chunks, file, self.limits.max_import_mib)
+            await importing.receive(chunks, file, self.limits.max_import_mib)
             # Imports are tried one at a time, since each holds a whole model in memory.
-            try_out = partial(imports.try_out, file, self._catalogue, self.device)
+            try_out = partial(importing.check_importable, file, self._catalogue, self.device)
             await self._checking.run(Checkpoint, try_out)
             if existing and self._models.get(model) is not existing:
                 raise NotFound(f"model {model!r} was deleted")
@@ -192,7 +192,7 @@ class Models:
             info = read_info(file)
 
             def fill(folder: ModelFolder) -> None:
-                imports.start_from(file, folder, self._catalogue.history)
+                importing.start_from(file, folder, self._catalogue.history)
                 folder.named.adopt(name, file, self.limits.max_checkpoints)
 
             await self._add(model, fill)
@@ -240,7 +240,7 @@ class Models:
         return await asyncio.shield(task)
 
     def _register(self, folder: ModelFolder) -> LiveModel:
-        hooks = Hooks(self.milestone.set, lambda: self.on_erased())
+        hooks = WriterHooks(self.milestone.set, lambda: self.on_erased())
         model = LiveModel(folder, self.device, self.limits, hooks, self.residency)
         self._models[model.name] = model
         return model

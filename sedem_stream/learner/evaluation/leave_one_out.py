@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedem_client.results import Label
-from sedem_stream.device import Ids
+from sedem_stream.device import Ints
+from sedem_stream.learner.evaluation.held_out import HeldOutPredictions, held_out_predictions
 from sedem_stream.learner.evaluation.scorecard import Scorecard
-from sedem_stream.learner.evaluation.trials import Trials, trials_of
 from sedem_stream.learner.experts.expert import Activations
-from sedem_stream.learner.groups import NONE, Groups, last_places
+from sedem_stream.learner.groups import NONE, Groups, last_indices
 from sedem_stream.learner.inference.ensemble import LeftOut
 from sedem_stream.learner.inference.fitting import Fit
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import Samples
 from sedem_stream.learner.samples.selection import newest_of_each_label
-from sedem_stream.learner.selectors import Learned
+from sedem_stream.learner.selectors import Membership
 from sedem_stream.learner.sources.names import are_descriptions
 
 # About this many of the samples since the last fit are tested, so that a new label shows in Status
@@ -31,19 +31,19 @@ def kept_column(model: InferenceModel, name: str) -> NDArray[Any]:
     return np.concatenate([getattr(part, name) for part in model.kept])
 
 
-def leave_out(model: InferenceModel, queries: Queries, labels: Ids) -> LeftOut:
+def leave_out(model: InferenceModel, queries: Queries, labels: Ints) -> LeftOut:
     """Find where the model has learned these samples and their copies, so it can leave them out."""
     # A copy has the same input and the same label. Fingerprints are hashes, so a sum is a key.
     keys = queries.fingerprints + labels
     kept_keys = kept_column(model, "fingerprints") + kept_column(model, "labels")
-    rows = last_places(keys, kept_keys)
+    rows = last_indices(keys, kept_keys)
     # A row of NONE reads the value that is appended.
     components = np.append(kept_column(model, "components"), NONE)[rows]
     ordinals = np.append(kept_column(model, "ordinals"), 0)[rows]
     if (rows == NONE).any():
         # A sample that has left the memory is still in its component's sums.
         elbos = model.ensemble.router.score(Activations(queries.features)).elbos
-        components = np.where(rows == NONE, model.table.best_own(labels, elbos), components)
+        components = np.where(rows == NONE, model.table.best_components(labels, elbos), components)
 
     sorted_keys = np.sort(kept_keys)
     copies = sorted_keys.searchsorted(keys, "right") - sorted_keys.searchsorted(keys, "left")
@@ -54,45 +54,51 @@ def leave_out(model: InferenceModel, queries: Queries, labels: Ids) -> LeftOut:
         fit = model.fit.get()
         recurs = np.isin(queries.fingerprints, fit.recurring)
         copies[recurs] = 1
-        fitted_rows[~recurs] = last_places(queries.fingerprints[~recurs], fit.fingerprints)
-    return LeftOut(Learned(components, ordinals, copies), fitted_rows)
+        fitted_rows[~recurs] = last_indices(queries.fingerprints[~recurs], fit.fingerprints)
+    return LeftOut(Membership(components, ordinals, copies), fitted_rows)
 
 
 def scorecard_of(model: InferenceModel, labels: Mapping[int, Label]) -> Scorecard | None:
     """Score the model's held-out predictions, or return None if it has none yet."""
     if model.prequential:
-        predictions = model.prequential.trials
+        predictions = model.prequential.held_out
         stream_counts = None
     else:
         assert model.fit
         fit = model.fit.get()
-        predictions = Trials.joined([fit.trials, _predictions_since(fit, model, labels)])
+        predictions = HeldOutPredictions.joined(
+            [fit.held_out, _predictions_since(fit, model, labels)]
+        )
         stream_counts = model.ensemble.census.counts
     return Scorecard.of(predictions, stream_counts) if len(predictions) else None
 
 
-def _predictions_since(fit: Fit, model: InferenceModel, labels: Mapping[int, Label]) -> Trials:
+def _predictions_since(
+    fit: Fit, model: InferenceModel, labels: Mapping[int, Label]
+) -> HeldOutPredictions:
     """Test the newest of the samples that came after a fit, other than labels' descriptions."""
     ensemble = model.ensemble
     counts = ensemble.census.counts
     samples = Samples.joined([_newest_since(fit, part, counts) for part in model.kept])
     samples = samples[np.flatnonzero(~are_descriptions(samples, labels))]
-    if not (len(samples) and len(ensemble.known)):
-        return Trials.none()
+    if not (len(samples) and len(ensemble.known_labels)):
+        return HeldOutPredictions.none()
 
     left_out = leave_out(model, samples.queries, samples.labels)
     answers = model.answer(samples.queries, left_out=left_out)
-    predictions = trials_of(samples, ensemble, answers.probabilities, answers.evidence)
+    predictions = held_out_predictions(
+        samples, ensemble, answers.probabilities, answers.source_scores
+    )
     # Left out, a label's only sample has nothing to be recognised by. With several labels, it is
     # still a test of the others.
-    if ensemble.calibration and len(fit.trials):
+    if ensemble.calibration and len(fit.held_out):
         return predictions
-    return predictions[counts[samples.labels] > left_out.learned.copies]
+    return predictions[counts[samples.labels] > left_out.membership.copies]
 
 
-def _newest_since(fit: Fit, samples: Samples, stream_counts: Ids) -> Samples:
+def _newest_since(fit: Fit, samples: Samples, stream_counts: Ints) -> Samples:
     """Select each label's newest samples since a fit, other than duplicates."""
-    start = int(samples.serials.searchsorted(fit.at))
+    start = int(samples.serials.searchsorted(fit.next_serial))
     fingerprints = samples.fingerprints[start:]
     _, inputs = np.unique(fingerprints, return_inverse=True)
     has_later_copy = Groups.by(inputs).counts_after() > 0

@@ -9,7 +9,7 @@ import click
 
 from sedem_stream.bench.measurement import Measurement, tabulate
 from sedem_stream.bench.results import write_json
-from sedem_stream.cli.display import print_unwrapped
+from sedem_stream.cli.output.display import print_unwrapped
 
 if TYPE_CHECKING:
     from sedem_stream.bench.rig import Rig

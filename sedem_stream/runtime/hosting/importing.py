@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 
 from sedem_stream.errors import InvalidInput, LimitExceeded
-from sedem_stream.runtime.catalogue import Catalogue
+from sedem_stream.runtime.concurrency.threads import in_thread
 from sedem_stream.runtime.faults import diagnose
+from sedem_stream.runtime.hosting.catalogue import Catalogue
 from sedem_stream.runtime.limits import MIB
-from sedem_stream.runtime.threads import in_thread
 from sedem_stream.store.changes import Restore
 from sedem_stream.store.checkpoint import Checkpoint, read_info
 from sedem_stream.store.errors import Damaged
@@ -28,7 +28,7 @@ async def receive(chunks: AsyncIterable[bytes], path: Path, limit_mib: int) -> N
             await in_thread(partial(file.write, chunk))
 
 
-def try_out(file: Path, catalogue: Catalogue, device: torch.device) -> None:
+def check_importable(file: Path, catalogue: Catalogue, device: torch.device) -> None:
     """Refuse a file that holds no model that this daemon may open."""
     try:
         checkpoint = Checkpoint.read(file)

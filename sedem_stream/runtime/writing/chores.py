@@ -10,9 +10,9 @@ from typing import Any
 
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
-from sedem_stream.runtime.batching_queue import BatchingQueue
-from sedem_stream.runtime.threads import FITTING, in_thread
-from sedem_stream.runtime.writer import Writer
+from sedem_stream.runtime.concurrency.batching_queue import BatchingQueue
+from sedem_stream.runtime.concurrency.threads import FITTING, in_thread
+from sedem_stream.runtime.writing.writer import Writer
 from sedem_stream.store.waiting import WaitingInputs
 
 # This is how often a model is checked for work that is due.

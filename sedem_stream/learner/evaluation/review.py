@@ -7,11 +7,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from sedem_stream.device import Floats, Ids, Mask, to_host
+from sedem_stream.device import Floats, Ints, Mask, to_host
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.evaluation.leaving_out import kept_column, leave_out
-from sedem_stream.learner.groups import NONE, last_places
-from sedem_stream.learner.inference.combiner import probabilities_of
+from sedem_stream.learner.evaluation.leave_one_out import kept_column, leave_out
+from sedem_stream.learner.groups import NONE, last_indices
+from sedem_stream.learner.inference.combiner import softmax
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.label_sets import UNLABELLED, LabelSets
 from sedem_stream.learner.samples.queries import Queries
@@ -41,13 +41,13 @@ class Assessment(NamedTuple):
     """
 
     priority: Floats
-    answers: Ids | LabelSets
+    answers: Ints | LabelSets
     confidences: Floats
     is_unknown: Mask
     points: Floats
 
 
-def of_learned(model: InferenceModel, queries: Queries, labels: Ids) -> Assessment:
+def assess_labelled(model: InferenceModel, queries: Queries, labels: Ints) -> Assessment:
     """Find likely label errors: learned samples whose leave-one-out prediction is another label.
 
     Such a sample's priority is the negative log probability of its own label (Northcutt et al.,
@@ -58,23 +58,23 @@ def of_learned(model: InferenceModel, queries: Queries, labels: Ids) -> Assessme
     left_out = leave_out(model, queries, labels)
     prior = "observed" if ensemble.prior == "recent" else ensemble.prior
     probabilities = model.answer(queries, prior, left_out).probabilities
-    is_own = ensemble.known == labels[:, None]
+    is_own = ensemble.known_labels == labels[:, None]
     own_probabilities = (probabilities * is_own).sum(1)
     rivals = np.where(is_own, -1, probabilities).argmax(1)
     rival_probabilities = probabilities[np.arange(len(labels)), rivals]
 
     # A label's only sample cannot be tested, and nor can a label that has no component.
-    label_counts = (is_own * ensemble.census.counts[ensemble.known]).sum(1)
-    is_testable = label_counts > left_out.learned.copies
+    label_counts = (is_own * ensemble.census.counts[ensemble.known_labels]).sum(1)
+    is_testable = label_counts > left_out.membership.copies
     is_doubted = is_testable & (rival_probabilities > own_probabilities)
 
-    without_prior = probabilities_of(np.log(probabilities) - ensemble.log_prior(prior))
+    without_prior = softmax(np.log(probabilities) - ensemble.log_prior(prior))
     losses = -np.log((without_prior * is_own).sum(1) + TINY_PROBABILITY)
     priority = np.where(is_doubted, losses, 0)
-    return _labelled_assessment(priority, ensemble.known[rivals], rival_probabilities)
+    return _labelled_assessment(priority, ensemble.known_labels[rivals], rival_probabilities)
 
 
-def of_learned_sets(model: InferenceModel, queries: Queries, sets: LabelSets) -> Assessment:
+def assess_label_sets(model: InferenceModel, queries: Queries, sets: LabelSets) -> Assessment:
     """Find likely errors in learned label sets.
 
     A sample's priority is its highest log loss among the labels on which its set and its
@@ -84,15 +84,15 @@ def of_learned_sets(model: InferenceModel, queries: Queries, sets: LabelSets) ->
     calibration = ensemble.calibration
     assert calibration
     # A sample that has left the memory reads the appended values, so it counts as the oldest.
-    rows = last_places(queries.fingerprints, kept_column(model, "fingerprints"))
+    rows = last_indices(queries.fingerprints, kept_column(model, "fingerprints"))
     serials = np.append(kept_column(model, "serials"), 0)[rows]
     leads = np.append(kept_column(model, "labels"), UNLABELLED)[rows]
-    leads = np.where(np.isin(leads, ensemble.leads), leads, NONE)
+    leads = np.where(np.isin(leads, ensemble.lead_labels), leads, NONE)
     left_out = leave_out(model, queries, leads)
     probabilities = model.answer(queries, left_out=left_out).probabilities
 
     # A sample is not tested on a label that first appeared after it, nor on one that only it has.
-    is_own = label_sets.as_matrix(sets, ensemble.known)
+    is_own = label_sets.as_matrix(sets, ensemble.known_labels)
     has_other_samples = model.kept_counts > is_own
     is_tested = (calibration.is_evidence(serials) | is_own) & has_other_samples
     probabilities = np.where(is_tested, probabilities, is_own)
@@ -100,11 +100,11 @@ def of_learned_sets(model: InferenceModel, queries: Queries, sets: LabelSets) ->
     is_predicted, confidences = calibration.choose(probabilities)
     losses = -np.log(np.where(is_own, probabilities, 1 - probabilities) + TINY_PROBABILITY)
     priority = (losses * (is_predicted != is_own)).max(1)
-    answers = label_sets.of_matrix(is_predicted, ensemble.known)
+    answers = label_sets.of_matrix(is_predicted, ensemble.known_labels)
     return _labelled_assessment(priority, answers, confidences)
 
 
-def of_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
+def assess_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
     """Rank inputs for active learning, by margin sampling (Scheffer et al., 2001).
 
     An input's priority is 1 less the gap between its two likeliest labels' probabilities. With
@@ -113,25 +113,25 @@ def of_unlabelled(model: InferenceModel, queries: Queries) -> Assessment:
     ensemble = model.ensemble
     answered = model.answer(queries)
     probabilities = answered.probabilities
-    is_novel = answered.evidence.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
+    is_novel = answered.source_scores.routing.novelty > model.novelty_threshold(FALSE_ALARM_RATE)
     is_unknown = is_novel | ensemble.are_unreadable(queries)
 
-    answers: Ids | LabelSets
+    answers: Ints | LabelSets
     if ensemble.calibration:
         is_predicted, confidences = ensemble.calibration.choose(probabilities)
-        answers = label_sets.of_matrix(is_predicted, ensemble.known)
+        answers = label_sets.of_matrix(is_predicted, ensemble.known_labels)
         margins = np.abs(2 * probabilities - 1).min(1)
     else:
         # A column of zeros is the runner-up if there is only one label.
         ascending = np.sort(np.pad(probabilities, ((0, 0), (1, 0))))
         confidences = ascending[:, -1]
-        answers = ensemble.known[probabilities.argmax(1)]
+        answers = ensemble.known_labels[probabilities.argmax(1)]
         margins = confidences - ascending[:, -2]
     priority = np.maximum(1 - margins, UNKNOWN_PRIORITY * is_unknown)
     return Assessment(priority, answers, confidences, is_unknown, to_host(queries.features))
 
 
-def varied(assessed: Assessment, count: int) -> Ids:
+def select_diverse(assessed: Assessment, count: int) -> Ints:
     """Choose a diverse batch of inputs, by greedy facility location (Wei et al., 2015).
 
     The most uncertain inputs alone are mostly outliers, whose labels say little of any other. So
@@ -163,7 +163,7 @@ def varied(assessed: Assessment, count: int) -> Ids:
 
 
 def _labelled_assessment(
-    priority: Floats, answers: Ids | LabelSets, confidences: Floats
+    priority: Floats, answers: Ints | LabelSets, confidences: Floats
 ) -> Assessment:
     count = len(priority)
     return Assessment(priority, answers, confidences, np.zeros(count, bool), np.zeros((count, 0)))

@@ -26,21 +26,21 @@ from sedem_stream.runtime.editing.commit import PendingCommit
 from sedem_stream.runtime.errors import OutOfMemory, Unavailable
 from sedem_stream.runtime.faults import reported
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.rebuilder import Rebuilder
 from sedem_stream.runtime.requests import Write
-from sedem_stream.runtime.schedule import Backlog
 from sedem_stream.runtime.writing.applier import WriteApplier
 from sedem_stream.runtime.writing.autosave import Autosave
 from sedem_stream.runtime.writing.learner_slot import LearnerSlot
 from sedem_stream.runtime.writing.named_saves import NamedSaves
 from sedem_stream.runtime.writing.pacing import Pacing
+from sedem_stream.runtime.writing.rebuilder import Rebuilder
+from sedem_stream.runtime.writing.schedule import Backlog
 from sedem_stream.store.changes import Restore
 from sedem_stream.store.checkpoint import Checkpoint
 from sedem_stream.store.errors import StorageFailure
-from sedem_stream.store.log import Point
+from sedem_stream.store.log import LogPoint
 from sedem_stream.store.model_folder import ModelFolder
 from sedem_stream.store.recovery import recover
-from sedem_stream.store.summary import Summary, read_summary, write_summary
+from sedem_stream.store.summary import ModelSummary, read_summary, write_summary
 from sedem_stream.store.waiting import WaitingInputs
 
 log = structlog.get_logger()
@@ -50,7 +50,7 @@ RELOAD_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Hooks:
+class WriterHooks:
     """The callbacks by which a writer reaches the rest of the daemon."""
 
     on_milestone: Callable[[], None] = lambda: None
@@ -75,21 +75,21 @@ class Writer:
         waiting: WaitingInputs,
         device: torch.device,
         limits: Limits,
-        hooks: Hooks | None = None,
+        hooks: WriterHooks | None = None,
     ) -> None:
         self.folder = folder
         self.snapshot: Snapshot | None = None
         """The acknowledged state."""
-        self.head: Point | None = None
+        self.head: LogPoint | None = None
         """The log's latest change. It is never behind the snapshot, and outlasts `close`."""
-        self.summary: Summary | None = None
+        self.summary: ModelSummary | None = None
         """The stored summary. It is never ahead of the snapshot, and outlasts `close`."""
         self.history: HistoryStatus | None = None
         self.samples_removed = 0
         """How many samples edits have removed, which keeps a metric of samples from falling."""
         self._waiting = waiting
         self._device = device
-        self._hooks = hooks or Hooks()
+        self._hooks = hooks or WriterHooks()
         self._log = log.bind(model=folder.name)
 
         self.autosave = Autosave(folder, limits)
@@ -259,7 +259,7 @@ class Writer:
         learner = self._slot.learner
         head = self.folder.log.point(self.folder.log.head() + len(pending.changes))
         snapshot = self._pacing.snapshot_of(learner) if learner is not None else None
-        summary = Summary.of(snapshot, head.position) if snapshot else None
+        summary = ModelSummary.of(snapshot, head.position) if snapshot else None
         pending.effects.append(partial(write_summary, self.folder.database, summary))
         size = pending.commit()
 
@@ -328,21 +328,26 @@ class Writer:
         self._track_record = self.folder.referrals.track_record()
         snapshot = learner.snapshot()
         summary = read_summary(self.folder.database)
-        if not summary or summary != Summary.of(snapshot, position):
+        if not summary or summary != ModelSummary.of(snapshot, position):
             summary = self._store_summary(snapshot, head)
         self._show(snapshot, head, summary)
         self._read_history_status()
 
-    def _store_summary(self, snapshot: Snapshot, head: Point) -> Summary:
+    def _store_summary(self, snapshot: Snapshot, head: LogPoint) -> ModelSummary:
         """Store the summary of a state that no commit has made."""
-        summary = Summary.of(snapshot, head.position)
+        summary = ModelSummary.of(snapshot, head.position)
         # On a full disk, the model must still open.
         with suppress(StorageFailure):
             write_summary(self.folder.database, summary)
         return summary
 
     def _show(
-        self, snapshot: Snapshot, head: Point, summary: Summary, *, counts_removals: bool = False
+        self,
+        snapshot: Snapshot,
+        head: LogPoint,
+        summary: ModelSummary,
+        *,
+        counts_removals: bool = False,
     ) -> None:
         """Make a snapshot the one that other threads read."""
         known_misfits = self.snapshot.misfits if self.snapshot else ()

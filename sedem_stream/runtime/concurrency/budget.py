@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, ExitStack
 
+from sedem_stream.runtime.concurrency.threads import KeyedLocks
 from sedem_stream.runtime.errors import Unavailable
-from sedem_stream.runtime.threads import Turns
 
 
 class Budget:
@@ -20,7 +20,7 @@ class Budget:
         self._total = total
         self._share = share
         self._held: Counter[Hashable] = Counter()
-        self._turns = Turns()
+        self._turns = KeyedLocks()
         self._freed = asyncio.Event()
 
     async def take(self, owner: Hashable, size: int) -> AbstractContextManager[object]:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sedem_stream.features.stems import filters, images
-from tests.learner.elsewhere import pretend_accelerator
+from tests.learner.fake_accelerator import pretend_accelerator
 from tests.learner.teaching import CPU, answers, pictures, small_learner, table, teach, teach_tasks
 
 

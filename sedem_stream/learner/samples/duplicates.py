@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner.groups import Groups
 from sedem_stream.learner.samples.samples import Samples
 
@@ -31,11 +31,11 @@ class Duplicates(NamedTuple):
     """
 
     is_distinct: Mask
-    multiplicities: Ids
-    recurring: Ids
+    multiplicities: Ints
+    recurring: Ints
 
 
-def find_copies(samples: Samples, is_table: bool) -> Duplicates:
+def find_duplicates(samples: Samples, is_table: bool) -> Duplicates:
     # `inputs` numbers the distinct inputs, and gives each sample the number of its own.
     _, inputs = np.unique(samples.fingerprints, return_inverse=True)
     if is_table and _chance_matches(samples.cells) >= RECURRING_CHANCE_MATCHES:
@@ -53,7 +53,7 @@ def find_copies(samples: Samples, is_table: bool) -> Duplicates:
     )
 
 
-def _are_frequent(inputs: Ids, labels: Ids) -> Mask:
+def _are_frequent(inputs: Ints, labels: Ints) -> Mask:
     """Say which samples' inputs have come far more often than is usual for one of their labels."""
     counts = np.bincount(inputs)
     is_frequent = np.zeros(len(counts), bool)

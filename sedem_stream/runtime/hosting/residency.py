@@ -16,10 +16,10 @@ import structlog
 
 from sedem_client.results import ModelInfo
 from sedem_stream.errors import Refusal
-from sedem_stream.runtime.footprint import footprint
+from sedem_stream.runtime.concurrency.threads import in_thread
+from sedem_stream.runtime.hosting.footprint import footprint
 from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.threads import in_thread
-from sedem_stream.store.summary import Summary
+from sedem_stream.store.summary import ModelSummary
 
 log = structlog.get_logger()
 
@@ -61,7 +61,7 @@ class Resident(ABC):
 
     @property
     @abstractmethod
-    def summary(self) -> Summary | None: ...
+    def summary(self) -> ModelSummary | None: ...
 
     def in_memory(self) -> AbstractAsyncContextManager[None]:
         """Load the model if need be, and keep it for the length of an `async with` block."""

@@ -12,11 +12,16 @@ from functools import cache
 import numpy as np
 
 from sedem_client.results import Label
-from sedem_stream.device import Floats, Ids, Mask
+from sedem_stream.device import Floats, Ints, Mask
 from sedem_stream.learner import label_sets
-from sedem_stream.learner.deferral.track_record import Decision, TrackRecord, Traffic, label_digest
+from sedem_stream.learner.deferral.track_record import (
+    Decision,
+    RecentQueries,
+    TrackRecord,
+    label_digest,
+)
+from sedem_stream.learner.evaluation.held_out import HeldOutSetPredictions
 from sedem_stream.learner.evaluation.scorecard import Scorecard
-from sedem_stream.learner.evaluation.trials import SetTrials
 
 # A new model improves quickly, so only the latest of its queries are scored: this share of them
 # all, but at least this many. Both are judgements.
@@ -27,7 +32,7 @@ MIN_SCORED_QUERIES = 200
 PRIOR_AUDITS = 20
 
 
-def traffic_scorecard(
+def query_scorecard(
     record: TrackRecord, labels: Mapping[int, Label], samples_seen: int
 ) -> Scorecard | None:
     """Score the latest queries, or return None if the record cannot speak for the model now."""
@@ -35,29 +40,29 @@ def traffic_scorecard(
         return None
     ids_by_digest = {label_digest(label): id_ for id_, label in labels.items()}
     queries = _scored_queries(record, ids_by_digest)
-    if not queries.is_judged.any():
+    if not queries.has_teacher_label.any():
         return None
 
     predictions = _as_predictions(queries, ids_by_digest)
     _, answer_groups = np.unique(predictions.answered_sets, return_inverse=True)
     probabilities = _agreement_probabilities(record, queries, answer_groups, predictions.is_right)
-    weights = np.where(queries.is_judged, 1, probabilities)
+    weights = np.where(queries.has_teacher_label, 1, probabilities)
     mistake_weights = probabilities * ~predictions.is_right
     extra_weights = _share_out(1 - weights, answer_groups, mistake_weights)
     return Scorecard(predictions, weights + extra_weights)
 
 
-def _scored_queries(record: TrackRecord, ids_by_digest: dict[int, int]) -> Traffic:
+def _scored_queries(record: TrackRecord, ids_by_digest: dict[int, int]) -> RecentQueries:
     """Select the latest queries, other than those whose answers name a label that has gone."""
-    asked = record.tally.answered + record.tally.deferred
+    asked = record.query_counts.answered + record.query_counts.deferred
     count = max(int(SCORED_SHARE * asked), MIN_SCORED_QUERIES)
-    queries = record.traffic[-count:]
+    queries = record.queries[-count:]
     digests = ids_by_digest.keys()
     is_scorable = [digests >= set(label_sets.ids_in(answer)) for answer in queries.answers]
     return queries[np.array(is_scorable, bool)]
 
 
-def _as_predictions(queries: Traffic, ids_by_digest: dict[int, int]) -> SetTrials:
+def _as_predictions(queries: RecentQueries, ids_by_digest: dict[int, int]) -> HeldOutSetPredictions:
     """Take the teacher's label as the truth, or the model's own answer where there is none."""
 
     @cache
@@ -67,28 +72,28 @@ def _as_predictions(queries: Traffic, ids_by_digest: dict[int, int]) -> SetTrial
         return bytes(label_sets.packed([ids])[0])
 
     answers = np.array([as_label_ids(each) for each in queries.answers], object)
-    teacher_labels = np.array([as_label_ids(each) for each in queries.verdicts], object)
+    teacher_labels = np.array([as_label_ids(each) for each in queries.teacher_labels], object)
     unused = np.zeros(len(queries), np.int64)
-    return SetTrials(
+    return HeldOutSetPredictions(
         serials=queries.samples_seen - 1,
         truths=unused,
         answers=unused,
         confidences=queries.confidences,
         novelties=unused.astype(np.float32),
-        true_sets=np.where(queries.is_judged, teacher_labels, answers),
+        true_sets=np.where(queries.has_teacher_label, teacher_labels, answers),
         answered_sets=answers,
     )
 
 
 def _agreement_probabilities(
-    record: TrackRecord, queries: Traffic, answer_groups: Ids, is_right: Mask
+    record: TrackRecord, queries: RecentQueries, answer_groups: Ints, is_right: Mask
 ) -> Floats:
     """Estimate how likely the teacher was to agree with each answer.
 
     Queries that got the same answer have the same number in `answer_groups`.
     """
     probabilities = record.curve(queries.margins)
-    is_audit = queries.is_judged & (queries.decisions == Decision.AUDITED)
+    is_audit = queries.has_teacher_label & (queries.decisions == Decision.AUDITED)
     observed = np.bincount(answer_groups, is_audit & is_right) + PRIOR_AUDITS
     expected = np.bincount(answer_groups, is_audit * probabilities) + PRIOR_AUDITS
     corrections = observed / expected
@@ -96,12 +101,12 @@ def _agreement_probabilities(
 
     # The curve is not fitted on unknown inputs. They get their own rate, under Jeffreys' prior.
     is_unknown = queries.decisions == Decision.UNKNOWN
-    outcomes = is_right[is_unknown & queries.is_judged]
+    outcomes = is_right[is_unknown & queries.has_teacher_label]
     probabilities[is_unknown] = (outcomes.sum() + 0.5) / (len(outcomes) + 1)
     return np.asarray(probabilities)
 
 
-def _share_out(error_probabilities: Floats, answer_groups: Ids, mistake_weights: Floats) -> Floats:
+def _share_out(error_probabilities: Floats, answer_groups: Ints, mistake_weights: Floats) -> Floats:
     """Share each group's expected errors among its known mistakes, in proportion to their weights.
 
     A group with no known mistake shares its errors among those of all groups.

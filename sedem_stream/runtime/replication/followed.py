@@ -10,17 +10,17 @@ import torch
 from sedem_client.results import ModelInfo, Prediction, Status
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
+from sedem_stream.runtime.concurrency.threads import LEARNING, in_thread
 from sedem_stream.runtime.errors import ReadOnly, StepFailed, Unavailable, not_loaded
 from sedem_stream.runtime.faults import diagnose
-from sedem_stream.runtime.predictor import Predictor
+from sedem_stream.runtime.hosting.residency import Residency, Resident
+from sedem_stream.runtime.querying.predictor import Predictor
 from sedem_stream.runtime.requests import Query
-from sedem_stream.runtime.residency import Residency, Resident
-from sedem_stream.runtime.threads import LEARNING, in_thread
 from sedem_stream.store.errors import Damaged, StorageFailure
-from sedem_stream.store.published.index import Entry, Index
+from sedem_stream.store.published.index import PublishedEntry, PublishedIndex
 from sedem_stream.store.published.location import Location
-from sedem_stream.store.published.pieces import Assembler
-from sedem_stream.store.summary import Summary
+from sedem_stream.store.published.pieces import SnapshotLoader
+from sedem_stream.store.summary import ModelSummary
 
 log = structlog.get_logger()
 
@@ -37,7 +37,7 @@ class FollowedModel(Resident):
     def __init__(
         self,
         name: str,
-        entry: Entry,
+        entry: PublishedEntry,
         location: Location,
         device: torch.device,
         residency: Residency,
@@ -45,24 +45,24 @@ class FollowedModel(Resident):
         super().__init__(name, residency)
         self.entry = entry
         """The index's entry for the latest snapshot that the writer has published."""
-        self.served: tuple[Entry, Snapshot] | None = None
+        self.served: tuple[PublishedEntry, Snapshot] | None = None
         self.failure: Refusal | None = None
         """Why the latest published snapshot is not the one served."""
         self.predictor = Predictor(self.snapshot)
         self._location = location
-        self._assembler = Assembler(location, device)
+        self._assembler = SnapshotLoader(location, device)
         self._swapping = threading.Lock()
         self._refused_manifest = ""
         self._retry_at = 0.0
         self._closed: Refusal | None = None
 
     @property
-    def summary(self) -> Summary | None:
+    def summary(self) -> ModelSummary | None:
         served = self.served  # Another thread may swap it.
         if not served:
             return self.entry.summary
         entry, snapshot = served
-        return entry.summary or Summary.of(snapshot, 0)
+        return entry.summary or ModelSummary.of(snapshot, 0)
 
     @property
     def is_in_use(self) -> bool:
@@ -104,7 +104,7 @@ class FollowedModel(Resident):
             self._mark_unloaded()
             await self._unload()
 
-    def follow(self, entry: Entry) -> None:
+    def follow(self, entry: PublishedEntry) -> None:
         """Take note of a publication, and serve it if the model is in memory. It blocks."""
         self.entry = entry
         if self.is_loaded:
@@ -137,13 +137,13 @@ class FollowedModel(Resident):
     def _contents(self) -> list[object]:
         return [self.served]
 
-    def _latest_entry(self) -> Entry | None:
+    def _latest_entry(self) -> PublishedEntry | None:
         with suppress(Refusal):
-            index = Index.read(self._location)
+            index = PublishedIndex.read(self._location)
             return index.models.get(self.name) if index else None
         return None
 
-    def _serve(self, entry: Entry) -> None:
+    def _serve(self, entry: PublishedEntry) -> None:
         """Serve `entry`, or else go on with the last good one."""
         if self.served and self.served[0].manifest == entry.manifest:
             self.served = entry, self.served[1]

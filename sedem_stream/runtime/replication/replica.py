@@ -7,14 +7,14 @@ import torch
 
 from sedem_client.results import Status
 from sedem_stream.errors import NotFound
+from sedem_stream.runtime.concurrency.periodic_task import PeriodicTask
 from sedem_stream.runtime.errors import Unavailable, Unloadable
-from sedem_stream.runtime.followed import FollowedModel
+from sedem_stream.runtime.hosting.models import model_name
+from sedem_stream.runtime.hosting.residency import Residency, worth_warming
 from sedem_stream.runtime.limits import Limits
-from sedem_stream.runtime.models import model_name
-from sedem_stream.runtime.periodic_task import PeriodicTask
-from sedem_stream.runtime.residency import Residency, worth_warming
-from sedem_stream.store.published.index import Entry, Index
-from sedem_stream.store.published.location import INDEX, Location
+from sedem_stream.runtime.replication.followed import FollowedModel
+from sedem_stream.store.published.index import PublishedEntry, PublishedIndex
+from sedem_stream.store.published.location import INDEX_FILE, Location
 
 log = structlog.get_logger()
 
@@ -77,9 +77,9 @@ class Replica:
 
     def catch_up(self) -> None:
         """Read the index and follow it. Whatever this raises, the served models stay served."""
-        index = Index.read(self._location)
+        index = PublishedIndex.read(self._location)
         if index is None:
-            raise NotFound(f"nothing is published at the URL, which has no {INDEX}")
+            raise NotFound(f"nothing is published at the URL, which has no {INDEX_FILE}")
         poll_seconds = index.interval / POLLS_PER_INTERVAL
         self._poll_seconds = min(MAX_POLL_SECONDS, max(MIN_POLL_SECONDS, poll_seconds))
 
@@ -100,7 +100,7 @@ class Replica:
         if causes:
             raise Unloadable("; ".join(causes[:MAX_LOGGED_CAUSES]))
 
-    def _new_model(self, name: str, entry: Entry) -> FollowedModel:
+    def _new_model(self, name: str, entry: PublishedEntry) -> FollowedModel:
         return FollowedModel(name, entry, self._location, self.device, self.residency)
 
     def _begin_warming(self) -> None:

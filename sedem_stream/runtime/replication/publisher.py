@@ -16,13 +16,13 @@ from dataclasses import dataclass, replace
 import structlog
 
 from sedem_stream.errors import Refusal
+from sedem_stream.runtime.concurrency.periodic_task import PeriodicTask
 from sedem_stream.runtime.errors import Contested
-from sedem_stream.runtime.lineage import Lineage
-from sedem_stream.runtime.offers import Offer
-from sedem_stream.runtime.periodic_task import PeriodicTask
+from sedem_stream.runtime.replication.lineage import Lineage
+from sedem_stream.runtime.replication.offers import Offer
 from sedem_stream.store.errors import Damaged, StorageFailure
-from sedem_stream.store.published.index import Entry, Index
-from sedem_stream.store.published.location import INDEX, Location
+from sedem_stream.store.published.index import PublishedEntry, PublishedIndex
+from sedem_stream.store.published.location import INDEX_FILE, Location
 from sedem_stream.store.published.piece_store import PieceStore
 from sedem_stream.store.published.pieces import SnapshotPieces
 
@@ -75,9 +75,11 @@ class Publisher:
         self._location = location
         self._offers = offers
         self._pieces = PieceStore(location)
-        self._index = Index(data_folder, uuid.uuid4().hex, interval, last_version=0, models={})
+        self._index = PublishedIndex(
+            data_folder, uuid.uuid4().hex, interval, last_version=0, models={}
+        )
         self._lineage = lineage
-        self._inherited: dict[str, Entry] = {}
+        self._inherited: dict[str, PublishedEntry] = {}
         """What an earlier run published, until the models are known to descend from it."""
         self._has_published = False
         self._manifests_at_url: set[str] = set()
@@ -164,15 +166,15 @@ class Publisher:
         if behind:
             raise Contested(
                 f"the URL has writes to {', '.join(behind)} that this data folder lacks, as after "
-                f"a restored backup; to replace what the replicas serve, delete {INDEX} there"
+                f"a restored backup; to replace what the replicas serve, delete {INDEX_FILE} there"
             )
         self._inherited = unchecked
 
     def _current_entries(
         self, offers: dict[str, Offer | None], as_of: float, *, may_postpone: bool
-    ) -> dict[str, Entry]:
+    ) -> dict[str, PublishedEntry]:
         """Upload what has changed, and return the entries of the models that are now current."""
-        current: dict[str, Entry] = {}
+        current: dict[str, PublishedEntry] = {}
         stale: dict[str, Offer] = {}
         deadline = time.monotonic() + CATCHING_UP_SECONDS
         for name, offer in offers.items():
@@ -197,12 +199,12 @@ class Publisher:
                 loading_seconds += time.monotonic() - began
         return current
 
-    def _is_current(self, entry: Entry, offer: Offer, *, may_read: bool) -> bool:
+    def _is_current(self, entry: PublishedEntry, offer: Offer, *, may_read: bool) -> bool:
         if not entry.summary or entry.summary.revision != offer.summary.revision:
             return False
         return self._pieces.has_whole(entry.manifest, may_read=may_read)
 
-    def _upload(self, name: str, offer: Offer, as_of: float) -> Entry | None:
+    def _upload(self, name: str, offer: Offer, as_of: float) -> PublishedEntry | None:
         """Upload a model's snapshot, and return its entry, which has no version yet.
 
         It returns None if the model could not be loaded.
@@ -218,9 +220,11 @@ class Publisher:
         for size in self._pieces.upload(contents):
             model.total_bytes += size
             model.unreported_bytes += size
-        return Entry(0, contents.manifest, as_of, point, offer.summary)
+        return PublishedEntry(0, contents.manifest, as_of, point, offer.summary)
 
-    def _write_index(self, current: dict[str, Entry], kept: set[str], unloadable: set[str]) -> None:
+    def _write_index(
+        self, current: dict[str, PublishedEntry], kept: set[str], unloadable: set[str]
+    ) -> None:
         # This is checked again, since another writer may have started during the uploads.
         self._claim_url()
         self._require_lineage(unloadable)
@@ -248,7 +252,7 @@ class Publisher:
             Contested: Another writer owns the URL.
         """
         try:
-            found = Index.read(self._location)
+            found = PublishedIndex.read(self._location)
         except Damaged as error:
             log.warning("replacing the index", cause=str(error))
             found = None
@@ -262,7 +266,7 @@ class Publisher:
         if found.data_folder != self._index.data_folder:
             raise Contested(
                 f"the URL belongs to a writer with another data folder; choose another URL, or "
-                f"stop that writer and delete {INDEX} there"
+                f"stop that writer and delete {INDEX_FILE} there"
             )
         if self._has_published:
             raise Contested(
@@ -274,7 +278,7 @@ class Publisher:
         self._inherited = found.models
         return True
 
-    def _numbered(self, name: str, entry: Entry) -> Entry:
+    def _numbered(self, name: str, entry: PublishedEntry) -> PublishedEntry:
         """Give an entry its version, which is a new one if its snapshot has changed."""
         last = self._index.models.get(name)
         if last and last.manifest == entry.manifest:

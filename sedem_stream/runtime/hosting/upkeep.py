@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from sedem_stream.errors import Refusal
-from sedem_stream.runtime.model import LiveModel
-from sedem_stream.runtime.rebuilder import RETRY_SECONDS
-from sedem_stream.runtime.residency import worth_warming
+from sedem_stream.runtime.hosting.model import LiveModel
+from sedem_stream.runtime.hosting.residency import worth_warming
+from sedem_stream.runtime.writing.rebuilder import RETRY_SECONDS
 
 POLL_SECONDS = 1.0
 # This is half of the pool that rebuilds, so that the rebuilds of models in use need not wait.
@@ -26,7 +26,7 @@ async def survey(models: Iterable[LiveModel]) -> None:
                 await model.survey()
 
 
-async def keep_up(models: Callable[[], list[LiveModel]]) -> None:
+async def maintain_unloaded(models: Callable[[], list[LiveModel]]) -> None:
     """Finish the due rebuilds and expire the old inputs of unloaded models, until cancelled."""
     await survey(models())
     slots = asyncio.Semaphore(MODELS_AT_ONCE)

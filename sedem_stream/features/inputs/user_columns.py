@@ -8,7 +8,7 @@ from sedem_stream.notation.column_names import fold_name
 
 
 @dataclass(frozen=True)
-class ToldColumns:
+class UserColumns:
     """The columns that were given to options of `sedem learn`, as in `--category zip`."""
 
     entries: frozenset[tuple[str, str]] = frozenset()

@@ -13,10 +13,10 @@ from sedem_client.targets import Target, as_known, key_of
 from sedem_stream.errors import InvalidInput, LimitExceeded, NotReady
 from sedem_stream.interruption import stop_if_abandoned
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.evaluation.triage import Assessment, varied
+from sedem_stream.learner.evaluation.review import Assessment, select_diverse
 from sedem_stream.runtime.errors import NO_HISTORY
 from sedem_stream.runtime.limits import MAX_LISTED, MAX_SUSPECTS, MIB
-from sedem_stream.runtime.rebatching import rebatched
+from sedem_stream.runtime.querying.rebatching import rebatched
 from sedem_stream.runtime.requests import Filter, Listing, check_ids
 from sedem_stream.store.changes import Learn
 from sedem_stream.store.columns import without_blank_columns
@@ -108,7 +108,7 @@ class Listings:
         assessment = Assessment(*(np.concatenate(column) for column in columns))
 
         samples = []
-        for index in varied(assessment, listing.limit).tolist():
+        for index in select_diverse(assessment, listing.limit).tolist():
             batch, row = rows[index]
             given = batch.samples.row(row) if listing.inputs else None
             sample = Sample(batch.ids[row], batch.numbers[row], input=given)

@@ -15,29 +15,29 @@ from sedem_client.results import ModelInfo, Prediction, Receipt, Status
 from sedem_client.transfers import CHUNK_BYTES
 from sedem_stream.errors import Refusal
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.deferral.report import with_tally
-from sedem_stream.learner.deferral.track_record import Tally
-from sedem_stream.runtime.audits import audited
-from sedem_stream.runtime.batching_queue import BatchingQueue
-from sedem_stream.runtime.chores import Chores
-from sedem_stream.runtime.limits import MIB, Limits
-from sedem_stream.runtime.listings import Listings
-from sedem_stream.runtime.predictor import Predictor
-from sedem_stream.runtime.requests import Query, Write
-from sedem_stream.runtime.residency import Residency, Resident
-from sedem_stream.runtime.threads import (
+from sedem_stream.learner.deferral.report import with_query_counts
+from sedem_stream.learner.deferral.track_record import QueryCounts
+from sedem_stream.runtime.concurrency.batching_queue import BatchingQueue
+from sedem_stream.runtime.concurrency.threads import (
     CHECKING,
     LEARNING,
     SERVING,
-    Turns,
+    KeyedLocks,
     in_thread,
     on_disk,
 )
-from sedem_stream.runtime.writer import Hooks, Writer
+from sedem_stream.runtime.hosting.residency import Residency, Resident
+from sedem_stream.runtime.limits import MIB, Limits
+from sedem_stream.runtime.querying.audits import with_audits
+from sedem_stream.runtime.querying.listings import Listings
+from sedem_stream.runtime.querying.predictor import Predictor
+from sedem_stream.runtime.requests import Query, Write
+from sedem_stream.runtime.writing.chores import Chores
+from sedem_stream.runtime.writing.writer import Writer, WriterHooks
 from sedem_stream.store.encoders import open_with_encoders
-from sedem_stream.store.log import Point
+from sedem_stream.store.log import LogPoint
 from sedem_stream.store.model_folder import ModelFolder
-from sedem_stream.store.summary import Summary, read_summary
+from sedem_stream.store.summary import ModelSummary, read_summary
 from sedem_stream.store.waiting import Retention, WaitingInputs
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ DAY_SECONDS = 86_400
 
 # An export that is being given its encoders holds a model and two copies of them in memory.
 # So these take turns, across all models.
-_exports = Turns()
+_exports = KeyedLocks()
 
 
 class LiveModel(Resident):
@@ -63,7 +63,7 @@ class LiveModel(Resident):
         folder: ModelFolder,
         device: torch.device,
         limits: Limits,
-        hooks: Hooks,
+        hooks: WriterHooks,
         residency: Residency,
     ) -> None:
         super().__init__(folder.name, residency)
@@ -71,7 +71,7 @@ class LiveModel(Resident):
         self.is_saving = False
         self.owes_rebuild = False
         """Whether a rebuild was due when it was last surveyed, or left memory."""
-        self.tally: Tally | None = None
+        self.tally: QueryCounts | None = None
         """The cascade's counts, if a query has had ids and a target since the daemon started."""
         self._device = device
         self._limits = limits
@@ -90,10 +90,10 @@ class LiveModel(Resident):
         """The answered queries whose inputs are to be kept for feedback."""
         self._naming = asyncio.Lock()
         """This is held by whatever reads or changes the named checkpoints."""
-        self._reading = Turns()
+        self._reading = KeyedLocks()
 
     @property
-    def summary(self) -> Summary | None:
+    def summary(self) -> ModelSummary | None:
         return self.writer.summary
 
     @property
@@ -145,7 +145,7 @@ class LiveModel(Resident):
     def info(self, published_version: int | None) -> ModelInfo:
         return self._info(self.writer.failure, published_version)
 
-    def has_passed(self, point: Point) -> bool:
+    def has_passed(self, point: LogPoint) -> bool:
         """Say whether its log has come through `point`. It blocks, and is for another thread."""
         if point == self.writer.head:
             return True
@@ -196,7 +196,7 @@ class LiveModel(Resident):
             snapshot = self.snapshot()
             history = self.writer.history
             status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
-        return replace(with_tally(status, self.tally), history=history)
+        return replace(with_query_counts(status, self.tally), history=history)
 
     async def listed(self, kind: str, make: Callable[[Listings], T]) -> T:
         """Make a listing on a thread, after any other of its kind."""
@@ -269,7 +269,7 @@ class LiveModel(Resident):
             for query, answers in answered:
                 self.waiting.keep(query.ids, query.samples, snapshot.schema)
                 if target := query.options.target_accuracy:
-                    answers = audited(
+                    answers = with_audits(
                         answers, query.ids, target, snapshot, self.folder, self.waiting
                     )
                     tally = self.folder.referrals.tally()

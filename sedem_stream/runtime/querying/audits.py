@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from sedem_client.results import Prediction
 from sedem_stream.learner import Snapshot
-from sedem_stream.learner.deferral.margins import Screened
+from sedem_stream.learner.deferral.margins import PredictionWithDeferrals
 from sedem_stream.learner.deferral.track_record import Decision
 from sedem_stream.store.model_store import ModelStore
 from sedem_stream.store.waiting import WaitingInputs
@@ -25,7 +25,7 @@ AUDIT_RATE_ANSWERS = 300
 EXPLORED_SHARE = 0.5
 
 
-def audited(
+def with_audits(
     answers: Prediction,
     ids: list[str],
     target_accuracy: float,
@@ -37,7 +37,7 @@ def audited(
 
     The draws follow from the model's seed and its count of queries, and so repeat in a rerun.
     """
-    assert isinstance(answers, Screened)
+    assert isinstance(answers, PredictionWithDeferrals)
     seed = abs(snapshot.settings.seed)
     with store.database.transaction():
         tally = store.referrals.set_target(target_accuracy)

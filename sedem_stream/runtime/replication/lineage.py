@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from sedem_stream.store.deletions import Deletions
-from sedem_stream.store.log import Point
-from sedem_stream.store.published.index import Entry
+from sedem_stream.store.log import LogPoint
+from sedem_stream.store.published.index import PublishedEntry
 
 
 class Lineage:
@@ -13,11 +13,11 @@ class Lineage:
     `has_passed` says whether there is a model of a given name whose log has passed a given point.
     """
 
-    def __init__(self, deletions: Deletions, has_passed: Callable[[str, Point], bool]) -> None:
+    def __init__(self, deletions: Deletions, has_passed: Callable[[str, LogPoint], bool]) -> None:
         self.deletions = deletions
         self._has_passed = has_passed
 
-    def includes(self, name: str, entry: Entry) -> bool:
+    def includes(self, name: str, entry: PublishedEntry) -> bool:
         """Say whether the model descends from a published entry, or has been deleted since.
 
         A rollback adds to a log, so only a restored backup lacks a point that was published.

@@ -12,10 +12,10 @@ from sedem_client.results import Prediction
 from sedem_stream.errors import LimitExceeded, Refusal
 from sedem_stream.interruption import interruptible
 from sedem_stream.learner import Snapshot
-from sedem_stream.runtime.batching_queue import BatchingQueue
+from sedem_stream.runtime.concurrency.batching_queue import BatchingQueue
+from sedem_stream.runtime.concurrency.threads import LEARNING, SERVING
 from sedem_stream.runtime.limits import MAX_CANDIDATE_BYTES
-from sedem_stream.runtime.requests import Options, Query
-from sedem_stream.runtime.threads import LEARNING, SERVING
+from sedem_stream.runtime.requests import PredictOptions, Query
 
 # Queries are joined up to this many rows. Larger ones have a queue of their own, so that someone
 # who scores a whole file does not hold up the callers who are waiting for one answer.
@@ -120,7 +120,7 @@ def _answer_together(snapshot: Snapshot, jobs: list[_Job]) -> list[Prediction | 
     return parts
 
 
-def _predict(snapshot: Snapshot, samples: Batch, options: Options) -> Prediction:
+def _predict(snapshot: Snapshot, samples: Batch, options: PredictOptions) -> Prediction:
     _require_small_reply(snapshot, len(samples), options.top_k + options.similar)
     return snapshot.predict(samples, **vars(options))
 

@@ -86,7 +86,7 @@ def _run_into(result: Future[T], job: Callable[[], T]) -> None:
     del job, result
 
 
-class Turns:
+class KeyedLocks:
     """An asyncio lock for each key, which lasts while somebody holds it or waits for it."""
 
     def __init__(self, pool: Executor = SERVING) -> None:
