@@ -425,7 +425,9 @@ class Sedem:
         """
         snapshot = self._model.snapshot()
         store = self._model.store
-        status = with_query_counts(snapshot.status_for(target_accuracy), store.referrals.tally())
+        status = with_query_counts(
+            snapshot.status_for(target_accuracy), store.referrals.query_counts()
+        )
         # The snapshot caches its status, which the caller must not be able to change.
         return replace(copy.deepcopy(status), history=store.history.status(snapshot.samples_held))
 

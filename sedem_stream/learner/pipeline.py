@@ -128,7 +128,9 @@ class Pipeline:
         is_unsettled = has_new_label or self.drift.is_any_unstable(rows.labels)
         self.calm_samples = 0 if is_unsettled else self.calm_samples + taken
         seen = self._store.next_serial
-        if self.basis and (has_drifted or is_fit_due(self.basis, self.census, seen)):
+        if self.basis and (
+            has_drifted or is_fit_due(self.basis, self.census, seen, self._settings)
+        ):
             self._refit()
         elif len(self._store) >= self._store.full_at:
             self._drop_unselected(protected=self.basis.size if self.basis else 0)
@@ -156,7 +158,9 @@ class Pipeline:
             kept = kept._replace(latest=kept.latest.followed_by(labels))
         # Samples that are held back count provisionally, and so may have changed the scores.
         are_scores_valid = ensemble.router.scorer is self.mixture.selector.scorer
-        answers = ensemble.answer(queries, kept, scores=scores if are_scores_valid else None)
+        answers = ensemble.answer(
+            queries, kept, selector_scores=scores if are_scores_valid else None
+        )
         serials = self._store.next_serial + np.arange(len(labels))
         self.prequential = self.prequential.after(answers, ensemble.known_labels, labels, serials)
 
@@ -216,7 +220,8 @@ class Pipeline:
         if self.batcher.encoder.is_table:
             until_fit = max(until_fit, self.batcher.fitted_on - seen)
         length = min(length, until_fit)
-        return samples_until_doubling(self.basis, self.census, upcoming[:length]) or length
+        labels = upcoming[:length]
+        return samples_until_doubling(self.basis, self.census, labels, self._settings) or length
 
     @property
     def samples_until_step(self) -> int:

@@ -1,4 +1,4 @@
-"""A model at one moment. It never changes, so predictions need no lock and never wait."""
+"""A model at one moment. It never changes, so predictions do not wait for learning."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,8 +34,8 @@ from sedem_stream.learner.inference.corrections import binding_duplicates
 from sedem_stream.learner.inference.explanation import Explanation, explain
 from sedem_stream.learner.inference.model import InferenceModel
 from sedem_stream.learner.inference.prediction import join_predictions, predict_chunk
-from sedem_stream.learner.inference.priors import check_prior
-from sedem_stream.learner.inference.reasons import weightiest_columns
+from sedem_stream.learner.inference.priors import check_prior, prior_in_force
+from sedem_stream.learner.inference.reasons import Row, weightiest_columns
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.settings import Settings
 
@@ -131,6 +131,7 @@ class Snapshot:
         check_prior(prior, self.settings)
         model = self._ready()
         batch = self.accept(x)
+        prior = prior_in_force(self.settings, model.schema, prior)
 
         with self._reading(), torch.inference_mode():
             parts = [
@@ -143,14 +144,18 @@ class Snapshot:
                 prediction, top_k, self._statistics.track_record, target_accuracy
             )
         if reasons:
-            prediction = replace(prediction, reasons=self._reasons(batch, reasons, prior))
+            answers = [ranking[0] for ranking in prediction.top_labels]
+            prediction = replace(prediction, reasons=self._reasons(batch, answers, reasons, prior))
         return prediction
 
     def probabilities(self, x: Any) -> tuple[list[Label], Floats]:
         """Return the labels, and `[samples, labels]`, for a caller who needs nothing else."""
-        probabilities = self._probabilities(x)
-        known = self._ready().ensemble.known_labels
-        return [self.labels[label] for label in known.tolist()], probabilities
+        model = self._ready()
+        chunks = self._chunks(self.accept(x))
+        with self._reading(), torch.inference_mode():
+            parts = [model.answer(queries).probabilities for queries in chunks]
+            known = model.ensemble.known_labels
+        return [self.labels[label] for label in known.tolist()], np.concatenate(parts)
 
     def accept(self, x: Any) -> Batch:
         """Check a query's kind and shape, or refuse it."""
@@ -309,26 +314,34 @@ class Snapshot:
         with self._reading(), torch.inference_mode():
             return scorecard_of(self._model, self.labels)
 
-    def _probabilities(self, x: Any, prior: str | None = None) -> Floats:
+    def _uncorrected_probabilities(self, rows: list[Row], prior: str) -> Floats:
+        """Answer rows without recognising any as a learned sample, so that all compare fairly."""
         model = self._ready()
-        chunks = self._chunks(self.accept(x))
+        parts = []
         with self._reading(), torch.inference_mode():
-            parts = [model.answer(queries, prior).probabilities for queries in chunks]
+            for queries in self._chunks(self.accept(rows)):
+                kept = model.kept_for(queries)._replace(corrections=None)
+                parts.append(model.ensemble.answer(queries, kept, prior).probabilities)
         return np.concatenate(parts)
 
-    def _reasons(self, batch: Batch, count: int, prior: str | None) -> list[list[Reason]]:
-        """Find each row's weightiest columns. Only a table's rows have any."""
+    def _reasons(
+        self, batch: Batch, answers: list[Label], count: int, prior: str
+    ) -> list[list[Reason]]:
+        """Find the columns that weigh most for each row's answer. Only a table's rows have any."""
         cells = len(batch) * len(self._ready().schema.columns)
         if cells > MOST_CELLS_EXPLAINED:
             raise LimitExceeded(
                 f"the rows have {cells} cells; with reasons, the limit is {MOST_CELLS_EXPLAINED}"
             )
-        predict = partial(self._probabilities, prior=prior)
+        known = [self.labels[label] for label in self._ready().ensemble.known_labels.tolist()]
+        predict = partial(self._uncorrected_probabilities, prior=prior)
+        is_multi_label = self.settings.multi_label
         reasons = []
-        for index in range(len(batch)):
+        for index, answer in enumerate(answers):
             row = batch.row(index) if cells else None
             if isinstance(row, dict):
-                reasons.append(weightiest_columns(row, count, self.settings.multi_label, predict))
+                label = known.index(answer)
+                reasons.append(weightiest_columns(row, label, count, is_multi_label, predict))
             else:
                 reasons.append([])
         return reasons

@@ -202,7 +202,7 @@ def _live_readings(model: LiveModel, device: str) -> Iterator[Reading]:
     yield from _serving_readings(model.predictor, snapshot)
     if snapshot:
         yield "samples_learned_total", snapshot.samples_seen + writer.samples_removed, {}
-        yield from _status_readings(with_query_counts(snapshot.status, model.tally))
+        yield from _status_readings(with_query_counts(snapshot.status, model.query_counts))
     if history := writer.history:
         yield "history_bytes", history.size_bytes, {}
         yield "history_capacity_bytes", history.capacity_bytes, {}

@@ -82,7 +82,7 @@ CREATE TABLE IF NOT EXISTS verdict_writes (
 )
 """
 # These select the fields of a `RecentQueries` and of a `TeacherLabelled`, in order.
-_TRAFFIC = {
+_QUERY_COLUMNS = {
     "samples_seen": np.int64,
     "margin": np.float32,
     "confidence": np.float32,
@@ -91,7 +91,7 @@ _TRAFFIC = {
     "source IS NOT NULL": bool,
     "verdict": object,
 }
-_JUDGED = {"margin": np.float32, "decision": np.int64, "agreed": bool}
+_VERDICT_COLUMNS = {"margin": np.float32, "decision": np.int64, "agreed": bool}
 
 
 class Referral(NamedTuple):
@@ -120,8 +120,8 @@ class Referrals:
         """Record some queries, and open a referral for each deferred one that is in `arrivals`."""
         answered = int((decisions == Decision.ANSWERED).sum())
         with self._database.transaction() as connection:
-            tally = _tally(connection)
-            first_number = tally.answered + tally.deferred
+            counts = _query_counts(connection)
+            first_number = counts.answered + counts.deferred
             queries = []
             referrals = []
             for row, id_ in enumerate(ids):
@@ -153,7 +153,7 @@ class Referrals:
             if not has_table(connection, "tally"):
                 run_script(connection, _SCHEMA)
             connection.execute("UPDATE tally SET target_accuracy = ?", (target_accuracy,))
-            return _tally(connection)
+            return _query_counts(connection)
 
     def find(self, ids: list[str]) -> dict[str, Referral]:
         """Return the open referral of each id that has one."""
@@ -249,20 +249,20 @@ class Referrals:
                 values,
             )
 
-    def tally(self) -> QueryCounts | None:
+    def query_counts(self) -> QueryCounts | None:
         with self._database.transaction() as connection:
-            return _tally(connection) if has_table(connection, "tally") else None
+            return _query_counts(connection) if has_table(connection, "tally") else None
 
     def track_record(self) -> TrackRecord | None:
         """Read the track record, or return None if no query has had both ids and a target."""
         with self._database.transaction() as connection:
             if not has_table(connection, "tally"):
                 return None
-            tally = _tally(connection)
-            (judged_at,) = connection.execute("SELECT judged_at FROM tally").fetchone()
-            traffic = RecentQueries(*_columns(connection, "queries", _TRAFFIC))
-            judged = TeacherLabelled(*_columns(connection, "verdicts", _JUDGED))
-        return TrackRecord(tally, traffic, judged, judged_at)
+            counts = _query_counts(connection)
+            (labelled_at,) = connection.execute("SELECT judged_at FROM tally").fetchone()
+            queries = RecentQueries(*_columns(connection, "queries", _QUERY_COLUMNS))
+            labelled = TeacherLabelled(*_columns(connection, "verdicts", _VERDICT_COLUMNS))
+        return TrackRecord(counts, queries, labelled, labelled_at)
 
     def _run(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
         """Run a statement, unless the tables have not been made."""
@@ -276,7 +276,7 @@ def _packed(target: Target | None) -> bytes:
     return bytes(label_sets.packed([digests])[0])
 
 
-def _tally(connection: Connection) -> QueryCounts:
+def _query_counts(connection: Connection) -> QueryCounts:
     query = "SELECT target_accuracy, answered, deferred FROM tally"
     return QueryCounts(*connection.execute(query).fetchone())
 

@@ -41,3 +41,13 @@ def test_the_fits_that_it_brings_do_not_depend_on_the_batches():
     assert probabilities_of_rare(20, batch_size=7) == pytest.approx(
         probabilities_of_rare(20), abs=0.01
     )
+
+
+def test_a_table_that_is_asked_for_the_prior_auto_answers_as_by_default():
+    rows = [{"amount": amount} for amount in COMMON.rvs(330, np.random.default_rng(0))]
+    learner = Learner(Settings())
+    learner.learn(learner.accept(rows, ["fine"] * 300 + ["fraud"] * 30))
+    by_default, asked = (
+        learner.snapshot().predict([{"amount": 50}], prior=prior) for prior in (None, "auto")
+    )
+    assert asked.confidences == pytest.approx(by_default.confidences)

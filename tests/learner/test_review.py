@@ -91,3 +91,19 @@ def test_answers_above_the_threshold_reach_the_target(as_table):
     assert is_right.mean() < 0.9 < is_right[is_sure].mean()
     assert is_sure.mean() == pytest.approx(status.coverage, abs=0.15)
     assert status.accuracy_curve[-1].at > 400
+
+
+def test_a_corrected_rows_reasons_do_not_credit_its_irrelevant_columns():
+    values = np.random.default_rng(0).normal(size=(300, 2))
+    rows = [{"signal": signal, "noise": noise} for signal, noise in values]
+    model = Sedem()
+    model.learn(rows, ["high" if signal > 0 else "low" for signal in values[:, 0]])
+    row = {"signal": 0.05, "noise": 0.1}
+    model.learn([row], ["high"], ids=["corrected"])
+    model.relabel(["corrected"], ["low"])
+
+    result = model.predict([row], reasons=2)
+    weights = {reason.column: reason.weight for reason in result.reasons[0]}
+    assert result.labels == ["low"]
+    # The correction alone is worth over four nats, and a row with a cell missing would lack it.
+    assert abs(weights["noise"]) < 1.5

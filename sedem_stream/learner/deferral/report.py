@@ -47,23 +47,25 @@ def with_track_record(status: Status, record: TrackRecord, target_accuracy: floa
     return replace(status, confidence_threshold=threshold, coverage=coverage, missing=missing)
 
 
-def with_query_counts(status: Status, tally: QueryCounts | None) -> Status:
+def with_query_counts(status: Status, counts: QueryCounts | None) -> Status:
     """Bring the counts of queries up to date. A snapshot's are as of the teacher's last label."""
-    if tally is None:
+    if counts is None:
         return status
-    cascade = status.cascade or CascadeStatus(tally.target_accuracy, 0, 0, note=TOO_FEW_LABELS_NOTE)
-    cascade = replace(cascade, answered=tally.answered, deferred=tally.deferred)
+    cascade = status.cascade or CascadeStatus(
+        counts.target_accuracy, 0, 0, note=TOO_FEW_LABELS_NOTE
+    )
+    cascade = replace(cascade, answered=counts.answered, deferred=counts.deferred)
     return replace(status, cascade=cascade)
 
 
 def _cascade(record: TrackRecord) -> CascadeStatus:
-    tally = record.query_counts
+    counts = record.query_counts
     is_audit = record.labelled.decisions == Decision.AUDITED
     audits = record.labelled.agreed[is_audit][-REPORTED_AUDITS:]
     cascade = CascadeStatus(
-        tally.target_accuracy,
-        tally.answered,
-        tally.deferred,
+        counts.target_accuracy,
+        counts.answered,
+        counts.deferred,
         share_answered=float(np.mean(record.latest.decisions == Decision.ANSWERED)),
         audits=len(audits),
     )
@@ -71,12 +73,12 @@ def _cascade(record: TrackRecord) -> CascadeStatus:
         low, high = _wilson_interval(audits)
         agreement = float(audits.mean())
         cascade = replace(cascade, agreement=agreement, agreement_low=low, agreement_high=high)
-    if math.isfinite(record.threshold(tally.target_accuracy)):
+    if math.isfinite(record.threshold(counts.target_accuracy)):
         return cascade
     return replace(
         cascade,
-        is_teacher_inconsistent=_is_teacher_inconsistent(record, tally.target_accuracy),
-        note=_why_none_is_answered(record, tally.target_accuracy),
+        is_teacher_inconsistent=_is_teacher_inconsistent(record, counts.target_accuracy),
+        note=_why_none_is_answered(record, counts.target_accuracy),
     )
 
 

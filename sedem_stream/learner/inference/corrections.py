@@ -1,8 +1,8 @@
 """An input that was given a label is answered with that label, whatever the sources say.
 
 A table's rows are the exception, unless their label came as a correction. A customer who was
-learned as one who stayed is scored again to find out whether they will stay, so the sources answer
-such a row as if they had not learned it.
+learned as one who stayed is scored again to find out whether they will stay, so the trees and the
+kernel leave such a row out of its own answer.
 """
 
 from dataclasses import dataclass

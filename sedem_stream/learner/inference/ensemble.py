@@ -1,4 +1,8 @@
-"""The one way from features to an answer. Learning, Status and prediction all take it."""
+"""The one way from features to an answer. Prediction and learning both take it.
+
+A fit takes the same way in two halves, `score` and `probabilities`, with the combiners fitted in
+between. Its held-out predictions give the Status.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -135,7 +139,7 @@ class Ensemble:
         kept: KeptContext,
         prior: str | None = None,
         left_out: LeftOut | None = None,
-        scores: Scores | None = None,
+        selector_scores: Scores | None = None,
     ) -> Answers:
         """Score every label by each source, weigh the scores, and apply the prior.
 
@@ -144,12 +148,12 @@ class Ensemble:
             kept: The duplicates and the latest rows that may bear on the answer.
             prior: The name of a prior that replaces the model's own.
             left_out: Makes these held-out predictions of samples that the model has learned.
-            scores: The selector's scores of the queries, if the caller has them already.
+            selector_scores: The queries' ELBOs, if the caller has them already.
         """
         prior = prior or self.prior
         corrections = None if left_out else kept.corrections
         fitted_rows = corrections.fitted_rows(queries) if corrections else None
-        scored = self.score(queries, left_out, scores, fitted_rows)
+        scored = self.score(queries, left_out, selector_scores, fitted_rows)
 
         recent_scores = None
         if prior == "recent" and kept.latest:
@@ -168,11 +172,11 @@ class Ensemble:
         self,
         queries: Queries,
         left_out: LeftOut | None = None,
-        scores: Scores | None = None,
+        selector_scores: Scores | None = None,
         fitted_rows: Ints | None = None,
     ) -> SourceScores:
         """Ask every source. With `fitted_rows`, the fitted sources alone leave samples out."""
-        routing = self._route(queries, left_out, scores)
+        routing = self._route(queries, left_out, selector_scores)
         if not (self.fitted.sources or self.calibration):
             return SourceScores(routing, routing.scores)
         if left_out:
@@ -242,15 +246,17 @@ class Ensemble:
         """Return the labels that the experts know. In a multi-label model, they are lead labels."""
         return self.router.table.known_labels
 
-    def _route(self, queries: Queries, left_out: LeftOut | None, scores: Scores | None) -> Routing:
+    def _route(
+        self, queries: Queries, left_out: LeftOut | None, selector_scores: Scores | None
+    ) -> Routing:
         samples = Activations(queries.features)
-        scores = scores or self.router.score(samples)
+        selector_scores = selector_scores or self.router.score(samples)
         gaussians = self.router.scorer.gaussians
         if left_out and gaussians:
             return self.router.route(
-                None, gaussians.leave_one_out_elbos(scores, left_out.membership)
+                None, gaussians.leave_one_out_elbos(selector_scores, left_out.membership)
             )
-        return self.router.route(samples, scores.elbos)
+        return self.router.route(samples, selector_scores.elbos)
 
     def _expert_logits(self, scored: SourceScores) -> Floats:
         logits = self.fitted.expert_combiner(scored.routing.scores)

@@ -75,15 +75,16 @@ class Census:
         return np.maximum(counts, np.minimum(counts + missed, counts.mean()))
 
 
-def prior_in_force(settings: Settings, schema: Schema | None) -> str:
-    """Name the prior that a model uses when a query asks for none.
+def prior_in_force(settings: Settings, schema: Schema | None, asked: str | None = None) -> str:
+    """Name the prior that a query gets, which is the model's own unless it has `asked` for one.
 
     A table is often sorted by label, so its late labels are not new, and `auto` means `observed`.
     """
+    prior = asked or settings.prior
     if settings.multi_label:
         return "observed"
-    if settings.prior != "auto" or schema is None:
-        return settings.prior
+    if prior != "auto" or schema is None:
+        return prior
     layouts = schema.fields.values()
     has_named_values = any(isinstance(layout, VectorLayout) and layout.names for layout in layouts)
     return "observed" if schema.columns or has_named_values else "auto"

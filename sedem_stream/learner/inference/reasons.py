@@ -56,18 +56,19 @@ def similar_samples(
 
 
 def weightiest_columns(
-    row: Row, count: int, is_multi_label: bool, predict: Callable[[list[Row]], Floats]
+    row: Row, label: int, count: int, is_multi_label: bool, predict: Callable[[list[Row]], Floats]
 ) -> list[Reason]:
-    """Find the `count` cells without which the answer's log odds would change most.
+    """Find the `count` cells without which a label's log odds would change most.
 
-    This is occlusion (Zeiler and Fergus, 2014). `predict` gives the probabilities of some rows.
+    This is occlusion (Zeiler and Fergus, 2014). `predict` gives the probabilities of some rows,
+    and `label` is one of its columns.
     """
     filled = [column for column, cell in row.items() if cell is not None]
     occluded = [row | {column: None} for column in filled]
     probabilities = predict([row, *occluded])
     if probabilities.shape[1] < 2 and not is_multi_label:
         return []
-    log_odds = _log_odds(probabilities, int(probabilities[0].argmax()), is_multi_label)
+    log_odds = _log_odds(probabilities, label, is_multi_label)
     weights = log_odds[0] - log_odds[1:]
     reasons = []
     for index in (-np.abs(weights)).argsort(stable=True)[:count]:

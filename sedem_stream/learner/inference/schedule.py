@@ -10,7 +10,9 @@ from sedem_stream.features.stems.encoder import Encoder
 from sedem_stream.learner.groups import NONE, Groups
 from sedem_stream.learner.inference.fitting import Basis
 from sedem_stream.learner.inference.priors import Census
+from sedem_stream.learner.sources.choice import is_expert_alone
 from sedem_stream.learner.sources.trees import MOST_LABELS
+from sedem_stream.settings import Settings
 
 # A fit falls due at each count of samples that has this many significant bits. That is after every
 # sample up to 16, and then whenever the stream has grown by a sixteenth to an eighth.
@@ -38,9 +40,11 @@ def samples_until_fit(seen: int, encoder: Encoder) -> int:
     return interval - seen % interval
 
 
-def samples_until_doubling(basis: Basis, census: Census, upcoming: Ints) -> int | None:
+def samples_until_doubling(
+    basis: Basis, census: Census, upcoming: Ints, settings: Settings
+) -> int | None:
     """Count the `upcoming` samples up to the first that doubles its label, if any does."""
-    if not _follows_doublings(basis, census):
+    if is_expert_alone(basis.encoder, settings) or not _follows_doublings(basis, census):
         return None
     rows = np.flatnonzero(upcoming != NONE)
     labels = upcoming[rows]
@@ -53,13 +57,13 @@ def samples_until_doubling(basis: Basis, census: Census, upcoming: Ints) -> int 
     return int(doubling_rows[0]) + 1 if len(doubling_rows) else None
 
 
-def is_fit_due(basis: Basis, census: Census, seen: int) -> bool:
+def is_fit_due(basis: Basis, census: Census, seen: int, settings: Settings) -> bool:
     """Say whether the fit on `basis` is outdated, now that `seen` samples have come."""
     since = seen - basis.next_serial
     if since >= samples_until_fit(basis.next_serial, basis.encoder):
         return True
-    # Images have no source but the routed expert, which is never behind.
-    if basis.encoder.reads_pixels:
+    # The routed expert learns at every step, and so is never behind.
+    if is_expert_alone(basis.encoder, settings):
         return False
     has_doubled = (census.counts >= _doubled_counts(basis, len(census.counts))).any()
     if has_doubled and _follows_doublings(basis, census):
@@ -76,9 +80,7 @@ def _follows_doublings(basis: Basis, census: Census) -> bool:
     many labels, or in a short stream, fits come often enough already.
     """
     has_few_labels = int(np.count_nonzero(census.counts)) <= MOST_LABELS
-    return (
-        has_few_labels and basis.next_serial >= SOONEST_SAMPLES and not basis.encoder.reads_pixels
-    )
+    return has_few_labels and basis.next_serial >= SOONEST_SAMPLES
 
 
 def _doubled_counts(basis: Basis, labels: int) -> Ints:

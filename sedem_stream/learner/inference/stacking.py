@@ -33,8 +33,8 @@ def fit_combiners(
     weights = _stream_weights(truths[is_used], log_prior)
 
     expert_scores = np.concatenate([chunk.routing.scores[::stride] for chunk in chunks])
-    expert_weights = weights * is_recognisable[is_used]
-    examples = Examples(expert_scores, truths[is_used], expert_weights, log_prior)
+    row_weights = weights * is_recognisable[is_used]
+    examples = Examples(expert_scores, truths[is_used], row_weights, log_prior)
     fitted = replace(fitted, expert_combiner=fitted.expert_combiner.fitted(examples))
     if not fitted.sources:
         return fitted

@@ -40,6 +40,14 @@ def fit_sources(
     return tuple(source for source in sources if source is not None)
 
 
+def is_expert_alone(encoder: Encoder, settings: Settings) -> bool:
+    """Say whether a model gets no fitted source, as one on a built-in image stem does not.
+
+    The routed expert answers with only one label, so a multi-label model always needs a kernel.
+    """
+    return encoder.reads_pixels and not settings.multi_label
+
+
 def _fit_on_table(
     samples: Samples, targets: Targets, columns: tuple[str, ...], settings: Settings
 ) -> list[FittedSource | None]:
@@ -68,8 +76,7 @@ def _fit_on_features(
 
 def _feature_spaces(samples: Samples, encoder: Encoder, settings: Settings) -> list[FeaturePoints]:
     """Make a space for each text, photo or embedding of a sample."""
-    # On the built-in image stems the routed expert answers alone, but it gives only one label.
-    if encoder.reads_pixels and not settings.multi_label:
+    if is_expert_alone(encoder, settings):
         return []
     spaces = []
     for field, span in enumerate(encoder.embedded_spans):

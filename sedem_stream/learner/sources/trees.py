@@ -103,7 +103,7 @@ class BoostedTrees:
         targets = targets.select(np.flatnonzero(is_used), gets_trees)
         inputs = TreeInputs.of(cells[rows])
         matrix = inputs(cells[rows])
-        if _has_equal_rows(matrix):
+        if _are_all_rows_equal(matrix):
             return None
 
         folds = np.full(len(cells), NONE)
@@ -188,6 +188,6 @@ def _category_keys(cells: Floats, as_remainders: bool) -> Floats:
     return keys % CATEGORY_MODULUS + column_offsets
 
 
-def _has_equal_rows(matrix: Floats) -> bool:
+def _are_all_rows_equal(matrix: Floats) -> bool:
     filled = np.nan_to_num(matrix, nan=np.inf)
     return bool((filled == filled[0]).all())

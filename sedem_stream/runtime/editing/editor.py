@@ -94,32 +94,32 @@ class Editor:
         return replace(receipt, write=write.record.number)
 
 
-def _handle(write: WriteContext, action: Action | WriteSelection) -> Receipt:
+def _handle(context: WriteContext, action: Action | WriteSelection) -> Receipt:
     match action:
         case Learn():
-            return learn(write, action)
+            return learn(context, action)
         case Feedback():
-            return give_feedback(write, action)
+            return give_feedback(context, action)
         case Relabel():
-            return relabelling.relabel(write, action)
+            return relabelling.relabel(context, action)
         case Delete(waiting=True):
-            return erasing.delete_waiting_inputs(write, action)
+            return erasing.delete_waiting_inputs(context, action)
         case Delete():
-            return erasing.delete(write, action)
+            return erasing.delete(context, action)
         case Forget(erase=True):
-            return erasing.erase_label(write, action)
+            return erasing.erase_label(context, action)
         case Forget() | Rename():
-            return relabelling.edit_label(write, action)
+            return relabelling.edit_label(context, action)
         case Undo() if action.writes:
-            return undo.undo_writes(write, action)
+            return undo.undo_writes(context, action)
         case Undo():
-            return undo.undo_source(write, action)
+            return undo.undo_source(context, action)
         case WriteSelection():
-            return undo.apply_selection(write, action)
+            return undo.apply_selection(context, action)
         case CheckedRebuild():
-            return reconfiguring.rebuild(write, action)
+            return reconfiguring.rebuild(context, action)
         case SetHistory(capacity):
-            return reconfiguring.set_history(write, capacity)
+            return reconfiguring.set_history(context, capacity)
     raise TypeError(f"a {type(action).__name__} is not for an editor")
 
 

@@ -33,26 +33,28 @@ class _Targets:
     """The ids all of whose samples are to go, even those that only a checkpoint still has."""
 
 
-def delete(write: WriteContext, request: Delete) -> Receipt:
-    write.require_history()
+def delete(context: WriteContext, request: Delete) -> Receipt:
+    context.require_history()
     ids = request.ids
-    pending = write.pending
-    with write.store.database.transaction():
-        targets = _find_listed(write, request) if request.numbers else _find_named(write, request)
-    sealed = write.sealed_ids(ids, targets.missing_ids)
+    pending = context.pending
+    with context.store.database.transaction():
+        targets = (
+            _find_listed(context, request) if request.numbers else _find_named(context, request)
+        )
+    sealed = context.sealed_ids(ids, targets.missing_ids)
     if request.by_key:
-        sealed |= write.history.sealer.sealed_keys_among(ids)
+        sealed |= context.history.sealer.sealed_keys_among(ids)
     numbers = [sample.number for sample in targets.samples]
-    checkpoints, checkpoint_numbers = _checkpoints_holding(write, targets.whole_ids, numbers)
+    checkpoints, checkpoint_numbers = _checkpoints_holding(context, targets.whole_ids, numbers)
 
-    _drop_from_learner(write, targets.samples)
+    _drop_from_learner(context, targets.samples)
     if checkpoint_numbers:
-        pending.effects.append(partial(write.index.note_erased, checkpoint_numbers))
+        pending.effects.append(partial(context.index.note_erased, checkpoint_numbers))
     # An id that names nothing may be that of an expired input, which only a new file is rid of.
     if targets.found_count or (targets.missing_ids and pending.waiting.may_hold_expired_inputs()):
-        erase_on_commit(write, numbers, targets.arrivals)
-        pending.effects.append(partial(write.store.referrals.drop, ids))
-    return write.receipt(
+        erase_on_commit(context, numbers, targets.arrivals)
+        pending.effects.append(partial(context.store.referrals.drop, ids))
+    return context.receipt(
         edited=targets.found_count,
         unknown_ids=in_order(ids, targets.missing_ids - sealed),
         sealed_ids=in_order(ids, sealed),
@@ -60,101 +62,103 @@ def delete(write: WriteContext, request: Delete) -> Receipt:
     )
 
 
-def delete_waiting_inputs(write: WriteContext, request: Delete) -> Receipt:
+def delete_waiting_inputs(context: WriteContext, request: Delete) -> Receipt:
     """Erase waiting inputs, and leave alone the learned samples that have the same ids."""
-    write.require_history()
-    arrivals = write.pending.waiting.arrivals_of(request.ids)
+    context.require_history()
+    arrivals = context.pending.waiting.arrivals_of(request.ids)
     if request.numbers:
         listed = set(zip(request.ids, request.numbers, strict=True))
         arrivals = dict(arrivals.items() & listed)
-    undone = _undone_samples(write, list(arrivals))
-    checkpoints, _ = _checkpoints_holding(write, [], undone)
+    undone = _undone_samples(context, list(arrivals))
+    checkpoints, _ = _checkpoints_holding(context, [], undone)
     if arrivals:
-        erase_on_commit(write, undone, arrivals.values())
-        write.pending.effects.append(partial(write.store.referrals.drop, list(arrivals)))
+        erase_on_commit(context, undone, arrivals.values())
+        context.pending.effects.append(partial(context.store.referrals.drop, list(arrivals)))
     unknown_ids = tuple(id_ for id_ in request.ids if id_ not in arrivals)
-    return write.receipt(edited=len(arrivals), unknown_ids=unknown_ids, checkpoints=checkpoints)
+    return context.receipt(edited=len(arrivals), unknown_ids=unknown_ids, checkpoints=checkpoints)
 
 
-def erase_label(write: WriteContext, forget: Forget) -> Receipt:
+def erase_label(context: WriteContext, forget: Forget) -> Receipt:
     """Forget a label, and erase the samples that have it or lost it by becoming dormant."""
-    write.require_history()
-    history = write.history
-    settings = write.learner.settings
+    context.require_history()
+    history = context.history
+    settings = context.learner.settings
     label = read_label(forget.label, settings.max_label_length)
     former = history.versions.dormant_with(label, history.label_edits.counted())
     former |= changed_by_forgetting(history, label)
-    samples = sorted({*write.index.with_label(label), *write.index.numbered(former)})
-    numbers = [sample.number for sample in _with_dormant(write, samples)]
-    checkpoints, _ = _checkpoints_holding(write, [], numbers)
+    samples = sorted({*context.index.with_label(label), *context.index.numbered(former)})
+    numbers = [sample.number for sample in _with_dormant(context, samples)]
+    checkpoints, _ = _checkpoints_holding(context, [], numbers)
 
     if settings.multi_label:  # Forgetting a label leaves its samples in such a model.
-        _drop_from_learner(write, samples)
+        _drop_from_learner(context, samples)
     try:
-        edit_label(write, forget)
+        edit_label(context, forget)
     except NotFound:
         # The learner may have forgotten the label, while the history still has its samples.
         if not samples:
             raise
-        write.pending.change_verdicts(partial(write.store.referrals.relabel, label, None))
+        context.pending.change_verdicts(partial(context.store.referrals.relabel, label, None))
     if history.is_whole:
-        write.pending.effects.append(partial(history.label_edits.drop_forgets, label))
-    erase_on_commit(write, numbers)
-    return write.receipt(edited=len(samples), checkpoints=checkpoints)
+        context.pending.effects.append(partial(history.label_edits.drop_forgets, label))
+    erase_on_commit(context, numbers)
+    return context.receipt(edited=len(samples), checkpoints=checkpoints)
 
 
-def erase_on_commit(write: WriteContext, numbers: list[int], arrivals: Iterable[int] = ()) -> None:
+def erase_on_commit(
+    context: WriteContext, numbers: list[int], arrivals: Iterable[int] = ()
+) -> None:
     """Have the commit erase samples and waiting inputs, and make an erasing rebuild due."""
-    write.pending.effects.append(partial(write.history.erase, numbers))
-    write.pending.effects.append(partial(write.pending.waiting.discard, set(arrivals)))
+    context.pending.effects.append(partial(context.history.erase, numbers))
+    context.pending.effects.append(partial(context.pending.waiting.discard, set(arrivals)))
 
 
-def _find_listed(write: WriteContext, request: Delete) -> _Targets:
+def _find_listed(context: WriteContext, request: Delete) -> _Targets:
     """Find the samples that a delete gives by id and number."""
-    listed = write.listed_samples(request.ids, request.numbers)
+    listed = context.listed_samples(request.ids, request.numbers)
     found = [sample for sample in listed if sample]
     missing = {id_ for id_, sample in zip(request.ids, listed, strict=True) if not sample}
-    return _Targets(_with_dormant(write, found), [], missing, len(found), whole_ids=[])
+    return _Targets(_with_dormant(context, found), [], missing, len(found), whole_ids=[])
 
 
-def _find_named(write: WriteContext, request: Delete) -> _Targets:
+def _find_named(context: WriteContext, request: Delete) -> _Targets:
     """Find all the samples and the waiting inputs under a delete's ids or keys."""
     ids = request.ids
-    reached = {id_: write.index.to_delete(id_, is_key=request.by_key) for id_ in ids}
-    samples = _with_dormant(write, chain.from_iterable(reached.values()))
-    arrivals = write.pending.waiting.arrivals_of(ids)
+    reached = {id_: context.index.to_delete(id_, is_key=request.by_key) for id_ in ids}
+    samples = _with_dormant(context, chain.from_iterable(reached.values()))
+    arrivals = context.pending.waiting.arrivals_of(ids)
     missing = {id_ for id_ in ids if not reached[id_] and id_ not in arrivals}
     whole_ids = ids
     if request.by_key:  # A key may also be the id of a sample under another key, which stays.
-        whole_ids = [key for key in ids if set(write.index.with_id(key)) <= set(reached[key])]
+        whole_ids = [key for key in ids if set(context.index.with_id(key)) <= set(reached[key])]
     return _Targets(samples, list(arrivals.values()), missing, len(ids) - len(missing), whole_ids)
 
 
-def _with_dormant(write: WriteContext, samples: Iterable[IndexedSample]) -> list[IndexedSample]:
+def _with_dormant(context: WriteContext, samples: Iterable[IndexedSample]) -> list[IndexedSample]:
     """Add the dormant samples with the same ids, which an undo could put in their place."""
     found = set(samples)
     for id_ in {sample.id for sample in found}:
-        found.update(sample for sample in write.index.with_id(id_) if not sample.counts)
+        found.update(sample for sample in context.index.with_id(id_) if not sample.counts)
     return sorted(found)
 
 
-def _undone_samples(write: WriteContext, ids: list[str]) -> list[int]:
+def _undone_samples(context: WriteContext, ids: list[str]) -> list[int]:
     """Return the samples that these waiting inputs were, until their labels were taken back."""
-    same_id = chain.from_iterable(write.index.with_id(id_) for id_ in ids)
+    same_id = chain.from_iterable(context.index.with_id(id_) for id_ in ids)
     dormant = [sample for sample in same_id if not sample.counts]
-    labelled = write.history.versions.latest_writes(sample.number for sample in dormant)
+    labelled = context.history.versions.latest_writes(sample.number for sample in dormant)
     undone = [sample for sample in dormant if sample.number not in labelled]
-    inputs = write.pending.waiting.find([sample.id for sample in undone], write.max_input_bytes)
+    inputs = context.pending.waiting.find([sample.id for sample in undone], context.max_input_bytes)
     digests = {id_: digests_of(waiting.sample)[0] for id_, waiting in inputs.items()}
     return [sample.number for sample in undone if digests.get(sample.id) == sample.digest]
 
 
-def _drop_from_learner(write: WriteContext, samples: list[IndexedSample]) -> None:
-    write.apply_changes(amendments.changes_for(write.index, dict.fromkeys(samples, DORMANT)))
+def _drop_from_learner(context: WriteContext, samples: list[IndexedSample]) -> None:
+    context.apply_changes(amendments.changes_for(context.index, dict.fromkeys(samples, DORMANT)))
 
 
 def _checkpoints_holding(
-    write: WriteContext, ids: list[str], numbers: list[int]
+    context: WriteContext, ids: list[str], numbers: list[int]
 ) -> tuple[tuple[str, ...], list[int]]:
     """Find the named checkpoints that hold a sample with any of these ids or numbers.
 
@@ -166,11 +170,11 @@ def _checkpoints_holding(
         return (), []
     names = []
     numbers_of_ids = set()
-    for name, inventory in write.store.inventories():
+    for name, inventory in context.store.inventories():
         held = inventory.numbers_of(ids)
-        is_of_this_history = inventory.identity == write.state.identity
+        is_of_this_history = inventory.identity == context.state.identity
         if held or (is_of_this_history and inventory.count_among(numbers)):
             names.append(name)
-            if inventory.is_ancestor_of(write.history):
+            if inventory.is_ancestor_of(context.history):
                 numbers_of_ids.update(held)
     return tuple(names), sorted(numbers_of_ids)

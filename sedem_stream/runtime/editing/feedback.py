@@ -28,11 +28,11 @@ class _SortedLabels:
     """How many of a teacher's labels are ignored, since somebody else has answered."""
 
 
-def give_feedback(write: WriteContext, feedback: Feedback) -> Receipt:
-    learner = write.learner
+def give_feedback(context: WriteContext, feedback: Feedback) -> Receipt:
+    learner = context.learner
     labels = learner.read_labels(feedback.labels, len(feedback.ids))
-    inputs, learned = _look_up(write, feedback)
-    authority = LabelAuthority(feedback, write.record.source, inputs, learned, write.store)
+    inputs, learned = _look_up(context, feedback)
+    authority = LabelAuthority(feedback, context.record.source, inputs, learned, context.store)
     label_by_id = dict(zip(feedback.ids, labels, strict=True))
     given = _sort_labels(label_by_id, inputs, learned, authority)
     batches = authority.without_outranked(_joined(given.new_samples), learner)
@@ -44,17 +44,17 @@ def give_feedback(write: WriteContext, feedback: Feedback) -> Receipt:
     if all_labels:
         learner.accept_labels(all_labels, len(all_labels))
 
-    outcomes = write.add_versions(given.by_person, VersionKind.RELABELLED)
-    outcomes |= write.add_versions(given.by_teacher, VersionKind.ANSWERED)
-    write.edit_and_learn(outcomes, batches, is_feedback=True)
-    _record_verdicts(write, feedback, authority, label_by_id)
+    outcomes = context.add_versions(given.by_person, VersionKind.RELABELLED)
+    outcomes |= context.add_versions(given.by_teacher, VersionKind.ANSWERED)
+    context.edit_and_learn(outcomes, batches, is_feedback=True)
+    _record_verdicts(context, feedback, authority, label_by_id)
     if inputs:
         arrivals = {waiting.arrival for waiting in inputs.values()}
-        write.pending.effects.append(partial(write.pending.waiting.discard, arrivals))
+        context.pending.effects.append(partial(context.pending.waiting.discard, arrivals))
 
     relabelled = given.by_person | given.by_teacher
     edited = count_changed(relabelled)
-    return write.receipt(
+    return context.receipt(
         expired_ids=tuple(id_ for id_ in feedback.ids if id_ not in inputs and id_ not in learned),
         edited=edited,
         repeated=len(relabelled) - edited,
@@ -63,13 +63,13 @@ def give_feedback(write: WriteContext, feedback: Feedback) -> Receipt:
 
 
 def _look_up(
-    write: WriteContext, feedback: Feedback
+    context: WriteContext, feedback: Feedback
 ) -> tuple[dict[str, WaitingInput], dict[str, IndexedSample]]:
     """Return the waiting inputs and the learned samples that a feedback's ids name."""
-    inputs = write.pending.waiting.find(feedback.ids, write.max_input_bytes)
-    learned = write.latest_samples(feedback.ids)
-    if write.has_history:
-        learned |= write.index.latest_by_key(set(feedback.ids).intersection(write.keys))
+    inputs = context.pending.waiting.find(feedback.ids, context.max_input_bytes)
+    learned = context.latest_samples(feedback.ids)
+    if context.has_history:
+        learned |= context.index.latest_by_key(set(feedback.ids).intersection(context.keys))
     if feedback.numbers:
         # Each id then reaches only the very input that was listed for review.
         listed = dict(zip(feedback.ids, feedback.numbers, strict=True))
@@ -105,24 +105,24 @@ def _sort_labels(
 
 
 def _record_verdicts(
-    write: WriteContext, feedback: Feedback, authority: LabelAuthority, labels: dict[str, Target]
+    context: WriteContext, feedback: Feedback, authority: LabelAuthority, labels: dict[str, Target]
 ) -> None:
     """Have the commit compare the teacher's labels with the answers that the model deferred."""
     referrals = dict(authority.answered_referrals)
     if feedback.disputed:
-        referrals |= write.store.referrals.find(feedback.disputed)
+        referrals |= context.store.referrals.find(feedback.disputed)
     if not referrals:
         return
     teacher_labels = {referral: labels.get(id_) for id_, referral in referrals.items()}
-    number = write.record.number if write.is_numbered(feedback) else None
+    number = context.record.number if context.is_numbered(feedback) else None
     close = partial(
-        write.store.referrals.close,
+        context.store.referrals.close,
         teacher_labels,
-        write.record.source,
+        context.record.source,
         number,
-        write.learner.samples_seen,
+        context.learner.samples_seen,
     )
-    write.pending.change_verdicts(close)
+    context.pending.change_verdicts(close)
 
 
 def _joined(samples: list[Learn]) -> list[Learn]:

@@ -8,16 +8,16 @@ from sedem_stream.store.history.digests import digests_of
 from sedem_stream.store.history.outcomes import DORMANT, VersionKind
 
 
-def learn(write: WriteContext, batch: Learn) -> Receipt:
+def learn(context: WriteContext, batch: Learn) -> Receipt:
     ids = [id_ for id_ in batch.ids if id_]
-    sealed_ids = in_order(ids, write.history.sealer.sealed_ids_among(ids))
-    earlier = write.latest_samples(ids)
+    sealed_ids = in_order(ids, context.history.sealer.sealed_ids_among(ids))
+    earlier = context.latest_samples(ids)
     if not earlier:
-        write.apply_changes([batch])
-        return write.receipt(sealed_ids=sealed_ids)
+        context.apply_changes([batch])
+        return context.receipt(sealed_ids=sealed_ids)
 
     # A row with the same input as its id's sample only labels that sample.
-    labels = write.learner.accept_labels(batch.labels, len(batch.samples))
+    labels = context.learner.accept_labels(batch.labels, len(batch.samples))
     digests = digests_of(batch.samples)
     same_input = {}
     new_rows = []
@@ -26,19 +26,19 @@ def learn(write: WriteContext, batch: Learn) -> Receipt:
             same_input[earlier[id_]] = labels[row]
         else:
             new_rows.append(row)
-    outcomes = write.add_versions(same_input, VersionKind.TAUGHT)
+    outcomes = context.add_versions(same_input, VersionKind.TAUGHT)
     repeated = len(same_input) - len(outcomes)
 
     # A row with another input replaces all its id's samples.
     for id_, latest in earlier.items():
         if latest not in same_input:
-            outcomes |= {sample: DORMANT for sample in write.index.with_id(id_) if sample.counts}
+            outcomes |= {sample: DORMANT for sample in context.index.with_id(id_) if sample.counts}
 
     try:
-        write.edit_and_learn(outcomes, [batch.take(new_rows)] if new_rows else [])
+        context.edit_and_learn(outcomes, [batch.take(new_rows)] if new_rows else [])
     except Refusal:
-        if not write.changes:
+        if not context.changes:
             # The whole batch is refused too, and that message numbers the rows as the caller does.
-            write.accept(batch)
+            context.accept(batch)
         raise
-    return write.receipt(edited=len(earlier) - repeated, repeated=repeated, sealed_ids=sealed_ids)
+    return context.receipt(edited=len(earlier) - repeated, repeated=repeated, sealed_ids=sealed_ids)

@@ -12,14 +12,14 @@ from sedem_stream.store.changes import Restore, Start
 from sedem_stream.store.files import disk_errors
 
 
-def rebuild(write: WriteContext, request: CheckedRebuild) -> Receipt:
-    write.require_history()
-    history = write.history
-    settings = write.learner.settings
+def rebuild(context: WriteContext, request: CheckedRebuild) -> Receipt:
+    context.require_history()
+    history = context.history
+    settings = context.learner.settings
     if request.settings.multi_label != settings.multi_label:
         raise InvalidInput("a rebuild cannot change multi_label; teach a new model instead")
     # A forced rebuild that is still due has given up the base already.
-    is_forced = request.force or write.state.plan is not None
+    is_forced = request.force or context.state.plan is not None
     changes_settings = request.settings != settings
     if changes_settings and not is_forced and not history.is_whole:
         raise NotReady(
@@ -28,30 +28,30 @@ def rebuild(write: WriteContext, request: CheckedRebuild) -> Receipt:
         )
     overflow = history.sealer.overflow() if request.force else []
     if overflow:
-        erase_on_commit(write, overflow)
+        erase_on_commit(context, overflow)
     plan = request.settings if changes_settings or is_forced else None
-    write.pending.effects.append(partial(history.plan_rebuild, plan))
-    return write.receipt()
+    context.pending.effects.append(partial(history.plan_rebuild, plan))
+    return context.receipt()
 
 
-def set_history(write: WriteContext, capacity: int) -> Receipt:
-    if capacity and write.state.closed_at is not None:
+def set_history(context: WriteContext, capacity: int) -> Receipt:
+    if capacity and context.state.closed_at is not None:
         raise NotReady(HISTORY_CLOSING)
-    if write.has_history:
-        write.pending.effects.append(partial(write.history.resize, capacity))
+    if context.has_history:
+        context.pending.effects.append(partial(context.history.resize, capacity))
     elif capacity:
-        _begin_history(write, capacity)
-    return write.receipt()
+        _begin_history(context, capacity)
+    return context.receipt()
 
 
-def _begin_history(write: WriteContext, capacity: int) -> None:
+def _begin_history(context: WriteContext, capacity: int) -> None:
     """Begin a history whose base is the learner as it is now."""
-    learner = write.learner
+    learner = context.learner
     if learner.samples_seen:
-        position = write.store.log.head() + 1
+        position = context.store.log.head() + 1
         with disk_errors():
-            write.store.save_restore_state(learner, position)
-        write.pending.changes.append(Restore(position))
+            context.store.save_restore_state(learner, position)
+        context.pending.changes.append(Restore(position))
     else:
-        write.pending.changes.append(Start(learner.settings))
-    write.pending.effects.append(partial(write.history.begin, capacity, learner.samples_seen))
+        context.pending.changes.append(Start(learner.settings))
+    context.pending.effects.append(partial(context.history.begin, capacity, learner.samples_seen))

@@ -9,16 +9,16 @@ from sedem_stream.store.changes import Forget, Rename, apply
 from sedem_stream.store.history.outcomes import VersionKind
 
 
-def relabel(write: WriteContext, request: Relabel) -> Receipt:
-    write.require_history()
+def relabel(context: WriteContext, request: Relabel) -> Receipt:
+    context.require_history()
     ids = request.ids
-    labels = write.learner.accept_labels(request.labels, len(ids))
+    labels = context.learner.accept_labels(request.labels, len(ids))
     if request.numbers:
         kind = VersionKind.CHOSEN
-        samples = write.listed_samples(ids, request.numbers)
+        samples = context.listed_samples(ids, request.numbers)
     else:
         kind = VersionKind.RELABELLED
-        latest = write.latest_samples(ids)
+        latest = context.latest_samples(ids)
         samples = [latest.get(id_) for id_ in ids]
 
     new_labels = {}
@@ -28,11 +28,11 @@ def relabel(write: WriteContext, request: Relabel) -> Receipt:
             new_labels[sample] = label
         else:
             missing.add(id_)
-    write.edit_and_learn(write.add_versions(new_labels, kind))
+    context.edit_and_learn(context.add_versions(new_labels, kind))
 
     edited = count_changed(new_labels)
-    sealed = write.sealed_ids(ids, missing)
-    return write.receipt(
+    sealed = context.sealed_ids(ids, missing)
+    return context.receipt(
         edited=edited,
         repeated=len(new_labels) - edited,
         unknown_ids=in_order(ids, missing - sealed),
@@ -40,10 +40,10 @@ def relabel(write: WriteContext, request: Relabel) -> Receipt:
     )
 
 
-def edit_label(write: WriteContext, change: Forget | Rename) -> Receipt:
+def edit_label(context: WriteContext, change: Forget | Rename) -> Receipt:
     # The learner refuses an unknown label, which must happen before the change joins the commit.
-    apply(change, write.learner)
-    write.pending.changes.append(change)
+    apply(change, context.learner)
+    context.pending.changes.append(change)
     into = change.new_label if isinstance(change, Rename) else None
-    write.pending.change_verdicts(partial(write.store.referrals.relabel, change.label, into))
-    return write.receipt()
+    context.pending.change_verdicts(partial(context.store.referrals.relabel, change.label, into))
+    return context.receipt()

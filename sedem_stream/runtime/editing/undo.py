@@ -12,42 +12,44 @@ from sedem_stream.store.history.selection import WriteSelection, without_source,
 from sedem_stream.store.waiting import WaitingInputs
 
 
-def undo_source(write: WriteContext, undo: Undo) -> Receipt:
-    write.require_history()
-    store = write.store
-    receipt = apply_selection(write, without_source(write.history, undo.source, force=undo.force))
-    first_unsealed = write.index.first_number(write.state.next_number)
-    write.pending.effects.append(partial(store.marks.take_back, undo.source, first_unsealed))
-    write.pending.change_verdicts(partial(store.referrals.drop_verdicts, undo.source))
+def undo_source(context: WriteContext, undo: Undo) -> Receipt:
+    context.require_history()
+    store = context.store
+    receipt = apply_selection(
+        context, without_source(context.history, undo.source, force=undo.force)
+    )
+    first_unsealed = context.index.first_number(context.state.next_number)
+    context.pending.effects.append(partial(store.marks.take_back, undo.source, first_unsealed))
+    context.pending.change_verdicts(partial(store.referrals.drop_verdicts, undo.source))
     return receipt
 
 
-def undo_writes(write: WriteContext, undo: Undo) -> Receipt:
+def undo_writes(context: WriteContext, undo: Undo) -> Receipt:
     """Take back single writes. An input that a person's feedback had labelled waits again."""
-    write.require_history()
-    selection = without_writes(write.history, set(undo.writes), force=undo.force)
+    context.require_history()
+    selection = without_writes(context.history, set(undo.writes), force=undo.force)
     unlabelled = [
         version.number
-        for version in write.history.versions.by_writes(undo.writes)
+        for version in context.history.versions.by_writes(undo.writes)
         if version.kind == VersionKind.ADDED and selection.outcomes.get(version.number) == DORMANT
     ]
-    waiting = write.pending.waiting
-    schema = write.learner.snapshot().schema
-    receipt = apply_selection(write, selection)
-    write.pending.effects.append(partial(write.store.marks.take_back_writes, undo.writes))
-    drop_verdicts = partial(write.store.referrals.drop_verdicts_of_writes, undo.writes)
-    write.pending.change_verdicts(drop_verdicts)
-    write.pending.effects.append(partial(_wait_again, write.index, waiting, unlabelled, schema))
+    waiting = context.pending.waiting
+    schema = context.learner.snapshot().schema
+    receipt = apply_selection(context, selection)
+    context.pending.effects.append(partial(context.store.marks.take_back_writes, undo.writes))
+    drop_verdicts = partial(context.store.referrals.drop_verdicts_of_writes, undo.writes)
+    context.pending.change_verdicts(drop_verdicts)
+    context.pending.effects.append(partial(_wait_again, context.index, waiting, unlabelled, schema))
     return receipt
 
 
-def apply_selection(write: WriteContext, selection: WriteSelection) -> Receipt:
+def apply_selection(context: WriteContext, selection: WriteSelection) -> Receipt:
     """Make only the selected writes count, for an undo or a rollback."""
-    samples = write.index.numbered(selection.outcomes)
-    write.edit_and_learn({sample: selection.outcomes[sample.number] for sample in samples})
-    write.record.later_versions += selection.missing_versions(write.record.number)
-    write.pending.effects.append(partial(write.history.drop_writes, selection.dropped))
-    return write.receipt(edited=len(selection.outcomes))
+    samples = context.index.numbered(selection.outcomes)
+    context.edit_and_learn({sample: selection.outcomes[sample.number] for sample in samples})
+    context.record.later_versions += selection.missing_versions(context.record.number)
+    context.pending.effects.append(partial(context.history.drop_writes, selection.dropped))
+    return context.receipt(edited=len(selection.outcomes))
 
 
 def _wait_again(

@@ -71,7 +71,7 @@ class LiveModel(Resident):
         self.is_saving = False
         self.owes_rebuild = False
         """Whether a rebuild was due when it was last surveyed, or left memory."""
-        self.tally: QueryCounts | None = None
+        self.query_counts: QueryCounts | None = None
         """The cascade's counts, if a query has had ids and a target since the daemon started."""
         self._device = device
         self._limits = limits
@@ -196,7 +196,7 @@ class LiveModel(Resident):
             snapshot = self.snapshot()
             history = self.writer.history
             status = await self._reading.run("status", lambda: snapshot.status_for(target_accuracy))
-        return replace(with_query_counts(status, self.tally), history=history)
+        return replace(with_query_counts(status, self.query_counts), history=history)
 
     async def listed(self, kind: str, make: Callable[[Listings], T]) -> T:
         """Make a listing on a thread, after any other of its kind."""
@@ -263,7 +263,7 @@ class LiveModel(Resident):
     def _keep(self, answered: list[tuple[Query, Prediction]]) -> list[Prediction]:
         """Keep the inputs for feedback, and return their answers with the audits deferred."""
         snapshot = self.snapshot()
-        tally = self.tally
+        counts = self.query_counts
         results = []
         with self.folder.database.transaction():
             for query, answers in answered:
@@ -272,9 +272,9 @@ class LiveModel(Resident):
                     answers = with_audits(
                         answers, query.ids, target, snapshot, self.folder, self.waiting
                     )
-                    tally = self.folder.referrals.tally()
+                    counts = self.folder.referrals.query_counts()
                 results.append(answers)
-        self.tally = tally
+        self.query_counts = counts
         return results
 
     async def _load(self) -> None:

@@ -40,10 +40,10 @@ def with_audits(
     assert isinstance(answers, PredictionWithDeferrals)
     seed = abs(snapshot.settings.seed)
     with store.database.transaction():
-        tally = store.referrals.set_target(target_accuracy)
-        generator = np.random.default_rng([seed, tally.answered + tally.deferred])
+        counts = store.referrals.set_target(target_accuracy)
+        generator = np.random.default_rng([seed, counts.answered + counts.deferred])
         is_explored = generator.random(len(ids)) < EXPLORED_SHARE * expit(-answers.margins)
-        is_audited = generator.random(len(ids)) < _audit_rate(tally.answered)
+        is_audited = generator.random(len(ids)) < _audit_rate(counts.answered)
         decisions = np.select(
             [answers.unknown, answers.deferred | is_explored, is_audited],
             [Decision.UNKNOWN, Decision.UNSURE, Decision.AUDITED],

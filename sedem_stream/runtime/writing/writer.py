@@ -254,7 +254,7 @@ class Writer:
     def _commit(self, pending: PendingCommit, replay_seconds: float) -> None:
         if pending.is_empty:
             return
-        # All that can fail comes before the commit. If the group's last write discarded the
+        # The snapshot is built first, since that may fail. If the group's last write discarded the
         # learner, the earlier writes are still committed, and loading makes the snapshot.
         learner = self._slot.learner
         head = self.folder.log.point(self.folder.log.head() + len(pending.changes))
