@@ -1,4 +1,4 @@
-"""schemathesis, briefly. `docs/http.md` has the command for a longer run."""
+"""schemathesis, briefly. `docs/reliability.md` has the command for a longer run."""
 
 import requests
 import schemathesis
