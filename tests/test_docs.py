@@ -22,7 +22,6 @@ from sedem_stream.cli.commands.bench import bench
 from sedem_stream.cli.commands.bench_parts import COST_PARTS, SPEED_PARTS
 from tests import scaled_down
 from tests.photos import write_photos
-from tests.streams import blobs
 from tests.texts import tickets
 
 ROOT = Path(__file__).parents[1]
@@ -121,9 +120,6 @@ def run_noted(request):
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, workplace, client, daemon, request):
-    if page.name == "operations.md":
-        client.model = "default"
-        client.learn(*blobs(["cat"], 1))
     # The default text stem would be a download.
     for name in set(re.findall(r"--model (tickets|listings)\b", page.read_text())):
         with Client(client.address, name) as other:

@@ -13,7 +13,7 @@ import prometheus_client
 import structlog
 import torch
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from sedem_client.v1 import sedem_pb2
 from sedem_stream.errors import StemUnavailable
@@ -225,9 +225,10 @@ def _server(config: Config, gate: Gate) -> grpc.aio.Server:
 def _add_standard_services(server: Any) -> health.aio.HealthServicer:
     health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
-    reflection.enable_server_reflection(
-        [SERVICE, open_inference.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-    )
+    # `enable_server_reflection` would take a `SharedPickup` for a blocking server.
+    names = [SERVICE, open_inference.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection_service = reflection.aio.ReflectionServicer(names)
+    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(reflection_service, server)
     return health_service
 
 

@@ -16,6 +16,7 @@ from sedem_client import AsyncClient, Client
 from sedem_client.encoding import encode_samples
 from sedem_client.v1 import sedem_pb2 as pb
 from sedem_client.v1.sedem_pb2_grpc import SedemServiceStub
+from sedem_stream.bench import launcher
 from sedem_stream.bench.launcher import DaemonProcess
 from tests.reliability import extremes, limits
 from tests.reliability.workload import metric
@@ -127,7 +128,7 @@ def test_a_write_that_never_ends_does_not_outlast_sigterm(tmp_path, monkeypatch)
     popen = subprocess.Popen
     with monkeypatch.context() as patch:
         patch.setattr(
-            subprocess,
+            launcher,
             "Popen",
             lambda command, **rest: popen([sys.executable, "-c", STUCK, *command[3:]], **rest),
         )

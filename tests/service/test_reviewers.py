@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sedem_client import Confusion
-from tests.service.test_samples import files_holding
+from tests.service.test_lifecycle import files_holding
 from tests.streams import blobs, refused
 
 X, LABELS = blobs(["cat", "dog"], 20)
