@@ -13,7 +13,7 @@ from typing import Any, Self
 from sedem_stream.service.errors import CannotStart
 
 # A judgement: long enough to download and convert a pretrained stem on a slow machine.
-START_TIMEOUT_SECONDS = 300.0
+EVENT_TIMEOUT_SECONDS = 300.0
 POLL_SECONDS = 0.02
 
 
@@ -90,23 +90,25 @@ class DaemonProcess:
         size = os.fstat(descriptor).st_size
         return os.pread(descriptor, size, 0).decode(errors="replace")
 
-    def events(self, name: str) -> list[dict[str, Any]]:
-        """Return the log's events of this name since the last start."""
+    def events(self, name: str, **fields: object) -> list[dict[str, Any]]:
+        """Return the log's events since the last start that have this name and these fields."""
+        wanted = {"event": name, **fields}
         events = []
         for line in self.output().splitlines():
             with suppress(ValueError):
                 # Ray puts the name of a replica before each of its lines.
                 events.append(json.loads(line[line.index("{") :]))
-        return [event for event in events if event.get("event") == name]
+        return [event for event in events if wanted.items() <= event.items()]
 
-    def wait_for_event(self, name: str) -> dict[str, Any]:
-        """Wait for an event of the daemon's start, and return the first of that name."""
-        deadline = time.monotonic() + START_TIMEOUT_SECONDS
-        while not (events := self.events(name)):
+    def wait_for_event(self, name: str, **fields: object) -> dict[str, Any]:
+        """Wait until the log has such an event, and return the first."""
+        deadline = time.monotonic() + EVENT_TIMEOUT_SECONDS
+        while not (events := self.events(name, **fields)):
             has_exited = self._process.poll() is not None
             if has_exited or time.monotonic() > deadline:
                 last_line = self.output().strip().rpartition("\n")[2]
-                raise CannotStart(f"the daemon did not start: {last_line.removeprefix('Error: ')}")
+                failure = "did not start" if name == "ready" else f"did not log {name!r}"
+                raise CannotStart(f"the daemon {failure}: {last_line.removeprefix('Error: ')}")
             time.sleep(POLL_SECONDS)
         return events[0]
 

@@ -1,4 +1,4 @@
-"""What calls over HTTP cost: a batch, beside the same batch over gRPC, and a search by words."""
+"""What calls over HTTP cost: a prediction, beside the same one over gRPC, and a search by words."""
 
 import base64
 import json
@@ -16,10 +16,10 @@ from sedem_stream.bench import generated
 from sedem_stream.bench.measurement import Measurement
 from sedem_stream.bench.rig import Rig
 from sedem_stream.bench.scratch_daemon import ScratchDaemon
-from sedem_stream.datasets import Samples, as_batch
+from sedem_stream.datasets import Inputs, Samples, as_batch
 from sedem_stream.errors import InvalidInput
 
-LEARNED_ROWS = 2048
+LEARNED_ROWS = 1024
 ROWS_PER_CALL = 64
 TURNS = 5
 # A daemon's CPU time is counted too coarsely to time single calls.
@@ -70,16 +70,15 @@ def measure_batches(rig: Rig) -> Iterator[Measurement]:
         for name, x, to_json in kinds:
             client = daemon.new_client()
             client.learn(as_batch(x), labels)
-            client.status()  # This waits for the fit, which neither side should pay for.
+            # Neither side is to pay for the fit or the checkpoint.
+            client.status()
+            daemon.wait_until_idle()
             batch = as_batch(x[:ROWS_PER_CALL])
-            calls = {"predict": {}, "learn": {"labels": labels[:ROWS_PER_CALL].tolist()}}
-            for call, fields in calls.items():
-                over_grpc = partial(getattr(client, call), batch, **fields)
-                path = f"/v1/models/{client.model}/{call}"
-                over_http = partial(_post_inputs, caller, path, partial(to_json, batch), fields)
-                http_ms, grpc_ms = _time_in_turns(rig, daemon, over_http, over_grpc)
-                what = f"`{call}` over HTTP, {ROWS_PER_CALL} {name}"
-                yield Measurement(what, "CPU ms", http_ms, "gRPC", grpc_ms)
+            over_http = partial(_predict_over_http, caller, client.model, to_json, batch)
+            over_grpc = partial(client.predict, batch)
+            http_ms, grpc_ms = _time_in_turns(rig, daemon, over_http, over_grpc)
+            what = f"Predicting {ROWS_PER_CALL} {name}, over HTTP"
+            yield Measurement(what, "CPU ms", http_ms, "gRPC", grpc_ms)
 
 
 def measure_search(rig: Rig) -> Iterator[Measurement]:
@@ -113,10 +112,10 @@ def _as_float32_objects(vectors: Samples) -> list[dict[str, str]]:
     return [{"$float32": base64.b64encode(vector).decode()} for vector in vectors]
 
 
-def _post_inputs(
-    caller: JsonCaller, path: str, make_inputs: Callable[[], Any], fields: dict[str, Any]
+def _predict_over_http(
+    caller: JsonCaller, model: str, to_json: Callable[[Any], Any], batch: Inputs
 ) -> None:
-    caller.post(path, {"inputs": make_inputs(), **fields})
+    caller.post(f"/v1/models/{model}/predict", {"inputs": to_json(batch)})
 
 
 def _time_in_turns(rig: Rig, daemon: ScratchDaemon, *calls: Callable[[], object]) -> list[float]:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from sedem_client import AsyncClient
+from sedem_client import AsyncClient, Client
 from sedem_stream.bench.launcher import DaemonProcess
 from sedem_stream.bench.measurement import Measurement
 from sedem_stream.bench.rig import BATCH_SIZE, Rig, in_label_order
@@ -23,22 +23,28 @@ def measure(rig: Rig, datasets: Sequence[Dataset], *, on_ray: bool) -> Iterator[
     """Teach a writer a model for each data set, stop it, and query a replica of it."""
     datasets = [data.with_named_columns() if data.is_table else data for data in datasets]
     with TemporaryDirectory(prefix="sedem-published-") as published:
-        with rig.daemon("--publish", published) as writer:
-            clients = [writer.new_client() for _ in datasets]
-            for client, data in zip(clients, datasets, strict=True):
-                data = data.thinned(min(1, MAX_LEARNED_SAMPLES / len(data.y_train)))
-                client.learn_stream(batches(*in_label_order(data), BATCH_SIZE))
-            writer.stop()  # A writer publishes as it stops.
-            latest = {event["model"]: event for event in writer.events("published")}
+        with rig.daemon("--publish", published, "--publish-interval", 1) as writer:
+            models = []
+            for data in datasets:
+                client = writer.new_client()
+                models.append(client.model)
+                megabytes = _teach_and_publish(writer, client, data)
+                yield Measurement(f"The snapshot of {data.name}", "MB", megabytes)
 
         ray_options = ["--ray", "--replicas", "1"] if on_ray else []
         with DaemonProcess("--follow", published, "--device", rig.device, *ray_options) as replica:
-            for client, data in zip(clients, datasets, strict=True):
-                megabytes = latest[client.model]["snapshot_bytes"] / 1e6
-                yield Measurement(f"The snapshot of {data.name}", "MB", megabytes)
-                yield from _measure_loads(rig, replica, client.model, data)
+            for model, data in zip(models, datasets, strict=True):
+                yield from _measure_loads(rig, replica, model, data)
             if not on_ray:
                 yield Measurement("The replica", "peak MB", peak_megabytes(replica.pid))
+
+
+def _teach_and_publish(writer: DaemonProcess, client: Client, data: Dataset) -> float:
+    """Teach a model, wait until all of it is published, and return its snapshot's megabytes."""
+    data = data.thinned(min(1, MAX_LEARNED_SAMPLES / len(data.y_train)))
+    client.learn_stream(batches(*in_label_order(data), BATCH_SIZE))
+    event = writer.wait_for_event("published", model=client.model, samples=len(data.y_train))
+    return float(event["snapshot_bytes"]) / 1e6
 
 
 def _measure_loads(

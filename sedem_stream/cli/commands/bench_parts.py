@@ -30,7 +30,7 @@ SPEED_PARTS = {
     "labels": "10,000 labels, beside 100",
 }
 COST_PARTS = {
-    "http": "A batch over HTTP, beside the same batch over gRPC",
+    "http": "Predicting a batch over HTTP, beside gRPC",
     "search": "A search by words among 100,000 texts",
     "replica": "A prediction from a replica, alone and in batches",
     "texts": "Learning texts, beside their encoder alone; answering long ones",
