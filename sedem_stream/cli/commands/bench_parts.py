@@ -152,7 +152,7 @@ def speed(
 @click.option("--ray", is_flag=True, help="Run `replica` under Ray Serve.")
 @click.option("--texts", "text_source", metavar="FILE", help="A CSV of short texts, for `texts`.")
 @click.option(
-    "--text-stem", metavar="NAME", default=DEFAULT_TEXT_STEM, help="For `texts` and `models`."
+    "--text-stem", metavar="NAME", help="For `texts` and `models`; by default that for English."
 )
 @_device_option
 @fraction_option
@@ -162,7 +162,7 @@ def cost(
     replica_sources: Sequence[str],
     ray: bool,
     text_source: str | None,
-    text_stem: str,
+    text_stem: str | None,
     device: str,
     fraction: float,
     out: Path,
@@ -177,11 +177,14 @@ def cost(
         "http": lambda: http_calls.measure_batches(rig),
         "search": lambda: http_calls.measure_search(rig),
         "replica": lambda: replica.measure(rig, [*map(rig.load, replica_sources)], on_ray=ray),
-        "texts": lambda: texts.measure(rig, rig.load_texts(str(text_source)), text_stem),
+        "texts": lambda: texts.measure(
+            rig, rig.load_texts(str(text_source)), text_stem or DEFAULT_TEXT_STEM
+        ),
         "history": lambda: history.measure_keeping(rig),
         "erase": lambda: history.measure_erasing(rig),
         "rerun": lambda: history.measure_rerun(rig),
-        "models": lambda: many_models.measure(rig, text_stem),
+        # A daemon loads a named encoder as it starts, which would hide the start's own cost.
+        "models": lambda: many_models.measure(rig, text_stem or "auto"),
     }
     _run_parts(rig, parts, names, out / "cost.json")
 
