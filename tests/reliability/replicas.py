@@ -85,7 +85,13 @@ def _are_same(first: Prediction, second: Prediction) -> bool:
 
 def _agree(fleet: DaemonProcess, writing: Client, reading: Client, x: Any) -> bool:
     """Say whether both replicas answer, and exactly as the writer does."""
-    eventually(lambda: len(times_loaded(fleet, "default", writing.status().samples_seen)) >= 2)
+    samples = writing.status().samples_seen
+
+    def have_both_loaded() -> bool:
+        reading.status()  # A replica loads a model when it is first asked about it.
+        return len(times_loaded(fleet, "default", samples)) >= 2
+
+    eventually(have_both_loaded)
     parts = [as_batch(x[at : at + QUERY_ROWS]) for at in range(0, len(x), QUERY_ROWS)]
     same = 0
     for part in parts:

@@ -133,14 +133,18 @@ class BoostedTrees:
 
     def gains(self, columns: int) -> Floats:
         """Add up how much the splits on each of the table's `columns` lowered the loss."""
-        return np.bincount(self.inputs.columns, self._sum_of_folds.gains(), columns).astype(float)
+        gains = np.sum([booster.gains() for booster in self._fold_boosters], 0)
+        return np.bincount(self.inputs.columns, gains, columns).astype(float)
 
     def _mean_of_folds(self, matrix: Floats) -> Floats:
-        return self._sum_of_folds.raw_scores(matrix) / FOLDS
+        if len(matrix) == 1:
+            return self._sum_of_folds.raw_scores(matrix) / FOLDS
+        # Many rows go faster through one model at a time, since its trees then stay in the cache.
+        return np.mean([booster.raw_scores(matrix) for booster in self._fold_boosters], 0)
 
     def _by_fold(self, matrix: Floats, folds: Ints) -> Floats:
         """Score each row by the model that never saw its fold, or for NONE by all the models."""
-        raw = np.empty((len(matrix), self._sum_of_folds.outputs))
+        raw = np.empty((len(matrix), self._fold_boosters[0].outputs))
         for fold in set(folds.tolist()):
             is_in_fold = folds == fold
             if fold == NONE:
@@ -151,7 +155,7 @@ class BoostedTrees:
 
     @cached_property
     def _sum_of_folds(self) -> Booster:
-        """Merge the models, so that a query costs one call into LightGBM."""
+        """Merge the models, so that a single row costs one call into LightGBM."""
         return Booster(self.models[0], plus=self._fold_boosters[1:])
 
     @cached_property
