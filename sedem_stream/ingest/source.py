@@ -11,11 +11,11 @@ import numpy as np
 
 from sedem_client.targets import Label, Target
 
-# A batch ends at this many samples, or at this many bytes of texts and photos. Even of the widest
-# tables and vectors, a request could hold several such batches.
+# A batch ends at this many samples, or at this many bytes of texts and photos. A stream has 16 MiB
+# in flight, which must be several batches for the daemon to encode some ahead of their turn.
 BATCH_ROWS = 256
 BATCH_FILES = 64
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 2 << 20
 
 # Only these survive a round trip through int, so the labels "007" and "+7" stay text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
