@@ -4,9 +4,11 @@ import pytest
 from structlog.testing import capture_logs
 
 from sedem_client import Receipt
+from sedem_client.marks import MARK, Marks
 from sedem_client.values import as_batch
 from sedem_stream.errors import LimitExceeded
 from sedem_stream.learner import Learner
+from sedem_stream.runtime.editing import editor
 from sedem_stream.runtime.errors import OutOfMemory, StepFailed, Unloadable
 from sedem_stream.runtime.limits import Limits
 from sedem_stream.runtime.requests import Feedback, Origin, Rollback, Write
@@ -71,6 +73,21 @@ def test_feedback_that_fails_halfway_is_undone_whole(rig, monkeypatch):
     rig.write(A, Feedback(["narrow", "wide"], ["a", "poison"]))
     assert rig.state() == state_after(A)
     assert rig.write(Feedback(["narrow", "wide"], ["a", "a"])) == [Receipt(52)]
+
+
+def test_a_write_that_fails_at_its_very_end_leaves_no_mark_of_its_rows(rig, monkeypatch):
+    def fail_after_b(learner, _):
+        if learner.samples_seen == 100:
+            raise MemoryError
+
+    from_file = Origin("p", 1, marks=Marks("file", 0, bytes(50 * MARK.itemsize)))
+    with monkeypatch.context() as patch:
+        patch.setattr(editor, "plan_rebuild_for_language", fail_after_b)
+        before, failed = rig.write(A, Write(B, from_file))
+    assert (before, type(failed)) == (Receipt(50), OutOfMemory)
+    assert rig.folder.marks.count_writes("file") == 0
+    assert rig.write(Write(B, from_file)) == [Receipt(100)]
+    assert rig.state() == state_after(A, B)
 
 
 def test_a_failed_commit_fails_its_whole_group_which_can_be_sent_again(rig, monkeypatch):

@@ -24,7 +24,7 @@ MIN_OTHER_ROWS = 16
 UNSORTED_THRESHOLD = 0.35
 
 
-def follow_label_order(learner: Learner, pending: PendingCommit) -> None:
+def plan_rebuild_for_dates(learner: Learner, pending: PendingCommit) -> None:
     """Have a write's commit ask for a rebuild, if the model should now read other dates.
 
     It goes through the whole memory, so call it only as often as a fit falls due.

@@ -19,7 +19,7 @@ RETRY_SECONDS = 300.0
 _retry_at = WeakKeyDictionary[Learner, float]()
 
 
-def follow_language(learner: Learner, pending: PendingCommit) -> None:
+def plan_rebuild_for_language(learner: Learner, pending: PendingCommit) -> None:
     """Have a write's commit ask for a rebuild, if the model now needs the other encoder.
 
     Until then, or if its history is not whole, n-grams go on reading the other languages.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -22,6 +23,17 @@ from sedem_stream.store.producers import LastWrite
 from sedem_stream.store.waiting import WaitingInputs
 
 log = structlog.get_logger()
+
+
+class Savepoint(NamedTuple):
+    """The lengths of a pending commit's lists, and its flags, before a write joined it."""
+
+    changes: int
+    records: int
+    effects: int
+    events: int
+    changes_settings: bool
+    changes_verdicts: bool
 
 
 @dataclass
@@ -74,6 +86,25 @@ class PendingCommit:
     @property
     def _only_learns(self) -> bool:
         return all(isinstance(change, Learn) for change in self.changes)
+
+    def savepoint(self) -> Savepoint:
+        return Savepoint(
+            len(self.changes),
+            len(self.records),
+            len(self.effects),
+            len(self.events),
+            self.changes_settings,
+            self.changes_verdicts,
+        )
+
+    def revert_to(self, savepoint: Savepoint) -> None:
+        """Drop all that a failed write has added, so that the commit stores no part of it."""
+        del self.changes[savepoint.changes :]
+        del self.records[savepoint.records :]
+        del self.effects[savepoint.effects :]
+        del self.events[savepoint.events :]
+        self.changes_settings = savepoint.changes_settings
+        self.changes_verdicts = savepoint.changes_verdicts
 
     def change_settings(self, settings: Settings) -> None:
         """Have the commit plan a rebuild with these settings."""

@@ -8,8 +8,8 @@ from sedem_client.targets import labels_in, mapped
 from sedem_stream.features.inputs.labels import Vocabulary
 from sedem_stream.learner import LabelledBatch, Learner
 from sedem_stream.notation.spellings import LabelSpellings
-from sedem_stream.runtime.adaptation.labelling_dates import follow_label_order
-from sedem_stream.runtime.adaptation.language_change import follow_language
+from sedem_stream.runtime.adaptation.labelling_dates import plan_rebuild_for_dates
+from sedem_stream.runtime.adaptation.language_change import plan_rebuild_for_language
 from sedem_stream.runtime.adaptation.late_columns import LateColumns
 from sedem_stream.runtime.editing import erasing, origins, reconfiguring, relabelling, undo
 from sedem_stream.runtime.editing.commit import PendingCommit
@@ -82,9 +82,9 @@ class Editor:
         if isinstance(action, Learn | Feedback):
             origins.record(write, action)
             pending.note_samples([*action.ids, *write.keys])
-            follow_language(learner, pending)
+            plan_rebuild_for_language(learner, pending)
             if learner.basis is not basis_before:
-                follow_label_order(learner, pending)
+                plan_rebuild_for_dates(learner, pending)
         else:
             pending.is_closed = True
 

@@ -75,7 +75,7 @@ class WriteApplier:
     ) -> Receipt | Exception:
         if write.chain.is_broken:
             return Unavailable("an earlier batch of this stream failed")
-        changes_before = len(pending.changes)
+        savepoint = pending.savepoint()
         try:
             if write.origin:
                 if resent := pending.receipt_if_resent(write.origin, write.ids):
@@ -89,10 +89,10 @@ class WriteApplier:
             self._lookahead.begin(snapshot, upcoming)
             receipt = self._apply(write, pending)
         except Exception as error:
-            is_untouched = len(pending.changes) == changes_before
+            is_untouched = len(pending.changes) == savepoint.changes
+            pending.revert_to(savepoint)
             if isinstance(error, Refusal) and is_untouched:
                 return error
-            del pending.changes[changes_before:]
             return self._slot.discard(error)
         if write.origin:
             pending.record_origin(write.origin, write.ids, receipt)
