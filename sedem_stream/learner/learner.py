@@ -354,7 +354,7 @@ class Learner:
     def _learn_rows(self, rows: Rows, schema: Schema) -> list[LoggedEvent]:
         """Learn rows. During the warm-up, start again on the whole stream whenever it doubles."""
         self.samples_seen += len(rows)
-        stream = self._pipeline.batcher.outgrown_by(rows) if self._pipeline else rows
+        stream = self._pipeline.batcher.stream_to_relearn(rows) if self._pipeline else rows
         if stream is None:
             return self._started.learn(rows, self.samples_seen)
         self._pipeline = Pipeline.begin(stream, schema, self.settings, self.device)

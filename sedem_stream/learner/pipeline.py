@@ -69,7 +69,7 @@ class Pipeline:
         if self.basis:
             self._set_basis(self.basis)
         else:
-            self._refit()
+            self._schedule_fit()
 
     @classmethod
     def begin(cls, stream: Rows, schema: Schema, settings: Settings, device: torch.device) -> Self:
@@ -131,7 +131,7 @@ class Pipeline:
         if self.basis and (
             has_drifted or is_fit_due(self.basis, self.census, seen, self._settings)
         ):
-            self._refit()
+            self._schedule_fit()
         elif len(self._store) >= self._store.full_at:
             self._drop_unselected(protected=self.basis.size if self.basis else 0)
         return taken
@@ -276,7 +276,7 @@ class Pipeline:
             settings=self._settings,
             schema=self.batcher.schema,
             encoder=self.batcher.encoder,
-            committed=self.mixture.router,
+            trained_router=self.mixture.router,
             census=self.census,
             samples=self._store.samples,
             next_serial=self._store.next_serial,
@@ -285,7 +285,7 @@ class Pipeline:
             knows_foreign=are_often_foreign(self._store.samples.are_foreign),
         )
 
-    def _refit(self) -> None:
+    def _schedule_fit(self) -> None:
         """Have the sources fitted on the memory as it is now, when an answer next needs them."""
         self._model = None
         if not self._settings.keeps_memory:
@@ -344,7 +344,7 @@ class Pipeline:
             self.census = self.census.including(into.labels[~is_waiting])
             self.mixture.learn_at_once(serials)
         if not keeps_fit:
-            self._refit()
+            self._schedule_fit()
 
     def forget(self, label: int) -> None:
         """Drop a label, with its components and its samples."""
@@ -405,4 +405,4 @@ class Pipeline:
         self.census = self.census.moved(label, into)
         if self.prequential:
             self.prequential = self.prequential.relabelled(label, into)
-        self._refit()
+        self._schedule_fit()

@@ -320,7 +320,7 @@ class Snapshot:
         parts = []
         with self._reading(), torch.inference_mode():
             for queries in self._chunks(self.accept(rows)):
-                kept = model.kept_for(queries)._replace(corrections=None)
+                kept = model.kept_for(queries)._replace(known_inputs=None)
                 parts.append(model.ensemble.answer(queries, kept, prior).probabilities)
         return np.concatenate(parts)
 

@@ -140,7 +140,11 @@ class WriterCore(ReadCore):
         source: str = "",
         as_of: int | None = None,
     ) -> Receipt:
-        """Return once the action is on disk or, with `wait`, once every edit so far is exact."""
+        """Return once the action is on disk or, with `wait`, once every edit so far is exact.
+
+        Two actions ignore `wait`. A rollback waits only if it must erase samples again, and a
+        label that is forgotten without erasing never waits.
+        """
         stream = self.open_stream()
         receipt = await (await stream.start(model, action, origin, source, as_of))
         if isinstance(action, Rollback):

@@ -56,7 +56,7 @@ class Learn:
     """Whether these are copies of dormant samples that count again. A rebuild drops the copies."""
 
     @property
-    def names(self) -> list[str]:
+    def learner_ids(self) -> list[str]:
         """The ids by which the learner knows the samples, including the automatic ones."""
         if not self.numbers:
             return self.ids
@@ -71,7 +71,7 @@ class Learn:
         return Learn(
             Batch.joined([part.samples for part in parts]),
             [label for part in parts for label in part.labels],
-            [name for part in parts for name in part.names],
+            [id_ for part in parts for id_ in part.learner_ids],
             [number for part in parts for number in part.numbers],
             corrections,
         )
@@ -174,7 +174,7 @@ def _learn(change: Learn, learner: Learner) -> None:
         for half in change.halves():
             _learn(half, learner)
         return
-    learner.learn(accepted, change.names, change.corrections)
+    learner.learn(accepted, change.learner_ids, change.corrections)
 
 
 def _take(values: list[T], rows: Sequence[int]) -> list[T]:

@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 
+from sedem_stream import Sedem
+from sedem_stream.learner.samples.duplicates import find_duplicates
 from tests.learner.teaching import (
+    SMALL,
     accuracy,
     as_rows,
     clusters,
     correct,
     embeddings,
+    samples_of,
     small_learner,
     teach,
 )
@@ -55,6 +59,34 @@ def test_the_latest_label_of_an_input_is_the_one_that_holds(make):
     for label in (1, 2, 0):
         correct(learner, x, [label])
         assert learner.snapshot().predict(x).labels == [label]
+
+
+@pytest.mark.parametrize("wait", [False, True])
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_relabelling_outranks_duplicates_that_were_taught_later(wait, multi_label):
+    def target(label):
+        return (label,) if multi_label else label
+
+    model = Sedem(**SMALL, multi_label=multi_label)
+    x, labels = embeddings(LABELS, 300)
+    twice = embeddings([0], 1, seed=1)[0].repeat(2, 0)
+    model.learn(twice, [target(0)] * 2, ids=["older", "newer"])
+    model.learn(x, [target(label) for label in labels])
+    relabelling = model.relabel(["older"], [target(1)], wait=wait)
+    assert model.predict(twice).labels == [target(1)] * 2
+
+    model.undo(writes=[relabelling.write], wait=wait)
+    assert model.predict(twice).labels == [target(0)] * 2
+
+
+def test_the_sources_are_fitted_on_a_correction_and_not_on_its_newer_duplicate():
+    learner = small_learner()
+    x = embeddings([0], 1, seed=1)[0]
+    correct(learner, x, [1])
+    teach(learner, x, [0])
+    teach(learner, *embeddings(LABELS, 300))
+    is_distinct = find_duplicates(samples_of(learner), is_table=False).is_distinct
+    assert is_distinct[:2].tolist() == [True, False]
 
 
 @pytest.mark.parametrize(("make", "spread"), [(clusters, 1.4), (embeddings, 5)])

@@ -14,6 +14,7 @@ from sedem_stream.learner import label_sets
 from sedem_stream.learner.groups import NONE, last_indices
 from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.label_sets import LabelSets
+from sedem_stream.learner.samples.duplicates import are_outranked
 from sedem_stream.learner.samples.queries import Queries
 from sedem_stream.learner.samples.samples import Samples
 
@@ -25,7 +26,7 @@ EARLIER_VOTE_SHARE = 0.25
 
 @dataclass(frozen=True)
 class KeptSets:
-    """The columns of the kept samples that only a multi-label model's corrections need."""
+    """The columns of the kept samples that only a multi-label model's `KnownInputs` needs."""
 
     label_sets: LabelSets
     serials: Ints
@@ -46,13 +47,12 @@ class KeptSets:
 
 
 @dataclass(frozen=True)
-class Corrections:
+class KnownInputs:
     """The columns of the kept samples, oldest first, by which a query's duplicates are found."""
 
     fingerprints: Ints
     labels: Ints
-    is_binding: Mask
-    """Whether each sample's label is the answer for its input."""
+    is_correction: Mask
     recurring: Ints
     """The fingerprints of inputs that the stream keeps bringing. Each counts as a new query."""
     fitted: Ints
@@ -74,12 +74,9 @@ class Corrections:
 
     def applied(self, probabilities: Floats, queries: Queries, known: Ints) -> Floats:
         """Move most of each query's probability to the labels that its duplicates were given."""
-        rows = np.flatnonzero(self.is_binding & np.isin(self.fingerprints, queries.fingerprints))
+        rows = self._deciding_rows(queries)
         if not len(rows):
             return probabilities
-        if self.is_table:
-            # Two customers with equal rows are still two customers.
-            rows = rows[~np.isin(self.fingerprints[rows], self.recurring)]
         if self.sets:
             latest = last_indices(queries.fingerprints, self.fingerprints[rows])
             # As an index, NONE takes the appended last entry.
@@ -93,6 +90,16 @@ class Corrections:
                 result[query] += DUPLICATE_SHARE * (shares - result[query])
         return result
 
+    def _deciding_rows(self, queries: Queries) -> Ints:
+        """Find the samples whose labels are the answers to some of the queries."""
+        is_duplicate = np.isin(self.fingerprints, queries.fingerprints)
+        rows = np.flatnonzero(is_duplicate & _are_binding(self.is_correction, self.is_table))
+        rows = rows[~are_outranked(self.fingerprints[rows], self.is_correction[rows])]
+        if self.is_table:
+            # Two customers with equal rows are still two customers.
+            rows = rows[~np.isin(self.fingerprints[rows], self.recurring)]
+        return rows
+
     def _votes(self, rows: Ints, known: Ints) -> dict[int, Floats]:
         """Count the votes of some samples for the `known` labels, by fingerprint."""
         rows = rows[np.isin(self.labels[rows], known)]
@@ -105,7 +112,7 @@ class Corrections:
         return votes
 
 
-def are_binding(is_correction: Mask, is_table: bool) -> Mask:
+def _are_binding(is_correction: Mask, is_table: bool) -> Mask:
     """Say which kept samples' labels are the answers for their inputs."""
     return is_correction | (not is_table)
 
@@ -117,7 +124,7 @@ def binding_duplicates(
     found: dict[int, dict[str, bool]] = {fingerprint: {} for fingerprint in fingerprints.tolist()}
     for part in kept:
         is_duplicate = np.isin(part.fingerprints, fingerprints)
-        for row in np.flatnonzero(is_duplicate & are_binding(part.is_correction, is_table)):
+        for row in np.flatnonzero(is_duplicate & _are_binding(part.is_correction, is_table)):
             duplicates = found[part.fingerprints[row]]
             id_ = part.ids[row]
             duplicates[id_] = duplicates.get(id_, False) or bool(part.is_correction[row])

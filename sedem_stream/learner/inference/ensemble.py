@@ -16,7 +16,7 @@ from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import last_indices
 from sedem_stream.learner.inference.calibration import Calibration
 from sedem_stream.learner.inference.combiner import Combiner, softmax
-from sedem_stream.learner.inference.corrections import Corrections
+from sedem_stream.learner.inference.corrections import KnownInputs
 from sedem_stream.learner.inference.priors import Census
 from sedem_stream.learner.inference.scarce import are_scarce, fit_intercepts
 from sedem_stream.learner.samples.queries import Queries
@@ -93,7 +93,7 @@ class LeftOut(NamedTuple):
 class KeptContext(NamedTuple):
     """What an answer reads from the kept samples themselves, which change with every arrival."""
 
-    corrections: Corrections | None = None
+    known_inputs: KnownInputs | None = None
     """It is None if no query has a duplicate among them."""
     latest: RecentRows | None = None
     """It is None unless the model has the prior `recent`."""
@@ -151,8 +151,8 @@ class Ensemble:
             selector_scores: The queries' ELBOs, if the caller has them already.
         """
         prior = prior or self.prior
-        corrections = None if left_out else kept.corrections
-        fitted_rows = corrections.fitted_rows(queries) if corrections else None
+        known_inputs = None if left_out else kept.known_inputs
+        fitted_rows = known_inputs.fitted_rows(queries) if known_inputs else None
         scored = self.score(queries, left_out, selector_scores, fitted_rows)
 
         recent_scores = None
@@ -164,8 +164,8 @@ class Ensemble:
 
         if left_out is None:
             self._flatten_unreadable(probabilities, queries)
-        if corrections:
-            probabilities = corrections.applied(probabilities, queries, self.known_labels)
+        if known_inputs:
+            probabilities = known_inputs.applied(probabilities, queries, self.known_labels)
         return Answers(probabilities, scored, recent_scores)
 
     def score(
@@ -212,6 +212,8 @@ class Ensemble:
         if self._covers_every_label:
             return logits
 
+        # Only probabilities can be mixed, and those need a prior. The model's own stands in, and is
+        # taken out again at the end, so that the caller can add the one that the query asks for.
         log_prior = self.log_prior(self.prior)
         by_expert = softmax(self._expert_logits(scored) + log_prior)
         uncovered = by_expert * (1 - self._coverage)

@@ -16,7 +16,7 @@ from sedem_stream.learner.experts.components import ComponentTable
 from sedem_stream.learner.experts.expert import Activations
 from sedem_stream.learner.groups import NONE
 from sedem_stream.learner.inference.calibration import Calibration
-from sedem_stream.learner.inference.corrections import Corrections, KeptSets, are_binding
+from sedem_stream.learner.inference.corrections import KeptSets, KnownInputs
 from sedem_stream.learner.inference.ensemble import (
     Answers,
     Ensemble,
@@ -52,7 +52,7 @@ class InferenceModel:
     settings: Settings
     schema: Schema
     encoder: Encoder
-    committed: Router
+    trained_router: Router
     """The experts and the selector, as the last step left them."""
     census: Census
     samples: Samples
@@ -64,10 +64,10 @@ class InferenceModel:
     """The test-then-train record of a model that has no memory, or has the prior `recent`."""
     waiting: Rows | None = None
     waiting_fingerprints: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    earlier: "InferenceModel | None" = None
-    """A model that lacks only waiting samples of mature labels, and so has the same router."""
+    same_router_as: "InferenceModel | None" = None
+    """An earlier model whose router this one reuses. It lacks only samples of mature labels."""
     is_settled: bool = False
-    """Whether `committed` and `intercepts` already include all that is provisional."""
+    """Whether `trained_router` and `intercepts` already include all that is provisional."""
     intercepts: Floats | None = None
     knows_foreign: bool = False
     """Whether so many samples are foreign to the encoder that the confidence allows for them."""
@@ -86,7 +86,7 @@ class InferenceModel:
             self._fitted,
             self._census,
             self.prior,
-            intercepts=(self.earlier or self)._intercepts,
+            intercepts=(self.same_router_as or self)._intercepts,
             knows_foreign=self.knows_foreign,
             calibration=self._calibration(),
         )
@@ -98,9 +98,9 @@ class InferenceModel:
     @cached_property
     def table(self) -> ComponentTable:
         """Return the components, with a provisional one for each label that has none yet."""
-        if self.earlier:
-            return self.earlier.table
-        table = self.committed.table
+        if self.same_router_as:
+            return self.same_router_as.table
+        table = self.trained_router.table
         untrained = np.append(self.samples.labels[self._held_back_rows], self._waiting_labels)
         for label in sorted(set(untrained.tolist()).difference(table.known_labels.tolist())):
             table, _ = table.with_new_component(label)
@@ -117,14 +117,14 @@ class InferenceModel:
         if any(arrived.wording.ngrams):
             are_foreign = np.append(self.samples.are_foreign, waiting.wording.are_foreign)
             knows_foreign = are_often_foreign(are_foreign)
-        earlier = self.earlier or self
+        earlier = self.same_router_as or self
         are_mature = earlier._are_mature(arrived.labels).all()
         keeps_router = are_mature and knows_foreign == self.knows_foreign
         return replace(
             self,
             waiting=waiting,
             waiting_fingerprints=np.concatenate([self.waiting_fingerprints, fingerprints]),
-            earlier=earlier if keeps_router else None,
+            same_router_as=earlier if keeps_router else None,
             knows_foreign=knows_foreign,
         )
 
@@ -135,14 +135,14 @@ class InferenceModel:
             samples = Samples.joined(self.kept) if self.waiting else self.kept[0]
         return replace(
             self,
-            committed=self._router,
+            trained_router=self._router,
             census=self._census,
             samples=samples,
             next_serial=self.next_serial + len(self._waiting_labels),
             fit=self.fit.get() if self.fit else None,
             waiting=None,
             waiting_fingerprints=self.waiting_fingerprints[:0],
-            earlier=None,
+            same_router_as=None,
             is_settled=True,
             intercepts=self.ensemble.intercepts if len(self.table.known_labels) else None,
         )
@@ -177,17 +177,17 @@ class InferenceModel:
 
     def kept_for(self, queries: Queries) -> KeptContext:
         """Gather what the answers to `queries` need from the kept samples."""
-        corrections = self._corrections if self._has_duplicate_of(queries) else None
-        return KeptContext(corrections, self._latest_rows)
+        known_inputs = self._known_inputs if self._has_duplicate_of(queries) else None
+        return KeptContext(known_inputs, self._latest_rows)
 
     def are_taught(self, queries: Queries) -> Mask:
         """Say which queries have been learned, and so are no fair test."""
         if not self._has_duplicate_of(queries):
             return np.zeros(len(queries), bool)
-        return self._corrections.are_taught(queries)
+        return self._known_inputs.are_taught(queries)
 
     def _has_duplicate_of(self, queries: Queries) -> bool:
-        """Say quickly whether any query is a kept sample. Few are, so most need no corrections."""
+        """Say quickly whether any query is a kept sample. Few are, so most skip `KnownInputs`."""
         if not self.fit:
             return False
         wanted = queries.fingerprints
@@ -197,7 +197,7 @@ class InferenceModel:
         return not set(wanted.tolist()).isdisjoint(self.waiting_fingerprints.tolist())
 
     @cached_property
-    def _corrections(self) -> Corrections:
+    def _known_inputs(self) -> KnownInputs:
         assert self.fit
         fingerprints = self.samples.fingerprints
         labels = self.samples.labels
@@ -213,14 +213,13 @@ class InferenceModel:
             sets = KeptSets(self._label_sets, serials, is_correction, self.ensemble.calibration)
         fit = self.fit.get()
         is_table = self.encoder.is_table
-        is_binding = are_binding(is_correction, is_table)
-        return Corrections(
-            fingerprints, labels, is_binding, fit.recurring, fit.fingerprints, is_table, sets
+        return KnownInputs(
+            fingerprints, labels, is_correction, fit.recurring, fit.fingerprints, is_table, sets
         )
 
     @cached_property
     def _latest_rows(self) -> RecentRows | None:
-        stored = (self.earlier or self)._latest_stored_rows
+        stored = (self.same_router_as or self)._latest_stored_rows
         if stored is None or not self.waiting:
             return stored
         return stored.extended(self._waiting_samples.queries, self.waiting.labels)
@@ -241,9 +240,9 @@ class InferenceModel:
 
     @cached_property
     def _router(self) -> Router:
-        if self.earlier:
-            return self.earlier._router
-        scorer = self.committed.scorer
+        if self.same_router_as:
+            return self.same_router_as._router
+        scorer = self.trained_router.scorer
         if scorer.gaussians and self._provisional_samples:
             provisional = self._provisional_samples
             scorer = scorer.gaussians.with_provisional_samples(
@@ -267,7 +266,7 @@ class InferenceModel:
     def _intercepts(self) -> Floats | None:
         if self.intercepts is not None or not self.fit:
             return self.intercepts
-        # Mature labels' waiting samples are left out, so that a model and its `earlier` agree.
+        # Mature labels' waiting samples are left out, so that models with one router agree.
         immature = self._waiting_labels[~self._are_mature(self._waiting_labels)]
         census = self.census.including(immature) if len(immature) else self.census
         ensemble = Ensemble(self._router, self._fitted, census, self.prior)
@@ -292,8 +291,8 @@ class InferenceModel:
     @cached_property
     def _provisional_samples(self) -> Samples | None:
         """Return those that move the selector's means, each with the component that it joins."""
-        if self.earlier:
-            return self.earlier._provisional_samples
+        if self.same_router_as:
+            return self.same_router_as._provisional_samples
         parts = []
         if len(self._held_back_rows):
             parts.append(self.samples[self._held_back_rows])
@@ -311,7 +310,7 @@ class InferenceModel:
         # Scoring is costly, and needed only to choose among several components of one label.
         if by_label.sizes[groups].max() == 1:
             return by_label.members[by_label.starts[groups]]
-        elbos = self.committed.score(Activations(samples.features)).elbos
+        elbos = self.trained_router.score(Activations(samples.features)).elbos
         return self.table.best_components(samples.labels, elbos)
 
     def _are_mature(self, labels: Ints) -> Mask:
@@ -320,7 +319,7 @@ class InferenceModel:
     @cached_property
     def _is_mature(self) -> Mask:
         """Return a mask by label id. Its last entry stands for all labels that had no step yet."""
-        known = self.committed.table.known_labels
+        known = self.trained_router.table.known_labels
         is_mature = np.zeros(len(self.census.counts) + 1, bool)
         is_mature[known] = self.census.counts[known] >= MATURE_SAMPLES
         is_mature[self.samples.labels[self._held_back_rows]] = False

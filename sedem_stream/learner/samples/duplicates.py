@@ -24,7 +24,8 @@ class Duplicates(NamedTuple):
     """Which of some samples are duplicates.
 
     Attributes:
-        is_distinct: `[samples]`. Whether each one counts: it recurs, or is its input's latest.
+        is_distinct: `[samples]`. Whether each one counts. It does if its input recurs, or if it is
+            the latest of its input's samples that no correction outranks.
         multiplicities: `[samples]`. How many samples of its label are left out with it, itself
             included.
         recurring: The fingerprints of the inputs that recur, ascending.
@@ -42,7 +43,9 @@ def find_duplicates(samples: Samples, is_table: bool) -> Duplicates:
         recurs = np.ones(len(samples), bool)
     else:
         recurs = _are_frequent(inputs, samples.labels)
-    is_latest = Groups.by(inputs).counts_after() == 0
+    candidates = np.flatnonzero(~are_outranked(samples.fingerprints, samples.is_correction))
+    is_latest = np.zeros(len(samples), bool)
+    is_latest[candidates] = Groups.by(inputs[candidates]).counts_after() == 0
 
     input_and_label = inputs * (samples.labels.max(initial=0) + 1) + samples.labels
     _, pairs, pair_counts = np.unique(input_and_label, return_inverse=True, return_counts=True)
@@ -51,6 +54,14 @@ def find_duplicates(samples: Samples, is_table: bool) -> Duplicates:
         multiplicities=np.where(recurs, 1, pair_counts[pairs]),
         recurring=np.unique(samples.fingerprints[recurs]),
     )
+
+
+def are_outranked(fingerprints: Ints, is_correction: Mask) -> Mask:
+    """Say which samples were only taught, while a duplicate of theirs is a correction.
+
+    A relabelled sample keeps its place in the stream, so its duplicates may well be newer.
+    """
+    return ~is_correction & np.isin(fingerprints, fingerprints[is_correction])
 
 
 def _are_frequent(inputs: Ints, labels: Ints) -> Mask:

@@ -40,11 +40,11 @@ class FittedSource(Protocol):
     def weights(self) -> list[WeightPrior]:
         """Return the prior on the weight of each of its scores."""
 
-    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
+    def scores(self, queries: Queries, excluded_rows: Ints | None) -> Floats:
         """Score `[queries, labels, scores]`. A query that lacks the source's field gets zeros.
 
         Args:
             queries: The inputs to score.
-            left_out: For each query, the row of the fitted sample that must not count in its
+            excluded_rows: For each query, the row of the fitted sample that must not count in its
                 scores, or NONE. With None, every sample counts for every query.
         """

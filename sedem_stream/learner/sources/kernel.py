@@ -94,21 +94,21 @@ class KernelRidge:
         """Hold the first weight firmly, since leaving out one of a few samples underrates it."""
         return [WeightPrior(7.0, 1.0), WeightPrior(0.2, 0.3)]
 
-    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
+    def scores(self, queries: Queries, excluded_rows: Ints | None) -> Floats:
         kernel = _gaussian(self.space(queries), self.points)
         if self.ngrams is not None:
             vectors = unpacked(queries.wording.ngrams, self.space.field)
             kernel.lerp_(self._ngram_index.cosines(vectors), NGRAM_SHARE)
         regression = kernel @ self.coefficients
-        if left_out is not None:
-            regression += self._leave_out_terms(left_out)
+        if excluded_rows is not None:
+            regression += self._leave_out_terms(excluded_rows)
         scores = ridge.as_scores(to_host(regression), self.frequencies)
         scores[~self.space.has_field(queries)] = 0
         return scores
 
-    def _leave_out_terms(self, left_out: Ints) -> Tensor:
+    def _leave_out_terms(self, excluded_rows: Ints) -> Tensor:
         """Compute what takes each query's own sample out of its regression."""
-        indices = np.where(left_out == NONE, NONE, self.point_indices[left_out])
+        indices = np.where(excluded_rows == NONE, NONE, self.point_indices[excluded_rows])
         is_point = to_device(indices != NONE, self.points.device)
         indices = indices.clip(0)
         multiples = take(self.leave_out, indices) * is_point[:, None]

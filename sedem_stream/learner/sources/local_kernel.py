@@ -112,12 +112,12 @@ class LocalKernel:
         """Leave both weights loose, since on some tables the trees alone are better."""
         return [WeightPrior(5.0, 5.0), WeightPrior(0.2, 0.4)]
 
-    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
-        if left_out is None:
+    def scores(self, queries: Queries, excluded_rows: Ints | None) -> Floats:
+        if excluded_rows is None:
             regression = self._regression(queries.cells)
         else:
-            regression = self.held_out[left_out]
-            unfitted = np.flatnonzero((left_out == NONE) | np.isnan(regression[:, 0]))
+            regression = self.held_out[excluded_rows]
+            unfitted = np.flatnonzero((excluded_rows == NONE) | np.isnan(regression[:, 0]))
             if len(unfitted):
                 regression[unfitted] = self._regression(queries.cells[unfitted])
         scores = ridge.as_scores(regression, self.frequencies)

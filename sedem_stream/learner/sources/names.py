@@ -47,7 +47,7 @@ class NameSimilarity:
     def weights(self) -> list[WeightPrior]:
         return [NAME_WEIGHT]
 
-    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
+    def scores(self, queries: Queries, excluded_rows: Ints | None) -> Floats:
         similarities = to_host(self.space(queries) @ self.directions.T)
         similarities[~self.space.has_field(queries)] = 0
         return similarities[..., None]

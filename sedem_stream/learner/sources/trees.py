@@ -116,12 +116,14 @@ class BoostedTrees:
         """Start from half of the answer, which leaves the other half to the kernel."""
         return [WeightPrior(0.5, 0.3)]
 
-    def scores(self, queries: Queries, left_out: Ints | None) -> Floats:
+    def scores(self, queries: Queries, excluded_rows: Ints | None) -> Floats:
         matrix = self.inputs(queries.cells)
-        if left_out is None:
+        if excluded_rows is None:
             raw = self._mean_of_folds(matrix)
         else:
-            raw = self._by_fold(matrix, np.where(left_out == NONE, NONE, self.folds[left_out]))
+            raw = self._by_fold(
+                matrix, np.where(excluded_rows == NONE, NONE, self.folds[excluded_rows])
+            )
         # With two labels, LightGBM gives only the second one's log odds.
         logits = np.zeros((len(matrix), len(self.labels)))
         logits[:, -raw.shape[1] :] = raw

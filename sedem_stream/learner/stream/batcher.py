@@ -84,7 +84,7 @@ class StepBatcher:
         has_raw_cells = not self.warmup or self.warmup.table is not None
         return self.is_warming_up and has_raw_cells
 
-    def outgrown_by(self, rows: Rows) -> Rows | None:
+    def stream_to_relearn(self, rows: Rows) -> Rows | None:
         """Return the whole stream, if with `rows` it has doubled and the encoder is outdated."""
         if self.warmup is None and self.fitted_on:
             return None

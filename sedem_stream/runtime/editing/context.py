@@ -35,6 +35,7 @@ class WriteContext:
         self.learner = learner
         self.pending = pending
         self.accept = accept
+        """It calls `Learner.accept`, and also notes any column that calls for a rebuild."""
         self.max_input_bytes = max_input_bytes
         self.keys = origin.keys if origin else ()
         self.marks = origin.marks if origin else None
@@ -150,7 +151,7 @@ class WriteContext:
                 kind = VersionKind.ADDED if logged.corrections[row] else VersionKind.ANSWERED
             version = Version(self.record.number, number, kind, logged.labels[row])
             self.record.first_versions.append(version)
-        receipt, events = self.learner.learn(accepted, logged.names, logged.corrections)
+        receipt, events = self.learner.learn(accepted, logged.learner_ids, logged.corrections)
         self.new_columns += receipt.new_columns
         self.pending.events += events
 

@@ -38,7 +38,8 @@ def learn(context: WriteContext, batch: Learn) -> Receipt:
         context.edit_and_learn(outcomes, [batch.take(new_rows)] if new_rows else [])
     except Refusal:
         if not context.changes:
-            # The whole batch is refused too, and that message numbers the rows as the caller does.
+            # That message numbers only the new rows. Checking the whole batch raises the same
+            # refusal, with the rows numbered as the caller knows them.
             context.accept(batch)
         raise
     return context.receipt(edited=len(earlier) - repeated, repeated=repeated, sealed_ids=sealed_ids)

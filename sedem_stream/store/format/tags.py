@@ -107,9 +107,10 @@ RECORDS = {
     ),
     "Answerer": _record(
         model.InferenceModel,
-        """settings schema encoder committed census samples next_serial fit prequential waiting
-        is_settled intercepts knows_foreign waiting_fingerprints""",
-        stepped="earlier",
+        """settings schema encoder census samples next_serial fit prequential waiting is_settled
+        intercepts knows_foreign waiting_fingerprints""",
+        committed="trained_router",
+        stepped="same_router_as",
     ),
     "Progress": _record(
         status.StatusInputs,

@@ -13,7 +13,10 @@ CHUNK_CELLS = 1 << 20
 
 
 def digests_of(batch: Batch) -> list[int]:
-    """Digest each input. Its dtype, its columns' order and its blank cells make no difference."""
+    """Digest each input. The order of its columns and its blank cells make no difference.
+
+    Nor does its dtype, except that an array of `uint8` is digested as the bytes that it is.
+    """
     field = batch.fields[INPUT]
     if isinstance(field, Array) and field.columns:
         field = Table.of_numbers(field.columns, field.values)

@@ -294,5 +294,5 @@ class HistoryReplay(Generic[Store]):
         except LimitExceeded:
             apply(change, self.learner)
             return change
-        self.learner.learn(accepted, change.names, change.corrections)
+        self.learner.learn(accepted, change.learner_ids, change.corrections)
         return replace(change, samples=accepted.samples)
