@@ -8,7 +8,7 @@ from sedem_client import Client, Receipt
 from sedem_stream.cli.commands.labels import parse_label
 from sedem_stream.cli.options.common import source_option
 from sedem_stream.cli.options.connection import with_client
-from sedem_stream.cli.output.display import plain, some
+from sedem_stream.cli.output.display import plain, sample_count, some
 
 # So many ids are well inside a daemon's default limits.
 IDS_PER_REQUEST = 16_384
@@ -84,7 +84,8 @@ def undo(client: Client, source: str, force: bool, wait: bool) -> None:
     `sedem learn` names a source after its file or topic, and `sedem sources` lists them.
     """
     receipt = client.undo(source, wait, force=force)
-    click.echo(f"Changed {receipt.edited:,} samples; the model now has {receipt.samples_seen:,}.")
+    changed = sample_count(receipt.edited)
+    click.echo(f"Changed {changed}; the model now has {receipt.samples_seen:,}.")
 
 
 @click.command()
@@ -129,7 +130,7 @@ def _ids_in_parts(ids: tuple[str, ...], file: TextIO | None) -> list[list[str]]:
 def _report(verb: str, receipts: list[Receipt]) -> None:
     """Say what was done. Fail if any id was missed, so that no script takes it for erased."""
     count = sum(receipt.edited + receipt.repeated for receipt in receipts)
-    click.echo(f"{verb} {count:,} samples.")
+    click.echo(f"{verb} {sample_count(count)}.")
     checkpoints = {name for receipt in receipts for name in receipt.checkpoints}
     if checkpoints:
         click.echo(f"These checkpoints still hold some: {some(sorted(checkpoints))}.")

@@ -11,7 +11,7 @@ from sedem_client.targets import mapped
 from sedem_stream.cli.options.common import source_option
 from sedem_stream.cli.options.connection import with_client
 from sedem_stream.cli.options.input_file import InputFile, with_file
-from sedem_stream.cli.output.display import some
+from sedem_stream.cli.output.display import sample_count, some
 from sedem_stream.cli.output.notes import note, progress
 from sedem_stream.cli.output.similar_labels import note_similar_labels
 from sedem_stream.errors import Refusal
@@ -69,7 +69,7 @@ def feedback(client: Client, file: InputFile, source_name: str | None) -> None:
     if totals.not_found == totals.sent:
         raise Refusal(f"nothing was learned: {cause}. `sedem predict --keep` keeps inputs")
     click.echo(
-        f"Learned {totals.learned:,} samples; amended {totals.amended:,}; "
+        f"Learned {sample_count(totals.learned)}; amended {totals.amended:,}; "
         f"{totals.repeated:,} had that label already."
     )
     note_similar_labels(client.status().labels)

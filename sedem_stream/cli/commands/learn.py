@@ -6,7 +6,7 @@ from sedem_client import Client, Status
 from sedem_stream.cli.options.common import source_option
 from sedem_stream.cli.options.connection import with_client
 from sedem_stream.cli.options.input_file import FORMATS_HELP, TOPICS_HELP, InputFile, with_file
-from sedem_stream.cli.output.display import some
+from sedem_stream.cli.output.display import sample_count, some
 from sedem_stream.cli.output.notes import note, progress
 from sedem_stream.cli.output.scorecard import summary
 from sedem_stream.cli.output.similar_labels import note_similar_labels
@@ -34,7 +34,7 @@ def learn(client: Client, file: InputFile, again: bool, source_name: str | None)
 
     status = client.status()
     click.echo(
-        f"Learned {upload.learned:,} samples. Model {client.model} holds "
+        f"Learned {sample_count(upload.learned)}. Model {client.model} holds "
         f"{status.samples_held:,}; labels: {len(status.labels):,}; experts: {len(status.experts)}."
     )
     _report_other_rows(upload)

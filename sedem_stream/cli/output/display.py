@@ -39,6 +39,11 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def sample_count(count: int) -> str:
+    """Write a number of samples, as in "1 sample" or "2,000 samples"."""
+    return "1 sample" if count == 1 else f"{count:,} samples"
+
+
 def some(values: Iterable[object], most: int = 12) -> str:
     """List the first few values, and say how many more there are."""
     texts = [str(value) for value in values]
