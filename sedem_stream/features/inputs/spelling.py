@@ -58,7 +58,7 @@ class Spelling:
 
         cell_codes = table.codes.take(unsettled, 1)
         has_string = cell_codes != NO_CATEGORY
-        has_numeral = ~np.isnan(_numeric_values(table.categories))[cell_codes]
+        has_numeral = ~np.isnan(_numeric_values(map(_parse, table.categories)))[cell_codes]
         has_number = has_numeral | ~np.isnan(cell_numbers)
         words = self._words.union(compress(names, has_string.any(0)))
         if not has_number.any() and len(words) == len(self.words):
@@ -91,7 +91,7 @@ class Spelling:
         cell_codes = table.codes.copy()
 
         if has_numerals:
-            values = _numeric_values(table.categories)[cell_codes]
+            values = _numeric_values(parsed)[cell_codes]
             holds_numbers = [name in self._numbers for name in table.columns]
             becomes_number = ~np.isnan(values) & holds_numbers
             cell_numbers[becomes_number] = values[becomes_number]
@@ -149,9 +149,9 @@ def _any_numerals(categories: Iterable[str]) -> bool:
     return any(_parse(category).is_number for category in categories)
 
 
-def _numeric_values(categories: Iterable[str]) -> NDArray[np.float64]:
+def _numeric_values(categories: Iterable[_ParsedCategory]) -> NDArray[np.float64]:
     """Return the number that each category spells, or NaN. NO_CATEGORY selects a last NaN."""
-    values = [_parse(category).value for category in categories]
+    values = [category.value for category in categories]
     return np.array([*values, math.nan])
 
 

@@ -126,16 +126,16 @@ class TableLayout(Layout):
     def _fingerprints(self, table: Table) -> Floats:
         """Hash each cell's category together with its column's name. Other cells get NaN."""
         has_category = table.codes != NO_CATEGORY
-        columns = has_category.nonzero()[1].tolist()
-        codes = table.codes[has_category].tolist()
-        pairs = list(zip(columns, codes, strict=True))
         names = [self._canonical_names[column] for column in table.columns]
-        by_pair = {
-            (column, code): category_fingerprint(names[column], table.categories[code])
-            for column, code in set(pairs)
-        }
+        # A column and a category make one integer, so that no cell needs a Python object.
+        pairs = has_category.nonzero()[1] * len(table.categories) + table.codes[has_category]
+        distinct = np.unique(pairs)
+        by_pair = np.empty(len(distinct))
+        for index, pair in enumerate(distinct.tolist()):
+            column, code = divmod(pair, len(table.categories))
+            by_pair[index] = category_fingerprint(names[column], table.categories[code])
         fingerprints = np.full(table.codes.shape, np.nan)
-        fingerprints[has_category] = [by_pair[pair] for pair in pairs]
+        fingerprints[has_category] = by_pair[distinct.searchsorted(pairs)]
         return fingerprints
 
     @cached_property
