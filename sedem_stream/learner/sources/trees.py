@@ -121,9 +121,8 @@ class BoostedTrees:
         if excluded_rows is None:
             raw = self._mean_of_folds(matrix)
         else:
-            raw = self._by_fold(
-                matrix, np.where(excluded_rows == NONE, NONE, self.folds[excluded_rows])
-            )
+            folds = np.where(excluded_rows == NONE, NONE, self.folds[excluded_rows])
+            raw = self._by_fold(matrix, folds)
         # With two labels, LightGBM gives only the second one's log odds.
         logits = np.zeros((len(matrix), len(self.labels)))
         logits[:, -raw.shape[1] :] = raw
